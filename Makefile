@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test lint lock
+
+run: .venv/.runtime
+	$(BIN)/python manage.py runserver $(PORT)
+
+test: .venv/.dev .venv-peers/.peers
+	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
+	HERMESBRIDGE_HOME=$$home $(BIN)/python manage.py makemigrations --check --dry-run
+
+# Rewrites the exact versions from the ranges in pyproject.toml. Needs uv.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(LOCK) pyproject.toml -o requirements.txt
+	$(LOCK) --group dev -c requirements.txt -o tests/requirements.txt
+	$(LOCK) --group peers -o tests/requirements-peers.txt
+
+.venv/.runtime: requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) -r requirements.txt
+	touch $@
+
+.venv/.dev: .venv/.runtime tests/requirements.txt
+	$(BIN)/python $(PIP) -r tests/requirements.txt
+	touch $@
+
+# Hermes and a2a-sdk own the package names `tools` and `a2a`, so they live apart from the bridge.
+.venv-peers/.peers: tests/requirements-peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(PIP) --no-deps -r tests/requirements-peers.txt
+	touch $@
