@@ -1,0 +1,3 @@
+from hermesbridge.cli import main
+
+main()

@@ -1,0 +1,106 @@
+"""What every app's admin pages build on."""
+
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.contrib import admin
+from django.db import models
+from django.http import HttpRequest, HttpResponse
+
+from hermesbridge.fields import LinesField, SecretField
+from hermesbridge.models import SettingsModel
+from hermesbridge.registry import Registry
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+    ModelForm = forms.ModelForm[Any]
+    StackedInline = admin.StackedInline[Any, Any]
+    TabularInline = admin.TabularInline[Any, Any]
+else:
+    ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
+    StackedInline, TabularInline = admin.StackedInline, admin.TabularInline
+
+client_inlines: Registry[type[StackedInline | TabularInline]] = Registry("admin")
+"""Each app's grants, shown on a client's page."""
+
+
+class FreshForm(ModelForm):
+    """Saves only what the owner changed, so a page left open cannot undo a switch flipped elsewhere meanwhile."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items():
+            was_shown = not self.is_bound or self.add_initial_prefix(name) in self.data
+            field.show_hidden_initial = was_shown and not isinstance(field.widget, forms.PasswordInput)
+
+    def clean(self) -> dict[str, Any]:
+        if self.instance.pk:
+            for name, field in self.fields.items():
+                if field.show_hidden_initial and name in self.initial and name not in self.changed_data:
+                    self.cleaned_data[name] = getattr(self.instance, name)
+        super().clean()
+        return self.cleaned_data
+
+
+class SettingsForm(FreshForm):
+    """A secret is write-only: left empty it stays, and a lone hyphen removes it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in self._secrets():
+            state = "Set. Type a new one, or - to remove it." if getattr(self.instance, name) else "Not set"
+            self.fields[name].widget.attrs.update(placeholder=state, autocomplete="new-password", size=40)
+
+    def clean(self) -> dict[str, Any]:
+        for name in self._secrets():
+            typed = self.cleaned_data.get(name)
+            self.cleaned_data[name] = "" if typed == "-" else typed or getattr(self.instance, name)
+        return super().clean()
+
+    def _secrets(self) -> list[str]:
+        return [name for name, field in self.fields.items() if isinstance(field.widget, forms.PasswordInput)]
+
+
+class SettingsAdmin(ModelAdmin):
+    """The page of a `SettingsModel`: its one row, with no list before it."""
+
+    form = SettingsForm
+    formfield_overrides = {
+        SecretField: {"widget": forms.PasswordInput},
+        LinesField: {"widget": forms.Textarea(attrs={"rows": 6, "cols": 50})},
+    }
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return self.change_view(request, "1")
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        page = {"title": str(self.model()), "subtitle": None, "show_save_and_continue": False}
+        return super().change_view(request, object_id, form_url, page)
+
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> SettingsModel:
+        row: SettingsModel = self.model._default_manager.get_or_create(pk=1)[0]
+        return row
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
+        return False
+
+
+class RecordAdmin(ModelAdmin):
+    """Pages of things that happened, which nobody edits. Only retention deletes them."""
+
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: models.Model | None = None) -> bool:
+        return False

@@ -1,0 +1,13 @@
+from django.contrib import admin
+
+from hermesbridge.admin.base import SettingsAdmin
+from hermesbridge.models import BridgeSettings
+
+
+@admin.register(BridgeSettings)
+class BridgeSettingsAdmin(SettingsAdmin):
+    fieldsets = [
+        ("Switches", {"fields": ["read_only", "paused"]}),
+        ("Server", {"fields": ["port", "tunnel_host", "retention_days"]}),
+        ("Finding Hermes", {"fields": ["hermes_api_url", "hermes_api_key", "hermes_bin"]}),
+    ]

@@ -1,0 +1,20 @@
+"""App configurations. Not `apps.py`: in a wheel, `hermesbridge/apps/` holds the other four apps."""
+
+from django.apps import AppConfig
+from django.contrib.admin.apps import AdminConfig
+from django.db.models.signals import post_migrate, pre_migrate
+
+
+class CoreConfig(AppConfig):
+    name = "hermesbridge"
+    verbose_name = "Bridge"
+
+    def ready(self) -> None:
+        from hermesbridge import live
+
+        pre_migrate.connect(live.drop_triggers, sender=self)
+        post_migrate.connect(live.install_triggers, sender=self)
+
+
+class OwnerAdminConfig(AdminConfig):
+    default_site = "hermesbridge.web.site.OwnerSite"

@@ -1,0 +1,21 @@
+"""The entry point. It chooses between the relay, which must start fast, and Django."""
+
+import os
+import sys
+
+from hermesbridge import program
+
+
+def main() -> None:
+    if program.INSTALLED:
+        sys.path.insert(0, str(program.BUNDLED_APPS))
+    if sys.argv[1:2] == ["stdio"]:
+        from hermesbridge.relay import stdio
+
+        sys.exit(stdio.main(sys.argv[2:]))
+
+    # Not setdefault: the owner's shell may be set up for another Django project.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "hermesbridge.settings"
+    from hermesbridge.management.utility import execute
+
+    execute([program.NAME, *sys.argv[1:]])

@@ -1,0 +1,161 @@
+"""Clients and their tokens. The database holds only a token's hash; the token itself is in `tokens/NAME`."""
+
+import hashlib
+import secrets
+from argparse import ArgumentParser
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from hermesbridge import config, home, live, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.files import write_atomically
+from hermesbridge.models import Client, Group, bridge_settings
+from hermesbridge.registry import Registry
+from hermesbridge.text import clip, encodable
+
+TOKEN_PREFIX = "hb_"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """A client as it is right now, safe to use on any thread."""
+
+    id: int
+    name: str
+    groups: frozenset[Group]
+    read_only: bool
+    remote: bool
+    soft_errors: bool
+
+
+@dataclass(frozen=True)
+class ClientOption:
+    """An app's own flags for `client add`. `apply` sets the whole grant, also when the flags are absent."""
+
+    add_arguments: Callable[[ArgumentParser], object]
+    apply: Callable[[Client, Mapping[str, Any]], None]
+
+
+options: Registry[ClientOption] = Registry("client_options")
+
+
+def digest(token: str) -> str:
+    # Tokens are long and random, so a fast hash is enough, and a lookup by hash leaks nothing through timing.
+    return hashlib.sha256(encodable(token).encode()).hexdigest()
+
+
+@live.cached
+def _by_token_hash() -> dict[str, Caller]:
+    return {
+        c.token_hash: Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors)
+        for c in Client.objects.filter(revoked=False)
+    }
+
+
+@live.cached
+def active() -> dict[int, Caller]:
+    """The clients that are not revoked, by id."""
+    return {caller.id: caller for caller in _by_token_hash().values()}
+
+
+def authenticate(token: str) -> Caller | None:
+    return _by_token_hash().get(digest(token))
+
+
+def parse_groups(text: str) -> list[Group]:
+    try:
+        return [Group(word.strip().lower()) for word in text.split(",") if word.strip()]
+    except ValueError:
+        raise BridgeError(
+            "unknown_group", f"{clip(text, 80)!r} names an unknown group. Choose from {', '.join(Group)}."
+        ) from None
+
+
+def named(name: str) -> Client:
+    if client := Client.objects.filter(name__iexact=encodable(name)).first():
+        return client
+    raise BridgeError(
+        "client_not_found", f"There is no client {clip(name, 80)!r}. `{program.NAME} client list` shows them."
+    )
+
+
+@transaction.atomic
+def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) -> Client:
+    """Make a client, or let a revoked one in again on new terms. `flags` are those of `client add`."""
+    client = Client.objects.filter(name__iexact=encodable(name)).first() or Client(name=encodable(name))
+    if client.pk and not client.revoked:
+        raise BridgeError(
+            "client_exists",
+            f"Client {client.name} exists already. Change it in the admin, or choose another name.",
+            status=409,
+        )
+    for group in Group:
+        setattr(client, group, group in groups)
+    for flag in ("read_only", "remote", "soft_errors"):
+        setattr(client, flag, bool(flags.get(flag)))
+    client.revoked = False
+    token = token or _new_token()
+    client.token_hash = digest(token)
+    config.validate(client)
+    client.save()
+    for option in options:
+        option.apply(client, flags)
+    _store(client, token)
+    return client
+
+
+@transaction.atomic
+def issue_token(client: Client) -> None:
+    """Save the client with a new token. Its old one stops working, and a revoked client is let in again."""
+    token = _new_token()
+    client.token_hash, client.revoked = digest(token), False
+    client.save()
+    _store(client, token)
+
+
+def revoke(client: Client) -> None:
+    Client.objects.filter(pk=client.pk).update(revoked=True)
+    home.token_file(client.name).unlink(missing_ok=True)
+
+
+def refuse_if_revoked(client: Client) -> None:
+    if client.revoked:
+        raise BridgeError(
+            "client_revoked", f"Client {client.name} is revoked. `{program.NAME} client add {client.name}` renews it."
+        )
+
+
+def token_of(client: Client) -> str:
+    refuse_if_revoked(client)
+    file = home.token_file(client.name)
+    token = file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else ""
+    if digest(token) != client.token_hash:
+        raise BridgeError(
+            "token_lost",
+            f"{file} is missing or changed. `{program.NAME} client rotate {client.name}` writes a new one.",
+        )
+    return token
+
+
+def url_of(client: Client) -> str:
+    """The MCP address with the token in it: through the tunnel for a remote client, if there is one."""
+    tunnel = bridge_settings().tunnel_host
+    return f"{f'https://{tunnel}' if client.remote and tunnel else local_url()}/{token_of(client)}/mcp"
+
+
+def local_url() -> str:
+    """Where the server listens, or will."""
+    server = home.running_server()
+    return server.url if server else f"http://127.0.0.1:{bridge_settings().port}"
+
+
+def _new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def _store(client: Client, token: str) -> None:
+    home.folder("tokens")
+    write_atomically(home.token_file(client.name), token.encode())

@@ -1,0 +1,99 @@
+"""The owner's settings as one flat set of keys, whichever app keeps them."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+
+from hermesbridge import program
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import LinesField, SecretField, lines
+from hermesbridge.models import SettingsModel
+from hermesbridge.text import clip, encodable
+
+MASK = "********"
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def fields() -> dict[str, "models.Field[Any, Any]"]:
+    return {
+        field.name: field
+        for model in apps.get_models()
+        if issubclass(model, SettingsModel)
+        for field in model._meta.fields
+        if field.editable and not field.primary_key
+    }
+
+
+def show() -> dict[str, Any]:
+    """Every key and its value, with secrets masked."""
+    rows = _rows()
+    shown: dict[str, Any] = {}
+    for key, field in fields().items():
+        value = getattr(rows[field.model], key)
+        if isinstance(field, SecretField):
+            value = MASK if value else ""
+        shown[key] = lines(value) if isinstance(field, LinesField) else value
+    return shown
+
+
+@transaction.atomic
+def change(values: Mapping[str, Any]) -> None:
+    """Set all of these keys, or none. A value is text as a person would type it, or has the key's own type."""
+    known, rows = fields(), _rows()
+    for key, value in values.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"`{program.NAME} config show` lists them."
+            raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}. {hint}")
+        setattr(rows[known[key].model], key, _parse(known[key], value))
+    for model in {known[key].model for key in values}:
+        validate(rows[model])
+        rows[model].save()
+
+
+def validate(row: models.Model) -> None:
+    """Run a model's own checks, as the admin would, and report what fails as one line."""
+    try:
+        row.full_clean()
+    except ValidationError as error:
+        problems = (
+            " ".join(messages) if name == "__all__" else f"{name}: {' '.join(messages)}"
+            for name, messages in error.message_dict.items()
+        )
+        raise BridgeError("invalid_value", clip(" ".join(problems), 1000)) from None
+
+
+def _rows() -> dict[type[models.Model], SettingsModel]:
+    return {model: model.load() for model in apps.get_models() if issubclass(model, SettingsModel)}
+
+
+def _parse(field: "models.Field[Any, Any]", value: Any) -> Any:
+    if isinstance(field, LinesField):
+        value = "\n".join(map(str, value if isinstance(value, list) else _items(str(value))))
+    text = str(value).strip()
+    if text != encodable(text) or "\0" in text or len(text) > 20_000:
+        raise BridgeError("invalid_value", f"{field.name}: give valid text of at most 20,000 characters.")
+    if isinstance(field, models.BooleanField):
+        if text.lower() not in _SWITCH:
+            raise BridgeError("invalid_value", f"{field.name}: give true or false, not {clip(text, 40)!r}.")
+        return _SWITCH[text.lower()]
+    if isinstance(field, models.IntegerField) and not (text.isdecimal() and len(text) < 12):
+        raise BridgeError("invalid_value", f"{field.name}: give a whole number, not {clip(text, 40)!r}.")
+    if isinstance(field, models.CharField) and len(text.splitlines()) > 1:
+        raise BridgeError("invalid_value", f"{field.name}: give one line.")
+    return text
+
+
+def _items(text: str) -> list[Any]:
+    """A list typed as JSON, as lines, or with commas."""
+    try:
+        if isinstance(parsed := json.loads(text), list):
+            return parsed
+    except (ValueError, RecursionError):
+        pass
+    return lines(text if "\n" in text else text.replace(",", "\n"))

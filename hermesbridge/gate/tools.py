@@ -1,0 +1,107 @@
+"""Declaring a tool. An app does it in its `mcp` module, or in any module of its `mcp` package."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+from hermesbridge import threads
+from hermesbridge.clients import Caller
+from hermesbridge.gate.arguments import Arguments
+from hermesbridge.models import Group
+from hermesbridge.registry import Registry
+
+
+@dataclass(frozen=True)
+class Picture:
+    data: bytes
+    mime_type: str
+
+
+Result = str | dict[str, Any] | Picture
+Check = Callable[[Caller], None]
+"""Raises a BridgeError that says which switch is off. It reads only cached values, since it runs on the event loop."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Effect(Enum):
+    READS = auto()
+    """Changes nothing. It ends with its request, and is audited in a batch."""
+    ADDS = auto()
+    """Changes something, destroying nothing. It outlives its request, and is audited before it answers."""
+    DESTROYS = auto()
+    """As ADDS, but it may overwrite or delete."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    title: str
+    description: str
+    group: Group
+    effect: Effect
+    open_world: bool
+    check: Check | None
+    meta: Mapping[str, Any] | None
+    arguments: type[Arguments]
+    function: Callable[..., Any]
+    pool: threads.Pool
+
+    @cached_property
+    def listing(self) -> dict[str, Any]:
+        """The entry in MCP's `tools/list`."""
+        entry = {
+            "name": self.name,
+            "title": self.title,
+            "description": self.description,
+            "inputSchema": self.arguments.input_schema(),
+            "annotations": {
+                "readOnlyHint": self.effect is Effect.READS,
+                "destructiveHint": self.effect is Effect.DESTROYS,
+                "openWorldHint": self.open_world,
+            },
+        }
+        return entry | {"_meta": dict(self.meta)} if self.meta else entry
+
+    async def run(self, caller: Caller, arguments: Arguments) -> Result:
+        result: Result
+        if inspect.iscoroutinefunction(self.function):
+            result = await self.function(caller, arguments)
+        else:
+            result = await self.pool(self.function, caller, arguments)
+        return {"ok": True} | result if isinstance(result, dict) else result
+
+
+registry: Registry[Tool] = Registry("mcp")
+
+
+def tool(
+    title: str,
+    group: Group,
+    effect: Effect,
+    *,
+    open_world: bool = False,
+    check: Check | None = None,
+    meta: Mapping[str, Any] | None = None,
+    pool: threads.Pool = threads.quick,
+) -> Callable[[F], F]:
+    """Offer `function(caller, arguments)` under its own name, with its docstring as the description.
+
+    A blocking function runs in `pool`. A dict that it returns gains `"ok": true` unless it says otherwise.
+    """
+
+    def declare(function: F) -> F:
+        description = " ".join((function.__doc__ or "").split())
+        arguments = get_type_hints(function)["arguments"]
+        name = function.__name__
+        registry.add(Tool(name, title, description, group, effect, open_world, check, meta, arguments, function, pool))
+        return function
+
+    return declare
+
+
+def find(name: str) -> Tool | None:
+    return next((each for each in registry if each.name == name), None)

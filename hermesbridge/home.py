@@ -1,0 +1,77 @@
+"""The data folder: where each thing in it lives, and whether a server owns it. No Django here."""
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import psutil
+
+from hermesbridge.files import write_atomically
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+class Server(NamedTuple):
+    pid: int
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def path() -> Path:
+    if chosen := os.environ.get("HERMESBRIDGE_HOME"):
+        return Path(os.path.abspath(os.path.expanduser(chosen)))
+    import platformdirs
+
+    return platformdirs.user_data_path("hermesbridge", appauthor=False)
+
+
+def folder(name: str = "") -> Path:
+    """The data folder, or the named one inside it, created if need be and closed to other users."""
+    for each in (path(), path() / name):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if each.stat().st_mode & 0o077:
+            each.chmod(0o700)
+    return path() / name
+
+
+def database() -> Path:
+    return path() / "db.sqlite3"
+
+
+def token_file(client: str) -> Path:
+    return path() / "tokens" / client
+
+
+def stop_marker() -> Path:
+    """Present from `stop` until the next `runserver`. The server leaves when it appears, and no relay starts one."""
+    return path() / "stopped"
+
+
+def lock(name: str) -> "BaseFileLock":
+    """A lock between processes, which the system releases when its holder dies."""
+    from filelock import FileLock
+
+    return FileLock(folder() / f"{name}.lock", mode=0o600)
+
+
+def record_server(port: int) -> None:
+    write_atomically(path() / "server.json", json.dumps({"pid": os.getpid(), "port": port}).encode())
+
+
+def forget_server() -> None:
+    (path() / "server.json").unlink(missing_ok=True)
+
+
+def running_server() -> Server | None:
+    """The server that listens for this folder. A record left by a crash does not count."""
+    try:
+        server = Server(**json.loads((path() / "server.json").read_bytes()))
+        # A dead server's pid may be reused, and a zombie's command line is empty.
+        return server if "runserver" in psutil.Process(server.pid).cmdline() else None
+    except (OSError, ValueError, TypeError, psutil.Error):
+        return None

@@ -1,0 +1,105 @@
+"""A cache of the owner's configuration that is never stale.
+
+Triggers give a one-row table a new random value whenever a `Watched` model changes, whichever process or query
+changed it. Reading that row takes microseconds, where an ORM round trip from async code takes a millisecond.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar, Generic, TypeVar
+
+from django.apps import apps
+from django.db import connection, connections, models, transaction
+
+T = TypeVar("T")
+
+_BUMP = "UPDATE live_revision SET value = random()"
+
+
+class Watched(models.Model):
+    """A model whose changes empty every `cached` value and ring `runtime.config_changed`."""
+
+    unwatched_fields: ClassVar[tuple[str, ...]] = ()
+
+    class Meta:
+        abstract = True
+
+
+class _Reader:
+    """A connection of its own, because Django's may not be used on the event loop."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def revision(self) -> int:
+        with self._lock:
+            if self._connection is None:
+                name = connections.settings["default"]["NAME"]
+                self._connection = sqlite3.connect(name, timeout=20, check_same_thread=False)
+            return int(self._connection.execute("SELECT value FROM live_revision").fetchall()[0][0])
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+
+_reader = _Reader()
+revision = _reader.revision
+
+# Loading on another thread works from async code, and never caches what an open transaction may yet roll back.
+_thread = threading.local()
+_loader = ThreadPoolExecutor(1, "live", initializer=lambda: setattr(_thread, "is_loader", True))
+
+
+class cached(Generic[T]):
+    """Decorates a loader of committed configuration. Call it from any thread, and do not change what it returns."""
+
+    def __init__(self, load: Callable[[], T]) -> None:
+        self._load = load
+        self._entry: tuple[int, T] | None = None
+
+    def __call__(self) -> T:
+        now, entry = revision(), self._entry
+        if entry is None or entry[0] != now:
+            value = self._load() if hasattr(_thread, "is_loader") else _loader.submit(self._load).result()
+            entry = self._entry = (now, value)
+        return entry[1]
+
+
+def poke() -> None:
+    """Wake the server's loops from another process, after writing a row that is not `Watched`."""
+    with connection.cursor() as cursor:
+        cursor.execute(_BUMP)
+
+
+def close() -> None:
+    _reader.close()
+    _loader.submit(connections.close_all).result()
+
+
+def drop_triggers(**_: Any) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT name FROM sqlite_master WHERE type = 'trigger' AND name LIKE 'live_%'")
+        for (name,) in cursor.fetchall():
+            cursor.execute(f'DROP TRIGGER "{name}"')
+
+
+def install_triggers(**_: Any) -> None:
+    """Not a migration, since SQLite drops a table's triggers whenever Django rebuilds the table."""
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE IF NOT EXISTS live_revision AS SELECT random() AS value")
+        present = connection.introspection.table_names(cursor)
+        for model in apps.get_models(include_auto_created=True):
+            table, owner = model._meta.db_table, model._meta.auto_created or model
+            if table not in present or not (isinstance(owner, type) and issubclass(owner, Watched)):
+                continue
+            columns = ", ".join(f'"{f.column}"' for f in model._meta.fields if f.name not in owner.unwatched_fields)
+            for name, event in (("insert", "INSERT"), ("delete", "DELETE"), ("update", f"UPDATE OF {columns}")):
+                cursor.execute(
+                    f'CREATE TRIGGER IF NOT EXISTS "live_{table}_{name}" AFTER {event} ON "{table}" BEGIN {_BUMP}; END'
+                )

@@ -1,0 +1,38 @@
+"""The core's background work."""
+
+import asyncio
+from datetime import datetime, timedelta
+
+from django.contrib.sessions.models import Session
+from django.utils import timezone
+
+from hermesbridge import audit, live, runtime, threads
+from hermesbridge.models import SignInLink, bridge_settings
+
+runtime.loops.add(audit.write_batches)
+runtime.cleanups.add(audit.forget)
+
+
+@runtime.loops.add
+async def watch_configuration() -> None:
+    seen = None
+    while True:
+        if (revision := live.revision()) != seen:
+            seen = revision
+            runtime.config_changed.ring()
+        await asyncio.sleep(0.25)
+
+
+@runtime.loops.add
+async def apply_retention() -> None:
+    while True:
+        cutoff = timezone.now() - timedelta(days=bridge_settings().retention_days)
+        for cleanup in runtime.cleanups:
+            await threads.slow(cleanup, cutoff)
+        await asyncio.sleep(3600)
+
+
+@runtime.cleanups.add
+def forget_expired_sign_ins(_cutoff: datetime) -> None:
+    SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()

@@ -1,0 +1,54 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge import clients, home, program
+from hermesbridge.management.base import BridgeCommand
+from hermesbridge.models import Client, Group
+
+
+class Command(BridgeCommand):
+    help = "Manage the programs that may call the bridge."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        add = actions.add_parser("add", help="make a client and write its token to the data folder")
+        add.add_argument("name")
+        add.add_argument("--allow", default="workbench", metavar="GROUPS", help=f"any of {','.join(Group)}")
+        add.add_argument("--read-only", action="store_true", help="never let it write or run anything")
+        add.add_argument("--remote", action="store_true", help="accept it through the tunnel too")
+        for option in clients.options:
+            option.add_arguments(add)
+        actions.add_parser("list", help="show every client")
+        for action, purpose in (
+            ("url", "print its MCP address, which holds its token"),
+            ("rotate", "give it a new token"),
+            ("revoke", "shut it out"),
+        ):
+            actions.add_parser(action, help=purpose).add_argument("name")
+
+    def handle(self, *args: Any, action: str = "", name: str = "", **options: Any) -> None:
+        if action == "add":
+            client = clients.add(name, clients.parse_groups(options["allow"]), **options)
+            self.say(f"Added client {client} ({_terms(client)}). Its token is in {home.token_file(client.name)}")
+        elif action == "list":
+            rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
+            self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
+        elif action == "url":
+            self.say(clients.url_of(clients.named(name)))
+        elif action == "rotate":
+            clients.refuse_if_revoked(client := clients.named(name))
+            clients.issue_token(client)
+            self.say(f"The old token no longer works. The new one is in {home.token_file(client.name)}")
+        else:
+            clients.revoke(clients.named(name))
+            self.say(f"Revoked client {name}.")
+
+
+def _terms(client: Client) -> str:
+    flags = {"read-only": client.read_only, "remote": client.remote, "revoked": client.revoked}
+    return "; ".join([",".join(client.groups) or "no groups", *(flag for flag, on in flags.items() if on)])
+
+
+def _last_seen(client: Client) -> str:
+    return f"last seen {client.last_seen:%Y-%m-%d %H:%M} UTC" if client.last_seen else "never seen"

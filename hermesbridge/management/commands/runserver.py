@@ -1,0 +1,74 @@
+import logging
+import re
+import sys
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge import home, program, runtime, signin, storage
+from hermesbridge.errors import BridgeError
+from hermesbridge.management.base import BridgeCommand
+from hermesbridge.models import bridge_settings
+from hermesbridge.text import clip
+
+logger = logging.getLogger("hermesbridge.server")
+
+
+class Command(BridgeCommand):
+    help = "Serve the bridge on this machine, until Ctrl-C or `stop`."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("address", nargs="?", help="PORT or 127.0.0.1:PORT; 0 picks a free port")
+        parser.add_argument("--noreload", action="store_true", help="accepted out of habit: it never reloads")
+
+    def execute(self, *args: Any, **options: Any) -> None:
+        port = _parse_port(options["address"])
+        try:
+            # A short wait, since relays and `stop` take this lock for an instant to see whether it is free.
+            held = home.lock("server").acquire(timeout=1)
+        except TimeoutError:
+            where = f" at {server.url}" if (server := home.running_server()) else ""
+            message = f"A server for {home.path()} is already running{where}. `{program.NAME} stop` ends it."
+            raise BridgeError("server_running", message) from None
+        with held:
+            home.forget_server()
+            home.stop_marker().unlink(missing_ok=True)
+            storage.prepare()
+            try:
+                self._serve(bridge_settings().port if port is None else port)
+            finally:
+                home.forget_server()
+            storage.checkpoint()
+
+    def _serve(self, port: int) -> None:
+        from hermesbridge.web import logs
+        from hermesbridge.web.server import BridgeServer
+
+        logs.configure()
+        from hermesbridge.asgi import application
+
+        for step in runtime.startup_steps:
+            step()
+        sign_in = signin.new_path() if sys.stdout.isatty() else None
+
+        def announce(actual_port: int) -> None:
+            home.record_server(actual_port)
+            url = f"http://127.0.0.1:{actual_port}"
+            logger.info("Listening at %s", url)
+            self.say(f"Hermes Bridge is running at {url}")
+            self.say(f"Sign in: {url}{sign_in}" if sign_in else f"`{program.NAME} login` prints a sign-in link.")
+
+        BridgeServer(application, port, announce).serve()
+
+
+def _parse_port(address: str | None) -> int | None:
+    if address is None:
+        return None
+    match = re.fullmatch(r"(?:(?:127\.0\.0\.1|localhost):)?([0-9]{1,5})", address)
+    if not match or int(match[1]) > 65535:
+        raise BridgeError(
+            "invalid_address",
+            f"Cannot serve at {clip(address, 80)!r}: give PORT or 127.0.0.1:PORT. "
+            "The bridge listens only on loopback; other machines reach it through a tunnel.",
+        )
+    return int(match[1])

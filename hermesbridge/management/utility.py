@@ -1,0 +1,53 @@
+"""Running a command: ours or Django's, with the data folder ready and no traceback for a mistake."""
+
+import sqlite3
+import sys
+
+import django
+from django.core.management import CommandError, ManagementUtility
+from django.db import DatabaseError
+
+from hermesbridge import __version__, home, program
+from hermesbridge.errors import BridgeError
+
+# Django's own commands that would otherwise meet a missing or empty database.
+_NEED_DATABASE = frozenset(
+    {"changepassword", "clearsessions", "createsuperuser", "dbshell", "dumpdata", "loaddata", "shell", "showmigrations"}
+)
+
+
+def execute(argv: list[str]) -> None:
+    name = argv[1] if len(argv) > 1 else "help"
+    if name in ("version", "--version"):
+        sys.stdout.write(f"{__version__}\n")
+        return
+    django.setup()
+    from hermesbridge import storage
+
+    try:
+        if name == "migrate":
+            storage.refuse_under_server()
+            storage.create_database()
+        elif name in _NEED_DATABASE:
+            storage.prepare()
+        elif name == "makemigrations":
+            home.folder()
+        ManagementUtility(argv).execute()
+    except CommandError as error:
+        mistake = str(error).removeprefix("Error: ")
+        sys.exit(f"{mistake[:1].upper()}{mistake[1:500]}. See `{program.NAME} {name} --help`.")
+    except BridgeError as error:
+        sys.exit(error.message)
+    except BrokenPipeError:
+        sys.exit(1)
+    except (DatabaseError, sqlite3.Error) as error:
+        sys.exit(storage.explain(error).message)
+    except OSError as error:
+        elsewhere = error.filename and not str(error.filename).startswith(str(home.path()))
+        sys.exit(
+            f"{error.filename}: {error.strerror}. Check that path." if elsewhere else storage.explain(error).message
+        )
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        storage.close()

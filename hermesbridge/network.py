@@ -1,0 +1,27 @@
+"""Telling loopback from everything else, by name and without a lookup."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def host_of(url: str) -> str | None:
+    """The lower-case host of a plain HTTP(S) URL; None for anything else, or anything that parsers may disagree on."""
+    if not url.isprintable() or " " in url or "\\" in url:
+        return None
+    try:
+        parts = urlsplit(url)
+        parts.port  # noqa: B018 - raises on a bad port
+    except ValueError:
+        return None
+    return parts.hostname if parts.scheme in ("http", "https") and "@" not in parts.netloc else None
+
+
+def is_loopback_url(url: str) -> bool:
+    return is_loopback(host_of(url))

@@ -1,0 +1,41 @@
+"""How an app contributes to the core without the core naming it."""
+
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Generic, TypeVar
+
+from django.apps import apps
+from django.utils.module_loading import module_has_submodule
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """Things that apps add from a module of an agreed name, as they add admin classes from `admin`.
+
+    The first iteration imports `APP.<module>` of every app, and each module inside it if it is a package.
+    """
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._items: list[T] = []
+        self._discovered = False
+
+    def add(self, item: T) -> T:
+        self._items.append(item)
+        return item
+
+    def __iter__(self) -> Iterator[T]:
+        if not self._discovered:
+            self._discover()
+            self._discovered = True
+        return iter(self._items)
+
+    def _discover(self) -> None:
+        for app in apps.get_app_configs():
+            if app.name.startswith("django.") or not module_has_submodule(app.module, self._module):
+                continue
+            module = import_module(f"{app.name}.{self._module}")
+            for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+                import_module(f"{module.__name__}.{child.name}")

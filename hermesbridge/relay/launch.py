@@ -1,0 +1,77 @@
+"""Starting a server for a relay that finds none."""
+
+import subprocess
+import sys
+import time
+
+from hermesbridge import home, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.files import private_opener
+
+START_SECONDS = 25
+
+
+def find_or_start() -> home.Server:
+    if server := home.running_server():
+        return server
+    try:
+        # Of two relays, the second waits here and then finds the first one's server.
+        with home.lock("launch").acquire(timeout=START_SECONDS):
+            return _start()
+    except OSError as error:
+        raise _failure(str(error)) from None
+
+
+def _start() -> home.Server:
+    deadline = time.monotonic() + START_SECONDS
+    child = None
+    while (server := home.running_server()) is None:
+        if home.stop_marker().exists():
+            raise BridgeError(
+                "bridge_stopped",
+                f"The owner has stopped Hermes Bridge. `{program.NAME} runserver` starts it again.",
+                retryable=True,
+            )
+        if time.monotonic() > deadline:
+            raise _failure(f"it did not listen within {START_SECONDS} s")
+        if not _server_is_starting_or_leaving():
+            if child is None:
+                child = _spawn()
+            elif child.poll() is not None:
+                said = (home.path() / "logs" / "launch.log").read_text(encoding="utf-8", errors="replace")
+                raise _failure(said.strip().rpartition("\n")[2][:500].rstrip("."))
+        time.sleep(0.05)
+    return server
+
+
+def _server_is_starting_or_leaving() -> bool:
+    try:
+        with home.lock("server").acquire(blocking=False):
+            return False
+    except TimeoutError:
+        return True
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    """Detached, so that the server outlives this relay and its client."""
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    with open(home.folder("logs") / "launch.log", "wb", opener=private_opener) as log:
+        return subprocess.Popen(
+            program.command("runserver"),
+            cwd=home.path(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            creationflags=flags,
+        )
+
+
+def _failure(cause: str) -> BridgeError:
+    return BridgeError(
+        "bridge_unavailable",
+        f"Hermes Bridge could not be started: {cause}. Run `{program.NAME} runserver` in a terminal to see why.",
+        retryable=True,
+    )

@@ -1,0 +1,60 @@
+"""The life of the server's background work. Apps register it from their `loops` module."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from datetime import datetime
+from typing import Any, TypeVar
+
+from hermesbridge.bell import Bell
+from hermesbridge.registry import Registry
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+STOP_SECONDS = 10
+
+startup_steps: Registry[Callable[[], None]] = Registry("loops")
+"""Blocking steps that finish before the server listens, such as mending what a crash left."""
+
+loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
+"""Coroutines that run for as long as the server does. One that fails is restarted; at shutdown each is cancelled."""
+
+cleanups: Registry[Callable[[datetime], None]] = Registry("loops")
+"""Blocking steps, run hourly, that delete finished records older than the given time."""
+
+config_changed = Bell()
+"""Rings within a quarter of a second of a change to a `Watched` model, by any process."""
+
+_tasks: set[asyncio.Task[Any]] = set()
+
+
+def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Run work that belongs to the server and not to a request. Only shutdown cancels it."""
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
+def start() -> None:
+    for loop in loops:
+        spawn(_supervise(loop))
+
+
+async def stop() -> None:
+    for task in _tasks:
+        task.cancel()
+    if _tasks:
+        await asyncio.wait(_tasks, timeout=STOP_SECONDS)
+
+
+async def _supervise(loop: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    pause = 1
+    while True:
+        try:
+            return await loop()
+        except Exception:
+            logger.exception("%s.%s failed, and restarts in %d s.", loop.__module__, loop.__name__, pause)
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, 30)

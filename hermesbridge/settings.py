@@ -1,0 +1,78 @@
+"""Django's settings. The owner's settings are in the database: see `config`. Importing this changes nothing."""
+
+import secrets
+
+from hermesbridge import home
+
+DEBUG = False
+# `storage` replaces this with the stored key once the data folder exists.
+SECRET_KEY = secrets.token_urlsafe(50)
+# The guard checks Host, because the tunnel's name can change while the server runs.
+ALLOWED_HOSTS = ["*"]
+
+INSTALLED_APPS = [
+    "hermesbridge.appconfig.CoreConfig",
+    "tools",
+    "identity",
+    "a2a",
+    "molecule",
+    "hermesbridge.appconfig.OwnerAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "hermesbridge.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": str(home.database()),
+        "OPTIONS": {
+            # A deferred transaction that reads and then writes fails at once instead of waiting its turn.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 20,
+            # FULL: an intent lost to a power cut would be sent twice. secure_delete: erased prompts stay erased.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        },
+    }
+}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Browsers share cookies between the ports of a host, so these must not clash with another local project's.
+SESSION_COOKIE_NAME = "hermesbridge_session"
+CSRF_COOKIE_NAME = "hermesbridge_csrf"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = "/admin/"
+CSRF_COOKIE_SAMESITE = "Strict"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+LOGGING_CONFIG = None

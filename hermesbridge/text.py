@@ -1,0 +1,15 @@
+"""Making outside text safe to store and to send."""
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which JSON escapes and odd file names produce and UTF-8 cannot hold."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` encodable characters, for a label or a message. Never for input that is then used."""
+    return encodable(text if len(text) <= limit else text[: limit - 1] + "…")

@@ -1,0 +1,1 @@
+"""The HTTP side: the server, the guard in front of every route, and the MCP endpoint."""

@@ -1,0 +1,46 @@
+"""The server's log: warnings on stderr, and more in `logs/server.log`. No token reaches either."""
+
+import logging
+import re
+import warnings
+from io import TextIOWrapper
+from logging.handlers import RotatingFileHandler
+
+from hermesbridge import home
+from hermesbridge.clients import TOKEN_PREFIX
+from hermesbridge.files import private_opener
+
+# Our own tokens anywhere, and an imported one or a sign-in code by its place in a path.
+_SECRET = re.compile(
+    rf"{TOKEN_PREFIX}[\w-]{{20,}}|(?<=/)[\w.~-]{{16,}}(?=/(mcp|a2a/rpc|\.well-known)\b)|(?<=/admin/enter/)[\w-]+"
+)
+
+
+class _Redacting(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return _SECRET.sub("[token]", super().format(record))
+
+
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=private_opener)
+
+
+def configure() -> None:
+    console = logging.StreamHandler()
+    console.setLevel(logging.WARNING)
+    handlers: list[logging.Handler] = [
+        console,
+        _PrivateLog(home.folder("logs") / "server.log", maxBytes=2_000_000, backupCount=2),
+    ]
+    for handler in handlers:
+        handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
+    logging.raiseExceptions = False  # A full disk would print each record raw.
+    logging.captureWarnings(True)
+    for app in ("hermesbridge", "tools", "identity", "a2a", "molecule"):
+        logging.getLogger(app).setLevel(logging.INFO)
+    # Its warnings quote the path of every refused request.
+    logging.getLogger("django.request").setLevel(logging.ERROR)
+    # The admin's static files are small, so reading one whole is fine.
+    warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")

@@ -1,0 +1,57 @@
+"""What every REST route shares. An app adds its routes to `routers` from its `api` module."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Router, Schema
+from ninja.security import HttpBearer
+
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.registry import Registry
+from hermesbridge.web.guard import Scope
+
+routers: Registry[tuple[str, Router]] = Registry("api")
+"""Each with its prefix under `/api/v1/`."""
+
+
+class Problem(Schema):
+    code: str
+    message: str
+
+
+class Failure(Schema):
+    ok: bool = False
+    error: Problem
+    retryable: bool
+
+
+FAILURES: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 429, 500, 503}): Failure}
+"""For a route's `response`, so that the OpenAPI document lists them."""
+
+
+def caller_in(scope: Scope) -> Caller:
+    """The client that the guard let in. A worker's calls count as those of a client with no groups."""
+    caller: Caller = scope["caller"]
+    return replace(caller, groups=frozenset()) if scope["from_worker"] else caller
+
+
+def caller_of(request: HttpRequest) -> Caller:
+    return caller_in(request.scope)  # type: ignore[attr-defined]
+
+
+def json_body(request: HttpRequest) -> Any:
+    """The body as JSON; an empty one counts as an empty object."""
+    try:
+        return json.loads(request.body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise BridgeError("invalid_json", f"The body is not usable JSON ({error}). Send one JSON object.") from None
+
+
+class ClientToken(HttpBearer):
+    """Names the scheme in the OpenAPI document. The guard has checked the token already."""
+
+    def authenticate(self, request: HttpRequest, token: str) -> Caller:
+        return caller_of(request)

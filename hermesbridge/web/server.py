@@ -1,0 +1,147 @@
+"""Daphne, with what it lacks: a cap on bodies, hooks at start and stop, and an error when it cannot listen.
+
+This overrides Daphne's internals, so pyproject.toml pins its minor version. Importing it installs Twisted's reactor.
+"""
+
+import asyncio
+import io
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import daphne.server  # isort: skip - it must come before anything that imports the reactor
+from daphne import http_protocol
+from twisted.internet import reactor as _reactor
+from twisted.internet.defer import Deferred
+
+from hermesbridge import home, program, runtime
+from hermesbridge.errors import BridgeError
+from hermesbridge.web import mcp_endpoint
+from hermesbridge.web.guard import Application
+
+logger = logging.getLogger(__name__)
+reactor: Any = _reactor
+
+MAX_BODY_BYTES = 1024 * 1024
+_TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB. Send less at a time.").as_json()).encode()
+
+
+class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
+    """Daphne takes in a whole body before the application runs, so only here can a cap protect memory."""
+
+    received = 0
+    refused = False
+
+    def gotLength(self, length: int | None) -> None:
+        self.content = io.BytesIO()
+        if length and length > MAX_BODY_BYTES:
+            self.requestHeaders.removeHeader(b"expect")
+            self._refuse()
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self.received += len(data)
+        if self.received > MAX_BODY_BYTES:
+            self._refuse()
+        if not self.refused:
+            self.content.write(data)
+
+    def requestReceived(self, *request_line: bytes) -> None:
+        if not self.refused:
+            # Daphne would act on these by itself, before the guard has seen the request.
+            self.requestHeaders.removeHeader(b"upgrade")
+            self.requestHeaders.removeHeader(b"daphne-root-path")
+            super().requestReceived(*request_line)
+
+    def _refuse(self) -> None:
+        if self.refused:
+            return
+        self.refused = True
+        transport = self.channel.transport
+        transport.write(
+            b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
+            b"Content-Length: %d\r\n\r\n%s" % (len(_TOO_LARGE), _TOO_LARGE)
+        )
+        # Closing on unread data resets the connection and loses the answer, so discard for a moment first.
+        reactor.callLater(2, transport.loseConnection)
+
+    def __repr__(self) -> str:
+        return "<request>"  # Daphne logs this, and the stock one holds the path with its token.
+
+
+class BridgeServer(daphne.server.Server):  # type: ignore[misc]
+    def __init__(self, application: Application, port: int, on_ready: Callable[[int], None]) -> None:
+        super().__init__(
+            application,
+            endpoints=[f"tcp:port={port}:interface=127.0.0.1:backlog=1024"],
+            server_name="hermesbridge",
+            request_buffer_size=MAX_BODY_BYTES,
+            verbosity=0,
+        )
+        self._port = port
+        self._on_ready = on_ready
+        self._failure: BridgeError | None = None
+        self._life: asyncio.Task[None] | None = None
+        self._leaving = asyncio.Event()
+        self._listening: list[Any] = []
+
+    def serve(self) -> None:
+        """Run until SIGINT, SIGTERM or `stop`."""
+        http_protocol.WebRequest = CappedRequest
+        reactor.callWhenRunning(reactor.callLater, 0, self._begin)
+        self.run()
+        if self._failure:
+            raise self._failure
+
+    def listen_success(self, listener: Any) -> None:
+        super().listen_success(listener)
+        self._listening.append(listener)
+
+    def listen_error(self, failure: Any) -> None:
+        cause = getattr(failure.value, "socketError", failure.value)
+        self._failure = BridgeError(
+            "port_busy",
+            f"Cannot listen on port {self._port} ({getattr(cause, 'strerror', cause)}). "
+            f"End what holds it, or choose another with `{program.NAME} config set port NUMBER`.",
+        )
+        self.stop()
+
+    def kill_all_applications(self) -> Deferred[None]:
+        """Daphne's hook before shutdown. The stock one fails on a connection whose request is half sent."""
+        return Deferred.fromFuture(asyncio.ensure_future(self._end()))
+
+    def _begin(self) -> None:
+        self._life = asyncio.ensure_future(self._live())
+
+    async def _live(self) -> None:
+        try:
+            async with mcp_endpoint.manager.run():
+                runtime.start()
+                self._on_ready(self.listening_addresses[0][1])
+                runtime.spawn(self._obey_stop())
+                await self._leaving.wait()
+        except Exception as error:
+            logger.exception("The server could not carry on.")
+            self._failure = BridgeError("bridge_internal", f"The server could not carry on: {error}.")
+            reactor.stop()
+
+    async def _obey_stop(self) -> None:
+        """`stop` leaves a file rather than sending a signal, which on Windows would end the server uncleanly."""
+        marker = home.stop_marker()
+        while not marker.exists():
+            await asyncio.sleep(0.25)
+        reactor.stop()
+
+    async def _end(self) -> None:
+        # Listening ends first: a refused connection tells a relay for certain that its call did not run.
+        for listener in self._listening:
+            listener.stopListening()
+        requests = [d["application_instance"] for d in self.connections.values() if d.get("application_instance")]
+        for request in requests:
+            request.cancel()
+        if requests:
+            await asyncio.wait(requests, timeout=2)
+        await runtime.stop()
+        self._leaving.set()
+        if self._life:
+            await self._life

@@ -1,0 +1,1 @@
+"""Who is who: peers, their accounts on each platform, and boards."""

@@ -1,0 +1,1 @@
+"""The Molecule endpoints and the outbox of replies."""
