@@ -1,0 +1,1 @@
+"""The workbench: approved roots, and the tools that work inside them."""

@@ -1,0 +1,5 @@
+"""The workbench's admin pages."""
+
+from tools.admin import roots, settings
+
+__all__ = ["roots", "settings"]

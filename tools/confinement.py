@@ -1,0 +1,233 @@
+"""Which paths a client may touch. Every file tool asks here, then opens the answer through `safe_open`."""
+
+import difflib
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+import pathspec
+
+from hermesbridge import hermes, home, live, program
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.text import clip
+from tools import safe_open
+from tools.models import Root, RootAccess, RootGrant, workbench_settings
+
+MAX_PATH_LENGTH = 4096
+
+_KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
+# /proc holds every process's environment and open files, the bridge's own among them.
+_SYSTEM_FOLDERS = ("/proc",)
+
+
+@dataclass(frozen=True)
+class Area:
+    """A root, safe to use on any thread."""
+
+    id: int
+    path: str
+    real: str
+    read_only: bool
+    enabled: bool
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path that passed the checks. It need not exist."""
+
+    real: str
+    """Absolute, with no link in it."""
+    area: Area
+    """The deepest of the client's roots that holds it."""
+    writable: bool
+    """As far as roots decide. The switches are the gate's business."""
+
+
+def fold(path: str) -> str:
+    """The form in which paths are compared for refusal: some file systems ignore case and normal form."""
+    path = path.replace(os.sep, "/")
+    return path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
+
+
+def is_inside(path: str, folder: str) -> bool:
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+@live.cached
+def _areas() -> dict[int, Area]:
+    return {r.pk: Area(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
+
+
+@live.cached
+def _limited_clients() -> dict[int, list[int]]:
+    """The ids of each limited client's roots, its default first."""
+    limited: dict[int, list[int]] = {access.client_id: [] for access in RootAccess.objects.filter(all_roots=False)}
+    for grant in RootGrant.objects.filter(client_id__in=limited):
+        limited[grant.client_id].append(grant.root_id)
+    return limited
+
+
+@live.cached
+def _protected() -> pathspec.PathSpec[pathspec.Pattern]:
+    patterns = lines(workbench_settings().protected_patterns)
+    return pathspec.PathSpec.from_lines("gitignore", [fold(pattern) for pattern in patterns])
+
+
+@lru_cache(maxsize=8)
+def _real(*paths: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(form for path in paths for form in (path, os.path.realpath(path))))
+
+
+def data_folders() -> tuple[str, ...]:
+    return _real(str(home.path()))
+
+
+def hermes_homes() -> tuple[str, ...]:
+    return _real(str(hermes.root_home()), str(hermes.default_home()))
+
+
+class Confinement:
+    """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
+
+    def __init__(self, caller: Caller | None) -> None:
+        self._every = _areas()
+        listed = _limited_clients().get(caller.id) if caller else None
+        self.has_all_roots = listed is None
+        self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
+        self.areas = [area for area in self._given if area.enabled]
+        """The client's roots that are on."""
+        self._patterns = _protected()
+        self._closed = tuple(fold(folder).rstrip("/") + "/" for folder in (*data_folders(), *_SYSTEM_FOLDERS))
+        self._hermes = tuple(fold(folder).rstrip("/") + "/" for folder in hermes_homes())
+
+    @property
+    def every_area(self) -> list[Area]:
+        """All roots, the client's or not, on or off: a nested one can close or freeze part of another."""
+        return list(self._every.values())
+
+    def require_roots(self) -> None:
+        if not self.areas:
+            raise BridgeError(
+                "no_roots",
+                f"No folder is approved for this client. The owner can approve one with `{program.NAME} root add PATH`,"
+                " or turn one on under Roots in the admin.",
+                status=403,
+            )
+
+    def default_area(self) -> Area:
+        self.require_roots()
+        if not self._given[0].enabled:
+            raise BridgeError(
+                "root_off",
+                f"The default root {self._given[0].path} is turned off. Give an absolute path in: {self._names()}.",
+                status=403,
+            )
+        return self._given[0]
+
+    def locate(self, given: str) -> Place:
+        """Check a path as a client gave it."""
+        self.require_roots()
+        if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
+            raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
+        named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
+        if not os.path.isabs(named):
+            named = os.path.join(self.default_area().real, named)
+        named = _as_on_disk(named)
+        try:
+            real = os.path.realpath(named)
+        except (OSError, RecursionError):
+            raise BridgeError("invalid_path", f"{clip(given, 300)} has too many links, or one changed.") from None
+        area = self._deepest(real)
+        if area is None:
+            raise BridgeError(
+                "outside_roots",
+                f"{clip(given, 300)} is outside the approved folders: {self._names()}. "
+                f"The owner can approve another with `{program.NAME} root add PATH`.",
+                status=403,
+            )
+        is_folder = os.path.isdir(real)
+        if self.hides(real, is_folder) or (named != real and self.hides(os.path.abspath(named), is_folder)):
+            raise BridgeError(
+                "protected_path",
+                f"{clip(given, 300)} is protected: it matches protected_patterns, belongs to the bridge or to Hermes, "
+                "or lies in a root that is turned off. Go on without it.",
+                status=403,
+            )
+        frozen = any(
+            o.read_only for o in self._every.values() if is_inside(real, o.real) and is_inside(o.real, area.real)
+        )
+        return Place(real, area, writable=not frozen)
+
+    def hides(self, path: str, is_folder: bool = False) -> bool:
+        """Whether an absolute path must not be read, written or even listed."""
+        folded = fold(path).rstrip("/") + "/"
+        if folded.startswith(self._closed):
+            return True
+        if any(folded.startswith(each) and not _KANBAN_WORKSPACE.match(folded, len(each)) for each in self._hermes):
+            return True
+        holders = [area for area in self._every.values() if folded.startswith(fold(area.real).rstrip("/") + "/")]
+        if holders and not max(holders, key=lambda area: len(area.real)).enabled:
+            return True
+        # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
+        starts = {0} | {len(fold(area.real).rstrip("/")) for area in holders}
+        name = folded if is_folder else folded[:-1]
+        return any(self._patterns.match_file(name[start:]) for start in starts)
+
+    def failure(self, place: Place, given: str, error: OSError) -> BridgeError:
+        """Why a checked path could not be opened."""
+        if isinstance(error, FileNotFoundError):
+            hint = f"Did you mean {near}?" if (near := self._nearest(place)) else "Use find to look for it."
+            return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
+        return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
+
+    def _deepest(self, real: str) -> Area | None:
+        return max((area for area in self.areas if is_inside(real, area.real)), key=lambda a: len(a.real), default=None)
+
+    def _nearest(self, place: Place) -> str | None:
+        """The path with its first missing name replaced by the most similar one that is there."""
+        folder, name = os.path.split(place.real)
+        while is_inside(folder, place.area.real) and not os.path.isdir(folder):
+            folder, name = os.path.split(folder)
+        if not is_inside(folder, place.area.real):
+            return None
+        try:
+            with safe_open.scan_folder(folder) as entries:
+                names = {entry.name.lower(): entry.name for entry in islice(entries, 2000)}
+        except OSError:
+            return None
+        for close in difflib.get_close_matches(name.lower(), names):
+            guess = os.path.join(folder, names[close])
+            if not self.hides(guess, os.path.isdir(guess)):
+                return guess + place.real[len(os.path.join(folder, name)) :]
+        return None
+
+    def _names(self) -> str:
+        moved = " (which leads elsewhere now, and must be approved again)"
+        return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.areas), 1000)
+
+
+def _is_a_name(given: str) -> bool:
+    try:
+        os.fsencode(given)
+    except UnicodeError:
+        return False
+    # On Windows a colon after the drive names a hidden stream of a file, past the patterns.
+    return os.name != "nt" or ":" not in os.path.splitdrive(given)[1]
+
+
+def _as_on_disk(path: str) -> str:
+    """Spell accented names in whichever Unicode normal form the disk has them."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    drive, rest = os.path.splitdrive(path)
+    found = drive + os.sep
+    for name in rest.replace(os.sep, "/").split("/"):
+        forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+        found = os.path.join(found, next((f for f in forms if os.path.lexists(os.path.join(found, f))), name))
+    return found

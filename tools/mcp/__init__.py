@@ -1,0 +1,1 @@
+"""The workbench tools, as clients see them."""

@@ -1,0 +1,82 @@
+"""The tools that only look."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from hermesbridge import threads
+from hermesbridge.clients import Caller
+from hermesbridge.gate.arguments import Arguments, Listed
+from hermesbridge.gate.tools import Effect, Picture, tool
+from hermesbridge.models import Group
+from tools import pictures, reading
+from tools.confinement import Confinement
+from tools.searching import search
+from tools.searching.query import Query
+
+
+class ReadArguments(Arguments):
+    paths: Annotated[list[str], Listed] = Field(
+        min_length=1, max_length=20, description="Absolute, or relative to the default root."
+    )
+    start_line: int = Field(1, description="From 1; negative counts from the end.")
+    end_line: int | None = Field(None, description="Inclusive.")
+    max_bytes: int = Field(30_000, ge=1, le=reading.MAX_CALL_BYTES)
+    start_byte: int = Field(0, ge=0, description="To go on within a line that was cut.")
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if 0 in (self.start_line, self.end_line):
+            raise ValueError("lines are numbered from 1")
+        if self.end_line and 0 < self.end_line < self.start_line:
+            raise ValueError("end_line comes before start_line")
+        return self
+
+    def subject(self) -> str:
+        return ", ".join(self.paths)
+
+
+@tool("Read files", Group.WORKBENCH, Effect.READS)
+def read(caller: Caller, arguments: ReadArguments) -> str:
+    """Read text files as NUMBER<tab>TEXT lines, or list folders, in the approved folders. Start with "."."""
+    span = reading.Span(arguments.start_line, arguments.end_line, arguments.start_byte)
+    return reading.read(Confinement(caller), arguments.paths, span, arguments.max_bytes)
+
+
+class FindArguments(Arguments):
+    pattern: str = Field("", max_length=500, description="File name glob, at any depth: *.py, src/**/*.{ts,js}")
+    text: str = Field("", max_length=1000, description="Text to find within one line.")
+    path: str | None = Field(None, description="Where to look; by default every approved folder.")
+    regex: bool = False
+    case_sensitive: bool = False
+    context: int = Field(0, ge=0, le=20, description="Lines around each hit.")
+    include_ignored: bool = Field(False, description="Also files in .gitignore.")
+    max_results: int = Field(50, ge=1, le=500)
+
+    @model_validator(mode="after")
+    def _check_one_line(self) -> Self:
+        if set(self.text + self.pattern) & set("\n\r\0"):
+            raise ValueError("text and pattern must each be one line")
+        return self
+
+    def subject(self) -> str:
+        return " ".join(filter(None, (self.path, self.pattern)))  # The text is file content.
+
+
+@tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=threads.slow)
+def find(caller: Caller, arguments: FindArguments) -> str:
+    """Find files by name, or lines by text (as PATH:LINE: TEXT), in the approved folders."""
+    return search.find(Confinement(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
+
+
+class ViewImageArguments(Arguments):
+    path: str
+
+    def subject(self) -> str:
+        return self.path
+
+
+@tool("View an image", Group.WORKBENCH, Effect.READS, pool=threads.slow)
+def view_image(caller: Caller, arguments: ViewImageArguments) -> Picture:
+    """Look at a GIF, JPEG, PNG or WebP file of at most 10 MiB."""
+    return pictures.view(Confinement(caller), arguments.path)

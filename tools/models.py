@@ -1,0 +1,150 @@
+import os
+from typing import Any
+
+import pathspec
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from hermesbridge import live
+from hermesbridge.fields import LinesField, between, lines, validate_host_names
+from hermesbridge.live import Watched
+from hermesbridge.models import Client, SettingsModel
+from hermesbridge.text import encodable
+
+DEFAULT_PROTECTED = """\
+.env
+.env.*
+!.env.example
+*.pem
+*.key
+*.p12
+*.pfx
+*.ppk
+id_rsa*
+id_dsa*
+id_ecdsa*
+id_ed25519*
+!id_*.pub
+.ssh/"""
+
+
+def validate_patterns(text: str) -> None:
+    for line in lines(text):
+        try:
+            pathspec.PathSpec.from_lines("gitignore", [line])
+        except ValueError:
+            raise ValidationError("%(line)s is not a .gitignore pattern.", params={"line": line}) from None
+
+
+class WorkbenchSettings(SettingsModel):
+    allow_patch = models.BooleanField(
+        "allow patches",
+        default=False,
+        help_text="Lets clients edit files in writable roots, and undo their edits. Read-only must be off too.",
+    )
+    allow_exec = models.BooleanField(
+        "allow commands",
+        default=False,
+        help_text="Lets clients run the commands that a rule allows, in writable roots. Read-only must be off too.",
+    )
+    allow_save = models.BooleanField(
+        "allow downloads",
+        default=False,
+        help_text="Lets clients save files from the download hosts into writable roots. Read-only must be off too.",
+    )
+    protected_patterns = LinesField(
+        default=DEFAULT_PROTECTED,
+        blank=True,
+        max_length=20_000,
+        validators=[validate_patterns],
+        help_text="Files that are never read, searched or written, in any letter case: one .gitignore pattern a line. "
+        "They do not bind a command.",
+    )
+    exec_timeout = models.PositiveIntegerField(
+        "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
+    )
+    download_hosts = LinesField(
+        default="files.oaiusercontent.com",
+        blank=True,
+        max_length=20_000,
+        validators=[validate_host_names],
+        help_text="The hosts that downloads may come from, one a line.",
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "workbench settings"
+
+
+workbench_settings = live.cached(WorkbenchSettings.load)
+
+
+class Root(Watched):
+    """An approved folder."""
+
+    path = models.CharField(
+        max_length=4096, unique=True, help_text="The full path of a folder that clients may work in. ~ is your home."
+    )
+    resolved = models.CharField(
+        "leads to",
+        max_length=4096,
+        editable=False,
+        help_text="Where the path led when it was last saved. A link put there later opens nothing new.",
+    )
+    read_only = models.BooleanField(
+        "read-only", default=False, help_text="Nothing in it may be changed. Where roots nest, the deepest decides."
+    )
+    enabled = models.BooleanField(default=True, help_text="Turn it off to shut the folder without forgetting it.")
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.path
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.resolved = os.path.realpath(self.path)
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        if not self.path:
+            return
+        path = os.path.expanduser(self.path)
+        if not os.path.isabs(path) or path != encodable(path):
+            raise ValidationError({"path": "Give the folder's full path, in valid Unicode."})
+        self.path = os.path.abspath(path)
+        # A root whose folder has gone can still be turned off.
+        if not os.path.isdir(self.path) and not Root.objects.filter(pk=self.pk, path=self.path).exists():
+            raise ValidationError({"path": f"{self.path} is not a folder. Check the path, or create it first."})
+
+
+class RootAccess(Watched):
+    """Whether a client has every root. One without this row has."""
+
+    client = models.OneToOneField(Client, models.CASCADE, related_name="root_access")
+    all_roots = models.BooleanField(
+        default=True,
+        help_text="Every root, later ones too. When off, it has only those listed below, which may be none.",
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "root access"
+
+    def __str__(self) -> str:
+        return "All roots" if self.all_roots else "Only the listed roots"
+
+
+class RootGrant(Watched):
+    """One of a client's roots. The oldest grant is its default root."""
+
+    client = models.ForeignKey(Client, models.CASCADE, related_name="root_grants")
+    root = models.ForeignKey(
+        Root, models.CASCADE, help_text="Relative paths start in the first. Adding one here turns “all roots” off."
+    )
+
+    class Meta:
+        ordering = ["id"]
+        verbose_name = "listed root"
+        constraints = [models.UniqueConstraint(fields=["client", "root"], name="root_granted_once")]
+
+    def __str__(self) -> str:
+        return self.root.path

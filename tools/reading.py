@@ -1,0 +1,129 @@
+"""`read`: numbered lines of files and the entries of folders, within a budget of bytes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip, encodable
+from tools import safe_open
+from tools.confinement import Confinement, Place
+from tools.encoding import decode_line
+from tools.textfile import TextFile
+
+MAX_FILE_BYTES = 256 * 1024
+MAX_CALL_BYTES = 512 * 1024
+MAX_ENTRIES = 20_000
+
+
+@dataclass(frozen=True)
+class Span:
+    start_line: int = 1
+    """Negative counts from the end."""
+    end_line: int | None = None
+    start_byte: int = 0
+    """Within the first line."""
+
+
+def read(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int) -> str:
+    """Several paths share the budget, each under a heading. It fails as a whole only if every one does."""
+    confinement.require_roots()
+    sections, failures = [], []
+    left = min(max_bytes, MAX_CALL_BYTES)
+    for index, given in enumerate(paths):
+        try:
+            text = _read_one(confinement, given, span, min(max(left // (len(paths) - index), 1), MAX_FILE_BYTES))
+        except BridgeError as error:
+            failures.append(error)
+            text = f"[{error.code}: {error.message}]"
+        else:
+            left -= len(text.encode())
+        sections.append(f"==> {clip(given, 300)} <==\n{text}" if len(paths) > 1 else text)
+    if len(failures) == len(paths):
+        first = failures[0]
+        raise BridgeError(first.code, clip(" ".join(f.message for f in failures), 4000), status=first.status)
+    return "\n\n".join(sections)
+
+
+def _read_one(confinement: Confinement, given: str, span: Span, budget: int) -> str:
+    place = confinement.locate(given)
+    try:
+        try:
+            with safe_open.open_file(place.real) as file:
+                text = TextFile(file)
+                if text.encoding is None:
+                    size = os.fstat(file.fileno()).st_size
+                    return (
+                        f"[{clip(given, 300)} is a binary file of {size:,} bytes. If it is a picture, use view_image.]"
+                    )
+                return _lines(text, span, budget)
+        except IsADirectoryError:
+            return _entries(confinement, place, span, budget)
+    except OSError as error:
+        raise confinement.failure(place, given, error) from None
+
+
+def _lines(text: TextFile, span: Span, budget: int) -> str:
+    first = span.start_line if span.start_line > 0 else max(text.count_lines() + span.start_line + 1, 1)
+    last = span.end_line if (span.end_line or 1) > 0 else text.count_lines() + (span.end_line or 0) + 1
+    shown: list[str] = []
+    for number, (raw, whole) in enumerate(text.lines(first, budget, span.start_byte), first):
+        if last is not None and number > last:
+            break
+        line = f"{number}\t{decode_line(raw, whole=whole)}"
+        cost = (len(line) if line.isascii() else len(line.encode())) + 1
+        if not whole or cost > budget:
+            shown.append(_go_on(number) if shown else _part_of_line(number, raw, budget, span.start_byte))
+            break
+        shown.append(line)
+        budget -= cost
+    if shown:
+        return "\n".join(shown)
+    total = text.count_lines()
+    return f"[No lines in that range: the file has {total:,}.]" if total else "[The file is empty.]"
+
+
+def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
+    part = raw[: max(budget - len(f"{number}\t\n"), 4)]
+    text = decode_line(part, whole=False)
+    if part.startswith(text.encode()):
+        used = len(text.encode())
+    else:  # Latin-1, whose accents grow when they are sent as UTF-8.
+        text = text.encode()[: len(part)].decode(errors="ignore")
+        used = len(text)
+    return (
+        f"{number}\t{text}\n[Line {number} is cut here. Go on with start_line={number} and "
+        f"start_byte={start_byte + used}, or with start_line={number + 1}.]"
+    )
+
+
+def _entries(confinement: Confinement, place: Place, span: Span, budget: int) -> str:
+    with safe_open.scan_folder(place.real) as scan:
+        entries = [
+            (entry.name, os.path.isdir(os.path.join(place.real, entry.name))) for entry in islice(scan, MAX_ENTRIES)
+        ]
+    names = [
+        encodable(name).replace("\n", "\\n") + "/" * is_folder
+        for name, is_folder in sorted(entries)
+        if not confinement.hides(os.path.join(place.real, name), is_folder)
+    ]
+    start = span.start_line - 1 if span.start_line > 0 else max(len(names) + span.start_line, 0)
+    end = span.end_line if (span.end_line or 1) > 0 else len(names) + (span.end_line or 0) + 1
+    shown = list(_within(names[start:end], start + 1, budget))
+    if len(entries) == MAX_ENTRIES:
+        shown.append(f"[Only {MAX_ENTRIES:,} of this folder's entries can be listed. Use find with a pattern.]")
+    return "\n".join(shown) or f"[No entries here: the folder has {len(names)}.]"
+
+
+def _within(names: list[str], first: int, budget: int) -> Iterable[str]:
+    for number, name in enumerate(names, first):
+        budget -= len(name.encode()) + 1
+        if budget < 0 and number > first:
+            yield _go_on(number)
+            return
+        yield name
+
+
+def _go_on(number: int) -> str:
+    return f"[Cut at max_bytes. Go on with start_line={number}.]"

@@ -1,0 +1,79 @@
+"""Opening a path that has been checked, so that a link swapped in since the check cannot redirect it.
+
+On POSIX the path is walked one name at a time, following no link. Windows cannot do that, so there the path is
+resolved again after opening, which narrows the window without closing it.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+CAN_WALK = os.open in os.supports_dir_fd
+
+_NO_LINK = getattr(os, "O_NOFOLLOW", 0)
+# Passing through a folder needs no right to list it, where the system can express that.
+_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _NO_LINK
+# Without O_NONBLOCK, opening a FIFO waits for a writer.
+_READ = os.O_RDONLY | _NO_LINK | sum(getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY"))
+
+
+@contextmanager
+def parent_of(real: str) -> Iterator[tuple[int | None, str]]:
+    """A `dir_fd` and the name to use with it, for a path that holds no link."""
+    if not CAN_WALK:
+        _require_unchanged(real)
+        yield None, real
+        return
+    *folders, name = real.split("/")[1:]
+    descriptor = os.open("/", _THROUGH)
+    try:
+        for folder in folders:
+            descriptor, above = os.open(folder, _THROUGH, dir_fd=descriptor), descriptor
+            os.close(above)
+        yield descriptor, name or "."
+    finally:
+        os.close(descriptor)
+
+
+def open_file(real: str) -> BinaryIO:
+    """Open a regular file to read. A folder raises IsADirectoryError; a FIFO or device is not even opened."""
+    with parent_of(real) as (folder, name):
+        _require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False))
+        descriptor = os.open(name, _READ, dir_fd=folder)
+    try:
+        _require_regular(os.fstat(descriptor))
+        if not CAN_WALK:
+            _require_unchanged(real)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return open(descriptor, "rb")
+
+
+@contextmanager
+def scan_folder(real: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    with parent_of(real) as (folder, name):
+        descriptor = None if folder is None else os.open(name, _READ | os.O_DIRECTORY, dir_fd=folder)
+    try:
+        with os.scandir(real) if descriptor is None else os.scandir(descriptor) as entries:
+            yield entries
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, "It is a folder")
+    if stat.S_ISLNK(status.st_mode):
+        raise OSError(errno.ELOOP, "It is a link that loops, or that was put there just now")
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "It is a pipe, socket or device, not a regular file")
+
+
+def _require_unchanged(real: str) -> None:
+    if os.path.normcase(os.path.realpath(real)) != os.path.normcase(real):
+        raise OSError(errno.ELOOP, "A link was put into the path just now")

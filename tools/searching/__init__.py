@@ -1,0 +1,1 @@
+"""`find`: listing the files under a folder, and searching their text."""

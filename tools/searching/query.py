@@ -1,0 +1,79 @@
+"""What a search asks for, and its time limit. No Django here."""
+
+import fnmatch
+import re
+import time
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from hermesbridge.errors import BridgeError
+
+MAX_SECONDS = 10
+MAX_ALTERNATIVES = 64
+
+
+@dataclass
+class Query:
+    pattern: str = ""
+    text: str = ""
+    regex: bool = False
+    case_sensitive: bool = False
+    context: int = 0
+    include_ignored: bool = False
+    max_results: int = 50
+    deadline: float = field(default_factory=lambda: time.monotonic() + MAX_SECONDS)
+    timed_out: bool = False
+
+    def out_of_time(self) -> bool:
+        self.timed_out = self.timed_out or time.monotonic() > self.deadline
+        return self.timed_out
+
+    def spellings(self) -> list[str]:
+        """Literal text in each Unicode normal form."""
+        return sorted({_composed(self.text), unicodedata.normalize("NFD", self.text)})
+
+    def globs(self) -> list[str]:
+        """The pattern with its `{a,b}` spelled out."""
+        globs = [self.pattern.removeprefix("./").strip("/")]
+        while any(group := [re.search(r"\{([^{}]*,[^{}]*)\}", glob) for glob in globs]):
+            globs = [
+                spelled
+                for glob, found in zip(globs, group, strict=True)
+                for spelled in (
+                    [glob[: found.start()] + choice + glob[found.end() :] for choice in found[1].split(",")]
+                    if found
+                    else [glob]
+                )
+            ]
+            if len(globs) > MAX_ALTERNATIVES:
+                raise BridgeError("invalid_pattern", f"The pattern has over {MAX_ALTERNATIVES} choices. Use fewer.")
+        return globs
+
+    def name_matcher(self) -> Callable[[str], bool]:
+        """A test for a relative path with `/` in it. The pattern may start at any depth, and `**` spans folders."""
+        if not self.pattern:
+            return lambda _path: True
+        flags = 0 if self.case_sensitive else re.IGNORECASE
+        globs = [
+            [
+                None if part == "**" else re.compile(fnmatch.translate(_composed(part)), flags)
+                for part in glob.split("/")
+            ]
+            for glob in self.globs()
+        ]
+        return lambda path: any(_ends_with(_composed(path).split("/"), glob) for glob in globs)
+
+
+def _composed(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def _ends_with(names: list[str], glob: list[re.Pattern[str] | None]) -> bool:
+    """Match from the right, keeping each count of names that may be left over, so that nothing backtracks."""
+    left = {len(names)}
+    for part in reversed(glob):
+        left = set(range(max(left) + 1)) if part is None else {n - 1 for n in left if n and part.match(names[n - 1])}
+        if not left:
+            return False
+    return True

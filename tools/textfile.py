@@ -1,0 +1,86 @@
+"""Walking a text file of any size by lines, in flat memory. No Django here."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from tools.encoding import SNIFF_BYTES, sniff
+
+CHUNK_BYTES = 256 * 1024
+
+
+class _Transcoded(io.RawIOBase):
+    """UTF-16 read as UTF-8, so that one byte means one line break."""
+
+    def __init__(self, file: BinaryIO, codec: str) -> None:
+        self._file = file
+        self._decoder = codecs.getincrementaldecoder(codec)(errors="replace")
+        self._ready = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._ready and (raw := self._file.read(CHUNK_BYTES // 2)):
+            self._ready = self._decoder.decode(raw).encode()
+        part, self._ready = self._ready[: len(buffer)], self._ready[len(buffer) :]
+        buffer[: len(part)] = part
+        return len(part)
+
+
+class TextFile:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.encoding = sniff(file.read(SNIFF_BYTES))
+        """None for a binary file, which has no lines."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """The text from its start, as UTF-8 or in the file's own 8-bit encoding."""
+        assert self.encoding
+        self._file.seek(len(self.encoding.bom))
+        source = self._file if self.encoding.codec == "utf-8" else _Transcoded(self._file, self.encoding.codec)
+        while chunk := source.read(CHUNK_BYTES):
+            yield chunk
+
+    def count_lines(self) -> int:
+        count, last = 0, b"\n"
+        for last in self.chunks():
+            count += last.count(b"\n")
+        return count + (not last.endswith(b"\n"))
+
+    def lines(self, first: int, keep: int, skip: int = 0) -> Iterator[tuple[bytes, bool]]:
+        """From line `first` on: up to `keep` bytes of each line without its ending, and whether that was all of it.
+
+        `skip` drops that many bytes from the start of the first line.
+        """
+        line, started, given = b"", False, False
+        for chunk in self._chunks_from(first):
+            start = 0
+            while start < len(chunk):
+                end = chunk.find(b"\n", start)
+                stop = len(chunk) if end < 0 else end
+                dropped = min(skip, stop - start)
+                skip, started = skip - dropped, True
+                if not given:
+                    line += chunk[start + dropped : min(stop, start + dropped + keep + 2)]
+                    if len(line) > keep + 1:  # One more, for a carriage return.
+                        yield line[:keep], False
+                        given = True
+                if end >= 0:
+                    if not given:
+                        line = line.removesuffix(b"\r")
+                        yield line[:keep], len(line) <= keep
+                    line, started, given, skip = b"", False, False, 0
+                start = stop + 1
+        if started and not given:
+            yield line[:keep], len(line) <= keep
+
+    def _chunks_from(self, first: int) -> Iterator[bytes]:
+        to_pass = first - 1
+        for chunk in self.chunks():
+            if to_pass and (breaks := chunk.count(b"\n")) < to_pass:
+                to_pass -= breaks
+                continue
+            yield chunk.split(b"\n", to_pass)[-1] if to_pass else chunk
+            to_pass = 0
