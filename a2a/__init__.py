@@ -1,0 +1,1 @@
+"""Asking Hermes for something: conversations, tasks, and the ways to carry them."""

@@ -1,0 +1,24 @@
+from django import forms
+from django.contrib import admin
+
+from a2a.models import DelegationGrant, DelegationSettings
+from hermesbridge.admin.base import SettingsAdmin, StackedInline, client_inlines
+from hermesbridge.fields import LinesField
+
+
+@admin.register(DelegationSettings)
+class DelegationSettingsAdmin(SettingsAdmin):
+    fieldsets = [
+        ("Tasks", {"fields": ["allow_delegate", "hermes_backend", "max_concurrent_tasks", "max_turns"]}),
+        ("Quick tasks and epics", {"fields": ["max_concurrent_dispatches", "lead_profile"]}),
+        ("Workers", {"fields": ["agents_enabled", "agents_max_workers", "worker_provider", "worker_model"]}),
+        ("Serving A2A", {"fields": ["a2a_server_enabled"]}),
+        ("Hermes's A2A plugin", {"fields": ["hermes_a2a_url", "hermes_a2a_token", "hermes_a2a_conversation_dir"]}),
+    ]
+
+
+@client_inlines.add
+class DelegationGrantInline(StackedInline):
+    model = DelegationGrant
+    can_delete = False
+    formfield_overrides = {LinesField: {"widget": forms.Textarea(attrs={"rows": 3, "cols": 30})}}

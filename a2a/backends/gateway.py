@@ -1,0 +1,96 @@
+"""Calls to Hermes's gateway API, for one profile."""
+
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import httpx
+
+from a2a.backends import http, sse
+from a2a.ledger.moves import NotTaken
+from hermesbridge import hermes, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+
+
+class Answer(NamedTuple):
+    status: int
+    body: dict[str, Any]
+    retry_after: float | None
+
+    def refusal(self) -> BridgeError:
+        """What a status other than success means."""
+        said = hermes.dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
+        detail = f"HTTP {self.status}: {clip(str(said), 300)}"
+        if self.status in (429, 503):
+            code = "a2a_rate_limited" if self.status == 429 else "a2a_unreachable"
+            return NotTaken(code, f"Hermes is busy ({detail}). Wait for it.", busy=True, retry_after=self.retry_after)
+        if self.status in (401, 403):
+            remedy = f"Run `hermes gateway restart` if its key has changed, or check `{program.NAME} config show`."
+            return BridgeError("a2a_auth", f"Hermes refused the API key. {remedy}", status=503)
+        code = "a2a_not_found" if self.status == 404 else "a2a_http"
+        return BridgeError(code, f"Hermes answered {detail}. See its gateway's log.", status=503)
+
+
+class GatewayApi:
+    def __init__(self, profile: str = "default") -> None:
+        try:
+            found = hermes.gateway()
+        except BridgeError as error:
+            raise NotTaken(error.code, error.message) from None
+        self.endpoint = found.url
+        self.profile = profile
+        self._base = found.url if profile == "default" else f"{found.url}/p/{quote(profile, safe='')}"
+        self._headers = {"Authorization": f"Bearer {found.key}"}
+
+    async def request(
+        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+    ) -> Answer:
+        """Raises NotTaken if the request never left, and httpx.HTTPError if it may have arrived."""
+        try:
+            async with http.client().stream(
+                method, self._base + path, json=body, headers=self._headers | (headers or {})
+            ) as response:
+                retry_after = None
+                with suppress(ValueError):
+                    retry_after = max(int(response.headers.get("Retry-After", "")), 1)
+                return Answer(response.status_code, await http.read_object(response), retry_after)
+        except http.NEVER_SENT:
+            raise self._unreachable() from None
+
+    async def get(self, path: str) -> Answer:
+        """A look, which may always be repeated: any failure to get an answer is NotTaken."""
+        try:
+            return await self.request("GET", path)
+        except httpx.HTTPError:
+            raise self._unreachable() from None
+
+    async def events(self, run_id: str) -> AsyncGenerator[dict[str, Any], None]:
+        """A run's events, until the stream ends or breaks. Hermes lets them be read only once."""
+        url = f"{self._base}/v1/runs/{quote(run_id, safe='')}/events"
+        with suppress(httpx.HTTPError, ValueError):
+            async with http.client().stream("GET", url, headers=self._headers) as response:
+                if response.status_code == 200:
+                    async for data in sse.events(response.aiter_bytes()):
+                        yield http.parse_object(data)
+
+    async def require_profile(self) -> None:
+        """Without multiplexing, Hermes answers for any profile's name as its default."""
+        if self.profile == "default":
+            return
+        answer = await self.get("/v1/models")
+        if answer.status not in (200, 404):
+            raise answer.refusal()
+        models = answer.body.get("data")
+        if not isinstance(models, list) or self.profile not in [hermes.dig(model, "id") for model in models]:
+            raise BridgeError(
+                "unsupported_profile",
+                f"Hermes's gateway does not serve profile {self.profile}. Check `hermes profile list`, run "
+                "`hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`.",
+            )
+
+    def _unreachable(self) -> NotTaken:
+        return NotTaken(
+            "a2a_unreachable", f"Hermes's gateway does not answer at {self.endpoint}. Start it: `hermes gateway run`."
+        )

@@ -1,0 +1,50 @@
+"""The one HTTP client that calls Hermes: loopback only, with no redirects and no proxy."""
+
+import json
+from functools import cache
+from typing import Any
+
+import httpx
+
+from hermesbridge import network
+from hermesbridge.errors import BridgeError
+
+MAX_BODY_BYTES = 64 * 1024 * 1024
+
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+"""The only failures after which a request certainly did not arrive."""
+
+
+async def _require_loopback(request: httpx.Request) -> None:
+    if not network.is_loopback(request.url.host):
+        raise BridgeError("unsafe_agent_card", f"{request.url.host} is not this machine, so it was not called.")
+
+
+@cache
+def client() -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        trust_env=False,
+        # A run's stream has a keepalive every 30 s.
+        timeout=httpx.Timeout(75, connect=3),
+        # Without keep-alive, a send never meets a connection that Hermes has just closed, which would look ambiguous.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        event_hooks={"request": [_require_loopback]},
+    )
+
+
+async def read_object(response: httpx.Response) -> dict[str, Any]:
+    """A streamed response's body as a JSON object; empty if it is anything else, or over the bound."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            return {}
+    return parse_object(body)
+
+
+def parse_object(text: str | bytearray) -> dict[str, Any]:
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}

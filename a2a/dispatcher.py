@@ -1,0 +1,122 @@
+"""Carrying tasks to Hermes, each at most once: record the intent, then send."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from django.db import DatabaseError
+from django.utils import timezone
+
+from a2a import backends, scheduling
+from a2a.ledger import moves, news, queries
+from a2a.ledger.moves import NotTaken, Outcome
+from a2a.models import Task
+from a2a.states import IN_FLIGHT, State
+from hermesbridge import runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import bridge_settings
+
+logger = logging.getLogger(__name__)
+
+_carried: set[int] = set()
+
+
+async def dispatch() -> None:
+    with listening(news.queue_changed, runtime.config_changed) as listener:
+        while True:
+            for task in await threads.database(_abandoned, frozenset(_carried)):
+                _carry(task, _resume)
+            due = None
+            if not bridge_settings().paused:
+                ready, due = await threads.database(scheduling.ready, frozenset(_carried))
+                for task in ready:
+                    _carry(task, _send)
+            await listener.wait((due - timezone.now()).total_seconds() if due else None)
+
+
+def _abandoned(carried: frozenset[int]) -> list[Task]:
+    """In flight, with nobody following: the last server stopped, or could not write how they ended."""
+    return list(Task.objects.filter(state__in=IN_FLIGHT).exclude(pk__in=carried).select_related("conversation"))
+
+
+def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> None:
+    async def carry() -> None:
+        try:
+            if outcome := await _outcome_of(task, step):
+                await _record(task, outcome)
+        finally:
+            _carried.discard(task.pk)
+            news.forget_progress(task)
+            news.queue_changed.ring()
+
+    _carried.add(task.pk)
+    runtime.spawn(carry())
+
+
+async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Outcome | None:
+    try:
+        return await step(task)
+    except DatabaseError:
+        logger.exception("The ledger could not be written for %s.", task)
+        await asyncio.sleep(5)
+        return None
+    except BridgeError as error:
+        problem = error
+    except Exception as error:
+        logger.exception("Carrying %s failed.", task)
+        problem = BridgeError(
+            "bridge_internal", f"The bridge failed ({type(error).__name__}); see its logs/server.log."
+        )
+    return Outcome.failure(problem) if task.state == State.QUEUED else Outcome.unknown(problem.message)
+
+
+async def _record(task: Task, outcome: Outcome) -> None:
+    """Hold on to a result while the disk is full, since Hermes may not give it a second time."""
+    while True:
+        try:
+            await threads.database(moves.end, task, outcome)
+            return
+        except Exception:
+            logger.exception("The end of %s could not be written yet.", task)
+            await asyncio.sleep(5)
+
+
+async def _send(task: Task) -> Outcome | None:
+    queued_with = task.backend
+    try:
+        backend = backends.of(task)
+        turn = await backend.prepare(task)
+        if bridge_settings().paused:
+            return None
+        if not await threads.database(moves.record_intent, task, backend.name, turn.transcript_mark):
+            return None
+        return await _follow(task, turn.send)
+    except NotTaken as refusal:
+        await threads.database(moves.requeue, task, refusal, queued_with)
+        return None
+
+
+async def _resume(task: Task) -> Outcome:
+    return await _follow(task, lambda: backends.of(task).resume(task))
+
+
+async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    """Run a backend's follower, and pass a cancel on to the backend meanwhile."""
+    follower, stopper = asyncio.ensure_future(follow()), asyncio.ensure_future(_stop_when_asked(task))
+    try:
+        await asyncio.wait((follower, stopper), return_when=asyncio.FIRST_COMPLETED)
+        return (not follower.done() and stopper.result()) or await follower
+    finally:
+        follower.cancel()
+        stopper.cancel()
+        await asyncio.gather(follower, stopper, return_exceptions=True)
+
+
+async def _stop_when_asked(task: Task) -> Outcome | None:
+    asked = await queries.wait(task, None, lambda now: now.cancel_requested and now.state == State.WORKING)
+    try:
+        return await backends.of(asked).stop(asked)
+    except BridgeError as error:
+        logger.warning("%s could not be stopped: %s", task, error.message)
+        return None

@@ -1,0 +1,34 @@
+"""What a client may ask of Hermes."""
+
+from a2a.models import DelegationGrant, delegation_settings
+from hermesbridge import live
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.gate import calls
+from hermesbridge.text import clip
+
+
+@live.cached
+def _grants() -> dict[int, DelegationGrant]:
+    return {grant.client_id: grant for grant in DelegationGrant.objects.all()}
+
+
+def of(caller: Caller) -> DelegationGrant:
+    return _grants().get(caller.id) or DelegationGrant()
+
+
+def require_delegation(_caller: Caller) -> None:
+    if not delegation_settings().allow_delegate:
+        raise calls.switched_off("allow_delegate")
+
+
+def require_profile(caller: Caller, profile: str) -> None:
+    allowed = lines(of(caller).profiles)
+    if profile not in allowed:
+        raise BridgeError(
+            "unsupported_profile",
+            f"This client may not use profile {clip(profile, 80)!r}. It may use: {', '.join(allowed) or 'none'}. "
+            "The owner can list more on the client's page in the admin.",
+            status=403,
+        )

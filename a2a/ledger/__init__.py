@@ -1,0 +1,1 @@
+"""The durable record of every task. Only this package changes the state of one."""

@@ -1,0 +1,138 @@
+"""Recording a new task, in the conversation that it belongs to."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from a2a.ledger import news
+from a2a.models import Conversation, Kind, Task
+from a2a.states import State
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+
+MAX_QUEUED = 200
+"""For each holder, so that one that floods the queue shuts out no other."""
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Whose task it is. Keys and ids mean something only among one holder's records."""
+
+    name: str
+    client_id: int | None = None
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Holder":
+        return cls(f"client:{caller.id}", caller.id)
+
+
+OWNER = Holder("owner")
+
+
+@dataclass(frozen=True)
+class Submission:
+    holder: Holder
+    prompt: str
+    kind: Kind = Kind.CHAT
+    conversation_key: str = ""
+    context_id: str = ""
+    """With neither this nor a key, the task begins a new conversation."""
+    profile: str = "default"
+    instructions: str = ""
+    sender: tuple[str, str] = ("", "")
+    """A platform and an id on it."""
+    idempotency_key: str = ""
+    backend: str = ""
+    """Empty leaves the choice to the settings."""
+    patient: bool = False
+    max_turns: int | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(json.dumps([self.kind, self.profile, self.prompt, self.instructions]))
+
+
+def digest(text: str) -> str:
+    """Of the trimmed text, which is how Hermes's transcripts keep a prompt."""
+    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()
+
+
+@transaction.atomic
+def submit(submission: Submission) -> tuple[Task, bool]:
+    """The task, and whether it is an earlier one replayed. Call it in your own transaction to add rows of your own."""
+    if earlier := _replay(submission):
+        return earlier, True
+    if Task.objects.filter(state=State.QUEUED, holder=submission.holder.name).count() >= MAX_QUEUED:
+        message = f"{MAX_QUEUED} of your tasks are waiting already. Let some finish, or cancel some, then call again."
+        raise BridgeError("queue_full", message, retryable=True, status=429)
+    conversation = _conversation_for(submission)
+    if submission.max_turns is not None and conversation.turn_count >= submission.max_turns:
+        raise BridgeError(
+            "turn_budget_exceeded",
+            f"This conversation has used its {submission.max_turns} turns. "
+            "Close it with hermes_contexts, or use a new conversation_key.",
+            status=409,
+        )
+    conversation.turn_count += 1
+    conversation.updated_at = timezone.now()
+    conversation.save()
+    task = Task.objects.create(
+        conversation=conversation,
+        holder=submission.holder.name,
+        kind=submission.kind,
+        prompt=submission.prompt,
+        instructions=submission.instructions,
+        sender_platform=submission.sender[0],
+        sender_id=submission.sender[1],
+        prompt_hash=digest(submission.prompt),
+        fingerprint=submission.fingerprint,
+        idempotency_key=submission.idempotency_key,
+        patient=submission.patient,
+        backend=submission.backend,
+    )
+    task.events.create(name=State.QUEUED)
+    news.announce(task)
+    return task, False
+
+
+def _replay(submission: Submission) -> Task | None:
+    if not submission.idempotency_key:
+        return None
+    # The exclusion lets SQLite use the constraint's partial index.
+    keyed = Task.objects.select_related("conversation").exclude(idempotency_key="")
+    task = keyed.filter(holder=submission.holder.name, idempotency_key=submission.idempotency_key).first()
+    if task and not (
+        task.fingerprint == submission.fingerprint
+        and submission.conversation_key in ("", task.conversation.key)
+        and submission.context_id in ("", task.conversation.context_id)
+    ):
+        message = f"That idempotency key belongs to a different request, task {task}. Use a new key for a new message."
+        raise BridgeError("idempotency_conflict", message, status=409)
+    return task
+
+
+def _conversation_for(submission: Submission) -> Conversation:
+    own = Conversation.objects.filter(holder=submission.holder.name)
+    key, context_id = submission.conversation_key, submission.context_id
+    by_key = own.filter(key=key, status=Conversation.Status.OPEN).first() if key else None
+    by_id = own.filter(context_id=context_id).first() if context_id else None
+    if by_id and by_id.status != Conversation.Status.OPEN:
+        raise BridgeError("context_not_open", "That context is closed. Leave out context_id to begin anew.", status=409)
+    if key and context_id and by_key != by_id:
+        message = "That conversation_key and context_id name different conversations. Give only one of them."
+        raise BridgeError("context_conflict", message, status=409)
+    conversation = by_key or by_id
+    if conversation and conversation.profile != submission.profile:
+        message = f"This conversation is with profile {conversation.profile}. Use that, or a new conversation_key."
+        raise BridgeError("routing_conflict", message, status=409)
+    return conversation or Conversation(
+        holder=submission.holder.name,
+        client_id=submission.holder.client_id,
+        key=key or f"conv-{secrets.token_hex(12)}",
+        context_id=context_id or f"codex-{secrets.token_hex(16)}",
+        profile=submission.profile,
+    )

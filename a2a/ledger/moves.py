@@ -1,0 +1,144 @@
+"""Every change of a task's state. Each is a conditional update, so of two that race, one does nothing."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from a2a.ledger import news
+from a2a.models import Conversation, Task
+from a2a.states import FINAL, MOVES, State
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+
+MAX_RESULT_CHARACTERS = 2_000_000
+ATTEMPTS_WHEN_DOWN = 3
+PATIENCE = timedelta(minutes=10)
+MAX_BACKOFF_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a turn ended, or that nobody knows."""
+
+    state: State
+    result: str = ""
+    error_code: str = ""
+    error_message: str = ""
+    usage: dict[str, Any] | None = None
+    source: str = ""
+    """Where it was found, if not on the turn's own stream."""
+    stopped: bool = False
+    """Hermes confirmed that a cancelled turn stopped."""
+
+    @classmethod
+    def failure(cls, error: BridgeError) -> "Outcome":
+        return cls(State.FAILED, error_code=error.code, error_message=error.message)
+
+    @classmethod
+    def unknown(cls, cause: str, code: str = "a2a_transport_ambiguous") -> "Outcome":
+        advice = "Hermes may have run this task, or still be at it. Do not resend it; check it again later."
+        return cls(State.OUTCOME_UNKNOWN, error_code=code, error_message=f"{cause} {advice}")
+
+
+class NotTaken(BridgeError):
+    """Hermes certainly did not take the turn, and may later. `busy` means that it is up and said to wait."""
+
+    def __init__(self, code: str, message: str, *, busy: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(code, message, retryable=True, status=503)
+        self.busy = busy
+        self.retry_after = retry_after
+
+
+def record_intent(task: Task, backend: str, transcript_mark: int | None) -> bool:
+    """Claim a queued task for sending, and erase its prompt. The object in hand keeps the prompt."""
+    return _move(task, State.SUBMITTED, prompt="", instructions="", backend=backend, transcript_mark=transcript_mark)
+
+
+@transaction.atomic
+def record_acceptance(task: Task, hermes_id: str) -> None:
+    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), error_code="", error_message=""):
+        Conversation.objects.filter(pk=task.conversation_id, backend="").update(backend=task.backend)
+
+
+@transaction.atomic
+def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
+    """Put back what Hermes did not take, or fail it past its deadline. `backend` is the one it was queued with."""
+    now, attempts = timezone.now(), task.attempts + 1
+    since = task.first_refused_at or now
+    expired = now - since >= PATIENCE if refusal.busy or task.patient else attempts >= ATTEMPTS_WHEN_DOWN
+    if Task.objects.filter(pk=task.pk, cancel_requested=True).exists():
+        end(task, Outcome(State.CANCELED, stopped=True))
+    elif expired:
+        end(task, Outcome.failure(refusal))
+    else:
+        pause = refusal.retry_after or min(2**attempts, MAX_BACKOFF_SECONDS)
+        _update(
+            task,
+            {State.QUEUED, State.SUBMITTED},
+            refusal.message,
+            state=State.QUEUED,
+            prompt=task.prompt,
+            instructions=task.instructions,
+            backend=backend,
+            transcript_mark=None,
+            attempts=attempts,
+            first_refused_at=since,
+            next_attempt_at=min(now + timedelta(seconds=min(pause, PATIENCE.seconds)), since + PATIENCE),
+            error_code=refusal.code,
+            error_message=refusal.message,
+        )
+
+
+@transaction.atomic
+def end(task: Task, outcome: Outcome) -> bool:
+    """Make a task final, or `outcome_unknown`."""
+    moved = _move(
+        task,
+        outcome.state,
+        outcome.error_message,
+        prompt="",
+        instructions="",
+        result=clip(outcome.result, MAX_RESULT_CHARACTERS),
+        result_source=outcome.source,
+        error_code=outcome.error_code,
+        error_message=clip(outcome.error_message, 2000),
+        usage=outcome.usage,
+        computation_stopped=outcome.stopped,
+    )
+    if moved:
+        task.refresh_from_db()
+        news.task_ended.send(Task, task=task)
+    return moved
+
+
+@transaction.atomic
+def request_cancel(task: Task) -> None:
+    """A queued task ends here. For one in flight, the dispatcher tells its backend to stop it."""
+    task.refresh_from_db()
+    if task.state in FINAL or task.cancel_requested:
+        return
+    _update(task, {State(task.state)}, "", cancel_requested=True)
+    if task.state in (State.QUEUED, State.OUTCOME_UNKNOWN):
+        end(task, Outcome(State.CANCELED, stopped=task.state == State.QUEUED))
+
+
+def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
+    return _update(
+        task, {source for source, targets in MOVES.items() if state in targets}, detail, state=state, **changes
+    )
+
+
+@transaction.atomic
+def _update(task: Task, sources: set[State], detail: str, **changes: Any) -> bool:
+    changes["updated_at"] = timezone.now()
+    if not Task.objects.filter(pk=task.pk, state__in=sources).update(**changes):
+        return False
+    for name, value in changes.items():
+        if name not in ("prompt", "instructions"):
+            setattr(task, name, value)
+    task.events.create(name=changes.get("state", "cancel_requested"), detail=clip(detail, 500))
+    news.announce(task)
+    return True

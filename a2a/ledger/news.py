@@ -1,0 +1,70 @@
+"""Telling waiters that something happened, and what a running task has said so far. All of it is in memory."""
+
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from a2a.models import Task
+from hermesbridge.bell import Bell
+
+MAX_PROGRESS_CHARACTERS = 1_000_000
+
+task_ended = Signal()
+"""Sent with `task` inside the transaction that makes it final or `outcome_unknown`, so twice if it settles later."""
+
+queue_changed = Bell()
+"""A task was added or changed state, so another may be ready to send."""
+
+
+class TaskBells:
+    def __init__(self) -> None:
+        self.changed = Bell()
+        """The task's row changed."""
+        self.progressed = Bell()
+        """Its `Progress` changed."""
+
+
+@dataclass
+class Progress:
+    tool: str = ""
+    text: str = ""
+
+
+_bells: WeakValueDictionary[int, TaskBells] = WeakValueDictionary()
+_progress: dict[int, Progress] = {}
+
+
+def bells_of(task: Task) -> TaskBells:
+    """Call it on the event loop, and keep the answer for as long as you listen."""
+    return _bells.setdefault(task.pk, TaskBells())
+
+
+def announce(task: Task) -> None:
+    """Wake the task's waiters and the dispatcher, once the current transaction commits."""
+
+    def ring() -> None:
+        if bells := _bells.get(task.pk):
+            bells.changed.ring()
+        queue_changed.ring()
+
+    transaction.on_commit(ring)
+
+
+def progress_of(task: Task) -> Progress | None:
+    return _progress.get(task.pk)
+
+
+def report_progress(task: Task, *, tool: str | None = None, more_text: str = "") -> None:
+    progress = _progress.setdefault(task.pk, Progress())
+    if tool is not None:
+        progress.tool = tool
+    if len(progress.text) < MAX_PROGRESS_CHARACTERS:
+        progress.text += more_text
+    if bells := _bells.get(task.pk):
+        bells.progressed.ring()
+
+
+def forget_progress(task: Task) -> None:
+    _progress.pop(task.pk, None)

@@ -1,0 +1,6 @@
+"""The ledger's background work."""
+
+from a2a import dispatcher
+from hermesbridge import runtime
+
+runtime.loops.add(dispatcher.dispatch)

@@ -1,0 +1,1 @@
+"""The delegation tools, as clients see them."""

@@ -1,0 +1,221 @@
+import secrets
+
+from django.db import models
+from django.utils import timezone
+
+from a2a.states import State
+from hermesbridge import live
+from hermesbridge.fields import LinesField, SecretField, between, validate_loopback_url
+from hermesbridge.live import Watched
+from hermesbridge.models import Client, SettingsModel
+
+
+class DelegationSettings(SettingsModel):
+    allow_delegate = models.BooleanField(
+        "allow delegation",
+        default=True,
+        help_text="Lets clients with the delegate group give Hermes tasks. Read-only does not limit what Hermes does.",
+    )
+    a2a_server_enabled = models.BooleanField(
+        "serve A2A", default=False, help_text="Serves an agent card and /a2a/rpc, so that A2A agents can call Hermes."
+    )
+    hermes_backend = models.CharField(
+        "way to reach Hermes",
+        max_length=10,
+        default="auto",
+        choices=[("auto", "auto"), ("runs", "runs (the gateway API)"), ("a2a", "a2a (Hermes 0.20 and later)")],
+        help_text="Auto takes the gateway API if one is configured, else A2A. A conversation keeps its first.",
+    )
+    hermes_a2a_url = models.CharField(
+        "Hermes A2A address",
+        max_length=200,
+        default="http://127.0.0.1:9900",
+        validators=[validate_loopback_url],
+        help_text="Where Hermes's A2A plugin listens, on this machine.",
+    )
+    hermes_a2a_token = SecretField(
+        "Hermes A2A token", max_length=500, blank=True, help_text="The plugin's bearer token, if it has one."
+    )
+    hermes_a2a_conversation_dir = models.CharField(
+        "Hermes A2A conversation folder",
+        max_length=1000,
+        blank=True,
+        help_text="Read to recover lost replies. Empty means a2a_conversations in the Hermes home.",
+    )
+    max_concurrent_tasks = models.PositiveIntegerField(
+        "tasks at once", default=4, validators=between(1, 32), help_text="More than this wait their turn."
+    )
+    max_concurrent_dispatches = models.PositiveIntegerField(
+        "quick tasks and epics at once",
+        default=2,
+        validators=between(1, 32),
+        help_text="How many of the tasks at once may be quick tasks or epics.",
+    )
+    max_turns = models.PositiveIntegerField(
+        "turns per conversation",
+        default=20,
+        validators=between(1, 1000),
+        help_text="Stops two agents from talking for ever. It applies to hermes_chat.",
+    )
+    lead_profile = models.CharField(max_length=64, default="default", help_text="The Hermes profile that plans epics.")
+    agents_enabled = models.BooleanField(
+        "allow workers",
+        default=False,
+        help_text="Lets clients with the workers group start Hermes in the background. Workers spend your model quota "
+        "and run with Hermes's approvals off. Read-only must be off too.",
+    )
+    agents_max_workers = models.PositiveIntegerField(
+        "workers at once", default=2, validators=between(1, 8), help_text="One more than this is refused."
+    )
+    worker_provider = models.CharField(
+        max_length=200, blank=True, help_text="The model provider for workers. Empty means Hermes's own choice."
+    )
+    worker_model = models.CharField(
+        max_length=200, blank=True, help_text="The model for workers. Empty means Hermes's own choice."
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "delegation settings"
+
+
+delegation_settings = live.cached(DelegationSettings.load)
+
+
+class DelegationGrant(Watched):
+    """What one client may ask of Hermes. A client without this row has the defaults."""
+
+    client = models.OneToOneField(Client, models.CASCADE, related_name="delegation")
+    profiles = LinesField(
+        default="default", blank=True, max_length=2000, help_text="The Hermes profiles that it may use, one a line."
+    )
+    may_approve = models.BooleanField(
+        default=False,
+        help_text="Lets it approve the dangerous commands that Hermes asks about in its tasks. "
+        "The model then approves itself: no person sees the request.",
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "delegation"
+
+    def __str__(self) -> str:
+        return "What it may ask of Hermes"
+
+
+def new_session_id() -> str:
+    return f"bridge-{secrets.token_hex(16)}"
+
+
+def new_task_id() -> str:
+    return f"bt-{secrets.token_hex(16)}"
+
+
+class Conversation(models.Model):
+    class Status(models.TextChoices):
+        OPEN = "open"
+        CLOSED = "closed"
+
+    holder = models.CharField(max_length=80, help_text="Whose keys name it: client:ID, owner or molecule.")
+    client = models.ForeignKey(Client, models.SET_NULL, null=True, blank=True, help_text="The client that began it.")
+    key = models.CharField(max_length=256, help_text="Its holder's name for it, free again once it is closed.")
+    context_id = models.CharField(max_length=256, help_text="Its id among its holder's conversations.")
+    session_id = models.CharField(
+        max_length=64, unique=True, default=new_session_id, help_text="What Hermes calls it. No caller chooses this."
+    )
+    profile = models.CharField(max_length=64, default="default", help_text="The Hermes profile that answers.")
+    backend = models.CharField(max_length=10, blank=True, help_text="Fixed when Hermes first accepts a turn.")
+    status = models.CharField(
+        max_length=10, choices=Status, default=Status.OPEN, help_text="A closed conversation takes no more turns."
+    )
+    turn_count = models.PositiveIntegerField("turns", default=0, help_text="How many of its turns are used.")
+    created_at = models.DateTimeField("created", default=timezone.now)
+    updated_at = models.DateTimeField("updated", default=timezone.now)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(fields=["holder", "context_id"], name="context_id_unique"),
+            models.UniqueConstraint(
+                fields=["holder", "key"], condition=models.Q(status="open"), name="open_key_unique"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Kind(models.TextChoices):
+    CHAT = "chat"
+    QUICK = "quick"
+    EPIC = "epic"
+    WORKER = "worker"
+    MOLECULE = "molecule"
+    A2A = "a2a", "A2A"
+
+
+class Task(models.Model):
+    """One turn asked of Hermes."""
+
+    public_id = models.CharField("id", max_length=40, unique=True, default=new_task_id)
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
+    holder = models.CharField(max_length=80, db_index=True, help_text="The same as its conversation's.")
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.CHAT, help_text="How it was asked for.")
+    state = models.CharField(
+        max_length=20, choices=[(s.value, s.value) for s in State], default=State.QUEUED.value, db_index=True
+    )
+
+    prompt = models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")
+    instructions = models.TextField(blank=True, help_text="For Hermes's system prompt. Erased with the prompt.")
+    sender_platform = models.CharField(max_length=64, blank=True, help_text="With the id, whose memory Hermes uses.")
+    sender_id = models.CharField(max_length=256, blank=True)
+    prompt_hash = models.CharField(max_length=64, help_text="Identifies the turn in Hermes's transcript.")
+    fingerprint = models.CharField(max_length=64, db_index=True, help_text="Identifies a repeat of the request.")
+    idempotency_key = models.CharField(max_length=256, blank=True)
+
+    patient = models.BooleanField(default=False, help_text="Waits ten minutes for a Hermes that is down.")
+    attempts = models.PositiveIntegerField(default=0, help_text="How often Hermes certainly did not take it.")
+    first_refused_at = models.DateTimeField(null=True, blank=True)
+    next_attempt_at = models.DateTimeField(null=True, blank=True)
+    backend = models.CharField(max_length=10, blank=True, help_text="How it was, or must be, sent.")
+    transcript_mark = models.BigIntegerField(
+        null=True, blank=True, help_text="Where Hermes's transcript ended before it was sent."
+    )
+    hermes_id = models.CharField("Hermes's id", max_length=256, blank=True, db_index=True)
+    cancel_requested = models.BooleanField(default=False)
+    computation_stopped = models.BooleanField(default=False, help_text="It is certain that nothing runs for it.")
+
+    result = models.TextField(blank=True)
+    result_source = models.CharField(max_length=30, blank=True, help_text="Where a recovered result was found.")
+    error_code = models.CharField(max_length=64, blank=True)
+    error_message = models.TextField(blank=True)
+    usage = models.JSONField(null=True, blank=True, help_text="Tokens and cost, where Hermes tells.")
+
+    created_at = models.DateTimeField("created", default=timezone.now)
+    updated_at = models.DateTimeField("updated", default=timezone.now, db_index=True)
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["holder", "idempotency_key"],
+                condition=~models.Q(idempotency_key=""),
+                name="idempotency_key_unique",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.public_id
+
+
+class TaskEvent(models.Model):
+    """A line of a task's timeline. It never holds the prompt."""
+
+    task = models.ForeignKey(Task, models.CASCADE, related_name="events")
+    at = models.DateTimeField("time", default=timezone.now)
+    name = models.CharField("event", max_length=40)
+    detail = models.CharField(max_length=500, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name

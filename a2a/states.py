@@ -1,0 +1,35 @@
+"""The states of a task, and the moves between them. No Django here."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    """Stored with its prompt. Hermes certainly does not have it."""
+    SUBMITTED = "submitted"
+    """The intent to send is recorded and the prompt erased. Hermes may have it."""
+    WORKING = "working"
+    """Hermes has said that it took it."""
+    OUTCOME_UNKNOWN = "outcome_unknown"
+    """Hermes may have run it, or may still. It is never sent again; only evidence or a cancel settles it."""
+    INPUT_REQUIRED = "input_required"
+    """Hermes answered with a question. The reply to that is a new task."""
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELED = "canceled"
+    REJECTED = "rejected"
+    """Hermes declined to start it."""
+
+
+IN_FLIGHT = frozenset({State.SUBMITTED, State.WORKING})
+ACTIVE = IN_FLIGHT | {State.QUEUED}
+FINAL = frozenset({State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
+
+MOVES: dict[State, frozenset[State]] = {
+    State.QUEUED: frozenset({State.SUBMITTED, State.FAILED, State.CANCELED}),
+    # Back to the queue only on a refusal that leaves no doubt.
+    State.SUBMITTED: FINAL | {State.QUEUED, State.WORKING, State.OUTCOME_UNKNOWN},
+    State.WORKING: FINAL | {State.OUTCOME_UNKNOWN},
+    State.OUTCOME_UNKNOWN: FINAL | {State.WORKING},
+    **dict.fromkeys(FINAL, frozenset()),
+}
