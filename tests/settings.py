@@ -1,0 +1,18 @@
+"""Settings for tests that run in pytest's own process. Nothing in them can reach the developer's real homes."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_scratch = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-tests-"))
+atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
+os.environ["HERMESBRIDGE_HOME"] = os.path.join(_scratch, "data")
+os.environ["HERMES_HOME"] = os.path.join(_scratch, "hermes")
+
+from hermesbridge.settings import *  # noqa: E402, F403
+from hermesbridge.settings import DATABASES  # noqa: E402
+
+# A file, since the configuration cache has connections of its own. They see only what is committed, so tests of
+# cached values need `django_db(transaction=True)`.
+DATABASES["default"]["TEST"] = {"NAME": os.path.join(_scratch, "test.sqlite3")}

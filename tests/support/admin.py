@@ -1,0 +1,64 @@
+"""The admin over HTTP, filling in its forms as a browser would."""
+
+from html.parser import HTMLParser
+
+import httpx
+
+from tests.support.processes import PATIENCE
+
+
+class _Fields(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.values, self._open = {}, None
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        given = dict(attributes)
+        name = given.get("name")
+        if tag == "input" and name and given.get("type") != "submit":
+            if given.get("type") != "checkbox":
+                self.values[name] = given.get("value", "")
+            elif "checked" in given:
+                self.values[name] = "on"
+        elif tag in ("textarea", "select"):
+            self._open = (tag, name)
+            self.values[name] = ""
+        elif tag == "option" and "selected" in given:
+            self.values[self._open[1]] = given["value"]
+
+    def handle_data(self, data):
+        if self._open and self._open[0] == "textarea":
+            self.values[self._open[1]] += data.removeprefix("\n")
+
+    def handle_endtag(self, tag):
+        if tag in ("textarea", "select"):
+            self._open = None
+
+
+class Admin:
+    def __init__(self, bridge):
+        self.bridge = bridge
+        self.http = httpx.Client(trust_env=False, timeout=PATIENCE, follow_redirects=True)
+        assert self.http.get(bridge.run("login").stdout.strip()).url.path == "/admin/"
+
+    def get(self, path):
+        response = self.http.get(f"{self.bridge.url}/admin/{path}")
+        assert response.status_code == 200, self.bridge.logs()
+        return response.text
+
+    def form(self, path):
+        return _Fields(self.get(path)).values
+
+    def post(self, path, values, **headers):
+        """True ticks a box, and False clears it."""
+        data = {name: "on" if value is True else value for name, value in values.items() if value is not False}
+        return self.http.post(
+            f"{self.bridge.url}/admin/{path}", data=data, headers={"Origin": self.bridge.url} | headers
+        )
+
+    def submit(self, path, /, **changes):
+        response = self.post(path, self.form(path) | changes)
+        assert response.status_code == 200, self.bridge.logs()
+        assert response.history, f"The form was refused: {response.text}"
+        return response.text

@@ -1,0 +1,172 @@
+"""A model for real Hermes to call, which plays the script that it finds in the newest user message.
+
+Build a script with `script(...)` from the steps below. Each model call plays one step; when they run out, the
+model answers with the last tool result. A message with no script is echoed. `ScriptedModel.improvise` can supply
+the steps for a prompt that Hermes writes itself, such as a kanban worker's.
+"""
+
+import json
+import re
+import threading
+import uuid
+from collections import defaultdict
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.processes import PATIENCE
+
+_MARK = "SCRIPT "
+
+
+def say(text, *, after=None):
+    """Answer; with `after`, only once the test has called `model.release(after)`."""
+    return {"say": text, "after": after}
+
+
+def drip(first, rest, *, after):
+    """Stream the first part at once, and the rest on release."""
+    return {"first": first, "say": rest, "after": after}
+
+
+def call(tool, /, **arguments):
+    return {"call": tool, "arguments": arguments}
+
+
+def fail(status):
+    """Hermes gives up at once on a 401, and retries a 500 for about nine seconds."""
+    return {"fail": status}
+
+
+def script(*steps):
+    """A prompt. Each is unique, so `model.turns(prompt)` counts how often Hermes ran it."""
+    return f"{uuid.uuid4().hex[:8]} {_MARK}{json.dumps(steps)}"
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+
+
+class Request:
+    """One call by Hermes in the course of a turn."""
+
+    def __init__(self, body):
+        self.body, self.messages = body, body["messages"]
+        newest = max(index for index, message in enumerate(self.messages) if message["role"] == "user")
+        self.prompt = text_of(self.messages[newest])
+        self.results = [text_of(message) for message in self.messages[newest:] if message["role"] == "tool"]
+        self.history = [(message["role"], text_of(message)) for message in self.messages[1:newest]]
+        self.system = text_of(self.messages[0])
+        self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.requests = []
+        self.improvise = lambda request: None
+        self._changed = threading.Condition()
+        self._gates = defaultdict(threading.Event)
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        for gate in list(self._gates.values()):
+            gate.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Hermes drops connections when it is stopped or killed."""
+
+    def release(self, gate):
+        self.gate(gate).set()
+
+    def gate(self, name):
+        with self._changed:
+            return self._gates[name]
+
+    def turns(self, prompt):
+        """The first model call of each turn whose prompt holds this text."""
+        return [request for request in self.requests if prompt in request.prompt and not request.results]
+
+    def wait_for(self, prompt, step=0):
+        """The call in which Hermes asks for this step of this prompt."""
+
+        def found():
+            return next((r for r in self.requests if prompt in r.prompt and len(r.results) == step), None)
+
+        with self._changed:
+            assert self._changed.wait_for(found, PATIENCE), f"Hermes never asked for step {step} of {prompt}"
+            return found()
+
+    def next_step(self, body):
+        if not body.get("stream") or not any(message["role"] == "user" for message in body["messages"]):
+            return say("ESCALATE")  # A title, or the approval judge, which this sends on to a person.
+        request = Request(body)
+        with self._changed:
+            self.requests.append(request)
+            self._changed.notify_all()
+        steps = self.improvise(request)
+        if steps is None and (mark := re.search(re.escape(_MARK) + r"(?=\[)", request.prompt)):
+            steps = json.JSONDecoder().raw_decode(request.prompt, mark.end())[0]
+        steps = steps or [say(f"echo: {request.prompt}")]
+        return steps[len(request.results)] if len(request.results) < len(steps) else say(request.results[-1])
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self._json(404, {"error": {"message": "no such route"}})
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        if not self.path.endswith("/chat/completions"):
+            return self.do_GET()
+        step = self.server.next_step(body)
+        if "fail" in step:
+            return self._json(step["fail"], {"error": {"message": "the scripted model failed"}})
+        if not body.get("stream"):
+            message = {"role": "assistant", "content": step["say"]}
+            return self._json(200, self._completion({"message": message, "finish_reason": "stop"}))
+        with suppress(ConnectionError):
+            self._stream(step)
+        return None
+
+    def _stream(self, step):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self._delta({"role": "assistant", "content": step.get("first", "")})
+        if step.get("after"):
+            self.server.gate(step["after"]).wait(2 * PATIENCE)
+        if "call" in step:
+            function = {"name": step["call"], "arguments": json.dumps(step["arguments"])}
+            self._delta(
+                {"tool_calls": [{"index": 0, "id": uuid.uuid4().hex, "type": "function", "function": function}]}
+            )
+        else:
+            self._delta({"content": step["say"]})
+        self._delta({}, "tool_calls" if "call" in step else "stop")
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def _delta(self, delta, finish_reason=None):
+        chunk = self._completion({"delta": delta, "finish_reason": finish_reason})
+        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+    def _completion(self, choice):
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15} if choice["finish_reason"] else None
+        return {"id": "scripted", "created": 0, "model": "scripted", "choices": [{"index": 0} | choice], "usage": usage}
+
+    def _json(self, status, value):
+        data = json.dumps(value).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)

@@ -1,0 +1,61 @@
+"""What real processes in tests share: a clean environment, free ports, and waiting."""
+
+import os
+import socket
+import time
+from pathlib import Path
+
+import psutil
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PEERS = CHECKOUT / ".venv-peers" / "bin"
+PATIENCE = 90
+"""Seconds. Only a failing test waits this long."""
+
+
+def clean_environment(user_home, **more):
+    """Nothing of the developer's but PATH."""
+    user_home.mkdir(parents=True, exist_ok=True)
+    return {"PATH": os.environ["PATH"], "HOME": str(user_home), "LANG": "C.UTF-8"} | {
+        name: str(value) for name, value in more.items()
+    }
+
+
+def free_port():
+    """For a program that cannot take port 0. It is below the range that the system hands out by itself."""
+    while True:
+        port = 20000 + int.from_bytes(os.urandom(2)) % 12000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return port
+
+
+def eventually(condition, what="the condition", seconds=PATIENCE):
+    """The first true value of `condition()`, for a change in another process that offers no event to wait on."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def kill_tree(process):
+    """End a Popen that a test started, with its descendants."""
+    if process.poll() is None:
+        for member in psutil.Process(process.pid).children(recursive=True):
+            try:
+                member.kill()
+            except psutil.NoSuchProcess:
+                continue
+        process.kill()
+    process.wait()
