@@ -3,7 +3,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import a2a.models
+import a2a.models.ledger
 import hermesbridge.fields
 
 
@@ -177,7 +177,7 @@ class Migration(migrations.Migration):
                 (
                     "session_id",
                     models.CharField(
-                        default=a2a.models.new_session_id,
+                        default=a2a.models.ledger.new_session_id,
                         help_text="What Hermes calls it. No caller chooses this.",
                         max_length=64,
                         unique=True,
@@ -261,7 +261,9 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "public_id",
-                    models.CharField(default=a2a.models.new_task_id, max_length=40, unique=True, verbose_name="id"),
+                    models.CharField(
+                        default=a2a.models.ledger.new_task_id, max_length=40, unique=True, verbose_name="id"
+                    ),
                 ),
                 ("holder", models.CharField(db_index=True, help_text="The same as its conversation's.", max_length=80)),
                 (
