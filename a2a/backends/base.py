@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Protocol
 
 from a2a.ledger.moves import Outcome
@@ -17,6 +18,18 @@ class Turn:
     transcript_mark: int | None = None
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a look at Hermes showed of a task whose outcome is unknown. Empty means nothing."""
+
+    outcome: Outcome | None = None
+    """How it certainly ended. Its `source` is `hermes_task`, `a2a_list`, or one of `moves.TRANSCRIPTS`."""
+    running: bool = False
+    """Hermes, asked by id, is still at it. The task is `working` again, and `resume` follows it."""
+    active_at: datetime | None = None
+    """When the conversation's transcript last grew. The task holds its conversation for ten minutes from then."""
+
+
 class Backend(Protocol):
     name: str
 
@@ -27,7 +40,16 @@ class Backend(Protocol):
         """Follow to its end a task that was in flight when the last server stopped. It must send nothing."""
 
     async def stop(self, task: Task) -> Outcome | None:
-        """Stop a task in flight. None means that its follower will report the end; an outcome replaces the follower."""
+        """Stop a task in flight. None means that its follower will report the end; an outcome replaces the follower.
+
+        Raise a BridgeError if the request may not have got through, and it is tried again.
+        """
+
+    async def recover(self, task: Task) -> Evidence:
+        """Look once for what became of an `outcome_unknown` task, sending nothing. A BridgeError counts as nothing.
+
+        The caller spaces the looks, and drops an outcome for a task with no id unless it alone is unresolved.
+        """
 
     async def describe(self) -> dict[str, Any]:
         """`endpoint`, `health` and `agent_card`, for `hermes_status`. Raises a BridgeError if Hermes cannot be used."""

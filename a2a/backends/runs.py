@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from a2a.backends import transcript
-from a2a.backends.base import Turn
+from a2a.backends.base import Evidence, Turn
 from a2a.backends.gateway import GatewayApi
 from a2a.backends.session_key import session_key
 from a2a.ledger import moves, news
@@ -53,6 +54,13 @@ class RunsBackend:
         with suppress(httpx.HTTPError):
             await GatewayApi(task.conversation.profile).request("POST", f"{_run_path(task)}/stop")
         return None
+
+    async def recover(self, task: Task) -> Evidence:
+        if not task.hermes_id:
+            return Evidence()
+        answer = await GatewayApi(task.conversation.profile).get(_run_path(task))
+        outcome = _ending(str(answer.body.get("status")), answer.body)
+        return Evidence(outcome and replace(outcome, source="hermes_task"), answer.status == 200 and not outcome)
 
     async def describe(self) -> dict[str, Any]:
         api = GatewayApi()

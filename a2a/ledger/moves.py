@@ -17,6 +17,8 @@ MAX_RESULT_CHARACTERS = 2_000_000
 ATTEMPTS_WHEN_DOWN = 3
 PATIENCE = timedelta(minutes=10)
 MAX_BACKOFF_SECONDS = 30
+TRANSCRIPTS = ("transcript", "conversation_store")
+"""The sources that record what was said, and not how the turn ended."""
 
 
 @dataclass(frozen=True)
