@@ -1,0 +1,23 @@
+from argparse import ArgumentParser
+from collections.abc import Mapping
+from typing import Any
+
+from hermesbridge import clients
+from hermesbridge.models import Client
+from identity import editing
+from identity.hermes_plugin import names
+from identity.models import PeerGrant
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--peer", metavar="NAME", help="whose memory its tasks use; by default the terminal's")
+
+
+def _apply(client: Client, flags: Mapping[str, Any]) -> None:
+    PeerGrant.objects.filter(client=client).delete()
+    # With no flag an existing account stays: dropping it would hand the client the owner's memory.
+    if flags.get("peer") is not None:
+        editing.put_account(names.BRIDGE, client.name, flags["peer"])
+
+
+clients.options.add(clients.ClientOption(_add_arguments, _apply))

@@ -1,0 +1,67 @@
+"""Changing who is who. Each function does all of its change or none."""
+
+from django.db import models, transaction
+
+from hermesbridge import config
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip, encodable
+from identity.hermes_plugin import names
+from identity.models import Account, Board, Peer
+
+
+@transaction.atomic
+def put_peer(name: str, *, owner: bool | None = None) -> Peer:
+    """The peer of this name, made if need be. `owner` of None leaves that flag as it is."""
+    name = encodable(name).strip()
+    peer = Peer.objects.filter(name=name).first() or Peer(name=name)
+    if not peer.pk or owner not in (None, peer.is_owner):
+        peer.is_owner = bool(owner)
+        _save(peer)
+    return peer
+
+
+@transaction.atomic
+def put_account(platform: str, account_id: str, peer: str) -> Account:
+    """Map an account to a peer, or move it to that peer."""
+    platform, user_id = names.account_key(encodable(platform), encodable(account_id))
+    account = Account.objects.filter(platform=platform, user_id=user_id).first()
+    account = account or Account(platform=platform, user_id=user_id)
+    account.peer = put_peer(peer)
+    _save(account)
+    return account
+
+
+@transaction.atomic
+def put_board(slug: str, peer: str) -> Board:
+    slug = encodable(slug).strip().lower()
+    board = Board.objects.filter(slug=slug).first() or Board(slug=slug)
+    board.peer = put_peer(peer)
+    _save(board)
+    return board
+
+
+def remove_peer(name: str) -> None:
+    """With its accounts and boards. Honcho keeps its memories."""
+    _remove(Peer.objects.filter(name=encodable(name)), "peer", name)
+
+
+def remove_account(platform: str, account_id: str) -> None:
+    platform, user_id = names.account_key(encodable(platform), encodable(account_id))
+    _remove(Account.objects.filter(platform=platform, user_id=user_id), "account", f"{platform} {user_id}")
+
+
+def remove_board(slug: str) -> None:
+    _remove(Board.objects.filter(slug=encodable(slug).lower()), "board", slug)
+
+
+def _save(row: models.Model) -> None:
+    config.validate(row)
+    row.save()
+
+
+def _remove(
+    rows: "models.QuerySet[Peer] | models.QuerySet[Account] | models.QuerySet[Board]", kind: str, name: str
+) -> None:
+    if not rows.delete()[0]:
+        message = f"There is no {kind} {clip(name, 100)!r}. List them to see what there is."
+        raise BridgeError(f"{kind}_not_found", message, status=404)

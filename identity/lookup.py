@@ -1,0 +1,56 @@
+"""Who is who right now. All but `load` are cached, and safe on any thread."""
+
+from hermesbridge import live
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from identity.hermes_plugin import names
+from identity.hermes_plugin.directory import Directory
+from identity.hermes_plugin.resolver import Person, resolve
+from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant
+
+
+def load() -> Directory:
+    settings = IdentitySettings.load()
+    accounts = Account.objects.values_list("platform", "user_id", "peer__name")
+    return Directory(
+        {(platform, user_id): peer for platform, user_id, peer in accounts},
+        dict(Board.objects.values_list("slug", "peer__name")),
+        frozenset(Peer.objects.filter(is_owner=True).values_list("name", flat=True)),
+        settings.fallback_peer or None,
+        settings.enforce_context_peer,
+    )
+
+
+directory = live.cached(load)
+
+
+@live.cached
+def _grants() -> list[tuple[int, str]]:
+    return list(PeerGrant.objects.values_list("client_id", "peer__name"))
+
+
+def is_mapped(platform: str, account_id: str) -> bool:
+    return names.account_key(platform, account_id) in directory().accounts
+
+
+def peer_of(platform: str, account_id: str) -> str | None:
+    """The peer of a task's sender. With no platform, the sender is the owner at the terminal."""
+    return resolve(directory(), Person(platform, account_id) if platform else Person(*names.TERMINAL)).peer
+
+
+def context_peer_for(caller: Caller, wanted: str | None) -> str | None:
+    """The peer for a client's epic: its own, or one that the owner listed for it. None if it has and names none."""
+    own = peer_of(names.BRIDGE, caller.name)
+    if not wanted:
+        return own
+    allowed = [*filter(None, [own]), *(peer for client_id, peer in _grants() if client_id == caller.id)]
+    if wanted not in allowed:
+        raise BridgeError(
+            "peer_not_allowed",
+            f"This client may not name {clip(wanted, 100)!r} as context_peer. It may name: "
+            f"{clip(', '.join(allowed), 500) or 'none'}. Leave it out, or ask the owner to list that peer on the "
+            "client's page in the admin.",
+            status=403,
+        )
+    return wanted
