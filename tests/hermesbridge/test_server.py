@@ -1,0 +1,69 @@
+"""Starting and stopping."""
+
+import json
+import os
+import pty
+import re
+import signal
+import socket
+import stat
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support.bridge import Bridge
+from tests.support.processes import PATIENCE
+
+
+def test_the_first_start_makes_everything_and_prints_a_link_that_works_once(tmp_path):
+    bridge = Bridge(tmp_path)
+    assert json.loads(bridge.run("status", "--json").stdout)["running"] is False
+    assert not bridge.home.exists()
+
+    reading, terminal = pty.openpty()
+    server = subprocess.Popen([*bridge.command, "runserver", "127.0.0.1:0"], env=bridge.env, stdout=terminal, umask=0)
+    os.close(terminal)
+    try:
+        with open(reading, encoding="utf-8") as output, httpx.Client(trust_env=False, follow_redirects=True) as browser:
+            output.readline()
+            link = re.search(r"http://\S+", output.readline())[0]
+            assert browser.get(link).url.path == "/admin/"
+            browser.cookies.clear()
+            assert "was used or has expired" in browser.get(link).text
+            for path in (bridge.home, *bridge.home.rglob("*")):
+                assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600), path
+            assert "has stopped" in bridge.run("stop").stdout
+            assert server.wait(PATIENCE) == 0
+    finally:
+        server.kill()
+        server.wait()
+        bridge.close()
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_it_cleanly_with_the_audit_trail_written(bridge, how):
+    client = bridge.start().client()
+    client.call("read", paths="notes.txt")
+    assert bridge.stop(how) == 0
+    records = bridge.sql("SELECT client, tool, subject, outcome FROM hermesbridge_auditrecord")
+    assert records == [(client.name, "read", "notes.txt", "no_roots")]
+    assert bridge.sql("SELECT last_seen FROM hermesbridge_client")[0][0]
+    assert not (bridge.home / "server.json").exists()
+    assert (bridge.folder / "stderr.log").read_bytes() == b""
+
+
+def test_it_refuses_another_address_a_busy_port_a_second_server_and_migrating_under_one(bridge):
+    def refusal(*arguments):
+        done = bridge.run(*arguments, check=False)
+        assert done.returncode != 0
+        [line] = done.stderr.splitlines()
+        return line
+
+    assert "only on loopback" in refusal("runserver", "0.0.0.0:8000")
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        assert "config set port" in refusal("runserver", busy.getsockname()[1])
+    bridge.start()
+    assert f"already running at {bridge.url}" in refusal("runserver", 0)
+    assert "stop" in refusal("migrate")
+    assert json.loads(bridge.run("status", "--json").stdout)["url"] == bridge.url
