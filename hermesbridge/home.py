@@ -52,6 +52,11 @@ def stop_marker() -> Path:
     return path() / "stopped"
 
 
+def launch_environment() -> Path:
+    """The variables that `connect` recorded, as JSON, for a server that a relay starts."""
+    return path() / "environment.json"
+
+
 def lock(name: str) -> "BaseFileLock":
     """A lock between processes, which the system releases when its holder dies."""
     from filelock import FileLock

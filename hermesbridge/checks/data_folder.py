@@ -1,0 +1,37 @@
+"""The two checks that come before the database is opened, so the command calls them itself."""
+
+import os
+from collections.abc import Iterator
+
+from hermesbridge import doctor, home, program, storage
+
+
+def modes() -> Iterator[doctor.Finding]:
+    folder = home.path()
+    if not folder.exists():
+        yield doctor.warn(f"{folder} does not exist yet.", f"`{program.NAME} runserver` creates it.")
+    elif not folder.is_dir() or not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        yield doctor.fail(f"{folder} is not a folder that you can write.", "Set HERMESBRIDGE_HOME to one that is.")
+    elif exposed := _open_to_others():
+        yield doctor.fail(f"Other users have access to {', '.join(exposed[:5])}.", f'Run `chmod -R go-rwx "{folder}"`.')
+    else:
+        yield doctor.ok(f"{folder} is private.")
+
+
+def _open_to_others() -> list[str]:
+    if os.name != "posix":
+        return []
+    folder = home.path()
+    paths = [folder, *folder.iterdir(), *folder.glob("tokens/*"), *folder.glob("backups/*")]
+    return [str(path) for path in paths if path.exists() and path.stat().st_mode & 0o077]
+
+
+def migrations() -> doctor.Finding:
+    if not home.database().exists():
+        return doctor.ok("There is no database yet.")
+    if not (pending := storage.pending_migrations()):
+        return doctor.ok("The database is up to date.")
+    detail = f"The database lacks {len(pending)} of this version's migrations, starting with {pending[0]}."
+    if home.running_server():
+        return doctor.fail(detail, f"Run `{program.NAME} stop`, then `{program.NAME} runserver`.")
+    return doctor.warn(detail, f"`{program.NAME} runserver` applies them.")

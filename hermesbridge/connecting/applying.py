@@ -1,0 +1,157 @@
+"""Making a plan for a target, and carrying it out."""
+
+import json
+import os
+import stat
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from hermesbridge import clients, hermes, home, program
+from hermesbridge.connecting import record, reverting
+from hermesbridge.connecting.plan import Draft, Plan, read, steps
+from hermesbridge.connecting.record import FileEdit, Record, Registration
+from hermesbridge.connecting.targets import Target
+from hermesbridge.errors import BridgeError
+from hermesbridge.files import write_atomically
+from hermesbridge.models import Client, Group
+
+WORKER_MARK = "HERMES_CHATBRIDGE_WORKER"
+
+
+def groups_for(target: Target, allow: str | None) -> list[Group]:
+    """Those asked for; else those that the client has, so that connecting again widens nothing; else the usual."""
+    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    if allow is None and client:
+        return [group for group in client.groups if (target.name, group) != ("hermes", Group.DELEGATE)]
+    groups = clients.parse_groups(target.groups if allow is None else allow)
+    if not groups:
+        raise BridgeError("unknown_group", f"--allow names no group. Choose from {', '.join(Group)}.")
+    if target.name == "hermes" and Group.DELEGATE in groups:
+        raise BridgeError(
+            "delegate_loop", "Hermes is never given delegate: it could call itself in a loop. Leave it out of --allow."
+        )
+    return groups
+
+
+def is_relay(entry: Any) -> bool:
+    """Whether a server entry starts this program's relay."""
+    arguments = entry.get("args") if isinstance(entry, dict) else None
+    return isinstance(arguments, list) and arguments[-3:-1] == ["stdio", "--client"]
+
+
+def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
+    plan = Plan(target, flags)
+    for step in steps:
+        if step.target == target.name:
+            step.prepare(plan)
+    command, *arguments = program.command("stdio", "--client", target.name)
+    environment = {"HERMESBRIDGE_HOME": str(home.path())}
+    if target.name == "hermes":
+        # Hermes gives a server none of its own environment, but fills this in.
+        environment[WORKER_MARK] = f"${{{WORKER_MARK}}}"
+    earlier = plan.get(target.file(), target.keys)
+    tuned = earlier if is_relay(earlier) else {}
+    if isinstance(tuned.get("env"), dict):
+        environment = tuned["env"] | environment
+    entry = tuned | {"command": command, "args": arguments, "env": environment}
+    if tuned.get("enabled") is False:
+        entry["enabled"] = True
+    # What the owner added to the entry may be a secret.
+    plan.set(target.file(), target.keys, entry, secret=bool(tuned))
+    return plan
+
+
+def carry_out(plan: Plan, groups: Collection[Group]) -> None:
+    """All of it or none. The record is saved first, so that `rollback` also undoes a run that was cut short."""
+    before = record.load()
+    after = before.model_copy(deep=True)
+    drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}
+    for path, draft in drafts.items():
+        _note_edit(after, path, draft)
+    written: list[Path] = []
+    try:
+        with transaction.atomic():
+            _note_registration(after, plan.target, made_client=_admit(plan.target, groups))
+            record.save(after)
+            for path, draft in drafts.items():
+                replace(path, draft.original, draft.data)
+                written.append(path)
+    except (OSError, BridgeError):
+        for path in written:
+            replace(path, drafts[path].data, drafts[path].original)
+        remove_empty(set(after.folders) - set(before.folders))
+        record.save(before)
+        raise
+    _record_environment()
+    for action in plan.actions:
+        action()
+
+
+def replace(path: Path, expected: bytes | None, data: bytes | None) -> None:
+    """Write or remove a file, keeping its mode, unless another program has changed it since it was read."""
+    if read(path) != expected:
+        raise BridgeError("config_changed", f"{path} changed just now. Close the program that uses it, and try again.")
+    if data is None:
+        return path.unlink(missing_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return write_atomically(path, data, 0o600 if expected is None else stat.S_IMODE(path.stat().st_mode))
+    except OSError as error:
+        message = f"{path} cannot be written: {error.strerror}. Make its folder writable, and try again."
+        raise BridgeError("unwritable_config", message) from None
+
+
+def remove_empty(folders: Collection[str]) -> None:
+    for folder in map(Path, sorted(folders, reverse=True)):
+        if folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _note_edit(into: Record, path: Path, draft: Draft) -> None:
+    earlier, base = into.files.get(str(path)), draft.original
+    if base is not None:
+        record.back_up(path, base)
+    if earlier:
+        # Not the first backup: the owner may have changed the file since.
+        base = reverting.reverted(earlier, base)
+    into.files[str(path)] = FileEdit(
+        named=str(draft.named),
+        backup=None if base is None else record.back_up(path, base),
+        written=record.digest(draft.data or b""),
+        changes=[*(earlier.changes if earlier else []), *draft.changes],
+    )
+    into.folders = sorted({*into.folders, *(str(folder) for folder in path.parents if not folder.exists())})
+
+
+def _note_registration(into: Record, target: Target, *, made_client: bool) -> None:
+    place = (target.name, str(target.file()))
+    made_client |= any(each.made_client for each in into.registrations if each.target == target.name)
+    into.registrations = [each for each in into.registrations if (each.target, each.file) != place]
+    into.registrations.append(Registration(target=target.name, file=str(target.file()), made_client=made_client))
+
+
+def _admit(target: Target, groups: Collection[Group]) -> bool:
+    """Whether the client is new. One that exists keeps its token and its other terms."""
+    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    if client is None:
+        clients.add(target.name, groups, soft_errors=target.name == "hermes")
+        return True
+    for group in Group:
+        setattr(client, group, group in groups)
+    client.soft_errors |= target.name == "hermes"
+    client.save()
+    try:
+        clients.token_of(client)
+    except BridgeError:
+        clients.issue_token(client)
+    return False
+
+
+def _record_environment() -> None:
+    """A desktop program starts its relay with almost no environment, and the relay may have to start the server."""
+    values = {name: os.environ[name] for name in ("PATH", "CODEX_HOME", "HERMES_KANBAN_HOME") if name in os.environ}
+    values |= {"HERMESBRIDGE_HOME": str(home.path()), "HERMES_HOME": str(hermes.home())}
+    write_atomically(home.launch_environment(), json.dumps(values, indent=1).encode())

@@ -1,0 +1,55 @@
+"""What a file would hold without the changes of `connect`."""
+
+from pathlib import Path
+from typing import Any
+
+from hermesbridge.connecting import record
+from hermesbridge.connecting.plan import parsing
+from hermesbridge.connecting.record import Change, FileEdit
+from hermesbridge.formats import documents, trees
+from hermesbridge.formats.trees import MISSING
+
+
+def is_untouched(edit: FileEdit, data: bytes | None) -> bool:
+    """Whether the saved bytes can simply go back."""
+    saved = edit.backup is None or record.backup_file(edit.backup).is_file()
+    return saved and data is not None and record.digest(data) == edit.written
+
+
+def reverted(edit: FileEdit, data: bytes | None) -> bytes | None:
+    if is_untouched(edit, data):
+        return record.backup_file(edit.backup).read_bytes() if edit.backup else None
+    if data is not None:
+        with parsing(file := Path(edit.named)):
+            for change in reversed(edit.changes):
+                data = _undo(file.name, data, change)
+    return data
+
+
+def _undo(name: str, data: bytes, change: Change) -> bytes:
+    keys, now = change.keys, trees.get(documents.load(name, data), change.keys)
+    if change.action == "set" and _is_still(change.value, now):
+        earlier = change.before if change.present == len(keys) else MISSING
+    elif change.action == "add" and isinstance(now, list) and change.value in now:
+        earlier = [item for item in now if item != change.value]
+        if not earlier and change.present < len(keys):
+            earlier = MISSING
+    elif change.action == "remove" and isinstance(now, list) and change.value not in now:
+        earlier = [*now[: change.position], change.value, *now[change.position :]]
+    else:
+        return data
+    # The mappings that were made for the entry go with it, unless they hold something else by now.
+    while (
+        earlier is MISSING
+        and len(keys) > change.present + 1
+        and len(trees.get(documents.load(name, data), keys[:-1])) == 1
+    ):
+        keys = keys[:-1]
+    return documents.put(name, data, keys, earlier)
+
+
+def _is_still(written: Any, now: Any) -> bool:
+    """A server entry stays the bridge's when the owner tunes it, as long as it starts the same relay."""
+    if isinstance(written, dict) and isinstance(now, dict) and "args" in written:
+        return bool(now.get("args") == written["args"])
+    return bool(now == written)

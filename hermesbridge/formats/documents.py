@@ -1,0 +1,65 @@
+"""A configuration file's bytes, in the format that its name implies."""
+
+import codecs
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any
+
+from hermesbridge.formats import env_text, json_text, toml_text, trees, yaml_text
+from hermesbridge.formats.trees import FormatError, Keys
+
+_BY_SUFFIX = {".json": json_text, ".toml": toml_text, ".yaml": yaml_text}
+
+
+def _format(name: str) -> ModuleType:
+    return _BY_SUFFIX.get(PurePath(name).suffix, env_text)
+
+
+def _decode(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError("this is not UTF-8", data.count(b"\n", 0, error.start) + 1) from None
+
+
+def load(name: str, data: bytes) -> dict[str, Any]:
+    try:
+        tree = _format(name).load(_decode(data))
+    except FormatError:
+        raise
+    except (ValueError, TypeError, RecursionError):
+        raise FormatError("it holds a value that cannot be read") from None
+    if not isinstance(tree, dict):
+        raise FormatError("it does not hold a mapping")
+    return tree
+
+
+def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
+    """The file with this entry set or removed. The result is read back, and refused if anything else differs."""
+    tree = load(name, data)
+    if trees.get(tree, keys) == value:
+        return data
+    expected, text = trees.changed(tree, keys, value), _decode(data)
+    crlf = 0 < text.count("\n") == text.count("\r\n")
+    try:
+        text = _format(name).put(text.replace("\r\n", "\n") if crlf else text, keys, value)
+        result: bytes = (text.replace("\n", "\r\n") if crlf else text).encode()
+        if _comparable(load(name, result), keys) == _comparable(expected, keys):
+            return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + result
+    except (ValueError, RecursionError):
+        pass
+    raise FormatError(f"{'.'.join(keys)} cannot be changed without changing something else, such as an alias of it")
+
+
+def _comparable(tree: Any, keys: Keys) -> Any:
+    """A TOML table that was only implied goes with its last entry. NaN, which equals nothing, compares as text."""
+    for depth in range(len(keys) - 1, 0, -1):
+        if trees.get(tree, keys[:depth]) == {}:
+            tree = trees.changed(tree, keys[:depth], trees.MISSING)
+    return _without_nan(tree)
+
+
+def _without_nan(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _without_nan(value) for key, value in tree.items()}
+    return "nan" if tree != tree else tree

@@ -1,0 +1,42 @@
+import re
+import tomllib
+from typing import Any
+
+import tomlkit
+from tomlkit.items import InlineTable
+
+from hermesbridge.formats import trees
+from hermesbridge.formats.trees import MISSING, FormatError, Keys
+
+
+def load(text: str) -> Any:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise FormatError("this is not valid TOML", int(line[1]) if line else text.rstrip().count("\n") + 1) from None
+
+
+def put(text: str, keys: Keys, value: Any) -> str:
+    document = tomlkit.parse(text)
+    table: Any = document
+    key, *keys = keys
+    while keys and key in table:
+        table = table[key]
+        key, *keys = keys
+    if value is MISSING:
+        del table[key]
+    else:
+        value = trees.changed({}, keys, value)
+        table[key] = _inline(value) if isinstance(table, InlineTable) else value
+    changed = tomlkit.dumps(document)
+    # A table is added after an empty line, which would otherwise stay behind.
+    return changed.removesuffix("\n") if changed.endswith("\n\n") and not text.endswith("\n\n") else changed
+
+
+def _inline(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _inline(each) for key, each in value.items()})
+    return table

@@ -1,0 +1,50 @@
+"""What the formats share: parsed data addressed by a path of keys."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+Keys = Sequence[str]
+
+
+class _Missing(Enum):
+    MISSING = "missing"
+
+
+MISSING = _Missing.MISSING
+"""An entry that is absent, as opposed to null. Putting it removes the entry."""
+
+
+class FormatError(ValueError):
+    """The message never quotes the file, which may hold secrets."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {cause}" if line else cause)
+        self.line = line
+
+
+def get(tree: Any, keys: Keys) -> Any:
+    for key in keys:
+        tree = tree.get(key, MISSING) if isinstance(tree, dict) else MISSING
+    return tree
+
+
+def changed(tree: Any, keys: Keys, value: Any) -> Any:
+    """A copy with the value at these keys."""
+    if not keys:
+        return value
+    if tree is MISSING or tree is None:
+        tree = {}
+    if not isinstance(tree, dict):
+        raise FormatError(f"the entry that should hold {keys[0]} is not a mapping")
+    inner = changed(tree.get(keys[0], MISSING), keys[1:], value)
+    return {key: each for key, each in (tree | {keys[0]: inner}).items() if each is not MISSING}
+
+
+def line_start(text: str, index: int) -> int:
+    return text.rfind("\n", 0, index) + 1
+
+
+def line_end(text: str, index: int) -> int:
+    """Where the next line starts."""
+    return text.find("\n", index) + 1 or len(text)

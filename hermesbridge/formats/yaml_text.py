@@ -1,0 +1,123 @@
+"""YAML, changed by splicing lines: a round trip through the parser would re-indent and re-quote the owner's file."""
+
+import io
+import json
+import re
+import textwrap
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+
+from hermesbridge.formats import trees
+from hermesbridge.formats.trees import MISSING, FormatError, Keys, line_end, line_start
+
+_ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
+
+
+def load(text: str) -> Any:
+    tree = _parse(lambda yaml: yaml.load(text))
+    return {} if tree is None else tree
+
+
+def compose(text: str) -> Any:
+    """The parser's nodes, which know where they are."""
+    return _parse(lambda yaml: yaml.compose(text))
+
+
+def _parse(how: Callable[[YAML], Any]) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version = (1, 1)  # As Hermes reads it: `yes` and `no` are booleans.
+    yaml.allow_duplicate_keys = True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return how(yaml)
+    except YAMLError as error:
+        problem, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
+        # An unclosed quote or bracket, or a missing colon, is noticed only further on.
+        mark = context if context and "block" not in str(getattr(error, "context", "")) else problem
+        raise FormatError("this is not valid YAML", mark.line + 1 if mark else None) from None
+
+
+def put(text: str, keys: Keys, value: Any) -> str:
+    whole = trees.changed(load(text), keys, value)
+    node = compose(text)
+    if isinstance(node, MappingNode) and node.flow_style:
+        return text[: node.start_mark.index] + _flow(whole) + text[node.end_mark.index :]
+    if text and not text.endswith("\n"):
+        text += "\n"
+    if not isinstance(node, MappingNode):
+        return text + _block(whole, 0)
+    for depth, name in enumerate(keys, 1):
+        wanted = trees.get(whole, keys[:depth])
+        pairs = [pair for pair in node.value if pair[0].value == name]
+        if not pairs:
+            after = line_end(text, _end(text, *node.value[-1]) - 1)
+            return text[:after] + _block({name: wanted}, node.value[0][0].start_mark.column) + text[after:]
+        key, child = pairs[0]
+        if not (wanted and depth < len(keys) and isinstance(child, MappingNode) and _is_block(text, key, child)):
+            break
+        node = child
+    start, end = line_start(text, key.start_mark.index), _end(text, key, child)
+    if wanted is MISSING:
+        return text[:start] + text[line_end(text, end - 1) :]
+    if isinstance(wanted, list) and wanted and isinstance(child, SequenceNode) and _is_block(text, key, child):
+        return _put_items(text, child, trees.get(load(text), keys), wanted)
+    nested = isinstance(wanted, dict | list) and wanted
+    if not _is_block(text, key, child) and (not nested or (not isinstance(child, ScalarNode) and child.value)):
+        return f"{text[: key.end_mark.index]}: {_flow(wanted)}{text[end:]}"
+    first, _, rest = _block({name: wanted}, key.start_mark.column).partition("\n")
+    key_line = text[key.end_mark.index : line_end(text, key.end_mark.index)]
+    comment = re.search(r"[ \t]+#[^\r\n]*", key_line)
+    return f"{text[:start]}{first}{comment[0] if comment else ''}\n{rest}{text[line_end(text, end - 1) :]}"
+
+
+def _is_block(text: str, key: Any, node: Any) -> bool:
+    return not (isinstance(node, ScalarNode) or node.flow_style or _ALIAS.match(text, key.end_mark.index))
+
+
+def _end(text: str, key: Any, node: Any) -> int:
+    """Just past a value's last character. The parser's own mark for a block runs on over the comments below it."""
+    if key is not None and (alias := _ALIAS.match(text, key.end_mark.index)):
+        return alias.end()
+    if isinstance(node, ScalarNode) and node.start_mark.index == node.end_mark.index and key is not None:
+        return text.index(":", key.end_mark.index) + 1
+    if isinstance(node, ScalarNode) or node.flow_style:
+        return len(text[: node.end_mark.index].rstrip())
+    return _end(text, *node.value[-1]) if isinstance(node, MappingNode) else _end(text, None, node.value[-1])
+
+
+def _put_items(text: str, node: Any, old: list[Any], new: list[Any]) -> str:
+    """Items that stay keep their lines, and so their comments."""
+    first = line_start(text, node.value[0].start_mark.index)
+    column = max(text.find("-", first) - first, 0)
+    lines, position, waiting = [], first, list(new)
+    for item, each in zip(old, node.value, strict=True):
+        start, end = line_start(text, each.start_mark.index), line_end(text, _end(text, None, each) - 1)
+        lines.append(text[position:start])
+        if item in waiting:
+            while (added := waiting.pop(0)) != item:
+                lines.append(_block([added], column))
+            lines.append(text[start:end])
+        position = end
+    return text[:first] + "".join(lines) + "".join(_block([added], column) for added in waiting) + text[position:]
+
+
+def _block(value: Any, column: int) -> str:
+    return textwrap.indent(_dump(value, flow=False), " " * column)
+
+
+def _flow(value: Any) -> str:
+    return _dump([value], flow=True).strip()[1:-1]
+
+
+def _dump(value: Any, *, flow: bool) -> str:
+    yaml, out = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.version = (1, 1)
+    yaml.default_flow_style, yaml.width = flow, 100_000
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(json.loads(json.dumps(value, default=str)), out)
+    return out.getvalue().partition("---")[2].lstrip(" \n")

@@ -1,0 +1,151 @@
+"""Importing one file. An app adds a kind of file from its `importers` module:
+
+    def _apply(job: Job) -> None:
+        job.expect(job.root, "port", "peers")
+        job.set("molecule_port", job.root["port"])
+        for peer in job.root["peers"].items():
+            with job.at(peer):
+                add_peer(peer.text())
+            job.say(f"peer {peer.text()}")
+
+    importers.add(Importer("peers.yaml", lambda root: root.has("peers"), _apply))
+
+It runs in one transaction, which an error or `--dry-run` rolls back. So write files through `transaction.on_commit`,
+and read rows with the ORM, since `live.cached` values show only what is committed.
+"""
+
+import difflib
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from django.db import transaction
+
+from hermesbridge import config, home
+from hermesbridge.errors import BridgeError
+from hermesbridge.files import write_atomically
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.importing import nodes
+from hermesbridge.importing.nodes import Node, fold
+from hermesbridge.registry import Registry
+from hermesbridge.text import clip
+
+MAX_FILE_BYTES = 1024 * 1024
+
+
+@dataclass
+class Job:
+    file: Path
+    root: Node
+    dry_run: bool
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def say(self, text: str) -> None:
+        """Report one thing that is imported."""
+        self.lines.append(text)
+
+    def warn(self, text: str, node: Node | None = None) -> None:
+        self.warnings.append(text if node is None else f"line {node.line}: {text}")
+
+    def expect(self, mapping: Node, *keys: str) -> None:
+        """Name each other key of this mapping in a warning, and refuse a key that is given twice."""
+        known = [fold(key) for key in keys]
+        for entry in mapping.entries():
+            if fold(entry.key) not in known:
+                close = difflib.get_close_matches(fold(entry.key), known, n=1)
+                hint = f" Did you mean {close[0]}?" if close else ""
+                self.warn(f"unknown key {clip(entry.key, 80)!r} was not imported.{hint}", entry)
+
+    def set(self, setting: str, node: Node) -> None:
+        """Change a setting to a node's value, unless it has none."""
+        if node:
+            with self.at(node):
+                config.change({setting: node.text()})
+            value = config.show()[setting]
+            self.say(f"{setting} = {str(value).lower() if isinstance(value, bool) else value}")
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Give a BridgeError raised inside this node's line."""
+        try:
+            yield
+        except BridgeError as error:
+            raise FormatError(error.message, node.line) from None
+
+
+@dataclass(frozen=True)
+class Importer:
+    kind: str
+    """What the file is usually called."""
+    recognises: Callable[[Node], bool]
+    apply: Callable[[Job], None]
+    watched: Callable[[Node], Node] = lambda root: root
+    """The part whose later change `doctor` reports, if the rest of the file is another program's business."""
+    normalise: Callable[[str], str] = lambda text: text
+    """Turns the old tool's own style into YAML, line for line."""
+
+
+importers: Registry[Importer] = Registry("importers")
+
+
+def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
+    file = Path(os.path.abspath(os.path.expanduser(file)))
+    try:
+        importer, root = _read(file)
+        job = Job(file, root, dry_run)
+        with transaction.atomic():
+            importer.apply(job)
+            transaction.set_rollback(dry_run)
+    except FormatError as error:
+        raise BridgeError("invalid_import", f"{file}: {str(error).rstrip('.')}. Nothing was imported.") from None
+    if not dry_run:
+        with home.lock("import"):
+            known = imported() | {str(file): _fingerprint(importer.watched(root))}
+            write_atomically(home.path() / "imported.json", json.dumps(known, indent=1).encode())
+    return importer, job
+
+
+def imported() -> dict[str, str]:
+    """The fingerprint that each imported file had."""
+    try:
+        return dict(json.loads((home.path() / "imported.json").read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def fingerprint(file: Path) -> str | None:
+    """Of what the file says now, so a comment or a new encoding is no change. None if it cannot be imported."""
+    try:
+        importer, root = _read(file)
+    except FormatError:
+        return None
+    return _fingerprint(importer.watched(root))
+
+
+def _fingerprint(node: Node) -> str:
+    inside = [_fingerprint(each) for each in node.value] if isinstance(node.value, list | tuple) else node.value
+    return hashlib.sha256(json.dumps([fold(node.key), inside]).encode()).hexdigest()
+
+
+def _read(file: Path) -> tuple[Importer, Node]:
+    if not file.is_file():
+        raise FormatError("there is no such file. Check the path")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise FormatError("it is over 1 MiB, so it is not a configuration file")
+    text = nodes.decode(file.read_bytes())
+    failures = []
+    for importer in importers:
+        try:
+            if importer.recognises(root := nodes.parse(importer.normalise(text))):
+                return importer, root
+        except FormatError as error:
+            failures.append(error)
+    if failures:
+        # The reading that got furthest is the one in the file's own style.
+        raise max(failures, key=lambda error: error.line or 0)
+    raise FormatError(f"it has no key of these kinds of file: {', '.join(each.kind for each in importers)}")

@@ -1,0 +1,60 @@
+from contextlib import nullcontext
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge import home, program
+from hermesbridge.connecting import applying
+from hermesbridge.connecting.plan import steps
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.errors import BridgeError
+from hermesbridge.management.base import BridgeCommand
+from hermesbridge.models import Group
+
+_MEANING = {
+    Group.WORKBENCH: "work in the approved folders, as far as the switches allow",
+    Group.WORKERS: "start Hermes workers once they are enabled, which amounts to your shell",
+    Group.DELEGATE: "give Hermes tasks, which amounts to your shell",
+    Group.IDENTITY: "see and change which account is which person",
+}
+
+
+class Command(BridgeCommand):
+    help = "Register the bridge with a program on this machine. `rollback` undoes it."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("target", choices=list(TARGETS), type=str.lower)
+        parser.add_argument("--allow", metavar="GROUPS", help=f"any of {','.join(Group)}")
+        parser.add_argument("--print", action="store_true", help="show what it would do, and change nothing")
+        for step in steps:
+            for flag, purpose in step.flags.items():
+                parser.add_argument(flag, action="store_true", help=f"for {step.target}: {purpose}")
+
+    def writes(self, options: dict[str, Any]) -> bool:
+        return not options["print"]
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        target, printing = TARGETS[options["target"]], options["print"]
+        for step in steps:
+            for flag in step.flags:
+                if options[flag[2:].replace("-", "_")] and step.target != target.name:
+                    raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`. Leave it out.")
+        with nullcontext() if printing else home.lock("connect"):
+            groups = applying.groups_for(target, options["allow"])
+            plan = applying.prepare(target, options)
+            if not printing:
+                applying.carry_out(plan, groups)
+        self.say(f"Client {target.name} {'would be' if printing else 'is'} granted {','.join(groups) or 'nothing'}:")
+        for group in groups:
+            self.say(f"  {group}: {_MEANING[group]}")
+        self.say(("Would change:" if printing else "Changed:") if plan.lines else "Its files need no change.")
+        for line in plan.lines:
+            self.say(f"  {line}")
+        for note in plan.notes:
+            self.say(note)
+        if printing:
+            return self.say("Nothing was changed.")
+        if home.stop_marker().exists():
+            self.say(f"The bridge was stopped, and stays so until `{program.NAME} runserver`.")
+        self.say(f"`{program.NAME} rollback` shows how to undo this. Backups are in {home.path() / 'backups'}.")
+        return self.say(target.restart)

@@ -1,0 +1,50 @@
+import json
+import sqlite3
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from typing import Any
+
+from django.core.management import CommandParser
+from django.db import DatabaseError
+
+from hermesbridge import doctor, storage
+from hermesbridge.checks import data_folder
+from hermesbridge.errors import BridgeError
+from hermesbridge.management.base import BridgeCommand
+
+
+class Command(BridgeCommand):
+    help = "Check the bridge, Hermes and the connected clients, and say how to mend what is wrong. Changes nothing."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
+        parser.add_argument("--conversation-key", metavar="KEY", help="check this conversation too")
+
+    def execute(self, *args: Any, **options: Any) -> None:
+        """It opens the database itself, since one that cannot be opened is a finding like any other."""
+        findings = _examine(options["conversation_key"])
+        counts = Counter(finding.status for finding in findings)
+        if options["json"]:
+            self.say(json.dumps({"ok": not counts["fail"], "checks": [asdict(f) for f in findings]}, indent=2))
+        else:
+            for finding in findings:
+                self.say(f"{finding.status:<5} {finding.name}: {finding.detail}")
+                if finding.fix:
+                    self.say(f"      Fix: {finding.fix}")
+            self.say(f"\n{counts['ok']} ok, {counts['warn']} to look at, {counts['fail']} failed.")
+        if counts["fail"]:
+            sys.exit(1)
+
+
+def _examine(conversation_key: str | None) -> list[doctor.Finding]:
+    findings = doctor.run("data_folder", data_folder.modes)
+    with ExitStack() as stack:
+        try:
+            findings.append(replace(data_folder.migrations(), name="migrations"))
+            stack.enter_context(storage.looking())
+        except (BridgeError, DatabaseError, sqlite3.Error, OSError) as error:
+            explained = error if isinstance(error, BridgeError) else storage.explain(error)
+            return [*findings, replace(doctor.from_error(explained), name="migrations")]
+        return [*findings, *doctor.examine(conversation_key)]
