@@ -18,6 +18,7 @@ from hermesbridge.registry import Registry
 from hermesbridge.text import clip
 
 WAIT_SECONDS = 3
+USER_AGENT = "hermesbridge-doctor"
 
 
 @dataclass(frozen=True)

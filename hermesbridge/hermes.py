@@ -114,14 +114,14 @@ def run(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str
 def gateway() -> Gateway:
     """Where Hermes's API listens: from the bridge's settings, else from Hermes's files as they are now."""
     settings = bridge_settings()
-    key = settings.hermes_api_key or _api_setting("key")
+    key = settings.hermes_api_key or api_setting("key")
     if len(key) < MIN_KEY_LENGTH or not (key.isascii() and key.isprintable()):
         raise BridgeError("a2a_unreachable", _why_no_api(key), retryable=True, status=503)
     return Gateway(settings.hermes_api_url.rstrip("/") or _api_url(), key)
 
 
 def _api_url() -> str:
-    host, port = _api_setting("host"), _api_setting("port") or DEFAULT_API_PORT
+    host, port = api_setting("host"), api_setting("port") or DEFAULT_API_PORT
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     if not network.is_loopback_url(url):
@@ -134,7 +134,8 @@ def _api_url() -> str:
     return url
 
 
-def _api_setting(name: str) -> str:
+def api_setting(name: str) -> str:
+    """The `key`, `host` or `port` that Hermes gives its API, or nothing."""
     variable, tree = f"API_SERVER_{name.upper()}", config()
     places = (
         dotenv().get(variable),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-from hermesbridge import audit, clients, network
+from hermesbridge import audit, clients, doctor, network
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -99,7 +99,8 @@ def _admit(scope: Scope) -> Scope:
         raise BridgeError("unauthorized", remedy, status=401)
     if area.path == "/admin/" and scope["method"] not in ("GET", "HEAD"):
         _check_exact_origin(headers)
-    if caller:
+    # `doctor` borrows a client's token for its handshake, and must not make that client look connected.
+    if caller and (tunnelled or headers.get("user-agent") != doctor.USER_AGENT):
         audit.seen(caller.id)
     return {
         **scope,
