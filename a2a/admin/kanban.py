@@ -1,0 +1,130 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+
+from a2a.kanban import boards, cards
+from a2a.kanban.reader import STATUSES, Board
+from a2a.models import Epic, KanbanBoard, Project
+from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
+from hermesbridge.errors import BridgeError
+
+CARDS_IN_A_COLUMN = 50
+_ALWAYS_SHOWN = ("todo", "ready", "running", "blocked", "done")
+_PAGES = "admin/a2a/kanbanboard"
+
+
+@admin.register(Project)
+class ProjectAdmin(ModelAdmin):
+    form = FreshForm
+    list_display = ["folder", "board", "in_hermes"]
+    search_fields = ["folder", "board"]
+
+    @admin.display(description="in Hermes")
+    def in_hermes(self, project: Project) -> str:
+        if project.board in boards.existing():
+            return format_html('<a href="{}">See its cards</a>', _board_url(project.board))
+        return format_html('Missing. <a href="{}">Create it</a>', reverse("admin:a2a_kanbanboard_changelist"))
+
+
+@admin.register(Epic)
+class EpicAdmin(RecordAdmin):
+    list_display = ["__str__", "planning", "project_path", "board", "context_peer", "sent"]
+    list_select_related = ["task"]
+    fields = readonly_fields = (
+        "task",
+        "planning",
+        "sent",
+        "project_path",
+        "board",
+        "board_reason",
+        "context_peer",
+        "its_cards",
+    )
+
+    class Media:
+        css = {"all": ["a2a/kanban.css"]}
+
+    def planning(self, epic: Epic) -> str:
+        return epic.task.state
+
+    def sent(self, epic: Epic) -> object:
+        return epic.task.created_at
+
+    @admin.display(description="cards")
+    def its_cards(self, epic: Epic) -> str:
+        linked = cards.linked_to(epic)
+        shown = [cards.card_json(card, epic) for card in linked.cards]
+        problems = [error.message for error in linked.unreadable.values()]
+        return render_to_string(f"{_PAGES}/cards.html", {"cards": shown, "problems": problems})
+
+
+@admin.register(KanbanBoard)
+class KanbanBoardAdmin(RecordAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("", guarded(self.every_board), name="a2a_kanbanboard_changelist"),
+            path("<slug:slug>/", guarded(self.one_board), name="a2a_kanbanboard_cards"),
+        ]
+
+    def every_board(self, request: HttpRequest) -> HttpResponse:
+        if request.method == "POST":
+            return self._create(request, request.POST.get("slug", "").strip().lower())
+        existing, projects = boards.existing(), list(Project.objects.all())
+        rows = [
+            {"slug": slug, "projects": [project for project in projects if project.board == slug]}
+            | (_counted(existing[slug]) if slug in existing else {"missing": True})
+            for slug in dict.fromkeys([*existing, *(project.board for project in projects)])
+        ]
+        return self._page(request, "list.html", title="Kanban boards", rows=rows)
+
+    def one_board(self, request: HttpRequest, slug: str) -> HttpResponse:
+        if not (board := boards.existing().get(slug)):
+            raise Http404
+        try:
+            shown: dict[str, Any] = {"columns": _columns(board)}
+        except BridgeError as error:
+            shown = {"problem": error.message}
+        return self._page(request, "board.html", title=f"Board {slug}", slug=slug, **shown)
+
+    def _create(self, request: HttpRequest, slug: str) -> HttpResponse:
+        if not request.user.has_perm("a2a.add_kanbanboard"):
+            raise PermissionDenied
+        try:
+            boards.create(slug)
+            messages.success(request, f"Hermes has board {slug} now.")
+        except BridgeError as error:
+            messages.error(request, error.message)
+        return redirect("admin:a2a_kanbanboard_changelist")
+
+    def _page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        return render(request, f"{_PAGES}/{template}", self.admin_site.each_context(request) | context)
+
+
+def _board_url(slug: str) -> str:
+    return reverse("admin:a2a_kanbanboard_cards", args=[slug])
+
+
+def _counted(board: Board) -> dict[str, Any]:
+    try:
+        return {"counts": list(board.counts().items())}
+    except BridgeError as error:
+        return {"problem": error.message}
+
+
+def _columns(board: Board) -> list[dict[str, Any]]:
+    counts, columns = board.counts(), []
+    for status in dict.fromkeys([*STATUSES, *counts]):
+        if status != "archived" and (status in counts or status in _ALWAYS_SHOWN):
+            shown = [cards.card_json(card) for card in board.cards(status, CARDS_IN_A_COLUMN)]
+            count = counts.get(status, 0)
+            columns.append({"status": status, "count": count, "cards": shown, "more": max(count - len(shown), 0)})
+    return columns

@@ -1,0 +1,82 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, FloatField, OuterRef, QuerySet, Subquery, Sum
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
+from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html
+
+from a2a.ledger import moves
+from a2a.models import Kind, Task, Worker
+from a2a.states import ACTIVE
+from a2a.workers.presenting import output_so_far
+from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.text import clip
+
+SHOWN_CHARACTERS = 100_000
+
+
+def _spending() -> dict[str, Any]:
+    amounts = {"tokens": "usage__total_tokens", "cost": "usage__estimated_cost_usd"}
+    return {"runs": Count("pk")} | {name: Sum(Cast(KT(key), FloatField())) for name, key in amounts.items()}
+
+
+def _tokens(amount: float | None) -> str:
+    return f"{amount or 0:,.0f}"
+
+
+def _dollars(amount: float | None) -> str:
+    return f"${amount or 0:,.4f}"
+
+
+@admin.register(Worker)
+class WorkerAdmin(RecordAdmin):
+    list_display = ["public_id", "client", "state", "runs", "tokens", "cost", "folder", "created_at"]
+    fields = readonly_fields = (*list_display, "finished_at", "first_task", "report")
+    search_fields = ["public_id__exact"]
+    search_help_text = "A worker's id."
+    actions = ["stop"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Worker]:
+        runs = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER)
+        sums = runs.order_by().values("conversation")
+        workers: QuerySet[Worker] = Worker.objects.select_related("conversation__client").annotate(
+            state=Subquery(runs.order_by("-id").values("state")[:1]),
+            **{name: Subquery(sums.annotate(amount=total).values("amount")) for name, total in _spending().items()},
+        )
+        return workers
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        spent = Task.objects.filter(kind=Kind.WORKER).aggregate(**_spending())
+        total = {"runs": spent["runs"], "tokens": _tokens(spent["tokens"]), "cost": _dollars(spent["cost"])}
+        return super().changelist_view(request, {"title": "Workers", "total": total})
+
+    @admin.action(description="Stop the selected workers")
+    def stop(self, request: HttpRequest, workers: QuerySet[Worker]) -> None:
+        running = list(Task.objects.filter(state__in=ACTIVE, conversation__in=workers.values("conversation")))
+        for run in running:
+            moves.request_cancel(run)
+        self.message_user(request, f"Stopping {len(running)}." if running else "None of those is running.")
+
+    def client(self, worker: Worker) -> object:
+        return worker.conversation.client
+
+    def state(self, worker: Any) -> object:
+        return worker.state
+
+    def runs(self, worker: Any) -> object:
+        return worker.runs
+
+    def tokens(self, worker: Any) -> str:
+        return _tokens(worker.tokens)
+
+    @admin.display(description="estimated cost")
+    def cost(self, worker: Any) -> str:
+        return _dollars(worker.cost)
+
+    @admin.display(description="latest report, or output so far")
+    def report(self, worker: Worker) -> str:
+        run = worker.conversation.tasks.filter(kind=Kind.WORKER).first()
+        text = "" if run is None else output_so_far(run) if run.state in ACTIVE else run.result or run.error_message
+        return format_html('<pre style="white-space: pre-wrap; margin: 0">{}</pre>', clip(text, SHOWN_CHARACTERS))

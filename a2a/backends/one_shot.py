@@ -1,0 +1,87 @@
+"""The `one-shot` backend: a turn is a `hermes -z` process. Its id is the process's mark, and its tag the task's id."""
+
+import asyncio
+import subprocess
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from a2a.backends.base import Evidence, Turn
+from a2a.ledger import moves, queries
+from a2a.ledger.moves import Outcome
+from a2a.models import Kind, Task, Worker
+from a2a.states import State
+from a2a.workers import launch, permission
+from a2a.workers.output import RunFiles
+from hermesbridge import hermes, processes, threads
+from hermesbridge.errors import BridgeError
+
+POLL_SECONDS = 0.1
+GRACE_SECONDS = 0.2
+
+# Searches can fill the slow pool for seconds, and the kill switch must not wait behind them.
+_ending = threads.Pool("ending-workers", 8)
+
+
+class OneShotBackend:
+    name = "one-shot"
+
+    async def prepare(self, task: Task) -> Turn:
+        worker = await threads.database(_worker_of, task)
+        await threads.quick(permission.require, worker)
+        return Turn(partial(_send, await threads.quick(launch.base_command), task, worker.folder))
+
+    async def resume(self, task: Task) -> Outcome:
+        if not task.hermes_id:
+            # The last server died in the instant of starting it. What cannot be followed must not run on.
+            await end_processes(task)
+        return await _follow(task, None)
+
+    async def stop(self, task: Task) -> Outcome | None:
+        await end_processes(task)
+        return None
+
+    async def recover(self, task: Task) -> Evidence:
+        if task.hermes_id and processes.find(task.hermes_id):
+            return Evidence(running=True)
+        return Evidence(replace(await self.resume(task), source="hermes_task"))
+
+    async def describe(self) -> dict[str, Any]:
+        return {"endpoint": str(await threads.quick(hermes.binary)), "health": None, "agent_card": None}
+
+
+async def end_processes(task: Task) -> None:
+    """The run's own process, and whatever it has started."""
+    await _ending(processes.end_tree, task.hermes_id, task.public_id, grace=GRACE_SECONDS)
+
+
+def _worker_of(task: Task) -> Worker:
+    worker = Worker.objects.select_related("conversation").filter(conversation=task.conversation_id).first()
+    if worker is None or task.kind != Kind.WORKER:
+        message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
+        raise BridgeError("routing_conflict", message, status=409)
+    return worker
+
+
+async def _send(base: list[str], task: Task, folder: str) -> Outcome:
+    try:
+        child = await threads.quick(launch.start, base, task, folder)
+    except BridgeError as error:
+        return Outcome.failure(error)
+    await threads.database(moves.record_acceptance, task, processes.mark(child.pid))
+    return await _follow(task, child)
+
+
+async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
+    while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
+        await asyncio.sleep(POLL_SECONDS)
+    outcome = await threads.quick(RunFiles.of(task).outcome, child.returncode if child else None)
+    if not (await threads.database(queries.fresh, task)).cancel_requested:
+        return outcome
+    await end_processes(task)
+    if outcome.state == State.COMPLETED:
+        return outcome
+    canceled = Outcome(State.CANCELED, outcome.result, usage=outcome.usage, stopped=True)
+    if why := await threads.quick(permission.objection, await threads.database(_worker_of, task)):
+        return replace(canceled, error_code=why.code, error_message=f"The worker was ended. {why.message}")
+    return canceled

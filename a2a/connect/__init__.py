@@ -1,0 +1,1 @@
+"""What `connect hermes` sets up for delegation."""

@@ -1,0 +1,107 @@
+"""Quick tasks and epics: work handed to Hermes in a new conversation, where a repeat gets the first task."""
+
+import json
+import os
+import secrets
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from a2a import backends, grants
+from a2a.kanban import boards, lead
+from a2a.ledger import intake
+from a2a.ledger.intake import Holder, Submission
+from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
+from a2a.states import FINAL, State
+from hermesbridge import program
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip, encodable
+from identity import lookup
+from tools.confinement import Confinement
+
+EPIC_WINDOW = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class _Request(Submission):
+    asked: tuple[str, ...] = ()
+    """What the caller asked for. The prompt also holds the owner's settings, which may change before a repeat."""
+
+    @property
+    def fingerprint(self) -> str:
+        return intake.digest(json.dumps([self.kind, *self.asked]))
+
+
+def project_folder(caller: Caller, given: str) -> str:
+    """The real path of a folder that exists inside the client's roots."""
+    view = Confinement(caller)
+    remedy = f"The owner can approve a project with `{program.NAME} root add PATH`."
+    if not given.strip():
+        approved = clip(", ".join(area.path for area in view.areas), 1000) or "none"
+        message = f"Give project_path: the project's folder, inside an approved one ({approved}). {remedy}"
+        raise BridgeError("project_path_required", message)
+    real = view.locate(given).real
+    if not os.path.isdir(real):
+        message = f"{clip(given, 300)} is not a folder that exists. Correct project_path, and do not guess. {remedy}"
+        raise BridgeError("not_found", message, status=404)
+    if real != encodable(real) or len(real.splitlines()) > 1:
+        raise BridgeError("invalid_path", "That folder's name cannot be told to Hermes on one line. Rename it.")
+    return real
+
+
+def quick(caller: Caller, text: str, profile: str, project_path: str, key: str) -> tuple[Task, bool]:
+    """The task, and whether it is an earlier one."""
+    grants.require_profile(caller, profile)
+    project = project_folder(caller, project_path) if project_path else ""
+    prompt = f"Project path: {project}\nWork in that folder.\n\n{text}" if project else text
+    request = _request(caller, Kind.QUICK, prompt, profile, key, (text.strip(), project, profile))
+    return _submit(request, ~Q(state__in=FINAL) & Q(cancel_requested=False))
+
+
+def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> tuple[Epic, bool]:
+    project, profile = project_folder(caller, project_path), delegation_settings().lead_profile
+    route = boards.route(project)
+    planned = Epic(
+        project_path=project,
+        board=route.board,
+        board_reason=route.reason,
+        context_peer=lookup.context_peer_for(caller, peer) or "",
+        mark=f"epic-{secrets.token_hex(8)}",
+    )
+    lead.require_tools(profile, backends.preferred().name)
+    other_peer = "" if planned.context_peer == (lookup.context_peer_for(caller, None) or "") else peer
+    request = _request(caller, Kind.EPIC, lead.brief(planned, text), profile, key, (text.strip(), project, other_peer))
+    recent = Q(created_at__gte=timezone.now() - EPIC_WINDOW) | ~Q(state__in=FINAL)
+    abandoned = Q(state__in=(State.FAILED, State.REJECTED, State.CANCELED)) | Q(cancel_requested=True)
+    with transaction.atomic():
+        task, repeated = _submit(request, recent & ~abandoned)
+        if not repeated:
+            planned.task = task
+            planned.save()
+        return task.epic, repeated
+
+
+def _request(caller: Caller, kind: Kind, prompt: str, profile: str, key: str, asked: tuple[str, ...]) -> _Request:
+    sender = ("bridge", caller.name)
+    return _Request(Holder.of(caller), prompt, kind, profile=profile, sender=sender, idempotency_key=key, asked=asked)
+
+
+@transaction.atomic
+def _submit(request: _Request, still_counts: Q) -> tuple[Task, bool]:
+    tasks, holder, key = Task.objects.select_related("conversation"), request.holder.name, request.idempotency_key
+    if key and tasks.exclude(idempotency_key="").filter(holder=holder, idempotency_key=key).exists():
+        return intake.submit(request)
+    if key and (named := tasks.filter(holder=holder, repeat_keys__key=key).first()):
+        if named.fingerprint != request.fingerprint:
+            message = f"That idempotency key belongs to a different request, task {named}. Use a new key."
+            raise BridgeError("idempotency_conflict", message, status=409)
+        return named, True
+    if earlier := tasks.filter(still_counts, holder=holder, fingerprint=request.fingerprint).first():
+        if key:
+            RepeatKey.objects.create(task=earlier, key=key)
+        return earlier, True
+    return intake.submit(request)

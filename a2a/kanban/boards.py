@@ -1,0 +1,98 @@
+"""Hermes's boards, the owner's mapping of folders to them, and which of them a client sees."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from a2a.kanban import reader, routing
+from a2a.kanban.reader import DEFAULT_BOARD, Board
+from a2a.kanban.routing import Route
+from a2a.models import Project
+from hermesbridge import hermes, live
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from tools.confinement import Confinement
+
+MAX_ENTRIES_SEARCHED = 20_000
+"""In each root, for the folders that bare names stand for."""
+
+
+def home() -> Path:
+    chosen = os.environ.get("HERMES_KANBAN_HOME", "").strip()
+    return Path(chosen).expanduser() if chosen else hermes.root_home()
+
+
+def existing() -> dict[str, Board]:
+    return reader.boards_in(home())
+
+
+@live.cached
+def _projects() -> list[tuple[str, str]]:
+    return list(Project.objects.values_list("folder", "board"))
+
+
+def _mapped() -> dict[str, str]:
+    return {os.path.realpath(folder) if os.path.isabs(folder) else folder: board for folder, board in _projects()}
+
+
+def route(project: str) -> Route:
+    """`project` is a real path."""
+    return routing.route(project, _mapped())
+
+
+def seen_by(caller: Caller, project: str = "") -> set[str]:
+    """The slugs that a client may look at, existing or not. `project` is a real path that it has just named."""
+    view, mapped = Confinement(caller), _mapped()
+    if view.has_all_roots:
+        return {*existing(), *mapped.values()}
+    folders = [folder for folder in mapped if os.path.isabs(folder)]
+    if names := {routing.comparable(name) for name in mapped if not os.path.isabs(name)}:
+        below = (path for area in view.areas for path in _folders_in(area.real))
+        folders += [path for path in below if routing.comparable(os.path.basename(path)) in names]
+    if project and (matched := routing.route(project, mapped).folder):
+        folders.append(matched)
+    return {DEFAULT_BOARD, *(routing.route(folder, mapped).board for folder in folders if _is_open(view, folder))}
+
+
+def not_found(slug: str, seen: set[str]) -> BridgeError:
+    """The same for a board that is hidden as for one that does not exist."""
+    names = clip(", ".join(sorted(seen)), 1000)
+    return BridgeError("board_not_found", f"You have no board {clip(slug, 80)!r}. Yours are: {names}.", status=404)
+
+
+def create(slug: str) -> None:
+    """Through Hermes's own command, which may be repeated."""
+    if not re.fullmatch(reader.SLUG, slug):
+        raise BridgeError(
+            "invalid_board", "A board's slug has up to 64 small letters, digits, - and _, and begins with neither sign."
+        )
+    done = hermes.run("kanban", "boards", "create", slug)
+    if slug not in existing():
+        said = clip(done.stderr.strip() or done.stdout.strip() or "no reason given", 300)
+        message = f"Hermes did not create board {slug} ({said}). Try `hermes kanban boards create {slug}`."
+        raise BridgeError("hermes_failed", message, status=503)
+
+
+def _is_open(view: Confinement, folder: str) -> bool:
+    try:
+        view.locate(folder)
+    except BridgeError:
+        return False
+    return True
+
+
+def _folders_in(root: str) -> Iterator[str]:
+    """The shallowest first."""
+    waiting, left = deque([root]), MAX_ENTRIES_SEARCHED
+    while waiting:
+        yield (folder := waiting.popleft())
+        if left and os.path.basename(folder) not in (".git", ".venv", "node_modules"):
+            with suppress(OSError), os.scandir(folder) as scan:
+                entries = list(islice(scan, left))
+                left -= len(entries)
+                waiting.extend(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))

@@ -1,0 +1,121 @@
+"""Handing Hermes a quick task or an epic, and following the cards that come of it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from a2a import grants, handover
+from a2a.kanban import boards, views
+from a2a.ledger import queries
+from a2a.ledger.intake import Holder
+from a2a.mcp.chat import MAX_MESSAGE_CHARACTERS
+from a2a.models import Epic, Task
+from a2a.presenting import task_json
+from hermesbridge import threads
+from hermesbridge.clients import Caller
+from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.tools import Effect, tool
+from hermesbridge.models import Group
+
+_ANY_CASE = BeforeValidator(lambda value: value.strip().lower() or None if isinstance(value, str) else value)
+Slug = Annotated[Annotated[Text, Field(max_length=64)] | None, _ANY_CASE]
+Status = Literal["triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived"]
+
+
+class _ProjectArguments(Arguments):
+    project_path: str = ""
+
+    def subject(self) -> str:
+        return self.project_path
+
+
+class QuickArguments(_ProjectArguments):
+    task: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
+    profile: str = Field("default", max_length=64)
+    idempotency_key: Text = Field("", max_length=256)
+
+    error_codes = {
+        "task": "invalid_message",
+        "task.string_too_long": "message_too_large",
+        "profile": "unsupported_profile",
+    }
+
+
+@tool("Start a quick task", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
+def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
+    """Give Hermes one self-contained job. Returns a task_id at once, for hermes_task_wait."""
+    given = arguments
+    task, repeated = handover.quick(caller, given.task, given.profile, given.project_path, given.idempotency_key)
+    return _task_json(task) | ({"deduplicated": True} if repeated else {})
+
+
+class EpicArguments(_ProjectArguments):
+    epic: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
+    context_peer: Text = Field("", max_length=256)
+    idempotency_key: Text = Field("", max_length=256)
+
+    error_codes = {"epic": "invalid_message", "epic.string_too_long": "message_too_large"}
+    # Required, but checked later, where the refusal can name the client's roots.
+    model_config = {"json_schema_extra": {"required": ["epic", "project_path"]}}
+
+
+@tool("Delegate an epic", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
+def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
+    """Have Hermes's lead split a large job into kanban cards, which Hermes then carries out. project_path is the
+    project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
+    given = arguments
+    epic, repeated = handover.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
+    shown = _task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
+    if epic.board not in boards.existing():
+        shown["warnings"] = [f"Hermes has no board {epic.board} yet. The first card will create it."]
+    return shown
+
+
+class StatusArguments(Arguments):
+    task_id: str = Field(min_length=1, max_length=256)
+    board: Slug = None
+
+    def subject(self) -> str:
+        return self.task_id
+
+
+@tool("Check an epic or card", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.slow)
+def lead_task_status(caller: Caller, arguments: StatusArguments) -> dict[str, Any]:
+    """A task with its cards, or one card (t_...). An epic's state is that of its planning; the cards show the work."""
+    if arguments.task_id.startswith("t_"):
+        return views.one_card(caller, arguments.task_id, arguments.board or "")
+    task = queries.find(Holder.of(caller), arguments.task_id)
+    if epic := Epic.objects.select_related("task__conversation").filter(task=task).first():
+        return _task_json(task) | _epic_json(epic) | views.epic_cards(caller, epic)
+    return _task_json(task) | {"cards": []}
+
+
+class ViewArguments(_ProjectArguments):
+    board: Slug = None
+    status: Annotated[Status | None, _ANY_CASE] = None
+    limit: int = Field(30, ge=1, le=200)
+
+    def subject(self) -> str:
+        return self.board or self.project_path
+
+
+@tool("View kanban boards", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.slow)
+def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
+    """Hermes's boards with counts; or the newest cards of a board, project or status."""
+    if not (arguments.board or arguments.project_path or arguments.status):
+        return views.overview(caller)
+    project = handover.project_folder(caller, arguments.project_path) if arguments.project_path else ""
+    return views.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
+
+
+def _task_json(task: Task) -> dict[str, Any]:
+    return task_json(task) | {"task_id": task.public_id}
+
+
+def _epic_json(epic: Epic) -> dict[str, Any]:
+    return {
+        "project_path": epic.project_path,
+        "board": epic.board,
+        "board_reason": epic.board_reason,
+        "context_peer": epic.context_peer or None,
+    }

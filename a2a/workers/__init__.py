@@ -1,0 +1,1 @@
+"""Background workers: `hermes -z` processes whose runs are tasks on the ledger."""

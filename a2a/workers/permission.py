@@ -1,0 +1,70 @@
+"""Whether a client's worker may run, and ending those that no longer may."""
+
+import os
+
+from a2a.ledger import moves
+from a2a.models import Kind, Task, Worker, delegation_settings
+from a2a.states import ACTIVE
+from hermesbridge import clients, program, runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import calls
+from hermesbridge.models import Group
+from tools.confinement import Confinement
+
+
+def require_workers(caller: Caller) -> None:
+    calls.require_writing(caller)
+    if not delegation_settings().agents_enabled:
+        raise calls.switched_off("agents_enabled")
+
+
+def default_folder(caller: Caller) -> str:
+    folder = Confinement(caller).default_area().real
+    _require_writable(caller, folder)
+    if not os.path.isdir(folder):
+        raise BridgeError("not_found", f"The default root {folder} is gone. Ask the owner to restore it.", status=404)
+    return folder
+
+
+def require(worker: Worker) -> None:
+    """The worker must have been loaded with its conversation."""
+    caller = clients.active().get(worker.conversation.client_id or 0)
+    if caller is None:
+        raise BridgeError("client_revoked", "Its client was revoked.", status=403)
+    calls.require_group(caller, Group.WORKERS)
+    require_workers(caller)
+    _require_writable(caller, worker.folder)
+
+
+def objection(worker: Worker) -> BridgeError | None:
+    try:
+        require(worker)
+    except BridgeError as error:
+        return error
+    return None
+
+
+async def end_forbidden_workers() -> None:
+    with listening(runtime.config_changed) as listener:
+        while True:
+            for task in await threads.database(_active_runs):
+                if await threads.quick(objection, task.conversation.worker):
+                    await threads.database(moves.request_cancel, task)
+            await listener.wait()
+
+
+def _active_runs() -> list[Task]:
+    runs = Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE, conversation__worker__isnull=False)
+    return list(runs.select_related("conversation__worker"))
+
+
+def _require_writable(caller: Caller, folder: str) -> None:
+    if not Confinement(caller).locate(folder).writable:
+        raise BridgeError(
+            "read_only",
+            f"Workers run in {folder}, which is read-only. The owner can make it writable with "
+            f"`{program.NAME} root add PATH`.",
+            status=403,
+        )

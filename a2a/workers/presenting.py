@@ -1,0 +1,39 @@
+"""A worker as its client sees it."""
+
+from typing import Any
+
+from a2a import sessions
+from a2a.models import Task
+from a2a.presenting import RESULT_PAGE_CHARACTERS
+from a2a.states import ACTIVE
+from a2a.workers.output import RunFiles
+
+OUTPUT_CHARACTERS = 8000
+LISTED_CHARACTERS = 400
+
+
+def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
+    """From its latest run. It reads files."""
+    worker, running = run.conversation.worker, run.state in ACTIVE
+    end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
+    shown: dict[str, Any] = {
+        "worker_id": worker.public_id,
+        "state": run.state,
+        "report": None if running else run.result[offset:end],
+        "usage": run.usage,
+        "runs": run.conversation.turn_count,
+        "finished": worker.finished_at is not None,
+    }
+    if running:
+        shown["output"] = output_so_far(run)[-(LISTED_CHARACTERS if listed else OUTPUT_CHARACTERS) :]
+    if end < len(run.result):
+        shown["next_offset"] = end
+    if run.error_code:
+        shown["error"] = {"code": run.error_code, "message": run.error_message}
+    return shown
+
+
+def output_so_far(run: Task) -> str:
+    """`hermes -z` prints nothing before its report, so its steps come from Hermes's transcript."""
+    parts = (sessions.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
+    return "\n".join(filter(None, parts))

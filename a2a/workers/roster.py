@@ -1,0 +1,128 @@
+"""Spawning, reviving, finding and forgetting workers."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from a2a.backends.one_shot import OneShotBackend
+from a2a.ledger import intake
+from a2a.ledger.intake import Holder, Submission
+from a2a.models import Kind, Task, Worker, delegation_settings
+from a2a.states import ACTIVE
+from a2a.workers import launch
+from a2a.workers.output import FOLDER, RunFiles
+from hermesbridge import home
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+
+MAX_LISTED = 50
+
+_REVIVAL = """\
+You worked on a task before, and now there is a new message about it.
+
+## The first task
+{task}
+
+## Your last report
+{report}
+
+## The new message
+{text}"""
+
+
+@transaction.atomic
+def spawn(holder: Holder, folder: str, text: str) -> Task:
+    worker = Worker(folder=folder, first_task=text)
+    run = _submit(holder, text, conversation_key=worker.public_id)
+    worker.conversation = run.conversation
+    worker.save()
+    return latest_run(holder, worker.public_id)
+
+
+@transaction.atomic
+def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
+    """The worker's run, and whether it is a new one that was given the text."""
+    last = latest_run(holder, worker_id)
+    worker = last.conversation.worker
+    if last.state in ACTIVE:
+        return last, False
+    if worker.finished_at:
+        message = f"Worker {worker} is finished, and its task is forgotten. Spawn a new one with the whole task."
+        raise BridgeError("worker_finished", message, status=409)
+    _submit(holder, _revival(worker.first_task, last, text), context_id=last.conversation.context_id)
+    return latest_run(holder, worker_id), True
+
+
+def finish(holder: Holder, worker_id: str) -> Task:
+    """Forget the task of a worker that has ended. Its report stays on the ledger, so this can be repeated."""
+    with transaction.atomic():
+        last = latest_run(holder, worker_id)
+        if last.state in ACTIVE:
+            return last
+        _forget(Worker.objects.filter(public_id=worker_id))
+    for run in runs_of(last):
+        RunFiles.of(run).remove()
+    return latest_run(holder, worker_id)
+
+
+def latest_run(holder: Holder, worker_id: str) -> Task:
+    """Loaded with its conversation and its worker. Another holder's worker looks like one that does not exist."""
+    run = _runs().filter(conversation__worker__public_id=worker_id).first()
+    if run is None or run.holder != holder.name:
+        message = f"You have no worker {clip(worker_id, 80)!r}. Action status with no worker_id lists yours."
+        raise BridgeError("worker_not_found", message, status=404)
+    return run
+
+
+def runs_of(run: Task) -> list[Task]:
+    return list(_runs().filter(conversation=run.conversation_id).defer("result"))
+
+
+def latest_runs(holder: Holder) -> list[Task]:
+    """One for each worker: the running, then the most recently started."""
+    later = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER, pk__gt=OuterRef("pk"))
+    own = _runs().filter(~Exists(later), holder=holder.name)
+    return [*own.filter(state__in=ACTIVE), *own.exclude(state__in=ACTIVE)[:MAX_LISTED]][:MAX_LISTED]
+
+
+def forget_old(cutoff: datetime) -> None:
+    alive = Task.objects.filter(Q(state__in=ACTIVE) | Q(updated_at__gte=cutoff), kind=Kind.WORKER)
+    _forget(Worker.objects.exclude(conversation__in=alive.values("conversation")))
+    for folder in list((home.path() / FOLDER).glob("*")):
+        if not alive.filter(public_id=folder.name).exists():
+            RunFiles(folder).remove()
+
+
+def _forget(workers: QuerySet[Worker]) -> None:
+    workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now())
+
+
+def _runs() -> QuerySet[Task]:
+    return Task.objects.filter(kind=Kind.WORKER).select_related("conversation__worker").order_by("-id")
+
+
+def _submit(holder: Holder, prompt: str, conversation_key: str = "", context_id: str = "") -> Task:
+    launch.require_fit(prompt)
+    most = delegation_settings().agents_max_workers
+    if Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE).count() >= most:
+        raise BridgeError(
+            "too_many_workers",
+            f"The limit of {most} running at once (agents_max_workers) is reached. "
+            "Wait for a worker to end, or finish one with kill.",
+            retryable=True,
+            status=429,
+        )
+    submission = Submission(holder, prompt, Kind.WORKER, conversation_key, context_id, backend=OneShotBackend.name)
+    return intake.submit(submission)[0]
+
+
+def _revival(first_task: str, last: Task, text: str) -> str:
+    """Only the report may be cut to fit. Else one long report would make its worker unrevivable."""
+    report = (last.result or f"None: that run ended as {last.state}. {last.error_message}").replace("\0", "")
+    room = launch.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
+    if len(report.encode()) > room:
+        notice = f"\n[Cut to fit. The whole report is in {RunFiles.of(last).stdout}]"
+        report = report.encode()[: max(room - len(notice.encode()), 0)].decode(errors="ignore") + notice
+    return _REVIVAL.format(task=first_task, report=report, text=text)
