@@ -1,5 +1,5 @@
 """The admin pages for delegation."""
 
-from a2a.admin import settings
+from a2a.admin import kanban, settings, workers
 
-__all__ = ["settings"]
+__all__ = ["kanban", "settings", "workers"]

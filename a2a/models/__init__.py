@@ -1,12 +1,19 @@
+from a2a.models.kanban import Epic, KanbanBoard, Project, RepeatKey
 from a2a.models.ledger import Conversation, Kind, Task, TaskEvent
 from a2a.models.settings import DelegationGrant, DelegationSettings, delegation_settings
+from a2a.models.workers import Worker
 
 __all__ = [
     "Conversation",
     "DelegationGrant",
     "DelegationSettings",
+    "Epic",
+    "KanbanBoard",
     "Kind",
+    "Project",
+    "RepeatKey",
     "Task",
     "TaskEvent",
+    "Worker",
     "delegation_settings",
 ]
