@@ -15,6 +15,7 @@ from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.text import clip
 
 SHOWN_CHARACTERS = 100_000
+_LISTED = ("public_id", "client", "state", "runs", "tokens", "cost", "folder", "created_at")
 
 
 def _spending() -> dict[str, Any]:
@@ -32,8 +33,8 @@ def _dollars(amount: float | None) -> str:
 
 @admin.register(Worker)
 class WorkerAdmin(RecordAdmin):
-    list_display = ["public_id", "client", "state", "runs", "tokens", "cost", "folder", "created_at"]
-    fields = readonly_fields = (*list_display, "finished_at", "first_task", "report")
+    list_display = _LISTED
+    fields = readonly_fields = (*_LISTED, "finished_at", "first_task", "report")
     search_fields = ["public_id__exact"]
     search_help_text = "A worker's id."
     actions = ["stop"]

@@ -32,7 +32,8 @@ def linked_to(epic: Epic) -> Linked:
     conversation = epic.task.conversation
     home = lead.home_of(conversation.profile)
     ids = sessions.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
-    cards, unreadable = [], {}
+    cards: list[Card] = []
+    unreadable = {}
     for board in boards.existing().values():
         try:
             cards += reversed(board.cards_of(ids, epic.mark, MAX_LINKED))

@@ -68,7 +68,7 @@ class Board:
     def counts(self) -> dict[str, int]:
         with self._open() as database:
             rows = database.execute(f"SELECT {_text('status', 's')}, count(*) FROM tasks GROUP BY status")
-            return {status: count for status, count in rows}
+            return dict(rows)
 
     def cards(self, status: str, limit: int) -> list[Card]:
         """The newest first. With no status, all but the archived."""

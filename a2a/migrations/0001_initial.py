@@ -4,6 +4,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import a2a.models.ledger
+import a2a.models.workers
 import hermesbridge.fields
 
 
@@ -160,6 +161,36 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Project",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "folder",
+                    models.CharField(
+                        help_text="A full path such as ~/code/garden, or a bare name such as garden for every folder so named. It covers the folders inside too, and the deepest match wins.",
+                        max_length=4096,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "board",
+                    models.CharField(
+                        help_text="The slug of the Hermes board that gets this project's cards.",
+                        max_length=64,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[a-z0-9][a-z0-9_-]{0,63}\\Z",
+                                "Use small letters, digits, - and _, and begin with a letter or digit.",
+                            )
+                        ],
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["folder"],
+            },
+        ),
+        migrations.CreateModel(
             name="Conversation",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -254,6 +285,16 @@ class Migration(migrations.Migration):
                 "verbose_name": "delegation",
                 "verbose_name_plural": "delegation",
             },
+        ),
+        migrations.CreateModel(
+            name="KanbanBoard",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("a2a.project",),
         ),
         migrations.CreateModel(
             name="Task",
@@ -368,6 +409,58 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="RepeatKey",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(db_index=True, max_length=256)),
+                (
+                    "task",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="repeat_keys", to="a2a.task"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Epic",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "project_path",
+                    models.CharField(
+                        help_text="The folder that the work is for.", max_length=4096, verbose_name="project"
+                    ),
+                ),
+                ("board", models.CharField(help_text="Where its cards belong.", max_length=64)),
+                (
+                    "board_reason",
+                    models.TextField(help_text="The mapping that chose it.", verbose_name="why that board"),
+                ),
+                (
+                    "context_peer",
+                    models.CharField(blank=True, help_text="The peer to be named on each card.", max_length=256),
+                ),
+                (
+                    "mark",
+                    models.CharField(
+                        help_text="A card with this in its body counts as one of the epic's.", max_length=40
+                    ),
+                ),
+                (
+                    "task",
+                    models.OneToOneField(
+                        help_text="The lead's planning turn.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="epic",
+                        to="a2a.task",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
             name="TaskEvent",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -383,6 +476,59 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "public_id",
+                    models.CharField(
+                        default=a2a.models.workers.new_worker_id,
+                        help_text="The worker_id that its client uses.",
+                        max_length=20,
+                        unique=True,
+                        verbose_name="id",
+                    ),
+                ),
+                (
+                    "folder",
+                    models.CharField(
+                        help_text="Where it runs: its client's default root when it began.", max_length=4096
+                    ),
+                ),
+                (
+                    "first_task",
+                    models.TextField(blank=True, help_text="Kept until it is finished, so that it can be revived."),
+                ),
+                (
+                    "created_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, help_text="When it was spawned.", verbose_name="created"
+                    ),
+                ),
+                (
+                    "finished_at",
+                    models.DateTimeField(
+                        blank=True,
+                        help_text="When its client collected it. It cannot be revived after that.",
+                        null=True,
+                        verbose_name="finished",
+                    ),
+                ),
+                (
+                    "conversation",
+                    models.OneToOneField(
+                        help_text="Holds its runs, each a task.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="worker",
+                        to="a2a.conversation",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
             },
         ),
         migrations.AddConstraint(
