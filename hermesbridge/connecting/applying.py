@@ -13,7 +13,7 @@ from hermesbridge import clients, hermes, home, program
 from hermesbridge.connecting import record, reverting
 from hermesbridge.connecting.plan import Draft, Plan, read, steps
 from hermesbridge.connecting.record import FileEdit, Record, Registration
-from hermesbridge.connecting.targets import Target
+from hermesbridge.connecting.targets import Target, is_relay
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
 from hermesbridge.models import Client, Group
@@ -34,12 +34,6 @@ def groups_for(target: Target, allow: str | None) -> list[Group]:
             "delegate_loop", "Hermes is never given delegate: it could call itself in a loop. Leave it out of --allow."
         )
     return groups
-
-
-def is_relay(entry: Any) -> bool:
-    """Whether a server entry starts this program's relay."""
-    arguments = entry.get("args") if isinstance(entry, dict) else None
-    return isinstance(arguments, list) and arguments[-3:-1] == ["stdio", "--client"]
 
 
 def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
@@ -114,7 +108,10 @@ def _note_edit(into: Record, path: Path, draft: Draft) -> None:
     earlier, base = into.files.get(str(path)), draft.original
     if base is not None:
         record.back_up(path, base)
-    if earlier:
+    if earlier and not earlier.changes and base is not None:
+        # An installed file is the bridge's own, whatever happened to it since.
+        base = reverting.reverted(earlier.model_copy(update={"written": record.digest(base)}), base)
+    elif earlier:
         # Not the first backup: the owner may have changed the file since.
         base = reverting.reverted(earlier, base)
     into.files[str(path)] = FileEdit(

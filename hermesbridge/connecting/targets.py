@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from hermesbridge import hermes
 from hermesbridge.connecting import record
@@ -65,6 +66,12 @@ TARGETS = {
         ),
     )
 }
+
+
+def is_relay(entry: Any) -> bool:
+    """Whether a server entry starts this program's relay."""
+    arguments = entry.get("args") if isinstance(entry, dict) else None
+    return isinstance(arguments, list) and arguments[-3:-1] == ["stdio", "--client"]
 
 
 def editable_files() -> frozenset[str]:

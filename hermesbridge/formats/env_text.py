@@ -25,9 +25,8 @@ def put(text: str, keys: Keys, value: Any) -> str:
     [name] = keys
     line = ""
     if value is not MISSING:
-        line = (
-            f"{name}={value if re.fullmatch(r'[-A-Za-z0-9_./:]*', value) else json.dumps(value, ensure_ascii=False)}\n"
-        )
+        plain = re.fullmatch(r"[-A-Za-z0-9_./:]*", value)
+        line = f"{name}={value if plain else json.dumps(value, ensure_ascii=False)}\n"
     kept, found = [], False
     for binding in parse_stream(io.StringIO(text)):
         piece = binding.original.string

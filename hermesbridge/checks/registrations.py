@@ -1,0 +1,93 @@
+"""Whether what `connect` registered would still start the relay, and whether Hermes's gateway has done so."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from hermesbridge import doctor, hermes, home, program
+from hermesbridge.connecting import record
+from hermesbridge.connecting.plan import read
+from hermesbridge.connecting.record import Registration
+from hermesbridge.connecting.targets import TARGETS, is_relay
+from hermesbridge.formats import documents, trees
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.models import Client
+
+# Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
+DISCOVERY_SECONDS = 150
+
+
+@doctor.check("registration")
+def registrations() -> Iterator[doctor.Finding]:
+    if not (registered := record.load().registrations):
+        yield doctor.ok("`connect` has registered the bridge nowhere.")
+    for each in registered:
+        try:
+            fault = _fault(each)
+        except (FormatError, OSError) as error:
+            yield doctor.fail(f"{each.file} cannot be read: {error}.", "Mend it.", name=each.target)
+            continue
+        if fault:
+            yield doctor.fail(fault, f"Run `{program.NAME} connect {each.target}` again.", name=each.target)
+        else:
+            yield doctor.ok(f"{each.file} starts the bridge.", name=each.target)
+
+
+def _fault(registration: Registration) -> str | None:
+    file, target = Path(registration.file), TARGETS[registration.target]
+    entry = trees.get(documents.load(file.name, read(file) or b""), target.keys)
+    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    if not is_relay(entry):
+        return f"{file} no longer starts the bridge as server {target.server}."
+    command, first = str(entry.get("command")), str(entry["args"][0])
+    if not (os.path.isfile(command) and os.access(command, os.X_OK)):
+        return f"{file} runs {command}, which is no program."
+    if os.path.isabs(first) and not os.path.isfile(first):
+        return f"{file} runs {first}, which is gone."
+    if os.path.realpath(str(hermes.dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
+        return f"{file} leads to another data folder than {home.path()}."
+    if entry.get("enabled") is False:
+        return f"{file} has server {target.server} turned off."
+    if client is None:
+        return f"Client {target.name} is revoked or deleted, so {file} leads nowhere."
+    if target.name == "hermes" and client.delegate:
+        return "Client hermes has delegate, so Hermes can call itself in a loop."
+    return None
+
+
+@doctor.check("hermes_tools")
+def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
+    """The gateway reads its servers once, at its start, and keeps a relay for each that answered."""
+    for each in record.load().registrations:
+        if each.target != "hermes":
+            continue
+        try:
+            gateway = psutil.Process(json.loads(Path(each.file).with_name("gateway.pid").read_bytes())["pid"])
+            running = "gateway" in " ".join(gateway.cmdline())
+        except (OSError, ValueError, TypeError, KeyError, psutil.Error):
+            running = False
+        remedy = f"With the bridge running (`{program.NAME} runserver`), run `hermes gateway restart`."
+        if not running:
+            yield doctor.ok("Hermes's gateway is not running. It connects to the bridge when it starts.")
+        elif (since := _relay_start(gateway)) is None:
+            yield doctor.fail("Hermes's gateway started without the bridge, and will not pick it up.", remedy)
+        elif since - gateway.create_time() > DISCOVERY_SECONDS:
+            yield doctor.warn(
+                "The gateway reached the bridge late: unless by /reload-mcp, it may lack the tools.", remedy
+            )
+        else:
+            yield doctor.ok("Hermes's gateway is connected to the bridge.")
+
+
+def _relay_start(gateway: psutil.Process) -> float | None:
+    starts = []
+    for child in gateway.children(recursive=True):
+        try:
+            if child.cmdline()[-3:] == ["stdio", "--client", "hermes"]:
+                starts.append(child.create_time())
+        except psutil.Error:
+            continue
+    return min(starts, default=None)

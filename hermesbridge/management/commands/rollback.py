@@ -1,0 +1,48 @@
+from contextlib import nullcontext
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge import home, program
+from hermesbridge.connecting import rollback, service
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.errors import BridgeError
+from hermesbridge.management.base import BridgeCommand
+
+
+class Command(BridgeCommand):
+    help = "Show how `connect` would be undone; with --apply, undo it."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--apply", action="store_true", help="carry the plan out")
+        parser.add_argument(
+            "--include-gateway-service", action="store_true", help="also uninstall the service of Hermes's gateway"
+        )
+
+    def writes(self, options: dict[str, Any]) -> bool:
+        return bool(options["apply"]) and home.database().exists()
+
+    def handle(self, *args: Any, apply: bool = False, include_gateway_service: bool = False, **options: Any) -> None:
+        with home.lock("connect") if apply and home.database().exists() else nullcontext():
+            plan = rollback.prepare()
+            lines = [f"{each.path}: {each.description}" for each in plan.reversals]
+            lines += [f"client {client}: revoke it" for client in plan.clients]
+            lines += ["the gateway's service: run `hermes gateway uninstall`"] * include_gateway_service
+            self.say("\n  ".join(["The plan:", *lines]) if lines or plan.problems else "There is nothing to undo.")
+            problems = rollback.carry_out(plan) if apply else plan.problems
+        service_too = "" if include_gateway_service else ", and the gateway's service"
+        self.say(f"Kept: the data folder {home.path()}, Hermes's transcripts{service_too}.")
+        if not apply:
+            for problem in problems:
+                self.say(f"Cannot be undone yet: {problem}")
+            return self.say(f"Nothing was changed. `{program.NAME} rollback --apply` carries this out.")
+        if include_gateway_service:
+            try:
+                self.say(service.remove())
+            except BridgeError as error:
+                problems.append(error.message)
+        for target in dict.fromkeys(each.target for each in plan.record.registrations):
+            self.say(TARGETS[target].restart)
+        if problems:
+            raise BridgeError("rollback_incomplete", "\n".join([*problems, "Everything else was undone."]))
+        return self.say(f"Done. `{program.NAME} stop` ends the bridge's server.")
