@@ -1,0 +1,151 @@
+"""Sending a turn to the agent, and holding its stream: Hermes fails a task whose stream is dropped."""
+
+import asyncio
+import time
+from contextlib import aclosing, suppress
+from functools import partial
+from typing import Any
+
+from a2a import wire
+from a2a.backends.agent import contexts, conversation_file, discovery, recovery, rpc
+from a2a.backends.agent.discovery import Address
+from a2a.backends.agent.replies import Reply
+from a2a.backends.base import Evidence, Turn
+from a2a.ledger import moves, news, queries
+from a2a.ledger.moves import NotTaken, Outcome
+from a2a.models import Task
+from a2a.states import State
+from a2a.wire import Code
+from hermesbridge import threads
+from hermesbridge.errors import BridgeError
+
+POLL_SECONDS = 3
+SILENCE_SECONDS = 10
+"""How long an agent may be out of reach before its tasks count as unknown."""
+ID_SECONDS = 3
+"""How long a cancel waits for the id that it would need to tell the agent."""
+
+
+class AgentBackend:
+    name = "a2a"
+
+    async def prepare(self, task: Task) -> Turn:
+        address = await discovery.locate(task.conversation.profile)
+        context_id = await threads.database(contexts.choose, task)
+        text = task.prompt + (recovery.NOTES + task.instructions if task.instructions else "")
+        message = wire.UserMessage(
+            message_id=task.public_id, context_id=context_id, role="ROLE_USER", parts=[wire.Part(text=text)]
+        )
+        mark = await threads.quick(conversation_file.end, recovery.file_of(context_id))
+        return Turn(partial(_send_until_cancelled, address, task, wire.SendRequest(message=message)), mark)
+
+    async def resume(self, task: Task) -> Outcome:
+        if not task.hermes_id:
+            return Outcome.unknown("The bridge stopped before Hermes had named this task.")
+        return await _rejoin(task)
+
+    async def stop(self, task: Task) -> Outcome | None:
+        if not task.hermes_id:
+            return None
+        address = await discovery.locate(task.conversation.profile)
+        try:
+            answer = await rpc.call(address, "CancelTask", {"id": task.hermes_id}, wire.Task)
+        except rpc.Refused as refusal:
+            return None if refusal.number == Code.TASK_NOT_CANCELABLE else Outcome(State.CANCELED)
+        return Reply.of(answer).outcome()
+
+    async def recover(self, task: Task) -> Evidence:
+        return await recovery.look(task)
+
+    async def describe(self) -> dict[str, Any]:
+        address = await discovery.locate("default")
+        # The card needs no token, so it alone would not show that ours works.
+        with suppress(NotTaken):
+            rpc.spend_look()
+            try:
+                await rpc.call(address, "GetTask", {"id": "hermesbridge-probe"}, wire.Task)
+            except rpc.Refused as refusal:
+                if refusal.number is None:
+                    raise
+        health = await discovery.health()
+        # Not the whole card or page: their URLs may hold a token, and they have no bound.
+        card = {"name": address.card.name[:200], "streaming": address.card.capabilities.streaming}
+        return {
+            "endpoint": discovery.shown(address.url),
+            "health": {key: str(health[key])[:200] for key in ("status", "agent") if key in health},
+            "agent_card": card | {"version": address.card.version[:200], "protocol_version": wire.VERSION},
+        }
+
+
+async def _send_until_cancelled(address: Address, task: Task, request: wire.SendRequest) -> Outcome:
+    """A profile that runs as a subprocess names its task only at the end, so until then a cancel can only hang up."""
+
+    async def give_up() -> Outcome:
+        await queries.wait(task, None, lambda now: now.cancel_requested)
+        await asyncio.sleep(ID_SECONDS)
+        return await asyncio.shield(sending) if task.hermes_id else Outcome(State.CANCELED)
+
+    sending = asyncio.ensure_future(_send(address, task, request))
+    giving_up = asyncio.ensure_future(give_up())
+    try:
+        await asyncio.wait((sending, giving_up), return_when=asyncio.FIRST_COMPLETED)
+        return sending.result() if sending.done() else giving_up.result()
+    finally:
+        sending.cancel()
+        giving_up.cancel()
+        await asyncio.gather(sending, giving_up, return_exceptions=True)
+
+
+async def _send(address: Address, task: Task, request: wire.SendRequest) -> Outcome:
+    try:
+        if outcome := await _listen(address, task, "SendStreamingMessage", request.as_json()):
+            return outcome
+        problem = BridgeError("a2a_transport_ambiguous", "Hermes's answer ended before it named this task.")
+    except rpc.Refused as refusal:
+        if task.state == State.SUBMITTED:
+            return Outcome.failure(refusal)
+        problem = refusal
+    except rpc.Unclear as error:
+        problem = error
+    return await _rejoin(task) if task.hermes_id else Outcome.unknown(problem.message, problem.code)
+
+
+async def _listen(address: Address, task: Task, method: str, params: dict[str, Any]) -> Outcome | None:
+    reply = Reply()
+    async with aclosing(rpc.stream(address, method, params)) as events:
+        async for event in events:
+            reply.take(event)
+            outcome = reply.outcome()
+            if task.state == State.SUBMITTED and (reply.task_id or outcome):
+                await threads.database(moves.record_acceptance, task, reply.task_id)
+            if outcome:
+                return outcome
+            progress = news.progress_of(task)
+            text, reported = reply.text, progress.text if progress else ""
+            if len(text) > len(reported) and text.startswith(reported):
+                news.report_progress(task, more_text=text[len(reported) :])
+    return None
+
+
+async def _rejoin(task: Task) -> Outcome:
+    """Follow a task whose own stream is gone. A subscription costs one call of the rate limit, however long it is."""
+    heard, asked = time.monotonic(), {"id": task.hermes_id}
+    while time.monotonic() - heard < SILENCE_SECONDS:
+        try:
+            address = await discovery.locate(task.conversation.profile)
+            rpc.spend_look()
+            if outcome := Reply.of(await rpc.call(address, "GetTask", asked, wire.Task)).outcome():
+                return outcome
+            with suppress(BridgeError):
+                rpc.spend_look()
+                if outcome := await _listen(address, task, "SubscribeToTask", asked):
+                    return outcome
+            heard = time.monotonic()
+        except rpc.Refused as refusal:
+            lost = refusal.number == Code.TASK_NOT_FOUND
+            return Outcome.unknown("Hermes no longer knows this task; it has restarted." if lost else refusal.message)
+        except BridgeError as error:
+            if isinstance(error, NotTaken) and error.busy:
+                heard = time.monotonic()
+        await asyncio.sleep(POLL_SECONDS)
+    return Outcome.unknown("Hermes stopped answering during this task.")

@@ -1,0 +1,77 @@
+"""Looking for what became of a turn: by id, then in the context's list, then in the conversation file."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from a2a import wire
+from a2a.backends.agent import contexts, conversation_file, discovery, placeholders, replies, rpc
+from a2a.backends.agent.replies import Reply
+from a2a.backends.base import Evidence
+from a2a.ledger.intake import digest
+from a2a.ledger.moves import Outcome
+from a2a.models import Task, delegation_settings
+from a2a.states import State
+from hermesbridge import hermes, threads
+from hermesbridge.errors import BridgeError
+
+NOTES = "\n\n[Notes from Hermes Bridge]\n"
+"""A2A has no system prompt, so a task's instructions follow its prompt, after this."""
+
+
+def file_of(context_id: str) -> Path:
+    chosen = os.path.expanduser(delegation_settings().hermes_a2a_conversation_dir)
+    return hermes.home() / (chosen or "a2a_conversations") / f"{context_id}.jsonl"
+
+
+async def look(task: Task) -> Evidence:
+    context_id = await threads.database(contexts.of, task)
+    path = file_of(context_id)
+    nothing = Evidence(active_at=await threads.quick(conversation_file.grown_at, path))
+    if not task.hermes_id and not await threads.database(contexts.is_only_unresolved, task):
+        return nothing
+    with suppress(BridgeError):
+        source = "hermes_task" if task.hermes_id else "a2a_list"
+        if reply := await _ask(task, context_id):
+            await threads.database(contexts.note_id, task, reply.task_id)
+            outcome = reply.outcome()
+            if outcome is None:
+                return replace(nothing, running=True)
+            if outcome.state != State.OUTCOME_UNKNOWN:
+                return replace(nothing, outcome=replace(outcome, source=source))
+    outcome = await _read(task, path)
+    return replace(nothing, outcome=outcome and replace(outcome, source="conversation_store"))
+
+
+async def _ask(task: Task, context_id: str) -> Reply | None:
+    address = await discovery.locate(task.conversation.profile)
+    rpc.spend_look()
+    if task.hermes_id:
+        return Reply.of(await rpc.call(address, "GetTask", {"id": task.hermes_id, "historyLength": 0}, wire.Task))
+    known = await threads.database(contexts.ids_of_others, task)
+    if known is None:
+        return None
+    wanted = {"contextId": context_id, "pageSize": 100, "historyLength": 0, "includeArtifacts": True}
+    page = await rpc.call(address, "ListTasks", wanted, wire.TaskPage)
+    strangers = [found for found in page.tasks if found.context_id == context_id and found.id not in known]
+    return Reply.of(strangers[0]) if len(strangers) == 1 and not page.next_page_token else None
+
+
+async def _read(task: Task, path: Path) -> Outcome | None:
+    if task.transcript_mark is None:
+        return None
+    turns = await threads.slow(conversation_file.turns_after, path, task.transcript_mark)
+    if task.hermes_id:
+        matching = [turn for turn in turns if turn.task_id == task.hermes_id]
+    else:
+        matching = [t for t in turns if task.prompt_hash in (digest(t.prompt), digest(t.prompt.rpartition(NOTES)[0]))]
+    if len(matching) != 1 or (ending := matching[0].ending) is None:
+        return None
+    await threads.database(contexts.note_id, task, matching[0].task_id)
+    if ending.strip().startswith(placeholders.FAILED):
+        return replies.failure(ending)
+    # Another profile runs as a subprocess, whose error output could pass for a reply.
+    if placeholders.could_be_one(ending.strip()) or task.conversation.profile != "default":
+        return None
+    return Outcome(State.COMPLETED, ending)

@@ -1,0 +1,89 @@
+"""What an agent's events and tasks say about a turn."""
+
+from a2a import wire
+from a2a.backends.agent import placeholders
+from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
+from a2a.states import State
+from a2a.wire import TaskState
+from hermesbridge.text import clip
+
+MAX_ARTIFACTS = 1000
+
+
+class Reply:
+    """A turn as far as its events have told it. A stream need not open with the task."""
+
+    def __init__(self) -> None:
+        self.task_id = ""
+        self._status: wire.Status | None = None
+        self._artifacts: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, task: wire.Task) -> "Reply":
+        reply = cls()
+        reply.take(wire.Event(task=task))
+        return reply
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self._artifacts.values())
+
+    def take(self, event: wire.Event) -> None:
+        if task := event.task:
+            self.task_id, self._status, self._artifacts = self.task_id or task.id, task.status, {}
+            for artifact in task.artifacts:
+                self._add(artifact, append=False)
+        elif update := event.status_update:
+            self.task_id, self._status = self.task_id or update.task_id, update.status
+        elif piece := event.artifact_update:
+            self.task_id = self.task_id or piece.task_id
+            self._add(piece.artifact, append=piece.append)
+        elif event.message and not self.task_id:
+            self._status = wire.Status(state=TaskState.COMPLETED, message=event.message)
+
+    def outcome(self) -> Outcome | None:
+        """None while it runs."""
+        if self._status is None or self._status.state in wire.RUNNING:
+            return None
+        state, message = self._status.state, self._status.message
+        said = wire.text_of(message.parts) if message else ""
+        if state == TaskState.COMPLETED:
+            return Outcome(State.COMPLETED, self.text or said)
+        if state == TaskState.INPUT_REQUIRED:
+            return Outcome(State.INPUT_REQUIRED, said or self.text)
+        if state == TaskState.CANCELED:
+            return Outcome(State.CANCELED)
+        if state == TaskState.REJECTED:
+            return _rejection(said)
+        if state == TaskState.UNSPECIFIED:
+            return Outcome.unknown("The agent itself does not know what became of this task.")
+        if state == TaskState.AUTH_REQUIRED:
+            message_text = f"Hermes asks for a sign-in, which the bridge cannot give: {clip(said, 500)}"
+            return Outcome(State.FAILED, error_code="a2a_auth", error_message=message_text)
+        return failure(said)
+
+    def _add(self, artifact: wire.Artifact, *, append: bool) -> None:
+        name = artifact.artifact_id
+        earlier = self._artifacts.get(name, "") if append else ""
+        others = sum(len(text) for key, text in self._artifacts.items() if key != name)
+        if name in self._artifacts or len(self._artifacts) < MAX_ARTIFACTS:
+            # One character over, so that the ledger marks the cut.
+            room = max(MAX_RESULT_CHARACTERS + 1 - others, 0)
+            self._artifacts[name] = (earlier + wire.text_of(artifact.parts, ""))[:room]
+
+
+def failure(said: str) -> Outcome:
+    if code := placeholders.UNKNOWN.get(said.strip()):
+        return Outcome.unknown(f"Hermes's A2A plugin gave up on the reply: {said.strip()}.", code)
+    return Outcome(State.FAILED, error_code="hermes_failed", error_message=f"Hermes failed: {said or 'no reason given'}")
+
+
+def _rejection(said: str) -> Outcome:
+    if said.startswith(placeholders.TURN_CAP):
+        message = (
+            "This conversation has used the turns that Hermes itself allows. Use a new conversation_key, "
+            "or raise A2A_MAX_PINGPONG_TURNS (at most 20) in Hermes's .env."
+        )
+        return Outcome(State.REJECTED, error_code="turn_budget_exceeded", error_message=message)
+    message = f"Hermes declined this task: {said or 'no reason given'}"
+    return Outcome(State.REJECTED, error_code="hermes_rejected", error_message=message)

@@ -1,0 +1,134 @@
+"""JSON-RPC calls to the agent."""
+
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from a2a import wire
+from a2a.backends import http, sse
+from a2a.backends.agent import discovery
+from a2a.backends.agent.discovery import Address
+from a2a.ledger.moves import NotTaken
+from a2a.wire import Code
+from hermesbridge import hermes
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+
+M = TypeVar("M", bound=wire.Model)
+
+LOOKS_A_MINUTE = 30
+"""Hermes allows 60 calls a minute of any kind. The other half is kept for sends and cancels."""
+SILENT_SECONDS = 75
+"""Far longer than the gap between keepalives."""
+UNSTREAMED_SECONDS = 3600
+"""A profile that Hermes runs as a subprocess sends nothing until it ends."""
+
+_looks: deque[float] = deque(maxlen=LOOKS_A_MINUTE)
+
+
+class Refused(BridgeError):
+    """The agent declined the call before it did anything. `number` is the JSON-RPC code, if it gave one."""
+
+    def __init__(self, code: str, message: str, number: object = None) -> None:
+        super().__init__(code, message, status=503)
+        self.number = number
+
+
+class Unclear(BridgeError):
+    """The call may have arrived, and what came back does not say what became of it."""
+
+
+def spend_look() -> None:
+    """Before each call that only asks."""
+    now = time.monotonic()
+    if len(_looks) == LOOKS_A_MINUTE and now - _looks[0] < 60:
+        message = "Hermes has been asked as often as its rate limit allows. Wait a minute."
+        raise NotTaken("a2a_rate_limited", message, busy=True)
+    _looks.append(now)
+
+
+async def call(address: Address, method: str, params: dict[str, Any], answer: type[M]) -> M:
+    async with aclosing(_results(address, method, params, discovery.LOOK_SECONDS)) as results:
+        return _parse(answer, await anext(results, None))
+
+
+async def stream(address: Address, method: str, params: dict[str, Any]) -> AsyncGenerator[wire.Event, None]:
+    """The events, also from an agent that answers with one JSON object."""
+    seconds = SILENT_SECONDS if address.card.capabilities.streaming else UNSTREAMED_SECONDS
+    async with aclosing(_results(address, method, params, seconds)) as results:
+        async for result in results:
+            bare_task = isinstance(result, dict) and "id" in result and "status" in result
+            yield _parse(wire.Event, {"task": result} if bare_task else result)
+
+
+async def _results(address: Address, method: str, params: dict[str, Any], seconds: int) -> AsyncGenerator[Any, None]:
+    body = wire.request(method, params | ({"tenant": address.tenant} if address.tenant else {}))
+    headers = discovery.authorization() | {"A2A-Version": wire.VERSION, "Accept": "text/event-stream, application/json"}
+    timeout = httpx.Timeout(seconds, connect=3)
+    try:
+        async with http.client().stream("POST", address.url, json=body, headers=headers, timeout=timeout) as response:
+            if response.status_code != 200:
+                raise _refusal(response, await http.read_object(response))
+            if "text/event-stream" not in response.headers.get("Content-Type", "").lower():
+                yield _result(await http.read_object(response), "a2a_invalid_response")
+                return
+            async for data in sse.events(response.aiter_bytes()):
+                yield _result(http.parse_object(data), "a2a_invalid_sse")
+    except http.NEVER_SENT:
+        raise discovery.unreachable(address.url) from None
+    except httpx.TimeoutException:
+        raise Unclear("a2a_timeout", f"Hermes sent nothing for {seconds} s.") from None
+    except httpx.HTTPError:
+        raise Unclear("a2a_transport_ambiguous", "The connection to Hermes broke.") from None
+    except ValueError:
+        raise Unclear("a2a_invalid_sse", "Hermes sent an event of over 16 MiB.") from None
+
+
+def _result(response: dict[str, Any], code_if_unreadable: str) -> Any:
+    if error := response.get("error"):
+        number = hermes.dig(error, "code")
+        message = f"Hermes answered with error {clip(str(number), 20)}: {_reason(response)}."
+        # Any other error may have come after the work began.
+        if number not in [code for code in Code if code not in (Code.INTERNAL_ERROR, Code.REFUSED)]:
+            raise Unclear("a2a_rpc_error", message)
+        code = "a2a_task_not_found" if number == Code.TASK_NOT_FOUND else "a2a_rpc_error"
+        raise Refused(code, f"{message} See its gateway's log.", number)
+    if "result" not in response:
+        raise Unclear(code_if_unreadable, "Hermes's answer was not JSON-RPC.")
+    return response["result"]
+
+
+def _parse(model: type[M], result: object) -> M:
+    try:
+        return model.model_validate(result)
+    except ValidationError:
+        raise Unclear("a2a_invalid_response", "Hermes's answer was not A2A 1.0.") from None
+
+
+def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
+    status = response.status_code
+    detail = f"HTTP {status}: {_reason(body)}"
+    if status in (429, 503):
+        pause = response.headers.get("Retry-After", "")
+        return NotTaken(
+            "a2a_rate_limited" if status == 429 else "a2a_unreachable",
+            f"Hermes is busy ({detail}). Wait for it.",
+            busy=True,
+            retry_after=max(int(pause), 1) if pause.isdecimal() and len(pause) < 10 else None,
+        )
+    if status in (401, 403):
+        return Refused("a2a_auth", discovery.bad_token(f"Hermes refused the bridge ({detail}).").message)
+    if 300 <= status < 500:
+        code = "a2a_not_found" if status == 404 else "a2a_http"
+        message = f"Hermes answered {detail}. Check `hermes_a2a_url`, and see its gateway's log."
+        return Refused(code, message, hermes.dig(body, "error", "code"))
+    return Unclear("a2a_http", f"Hermes answered {detail}.")
+
+
+def _reason(body: dict[str, Any]) -> str:
+    return clip(str(hermes.dig(body, "error", "message") or "no reason given"), 300).rstrip(".")

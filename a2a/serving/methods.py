@@ -1,0 +1,182 @@
+"""The JSON-RPC methods. Each gives its one result, or a stream of events."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from a2a import cancelling, grants, wire
+from a2a.ledger.intake import Holder, Submission
+from a2a.models import Kind
+from a2a.serving import chains, feeds, showing
+from a2a.serving.chains import Chain
+from a2a.wire import TaskState
+from hermesbridge import threads
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate.calls import Entry
+from hermesbridge.text import clip
+
+M = TypeVar("M", bound=wire.Model)
+Stream = AsyncGenerator[wire.Event, None]
+
+MAX_MESSAGE_CHARACTERS = 32_768
+MAX_KEY_CHARACTERS = 256
+
+
+@dataclass
+class Call:
+    caller: Caller
+    params: object
+    idempotency_key: str
+    entry: Entry
+    require_allowed: Callable[[], None]
+    following: str = ""
+    """The chain that it waits on. From then on, no failure may invite a resend."""
+
+    @property
+    def holder(self) -> Holder:
+        return Holder.of(self.caller)
+
+    def parse(self, model: type[M]) -> M:
+        try:
+            return model.model_validate(self.params)
+        except ValidationError as error:
+            found = (f"{'.'.join(map(str, e['loc'])) or 'params'}: {e['msg']}" for e in error.errors()[:5])
+            raise BridgeError("invalid_params", f"{clip('; '.join(found), 1000)}. Correct this.") from None
+
+    async def chain(self, chain_id: str) -> Chain:
+        self.entry.subject = chain_id
+        return await threads.database(chains.find, self.holder, chain_id)
+
+
+async def send_message(call: Call) -> wire.Event:
+    asked = call.parse(wire.SendRequest)
+    chain = await _submit(call, asked)
+    if not asked.configuration.return_immediately:
+        async for _ in _until_rest(call, chain):
+            pass
+        chain = await call.chain(chain.id)
+    return wire.Event(task=showing.task(chain, asked.configuration.history_length))
+
+
+async def send_streaming_message(call: Call) -> Stream:
+    asked = call.parse(wire.SendRequest)
+    return _until_rest(call, await _submit(call, asked), asked.configuration.history_length)
+
+
+async def get_task(call: Call) -> wire.Task:
+    asked = call.parse(wire.TaskRequest)
+    return showing.task(await call.chain(asked.id), asked.history_length)
+
+
+async def list_tasks(call: Call) -> wire.TaskPage:
+    asked = call.parse(wire.ListRequest)
+    call.entry.subject = asked.context_id
+    found, token, total = await threads.database(chains.page, call.holder, asked)
+    tasks = [showing.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
+    return wire.TaskPage(tasks=tasks, next_page_token=token, page_size=asked.page_size, total_size=total)
+
+
+async def cancel_task(call: Call) -> wire.Task:
+    chain = await call.chain(call.parse(wire.TaskRequest).id)
+    if chain.state not in wire.TERMINAL:
+        # Twice at most: an answer may begin another turn, or the turn may end in a question, meanwhile.
+        for _ in range(2):
+            await cancelling.cancel(chain.task)
+            asked, chain = chain, await threads.database(chains.withdraw, call.holder, chain.id)
+            if chain.task.pk == asked.task.pk:
+                break
+        if chain.state not in wire.TERMINAL - {TaskState.CANCELED}:
+            return showing.task(chain)
+    raise BridgeError("task_not_cancelable", f"This task has ended as {chain.state}. GetTask shows it.", status=409)
+
+
+async def subscribe_to_task(call: Call) -> Stream:
+    chain = await call.chain(call.parse(wire.TaskRequest).id)
+    if chain.state in wire.TERMINAL:
+        raise BridgeError("unsupported_operation", f"This task has ended as {chain.state}. GetTask shows it.")
+    return _until_rest(call, chain, waits=chain.state not in wire.RUNNING)
+
+
+async def refuse_push(_call: Call) -> wire.Model:
+    raise _no_push()
+
+
+async def refuse_extended_card(_call: Call) -> wire.Model:
+    raise BridgeError("unsupported_operation", f"There is no extended card. Read {wire.CARD_PATH}.")
+
+
+BY_NAME: dict[str, Callable[[Call], Awaitable[wire.Model | Stream]]] = {
+    "SendMessage": send_message,
+    "SendStreamingMessage": send_streaming_message,
+    "GetTask": get_task,
+    "ListTasks": list_tasks,
+    "CancelTask": cancel_task,
+    "SubscribeToTask": subscribe_to_task,
+    "CreateTaskPushNotificationConfig": refuse_push,
+    "GetTaskPushNotificationConfig": refuse_push,
+    "ListTaskPushNotificationConfigs": refuse_push,
+    "DeleteTaskPushNotificationConfig": refuse_push,
+    "GetExtendedAgentCard": refuse_extended_card,
+}
+WRITING = frozenset({"SendMessage", "SendStreamingMessage", "CancelTask"})
+
+
+async def _until_rest(call: Call, chain: Chain, history_length: int | None = None, *, waits: bool = False) -> Stream:
+    """The task, then its events. With `waits`, a task that is at rest but not over is followed when it moves on."""
+    call.following = chain.id
+    async with feeds.subscribe(call.holder, chain, history_length) as subscription:
+        state = subscription.opening.status.state
+        yield wire.Event(task=subscription.opening)
+        if state in wire.RUNNING or (waits and state not in wire.TERMINAL):
+            async for event in subscription.events(call.require_allowed):
+                yield event
+
+
+async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
+    if asked.configuration.task_push_notification_config:
+        raise _no_push()
+    if len(call.idempotency_key) > MAX_KEY_CHARACTERS:
+        raise BridgeError("invalid_params", f"Idempotency-Key is over {MAX_KEY_CHARACTERS} characters. Shorten it.")
+    message, prompt = asked.message, _prompt(asked.message.parts)
+    context_id, profile = message.context_id, asked.tenant or "default"
+    if message.task_id:
+        conversation = (await call.chain(message.task_id)).task.conversation
+        if context_id not in ("", conversation.context_id):
+            raise BridgeError("invalid_params", "That contextId is not this task's. Leave it out.")
+        context_id, profile = conversation.context_id, asked.tenant or conversation.profile
+    grants.require_profile(call.caller, profile)
+    submission = Submission(
+        call.holder,
+        prompt,
+        Kind.A2A,
+        context_id=context_id,
+        profile=profile,
+        sender=("bridge", call.caller.name),
+        idempotency_key=call.idempotency_key,
+    )
+    chain = await threads.database(chains.extend, submission, message.task_id)
+    call.entry.subject = chain.id
+    return chain
+
+
+def _prompt(parts: list[wire.Part]) -> str:
+    for part in parts:
+        media_type = part.media_type.partition(";")[0].strip().lower()
+        readable = not media_type or media_type.startswith("text/") or media_type.endswith(("/json", "+json"))
+        if part.raw is not None or part.url is not None or not readable:
+            raise BridgeError("content_type_not_supported", "Only text and data parts are taken. Send it as text.")
+        if (part.text is None) == (part.data is None):
+            raise BridgeError("invalid_params", "Each part needs either `text` or `data`. Give it one of them.")
+    prompt = wire.text_of(parts)
+    if not prompt.strip():
+        raise BridgeError("invalid_message", "The message is empty. Give it some text.")
+    if len(prompt) > MAX_MESSAGE_CHARACTERS:
+        raise BridgeError("message_too_large", f"The message is over {MAX_MESSAGE_CHARACTERS} characters. Shorten it.")
+    return prompt
+
+
+def _no_push() -> BridgeError:
+    return BridgeError("push_notification_not_supported", "No push notifications are sent. Use SubscribeToTask.")
