@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
+from django.utils.module_loading import import_string
 from django.views.decorators.http import require_safe
 from django.views.generic import RedirectView
 
@@ -20,6 +21,7 @@ def handler404(_request: HttpRequest, exception: Exception) -> HttpResponse:
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("health", health),
+    path(".well-known/agent-card.json", import_string("a2a.serving.card.view")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
 ]

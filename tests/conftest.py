@@ -1,5 +1,7 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
+import socket
+
 import pytest
 
 from tests.support.bridge import Bridge
@@ -15,10 +17,20 @@ config.change({"port": 0})
 
 
 @pytest.fixture(scope="session")
-def template(tmp_path_factory):
+def dead_url():
+    """An address that the tests hold, and that refuses every connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory, dead_url):
     """A migrated data folder. Its port is 0, so that a server started by a relay takes a free one."""
     bridge = Bridge(tmp_path_factory.mktemp("template"))
     bridge.run("shell", "--command", _SAVE_DEFAULT_SETTINGS)
+    # With no gateway API, `auto` would call whatever listens on the default A2A port.
+    bridge.configure(hermes_a2a_url=dead_url)
     bridge.close()
     return bridge.home
 

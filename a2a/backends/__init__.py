@@ -1,14 +1,24 @@
 """The ways of reaching Hermes, and which one a task takes."""
 
+from a2a.backends.agent.backend import AgentBackend
 from a2a.backends.base import Backend
 from a2a.backends.one_shot import OneShotBackend
 from a2a.backends.runs import RunsBackend
-from a2a.models import Task
+from a2a.models import Task, delegation_settings
+from hermesbridge import hermes
+from hermesbridge.errors import BridgeError
 
-BY_NAME: dict[str, Backend] = {backend.name: backend for backend in (RunsBackend(), OneShotBackend())}
+BY_NAME: dict[str, Backend] = {backend.name: backend for backend in (RunsBackend(), AgentBackend(), OneShotBackend())}
 
 
 def preferred() -> Backend:
+    """For a conversation that is not bound to one yet."""
+    if (chosen := delegation_settings().hermes_backend) != "auto":
+        return BY_NAME[chosen]
+    try:
+        hermes.gateway()
+    except BridgeError:
+        return BY_NAME["a2a"]
     return BY_NAME["runs"]
 
 

@@ -84,8 +84,9 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     reply = _Reply(send)
     answering, hung_up = asyncio.ensure_future(_answer(scope, body, reply)), asyncio.ensure_future(receive())
     try:
-        while not (await asyncio.wait((answering, hung_up), timeout=KEEPALIVE_SECONDS, return_when="FIRST_COMPLETED"))[0]:
+        while not (answering.done() or hung_up.done()):
             await reply.keep_alive()
+            await asyncio.wait((answering, hung_up), timeout=KEEPALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if answering.done():
             answering.result()
     finally:

@@ -29,12 +29,9 @@ def choose(task: Task) -> str:
 
 
 def ids_of_others(task: Task) -> set[str] | None:
-    """The agent's ids for the conversation's other turns. None if one may be missing, so that none can be ruled out."""
-    others = list(task.conversation.tasks.exclude(pk=task.pk).values_list("hermes_id", "state"))
-    forgotten = len(others) + 1 < task.conversation.turn_count
-    if forgotten or any(state == State.OUTCOME_UNKNOWN for _, state in others):
-        return None
-    return {hermes_id for hermes_id, _ in others}
+    """The agent's ids for the conversation's other turns. None if retention has deleted any of them."""
+    others = list(task.conversation.tasks.exclude(pk=task.pk).values_list("hermes_id", flat=True))
+    return None if len(others) + 1 < task.conversation.turn_count else set(others)
 
 
 def is_only_unresolved(task: Task) -> bool:

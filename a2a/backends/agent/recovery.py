@@ -1,7 +1,7 @@
 """Looking for what became of a turn: by id, then in the context's list, then in the conversation file."""
 
 import os
-from contextlib import suppress
+from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,9 @@ from hermesbridge.errors import BridgeError
 NOTES = "\n\n[Notes from Hermes Bridge]\n"
 """A2A has no system prompt, so a task's instructions follow its prompt, after this."""
 
+_given_up: deque[int] = deque(maxlen=1000)
+"""Tasks that the agent has failed or forgotten. Asking again would only use up its rate limit."""
+
 
 def file_of(context_id: str) -> Path:
     chosen = os.path.expanduser(delegation_settings().hermes_a2a_conversation_dir)
@@ -31,17 +34,35 @@ async def look(task: Task) -> Evidence:
     nothing = Evidence(active_at=await threads.quick(conversation_file.grown_at, path))
     if not task.hermes_id and not await threads.database(contexts.is_only_unresolved, task):
         return nothing
-    with suppress(BridgeError):
-        source = "hermes_task" if task.hermes_id else "a2a_list"
-        if reply := await _ask(task, context_id):
-            await threads.database(contexts.note_id, task, reply.task_id)
-            outcome = reply.outcome()
-            if outcome is None:
-                return replace(nothing, running=True)
-            if outcome.state != State.OUTCOME_UNKNOWN:
-                return replace(nothing, outcome=replace(outcome, source=source))
-    outcome = await _read(task, path)
-    return replace(nothing, outcome=outcome and replace(outcome, source="conversation_store"))
+    problem = None
+    try:
+        if task.pk not in _given_up and (found := await _from_agent(task, context_id)):
+            return replace(found, active_at=nothing.active_at)
+    except BridgeError as error:
+        problem = error
+        if error.code == "a2a_task_not_found":
+            _given_up.append(task.pk)
+    if outcome := await _read(task, path):
+        return replace(nothing, outcome=replace(outcome, source="conversation_store"))
+    if problem and not nothing.active_at:
+        raise problem
+    return nothing
+
+
+async def _from_agent(task: Task, context_id: str) -> Evidence | None:
+    source = "hermes_task" if task.hermes_id else "a2a_list"
+    reply = await _ask(task, context_id)
+    if reply is None:
+        return None
+    await threads.database(contexts.note_id, task, reply.task_id)
+    outcome = reply.outcome()
+    if outcome is None:
+        return Evidence(running=True)
+    if outcome.state != State.OUTCOME_UNKNOWN:
+        return Evidence(replace(outcome, source=source))
+    if reply.is_over:
+        _given_up.append(task.pk)
+    return None
 
 
 async def _ask(task: Task, context_id: str) -> Reply | None:

@@ -28,6 +28,11 @@ class Reply:
     def text(self) -> str:
         return "\n".join(self._artifacts.values())
 
+    @property
+    def is_over(self) -> bool:
+        """The agent will never say anything else of it."""
+        return self._status is not None and self._status.state in wire.TERMINAL
+
     def take(self, event: wire.Event) -> None:
         if task := event.task:
             self.task_id, self._status, self._artifacts = self.task_id or task.id, task.status, {}
@@ -75,7 +80,9 @@ class Reply:
 def failure(said: str) -> Outcome:
     if code := placeholders.UNKNOWN.get(said.strip()):
         return Outcome.unknown(f"Hermes's A2A plugin gave up on the reply: {said.strip()}.", code)
-    return Outcome(State.FAILED, error_code="hermes_failed", error_message=f"Hermes failed: {said or 'no reason given'}")
+    return Outcome(
+        State.FAILED, error_code="hermes_failed", error_message=f"Hermes failed: {said or 'no reason given'}"
+    )
 
 
 def _rejection(said: str) -> Outcome:
