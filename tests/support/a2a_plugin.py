@@ -66,9 +66,7 @@ class Plugin(ThreadingHTTPServer):
     def reply(self, context, text):
         """To the oldest task that waits in the context, whichever turn it really answers."""
         waiting = [turn for turn in self.turns if turn.context == context and not turn.ended.is_set()]
-        if waiting and text.upper().startswith("[INPUT_REQUIRED]"):
-            self.end(waiting[0], "INPUT_REQUIRED", text[16:].strip())
-        elif waiting:
+        if waiting:
             self.end(waiting[0], "COMPLETED", text)
 
     def end(self, turn, state, text=""):
@@ -80,7 +78,7 @@ class Plugin(ThreadingHTTPServer):
 
     def log(self, turn, role, text):
         line = {"ts": time.time(), "role": role, "text": text, "task_id": turn.id}
-        with open(self.folder / f"{turn.context}.jsonl", "a", encoding="utf-8") as file:
+        with open(self.folder / f"{turn.context}.jsonl", "a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(json.dumps(line, ensure_ascii=False) + "\n")
 
     def begin(self, message, profile):
@@ -116,7 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
         base = self.server.public_url
         if self.path == "/health":
             agents = [{"profile": "main", "url": f"{base}/"}, {"profile": "coder", "url": f"{base}/coder/"}]
-            return self._json(200, {"status": "ok", "agent": "hermes"} | ({"served_agents": agents} if self.trusted else {}))
+            return self._json(
+                200, {"status": "ok", "agent": "hermes"} | ({"served_agents": agents} if self.trusted else {})
+            )
         url = f"{base}/coder/" if self.profile == "coder" else f"{base}/"
         card = {
             "name": "hermes",
@@ -192,7 +192,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b": done\n\n")
 
     def _frame(self, **result):
-        self.wfile.write(f"data: {json.dumps({'id': 1, 'result': result}, ensure_ascii=False)}\n\n".encode())
+        data = json.dumps({"id": 1, "result": result}, ensure_ascii=False)
+        self.wfile.write(f"data: {data}\n\n".encode(errors="backslashreplace"))
 
     def _error(self, status, code):
         self._json(status, {"id": 1, "error": {"code": code, "message": "refused"}})
