@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
 
+from django.db import DatabaseError
 from pydantic_core import from_json
 
 from a2a import grants, wire
 from a2a.serving import access, methods
 from a2a.wire import Code
+from hermesbridge import storage
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.models import Group
@@ -115,12 +117,12 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
             async with aclosing(answer):
                 async for event in answer:
                     await reply.result(event)
-    except BridgeError as error:
+    except (BridgeError, DatabaseError) as problem:
+        error = problem if isinstance(problem, BridgeError) else storage.explain(problem)
         if call and call.following:
             advice = f"Task {call.following} is not affected. Do not resend it; use GetTask later."
-            await reply.failure(BridgeError(error.code, f"{error.message} {advice}", status=500))
-        else:
-            await reply.failure(error)
+            error = BridgeError(error.code, f"{error.message} {advice}", status=500)
+        await reply.failure(error)
     await reply.finish()
 
 
