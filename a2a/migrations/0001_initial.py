@@ -17,6 +17,176 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Task",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "public_id",
+                    models.CharField(
+                        default=a2a.models.ledger.new_task_id, max_length=40, unique=True, verbose_name="id"
+                    ),
+                ),
+                ("holder", models.CharField(db_index=True, help_text="The same as its conversation's.", max_length=80)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("chat", "Chat"),
+                            ("quick", "Quick"),
+                            ("epic", "Epic"),
+                            ("worker", "Worker"),
+                            ("molecule", "Molecule"),
+                            ("a2a", "A2A"),
+                        ],
+                        default="chat",
+                        help_text="How it was asked for.",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("queued", "queued"),
+                            ("submitted", "submitted"),
+                            ("working", "working"),
+                            ("outcome_unknown", "outcome_unknown"),
+                            ("input_required", "input_required"),
+                            ("completed", "completed"),
+                            ("failed", "failed"),
+                            ("canceled", "canceled"),
+                            ("rejected", "rejected"),
+                        ],
+                        db_index=True,
+                        default="queued",
+                        max_length=20,
+                    ),
+                ),
+                ("prompt", models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")),
+                (
+                    "instructions",
+                    models.TextField(blank=True, help_text="For Hermes's system prompt. Erased with the prompt."),
+                ),
+                (
+                    "sender_platform",
+                    models.CharField(blank=True, help_text="With the id, whose memory Hermes uses.", max_length=64),
+                ),
+                ("sender_id", models.CharField(blank=True, max_length=256)),
+                (
+                    "prompt_hash",
+                    models.CharField(help_text="Identifies the turn in Hermes's transcript.", max_length=64),
+                ),
+                (
+                    "fingerprint",
+                    models.CharField(db_index=True, help_text="Identifies a repeat of the request.", max_length=64),
+                ),
+                ("idempotency_key", models.CharField(blank=True, max_length=256)),
+                (
+                    "patient",
+                    models.BooleanField(default=False, help_text="Waits ten minutes for a Hermes that is down."),
+                ),
+                (
+                    "attempts",
+                    models.PositiveIntegerField(default=0, help_text="How often Hermes certainly did not take it."),
+                ),
+                ("first_refused_at", models.DateTimeField(blank=True, null=True)),
+                ("next_attempt_at", models.DateTimeField(blank=True, null=True)),
+                ("backend", models.CharField(blank=True, help_text="How it was, or must be, sent.", max_length=10)),
+                (
+                    "transcript_mark",
+                    models.BigIntegerField(
+                        blank=True, help_text="Where Hermes's transcript ended before it was sent.", null=True
+                    ),
+                ),
+                ("hermes_id", models.CharField(blank=True, db_index=True, max_length=256, verbose_name="Hermes's id")),
+                ("cancel_requested", models.BooleanField(default=False)),
+                (
+                    "computation_stopped",
+                    models.BooleanField(default=False, help_text="It is certain that nothing runs for it."),
+                ),
+                ("result", models.TextField(blank=True)),
+                (
+                    "result_source",
+                    models.CharField(blank=True, help_text="Where a recovered result was found.", max_length=30),
+                ),
+                ("error_code", models.CharField(blank=True, max_length=64)),
+                ("error_message", models.TextField(blank=True)),
+                ("usage", models.JSONField(blank=True, help_text="Tokens and cost, where Hermes tells.", null=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="created")),
+                (
+                    "updated_at",
+                    models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="updated"),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Conversation",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "holder",
+                    models.CharField(help_text="Whose keys name it: client:ID, owner or molecule.", max_length=80),
+                ),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="Its holder's name for it, free again once it is closed.", max_length=256
+                    ),
+                ),
+                ("context_id", models.CharField(help_text="Its id among its holder's conversations.", max_length=256)),
+                (
+                    "session_id",
+                    models.CharField(
+                        default=a2a.models.ledger.new_session_id,
+                        help_text="What Hermes calls it. No caller chooses this.",
+                        max_length=64,
+                        unique=True,
+                    ),
+                ),
+                (
+                    "profile",
+                    models.CharField(default="default", help_text="The Hermes profile that answers.", max_length=64),
+                ),
+                (
+                    "backend",
+                    models.CharField(blank=True, help_text="Fixed when Hermes first accepts a turn.", max_length=10),
+                ),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[("open", "Open"), ("closed", "Closed")],
+                        default="open",
+                        help_text="A closed conversation takes no more turns.",
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "turn_count",
+                    models.PositiveIntegerField(
+                        default=0, help_text="How many of its turns are used.", verbose_name="turns"
+                    ),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="created")),
+                ("updated_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="updated")),
+                (
+                    "client",
+                    models.ForeignKey(
+                        blank=True,
+                        help_text="The client that began it.",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        to="hermesbridge.client",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+            },
+        ),
+        migrations.CreateModel(
             name="DelegationSettings",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -191,68 +361,52 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Conversation",
+            name="ChainLink",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
-                    "holder",
-                    models.CharField(help_text="Whose keys name it: client:ID, owner or molecule.", max_length=80),
-                ),
-                (
-                    "key",
-                    models.CharField(
-                        help_text="Its holder's name for it, free again once it is closed.", max_length=256
-                    ),
-                ),
-                ("context_id", models.CharField(help_text="Its id among its holder's conversations.", max_length=256)),
-                (
-                    "session_id",
-                    models.CharField(
-                        default=a2a.models.ledger.new_session_id,
-                        help_text="What Hermes calls it. No caller chooses this.",
-                        max_length=64,
-                        unique=True,
+                    "task",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="chain_link",
+                        serialize=False,
+                        to="a2a.task",
                     ),
                 ),
                 (
-                    "profile",
-                    models.CharField(default="default", help_text="The Hermes profile that answers.", max_length=64),
+                    "chain_id",
+                    models.CharField(db_index=True, help_text="The id of the chain's first task.", max_length=40),
                 ),
+                ("latest", models.BooleanField(default=True, help_text="The chain's state is this task's.")),
                 (
-                    "backend",
-                    models.CharField(blank=True, help_text="Fixed when Hermes first accepts a turn.", max_length=10),
-                ),
-                (
-                    "status",
-                    models.CharField(
-                        choices=[("open", "Open"), ("closed", "Closed")],
-                        default="open",
-                        help_text="A closed conversation takes no more turns.",
-                        max_length=10,
-                    ),
-                ),
-                (
-                    "turn_count",
-                    models.PositiveIntegerField(
-                        default=0, help_text="How many of its turns are used.", verbose_name="turns"
-                    ),
-                ),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="created")),
-                ("updated_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="updated")),
-                (
-                    "client",
-                    models.ForeignKey(
-                        blank=True,
-                        help_text="The client that began it.",
-                        null=True,
-                        on_delete=django.db.models.deletion.SET_NULL,
-                        to="hermesbridge.client",
+                    "withdrawn",
+                    models.BooleanField(
+                        default=False, help_text="The caller cancelled instead of answering its question."
                     ),
                 ),
             ],
-            options={
-                "ordering": ["-id"],
-            },
+        ),
+        migrations.AddField(
+            model_name="task",
+            name="conversation",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="tasks", to="a2a.conversation"
+            ),
+        ),
+        migrations.CreateModel(
+            name="ContextRestart",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("first_task", models.BigIntegerField(help_text="A task's row number. It outlives the task.")),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="context_restarts",
+                        to="a2a.conversation",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="DelegationGrant",
@@ -285,141 +439,6 @@ class Migration(migrations.Migration):
                 "verbose_name": "delegation",
                 "verbose_name_plural": "delegation",
             },
-        ),
-        migrations.CreateModel(
-            name="KanbanBoard",
-            fields=[],
-            options={
-                "proxy": True,
-                "indexes": [],
-                "constraints": [],
-            },
-            bases=("a2a.project",),
-        ),
-        migrations.CreateModel(
-            name="Task",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "public_id",
-                    models.CharField(
-                        default=a2a.models.ledger.new_task_id, max_length=40, unique=True, verbose_name="id"
-                    ),
-                ),
-                ("holder", models.CharField(db_index=True, help_text="The same as its conversation's.", max_length=80)),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("chat", "Chat"),
-                            ("quick", "Quick"),
-                            ("epic", "Epic"),
-                            ("worker", "Worker"),
-                            ("molecule", "Molecule"),
-                            ("a2a", "A2A"),
-                        ],
-                        default="chat",
-                        help_text="How it was asked for.",
-                        max_length=10,
-                    ),
-                ),
-                (
-                    "state",
-                    models.CharField(
-                        choices=[
-                            ("queued", "queued"),
-                            ("submitted", "submitted"),
-                            ("working", "working"),
-                            ("outcome_unknown", "outcome_unknown"),
-                            ("input_required", "input_required"),
-                            ("completed", "completed"),
-                            ("failed", "failed"),
-                            ("canceled", "canceled"),
-                            ("rejected", "rejected"),
-                        ],
-                        db_index=True,
-                        default="queued",
-                        max_length=20,
-                    ),
-                ),
-                ("prompt", models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")),
-                (
-                    "instructions",
-                    models.TextField(blank=True, help_text="For Hermes's system prompt. Erased with the prompt."),
-                ),
-                (
-                    "sender_platform",
-                    models.CharField(blank=True, help_text="With the id, whose memory Hermes uses.", max_length=64),
-                ),
-                ("sender_id", models.CharField(blank=True, max_length=256)),
-                (
-                    "prompt_hash",
-                    models.CharField(help_text="Identifies the turn in Hermes's transcript.", max_length=64),
-                ),
-                (
-                    "fingerprint",
-                    models.CharField(db_index=True, help_text="Identifies a repeat of the request.", max_length=64),
-                ),
-                ("idempotency_key", models.CharField(blank=True, max_length=256)),
-                (
-                    "patient",
-                    models.BooleanField(default=False, help_text="Waits ten minutes for a Hermes that is down."),
-                ),
-                (
-                    "attempts",
-                    models.PositiveIntegerField(default=0, help_text="How often Hermes certainly did not take it."),
-                ),
-                ("first_refused_at", models.DateTimeField(blank=True, null=True)),
-                ("next_attempt_at", models.DateTimeField(blank=True, null=True)),
-                ("backend", models.CharField(blank=True, help_text="How it was, or must be, sent.", max_length=10)),
-                (
-                    "transcript_mark",
-                    models.BigIntegerField(
-                        blank=True, help_text="Where Hermes's transcript ended before it was sent.", null=True
-                    ),
-                ),
-                ("hermes_id", models.CharField(blank=True, db_index=True, max_length=256, verbose_name="Hermes's id")),
-                ("cancel_requested", models.BooleanField(default=False)),
-                (
-                    "computation_stopped",
-                    models.BooleanField(default=False, help_text="It is certain that nothing runs for it."),
-                ),
-                ("result", models.TextField(blank=True)),
-                (
-                    "result_source",
-                    models.CharField(blank=True, help_text="Where a recovered result was found.", max_length=30),
-                ),
-                ("error_code", models.CharField(blank=True, max_length=64)),
-                ("error_message", models.TextField(blank=True)),
-                ("usage", models.JSONField(blank=True, help_text="Tokens and cost, where Hermes tells.", null=True)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, verbose_name="created")),
-                (
-                    "updated_at",
-                    models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="updated"),
-                ),
-                (
-                    "conversation",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="tasks", to="a2a.conversation"
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["-id"],
-            },
-        ),
-        migrations.CreateModel(
-            name="RepeatKey",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("key", models.CharField(db_index=True, max_length=256)),
-                (
-                    "task",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="repeat_keys", to="a2a.task"
-                    ),
-                ),
-            ],
         ),
         migrations.CreateModel(
             name="Epic",
@@ -459,6 +478,29 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-id"],
             },
+        ),
+        migrations.CreateModel(
+            name="KanbanBoard",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("a2a.project",),
+        ),
+        migrations.CreateModel(
+            name="RepeatKey",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(db_index=True, max_length=256)),
+                (
+                    "task",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="repeat_keys", to="a2a.task"
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="TaskEvent",
@@ -532,6 +574,14 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddConstraint(
+            model_name="task",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("idempotency_key", ""), _negated=True),
+                fields=("holder", "idempotency_key"),
+                name="idempotency_key_unique",
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="conversation",
             constraint=models.UniqueConstraint(fields=("holder", "context_id"), name="context_id_unique"),
         ),
@@ -539,14 +589,6 @@ class Migration(migrations.Migration):
             model_name="conversation",
             constraint=models.UniqueConstraint(
                 condition=models.Q(("status", "open")), fields=("holder", "key"), name="open_key_unique"
-            ),
-        ),
-        migrations.AddConstraint(
-            model_name="task",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("idempotency_key", ""), _negated=True),
-                fields=("holder", "idempotency_key"),
-                name="idempotency_key_unique",
             ),
         ),
     ]
