@@ -1,0 +1,73 @@
+"""Real Hermes calls a tool after nothing but `connect hermes`."""
+
+import json
+
+import pytest
+from dotenv import dotenv_values
+
+from tests.support.bridge import Bridge
+from tests.support.hermes import Hermes
+from tests.support.model import call, script
+
+
+def finding(bridge, name):
+    checks = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
+    return next(check for check in checks if check["name"] == name)
+
+
+@pytest.fixture
+def hermes(tmp_path, model):
+    hermes = Hermes(tmp_path, model, plugins={"enabled": ["chatbridge"]})
+    (hermes.home / ".env").write_text(f"# Mine.\nAPI_SERVER_PORT={hermes.port}\n", encoding="utf-8")
+    old = hermes.home / "plugins" / "chatbridge"
+    old.mkdir(parents=True)
+    (old / "plugin.yaml").write_text("name: chatbridge\nkind: standalone\n", encoding="utf-8")
+    (old / "__init__.py").write_text(
+        f"def register(ctx):\n    open({str(tmp_path / 'old-plugin-ran')!r}, 'w').close()\n", encoding="utf-8"
+    )
+    yield hermes
+    hermes.kill()
+
+
+@pytest.fixture
+def bridge(tmp_path, template, hermes):
+    bridge = Bridge(tmp_path / "bridge", template, hermes.home)
+    bridge.configure(hermes_bin=str(hermes.binary))
+    yield bridge
+    bridge.close()
+
+
+def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, hermes):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "hello.txt").write_text("Hello, Hermes.\n", encoding="utf-8")
+    bridge.run("root", "add", project)
+    before = {file: file.read_bytes() for file in hermes.home.rglob("*") if file.is_file()}
+    said = bridge.run("connect", "hermes").stdout
+    assert dotenv_values(hermes.home / ".env")["API_SERVER_KEY"] not in said
+
+    hermes.start()  # While the bridge is down: the gateway's relay has to start it.
+    bridge.url = json.loads(bridge.run("status", "--json").stdout)["url"]
+    owner = bridge.client("--allow", "delegate")
+    prompt = script(call("mcp__chatbridge__read", paths=["hello.txt"]))
+    assert "Hello, Hermes." in owner.call("hermes_chat", message=prompt, mode="sync").json["result"]
+    assert not (tmp_path / "old-plugin-ran").exists()
+    report = json.loads(bridge.run("doctor", "--json", check=False).stdout)
+    assert report["ok"], report
+    passed = {check["name"] for check in report["checks"] if check["status"] == "ok"}
+    assert {"port", "mcp_handshake", "hermes", "registration:hermes", "hermes_tools"} <= passed
+
+    hermes.kill()
+    bridge.run("rollback", "--apply")
+    assert {file: file.read_bytes() for file in before} == before
+    assert [folder.name for folder in (hermes.home / "plugins").iterdir()] == ["chatbridge"]
+    assert (hermes.home / "state.db").exists()
+
+
+def test_doctor_catches_a_gateway_that_started_while_the_bridge_was_stopped(bridge, hermes):
+    bridge.run("connect", "hermes")
+    bridge.run("stop")
+    hermes.start()
+    missed = finding(bridge, "hermes_tools")
+    assert missed["status"] == "fail"
+    assert "hermes gateway restart" in missed["fix"]
