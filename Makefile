@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint lock
+.PHONY: run test test-clients lint lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
 
 test: .venv/.dev .venv-peers/.peers
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+
+# Tests with clients that are too large for `make test`. Needs Node.js and npm.
+CODEX := 0.177.3
+test-clients: .venv/.dev .venv-peers/.peers .clients/.codex-$(CODEX)
+	$(BIN)/python -m pytest tests/clients $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -38,4 +43,9 @@ lock:
 .venv-peers/.peers: tests/requirements-peers.txt
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python $(PIP) --no-deps -r tests/requirements-peers.txt
+	touch $@
+
+.clients/.codex-$(CODEX):
+	mkdir -p .clients
+	npm install --prefix .clients --no-package-lock --no-audit --no-fund --ignore-scripts @openai/codex@$(CODEX)
 	touch $@
