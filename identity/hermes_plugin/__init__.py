@@ -1,1 +1,12 @@
 """The plugin that is copied into Hermes. It uses only the standard library; the bridge imports its pure modules."""
+
+from typing import Any
+
+
+def register(ctx: Any) -> None:
+    """Each part stands alone, so a Hermes that has dropped one hook keeps the others."""
+    from . import chatbridge, dispatch, log, memory, session_search, slash
+
+    for part in (memory, dispatch, slash, chatbridge, session_search):
+        with log.never_failing(f"setting up {part.__name__.rpartition('.')[2]}"):
+            part.install(ctx)

@@ -1,0 +1,94 @@
+"""Giving Honcho the right peer. Hermes has no hook for that, so this wraps the start of its memory, in memory only."""
+
+import copy
+import functools
+import os
+import sqlite3
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from . import log, reports, shared
+from .directory import Directory
+from .dispatch import Sender
+from .names import TERMINAL
+from .resolver import Card, Person, Resolution, peer_in, resolve
+
+_AT_THE_MACHINE = ("cli", "tui", "desktop", "acp")
+_DOING = "setting the Honcho peer"
+
+
+def install(_ctx: Any) -> None:
+    from agent.memory_manager import MemoryManager
+
+    # A second load of the plugin replaces the first one's wrapper.
+    stock = getattr(MemoryManager.initialize_all, "hermesbridge_stock", MemoryManager.initialize_all)
+
+    @functools.wraps(stock)
+    def initialize_all(manager: Any, *args: Any, **kwargs: Any) -> Any:
+        with log.never_failing(_DOING):
+            for provider in manager.providers:
+                if provider.name == "honcho":
+                    _hold(provider, _peer(kwargs))
+        return stock(manager, *args, **kwargs)
+
+    vars(initialize_all)["hermesbridge_stock"] = stock
+    MemoryManager.initialize_all = initialize_all
+
+
+def _peer(start: Mapping[str, Any]) -> str | None:
+    platform = start["platform"]
+    # This needs no snapshot, and must not: without it a Molecule sender could be given the owner's memory.
+    if platform == "api_server" and (peer := peer_in(start.get("gateway_session_key") or "")):
+        log.resolved("a task from the bridge", Resolution(peer, "its session key says so"))
+        return peer
+    if not (directory := shared.directory()):
+        return None
+    if platform not in _AT_THE_MACHINE:
+        return Sender.of(platform, start.get("user_id"), start.get("user_id_alt")).resolve(directory).peer
+    if card_id := os.environ.get("HERMES_KANBAN_TASK"):
+        return _worker(directory, card_id)
+    resolution = resolve(directory, Person(*TERMINAL))
+    log.resolved("the terminal", resolution)
+    return resolution.peer
+
+
+def _worker(directory: Directory, card_id: str) -> str | None:
+    address = f"{Path(os.environ['HERMES_KANBAN_DB']).absolute().as_uri()}?mode=ro"
+    with closing(sqlite3.connect(address, uri=True, timeout=5)) as database:
+        row = database.execute("SELECT body FROM tasks WHERE id = ?", (card_id,)).fetchone()
+    board = os.environ.get("HERMES_KANBAN_BOARD") or "default"
+    resolution = resolve(directory, Card(row[0] or "" if row else "", board))
+    log.resolved(f"the worker of card {card_id} on board {board}", resolution)
+    if resolution.flagged:
+        reports.flagged_card(board, card_id, resolution.peer)
+    return resolution.peer
+
+
+def _hold(provider: Any, peer: str | None) -> None:
+    """Make this one provider start its session as the peer, whenever and on whichever thread it does so."""
+    vars(provider).pop("_do_session_init", None)
+    if not peer:
+        return
+    stock = provider._do_session_init
+
+    def start_session(*args: Any, **kwargs: Any) -> Any:
+        with log.never_failing(_DOING):
+            ids = [str(each) for each in (kwargs.get("user_id"), kwargs.get("user_id_alt")) if each]
+            # The platform's own id stays known, for a Honcho plugin that looks up each turn's author.
+            config = _changed(
+                args[0], pin_peer_name=False, runtime_peer_prefix="", user_peer_aliases=dict.fromkeys(ids, peer)
+            )
+            args, kwargs = (config, *args[1:]), kwargs | {"user_id": peer, "user_id_alt": ids[0] if ids else None}
+        return stock(*args, **kwargs)
+
+    provider._do_session_init = start_session
+
+
+def _changed(config: Any, **values: Any) -> Any:
+    changed = copy.copy(config)
+    for name, value in values.items():
+        getattr(changed, name)  # Setting a field that Hermes no longer reads would fail silently.
+        setattr(changed, name, value)
+    return changed

@@ -1,0 +1,7 @@
+name: hermesbridge
+version: "1"
+description: One person is one Honcho peer, on every platform and in every kanban worker.
+# Without a kind, Hermes guesses one from the source, and may not load the plugin.
+kind: standalone
+provides_hooks:
+  - pre_gateway_dispatch
