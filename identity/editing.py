@@ -1,5 +1,7 @@
 """Changing who is who. Each function does all of its change or none."""
 
+from typing import Any
+
 from django.db import models, transaction
 
 from hermesbridge import config
@@ -21,10 +23,13 @@ def put_peer(name: str, *, owner: bool | None = None) -> Peer:
 
 
 @transaction.atomic
-def put_account(platform: str, account_id: str, peer: str) -> Account:
-    """Map an account to a peer, or move it to that peer."""
+def put_account(platform: str, account_id: str, peer: str, *, replace: bool = True) -> Account:
+    """Map an account to a peer, which is made if need be."""
     platform, user_id = names.account_key(encodable(platform), encodable(account_id))
     account = Account.objects.filter(platform=platform, user_id=user_id).first()
+    if account and not replace and account.peer.name != peer.strip():
+        message = f"Account {account} belongs to {account.peer}. Send `replace: true` to move it."
+        raise BridgeError("account_exists", message, status=409)
     account = account or Account(platform=platform, user_id=user_id)
     account.peer = put_peer(peer)
     _save(account)
@@ -59,9 +64,7 @@ def _save(row: models.Model) -> None:
     row.save()
 
 
-def _remove(
-    rows: "models.QuerySet[Peer] | models.QuerySet[Account] | models.QuerySet[Board]", kind: str, name: str
-) -> None:
+def _remove(rows: models.QuerySet[Any], kind: str, name: str) -> None:
     if not rows.delete()[0]:
         message = f"There is no {kind} {clip(name, 100)!r}. List them to see what there is."
         raise BridgeError(f"{kind}_not_found", message, status=404)

@@ -113,6 +113,14 @@ class Account(_Checked):
             raise ValidationError(f"{_NO_MOLECULE_OWNER} Choose a peer other than {self.peer}.")
 
 
+class Question(Account):
+    """Holds nothing: it gives that page its place in the admin's menu."""
+
+    class Meta:
+        proxy = True
+        verbose_name = verbose_name_plural = "who would this be?"
+
+
 class Board(_Checked):
     """Whose memory a kanban board's workers use when a card does not say."""
 

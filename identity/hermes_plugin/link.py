@@ -31,14 +31,18 @@ def change(method: str, route: str, body: dict[str, Any] | None = None) -> None:
         try:
             connection.connect()
         except OSError:
-            raise Refused("The bridge is not running, so nothing changed. `hermes chatbridge serve` starts it.") from None
+            raise Refused(
+                "The bridge is not running, so nothing changed. `hermes chatbridge serve` starts it."
+            ) from None
         try:
             connection.request(method, f"/api/v1/identity/{route}", json.dumps(body) if body else None, headers)
             response = connection.getresponse()
             answer = json.loads(response.read(1 << 20))
             problem = None if answer["ok"] else answer["error"]["message"]
         except (OSError, http.client.HTTPException, ValueError, KeyError, TypeError):
-            raise Refused("The bridge gave no usable answer. `/identity list` shows whether it made the change.") from None
+            raise Refused(
+                "The bridge gave no usable answer. `/identity list` shows whether it made the change."
+            ) from None
     if response.status == 401:
         raise Refused("The bridge no longer accepts this plugin's token. Run its `connect hermes` again.")
     if problem:

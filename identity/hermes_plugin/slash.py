@@ -41,7 +41,9 @@ def _answer(sender: Sender | None, text: str) -> str:
     if len(words) not in _ARGUMENT_COUNTS.get(action, ()):
         return HELP
     if not (directory := shared.directory()):
-        return "The identity snapshot is missing or broken, so Hermes names peers by itself. Start the bridge to mend it."
+        return (
+            "The identity snapshot is missing or broken, so Hermes names peers by itself. Start the bridge to mend it."
+        )
     if action == "status":
         return _status(directory, sender)
     if sender and not _is_owner(directory, sender):

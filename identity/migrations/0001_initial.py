@@ -15,6 +15,36 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Account",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "platform",
+                    models.CharField(
+                        help_text="Hermes's name for it, such as discord or telegram; or terminal, bridge or molecule. In any case.",
+                        max_length=64,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9][A-Za-z0-9_.-]*\\Z", "Give a platform's name, such as discord."
+                            )
+                        ],
+                    ),
+                ),
+                (
+                    "user_id",
+                    models.CharField(
+                        help_text="The person's id there. For the terminal it is default, and for bridge a client's name.",
+                        max_length=256,
+                        validators=[identity.models.validate_account_id],
+                        verbose_name="id",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
             name="IdentitySettings",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -66,6 +96,18 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["name"],
             },
+        ),
+        migrations.CreateModel(
+            name="Question",
+            fields=[],
+            options={
+                "verbose_name": "who would this be?",
+                "verbose_name_plural": "who would this be?",
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("identity.account",),
         ),
         migrations.CreateModel(
             name="FlaggedCard",
@@ -122,6 +164,42 @@ class Migration(migrations.Migration):
                 "ordering": ["slug"],
             },
         ),
+        migrations.AddField(
+            model_name="account",
+            name="peer",
+            field=models.ForeignKey(
+                help_text="Whose account it is.",
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="accounts",
+                to="identity.peer",
+            ),
+        ),
+        migrations.CreateModel(
+            name="PeerGrant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "client",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="peer_grants",
+                        to="hermesbridge.client",
+                    ),
+                ),
+                (
+                    "peer",
+                    models.ForeignKey(
+                        help_text="Its epics may name this peer as context_peer, and so use that memory.",
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="identity.peer",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "other peer for its epics",
+                "verbose_name_plural": "other peers for its epics",
+            },
+        ),
         migrations.CreateModel(
             name="UnmappedAccount",
             fields=[
@@ -151,71 +229,12 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        migrations.CreateModel(
-            name="Account",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "platform",
-                    models.CharField(
-                        help_text="Hermes's name for it, such as discord or telegram; or terminal, bridge or molecule. In any case.",
-                        max_length=64,
-                        validators=[
-                            django.core.validators.RegexValidator(
-                                "\\A[A-Za-z0-9][A-Za-z0-9_.-]*\\Z", "Give a platform's name, such as discord."
-                            )
-                        ],
-                    ),
-                ),
-                (
-                    "user_id",
-                    models.CharField(
-                        help_text="The person's id there. For the terminal it is default, and for bridge a client's name.",
-                        max_length=256,
-                        validators=[identity.models.validate_account_id],
-                        verbose_name="id",
-                    ),
-                ),
-                (
-                    "peer",
-                    models.ForeignKey(
-                        help_text="Whose account it is.",
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="accounts",
-                        to="identity.peer",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["id"],
-                "constraints": [models.UniqueConstraint(fields=("platform", "user_id"), name="account_unique")],
-            },
+        migrations.AddConstraint(
+            model_name="account",
+            constraint=models.UniqueConstraint(fields=("platform", "user_id"), name="account_unique"),
         ),
-        migrations.CreateModel(
-            name="PeerGrant",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                (
-                    "client",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="peer_grants",
-                        to="hermesbridge.client",
-                    ),
-                ),
-                (
-                    "peer",
-                    models.ForeignKey(
-                        help_text="Its epics may name this peer as context_peer, and so use that memory.",
-                        on_delete=django.db.models.deletion.CASCADE,
-                        to="identity.peer",
-                    ),
-                ),
-            ],
-            options={
-                "verbose_name": "other peer for its epics",
-                "verbose_name_plural": "other peers for its epics",
-                "constraints": [models.UniqueConstraint(fields=("client", "peer"), name="peer_grant_unique")],
-            },
+        migrations.AddConstraint(
+            model_name="peergrant",
+            constraint=models.UniqueConstraint(fields=("client", "peer"), name="peer_grant_unique"),
         ),
     ]

@@ -1,0 +1,158 @@
+"""`/api/v1/identity/`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from django.http import HttpRequest
+from ninja import Query, Router
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+
+from hermesbridge import threads
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate.calls import passage
+from hermesbridge.models import Group
+from hermesbridge.web.rest import FAILURES, caller_of, routers
+from identity import editing, lookup, reports, snapshot
+from identity.hermes_plugin.resolver import Card, Person, resolve
+from identity.models import Account, Board, Peer
+
+PAGE = 1000
+
+router = Router(tags=["identity"])
+routers.add(("identity/", router))
+
+_OBJECT = {200: dict[str, Any], **FAILURES}
+_Id = Annotated[StrictStr | StrictInt, Field(description="Text, or a whole number of any length.")]
+_Offset = Annotated[int, Query(ge=0, le=10**9)]  # type: ignore[type-arg, operator]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class PeerBody(_Body):
+    name: str
+    owner: bool | None = Field(None, description="Left out, a new peer is no owner and an existing one stays as it is.")
+
+
+class AccountBody(_Body):
+    platform: str
+    id: _Id
+    peer: str
+    replace: bool = Field(False, description="Move the account if it belongs to another peer.")
+
+
+class BoardBody(_Body):
+    slug: str
+    peer: str
+
+
+class Question(_Body):
+    """An account (`platform` and `id`), or a card (`body`, `board` or both)."""
+
+    platform: str | None = None
+    id: _Id | None = None
+    body: str | None = None
+    board: str | None = None
+
+
+@router.get("", response=_OBJECT)
+async def get_identity(request: HttpRequest) -> dict[str, Any]:
+    """Everything, in the form of the snapshot."""
+    async with passage(caller_of(request), "identity.get", Group.IDENTITY):
+        return {"ok": True, **lookup.directory().as_json()}
+
+
+@router.post("resolve", response=_OBJECT)
+async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
+    """Who would this be, and why?"""
+    async with passage(caller_of(request), "identity.resolve", Group.IDENTITY):
+        return {"ok": True, **asdict(await threads.slow(resolve, lookup.directory(), _subject(question)))}
+
+
+@router.get("peers", response=_OBJECT)
+async def list_peers(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
+    return await _page(request, "peers", Peer.objects.values_list("name", "is_owner"), ("name", "owner"), offset)
+
+
+@router.post("peers", response=_OBJECT)
+async def put_peer(request: HttpRequest, peer: PeerBody) -> dict[str, Any]:
+    """Make a peer, or set whether it is an owner."""
+    return await _change(request, "put_peer", peer.name, lambda: editing.put_peer(peer.name, owner=peer.owner))
+
+
+@router.delete("peers/{name}", response=_OBJECT)
+async def remove_peer(request: HttpRequest, name: str) -> dict[str, Any]:
+    """Remove a peer with its accounts and boards. Honcho keeps its memories."""
+    return await _change(request, "remove_peer", name, lambda: editing.remove_peer(name))
+
+
+@router.get("accounts", response=_OBJECT)
+async def list_accounts(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
+    rows = Account.objects.values_list("platform", "user_id", "peer__name")
+    return await _page(request, "accounts", rows, ("platform", "id", "peer"), offset)
+
+
+@router.post("accounts", response=_OBJECT)
+async def put_account(request: HttpRequest, account: AccountBody) -> dict[str, Any]:
+    """Map an account to a peer, which is made if it is new."""
+    return await _change(
+        request,
+        "put_account",
+        f"{account.platform} {account.id} to {account.peer}",
+        lambda: editing.put_account(account.platform, str(account.id), account.peer, replace=account.replace),
+    )
+
+
+@router.delete("accounts/{platform}/{path:id}", response=_OBJECT)
+async def remove_account(request: HttpRequest, platform: str, id: str) -> dict[str, Any]:
+    return await _change(request, "remove_account", f"{platform} {id}", lambda: editing.remove_account(platform, id))
+
+
+@router.get("boards", response=_OBJECT)
+async def list_identity_boards(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
+    return await _page(request, "boards", Board.objects.values_list("slug", "peer__name"), ("slug", "peer"), offset)
+
+
+@router.post("boards", response=_OBJECT)
+async def put_board(request: HttpRequest, board: BoardBody) -> dict[str, Any]:
+    """Set a board's default peer, which is made if it is new."""
+    subject = f"{board.slug} to {board.peer}"
+    return await _change(request, "put_board", subject, lambda: editing.put_board(board.slug, board.peer))
+
+
+@router.delete("boards/{slug}", response=_OBJECT)
+async def remove_board(request: HttpRequest, slug: str) -> dict[str, Any]:
+    return await _change(request, "remove_board", slug, lambda: editing.remove_board(slug))
+
+
+@router.get("unmapped", response=_OBJECT)
+async def list_unmapped(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
+    """Accounts that wrote to Hermes and have no peer, the latest first."""
+    rows = reports.still_unmapped().values_list("platform", "user_id", "name", "seen_at")
+    return await _page(request, "unmapped", rows, ("platform", "id", "name", "seen_at"), offset)
+
+
+def _subject(question: Question) -> Person | Card:
+    is_card = question.body is not None or question.board is not None
+    if is_card and question.platform is None and question.id is None:
+        return Card(question.body or "", question.board or "default")
+    if not is_card and question.platform and question.id is not None:
+        return Person(question.platform, str(question.id))
+    raise BridgeError("invalid_arguments", "Give an account's platform and id, or else a card's body and board.")
+
+
+async def _page(request: HttpRequest, name: str, rows: Any, keys: tuple[str, ...], offset: int) -> dict[str, Any]:
+    async with passage(caller_of(request), f"identity.list_{name}", Group.IDENTITY):
+        found = await threads.database(lambda: list(rows[offset : offset + PAGE + 1]))
+    items = [dict(zip(keys, row, strict=True)) for row in found[:PAGE]]
+    return {"ok": True, name: items, "next_offset": offset + PAGE if len(found) > PAGE else None}
+
+
+async def _change(request: HttpRequest, name: str, subject: str, change: Callable[[], object]) -> dict[str, Any]:
+    async with passage(caller_of(request), f"identity.{name}", Group.IDENTITY, writes=True, subject=subject):
+        await threads.slow(change)
+        # The change has tried this already, but could only log a failure.
+        await threads.slow(snapshot.publish)
+    return {"ok": True}

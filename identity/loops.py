@@ -1,0 +1,27 @@
+"""Identity's background work."""
+
+import asyncio
+from contextlib import suppress
+
+from hermesbridge import runtime, threads
+from hermesbridge.errors import BridgeError
+from identity import lookup, reports, snapshot
+
+ROUND_SECONDS = 2
+
+runtime.cleanups.add(reports.forget)
+
+
+@runtime.loops.add
+async def keep_in_step_with_the_plugin() -> None:
+    while True:
+        await threads.slow(_exchange)
+        await asyncio.sleep(ROUND_SECONDS)
+
+
+def _exchange() -> None:
+    """Mend a snapshot that was lost, damaged or missed by a crash, and read the plugin's notes."""
+    if snapshot.link() and not snapshot.holds(lookup.directory()):
+        with suppress(BridgeError):  # The change logged it, and the admin and doctor show it.
+            snapshot.publish()
+    reports.collect()

@@ -1,0 +1,68 @@
+"""Taking in the notes that the plugin leaves: accounts with no peer, and cards with no `context_peer`."""
+
+import json
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+
+from hermesbridge.text import clip
+from identity import snapshot
+from identity.hermes_plugin import names, shared
+from identity.hermes_plugin.reports import MAX_WAITING
+from identity.models import Account, FlaggedCard, UnmappedAccount
+
+MAX_KEPT = 5000
+"""Of each kind, since any stranger who writes to Hermes adds one."""
+MAX_NOTE_BYTES = 16_384
+
+
+def collect() -> None:
+    if not (files := list(islice(snapshot.path(shared.REPORTS).glob("*.json"), MAX_WAITING))):
+        return
+    notes = list(filter(None, map(_read, files)))
+    with transaction.atomic():
+        for note, seen_at in notes:
+            with suppress(AttributeError, KeyError, TypeError, ValidationError):
+                _store(note, seen_at)
+        for rows in (UnmappedAccount.objects.all(), FlaggedCard.objects.all()):
+            rows.filter(pk__in=rows.values("pk")[MAX_KEPT:]).delete()
+    for file in files:
+        with suppress(OSError):
+            file.unlink()
+
+
+def still_unmapped() -> QuerySet[UnmappedAccount]:
+    mapped = Account.objects.filter(platform=OuterRef("platform"), user_id=OuterRef("user_id"))
+    return UnmappedAccount.objects.filter(~Exists(mapped))
+
+
+def forget(cutoff: datetime) -> None:
+    UnmappedAccount.objects.filter(seen_at__lt=cutoff).delete()
+    FlaggedCard.objects.filter(seen_at__lt=cutoff).delete()
+
+
+def _read(file: Path) -> tuple[Any, datetime] | None:
+    with suppress(OSError, ValueError, RecursionError):
+        if file.is_file():
+            with file.open("rb") as stream:
+                written = datetime.fromtimestamp(os.fstat(stream.fileno()).st_mtime, UTC)
+                return json.loads(stream.read(MAX_NOTE_BYTES)), written
+    return None
+
+
+def _store(note: Any, seen_at: datetime) -> None:
+    if note["kind"] == "account":
+        platform, user_id = names.account_key(note["platform"], note["id"])
+        Account(platform=platform, user_id=user_id).clean_fields(exclude=["peer"])
+        details = {"name": clip(note["name"], 200), "seen_at": seen_at}
+        UnmappedAccount.objects.update_or_create(details, platform=platform, user_id=user_id)
+    elif note["kind"] == "card":
+        details = {"peer": clip(note["peer"], names.MAX_PEER), "seen_at": seen_at}
+        FlaggedCard.objects.update_or_create(details, board=clip(note["board"], 64), card=clip(note["id"], 64))

@@ -1,0 +1,79 @@
+"""The file that the plugin resolves from, so that memory stays right while the bridge is down."""
+
+import json
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+
+from hermesbridge import hermes, home
+from hermesbridge.errors import BridgeError
+from hermesbridge.files import write_atomically
+from identity import lookup
+from identity.hermes_plugin import shared
+from identity.hermes_plugin.directory import Directory
+
+logger = logging.getLogger(__name__)
+
+_thread = threading.local()
+
+
+def path(name: str = shared.SNAPSHOT) -> Path:
+    """The snapshot, or another file that the bridge shares with the plugin."""
+    return hermes.root_home() / shared.FOLDER / name
+
+
+def link() -> dict[str, Any]:
+    """What `connect hermes` left for the plugin; empty if it was not run, or was run for another data folder."""
+    try:
+        found = json.loads(path(shared.LINK).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) and found.get("home") == str(home.path()) else {}
+
+
+def render(directory: Directory) -> bytes:
+    return json.dumps(directory.as_json(), indent=1).encode() + b"\n"
+
+
+def holds(directory: Directory) -> bool:
+    try:
+        return path().read_bytes() == render(directory)
+    except OSError:
+        return False
+
+
+def publish() -> None:
+    """Bring the snapshot up to date. With no Hermes there is nobody to read it, and `connect` writes it later."""
+    if not hermes.root_home().is_dir():
+        return
+    try:
+        # The database's write lock orders writers in every process, so an older state never replaces a newer.
+        with transaction.atomic():
+            if not holds(directory := lookup.load()):
+                path().parent.mkdir(mode=0o700, exist_ok=True)
+                write_atomically(path(), render(directory))
+    except OSError as error:
+        raise BridgeError(
+            "snapshot_failed",
+            f"The change is saved, but Hermes does not see it yet: {path()} cannot be written ({error.strerror}). "
+            "Make that folder writable; a running bridge then writes it by itself.",
+            status=503,
+        ) from None
+
+
+def publish_on_commit(**_: Any) -> None:
+    _thread.changed = True
+    transaction.on_commit(_publish_once)
+
+
+def _publish_once() -> None:
+    """One write for a transaction, however many rows it changed."""
+    if _thread.changed:
+        _thread.changed = False
+        try:
+            publish()
+        except BridgeError as error:
+            logger.error("%s", error.message)
