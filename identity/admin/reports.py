@@ -48,7 +48,8 @@ class UnmappedAccountAdmin(RecordAdmin):
         """The row's form is outside the table, since the list is one form already."""
         return format_html(
             '<input type="text" name="peer" form="map-{0}" list="peers" required aria-label="Peer of {1}" '
-            'placeholder="A peer, old or new"> <input type="submit" form="map-{0}" value="Map" style="padding: 6px 12px">',
+            'placeholder="A peer, old or new"> '
+            '<input type="submit" form="map-{0}" value="Map" style="padding: 6px 12px">',
             seen.pk,
             seen,
         )

@@ -1,0 +1,113 @@
+"""`doctor`: the plugin in each profile, what it reads, and the Honcho settings that work against it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hermesbridge import doctor, hermes, program
+from identity import honcho_settings, installation, lookup, snapshot
+from identity.hermes_plugin import shared
+from identity.installation import CLIENT, PLUGIN
+
+_CONNECT = f"Run `{program.NAME} connect hermes`, then restart Hermes's gateway."
+
+
+@doctor.check("plugin")
+def plugin() -> Iterator[doctor.Finding]:
+    if not snapshot.link() and not any(installation.folder(each).exists() for each in hermes.profiles().values()):
+        if lookup.load().peers:
+            yield doctor.warn("Peers are set up, but Hermes does not have the plugin that uses them.", _CONNECT)
+        else:
+            yield doctor.ok("Identity is not in use.")
+        return
+    for name, profile_home in hermes.profiles().items():
+        if fault := _fault_in(profile_home):
+            yield doctor.fail(f"The plugin {fault} in profile {name}.", _CONNECT, name=name)
+        else:
+            yield doctor.ok(f"The plugin is installed and enabled in profile {name}.", name=name)
+
+
+def _fault_in(profile_home: Path) -> str | None:
+    folder = installation.folder(profile_home)
+    if not (folder / "plugin.yaml").is_file():
+        return "is not installed"
+    if not _is_listed(profile_home, "enabled") or _is_listed(profile_home, "disabled"):
+        return "is not enabled"
+    if not all(_holds(folder / name, data) for name, data in installation.files().items()):
+        return "differs from this version's"
+    return None
+
+
+def _is_listed(profile_home: Path, key: str) -> bool:
+    listed = hermes.dig(hermes.config(profile_home), "plugins", key)
+    return isinstance(listed, list) and PLUGIN in listed
+
+
+def _holds(file: Path, data: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == data
+
+
+@doctor.check("identity")
+def what_the_plugin_reads() -> Iterator[doctor.Finding]:
+    if not installation.folder(hermes.root_home()).exists():
+        return
+    if not _holds(snapshot.path(shared.LINK), installation.link()):
+        yield doctor.fail("The plugin does not point to this installation and data folder.", _CONNECT)
+    elif not snapshot.holds(lookup.load()):
+        fix = f"Make its folder writable, then run `{program.NAME} connect hermes` or start the bridge."
+        yield doctor.fail(f"The snapshot {snapshot.path()} is missing, broken or out of date.", fix)
+    elif not installation.client_works():
+        yield doctor.warn(f"Client {CLIENT} is revoked or changed, so /identity may not work.", _CONNECT)
+    else:
+        yield doctor.ok("The snapshot is up to date, and the plugin's token is good for identity only.")
+
+
+@doctor.check("honcho")
+def honcho() -> Iterator[doctor.Finding]:
+    users = {
+        name: profile_home
+        for name, profile_home in hermes.profiles().items()
+        if hermes.dig(hermes.config(profile_home), "memory", "provider") == "honcho"
+    }
+    if not users and lookup.load().peers:
+        yield doctor.warn("No profile uses Honcho, so peers have no effect.", "Run `hermes memory setup`.")
+    elif not users:
+        yield doctor.ok("No profile uses Honcho.")
+    for name, profile_home in users.items():
+        risks = [doctor.warn(detail, fix, name=f"{name}:{key}") for key, detail, fix in _risks(name, profile_home)]
+        yield from risks or [doctor.ok("Its Honcho settings keep people apart.", name=name)]
+
+
+def _risks(profile: str, profile_home: Path) -> Iterator[tuple[str, str, str]]:
+    settings = honcho_settings.of(profile, profile_home)
+    file, peer_name = settings.file, settings.get("peerName")
+    if peer_name and settings.get("pinUserPeer", "pinPeerName"):
+        yield (
+            "pinUserPeer",
+            f"pinUserPeer gives every unmapped stranger the memory of {peer_name}.",
+            f'Set "pinUserPeer": false in {file}, and map your own accounts in the admin.',
+        )
+    if peer_name:
+        yield (
+            "peerName",
+            f"peerName gives the memory of {peer_name} to every API caller that the bridge does not name.",
+            f"Map terminal default to {peer_name} in the admin, then remove peerName from {file}.",
+        )
+    if settings.get("sessionStrategy") != "per-session":
+        yield (
+            "sessionStrategy",
+            "Hermes uploads your memories/USER.md to each new Honcho session as that session's user, strangers too.",
+            f'Set "sessionStrategy": "per-session" in {file}.',
+        )
+    if settings.get("writeFrequency") in (None, "async"):
+        yield (
+            "writeFrequency",
+            "With writeFrequency async, each task from the bridge leaves a thread behind in Hermes's gateway.",
+            f'Set "writeFrequency": "turn" in {file}.',
+        )
+    aliases = settings.get("userPeerAliases")
+    if isinstance(aliases, dict) and aliases:
+        yield (
+            "userPeerAliases",
+            "userPeerAliases matches a bare id on every platform, and an alias such as discord:123 matches nobody.",
+            f"Map those accounts in the admin, then remove userPeerAliases from {file}.",
+        )

@@ -1,0 +1,34 @@
+"""Identity's part of `connect hermes`: the plugin in every profile, and its client."""
+
+from hermesbridge import clients, hermes
+from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.models import Client, Group
+from identity import installation, lookup, snapshot
+from identity.hermes_plugin import shared
+from identity.installation import CLIENT, PLUGIN
+
+
+def _prepare(plan: Plan) -> None:
+    for profile_home in hermes.profiles().values():
+        plan.install(installation.folder(profile_home), installation.files())
+        plan.add(profile_home / "config.yaml", ("plugins", "enabled"), PLUGIN)
+        plan.remove(profile_home / "config.yaml", ("plugins", "disabled"), PLUGIN)
+    plan.install(
+        snapshot.path().parent, {shared.LINK: installation.link(), shared.SNAPSHOT: snapshot.render(lookup.load())}
+    )
+    plan.note(f"The plugin's own client, {CLIENT}, gets identity only. Connect again after you add a Hermes profile.")
+    plan.afterwards(_admit)
+
+
+def _admit() -> None:
+    client = Client.objects.filter(name__iexact=CLIENT, revoked=False).first()
+    if client is None:
+        clients.add(CLIENT, [Group.IDENTITY])
+    elif not installation.client_works():
+        client.remote = False
+        for group in Group:
+            setattr(client, group, group is Group.IDENTITY)
+        clients.issue_token(client)
+
+
+steps.add(Step("hermes", _prepare))

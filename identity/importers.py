@@ -1,0 +1,46 @@
+"""`import_config` for hermes-identity-plugin's identity-config.json."""
+
+from hermesbridge.importing.jobs import Importer, Job, importers
+from hermesbridge.importing.nodes import Node
+from identity import editing
+from identity.hermes_plugin import names
+
+_SETTINGS = ("fallback_peer", "enforce_context_peer")
+_KEYS = ("mappings", "boards", *_SETTINGS)
+
+
+def _apply(job: Job) -> None:
+    """Adds and updates. What the file does not mention stays."""
+    job.expect(job.root, *_KEYS, "owners")
+    accounts: dict[tuple[str, str], Node] = {}
+    for mapping in job.root["mappings"].items():
+        _import_account(job, mapping, accounts)
+    for board in job.root["boards"].entries():
+        if board.text():
+            with job.at(board):
+                saved = editing.put_board(board.key, board.text())
+            job.say(f"board {saved} is {saved.peer}")
+    for setting in _SETTINGS:
+        job.set(setting, job.root[setting])
+    terminal = [accounts[names.TERMINAL]["peer"]] if names.TERMINAL in accounts else []
+    for name, node in {node.text(): node for node in (*job.root["owners"].items(), *terminal)}.items():
+        with job.at(node):
+            job.say(f"peer {editing.put_peer(name, owner=True)} is an owner")
+
+
+def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Node]) -> None:
+    job.expect(mapping, "platform", "id", "peer")
+    if missing := [key for key in ("platform", "id", "peer") if not mapping[key].text()]:
+        raise mapping.error(f"this one has no {' and no '.join(missing)}")
+    key, peer = names.account_key(mapping["platform"].text(), mapping["id"].text()), mapping["peer"].text()
+    first = accounts.setdefault(key, mapping)
+    if first["peer"].text() != peer:
+        raise mapping.error(f"line {first.line} gives this account to another peer. Keep one of the two")
+    with job.at(mapping["peer"]):
+        editing.put_peer(peer)
+    with job.at(mapping):
+        account = editing.put_account(*key, peer)
+    job.say(f"account {account} is {peer}")
+
+
+importers.add(Importer("identity-config.json", lambda root: root.has(*_KEYS), _apply))

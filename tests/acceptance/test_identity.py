@@ -1,0 +1,209 @@
+"""Real Hermes and the real Honcho client write as the right peer. The tests run in order, on one installation."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import uuid
+from contextlib import closing, suppress
+
+import httpx
+import pytest
+
+from tests.support.bridge import Bridge
+from tests.support.hermes import Hermes
+from tests.support.honcho import Honcho
+from tests.support.model import call, say
+from tests.support.processes import CHECKOUT, PATIENCE, eventually, free_port, kill_tree
+
+SNOWFLAKE = "1234567890123456789"
+ACCOUNTS = [
+    ("terminal", "default", "ada"),
+    ("Forum", int(SNOWFLAKE), "ada"),
+    ("pager", "456", "ada"),
+    ("forum", "777", "lin"),
+    ("pager", "777", "noor"),
+]
+AGAINST_THE_PLUGIN = {
+    "peerName": "pinned",
+    "pinUserPeer": True,
+    "runtimePeerPrefix": "rt_",
+    "userPeerAliases": {"777": "aliased", "ada": "aliased", "lin": "aliased"},
+}
+
+
+class World:
+    def __init__(self, folder, model, template):
+        self.honcho, self.ports = Honcho(), {"forum": free_port(), "pager": free_port()}
+        memory = {"memory": {"provider": "honcho"}}
+        self.hermes = hermes = Hermes(
+            folder, model, **memory, plugins={"enabled": ["chats"]}, kanban={"dispatch_interval_seconds": 1}
+        ).enable_api()
+        self.second = hermes.home / "profiles" / "second"
+        hermes.write_config(self.second, **memory)
+        self.honcho.configure(self.second, **AGAINST_THE_PLUGIN)
+        self.honcho.configure(hermes.home)
+        chats = hermes.home / "plugins" / "chats"
+        chats.mkdir(parents=True)
+        shutil.copy(CHECKOUT / "tests" / "support" / "chat_platforms.py", chats / "__init__.py")
+        (chats / "plugin.yaml").write_text("name: chats\nkind: standalone\n", encoding="utf-8")
+        hermes.env |= {f"{name.upper()}_PORT": str(port) for name, port in self.ports.items()}
+        hermes.env |= {"GATEWAY_ALLOW_ALL_USERS": "true", "HERMES_BIN": str(hermes.binary)}
+        self.bridge = Bridge(folder, template, hermes.home)
+        self.bridge.env["PATH"] = f"{hermes.binary.parent}:{self.bridge.env['PATH']}"
+        self.snapshot = hermes.home / "hermesbridge" / "identity.json"
+
+    def close(self):
+        self.hermes.kill()
+        self.bridge.close()
+        self.honcho.close()
+
+    def say(self, platform, user, text, name="Someone"):
+        """Each message opens a new chat."""
+
+        def post():
+            with suppress(httpx.ConnectError):
+                url, message = f"http://127.0.0.1:{self.ports[platform]}/", {"user": user, "name": name, "text": text}
+                return httpx.post(url, json=message, timeout=PATIENCE, trust_env=False).text
+
+        return eventually(post, f"the {platform} platform")
+
+    def peer_in_chat(self, platform, user, **more):
+        assert (text := uuid.uuid4().hex) in self.say(platform, user, text, **more)
+        return self.honcho.author_of(text)
+
+    def peer_at_terminal(self):
+        assert (text := uuid.uuid4().hex) in self.hermes.run("chat", "-Q", "-q", text).stdout
+        return self.honcho.author_of(text)
+
+    def peer_of_worker(self, body, profile):
+        done = self.hermes.run("kanban", "create", f"--body={body}", "--assignee", profile, "--json", "--", "A card")
+        card = json.loads(done.stdout)["id"]
+        peer = self.honcho.author_of(card)
+        with closing(sqlite3.connect(self.hermes.home / "kanban.db")) as board:
+            assert board.execute("SELECT status FROM tasks WHERE id = ?", (card,)).fetchone() == ("done",)
+        return card, peer
+
+    def log(self, profile_home=None):
+        return ((profile_home or self.hermes.home) / "logs" / "agent.log").read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, model, template):
+    folder = tmp_path_factory.mktemp("identity")
+    model.improvise = lambda request: (
+        [call("kanban_complete", summary="Done."), say("Done.")] if "work kanban task" in request.prompt else None
+    )
+    with closing(World(folder, model, template)) as world:
+        mappings = [dict(zip(("platform", "id", "peer"), account, strict=True)) for account in ACCOUNTS]
+        config = {"mappings": mappings, "boards": {"default": "gardener"}, "fallback_peer": "user"}
+        (folder / "identity-config.json").write_text(json.dumps(config), encoding="utf-8")
+        world.bridge.run("import_config", "identity-config.json")
+        world.bridge.run("connect", "hermes")
+        world.bridge.start()
+        world.hermes.start()
+        yield world
+
+
+def test_a_task_is_its_clients_peer_or_else_the_terminals(world):
+    for flags, peer in ((["--peer", "robot"], "robot"), ([], "ada")):
+        client, text = world.bridge.client("--allow", "delegate", *flags), uuid.uuid4().hex
+        assert client.call("hermes_chat", message=text).json["ok"]
+        assert world.honcho.author_of(text) == peer
+
+
+def test_another_api_caller_is_not_the_terminal(world):
+    text, key = uuid.uuid4().hex, {"Authorization": f"Bearer {world.hermes.key}"}
+    httpx.post(f"{world.hermes.url}/v1/runs", json={"input": text}, headers=key, trust_env=False).raise_for_status()
+    assert world.honcho.author_of(text).startswith("user-default-")
+
+
+def test_a_stranger_is_left_alone_until_mapped_in_the_admin_with_no_restart(world):
+    assert world.peer_in_chat("pager", SNOWFLAKE, name="<b>Eve</b>") == SNOWFLAKE
+    assert f"the message from pager '{SNOWFLAKE}' is left to Hermes: the account is not mapped" in world.log()
+    admin, page = world.bridge.admin, "identity/unmappedaccount/"
+    eventually(lambda: "&lt;b&gt;Eve&lt;/b&gt;" in admin.get(page), "the stranger in the admin")
+    [(row,)] = world.bridge.sql("SELECT id FROM identity_unmappedaccount")
+    assert "is now eve" in admin.post(f"{page}{row}/map/", admin.form(page) | {"peer": "eve"}).text
+    assert "Eve&lt;" not in admin.get(page)
+    assert world.peer_in_chat("pager", SNOWFLAKE) == "eve"
+
+
+def test_only_owners_list_and_change_identities(world):
+    for user in ("777", "999", "ada"):
+        for command in ("list", f"add forum {user} ada", "rm 1", "board default lin"):
+            assert "Only the terminal and owners" in world.say("forum", user, f"/identity {command}")
+    assert "Your peer: lin" in world.say("forum", "777", "/identity status")
+    assert "/identity rm INDEX" in world.say("forum", "777", "/identity help")
+
+    def owner(command):
+        return world.say("pager", "456", f"/identity {command}")
+
+    before = world.snapshot.read_bytes()
+    assert "matrix @a/b:c.org is now kim" in owner("add Matrix @a/b:c.org kim")
+    listed = owner("list").splitlines()
+    assert listed[0] == "1. terminal default -> ada (owner)"
+    [number] = [line.partition(".")[0] for line in listed if "kim" in line]
+    assert "Removed matrix @a/b:c.org" in owner(f"rm {number}")
+    assert "Nothing has the number 0" in owner("rm 0")
+    assert "such as Zoe" in owner("add forum 5 Zoë")
+    assert world.snapshot.read_bytes() == before
+    assert "now lin's" in owner("board Garden lin")
+    assert json.loads(world.snapshot.read_bytes())["boards"]["garden"] == "lin"
+
+
+def test_a_worker_is_its_cards_peer_and_holds_against_honchos_own_settings(world):
+    body = "Water the beans.\r\n\r\n```metadata\r\n**Context_Peer:** 'Lin'\r\n```"
+    assert world.peer_of_worker(body, "second")[1] == "lin"
+
+
+def test_with_the_bridge_stopped_a_change_says_so(world):
+    world.bridge.run("stop")
+    assert "not running" in world.say("pager", "456", "/identity add forum 5 kim")
+    assert "5. pager 777 -> noor" in world.say("pager", "456", "/identity list")
+
+
+def test_with_the_bridge_stopped_accounts_and_the_terminal_resolve(world):
+    assert [world.peer_in_chat("forum", SNOWFLAKE), world.peer_in_chat("pager", "456")] == ["ada", "ada"]
+    assert [world.peer_in_chat("forum", "777"), world.peer_in_chat("pager", "777")] == ["lin", "noor"]
+    assert world.peer_at_terminal() == "ada"
+
+
+def test_with_the_bridge_stopped_a_card_with_no_peer_falls_back_and_is_flagged(world):
+    card, peer = world.peer_of_worker("Water the beans.", "default")
+    assert peer == "gardener"
+    assert any("WARNING" in line and f"card {card}" in line for line in world.log().splitlines())
+    assert len(list(world.snapshot.parent.glob("reports/*.json"))) >= 1
+
+
+def test_a_pin_and_aliases_hold_only_for_strangers(world):
+    world.honcho.configure(world.hermes.home, **AGAINST_THE_PLUGIN)
+    assert [world.peer_in_chat("forum", "777"), world.peer_in_chat("forum", "5")] == ["lin", "pinned"]
+    world.honcho.configure(world.hermes.home)
+
+
+def test_a_broken_snapshot_is_one_log_line_and_stock_behaviour(world):
+    world.snapshot.write_text('{"mappings": [', encoding="utf-8")
+    assert [world.peer_in_chat("forum", "777"), world.peer_in_chat("pager", "777")] == ["777", "777"]
+    assert world.log().count("cannot be used") == 1
+
+
+def test_hermes_starts_the_bridge_which_mends_the_snapshot_and_shows_the_flagged_card(world):
+    port = free_port()
+    command = [world.hermes.binary, "chatbridge", "serve", "--port", str(port)]
+    with subprocess.Popen(command, env=world.hermes.env, stdout=subprocess.PIPE, encoding="utf-8") as server:
+        try:
+            assert f"http://127.0.0.1:{port}" in server.stdout.readline()
+            assert f"is running at http://127.0.0.1:{port}" in world.hermes.run("chatbridge", "status").stdout
+            assert eventually(lambda: world.bridge.sql("SELECT peer FROM identity_flaggedcard")) == [("gardener",)]
+            assert world.peer_in_chat("forum", "777") == "lin"
+            server.terminate()
+            assert server.wait(PATIENCE) == 0
+        finally:
+            kill_tree(server)
+
+
+def test_with_the_plugin_removed_hermes_is_stock(world):
+    world.hermes.kill()
+    shutil.rmtree(world.hermes.home / "plugins" / "hermesbridge")
+    assert world.peer_at_terminal() == f"user-default-{world.hermes.folder.name}"

@@ -1,0 +1,82 @@
+"""A stand-in for a Honcho server, which records what the real client writes."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.processes import PATIENCE
+
+
+class Honcho(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.messages = []
+        self.written = threading.Condition()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Hermes drops connections when it exits."""
+
+    def configure(self, profile_home, **more):
+        url = f"http://127.0.0.1:{self.server_port}"
+        settings = {"enabled": True, "baseUrl": url, "workspace": "w", "aiPeer": "hermes", "writeFrequency": "turn"}
+        (profile_home / "honcho.json").write_text(json.dumps(settings | more), encoding="utf-8")
+
+    def author_of(self, text):
+        """The peer under which Hermes files the user's message that holds this text."""
+
+        def found():
+            return next((peer for peer, content in self.messages if text in content and peer != "hermes"), None)
+
+        with self.written:
+            assert self.written.wait_for(found, PATIENCE), f"Honcho never got {text!r}: {self.messages}"
+            return found()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.do_POST()
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = json.loads(raw) if raw and "json" in self.headers.get("Content-Type", "") else {}
+        data = json.dumps(self._answer(self.path.partition("?")[0].split("/")[4:], body)).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _answer(self, route, body):
+        made = {"created_at": "2026-01-01T00:00:00Z", "workspace_id": "w"}
+        match route:
+            case []:
+                return {"id": "w", "created_at": made["created_at"]}
+            case ["peers"]:
+                return made | {"id": body["id"]}
+            case ["sessions"]:
+                return made | {"id": body["id"], "is_active": True}
+            case ["sessions", session, "context"]:
+                return {"id": session, "messages": []}
+            case ["sessions", session, "messages"]:
+                with self.server.written:
+                    self.server.messages += [(each["peer_id"], each["content"]) for each in body["messages"]]
+                    self.server.written.notify_all()
+                stored = made | {"id": "m", "session_id": session, "token_count": 1}
+                return [stored | {"peer_id": each["peer_id"], "content": each["content"]} for each in body["messages"]]
+            case ["peers", peer, "context"]:
+                return {"peer_id": peer, "target_id": peer}
+            case ["peers", _, "chat"]:
+                return {"content": ""}
+            case ["peers", _, "representation"]:
+                return {"representation": ""}
+        return {}
