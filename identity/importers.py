@@ -1,5 +1,7 @@
 """`import_config` for hermes-identity-plugin's identity-config.json."""
 
+import re
+
 from hermesbridge.importing.jobs import Importer, Job, importers
 from hermesbridge.importing.nodes import Node
 from identity import editing
@@ -33,6 +35,8 @@ def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Nod
     if missing := [key for key in ("platform", "id", "peer") if not mapping[key].text()]:
         raise mapping.error(f"this one has no {' and no '.join(missing)}")
     key, peer = names.account_key(mapping["platform"].text(), mapping["id"].text()), mapping["peer"].text()
+    if re.fullmatch(r"\d\.\d+[eE]\+?\d+", key[1]):
+        raise mapping["id"].error("another program has rounded this number. Give the whole id, in quotes")
     first = accounts.setdefault(key, mapping)
     if first["peer"].text() != peer:
         raise mapping.error(f"line {first.line} gives this account to another peer. Keep one of the two")

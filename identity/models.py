@@ -21,8 +21,8 @@ def validate_peer_name(name: str) -> None:
 
 
 def validate_account_id(text: str) -> None:
-    if not text.isprintable():
-        raise ValidationError("Give the id as one line, with no control or invisible characters.")
+    if not text.isprintable() or "\N{REPLACEMENT CHARACTER}" in text:
+        raise ValidationError("Give the id as one line, with no control, invisible or damaged characters.")
 
 
 class IdentitySettings(SettingsModel):

@@ -4,18 +4,22 @@ import re
 
 from .names import PEER
 
-_MARKS = r"""[ \t*`"'\u00a0\u2018\u2019\u201c\u201d]{0,12}"""
-_KEY = rf"(?<![a-z0-9])(?<![a-z0-9]_)context(?:\\?_|[ -])?peer(?:_{{0,2}}){_MARKS}[:=](?:__(?=\s))?{_MARKS}@?"
+_MARKS = r"""[ \t*`"'\u2018\u2019\u201c\u201d]{0,24}+"""
+_KEY = rf"(?<![a-z0-9])(?<![a-z0-9]_)context[_ -]?peer_{{0,2}}{_MARKS}[:=](?:__(?=\s))?{_MARKS}@?"
 # The name must end where a value would, so that the first word of "Ada Lovelace" or of a sentence is not taken.
-_END = r"""(?=[*`"'\u2019\u201d]|[.,;!]?(?:\s*$|[ \t]*[#(|)}\]]|[ \t]+[-\u2013\u2014][ \t])|[.,;!]\s)"""
+_END = r"""(?=[*`"\u201d]|['\u2019](?!\w)|[.,;!]?\s*+(?:$|[#(|)}\]])|\s++(?:[-\u2013\u2014]\s|-->)|[.,;!]\s)"""
 _FIELD = re.compile(rf"{_KEY}({PEER}){_END}", re.IGNORECASE | re.ASCII)
 _ONLY_MARKUP = re.compile(r"[\W\d_]*")
-_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})\s*(\w*)\s*")
+_FENCE = re.compile(r"(?:`{3,}+|~{3,}+)\s*+(\w*+)")
+# Line ends that a shell left as two characters, Markdown's escaped underscore, and a no-break space.
+_PLAIN = {"\\r\\n": "\n", "\\n": "\n", "\\_": "_", "\u00a0": " "}
 _NOBODY = ("none", "null", "-")
 
 
 def context_peer(body: str) -> str | None:
     """A `metadata` block counts first, then a line of its own, then a mention in a line. Among equals, the first."""
+    for written, meant in _PLAIN.items():
+        body = body.replace(written, meant)
     found: dict[int, str] = {}
     in_metadata = False
     for line in body.splitlines():

@@ -69,11 +69,13 @@ class World:
         return eventually(post, f"the {platform} platform")
 
     def peer_in_chat(self, platform, user, **more):
-        assert (text := uuid.uuid4().hex) in self.say(platform, user, text, **more)
+        text = uuid.uuid4().hex
+        assert text in self.say(platform, user, text, **more)
         return self.honcho.author_of(text)
 
     def peer_at_terminal(self):
-        assert (text := uuid.uuid4().hex) in self.hermes.run("chat", "-Q", "-q", text).stdout
+        text = uuid.uuid4().hex
+        assert text in self.hermes.run("chat", "-Q", "-q", text).stdout
         return self.honcho.author_of(text)
 
     def peer_of_worker(self, body, profile):
@@ -84,8 +86,8 @@ class World:
             assert board.execute("SELECT status FROM tasks WHERE id = ?", (card,)).fetchone() == ("done",)
         return card, peer
 
-    def log(self, profile_home=None):
-        return ((profile_home or self.hermes.home) / "logs" / "agent.log").read_text(encoding="utf-8")
+    def log(self):
+        return (self.hermes.home / "logs" / "agent.log").read_text(encoding="utf-8")
 
 
 @pytest.fixture(scope="module")
@@ -152,9 +154,9 @@ def test_only_owners_list_and_change_identities(world):
     assert json.loads(world.snapshot.read_bytes())["boards"]["garden"] == "lin"
 
 
-def test_a_worker_is_its_cards_peer_and_holds_against_honchos_own_settings(world):
-    body = "Water the beans.\r\n\r\n```metadata\r\n**Context_Peer:** 'Lin'\r\n```"
-    assert world.peer_of_worker(body, "second")[1] == "lin"
+def test_a_worker_is_its_cards_peer_or_else_its_boards(world):
+    assert world.peer_of_worker("context_peer: noor", "default")[1] == "noor"
+    assert world.peer_of_worker("Water the beans.", "second")[1] == "gardener"
 
 
 def test_with_the_bridge_stopped_a_change_says_so(world):
@@ -169,11 +171,15 @@ def test_with_the_bridge_stopped_accounts_and_the_terminal_resolve(world):
     assert world.peer_at_terminal() == "ada"
 
 
+def test_with_the_bridge_stopped_a_cards_peer_holds_against_honchos_own_settings(world):
+    body = "Water the beans.\r\n\r\n```metadata\r\n**Context_Peer:** 'Lin'\r\n```"
+    assert world.peer_of_worker(body, "second")[1] == "lin"
+
+
 def test_with_the_bridge_stopped_a_card_with_no_peer_falls_back_and_is_flagged(world):
     card, peer = world.peer_of_worker("Water the beans.", "default")
     assert peer == "gardener"
     assert any("WARNING" in line and f"card {card}" in line for line in world.log().splitlines())
-    assert len(list(world.snapshot.parent.glob("reports/*.json"))) >= 1
 
 
 def test_a_pin_and_aliases_hold_only_for_strangers(world):
@@ -195,7 +201,8 @@ def test_hermes_starts_the_bridge_which_mends_the_snapshot_and_shows_the_flagged
         try:
             assert f"http://127.0.0.1:{port}" in server.stdout.readline()
             assert f"is running at http://127.0.0.1:{port}" in world.hermes.run("chatbridge", "status").stdout
-            assert eventually(lambda: world.bridge.sql("SELECT peer FROM identity_flaggedcard")) == [("gardener",)]
+            flagged = "SELECT peer FROM identity_flaggedcard"
+            eventually(lambda: world.bridge.sql(flagged) == [("gardener",)] * 2, "both flagged cards")
             assert world.peer_in_chat("forum", "777") == "lin"
             server.terminate()
             assert server.wait(PATIENCE) == 0

@@ -1,0 +1,158 @@
+import re
+import time
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from identity.hermes_plugin import names
+from identity.hermes_plugin.cards import context_peer
+from identity.hermes_plugin.directory import Directory
+from identity.hermes_plugin.resolver import Card, Person, peer_in, resolve, session_key
+
+FULL = Directory(
+    {
+        ("terminal", "default"): "ada",
+        ("discord", "777"): "lin",
+        ("telegram", "777"): "noor",
+        ("bridge", "codex"): "robot",
+        ("molecule", "p1"): "ops",
+    },
+    {"garden": "lin"},
+    frozenset({"ada"}),
+    "user",
+)
+
+
+@pytest.mark.parametrize(
+    ("who", "full", "only_fallback"),
+    [
+        (Card("context_peer: kim", "garden"), "kim", "kim"),
+        (Card("context_peer: LIN"), "lin", "LIN"),
+        (Card("", "Garden"), "lin", "user"),
+        (Card("", "other"), "user", "user"),
+        (Person("Discord", "777"), "lin", None),
+        (Person("telegram", "777"), "noor", None),
+        (Person("slack", "777"), None, None),
+        (Person("terminal", "default"), "ada", "user"),
+        (Person("bridge", "Codex"), "robot", "user"),
+        (Person("bridge", "other"), "ada", "user"),
+    ],
+)
+def test_the_order_of_resolution(who, full, only_fallback):
+    assert resolve(FULL, who).peer == full
+    assert resolve(Directory(fallback_peer="user"), who).peer == only_fallback
+
+
+@pytest.mark.parametrize("who", [Card(""), Person("terminal", "default"), Person("bridge", "codex")])
+def test_with_nothing_set_up_hermes_is_left_alone(who):
+    assert resolve(Directory(), who).peer is None
+
+
+def test_a_card_is_flagged_only_when_it_lacks_an_enforced_peer():
+    assert resolve(FULL, Card("Do it.")).flagged
+    assert not resolve(FULL, Card("context_peer: kim")).flagged
+    assert not resolve(replace(FULL, enforce_context_peer=False), Card("Do it.")).flagged
+
+
+@pytest.mark.parametrize("name", ["ada", "user"])
+def test_a_stranger_cannot_become_the_owner_by_choosing_that_id(name):
+    assert resolve(FULL, Person("irc", name)).peer.startswith(f"irc-{name}-")
+
+
+def test_a_molecule_sender_is_never_an_owner():
+    assert resolve(FULL, Person("molecule", "p1")).peer == "ops"
+    assert resolve(replace(FULL, owners=frozenset({"ops"})), Person("molecule", "p1")).peer.startswith("molecule-p1-")
+    own = resolve(FULL, Person("molecule", "p2")).peer
+    assert resolve(replace(FULL, fallback_peer=own), Person("molecule", "p2")).peer not in (own, None)
+
+
+@settings(deadline=None, database=None)
+@given(st.text(st.characters(), max_size=300))
+def test_any_molecule_id_gets_its_own_peer_in_a_valid_header(text):
+    peer, other = (resolve(FULL, Person("molecule", f"{text}{end}")).peer for end in "é/")
+    key = session_key("s" * 64, peer)
+    assert names.is_peer(peer) and peer != other and peer not in FULL.peers
+    assert re.fullmatch(r"[!-~]{1,256}", key) and peer_in(key) == peer
+
+
+def test_only_the_bridges_keys_carry_a_peer():
+    assert [peer_in(key) for key in (session_key("bridge-1", None), "agent:main:ada", "")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "context_peer: ada_l-1",
+        "Do it.\r\n\r\n```metadata\r\ncontext_peer: ada_l-1\r\n```\r\n",
+        "CONTEXT_PEER:ada_l-1",
+        "Context Peer = ada_l-1",
+        "context-peer: ada_l-1  ",
+        "contextPeer: ada_l-1",
+        r"context\_peer: ada\_l-1",
+        r"Do it.\n```metadata\ncontext_peer: ada_l-1\n```",
+        "**context_peer:** ada_l-1",
+        "**context_peer**: **ada_l-1**",
+        "**context_peer: ada_l-1**",
+        "__context_peer:__ ada_l-1",
+        "__context_peer__: _ada_l-1_",
+        "_context_peer: ada_l-1_",
+        "- `context_peer`: `ada_l-1`",
+        "> 1. context_peer: 'ada_l-1'",
+        "context_peer: “ada_l-1”",
+        "\ufeffcontext_peer:\u00a0ada_l-1\u00a0",
+        '{"priority": 1, "context_peer": "ada_l-1", "x": 2}',
+        "context_peer: @ada_l-1 # the owner",
+        "context_peer: ada_l-1 (the owner)",
+        "<!-- context_peer: ada_l-1 -->",
+        "```metadata context_peer: ada_l-1```",
+        "Water the beans. context_peer: ada_l-1. Thanks!",
+        "Not context_peer: kim, but\ncontext_peer: ada_l-1",
+        "context_peer: kim\n~~~ Metadata\ncontext_peer: ada_l-1\n~~~",
+        "context_peer: <NAME>\ncontext_peer: ada_l-1\ncontext_peer: kim",
+    ],
+)
+def test_context_peer_is_found_as_it_is_written(body):
+    assert context_peer(body) == "ada_l-1"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "context_peer:\nada",
+        "context_peer: null",
+        "context_peer: Zoë",
+        "context_peer: Ada Lovelace",
+        "context_peer: ada.l",
+        "context_peer: o'brien",
+        "context_peer: ada@example.com",
+        "context_peer: " + "a" * 101,
+        "old_context_peer: ada",
+        "Set the context_peer: it is needed",
+    ],
+)
+def test_no_part_of_a_bad_name_is_taken_for_a_peer(body):
+    assert context_peer(body) is None
+
+
+def test_a_huge_card_is_read_in_linear_time():
+    started = time.process_time()
+    for filler in (" ", "*", "`", "context_peer: ", "context_peer: a "):
+        for prefix in ("", "context_peer: a", "```"):
+            assert context_peer(f"{prefix}{filler * 50_000}?\n```metadata\ncontext_peer: ada") == "ada"
+    assert time.process_time() - started < 5
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [[], {"mappings": [{}]}, {"mappings": 1}, {"boards": {"a": "Zoë"}}, {"owners": "ada"}, {"fallback_peer": 5}],
+)
+def test_half_a_snapshot_is_refused(tree):
+    with pytest.raises(ValueError, match=r"snapshot|peer"):
+        Directory.from_json(tree)
+
+
+def test_a_snapshot_round_trips():
+    assert Directory.from_json(FULL.as_json()) == FULL
