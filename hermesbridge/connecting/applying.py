@@ -65,6 +65,8 @@ def carry_out(plan: Plan, groups: Collection[Group]) -> None:
     drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}
     for path, draft in drafts.items():
         _note_edit(after, path, draft)
+    after.clients = sorted({*after.clients, *plan.clients})
+    after.leftovers = sorted({*after.leftovers, *map(str, plan.leftovers)})
     written: list[Path] = []
     try:
         with transaction.atomic():

@@ -48,6 +48,10 @@ class Plan:
         self.lines: list[str] = []
         self.notes: list[str] = []
         self.actions: list[Callable[[], object]] = []
+        self.clients: list[str] = []
+        """Clients that a step makes `afterwards`, for `rollback` to revoke."""
+        self.leftovers: list[Path] = []
+        """Files and folders that the bridge's own parts will write later, for `rollback` to remove."""
 
     def get(self, file: Path, keys: Keys) -> Any:
         """An entry as it will be after the steps so far, or None."""

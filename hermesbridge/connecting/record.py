@@ -48,6 +48,9 @@ class Record(BaseModel):
     """By real path."""
     folders: list[str] = []
     """Those that `connect` created."""
+    clients: list[str] = []
+    """Those that steps made, besides the targets' own."""
+    leftovers: list[str] = []
 
 
 def path() -> Path:

@@ -1,6 +1,7 @@
 """Undoing `connect`."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def prepare() -> Rollback:
             reversals.append(Reversal(path, now, wanted, _describe(edit, now, wanted)))
         except (BridgeError, OSError) as error:
             problems.append(_explain(name, error))
-    made = {each.target for each in recorded.registrations if each.made_client}
+    made = {each.target for each in recorded.registrations if each.made_client} | set(recorded.clients)
     return Rollback(
         recorded, reversals, [c for c in Client.objects.filter(revoked=False) if c.name.lower() in made], problems
     )
@@ -58,6 +59,10 @@ def carry_out(rollback: Rollback) -> list[str]:
             del left.files[str(each.path)]
         except (BridgeError, OSError) as error:
             problems.append(_explain(str(each.path), error))
+    for path in map(Path, left.leftovers):
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
     for folder in left.folders:
         shutil.rmtree(Path(folder) / "__pycache__", ignore_errors=True)
     remove_empty(left.folders)
