@@ -3,7 +3,7 @@
 from hermesbridge import clients, hermes
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.models import Client, Group
-from identity import installation, lookup, snapshot
+from identity import installation, snapshot
 from identity.hermes_plugin import shared
 from identity.installation import CLIENT, PLUGIN
 
@@ -13,11 +13,12 @@ def _prepare(plan: Plan) -> None:
         plan.install(installation.folder(profile_home), installation.files())
         plan.add(profile_home / "config.yaml", ("plugins", "enabled"), PLUGIN)
         plan.remove(profile_home / "config.yaml", ("plugins", "disabled"), PLUGIN)
-    plan.install(
-        snapshot.path().parent, {shared.LINK: installation.link(), shared.SNAPSHOT: snapshot.render(lookup.load())}
-    )
+    plan.install(snapshot.path().parent, {shared.LINK: installation.link()})
+    plan.leftovers += [path for path in (snapshot.path(), snapshot.path(shared.REPORTS)) if not path.exists()]
+    plan.clients.append(CLIENT)
     plan.note(f"The plugin's own client, {CLIENT}, gets identity only. Connect again after you add a Hermes profile.")
     plan.afterwards(_admit)
+    plan.afterwards(snapshot.publish)
 
 
 def _admit() -> None:

@@ -1,0 +1,110 @@
+"""`connect hermes`, `doctor` and `rollback`, as far as identity goes."""
+
+import json
+import shutil
+
+import pytest
+
+from hermesbridge import clients, doctor, home
+from hermesbridge.connecting import applying, rollback
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.models import Client, Group
+from identity import checks, editing, snapshot
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+SAFE = {"sessionStrategy": "per-session", "writeFrequency": "turn"}
+
+
+@pytest.fixture
+def hermes_home(tmp_path, monkeypatch):
+    for variable, folder in (("HERMES_HOME", "hermes"), ("HOME", "user"), ("HERMESBRIDGE_HOME", "data")):
+        monkeypatch.setenv(variable, str(tmp_path / folder))
+    home.folder()
+    (second := tmp_path / "hermes" / "profiles" / "second").mkdir(parents=True)
+    (second / "config.yaml").write_text("plugins:\n  disabled: [hermesbridge]  # Not yet.\n", encoding="utf-8")
+    (tmp_path / "hermes" / "config.yaml").write_text("memory: {provider: honcho}\n", encoding="utf-8")
+    return tmp_path / "hermes"
+
+
+def connect():
+    plan = applying.prepare(TARGETS["hermes"], {"a2a": False, "kanban": False})
+    applying.carry_out(plan, [Group.WORKBENCH])
+    return plan
+
+
+def problems(*functions):
+    findings = [found for function in functions for found in doctor.run(function.__name__, function)]
+    return {found.name: f"{found.status}: {found.detail}" for found in findings if found.status != "ok"}
+
+
+def plugin_problems():
+    return problems(checks.plugin, checks.what_the_plugin_reads)
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
+    before = contents(hermes_home)
+    connect()
+    assert connect().lines == []
+    assert plugin_problems() == {}
+    client = clients.named("hermes-identity")
+    assert client.groups == [Group.IDENTITY] and not client.remote
+    editing.put_account("discord", "1", "ada")
+    for left in (snapshot.path("reports"), hermes_home / "plugins" / "hermesbridge" / "__pycache__"):
+        left.mkdir()
+        (left / "file").touch()
+    assert rollback.carry_out(rollback.prepare()) == []
+    assert contents(hermes_home) == before
+    assert not Client.objects.filter(revoked=False).exists()
+
+
+def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
+    assert plugin_problems() == {}
+    editing.put_account("discord", "1", "ada")
+    assert plugin_problems()["plugin"].startswith("warn: Peers are set up")
+
+
+@pytest.mark.parametrize(
+    ("damage", "name", "words"),
+    [
+        (lambda h: (h / "profiles/clone").mkdir(), "plugin:clone", "fail: The plugin is not installed"),
+        (lambda h: shutil.rmtree(h / "plugins"), "plugin:default", "is not installed"),
+        (lambda h: (h / "profiles/second/config.yaml").write_bytes(b"{}"), "plugin:second", "is not enabled"),
+        (lambda h: (h / "plugins/hermesbridge/slash.py").write_bytes(b""), "plugin:default", "differs"),
+        (lambda h: snapshot.path().write_bytes(b"{"), "what_the_plugin_reads", "fail: The snapshot"),
+        (lambda h: snapshot.path("link.json").unlink(), "what_the_plugin_reads", "does not point"),
+        (lambda h: clients.revoke(clients.named("hermes-identity")), "what_the_plugin_reads", "revoked"),
+        (lambda h: Client.objects.update(delegate=True), "what_the_plugin_reads", "changed"),
+    ],
+)
+def test_doctor_sees_each_fault_and_connect_mends_it(hermes_home, damage, name, words):
+    connect()
+    damage(hermes_home)
+    assert words in plugin_problems()[name]
+    connect()
+    assert plugin_problems() == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "warned"),
+    [
+        (SAFE, set()),
+        ({}, {"sessionStrategy", "writeFrequency"}),
+        (SAFE | {"peerName": "ada"}, {"peerName"}),
+        (SAFE | {"peerName": "ada", "pinPeerName": True}, {"peerName", "pinUserPeer"}),
+        (SAFE | {"peerName": "ada", "pinUserPeer": True, "hosts": {"hermes": {"pinUserPeer": False}}}, {"peerName"}),
+        ({"hosts": {"hermes": SAFE | {"userPeerAliases": {"discord:1": "ada"}}}}, {"userPeerAliases"}),
+    ],
+)
+def test_doctor_warns_of_honcho_settings(hermes_home, settings, warned):
+    (hermes_home / "honcho.json").write_text(json.dumps(settings), encoding="utf-8")
+    assert set(problems(checks.honcho)) == {f"honcho:default:{key}" for key in warned}
+
+
+def test_doctor_names_a_broken_honcho_file(hermes_home):
+    (hermes_home / "honcho.json").write_text("{\n,", encoding="utf-8")
+    assert "honcho.json cannot be read (line 2)" in problems(checks.honcho)["honcho"]
