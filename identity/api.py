@@ -24,7 +24,7 @@ routers.add(("identity/", router))
 
 _OBJECT = {200: dict[str, Any], **FAILURES}
 _Id = Annotated[StrictStr | StrictInt, Field(description="Text, or a whole number of any length.")]
-_Offset = Annotated[int, Query(ge=0, le=10**9)]  # type: ignore[type-arg, operator]
+_Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 class _Body(BaseModel):

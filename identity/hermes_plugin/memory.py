@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,9 @@ _DOING = "setting the Honcho peer"
 
 
 def install(_ctx: Any) -> None:
-    from agent.memory_manager import MemoryManager
-
+    manager_class = import_module("agent.memory_manager").MemoryManager
     # A second load of the plugin replaces the first one's wrapper.
-    stock = getattr(MemoryManager.initialize_all, "hermesbridge_stock", MemoryManager.initialize_all)
+    stock = getattr(manager_class.initialize_all, "hermesbridge_stock", manager_class.initialize_all)
 
     @functools.wraps(stock)
     def initialize_all(manager: Any, *args: Any, **kwargs: Any) -> Any:
@@ -34,7 +34,7 @@ def install(_ctx: Any) -> None:
         return stock(manager, *args, **kwargs)
 
     vars(initialize_all)["hermesbridge_stock"] = stock
-    MemoryManager.initialize_all = initialize_all
+    manager_class.initialize_all = initialize_all
 
 
 def _peer(start: Mapping[str, Any]) -> str | None:
