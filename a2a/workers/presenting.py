@@ -3,7 +3,7 @@
 from typing import Any
 
 from a2a import sessions
-from a2a.models import Task
+from a2a.models import Kind, Task
 from a2a.presenting import RESULT_PAGE_CHARACTERS
 from a2a.states import ACTIVE
 from a2a.workers.output import RunFiles
@@ -13,7 +13,7 @@ LISTED_CHARACTERS = 400
 
 
 def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
-    """From its latest run. It reads files."""
+    """From its latest run. It blocks."""
     worker, running = run.conversation.worker, run.state in ACTIVE
     end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
     shown: dict[str, Any] = {
@@ -21,7 +21,7 @@ def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str
         "state": run.state,
         "report": None if running else run.result[offset:end],
         "usage": run.usage,
-        "runs": run.conversation.turn_count,
+        "runs": run.conversation.tasks.filter(kind=Kind.WORKER).count(),
         "finished": worker.finished_at is not None,
     }
     if running:

@@ -1,0 +1,206 @@
+"""Epics and quick tasks, with real Hermes planning, dispatching and working."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.bridge import Bridge
+from tests.support.hermes import Hermes
+from tests.support.model import call, fail, say, script
+from tests.support.processes import eventually
+
+
+@pytest.fixture(scope="module")
+def code(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("code")
+    for name in ("garden/beds", "shop", "loose"):
+        (folder / name).mkdir(parents=True)
+    (folder / "file.txt").touch()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def hermes(tmp_path_factory, model):
+    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, kanban={"dispatch_interval_seconds": 1}).enable_api()
+    hermes.write_config(hermes.home / "profiles" / "planner")
+    yield hermes
+    hermes.kill()
+
+
+@pytest.fixture(scope="module")
+def bridge(tmp_path_factory, template, hermes, code):
+    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+    bridge.configure(hermes_bin=str(hermes.binary), lead_profile="planner")
+    bridge.run("root", "add", code)
+    bridge.run("connect", "hermes", "--kanban")
+    bridge.start()
+    hermes.start()
+    bridge.admin.submit("a2a/project/add/", folder=f"{code}/garden/", board="garden")
+    bridge.admin.submit("a2a/project/add/", folder="shop", board="shop")
+    yield bridge
+    bridge.close()
+
+
+@pytest.fixture(scope="module")
+def client(bridge):
+    return bridge.client("--allow", "delegate", "--peer", "ada")
+
+
+def ended(client, task):
+    return eventually(
+        lambda: not (now := client.call("hermes_task_wait", task_id=task["task_id"]).json).get("timed_out") and now
+    )
+
+
+def test_an_epic_yields_cards_that_hermes_completes(bridge, client, model, code):
+    assert "Create it" in bridge.admin.get("a2a/kanbanboard/")
+    form = bridge.admin.form("a2a/kanbanboard/") | {"slug": "garden"}
+    assert "Hermes has board garden now." in bridge.admin.post("a2a/kanbanboard/", form).text
+
+    def improvise(request):
+        if "Plant the beds." in request.prompt:
+            told = {
+                "board": re.search(r"^Board: (.+)", request.prompt, re.MULTILINE)[1],
+                "workspace_kind": "dir",
+                "workspace_path": re.search(r"^Project path: (.+)", request.prompt, re.MULTILINE)[1],
+                "body": re.search(r"```metadata.+?```", request.prompt, re.DOTALL)[0],
+            }
+            return [
+                call("kanban_create", title="Dig", assignee="default", **told),
+                call("kanban_create", title="Stray", assignee="nobody", board="default", body="Forgot."),
+                say("Planned."),
+            ]
+        if "kanban task" in request.prompt:
+            return [call("kanban_complete", summary="Dug."), say("Done.")]
+        return None
+
+    model.improvise = improvise
+    epic = client.call("lead_delegate", epic="Plant the beds.", project_path=str(code / "garden" / "beds")).json
+    assert (epic["board"], epic["task_id"], epic["profile"]) == ("garden", epic["bridge_task_id"], "planner")
+    assert str(code / "garden") in epic["board_reason"]
+    assert "kanban_create" in model.wait_for("Plant the beds.").tools
+    assert ended(client, epic)["result"] == "Planned."
+
+    def cards():
+        return {card["title"]: card for card in client.call("lead_task_status", task_id=epic["task_id"]).json["cards"]}
+
+    eventually(lambda: cards()["Dig"]["status"] == "done", "Hermes's dispatcher")
+    for restart in (True, False):
+        dig, stray = cards()["Dig"], cards()["Stray"]
+        assert (dig["board"], dig["summary"], dig["context_peer"], dig["flags"]) == ("garden", "Dug.", "ada", [])
+        assert (stray["board"], stray["flags"]) == ("default", ["wrong_board", "missing_context_peer"])
+        [warning] = client.call("lead_task_status", task_id=epic["task_id"]).json["warnings"]
+        assert stray["id"] in warning
+        card = client.call("lead_task_status", task_id=dig["id"]).json["card"]
+        assert (card["status"], card["summary"], card["assignee"]) == ("done", "Dug.", "default")
+        if restart:
+            bridge.kill()
+            bridge.start()
+    again = client.call("lead_delegate", epic="Plant the beds.", project_path="garden/beds/").json
+    assert (again["task_id"], again["deduplicated"]) == (epic["task_id"], True)
+    assert len(model.turns("Plant the beds.")) == 1
+    assert "Not on its epic" in bridge.admin.get("a2a/epic/1/change/")
+    assert "garden" in bridge.admin.get("a2a/epic/")
+
+
+def test_epics_planned_at_once_keep_their_own_cards(client, model):
+    def plan(title, **more):
+        return script(call("kanban_create", title=title, assignee="nobody", board="shop") | more)
+
+    slow, quick = plan("Slow", after="slow"), plan("Quick")
+    first = client.call("lead_delegate", epic=slow, project_path="shop").json
+    assert "no board shop yet" in first["warnings"][0]
+    model.wait_for(slow)
+    second = client.call("lead_delegate", epic=quick, project_path="shop").json
+    ended(client, second)
+    model.release("slow")
+    ended(client, first)
+    for epic, title in ((first, "Slow"), (second, "Quick")):
+        [card] = client.call("lead_task_status", task_id=epic["task_id"]).json["cards"]
+        assert (card["title"], card["board"]) == (title, "shop")
+
+
+def test_an_epic_is_new_after_an_hour_a_failure_or_for_another_project(bridge, client):
+    def send(text, project="loose"):
+        epic = client.call("lead_delegate", epic=text, project_path=project).json
+        ended(client, epic)
+        return epic["task_id"]
+
+    failing, fine = script(fail(401)), script(say("No cards."))
+    assert send(failing) != send(failing)
+    first = send(fine)
+    assert send(fine) == first != send(fine, "shop")
+    bridge.sql("UPDATE a2a_task SET created_at = datetime('now', '-61 minutes') WHERE public_id = ?", first)
+    assert send(fine) != first
+
+
+@pytest.mark.parametrize(
+    ("path", "error"),
+    [
+        (None, "project_path_required"),
+        (" ", "project_path_required"),
+        ("..", "outside_roots"),
+        ("missing", "not_found"),
+        ("file.txt", "not_found"),
+    ],
+)
+def test_an_epic_needs_an_approved_project(bridge, client, path, error):
+    before = bridge.sql("SELECT count(*) FROM a2a_task")
+    refusal = client.call("lead_delegate", epic="Anything.", project_path=path)
+    assert refusal.code == error
+    assert "root add" in refusal.message
+    assert bridge.sql("SELECT count(*) FROM a2a_task") == before
+
+
+def test_a_client_cannot_borrow_a_peer_or_a_profile(client):
+    assert client.call("lead_delegate", epic="x", project_path="shop", context_peer="lin").code == "peer_not_allowed"
+    assert client.call("quick_task", task="x", profile="planner").code == "unsupported_profile"
+    assert client.call("quick_task", task="x", project_path="..").code == "outside_roots"
+
+
+def test_a_lead_with_no_kanban_tools_costs_no_turn(bridge, client, model):
+    bridge.configure(lead_profile="default")
+    refusal = client.call("lead_delegate", epic="Never planned.", project_path="shop")
+    bridge.configure(lead_profile="planner")
+    assert refusal.code == "no_kanban_tools"
+    assert "connect hermes --kanban" in refusal.message
+    ended(client, client.call("quick_task", task="Which tools?").json)
+    assert "kanban_create" not in model.wait_for("Which tools?").tools
+    assert not model.turns("Never planned.")
+
+
+def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
+    texts = [script(say(f"Answer {n}.", after="quick")) for n in range(3)]
+    tasks = [client.call("quick_task", task=text, project_path="shop").json for text in texts]
+    assert str(code / "shop") in model.wait_for(texts[0]).prompt
+    model.wait_for(texts[1])
+    assert client.call("lead_task_status", task_id=tasks[2]["task_id"]).json["state"] == "queued"
+
+    def repeat(**more):
+        return client.call("quick_task", task=texts[0], project_path="shop", **more).json
+
+    assert repeat()["task_id"] == repeat(idempotency_key="k")["task_id"] == tasks[0]["task_id"]
+    model.release("quick")
+    assert [ended(client, task)["result"] for task in tasks] == ["Answer 0.", "Answer 1.", "Answer 2."]
+    assert repeat(idempotency_key="k")["task_id"] == tasks[0]["task_id"]
+    assert client.call("quick_task", task="Other.", idempotency_key="k").code == "idempotency_conflict"
+    assert len(model.turns(texts[0])) == 1
+    anew = repeat(idempotency_key="new")
+    ended(client, anew)
+    assert repeat(idempotency_key="new")["task_id"] == anew["task_id"] != tasks[0]["task_id"]
+
+
+def test_doctor_names_what_the_lead_lacks(bridge, hermes):
+    def statuses():
+        checks = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
+        return [check["status"] for check in checks if check["name"] in ("lead_profile", "kanban_tools")]
+
+    assert statuses() == ["ok", "ok"]
+    hermes.write_config(hermes.home)
+    hermes.write_config(hermes.home / "profiles" / "planner", toolsets=["hermes-cli", "kanban"])
+    assert statuses() == ["fail", "fail"]
+    bridge.configure(allow_delegate=False, lead_profile="gone")
+    assert statuses() == ["ok", "ok"]
+    bridge.configure(allow_delegate=True)
+    assert statuses() == ["fail", "fail"]

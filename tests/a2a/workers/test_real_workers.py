@@ -1,0 +1,91 @@
+"""Workers are real `hermes -z` processes here."""
+
+import pytest
+
+from tests.support.bridge import Bridge
+from tests.support.hermes import Hermes
+from tests.support.model import call, fail, say, script
+from tests.support.processes import eventually, free_port, is_alive
+
+PORT = free_port()
+
+
+@pytest.fixture(scope="module")
+def hermes(tmp_path_factory, model):
+    return Hermes(tmp_path_factory.mktemp("hermes"), model)
+
+
+@pytest.fixture(scope="module")
+def bridge(tmp_path_factory, template, hermes, project):
+    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+    bridge.env["HERMES_DISABLE_LAZY_INSTALLS"] = "1"
+    bridge.configure(read_only=False, agents_enabled=True, hermes_bin=str(hermes.binary), port=PORT)
+    bridge.run("root", "add", project)
+    yield bridge.start(PORT)
+    bridge.close()
+
+
+def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, agents, model, project):
+    first_task = script(call("terminal", command="pwd"), say("First report.", after="both"))
+    second_task = "--version " + script(say("Second report.", after="both"))
+    first, second = agents.spawn(first_task), agents.spawn(second_task)
+    assert agents("spawn", text="one more").code == "too_many_workers"
+    model.wait_for(first_task, 1)
+    assert model.wait_for(second_task).prompt == second_task
+    assert {worker["state"] for worker in agents("status").json["workers"]} == {"working"}
+
+    early = agents("message", first, text="Too early.").json
+    assert (early["delivered"], early["state"], early["report"]) == (False, "working", None)
+    assert "not delivered" in early["note"]
+    assert str(project) in early["output"]
+
+    bridge.kill()
+    bridge.start(PORT)
+    assert agents("spawn", text="one more").code == "too_many_workers"
+    model.release("both")
+    assert agents.ended(first)["report"] == "First report."
+    done = agents.ended(second)
+    assert (done["state"], done["report"], done["usage"]["total_tokens"]) == ("completed", "Second report.", 15)
+    assert len(model.turns(first_task)) == len(model.turns(second_task)) == 1
+
+    model.improvise = lambda request: [say("Revived.")] if "Now the rest." in request.prompt else None
+    revived = agents("message", first, text="Now the rest.").json
+    assert (revived["worker_id"], revived["delivered"]) == (first, True)
+    prompt = model.wait_for("Now the rest.").prompt
+    assert first_task in prompt and "## Your last report\nFirst report." in prompt and "Too early." not in prompt
+    agents.ended(first)
+    collected = agents("finish", first).json
+    assert (collected["report"], collected["runs"], collected["finished"]) == ("Revived.", 2, True)
+    assert "3 runs, 60 tokens" in bridge.admin.get("a2a/worker/")
+
+
+def test_a_failed_model_call_is_a_failed_worker(bridge, agents, model):
+    bridge.configure(worker_provider="custom", worker_model="cheap")
+    task = script(fail(401))
+    worker = agents.ended(agents.spawn(task))
+    bridge.configure(worker_provider="", worker_model="")
+    assert (worker["state"], worker["error"]["code"]) == ("failed", "hermes_failed")
+    assert "401" in worker["error"]["message"]
+    assert model.wait_for(task).body["model"] == "cheap"
+
+
+def test_a_worker_gets_no_bridge_tools_and_dies_with_its_commands(bridge, agents, hermes, model, project):
+    bridge.run("connect", "hermes")
+    # `hermes -z` does not wait for its MCP servers, so its tools alone prove little. `mcp test` does wait.
+    assert "agents" in hermes.run("mcp", "test", "chatbridge").stdout
+    task = script(
+        call("terminal", command=f"{hermes.binary} mcp test chatbridge"),
+        call("terminal", command="echo $$ > background; sleep 600", background=True),
+        call("terminal", command="echo $$ > foreground; sleep 600"),
+    )
+    worker = agents.spawn(task)
+    request = model.wait_for(task, 2)
+    assert "Tools discovered: 0" in request.results[0]
+    assert not {f"mcp__chatbridge__{name}" for name in agents.client.tools()} & set(request.tools)
+
+    files = [project / "background", project / "foreground"]
+    eventually(lambda: all(file.exists() and file.read_bytes() for file in files), "the worker's commands")
+    pids = [int(file.read_bytes()) for file in files]
+    assert all(map(is_alive, pids))
+    assert agents("finish", worker, kill=True).json["state"] == "canceled"
+    assert not any(map(is_alive, pids))
