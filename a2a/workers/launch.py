@@ -87,6 +87,5 @@ def _environment(task: Task, folder: Path) -> dict[str, str]:
         "HERMES_CHATBRIDGE_WORKER": "1",
         "PWD": str(folder),
         "TERMINAL_CWD": str(folder),
-        "PYTHONUTF8": "1",
         processes.TAG_VARIABLE: task.public_id,
     }
