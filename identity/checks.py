@@ -1,10 +1,10 @@
-"""`doctor`: the plugin in each profile, what it reads, and the Honcho settings that work against it."""
+"""`doctor`: the plugin in each profile, and what it reads."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from hermesbridge import doctor, hermes, program
-from identity import honcho_settings, installation, lookup, snapshot
+from identity import installation, lookup, snapshot
 from identity.hermes_plugin import shared
 from identity.installation import CLIENT, PLUGIN
 
@@ -59,55 +59,3 @@ def what_the_plugin_reads() -> Iterator[doctor.Finding]:
         yield doctor.warn(f"Client {CLIENT} is revoked or changed, so /identity may not work.", _CONNECT)
     else:
         yield doctor.ok("The snapshot is up to date, and the plugin's token is good for identity only.")
-
-
-@doctor.check("honcho")
-def honcho() -> Iterator[doctor.Finding]:
-    users = {
-        name: profile_home
-        for name, profile_home in hermes.profiles().items()
-        if hermes.dig(hermes.config(profile_home), "memory", "provider") == "honcho"
-    }
-    if not users and lookup.load().peers:
-        yield doctor.warn("No profile uses Honcho, so peers have no effect.", "Run `hermes memory setup`.")
-    elif not users:
-        yield doctor.ok("No profile uses Honcho.")
-    for name, profile_home in users.items():
-        risks = [doctor.warn(detail, fix, name=f"{name}:{key}") for key, detail, fix in _risks(name, profile_home)]
-        yield from risks or [doctor.ok("Its Honcho settings keep people apart.", name=name)]
-
-
-def _risks(profile: str, profile_home: Path) -> Iterator[tuple[str, str, str]]:
-    settings = honcho_settings.of(profile, profile_home)
-    file, peer_name = settings.file, settings.get("peerName")
-    if peer_name and settings.get("pinUserPeer", "pinPeerName"):
-        yield (
-            "pinUserPeer",
-            f"pinUserPeer gives every unmapped stranger the memory of {peer_name}.",
-            f'Set "pinUserPeer": false in {file}, and map your own accounts in the admin.',
-        )
-    if peer_name:
-        yield (
-            "peerName",
-            f"peerName gives the memory of {peer_name} to every API caller that the bridge does not name.",
-            f"Map terminal default to {peer_name} in the admin, then remove peerName from {file}.",
-        )
-    if settings.get("sessionStrategy") != "per-session":
-        yield (
-            "sessionStrategy",
-            "Hermes uploads your memories/USER.md to each new Honcho session as that session's user, strangers too.",
-            f'Set "sessionStrategy": "per-session" in {file}.',
-        )
-    if settings.get("writeFrequency") in (None, "async"):
-        yield (
-            "writeFrequency",
-            "With writeFrequency async, each task from the bridge leaves a thread behind in Hermes's gateway.",
-            f'Set "writeFrequency": "turn" in {file}.',
-        )
-    aliases = settings.get("userPeerAliases")
-    if isinstance(aliases, dict) and aliases:
-        yield (
-            "userPeerAliases",
-            "userPeerAliases matches a bare id on every platform, and an alias such as discord:123 matches nobody.",
-            f"Map those accounts in the admin, then remove userPeerAliases from {file}.",
-        )

@@ -1,6 +1,5 @@
 """`connect hermes`, `doctor` and `rollback`, as far as identity goes."""
 
-import json
 import shutil
 
 import pytest
@@ -12,8 +11,6 @@ from hermesbridge.models import Client, Group
 from identity import checks, editing, snapshot
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-SAFE = {"sessionStrategy": "per-session", "writeFrequency": "turn"}
 
 
 @pytest.fixture
@@ -33,13 +30,9 @@ def connect():
     return plan
 
 
-def problems(*functions):
-    findings = [found for function in functions for found in doctor.run(function.__name__, function)]
-    return {found.name: f"{found.status}: {found.detail}" for found in findings if found.status != "ok"}
-
-
 def plugin_problems():
-    return problems(checks.plugin, checks.what_the_plugin_reads)
+    findings = doctor.run("plugin", checks.plugin) + doctor.run("identity", checks.what_the_plugin_reads)
+    return {found.name: f"{found.status}: {found.detail}" for found in findings if found.status != "ok"}
 
 
 def contents(folder):
@@ -75,10 +68,10 @@ def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
         (lambda h: shutil.rmtree(h / "plugins"), "plugin:default", "is not installed"),
         (lambda h: (h / "profiles/second/config.yaml").write_bytes(b"{}"), "plugin:second", "is not enabled"),
         (lambda h: (h / "plugins/hermesbridge/slash.py").write_bytes(b""), "plugin:default", "differs"),
-        (lambda h: snapshot.path().write_bytes(b"{"), "what_the_plugin_reads", "fail: The snapshot"),
-        (lambda h: snapshot.path("link.json").unlink(), "what_the_plugin_reads", "does not point"),
-        (lambda h: clients.revoke(clients.named("hermes-identity")), "what_the_plugin_reads", "revoked"),
-        (lambda h: Client.objects.update(delegate=True), "what_the_plugin_reads", "changed"),
+        (lambda h: snapshot.path().write_bytes(b"{"), "identity", "fail: The snapshot"),
+        (lambda h: snapshot.path("link.json").unlink(), "identity", "does not point"),
+        (lambda h: clients.revoke(clients.named("hermes-identity")), "identity", "revoked"),
+        (lambda h: Client.objects.update(delegate=True), "identity", "changed"),
     ],
 )
 def test_doctor_sees_each_fault_and_connect_mends_it(hermes_home, damage, name, words):
@@ -87,24 +80,3 @@ def test_doctor_sees_each_fault_and_connect_mends_it(hermes_home, damage, name, 
     assert words in plugin_problems()[name]
     connect()
     assert plugin_problems() == {}
-
-
-@pytest.mark.parametrize(
-    ("settings", "warned"),
-    [
-        (SAFE, set()),
-        ({}, {"sessionStrategy", "writeFrequency"}),
-        (SAFE | {"peerName": "ada"}, {"peerName"}),
-        (SAFE | {"peerName": "ada", "pinPeerName": True}, {"peerName", "pinUserPeer"}),
-        (SAFE | {"peerName": "ada", "pinUserPeer": True, "hosts": {"hermes": {"pinUserPeer": False}}}, {"peerName"}),
-        ({"hosts": {"hermes": SAFE | {"userPeerAliases": {"discord:1": "ada"}}}}, {"userPeerAliases"}),
-    ],
-)
-def test_doctor_warns_of_honcho_settings(hermes_home, settings, warned):
-    (hermes_home / "honcho.json").write_text(json.dumps(settings), encoding="utf-8")
-    assert set(problems(checks.honcho)) == {f"honcho:default:{key}" for key in warned}
-
-
-def test_doctor_names_a_broken_honcho_file(hermes_home):
-    (hermes_home / "honcho.json").write_text("{\n,", encoding="utf-8")
-    assert "honcho.json cannot be read (line 2)" in problems(checks.honcho)["honcho"]
