@@ -6,6 +6,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.urls import URLPattern, path, reverse
+from django.utils import timezone
+from django.utils.formats import date_format
 from django.utils.html import format_html
 
 from a2a.kanban import boards, cards
@@ -53,8 +55,8 @@ class EpicAdmin(RecordAdmin):
     def planning(self, epic: Epic) -> str:
         return epic.task.state
 
-    def sent(self, epic: Epic) -> object:
-        return epic.task.created_at
+    def sent(self, epic: Epic) -> str:
+        return date_format(timezone.localtime(epic.task.created_at), "DATETIME_FORMAT")
 
     @admin.display(description="cards")
     def its_cards(self, epic: Epic) -> str:

@@ -73,6 +73,8 @@ def epic_cards(caller: Caller, epic: Epic) -> dict[str, Any]:
         if "wrong_board" in card["flags"]
     ]
     warnings += [problem.message for slug, problem in linked.unreadable.items() if slug in seen]
+    if len(shown) == cards.MAX_LINKED:
+        warnings.append(f"Only the newest {cards.MAX_LINKED} cards are shown.")
     counts = Counter(card["status"] for card in shown if "status" in card)
     return {"cards": shown, "counts": dict(counts), "warnings": warnings}
 

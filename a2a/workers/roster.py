@@ -9,7 +9,7 @@ from django.utils import timezone
 from a2a.backends.one_shot import OneShotBackend
 from a2a.ledger import intake
 from a2a.ledger.intake import Holder, Submission
-from a2a.models import Kind, Task, Worker, delegation_settings
+from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
 from a2a.workers import launch
 from a2a.workers.output import FOLDER, RunFiles
@@ -89,7 +89,10 @@ def latest_runs(holder: Holder) -> list[Task]:
 
 def forget_old(cutoff: datetime) -> None:
     alive = Task.objects.filter(Q(state__in=ACTIVE) | Q(updated_at__gte=cutoff), kind=Kind.WORKER)
-    _forget(Worker.objects.exclude(conversation__in=alive.values("conversation")))
+    old = Worker.objects.exclude(conversation__in=alive.values("conversation"))
+    _forget(old)
+    # The ledger keeps an open conversation that has a name, and deletes a closed one along with its worker.
+    Conversation.objects.filter(worker__in=old).update(status=Conversation.Status.CLOSED)
     for folder in list((home.path() / FOLDER).glob("*")):
         if not alive.filter(public_id=folder.name).exists():
             RunFiles(folder).remove()
