@@ -6,6 +6,7 @@ from hermesbridge.importing.jobs import Importer, Job, importers
 from hermesbridge.importing.nodes import Node
 from identity import editing
 from identity.hermes_plugin import names
+from identity.models import Peer
 
 _SETTINGS = ("fallback_peer", "enforce_context_peer")
 _KEYS = ("mappings", "boards", *_SETTINGS)
@@ -28,6 +29,10 @@ def _apply(job: Job) -> None:
     for name, node in {node.text(): node for node in (*job.root["owners"].items(), *terminal)}.items():
         with job.at(node):
             job.say(f"peer {editing.put_peer(name, owner=True)} is an owner")
+    spellings: dict[str, str] = {}
+    for name in Peer.objects.values_list("name", flat=True):
+        if (other := spellings.setdefault(name.lower(), name)) != name:
+            job.warn(f"peers {other} and {name} differ only in case, so Honcho takes them for two people.")
 
 
 def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Node]) -> None:

@@ -10,6 +10,9 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 
+from a2a.models.ledger import new_session_id
+from identity.hermes_plugin.directory import Directory
+from identity.hermes_plugin.resolver import Person, resolve, session_key
 from tests.support.bridge import Bridge
 from tests.support.hermes import Hermes
 from tests.support.honcho import Honcho
@@ -78,6 +81,13 @@ class World:
         assert text in self.hermes.run("chat", "-Q", "-q", text).stdout
         return self.honcho.author_of(text)
 
+    def peer_of_run(self, key=None):
+        text, headers = uuid.uuid4().hex, {"Authorization": f"Bearer {self.hermes.key}"}
+        headers |= {"X-Hermes-Session-Key": key} if key else {}
+        url = f"{self.hermes.url}/v1/runs"
+        httpx.post(url, json={"input": text}, headers=headers, timeout=PATIENCE, trust_env=False).raise_for_status()
+        return self.honcho.author_of(text)
+
     def peer_of_worker(self, body, profile):
         done = self.hermes.run("kanban", "create", f"--body={body}", "--assignee", profile, "--json", "--", "A card")
         card = json.loads(done.stdout)["id"]
@@ -115,9 +125,7 @@ def test_a_task_is_its_clients_peer_or_else_the_terminals(world):
 
 
 def test_another_api_caller_is_not_the_terminal(world):
-    text, key = uuid.uuid4().hex, {"Authorization": f"Bearer {world.hermes.key}"}
-    httpx.post(f"{world.hermes.url}/v1/runs", json={"input": text}, headers=key, trust_env=False).raise_for_status()
-    assert world.honcho.author_of(text).startswith("user-default-")
+    assert world.peer_of_run().startswith("user-default-")
 
 
 def test_a_stranger_is_left_alone_until_mapped_in_the_admin_with_no_restart(world):
@@ -185,6 +193,8 @@ def test_with_the_bridge_stopped_a_card_with_no_peer_falls_back_and_is_flagged(w
 def test_a_pin_and_aliases_hold_only_for_strangers(world):
     world.honcho.configure(world.hermes.home, **AGAINST_THE_PLUGIN)
     assert [world.peer_in_chat("forum", "777"), world.peer_in_chat("forum", "5")] == ["lin", "pinned"]
+    outsider = resolve(Directory(), Person("molecule", "Zoë/" * 64)).peer
+    assert world.peer_of_run(session_key(new_session_id(), outsider)) == outsider
     world.honcho.configure(world.hermes.home)
 
 

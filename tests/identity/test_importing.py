@@ -62,6 +62,11 @@ def test_a_snapshot_can_be_imported(load):
     assert lookup.load().owners == {"ada", "lin"}
 
 
+def test_peers_that_differ_only_in_case_are_pointed_out(load):
+    [warning] = load(FILE.replace('"Garden": "lin"', '"Garden": "Lin"')).warnings
+    assert "Lin and lin differ only in case" in warning
+
+
 def test_a_dry_run_changes_nothing_and_names_unknown_keys(load):
     job = load(FILE.replace("fallback_peer", "fallback_pear"), dry_run=True)
     assert job.warnings == ["line 8: unknown key 'fallback_pear' was not imported. Did you mean fallback_peer?"]
