@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -59,12 +60,10 @@ def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-@live.cached
 def _areas() -> dict[int, Area]:
     return {r.pk: Area(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
 
 
-@live.cached
 def _limited_clients() -> dict[int, list[int]]:
     """The ids of each limited client's roots, its default first."""
     limited: dict[int, list[int]] = {access.client_id: [] for access in RootAccess.objects.filter(all_roots=False)}
@@ -73,13 +72,17 @@ def _limited_clients() -> dict[int, list[int]]:
     return limited
 
 
+def _protected() -> Callable[[str], bool]:
+    patterns = [fold(pattern) for pattern in lines(workbench_settings().protected_patterns)]
+    return lru_cache(maxsize=512)(pathspec.PathSpec.from_lines("gitignore", patterns).match_file)
+
+
 @live.cached
-def _protected() -> pathspec.PathSpec[pathspec.Pattern]:
-    patterns = lines(workbench_settings().protected_patterns)
-    return pathspec.PathSpec.from_lines("gitignore", [fold(pattern) for pattern in patterns])
+def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], bool]]:
+    """In one piece, so that a call looks at the cache's revision once."""
+    return _areas(), _limited_clients(), _protected()
 
 
-@lru_cache(maxsize=8)
 def _real(*paths: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(form for path in paths for form in (path, os.path.realpath(path))))
 
@@ -92,19 +95,23 @@ def hermes_homes() -> tuple[str, ...]:
     return _real(str(hermes.root_home()), str(hermes.default_home()))
 
 
+@lru_cache(maxsize=1)
+def _shut_prefixes(*_chosen_homes: str | None) -> tuple[tuple[str, ...], ...]:
+    groups = ((*data_folders(), *_SYSTEM_FOLDERS), hermes_homes())
+    return tuple(tuple(fold(folder).rstrip("/") + "/" for folder in group) for group in groups)
+
+
 class Confinement:
     """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
 
     def __init__(self, caller: Caller | None) -> None:
-        self._every = _areas()
-        listed = _limited_clients().get(caller.id) if caller else None
+        self._every, limited, self._is_protected = _rules()
+        listed = limited.get(caller.id) if caller else None
         self.has_all_roots = listed is None
         self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
         self.areas = [area for area in self._given if area.enabled]
         """The client's roots that are on."""
-        self._patterns = _protected()
-        self._closed = tuple(fold(folder).rstrip("/") + "/" for folder in (*data_folders(), *_SYSTEM_FOLDERS))
-        self._hermes = tuple(fold(folder).rstrip("/") + "/" for folder in hermes_homes())
+        self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
     def every_area(self) -> list[Area]:
@@ -177,7 +184,7 @@ class Confinement:
         # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
         starts = {0} | {len(fold(area.real).rstrip("/")) for area in holders}
         name = folded if is_folder else folded[:-1]
-        return any(self._patterns.match_file(name[start:]) for start in starts)
+        return any(self._is_protected(name[start:]) for start in starts)
 
     def failure(self, place: Place, given: str, error: OSError) -> BridgeError:
         """Why a checked path could not be opened."""

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from tools.encoding import SNIFF_BYTES, sniff
 
-CHUNK_BYTES = 256 * 1024
+CHUNK_BYTES = 64 * 1024
 
 
 class _Transcoded(io.RawIOBase):
@@ -59,6 +59,10 @@ class TextFile:
             start = 0
             while start < len(chunk):
                 end = chunk.find(b"\n", start)
+                if not (started or skip) and 0 <= end - start <= keep:  # Nearly every line: short, and in one chunk.
+                    yield chunk[start:end].removesuffix(b"\r"), True
+                    start = end + 1
+                    continue
                 stop = len(chunk) if end < 0 else end
                 dropped = min(skip, stop - start)
                 skip, started = skip - dropped, True

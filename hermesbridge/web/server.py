@@ -4,6 +4,7 @@ This overrides Daphne's internals, so pyproject.toml pins its minor version. Imp
 """
 
 import asyncio
+import gc
 import io
 import json
 import logging
@@ -88,6 +89,10 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
     def serve(self) -> None:
         """Run until SIGINT, SIGTERM or `stop`."""
         http_protocol.WebRequest = CappedRequest
+        # What is loaded by now stays for good, and scanning it at each full collection would stall a call.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(5000)
         reactor.callWhenRunning(reactor.callLater, 0, self._begin)
         self.run()
         if self._failure:
