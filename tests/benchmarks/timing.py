@@ -23,7 +23,8 @@ class Row(NamedTuple):
     def __str__(self):
         verdict = "met" if self.figure <= self.goal else "MISSED"
         figure = f"{self.figure:.2f}" if self.figure < 10 else f"{self.figure:,.0f}"
-        return f"| {self.work} | {self.ours} | {self.theirs} | {figure}{self.unit} | {self.goal:,g}{self.unit} | {verdict} |"
+        cells = (self.work, self.ours, self.theirs, figure + self.unit, f"{self.goal:,g}{self.unit}", verdict)
+        return f"| {' | '.join(cells)} |"
 
 
 def compare(work, ours, theirs, goal, *, rounds, calls=1):
