@@ -7,6 +7,7 @@ import pytest
 from tests.support.bridge import Bridge
 from tests.support.hermes import Hermes
 from tests.support.model import ScriptedModel
+from tests.support.owner import Owner
 
 _SAVE_DEFAULT_SETTINGS = """
 from hermesbridge import config
@@ -65,3 +66,8 @@ def shared_hermes(tmp_path_factory, model):
         yield hermes.start()
     finally:
         hermes.kill()
+
+
+@pytest.fixture
+def owner(tmp_path, monkeypatch, transactional_db):
+    return Owner(tmp_path, monkeypatch)

@@ -111,6 +111,9 @@ def _block(value: Any, column: int) -> str:
 
 
 def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return _dump(value, flow=True).strip()
+    # Inside a list, since a scalar on its own is written as a whole document.
     return _dump([value], flow=True).strip()[1:-1]
 
 

@@ -1,0 +1,201 @@
+import json
+import os
+import sys
+
+import pytest
+
+from hermesbridge import clients, hermes
+from hermesbridge.connecting import applying
+from hermesbridge.connecting.targets import editable_files
+from hermesbridge.errors import BridgeError
+from hermesbridge.formats import documents
+from hermesbridge.models import Client
+from tests.support.processes import CHECKOUT
+
+STRONG = "k" * 32
+PLACES = {
+    "codex": (".codex/config.toml", "mcp_servers"),
+    "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
+    "claude-code": (".claude.json", "mcpServers"),
+    "cursor": (".cursor/mcp.json", "mcpServers"),
+}
+
+
+def load(file):
+    return documents.load(file.name, file.read_bytes())
+
+
+def test_each_desktop_client_gets_the_relay_and_no_token(owner):
+    for target, (place, table) in PLACES.items():
+        said = owner.run("connect", target)
+        assert load(owner.user / place)[table]["hermesbridge"] == {
+            "command": sys.executable,
+            "args": [str(CHECKOUT / "manage.py"), "stdio", "--client", target],
+            "env": {"HERMESBRIDGE_HOME": str(owner.home)},
+        }
+        assert "granted workbench,delegate" in said
+        assert said.splitlines()[-1].startswith("Restart")
+        assert clients.token_of(clients.named(target)) not in said
+    recorded = json.loads((owner.home / "environment.json").read_bytes())
+    assert recorded == {name: os.environ[name] for name in ("PATH", "HERMES_HOME", "HERMESBRIDGE_HOME")}
+
+
+def test_it_keeps_the_rest_of_a_linked_file_and_backs_it_up(owner, monkeypatch):
+    text = '# mine\nmodel = "x"\n\n[mcp_servers.hermes]  # old\ncommand = "codex-hermes-a2a-bridge"\n'
+    real = owner.write(owner.user / "dotfiles" / "codex", text)
+    real.chmod(0o640)
+    (owner.user / "elsewhere").mkdir()
+    (link := owner.user / "elsewhere" / "config.toml").symlink_to(real)
+    monkeypatch.setenv("CODEX_HOME", str(link.parent))
+    assert "Server hermes offers tools of the same names" in owner.run("connect", "codex")
+    assert link.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o640
+    assert real.read_text(encoding="utf-8").startswith(text)
+    assert [file.read_text(encoding="utf-8") for file in (owner.home / "backups").iterdir()] == [text]
+    monkeypatch.delenv("CODEX_HOME")
+    assert {str(link), str(real), str(owner.user / ".cursor" / "mcp.json")} <= editable_files()
+
+
+def test_connecting_again_changes_and_widens_nothing(owner):
+    owner.run("connect", "codex", "--allow", "workbench")
+    owner.run("connect", "hermes")
+    file = owner.user / ".codex" / "config.toml"
+    owner.write(file, file.read_text(encoding="utf-8").replace("command =", "tool_timeout_sec = 90\ncommand ="))
+    before, token = owner.files(), clients.token_of(clients.named("codex"))
+    for target in ("codex", "hermes"):
+        assert "need no change" in owner.run("connect", target)
+    assert owner.files() == before
+    assert clients.token_of(clients.named("codex")) == token
+    assert clients.named("codex").groups == ["workbench"]
+    owner.run("connect", "codex", "--allow", "delegate")
+    assert clients.named("codex").groups == ["delegate"]
+
+
+def test_print_shows_the_plan_and_creates_nothing(bridge):
+    bridge.env["HERMESBRIDGE_HOME"] = str(bridge.folder / "absent")
+    bridge.hermes_home.mkdir()
+    before = set(bridge.folder.rglob("*"))
+    said = bridge.run("connect", "hermes", "--print").stdout
+    assert "mcp_servers.chatbridge" in said
+    assert "API_SERVER_KEY to (not shown)" in said
+    assert set(bridge.folder.rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("target", "place", "text", "cause"),
+    [
+        ("codex", "user/.codex/config.toml", "a = 1\n[oops\n", "line 2"),
+        ("cursor", "user/.cursor/mcp.json", '{"mcpServers": []}', "not a mapping"),
+        ("hermes", "hermes/config.yaml", "a: 1\nb: [\n", "line"),
+    ],
+)
+def test_a_file_that_cannot_be_parsed_is_refused(owner, target, place, text, cause):
+    file = owner.write(owner.folder / place, text)
+    before = owner.files()
+    with pytest.raises(BridgeError, match=cause) as error:
+        owner.run("connect", target)
+    assert str(file) in error.value.message
+    assert owner.files() == before
+    assert not Client.objects.exists()
+
+
+def test_a_write_that_fails_takes_the_earlier_ones_back(owner, monkeypatch):
+    owner.write(owner.hermes / "config.yaml", "model: x\n")
+    before, write = owner.files(), applying.write_atomically
+
+    def full_disk(path, *rest):
+        if path.name == "config.yaml":
+            raise OSError(28, "No space left on device")
+        write(path, *rest)
+
+    monkeypatch.setattr(applying, "write_atomically", full_disk)
+    with pytest.raises(BridgeError, match="No space left"):
+        owner.run("connect", "hermes")
+    assert owner.files() == before
+    assert not Client.objects.exists()
+    assert "nothing to undo" in owner.run("rollback")
+
+
+def test_hermes_never_gets_delegate(owner):
+    with pytest.raises(BridgeError, match="loop"):
+        owner.run("connect", "hermes", "--allow", "workbench,delegate")
+    owner.run("client", "add", "hermes", "--allow", "workbench,delegate")
+    owner.run("connect", "hermes")
+    assert (clients.named("hermes").groups, clients.named("hermes").soft_errors) == (["workbench"], True)
+    entry = load(owner.hermes / "config.yaml")["mcp_servers"]["chatbridge"]
+    assert entry["env"]["HERMES_CHATBRIDGE_WORKER"] == "${HERMES_CHATBRIDGE_WORKER}"
+
+
+def test_mistakes_are_refused(owner, monkeypatch):
+    with pytest.raises(BridgeError, match="only for `connect hermes`"):
+        owner.run("connect", "codex", "--a2a")
+    with pytest.raises(BridgeError, match="unknown group"):
+        owner.run("connect", "codex", "--allow", "everything")
+    owner.hermes.rmdir()
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(BridgeError, match="Hermes was not found"):
+        owner.run("connect", "hermes")
+    assert owner.files() == {}
+
+
+@pytest.mark.parametrize(
+    ("place", "text", "kept"),
+    [
+        (".env", "OTHER=1\n", False),
+        (".env", "API_SERVER_KEY=short\n", False),
+        (".env", "API_SERVER_KEY=your_api_key_here\n", False),
+        (".env", f"API_SERVER_KEY={STRONG}\n", True),
+        ("config.yaml", f"API_SERVER_KEY: {STRONG}\n", True),
+        ("config.yaml", f"platforms:\n  api_server:\n    enabled: false\n    extra: {{key: {STRONG}}}\n", True),
+    ],
+)
+def test_the_api_is_on_afterwards_and_a_good_key_is_kept(owner, place, text, kept):
+    owner.write(owner.hermes / place, text)
+    said = owner.run("connect", "hermes")
+    key = hermes.gateway().key
+    assert key == STRONG if kept else len(key) == 64
+    assert key not in said
+    assert hermes.dig(hermes.config(), "platforms", "api_server", "enabled") is not False
+
+
+def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
+    config = owner.write(
+        owner.hermes / "config.yaml",
+        "plugins:\n  enabled: [chatbridge, identity, molecule_a2a, notes]\n"
+        "platforms:\n  molecule-a2a:\n    enabled: true  # on\n"
+        "mcp_servers:\n  chatbridge:\n    url: http://127.0.0.1:1/OLDSECRET/mcp\n",
+    )
+    owner.write(owner.hermes / "plugins/identity/plugin.yaml", "name: identity\nprovides_tools: [identity_edit]\n")
+    coder = owner.hermes / "profiles" / "coder"
+    owner.write(coder / "config.yaml", "plugins:\n  enabled:\n  - peers\n")
+    owner.write(coder / "plugins/peers/plugin.yaml", "name: peers\n")
+    owner.write(coder / "plugins/peers/__init__.py", "FILE = 'identity-config.json'\n")
+    before = owner.files()
+    assert owner.doctor("replaced_add_ons")["replaced_add_ons"].status == "warn"
+
+    assert "OLDSECRET" not in owner.run("connect", "hermes")
+    now = load(config)
+    assert now["plugins"]["disabled"] == ["chatbridge", "molecule_a2a"]
+    assert now["plugins"]["enabled"][:2] == ["identity", "notes"]
+    assert now["platforms"]["molecule-a2a"]["enabled"] is False
+    assert now["mcp_servers"]["chatbridge-replaced"] == {"url": "http://127.0.0.1:1/OLDSECRET/mcp", "enabled": False}
+    assert load(coder / "config.yaml")["plugins"]["disabled"] == ["peers"]
+    assert set(before) <= set(owner.files())
+    assert owner.doctor("replaced_add_ons")["replaced_add_ons"].status == "ok"
+
+    for file in (config, coder / "config.yaml"):
+        owner.write(file, b"later: 1\n" + file.read_bytes())
+    owner.run("rollback", "--apply")
+    for file in (config, coder / "config.yaml"):
+        assert file.read_bytes() == b"later: 1\n" + before[file][1]
+
+
+def test_a2a_is_enabled_only_where_hermes_has_it(owner):
+    config = owner.write(owner.hermes / "config.yaml", "plugins:\n  disabled: [a2a-platform]\n")
+    assert "has no A2A plugin" in owner.run("connect", "hermes", "--a2a")
+    assert "gateway" not in load(config)
+    owner.write(owner.hermes / "hermes-agent/plugins/platforms/a2a/plugin.yaml", "name: a2a-platform\n")
+    owner.run("connect", "hermes", "--a2a")
+    assert load(config)["gateway"] == {"platforms": {"a2a": {"enabled": True}}}
+    assert "a2a-platform" in load(config)["plugins"]["enabled"]
+    assert load(config)["plugins"]["disabled"] == []

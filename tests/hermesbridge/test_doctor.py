@@ -1,0 +1,186 @@
+"""Each thing is broken, and its check says so."""
+
+import json
+import shutil
+import signal
+import socket
+
+import pytest
+
+from hermesbridge import clients, config, doctor, program
+from hermesbridge.models import Client
+from tests.support.processes import eventually
+
+
+def report(bridge):
+    done = bridge.run("doctor", "--json", check=False)
+    found = json.loads(done.stdout)
+    assert found["ok"] == (done.returncode == 0) == all(check["status"] != "fail" for check in found["checks"])
+    assert all(sorted(check) == ["detail", "fix", "name", "status"] for check in found["checks"])
+    return {check["name"]: check["status"] for check in found["checks"]}
+
+
+def status(owner, name):
+    return owner.doctor(name.partition(":")[0])[name].status
+
+
+def test_a_new_install_fails_nothing_and_stays_absent(bridge):
+    shutil.rmtree(bridge.home)
+    found = report(bridge)
+    assert found["data_folder"] == "warn"
+    # The usual port may be held by the developer's own bridge.
+    assert [name for name, status in found.items() if status == "fail" and name != "port"] == []
+    assert not bridge.home.exists()
+    assert not bridge.hermes_home.exists()
+
+
+def test_an_open_token_and_a_database_that_is_behind_or_damaged(bridge):
+    bridge.client(name="codex")
+    (bridge.home / "tokens" / "codex").chmod(0o644)
+    bridge.sql("DROP TABLE django_session")
+    bridge.sql("DELETE FROM django_migrations WHERE app = 'sessions'")
+    before = {path: path.read_bytes() for path in bridge.home.rglob("*") if path.is_file()}
+    found = report(bridge)
+    assert (found["data_folder"], found["migrations"], found["port"]) == ("fail", "warn", "warn")
+    assert {path: path.read_bytes() for path in bridge.home.rglob("*") if path.is_file()} == before
+    (bridge.home / "db.sqlite3").write_bytes(b"not a database" * 100)
+    done = bridge.run("doctor", check=False)
+    assert done.returncode == 1
+    assert "fail  migrations:" in done.stdout
+    assert "Fix: Stop the server, then restore" in done.stdout
+
+
+def test_a_running_server_and_then_a_hung_one(bridge):
+    bridge.configure(tunnel_host="bridge.example.com", port=1)
+    bridge.client("--remote", name="a-remote")
+    other = bridge.start().client(name="b-local")
+    found = report(bridge)
+    assert [found[name] for name in ("data_folder", "migrations", "port", "mcp_handshake", "tunnel")] == ["ok"] * 5
+    other.tools()
+    seen = eventually(lambda: bridge.sql("SELECT name FROM hermesbridge_client WHERE last_seen IS NOT NULL"))
+    assert seen == [("b-local",)]
+    bridge.process.send_signal(signal.SIGSTOP)
+    try:
+        found = report(bridge)
+    finally:
+        bridge.process.send_signal(signal.SIGCONT)
+    assert [found[name] for name in ("port", "mcp_handshake", "tunnel")] == ["fail"] * 3
+
+
+def test_a_port_that_another_program_holds(owner):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        config.change({"port": other.getsockname()[1]})
+        assert status(owner, "port") == "fail"
+    assert status(owner, "port") == "warn"
+
+
+def test_a_lost_token_and_a_pause(owner):
+    owner.run("client", "add", "codex")
+    (owner.home / "tokens" / "codex").unlink()
+    assert "client rotate codex" in owner.doctor("mcp_handshake")["mcp_handshake:codex"].fix
+    config.change({"paused": True})
+    assert status(owner, "paused") == "warn"
+
+
+def test_the_tunnel(owner):
+    assert status(owner, "tunnel") == "ok"
+    config.change({"tunnel_host": "bridge.example.com"})
+    assert "No client" in owner.doctor("tunnel")["tunnel"].detail
+    owner.run("client", "add", "chatgpt", "--remote")
+    assert status(owner, "tunnel") == "ok"
+    config.change({"tunnel_host": "three-odd-words.trycloudflare.com"})
+    assert "quick tunnel" in owner.doctor("tunnel")["tunnel"].detail
+    config.change({"port": 0})
+    assert "port changes" in owner.doctor("tunnel")["tunnel"].detail
+
+
+def test_roots(owner):
+    assert status(owner, "roots") == "warn"
+    (project := owner.folder / "project").mkdir()
+    owner.run("root", "add", project)
+    assert status(owner, "roots") == "ok"
+    project.rename(moved := owner.folder / "moved")
+    assert status(owner, "roots") == "fail"
+    project.symlink_to(moved)
+    assert "never approved" in owner.doctor("roots")["roots"].detail
+    owner.run("root", "add", project)
+    owner.run("root", "add", owner.user)
+    assert "whole home folder" in owner.doctor("roots")["roots"].detail
+
+
+def test_rg(owner, monkeypatch):
+    assert status(owner, "rg") == "ok"
+    monkeypatch.setenv("PATH", str(owner.user))
+    assert status(owner, "rg") == "warn"
+    owner.write(owner.user / "rg", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    assert status(owner, "rg") == "fail"
+
+
+def test_the_hermes_installation(owner, monkeypatch):
+    assert "Hermes 0.19.0" in owner.doctor("hermes")["hermes"].detail
+    owner.run("connect", "hermes")
+    monkeypatch.setenv("PATH", "")
+    assert status(owner, "hermes") == "warn"
+    config.change({"hermes_bin": str(binary := owner.folder / "venv/bin/hermes")})
+    assert status(owner, "hermes") == "fail"
+    owner.write(binary, "#!/bin/sh\n").chmod(0o755)
+    assert "version is unknown" in owner.doctor("hermes")["hermes"].detail
+    for version, fault in (("0.13.0", "needs 0.19"), ("0.20.1", "lacks aiohttp and mcp")):
+        metadata = owner.folder / "venv/lib/python3.11/site-packages/hermes_agent-0.dist-info/METADATA"
+        owner.write(metadata, f"Name: hermes-agent\nVersion: {version}\n")
+        finding = owner.doctor("hermes")["hermes"]
+        assert (finding.status, fault in finding.detail) == ("fail", True)
+    owner.write(owner.hermes / "config.yaml", "a: [\n")
+    assert "config.yaml cannot be read" in owner.doctor("hermes")["hermes"].detail
+
+
+def test_honcho(owner):
+    assert status(owner, "honcho") == "ok"
+    for profile in (owner.hermes, owner.hermes / "profiles" / "coder"):
+        owner.write(profile / "config.yaml", "memory: {provider: honcho}\n")
+    risky = {"peerName": "ada", "pinUserPeer": True, "userPeerAliases": {"discord:1": "ada"}}
+    safe = {"sessionStrategy": "per-session", "writeFrequency": "turn"}
+    owner.write(owner.hermes / "honcho.json", {"hosts": {"hermes": risky, "hermes_coder": safe}})
+    assert {name: finding.status for name, finding in owner.doctor("honcho").items()} == {
+        "honcho:coder": "ok",
+        **{f"honcho:default:{key}": "warn" for key in risky | safe},
+    }
+    owner.write(owner.hermes / "honcho.json", "{")
+    assert status(owner, "honcho:default") == "fail"
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        (lambda entry: entry.clear(), "no longer starts"),
+        (lambda entry: entry.update(command="/gone/python"), "no program"),
+        (lambda entry: entry["args"].insert(0, "/gone/manage.py"), "is gone"),
+        (lambda entry: entry["env"].clear(), "another data folder"),
+        (lambda entry: entry.update(enabled=False), "turned off"),
+        (lambda entry: clients.revoke(clients.named("cursor")), "revoked"),
+    ],
+)
+def test_a_registration_that_leads_nowhere_is_mended_by_its_fix(owner, change, fault):
+    owner.run("connect", "cursor")
+    tree = json.loads((file := owner.user / ".cursor/mcp.json").read_bytes())
+    change(tree["mcpServers"]["hermesbridge"])
+    owner.write(file, tree)
+    finding = owner.doctor("registration")["registration:cursor"]
+    assert (finding.status, fault in finding.detail) == ("fail", True)
+    assert f"{program.NAME} connect cursor" in finding.fix
+    owner.run("connect", "cursor")
+    assert status(owner, "registration:cursor") == "ok"
+
+
+def test_hermes_that_was_given_delegate_later(owner):
+    owner.run("connect", "hermes")
+    Client.objects.update(delegate=True)
+    assert "loop" in owner.doctor("registration")["registration:hermes"].detail
+
+
+def test_a_check_that_crashes_is_a_failure_and_keeps_what_it_found():
+    def check():
+        yield doctor.ok("Fine.", name="first")
+        raise KeyError("surprise")
+
+    assert [(f.name, f.status) for f in doctor.run("x", check)] == [("x:first", "ok"), ("x", "fail")]

@@ -1,0 +1,112 @@
+import shutil
+
+import pytest
+
+from hermesbridge import hermes, program
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import Client
+
+CURSOR = '{\n  // mine\n  "mcpServers": {\n    "other": {"url": "x"}\n  }\n}\n'
+
+
+def active():
+    return list(Client.objects.filter(revoked=False).values_list("name", flat=True))
+
+
+def edit(file, old, new):
+    assert old.encode() in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(old.encode(), new.encode(), 1))
+
+
+def test_the_plan_changes_nothing_and_applying_it_restores_every_byte(owner):
+    owner.write(owner.user / ".cursor/mcp.json", CURSOR).chmod(0o644)
+    owner.write(owner.hermes / "config.yaml", "\ufeffmodel:   x\r\nmcp_servers: {}")
+    owner.write(owner.hermes / ".env", "A=1")
+    (owner.hermes / "profiles" / "coder").mkdir(parents=True)
+    owner.run("client", "add", "cursor")
+    before = owner.files()
+    for target in TARGETS:
+        owner.run("connect", target)
+    owner.run("connect", "hermes", "--kanban")
+    connected = owner.files(), active()
+
+    plan = owner.run("rollback")
+    assert f"{owner.hermes / 'config.yaml'}: restore the saved bytes" in plan
+    assert "client codex: revoke it" in plan
+    assert (owner.files(), active()) == connected
+
+    owner.run("rollback", "--apply")
+    assert owner.files() == before
+    assert active() == ["cursor"]
+    assert "nothing to undo" in owner.run("rollback", "--apply")
+    owner.run("connect", "codex")
+    assert active() == ["codex", "cursor"]
+
+
+def test_later_changes_stay(owner):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    codex, env = owner.user / ".codex/config.toml", owner.hermes / ".env"
+    for target in ("cursor", "codex", "hermes"):
+        owner.run("connect", target)
+    edit(cursor, '"x"', '"y"')
+    edit(codex, "[mcp", "model = 'mine'\n[mcp")
+    edit(codex, "command =", "tool_timeout_sec = 90\ncommand =")
+    owner.write(env, "API_SERVER_KEY=the-key-that-i-chose-later\n")
+    owner.run("rollback", "--apply")
+    assert cursor.read_text(encoding="utf-8") == CURSOR.replace('"x"', '"y"')
+    assert codex.read_text(encoding="utf-8") == "model = 'mine'\n"
+    assert env.read_text(encoding="utf-8") == "API_SERVER_KEY=the-key-that-i-chose-later\n"
+
+
+def test_a_change_between_two_connects_stays(owner, monkeypatch):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    owner.run("connect", "cursor")
+    edit(cursor, '"x"', '"y"')
+    monkeypatch.setattr(program, "CODE", owner.folder / "moved")
+    assert "Changed:" in owner.run("connect", "cursor")
+    owner.run("rollback", "--apply")
+    assert cursor.read_text(encoding="utf-8") == CURSOR.replace('"x"', '"y"')
+
+
+def test_it_needs_no_backup(owner):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    owner.run("connect", "cursor")
+    shutil.rmtree(owner.home / "backups")
+    owner.run("rollback", "--apply")
+    assert cursor.read_text(encoding="utf-8") == CURSOR
+
+
+def test_a_file_that_was_broken_since_waits_for_another_try(owner):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    owner.run("connect", "cursor")
+    owner.run("connect", "codex")
+    edit(cursor, '"x"', "oops")
+    with pytest.raises(BridgeError, match="line 4"):
+        owner.run("rollback", "--apply")
+    assert not (owner.user / ".codex").exists()
+    assert active() == []
+    edit(cursor, "oops", '"y"')
+    owner.run("rollback", "--apply")
+    assert cursor.read_text(encoding="utf-8") == CURSOR.replace('"x"', '"y"')
+
+
+def test_the_gateways_service_goes_only_on_request_and_is_checked(owner, monkeypatch):
+    """A stand-in for Hermes, whose real command would talk to this machine's service manager."""
+    unit = owner.write(owner.user / ".config/systemd/user/hermes-gateway.service", "[Unit]\n")
+    stand_in = owner.write(
+        owner.folder / "bin/hermes", f'#!/bin/sh\n[ "$*" = "gateway uninstall" ] && /bin/rm {unit}\n'
+    )
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(stand_in.parent))
+    assert hermes.binary() == stand_in
+    owner.run("rollback", "--apply")
+    assert "hermes gateway uninstall" in owner.run("rollback", "--include-gateway-service")
+    assert unit.exists()
+    assert "Removed" in owner.run("rollback", "--apply", "--include-gateway-service")
+    assert not unit.exists()
+
+    owner.write(unit, "[Unit]\n")
+    owner.write(stand_in, "#!/bin/sh\necho Not applicable.\n")
+    with pytest.raises(BridgeError, match=r"still installed.*Not applicable"):
+        owner.run("rollback", "--apply", "--include-gateway-service")

@@ -1,0 +1,46 @@
+"""The owner's commands, run in pytest's own process in throwaway homes: far quicker than a process for each."""
+
+import io
+import json
+
+from django.core.management import call_command
+
+from hermesbridge import doctor, storage
+from tests.support.processes import PEERS
+
+
+class Owner:
+    def __init__(self, folder, monkeypatch):
+        self.folder = folder
+        self.user, self.home, self.hermes = folder / "user", folder / "data", folder / "hermes"
+        self.user.mkdir()
+        self.hermes.mkdir()
+        for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "API_SERVER_KEY", "API_SERVER_HOST"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in (("HOME", self.user), ("HERMESBRIDGE_HOME", self.home), ("HERMES_HOME", self.hermes)):
+            monkeypatch.setenv(name, str(value))
+        monkeypatch.setenv("PATH", str(PEERS), prepend=":")
+        storage.prepare()
+
+    def run(self, *arguments):
+        """What the command printed. A mistake raises BridgeError."""
+        call_command(*map(str, arguments), stdout=(out := io.StringIO()))
+        return out.getvalue()
+
+    def doctor(self, *names):
+        """The findings of these checks, by name. No other check runs, so none calls Hermes's usual ports."""
+        found = [f for name, check in doctor._checks if name in names for f in doctor.run(name, check)]
+        assert all(finding.fix for finding in found if finding.status != "ok")
+        return {finding.name: finding for finding in found}
+
+    def write(self, file, content):
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    def files(self):
+        """Everything outside the data folder: each path's mode and bytes."""
+        paths = [*self.user.rglob("*"), *self.hermes.rglob("*")]
+        return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
