@@ -52,9 +52,16 @@ def stop_marker() -> Path:
     return path() / "stopped"
 
 
-def launch_environment() -> Path:
-    """The variables that `connect` recorded, as JSON, for a server that a relay starts."""
-    return path() / "environment.json"
+def record_environment(variables: dict[str, str]) -> None:
+    write_atomically(path() / "environment.json", json.dumps(variables, indent=1).encode())
+
+
+def recorded_environment() -> dict[str, str]:
+    """The variables that `connect` recorded, for a server that a relay starts."""
+    try:
+        return dict(json.loads((path() / "environment.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
 def lock(name: str) -> "BaseFileLock":

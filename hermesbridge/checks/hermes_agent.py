@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from hermesbridge import config, doctor, hermes, installation, program
+from hermesbridge import config, doctor, hermes, home, installation, program
 from hermesbridge.connecting import record, replaced
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -48,6 +48,15 @@ def installed() -> Iterator[doctor.Finding]:
         yield _unless_unused(doctor.fail(lack, remedy), _is_connected())
     else:
         yield doctor.ok(f"{binary} is Hermes {version}, with its home in {hermes.home()}.")
+
+
+@doctor.check("hermes_home")
+def same_home() -> Iterator[doctor.Finding]:
+    if (recorded := home.recorded_environment().get("HERMES_HOME")) not in (None, str(hermes.home())):
+        yield doctor.warn(
+            f"These checks look at {hermes.home()}, but a server that a relay starts uses {recorded}.",
+            f"Set HERMES_HOME to the right one, and run `{program.NAME} connect hermes` if that is not the second.",
+        )
 
 
 @doctor.check("replaced_add_ons")

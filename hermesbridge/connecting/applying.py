@@ -1,6 +1,5 @@
 """Making a plan for a target, and carrying it out."""
 
-import json
 import os
 import stat
 from collections.abc import Collection, Mapping
@@ -19,6 +18,7 @@ from hermesbridge.files import write_atomically
 from hermesbridge.models import Client, Group
 
 WORKER_MARK = "HERMES_CHATBRIDGE_WORKER"
+_RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
 
 
 def groups_for(target: Target, allow: str | None) -> list[Group]:
@@ -81,7 +81,7 @@ def carry_out(plan: Plan, groups: Collection[Group]) -> None:
         remove_empty(set(after.folders) - set(before.folders))
         record.save(before)
         raise
-    _record_environment()
+    _record_environment(plan.target)
     for action in plan.actions:
         action()
 
@@ -149,8 +149,11 @@ def _admit(target: Target, groups: Collection[Group]) -> bool:
     return False
 
 
-def _record_environment() -> None:
+def _record_environment(target: Target) -> None:
     """A desktop program starts its relay with almost no environment, and the relay may have to start the server."""
-    values = {name: os.environ[name] for name in ("PATH", "CODEX_HOME", "HERMES_KANBAN_HOME") if name in os.environ}
-    values |= {"HERMESBRIDGE_HOME": str(home.path()), "HERMES_HOME": str(hermes.home())}
-    write_atomically(home.launch_environment(), json.dumps(values, indent=1).encode())
+    values = home.recorded_environment() | {"HERMESBRIDGE_HOME": str(home.path())}
+    values |= {name: os.environ[name] for name in _RECORDED if name in os.environ}
+    # Connecting another program from a shell without HERMES_HOME must not lose the Hermes that was connected.
+    if target.name == "hermes" or os.environ.get("HERMES_HOME") or "HERMES_HOME" not in values:
+        values["HERMES_HOME"] = str(hermes.home())
+    home.record_environment(values)

@@ -1,6 +1,5 @@
 """Starting a server for a relay that finds none."""
 
-import json
 import os
 import subprocess
 import sys
@@ -74,12 +73,8 @@ def _spawn() -> subprocess.Popen[bytes]:
 
 def _environment() -> dict[str, str]:
     """The owner's homes and PATH, as `connect` saw them. A worker's mark must not pass to the whole server."""
-    try:
-        recorded = dict(json.loads(home.launch_environment().read_bytes()))
-    except (OSError, ValueError, TypeError):
-        recorded = {}
     inherited = {name: value for name, value in os.environ.items() if name != "HERMES_CHATBRIDGE_WORKER"}
-    return inherited | recorded | {"HERMESBRIDGE_HOME": str(home.path())}
+    return inherited | home.recorded_environment() | {"HERMESBRIDGE_HOME": str(home.path())}
 
 
 def _failure(cause: str) -> BridgeError:

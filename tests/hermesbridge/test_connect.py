@@ -71,6 +71,14 @@ def test_connecting_again_changes_and_widens_nothing(owner):
     assert clients.named("codex").groups == ["delegate"]
 
 
+def test_a_shell_without_hermes_home_does_not_lose_the_connected_hermes(owner, monkeypatch):
+    owner.run("connect", "hermes")
+    assert owner.doctor("hermes_home") == {}
+    monkeypatch.delenv("HERMES_HOME")
+    owner.run("connect", "codex")
+    assert f"a relay starts uses {owner.hermes}" in owner.doctor("hermes_home")["hermes_home"].detail
+
+
 def test_print_shows_the_plan_and_creates_nothing(bridge):
     bridge.env["HERMESBRIDGE_HOME"] = str(bridge.folder / "absent")
     bridge.hermes_home.mkdir()
