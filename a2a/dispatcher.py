@@ -3,11 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from django.db import DatabaseError
+from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends, scheduling
+from a2a import backends, permission, scheduling
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
@@ -19,25 +21,29 @@ from hermesbridge.models import bridge_settings
 
 logger = logging.getLogger(__name__)
 
+EVERY_TASK = Q()
+MAX_STOP_PAUSE_SECONDS = 8
+
 _carried: set[int] = set()
 
 
-async def dispatch() -> None:
+async def dispatch(scope: Q = EVERY_TASK) -> None:
     with listening(news.queue_changed, runtime.config_changed) as listener:
         while True:
-            for task in await threads.database(_abandoned, frozenset(_carried)):
+            for task in await threads.database(_abandoned, frozenset(_carried), scope):
                 _carry(task, _resume)
             due = None
             if not bridge_settings().paused:
-                ready, due = await threads.database(scheduling.ready, frozenset(_carried))
+                ready, due = await threads.database(scheduling.ready, frozenset(_carried), scope)
                 for task in ready:
                     _carry(task, _send)
             await listener.wait((due - timezone.now()).total_seconds() if due else None)
 
 
-def _abandoned(carried: frozenset[int]) -> list[Task]:
+def _abandoned(carried: frozenset[int], scope: Q) -> list[Task]:
     """In flight, with nobody following: the last server stopped, or could not write how they ended."""
-    return list(Task.objects.filter(state__in=IN_FLIGHT).exclude(pk__in=carried).select_related("conversation"))
+    in_flight = Task.objects.filter(scope, state__in=IN_FLIGHT)
+    return list(in_flight.exclude(pk__in=carried).select_related("conversation"))
 
 
 def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> None:
@@ -89,10 +95,15 @@ async def _send(task: Task) -> Outcome | None:
         turn = await backend.prepare(task)
         if bridge_settings().paused:
             return None
+        if reason := permission.objection(task):
+            await threads.database(moves.request_cancel, task, reason)
+            return None
         if not await threads.database(moves.record_intent, task, backend.name, turn.transcript_mark):
             return None
         return await _follow(task, turn.send)
     except NotTaken as refusal:
+        if task.state == State.WORKING:
+            raise
         await threads.database(moves.requeue, task, refusal, queued_with)
         return None
 
@@ -115,8 +126,18 @@ async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outco
 
 async def _stop_when_asked(task: Task) -> Outcome | None:
     asked = await queries.wait(task, None, lambda now: now.cancel_requested and now.state == State.WORKING)
-    try:
-        return await backends.of(asked).stop(asked)
-    except BridgeError as error:
-        logger.warning("%s could not be stopped: %s", task, error.message)
-        return None
+    return await insist_on_stop(asked)
+
+
+async def insist_on_stop(task: Task) -> Outcome | None:
+    """Ask until the request gets through."""
+    pause = 1
+    while True:
+        try:
+            return await backends.of(task).stop(task)
+        except BridgeError as error:
+            if pause == 1:
+                with suppress(DatabaseError):
+                    await threads.database(moves.note, task, "stop_failed", error.message)
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, MAX_STOP_PAUSE_SECONDS)

@@ -83,7 +83,9 @@ class GatewayApi:
         if answer.status not in (200, 404):
             raise answer.refusal()
         models = answer.body.get("data")
-        if not isinstance(models, list) or self.profile not in [hermes.dig(model, "id") for model in models]:
+        # The first is the profile, where `hermes-agent` stands for the default. Any others are aliases of models.
+        served = hermes.dig(models[0], "id") if isinstance(models, list) and models else None
+        if served != self.profile or served == "hermes-agent":
             raise BridgeError(
                 "unsupported_profile",
                 f"Hermes's gateway does not serve profile {self.profile}. Check `hermes profile list`, run "

@@ -1,30 +1,32 @@
 """The `runs` backend: a turn is a run on Hermes's gateway API."""
 
 import asyncio
-import time
-from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
-from a2a.backends import transcript
+from a2a.backends import replies, run_following, transcript
 from a2a.backends.base import Evidence, Turn
 from a2a.backends.gateway import GatewayApi
 from a2a.backends.session_key import session_key
-from a2a.ledger import moves, news
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import moves
+from a2a.ledger.intake import digest
+from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
 from hermesbridge import threads
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
 
-POLL_SECONDS = 1
-SILENCE_SECONDS = 10
-"""How long a gateway may be out of reach before its runs count as unknown."""
+STOP_AGAIN_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class _Session:
+    id: str
+    """Not the conversation's own, once Hermes has compressed that into a successor."""
+    rows: list[transcript.Row]
 
 
 class RunsBackend:
@@ -33,34 +35,59 @@ class RunsBackend:
     async def prepare(self, task: Task) -> Turn:
         api = GatewayApi(task.conversation.profile)
         await api.require_profile()
-        rows = await _transcript(api, task)
+        session = await _read_session(api, task)
+        answered, has_past = await threads.database(_past, task)
+        if has_past and not session.rows:
+            message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
+            raise BridgeError("context_not_found", message, status=404)
+        instructions = (task.instructions, replies.ASK_FOR_MARK if run_following.may_ask(task) else "")
         # A run only writes to its session: earlier turns reach the model only if they are sent along.
         body = {
             "input": task.prompt,
-            "session_id": task.conversation.session_id,
-            "conversation_history": transcript.history(rows),
-            "instructions": task.instructions or None,
+            "session_id": session.id,
+            "conversation_history": transcript.history(session.rows, lambda prompt: digest(prompt) in answered),
+            "instructions": "\n\n".join(filter(None, instructions)) or None,
         }
         headers = {"X-Hermes-Session-Key": session_key(task)}
-        mark = max((row["id"] for row in rows if isinstance(row.get("id"), int)), default=0)
-        return Turn(partial(_send, api, task, body, headers), mark)
+        return Turn(partial(_send, api, task, body, headers), transcript.end_of(session.rows))
 
     async def resume(self, task: Task) -> Outcome:
         if not task.hermes_id:
             return Outcome.unknown("The bridge stopped while it was sending this task.")
-        return await _poll(GatewayApi(task.conversation.profile), task)
+        outcome = await run_following.follow(GatewayApi(task.conversation.profile), task, stream=False)
+        return outcome if outcome.state == State.OUTCOME_UNKNOWN else replace(outcome, source="hermes_task")
 
     async def stop(self, task: Task) -> Outcome | None:
-        with suppress(httpx.HTTPError):
-            await GatewayApi(task.conversation.profile).request("POST", f"{_run_path(task)}/stop")
-        return None
+        """Asks until the run is gone, since a stop that comes just as its turn begins can be missed."""
+        api = GatewayApi(task.conversation.profile)
+        while True:
+            try:
+                answer = await api.request("POST", f"{run_following.path_of(task)}/stop")
+            except httpx.HTTPError:
+                raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes failed.") from None
+            if answer.status == 404:
+                return None
+            if answer.status != 200:
+                raise answer.refusal()
+            await asyncio.sleep(STOP_AGAIN_SECONDS)
 
     async def recover(self, task: Task) -> Evidence:
-        if not task.hermes_id:
-            return Evidence()
-        answer = await GatewayApi(task.conversation.profile).get(_run_path(task))
-        outcome = _ending(str(answer.body.get("status")), answer.body)
-        return Evidence(outcome and replace(outcome, source="hermes_task"), answer.status == 200 and not outcome)
+        """Hermes has no list of runs, so after the id comes the transcript."""
+        api = GatewayApi(task.conversation.profile)
+        if task.hermes_id:
+            answer = await api.get(run_following.path_of(task))
+            if answer.status == 200:
+                if outcome := run_following.ending(task, answer.body.get("status"), answer.body):
+                    return Evidence(replace(outcome, source="hermes_task"))
+                return Evidence(running=answer.body.get("status") in run_following.LIVE_STATUSES)
+            if answer.status != 404:
+                raise answer.refusal()
+        rows = (await _read_session(api, task)).rows
+        reply = transcript.sole_answer(
+            await threads.database(_own_rows, task, rows), lambda prompt: digest(prompt) == task.prompt_hash
+        )
+        found = replace(run_following.answered(task, reply), source="transcript") if reply else None
+        return Evidence(found, active_at=transcript.last_written(rows))
 
     async def describe(self) -> dict[str, Any]:
         api = GatewayApi()
@@ -71,17 +98,37 @@ class RunsBackend:
         return {"endpoint": api.endpoint, "health": health.body, "agent_card": None}
 
 
-async def _transcript(api: GatewayApi, task: Task) -> list[dict[str, Any]]:
-    answer = await api.get(f"/api/sessions/{task.conversation.session_id}/messages")
-    rows = answer.body.get("data")
-    if answer.status == 200 and isinstance(rows, list):
-        return [row for row in rows if isinstance(row, dict)]
-    if answer.status != 404:
+async def _read_session(api: GatewayApi, task: Task) -> _Session:
+    own = task.conversation.session_id
+    answer = await api.get(f"/api/sessions/{own}/messages")
+    rows, current = answer.body.get("data"), answer.body.get("session_id")
+    if answer.status == 404:
+        return _Session(own, [])
+    if answer.status != 200:
         raise answer.refusal()
-    if await threads.database(task.conversation.tasks.filter(state=State.COMPLETED).exists):
-        message = "Hermes no longer has this conversation's earlier turns. Begin another with a new conversation_key."
-        raise BridgeError("context_not_found", message, status=404)
-    return []
+    if not isinstance(rows, list):
+        message = "Hermes's transcript of this conversation is malformed, or over 64 MiB. Use a new conversation_key."
+        raise BridgeError("a2a_invalid_response", message, status=503)
+    return _Session(current if current and isinstance(current, str) else own, [r for r in rows if isinstance(r, dict)])
+
+
+def _past(task: Task) -> tuple[set[str], bool]:
+    """The hashes of the conversation's answered prompts, and whether Hermes must have a transcript of it."""
+    conversation = task.conversation
+    tasks = conversation.tasks
+    answered = set(tasks.filter(state__in=(State.COMPLETED, State.INPUT_REQUIRED)).values_list("prompt_hash", flat=True))
+    some_forgotten = conversation.turn_count > tasks.count()
+    return answered, bool(answered or (some_forgotten and conversation.backend))
+
+
+def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
+    """Those written after this task was sent and before the next was; none if another run may have written them."""
+    siblings = task.conversation.tasks.filter(transcript_mark__isnull=False)
+    unstoppable = siblings.filter(state=State.CANCELED, computation_stopped=False, hermes_id="", pk__lt=task.pk)
+    if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - moves.QUIET).exists():
+        return []
+    next_mark = siblings.filter(pk__gt=task.pk).order_by("id").values_list("transcript_mark", flat=True).first()
+    return transcript.between(rows, task.transcript_mark, next_mark)
 
 
 async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict[str, str]) -> Outcome:
@@ -98,46 +145,4 @@ async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
     await threads.database(moves.record_acceptance, task, run_id)
-    return await _stream(api, task) or await _poll(api, task)
-
-
-async def _stream(api: GatewayApi, task: Task) -> Outcome | None:
-    async with aclosing(api.events(task.hermes_id)) as events:
-        async for event in events:
-            name = str(event.get("event"))
-            if name == "message.delta":
-                news.report_progress(task, more_text=str(event.get("delta") or ""))
-            elif name in ("tool.started", "tool.completed"):
-                news.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
-            elif name.startswith("run.") and (outcome := _ending(name.removeprefix("run."), event)):
-                return outcome
-    return None
-
-
-async def _poll(api: GatewayApi, task: Task) -> Outcome:
-    heard = time.monotonic()
-    while time.monotonic() - heard < SILENCE_SECONDS:
-        with suppress(NotTaken):
-            answer = await api.get(_run_path(task))
-            if answer.status == 404:
-                return Outcome.unknown("Hermes no longer knows this run; its gateway has probably restarted.")
-            if answer.status == 200:
-                if outcome := _ending(str(answer.body.get("status")), answer.body):
-                    return outcome
-                heard = time.monotonic()
-        await asyncio.sleep(POLL_SECONDS)
-    return Outcome.unknown("Hermes's gateway stopped answering during this task.")
-
-
-def _ending(status: str, run: dict[str, Any]) -> Outcome | None:
-    usage = run["usage"] if isinstance(run.get("usage"), dict) else None
-    if status == "completed":
-        return Outcome(State.COMPLETED, str(run.get("output") or ""), usage=usage)
-    if status == "failed":
-        message = f"Hermes failed: {run.get('error') or 'no reason given'}"
-        return Outcome(State.FAILED, error_code="hermes_failed", error_message=message, usage=usage)
-    return Outcome(State.CANCELED, stopped=True) if status == "cancelled" else None
-
-
-def _run_path(task: Task) -> str:
-    return f"/v1/runs/{quote(task.hermes_id, safe='')}"
+    return await run_following.follow(api, task, stream=True)

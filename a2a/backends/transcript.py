@@ -1,37 +1,85 @@
 """Hermes's transcript of a session, read as turns. No Django here."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
+from a2a.backends import replies
+
+Row = dict[str, Any]
+
 UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is not to be resumed.]"
+
+# What Hermes writes as the user, to make its model go on with the same turn.
+_NUDGES = ("[System: Your previous ", "[System: The previous response ", "[System: Continue now.")
 
 
 @dataclass
 class PastTurn:
     prompt: str
-    answer: str | None = None
-    """None unless the turn reached its final answer."""
+    said: list[str] = field(default_factory=list)
+    """The assistant's texts since its last tool call."""
+    finished: bool = False
+
+    @property
+    def answer(self) -> str | None:
+        """None unless the turn reached its final answer."""
+        text = "".join(self.said).strip()
+        return text if self.finished and not replies.is_placeholder(text) else None
 
 
-def turns(rows: list[dict[str, Any]]) -> list[PastTurn]:
+def turns(rows: list[Row]) -> list[PastTurn]:
     found: list[PastTurn] = []
     for row in rows:
-        text = row["content"] if isinstance(row.get("content"), str) else ""
-        if row.get("role") == "user":
+        role, text = row.get("role"), row["content"] if isinstance(row.get("content"), str) else ""
+        if role == "user" and not (found and not found[-1].finished and text.startswith(_NUDGES)):
             found.append(PastTurn(text))
-        elif found and row.get("role") in ("assistant", "tool"):
-            final = row["role"] == "assistant" and not row.get("tool_calls") and row.get("finish_reason")
-            found[-1].answer = text if final and text.strip() else None
+        elif found and (role == "tool" or row.get("tool_calls")):
+            found[-1].said, found[-1].finished = [], False
+        elif found and role == "assistant":
+            turn = found[-1]
+            turn.said = [text] if turn.finished else [*turn.said, text]
+            turn.finished = row.get("finish_reason") == "stop"
     return found
 
 
-def history(rows: list[dict[str, Any]]) -> list[dict[str, str]]:
+def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[str, str]]:
     """What a run needs to continue the session.
 
     Every prompt gets an answer, since Hermes merges a lone prompt into the next one and the model would carry it out.
+    `was_answered` vouches for a prompt: rows that Hermes rewrote when it compressed a session do not say how they ended.
     """
-    return [
-        {"role": role, "content": content}
-        for turn in turns(rows)
-        for role, content in (("user", turn.prompt), ("assistant", turn.answer or UNFINISHED))
-    ]
+    messages = []
+    for turn in turns(rows):
+        text = "".join(turn.said).strip()
+        if not (turn.answer or text.endswith(UNFINISHED) or (text and was_answered(turn.prompt))):
+            text = UNFINISHED if replies.is_placeholder(text) else f"{text}\n\n{UNFINISHED}"
+        messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": text}]
+    return messages
+
+
+def end_of(rows: list[Row]) -> int:
+    return max(map(_position, rows), default=0)
+
+
+def between(rows: list[Row], after: int, up_to: int | None) -> list[Row]:
+    return [row for row in rows if _position(row) > after and (up_to is None or _position(row) <= up_to)]
+
+
+def sole_answer(rows: list[Row], is_prompt: Callable[[str], bool]) -> str | None:
+    """The answer to the one turn with this prompt, unless it could be the answer to a turn still open before it."""
+    found = turns(rows)
+    matching = [index for index, turn in enumerate(found) if is_prompt(turn.prompt)]
+    if len(matching) != 1 or not all(turn.finished for turn in found[: matching[0]]):
+        return None
+    return found[matching[0]].answer
+
+
+def last_written(rows: list[Row]) -> datetime | None:
+    times = [at for row in rows if isinstance(at := row.get("timestamp"), int | float) and 0 < at < 1e10]
+    return datetime.fromtimestamp(max(times), UTC) if times else None
+
+
+def _position(row: Row) -> int:
+    return row["id"] if isinstance(row.get("id"), int) else 0

@@ -1,7 +1,7 @@
 """Every change of a task's state. Each is a conditional update, so of two that race, one does nothing."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
@@ -17,6 +17,8 @@ MAX_RESULT_CHARACTERS = 2_000_000
 ATTEMPTS_WHEN_DOWN = 3
 PATIENCE = timedelta(minutes=10)
 MAX_BACKOFF_SECONDS = 30
+QUIET = timedelta(minutes=10)
+"""How long a transcript must stand still before a task whose outcome is unknown lets later turns go."""
 TRANSCRIPTS = ("transcript", "conversation_store")
 """The sources that record what was said, and not how the turn ended."""
 
@@ -61,8 +63,8 @@ def record_intent(task: Task, backend: str, transcript_mark: int | None) -> bool
 
 @transaction.atomic
 def record_acceptance(task: Task, hermes_id: str) -> None:
-    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), error_code="", error_message=""):
-        Conversation.objects.filter(pk=task.conversation_id, backend="").update(backend=task.backend)
+    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), error_code="", error_message="", held_until=None):
+        _bind_conversation(task)
 
 
 @transaction.atomic
@@ -70,16 +72,18 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     """Put back what Hermes did not take, or fail it past its deadline. `backend` is the one it was queued with."""
     now, attempts = timezone.now(), task.attempts + 1
     since = task.first_refused_at or now
-    expired = now - since >= PATIENCE if refusal.busy or task.patient else attempts >= ATTEMPTS_WHEN_DOWN
+    while_down = task.attempts_while_down + (not refusal.busy)
+    expired = now - since >= PATIENCE if refusal.busy or task.patient else while_down >= ATTEMPTS_WHEN_DOWN
     if Task.objects.filter(pk=task.pk, cancel_requested=True).exists():
         end(task, Outcome(State.CANCELED, stopped=True))
     elif expired:
         end(task, Outcome.failure(refusal))
     else:
-        pause = refusal.retry_after or min(2**attempts, MAX_BACKOFF_SECONDS)
+        pause = refusal.retry_after or min(2 ** min(attempts, 8), MAX_BACKOFF_SECONDS)
         _update(
             task,
             {State.QUEUED, State.SUBMITTED},
+            State.QUEUED,
             refusal.message,
             state=State.QUEUED,
             prompt=task.prompt,
@@ -87,6 +91,7 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
             backend=backend,
             transcript_mark=None,
             attempts=attempts,
+            attempts_while_down=while_down,
             first_refused_at=since,
             next_attempt_at=min(now + timedelta(seconds=min(pause, PATIENCE.seconds)), since + PATIENCE),
             error_code=refusal.code,
@@ -109,38 +114,71 @@ def end(task: Task, outcome: Outcome) -> bool:
         error_message=clip(outcome.error_message, 2000),
         usage=outcome.usage,
         computation_stopped=outcome.stopped,
+        approval=None,
+        next_attempt_at=None,
+        held_until=timezone.now() + QUIET if outcome.state == State.OUTCOME_UNKNOWN else None,
     )
     if moved:
         task.refresh_from_db()
+        if outcome.source:
+            _bind_conversation(task)
         news.task_ended.send(Task, task=task)
     return moved
 
 
 @transaction.atomic
-def request_cancel(task: Task) -> None:
-    """A queued task ends here. For one in flight, the dispatcher tells its backend to stop it."""
+def request_cancel(task: Task, reason: str = "") -> None:
+    """A task that Hermes cannot be asked about ends here. The dispatcher or recovery stops any other."""
     task.refresh_from_db()
     if task.state in FINAL or task.cancel_requested:
         return
-    _update(task, {State(task.state)}, "", cancel_requested=True)
-    if task.state in (State.QUEUED, State.OUTCOME_UNKNOWN):
+    _update(task, {State(task.state)}, "cancel_requested", reason, cancel_requested=True)
+    if task.state == State.QUEUED or (task.state == State.OUTCOME_UNKNOWN and not task.hermes_id):
         end(task, Outcome(State.CANCELED, stopped=task.state == State.QUEUED))
 
 
-def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
-    return _update(
-        task, {source for source, targets in MOVES.items() if state in targets}, detail, state=state, **changes
-    )
+def show_approval(task: Task, approval: dict[str, Any] | None, event: str = "", detail: str = "") -> None:
+    _update(task, {State.WORKING}, event, detail, approval=approval)
+
+
+def note(task: Task, event: str, detail: str = "") -> None:
+    """Add a line to the timeline."""
+    task.events.create(name=event, detail=clip(detail, 500))
 
 
 @transaction.atomic
-def _update(task: Task, sources: set[State], detail: str, **changes: Any) -> bool:
+def review_hold(task: Task, active_at: datetime | None) -> None:
+    """After a look that settled nothing: hold on while the transcript grows, and let go once it has been quiet."""
+    held = Task.objects.filter(pk=task.pk, state=State.OUTCOME_UNKNOWN, held_until__isnull=False)
+    now = timezone.now()
+    if active_at:
+        until = min(active_at, now) + QUIET
+        held.filter(held_until__lt=until).update(held_until=until)
+    if held.filter(held_until__lte=now).update(held_until=None):
+        note(task, "conversation_released", "Nothing was heard of it for ten minutes.")
+        news.announce(task)
+
+
+def _bind_conversation(task: Task) -> None:
+    Conversation.objects.filter(pk=task.conversation_id, backend="").update(backend=task.backend)
+
+
+def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
+    sources = {source for source, targets in MOVES.items() if state in targets}
+    return _update(task, sources, state, detail, state=state, **changes)
+
+
+@transaction.atomic
+def _update(task: Task, sources: set[State], event: str, detail: str, **changes: Any) -> bool:
     changes["updated_at"] = timezone.now()
     if not Task.objects.filter(pk=task.pk, state__in=sources).update(**changes):
         return False
     for name, value in changes.items():
         if name not in ("prompt", "instructions"):
             setattr(task, name, value)
-    task.events.create(name=changes.get("state", "cancel_requested"), detail=clip(detail, 500))
+    if event:
+        note(task, event, detail)
+    if changes.get("prompt") == "":
+        transaction.on_commit(news.prompt_erased.ring)
     news.announce(task)
     return True

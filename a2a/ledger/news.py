@@ -8,6 +8,7 @@ from django.dispatch import Signal
 
 from a2a.models import Task
 from hermesbridge.bell import Bell
+from hermesbridge.text import encodable
 
 MAX_PROGRESS_CHARACTERS = 1_000_000
 
@@ -16,6 +17,8 @@ task_ended = Signal()
 
 queue_changed = Bell()
 """A task was added or changed state, so another may be ready to send."""
+
+prompt_erased = Bell()
 
 
 class TaskBells:
@@ -61,7 +64,7 @@ def report_progress(task: Task, *, tool: str | None = None, more_text: str = "")
     if tool is not None:
         progress.tool = tool
     if len(progress.text) < MAX_PROGRESS_CHARACTERS:
-        progress.text += more_text
+        progress.text += encodable(more_text)
     if bells := _bells.get(task.pk):
         bells.progressed.ring()
 

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
 
 from a2a.ledger import news
 from a2a.ledger.intake import Holder
 from a2a.models import Task
-from a2a.states import ACTIVE
+from a2a.states import ACTIVE, IN_FLIGHT
 from hermesbridge import threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
@@ -28,8 +29,30 @@ def fresh(task: Task) -> Task:
     return Task.objects.select_related("conversation").get(pk=task.pk)
 
 
+def newest(tasks: QuerySet[Task], limit: int, result_characters: int) -> list[Task]:
+    """With only the start of each result, since one may take megabytes."""
+    light = tasks.select_related("conversation").defer("prompt", "instructions", "result")
+    found: list[Task] = []
+    for task in light.annotate(start=Left("result", result_characters)).order_by("-id")[:limit]:
+        task.result = task.start
+        found.append(task)
+    return found
+
+
+def running() -> QuerySet[Task]:
+    return Task.objects.filter(state__in=IN_FLIGHT).select_related("conversation__client")
+
+
+def awaiting_approval() -> QuerySet[Task]:
+    return running().filter(approval__isnull=False)
+
+
 def has_ended(task: Task) -> bool:
     return task.state not in ACTIVE
+
+
+def needs_attention(task: Task) -> bool:
+    return has_ended(task) or task.approval is not None
 
 
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:

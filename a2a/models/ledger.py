@@ -63,12 +63,20 @@ class Kind(models.TextChoices):
 class Task(models.Model):
     """One turn asked of Hermes."""
 
-    public_id = models.CharField("id", max_length=40, unique=True, default=new_task_id)
-    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="tasks")
+    public_id = models.CharField(
+        "id", max_length=40, unique=True, default=new_task_id, help_text="What clients call it."
+    )
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, related_name="tasks", help_text="It runs one turn at a time."
+    )
     holder = models.CharField(max_length=80, db_index=True, help_text="The same as its conversation's.")
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.CHAT, help_text="How it was asked for.")
     state = models.CharField(
-        max_length=20, choices=[(s.value, s.value) for s in State], default=State.QUEUED.value, db_index=True
+        max_length=20,
+        choices=[(s.value, s.value) for s in State],
+        default=State.QUEUED.value,
+        db_index=True,
+        help_text="A task whose outcome is unknown may have run, and is never sent again.",
     )
 
     prompt = models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")
@@ -77,18 +85,28 @@ class Task(models.Model):
     sender_id = models.CharField(max_length=256, blank=True)
     prompt_hash = models.CharField(max_length=64, help_text="Identifies the turn in Hermes's transcript.")
     fingerprint = models.CharField(max_length=64, db_index=True, help_text="Identifies a repeat of the request.")
-    idempotency_key = models.CharField(max_length=256, blank=True)
+    idempotency_key = models.CharField(max_length=256, blank=True, help_text="A repeat with this key replays it.")
 
     patient = models.BooleanField(default=False, help_text="Waits ten minutes for a Hermes that is down.")
     attempts = models.PositiveIntegerField(default=0, help_text="How often Hermes certainly did not take it.")
+    attempts_while_down = models.PositiveIntegerField(default=0, help_text="How many of those found no Hermes.")
     first_refused_at = models.DateTimeField(null=True, blank=True)
-    next_attempt_at = models.DateTimeField(null=True, blank=True)
+    next_attempt_at = models.DateTimeField(null=True, blank=True, help_text="When it is offered to Hermes again.")
     backend = models.CharField(max_length=10, blank=True, help_text="How it was, or must be, sent.")
     transcript_mark = models.BigIntegerField(
         null=True, blank=True, help_text="Where Hermes's transcript ended before it was sent."
     )
-    hermes_id = models.CharField("Hermes's id", max_length=256, blank=True, db_index=True)
-    cancel_requested = models.BooleanField(default=False)
+    hermes_id = models.CharField(
+        "Hermes's id", max_length=256, blank=True, db_index=True, help_text="Known once Hermes has taken it."
+    )
+    approval = models.JSONField(null=True, blank=True, help_text="The dangerous command that Hermes is asking about.")
+    held_until = models.DateTimeField(
+        "holds its conversation until",
+        null=True,
+        blank=True,
+        help_text="Hermes may still be at it, so later turns wait. The time moves on while the transcript grows.",
+    )
+    cancel_requested = models.BooleanField(default=False, help_text="Someone asked for it to stop.")
     computation_stopped = models.BooleanField(default=False, help_text="It is certain that nothing runs for it.")
 
     result = models.TextField(blank=True)

@@ -1,0 +1,168 @@
+"""Showing the dangerous commands that Hermes asks about, and passing on the answers."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from a2a.backends.approval_queue import MARGIN_SECONDS, ApprovalQueue, Request
+from a2a.ledger import moves, queries
+from a2a.ledger.moves import NotTaken
+from a2a.models import Task
+from hermesbridge import hermes, threads
+from hermesbridge.errors import BridgeError
+
+DEFAULT_TIMEOUT_SECONDS = 60
+UNSEEN = "Hermes asked while the bridge was not listening, so this can only be denied."
+
+Send = Callable[[str], Awaitable[bool]]
+"""Gives Hermes a choice, and says whether a request was waiting for it."""
+
+_desks: dict[int, "Desk"] = {}
+
+
+async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
+    """For the server's event loop. `by` goes in the timeline."""
+    if task.pk not in _desks:
+        raise _not_pending()
+    await _desks[task.pk].answer(approval_id, approve, by)
+    return await threads.database(queries.fresh, task)
+
+
+def shown(task: Task) -> dict[str, Any] | None:
+    """What Hermes waits to have approved, with whether a yes would be passed on now."""
+    if not task.approval:
+        return None
+    deadline = task.approval["approve_by"]
+    in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
+    return {**task.approval, "can_approve": in_time and not task.cancel_requested}
+
+
+@contextmanager
+def desk_for(task: Task, send: Send) -> Iterator["Desk"]:
+    desk = _desks[task.pk] = Desk(task, send)
+    try:
+        yield desk
+    finally:
+        del _desks[task.pk]
+        desk.close()
+
+
+class Desk:
+    """The approvals of one run, for as long as it is followed."""
+
+    def __init__(self, task: Task, send: Send) -> None:
+        self._task, self._send = task, send
+        self._queue = ApprovalQueue()
+        self._published = task.approval
+        self._timer: asyncio.Task[None] | None = None
+        if left := task.approval:
+            self._queue.stream_held = False
+            self._queue.requests = [self._unheard(datetime.fromisoformat(left["asked_at"]).timestamp(), left)]
+        self._last = self._queue.open
+
+    async def hear(self, event: dict[str, Any]) -> None:
+        """An event from the run's stream."""
+        name, queue = event.get("event"), self._queue
+        if name == "approval.request":
+            queue.ask(event, time.time(), _timeout(self._task.conversation.profile))
+        elif name == "approval.responded":
+            queue.responded(event["resolved"] if isinstance(event.get("resolved"), int) else 1, time.time())
+        elif name == "tool.started":
+            queue.tool_started()
+        elif name == "tool.completed":
+            queue.tool_ended()
+        await self._publish()
+
+    async def lose_stream(self) -> None:
+        self._queue.stream_held = False
+        await self._publish()
+
+    async def polled(self, asked_at: float | None) -> None:
+        """Polling tells only that Hermes is waiting, and since when."""
+        known = [r for r in self._queue.requests if asked_at is not None and abs(r.asked_at - asked_at) < 1]
+        self._queue.requests = known[:1] or ([] if asked_at is None else [self._unheard(asked_at, {})])
+        await self._publish()
+
+    async def answer(self, approval_id: str, approve: bool, by: str) -> None:
+        request = self._queue.open
+        if request is None or request.id != approval_id:
+            raise _not_pending()
+        if approve and time.time() >= (self._queue.approve_by(request) or 0):
+            raise BridgeError(
+                "approval_expired",
+                "It is no longer certain that a yes would reach this command, so none was sent. "
+                "Deny it or let it lapse, then ask Hermes to try again.",
+                status=409,
+            )
+        request.answered = True
+        event, detail = "approval_unconfirmed", f"By {by}."
+        try:
+            if not await self._send("once" if approve else "deny"):
+                event, detail = "approval_lapsed", ""
+                raise _not_pending()
+            event = "approval_granted" if approve else "approval_denied"
+        except NotTaken:
+            request.answered, event = False, ""
+            raise
+        finally:
+            if event:
+                await threads.database(moves.note, self._task, event, detail)
+            await self._publish()
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _unheard(self, asked_at: float, known: dict[str, Any]) -> Request:
+        lapses_at = asked_at + _timeout(self._task.conversation.profile)
+        request = Request(known.get("command", ""), known.get("description", UNSEEN), asked_at, lapses_at)
+        request.id = known.get("approval_id", request.id)
+        return request
+
+    async def _publish(self) -> None:
+        request, before = self._queue.open, self._published
+        approval = None if request is None else self._describe(request)
+        if approval == before:
+            return
+        last, self._last, self._published = self._last, request, approval
+        event = detail = ""
+        if last and last is not request and not last.answered:
+            await threads.database(moves.note, self._task, "approval_lapsed")
+        if request and request is not last:
+            event, detail = "approval_requested", f"{request.description}: {request.command}"
+            self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
+        if approval is self._published:  # Else a later one was written meanwhile.
+            await threads.database(moves.show_approval, self._task, approval, event, detail)
+
+    async def _drop_lapsed(self) -> None:
+        """Hermes says nothing when a request lapses inside a tool that goes on running."""
+        while self._queue.stream_held:
+            await asyncio.sleep(MARGIN_SECONDS)
+            self._queue.drop_lapsed(time.time())
+            await self._publish()
+
+    def _describe(self, request: Request) -> dict[str, Any]:
+        deadline = self._queue.approve_by(request)
+        return {
+            "approval_id": request.id,
+            "command": request.command,
+            "description": request.description,
+            "asked_at": datetime.fromtimestamp(request.asked_at, UTC).isoformat(),
+            "approve_by": deadline and datetime.fromtimestamp(deadline, UTC).isoformat(),
+        }
+
+
+def _timeout(profile: str) -> int:
+    """As Hermes reads it: afresh for each request, and with its default for anything unusable."""
+    with suppress(BridgeError, TypeError, ValueError, OverflowError):
+        config = hermes.config(None if profile == "default" else hermes.profiles().get(profile))
+        return max(0, min(int(hermes.dig(config, "approvals", "timeout")), 365 * 86_400))
+    return DEFAULT_TIMEOUT_SECONDS
+
+
+def _not_pending() -> BridgeError:
+    message = "Hermes is not waiting for that approval: it was answered, or has lapsed. Look at the task again."
+    return BridgeError("approval_not_pending", message, status=409)

@@ -1,0 +1,74 @@
+"""A copy of one run's queue of approval requests, kept from its events. No Django here.
+
+An answer names no request: Hermes gives it to the oldest that waits. So a yes is safe only while the copy is
+certainly right about which that is.
+"""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+
+from hermesbridge.text import clip
+
+MARGIN_SECONDS = 5
+"""This close to a request's timeout, on either side, Hermes may or may not still have it."""
+MAX_COMMAND_CHARACTERS = 16_000
+MAX_REQUESTS = 100
+
+
+@dataclass
+class Request:
+    command: str
+    description: str
+    asked_at: float
+    lapses_at: float
+    whole: bool = True
+    """The command is shown in full."""
+    answered: bool = False
+    id: str = field(default_factory=lambda: f"ap-{secrets.token_hex(8)}")
+
+
+@dataclass
+class ApprovalQueue:
+    requests: list[Request] = field(default_factory=list)
+    stream_held: bool = True
+    _in_doubt: bool = False
+    _tools_running: int = 0
+
+    @property
+    def open(self) -> Request | None:
+        """The request that an answer would reach."""
+        return self.requests[0] if self.requests and not self.requests[0].answered else None
+
+    def approve_by(self, request: Request) -> float | None:
+        """Until when a yes is safe, if it is at all."""
+        safe = self.stream_held and request.whole and not self._in_doubt
+        return request.lapses_at - MARGIN_SECONDS if safe else None
+
+    def ask(self, event: dict[str, Any], now: float, timeout: float) -> None:
+        if len(self.requests) >= MAX_REQUESTS:
+            self._in_doubt = True
+            return
+        stamp, command = event.get("timestamp"), str(event.get("command") or "")
+        asked_at = stamp if isinstance(stamp, int | float) and 0 < stamp < now else now
+        shown, description = clip(command, MAX_COMMAND_CHARACTERS), clip(str(event.get("description") or ""), 1000)
+        whole = len(command) <= MAX_COMMAND_CHARACTERS
+        self.requests.append(Request(shown, description, asked_at, asked_at + timeout, whole))
+
+    def responded(self, count: int, now: float) -> None:
+        """Hermes took an answer, the bridge's or anyone's."""
+        self._in_doubt |= any(now > request.lapses_at - MARGIN_SECONDS for request in self.requests[:count])
+        del self.requests[:count]
+
+    def tool_started(self) -> None:
+        self._tools_running += 1
+
+    def tool_ended(self) -> None:
+        """With no tool running, nothing can be waiting, whatever Hermes's timeout really is."""
+        self._tools_running = max(self._tools_running - 1, 0)
+        if not self._tools_running:
+            self.requests.clear()
+            self._in_doubt = False
+
+    def drop_lapsed(self, now: float) -> None:
+        self.requests = [request for request in self.requests if now < request.lapses_at + MARGIN_SECONDS]

@@ -1,0 +1,30 @@
+"""A holder's conversations: finding, listing and closing them."""
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.utils import timezone
+
+from a2a.ledger.intake import Holder
+from a2a.models import Conversation, Task
+from hermesbridge.errors import BridgeError
+
+
+def named(holder: Holder, key: str = "", context_id: str = "") -> QuerySet[Conversation]:
+    """Newest first, each with its `last_task_id`. An empty name matches any."""
+    names = {name: value for name, value in (("key", key), ("context_id", context_id)) if value}
+    last = Task.objects.filter(conversation=OuterRef("pk")).order_by("-id").values("public_id")[:1]
+    return Conversation.objects.filter(holder=holder.name, **names).annotate(last_task_id=Subquery(last))
+
+
+def find(holder: Holder, key: str, context_id: str) -> Conversation:
+    """A key means its open conversation, which is always its newest, or else the last that it had."""
+    if conversation := named(holder, key, context_id).first() if key or context_id else None:
+        return conversation
+    message = "Give the conversation_key or context_id of a conversation of yours. The list action shows them."
+    raise BridgeError("context_not_found", message, status=404)
+
+
+def close(conversation: Conversation) -> None:
+    """Free its key. Its tasks carry on, and Hermes keeps its session."""
+    if conversation.status == Conversation.Status.OPEN:
+        conversation.status, conversation.updated_at = Conversation.Status.CLOSED, timezone.now()
+        conversation.save(update_fields=["status", "updated_at"])

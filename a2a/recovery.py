@@ -1,0 +1,150 @@
+"""Settling tasks whose outcome is unknown, from evidence alone. Nothing here sends a turn."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from a2a import backends, dispatcher
+from a2a.backends.base import Evidence
+from a2a.ledger import moves, news, queries
+from a2a.ledger.moves import Outcome
+from a2a.models import Task
+from a2a.states import State
+from hermesbridge import runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.errors import BridgeError
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 8
+GAP_SECONDS = 1
+"""The least time between two looks for one task, however many ask."""
+WAITING_GAP_SECONDS = 3
+HOLDING_GAP_SECONDS = 15
+RELEASED_GAP_SECONDS = 300
+WATCHED_FOR = timedelta(days=1)
+"""After this, only a get or a wait looks again."""
+
+_looks: dict[int, asyncio.Task[str]] = {}
+_resting: dict[int, asyncio.Task[None]] = {}
+
+
+async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
+    """The background loop: one watcher for each unknown task."""
+    watchers: dict[int, asyncio.Task[None]] = {}
+    with listening(news.queue_changed) as listener:
+        while True:
+            watchers = {pk: watcher for pk, watcher in watchers.items() if not watcher.done()}
+            for task in await threads.database(_unwatched, frozenset(watchers), scope):
+                watchers[task.pk] = runtime.spawn(_watch(task))
+            await listener.wait(RELEASED_GAP_SECONDS)
+
+
+async def refresh(task: Task) -> tuple[Task, str]:
+    """The task after a look, if it needs one, and why the look failed, if it did."""
+    if task.state != State.OUTCOME_UNKNOWN:
+        return task, ""
+    if task.pk not in _looks:
+        _looks[task.pk] = runtime.spawn(_look(task))
+    problem = await asyncio.shield(_looks[task.pk])
+    return await threads.database(queries.fresh, task), problem
+
+
+async def wait(task: Task, seconds: float) -> Task:
+    """Keep looking until an unknown task has another state, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not _is_known(task):
+                task, _ = await refresh(task)
+                task = await queries.wait(task, WAITING_GAP_SECONDS, _is_known)
+    return task
+
+
+def _is_known(task: Task) -> bool:
+    return task.state != State.OUTCOME_UNKNOWN
+
+
+def _unwatched(watched: frozenset[int], scope: Q) -> list[Task]:
+    due = Q(held_until__isnull=False) | Q(cancel_requested=True) | Q(updated_at__gt=timezone.now() - WATCHED_FOR)
+    return list(Task.objects.filter(scope, due, state=State.OUTCOME_UNKNOWN).exclude(pk__in=watched))
+
+
+async def _watch(task: Task) -> None:
+    pause = GAP_SECONDS
+    try:
+        while not _is_known(task):
+            task, _ = await refresh(task)
+            if not (task.held_until or task.cancel_requested) and timezone.now() - task.updated_at > WATCHED_FOR:
+                break
+            pause = min(pause * 2, HOLDING_GAP_SECONDS if task.held_until else RELEASED_GAP_SECONDS)
+            task = await queries.wait(task, pause, lambda now: _is_known(now) or now.cancel_requested)
+    except Exception:
+        logger.exception("Recovering %s failed.", task)
+        await asyncio.sleep(HOLDING_GAP_SECONDS)
+    # It may be unknown again already, and the loop passes over a task for as long as its watcher lives.
+    news.queue_changed.ring()
+
+
+async def _look(task: Task) -> str:
+    try:
+        if rest := _resting.get(task.pk):
+            await asyncio.shield(rest)
+        task = await threads.database(queries.fresh, task)
+        if _is_known(task):
+            return ""
+        evidence, problem = await _gather(task)
+        if await threads.database(_weigh, task, evidence) and problem:
+            runtime.spawn(_stop_later(task))
+        return problem
+    finally:
+        del _looks[task.pk]
+        _resting[task.pk] = runtime.spawn(_rest(task))
+
+
+async def _rest(task: Task) -> None:
+    await asyncio.sleep(GAP_SECONDS)
+    _resting.pop(task.pk, None)
+
+
+async def _gather(task: Task) -> tuple[Evidence, str]:
+    try:
+        async with asyncio.timeout(LOOK_SECONDS):
+            return await backends.of(task).recover(task), ""
+    except BridgeError as error:
+        return Evidence(), error.message
+    except TimeoutError:
+        return Evidence(), f"Hermes did not answer within {LOOK_SECONDS} s."
+    except Exception as error:
+        logger.exception("Looking for %s failed.", task)
+        return Evidence(), f"The bridge failed ({type(error).__name__}); see its logs/server.log."
+
+
+@transaction.atomic
+def _weigh(task: Task, evidence: Evidence) -> bool:
+    """Act on the evidence. True if that cancelled the task without Hermes's word that it stopped."""
+    task.refresh_from_db(fields=["state", "cancel_requested"])
+    if _is_known(task):
+        return False
+    unresolved = Task.objects.filter(conversation_id=task.conversation_id, state=State.OUTCOME_UNKNOWN)
+    if evidence.outcome and (task.hermes_id or unresolved.count() == 1):
+        moves.end(task, evidence.outcome)
+    elif evidence.running and task.hermes_id:
+        moves.record_acceptance(task, task.hermes_id)
+    elif task.cancel_requested:
+        return moves.end(task, Outcome(State.CANCELED))
+    else:
+        moves.review_hold(task, evidence.active_at)
+    return False
+
+
+async def _stop_later(task: Task) -> None:
+    """Hermes was out of reach, and may come back with the turn still running."""
+    if task.hermes_id:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(moves.PATIENCE.total_seconds()):
+                await dispatcher.insist_on_stop(await threads.database(queries.fresh, task))
