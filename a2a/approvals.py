@@ -25,7 +25,7 @@ _desks: dict[int, "Desk"] = {}
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     """For the server's event loop. `by` goes in the timeline."""
-    if task.pk not in _desks:
+    if task.pk not in _desks or (approve and task.cancel_requested):
         raise _not_pending()
     await _desks[task.pk].answer(approval_id, approve, by)
     return await threads.database(queries.fresh, task)

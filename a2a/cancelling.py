@@ -2,14 +2,25 @@
 
 from a2a.ledger import moves, queries
 from a2a.models import Task
-from a2a.states import FINAL
+from a2a.states import FINAL, State
 from hermesbridge import threads
 
 
-async def cancel(task: Task, seconds: float = 10) -> Task:
+async def cancel(task: Task, seconds: float = 10, reason: str = "") -> Task:
     """Ask for a stop, and give the task as it is once it is final or the time is up. The asking goes on after that.
 
     A task that was final already, or that finishes first, keeps its own ending.
     """
-    await threads.database(moves.request_cancel, task)
+    await threads.database(moves.request_cancel, task, reason)
     return await queries.wait(task, seconds, lambda now: now.state in FINAL)
+
+
+def explain(task: Task) -> str:
+    """What came of a cancel, in words."""
+    if task.state not in FINAL:
+        return "Hermes has not confirmed the stop yet. The bridge keeps asking."
+    if task.state != State.CANCELED:
+        return "The task had already ended."
+    if task.computation_stopped:
+        return "The task has stopped. Background processes that it started may still run."
+    return "The task is cancelled here, but Hermes may still be working on it."

@@ -32,3 +32,10 @@ def require_profile(caller: Caller, profile: str) -> None:
             "The owner can list more on the client's page in the admin.",
             status=403,
         )
+
+
+def require_approving(caller: Caller) -> None:
+    require_delegation(caller)
+    if not of(caller).may_approve:
+        message = f"Client {caller.name} may not answer approvals. Ask the owner to answer under Tasks in the admin."
+        raise BridgeError("not_allowed", message, status=403)

@@ -1,19 +1,30 @@
 """A task as callers see it, by MCP and REST alike."""
 
+from contextlib import suppress
 from typing import Any
 
-from a2a.ledger import news
-from a2a.models import Task
+from django.db.models import QuerySet
+
+from a2a import approvals
+from a2a.ledger import moves, news, queries
+from a2a.models import Conversation, Task, delegation_settings
 from a2a.states import IN_FLIGHT, State
+from hermesbridge import hermes
+from hermesbridge.errors import BridgeError
 
 RESULT_PAGE_CHARACTERS = 24_000
+LISTED_RESULT_CHARACTERS = 1000
 PROGRESS_CHARACTERS = 2000
 EVENTS_SHOWN = 20
+RECOVERY_WARNING = (
+    "This was read from Hermes's transcript, which records what was said and not how the turn ended. "
+    "Check the result before relying on it."
+)
 
 
-def task_json(task: Task, result_offset: int = 0) -> dict[str, Any]:
+def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARACTERS) -> dict[str, Any]:
     """The task must have been loaded with its conversation."""
-    end = result_offset + RESULT_PAGE_CHARACTERS
+    end = result_offset + page
     progress = news.progress_of(task) if task.state in IN_FLIGHT else None
     shown: dict[str, Any] = {
         "ok": task.state not in (State.FAILED, State.REJECTED),
@@ -36,10 +47,54 @@ def task_json(task: Task, result_offset: int = 0) -> dict[str, Any]:
         shown["next_offset"] = end
     if task.error_code:
         shown["error"] = {"code": task.error_code, "message": task.error_message}
+        shown["retryable"] = _never_taken(task)
+    if approval := approvals.shown(task):
+        shown["approval"] = approval
+    if task.state == State.CANCELED:
+        shown["computation_stopped"] = task.computation_stopped or "unknown"
+    if task.result_source:
+        shown["recovery_strategy"] = task.result_source
+    if task.result_source in moves.TRANSCRIPTS:
+        shown["recovery_warning"] = RECOVERY_WARNING
     return shown
+
+
+def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:
+    """The newest first, each with the start of its result."""
+    newest = queries.newest(tasks, limit, LISTED_RESULT_CHARACTERS + 1)
+    return [task_json(task, page=LISTED_RESULT_CHARACTERS) for task in newest]
+
+
+def context_json(conversation: Conversation) -> dict[str, Any]:
+    """The conversation must have come from `conversations.named`."""
+    return {
+        "context_id": conversation.context_id,
+        "conversation_key": conversation.key,
+        "profile": conversation.profile,
+        "backend": conversation.backend or None,
+        "endpoint": _endpoint(conversation.backend),
+        "tenant": None,
+        "status": conversation.status,
+        "turn_count": conversation.turn_count,
+        "last_task_id": getattr(conversation, "last_task_id", None),
+        "created_at": conversation.created_at.isoformat(),
+        "updated_at": conversation.updated_at.isoformat(),
+    }
 
 
 def events_json(task: Task) -> list[dict[str, Any]]:
     """The latest of its timeline, oldest first."""
     latest = task.events.order_by("-id")[:EVENTS_SHOWN]
     return [{"at": e.at.isoformat(), "event": e.name, "detail": e.detail} for e in reversed(latest)]
+
+
+def _never_taken(task: Task) -> bool:
+    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited") and not task.hermes_id
+    return task.state == State.FAILED and waited_in_vain
+
+
+def _endpoint(backend: str) -> str | None:
+    if backend == "runs":
+        with suppress(BridgeError):
+            return hermes.gateway().url
+    return delegation_settings().hermes_a2a_url if backend == "a2a" else None

@@ -23,8 +23,7 @@ def find(holder: Holder, key: str, context_id: str) -> Conversation:
     raise BridgeError("context_not_found", message, status=404)
 
 
-def close(conversation: Conversation) -> None:
-    """Free its key. Its tasks carry on, and Hermes keeps its session."""
-    if conversation.status == Conversation.Status.OPEN:
-        conversation.status, conversation.updated_at = Conversation.Status.CLOSED, timezone.now()
-        conversation.save(update_fields=["status", "updated_at"])
+def close(conversations: QuerySet[Conversation]) -> int:
+    """Free their keys, and say how many were open. Their tasks carry on, and Hermes keeps its sessions."""
+    still_open = conversations.filter(status=Conversation.Status.OPEN)
+    return still_open.update(status=Conversation.Status.CLOSED, updated_at=timezone.now())

@@ -10,7 +10,7 @@ from a2a.ledger import news
 from a2a.ledger.intake import Holder
 from a2a.models import Task
 from a2a.states import ACTIVE, IN_FLIGHT
-from hermesbridge import threads
+from hermesbridge import runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
@@ -56,9 +56,9 @@ def needs_attention(task: Task) -> bool:
 
 
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:
-    """The task as it is when `until` holds or the time is up."""
+    """The task as it is when `until` holds or the time is up. A `live.poke` tells of a change by another process."""
     bells, started = news.bells_of(task), time.monotonic()
-    with listening(bells.changed) as listener:
+    with listening(bells.changed, runtime.config_changed) as listener:
         while True:
             task = await threads.database(fresh, task)
             left = None if seconds is None else started + seconds - time.monotonic()

@@ -1,14 +1,14 @@
-"""Talking to Hermes, and following the task that it makes."""
+"""Talking to Hermes, and the conversations that this makes."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
 from a2a import backends, grants
-from a2a.ledger import intake, queries
+from a2a.ledger import conversations, intake, queries
 from a2a.ledger.intake import Holder, Submission
-from a2a.models import delegation_settings
-from a2a.presenting import events_json, task_json
+from a2a.models import Conversation, delegation_settings
+from a2a.presenting import context_json, task_json, tasks_json
 from hermesbridge import __version__, threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -70,40 +70,33 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
         max_turns=delegation_settings().max_turns,
     )
     task, replayed = await threads.database(intake.submit, submission)
-    task = await queries.wait(task, min(INLINE_SECONDS[arguments.mode], arguments.timeout))
+    task = await queries.wait(task, min(INLINE_SECONDS[arguments.mode], arguments.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})
 
 
-class TaskArguments(Arguments):
-    task_id: str = Field(min_length=1, max_length=256)
+class ContextArguments(Arguments):
+    action: Literal["list", "inspect", "close"] = "list"
+    conversation_key: Text = Field("", max_length=256)
+    context_id: Text = Field("", max_length=256)
+    limit: int = Field(20, ge=1, le=100)
 
-    error_codes = {"timeout": "invalid_timeout"}
+    error_codes = {"action": "invalid_action", "conversation_key": "invalid_conversation_key"}
 
     def subject(self) -> str:
-        return self.task_id
+        return f"{self.action} {self.conversation_key or self.context_id}".strip()
 
 
-class GetArguments(TaskArguments):
-    refresh: bool = True
-    result_offset: int = Field(0, ge=0, description="The next_offset of a long result.")
-
-
-@tool("Get a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
-async def hermes_task_get(caller: Caller, arguments: GetArguments) -> dict[str, Any]:
-    """A task's state, progress, result and latest events."""
-    task = await threads.database(queries.find, Holder.of(caller), arguments.task_id)
-    return task_json(task, arguments.result_offset) | {"events": await threads.database(events_json, task)}
-
-
-class WaitArguments(TaskArguments):
-    timeout: float = Field(30, ge=1, le=300)
-
-
-@tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
-async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
-    """Wait until a task ends. If timed_out, it is still running: wait again."""
-    task = await threads.database(queries.find, Holder.of(caller), arguments.task_id)
-    if queries.has_ended(task):
-        return task_json(task) | {"wait_strategy": "already_terminal"}
-    task = await queries.wait(task, arguments.timeout)
-    return task_json(task) | {"wait_strategy": "active_stream", "timed_out": not queries.has_ended(task)}
+@tool("Manage conversations", Group.DELEGATE, Effect.ADDS, check=grants.require_delegation, pool=threads.database)
+def hermes_contexts(caller: Caller, arguments: ContextArguments) -> dict[str, Any]:
+    """List your conversations, inspect one, or close one so that its key begins anew."""
+    names = (Holder.of(caller), arguments.conversation_key, arguments.context_id)
+    if arguments.action == "list":
+        contexts = [context_json(each) for each in conversations.named(*names)[: arguments.limit]]
+        return {"contexts": contexts, "count": len(contexts)}
+    conversation = conversations.find(*names)
+    if arguments.action == "inspect":
+        return {"context": context_json(conversation), "tasks": tasks_json(conversation.tasks.all(), arguments.limit)}
+    conversations.close(Conversation.objects.filter(pk=conversation.pk))
+    conversation.refresh_from_db()
+    note = "Only the key was freed. Its unfinished tasks carry on, and Hermes keeps its transcript."
+    return {"context": context_json(conversation), "note": note}

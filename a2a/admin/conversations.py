@@ -1,0 +1,34 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from a2a.ledger import conversations
+from a2a.models import Conversation
+from hermesbridge.admin.base import RecordAdmin
+
+
+@admin.register(Conversation)
+class ConversationAdmin(RecordAdmin):
+    list_display = ["key", "held_by", "profile", "backend", "status", "turns", "updated_at"]
+    list_filter = ["status", "client", "profile"]
+    list_select_related = ["client"]
+    search_fields = ["key", "context_id", "session_id"]
+    search_help_text = "Searches keys, context ids and Hermes's session ids."
+    actions = ["close"]
+    fields = ["key", "held_by", "status", "turns", "profile", "backend", "context_id", "session_id", "created_at"]
+
+    @admin.display(description="held by")
+    def held_by(self, conversation: Conversation) -> str:
+        return str(conversation.client or conversation.holder)
+
+    @admin.display(description="turns", ordering="turn_count")
+    def turns(self, conversation: Conversation) -> str:
+        tasks = f"{reverse('admin:a2a_task_changelist')}?conversation__id__exact={conversation.pk}"
+        return format_html('<a href="{}">{} (see the tasks)</a>', tasks, conversation.turn_count)
+
+    @admin.action(description="Close, so that the key begins a new conversation")
+    def close(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> None:
+        closed = conversations.close(queryset)
+        self.message_user(request, f"Closed: {closed}. Unfinished tasks carry on.")

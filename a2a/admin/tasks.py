@@ -1,0 +1,125 @@
+"""Tasks: what each is doing, and the owner's buttons to cancel, approve and deny."""
+
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.decorators import method_decorator
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from a2a import approvals, cancelling
+from a2a.ledger import moves, news
+from a2a.models import Task
+from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING
+from a2a.states import ACTIVE, FINAL, IN_FLIGHT
+from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.errors import BridgeError
+
+EVENTS_SHOWN = 200
+CANCEL_WAIT_SECONDS = 3
+REASON = "By the owner."
+
+
+class ActivityFilter(admin.SimpleListFilter):
+    title = parameter_name = "activity"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("approval", "Waiting for approval"), ("running", "Running"), ("unfinished", "Queued or running")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Task]) -> QuerySet[Task]:
+        if self.value() == "approval":
+            return queryset.filter(state__in=IN_FLIGHT, approval__isnull=False)
+        states = {"running": IN_FLIGHT, "unfinished": ACTIVE}.get(self.value() or "")
+        return queryset.filter(state__in=states) if states else queryset
+
+
+@admin.register(Task)
+class TaskAdmin(RecordAdmin):
+    change_form_template = "a2a/task.html"
+    list_display = ["public_id", "created_at", "asked_by", "kind", "conversation", "status", "tokens", "error_code"]
+    list_filter = [ActivityFilter, "state", "kind", "conversation__client", "created_at"]
+    search_fields = ["public_id", "hermes_id", "conversation__key", "result", "error_message"]
+    search_help_text = "Searches ids, conversation keys, results and errors. Prompts are not kept."
+    actions = ["cancel_selected"]
+    fieldsets = [
+        (None, {"fields": ["public_id", "state", "kind", "asked_by", "conversation", "created_at", "updated_at"]}),
+        ("Hermes", {"fields": ["backend", "hermes_id", "usage_in_words", "result_source"]}),
+        ("Sending", {"fields": ["idempotency_key", "attempts", "next_attempt_at", "held_until"]}),
+        ("Stopping", {"fields": ["cancel_requested", "computation_stopped"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
+        return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")
+
+    def get_urls(self) -> list[URLPattern]:
+        """Both take a POST, with an optional `next`. `answer` takes `approval_id` and `choice`: approve or deny."""
+        guard = self.admin_site.admin_view
+        return [
+            path("<int:pk>/cancel/", guard(self.cancel_view), name="a2a_task_cancel"),
+            path("<int:pk>/answer/", guard(self.answer_view), name="a2a_task_answer"),
+            *super().get_urls(),
+        ]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        task: Task = context["original"]
+        progress = news.progress_of(task) if task.state in IN_FLIGHT else None
+        context |= {
+            "title": "Task",
+            "unfinished": task.state not in FINAL,
+            "approval": approvals.shown(task),
+            "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
+            "recovery_warning": task.result_source in moves.TRANSCRIPTS and RECOVERY_WARNING,
+            "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
+        }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @method_decorator(require_POST)
+    def cancel_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        task = async_to_sync(cancelling.cancel)(get_object_or_404(Task, pk=pk), CANCEL_WAIT_SECONDS, REASON)
+        self.message_user(request, cancelling.explain(task))
+        return _back(request, task)
+
+    @method_decorator(require_POST)
+    def answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        task, approve = get_object_or_404(Task, pk=pk), request.POST.get("choice") == "approve"
+        try:
+            async_to_sync(approvals.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
+            self.message_user(request, "Approved, this once." if approve else "Denied.")
+        except BridgeError as error:
+            self.message_user(request, error.message, messages.ERROR)
+        return _back(request, task)
+
+    @admin.action(description="Cancel")
+    def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
+        unfinished = list(queryset.exclude(state__in=FINAL))
+        for task in unfinished:
+            moves.request_cancel(task, REASON)
+        self.message_user(request, f"Unfinished tasks asked to stop: {len(unfinished)}.")
+
+    @admin.display(description="asked by")
+    def asked_by(self, task: Task) -> str:
+        return str(task.conversation.client or task.holder)
+
+    @admin.display(description="state", ordering="state")
+    def status(self, task: Task) -> str:
+        return f"{task.state}, waiting for approval" if task.approval else task.state
+
+    @admin.display(description="tokens")
+    def tokens(self, task: Task) -> int | None:
+        return (task.usage or {}).get("total_tokens")
+
+    @admin.display(description="usage")
+    def usage_in_words(self, task: Task) -> str:
+        known = (f"{name.replace('_', ' ')}: {v}" for name, v in (task.usage or {}).items() if v is not None)
+        return ", ".join(known) or "Hermes has not told."
+
+
+def _back(request: HttpRequest, task: Task) -> HttpResponse:
+    wanted = request.POST.get("next", "")
+    is_own = wanted.startswith("/admin/") and url_has_allowed_host_and_scheme(wanted, None)
+    return redirect(wanted if is_own else reverse("admin:a2a_task_change", args=[task.pk]))

@@ -1,0 +1,120 @@
+"""The REST routes for tasks. Each is a `hermes_*` tool under another name, except the stream of events."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from django.http import HttpRequest, StreamingHttpResponse
+from ninja import Router
+
+from a2a import grants
+from a2a.ledger import news, queries
+from a2a.ledger.intake import Holder
+from a2a.mcp.chat import ChatArguments
+from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
+from a2a.models import Task, delegation_settings
+from a2a.presenting import task_json
+from hermesbridge import clients, runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.gate import calls
+from hermesbridge.gate.arguments import Arguments
+from hermesbridge.gate.tools import Result
+from hermesbridge.models import Group, bridge_settings
+from hermesbridge.web.rest import FAILURES, caller_of, json_body, routers
+
+KEEPALIVE_SECONDS = 15
+BATCH_SECONDS = 0.05
+"""Text that comes faster than this shares a frame."""
+
+router = Router(tags=["tasks"])
+routers.add(("", router))
+
+_OBJECT = {200: dict[str, Any], **FAILURES}
+
+
+def _properties(arguments: type[Arguments]) -> dict[str, Any]:
+    return {name: schema for name, schema in arguments.input_schema()["properties"].items() if name != "task_id"}
+
+
+def _in_body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
+
+
+def _in_query(arguments: type[Arguments]) -> dict[str, Any]:
+    return {"parameters": [{"in": "query", "name": n, "schema": s} for n, s in _properties(arguments).items()]}
+
+
+@router.post("tasks", response=_OBJECT, openapi_extra=_in_body(ChatArguments.input_schema()))
+async def create_task(request: HttpRequest) -> Result:
+    """Give Hermes a task, as `hermes_chat` does."""
+    return await calls.call(caller_of(request), "hermes_chat", json_body(request))
+
+
+@router.get("tasks", response=_OBJECT, openapi_extra=_in_query(ListArguments))
+async def list_tasks(request: HttpRequest) -> Result:
+    """This client's tasks, newest first."""
+    return await calls.call(caller_of(request), "hermes_tasks_list", request.GET.dict())
+
+
+@router.get("tasks/{task_id}", response=_OBJECT, openapi_extra=_in_query(GetArguments))
+async def get_task(request: HttpRequest, task_id: str) -> Result:
+    """A task, with its latest events."""
+    return await calls.call(caller_of(request), "hermes_task_get", request.GET.dict() | {"task_id": task_id})
+
+
+@router.post(
+    "tasks/{task_id}/cancel",
+    response=_OBJECT,
+    openapi_extra=_in_body({"type": "object", "properties": _properties(CancelArguments)}),
+)
+async def cancel_task(request: HttpRequest, task_id: str) -> Result:
+    """Stop a task."""
+    body = json_body(request)
+    arguments = body | {"task_id": task_id} if isinstance(body, dict) else body
+    return await calls.call(caller_of(request), "hermes_task_cancel", arguments)
+
+
+@router.get(
+    "tasks/{task_id}/events",
+    response={200: None, **FAILURES},
+    openapi_extra={"responses": {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}},
+)
+async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpResponse:
+    """Server-sent events until the task ends: `task` now and at each change, and `progress` with each new text."""
+    caller = caller_of(request)
+    async with calls.passage(caller, "task_events", Group.DELEGATE, subject=task_id):
+        grants.require_delegation(caller)
+        task = await threads.database(queries.find, Holder.of(caller), task_id)
+    token = request.headers["Authorization"].partition(" ")[2].strip()
+    headers = {"Cache-Control": "no-store"}
+    return StreamingHttpResponse(_events(task, token), content_type="text/event-stream", headers=headers)
+
+
+async def _events(task: Task, token: str) -> AsyncIterator[str]:
+    bells, shown_at, tool, text_sent = news.bells_of(task), None, "", 0
+    with listening(bells.changed, bells.progressed, runtime.config_changed) as listener:
+        while _still_allowed(token):
+            task = await threads.database(queries.fresh, task)
+            if task.updated_at != shown_at:
+                shown_at = task.updated_at
+                yield _frame("task", task_json(task))
+            if queries.has_ended(task):
+                return
+            if (progress := news.progress_of(task)) and (progress.tool != tool or len(progress.text) > text_sent):
+                tool, text = progress.tool, progress.text[text_sent:]
+                text_sent += len(text)
+                yield _frame("progress", {"tool": tool or None, "text": text})
+                await asyncio.sleep(BATCH_SECONDS)
+            if not await listener.wait(KEEPALIVE_SECONDS):
+                yield ": keepalive\n\n"
+
+
+def _still_allowed(token: str) -> bool:
+    caller = clients.authenticate(token)
+    switched_on = delegation_settings().allow_delegate and not bridge_settings().paused
+    return switched_on and caller is not None and Group.DELEGATE in caller.groups
+
+
+def _frame(event: str, data: dict[str, Any]) -> str:
+    return f"event: {event}\ndata: {json.dumps(data)}\n\n"

@@ -1,0 +1,108 @@
+"""Whether tasks can reach Hermes, and whether any is stuck."""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from a2a import backends
+from a2a.backends.base import Backend
+from a2a.ledger import queries
+from a2a.models import Conversation, Kind, Task, delegation_settings
+from a2a.states import ACTIVE, State
+from hermesbridge import doctor, hermes, home, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import Client, bridge_settings
+from hermesbridge.text import clip, encodable
+
+LONG_WAIT = timedelta(minutes=15)
+LONG_RUN = timedelta(hours=12)
+
+_SEE_TASKS = "Open Tasks in the admin, and cancel those that are no longer wanted."
+_SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the admin. Do not send it again unseen."
+
+
+@doctor.check("gateway")
+def gateway() -> Iterator[doctor.Finding]:
+    if not delegation_settings().allow_delegate:
+        yield doctor.ok("Delegation is off, so Hermes was not called.")
+        return
+    finding = _reach(backends.preferred())
+    yield doctor.warn(finding.detail, finding.fix) if finding.status == "fail" and not _is_wanted() else finding
+
+
+@doctor.check("tasks")
+def tasks() -> Iterator[doctor.Finding]:
+    yield from _troubles(Q()) or [doctor.ok("No task is stuck.")]
+
+
+@doctor.conversation_check("conversation")
+def conversation(key: str) -> Iterator[doctor.Finding]:
+    """Each holder's open conversation of that name, or else the last one closed."""
+    named = Conversation.objects.filter(key=encodable(key)).select_related("client")
+    found = list(named.filter(status=Conversation.Status.OPEN)[:20]) or list(named[:1])
+    if not found:
+        yield doctor.fail(f"No conversation has the key {clip(key, 80)!r}.", "Conversations in the admin lists them.")
+    for each in found:
+        yield _describe(each)
+        yield from _troubles(Q(conversation=each))
+
+
+def _reach(backend: Backend) -> doctor.Finding:
+    try:
+        endpoint = asyncio.run(asyncio.wait_for(backend.describe(), doctor.WAIT_SECONDS))["endpoint"]
+    except BridgeError as error:
+        return doctor.from_error(error)
+    except TimeoutError:
+        return doctor.fail(f"Hermes did not answer in {doctor.WAIT_SECONDS} s.", "Run `hermes gateway restart`.")
+    return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
+
+
+def _is_wanted() -> bool:
+    """Someone who uses only the workbench needs no gateway."""
+    try:
+        hermes.gateway()
+    except BridgeError:
+        chosen = delegation_settings().hermes_backend != "auto"
+        return chosen or Client.objects.filter(delegate=True, revoked=False).exists()
+    return True
+
+
+def _describe(conversation: Conversation) -> doctor.Finding:
+    last = conversation.tasks.defer("result").first()
+    detail = (
+        f"The conversation of {conversation.client or conversation.holder} is {conversation.status}, with profile "
+        f"{conversation.profile} in Hermes's session {conversation.session_id}. Turns used: {conversation.turn_count}."
+    )
+    if last is None:
+        return doctor.ok(detail)
+    detail += f" Its last task, {last}, is {last.state}."
+    budgeted = conversation.client_id and last.kind == Kind.CHAT and conversation.status == Conversation.Status.OPEN
+    if budgeted and conversation.turn_count >= delegation_settings().max_turns:
+        return doctor.warn(f"{detail} It has no turns left.", "Close it, or raise max_turns.")
+    if last.state in (State.FAILED, State.REJECTED):
+        return doctor.warn(f"{detail} {last.error_message}", "Mend that, then send it again.")
+    return doctor.ok(detail)
+
+
+def _troubles(scope: Q) -> list[doctor.Finding]:
+    now, active = timezone.now(), Task.objects.filter(scope, state__in=ACTIVE)
+    held_up = [("unknown", Task.objects.filter(scope, state=State.OUTCOME_UNKNOWN), "Outcome unknown", _SETTLE)]
+    if home.running_server() is None:
+        held_up.append(("stranded", active, "Unfinished with no server", f"Run `{program.NAME} runserver`."))
+    else:
+        resume = f"Run `{program.NAME} config set paused false`." if bridge_settings().paused else _SEE_TASKS
+        waiting = active.filter(state=State.QUEUED, created_at__lt=now - LONG_WAIT)
+        running = queries.running().filter(scope)
+        held_up += [
+            ("queued", waiting, "Queued for over 15 minutes", resume),
+            ("running", running.filter(created_at__lt=now - LONG_RUN), "Begun over 12 hours ago", _SEE_TASKS),
+            ("approval", queries.awaiting_approval().filter(scope), "Waiting for approval", "Answer in the admin."),
+        ]
+    return [
+        doctor.warn(f"{what}: {stuck.count()}, such as {example}.", fix, name=name)
+        for name, stuck, what, fix in held_up
+        if (example := stuck.values_list("public_id", flat=True).first())
+    ]

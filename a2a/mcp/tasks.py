@@ -1,0 +1,118 @@
+"""Following, stopping and approving the tasks that a client has given Hermes."""
+
+import time
+from typing import Any
+
+from pydantic import Field
+
+from a2a import approvals, cancelling, grants, recovery
+from a2a.ledger import queries
+from a2a.ledger.intake import Holder
+from a2a.models import Task
+from a2a.presenting import events_json, task_json, tasks_json
+from a2a.states import FINAL, State
+from hermesbridge import threads
+from hermesbridge.clients import Caller
+from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.tools import Effect, tool
+from hermesbridge.models import Group
+
+_WAIT_STRATEGIES = {"": "active_stream", "hermes_task": "poll", "transcript": "conversation_store"}
+
+
+class TaskArguments(Arguments):
+    task_id: str = Field(min_length=1, max_length=256)
+
+    error_codes = {"timeout": "invalid_timeout"}
+
+    def subject(self) -> str:
+        return self.task_id
+
+    async def task_of(self, caller: Caller) -> Task:
+        return await threads.database(queries.find, Holder.of(caller), self.task_id)
+
+
+class GetArguments(TaskArguments):
+    refresh: bool = True
+    result_offset: int = Field(0, ge=0, description="The next_offset of a long result.")
+
+
+@tool("Get a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
+async def hermes_task_get(caller: Caller, arguments: GetArguments) -> dict[str, Any]:
+    """A task's state, progress, result and latest events."""
+    task, problem = await arguments.task_of(caller), ""
+    if arguments.refresh:
+        task, problem = await recovery.refresh(task)
+    shown = task_json(task, arguments.result_offset) | {"events": await threads.database(events_json, task)}
+    return shown | ({"refresh_warning": problem} if problem else {})
+
+
+class ListArguments(Arguments):
+    conversation_key: Text = Field("", max_length=256)
+    status: State | None = None
+    limit: int = Field(20, ge=1, le=100)
+
+    error_codes = {"status": "invalid_status", "conversation_key": "invalid_conversation_key"}
+
+
+@tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.database)
+def hermes_tasks_list(caller: Caller, arguments: ListArguments) -> dict[str, Any]:
+    """Your tasks, newest first."""
+    filters = {"conversation__key": arguments.conversation_key, "state": arguments.status}
+    own = Task.objects.filter(holder=Holder.of(caller).name, **{name: v for name, v in filters.items() if v})
+    tasks = tasks_json(own, arguments.limit)
+    return {"tasks": tasks, "count": len(tasks)}
+
+
+class WaitArguments(TaskArguments):
+    timeout: float = Field(30, ge=1, le=300)
+
+
+@tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
+async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
+    """Wait until a task ends or needs an approval, which the owner gives in the admin. If timed_out, wait again."""
+    deadline = time.monotonic() + arguments.timeout
+    task = await arguments.task_of(caller)
+    if task.state in FINAL:
+        return task_json(task) | {"wait_strategy": "already_terminal"}
+    task = await recovery.wait(task, arguments.timeout)
+    if task.state == State.OUTCOME_UNKNOWN:
+        return task_json(task) | {"wait_strategy": "correlation_recovery", "timed_out": True}
+    task = await queries.wait(task, deadline - time.monotonic(), queries.needs_attention)
+    strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
+    return task_json(task) | {"wait_strategy": strategy, "timed_out": not queries.needs_attention(task)}
+
+
+class CancelArguments(TaskArguments):
+    timeout: float = Field(10, ge=1, le=60)
+
+
+@tool("Cancel a task", Group.DELEGATE, Effect.DESTROYS, check=grants.require_delegation)
+async def hermes_task_cancel(caller: Caller, arguments: CancelArguments) -> dict[str, Any]:
+    """Stop a task. What Hermes has done so far is not undone."""
+    before = await arguments.task_of(caller)
+    was_final = before.state in FINAL
+    task = await cancelling.cancel(before, arguments.timeout)
+    unconfirmed = not task.computation_stopped and task.state != State.COMPLETED
+    failure = await threads.database(task.events.filter(name="stop_failed").last) if unconfirmed else None
+    return task_json(task) | {
+        "cancel_sent": not was_final and bool(task.hermes_id) and failure is None,
+        "computation_stopped": task.computation_stopped or "unknown",
+        "note": cancelling.explain(task),
+        **({"cancel_error": {"code": "a2a_unreachable", "message": failure.detail}} if failure else {}),
+    }
+
+
+class ApproveArguments(TaskArguments):
+    approval_id: str = Field(min_length=1, max_length=64)
+    approve: bool
+
+    def subject(self) -> str:
+        return f"{'approve' if self.approve else 'deny'} {self.approval_id} of {self.task_id}"
+
+
+@tool("Answer an approval", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_approving)
+async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> dict[str, Any]:
+    """Allow once, or deny, the dangerous command in a task's approval."""
+    task = await arguments.task_of(caller)
+    return task_json(await approvals.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))

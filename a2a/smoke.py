@@ -1,0 +1,96 @@
+"""One task from the owner's terminal. The server carries it; with none running, this process does."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from django.db import connections
+from django.db.models import Q
+
+from a2a import cancelling, dispatcher, recovery
+from a2a.ledger import intake, queries
+from a2a.ledger.intake import OWNER, Submission
+from a2a.models import Task
+from a2a.states import FINAL, State
+from hermesbridge import home, live, program, runtime, storage, threads
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import bridge_settings
+
+POLL_SECONDS = 0.1
+START_SECONDS = 30
+RECOVERY_SECONDS = 15
+NOTICE_SECONDS = 3
+
+Tell = Callable[[str], None]
+
+
+def ask(message: str, conversation_key: str, tell: Tell) -> Task:
+    """The task once it has ended. `tell` is given what the owner should know meanwhile."""
+    if bridge_settings().paused:
+        raise BridgeError("paused", f"The bridge is paused. Run `{program.NAME} config set paused false`.")
+    submission = Submission(OWNER, message, conversation_key=conversation_key, sender=("terminal", "default"))
+    with ExitStack() as stack:
+        if alone := _stand_in_for_server(stack):
+            stack.callback(storage.checkpoint)
+        task, _ = intake.submit(submission)
+        live.poke()
+        return asyncio.run(_follow(task, alone, tell))
+
+
+def _stand_in_for_server(stack: ExitStack) -> bool:
+    """Take the server's lock unless a server runs. One that is starting or leaving holds it without listening."""
+    deadline = time.monotonic() + START_SECONDS
+    while home.running_server() is None:
+        with suppress(TimeoutError):
+            stack.enter_context(home.lock("server").acquire(timeout=POLL_SECONDS))
+            return True
+        if time.monotonic() > deadline:
+            message = "Another smoke is running, or a server that does not listen. Wait for it to end, then try again."
+            raise BridgeError("server_running", message)
+    return False
+
+
+async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
+    if alone:
+        # Only this conversation: nobody would be left to follow any other task that was sent.
+        scope = Q(conversation=task.conversation_id)
+        runtime.spawn(dispatcher.dispatch(scope))
+        runtime.spawn(recovery.recover(scope))
+    try:
+        return await _poll(task, alone, tell)
+    except asyncio.CancelledError:  # Ctrl-C
+        await cancelling.cancel(task, 10 if alone else 0)
+        await threads.database(live.poke)
+        raise
+    finally:
+        await runtime.stop()
+        await threads.database(connections.close_all)
+
+
+async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
+    """No bell rings from one process to another."""
+    started = known_at = time.monotonic()
+    told = ""
+    while (task := await threads.database(queries.fresh, task)).state not in FINAL:
+        now, server = time.monotonic(), home.running_server()
+        if task.state != State.OUTCOME_UNKNOWN:
+            known_at = now
+        elif now - known_at > RECOVERY_SECONDS:
+            break
+        if not alone and server is None:
+            remedy = f"`{program.NAME} runserver` takes up task {task} again, so do not send it twice."
+            raise BridgeError("bridge_stopped", f"The server stopped. {remedy}")
+        if (notice := _notice(task, server, now - started)) and notice != told:
+            tell(told := notice)
+        await asyncio.sleep(POLL_SECONDS)
+    return task
+
+
+def _notice(task: Task, server: home.Server | None, waited: float) -> str:
+    if task.approval and server:
+        return f"Hermes asks to run a dangerous command. Answer at {server.url}/admin/a2a/task/{task.pk}/change/"
+    if task.approval:
+        return "Hermes asks to run a dangerous command. With no server running to approve it, the request will lapse."
+    waiting = task.state == State.QUEUED and not task.error_code and waited > NOTICE_SECONDS
+    return "Waiting for its turn. Ctrl-C cancels it." if waiting else ""
