@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from a2a.backends.approval_queue import MARGIN_SECONDS, ApprovalQueue, Request
+from a2a.approval_queue import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import moves, queries
 from a2a.ledger.moves import NotTaken
 from a2a.models import Task

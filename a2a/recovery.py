@@ -30,8 +30,9 @@ RELEASED_GAP_SECONDS = 300
 WATCHED_FOR = timedelta(days=1)
 """After this, only a get or a wait looks again."""
 
-_looks: dict[int, asyncio.Task[str]] = {}
-_resting: dict[int, asyncio.Task[None]] = {}
+# All who ask share a task's next look, and never one that has begun: that may have missed what they came for.
+_next_looks: dict[int, asyncio.Task[str]] = {}
+_rested: dict[int, asyncio.Event] = {}
 
 
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
@@ -49,9 +50,9 @@ async def refresh(task: Task) -> tuple[Task, str]:
     """The task after a look, if it needs one, and why the look failed, if it did."""
     if task.state != State.OUTCOME_UNKNOWN:
         return task, ""
-    if task.pk not in _looks:
-        _looks[task.pk] = runtime.spawn(_look(task))
-    problem = await asyncio.shield(_looks[task.pk])
+    if task.pk not in _next_looks:
+        _next_looks[task.pk] = runtime.spawn(_look(task))
+    problem = await asyncio.shield(_next_looks[task.pk])
     return await threads.database(queries.fresh, task), problem
 
 
@@ -91,9 +92,11 @@ async def _watch(task: Task) -> None:
 
 
 async def _look(task: Task) -> str:
+    while previous := _rested.get(task.pk):
+        await previous.wait()
+    del _next_looks[task.pk]
+    _rested[task.pk] = asyncio.Event()
     try:
-        if rest := _resting.get(task.pk):
-            await asyncio.shield(rest)
         task = await threads.database(queries.fresh, task)
         if _is_known(task):
             return ""
@@ -102,13 +105,7 @@ async def _look(task: Task) -> str:
             runtime.spawn(_stop_later(task))
         return problem
     finally:
-        del _looks[task.pk]
-        _resting[task.pk] = runtime.spawn(_rest(task))
-
-
-async def _rest(task: Task) -> None:
-    await asyncio.sleep(GAP_SECONDS)
-    _resting.pop(task.pk, None)
+        asyncio.get_running_loop().call_later(GAP_SECONDS, lambda: _rested.pop(task.pk).set())
 
 
 async def _gather(task: Task) -> tuple[Evidence, str]:

@@ -1,5 +1,5 @@
 """The admin pages for delegation."""
 
-from a2a.admin import kanban, settings, workers
+from a2a.admin import conversations, kanban, settings, tasks, workers
 
-__all__ = ["kanban", "settings", "workers"]
+__all__ = ["conversations", "kanban", "settings", "tasks", "workers"]

@@ -116,7 +116,9 @@ def _past(task: Task) -> tuple[set[str], bool]:
     """The hashes of the conversation's answered prompts, and whether Hermes must have a transcript of it."""
     conversation = task.conversation
     tasks = conversation.tasks
-    answered = set(tasks.filter(state__in=(State.COMPLETED, State.INPUT_REQUIRED)).values_list("prompt_hash", flat=True))
+    answered = set(
+        tasks.filter(state__in=(State.COMPLETED, State.INPUT_REQUIRED)).values_list("prompt_hash", flat=True)
+    )
     some_forgotten = conversation.turn_count > tasks.count()
     return answered, bool(answered or (some_forgotten and conversation.backend))
 

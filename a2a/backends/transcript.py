@@ -48,7 +48,7 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
     """What a run needs to continue the session.
 
     Every prompt gets an answer, since Hermes merges a lone prompt into the next one and the model would carry it out.
-    `was_answered` vouches for a prompt: rows that Hermes rewrote when it compressed a session do not say how they ended.
+    `was_answered` vouches for a prompt: the rows of a session that Hermes has compressed do not say how they ended.
     """
     messages = []
     for turn in turns(rows):

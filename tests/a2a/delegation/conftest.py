@@ -1,0 +1,58 @@
+"""One real gateway and one bridge for this whole folder, with a proxy between them that can inject faults."""
+
+import pytest
+
+from tests.support.bridge import Bridge
+from tests.support.delegating import APPROVAL_SECONDS, Delegate
+from tests.support.faulty_proxy import FaultyProxy
+from tests.support.hermes import Hermes
+from tests.support.model import ScriptedModel
+
+
+@pytest.fixture(scope="session")
+def model():
+    model = ScriptedModel()
+    yield model
+    model.close()
+
+
+@pytest.fixture(scope="session")
+def hermes(tmp_path_factory, model):
+    approvals = {"mode": "manual", "timeout": APPROVAL_SECONDS}
+    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, approvals=approvals).enable_api()
+    try:
+        yield hermes.start()
+    finally:
+        hermes.kill()
+
+
+@pytest.fixture(scope="session")
+def proxy(hermes):
+    proxy = FaultyProxy(hermes.port)
+    yield proxy
+    proxy.close()
+
+
+@pytest.fixture(scope="session")
+def bridge(tmp_path_factory, template, hermes, proxy):
+    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+    # Were the bridge to obey these, no call would reach Hermes.
+    bridge.env |= dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY"), "socks9://127.0.0.1")
+    yield bridge.start()
+    bridge.close()
+
+
+@pytest.fixture(scope="session")
+def client(bridge):
+    return Delegate(bridge, "delegate")
+
+
+@pytest.fixture(scope="session")
+def approver(bridge):
+    return Delegate(bridge, "approver", "--may-approve")
+
+
+@pytest.fixture(autouse=True)
+def _as_at_first(bridge, proxy):
+    proxy.mend()
+    bridge.configure(hermes_api_url=proxy.url, max_concurrent_tasks=4, max_turns=20, paused=False, allow_delegate=True)

@@ -1,0 +1,92 @@
+"""Real Hermes asks before it deletes a folder."""
+
+import pytest
+
+from tests.support.delegating import APPROVAL_SECONDS, new_name
+from tests.support.model import call, say, script
+
+
+@pytest.fixture
+def victim(tmp_path):
+    (tmp_path / "<b>victim").mkdir()
+    return tmp_path / "<b>victim"
+
+
+def deleting(folder):
+    return call("terminal", command=f"rm -rf '{folder}'")
+
+
+def answer(client, task, approve):
+    ids = {"task_id": task["bridge_task_id"], "approval_id": task["approval"]["approval_id"]}
+    return client.call("hermes_task_approve", approve=approve, **ids)
+
+
+def choices(proxy, task):
+    return [body for line, body in proxy.seen if line.endswith(f"{task['a2a_task_id']}/approval")]
+
+
+def test_only_a_client_that_may_approve_has_the_tool(client, approver):
+    assert set(approver.tools()) - set(client.tools()) == {"hermes_task_approve"}
+
+
+def test_a_yes_runs_that_command_and_no_other(approver, proxy, victim, tmp_path):
+    (spared := tmp_path / "spared").mkdir()
+    first = approver.wait(approver.start(script(deleting(victim), deleting(spared), say("Done."))))
+    assert (first["state"], first["timed_out"], first["approval"]["can_approve"]) == ("working", False, True)
+    assert first["approval"]["command"] == f"rm -rf '{victim}'"
+    assert not answer(approver, first, True).is_error
+
+    second = approver.wait(first["bridge_task_id"])
+    assert "spared" in second["approval"]["command"]
+    assert answer(approver, first, True).code == "approval_not_pending"
+    assert not answer(approver, second, False).is_error
+    assert "approval" not in approver.end_of(first["bridge_task_id"])
+    assert (victim.exists(), spared.exists()) == (False, True)
+    assert choices(proxy, first) == [{"choice": "once"}, {"choice": "deny"}]
+    assert {"approval_granted", "approval_denied"} < set(approver.timeline(first["bridge_task_id"]))
+
+
+@pytest.mark.parametrize("choice", ["approve", "deny"])
+def test_the_owner_answers_in_the_admin(bridge, client, victim, choice):
+    task_id = client.start(script(deleting(victim), say("Done.")))
+    client.wait(task_id)
+    page = client.page(task_id)
+    assert task_id in bridge.admin.get("a2a/task/?activity=approval")
+    assert "&lt;b&gt;victim" in bridge.admin.get(f"{page}change/")
+    bridge.admin.post(f"{page}answer/", bridge.admin.form(f"{page}change/") | {"choice": choice})
+    assert client.end_of(task_id)["result"] == "Done."
+    assert victim.exists() == (choice == "deny")
+
+
+def test_a_request_near_its_timeout_gets_no_yes_and_lapses(approver, hermes, model, proxy, victim):
+    gate = new_name()
+    hermes.write_config(hermes.home, approvals={"mode": "manual", "timeout": 5})
+    try:
+        task = approver.wait(approver.start(script(deleting(victim), say("Done.", after=gate))))
+        assert task["approval"]["can_approve"] is False
+        assert answer(approver, task, True).code in ("approval_expired", "approval_not_pending")
+        lapsed = approver.until(task["bridge_task_id"], lambda now: "approval" not in now)
+    finally:
+        hermes.write_config(hermes.home, approvals={"mode": "manual", "timeout": APPROVAL_SECONDS})
+    assert (lapsed["state"], lapsed["events"][-1]["event"]) == ("working", "approval_lapsed")
+    model.release(gate)
+    assert approver.end_of(task["bridge_task_id"])["result"] == "Done."
+    assert (victim.exists(), choices(proxy, task)) == (True, [])
+
+
+@pytest.mark.parametrize("loss", ["cut", "never held", "restart"])
+def test_without_the_stream_a_request_can_only_be_denied(bridge, approver, proxy, victim, loss):
+    if loss == "never held":
+        proxy.spoil("/events$", "lose_request")
+    task_id = approver.start(script(deleting(victim), say("Done.")))
+    seen = approver.wait(task_id)["approval"]
+    if loss == "cut":
+        proxy.cut_streams()
+    elif loss == "restart":
+        bridge.kill()
+        bridge.start()
+    task = approver.until(task_id, lambda now: not now["approval"]["can_approve"])
+    assert task["approval"]["approval_id"] == seen["approval_id"]
+    assert answer(approver, task, True).code == "approval_expired"
+    assert not answer(approver, task, False).is_error
+    assert (approver.end_of(task_id)["result"], victim.exists()) == ("Done.", True)

@@ -1,0 +1,97 @@
+"""Deadlines, the bound on the queue, retention, and what counts as evidence."""
+
+import asyncio
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from a2a import backends, recovery
+from a2a.backends.base import Evidence
+from a2a.ledger import conversations, forgetting, intake, moves, queries
+from a2a.ledger.intake import OWNER, Holder, Submission
+from a2a.ledger.moves import NotTaken, Outcome
+from a2a.models import Conversation, Task
+from a2a.states import State
+from hermesbridge.errors import BridgeError
+
+pytestmark = pytest.mark.django_db
+
+DOWN, BUSY = NotTaken("a2a_unreachable", "Down."), NotTaken("a2a_rate_limited", "Busy.", busy=True)
+
+
+def submit(holder=OWNER, **more):
+    return intake.submit(Submission(holder, "Hello.", **more))[0]
+
+
+def ended(outcome, **more):
+    task = submit(**more)
+    moves.record_intent(task, "runs", 0)
+    moves.end(task, outcome)
+    return task
+
+
+def pauses(task, *refusals):
+    seconds = []
+    for refusal in refusals:
+        moves.requeue(task, refusal, "")
+        seconds.append(task.next_attempt_at and round((task.next_attempt_at - timezone.now()).total_seconds()))
+    return seconds
+
+
+def test_only_refused_connections_count_towards_the_three_attempts():
+    task = submit()
+    assert pauses(task, BUSY, BUSY, BUSY, DOWN, DOWN, DOWN) == [2, 4, 8, 16, 30, None]
+    assert (task.state, task.prompt) == (State.FAILED, "")
+
+
+@pytest.mark.parametrize(("refusal", "patient"), [(BUSY, False), (DOWN, True)])
+def test_a_busy_hermes_and_a_patient_task_get_ten_minutes(refusal, patient):
+    task = submit(patient=patient)
+    assert None not in pauses(task, *[refusal] * 6)
+    task.first_refused_at -= timedelta(minutes=10)
+    moves.requeue(task, refusal, "")
+    assert (task.state, task.error_code) == (State.FAILED, refusal.code)
+
+
+def test_a_full_queue_refuses_only_its_holder_and_still_replays():
+    first = submit(idempotency_key="first")
+    for _ in range(intake.MAX_QUEUED - 1):
+        submit()
+    with pytest.raises(BridgeError) as refused:
+        submit()
+    assert (refused.value.code, refused.value.retryable) == ("queue_full", True)
+    assert submit(idempotency_key="first") == first
+    assert submit(Holder("molecule")).state == State.QUEUED
+
+
+def test_retention_takes_finished_records_and_leaves_what_is_in_use():
+    done = Outcome(State.COMPLETED, "Done.")
+    for names in ({}, {"conversation_key": "named"}, {"conversation_key": "closed"}):
+        ended(done, **names)
+    conversations.close(Conversation.objects.filter(key="closed"))
+    kept = [submit(conversation_key="queued"), ended(Outcome.unknown("Lost."), conversation_key="holding")]
+    cutoff = timezone.now()
+    kept.append(ended(done, conversation_key="recent"))
+    forgetting.forget_finished(cutoff)
+    assert set(Task.objects.all()) == set(kept)
+    assert {each.key for each in Conversation.objects.all()} == {"named", "queued", "holding", "recent"}
+
+
+@pytest.mark.django_db(transaction=True)
+def test_with_no_id_evidence_settles_only_the_single_unresolved_task(monkeypatch):
+    async def finds_an_answer(_task):
+        return Evidence(Outcome(State.COMPLETED, "Whose?", source="transcript"))
+
+    async def look(task):
+        await recovery.refresh(task)
+        await asyncio.sleep(recovery.GAP_SECONDS + 0.1)
+
+    monkeypatch.setattr(backends.BY_NAME["runs"], "recover", finds_an_answer)
+    monkeypatch.setattr(recovery, "GAP_SECONDS", 0)
+    first, second = (ended(Outcome.unknown("Lost."), conversation_key="both") for _ in range(2))
+    asyncio.run(look(second))
+    assert queries.fresh(second).state == State.OUTCOME_UNKNOWN
+    moves.request_cancel(first)
+    asyncio.run(look(second))
+    assert queries.fresh(second).result == "Whose?"

@@ -1,0 +1,110 @@
+"""Transcripts, replies and approval events, in shapes that are hard to get from a live Hermes."""
+
+import pytest
+
+from a2a.approval_queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
+from a2a.backends import replies, transcript
+from a2a.backends.transcript import UNFINISHED
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def assistant(text, finish_reason="stop", **more):
+    return {"role": "assistant", "content": text, "finish_reason": finish_reason} | more
+
+
+TOOL_STEP = [assistant("Let me look.", "tool_calls", tool_calls=[{}]), {"role": "tool", "content": "seen"}]
+CONTINUE = user("[System: Your previous response was truncated by the output length limit.]")
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer"),
+    [
+        ([user("mine"), *TOOL_STEP, assistant("Yes.")], "Yes."),
+        ([user("mine"), assistant("Ye", "length"), CONTINUE, assistant("s.")], "Yes."),
+        ([user("mine")], None),
+        ([user("mine"), *TOOL_STEP], None),
+        ([user("mine"), assistant("Ye", "length")], None),
+        ([user("mine"), assistant("Ye", None)], None),
+        ([user("mine"), assistant("(empty)")], None),
+        ([user("mine"), assistant("Yes."), *TOOL_STEP], None),
+        ([user("mine"), user("other"), assistant("Yes.")], None),
+        ([user("other"), user("mine"), assistant("Yes.")], None),
+        ([user("mine"), assistant("Yes."), user("mine"), assistant("Yes.")], None),
+        ([assistant("Yes.")], None),
+    ],
+)
+def test_only_one_whole_matching_turn_is_an_answer(rows, answer):
+    assert transcript.sole_answer(rows, lambda prompt: prompt == "mine") == answer
+
+
+def test_history_closes_every_turn_and_keeps_answers_that_compression_rewrote():
+    rows = [user("old"), assistant("Kept.", None), user("cut"), assistant("Ha", None), user("failed"), *TOOL_STEP]
+    history = transcript.history(rows, lambda prompt: prompt == "old")
+    assert [row["content"] for row in history] == ["old", "Kept.", "cut", f"Ha\n\n{UNFINISHED}", "failed", UNFINISHED]
+    assert transcript.history(history, lambda prompt: prompt == "old") == history
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_placeholder"),
+    [
+        (" ", True),
+        ("Response truncated due to output length limit", True),
+        ("The first\n\n⚠️ No reply: streaming stopped early.", True),
+        ("The list is (empty)", False),
+        ("It printed ⚠️ No reply: twice.", False),
+    ],
+)
+def test_placeholders_are_told_from_answers(reply, is_placeholder):
+    assert replies.is_placeholder(reply) is is_placeholder
+
+
+@pytest.mark.parametrize(
+    ("streamed", "shown"),
+    [
+        ("\n\n[input_required]  Which one?", "\n\nWhich one?"),
+        ("[INPUT] is a tag", "[INPUT] is a tag"),
+        ("Write [INPUT_REQUIRED] first", "Write [INPUT_REQUIRED] first"),
+    ],
+)
+def test_the_mark_is_taken_off_however_the_stream_is_split(streamed, shown):
+    for size in range(1, len(streamed) + 1):
+        unmarked = replies.MarkFilter()
+        assert "".join(unmarked.feed(streamed[at : at + size]) for at in range(0, len(streamed), size)) == shown
+
+
+@pytest.fixture
+def two_requests():
+    queue = ApprovalQueue()
+    queue.tool_started()
+    queue.ask({"command": "first", "timestamp": 100}, now=101, timeout=60)
+    queue.ask({"command": "second"}, now=130, timeout=60)
+    return queue
+
+
+def test_requests_open_oldest_first_until_five_seconds_before_their_timeout(two_requests):
+    assert (two_requests.open.command, two_requests.approve_by(two_requests.open)) == ("first", 155)
+    two_requests.responded(1, now=140)
+    assert (two_requests.open.command, two_requests.approve_by(two_requests.open)) == ("second", 185)
+
+
+def test_an_answer_that_may_have_reached_the_next_request_allows_no_further_yes(two_requests):
+    two_requests.responded(1, now=160)
+    assert two_requests.approve_by(two_requests.open) is None
+
+
+def test_a_request_gives_way_only_when_it_has_certainly_lapsed(two_requests):
+    two_requests.drop_lapsed(now=162)
+    assert two_requests.open.command == "first"
+    two_requests.drop_lapsed(now=165)
+    assert two_requests.open.command == "second"
+    two_requests.tool_ended()
+    assert two_requests.open is None
+
+
+def test_a_command_too_long_to_show_cannot_be_approved():
+    queue = ApprovalQueue()
+    queue.ask({"command": "x" * (MAX_COMMAND_CHARACTERS + 1)}, now=1, timeout=60)
+    assert queue.approve_by(queue.open) is None
