@@ -33,7 +33,7 @@ def forget_finished(cutoff: datetime) -> None:
     """An open conversation that its holder named stays, since its name means it until it is closed."""
     _delete(Task.objects.filter(updated_at__lt=cutoff, held_until=None).exclude(state__in=ACTIVE))
     idle = Conversation.objects.filter(updated_at__lt=cutoff, tasks=None)
-    _delete(idle.filter(Q(status=Conversation.Status.CLOSED) | _UNNAMED))
+    _delete(idle.filter(Q(status=Conversation.Status.CLOSED) | Q(worker__isnull=False) | _UNNAMED))
 
 
 def _empty_log() -> bool:
