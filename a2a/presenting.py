@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 
@@ -97,4 +98,5 @@ def _endpoint(backend: str) -> str | None:
     if backend == "runs":
         with suppress(BridgeError):
             return hermes.gateway().url
-    return delegation_settings().hermes_a2a_url if backend == "a2a" else None
+    plugin = urlsplit(delegation_settings().hermes_a2a_url)  # Its path may hold a token.
+    return f"{plugin.scheme}://{plugin.netloc}" if backend == "a2a" else None

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from django.db.models import Q
@@ -28,9 +29,10 @@ _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the ad
 def gateway() -> Iterator[doctor.Finding]:
     if not delegation_settings().allow_delegate:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
-        return
-    finding = _reach(backends.preferred())
-    yield doctor.warn(finding.detail, finding.fix) if finding.status == "fail" and not _is_wanted() else finding
+    elif unset := _never_set_up():
+        yield replace(doctor.from_error(unset), status="warn")
+    else:
+        yield _reach(backends.preferred())
 
 
 @doctor.check("tasks")
@@ -60,14 +62,14 @@ def _reach(backend: Backend) -> doctor.Finding:
     return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
 
 
-def _is_wanted() -> bool:
-    """Someone who uses only the workbench needs no gateway."""
+def _never_set_up() -> BridgeError | None:
+    """Why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
     try:
         hermes.gateway()
-    except BridgeError:
+    except BridgeError as error:
         chosen = delegation_settings().hermes_backend != "auto"
-        return chosen or Client.objects.filter(delegate=True, revoked=False).exists()
-    return True
+        return None if chosen or Client.objects.filter(delegate=True, revoked=False).exists() else error
+    return None
 
 
 def _describe(conversation: Conversation) -> doctor.Finding:

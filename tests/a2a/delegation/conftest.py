@@ -34,10 +34,10 @@ def proxy(hermes):
 
 
 @pytest.fixture(scope="session")
-def bridge(tmp_path_factory, template, hermes, proxy):
+def bridge(tmp_path_factory, template, hermes, proxy, dead_url):
     bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
     # Were the bridge to obey these, no call would reach Hermes.
-    bridge.env |= dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY"), "socks9://127.0.0.1")
+    bridge.env |= dict.fromkeys(("HTTP_PROXY", "http_proxy", "ALL_PROXY"), dead_url)
     yield bridge.start()
     bridge.close()
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.delegating import new_name
 from tests.support.model import call, say, script
-from tests.support.processes import eventually, free_port
+from tests.support.processes import eventually
 
 SEND = "POST /v1/runs$"
 
@@ -161,8 +161,8 @@ def test_a_busy_hermes_is_asked_again_when_it_says(client, model, proxy):
     assert busy[1].hits[0] - busy[0].hits[0] >= 1.9
 
 
-def test_a_hermes_that_is_down_gets_three_attempts(bridge, client):
-    bridge.configure(hermes_api_url=f"http://127.0.0.1:{free_port()}")
+def test_a_hermes_that_is_down_gets_three_attempts(bridge, client, dead_url):
+    bridge.configure(hermes_api_url=dead_url)
     task = client.ask("Anyone there?")
     assert (task["state"], task["error"]["code"], task["retryable"]) == ("failed", "a2a_unreachable", True)
     assert client.timeline(task["bridge_task_id"]) == ["queued", "queued", "queued", "failed"]
