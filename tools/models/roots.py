@@ -1,81 +1,12 @@
 import os
 from typing import Any
 
-import pathspec
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from hermesbridge import live
-from hermesbridge.fields import LinesField, between, lines, validate_host_names
 from hermesbridge.live import Watched
-from hermesbridge.models import Client, SettingsModel
+from hermesbridge.models import Client
 from hermesbridge.text import encodable
-
-DEFAULT_PROTECTED = """\
-.env
-.env.*
-!.env.example
-*.pem
-*.key
-*.p12
-*.pfx
-*.ppk
-id_rsa*
-id_dsa*
-id_ecdsa*
-id_ed25519*
-!id_*.pub
-.ssh/"""
-
-
-def validate_patterns(text: str) -> None:
-    for line in lines(text):
-        try:
-            pathspec.PathSpec.from_lines("gitignore", [line])
-        except ValueError:
-            raise ValidationError("%(line)s is not a .gitignore pattern.", params={"line": line}) from None
-
-
-class WorkbenchSettings(SettingsModel):
-    allow_patch = models.BooleanField(
-        "allow patches",
-        default=False,
-        help_text="Lets clients edit files in writable roots, and undo their edits. Read-only must be off too.",
-    )
-    allow_exec = models.BooleanField(
-        "allow commands",
-        default=False,
-        help_text="Lets clients run the commands that a rule allows, in writable roots. Read-only must be off too.",
-    )
-    allow_save = models.BooleanField(
-        "allow downloads",
-        default=False,
-        help_text="Lets clients save files from the download hosts into writable roots. Read-only must be off too.",
-    )
-    protected_patterns = LinesField(
-        default=DEFAULT_PROTECTED,
-        blank=True,
-        max_length=20_000,
-        validators=[validate_patterns],
-        help_text="Files that are never read, searched or written, in any letter case: one .gitignore pattern a line. "
-        "They do not bind a command.",
-    )
-    exec_timeout = models.PositiveIntegerField(
-        "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
-    )
-    download_hosts = LinesField(
-        default="files.oaiusercontent.com",
-        blank=True,
-        max_length=20_000,
-        validators=[validate_host_names],
-        help_text="The hosts that downloads may come from, one a line.",
-    )
-
-    class Meta:
-        verbose_name = verbose_name_plural = "workbench settings"
-
-
-workbench_settings = live.cached(WorkbenchSettings.load)
 
 
 class Root(Watched):

@@ -1,0 +1,116 @@
+"""Real Hermes mends a project through the bridge, and a dying server leaves nothing half done or running."""
+
+import os
+import signal
+import sys
+from itertools import count
+
+import httpx
+import pytest
+
+from tests.support.hermes import Hermes
+from tests.support.model import call, say, script
+from tests.support.processes import CHECKOUT, eventually, is_alive
+
+BROKEN = b"def add(a, b):\r\n    return a - b\r\n"
+MEND = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
+THREE_FILES = """\
+*** Begin Patch
+*** Update File: kept
+-old
++new
+*** Delete File: gone
+*** Add File: folder/added
++new
+*** End Patch"""
+
+
+@pytest.fixture
+def project(bridge, tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    bridge.run("root", "add", folder)
+    bridge.configure(read_only=False, allow_patch=True, allow_exec=True)
+    return folder
+
+
+def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, project, model, tmp_path):
+    (project / "calc.py").write_bytes(BROKEN)
+    (project / "test_calc.py").write_bytes(b"from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n")
+    bridge.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), bridge.env["PATH"]])
+    bridge.run("rule", "add", "python -B -m pytest")
+    token = bridge.start().client().token
+    server = {"url": f"{bridge.url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+    hermes = Hermes(tmp_path / "hermes", model, mcp_servers={"chatbridge": server}).enable_api()
+    cmd = "python -B -m pytest -q -p no:django -p no:hypothesispytest"
+    test = call("mcp__chatbridge__exec_command", cmd=cmd, yield_time_ms=30_000)
+    steps = test, call("mcp__chatbridge__apply_patch", patch=MEND), test, call("mcp__chatbridge__undo_patch")
+    prompt = script(*steps, say("Done."))
+    try:
+        hermes.start()
+        headers = {"Authorization": f"Bearer {hermes.key}"}
+        httpx.post(f"{hermes.url}/v1/runs", json={"input": prompt}, headers=headers, trust_env=False).raise_for_status()
+        red, patched, green, undone = model.wait_for(prompt, step=4).results
+    finally:
+        hermes.kill()
+    assert "1 failed" in red
+    assert "change_id" in patched
+    assert "1 passed" in green
+    assert 'sandboxed\\":true' in green
+    assert "restore" in undone
+    assert (project / "calc.py").read_bytes() == BROKEN
+
+
+def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(bridge, project):
+    old, new = {"kept": b"old\n", "gone": b"old\n"}, {"kept": b"new\n", "folder": False, "folder/added": b"new\n"}
+
+    def tree():
+        return {str(path.relative_to(project)): path.is_file() and path.read_bytes() for path in project.rglob("*")}
+
+    for name, data in old.items():
+        (project / name).write_bytes(data)
+    client, orders = bridge.client(), bridge.folder / "die_at"
+    bridge.command = (sys.executable, str(CHECKOUT / "tests" / "support" / "dying.py"))
+    bridge.env["DIE_AT"] = str(orders)
+    bridge.start()
+    outcomes, was_mixed = [], False
+    for step in count(1):
+        orders.write_text(str(step), encoding="ascii")
+        try:
+            assert client.call("apply_patch", patch=THREE_FILES, create_dirs=True).json["ok"]
+            break
+        except httpx.TransportError:
+            bridge.kill()
+        was_mixed |= tree().get("kept") == b"new\n" and "gone" in tree()
+        bridge.start()
+        outcomes.append("new" if tree() == new else "old")
+        if tree() == new:
+            assert client.call("apply_patch", patch=THREE_FILES, create_dirs=True).json["deduplicated"]
+            assert client.call("undo_patch").json["ok"]
+        assert tree() == old, f"after a kill at step {step}"
+        assert len(list(bridge.home.glob("undo/*"))) == outcomes.count("new")
+    assert was_mixed
+    assert outcomes == ["old"] * 10 + ["new"] * 4
+
+
+@pytest.mark.parametrize(("how", "why"), [(signal.SIGTERM, "shutdown"), (signal.SIGKILL, "crash")])
+def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, project, how, why):
+    user = bridge.folder / "user"
+    (user / "tools").mkdir()
+    (user / ".profile").write_text('echo Welcome\nPATH="$HOME/tools:$PATH"\n', encoding="ascii")
+    (user / "tools" / "serve").write_text(
+        "#!/bin/sh\nsleep 100 &\necho $$ $! $TMPDIR > facts\nwait\n", encoding="ascii"
+    )
+    (user / "tools" / "serve").chmod(0o755)
+    bridge.env |= {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
+    bridge.run("rule", "add", "serve")
+    client = bridge.start().client()
+    session = client.call("exec_command", cmd="serve", yield_time_ms=0).json["session_id"]
+    *pids, temporary = eventually(lambda: (project / "facts").exists() and (project / "facts").read_bytes().split())
+    bridge.stop(how)
+    if how == signal.SIGKILL:
+        assert all(is_alive(int(pid)) for pid in pids)
+        bridge.start()
+        assert client.call("write_stdin", session_id=session).code == "session_not_found"
+    assert not any(is_alive(int(pid)) for pid in pids)
+    assert not os.path.exists(temporary)
+    assert bridge.sql("SELECT ended_by FROM tools_process") == [(why,)]

@@ -1,0 +1,100 @@
+"""One server for every test here, with all writing on. Each test works in a folder of its own inside one root."""
+
+import os
+import sys
+
+import pytest
+
+from tests.support.bridge import Bridge
+
+
+@pytest.fixture(scope="session")
+def top(tmp_path_factory):
+    return tmp_path_factory.mktemp("root")
+
+
+@pytest.fixture(scope="session")
+def authority():
+    import trustme
+
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, template, top, authority):
+    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template)
+    authority.cert_pem.write_to_path(bridge.folder / "ca.pem")
+    bridge.env |= {
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "SHELL": "/bin/true",
+        "SSL_CERT_FILE": str(bridge.folder / "ca.pem"),
+        "OPENAI_API_KEY": "dummy-secret",
+        "INNOCENT_NAME": "dummy-secret",
+    }
+    bridge.configure(read_only=False, allow_patch=True, allow_exec=True, allow_save=True, download_hosts="localhost")
+    bridge.start().run("root", "add", top)
+    yield bridge
+    bridge.close()
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    return server.client(name="writer")
+
+
+@pytest.fixture(scope="session")
+def other(server):
+    return server.client(name="other")
+
+
+@pytest.fixture
+def folder(top):
+    (folder := top / f"t{os.urandom(4).hex()}").mkdir()
+    return folder
+
+
+@pytest.fixture
+def add_root(server):
+    """Further roots, for one test."""
+
+    def add(path, *, read_only=False, enabled=True):
+        path.mkdir(parents=True, exist_ok=True)
+        insert = "INSERT INTO tools_root (path, resolved, read_only, enabled) VALUES (?, ?, ?, ?) RETURNING id"
+        return server.sql(insert, str(path), str(path), read_only, enabled)[0][0]
+
+    yield add
+    server.sql("DELETE FROM tools_rule WHERE root_id > 1")
+    server.sql("DELETE FROM tools_root WHERE id > 1")
+
+
+@pytest.fixture
+def allow(server):
+    """Rules, for one test."""
+
+    def add(command, **terms):
+        row = {"exact": False, "sandbox": True, "network": False, "read_folders": "", "write_folders": ""} | terms
+        marks = ", ?" * len(row)
+        server.sql(f"INSERT INTO tools_rule (command, {', '.join(row)}) VALUES (?{marks})", command, *row.values())
+
+    yield add
+    server.sql("DELETE FROM tools_rule")
+
+
+@pytest.fixture
+def run(client, folder):
+    def run(cmd, **more):
+        return client.call("exec_command", **{"cmd": cmd, "workdir": str(folder), "yield_time_ms": 30_000} | more).json
+
+    return run
+
+
+@pytest.fixture
+def python(run, allow, folder):
+    """Run a script in the sandbox."""
+    allow("python")
+
+    def python(source, **more):
+        (folder / "script.py").write_text(source, encoding="utf-8")
+        return run("python -S script.py", **more)
+
+    return python

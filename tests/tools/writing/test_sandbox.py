@@ -1,0 +1,144 @@
+"""What a confined command can and cannot do."""
+
+import json
+import os
+import socket
+
+import pytest
+
+from tools.commands import launcher, toolchains
+
+TRY = """
+import os, socket
+for attempt in {!r}:
+    try:
+        eval(attempt)
+        print("yes")
+    except PermissionError:
+        print("no")
+"""
+
+
+@pytest.fixture
+def can(python):
+    def can(*attempts):
+        reply = python(TRY.format(attempts))
+        assert reply["exit_code"] == 0, reply
+        return [line == "yes" for line in reply["output"].split()]
+
+    return can
+
+
+def reads(path):
+    return f"open({str(path)!r}, 'rb').read()"
+
+
+def writes(path):
+    return f"open({str(path)!r}, 'a').close()"
+
+
+def put(path, text="text"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def test_it_reads_and_writes_only_its_own(server, can, folder, add_root, tmp_path):
+    outside, key = put(tmp_path / "outside"), put(server.folder / "user" / ".ssh" / "key")
+    add_root(tmp_path / "reference", read_only=True)
+    reference = put(tmp_path / "reference" / "file")
+    (folder / "link").symlink_to(outside)
+    allowed = [writes("new"), "os.mkdir('d') or os.rename('new', 'd/new')", reads("/etc/passwd"), reads(reference)]
+    assert all(can(*allowed, "open(os.environ['TMPDIR'] + '/x', 'w')", writes("/dev/null")))
+    refused = [reads(outside), reads("link"), reads(key), reads(server.home / "tokens" / "writer")]
+    refused += [
+        writes(outside),
+        writes(tmp_path / "new"),
+        writes(reference),
+        reads(f"/proc/{server.process.pid}/environ"),
+    ]
+    assert can(*refused) == [False] * len(refused)
+
+
+def test_a_root_is_granted_around_what_must_stay_shut(server, can, python, folder, add_root):
+    add_root(server.folder)
+    add_root(folder / "frozen", read_only=True)
+    add_root(folder / "frozen" / "thawed")
+    add_root(folder / "off", enabled=False)
+    beside, frozen = put(server.folder / "beside" / "file"), put(folder / "frozen" / "file")
+    assert all(
+        can(reads(beside), writes(beside), reads(frozen), writes(frozen.parent / "thawed" / "x"), "os.listdir()")
+    )
+    refused = [reads(server.home / "secret_key"), writes(server.home / "x"), reads(put(server.hermes_home / ".env"))]
+    refused += [writes(frozen), reads(put(folder / "off" / "file")), "os.rename('frozen', 'moved')"]
+    assert can(*refused) == [False] * len(refused)
+    assert "work in a subfolder" in python(writes("new"))["note"]
+
+
+def test_the_network_needs_a_rule(server, can, python, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("s") / "socket")
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server(path, family=socket.AF_UNIX):
+        with socket.socket(type=socket.SOCK_DGRAM) as udp:
+            udp.bind(("127.0.0.1", 0))
+            attempts = [f"socket.create_connection({tcp.getsockname()})"]
+            attempts.append(f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})")
+            assert can(*attempts, "socket.socketpair()") == [False, False, True]
+            assert "has no network" in python(f"import socket; {attempts[0]}")["note"]
+            server.sql("UPDATE tools_rule SET network = 1")
+            assert can(*attempts) == [True, True]
+        version = launcher.landlock_version()
+        scoped = can(f"socket.socket(socket.AF_UNIX).connect({path!r})", f"os.kill({server.process.pid}, 0)")
+        assert scoped == [version < 9, version < 6]
+
+
+def test_a_rule_adds_folders_or_opts_out(server, can, python, tmp_path, folder):
+    readable, writable, neither = (put(tmp_path / name / "file") for name in "rwn")
+    assert "add the folder" in python(reads(readable))["note"]
+    (folder / "planted").symlink_to(neither.parent)
+    folders = f"{readable.parent}\n{folder}/planted", str(writable.parent)
+    server.sql("UPDATE tools_rule SET read_folders = ?, write_folders = ?", *folders)
+    assert can(reads(readable), writes(readable), writes(writable), reads(neither)) == [True, False, True, False]
+    server.sql("UPDATE tools_rule SET sandbox = 0")
+    assert can(writes(neither)) == [True]
+
+
+def test_git_pytest_and_npm_work_inside_it(server, allow, run, folder):
+    put(server.folder / "user" / ".gitconfig", "[include]\n\tpath = ~/dotfiles/me\n")
+    put(server.folder / "user" / "dotfiles" / "me", "[user]\n\tname = Owner\n\temail = owner@example.com\n")
+    put(server.folder / "user" / ".npmrc", "fund=false\n")
+    put(folder / "test_it.py", "def test_it(tmp_path):\n    assert tmp_path.is_dir()\n")
+    put(folder / "package.json", json.dumps({"scripts": {"test": "node -p 6*7"}}))
+    for program in ("git", "python -m pytest", "npm test"):
+        allow(program)
+    for cmd, said in [
+        ("git init -b main", "Initialized"),
+        ("git add .", ""),
+        ("git commit -m 'First; of many'", "2 files changed"),
+        ("git status", "working tree clean"),
+        ("git log --format=%an", "Owner"),
+        ("python -m pytest -q -p no:django -p no:hypothesispytest", "1 passed"),
+        ("npm test", "42"),
+    ]:
+        reply = run(cmd)
+        assert (reply["exit_code"], reply["sandboxed"]) == (0, True), reply
+        assert said in reply["output"]
+        assert "denied" not in reply["output"]
+
+
+def test_a_folder_on_path_does_not_open_what_lies_around_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for secret in (".ssh/key", ".local/share/keyrings/login", ".cargo/credentials.toml"):
+        opened = [
+            path for name in ("bin", ".local/bin", ".cargo/bin") for path in toolchains.beside(f"{tmp_path}/{name}")
+        ]
+        assert not any((tmp_path / secret).is_relative_to(path) for path in opened)
+    put(tmp_path / "venv" / "pyvenv.cfg")
+    assert toolchains.beside(os.path.join(tmp_path, "venv", "bin")) == [str(tmp_path / "venv")]
+
+
+def test_doctor_tries_the_sandbox(server):
+    checks = {
+        check["name"]: check for check in json.loads(server.run("doctor", "--json", check=False).stdout)["checks"]
+    }
+    assert checks["sandbox"]["status"] == ("ok" if launcher.landlock_version() >= 9 else "warn")
+    assert (checks["rules"]["status"], checks["patches"]["status"]) == ("warn", "ok")

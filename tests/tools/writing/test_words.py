@@ -1,0 +1,56 @@
+import shlex
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hermesbridge.errors import BridgeError
+from tools.commands import words
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["a; b", "a && b", "a | b", "a > b", "a 2>&1", "a < b", "a &", "a $(b)", "a `b`", "a $HOME", "a\nb", "a ${b}"],
+)
+@pytest.mark.parametrize("windows", [False, True])
+def test_operators_are_refused_and_are_text_in_quotes(line, windows):
+    with pytest.raises(BridgeError) as caught:
+        words.split(line, windows=windows)
+    assert caught.value.code == "shell_syntax"
+    assert words.split(f"echo '{line}' \"{line}\"", windows=windows) == ["echo", line, line]
+
+
+@pytest.mark.parametrize("line", ["", "  ", "''", "echo 'open", 'echo "open', "a\0b"])
+def test_a_broken_line_is_refused(line):
+    with pytest.raises(BridgeError) as caught:
+        words.split(line)
+    assert caught.value.code == "invalid_command"
+
+
+def test_escapes_follow_the_platform():
+    assert words.split('a\\ b \\; "c\\"\\d" e\\\nf "" end$ #x\n') == ["a b", ";", 'c"\\d', "ef", "", "end$", "#x"]
+    line = r'C:\bin\a.exe "C:\My Files\" "say ""hi"""'
+    assert words.split(line, windows=True) == ["C:\\bin\\a.exe", "C:\\My Files\\", 'say "hi"']
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text(alphabet="a '\"\\$;\n*é")))
+def test_any_words_survive_quoting(arguments):
+    assert words.split(shlex.join(["x", *arguments]), windows=False) == ["x", *arguments]
+    assert words.split(words.join(["x", *arguments], windows=True), windows=True) == ["x", *arguments]
+
+
+def test_a_batch_program_gets_every_word_in_quotes():
+    line = words.batch_line("cmd.exe", [r"C:\Program Files\npm.cmd", "test", "a&b|c", "dir\\"])
+    assert line == r'"cmd.exe" /d /v:off /s /c ""C:\Program Files\npm.cmd" "test" "a&b|c" "dir\\""'
+    for bad in ('" & calc', "%PATH%", "a\nb"):
+        with pytest.raises(BridgeError):
+            words.batch_line("cmd.exe", ["npm.cmd", bad])
+
+
+def test_rules_that_amount_to_a_shell_are_told_apart():
+    for line in ("python", "/bin/bash", "python3.11 -c", "python -m", "node -e", "git", "uv run", "PowerShell.exe"):
+        assert words.amounts_to_a_shell(line.split(), exact=False), line
+    for line in ("python -m pytest", "git status", "npm test", "ls"):
+        assert not words.amounts_to_a_shell(line.split(), exact=False), line
+    assert words.amounts_to_a_shell(["bash"], exact=True)

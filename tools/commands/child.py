@@ -1,0 +1,168 @@
+"""One running program, with the threads that read it, feed it and see it end. No Django here."""
+
+import marshal
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hermesbridge import processes
+from hermesbridge.bell import Bell
+from hermesbridge.errors import BridgeError
+from tools.commands import launcher, words
+from tools.commands.output import Output
+
+MAX_WAITING_INPUTS = 16
+ROWS, COLUMNS = 40, 160
+INTERRUPT, END_OF_INPUT = "\x03", "\x04"
+
+
+@dataclass(frozen=True)
+class Orders:
+    words: list[str]
+    """The first is the program's full path."""
+    workdir: str
+    environment: dict[str, str]
+    tty: bool
+    grants: list[tuple[str, int]] | None
+    """None for no sandbox."""
+    network: bool
+
+
+class Child:
+    def __init__(self, orders: Orders) -> None:
+        self.output = Output()
+        self.last_output = time.monotonic()
+        self.exit_code: int | None = None
+        """Set once its whole tree has gone and all of its output is in."""
+        self.ended = Bell()
+        self._tty, self._tag = orders.tty, orders.environment[processes.TAG_VARIABLE]
+        self._inputs: queue.Queue[bytes | None] = queue.Queue()
+        self._takes_input = True
+        self._popen, reading, writing = _start(orders)
+        self.mark = processes.mark(self._popen.pid)
+        self._reader = _thread(lambda: self._read(reading))
+        _thread(lambda: self._feed(writing))
+        _thread(self._see_out)
+
+    def send(self, chars: str) -> None:
+        """Without a terminal to do it, Ctrl-C is turned into a signal here, and Ctrl-D into the end of input."""
+        if chars == INTERRUPT and not self._tty:
+            self._interrupt()
+            return
+        if not self._takes_input:
+            raise BridgeError("input_closed", "The command takes no more input. Poll it with no chars, or kill it.")
+        if self._inputs.qsize() >= MAX_WAITING_INPUTS:
+            message = "The command is not reading its input, so this was not sent. Poll it, or kill it."
+            raise BridgeError("busy", message, retryable=True, status=429)
+        closes = chars.endswith(END_OF_INPUT) and not self._tty
+        self._inputs.put((chars[:-1] if closes else chars).encode())
+        if closes:
+            self._takes_input = False
+            self._inputs.put(None)
+
+    def end(self) -> None:
+        """Start ending its whole tree. `ended` rings when that is done."""
+        _thread(lambda: processes.end_tree(self.mark, self._tag))
+
+    def _interrupt(self) -> None:
+        if sys.platform == "win32":
+            self.end()
+        elif self._popen.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._popen.pid, signal.SIGINT)
+
+    def _read(self, descriptor: int) -> None:
+        with suppress(OSError), open(descriptor, "rb", buffering=0) as source:  # A closed terminal reads as an error.
+            while (data := source.read(65536)) and self.exit_code is None:
+                self.output.add(data)
+                self.last_output = time.monotonic()
+                if self.output.dropped:
+                    time.sleep(len(data) / 100e6)  # Endless output must not take the whole server's time.
+
+    def _feed(self, descriptor: int) -> None:
+        with suppress(OSError), open(descriptor, "wb") as sink:
+            while (data := self._inputs.get()) is not None:
+                sink.write(data)
+                sink.flush()
+        self._takes_input = False
+
+    def _see_out(self) -> None:
+        code = self._popen.wait()
+        try:
+            processes.end_tree(self.mark, self._tag, just_ended=True)
+            self._inputs.put(None)
+            self._reader.join(5)
+        finally:
+            self.exit_code = code
+            self.ended.ring()
+
+
+def _thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="command", daemon=True)
+    thread.start()
+    return thread
+
+
+def _start(orders: Orders) -> tuple[subprocess.Popen[bytes], int, int]:
+    """The process, and the descriptors of its output and its input."""
+    if orders.tty:
+        reading, its_output = _open_terminal()
+        writing, its_input = os.dup(reading), os.dup(its_output)
+    else:
+        (reading, its_output), (its_input, writing) = os.pipe(), os.pipe()
+    try:
+        return spawn(orders, its_input, its_output), reading, writing
+    except BaseException:
+        os.close(reading)
+        os.close(writing)
+        raise
+    finally:
+        os.close(its_input)
+        os.close(its_output)
+
+
+def _open_terminal() -> tuple[int, int]:
+    if sys.platform == "win32":
+        raise BridgeError("no_terminal", "There is no terminal on Windows. Call again without tty.")
+    import termios
+
+    ours, its = os.openpty()
+    termios.tcsetwinsize(its, (ROWS, COLUMNS))
+    return ours, its
+
+
+def spawn(orders: Orders, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
+    if sys.platform == "win32":
+        line: str | list[str] = orders.words
+        if orders.words[0].lower().endswith((".cmd", ".bat")):
+            line = words.batch_line(os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe"), orders.words)
+        return subprocess.Popen(
+            line,
+            cwd=orders.workdir,
+            env=orders.environment | {"NoDefaultCurrentDirectoryInExePath": "1"},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.STDOUT,
+            creationflags=subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
+        )
+    with tempfile.TemporaryFile() as file:
+        marshal.dump(vars(orders), file)
+        file.seek(0)
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", launcher.__file__, str(file.fileno())],
+            cwd=orders.workdir,
+            env=os.environ | orders.environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.STDOUT,
+            pass_fds=[file.fileno()],
+            start_new_session=True,
+        )

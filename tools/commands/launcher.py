@@ -1,0 +1,136 @@
+"""Becomes a command on POSIX: takes its terminal, confines itself, then executes it.
+
+It runs as a script under `python -I -S`, because a threaded server cannot safely do this between fork and exec.
+So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
+"""
+
+import ctypes
+import errno
+import marshal
+import os
+import signal
+import stat
+import struct
+import sys
+
+# Landlock's rights, from <linux/landlock.h>.
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK = 1, 2, 4, 8, 1 << 6, 1 << 11
+REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
+EVERY_RIGHT = (1 << 17) - 1
+
+READ = EXECUTE | READ_FILE | READ_DIR
+WRITE = EVERY_RIGHT & ~(MAKE_CHAR | MAKE_BLOCK | IOCTL_DEV)
+DEVICE = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV
+
+SECCOMP_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
+"""The audit architecture, and the number of socket(2)."""
+
+_OF_A_FILE = EXECUTE | DEVICE | RESOLVE_UNIX
+_SINCE_VERSION = {REFER: 2, TRUNCATE: 3, IOCTL_DEV: 5, RESOLVE_UNIX: 9}
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _IO_URING_SETUP = 444, 445, 446, 425
+_SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
+
+
+def landlock_version() -> int:
+    """0 where there is no Landlock."""
+    try:
+        return _call("syscall", _CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
+    except OSError:
+        return 0
+
+
+def _call(function: str, *arguments: int | bytes | None) -> int:
+    wide = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*wide)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def _confine(grants: list[tuple[str, int]], network: bool) -> None:
+    version = landlock_version()
+    handled = EVERY_RIGHT - sum(right for right, since in _SINCE_VERSION.items() if version < since)
+    tcp = 0b11 if version >= 4 and not network else 0
+    signals_and_abstract_sockets = 0b11 if version >= 6 else 0
+    attributes = struct.pack("QQQ", handled, tcp, signals_and_abstract_sockets)
+    ruleset = _call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    for path, rights in grants:
+        _grant(ruleset, path, rights & handled)
+    _call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _call("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+    if os.geteuid() == 0:
+        _drop_capabilities()
+    if not network and os.uname().machine in SECCOMP_MACHINES:
+        _refuse_sockets(*SECCOMP_MACHINES[os.uname().machine])
+
+
+def _grant(ruleset: int, path: str, rights: int) -> None:
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        return
+    try:
+        # The path held no link when it was checked. One put there since must open nothing.
+        if os.readlink(f"/proc/self/fd/{descriptor}") == path:
+            rights &= EVERY_RIGHT if stat.S_ISDIR(os.fstat(descriptor).st_mode) else _OF_A_FILE
+            if rights:
+                _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
+    finally:
+        os.close(descriptor)
+
+
+def _drop_capabilities() -> None:
+    """Root keeps its rights over files. With the others it could read the server's environment, Landlock or not."""
+    header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
+    ctypes.CDLL(None).capget(header, sets)
+    kept = struct.unpack("6I", sets.raw)[1] & 0b11011
+    _call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def _refuse_sockets(architecture: int, socket_call: int) -> None:
+    """A seccomp filter that leaves only Unix and netlink sockets: Landlock knows only TCP on most kernels."""
+    load, equals, at_least, answer = 0x20, 0x15, 0x35, 0x06
+    program = [  # Each is an operation, how many to skip if true and if false, and a value.
+        (load, 0, 0, 4),
+        (equals, 0, 7, architecture),
+        (load, 0, 0, 0),
+        (at_least, 5, 0, 0x40000000),  # The x32 numbering of the same calls.
+        (equals, 4, 0, _IO_URING_SETUP),  # It can open sockets without socket(2).
+        (equals, 0, 4, socket_call),
+        (load, 0, 0, 16),
+        (equals, 2, 0, 1),  # AF_UNIX
+        (equals, 1, 0, 16),  # AF_NETLINK
+        (answer, 0, 0, 0x50000 | errno.EACCES),
+        (answer, 0, 0, 0x7FFF0000),
+    ]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
+    _call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+
+
+def main() -> None:
+    import fcntl
+    import termios
+
+    with open(int(sys.argv[1]), "rb") as file:
+        orders = marshal.load(file)
+    # Python ignores the first two, and a server started in the background may have inherited the rest as ignored.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    step = "confined"
+    try:
+        terminal = []
+        if os.isatty(0):
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            terminal = [(os.ttyname(0), DEVICE)]
+        if orders["grants"] is not None:
+            _confine(orders["grants"] + terminal, orders["network"])
+        step = "started"
+        os.execve(orders["words"][0], orders["words"], orders["environment"])
+    except OSError as error:
+        sys.stderr.write(f"{orders['words'][0]} could not be {step}: {error.strerror}\n")
+        sys.exit(126)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Deciding whether a command may run, and later whether it still may."""
+
+import os
+from dataclasses import dataclass
+
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from tools import switches, writing
+from tools.commands import environment, launcher, rules, sandbox
+from tools.commands.child import Orders
+from tools.confinement import Confinement
+
+
+@dataclass(frozen=True)
+class Permit:
+    caller: Caller
+    words: list[str]
+    program: str
+    workdir: str
+    terms: rules.Terms
+    reach: sandbox.Reach
+    grants: list[sandbox.Grant] | None
+    """None for no sandbox."""
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.grants is not None
+
+    def orders(self, temporary: str, tag: str, *, tty: bool) -> Orders:
+        variables = environment.build(self.workdir, temporary, tag, tty=tty, sandboxed=self.sandboxed)
+        grants = None if self.grants is None else [*self.grants, (temporary, launcher.WRITE)]
+        return Orders([self.program, *self.words[1:]], self.workdir, variables, tty, grants, self.terms.network)
+
+    def still_holds(self) -> bool:
+        """A sandbox cannot be narrowed once it is up, so a command that has more than it would get now must end."""
+        try:
+            switches.may_run(self.caller)
+            confinement = Confinement(self.caller)
+            writing.require_writable(confinement.locate(self.workdir), self.workdir)
+            now, then = rules.matching(confinement, self.words, self.workdir), self.terms
+        except BridgeError:
+            return False
+        return not now.sandbox or (
+            then.sandbox
+            and now.network >= then.network
+            and {*now.read_folders, *now.write_folders} >= set(then.read_folders)
+            and set(now.write_folders) >= set(then.write_folders)
+            and sandbox.Reach.of(confinement).covers(self.reach)
+        )
+
+
+def issue(caller: Caller, line: str, workdir: str) -> Permit:
+    confinement = Confinement(caller)
+    words = rules.parse(confinement, line)
+    given = workdir or confinement.default_area().real
+    place = confinement.locate(given)
+    writing.require_writable(place, given)
+    if not os.path.isdir(place.real):
+        raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder. Give one that is.", status=404)
+    terms = rules.matching(confinement, words, place.real)
+    program = environment.find_program(words[0], place.real)
+    environment.owners_path()  # Slow the first time, so not left for the event loop.
+    grants = sandbox.grants(confinement, terms, program) if terms.sandbox and not sandbox.absence() else None
+    return Permit(caller, words, program, place.real, terms, sandbox.Reach.of(confinement), grants)

@@ -1,0 +1,66 @@
+"""The stored side of processes: enough to show them, and to end what a crash left."""
+
+import logging
+import os
+import shutil
+import stat
+from contextlib import suppress
+from datetime import datetime
+
+from django.utils import timezone
+
+from hermesbridge import processes
+from hermesbridge.text import clip, encodable
+from tools.commands.permits import Permit
+from tools.models import Process
+
+logger = logging.getLogger(__name__)
+
+
+def open_record(permit: Permit, line: str, temporary: str, tag: str) -> int:
+    """Before the process starts: its tag is enough to find it, should the server die before it has a mark."""
+    return Process.objects.create(
+        client_name=permit.caller.name,
+        command=clip(line, 1000),
+        workdir=encodable(permit.workdir),
+        sandboxed=permit.sandboxed,
+        tag=tag,
+        temporary=temporary,
+    ).pk
+
+
+def note_mark(pk: int, mark: str) -> None:
+    Process.objects.filter(pk=pk).update(mark=mark)
+
+
+def close_record(pk: int, exit_code: int | None, ended_by: str) -> None:
+    Process.objects.filter(pk=pk).update(ended_at=timezone.now(), exit_code=exit_code, ended_by=ended_by)
+
+
+def running() -> list[Process]:
+    return list(Process.objects.filter(ended_at=None))
+
+
+def end_leftovers() -> None:
+    for process in running():
+        logger.info("Ending what is left of %s.", process)
+        processes.end_tree(process.mark, process.tag, grace=0.1)
+        remove_temporary(process.temporary)
+        close_record(process.pk, None, "crash")
+
+
+def remove_temporary(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.isdir(folder) and not os.path.islink(folder):  # Some tools leave read-only folders.
+        for above, names, _ in os.walk(folder):
+            for path in (os.path.join(above, name) for name in names):
+                with suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def forget(cutoff: datetime) -> None:
+    old = Process.objects.filter(ended_at__lt=cutoff).order_by()
+    while Process.objects.filter(pk__in=old.values("pk")[:5000]).delete()[0]:
+        pass

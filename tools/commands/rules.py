@@ -1,0 +1,110 @@
+"""The rules: keeping them, and finding the one that allows a command."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from hermesbridge import config, live, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.text import clip
+from tools.commands import words
+from tools.confinement import Confinement, is_inside
+from tools.models import Rule
+
+SHELL_WARNING = (
+    "This rule amounts to a shell: it lets a client run any code it likes, and only the sandbox bounds that. "
+    "Add more words to narrow it."
+)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A rule, safe to use on any thread."""
+
+    words: tuple[str, ...]
+    exact: bool
+    root: str | None
+    sandbox: bool
+    network: bool
+    read_folders: tuple[str, ...]
+    write_folders: tuple[str, ...]
+
+    def allows(self, command: Sequence[str], workdir: str) -> bool:
+        start = tuple(command if self.exact else command[: len(self.words)])
+        return start == self.words and (self.root is None or is_inside(workdir, self.root))
+
+
+@live.cached
+def _all() -> list[Terms]:
+    return [
+        Terms(
+            tuple(words.split(rule.command)),
+            rule.exact,
+            rule.root.resolved if rule.root else None,
+            rule.sandbox,
+            rule.network,
+            tuple(map(os.path.expanduser, lines(rule.read_folders))),
+            tuple(map(os.path.expanduser, lines(rule.write_folders))),
+        )
+        for rule in Rule.objects.select_related("root")
+    ]
+
+
+def parse(confinement: Confinement, line: str) -> list[str]:
+    try:
+        return words.split(line)
+    except BridgeError as error:
+        raise BridgeError(error.code, f"{error.message} {_allowed(confinement)}") from None
+
+
+def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> Terms:
+    """Of several, the one that says most; of equals, the strictest."""
+    if found := [terms for terms in _all() if terms.allows(command, workdir)]:
+        return max(found, key=lambda t: (len(t.words), t.exact, len(t.root or ""), t.sandbox, not t.network))
+    raise BridgeError(
+        "command_not_allowed",
+        f"No rule allows {clip(words.join(command), 200)} in {workdir}. {_allowed(confinement)} "
+        f'The owner can add one with `{program.NAME} rule add "COMMAND"`.',
+        status=403,
+    )
+
+
+def _allowed(confinement: Confinement) -> str:
+    listed = [
+        words.join(terms.words) + ("" if terms.exact else " …") + (f" (in {terms.root})" if terms.root else "")
+        for terms in _all()
+        if terms.root is None
+        or any(is_inside(terms.root, area.real) or is_inside(area.real, terms.root) for area in confinement.areas)
+    ]
+    return f"Allowed are: {clip(', '.join(listed), 4000)}." if listed else "No command is allowed yet."
+
+
+@transaction.atomic
+def add(command: str, *, exact: bool = False, network: bool = False, sandbox: bool = True) -> Rule:
+    """Add a rule for every root, or give the one with these words these terms."""
+    rule = next((rule for rule in _named(command) if rule.root_id is None), Rule(command=command.strip()))
+    rule.exact, rule.network, rule.sandbox = exact, network, sandbox
+    config.validate(rule)
+    rule.save()
+    return rule
+
+
+@transaction.atomic
+def remove(command: str) -> None:
+    if not (found := _named(command)):
+        message = f"There is no rule {clip(command, 200)!r}. `{program.NAME} rule list` shows them."
+        raise BridgeError("rule_not_found", message, status=404)
+    for rule in found:
+        rule.delete()
+
+
+def is_a_shell(rule: Rule) -> bool:
+    return words.amounts_to_a_shell(words.split(rule.command), exact=rule.exact)
+
+
+def _named(command: str) -> list[Rule]:
+    wanted = words.split(command)
+    return [rule for rule in Rule.objects.all() if words.split(rule.command) == wanted]

@@ -1,0 +1,170 @@
+"""The server's running commands. A session lasts from a command's start until its last output has been collected."""
+
+import asyncio
+import logging
+import os
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import DatabaseError
+
+from hermesbridge import processes, runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from tools.commands import permits, records, sandbox
+from tools.commands.child import Child
+from tools.commands.permits import Permit
+from tools.models import workbench_settings
+
+logger = logging.getLogger(__name__)
+
+MAX_RUNNING = 16
+MAX_UNCOLLECTED = 64
+PROMPT_SECONDS = 1
+"""How long a command must be silent after what looks like a prompt, before that is taken for one."""
+
+_ENDINGS = {
+    "timeout": "It ran past exec_timeout, and was ended.",
+    "kill": "It was killed.",
+    "owner": "The owner stopped it.",
+    "forbidden": "It was ended, because the owner changed a switch, root or rule that it ran under.",
+    "shutdown": "It was ended, because the bridge is stopping.",
+}
+
+
+@dataclass
+class Session:
+    id: int
+    permit: Permit
+    child: Child
+    started: float = field(default_factory=time.monotonic)
+    ended_by: str = ""
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def end(self, why: str) -> None:
+        if not self.ended_by and self.child.exit_code is None:
+            self.ended_by = why
+            self.child.end()
+
+
+_sessions: dict[int, Session] = {}
+_slots = asyncio.Semaphore(MAX_RUNNING)
+
+
+async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Session:
+    permit = await threads.slow(permits.issue, caller, line, workdir)
+    if _slots.locked():
+        message = f"{MAX_RUNNING} commands are running, which is the most. Wait, or kill one. {_own(caller)}"
+        raise BridgeError("too_many_processes", message, retryable=True, status=429)
+    await _slots.acquire()
+    tag, temporary, pk = processes.new_tag(), "", 0
+    try:
+        temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
+        pk = await threads.database(records.open_record, permit, line, temporary, tag)
+        if not permit.still_holds():
+            raise BridgeError("not_allowed", "The owner changed what is allowed just now. Try again.", retryable=True)
+        # On the event loop, so that shutdown cannot come between the start and the watch. It takes a millisecond.
+        session = _sessions[pk] = Session(pk, permit, Child(permit.orders(temporary, tag, tty=tty)))
+    except BaseException as error:
+        await _release(pk, temporary, None, "not started")
+        if isinstance(error, OSError):
+            message = f"The command could not be started: {error.strerror}. Mend that and try again."
+            raise BridgeError("start_failed", message, retryable=True, status=503) from None
+        raise
+    runtime.spawn(_watch(session, temporary))
+    return session
+
+
+def find(caller: Caller, session_id: int) -> Session:
+    session = _sessions.get(session_id)
+    if session is None or session.permit.caller.id != caller.id:
+        raise BridgeError(
+            "session_not_found",
+            f"You have no such session: its end was collected, or the bridge has restarted. {_own(caller)}",
+            status=404,
+        )
+    return session
+
+
+def stop(process_id: int) -> bool:
+    """End a running command for the owner, from any of the server's threads. False if it was not running."""
+    session = _sessions.get(process_id)
+    if session is None or session.child.exit_code is not None:
+        return False
+    session.end("owner")
+    return True
+
+
+async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any]:
+    """Wait until it ends, prompts, or the time is up. Then give the output that its client has not seen."""
+    child, since = session.child, time.monotonic()
+    while not session.done.is_set() and (left := since + seconds - time.monotonic()) > 0:
+        silent = time.monotonic() - max(child.last_output, since)
+        if silent > PROMPT_SECONDS and not session.ended_by and child.output.ends_in_a_prompt():
+            break
+        with suppress(TimeoutError):
+            await asyncio.wait_for(session.done.wait(), min(left, 0.25))
+    finished = session.done.is_set()
+    if finished:
+        _sessions.pop(session.id, None)
+    output = await threads.quick(child.output.take, limit, final=finished)
+    reply: dict[str, Any] = {"output": output}
+    reply |= {"exit_code": child.exit_code} if finished else {"session_id": session.id}
+    reply["sandboxed"] = session.permit.sandboxed
+    if finished and session.ended_by:
+        reply["ended_by"] = session.ended_by
+    if note := " ".join(filter(None, _notes(session, output, finished))):
+        reply["note"] = note
+    return reply
+
+
+def _notes(session: Session, output: str, finished: bool) -> list[str]:
+    permit, notes = session.permit, [_ENDINGS.get(session.ended_by, "") if finished else ""]
+    if permit.grants is None:
+        notes.append(f"There is no sandbox: {sandbox.absence() or 'its rule opts out'}.")
+    elif finished and session.child.exit_code and not session.ended_by:
+        notes.append(sandbox.hint(output, permit.terms, permit.grants, permit.workdir))
+    return notes
+
+
+async def _watch(session: Session, temporary: str) -> None:
+    child = session.child
+    with listening(child.ended, runtime.config_changed) as listener:
+        try:
+            with suppress(DatabaseError):
+                await threads.database(records.note_mark, session.id, child.mark)
+            while child.exit_code is None:
+                left = session.started + workbench_settings().exec_timeout - time.monotonic()
+                if left <= 0:
+                    session.end("timeout")
+                elif not session.permit.still_holds():
+                    session.end("forbidden")
+                await listener.wait(None if session.ended_by else left)
+        finally:
+            session.end("shutdown")
+            while child.exit_code is None:
+                await listener.wait()
+            await _release(session.id, temporary, child.exit_code, session.ended_by)
+            session.done.set()
+            for old in [each for each in _sessions.values() if each.done.is_set()][:-MAX_UNCOLLECTED]:
+                del _sessions[old.id]
+
+
+async def _release(pk: int, temporary: str, exit_code: int | None, ended_by: str) -> None:
+    _slots.release()
+    await threads.quick(records.remove_temporary, temporary)
+    try:
+        await threads.database(records.close_record, pk, exit_code, ended_by)
+    except DatabaseError as error:
+        logger.error("The end of process %d could not be recorded: %s", pk, error)
+
+
+def _own(caller: Caller) -> str:
+    own = [session for session in _sessions.values() if session.permit.caller.id == caller.id]
+    listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.words), 40)})" for session in own)
+    return f"Your sessions are: {listed}." if own else "You have no open session."

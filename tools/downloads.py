@@ -1,0 +1,122 @@
+"""`download_artifact`: fetching a file from an approved host into a root.
+
+A URL's query is often its password, so nothing here quotes a URL or the HTTP library's own messages.
+"""
+
+import asyncio
+import os
+import ssl
+import zlib
+from functools import cache
+from typing import Any
+
+import httpx
+
+from hermesbridge import network, program, threads
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.text import clip
+from tools import journal, switches, writing
+from tools.confinement import Confinement
+from tools.disk import Content
+from tools.models import workbench_settings
+
+MAX_BYTES = 20 * 1024 * 1024
+MAX_REDIRECTS = 5
+MAX_SECONDS = 28
+
+_slots = asyncio.Semaphore(4)
+
+
+async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
+    _require_allowed(url, "The URL")
+    await threads.quick(_destination, caller, dest)
+    try:
+        async with asyncio.timeout(MAX_SECONDS), _slots:
+            data = await _fetch(caller, url)
+    except TimeoutError:
+        raise _failed(f"it took over {MAX_SECONDS} s", retryable=True) from None
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
+        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        cause = "the host's certificate is not trusted" if untrusted else type(error).__name__
+        raise _failed(cause, retryable=not untrusted) from None
+    return await threads.slow(_save, caller, dest, Content(data, None))
+
+
+def _require_allowed(url: str, what: str) -> None:
+    host = network.host_of(url)
+    if host is None or not url.lower().startswith("https://"):
+        raise BridgeError("invalid_url", f"{what} is not a plain https:// address. Give one, with no user name in it.")
+    allowed = lines(workbench_settings().download_hosts.lower())
+    if host not in allowed:
+        raise BridgeError(
+            "host_not_allowed",
+            f"{what} leads to {clip(host, 100)}, and downloads may come only from: "
+            f"{clip(', '.join(allowed), 500) or 'nowhere'}. The owner can change that with "
+            f"`{program.NAME} config set download_hosts HOSTS`.",
+            status=403,
+        )
+
+
+def _destination(caller: Caller, dest: str) -> str:
+    switches.may_download(caller)
+    confinement = Confinement(caller)
+    path = writing.locate(confinement, dest).real
+    if os.path.lexists(path) or writing.is_link(confinement, dest):
+        raise writing.already_there(dest, "Choose another file name.")
+    if dest.endswith(("/", os.sep)) or not os.path.isdir(os.path.dirname(path)):
+        message = f"The folder of {clip(dest, 300)} does not exist. Name a new file in an existing folder."
+        raise BridgeError("no_parent", message, status=404)
+    return path
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """The usual authorities, or those of SSL_CERT_FILE or SSL_CERT_DIR."""
+    return httpx.create_ssl_context(trust_env=True)
+
+
+async def _fetch(caller: Caller, url: str) -> bytes:
+    verify = await threads.quick(_trust)
+    headers = {"Accept-Encoding": "identity"}
+    async with httpx.AsyncClient(verify=verify, trust_env=False, timeout=None, headers=headers) as http:
+        for _ in range(MAX_REDIRECTS + 1):
+            async with http.stream("GET", url) as response:
+                if response.next_request is None:
+                    return await _body(caller, response)
+                url = str(response.next_request.url)
+                _require_allowed(url, "A redirect")
+    raise _failed(f"it was redirected over {MAX_REDIRECTS} times")
+
+
+async def _body(caller: Caller, response: httpx.Response) -> bytes:
+    if response.status_code != 200:
+        raise _failed(f"the host answered HTTP {response.status_code}", retryable=response.is_server_error)
+    packing = response.headers.get("Content-Encoding", "identity").lower()
+    if packing not in ("identity", "gzip", "deflate"):
+        raise _failed("the host compressed it in an unknown way")
+    # Unpacked here, since the library would unpack a chunk whole, however large that makes it.
+    unpacker = None if packing == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    data, received = bytearray(), 0
+    async for chunk in response.aiter_raw():
+        switches.may_download(caller)
+        received += len(chunk)
+        data += unpacker.decompress(chunk, MAX_BYTES + 1 - len(data)) if unpacker else chunk
+        if max(received, len(data)) > MAX_BYTES:
+            raise BridgeError("too_large", "The file is over 20 MiB, and was not saved. Get a smaller one.", status=413)
+    if unpacker and (not unpacker.eof or unpacker.unused_data):
+        raise _failed("it arrived damaged", retryable=True)
+    return bytes(data)
+
+
+def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
+    with journal.locked():
+        path = _destination(caller, dest)
+        with journal.transaction([journal.Step(path, None, content)]):
+            return {"path": path, "size": len(content.data), "sha256": content.digest}
+
+
+def _failed(cause: str, *, retryable: bool = False) -> BridgeError:
+    message = f"The download failed: {cause}. Nothing was saved. Check the link, or get a fresh one."
+    return BridgeError("download_failed", message, retryable=retryable, status=502)

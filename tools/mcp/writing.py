@@ -1,0 +1,95 @@
+"""The tools that change files."""
+
+import json
+import re
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from hermesbridge import network, threads
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.tools import Effect, tool
+from hermesbridge.models import Group
+from tools import downloads, switches
+from tools.patching import changes, parsing
+
+
+class ApplyPatchArguments(Arguments):
+    patch: str
+    dry_run: bool = False
+    create_dirs: bool = Field(False, description="Create missing folders.")
+
+    def subject(self) -> str:
+        try:
+            return ", ".join(dict.fromkeys(edit.path for edit in parsing.parse(self.patch)))
+        except BridgeError:
+            return ""
+
+
+@tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=threads.slow)
+def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
+    """Create, edit, move or delete text files, all or none, by a unified diff or a *** Begin Patch envelope.
+    Context lines must match exactly, and in one place; line numbers need not."""
+    return changes.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
+
+
+class UndoPatchArguments(Arguments):
+    change_id: Text = Field("", max_length=100, description="By default your newest.")
+
+    def subject(self) -> str:
+        return self.change_id
+
+
+@tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=threads.slow)
+def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
+    """Restore the files of one of your patches, unless they have changed since."""
+    change = changes.undo(arguments.change_id, caller)
+    return {"change_id": str(change.pk), "files": changes.undone_files(change)}
+
+
+class ChatFile(BaseModel):
+    # ChatGPT fills this in and may add to it, so other keys are let through.
+    download_url: str = Field(max_length=8192)
+    file_id: str = ""
+    mime_type: str | None = None
+    file_name: str | None = None
+
+
+class DownloadArguments(Arguments):
+    url: str = Field("", max_length=8192)
+    file: ChatFile | None = Field(None, description="A chat file, in place of url.")
+    dest: str = Field(description="A new file in an existing folder.")
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _from_json_text(cls, value: Any) -> Any:
+        return json.loads(value) if isinstance(value, str) and value.startswith("{") and len(value) < 20_000 else value
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if bool(self.url) == bool(self.file):
+            raise ValueError("give either url or file")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.file.download_url if self.file else self.url
+
+    def subject(self) -> str:
+        # The destination is cut too, in case the two were swapped.
+        return f"{re.split('[?#]', self.dest)[0]} from {network.host_of(self.source) or 'an invalid address'}"
+
+
+@tool(
+    "Download a file",
+    Group.WORKBENCH,
+    Effect.ADDS,
+    open_world=True,
+    check=switches.may_download,
+    meta={"openai/fileParams": ["file"]},
+)
+async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any]:
+    """Save a file of at most 20 MiB from an approved HTTPS host. Never overwrites."""
+    return await downloads.download(caller, arguments.source, arguments.dest)

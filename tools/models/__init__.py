@@ -1,0 +1,6 @@
+from tools.models.changes import Change
+from tools.models.commands import Process, Rule
+from tools.models.roots import Root, RootAccess, RootGrant
+from tools.models.settings import WorkbenchSettings, workbench_settings
+
+__all__ = ["Change", "Process", "Root", "RootAccess", "RootGrant", "Rule", "WorkbenchSettings", "workbench_settings"]

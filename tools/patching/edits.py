@@ -1,0 +1,87 @@
+"""What a patch asks for, whichever format it came in. No Django here."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+
+HUNK_HEADER = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d{1,9}(?:,(\d{1,9}))?(?: *@@+|\s*\Z)(.*)")
+
+
+class Action(StrEnum):
+    ADD = "add"
+    UPDATE = "update"
+    DELETE = "delete"
+    MOVE = "move"
+    COPY = "copy"
+
+
+@dataclass
+class Line:
+    sign: str
+    """A space for context, `-` or `+`."""
+    text: str
+    crlf: bool = False
+    """The patch itself has a carriage return here, as git's diff of a CRLF file does."""
+    unended: bool = False
+    """Marked as the file's last line, with no newline."""
+
+
+@dataclass
+class Hunk:
+    lines: list[Line] = field(default_factory=list)
+    stated: int | None = None
+    """The index at which its header says that its old lines start."""
+    anchors: list[str] = field(default_factory=list)
+    """Lines that must come before it, in this order."""
+    heading: str = ""
+    """A line that probably comes before it."""
+    at_end: bool = False
+
+    @property
+    def old(self) -> list[Line]:
+        return [line for line in self.lines if line.sign != "+"]
+
+    @property
+    def new(self) -> list[Line]:
+        return [line for line in self.lines if line.sign != "-"]
+
+    def add(self, row: str) -> None:
+        """Take one row of a patch. An empty one is a blank context line that has lost its space."""
+        if row.startswith("\\"):
+            if self.lines:
+                last = self.lines[-1]
+                last.text, last.crlf, last.unended = last.text + "\r" * last.crlf, False, True
+                self.at_end = True
+            return
+        text = row.removesuffix("\r")
+        self.lines.append(Line(text[:1] or " ", text[1:], crlf=text != row))
+
+
+@dataclass
+class Edit:
+    """One file's part of a patch."""
+
+    action: Action
+    path: str
+    target: str = ""
+    """Where a move or a copy goes."""
+    hunks: list[Hunk] = field(default_factory=list)
+    executable: bool | None = None
+    blob: str = ""
+    """The start of git's name for the old content."""
+    blind: bool = False
+    """A delete in a format that cannot state the content."""
+
+
+def is_body(row: str) -> bool:
+    return row in ("", "\r") or row[0] in " +-" or row.startswith("\\ ")
+
+
+def malformed(number: int, row: str, remedy: str) -> BridgeError:
+    return BridgeError("invalid_patch", f"Line {number + 1} of the patch, {clip(row, 120)!r}: {remedy}")
+
+
+NO_SIGN = "start each line of a hunk with a space, - or +."

@@ -1,0 +1,67 @@
+"""Showing a model the lines that it probably meant. No Django here."""
+
+import difflib
+from collections import Counter
+from itertools import islice
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from tools.patching.document import Document
+from tools.patching.edits import Hunk
+
+MAX_SHOWN_LINES = 20
+MAX_SHOWN_WIDTH = 200
+_MAX_COMPARED_LINES = 20_000
+
+
+def explain(document: Document, number: int, hunk: Hunk) -> BridgeError:
+    texts, old = document.texts, [line.text for line in hunk.old]
+    start = max(len(texts) - len(old), 0) if hunk.at_end else _nearest(texts, old, hunk.stated or 0)
+    there = texts[start : start + len(old)]
+    wrong = next((n for n, text in enumerate(there) if text != old[n]), len(there))
+    if wrong == len(there):
+        cause = f"the file ends where the patch has {_quoted(old[wrong])}"
+    else:
+        cause = f"line {start + wrong + 1} is {_quoted(there[wrong])}, and the patch has {_quoted(old[wrong])}"
+        if there[wrong].split() == old[wrong].split():
+            cause += " (only spaces or tabs differ, and they must match)"
+    return refusal(document, f"Hunk {number} does not fit {document.name}: {cause}.", start + wrong, len(old))
+
+
+def no_anchor(document: Document, number: int, anchors: list[str]) -> BridgeError:
+    cause = f"Hunk {number} is to go below {' then '.join(map(_quoted, anchors))}, which {document.name} lacks."
+    return refusal(document, cause, _nearest(document.texts, anchors[-1:], 0), 1)
+
+
+def refusal(document: Document, cause: str, index: int, size: int) -> BridgeError:
+    reach = min(size + 2, MAX_SHOWN_LINES // 2)
+    first = max(index - reach, 0)
+    shown = "".join(
+        f"\n{number}\t{clip(text, MAX_SHOWN_WIDTH)}"
+        for number, text in enumerate(document.texts[first : index + reach], first + 1)
+    )
+    nearest = f"The nearest lines are:{shown}" if shown else "The file is empty."
+    message = f"{cause} Nothing was changed. Correct the patch and send all of it again. {nearest}"
+    return BridgeError("patch_mismatch", message, status=409)
+
+
+def _nearest(texts: list[str], old: list[str], stated: int) -> int:
+    """The start at which most lines agree but for their spacing; failing that, by the most similar line."""
+    offsets = {key: offset for offset, text in enumerate(old) if (key := "".join(text.split()))}
+    votes = Counter(
+        max(index - offset, 0)
+        for index, text in enumerate(texts)
+        if (offset := offsets.get("".join(text.split()))) is not None
+    )
+    if votes:
+        return max(votes, key=lambda start: (votes[start], -abs(start - stated)))
+    offset = max(range(len(old)), key=lambda each: len(old[each]))
+    first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
+    heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
+    if close := difflib.get_close_matches(old[offset].strip()[:80], set(heads), n=1):
+        return max(first + heads.index(close[0]) - offset, 0)
+    return max(min(stated, len(texts) - len(old)), 0)
+
+
+def _quoted(text: str) -> str:
+    return repr(clip(text, MAX_SHOWN_WIDTH))

@@ -1,0 +1,118 @@
+"""Checking every file of a patch, and working out its new bytes, before any is written."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.text import clip
+from tools import disk, writing
+from tools.confinement import Confinement, Place
+from tools.disk import Content
+from tools.journal import Step
+from tools.patching import rewriting, showing
+from tools.patching.edits import Action, Edit
+
+MAX_FILE_BYTES = 10 * 1024 * 1024
+MAX_PATCHED_BYTES = 50 * 1024 * 1024
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    files: list[dict[str, Any]] = field(default_factory=list)
+    """What the client is told."""
+    diffs: list[str] = field(default_factory=list)
+
+
+def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> Plan:
+    draft, plan = _Draft(confinement), Plan()
+    for edit in edits:
+        draft.take(edit, plan)
+    plan.steps = [Step(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]]
+    if not plan.steps:
+        raise BridgeError(
+            "no_change", "The patch changes nothing. Mark lines to remove with - and lines to add with +."
+        )
+    created = {step.path for step in plan.steps if step.after}
+    for path in sorted(created):
+        missing = disk.missing_folders(path)
+        if clash := next((folder for folder in missing if folder in created), None):
+            raise BridgeError("invalid_patch", f"The patch makes {clash} both a file and a folder. Rename one.")
+        if missing and not create_dirs:
+            message = f"The folder {missing[-1]} does not exist. Check the path, or call again with create_dirs true."
+            raise BridgeError("no_parent", message, status=404)
+        for folder in missing:
+            writing.locate(confinement, folder)
+    return plan
+
+
+class _Draft:
+    """The files as the patch has left them so far, since it may name one twice."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self.confinement = confinement
+        self.before: dict[str, Content | None] = {}
+        self.now: dict[str, Content | None] = {}
+        self.handled_bytes = 0
+
+    def take(self, edit: Edit, plan: Plan) -> None:
+        action, is_copy = edit.action, edit.action is Action.COPY
+        place = self.confinement.locate(edit.path) if is_copy else writing.locate(self.confinement, edit.path)
+        old = self._load(place, edit.path)
+        if is_copy:
+            old = self.before[place.real]  # As git means it.
+        if action is Action.UPDATE and old is None and [(h.stated, h.old) for h in edit.hunks] == [(0, [])]:
+            action = Action.ADD
+        if action is Action.ADD:
+            self._require_free(place, edit.path)
+        elif old is None:
+            raise self.confinement.failure(place, edit.path, FileNotFoundError())
+        if action in (Action.DELETE, Action.MOVE) and writing.is_link(self.confinement, edit.path):
+            message = f"{clip(edit.path, 300)} is a link, which a patch cannot delete or move. Use a command."
+            raise BridgeError("invalid_path", message)
+
+        old = old or Content(b"", None)
+        result = rewriting.rewrite(edit, old.data)
+        self.handled_bytes += max(len(old.data), len(result.data))
+        self._check_size(edit.path, len(result.data))
+        new = replace(old, data=result.data).made_executable(edit.executable)
+        target = place
+        if action in (Action.MOVE, Action.COPY):
+            target = writing.locate(self.confinement, edit.target)
+            if target.real == place.real and not writing.is_link(self.confinement, edit.target):
+                action = Action.UPDATE
+            else:
+                self._require_free(target, edit.target)
+        if action in (Action.DELETE, Action.MOVE):
+            self.now[place.real] = None
+        if action is not Action.DELETE:
+            self.now[target.real] = new
+
+        signs = [line.sign for _, hunk in result.placed for line in hunk.lines]
+        entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
+        plan.files.append(entry if target.real == place.real else entry | {"from": place.real})
+        names = None if action is Action.ADD else place.real, None if action is Action.DELETE else target.real
+        plan.diffs.append(showing.file_diff(*names, result.placed))
+
+    def _load(self, place: Place, given: str) -> Content | None:
+        if place.real not in self.now:
+            try:
+                content = disk.load(place.real, MAX_FILE_BYTES)
+            except OSError as error:
+                raise self.confinement.failure(place, given, error) from None
+            self._check_size(given, len(content.data) if content else 0)
+            self.before[place.real] = self.now[place.real] = content
+        return self.now[place.real]
+
+    def _require_free(self, place: Place, given: str) -> None:
+        taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
+        if taken or writing.is_link(self.confinement, given):
+            raise writing.already_there(given, "Update it instead, or delete it earlier in the same patch.")
+        self._load(place, given)
+
+    def _check_size(self, given: str, size: int) -> None:
+        if size > MAX_FILE_BYTES:
+            raise BridgeError("too_large", f"{clip(given, 300)} is over 10 MiB. Use a command for it.", status=413)
+        if self.handled_bytes > MAX_PATCHED_BYTES:
+            raise BridgeError("too_large", "The patch's files are over 50 MiB in all. Send it in parts.", status=413)
