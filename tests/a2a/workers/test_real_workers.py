@@ -89,3 +89,11 @@ def test_a_worker_gets_no_bridge_tools_and_dies_with_its_commands(bridge, agents
     assert all(map(is_alive, pids))
     assert agents("finish", worker, kill=True).json["state"] == "canceled"
     assert not any(map(is_alive, pids))
+
+
+def test_hermes_passes_the_mark_on_in_a_header_too(tmp_path, bridge, agents, model):
+    headers = agents.client.headers | {"X-Hermes-Chatbridge-Worker": "${HERMES_CHATBRIDGE_WORKER}"}
+    del headers["Accept"]
+    hermes = Hermes(tmp_path, model, mcp_servers={"own": {"url": f"{bridge.url}/mcp", "headers": headers}})
+    assert "agents" in hermes.run("mcp", "test", "own").stdout
+    assert "Tools discovered: 0" in hermes.run("mcp", "test", "own", HERMES_CHATBRIDGE_WORKER="1").stdout
