@@ -50,8 +50,8 @@ async def end_forbidden_workers() -> None:
     with listening(runtime.config_changed) as listener:
         while True:
             for task in await threads.database(_active_runs):
-                if await threads.quick(objection, task.conversation.worker):
-                    await threads.database(moves.request_cancel, task)
+                if why := await threads.quick(objection, task.conversation.worker):
+                    await threads.database(moves.request_cancel, task, why.message)
             await listener.wait()
 
 

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from a2a.backends.one_shot import OneShotBackend
-from a2a.ledger import intake
+from a2a.ledger import intake, news
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
@@ -99,7 +99,8 @@ def forget_old(cutoff: datetime) -> None:
 
 
 def _forget(workers: QuerySet[Worker]) -> None:
-    workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now())
+    if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
+        transaction.on_commit(news.prompt_erased.ring)
 
 
 def _runs() -> QuerySet[Task]:

@@ -174,16 +174,28 @@ def test_finishing_forgets_the_task_but_not_while_it_runs(bridge, agents):
     assert agents("message", worker, text="Again.").code == "worker_finished"
 
 
+def test_a_finished_task_leaves_no_trace_on_disk(bridge, agents):
+    def traces():
+        return [file for file in bridge.home.glob("db.sqlite3*") if b"periwinkle" in file.read_bytes()]
+
+    worker = agents.spawn("done('ok') # periwinkle")
+    agents.ended(worker)
+    assert traces()
+    agents("finish", worker)
+    eventually(lambda: not traces(), "the purge", seconds=20)
+
+
 def test_retention_forgets_a_worker_nobody_finished(bridge, agents):
     worker = agents.spawn("done('old')")
     agents.ended(worker)
     [(run,)] = bridge.sql("SELECT public_id FROM a2a_task ORDER BY id DESC LIMIT 1")
     assert (bridge.home / "workers" / run).exists()
     bridge.stop()
+    bridge.sql("UPDATE a2a_conversation SET updated_at = '2001-01-01' WHERE key = ?", worker)
     bridge.sql("UPDATE a2a_task SET updated_at = '2001-01-01' WHERE public_id = ?", run)
     bridge.start()
     eventually(lambda: not (bridge.home / "workers" / run).exists(), "retention")
-    assert not bridge.sql("SELECT 1 FROM a2a_worker WHERE public_id = ? AND first_task != ''", worker)
+    eventually(lambda: not bridge.sql("SELECT 1 FROM a2a_worker WHERE public_id = ?", worker), "the worker's deletion")
 
 
 def test_a_worker_is_its_clients_alone_and_only_agents_drives_it(bridge, agents, agents_of):
