@@ -19,7 +19,9 @@ from twisted.internet.defer import Deferred
 from hermesbridge import home, program, runtime
 from hermesbridge.errors import BridgeError
 from hermesbridge.web import mcp_endpoint
-from hermesbridge.web.guard import Application
+from hermesbridge.web.guard import Application, Receive, Scope, Send
+from hermesbridge.web.listeners import side_listeners
+from hermesbridge.web.side_ports import SidePort
 
 logger = logging.getLogger(__name__)
 reactor: Any = _reactor
@@ -73,12 +75,14 @@ class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
 class BridgeServer(daphne.server.Server):  # type: ignore[misc]
     def __init__(self, application: Application, port: int, on_ready: Callable[[int], None]) -> None:
         super().__init__(
-            application,
+            self._route,
             endpoints=[f"tcp:port={port}:interface=127.0.0.1:backlog=1024"],
             server_name="hermesbridge",
             request_buffer_size=MAX_BODY_BYTES,
             verbosity=0,
         )
+        self._main = application
+        self._sides = [SidePort(self, reactor, listener) for listener in side_listeners]
         self._port = port
         self._on_ready = on_ready
         self._failure: BridgeError | None = None
@@ -97,6 +101,14 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         self.run()
         if self._failure:
             raise self._failure
+
+    def create_application(self, protocol: Any, scope: Scope) -> Any:
+        door = protocol.channel.factory
+        scope["application"] = door.listener.application if isinstance(door, SidePort) else self._main
+        return super().create_application(protocol, scope)
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await scope.pop("application")(scope, receive, send)
 
     def listen_success(self, listener: Any) -> None:
         super().listen_success(listener)
@@ -122,6 +134,9 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         try:
             async with mcp_endpoint.manager.run():
                 runtime.start()
+                for side in self._sides:
+                    await side.adjust()
+                    runtime.spawn(side.follow_settings())
                 self._on_ready(self.listening_addresses[0][1])
                 runtime.spawn(self._obey_stop())
                 await self._leaving.wait()
@@ -141,6 +156,8 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         # Listening ends first: a refused connection tells a relay for certain that its call did not run.
         for listener in self._listening:
             listener.stopListening()
+        for side in self._sides:
+            side.retire()
         requests = [d["application_instance"] for d in self.connections.values() if d.get("application_instance")]
         for request in requests:
             request.cancel()
