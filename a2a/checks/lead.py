@@ -21,7 +21,7 @@ def lead_profile() -> Iterator[doctor.Finding]:
         return
     profile = settings.lead_profile
     lead.require_home(profile)
-    if profile == "default" or _multiplexes():
+    if profile == "default" or multiplexes():
         yield doctor.ok(f"Profile {profile} plans epics.")
     else:
         yield doctor.fail(f"The gateway cannot serve profile {profile}: multiplexing is off.", f"Run {lead.REMEDY}.")
@@ -64,7 +64,7 @@ def workers() -> Iterator[doctor.Finding]:
     yield doctor.ok(f"Workers run {launch.base_command()[0]}." if enabled else "Workers are off.")
 
 
-def _multiplexes() -> bool:
+def multiplexes() -> bool:
     config = hermes.config()
     chosen = hermes.dotenv().get("GATEWAY_MULTIPLEX_PROFILES") or hermes.dig(config, *lead.multiplex_keys(config))
     return str(chosen).strip().lower() in _ON
