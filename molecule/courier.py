@@ -1,0 +1,110 @@
+"""Carrying the outbox's replies to their callbacks."""
+
+import asyncio
+import logging
+import ssl
+from contextlib import suppress
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx
+from django.db import DatabaseError
+from django.utils import timezone
+
+from a2a.backends.http import parse_object
+from hermesbridge import runtime, threads
+from hermesbridge.bell import listening
+from hermesbridge.errors import BridgeError
+from molecule import callbacks, outbox, wire
+from molecule.outbox import Parcel
+
+logger = logging.getLogger(__name__)
+
+ATTEMPT_SECONDS = 15
+FAREWELL_SECONDS = 2
+MAX_ANSWER_BYTES = 64 * 1024
+
+_under_way: dict[int, Parcel] = {}
+_attempts: set[asyncio.Task[None]] = set()
+
+
+async def deliver() -> None:
+    with listening(outbox.changed, runtime.config_changed) as listener:
+        try:
+            while True:
+                parcels, later = await threads.database(outbox.due, dict(_under_way))
+                for parcel in parcels:
+                    _under_way[parcel.pk] = parcel
+                    _attempts.add(attempt := asyncio.create_task(_carry(parcel)))
+                    attempt.add_done_callback(_attempts.discard)
+                await listener.wait((later - timezone.now()).total_seconds() if later else None)
+        except asyncio.CancelledError:
+            # A reply that arrived but was not recorded would be sent again at the next start.
+            if _attempts:
+                await asyncio.wait(_attempts, timeout=FAREWELL_SECONDS)
+            for attempt in _attempts:
+                attempt.cancel()
+            raise
+
+
+async def _carry(parcel: Parcel) -> None:
+    try:
+        await _record(parcel, await _attempt(parcel))
+    finally:
+        del _under_way[parcel.pk]
+        outbox.changed.ring()
+
+
+async def _record(parcel: Parcel, receipt: wire.Receipt) -> None:
+    while True:
+        try:
+            return await threads.database(outbox.record, parcel.pk, receipt)
+        except DatabaseError:
+            logger.exception("An attempt at delivery %d could not be written yet.", parcel.pk)
+            await asyncio.sleep(5)
+
+
+async def _attempt(parcel: Parcel) -> wire.Receipt:
+    try:
+        policy = await threads.quick(callbacks.Policy)
+        url = policy.approve(parcel.callback_url)
+        async with asyncio.timeout(ATTEMPT_SECONDS):
+            return await _post(url, policy.settings.molecule_secret, parcel.reply)
+    except BridgeError as error:
+        return wire.Receipt(error.message, final=True)
+    except TimeoutError:
+        return wire.Receipt(f"The callback did not answer in {ATTEMPT_SECONDS} s. Check that the runtime is running.")
+    except httpx.ConnectError as error:
+        return wire.Receipt(f"The callback could not be reached ({error}). Check that the runtime is running.")
+    except httpx.HTTPError as error:
+        return wire.Receipt(f"The connection to the callback failed ({type(error).__name__}). See the runtime's log.")
+    except Exception as error:
+        logger.exception("Delivery %d failed.", parcel.pk)
+        return wire.Receipt(f"The bridge failed ({type(error).__name__}); see its logs/server.log.")
+
+
+async def _post(url: str, secret: str, reply: wire.Reply) -> wire.Receipt:
+    headers = {wire.SECRET_HEADER: secret} if secret else {}
+    client = await threads.quick(_client)
+    async with client.stream("POST", url, json=reply.as_json(), headers=headers) as response:
+        body = bytearray()
+        with suppress(httpx.HTTPError):  # The status has said enough.
+            async for chunk in response.aiter_raw():
+                body += chunk
+                if len(body) > MAX_ANSWER_BYTES:
+                    break
+        return wire.receipt(response.status_code, parse_object(body), response.headers.get("Retry-After", ""))
+
+
+@cache
+def _client() -> httpx.AsyncClient:
+    """With no proxy and no redirects, so that the secret goes only where it was approved to."""
+    return httpx.AsyncClient(
+        trust_env=False,
+        # The system's certificates, which are where an owner adds a private authority.
+        verify=ssl.create_default_context(),
+        timeout=None,
+        headers={"Accept-Encoding": "identity"},
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+    )

@@ -1,0 +1,78 @@
+"""Storing a peer's message as a task, in the conversation that it belongs to."""
+
+import hashlib
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from a2a.ledger import intake, moves
+from a2a.models import Conversation, Kind, Task
+from a2a.states import ACTIVE
+from hermesbridge.text import clip
+from identity import lookup
+from identity.hermes_plugin.names import MOLECULE
+from molecule.callbacks import Policy
+from molecule.models import Chat, Message, molecule_settings
+from molecule.wire import Inbound
+
+HOLDER = intake.Holder("molecule")
+SHARED = "shared-conversation"
+"""The account that nameless senders share, and the name of their conversation."""
+
+
+@transaction.atomic
+def accept(inbound: Inbound, policy: Policy) -> Task | None:
+    """The message's task, or None for a repeat. A refusal stores nothing."""
+    chat = Chat.objects.filter(name=inbound.chat_id).first() or Chat(name=inbound.chat_id)
+    if chat.pk and inbound.message_id and Message.objects.filter(name=inbound.message_id, chat=chat).exists():
+        return None
+    chat.callback_url = inbound.callback_url or chat.callback_url
+    policy.approve(chat.callback_url)
+    settings = policy.settings
+    shared = (
+        settings.molecule_shared_conversation and inbound.is_nameless and not lookup.is_mapped(MOLECULE, inbound.sender)
+    )
+    task, _ = intake.submit(
+        intake.Submission(
+            HOLDER,
+            inbound.content,
+            Kind.MOLECULE,
+            conversation_key=_conversation_key(inbound, settings.molecule_profile, shared),
+            profile=settings.molecule_profile,
+            instructions=inbound.introduction,
+            sender=(MOLECULE, SHARED if shared else inbound.sender),
+            backend="runs",
+            patient=True,
+        )
+    )
+    chat.conversation, chat.last_sender, chat.last_message_at = task.conversation, inbound.sender, timezone.now()
+    chat.message_count += 1
+    chat.save()
+    chat.messages.create(name=inbound.message_id, thread=inbound.thread_id, callback_url=chat.callback_url, task=task)
+    return task
+
+
+def cancel_if_switched_off() -> None:
+    if not molecule_settings().molecule_enabled:
+        with transaction.atomic():
+            for task in Task.objects.filter(state__in=ACTIVE, kind=Kind.MOLECULE).order_by("id"):
+                moves.request_cancel(task)
+
+
+def start_afresh(chat: Chat) -> None:
+    """Its next message begins a new conversation, in each of its threads."""
+    its_own = Q(pk=chat.conversation_id) | Q(key__contains=f" #{_mark(chat.name)}.")
+    Conversation.objects.filter(its_own, holder=HOLDER.name).update(status=Conversation.Status.CLOSED)
+
+
+def _conversation_key(inbound: Inbound, profile: str, shared: bool) -> str:
+    """A conversation keeps its profile, so another profile has another key. The marks keep look-alikes apart."""
+    if shared:
+        return f"{SHARED} @{profile}"
+    label = "/".join(clip(part, 60) for part in (inbound.chat_id, inbound.thread_id) if part)
+    return f"{label} @{profile} #{_mark(inbound.chat_id)}.{_mark(inbound.thread_id)}"
+
+
+def _mark(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:24]

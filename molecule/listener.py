@@ -1,0 +1,60 @@
+"""Molecule's own port: two routes, and who may reach them."""
+
+from typing import Any
+
+from django.core.handlers.asgi import ASGIHandler, ASGIRequest
+
+from hermesbridge import network
+from hermesbridge.errors import BridgeError
+from hermesbridge.web import guard
+from hermesbridge.web.guard import Receive, Scope, Send
+from hermesbridge.web.listeners import Address, SideListener, side_listeners
+from molecule.models import molecule_settings
+
+_PATHS = ("/a2a/inbound", "/a2a/health")
+
+
+class _Request(ASGIRequest):
+    urlconf = "molecule.urls"
+
+
+class _Handler(ASGIHandler):
+    request_class = _Request
+
+
+_django: Any = _Handler()
+
+
+def address() -> Address | None:
+    settings = molecule_settings()
+    host = "127.0.0.1" if settings.molecule_host == "localhost" else settings.molecule_host
+    return Address(host, settings.molecule_port) if settings.is_serving else None
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    try:
+        _admit(scope)
+    except BridgeError as error:
+        await guard.refuse(send, error)
+        return
+    # Django refuses some names that containers have, and nothing behind this reads the Host.
+    headers = [(name, value) for name, value in scope["headers"] if name != b"host"]
+    await _django({**scope, "headers": [*headers, (b"host", b"localhost")]}, receive, send)
+
+
+def _admit(scope: Scope) -> None:
+    settings, headers = molecule_settings(), guard.headers_of(scope)
+    if not settings.is_serving or scope["path"] not in _PATHS:
+        raise BridgeError("not_found", f"Only {' and '.join(_PATHS)} are here, while Molecule is on.", status=404)
+    if "origin" in headers and not network.is_loopback_url(headers["origin"]):
+        raise BridgeError("wrong_origin", "Web pages from other machines may not call the bridge.", status=403)
+    if settings.molecule_secret:
+        return
+    remedy = "Until molecule_secret is set, only a direct call on this machine is taken."
+    if not network.is_loopback((scope.get("client") or [None])[0]) or guard.is_forwarded(headers):
+        raise BridgeError("local_only", remedy, status=403)
+    if not network.is_loopback_url(f"http://{headers.get('host', '')}"):
+        raise BridgeError("wrong_host", f"This host name is not loopback. {remedy}", status=421)
+
+
+side_listeners.add(SideListener("Molecule", address, application))

@@ -1,0 +1,106 @@
+"""The stored replies: adding one, which may go now, and what came of each attempt."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Min, QuerySet
+from django.utils import timezone
+
+from a2a.models import Conversation, Kind, Task
+from hermesbridge.bell import Bell
+from hermesbridge.text import clip
+from molecule import wire
+from molecule.models import Delivery, Message
+
+RUNTIME_PATIENCE = timedelta(minutes=10)
+GIVE_UP_AFTER = timedelta(days=1)
+MAX_BACKOFF_SECONDS = 15
+"""While the runtime may still be waiting."""
+LATE_BACKOFF_SECONDS = 300
+MAX_AT_ONCE = 128
+MAX_AT_ONCE_PER_CALLBACK = 16
+"""So that many chats on a callback that hangs leave room for the others."""
+
+changed = Bell()
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A delivery that is due."""
+
+    pk: int
+    callback_url: str
+    """Empty means the default callback."""
+    reply: wire.Reply
+
+
+def queue_reply(task: Task, **_: Any) -> None:
+    """Runs in the transaction that ends a task, so no ending lacks its reply. A later ending adds none."""
+    message = Message.objects.filter(task=task, delivery=None).first() if task.kind == Kind.MOLECULE else None
+    if message is None:
+        return
+    content = wire.reply_text(task.state, task.result, task.error_code)
+    Delivery.objects.create(message=message, task_public_id=task.public_id, task_state=task.state, content=content)
+    if task.error_code == "context_not_found":
+        # Hermes has lost the transcript, and a peer has no way to ask for a new conversation.
+        Conversation.objects.filter(pk=task.conversation_id).update(status=Conversation.Status.CLOSED)
+    transaction.on_commit(changed.ring)
+
+
+def waiting() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(status=Delivery.Status.WAITING)
+
+
+def due(under_way: Mapping[int, Parcel]) -> tuple[list[Parcel], datetime | None]:
+    """The first waiting reply of each chat, if its time has come; and when the next one's will."""
+    firsts = waiting().order_by().values("message__chat").annotate(first=Min("pk")).values("first")
+    rows = Delivery.objects.filter(pk__in=firsts).order_by("next_attempt_at")
+    busy_chats = {parcel.reply.chat_id for parcel in under_way.values()}
+    load = Counter(parcel.callback_url for parcel in under_way.values())
+    now, chosen, later = timezone.now(), [], None
+    for pk, at, chat, url in rows.values_list("pk", "next_attempt_at", "message__chat__name", "message__callback_url"):
+        if at and at > now:
+            later = at
+            break
+        if chat not in busy_chats and load[url] < MAX_AT_ONCE_PER_CALLBACK and load.total() < MAX_AT_ONCE:
+            load[url] += 1
+            chosen.append(pk)
+    return [_parcel(each) for each in Delivery.objects.filter(pk__in=chosen).select_related("message__chat")], later
+
+
+@transaction.atomic
+def record(pk: int, receipt: wire.Receipt) -> None:
+    delivery, now = Delivery.objects.defer("content").get(pk=pk), timezone.now()
+    age = now - delivery.queued_at
+    delivery.attempts += 1
+    delivery.last_attempt_at, delivery.next_attempt_at = now, None
+    delivery.last_error = clip(receipt.error, 500) or delivery.last_error
+    if not receipt.error:
+        delivery.status = Delivery.Status.STALE if receipt.stale else Delivery.Status.DELIVERED
+    elif receipt.final or age >= GIVE_UP_AFTER:
+        delivery.status = Delivery.Status.FAILED
+    else:
+        longest = MAX_BACKOFF_SECONDS if age < RUNTIME_PATIENCE else LATE_BACKOFF_SECONDS
+        backoff = min(2 ** (delivery.attempts - 1), longest)
+        delivery.next_attempt_at = now + timedelta(seconds=max(backoff, min(receipt.retry_after, LATE_BACKOFF_SECONDS)))
+    delivery.save()
+
+
+def send_again(deliveries: QuerySet[Delivery]) -> int:
+    """The same reply goes again; Hermes is not asked again. Call it in the server."""
+    now = timezone.now()
+    count = deliveries.update(status=Delivery.Status.WAITING, queued_at=now, next_attempt_at=now)
+    transaction.on_commit(changed.ring)
+    return count
+
+
+def _parcel(delivery: Delivery) -> Parcel:
+    message = delivery.message
+    reply = wire.Reply(
+        message.chat.name, delivery.content, message.name, message.thread, delivery.task_state, delivery.task_public_id
+    )
+    return Parcel(delivery.pk, message.callback_url, reply)

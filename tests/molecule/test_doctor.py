@@ -1,0 +1,72 @@
+"""Each of Molecule's checks, with its thing whole and then broken."""
+
+import json
+import socket
+
+import pytest
+
+from hermesbridge import config, doctor
+from molecule import checks
+from tests.support.processes import eventually, free_port
+
+
+def examine(bridge):
+    found = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
+    return {c["name"].removeprefix("molecule:"): c["status"] for c in found if c["name"].startswith("molecule")}
+
+
+def profile_finding(profile):
+    config.change({"molecule_profile": profile, "molecule_enabled": True})
+    return next(each for each in doctor.run("molecule", checks.molecule) if each.name == "molecule:profile")
+
+
+def test_doctor_sees_the_listener_the_secret_and_the_outbox(shared_bridge, runtime):
+    bridge = shared_bridge
+    # So that no other check calls whatever has Hermes's usual ports on this machine.
+    bridge.configure(hermes_a2a_url=f"http://127.0.0.1:{free_port()}")
+    assert examine(bridge) == {"listener": "ok", "secret": "ok", "profile": "warn", "callback": "ok", "outbox": "ok"}
+    runtime.send()
+    runtime.go_down()
+    bridge.configure(molecule_enabled=False)
+    eventually(lambda: bridge.sql("SELECT 1 FROM molecule_delivery WHERE attempts"))
+    assert examine(bridge) == {"molecule": "ok"}
+    with socket.create_server(("127.0.0.1", free_port())) as holder:
+        bridge.configure(molecule_port=holder.getsockname()[1], molecule_secret="", molecule_enabled=True)
+        bridge.configure(molecule_profile="missing", molecule_callback_url=bridge.url)
+        broken = {"listener": "fail", "secret": "warn", "profile": "fail", "callback": "fail", "outbox": "warn"}
+        assert examine(bridge) == broken
+    bridge.stop()
+    bridge.sql("UPDATE molecule_delivery SET queued_at = datetime('now', '-11 minutes')")
+    assert examine(bridge).items() >= {"listener": "warn", "outbox": "fail"}.items()
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ("", "warn", "the terminal"),
+        ("platform_toolsets: {cli: [web]}", "warn", "past chats"),
+        ("platform_toolsets: {api_server: [hermes-api-server, kanban]}", "warn", "the terminal"),
+        ("platform_toolsets: {api_server: [web, session_search]}", "warn", "message everyone's past chats."),
+        ("platform_toolsets: {api_server: [debugging]}", "warn", "message the terminal, your files."),
+        ("agent: {disabled_toolsets: [terminal, session_search]}", "warn", "message code execution"),
+        ("platform_toolsets: {api_server: [web, todo, no_mcp]}", "ok", "neither"),
+        ("platform_toolsets: {api_server: []}", "ok", "neither"),
+        ("platform_toolsets: [", "fail", "cannot be read"),
+    ],
+)
+def test_doctor_warns_while_the_profile_has_the_terminal_or_past_chats(tmp_path, monkeypatch, text, status, words):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    (tmp_path / "config.yaml").write_text(text, encoding="utf-8")
+    finding = profile_finding("default")
+    assert finding.status == status
+    assert words in finding.detail
+
+
+@pytest.mark.django_db(transaction=True)
+def test_doctor_fails_a_profile_that_the_gateway_does_not_serve(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    (tmp_path / "profiles" / "peers").mkdir(parents=True)
+    assert "multiplex_profiles" in profile_finding("peers").fix
+    (tmp_path / "config.yaml").write_text("gateway: {multiplex_profiles: true}", encoding="utf-8")
+    assert profile_finding("peers").status == "warn"

@@ -1,0 +1,120 @@
+"""Rules that turn on time or on settings alone, in pytest's own process. Nothing is sent."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from a2a.ledger import moves
+from a2a.ledger.moves import NotTaken, Outcome
+from a2a.models import Conversation, Task
+from a2a.states import State
+from hermesbridge import config
+from hermesbridge.errors import BridgeError
+from molecule import callbacks, inbox, listener, loops, outbox, wire
+from molecule.models import Chat, Delivery, Message, MoleculeSettings
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def settings_saved(transactional_db):
+    config.change({"molecule_profile": "default", "molecule_callback_url": "https://Runtime.invalid/reply"})
+
+
+def accept(chat_id="c"):
+    return inbox.accept(wire.parse({"chat_id": chat_id, "content": "hi"}), callbacks.Policy())
+
+
+def ago(**span):
+    return timezone.now() - timedelta(**span)
+
+
+def test_a_task_that_settles_later_gets_no_second_reply():
+    task = accept()
+    moves.record_intent(task, "runs", 0)
+    assert moves.end(task, Outcome.unknown("Lost."))
+    assert moves.end(task, Outcome(State.COMPLETED, "found after all"))
+    [delivery] = Delivery.objects.all()
+    assert delivery.task_state == "outcome_unknown"
+
+
+def test_each_message_waits_ten_minutes_for_hermes_from_its_own_arrival():
+    tasks = [accept() for _ in range(3)]
+    for task, minutes in zip(tasks, (11, 10, 9), strict=True):
+        Task.objects.filter(pk=task.pk).update(created_at=ago(minutes=minutes), attempts=20)
+        task.refresh_from_db()
+        moves.requeue(task, NotTaken("a2a_unreachable", "Down."), "runs")
+    assert [task.state for task in tasks] == ["failed", "failed", "queued"]
+    assert ["a2a_unreachable" in each.content for each in Delivery.objects.all()] == [True, True]
+
+
+def test_retries_back_off_heed_retry_after_and_end_after_a_day():
+    moves.request_cancel(accept())
+    delivery = Delivery.objects.get()
+
+    def pause(retry_after=""):
+        outbox.record(delivery.pk, wire.receipt(503, {}, retry_after))
+        delivery.refresh_from_db()
+        return delivery.next_attempt_at and (delivery.next_attempt_at - delivery.last_attempt_at).total_seconds()
+
+    assert [pause() for _ in range(6)] == [1, 2, 4, 8, 15, 15]
+    assert [pause("40"), pause("999999"), pause("soon")] == [40, 300, 15]
+    assert outbox.due({}) == ([], delivery.next_attempt_at)
+    Delivery.objects.update(queued_at=ago(minutes=11))
+    assert pause() == 300
+    Delivery.objects.update(queued_at=ago(hours=25))
+    assert (pause(), delivery.status, delivery.attempts) == (None, "failed", 11)
+
+
+def test_retention_keeps_what_is_recent_or_still_owed():
+    accept("unanswered")
+    for chat_id in ("undelivered", "done", "recent", "regular", "regular"):
+        moves.request_cancel(accept(chat_id))
+    Delivery.objects.exclude(message__chat__name="undelivered").update(status="delivered")
+    Task.objects.filter(state="canceled").delete()
+    Message.objects.exclude(chat__name="recent").update(received_at=ago(days=40))
+    Chat.objects.exclude(name="recent").update(last_message_at=ago(days=40))
+    Conversation.objects.update(updated_at=ago(days=40))
+    loops.forget_answered_messages(ago(days=30))
+    assert {chat.name for chat in Chat.objects.all()} == {"unanswered", "undelivered", "recent", "regular"}
+    assert [each.key.split()[0] for each in Conversation.objects.filter(status="open")] == ["regular"]
+    assert Message.objects.count() == 3
+    assert [parcel.reply.chat_id for parcel in outbox.due({})[0]] == ["undelivered"]
+
+
+def test_the_default_callbacks_host_and_the_listed_hosts_may_receive_replies():
+    config.change({"molecule_callback_hosts": "Peer_1.invalid, 2001:db8::1, t.invalid", "tunnel_host": "t.invalid"})
+    policy = callbacks.Policy()
+    assert policy.approve("") == "https://Runtime.invalid/reply"
+    for url in ("http://runtime.invalid:81/x", "https://PEER_1.invalid/", "http://[2001:db8::1]:81/"):
+        assert policy.approve(url) == url
+    for url in ("http://sub.runtime.invalid/", "http://runtime.invalid:8645/", "https://t.invalid/mcp"):
+        with pytest.raises(BridgeError, match="molecule_callback_hosts"):
+            policy.approve(url)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"molecule_profile": "", "molecule_enabled": True}, "molecule_profile"),
+        ({"molecule_profile": "../default"}, "molecule_profile"),
+        ({"molecule_host": "0.0.0.0"}, "molecule_secret"),
+        ({"molecule_host": "http://127.0.0.1"}, "molecule_host"),
+        ({"molecule_port": 0}, "molecule_port"),
+        ({"molecule_callback_url": "file:///reply"}, "molecule_callback_url"),
+        ({"molecule_callback_hosts": "https://peer.invalid"}, "molecule_callback_hosts"),
+    ],
+)
+def test_unsafe_or_mistaken_settings_are_refused(values, named):
+    with pytest.raises(BridgeError, match=named):
+        config.change(values)
+
+
+def test_a_host_beyond_loopback_never_listens_without_its_secret():
+    config.change({"molecule_secret": "s", "molecule_host": "192.0.2.1", "molecule_enabled": True})
+    assert listener.address() == ("192.0.2.1", 8645)
+    with pytest.raises(BridgeError, match="molecule_secret"):
+        config.change({"molecule_secret": ""})
+    MoleculeSettings.objects.update(molecule_secret="")
+    assert listener.address() is None
