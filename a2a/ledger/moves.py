@@ -71,7 +71,8 @@ def record_acceptance(task: Task, hermes_id: str) -> None:
 def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     """Put back what Hermes did not take, or fail it past its deadline. `backend` is the one it was queued with."""
     now, attempts = timezone.now(), task.attempts + 1
-    since = task.first_refused_at or now
+    # From its arrival, or each patient task in a line would begin its ten minutes when the one before gave up.
+    since = task.first_refused_at or (task.created_at if task.patient else now)
     while_down = task.attempts_while_down + (not refusal.busy)
     expired = now - since >= PATIENCE if refusal.busy or task.patient else while_down >= ATTEMPTS_WHEN_DOWN
     if Task.objects.filter(pk=task.pk, cancel_requested=True).exists():
