@@ -57,7 +57,7 @@ def cancel_if_switched_off() -> None:
     if not molecule_settings().molecule_enabled:
         with transaction.atomic():
             for task in Task.objects.filter(state__in=ACTIVE, kind=Kind.MOLECULE).order_by("id"):
-                moves.request_cancel(task)
+                moves.request_cancel(task, "The owner turned Molecule off.")
 
 
 def start_afresh(chat: Chat) -> None:
