@@ -1,0 +1,1 @@
+"""What `import_config` reads for the workbench."""

@@ -1,0 +1,124 @@
+"""ChatBridge's chatbridge.yaml, and the token beside it."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from hermesbridge import clients, program
+from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.importing import nodes
+from hermesbridge.importing.jobs import Importer, Job, importers
+from hermesbridge.importing.nodes import Node
+from hermesbridge.models import Client, Group
+from hermesbridge.text import clip
+from tools import roots
+from tools.commands import rules, words
+from tools.importers import needs, old_style
+from tools.models import Root, Rule
+
+CLIENT = "chatbridge"
+_SETTINGS = (
+    *("read_only", "allow_patch", "allow_exec", "allow_save", "tunnel_host", "hermes_bin"),
+    *("agents_enabled", "agents_max_workers", "worker_provider", "worker_model"),
+)
+_OWN_KEYS = ("approved_roots", "exec_allowlist", "worker_argv", *_SETTINGS)
+
+
+def _recognises(root: Node) -> bool:
+    return root.has(*_OWN_KEYS) or (root.has("port") and len(root.entries()) == 1)
+
+
+def _apply(job: Job) -> None:
+    """Adds and updates. A root, rule or client that the bridge has already keeps the terms that it has there."""
+    job.expect(job.root, *_OWN_KEYS, "port")
+    for setting in _SETTINGS:
+        if job.root[setting].text():
+            job.set(setting, job.root[setting])
+    if (port := job.root["port"]).text() == "0":
+        job.say("port 0 asks for any port, so the bridge keeps its own")
+    elif port.text():
+        job.set("port", port)
+    if job.root["worker_argv"]:
+        job.warn(
+            "worker_argv is unsupported: a worker is always `hermes -z`. Use hermes_bin, worker_provider and "
+            "worker_model.",
+            job.root["worker_argv"],
+        )
+    approved = [_import_root(job, node, path) for node, path in _listed(job.root["approved_roots"], ",")]
+    for node, command in _listed(job.root["exec_allowlist"], ";"):
+        _import_rule(job, node, command)
+    _import_token(job, [root for root in dict.fromkeys(approved) if root])
+
+
+def _listed(node: Node, separator: str) -> Iterator[tuple[Node, str]]:
+    if isinstance(node.value, list):
+        yield from ((item, item.text()) for item in node.value if item.text())
+    else:
+        for line in node.text().splitlines():
+            yield from ((node, piece) for piece in old_style.split(line, separator) if piece)
+
+
+def _import_root(job: Job, node: Node, text: str) -> Root | None:
+    path = os.path.expanduser(old_style.unquote(text).replace("\0", "\ufffd"))
+    if not (os.path.isabs(path) and os.path.isdir(path)):
+        remedy = f"`{program.NAME} root add PATH` approves one."
+        job.warn(f"root {clip(path, 300)} was left out: it is not the full path of a folder here. {remedy}", node)
+        return None
+    with job.at(node):
+        root = roots.matching(path) or roots.approve(path, read_only=False)
+    job.say(f"root {root}{' (read-only)' * root.read_only}{' (turned off)' * (not root.enabled)}")
+    return root
+
+
+def _import_rule(job: Job, node: Node, command: str) -> None:
+    try:
+        wanted = words.split(command)
+        known = (rule for rule in Rule.objects.all() if words.split(rule.command) == wanted)
+        rule = next(known, None) or rules.add(command)
+    except BridgeError as error:
+        job.warn(f"rule {clip(command, 200)!r} was left out. {error.message}", node)
+        return
+    job.say(f"rule {rule}")
+    again = f"{program.NAME} rule add {words.join([rule.command])}"
+    if rule.sandbox and needs.no_sandbox(wanted):
+        job.warn(f"rule {rule} is likely to need no sandbox. If so, run `{again} --no-sandbox`.")
+    elif rule.sandbox and not rule.network and needs.network(wanted):
+        job.warn(f"rule {rule} is likely to need the network. If so, run `{again} --network`.")
+    if rules.is_a_shell(rule):
+        job.warn(f"rule {rule}: {rules.SHELL_WARNING}")
+
+
+def _import_token(job: Job, approved: list[Root]) -> None:
+    """Last, since it writes the token's file, which no transaction takes back."""
+    file = job.file.with_name("chatbridge.token")
+    if not file.is_file():
+        return
+    try:
+        token = nodes.decode(file.read_bytes()).strip() if file.stat().st_size < 2048 else ""
+    except FormatError:
+        token = ""
+    remote = bool(job.root["tunnel_host"].text())
+    client = Client.objects.filter(name__iexact=CLIENT).first()
+    holder = Client.objects.filter(token_hash=clients.digest(token)).first()
+    if not re.fullmatch(r"[A-Za-z0-9_.~=+-]{16,}", token):
+        job.warn(f"{file} was left out: a token needs 16 or more characters that fit in a URL.")
+    elif holder and not holder.revoked:
+        holder.remote = remote if holder == client else holder.remote
+        holder.save()
+        job.say(f"client {holder} has the old token already{'; remote' * holder.remote}")
+    elif existing := holder or client:
+        job.warn(f"{file} was left out, since client {existing} has been revoked or has another token.")
+    else:
+        # The old URL must not open roots that the old file did not name.
+        limited = approved != list(Root.objects.all())
+        if not job.dry_run:
+            roots.grant(
+                clients.add(CLIENT, [Group.WORKBENCH, Group.WORKERS], token=token, remote=remote),
+                approved if limited else None,
+            )
+        terms = f"workbench,workers{'; remote' * remote}{'; only the roots above' * limited}"
+        job.say(f"client {CLIENT} ({terms}), with the old token: `{program.NAME} client url {CLIENT}` prints its URL")
+
+
+importers.add(Importer("chatbridge.yaml", _recognises, _apply, normalise=old_style.as_yaml))
