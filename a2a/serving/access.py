@@ -6,7 +6,7 @@ from hermesbridge import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.models import Group, bridge_settings
-from hermesbridge.web.guard import Scope
+from hermesbridge.web.guard import Scope, headers_of
 
 
 def require_server() -> None:
@@ -19,9 +19,10 @@ def require_server() -> None:
 def require_still_allowed(scope: Scope) -> None:
     """For a call that stays open while the owner changes things."""
     require_server()
-    caller = clients.active().get(scope["caller"].id)
+    bearer = headers_of(scope).get("authorization", "").partition(" ")[2].strip()
+    caller = clients.authenticate(scope["token_prefix"][1:] or bearer)
     if caller is None or (scope["tunnelled"] and not caller.remote):
-        raise BridgeError("unauthorized", "The owner has withdrawn this client's access.", status=401)
+        raise BridgeError("unauthorized", "The owner has withdrawn this token.", status=401)
     calls.require_group(caller, Group.DELEGATE)
     grants.require_delegation(caller)
     if bridge_settings().paused:

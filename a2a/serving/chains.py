@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from a2a import wire
-from a2a.ledger import intake, news
+from a2a.ledger import intake, moves, news
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import ChainLink, Task
 from a2a.states import FINAL, State
@@ -84,7 +84,7 @@ def withdraw(holder: Holder, chain_id: str) -> Chain:
         return chain
     ChainLink.objects.filter(task=chain.task).update(withdrawn=True)
     Task.objects.filter(pk=chain.task.pk).update(updated_at=timezone.now())
-    chain.task.events.create(name="question_withdrawn", detail="The A2A caller cancelled instead of answering.")
+    moves.note(chain.task, "question_withdrawn", "The A2A caller cancelled instead of answering.")
     news.announce(chain.task)
     return find(holder, chain_id)
 

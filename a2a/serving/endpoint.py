@@ -120,7 +120,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
     except (BridgeError, DatabaseError) as problem:
         error = problem if isinstance(problem, BridgeError) else storage.explain(problem)
         if call and call.following:
-            advice = f"Task {call.following} is not affected. Do not resend it; use GetTask later."
+            advice = f"Task {call.following} is recorded. Do not resend it; use GetTask later."
             error = BridgeError(error.code, f"{error.message} {advice}", status=500)
         await reply.failure(error)
     await reply.finish()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from a2a import cancelling, grants, wire
+from a2a import cancelling, grants, recovery, wire
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Kind
 from a2a.serving import chains, feeds, showing
@@ -50,14 +50,22 @@ class Call:
         self.entry.subject = chain_id
         return await threads.database(chains.find, self.holder, chain_id)
 
+    async def refreshed(self, chain_id: str) -> Chain:
+        """After a look for evidence, if its outcome is unknown."""
+        chain = await self.chain(chain_id)
+        if chain.state != TaskState.UNSPECIFIED:
+            return chain
+        await recovery.refresh(chain.task)
+        return await self.chain(chain_id)
+
 
 async def send_message(call: Call) -> wire.Event:
     asked = call.parse(wire.SendRequest)
     chain = await _submit(call, asked)
-    if not asked.configuration.return_immediately:
+    while chain.state in wire.RUNNING and not asked.configuration.return_immediately:
         async for _ in _until_rest(call, chain):
             pass
-        chain = await call.chain(chain.id)
+        chain = await call.refreshed(chain.id)
     return wire.Event(task=showing.task(chain, asked.configuration.history_length))
 
 
@@ -68,7 +76,7 @@ async def send_streaming_message(call: Call) -> Stream:
 
 async def get_task(call: Call) -> wire.Task:
     asked = call.parse(wire.TaskRequest)
-    return showing.task(await call.chain(asked.id), asked.history_length)
+    return showing.task(await call.refreshed(asked.id), asked.history_length)
 
 
 async def list_tasks(call: Call) -> wire.TaskPage:

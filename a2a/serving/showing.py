@@ -3,15 +3,13 @@
 import zlib
 from typing import Any
 
-from a2a import wire
+from a2a import presenting, wire
 from a2a.ledger import moves, news
 from a2a.serving.chains import Chain
 from a2a.states import State
 from a2a.wire import TaskState
-from hermesbridge.text import encodable
 
 DO_NOT_RESEND = "Do not resend it; check it again later."
-FROM_TRANSCRIPT = "This reply was recovered from Hermes's transcript, which does not record how the turn ended."
 
 
 def task(chain: Chain, history_length: int | None = None, *, with_artifacts: bool = True) -> wire.Task:
@@ -30,7 +28,7 @@ def reply(chain: Chain) -> str:
     if chain.state == TaskState.COMPLETED:
         return chain.task.result
     progress = news.progress_of(chain.task)
-    return encodable(progress.text) if progress and chain.state == TaskState.WORKING else ""
+    return progress.text if progress and chain.state == TaskState.WORKING else ""
 
 
 def artifact(text: str) -> wire.Artifact:
@@ -57,7 +55,7 @@ def _note(chain: Chain) -> str:
         advice = "" if "not resend" in latest.error_message else f" {DO_NOT_RESEND}"
         return f"The outcome is unknown. {latest.error_message}{advice}"
     if chain.state == TaskState.COMPLETED:
-        return FROM_TRANSCRIPT if latest.result_source in moves.TRANSCRIPTS else ""
+        return presenting.RECOVERY_WARNING if latest.result_source in moves.TRANSCRIPTS else ""
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED
         return "" if certain else "Hermes did not confirm that it stopped."
@@ -65,6 +63,8 @@ def _note(chain: Chain) -> str:
         return latest.error_message
     if latest.cancel_requested:
         return "Hermes is being stopped."
+    if latest.approval:
+        return "Hermes waits for its owner to approve a command."
     progress = news.progress_of(latest)
     return f"Using {progress.tool}." if progress and progress.tool else ""
 

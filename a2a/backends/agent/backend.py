@@ -22,12 +22,17 @@ from hermesbridge.errors import BridgeError
 POLL_SECONDS = 3
 SILENCE_SECONDS = 10
 """How long an agent may be out of reach before its tasks count as unknown."""
+PROBE_SECONDS = 10
+"""How long a token that worked is not tried again, so that asking for the status cannot use up the rate limit."""
 ID_SECONDS = 3
 """How long a cancel waits for the id that it would need to tell the agent."""
 
 
 class AgentBackend:
     name = "a2a"
+
+    def __init__(self) -> None:
+        self._accepted: tuple[object, float] = (None, 0)
 
     async def prepare(self, task: Task) -> Turn:
         address = await discovery.locate(task.conversation.profile)
@@ -59,14 +64,7 @@ class AgentBackend:
 
     async def describe(self) -> dict[str, Any]:
         address = await discovery.locate("default")
-        # The card needs no token, so it alone would not show that ours works.
-        with suppress(NotTaken):
-            rpc.spend_look()
-            try:
-                await rpc.call(address, "GetTask", {"id": "hermesbridge-probe"}, wire.Task)
-            except rpc.Refused as refusal:
-                if refusal.number is None:
-                    raise
+        await self._try_token(address)
         health = await discovery.health()
         # Not the whole card or page: their URLs may hold a token, and they have no bound.
         card = {"name": address.card.name[:200], "streaming": address.card.capabilities.streaming}
@@ -75,6 +73,18 @@ class AgentBackend:
             "health": {key: str(health[key])[:200] for key in ("status", "agent") if key in health},
             "agent_card": card | {"version": address.card.version[:200], "protocol_version": wire.VERSION},
         }
+
+    async def _try_token(self, address: Address) -> None:
+        """The card needs none, so it alone would not show that ours works."""
+        tried = (address.url, discovery.authorization())
+        if tried == self._accepted[0] and time.monotonic() - self._accepted[1] < PROBE_SECONDS:
+            return
+        try:
+            await rpc.call(address, "GetTask", {"id": "hermesbridge-probe"}, wire.Task)
+        except rpc.Refused as refusal:
+            if refusal.number is None:
+                raise
+        self._accepted = (tried, time.monotonic())
 
 
 async def _send_until_cancelled(address: Address, task: Task, request: wire.SendRequest) -> Outcome:

@@ -94,6 +94,16 @@ def test_a_cancel_stops_the_running_command(tmp_path, official, caller):
     eventually(lambda: not is_alive(pid), "the command to stop")
 
 
+def test_a_caller_hears_that_hermes_waits_for_approval(tmp_path, caller):
+    prompt = script(call("terminal", command=f"rm -rf {tmp_path}/nothing"))
+    with caller.stream("SendStreamingMessage", message=message(prompt)) as events:
+        update = next(event for event in events if "approve a command" in str(event))["statusUpdate"]
+        assert state_of(update) == "WORKING"
+        caller.call("CancelTask", id=update["taskId"])
+        *_, last = events
+    assert state_of(last["statusUpdate"]) == "CANCELED"
+
+
 def test_subscribers_get_the_same_events_and_may_leave(caller, official, model):
     prompt = script(drip("One\u2028", "two.", after="many"))
     with ExitStack() as open_streams:
@@ -201,6 +211,15 @@ def test_switching_off_ends_a_stream_and_not_its_task(served, caller, model):
     assert "Do not resend" in last["error"]["message"]
     model.release("off")
     eventually(lambda: state_of(caller.call("GetTask", id=task_id)) == "COMPLETED")
+
+
+def test_a_rotated_token_ends_its_streams(served):
+    leaked = Caller(served.client("--allow", "delegate"))
+    with leaked.stream("SubscribeToTask", id=leaked.send(asking("Well?"))["id"]) as events:
+        next(events)
+        served.run("client", "rotate", leaked.client.name)
+        [last] = events
+    assert last["error"]["data"][0]["metadata"] == {"code": "unauthorized"}
 
 
 def test_the_card_parses_strictly_and_works_under_a_token(served, caller, official):
