@@ -190,6 +190,15 @@ def test_the_conversation_file_settles_only_what_it_proves(client, plugin, line,
         assert task["recovery_warning"]
 
 
+def test_instructions_follow_the_prompt_and_do_not_hide_it_from_recovery(tmp_path, shared_bridge, client, plugin):
+    shared_bridge.run("root", "add", tmp_path)
+    plugin.remembers, prompt = False, unique("tidy")
+    plugin.faults.append("lose_answer")
+    task = reaching(client, client.call("quick_task", task=prompt, project_path=str(tmp_path)).json, "completed")
+    assert str(tmp_path) in plugin.wait_for(prompt).prompt
+    assert task["recovery_strategy"] == "conversation_store"
+
+
 def test_an_earlier_turn_with_the_same_prompt_is_no_evidence(shared_bridge, client, plugin):
     shared_bridge.configure(a2a_server_enabled=True)
     caller, prompt = Caller(client), unique("same")
