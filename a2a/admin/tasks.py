@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.decorators import method_decorator
+from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
@@ -41,7 +42,7 @@ class ActivityFilter(admin.SimpleListFilter):
 @admin.register(Task)
 class TaskAdmin(RecordAdmin):
     change_form_template = "a2a/task.html"
-    list_display = ["public_id", "created_at", "asked_by", "kind", "conversation", "status", "tokens", "error_code"]
+    list_display = ["short_id", "status", "asked_by", "kind", "created_at", "tokens", "error_code", "conversation"]
     list_filter = [ActivityFilter, "state", "kind", "conversation__client", "created_at"]
     search_fields = ["public_id", "hermes_id", "conversation__key", "result", "error_message"]
     search_help_text = "Searches ids, conversation keys, results and errors. Prompts are not kept."
@@ -100,6 +101,10 @@ class TaskAdmin(RecordAdmin):
         for task in unfinished:
             moves.request_cancel(task, REASON)
         self.message_user(request, f"Unfinished tasks asked to stop: {len(unfinished)}.")
+
+    @admin.display(description="id")
+    def short_id(self, task: Task) -> str:
+        return format_html('<span class="nowrap" title="{}">{}…</span>', task.public_id, task.public_id[:11])
 
     @admin.display(description="asked by")
     def asked_by(self, task: Task) -> str:

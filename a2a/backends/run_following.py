@@ -12,10 +12,11 @@ import httpx
 from a2a import approvals
 from a2a.backends import replies
 from a2a.backends.gateway import GatewayApi
-from a2a.ledger import news
+from a2a.ledger import news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Kind, Task
 from a2a.states import State
+from hermesbridge import threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
 
@@ -38,11 +39,15 @@ def may_ask(task: Task) -> bool:
 
 async def follow(api: GatewayApi, task: Task, *, stream: bool) -> Outcome:
     with approvals.desk_for(task, partial(_send_choice, api, task)) as desk:
-        if stream and (outcome := await _stream(api, task, desk)):
-            return outcome
-        news.report_progress(task, tool="")
-        await desk.lose_stream()
-        return await _poll(api, task, desk)
+        outcome = await _stream(api, task, desk) if stream else None
+        if outcome is None:
+            news.report_progress(task, tool="")
+            await desk.lose_stream()
+            outcome = await _poll(api, task, desk)
+    # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
+    if outcome.state == State.CANCELED and not (await threads.database(queries.fresh, task)).cancel_requested:
+        return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
+    return outcome
 
 
 def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:

@@ -1,6 +1,7 @@
 """The `runs` backend: a turn is a run on Hermes's gateway API."""
 
 import asyncio
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -20,6 +21,10 @@ from hermesbridge import threads
 from hermesbridge.errors import BridgeError
 
 STOP_AGAIN_SECONDS = 2
+SHUTDOWN_SECONDS = 5
+"""A gateway that still answers this long after it cancelled a run was not shutting down: the run really stopped."""
+
+_ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,7 @@ class RunsBackend:
         if task.hermes_id:
             answer = await api.get(run_following.path_of(task))
             if answer.status == 200:
-                if outcome := run_following.ending(task, answer.body.get("status"), answer.body):
-                    return Evidence(replace(outcome, source="hermes_task"))
-                return Evidence(running=answer.body.get("status") in run_following.LIVE_STATUSES)
+                return _evidence_in(task, answer.body)
             if answer.status != 404:
                 raise answer.refusal()
         rows = (await _read_session(api, task)).rows
@@ -98,6 +101,17 @@ class RunsBackend:
         return {"endpoint": api.endpoint, "health": health.body, "agent_card": None}
 
 
+def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
+    outcome = run_following.ending(task, run.get("status"), run)
+    if outcome is None:
+        return Evidence(running=run.get("status") in run_following.LIVE_STATUSES)
+    at = run.get("updated_at")
+    just_now = isinstance(at, int | float) and time.time() - at < SHUTDOWN_SECONDS
+    if outcome.state == State.CANCELED and just_now and not task.cancel_requested:
+        return Evidence()
+    return Evidence(replace(outcome, source="hermes_task"))
+
+
 async def _read_session(api: GatewayApi, task: Task) -> _Session:
     own = task.conversation.session_id
     answer = await api.get(f"/api/sessions/{own}/messages")
@@ -113,14 +127,13 @@ async def _read_session(api: GatewayApi, task: Task) -> _Session:
 
 
 def _past(task: Task) -> tuple[set[str], bool]:
-    """The hashes of the conversation's answered prompts, and whether Hermes must have a transcript of it."""
+    """The hashes of prompts that were answered each time they were sent, and whether Hermes must have a transcript."""
     conversation = task.conversation
-    tasks = conversation.tasks
-    answered = set(
-        tasks.filter(state__in=(State.COMPLETED, State.INPUT_REQUIRED)).values_list("prompt_hash", flat=True)
-    )
-    some_forgotten = conversation.turn_count > tasks.count()
-    return answered, bool(answered or (some_forgotten and conversation.backend))
+    sent = conversation.tasks.filter(transcript_mark__isnull=False).values_list("prompt_hash", flat=True)
+    answered = set(sent.filter(state__in=_ANSWERED))
+    some_forgotten = conversation.turn_count > conversation.tasks.count()
+    has_past = bool(answered or (some_forgotten and conversation.backend))
+    return answered - set(sent.exclude(state__in=_ANSWERED)), has_past
 
 
 def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.delegating import new_name
 from tests.support.model import call, say, script
-from tests.support.processes import eventually
+from tests.support.processes import PATIENCE, eventually
 
 SEND = "POST /v1/runs$"
 
@@ -110,6 +110,31 @@ def test_the_gateway_is_killed_mid_run(client, model, hermes):
     later_id = client.start(later, conversation_key=key)
     assert client.cancel(task_id)["computation_stopped"] == "unknown"
     assert (client.end_of(later_id)["result"], len(model.turns(prompt))) == ("Anew.", 1)
+
+
+def test_a_turn_that_outlives_its_gateways_shutdown_is_not_called_cancelled(client, model, hermes):
+    gate = new_name()
+    prompt = script(say("Finished anyway.", after=gate))
+    task_id = client.start(prompt)
+    model.wait_for(prompt)
+    hermes.process.terminate()
+    try:
+        client.reaches(task_id, "outcome_unknown")
+        model.release(gate)
+        hermes.process.wait(PATIENCE)
+    finally:
+        hermes.kill()
+        hermes.start()
+    task = client.end_of(task_id)
+    assert (task["result"], task["recovery_strategy"]) == ("Finished anyway.", "transcript")
+
+
+def test_a_run_that_someone_else_stopped_ends_as_cancelled(client, model, hermes):
+    prompt = script(say("Never.", after=new_name()))
+    task_id = client.start(prompt)
+    model.wait_for(prompt)
+    ask_hermes(hermes, "POST", f"/v1/runs/{client.reaches(task_id, 'working')['a2a_task_id']}/stop")
+    assert client.end_of(task_id)["computation_stopped"] is True
 
 
 def test_a_run_that_was_out_of_reach_is_found_again_by_its_id(client, model, proxy):
