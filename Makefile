@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-clients lint lock
+.PHONY: run test test-clients bench lint lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
@@ -14,6 +14,10 @@ test: .venv/.dev .venv-peers/.peers
 CODEX := 0.177.3
 test-clients: .venv/.dev .venv-peers/.peers .clients/.codex-$(CODEX)
 	$(BIN)/python -m pytest tests/clients $(ARGS)
+
+# Timings beside other servers. Needs Node.js, npm and ripgrep, and a quiet machine.
+bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,4 +52,10 @@ lock:
 .clients/.codex-$(CODEX):
 	mkdir -p .clients
 	npm install --prefix .clients --no-package-lock --no-audit --no-fund --ignore-scripts @openai/codex@$(CODEX)
+	touch $@
+
+.clients/bench/.installed:
+	mkdir -p .clients/bench
+	npm install --prefix .clients/bench --no-package-lock --no-audit --no-fund --ignore-scripts \
+		@modelcontextprotocol/server-filesystem@2026.8.31 supergateway@4.0.0
 	touch $@

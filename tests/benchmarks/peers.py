@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.processes import CHECKOUT, clean_environment, eventually, free_port, kill_tree
 
-MODULES = CHECKOUT / ".venv-bench" / "node_modules"
+MODULES = CHECKOUT / ".clients" / "bench" / "node_modules"
 
 
 def filesystem_command(folder):
