@@ -11,6 +11,7 @@ from django.db.models import Min, QuerySet
 from django.utils import timezone
 
 from a2a.models import Conversation, Kind, Task
+from a2a.states import State
 from hermesbridge.bell import Bell
 from hermesbridge.text import clip
 from molecule import wire
@@ -18,6 +19,8 @@ from molecule.models import Delivery, Message
 
 RUNTIME_PATIENCE = timedelta(minutes=10)
 GIVE_UP_AFTER = timedelta(days=1)
+RECOVERY_GRACE = timedelta(seconds=15)
+"""The answer to a turn that was cut off while being sent is often found at once, and beats a reply of "unknown"."""
 MAX_BACKOFF_SECONDS = 15
 """While the runtime may still be waiting."""
 LATE_BACKOFF_SECONDS = 300
@@ -40,11 +43,21 @@ class Parcel:
 
 def queue_reply(task: Task, **_: Any) -> None:
     """Runs in the transaction that ends a task, so no ending lacks its reply. A later ending adds none."""
-    message = Message.objects.filter(task=task, delivery=None).first() if task.kind == Kind.MOLECULE else None
+    message = Message.objects.filter(task=task).first() if task.kind == Kind.MOLECULE else None
     if message is None:
         return
-    content = wire.reply_text(task.state, task.result, task.error_code)
-    Delivery.objects.create(message=message, task_public_id=task.public_id, task_state=task.state, content=content)
+    cut_off = task.state == State.OUTCOME_UNKNOWN and not task.hermes_id
+    now = timezone.now()
+    reply = {
+        "task_public_id": task.public_id,
+        "task_state": task.state,
+        "content": wire.reply_text(task.state, task.result, task.error_code),
+        "next_attempt_at": now + RECOVERY_GRACE if cut_off else now,
+    }
+    delivery, created = Delivery.objects.get_or_create(message=message, defaults=reply)
+    if not created:
+        # Only one that has never been due, since any other may have arrived.
+        Delivery.objects.filter(pk=delivery.pk, attempts=0, next_attempt_at__gt=now).update(**reply)
     if task.error_code == "context_not_found":
         # Hermes has lost the transcript, and a peer has no way to ask for a new conversation.
         Conversation.objects.filter(pk=task.conversation_id).update(status=Conversation.Status.CLOSED)

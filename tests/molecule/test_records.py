@@ -5,12 +5,14 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from a2a.backends.session_key import session_key
 from a2a.ledger import moves
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Conversation, Task
 from a2a.states import State
 from hermesbridge import config
 from hermesbridge.errors import BridgeError
+from identity import editing
 from molecule import callbacks, inbox, listener, loops, outbox, wire
 from molecule.models import Chat, Delivery, Message, MoleculeSettings
 
@@ -22,8 +24,8 @@ def settings_saved(transactional_db):
     config.change({"molecule_profile": "default", "molecule_callback_url": "https://Runtime.invalid/reply"})
 
 
-def accept(chat_id="c"):
-    return inbox.accept(wire.parse({"chat_id": chat_id, "content": "hi"}), callbacks.Policy())
+def accept(chat_id="c", **fields):
+    return inbox.accept(wire.parse({"chat_id": chat_id, "content": "hi"} | fields), callbacks.Policy())
 
 
 def ago(**span):
@@ -33,10 +35,39 @@ def ago(**span):
 def test_a_task_that_settles_later_gets_no_second_reply():
     task = accept()
     moves.record_intent(task, "runs", 0)
+    moves.record_acceptance(task, "run_1")
     assert moves.end(task, Outcome.unknown("Lost."))
     assert moves.end(task, Outcome(State.COMPLETED, "found after all"))
     [delivery] = Delivery.objects.all()
     assert delivery.task_state == "outcome_unknown"
+
+
+@pytest.mark.parametrize(("was_due", "state"), [(False, "completed"), (True, "outcome_unknown")])
+def test_the_reply_to_a_turn_cut_off_while_being_sent_waits_a_moment_for_its_answer(was_due, state):
+    task = accept()
+    moves.record_intent(task, "runs", 0)
+    moves.end(task, Outcome.unknown("The bridge stopped."))
+    assert outbox.due({})[0] == []
+    if was_due:
+        Delivery.objects.update(next_attempt_at=ago(seconds=1))
+    moves.end(task, Outcome(State.COMPLETED, "found"))
+    [parcel] = outbox.due({})[0]
+    assert (parcel.reply.state, parcel.reply.content == "found") == (state, not was_due)
+
+
+def test_a_sender_reaches_hermes_as_its_mapped_peer_or_as_one_of_its_own_never_the_owners():
+    editing.put_peer("boss", owner=True)
+    editing.put_account("terminal", "default", "boss")
+    editing.put_account("molecule", "known", "lin")
+    config.change({"fallback_peer": "boss"})
+
+    def peer(name, peer_name):
+        return session_key(accept(name, peer_id=name, peer_name=peer_name)).rpartition(":")[2]
+
+    assert peer("known", "known") == "lin"
+    assert peer("u1", "u1") == peer("u2", "u2")
+    apart = [peer(name, "Ada") for name in ("boss", "default", "é\r\n:boss")] + [peer("u3", "u3")]
+    assert len({*apart, "boss", "lin"}) == 6
 
 
 def test_each_message_waits_ten_minutes_for_hermes_from_its_own_arrival():
