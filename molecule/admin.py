@@ -45,7 +45,7 @@ class ChatAdmin(RecordAdmin):
 
 @admin.register(Delivery)
 class DeliveryAdmin(RecordAdmin):
-    list_display = ["queued_at", "chat", "message", "task_state", "status", "attempts", "error"]
+    list_display = ["queued_at", "chat", "status", "attempts", "error"]
     list_filter = ["status"]
     list_select_related = ["message__chat"]
     search_fields = ["=message__name", "message__chat__name", "=task_public_id"]
@@ -71,7 +71,8 @@ class DeliveryAdmin(RecordAdmin):
     @admin.display(description="chat")
     def chat(self, delivery: Delivery) -> str:
         chat = delivery.message.chat
-        return format_html('<a href="{}">{}</a>', reverse("admin:molecule_chat_change", args=[chat.pk]), chat)
+        page = reverse("admin:molecule_chat_change", args=[chat.pk])
+        return format_html('<a href="{}" title="{}">{}</a>', page, chat.name, clip(chat.name, 16))
 
     @admin.display(description="task")
     def task(self, delivery: Delivery) -> str:
@@ -85,7 +86,7 @@ class DeliveryAdmin(RecordAdmin):
 
     @admin.display(description="last error")
     def error(self, delivery: Delivery) -> str:
-        return clip(delivery.last_error, 90)
+        return clip(delivery.last_error.partition(". ")[0], 40)
 
     @admin.action(description="Send again")
     def send_again(self, request: HttpRequest, queryset: QuerySet[Delivery]) -> None:

@@ -1,8 +1,10 @@
 """How replies travel. Hermes is down, and switching Molecule off cancels each message, which gives it its reply."""
 
+import ssl
 import threading
 
 import pytest
+import trustme
 
 from tests.support.molecule import HEADER, Runtime
 from tests.support.processes import eventually
@@ -130,3 +132,18 @@ def test_a_callback_that_is_no_longer_allowed_is_not_called(bridge, runtime):
     becomes(bridge, message, "failed", 1)
     assert "would loop" in delivery(bridge, message, "last_error")[0]
     assert runtime.posts == []
+
+
+def test_an_https_callback_gets_the_secret_only_once_its_certificate_is_trusted(bridge, runtime):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    runtime.go_down()
+    message = runtime.listen(tls).send(callback_url=runtime.callback.replace("http:", "https:"))
+    end_tasks(bridge)
+    eventually(lambda: "CERTIFICATE_VERIFY_FAILED" in str(delivery(bridge, message, "last_error")))
+    assert runtime.posts == []
+    bridge.stop()
+    authority.cert_pem.write_to_path(bridge.folder / "authority.pem")
+    bridge.env["SSL_CERT_FILE"] = str(bridge.folder / "authority.pem")
+    bridge.start()
+    assert runtime.reply_to(message)["metadata"]["state"] == "canceled"

@@ -33,9 +33,11 @@ class Runtime:
         self._changed = threading.Condition()
         self._server = None
 
-    def listen(self):
+    def listen(self, tls=None):
         self._server = _Server(("127.0.0.1", self.port), _Handler)
         self._server.runtime = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
