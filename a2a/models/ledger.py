@@ -22,7 +22,9 @@ class Conversation(models.Model):
         OPEN = "open"
         CLOSED = "closed"
 
-    holder = models.CharField(max_length=80, help_text="Whose keys name it: client:ID, owner or molecule.")
+    holder = models.CharField(
+        max_length=80, db_index=True, help_text="Whose keys name it: client:ID, owner or molecule."
+    )
     client = models.ForeignKey(Client, models.SET_NULL, null=True, blank=True, help_text="The client that began it.")
     key = models.CharField(max_length=256, help_text="Its holder's name for it, free again once it is closed.")
     context_id = models.CharField(max_length=256, help_text="Its id among its holder's conversations.")
