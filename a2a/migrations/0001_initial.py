@@ -167,7 +167,9 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "holder",
-                    models.CharField(help_text="Whose keys name it: client:ID, owner or molecule.", max_length=80),
+                    models.CharField(
+                        db_index=True, help_text="Whose keys name it: client:ID, owner or molecule.", max_length=80
+                    ),
                 ),
                 (
                     "key",
