@@ -30,6 +30,17 @@ class Rollback:
     problems: list[str]
     """Files that cannot be put back. They stay in the record, for another try."""
 
+    def describe_files(self) -> list[str]:
+        """A line for each file, but one for all that were installed in a folder."""
+        lines = (
+            f"{each.path.parent}: remove what connect put there"
+            if each.wanted is None and each.now is not None and not self.record.files[str(each.path)].changes
+            else f"{each.path}: {each.description}"
+            for each in self.reversals
+        )
+        leftovers = [f"{path}: remove it" for path in self.record.leftovers if Path(path).exists()]
+        return [*dict.fromkeys(lines), *leftovers]
+
 
 def prepare() -> Rollback:
     recorded = record.load()

@@ -1,6 +1,7 @@
 """A configuration file's bytes, in the format that its name implies."""
 
 import codecs
+from functools import lru_cache
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -22,7 +23,9 @@ def _decode(data: bytes) -> str:
         raise FormatError("this is not UTF-8", data.count(b"\n", 0, error.start) + 1) from None
 
 
+@lru_cache(maxsize=4)
 def load(name: str, data: bytes) -> dict[str, Any]:
+    """Do not change the result: each edit asks for it several times, and YAML is slow to parse."""
     try:
         tree = _format(name).load(_decode(data))
     except FormatError:

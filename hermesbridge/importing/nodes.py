@@ -16,6 +16,7 @@ from hermesbridge.formats.trees import FormatError
 
 MAX_NODES = 200_000
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_BARE_SWITCH = re.compile(rf"({json_text.STRING})|\b(?:true|false|yes|no|on|off)\b", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ def parse(text: str) -> Node:
     try:
         plain = json_text.strict(text)
         if re.match(r'\s*\{\s*["}]', plain):
-            json_text.load(text)
+            plain = _BARE_SWITCH.sub(lambda found: found[1] or json.dumps(_SWITCH[found[0].lower()]), plain)
+            json_text.load(plain)
             breaks = [found.start() for found in re.finditer("\n", plain)]
             start = json_text.skip(plain, 0)
             return _from_json(plain, breaks, json_text.Member("", start, start, len(plain)), "")

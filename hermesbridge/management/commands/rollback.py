@@ -1,4 +1,3 @@
-import os
 from contextlib import nullcontext
 from typing import Any
 
@@ -26,8 +25,7 @@ class Command(BridgeCommand):
     def handle(self, *args: Any, apply: bool = False, include_gateway_service: bool = False, **options: Any) -> None:
         with home.lock("connect") if apply and home.database().exists() else nullcontext():
             plan = rollback.prepare()
-            lines = [f"{each.path}: {each.description}" for each in plan.reversals]
-            lines += [f"{path}: remove it" for path in plan.record.leftovers if os.path.exists(path)]
+            lines = plan.describe_files()
             lines += [f"client {client}: revoke it" for client in plan.clients]
             lines += ["the gateway's service: run `hermes gateway uninstall`"] * include_gateway_service
             self.say("\n  ".join(["The plan:", *lines]) if lines or plan.problems else "There is nothing to undo.")
