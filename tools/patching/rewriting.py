@@ -21,11 +21,12 @@ def rewrite(edit: Edit, data: bytes) -> Rewritten:
     document = Document(edit.path, data, bom_is_text=quotes_bom)
     if edit.blind:
         return Rewritten(b"", [(0, Hunk([Line("-", text) for text in document.texts]))])
-    if len(hunks) == 1 and hunks[0].stated == 0 and not hunks[0].old and not _is_blob(data, edit.blob):
+    by_git = _is_blob(data, edit.blob)
+    if len(hunks) == 1 and hunks[0].stated == 0 and not hunks[0].old and not by_git:
         # `@@ -0,0` says that the file is empty at least as often as it means its top.
         hunks = [replace(hunks[0], stated=None, at_end=False)]
     placed = placing.place(document, hunks)
-    lines = _splice(document, placed)
+    lines = _splice(document, placed, literal=_states_endings(document, placed, by_git))
     if edit.action is Action.DELETE and lines:
         cause = f"{document.name} has lines that its deletion does not list. List every line, each with -."
         raise mismatch.refusal(document, cause, document.lines.index(lines[0]) if lines[0] in document.lines else 0, 5)
@@ -33,12 +34,12 @@ def rewrite(edit: Edit, data: bytes) -> Rewritten:
 
 
 def _is_blob(data: bytes, name: str) -> bool:
+    """Whether git made the diff from exactly these bytes."""
     header = b"blob %d\0" % len(data)
     return len(name) >= 7 and hashlib.sha1(header + data, usedforsecurity=False).hexdigest().startswith(name)
 
 
-def _splice(document: Document, placed: list[tuple[int, Hunk]]) -> list[bytes]:
-    literal = _states_endings(document, placed)
+def _splice(document: Document, placed: list[tuple[int, Hunk]], *, literal: bool) -> list[bytes]:
     lines: list[bytes] = []
     done = 0
     for index, hunk in placed:
@@ -70,9 +71,9 @@ def _last_ending(last: bytes, placed: list[tuple[int, Hunk]]) -> bytes:
     return b"\n" if final and final[0].unended and final[0].text.endswith("\r") else ending(last)
 
 
-def _states_endings(document: Document, placed: list[tuple[int, Hunk]]) -> bool:
-    """Whether the patch has carriage returns, and exactly where the file has. Then those of its new lines are meant."""
-    return any(line.crlf for _, hunk in placed for line in hunk.lines) and all(
+def _states_endings(document: Document, placed: list[tuple[int, Hunk]], by_git: bool) -> bool:
+    """Whether the patch carries line endings, and has the old ones right. Then those of its new lines are meant."""
+    return (by_git or any(line.crlf for _, hunk in placed for line in hunk.lines)) and all(
         line.crlf == document.lines[at].endswith(b"\r\n")
         for index, hunk in placed
         for at, line in enumerate(hunk.old, index)

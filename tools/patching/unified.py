@@ -83,7 +83,8 @@ def _read_hunk(rows: list[str], number: int, opening: str, section: _Section) ->
             follows = "".join(rows[number + 2 : number + 3])
             looks_so = follows.startswith("@@") or row.startswith(("--- a/", "--- /dev/null"))
             looks_so = looks_so or rows[number + 1].startswith("+++ /dev/null")
-            if counted or (looks_so and not ("index" in section.details and old_left > 0 < new_left)):
+            is_real = "index" in section.details or section.two_trees
+            if counted or (looks_so and not (is_real and old_left > 0 < new_left)):
                 break
         hunk.add(row)
         if not row.startswith("\\"):

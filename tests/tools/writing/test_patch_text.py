@@ -1,6 +1,7 @@
 """Reading a patch and rewriting one file's bytes."""
 
 import codecs
+import hashlib
 
 import pytest
 
@@ -44,7 +45,7 @@ def refusal(data, patch):
         envelope("-b\n+B\n\n"),
         envelope("@@ a\n-b\n+B\n c\n*** End of File\n"),
         "apply_patch <<'EOF'\n" + envelope("@@ -9,1 +9,1 @@\n-b\n+B\n") + "EOF\n",
-        "```\n  *** Begin Patch \n *** Update File:  f\n@@\n-b\n+B\n *** End Patch\n```".replace("\n *** U", "\n*** U"),
+        "```\n  *** Begin Patch \n *** Update File:  f\n@@\n-b\n+B\n *** End Patch\n```",
         envelope("@@\n-b\n+B\n").replace("\n", "\r\n"),
     ],
 )
@@ -145,6 +146,13 @@ def test_a_mismatch_shows_the_nearest_lines_and_indentation_is_not_guessed():
 def test_counts_that_are_too_high_do_not_swallow_the_next_file():
     edits = parsing.parse(HEAD + "@@ -1,2 +1,2 @@\n-a\n+A\n--- a/g h\n+++ b/g h\n@@ -1 +1 @@\n-a\n+A\n")
     assert [(edit.path, len(edit.hunks[0].lines)) for edit in edits] == [("f", 2), ("g h", 2)]
+
+
+def test_a_real_diff_is_believed_about_endings_and_counts():
+    blob = hashlib.sha1(b"blob 3\0a\r\n").hexdigest()[:7]
+    patch = f"diff --git a/f b/f\nindex {blob}..1234567 100644\n{HEAD}@@ -1,0 +2 @@\n+b\n"
+    assert patched(b"a\r\n", patch) == b"a\r\nb\n"
+    assert patched(b"-- a/g\n", f"diff -u a/f b/f\n{HEAD}@@ -1 +1 @@\n--- a/g\n+++ b/g\n") == b"++ b/g\n"
 
 
 def test_a_file_of_equal_lines_is_refused_without_a_long_search():
