@@ -113,7 +113,7 @@ async def _body(caller: Caller, response: httpx.Response) -> bytes:
 def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
     with journal.locked():
         path = _destination(caller, dest)
-        with journal.transaction([journal.Step(path, None, content)]):
+        with journal.transaction([journal.Step(path, None, content)], needs_record=False):
             return {"path": path, "size": len(content.data), "sha256": content.digest}
 
 

@@ -46,6 +46,8 @@ class Entry:
     """Each path, whether it existed, and the digest of its new content if it gets any."""
     folders: list[str]
     """Those to create, outermost first."""
+    needs_record: bool
+    """False for one new file, which appears whole or not at all, and so may stand as it is found."""
 
     def beside(self, number: int, kind: str) -> str:
         return os.path.join(os.path.dirname(self.files[number][0]), f".hermesbridge-{self.token}-{number}.{kind}")
@@ -87,19 +89,22 @@ def recover() -> None:
 
 
 @contextmanager
-def transaction(steps: Sequence[Step], keep: bytes = b"") -> Iterator[Entry]:
+def transaction(steps: Sequence[Step], keep: bytes = b"", *, needs_record: bool = True) -> Iterator[Entry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again.
 
     `keep` is stored as `kept_file(token)` for as long as the change stands.
     """
     folders = sorted({folder for step in steps if step.after for folder in disk.missing_folders(step.path)})
     files = [(step.path, step.before is not None, step.after.digest if step.after else None) for step in steps]
-    entry = Entry(secrets.token_hex(8), files, folders)
+    entry = Entry(secrets.token_hex(8), files, folders, needs_record)
     try:
         _write(entry, steps, keep)
         yield entry
     except Exception:
         _settle(entry, stands=False)
+        raise
+    except KeyboardInterrupt:  # Perhaps just after the record was written.
+        _settle_leftover()
         raise
     with suppress(BridgeError):  # Only tidying is left, which the next holder of the lock tries again.
         _settle(entry, stands=True)
@@ -154,7 +159,8 @@ def _settle_leftover() -> None:
     except ValueError:  # Cut short, so nothing was done after it.
         journal_file().unlink()
         return
-    _settle(entry, stands=Change.objects.filter(Q(token=entry.token) | Q(undo_token=entry.token)).exists())
+    record = Change.objects.filter(Q(token=entry.token) | Q(undo_token=entry.token))
+    _settle(entry, stands=not entry.needs_record or record.exists())
 
 
 def _settle(entry: Entry, *, stands: bool) -> None:

@@ -114,3 +114,15 @@ def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, proje
     assert not any(is_alive(int(pid)) for pid in pids)
     assert not os.path.exists(temporary)
     assert bridge.sql("SELECT ended_by FROM tools_process") == [(why,)]
+
+
+def test_without_landlock_the_result_the_admin_and_doctor_say_so(bridge, project):
+    without = "from tools.commands import launcher; launcher.landlock_version = lambda: 0"
+    bridge.command = (sys.executable, "-c", f"{without}; from hermesbridge.cli import main; main()")
+    bridge.env["PYTHONPATH"] = str(CHECKOUT)
+    bridge.run("rule", "add", "true")
+    reply = bridge.start().client().call("exec_command", cmd="true", yield_time_ms=30_000).json
+    assert (reply["exit_code"], reply["sandboxed"]) == (0, False)
+    assert "no Landlock" in reply["note"]
+    assert "There is no sandbox on this machine" in bridge.admin.get("tools/rule/1/change/")
+    assert "Commands run with no sandbox" in bridge.run("doctor", check=False).stdout

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from hermesbridge import network, threads
 from hermesbridge.clients import Caller
@@ -51,6 +51,8 @@ def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
 
 class ChatFile(BaseModel):
     # ChatGPT fills this in and may add to it, so other keys are let through.
+    model_config = ConfigDict(extra="ignore", json_schema_extra={"required": ["download_url", "file_id"]})
+
     download_url: str = Field(max_length=8192)
     file_id: str = ""
     mime_type: str | None = None

@@ -8,6 +8,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
 from tools.encoding import decode_line, sniff
 
+MAX_LINES = 1_000_000
+
 
 class Document:
     def __init__(self, name: str, data: bytes, *, bom_is_text: bool = False) -> None:
@@ -27,6 +29,8 @@ class Document:
                 raise self._binary() from None
         if b"\0" in body:
             raise self._binary()
+        if body.count(b"\n") > MAX_LINES:
+            raise BridgeError("too_large", f"{self.name} has over {MAX_LINES:,} lines. Use a command.", status=413)
         self.lines = io.BytesIO(body).readlines()
         """With their endings. UTF-16 is held as UTF-8."""
         self.texts = [decode_line(line[: len(line) - len(ending(line))]) for line in self.lines]
@@ -52,7 +56,9 @@ class Document:
             ) from None
 
     def assemble(self, lines: list[bytes]) -> bytes:
-        body = b"".join(lines)
+        buffer = io.BytesIO()
+        buffer.writelines(lines)  # `join` would take 80 more bytes for each line.
+        body = buffer.getvalue()
         if self._bom:
             body = body if self.lines[:1] == lines[:1] else body.removeprefix(codecs.BOM_UTF8)
         if self._codec != "utf-8":

@@ -1,0 +1,70 @@
+"""Going back from faults that are hard to cause from outside, and retention."""
+
+import errno
+import os
+from datetime import timedelta
+
+import pytest
+from django.db import OperationalError
+from django.utils import timezone
+
+from hermesbridge import clients, config
+from hermesbridge.models import Group
+from tools import journal, roots
+from tools.models import Change
+from tools.patching import changes
+
+PATCH = "--- a/kept\n+++ b/kept\n@@\n-old\n+new\n--- /dev/null\n+++ b/added\n@@\n+new\n"
+
+
+@pytest.fixture
+def caller(transactional_db, tmp_path):
+    (tmp_path / "kept").write_bytes(b"old\n")
+    roots.approve(str(tmp_path), read_only=False)
+    config.change({"read_only": False, "allow_patch": True})
+    client = clients.add("patcher", [Group.WORKBENCH])
+    return clients.active()[client.pk]
+
+
+def tree(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def raising(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+@pytest.mark.parametrize("error", [OperationalError("database or disk is full"), KeyboardInterrupt()])
+def test_a_change_that_cannot_be_recorded_is_taken_back(caller, tmp_path, monkeypatch, hard_links, error):
+    if not hard_links:
+        monkeypatch.setattr(os, "link", raising(OSError(errno.EPERM, "No hard links")))
+    with monkeypatch.context() as fault, pytest.raises(type(error)):
+        fault.setattr(Change, "save", raising(error))
+        changes.apply(caller, PATCH)
+    assert tree(tmp_path) == {"kept": b"old\n"}
+    changes.apply(caller, PATCH)
+    assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
+
+
+def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, monkeypatch):
+    monkeypatch.setattr(Change, "save", raising(SystemExit()))
+    with pytest.raises(SystemExit):
+        changes.apply(caller, PATCH)
+    (tmp_path / "kept").write_bytes(b"the owner's\n")
+    journal.recover()
+    found = tree(tmp_path)
+    assert found.pop("kept") == b"the owner's\n"
+    assert [(name.endswith(".saved"), data) for name, data in found.items()] == [(True, b"old\n")]
+
+
+def test_old_changes_are_forgotten_with_their_undo_data(caller):
+    changes.apply(caller, PATCH)
+    [change] = changes.recent()
+    changes.forget(timezone.now() - timedelta(days=1))
+    assert journal.kept_file(change.token).exists()
+    changes.forget(timezone.now())
+    assert (changes.recent(), journal.kept_file(change.token).exists()) == ([], False)
