@@ -106,7 +106,7 @@ def hint(output: str, terms: Terms, granted: list[Grant], workdir: str) -> str:
         )
     if _FILE_TROUBLE.search(output):
         around = (
-            f"{workdir} holds a folder that commands may not change, so nothing can be created or removed directly "
+            "The workdir holds a folder that commands may not change, so nothing can be created or removed directly "
             "in it: work in a subfolder. "
         )
         return around * ((workdir, 0) in granted) + (
