@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import httpx
 
 from a2a import backends, wire
+from a2a.checks.ledger import never_set_up
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge import doctor, home, program
@@ -15,7 +16,7 @@ from hermesbridge.models import Client
 @doctor.check("a2a_card")
 def hermes_card() -> Iterator[doctor.Finding]:
     settings, backend = delegation_settings(), backends.preferred()
-    if not settings.allow_delegate or backend.name != "a2a":
+    if not settings.allow_delegate or backend.name != "a2a" or never_set_up():
         yield doctor.ok("Hermes's A2A plugin is not used.")
         return
     try:

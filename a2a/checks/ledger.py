@@ -29,7 +29,7 @@ _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the ad
 def gateway() -> Iterator[doctor.Finding]:
     if not delegation_settings().allow_delegate:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
-    elif unset := _never_set_up():
+    elif unset := never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
     else:
         yield _reach(backends.preferred())
@@ -62,7 +62,7 @@ def _reach(backend: Backend) -> doctor.Finding:
     return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
 
 
-def _never_set_up() -> BridgeError | None:
+def never_set_up() -> BridgeError | None:
     """Why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
     try:
         hermes.gateway()

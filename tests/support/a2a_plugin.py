@@ -42,7 +42,7 @@ class Plugin(ThreadingHTTPServer):
         self.folder = hermes_home / "a2a_conversations"
         self.folder.mkdir(parents=True)
         self.token = secrets.token_hex(8)
-        self.turns, self.store, self.calls = [], {}, []
+        self.turns, self.store, self.calls, self.visitors = [], {}, [], set()
         self._lock, self.sends = threading.RLock(), Counter()
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -112,6 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         base = self.server.public_url
+        self.server.visitors.add(self.headers.get("Authorization"))
         if self.path == "/health":
             agents = [{"profile": "main", "url": f"{base}/"}, {"profile": "coder", "url": f"{base}/coder/"}]
             return self._json(

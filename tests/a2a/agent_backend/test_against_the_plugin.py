@@ -190,13 +190,16 @@ def test_the_conversation_file_settles_only_what_it_proves(client, plugin, line,
         assert task["recovery_warning"]
 
 
-def test_instructions_follow_the_prompt_and_do_not_hide_it_from_recovery(tmp_path, shared_bridge, client, plugin):
-    shared_bridge.run("root", "add", tmp_path)
-    plugin.remembers, prompt = False, unique("tidy")
+def test_instructions_follow_the_prompt_and_do_not_hide_it_from_recovery(shared_bridge, client, plugin):
+    ahead, turn = held(client, plugin, conversation_key="noted")
+    reaching(client, ahead, "working")
+    task = chat(client, prompt := unique("tidy"), "async", conversation_key="noted")
+    shared_bridge.sql("UPDATE a2a_task SET instructions = 'Be brief.' WHERE public_id = ?", task["bridge_task_id"])
+    plugin.remembers = False
     plugin.faults.append("lose_answer")
-    task = reaching(client, client.call("quick_task", task=prompt, project_path=str(tmp_path)).json, "completed")
-    assert str(tmp_path) in plugin.wait_for(prompt).prompt
-    assert task["recovery_strategy"] == "conversation_store"
+    plugin.reply(turn.context, "Next.")
+    assert reaching(client, task, "completed")["recovery_strategy"] == "conversation_store"
+    assert plugin.wait_for(prompt).prompt.endswith("Be brief.")
 
 
 def test_an_earlier_turn_with_the_same_prompt_is_no_evidence(shared_bridge, client, plugin):
@@ -270,6 +273,13 @@ def test_auto_prefers_the_gateway_but_a_conversation_stays(shared_bridge, client
         assert chat(client, "second", conversation_key="bound")["result"] == "echo: second"
     finally:
         shared_bridge.configure(hermes_api_url="", hermes_api_key="")
+
+
+def test_doctor_leaves_the_port_alone_while_nobody_delegates(bridge, plugin):
+    bridge.configure(hermes_a2a_url=plugin.url, hermes_a2a_token="idle")
+    found = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
+    assert {check["name"]: check["status"] for check in found}["a2a_card"] == "ok"
+    assert "Bearer idle" not in plugin.visitors
 
 
 def test_a_killed_bridge_never_resends(shared_bridge, client, plugin):
