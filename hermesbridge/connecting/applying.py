@@ -17,7 +17,6 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
 from hermesbridge.models import Client, Group
 
-WORKER_MARK = "HERMES_CHATBRIDGE_WORKER"
 _RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
 
 
@@ -43,9 +42,6 @@ def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
             step.prepare(plan)
     command, *arguments = program.command("stdio", "--client", target.name)
     environment = {"HERMESBRIDGE_HOME": str(home.path())}
-    if target.name == "hermes":
-        # Hermes gives a server none of its own environment, but fills this in.
-        environment[WORKER_MARK] = f"${{{WORKER_MARK}}}"
     earlier = plan.get(target.file(), target.keys)
     tuned = earlier if is_relay(earlier) else {}
     if isinstance(tuned.get("env"), dict):

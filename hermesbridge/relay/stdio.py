@@ -10,6 +10,8 @@ import threading
 from contextlib import suppress
 from typing import Any, NoReturn
 
+import psutil
+
 from hermesbridge import program
 from hermesbridge.errors import BridgeError
 from hermesbridge.relay.link import Link
@@ -26,6 +28,7 @@ class Relay:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._version = ""
+        self._serves_a_worker = _is_below_a_worker()
         self._writing = threading.Lock()
         self._slots = threading.Semaphore(MAX_CALLS)
 
@@ -98,7 +101,7 @@ class Relay:
             "MCP-Protocol-Version": stated or (message["method"] != "initialize" and self._version),
             "Mcp-Method": stated and message["method"],
             "Mcp-Name": stated and params.get("name", params.get("uri")),
-            "X-Hermes-Chatbridge-Worker": os.environ.get("HERMES_CHATBRIDGE_WORKER") == "1" and "1",
+            "X-Hermes-Chatbridge-Worker": self._serves_a_worker and "1",
         }
         return {name: _header_value(value) for name, value in values.items() if value and isinstance(value, str)}
 
@@ -121,6 +124,20 @@ class Relay:
         with self._writing, suppress(OSError):
             sys.stdout.buffer.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
             sys.stdout.buffer.flush()
+
+
+def _is_below_a_worker() -> bool:
+    """Hermes passes its servers none of its environment, so the mark is looked for in the processes above.
+
+    A `${…}` in the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
+    """
+    process: psutil.Process | None = psutil.Process()
+    with suppress(psutil.Error, OSError):
+        while process:
+            if process.environ().get("HERMES_CHATBRIDGE_WORKER") == "1":
+                return True
+            process = process.parent()
+    return False
 
 
 def _header_value(text: str) -> str:

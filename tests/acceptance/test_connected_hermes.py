@@ -17,7 +17,8 @@ def finding(bridge, name):
 
 @pytest.fixture
 def hermes(tmp_path, model):
-    hermes = Hermes(tmp_path, model, plugins={"enabled": ["chatbridge"]})
+    """It multiplexes, as a lead profile and Molecule need. Such a gateway is the stricter about its servers."""
+    hermes = Hermes(tmp_path, model, plugins={"enabled": ["chatbridge"]}, gateway={"multiplex_profiles": True})
     (hermes.home / ".env").write_text(f"# Mine.\nAPI_SERVER_PORT={hermes.port}\n", encoding="utf-8")
     old = hermes.home / "plugins" / "chatbridge"
     old.mkdir(parents=True)

@@ -130,8 +130,6 @@ def test_hermes_never_gets_delegate(owner):
     owner.run("client", "add", "hermes", "--allow", "workbench,delegate")
     owner.run("connect", "hermes")
     assert (clients.named("hermes").groups, clients.named("hermes").soft_errors) == (["workbench"], True)
-    entry = load(owner.hermes / "config.yaml")["mcp_servers"]["chatbridge"]
-    assert entry["env"]["HERMES_CHATBRIDGE_WORKER"] == "${HERMES_CHATBRIDGE_WORKER}"
 
 
 def test_mistakes_are_refused(owner, monkeypatch):
