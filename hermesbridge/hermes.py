@@ -1,6 +1,7 @@
 """Finding the Hermes installation, and reading its files without changing them."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from hermesbridge.text import clip
 DEFAULT_API_PORT = 8642
 MIN_KEY_LENGTH = 16
 """Hermes stays up with no listener when its key is shorter."""
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,10 @@ def root_home() -> Path:
 
 
 def profiles() -> dict[str, Path]:
-    """Each profile's home, by name."""
-    others = sorted(path for path in (root_home() / "profiles").glob("*") if path.is_dir())
-    return {"default": root_home()} | {path.name: path for path in others}
+    """Each profile's home, by name. A gateway that multiplexes makes a `profiles/default`, which is none."""
+    folders = sorted(path for path in (root_home() / "profiles").glob("*") if path.is_dir())
+    others = {path.name: path for path in folders if path.name != "default" and _PROFILE_NAME.fullmatch(path.name)}
+    return {"default": root_home()} | others
 
 
 def config(profile_home: Path | None = None) -> Mapping[str, Any]:

@@ -55,6 +55,15 @@ def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
     assert not Client.objects.filter(revoked=False).exists()
 
 
+def test_a_folder_that_hermes_takes_for_no_profile_is_left_alone(hermes_home):
+    others = [hermes_home / "profiles" / name for name in ("default", ".git", "second.bak")]
+    for folder in others:
+        folder.mkdir()
+    connect()
+    assert (hermes_home / "plugins" / "hermesbridge" / "plugin.yaml").is_file()
+    assert [contents(folder) for folder in others] == [{}, {}, {}]
+
+
 def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
     assert plugin_problems() == {}
     editing.put_account("discord", "1", "ada")
