@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from dotenv import dotenv_values
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from hermesbridge import network, program
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats import yaml_text
+from hermesbridge.formats.trees import FormatError
 from hermesbridge.models import bridge_settings
 from hermesbridge.text import clip
 
@@ -171,10 +171,9 @@ def _read(path: Path) -> Mapping[str, Any]:
         return _parse(path, (status.st_mtime_ns, status.st_size, status.st_ino))
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, ValueError, YAMLError, RecursionError) as error:
-        # The parser's own message quotes the line, which may hold a key.
-        mark = getattr(error, "problem_mark", None)
-        cause = f"line {mark.line + 1}" if mark else type(error).__name__
+    except (OSError, ValueError) as error:
+        # Another message may quote the file, which holds keys.
+        cause = error if isinstance(error, FormatError) else type(error).__name__
         raise BridgeError("hermes_config", f"{path} cannot be read ({cause}). Mend it.", status=503) from None
 
 
@@ -182,8 +181,5 @@ def _read(path: Path) -> Mapping[str, Any]:
 def _parse(path: Path, _version: tuple[int, int, int]) -> Mapping[str, Any]:
     if path.name == ".env":
         return dotenv_values(path, encoding="utf-8-sig")
-    yaml = YAML(typ="safe", pure=True)
-    yaml.version = (1, 1)  # As Hermes reads it: `yes` and `no` are booleans.
-    yaml.allow_duplicate_keys = True
-    tree = yaml.load(path.read_bytes())
+    tree = yaml_text.load(path.read_bytes())
     return tree if isinstance(tree, dict) else {}

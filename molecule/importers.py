@@ -54,7 +54,7 @@ def _expanded(job: Job, node: Node) -> Node:
             raise node.error("its variable has no value. Set it in the environment, or in the .env beside this file")
         return str(value)
 
-    return replace(node, value=re.sub(r"\$\{([^}]+)\}", value_of, node.text()))
+    return replace(node, value=re.sub(r"\$\{([^{}]+)\}", value_of, node.text()))
 
 
 importers.add(Importer("Hermes's config.yaml with molecule-a2a", lambda root: bool(_block(root)), _apply, _block))

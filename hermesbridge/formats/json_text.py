@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from hermesbridge.formats import trees
 from hermesbridge.formats.trees import MISSING, FormatError, Keys
 
-STRING = r'"(?:[^"\\\n]|\\.)*+"'
+# One that is never closed matches too, or each quote inside it would start another search to the end of the line.
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"({STRING})|//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({STRING})|,(?=\s*+[]}}])")
 _GAP = re.compile(r"[\s,:]*")
@@ -36,6 +37,8 @@ def load(text: str) -> Any:
         return json.loads(plain) if (plain := strict(text)).strip() else {}
     except json.JSONDecodeError as error:
         raise FormatError(error.msg.removesuffix(" at").removesuffix(" starting"), error.lineno) from None
+    except ValueError:
+        raise FormatError("it holds a number that is too long") from None
 
 
 def skip(plain: str, index: int) -> int:

@@ -6,10 +6,17 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from hermesbridge.formats import trees
-from hermesbridge.formats.trees import MISSING, FormatError, Keys
+from hermesbridge.formats.trees import MAX_DEPTH, MISSING, FormatError, Keys
+
+# The parser's memory grows with the square of a key's parts.
+_DEEP_KEY = re.compile(
+    rf"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""", re.MULTILINE
+)
 
 
 def load(text: str) -> Any:
+    if deep := _DEEP_KEY.search(text):
+        raise FormatError("it is nested too deeply", text.count("\n", 0, deep.start()) + 1)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

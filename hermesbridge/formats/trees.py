@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 Keys = Sequence[str]
+MAX_DEPTH = 50
 
 
 class _Missing(Enum):

@@ -14,11 +14,12 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from hermesbridge.formats import trees
 from hermesbridge.formats.trees import MISSING, FormatError, Keys, line_end, line_start
+from hermesbridge.formats.yaml_bounds import BoundedComposer
 
 _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 
 
-def load(text: str) -> Any:
+def load(text: str | bytes) -> Any:
     tree = _parse(lambda yaml: yaml.load(text))
     return {} if tree is None else tree
 
@@ -32,6 +33,7 @@ def _parse(how: Callable[[YAML], Any]) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.version = (1, 1)  # As Hermes reads it: `yes` and `no` are booleans.
     yaml.allow_duplicate_keys = True
+    yaml.Composer = BoundedComposer
     try:
         with warnings.catch_warnings(action="ignore"):
             return how(yaml)
@@ -40,6 +42,10 @@ def _parse(how: Callable[[YAML], Any]) -> Any:
         # An unclosed quote or bracket, or a missing colon, is noticed only further on.
         mark = context if context and "block" not in str(getattr(error, "context", "")) else problem
         raise FormatError("this is not valid YAML", mark.line + 1 if mark else None) from None
+    except FormatError:
+        raise
+    except Exception:  # A bad tag, escape or directive comes out of the parser as any of Python's own errors.
+        raise FormatError("it holds a value that cannot be read") from None
 
 
 def put(text: str, keys: Keys, value: Any) -> str:

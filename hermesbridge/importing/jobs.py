@@ -21,6 +21,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from django.db import transaction
@@ -138,10 +139,10 @@ def _read(file: Path) -> tuple[Importer, Node]:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise FormatError("it is over 1 MiB, so it is not a configuration file")
     text = nodes.decode(file.read_bytes())
-    failures = []
+    failures, parse = [], cache(nodes.parse)
     for importer in importers:
         try:
-            if importer.recognises(root := nodes.parse(importer.normalise(text))):
+            if importer.recognises(root := parse(importer.normalise(text))):
                 return importer, root
         except FormatError as error:
             failures.append(error)

@@ -4,17 +4,15 @@ import codecs
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from hermesbridge.formats import json_text, yaml_text
-from hermesbridge.formats.trees import FormatError
+from hermesbridge.formats.trees import MAX_DEPTH, FormatError
+from hermesbridge.text import encodable
 
-MAX_NODES = 200_000
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _BARE_SWITCH = re.compile(rf"({json_text.STRING})|\b(?:true|false|yes|no|on|off)\b", re.IGNORECASE | re.ASCII)
 
@@ -62,6 +60,8 @@ class Node:
     def text(self) -> str:
         if not isinstance(self.value, str | None):
             raise self.error("give one value, not a list or a mapping")
+        if self.value and self.value != encodable(self.value):
+            raise self.error("it holds half of a Unicode surrogate pair")
         return (self.value or "").strip()
 
     def flag(self, default: bool = False) -> bool:
@@ -105,16 +105,18 @@ def parse(text: str) -> Node:
             start = json_text.skip(plain, 0)
             return _from_json(plain, breaks, json_text.Member("", start, start, len(plain)), "")
         node = yaml_text.compose(text)
-        return _from_yaml(node, "", node.start_mark.line + 1, count()) if node else Node("", 1, None)
+        return _from_yaml(node, "", node.start_mark.line + 1) if node else Node("", 1, None)
     except RecursionError:
         raise FormatError("it is nested too deeply", 1) from None
 
 
-def _from_json(plain: str, breaks: list[int], member: json_text.Member, key: str) -> Node:
+def _from_json(plain: str, breaks: list[int], member: json_text.Member, key: str, depth: int = 0) -> Node:
     line, opening = bisect_left(breaks, member.start) + 1, plain[member.value]
+    if depth > MAX_DEPTH:
+        raise FormatError("it is nested too deeply", line)
     if opening in "{[":
         inside = [
-            _from_json(plain, breaks, each, each.key if opening == "{" else key)
+            _from_json(plain, breaks, each, each.key if opening == "{" else key, depth + 1)
             for each in json_text.members(plain, member.value)
         ]
         return Node(key, line, tuple(inside) if opening == "{" else inside)
@@ -122,12 +124,10 @@ def _from_json(plain: str, breaks: list[int], member: json_text.Member, key: str
     return Node(key, line, json.loads(typed) if opening in '"n' else typed)
 
 
-def _from_yaml(node: Any, key: str, line: int, counter: Iterator[int]) -> Node:
-    if next(counter) > MAX_NODES:
-        raise FormatError(f"it holds more than {MAX_NODES:,} values", line)
+def _from_yaml(node: Any, key: str, line: int) -> Node:
     if isinstance(node, MappingNode):
-        entries = (_from_yaml(value, str(name.value), name.start_mark.line + 1, counter) for name, value in node.value)
+        entries = (_from_yaml(value, str(name.value), name.start_mark.line + 1) for name, value in node.value)
         return Node(key, line, tuple(entries))
     if isinstance(node, SequenceNode):
-        return Node(key, line, [_from_yaml(each, key, each.start_mark.line + 1, counter) for each in node.value])
+        return Node(key, line, [_from_yaml(each, key, each.start_mark.line + 1) for each in node.value])
     return Node(key, line, None if str(node.tag).endswith(":null") else node.value)

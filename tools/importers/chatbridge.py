@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 
 from hermesbridge import clients, program
 from hermesbridge.errors import BridgeError
@@ -18,6 +17,7 @@ from tools.importers import needs, old_style
 from tools.models import Root, Rule
 
 CLIENT = "chatbridge"
+MAX_LISTED = 500
 _SETTINGS = (
     *("read_only", "allow_patch", "allow_exec", "allow_save", "tunnel_host", "hermes_bin"),
     *("agents_enabled", "agents_max_workers", "worker_provider", "worker_model"),
@@ -51,12 +51,15 @@ def _apply(job: Job) -> None:
     _import_token(job, [root for root in dict.fromkeys(approved) if root])
 
 
-def _listed(node: Node, separator: str) -> Iterator[tuple[Node, str]]:
+def _listed(node: Node, separator: str) -> list[tuple[Node, str]]:
     if isinstance(node.value, list):
-        yield from ((item, item.text()) for item in node.value if item.text())
+        found = [(item, item.text()) for item in node.value if item.text()]
     else:
-        for line in node.text().splitlines():
-            yield from ((node, piece) for piece in old_style.split(line, separator) if piece)
+        lines = node.text().splitlines()
+        found = [(node, piece) for line in lines for piece in old_style.split(line, separator) if piece]
+    if len(found) > MAX_LISTED:
+        raise node.error(f"list {MAX_LISTED} at most")
+    return found
 
 
 def _import_root(job: Job, node: Node, text: str) -> Root | None:

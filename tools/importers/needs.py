@@ -30,4 +30,4 @@ def _program(words: Sequence[str]) -> tuple[str, Sequence[str]]:
     """Without its folder, version or suffix. For `python -m pip`, it is pip."""
     if len(words) > 2 and words[1] == "-m":
         words = words[2:]
-    return re.sub(r"[\d.]*(\.(exe|cmd|bat))?\Z", "", ntpath.basename(words[0]).lower()), words[1:]
+    return re.sub(r"(?<![\d.])[\d.]*(\.(exe|cmd|bat))?\Z", "", ntpath.basename(words[0]).lower()), words[1:]
