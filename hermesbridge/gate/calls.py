@@ -132,7 +132,7 @@ async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: obj
             raise BridgeError("unknown_tool", f"There is no tool {clip(name, 80)!r}. Yours are: {names}.", status=404)
         _check(caller, tool)
         arguments = tool.arguments.parse(raw_arguments)
-        entry.subject = arguments.subject()
+        entry.subject = await tool.subject_of(arguments)
         result = await tool.run(caller, arguments)
         if not isinstance(result, tools.Picture) and len(str(result)) > MAX_REPLY_CHARACTERS:
             raise BridgeError("reply_too_large", f"{name} ran, but its reply is over 1 MiB. Ask for less at a time.")

@@ -66,6 +66,11 @@ class Tool:
         }
         return entry | {"_meta": dict(self.meta)} if self.meta else entry
 
+    async def subject_of(self, arguments: Arguments) -> str:
+        """Naming a patch's files means reading all of it, which is too slow for the event loop."""
+        is_slow = self.effect is not Effect.READS and self.pool is threads.slow
+        return await self.pool(arguments.subject) if is_slow else arguments.subject()
+
     async def run(self, caller: Caller, arguments: Arguments) -> Result:
         result: Result
         if inspect.iscoroutinefunction(self.function):

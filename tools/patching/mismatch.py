@@ -1,6 +1,7 @@
 """Showing a model the lines that it probably meant. No Django here."""
 
 import difflib
+import heapq
 from collections import Counter
 from itertools import islice
 
@@ -58,9 +59,16 @@ def _nearest(texts: list[str], old: list[str], stated: int) -> int:
     offset = max(range(len(old)), key=lambda each: len(old[each]))
     first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
     heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
-    if close := difflib.get_close_matches(old[offset].strip()[:80], set(heads), n=1):
+    wanted = old[offset].strip()[:80]
+    if close := difflib.get_close_matches(wanted, _likeliest(wanted, heads), n=1):
         return max(first + heads.index(close[0]) - offset, 0)
     return max(min(stated, len(texts) - len(old)), 0)
+
+
+def _likeliest(wanted: str, heads: list[str]) -> list[str]:
+    """Those that share most runs of three characters. A real comparison of them all could take many seconds."""
+    runs = {wanted[at : at + 3] for at in range(max(len(wanted) - 2, 1))}
+    return heapq.nlargest(200, dict.fromkeys(heads), key=lambda head: sum(run in head for run in runs))
 
 
 def _quoted(text: str) -> str:

@@ -1,5 +1,6 @@
 """Finding the one place where each hunk fits. No Django here."""
 
+import time
 from bisect import bisect_left
 from itertools import pairwise
 
@@ -10,14 +11,23 @@ from tools.patching.edits import Hunk
 
 MAX_PLACES = 1000
 NEAR_LINES = 10
+MAX_SECONDS = 20
 
 
-def place(document: Document, hunks: list[Hunk]) -> list[tuple[int, Hunk]]:
+def deadline() -> float:
+    """For all of one patch's hunks. Each may need a search of its whole file, and other patches wait meanwhile."""
+    return time.monotonic() + MAX_SECONDS
+
+
+def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int, Hunk]]:
     """Each hunk with the index of its first old line, in the file's order."""
     whole = "\n".join(["", *document.texts, ""])
     options: list[list[int]] = []
     drift = 0
     for number, hunk in enumerate(hunks, 1):
+        if time.monotonic() > until:
+            message = f"Placing the hunks took over {MAX_SECONDS} s, so nothing was changed. Send the patch in parts."
+            raise BridgeError("too_large", message, status=413)
         options.append(found := _options(document, whole, number, hunk, drift))
         if len(found) == 1 and hunk.stated is not None:
             drift = found[0] - hunk.stated

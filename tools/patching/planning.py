@@ -10,7 +10,7 @@ from tools import disk, writing
 from tools.confinement import Confinement, Place
 from tools.disk import Content
 from tools.journal import Step
-from tools.patching import rewriting, showing
+from tools.patching import placing, rewriting, showing
 from tools.patching.edits import Action, Edit
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
@@ -55,6 +55,7 @@ class _Draft:
         self.before: dict[str, Content | None] = {}
         self.now: dict[str, Content | None] = {}
         self.handled_bytes = 0
+        self.deadline = placing.deadline()
 
     def take(self, edit: Edit, plan: Plan) -> None:
         action, is_copy = edit.action, edit.action is Action.COPY
@@ -73,7 +74,7 @@ class _Draft:
             raise BridgeError("invalid_path", message)
 
         old = old or Content(b"", None)
-        result = rewriting.rewrite(edit, old.data)
+        result = rewriting.rewrite(edit, old.data, self.deadline)
         self.handled_bytes += max(len(old.data), len(result.data))
         self._check_size(edit.path, len(result.data))
         new = replace(old, data=result.data).made_executable(edit.executable)

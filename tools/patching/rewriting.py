@@ -1,6 +1,7 @@
 """From a file's old bytes and its part of a patch to its new bytes. No Django here."""
 
 import hashlib
+from collections import deque
 from dataclasses import dataclass, replace
 
 from tools.patching import mismatch, placing
@@ -15,7 +16,7 @@ class Rewritten:
     """Each hunk with the index of its first old line."""
 
 
-def rewrite(edit: Edit, data: bytes) -> Rewritten:
+def rewrite(edit: Edit, data: bytes, deadline: float | None = None) -> Rewritten:
     hunks = [hunk for hunk in edit.hunks if hunk.lines]
     quotes_bom = any(line.text.startswith("\ufeff") for hunk in hunks[:1] for line in hunk.old[:1])
     document = Document(edit.path, data, bom_is_text=quotes_bom)
@@ -25,7 +26,7 @@ def rewrite(edit: Edit, data: bytes) -> Rewritten:
     if len(hunks) == 1 and hunks[0].stated == 0 and not hunks[0].old and not by_git:
         # `@@ -0,0` says that the file is empty at least as often as it means its top.
         hunks = [replace(hunks[0], stated=None, at_end=False)]
-    placed = placing.place(document, hunks)
+    placed = placing.place(document, hunks, deadline or placing.deadline())
     lines = _splice(document, placed, literal=_states_endings(document, placed, by_git))
     if edit.action is Action.DELETE and lines:
         cause = f"{document.name} has lines that its deletion does not list. List every line, each with -."
@@ -43,17 +44,18 @@ def _splice(document: Document, placed: list[tuple[int, Hunk]], *, literal: bool
     lines: list[bytes] = []
     done = 0
     for index, hunk in placed:
-        replaced: list[int] = []
+        replaced: deque[int] = deque()
         for line in hunk.lines:
             if line.sign == " ":
-                index, replaced = index + 1, []
+                index += 1
+                replaced.clear()
                 continue
             lines += document.lines[done:index]
             if line.sign == "-":
                 replaced.append(index)
                 index += 1
             else:
-                neighbour = replaced.pop(0) if replaced else index - 1
+                neighbour = replaced.popleft() if replaced else index - 1
                 end = (b"\r\n" if line.crlf else b"\n") if literal else document.ending_near(neighbour)
                 if lines and not ending(lines[-1]):
                     lines[-1] += document.ending_near(index)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from hermesbridge.text import clip
+from hermesbridge.text import clip, encodable
 from tools.patching.edits import Hunk
 
 MAX_CHARACTERS = 200_000
@@ -14,7 +14,7 @@ MAX_FILE_LINES = 5000
 def file_diff(old: str | None, new: str | None, placed: list[tuple[int, Hunk]]) -> str:
     rows = list(islice(_rows(placed), MAX_FILE_LINES + 1))
     rows[MAX_FILE_LINES:] = ["[The rest of this file's diff is not kept.]"] * (len(rows) > MAX_FILE_LINES)
-    return "\n".join([f"--- {old or '/dev/null'}", f"+++ {new or '/dev/null'}", *rows])
+    return "\n".join([f"--- {encodable(old or '/dev/null')}", f"+++ {encodable(new or '/dev/null')}", *rows])
 
 
 def joined(diffs: list[str]) -> str:
