@@ -83,5 +83,5 @@ def batch_line(interpreter: str, words: Sequence[str]) -> str:
                 f"{clip(ntpath.basename(words[0]), 80)} is a batch file, which cannot safely be given {bad[0]!r}. "
                 "Leave that character out.",
             )
-    quoted = " ".join('"' + re.sub(r"(\\+)\Z", r"\1\1", word) + '"' for word in words)
+    quoted = " ".join('"' + re.sub(r"(?<!\\)(\\+)\Z", r"\1\1", word) + '"' for word in words)
     return f'"{interpreter}" /d /v:off /s /c "{quoted}"'

@@ -1,0 +1,134 @@
+"""The small parsers: command words, server-sent events, `context_peer` and globs."""
+
+import asyncio
+import fnmatch
+import re
+import shlex
+from contextlib import suppress
+from itertools import pairwise
+
+import pytest
+from hypothesis import strategies as st
+
+from a2a.backends import sse
+from hermesbridge.errors import BridgeError
+from identity.hermes_plugin import cards, names
+from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
+from tools.commands import words
+from tools.searching.query import Query
+
+SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]
+
+
+@fuzz(200, line=joined(SHELL, 12), windows=st.booleans())
+def test_a_command_is_refused_or_survives_being_written_out(line, windows):
+    try:
+        found = words.split(line, windows=windows)
+    except BridgeError as error:
+        assert error.code in ("invalid_command", "shell_syntax")
+    else:
+        assert words.split(words.join(found, windows=windows), windows=windows) == found
+
+
+@fuzz(100, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "#"], 12))
+def test_words_are_those_of_a_shell(line):
+    try:
+        found = words.split(f"run {line}", windows=False)
+    except BridgeError:
+        with pytest.raises(ValueError, match="No closing quotation"):
+            shlex.split(line)
+    else:
+        assert found == ["run", *shlex.split(line)]
+
+
+@pytest.mark.parametrize("piece", ["\\", '\\"', '""', "a ", "1."])
+@pytest.mark.parametrize("windows", [False, True])
+def test_a_flood_of_words_is_split_quickly(piece, windows):
+    for line in (flood(piece) + "x", '"' + flood(piece)):
+        with quickly(), suppress(BridgeError):
+            found = words.split(line, windows=windows)
+            words.amounts_to_a_shell(found, exact=False)
+            words.batch_line("cmd", found)
+
+
+def events(chunks):
+    async def source():
+        for chunk in chunks:
+            yield chunk
+
+    async def gather():
+        return [event async for event in sse.events(source())]
+
+    return asyncio.run(gather())
+
+
+@fuzz(
+    150,
+    text=joined(
+        ["data:", "data: x", "\ndata: é\n", "\n\n", "\r", "\r\n", ":", "event: y", "\0", "\u2028", "\udcff"], 15
+    ),
+    cuts=st.lists(st.integers(0, 60), max_size=8),
+)
+def test_events_are_the_same_wherever_the_stream_is_cut(text, cuts):
+    stream = text.encode(errors="surrogateescape")
+    expected, data = [], []
+    for line in re.split(r"\r\n|\r|\n", stream.decode(errors="replace"))[:-1]:
+        if line.startswith("data:"):
+            data.append(line[5:].removeprefix(" "))
+        elif data and not line:
+            expected, data = [*expected, "\n".join(data)], []
+    assert events(stream[start:end] for start, end in pairwise([0, *sorted(cuts), None])) == expected
+
+
+@pytest.mark.parametrize("piece", ["x", "data:\n"])
+def test_an_endless_event_is_refused(piece, monkeypatch):
+    chunk = flood(piece).encode()
+    monkeypatch.setattr(sse, "MAX_EVENT_BYTES", len(chunk))
+    with quickly(), pytest.raises(ValueError, match="over"):
+        events(iter(lambda: chunk, None))
+
+
+CARDS = [
+    "Do it.\n```metadata\ncontext_peer: ada\n```\n",
+    "- **Context peer:** `ada` (mine)",
+    '__context\\_peer="_a_"__',
+]
+
+
+@fuzz(200, body=mutated(CARDS, ["context_peer", ":", "_", "*", "```", "metadata", "\\n", "a" * 100, "K", "ſ"]))
+def test_a_card_gives_a_valid_peer_or_none(body):
+    peer = cards.context_peer(body)
+    assert peer is None or names.is_peer(peer)
+
+
+@pytest.mark.parametrize(
+    "piece", ["context_peer", "context_peer:", "context_peer: a b ", " ", "_", "*", "`", "\\n", "a"]
+)
+def test_a_flood_in_a_card_is_read_quickly(piece):
+    with quickly():
+        for body in (f"context_peer: a{flood(piece)}x", f"```{flood(piece)}!context_peer: b"):
+            assert cards.context_peer(f"```metadata\ncontext_peer: ada\n```\n{body}") == "ada"
+
+
+GLOB = ["a", "b", "*", "?", "[", "]", "!", "-", "^", "\\", "&&", "|", "(", ".", "é"]
+
+
+@fuzz(150, pattern=joined(GLOB), name=joined(["a", "b", "-", "]", "é"], 3))
+def test_a_glob_for_one_name_means_what_it_does_elsewhere(pattern, name):
+    matches = Query(pattern=pattern, case_sensitive=True).name_matcher()
+    assert matches(f"folder/{name}") == (not pattern or fnmatch.fnmatchcase(name, pattern))
+
+
+@fuzz(150, pattern=joined([*GLOB, "{", "}", ",", "{a,b}", "/", "**"], 20))
+def test_any_glob_is_taken_or_refused(pattern):
+    try:
+        assert Query(pattern=pattern).name_matcher()("a/b/ab.a") in (True, False)
+    except BridgeError as error:
+        assert error.code == "invalid_pattern"
+
+
+@pytest.mark.parametrize("piece", ["*a", "**/", "**/*/", "*?", "{,}", "{", "{a,", "[", "[a-"])
+def test_no_glob_backtracks(piece):
+    with quickly(), suppress(BridgeError):
+        matches = Query(pattern="b" + piece * (490 // len(piece)) + "*b").name_matcher()
+        assert not matches("a/" * 500 + "b" + "a" * 254)
