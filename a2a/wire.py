@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 VERSION = "1.0"
 BINDING = "JSONRPC"
 CARD_PATH = "/.well-known/agent-card.json"
+MAX_PARTS = 1000
 
 
 def is_supported(version: str) -> bool:
@@ -153,7 +154,7 @@ class UserMessage(Model):
     context_id: Id = ""
     task_id: Id = ""
     role: Literal["ROLE_USER", 1]
-    parts: list[Part] = Field(min_length=1)
+    parts: list[Part] = Field(min_length=1, max_length=MAX_PARTS)
 
 
 class SendConfiguration(Model):

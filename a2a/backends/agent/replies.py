@@ -17,6 +17,7 @@ class Reply:
         self.task_id = ""
         self._status: wire.Status | None = None
         self._artifacts: dict[str, str] = {}
+        self._size = 0
 
     @classmethod
     def of(cls, task: wire.Task) -> "Reply":
@@ -36,6 +37,7 @@ class Reply:
     def take(self, event: wire.Event) -> None:
         if task := event.task:
             self.task_id, self._status, self._artifacts = self.task_id or task.id, task.status, {}
+            self._size = 0
             for artifact in task.artifacts:
                 self._add(artifact, append=False)
         elif update := event.status_update:
@@ -70,11 +72,12 @@ class Reply:
     def _add(self, artifact: wire.Artifact, *, append: bool) -> None:
         name = artifact.artifact_id
         earlier = self._artifacts.get(name, "") if append else ""
-        others = sum(len(text) for key, text in self._artifacts.items() if key != name)
+        others = self._size - len(self._artifacts.get(name, ""))
         if name in self._artifacts or len(self._artifacts) < MAX_ARTIFACTS:
             # One character over, so that the ledger marks the cut.
             room = max(MAX_RESULT_CHARACTERS + 1 - others, 0)
             self._artifacts[name] = (earlier + wire.text_of(artifact.parts, ""))[:room]
+            self._size = others + len(self._artifacts[name])
 
 
 def failure(said: str) -> Outcome:
