@@ -1,10 +1,10 @@
 """The tools that change files."""
 
-import json
 import re
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic_core import from_json
 
 from hermesbridge import network, threads
 from hermesbridge.clients import Caller
@@ -67,7 +67,7 @@ class DownloadArguments(Arguments):
     @field_validator("file", mode="before")
     @classmethod
     def _from_json_text(cls, value: Any) -> Any:
-        return json.loads(value) if isinstance(value, str) and value.startswith("{") and len(value) < 20_000 else value
+        return from_json(value) if isinstance(value, str) and value.startswith("{") and len(value) < 20_000 else value
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
