@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-clients bench lint lock
+.PHONY: run test test-clients fuzz bench lint lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
@@ -18,6 +18,10 @@ test-clients: .venv/.dev .venv-peers/.peers .clients/.codex-$(CODEX)
 # Timings beside other servers. Needs Node.js, npm and ripgrep, and a quiet machine.
 bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# The long form of tests/fuzz. Another SEED gives other examples.
+fuzz: .venv/.dev
+	FUZZ_SEED=$(or $(SEED),1) FUZZ_SCALE=$(or $(SCALE),20) $(BIN)/python -m pytest tests/fuzz --timeout 1800 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
