@@ -7,12 +7,14 @@ from hermesbridge import program
 from hermesbridge.connecting import targets
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip, encodable
+from tools.commands import environment, rules
 from tools.confinement import Confinement, Place, fold, is_inside
 
 
 def own_files() -> list[str]:
     """What the bridge runs, and what makes other programs run it. Whoever writes there is past every rule."""
-    return [str(program.CODE), *targets.editable_files()]
+    virtual = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    return [str(program.CODE), *virtual, *targets.editable_files()]
 
 
 def locate(confinement: Confinement, given: str) -> Place:
@@ -24,14 +26,25 @@ def locate(confinement: Confinement, given: str) -> Place:
     # Windows drops the dots and spaces at the end of a name.
     if any(part.rstrip(". ") == ".git" for path in (place.real, given) for part in fold(path).split("/")):
         raise BridgeError("protected_path", f"{name} is inside .git, which only git may change.", status=403)
-    environment = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    if any(is_inside(fold(place.real), fold(own)) for own in own_files() + environment):
+    if any(is_inside(fold(place.real), fold(own)) for own in own_files()):
         raise BridgeError(
             "protected_path",
             f"{name} is the bridge's own code, or a file that `connect` edits. Ask the owner to change it.",
             status=403,
         )
+    if _is_started_by_name(place.real):
+        message = f"{name} is on PATH, and would run in place of a program that the owner trusts. Choose another name."
+        raise BridgeError("protected_path", message, status=403)
     return place
+
+
+def _is_started_by_name(path: str) -> bool:
+    """Whether the bridge could take this file for rg, Hermes or a rule's program."""
+    folder, name = os.path.split(fold(path))
+    trusted = {"rg", "hermes", *map(fold, rules.programs())}
+    if name not in trusted and not (os.name == "nt" and os.path.splitext(name)[0] in trusted):
+        return False
+    return any(folder == fold(os.path.realpath(each)) for each in environment.owners_path())
 
 
 def require_writable(place: Place, given: str) -> None:

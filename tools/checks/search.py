@@ -2,13 +2,15 @@ import subprocess
 from collections.abc import Iterator
 
 from hermesbridge import doctor
+from tools.models import Root
 from tools.searching import ripgrep
 
 
 @doctor.check("rg")
 def rg() -> Iterator[doctor.Finding]:
-    if not (path := ripgrep.program()):
-        yield doctor.warn("rg is not on PATH, so find is slower and takes no regular expression.", "Install ripgrep.")
+    if not (path := ripgrep.program(Root.objects.filter(read_only=False).values_list("resolved", flat=True))):
+        detail = "rg is not on PATH, outside the writable roots, so find is slower and takes no regular expression."
+        yield doctor.warn(detail, "Install ripgrep.")
         return
     try:
         said = subprocess.run([path, "--version"], capture_output=True, timeout=doctor.WAIT_SECONDS).stdout

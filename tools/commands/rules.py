@@ -53,6 +53,10 @@ def _all() -> list[Terms]:
     ]
 
 
+def programs() -> set[str]:
+    return {terms.words[0] for terms in _all()}
+
+
 def parse(confinement: Confinement, line: str) -> list[str]:
     try:
         return words.split(line)

@@ -19,7 +19,7 @@ _LISTING_SHARE = 0.9
 
 
 def find(confinement: Confinement, given: str | None, query: Query) -> str:
-    rg = ripgrep.program()
+    rg = ripgrep.program(area.real for area in confinement.every_area if not area.read_only)
     if query.regex and query.text and rg is None:
         raise BridgeError(
             "rg_missing", "regex needs ripgrep (rg) on the bridge's PATH. Install it, or search for literal text."

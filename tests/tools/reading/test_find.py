@@ -73,3 +73,11 @@ def test_regex(reader, project, write, monkeypatch):
         assert reader.refusal("find", text="(unclosed", regex=True, path=path).code == "invalid_regex"
     monkeypatch.setenv("PATH", "")
     assert "Install it" in reader.refusal("find", text="d.f", regex=True).message
+
+
+def test_an_rg_that_a_client_could_have_written_is_not_run(find, project, write, monkeypatch):
+    write("bin/rg", f"#!/bin/sh\n: > {project}/ran\n").chmod(0o755), write("notes")
+    monkeypatch.setenv("PATH", os.pathsep.join([f"{project}/bin", ".", os.environ["PATH"]]))
+    monkeypatch.chdir(project / "bin")
+    assert find(text="secret") == ["notes:1: secret"]
+    assert not (project / "ran").exists()

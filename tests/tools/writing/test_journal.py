@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from datetime import timedelta
 
 import pytest
@@ -9,8 +10,10 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from hermesbridge import clients, config
+from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
-from tools import journal, roots
+from tools import disk, journal, roots, safe_open, writing
+from tools.commands import environment, rules
 from tools.models import Change
 from tools.patching import changes
 
@@ -68,3 +71,19 @@ def test_old_changes_are_forgotten_with_their_undo_data(caller):
     assert journal.kept_file(change.token).exists()
     changes.forget(timezone.now())
     assert (changes.recent(), journal.kept_file(change.token).exists()) == ([], False)
+
+
+def refusal_to_add(caller, path):
+    with pytest.raises(BridgeError) as caught:
+        changes.apply(caller, f"--- /dev/null\n+++ {path}\n@@\n+new\n", create_dirs=True)
+    return caught.value.code
+
+
+def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "owners_path", lambda: (f"{tmp_path}/bin",))
+    rules.add("git status")
+    assert {refusal_to_add(caller, f"bin/{name}") for name in ("rg", "hermes", "Git")} == {"protected_path"}
+    for harmless in ("bin/mine", "git"):
+        changes.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
+    monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
+    assert f"{tmp_path}/venv" in writing.own_files()
