@@ -23,7 +23,9 @@ MAX_PATH_LENGTH = 4096
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
-_SYSTEM_FOLDERS = ("/proc",)
+# The others are where macOS offers any file under a second name.
+_SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
+_MACOS_DATA_VOLUME = re.compile(r"\A/system/volumes/data(?=/)")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Place:
 def fold(path: str) -> str:
     """The form in which paths are compared for refusal: some file systems ignore case and normal form."""
     path = path.replace(os.sep, "/")
-    return path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
+    path = path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
+    return _MACOS_DATA_VOLUME.sub("", path)  # It holds /Users too, by a link that `realpath` does not see.
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -166,9 +169,8 @@ class Confinement:
                 "or lies in a root that is turned off. Go on without it.",
                 status=403,
             )
-        frozen = any(
-            o.read_only for o in self._every.values() if is_inside(real, o.real) and is_inside(o.real, area.real)
-        )
+        read_only = (fold(other.real) for other in self._every.values() if other.read_only)
+        frozen = any(is_inside(fold(real), each) and is_inside(each, fold(area.real)) for each in read_only)
         return Place(real, area, writable=not frozen)
 
     def hides(self, path: str, is_folder: bool = False) -> bool:

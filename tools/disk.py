@@ -76,7 +76,10 @@ def link(path: str, neighbour: str) -> None:
     with safe_open.parent_of(path) as (folder, name):
         other = neighbour if folder is None else os.path.basename(neighbour)
         try:
-            os.link(name, other, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=folder is None)
+            if folder is None:  # On Windows, each value of follow_symlinks is refused by some version of Python.
+                os.link(name, other)
+            else:
+                os.link(name, other, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
         except OSError as error:
             if error.errno not in _NO_HARD_LINKS or os.path.lexists(neighbour):
                 raise

@@ -114,6 +114,8 @@ def test_both_homes_stay_shut_when_the_root_is_the_whole_disk(reader):
         hermes.home() / "SOUL.md",
         str(home.path()).upper(),
         f"/proc/{os.getpid()}/environ",
+        f"/System/Volumes/Data{home.token_file('reader')}",
+        "/.vol/1/2",
     )
     for path in shut:
         assert reader.refusal("read", paths=str(path)).code == "protected_path"

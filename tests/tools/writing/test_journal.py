@@ -87,3 +87,19 @@ def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, mo
         changes.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
     monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
     assert f"{tmp_path}/venv" in writing.own_files()
+
+
+def test_a_read_only_root_holds_in_any_letter_case(caller, tmp_path):
+    (tmp_path / "vendor").mkdir()
+    roots.approve(str(tmp_path / "vendor"), read_only=True)
+    assert refusal_to_add(caller, "VENDOR/file") == "read_only"
+
+
+def test_a_patch_lands_with_only_the_calls_that_windows_has(caller, tmp_path, monkeypatch):
+    link = os.link
+    monkeypatch.setattr(safe_open, "CAN_WALK", False)
+    monkeypatch.setattr(os, "link", lambda source, target: link(source, target))
+    changes.apply(caller, PATCH)
+    assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
+    changes.undo()
+    assert tree(tmp_path) == {"kept": b"old\n"}
