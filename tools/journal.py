@@ -138,17 +138,23 @@ def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
 
 
 def _swap(step: Step, old: str, new: str) -> None:
-    # Editors and commands do not take the lock.
-    if disk.digest_of(step.path) != (step.before and step.before.digest):
-        message = f"Something else changed {step.path} just now, so no file was changed. Read it and try again."
-        raise BridgeError("file_changed", message, retryable=True, status=409)
+    """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
+    _require_unchanged(step, step.path)
     if step.before is None:
         disk.link(new, step.path)
-    elif step.after is None:
+        return
+    if step.after is None:
         disk.rename(step.path, old)
     else:
         disk.link(step.path, old)
         disk.rename(new, step.path)
+    _require_unchanged(step, old)
+
+
+def _require_unchanged(step: Step, path: str) -> None:
+    if disk.digest_of(path) != (step.before and step.before.digest):
+        message = f"Something else changed {step.path} just now, so no file was changed. Read it and try again."
+        raise BridgeError("file_changed", message, retryable=True, status=409)
 
 
 def _settle_leftover() -> None:

@@ -103,3 +103,16 @@ def test_a_patch_lands_with_only_the_calls_that_windows_has(caller, tmp_path, mo
     assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
     changes.undo()
     assert tree(tmp_path) == {"kept": b"old\n"}
+
+
+def test_an_edit_saved_while_a_file_is_being_replaced_is_not_lost(caller, tmp_path, monkeypatch):
+    link = disk.link
+
+    def save_then_link(path, neighbour):
+        (tmp_path / "kept").write_bytes(b"the owner's\n")
+        link(path, neighbour)
+
+    monkeypatch.setattr(disk, "link", save_then_link)
+    with pytest.raises(BridgeError, match="Something else changed"):
+        changes.apply(caller, PATCH)
+    assert tree(tmp_path) == {"kept": b"the owner's\n"}
