@@ -1,6 +1,7 @@
 """What a search asks for, and its time limit. No Django here."""
 
 import fnmatch
+import os
 import re
 import time
 import unicodedata
@@ -35,7 +36,8 @@ class Query:
 
     def globs(self) -> list[str]:
         """The pattern with its `{a,b}` spelled out."""
-        globs = [self.pattern.removeprefix("./").strip("/")]
+        pattern = self.pattern.replace(os.sep, "/").removeprefix("./").lstrip("/")
+        globs = [pattern + "**" * pattern.endswith("/")]
         while any(group := [re.search(r"\{([^{}]*,[^{}]*)\}", glob) for glob in globs]):
             globs = [
                 spelled

@@ -1,13 +1,14 @@
 """One search over a client's roots: candidates from `rg` or a walk, each checked before anything of it is shown."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import encodable
 from tools import safe_open
-from tools.confinement import Confinement, is_inside
+from tools.confinement import Confinement
 from tools.searching import hits, ripgrep, walking
 from tools.searching.query import MAX_SECONDS, Query
 from tools.textfile import TextFile
@@ -26,7 +27,8 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
         )
     reserve = MAX_SECONDS * (1 - _LISTING_SHARE)
     query.deadline -= reserve
-    paths = sorted(islice(_candidates(confinement, given, query, rg), MAX_CANDIDATES))
+    listed = list(islice(_candidates(confinement, given, query, rg), MAX_CANDIDATES))
+    paths = sorted(set(listed))
     listing_cut, query.timed_out = query.timed_out, False
     query.deadline += reserve
 
@@ -43,40 +45,55 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
         shown.append(line)
     if listing_cut or query.timed_out:
         note = f"[Stopped after {MAX_SECONDS} s, with files still unsearched. Give a narrower path or pattern.]"
-    elif len(paths) == MAX_CANDIDATES:
+    elif len(listed) == MAX_CANDIDATES:
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
-        note = "[No matches." + ("]" if query.include_ignored else " Files in .gitignore need include_ignored.]")
+        note = _no_matches(query)
     return "\n".join([*shown, note] if note else shown)
+
+
+def _no_matches(query: Query) -> str:
+    hints = {
+        " pattern matches whole file names: try *PART*, or FOLDER/ for a folder's files.": (
+            query.pattern and "*" not in query.pattern
+        ),
+        " text is literal unless regex is true.": not query.regex and re.search(r"[|\\^]|\.[*+]", query.text),
+        " Files in .gitignore need include_ignored.": not query.include_ignored,
+    }
+    return f"[No matches.{''.join(hint for hint, applies in hints.items() if applies)}]"
 
 
 def _candidates(confinement: Confinement, given: str | None, query: Query, rg: str | None) -> Iterator[str]:
     matches = query.name_matcher()
-    for start in _starts(confinement, given):
+    for start, root in _starts(confinement, given):
+        # A pattern may name the folders between the root and `path`, and an absolute one those above the root too.
+        unmatched = 0 if os.path.isabs(query.pattern) else len(root.rstrip(os.sep)) + 1
         if not os.path.isdir(start):
-            yield from [start] if matches(os.path.basename(start)) else []
+            yield from [start] if matches(start[unmatched:].replace(os.sep, "/")) else []
             continue
         prefix = start.rstrip(os.sep) + os.sep
+        above = prefix[unmatched:].replace(os.sep, "/")
         for relative in ripgrep.candidates(rg, start, query) if rg else walking.candidates(start, query):
-            if matches(relative):
+            if matches(above + relative):
                 yield prefix + relative.replace("/", os.sep)
 
 
-def _starts(confinement: Confinement, given: str | None) -> list[str]:
+def _starts(confinement: Confinement, given: str | None) -> list[tuple[str, str]]:
+    """Each with its root. A nested root is searched by itself too, since the outer one's .gitignore may list it."""
     if given:
         place = confinement.locate(given)
         try:
             os.stat(place.real)
         except OSError as error:
             raise confinement.failure(place, given, error) from None
-        return [place.real]
+        return [(place.real, place.area.real)]
     confinement.require_roots()
     folders = {
         area.real for area in confinement.areas if os.path.isdir(area.real) and os.path.realpath(area.real) == area.real
     }
     if not folders:
         raise BridgeError("not_found", "The approved folders are missing. Ask the owner to check them.", status=404)
-    return [one for one in folders if not any(other != one and is_inside(one, other) for other in folders)]
+    return [(folder, folder) for folder in sorted(folders, key=len, reverse=True)]
 
 
 def _results(confinement: Confinement, paths: list[str], query: Query, rg: str | None) -> Iterator[tuple[str, bool]]:

@@ -4,6 +4,7 @@ import unicodedata
 
 import pytest
 
+from tools import roots
 from tools.searching import query, search
 
 
@@ -81,3 +82,20 @@ def test_an_rg_that_a_client_could_have_written_is_not_run(find, project, write,
     monkeypatch.chdir(project / "bin")
     assert find(text="secret") == ["notes:1: secret"]
     assert not (project / "ran").exists()
+
+
+def test_patterns_as_models_write_them(find, project, write):
+    write("src/db/a.py"), write("b.py")
+    for pattern in (f"{project}/src/**/*.py", "/src/db/*.py", "src/db/*.py", "db/"):
+        for path in (None, "src/db", "src/db/a.py"):
+            assert find(pattern=pattern, path=path) == ["src/db/a.py"]
+    assert find(pattern=f"{project.name}/*.py")[0].startswith("[No matches")
+    assert "FOLDER/" in find(pattern="db")[0]
+    assert "unless regex" in find(text="secret|other")[0]
+
+
+def test_a_root_that_an_outer_root_ignores_is_searched_once(find, project, write):
+    write(".git/HEAD"), write(".gitignore", "ignored/\n")
+    for name in ("ignored", "plain"):
+        roots.approve(str(write(f"{name}/file").parent), read_only=False)
+    assert find(text="secret") == ["ignored/file:1: secret", "plain/file:1: secret"]
