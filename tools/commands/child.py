@@ -20,6 +20,7 @@ from tools.commands import launcher, words
 from tools.commands.output import Output
 
 MAX_WAITING_INPUTS = 16
+MAX_TYPED_LINE_BYTES = 4095 if sys.platform == "linux" else 1023
 ROWS, COLUMNS = 40, 160
 INTERRUPT, END_OF_INPUT = "\x03", "\x04"
 
@@ -62,6 +63,9 @@ class Child:
         if self._inputs.qsize() >= MAX_WAITING_INPUTS:
             message = "The command is not reading its input, so this was not sent. Poll it, or kill it."
             raise BridgeError("busy", message, retryable=True, status=429)
+        if self._tty and max(map(len, chars.encode().splitlines())) > MAX_TYPED_LINE_BYTES:
+            message = f"A terminal cuts a line at {MAX_TYPED_LINE_BYTES:,} bytes, so this was not sent."
+            raise BridgeError("too_large", f"{message} Send shorter lines, or run the command without tty.", status=413)
         closes = chars.endswith(END_OF_INPUT) and not self._tty
         self._inputs.put((chars[:-1] if closes else chars).encode())
         if closes:

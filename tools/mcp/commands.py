@@ -23,7 +23,8 @@ class ExecArguments(Arguments):
     max_output_tokens: int = Field(10_000, ge=1)
 
     def subject(self) -> str:
-        return self.cmd
+        first, _, more = self.cmd.strip().partition("\n")  # Further lines are mostly a file's content, in a heredoc.
+        return first + " …" * bool(more)
 
 
 @tool("Run a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)

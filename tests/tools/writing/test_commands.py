@@ -189,3 +189,15 @@ def test_a_rule_is_offered_warned_about_and_goes_with_its_root(server, allow, ad
     assert "There is no sandbox for it" in server.admin.get(f"tools/rule/{rule}/change/")
     server.admin.submit(f"tools/root/{root}/delete/")
     assert server.sql("SELECT * FROM tools_rule") == []
+
+
+def test_a_line_that_a_terminal_would_cut_is_refused(python, go_on):
+    reply = python("print(len(input()))", tty=True, yield_time_ms=0)
+    assert go_on(reply, chars="é" * 2048 + "\n")["error"]["code"] == "too_large"
+    assert go_on(reply, chars="x" * 4095 + "\n")["output"].endswith("4095\n")
+
+
+def test_a_heredoc_stays_out_of_the_audit_trail(server, run):
+    assert run("cat > settings <<EOF\nPASSWORD=private\nEOF")["error"]["code"] == "shell_syntax"
+    subjects = server.sql("SELECT subject FROM hermesbridge_auditrecord WHERE subject LIKE 'cat > settings%'")
+    assert subjects == [("cat > settings <<EOF …",)]
