@@ -1,6 +1,7 @@
 """The outermost layer: decides who may reach which route, before any route sees the request."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, MutableMapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+_STATIC_FILE = re.compile(r"(/\w[\w.-]*)+")
 # A tunnel connects from loopback, and may rewrite Host. These give it away.
 _FORWARDING_HEADERS = frozenset(
     {"forwarded", "via", "x-real-ip", "x-original-host", "cf-connecting-ip", "cf-ray", "true-client-ip"}
@@ -132,6 +134,8 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
 def _locate(path: str) -> tuple[Area, str, str]:
     """The area, the path without a token, and the token."""
     token, _, rest = path[1:].partition("/")
+    if path.startswith("/static/") and not _STATIC_FILE.fullmatch(path):  # Django fails on one that leads out.
+        raise not_found()
     for area in AREAS:
         if area.holds(path):
             return area, area.path if area.token_in_path else path, ""

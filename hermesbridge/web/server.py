@@ -8,12 +8,15 @@ import gc
 import io
 import json
 import logging
+import signal
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import daphne.server  # isort: skip - it must come before anything that imports the reactor
 from daphne import http_protocol
 from twisted.internet import reactor as _reactor
+from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
 from hermesbridge import home, program, runtime
@@ -91,7 +94,10 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         self._listening: list[Any] = []
 
     def serve(self) -> None:
-        """Run until SIGINT, SIGTERM or `stop`."""
+        """Run until SIGINT, SIGTERM, SIGHUP or `stop`."""
+        # Closing the terminal must not leave commands running. Under nohup the signal stays ignored.
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
         http_protocol.WebRequest = CappedRequest
         # What is loaded by now stays for good, and scanning it at each full collection would stall a call.
         gc.collect()
@@ -163,6 +169,10 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
             request.cancel()
         if requests:
             await asyncio.wait(requests, timeout=2)
+        # Or a connection that was kept alive would bring in calls while their work is being ended.
+        for connection in reactor.getReaders():
+            if isinstance(connection, tcp.Server):
+                connection.loseConnection()
         await runtime.stop()
         self._leaving.set()
         if self._life:

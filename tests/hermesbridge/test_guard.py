@@ -44,6 +44,7 @@ def test_tokens(bridge, local):
 
 def test_a_wrong_token_in_the_path_looks_like_any_unknown_path(bridge, local):
     paths = ("/wrong/mcp", "/nothing", f"/{local.token}/api/v1/status", f"/{local.token}/admin/", "/a2a/inbound")
+    paths += ("/static/%2e%2e/manage.py",)
     answers = [bridge.request("POST", path, **PING) for path in paths]
     assert len({(answer.status_code, answer.text, *sorted(answer.headers)) for answer in answers}) == 1
     assert answers[0].status_code == 404

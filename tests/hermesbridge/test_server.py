@@ -1,5 +1,6 @@
 """Starting and stopping."""
 
+import http.client
 import json
 import os
 import pty
@@ -8,12 +9,13 @@ import signal
 import socket
 import stat
 import subprocess
+from contextlib import closing
 
 import httpx
 import pytest
 
 from tests.support.bridge import Bridge
-from tests.support.processes import PATIENCE
+from tests.support.processes import PATIENCE, eventually
 
 
 def test_the_first_start_makes_everything_and_prints_a_link_that_works_once(tmp_path):
@@ -41,7 +43,7 @@ def test_the_first_start_makes_everything_and_prints_a_link_that_works_once(tmp_
         bridge.close()
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_it_cleanly_with_the_audit_trail_written(bridge, how):
     client = bridge.start().client()
     client.call("read", paths="notes.txt")
@@ -67,3 +69,22 @@ def test_it_refuses_another_address_a_busy_port_a_second_server_and_migrating_un
     assert f"already running at {bridge.url}" in refusal("runserver", 0)
     assert "stop" in refusal("migrate")
     assert json.loads(bridge.run("status", "--json").stdout)["url"] == bridge.url
+
+
+def test_a_server_that_is_stopping_takes_no_call_on_an_open_connection(bridge, tmp_path):
+    bridge.configure(read_only=False, allow_exec=True)
+    bridge.run("root", "add", tmp_path), bridge.run("rule", "add", "sh")
+    client = bridge.start().client()
+    client.call(
+        "exec_command", cmd="""sh -c 'trap ": > ending" TERM; : > up; while :; do sleep 1; done'""", yield_time_ms=0
+    )
+    eventually((tmp_path / "up").exists)
+    with closing(http.client.HTTPConnection(bridge.url.removeprefix("http://"), timeout=PATIENCE)) as kept:
+        kept.request("GET", "/health")
+        kept.getresponse().read()
+        bridge.process.terminate()
+        eventually((tmp_path / "ending").exists)
+        kept.request("GET", "/health")
+        with pytest.raises(ConnectionError):
+            kept.getresponse()
+    bridge.process.communicate(timeout=PATIENCE)
