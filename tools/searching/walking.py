@@ -16,17 +16,15 @@ Rules = list[tuple[str, GitIgnoreSpec]]
 
 
 def in_repository(folder: str) -> Path | None:
-    return next((each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git")), None)
+    """The repository whose rules apply. None for a folder that they ignore, since it was asked for by name."""
+    top = next((each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git")), None)
+    return None if top and _ignored(folder, True, _rules_above(folder, top)) else top
 
 
 def candidates(folder: str, query: Query) -> Iterator[str]:
     """Regular files, relative to the folder and with `/`. No link is followed."""
     top = in_repository(folder)
-    inherited: Rules = []
-    if top and not query.include_ignored:
-        for above in reversed(Path(folder).parents):
-            if above.is_relative_to(top):
-                inherited += _rules_of(str(above))
+    inherited = _rules_above(folder, top) if top and not query.include_ignored else []
     pending = [(folder, "", inherited)]
     while pending and not query.out_of_time():
         current, prefix, rules = pending.pop()
@@ -46,6 +44,11 @@ def candidates(folder: str, query: Query) -> Iterator[str]:
                 pending.append((path, f"{prefix}{name}/", rules))
             elif is_file:
                 yield prefix + name
+
+
+def _rules_above(folder: str, top: Path) -> Rules:
+    above = (each for each in reversed(Path(folder).parents) if each.is_relative_to(top))
+    return [rule for each in above for rule in _rules_of(str(each))]
 
 
 def _rules_of(folder: str) -> Rules:

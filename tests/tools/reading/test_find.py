@@ -47,6 +47,7 @@ def test_gitignore_is_honoured_and_git_is_skipped(find, write, repository):
     assert find(text="secret") == ["src/kept.log:1: secret", "src/main:1: secret"]
     assert find(pattern="*.log") == ["src/kept.log"]
     assert len(find(text="secret", include_ignored=True)) == 5
+    assert find(path="build") == ["build/out"]
     assert ("src/b.log" in find(path="src")) != repository
 
 
