@@ -172,7 +172,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         # Or a connection that was kept alive would bring in calls while their work is being ended.
         for connection in reactor.getReaders():
             if isinstance(connection, tcp.Server):
-                connection.loseConnection()
+                connection.loseConnection()  # type: ignore[no-untyped-call]
         await runtime.stop()
         self._leaving.set()
         if self._life:
