@@ -11,7 +11,9 @@ class CoreConfig(AppConfig):
 
     def ready(self) -> None:
         from hermesbridge import live
+        from hermesbridge.web import local_time
 
+        local_time.restore_machine_zone()
         pre_migrate.connect(live.drop_triggers, sender=self)
         post_migrate.connect(live.install_triggers, sender=self)
 

@@ -158,7 +158,7 @@ class AuditRecord(models.Model):
 
     OK = "ok"
 
-    at = models.DateTimeField("time", default=timezone.now, db_index=True)
+    at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When the call ended.")
     client = models.CharField(max_length=64, db_index=True, help_text="Who called.")
     tool = models.CharField(max_length=64, db_index=True, help_text="The tool or route.")
     subject = models.CharField(max_length=1000, blank=True, help_text="What it was called on.")
@@ -167,6 +167,7 @@ class AuditRecord(models.Model):
 
     class Meta:
         ordering = ["-id"]
+        indexes = [models.Index(fields=["id"], condition=~models.Q(outcome="ok"), name="audit_refusals")]
 
     def __str__(self) -> str:
         return f"{self.tool} by {self.client}"

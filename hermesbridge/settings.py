@@ -1,5 +1,6 @@
 """Django's settings. The owner's settings are in the database: see `config`. Importing this changes nothing."""
 
+import os
 import secrets
 
 from hermesbridge import home
@@ -75,4 +76,7 @@ LOGIN_REDIRECT_URL = "admin:index"
 USE_I18N = False
 USE_TZ = True
 TIME_ZONE = "UTC"
+# Django is about to overwrite it. `local_time` puts it back.
+INHERITED_TZ = os.environ.get("TZ")
+FORMAT_MODULE_PATH = "hermesbridge.web.locale"
 LOGGING_CONFIG = None

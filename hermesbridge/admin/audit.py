@@ -1,11 +1,41 @@
-from django.contrib import admin
+from typing import Any
 
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from hermesbridge import dashboard
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.models import AuditRecord
+from hermesbridge.text import clip
+
+
+class RefusalFilter(admin.SimpleListFilter):
+    title = parameter_name = "result"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("refused", "Refused or failed")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
+        return queryset.exclude(outcome=AuditRecord.OK) if self.value() else queryset
 
 
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
-    list_display = ["at", "client", "tool", "subject", "outcome", "duration_ms"]
-    list_filter = ["client", "tool", "outcome"]
+    list_display = ["at", "client", "tool", "short_subject", "result", "duration_ms"]
+    list_filter = [RefusalFilter, "client", "tool", "outcome"]
+    fields = ["at", "client", "tool", "subject", "result", "duration_ms"]
+    help_texts = {"result": "ok, or the error code. docs/troubleshooting.md explains each."}
     search_fields = ["subject"]
+    search_help_text = "Searches subjects: paths, commands and ids."
+
+    @admin.display(description="subject")
+    def short_subject(self, record: AuditRecord) -> str:
+        return clip(record.subject, 120)
+
+    @admin.display(description="outcome")
+    def result(self, record: AuditRecord) -> str:
+        if offer := dashboard.offer_for(record):
+            return format_html('{} <a class="addlink" href="{}">{}</a>', record.outcome, offer.url, offer.label)
+        return record.outcome

@@ -5,23 +5,40 @@ from typing import TYPE_CHECKING, Any
 from django import forms
 from django.contrib import admin
 from django.db import models
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.text import capfirst
+from django.views.decorators.http import require_POST
 
+from hermesbridge.admin.lists import IndexedValuesFilter, RecordList
 from hermesbridge.fields import LinesField, SecretField
 from hermesbridge.models import SettingsModel
 from hermesbridge.registry import Registry
 
 if TYPE_CHECKING:
-    ModelAdmin = admin.ModelAdmin[Any]
+    _ModelAdmin = admin.ModelAdmin[Any]
     ModelForm = forms.ModelForm[Any]
     StackedInline = admin.StackedInline[Any, Any]
     TabularInline = admin.TabularInline[Any, Any]
 else:
-    ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
+    _ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
     StackedInline, TabularInline = admin.StackedInline, admin.TabularInline
 
 client_inlines: Registry[type[StackedInline | TabularInline]] = Registry("admin")
 """Each app's grants, shown on a client's page."""
+
+
+class ModelAdmin(_ModelAdmin):
+    help_texts: dict[str, str] = {}
+    """Help for the fields that are methods, or that the model does not explain."""
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        title = capfirst(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": title} | (extra_context or {}))
 
 
 class FreshForm(ModelForm):
@@ -91,10 +108,32 @@ class SettingsAdmin(ModelAdmin):
 
 
 class RecordAdmin(ModelAdmin):
-    """Pages of things that happened, which nobody edits. Only retention deletes them."""
+    """Pages of things that happened, which nobody edits. Only retention deletes them.
 
-    show_full_result_count = False
+    A column in `list_filter` needs an index of its own. Then a page costs the same however many records there are.
+    """
+
     show_facets = admin.ShowFacets.NEVER
+    sortable_by = ()
+
+    def get_urls(self) -> list[URLPattern]:
+        act = self.admin_site.admin_view(require_POST(self.act_view))
+        name = f"{self.opts.app_label}_{self.opts.model_name}_act"
+        return [path("<int:pk>/do/<action>/", act, name=name), *super().get_urls()]
+
+    def act_view(self, request: HttpRequest, pk: int, action: str) -> HttpResponse:
+        """Runs one of the list's actions on one record, for a button elsewhere."""
+        if not (found := self.get_actions(request).get(action)):
+            raise Http404
+        found[0](self, request, self.get_queryset(request).filter(pk=pk))
+        return redirect("admin:index")
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[RecordList]:
+        return RecordList
+
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        free_text = [f.name for f in self.opts.fields if isinstance(f, models.CharField) and not f.choices]
+        return [(each, IndexedValuesFilter) if each in free_text else each for each in self.list_filter]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

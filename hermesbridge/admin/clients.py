@@ -1,12 +1,18 @@
+import json
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
 
-from hermesbridge import clients, home
+from hermesbridge import clients, home, program
 from hermesbridge.admin.base import FreshForm, ModelAdmin, client_inlines
-from hermesbridge.models import Client, Group
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.models import Client, Group, bridge_settings
 
 
 @admin.register(Client)
@@ -19,6 +25,32 @@ class ClientAdmin(ModelAdmin):
         ("What it may use", {"fields": [group.value for group in Group]}),
         ("Limits", {"fields": ["read_only", "remote", "soft_errors"]}),
     ]
+    help_texts = {"is_active": "A revoked client's token opens nothing. The list of clients can revoke and renew."}
+
+    def get_urls(self) -> list[URLPattern]:
+        reveal = self.admin_site.admin_view(require_POST(self.reveal_view))
+        return [path("<int:pk>/url/", reveal, name="hermesbridge_client_url"), *super().get_urls()]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if (client := context["original"]) and client.pk and not client.revoked:
+            command, *arguments = program.command("stdio", "--client", client.name)
+            server = {"command": command, "args": arguments, "env": {"HERMESBRIDGE_HOME": str(home.path())}}
+            context["connecting"] = {
+                "known": client.name in TARGETS,
+                "entry": json.dumps({"hermesbridge": server}, ensure_ascii=False)[1:-1],
+                "url": f"{clients.local_url()}/mcp",
+                "token_file": home.token_file(client.name),
+                "tunnel": bridge_settings().tunnel_host,
+            }
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def reveal_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """A page of its own, so that the token is in no other page and no stored message."""
+        client = get_object_or_404(Client, pk=pk)
+        page = {"title": f"The URL of {client}", "client": client, "url": clients.url_of(client)}
+        return TemplateResponse(
+            request, "admin/hermesbridge/client/url.html", self.admin_site.each_context(request) | page
+        )
 
     def get_readonly_fields(self, request: HttpRequest, obj: Client | None = None) -> list[str]:
         return ["is_active", "last_seen", *(["name"] if obj else [])]

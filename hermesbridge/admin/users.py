@@ -1,0 +1,32 @@
+"""Who may sign in. There is one owner, so Django's groups and permissions are left out."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, User
+from django.http import HttpRequest
+
+from hermesbridge.admin.base import ModelAdmin
+
+admin.site.unregister([Group, User])
+
+
+@admin.register(User)
+class UserAdmin(ModelAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg,misc]
+    list_display = ["username", "is_active", "last_login"]
+    list_filter = search_fields = ()
+    fieldsets = [(None, {"fields": ["username", "password", "is_active", "last_login"]})]
+    readonly_fields = ["last_login"]
+    help_texts = {
+        "username": "The name to sign in with, if a password is set. A sign-in link needs neither.",
+        "is_active": "Turn it off to keep this user out.",
+        "last_login": "When this user last signed in.",
+    }
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        """`createsuperuser` adds one."""
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return obj != request.user and super().has_delete_permission(request, obj)

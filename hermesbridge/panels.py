@@ -1,0 +1,77 @@
+"""The core's part of the dashboard."""
+
+from datetime import datetime
+
+from django.db.models import OuterRef, Subquery
+from django.urls import reverse
+from django.utils import timezone
+
+from hermesbridge import chart, dashboard, program
+from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
+from hermesbridge.models import AuditRecord, Client, bridge_settings
+
+
+@panel(0, "dashboard/checklist.html", Width.FULL)
+def checklist() -> Context:
+    steps = sorted((step() for step in dashboard.steps), key=lambda step: step.position)
+    return None if all(step.done for step in steps) else {"steps": steps, "program": program.NAME}
+
+
+@dashboard.steps.add
+def connect_a_client() -> Step:
+    return Step(
+        20,
+        "Connect a client",
+        done=Client.objects.filter(revoked=False).exists(),
+        advice=f"One command registers the bridge with any of: {', '.join(TARGETS)}.",
+        command="connect codex",
+        url=reverse("admin:hermesbridge_client_add"),
+        link="Add another kind of client",
+    )
+
+
+@panel(11, "dashboard/kill_switch.html", Width.THIRD)
+def kill_switch() -> Context:
+    return {"on": bridge_settings().read_only}
+
+
+@panel(12, "dashboard/paused.html", Width.THIRD)
+def paused() -> Context:
+    return {"on": bridge_settings().paused}
+
+
+@panel(50, "dashboard/chart.html")
+def last_day() -> Context:
+    charts = []
+    for series in dashboard.series:
+        bars = series.bars(timezone.now())
+        amounts = [bar.amount for bar in bars]
+        charts.append({"name": series.name, "bars": bars, "total": f"{sum(amounts):,}", "peak": max(amounts)})
+    return {"charts": charts}
+
+
+def _calls_between(start: datetime, end: datetime) -> int:
+    return AuditRecord.objects.filter(at__gte=start, at__lt=end).count()
+
+
+dashboard.series.add(chart.Series("calls", _calls_between))
+
+
+@panel(60, "dashboard/calls.html")
+def calls() -> Context:
+    return {"records": AuditRecord.objects.all()[:ROWS]}
+
+
+@panel(61, "dashboard/refusals.html")
+def refusals() -> Context:
+    records = AuditRecord.objects.exclude(outcome=AuditRecord.OK)[:ROWS]
+    return {"rows": [(record, dashboard.offer_for(record)) for record in records]}
+
+
+@panel(70, "dashboard/clients.html", Width.FULL)
+def clients() -> Context:
+    newest = Subquery(AuditRecord.objects.filter(client=OuterRef("name")).values("pk")[:1])
+    active = list(Client.objects.filter(revoked=False).annotate(last_call=newest))
+    records = AuditRecord.objects.in_bulk([client.last_call for client in active if client.last_call])
+    return {"rows": [(client, records.get(client.last_call)) for client in active]}

@@ -1,0 +1,1 @@
+"""How the admin writes dates: see `FORMAT_MODULE_PATH`."""
