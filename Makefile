@@ -10,7 +10,7 @@ run: .venv/.runtime
 test: .venv/.dev .venv-peers/.peers
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
-# Tests with clients that are too large for `make test`. Needs Node.js and npm.
+# Tests with clients that are too large for `make test`. Needs Node.js, npm and Chromium.
 CODEX := 0.177.3
 test-clients: .venv/.dev .venv-peers/.peers .clients/.codex-$(CODEX)
 	$(BIN)/python -m pytest tests/clients $(ARGS)

@@ -29,6 +29,7 @@ class ChatAdmin(RecordAdmin):
     list_display = ["name", "last_sender", "message_count", "last_message_at", "replies"]
     fields = ["name", "last_sender", "conversation", "callback_url", "message_count", "last_message_at", "replies"]
     search_fields = ["name", "last_sender"]
+    help_texts = {"replies": "What was sent back to this chat, or waits to be."}
     actions = ["start_afresh"]
 
     @admin.display(description="replies")
@@ -57,6 +58,11 @@ class DeliveryAdmin(RecordAdmin):
         ("Sending", {"fields": ["status", "callback", "attempts", "last_error"]}),
         ("Times", {"fields": ["queued_at", "last_attempt_at", "next_attempt_at"]}),
     ]
+    help_texts = {
+        "chat": "Where the message came from.",
+        "task": "The task that gave this reply.",
+        "callback": "Where the reply is sent.",
+    }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         return Delivery.objects.defer("content")

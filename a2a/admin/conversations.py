@@ -18,6 +18,11 @@ class ConversationAdmin(RecordAdmin):
     search_help_text = "Searches keys, context ids and Hermes's session ids."
     actions = ["close"]
     fields = ["key", "held_by", "status", "turns", "profile", "backend", "context_id", "session_id", "created_at"]
+    help_texts = {
+        "held_by": "The client that began it, or Molecule, or you.",
+        "turns": "How many of its turns are used.",
+        "created_at": "When its first task arrived.",
+    }
 
     @admin.display(description="held by")
     def held_by(self, conversation: Conversation) -> str:

@@ -48,6 +48,11 @@ class EpicAdmin(RecordAdmin):
         "context_peer",
         "its_cards",
     )
+    help_texts = {
+        "planning": "The state of the planning turn. The cards have states of their own.",
+        "sent": "When the client handed it over.",
+        "its_cards": "The cards that the lead made for it, read from Hermes's boards.",
+    }
 
     class Media:
         css = {"all": ["a2a/kanban.css"]}

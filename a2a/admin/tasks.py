@@ -20,6 +20,7 @@ from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING
 from a2a.states import ACTIVE, FINAL, IN_FLIGHT
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.errors import BridgeError
+from hermesbridge.models import Client
 
 EVENTS_SHOWN = 200
 CANCEL_WAIT_SECONDS = 3
@@ -39,11 +40,24 @@ class ActivityFilter(admin.SimpleListFilter):
         return queryset.filter(state__in=states) if states else queryset
 
 
+class AskerFilter(admin.SimpleListFilter):
+    """By the task's own indexed column: through its conversation, a client's tasks would all have to be sorted."""
+
+    title, parameter_name = "asked by", "holder"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        clients = [(f"client:{client.pk}", client.name) for client in Client.objects.all()]
+        return [*clients, ("molecule", "Molecule"), ("owner", "The owner")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Task]) -> QuerySet[Task]:
+        return queryset.filter(holder=self.value()) if self.value() else queryset
+
+
 @admin.register(Task)
 class TaskAdmin(RecordAdmin):
     change_form_template = "a2a/task.html"
     list_display = ["short_id", "status", "asked_by", "kind", "created_at", "tokens", "error_code", "conversation"]
-    list_filter = [ActivityFilter, "state", "kind", "conversation__client", "created_at"]
+    list_filter = [ActivityFilter, "state", "kind", AskerFilter]
     search_fields = ["public_id", "hermes_id", "conversation__key", "result", "error_message"]
     search_help_text = "Searches ids, conversation keys, results and errors. Prompts are not kept."
     actions = ["cancel_selected"]
@@ -53,6 +67,12 @@ class TaskAdmin(RecordAdmin):
         ("Sending", {"fields": ["idempotency_key", "attempts", "next_attempt_at", "held_until"]}),
         ("Stopping", {"fields": ["cancel_requested", "computation_stopped"]}),
     ]
+    help_texts = {
+        "asked_by": "The client that sent it, or Molecule, or you.",
+        "created_at": "When it arrived.",
+        "updated_at": "When it last changed.",
+        "usage_in_words": "The tokens and cost that Hermes reported.",
+    }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")

@@ -35,6 +35,14 @@ def _dollars(amount: float | None) -> str:
 class WorkerAdmin(RecordAdmin):
     list_display = _LISTED
     fields = readonly_fields = (*_LISTED, "finished_at", "first_task", "report")
+    help_texts = {
+        "client": "Who spawned it.",
+        "state": "That of its latest run.",
+        "runs": "Its first task, and one more for each message that revived it.",
+        "tokens": "Over all its runs, as Hermes counted them.",
+        "cost": "Over all its runs, by Hermes's estimate.",
+        "report": "What its latest run answered, or has printed so far.",
+    }
     search_fields = ["public_id__exact"]
     search_help_text = "A worker's id."
     actions = ["stop"]

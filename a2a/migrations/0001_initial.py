@@ -42,6 +42,7 @@ class Migration(migrations.Migration):
                             ("molecule", "Molecule"),
                             ("a2a", "A2A"),
                         ],
+                        db_index=True,
                         default="chat",
                         help_text="How it was asked for.",
                         max_length=10,
@@ -189,7 +190,9 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "profile",
-                    models.CharField(default="default", help_text="The Hermes profile that answers.", max_length=64),
+                    models.CharField(
+                        db_index=True, default="default", help_text="The Hermes profile that answers.", max_length=64
+                    ),
                 ),
                 (
                     "backend",
@@ -199,6 +202,7 @@ class Migration(migrations.Migration):
                     "status",
                     models.CharField(
                         choices=[("open", "Open"), ("closed", "Closed")],
+                        db_index=True,
                         default="open",
                         help_text="A closed conversation takes no more turns.",
                         max_length=10,
@@ -616,6 +620,14 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["-id"],
             },
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["kind", "state"], name="a2a_task_kind_3e10f7_idx"),
+        ),
+        migrations.AddIndex(
+            model_name="task",
+            index=models.Index(fields=["conversation", "kind"], name="a2a_task_convers_2943ea_idx"),
         ),
         migrations.AddConstraint(
             model_name="task",

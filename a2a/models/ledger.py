@@ -31,10 +31,16 @@ class Conversation(models.Model):
     session_id = models.CharField(
         max_length=64, unique=True, default=new_session_id, help_text="What Hermes calls it. No caller chooses this."
     )
-    profile = models.CharField(max_length=64, default="default", help_text="The Hermes profile that answers.")
+    profile = models.CharField(
+        max_length=64, default="default", db_index=True, help_text="The Hermes profile that answers."
+    )
     backend = models.CharField(max_length=10, blank=True, help_text="Fixed when Hermes first accepts a turn.")
     status = models.CharField(
-        max_length=10, choices=Status, default=Status.OPEN, help_text="A closed conversation takes no more turns."
+        max_length=10,
+        choices=Status,
+        default=Status.OPEN,
+        db_index=True,
+        help_text="A closed conversation takes no more turns.",
     )
     turn_count = models.PositiveIntegerField("turns", default=0, help_text="How many of its turns are used.")
     created_at = models.DateTimeField("created", default=timezone.now)
@@ -72,7 +78,9 @@ class Task(models.Model):
         Conversation, models.CASCADE, related_name="tasks", help_text="It runs one turn at a time."
     )
     holder = models.CharField(max_length=80, db_index=True, help_text="The same as its conversation's.")
-    kind = models.CharField(max_length=10, choices=Kind, default=Kind.CHAT, help_text="How it was asked for.")
+    kind = models.CharField(
+        max_length=10, choices=Kind, default=Kind.CHAT, db_index=True, help_text="How it was asked for."
+    )
     state = models.CharField(
         max_length=20,
         choices=[(s.value, s.value) for s in State],
@@ -122,6 +130,8 @@ class Task(models.Model):
 
     class Meta:
         ordering = ["-id"]
+        # Without these, SQLite may choose the index on `kind` alone, which is for the admin's filter.
+        indexes = [models.Index(fields=["kind", "state"]), models.Index(fields=["conversation", "kind"])]
         constraints = [
             models.UniqueConstraint(
                 fields=["holder", "idempotency_key"],

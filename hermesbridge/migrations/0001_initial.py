@@ -13,24 +13,6 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="AuditRecord",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name="time")),
-                ("client", models.CharField(db_index=True, help_text="Who called.", max_length=64)),
-                ("tool", models.CharField(db_index=True, help_text="The tool or route.", max_length=64)),
-                ("subject", models.CharField(blank=True, help_text="What it was called on.", max_length=1000)),
-                ("outcome", models.CharField(db_index=True, help_text="ok, or the error code.", max_length=64)),
-                (
-                    "duration_ms",
-                    models.PositiveIntegerField(help_text="How long the call took.", verbose_name="milliseconds"),
-                ),
-            ],
-            options={
-                "ordering": ["-id"],
-            },
-        ),
-        migrations.CreateModel(
             name="BridgeSettings",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -121,6 +103,37 @@ class Migration(migrations.Migration):
                 ("code_hash", models.CharField(max_length=64, unique=True)),
                 ("expires_at", models.DateTimeField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="AuditRecord",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "at",
+                    models.DateTimeField(
+                        db_index=True,
+                        default=django.utils.timezone.now,
+                        help_text="When the call ended.",
+                        verbose_name="time",
+                    ),
+                ),
+                ("client", models.CharField(db_index=True, help_text="Who called.", max_length=64)),
+                ("tool", models.CharField(db_index=True, help_text="The tool or route.", max_length=64)),
+                ("subject", models.CharField(blank=True, help_text="What it was called on.", max_length=1000)),
+                ("outcome", models.CharField(db_index=True, help_text="ok, or the error code.", max_length=64)),
+                (
+                    "duration_ms",
+                    models.PositiveIntegerField(help_text="How long the call took.", verbose_name="milliseconds"),
+                ),
+            ],
+            options={
+                "ordering": ["-id"],
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("outcome", "ok"), _negated=True), fields=["id"], name="audit_refusals"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="Client",

@@ -16,4 +16,6 @@ def from_iso(text: str) -> datetime:
 @register.filter(expects_localtime=True)
 def briefly(moment: datetime) -> str:
     """With no date if it is today. Never "ago", which would change a panel at every refresh."""
-    return f"{moment:%H:%M:%S}" if moment.date() == timezone.localdate() else f"{moment:%b} {moment.day}, {moment:%H:%M}"
+    return (
+        f"{moment:%H:%M:%S}" if moment.date() == timezone.localdate() else f"{moment:%b} {moment.day}, {moment:%H:%M}"
+    )

@@ -1,5 +1,6 @@
 """The admin over HTTP, filling in its forms as a browser would."""
 
+import re
 from html.parser import HTMLParser
 
 import httpx
@@ -44,6 +45,17 @@ class Admin:
 
     def get(self, path):
         response = self.http.get(f"{self.bridge.url}/admin/{path}")
+        assert response.status_code == 200, self.bridge.logs()
+        return response.text
+
+    def panel(self, name):
+        """One panel of the dashboard."""
+        return re.search(rf'<section id="panel-{name}".*?</section>', self.get(""), re.DOTALL)[0]
+
+    def press(self, page, label, **more):
+        """Send the first form that has this button, and give the page that follows."""
+        form = next(form for form in re.findall(r"<form.*?</form>", page, re.DOTALL) if f">{label}</button>" in form)
+        response = self.post(re.search(r'action="/admin/([^"]*)"', form)[1], _Fields(form).values | more)
         assert response.status_code == 200, self.bridge.logs()
         return response.text
 

@@ -17,6 +17,10 @@ class ChangeAdmin(RecordAdmin):
     list_filter = ["client_name"]
     search_fields = ["summary"]
     fields = ["at", "client_name", "summary", "state", "undone_at", "shown_diff"]
+    help_texts = {
+        "state": "It can be undone while its files are as it left them, and its undo data is kept.",
+        "shown_diff": "Green lines were added, and red ones removed.",
+    }
     actions = ["undo"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:

@@ -21,6 +21,7 @@ class RuleAdmin(ModelAdmin):
     list_select_related = ["root"]
     search_fields = ["command"]
     readonly_fields = ["warning"]
+    help_texts = {"warning": "Why this rule allows more than it may seem to."}
 
     def get_fieldsets(self, request: HttpRequest, obj: Rule | None = None) -> list[Any]:
         words = ["command", "exact", "root", *(["warning"] if obj and self.warning(obj) else [])]
@@ -54,10 +55,20 @@ def _sandbox_here() -> str:
     return f"Inside the client's roots, protected patterns and .git do not bind a command.{gaps}"
 
 
+class RunningFilter(admin.SimpleListFilter):
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("running", "Running")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Process]) -> QuerySet[Process]:
+        return queryset.filter(ended_at=None) if self.value() else queryset
+
+
 @admin.register(Process)
 class ProcessAdmin(RecordAdmin):
     list_display = ["id", "started_at", "client_name", "command", "state", "sandboxed"]
-    list_filter = [("ended_at", admin.EmptyFieldListFilter), "client_name"]
+    list_filter = [RunningFilter, "client_name"]
     search_fields = ["command"]
     fields = ["command", "workdir", "client_name", "sandboxed", "started_at", "ended_at", "exit_code", "ended_by"]
     actions = ["stop"]

@@ -1,0 +1,123 @@
+"""The owner in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium
+from tests.support.processes import PATIENCE
+
+expect.set_options(timeout=PATIENCE * 1000)
+A_REFRESH_MS = 3000
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser, bridge):
+    """Signed in by the link. Its clock can be moved on, so that no test waits for a refresh."""
+    bridge.start()
+    problems = []
+    with browser.new_context(timezone_id="Asia/Tokyo") as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        context.on("weberror", lambda error: problems.append(error.error))
+        context.on("request", lambda request: request.url.startswith(bridge.url) or problems.append(request.url))
+        context.on("response", lambda response: response.status < 400 or problems.append(response.url))
+        context.clock.install()
+        page = context.new_page()
+        page.goto(bridge.run("login").stdout.strip())
+        yield page
+    assert problems == []
+
+
+def refresh(page):
+    with page.expect_response("**/admin/panels/") as answer:
+        page.clock.run_for(A_REFRESH_MS)
+    answer.value.finished()
+
+
+def test_the_owner_approves_a_folder_flips_the_kill_switch_and_undoes_a_change(page, bridge, tmp_path):
+    (notes := tmp_path / "notes.txt").write_bytes(b"before\n")
+    patch = "--- a/notes.txt\n+++ b/notes.txt\n@@ -1 +1 @@\n-before\n+after\n"
+    client = bridge.client()
+    bridge.configure(allow_patch=True)
+
+    page.get_by_role("link", name="approve one here").click()
+    page.get_by_label("Path").fill(str(tmp_path))
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_role("link", name="Hermes Bridge").click()
+    expect(page.locator(".checklist .done").first).to_contain_text("Approve a folder")
+    assert client.call("apply_patch", patch=patch).code == "read_only"
+
+    page.get_by_role("button", name="Turn the kill switch off").click()
+    expect(page.locator("#panel-kill_switch")).to_contain_text("Off")
+    assert not client.call("apply_patch", patch=patch).is_error
+    assert notes.read_bytes() == b"after\n"
+
+    page.get_by_role("button", name="Undo").click()  # It comes by the page's own refresh.
+    expect(page.locator(".messagelist")).to_contain_text("is undone")
+    assert notes.read_bytes() == b"before\n"
+
+    page.get_by_role("button", name="Turn the kill switch on").click()
+    expect(page.locator("#panel-kill_switch")).to_contain_text("On")
+    assert client.call("apply_patch", patch=patch).code == "read_only"
+
+
+def test_a_refresh_does_not_take_a_button_from_under_the_pointer(page, bridge):
+    page.get_by_role("button", name="Pause").hover()
+    held = []
+    page.route("**/admin/panels/", lambda route: held.append(route))
+    while not held:
+        page.clock.run_for(A_REFRESH_MS)
+    page.mouse.down()
+    bridge.configure(paused=True)  # The answer that is on its way would put Resume there.
+    with page.expect_request_finished():
+        held[0].continue_()
+    page.clock.run_for(A_REFRESH_MS)
+    page.mouse.up()
+    expect(page.locator(".messagelist")).to_contain_text("Paused.")
+
+
+def test_a_refresh_keeps_the_focus_shows_text_as_text_and_uses_local_time(page, bridge):
+    hostile = "<img src=x onerror=alert(1)>"
+    page.locator("#panel-calls").get_by_role("link", name="All").focus()
+    bridge.sql(
+        "INSERT INTO hermesbridge_auditrecord (at, client, tool, subject, outcome, duration_ms) "
+        "VALUES ('2020-07-01 12:00:00', 'codex', 'read', ?, 'ok', 1)",
+        hostile,
+    )
+    refresh(page)
+    expect(page.locator("#panel-calls")).to_contain_text(hostile)
+    expect(page.locator("#panel-calls")).to_contain_text("Jul 1, 21:00")
+    expect(page.locator("#panel-calls").get_by_role("link", name="All")).to_be_focused()
+
+
+def test_signing_out_works_after_a_refresh_and_reaches_other_tabs(page, bridge):
+    other = page.context.new_page()
+    other.goto(bridge.run("login").stdout.strip())  # This ends the first tab's CSRF token.
+    bridge.configure(paused=True)
+    refresh(page)
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_role("heading", name="Logged out")).to_be_visible()
+    expect(other).to_have_url(re.compile("/admin/login/"))
+    assert bridge.sql("SELECT * FROM django_session") == []
+
+
+def test_a_hidden_tab_asks_nothing_and_a_stopped_server_is_noticed(page, bridge):
+    page.evaluate("""() => {
+        Object.defineProperty(document, "hidden", {value: true, configurable: true});
+        const real = fetch;
+        window.asked = 0;
+        window.fetch = (...given) => (asked++, real(...given));
+    }""")
+    page.clock.run_for(10 * A_REFRESH_MS)
+    assert page.evaluate("asked") == 0
+    bridge.stop()
+    page.evaluate("delete document.hidden")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
