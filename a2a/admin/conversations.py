@@ -7,12 +7,13 @@ from django.utils.html import format_html
 from a2a.ledger import conversations
 from a2a.models import Conversation
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.lists import ChoiceFilter
 
 
 @admin.register(Conversation)
 class ConversationAdmin(RecordAdmin):
     list_display = ["key", "held_by", "profile", "backend", "status", "turns", "updated_at"]
-    list_filter = ["status", "client", "profile"]
+    list_filter = [("status", ChoiceFilter), "client", "profile"]
     list_select_related = ["client"]
     search_fields = ["key", "context_id", "session_id"]
     search_help_text = "Searches keys, context ids and Hermes's session ids."
@@ -20,7 +21,7 @@ class ConversationAdmin(RecordAdmin):
     fields = ["key", "held_by", "status", "turns", "profile", "backend", "context_id", "session_id", "created_at"]
     help_texts = {
         "held_by": "The client that began it, or Molecule, or you.",
-        "turns": "How many of its turns are used.",
+        "turns": "How many of its turns are used. The number leads to its tasks.",
         "created_at": "When its first task arrived.",
     }
 
@@ -28,10 +29,10 @@ class ConversationAdmin(RecordAdmin):
     def held_by(self, conversation: Conversation) -> str:
         return str(conversation.client or conversation.holder)
 
-    @admin.display(description="turns", ordering="turn_count")
+    @admin.display(description="turns")
     def turns(self, conversation: Conversation) -> str:
         tasks = f"{reverse('admin:a2a_task_changelist')}?conversation__id__exact={conversation.pk}"
-        return format_html('<a href="{}">{} (see the tasks)</a>', tasks, conversation.turn_count)
+        return format_html('<a href="{}" title="See the tasks">{}</a>', tasks, conversation.turn_count)
 
     @admin.action(description="Close, so that the key begins a new conversation")
     def close(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> None:

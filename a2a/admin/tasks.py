@@ -19,6 +19,7 @@ from a2a.models import Task
 from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING
 from a2a.states import ACTIVE, FINAL, IN_FLIGHT
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.lists import ChoiceFilter
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
 
@@ -43,7 +44,7 @@ class ActivityFilter(admin.SimpleListFilter):
 class AskerFilter(admin.SimpleListFilter):
     """By the task's own indexed column: through its conversation, a client's tasks would all have to be sorted."""
 
-    title, parameter_name = "asked by", "holder"
+    title, parameter_name = "who asked", "holder"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         clients = [(f"client:{client.pk}", client.name) for client in Client.objects.all()]
@@ -56,8 +57,8 @@ class AskerFilter(admin.SimpleListFilter):
 @admin.register(Task)
 class TaskAdmin(RecordAdmin):
     change_form_template = "a2a/task.html"
-    list_display = ["short_id", "status", "asked_by", "kind", "created_at", "tokens", "error_code", "conversation"]
-    list_filter = [ActivityFilter, "state", "kind", AskerFilter]
+    list_display = ["short_id", "status", "asked_by", "kind", "created_at", "tokens", "short_key"]
+    list_filter = [ActivityFilter, "state", ("kind", ChoiceFilter), AskerFilter]
     search_fields = ["public_id", "hermes_id", "conversation__key", "result", "error_message"]
     search_help_text = "Searches ids, conversation keys, results and errors. Prompts are not kept."
     actions = ["cancel_selected"]
@@ -130,9 +131,15 @@ class TaskAdmin(RecordAdmin):
     def asked_by(self, task: Task) -> str:
         return str(task.conversation.client or task.holder)
 
-    @admin.display(description="state", ordering="state")
+    @admin.display(description="state")
     def status(self, task: Task) -> str:
-        return f"{task.state}, waiting for approval" if task.approval else task.state
+        if detail := "waiting for approval" if task.approval else task.error_code:
+            return format_html('{}<br><span class="quiet nowrap">{}</span>', task.state, detail)
+        return task.state
+
+    @admin.display(description="conversation")
+    def short_key(self, task: Task) -> str:
+        return format_html('<span title="{0}">{0}</span>', task.conversation.key)
 
     @admin.display(description="tokens")
     def tokens(self, task: Task) -> int | None:

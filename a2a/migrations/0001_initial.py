@@ -1,5 +1,6 @@
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 import django.utils.timezone
 from django.db import migrations, models
 
@@ -42,7 +43,6 @@ class Migration(migrations.Migration):
                             ("molecule", "Molecule"),
                             ("a2a", "A2A"),
                         ],
-                        db_index=True,
                         default="chat",
                         help_text="How it was asked for.",
                         max_length=10,
@@ -202,7 +202,6 @@ class Migration(migrations.Migration):
                     "status",
                     models.CharField(
                         choices=[("open", "Open"), ("closed", "Closed")],
-                        db_index=True,
                         default="open",
                         help_text="A closed conversation takes no more turns.",
                         max_length=10,
@@ -623,11 +622,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="task",
-            index=models.Index(fields=["kind", "state"], name="a2a_task_kind_3e10f7_idx"),
-        ),
-        migrations.AddIndex(
-            model_name="task",
-            index=models.Index(fields=["conversation", "kind"], name="a2a_task_convers_2943ea_idx"),
+            index=models.Index(django.db.models.functions.text.Lower("kind"), name="task_kind"),
         ),
         migrations.AddConstraint(
             model_name="task",
@@ -636,6 +631,10 @@ class Migration(migrations.Migration):
                 fields=("holder", "idempotency_key"),
                 name="idempotency_key_unique",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=models.Index(django.db.models.functions.text.Lower("status"), name="conversation_status"),
         ),
         migrations.AddConstraint(
             model_name="conversation",

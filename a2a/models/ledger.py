@@ -3,6 +3,7 @@
 import secrets
 
 from django.db import models
+from django.db.models.functions import Lower
 from django.utils import timezone
 
 from a2a.states import State
@@ -36,11 +37,7 @@ class Conversation(models.Model):
     )
     backend = models.CharField(max_length=10, blank=True, help_text="Fixed when Hermes first accepts a turn.")
     status = models.CharField(
-        max_length=10,
-        choices=Status,
-        default=Status.OPEN,
-        db_index=True,
-        help_text="A closed conversation takes no more turns.",
+        max_length=10, choices=Status, default=Status.OPEN, help_text="A closed conversation takes no more turns."
     )
     turn_count = models.PositiveIntegerField("turns", default=0, help_text="How many of its turns are used.")
     created_at = models.DateTimeField("created", default=timezone.now)
@@ -48,6 +45,7 @@ class Conversation(models.Model):
 
     class Meta:
         ordering = ["-id"]
+        indexes = [models.Index(Lower("status"), name="conversation_status")]  # See `ChoiceFilter`.
         constraints = [
             models.UniqueConstraint(fields=["holder", "context_id"], name="context_id_unique"),
             models.UniqueConstraint(
@@ -78,9 +76,7 @@ class Task(models.Model):
         Conversation, models.CASCADE, related_name="tasks", help_text="It runs one turn at a time."
     )
     holder = models.CharField(max_length=80, db_index=True, help_text="The same as its conversation's.")
-    kind = models.CharField(
-        max_length=10, choices=Kind, default=Kind.CHAT, db_index=True, help_text="How it was asked for."
-    )
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.CHAT, help_text="How it was asked for.")
     state = models.CharField(
         max_length=20,
         choices=[(s.value, s.value) for s in State],
@@ -130,8 +126,7 @@ class Task(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        # Without these, SQLite may choose the index on `kind` alone, which is for the admin's filter.
-        indexes = [models.Index(fields=["kind", "state"]), models.Index(fields=["conversation", "kind"])]
+        indexes = [models.Index(Lower("kind"), name="task_kind")]  # See `ChoiceFilter`.
         constraints = [
             models.UniqueConstraint(
                 fields=["holder", "idempotency_key"],

@@ -8,7 +8,6 @@ from django.utils.html import format_html
 from hermesbridge import dashboard
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.models import AuditRecord
-from hermesbridge.text import clip
 
 
 class RefusalFilter(admin.SimpleListFilter):
@@ -23,7 +22,7 @@ class RefusalFilter(admin.SimpleListFilter):
 
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
-    list_display = ["at", "client", "tool", "short_subject", "result", "duration_ms"]
+    list_display = ["at", "client", "tool", "short_subject", "result", "took"]
     list_filter = [RefusalFilter, "client", "tool", "outcome"]
     fields = ["at", "client", "tool", "subject", "result", "duration_ms"]
     help_texts = {"result": "ok, or the error code. docs/troubleshooting.md explains each."}
@@ -32,10 +31,14 @@ class AuditRecordAdmin(RecordAdmin):
 
     @admin.display(description="subject")
     def short_subject(self, record: AuditRecord) -> str:
-        return clip(record.subject, 120)
+        return format_html('<span title="{0}">{0}</span>', record.subject)
+
+    @admin.display(description="ms")
+    def took(self, record: AuditRecord) -> int:
+        return record.duration_ms
 
     @admin.display(description="outcome")
     def result(self, record: AuditRecord) -> str:
         if offer := dashboard.offer_for(record):
-            return format_html('{} <a class="addlink" href="{}">{}</a>', record.outcome, offer.url, offer.label)
+            return format_html('{}<br><a class="addlink" href="{}">{}</a>', record.outcome, offer.url, offer.label)
         return record.outcome

@@ -6,6 +6,7 @@ from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR, ChangeList
 from django.db.models import QuerySet
+from django.db.models.functions import Lower
 from django.http import HttpRequest
 
 MAX_CHOICES = 100
@@ -33,6 +34,17 @@ class RecordList(ChangeList):
         self.first_row, self.last_row = skipped + 1, skipped + self.result_count
         self.newer_page = self.get_query_string({PAGE_VAR: self.page_num - 1}) if skipped else ""
         self.older_page = self.get_query_string({PAGE_VAR: self.page_num + 1}) if rows[self.list_per_page :] else ""
+
+
+class ChoiceFilter(admin.ChoicesFieldListFilter):
+    """For a column of few, lower-case values, indexed as `Lower(column)`.
+
+    SQLite would choose a plain index on such a column in other queries too, over ones that narrow them far more.
+    """
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        chosen = request.GET.get(self.lookup_kwarg)
+        return queryset.alias(choice=Lower(self.field_path)).filter(choice=chosen) if chosen else queryset
 
 
 class IndexedValuesFilter(admin.AllValuesFieldListFilter):

@@ -110,6 +110,7 @@ def test_signing_out_works_after_a_refresh_and_reaches_other_tabs(page, bridge):
 
 
 def test_a_hidden_tab_asks_nothing_and_a_stopped_server_is_noticed(page, bridge):
+    expect(page.get_by_role("alert")).to_be_hidden()
     page.evaluate("""() => {
         Object.defineProperty(document, "hidden", {value: true, configurable: true});
         const real = fetch;
