@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Count, FloatField, OuterRef, QuerySet, Subquery, Sum
 from django.db.models.fields.json import KT
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Lower
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
@@ -15,6 +15,7 @@ from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.text import clip
 
 SHOWN_CHARACTERS = 100_000
+RUNS_IN_TOTAL = 5000
 _LISTED = ("public_id", "client", "state", "runs", "tokens", "cost", "folder", "created_at")
 
 
@@ -57,9 +58,10 @@ class WorkerAdmin(RecordAdmin):
         return workers
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        spent = Task.objects.filter(kind=Kind.WORKER).aggregate(**_spending())
+        latest = Task.objects.alias(indexed=Lower("kind")).filter(indexed=Kind.WORKER).values("pk")[:RUNS_IN_TOTAL]
+        spent = Task.objects.filter(pk__in=latest).aggregate(**_spending())
         total = {"runs": spent["runs"], "tokens": _tokens(spent["tokens"]), "cost": _dollars(spent["cost"])}
-        return super().changelist_view(request, {"title": "Workers", "total": total})
+        return super().changelist_view(request, {"total": total, "capped": spent["runs"] == RUNS_IN_TOTAL})
 
     @admin.action(description="Stop the selected workers")
     def stop(self, request: HttpRequest, workers: QuerySet[Worker]) -> None:

@@ -13,7 +13,7 @@ admin.site.unregister([Group, User])
 
 
 @admin.register(User)
-class UserAdmin(ModelAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg,misc]
+class UserAdmin(ModelAdmin, auth_admin.UserAdmin):  # type: ignore[type-arg]
     list_display = ["username", "is_active", "last_login"]
     list_filter = search_fields = ()
     fieldsets = [(None, {"fields": ["username", "password", "is_active", "last_login"]})]
