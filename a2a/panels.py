@@ -14,6 +14,7 @@ from django.urls import reverse
 
 from a2a import approvals as desks
 from a2a import backends
+from a2a.checks.ledger import never_set_up
 from a2a.ledger import news
 from a2a.models import Task, delegation_settings
 from a2a.states import IN_FLIGHT, State
@@ -39,6 +40,8 @@ def _reach() -> Reach:
 @lru_cache(maxsize=1)
 def _ask(*_occasion: int) -> Reach:
     """Open dashboards share one answer, until it is old or a setting changes."""
+    if unset := never_set_up():
+        return Reach(False, unset.message)
     backend = backends.preferred()
 
     async def describe() -> str:

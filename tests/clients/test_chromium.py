@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
-from tests.support.processes import PATIENCE
+from tests.support.processes import PATIENCE, eventually
 
 expect.set_options(timeout=PATIENCE * 1000)
 A_REFRESH_MS = 3000
@@ -72,8 +72,8 @@ def test_a_refresh_does_not_take_a_button_from_under_the_pointer(page, bridge):
     page.get_by_role("button", name="Pause").hover()
     held = []
     page.route("**/admin/panels/", lambda route: held.append(route))
-    while not held:
-        page.clock.run_for(A_REFRESH_MS)
+    page.clock.run_for(A_REFRESH_MS)
+    eventually(lambda: page.title() and held, "a refresh")  # Playwright runs handlers only during its own calls.
     page.mouse.down()
     bridge.configure(paused=True)  # The answer that is on its way would put Resume there.
     with page.expect_request_finished():

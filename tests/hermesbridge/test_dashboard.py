@@ -114,6 +114,8 @@ def test_a_refresh_writes_nothing(bridge):
     assert bridge.sql("SELECT * FROM django_session") == before
 
 
-def test_children_keep_the_owners_time_zone(bridge):
+def test_children_inherit_the_owners_time_zone_and_not_djangos(bridge, monkeypatch):
     show = ["shell", "--no-imports", "--command", "import os; print(os.environ.get('TZ'))"]
     assert bridge.run(*show).stdout.strip() == "None"
+    monkeypatch.setitem(bridge.env, "TZ", "Asia/Tokyo")
+    assert bridge.run(*show).stdout.strip() == "Asia/Tokyo"
