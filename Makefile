@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-clients fuzz bench lint lock
+.PHONY: run test test-clients fuzz bench lint reference lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
@@ -30,6 +30,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 	HERMESBRIDGE_HOME=$$home $(BIN)/python manage.py makemigrations --check --dry-run
+
+reference: .venv/.dev
+	$(BIN)/python -m tests.docs.reference
 
 # Rewrites the exact versions from the ranges in pyproject.toml. Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
