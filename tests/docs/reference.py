@@ -17,26 +17,26 @@ INTRODUCTION = """\
 COMMANDS = """\
 ## Commands
 
-Type `hermesbridge` before each, or in a checkout `.venv/bin/python manage.py`. Exit status 0 means success. Django's own
-commands, such as `createsuperuser`, work too.
+Type `hermesbridge` before each, or in a checkout `.venv/bin/python manage.py`. Exit status 0 means success. Django's
+own commands, such as `createsuperuser`, work too.
 
 | Variable | Names |
 |---|---|
-| `HERMESBRIDGE_HOME` | The [data folder](architecture.md#the-data-folder). By default `hermesbridge` in your user data folder. |
+| `HERMESBRIDGE_HOME` | The [data folder](architecture.md#the-data-folder). By default in your user data folder. |
 | `HERMES_HOME` | Hermes's home. By default `~/.hermes`, and on Windows `%LOCALAPPDATA%\\hermes`. |
 """
 SETTINGS = """\
 ## Settings
 
-Change one in the admin, or with `config set KEY VALUE`. It applies to the next call, unless it says otherwise. A list is
-typed with commas, as lines or as JSON. A secret is never shown.
+Change one in the admin, or with `config set KEY VALUE`. It applies to the next call, unless it says otherwise. A list
+is typed with commas, as lines or as JSON. A secret is never shown.
 """
 TOOLS = """\
 ## Tools
 
-A client has the tools of its groups, as far as the switches allow. A result is one content block: text from `read` and
-`find`, a picture from `view_image`, and from the rest a JSON object with `"ok": true`. A failure is this, with `isError`
-unless the client has soft errors. [Troubleshooting](troubleshooting.md) lists the codes.
+A client has the tools of its groups, as far as the switches allow. A result is one content block: text from `read`
+and `find`, a picture from `view_image`, and from the rest a JSON object with `"ok": true`. A failure is this, with
+`isError` unless the client has soft errors. [Troubleshooting](troubleshooting.md) lists the codes.
 
 ```json
 {"ok": false, "error": {"code": "read_only", "message": "…"}, "retryable": false}
