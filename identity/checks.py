@@ -20,13 +20,13 @@ def plugin() -> Iterator[doctor.Finding]:
             yield doctor.ok("Identity is not in use.")
         return
     for name, profile_home in hermes.profiles().items():
-        if fault := _fault_in(profile_home):
+        if fault := fault_in(profile_home):
             yield doctor.fail(f"The plugin {fault} in profile {name}.", _CONNECT, name=name)
         else:
             yield doctor.ok(f"The plugin is installed and enabled in profile {name}.", name=name)
 
 
-def _fault_in(profile_home: Path) -> str | None:
+def fault_in(profile_home: Path) -> str | None:
     folder = installation.folder(profile_home)
     if not (folder / "plugin.yaml").is_file():
         return "is not installed"

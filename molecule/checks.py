@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -12,8 +13,10 @@ from django.utils import timezone
 from a2a.checks.lead import multiplexes
 from a2a.kanban import lead
 from hermesbridge import doctor, hermes, home, program
+from hermesbridge.connecting.targets import is_relay
 from hermesbridge.doctor import Finding
 from hermesbridge.web.listeners import Address
+from identity import checks as identity
 from molecule import callbacks, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -26,8 +29,12 @@ _POWERS = {
     "cronjob": "scheduled jobs",
     "file": "your files",
     "session_search": "everyone's past chats",
+    "memory": "the memory tools, which in Honcho can ask about any peer",
+    "kanban": "kanban cards, whose workers have the terminal",
 }
-_BUNDLES = {"debugging": {"terminal", "file"}, "coding": _POWERS.keys() - {"cronjob"}, "hermes-webhook": set()}
+_USUAL = _POWERS.keys() - {"kanban"}
+_BUNDLES = {"debugging": {"terminal", "file"}, "coding": _USUAL - {"cronjob"}, "hermes-webhook": set()}
+_NOTES = {"USER.md": "user_profile_enabled", "MEMORY.md": "memory_enabled"}
 _SET = f"{program.NAME} config set"
 
 
@@ -89,7 +96,12 @@ def _profile(settings: MoleculeSettings) -> Finding:
     if name != "default" and not multiplexes():
         fix = "Run `hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`."
         return doctor.fail(f"The gateway cannot serve profile {name}: multiplexing is off.", fix)
-    if powers := _powers(hermes.config(folder)):
+    config = hermes.config(folder)
+    # A gateway loads the plugins of its own home, for every profile that it serves.
+    if hermes.dig(config, "memory", "provider") == "honcho" and (fault := identity.fault_in(hermes.home())):
+        detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
+        return doctor.fail(detail, f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`.")
+    if powers := [*_powers(config), *_notes(config, folder)]:
         return doctor.warn(
             f"Profile {name} gives a peer's message {', '.join(powers)}.",
             f"Give Molecule a profile of its own, with `platform_toolsets: {{api_server: [web, todo, no_mcp]}}` "
@@ -106,9 +118,27 @@ def _powers(config: Mapping[str, Any]) -> list[str]:
     granted: set[str] = set()
     for name in map(str, listed if isinstance(listed, list) else ["all"]):
         everything = name in ("all", "*") or name.startswith("hermes-")
-        granted.update(_BUNDLES.get(name, _POWERS if everything else [name]))
+        granted.update(_BUNDLES.get(name, _USUAL if everything else [name]))
+    table = config.get("mcp_servers")
+    servers = {
+        name: entry
+        for name, entry in (table.items() if isinstance(table, dict) else ())
+        if hermes.dig(entry, "enabled") is not False and "no_mcp" not in granted
+    }
+    # A list that names no MCP server gets them all.
+    if not granted & servers.keys():
+        granted |= servers.keys()
     granted -= set(map(str, disabled if isinstance(disabled, list) else []))
-    return [words for toolset, words in _POWERS.items() if toolset in granted]
+    known = _POWERS | {name: f"the bridge's own tools ({name})" for name, entry in servers.items() if is_relay(entry)}
+    return [words for toolset, words in known.items() if toolset in granted]
+
+
+def _notes(config: Mapping[str, Any], folder: Path) -> Iterator[str]:
+    """Hermes puts these in every system prompt, whoever is asking and whatever the toolsets."""
+    for name, switch in _NOTES.items():
+        file = folder / "memories" / name
+        if hermes.dig(config, "memory", switch) is not False and file.is_file() and file.stat().st_size:
+            yield f"the notes in memories/{name}"
 
 
 def _callback(settings: MoleculeSettings) -> Finding:

@@ -9,6 +9,8 @@ from hermesbridge import config, doctor
 from molecule import checks
 from tests.support.processes import eventually, free_port
 
+CONNECTED = "mcp_servers: {chatbridge: {args: [manage.py, stdio, --client, hermes]}, other: {url: x}}\n"
+
 
 def examine(bridge):
     found = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
@@ -52,6 +54,12 @@ def test_doctor_sees_the_listener_the_secret_and_the_outbox(shared_bridge, runti
         ("agent: {disabled_toolsets: [terminal, session_search]}", "warn", "message code execution"),
         ("platform_toolsets: {api_server: [web, todo, no_mcp]}", "ok", "neither"),
         ("platform_toolsets: {api_server: []}", "ok", "neither"),
+        ("platform_toolsets: {api_server: [web, memory]}", "warn", "any peer"),
+        ("platform_toolsets: {api_server: [kanban]}", "warn", "kanban cards"),
+        (CONNECTED + "platform_toolsets: {api_server: [web]}", "warn", "message the bridge's own tools (chatbridge)."),
+        (CONNECTED + "platform_toolsets: {api_server: [web, other]}", "ok", "neither"),
+        (CONNECTED + "platform_toolsets: {api_server: [web, no_mcp]}", "ok", "neither"),
+        ("memory: {provider: honcho}", "fail", "may take a peer for you"),
         ("platform_toolsets: [", "fail", "cannot be read"),
     ],
 )
@@ -70,3 +78,11 @@ def test_doctor_fails_a_profile_that_the_gateway_does_not_serve(tmp_path, monkey
     assert "multiplex_profiles" in profile_finding("peers").fix
     (tmp_path / "config.yaml").write_text("gateway: {multiplex_profiles: true}", encoding="utf-8")
     assert profile_finding("peers").status == "warn"
+
+
+def test_doctor_warns_of_the_owners_notes_in_a_profile_with_no_tools(owner):
+    config_file = owner.write(owner.hermes / "config.yaml", "platform_toolsets: {api_server: []}\n")
+    owner.write(owner.hermes / "memories" / "USER.md", "Likes tea.")
+    assert "memories/USER.md" in profile_finding("default").detail
+    owner.write(config_file, config_file.read_bytes() + b"memory: {user_profile_enabled: false}\n")
+    assert profile_finding("default").status == "ok"
