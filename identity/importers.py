@@ -50,6 +50,8 @@ def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Nod
     with job.at(mapping):
         account = editing.put_account(*key, peer)
     job.say(f"account {account} is {peer}")
+    if account.platform == "molecule-a2a":
+        job.warn(f"only the older adapter uses molecule-a2a. For the bridge, map this id on {names.MOLECULE}.", mapping)
 
 
 importers.add(Importer("identity-config.json", lambda root: root.has(*_KEYS), _apply))

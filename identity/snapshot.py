@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import threading
 from pathlib import Path
 from typing import Any
@@ -27,11 +28,16 @@ def path(name: str = shared.SNAPSHOT) -> Path:
 
 def link() -> dict[str, Any]:
     """What `connect hermes` left for the plugin; empty if it was not run, or was run for another data folder."""
+    found = _any_link()
+    return found if os.path.realpath(found.get("home", "/")) == os.path.realpath(home.path()) else {}
+
+
+def _any_link() -> dict[str, Any]:
     try:
         found = json.loads(path(shared.LINK).read_bytes())
     except (OSError, ValueError):
         return {}
-    return found if isinstance(found, dict) and found.get("home") == str(home.path()) else {}
+    return found if isinstance(found, dict) and isinstance(found.get("home"), str) else {}
 
 
 def render(directory: Directory) -> bytes:
@@ -47,7 +53,8 @@ def holds(directory: Directory) -> bool:
 
 def publish() -> None:
     """Bring the snapshot up to date. With no Hermes there is nobody to read it, and `connect` writes it later."""
-    if not hermes.root_home().is_dir():
+    # A data folder that is only being tried out must not replace the mappings of the one that is connected.
+    if not hermes.root_home().is_dir() or (_any_link() and not link()):
         return
     try:
         # The database's write lock orders writers in every process, so an older state never replaces a newer.

@@ -1,9 +1,11 @@
 """`hermes chatbridge`, which runs the bridge's own commands."""
 
+import json
 import os
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from . import link, shared
@@ -29,7 +31,7 @@ def _run(arguments: Namespace) -> None:
         bridge = link.read()
         command = [*bridge["command"], *words]
         environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
-        environment |= {"HERMESBRIDGE_HOME": bridge["home"], "HERMES_HOME": str(shared.root_home())}
+        environment |= {"HERMESBRIDGE_HOME": bridge["home"], "HERMES_HOME": _connected_home(bridge["home"])}
         if os.name == "posix":  # So that a signal meant for the server reaches it.
             os.execve(command[0], command, environment)
         sys.exit(subprocess.call(command, env=environment))
@@ -37,3 +39,11 @@ def _run(arguments: Namespace) -> None:
         sys.exit(str(refusal))
     except OSError as error:
         sys.exit(f"The bridge could not be started ({error}). If it has moved, run its `connect hermes` again.")
+
+
+def _connected_home(data_folder: str) -> str:
+    """The one that `connect` recorded, whichever profile this command was typed in."""
+    try:
+        return str(json.loads(Path(data_folder, "environment.json").read_bytes())["HERMES_HOME"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return str(shared.root_home())

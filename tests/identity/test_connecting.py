@@ -64,6 +64,18 @@ def test_a_folder_that_hermes_takes_for_no_profile_is_left_alone(hermes_home):
     assert [contents(folder) for folder in others] == [{}, {}, {}]
 
 
+def test_a_data_folder_that_is_not_the_connected_one_leaves_the_snapshot_alone(hermes_home, tmp_path, monkeypatch):
+    connect()
+    before = snapshot.path().read_bytes()
+    monkeypatch.setenv("HERMESBRIDGE_HOME", str(tmp_path / "trial"))
+    editing.put_account("discord", "1", "ada")
+    assert snapshot.path().read_bytes() == before
+    (tmp_path / "same").symlink_to(tmp_path / "data")
+    monkeypatch.setenv("HERMESBRIDGE_HOME", str(tmp_path / "same"))
+    editing.put_account("discord", "2", "ada")
+    assert snapshot.path().read_bytes() != before
+
+
 def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
     assert plugin_problems() == {}
     editing.put_account("discord", "1", "ada")

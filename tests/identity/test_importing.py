@@ -99,3 +99,9 @@ def test_a_client_may_name_its_own_peer_or_a_listed_one(load):
     assert [lookup.context_peer_for(caller, wanted) for wanted in (None, "robot", "lin")] == ["robot", "robot", "lin"]
     with pytest.raises(BridgeError, match="It may name: robot, lin"):
         lookup.context_peer_for(caller, "ada")
+
+
+def test_an_account_of_the_older_molecule_adapter_is_pointed_out(load, tmp_path):
+    (file := tmp_path / "old.json").write_text(FILE.replace("telegram", "Molecule-A2A"), encoding="utf-8")
+    [warning] = jobs.run(file, dry_run=True)[1].warnings
+    assert warning.startswith("line 5: only the older adapter")
