@@ -4,12 +4,14 @@ import os
 import secrets
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from hermesbridge import hermes, installation, network, program
 from hermesbridge.connecting import replaced
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.connecting.targets import TARGETS, is_relay
 from hermesbridge.errors import BridgeError
+from hermesbridge.importing import jobs
 from hermesbridge.models import bridge_settings
 
 A2A_PLUGIN = "a2a-platform"
@@ -27,6 +29,11 @@ def _require_hermes(plan: Plan) -> None:
                 "lives elsewhere, or run `pip install 'hermes-agent[mcp]' aiohttp` and `hermes setup`.",
             ) from None
         plan.note(error.message)
+    if other := hermes.diverted_to():
+        plan.note(
+            f"Hermes's active profile is {other.name}, so `hermes gateway` would start without the bridge. "
+            f"Run `hermes profile use default`, or connect again with HERMES_HOME={other}."
+        )
 
 
 def _disable_replaced(plan: Plan) -> None:
@@ -38,9 +45,14 @@ def _disable_replaced(plan: Plan) -> None:
             plan.note(f"The bridge replaces plugin {name}, so profile {profile} no longer loads it. Its files stay.")
         for keys in replaced.platforms(folder):
             plan.set(file, (*keys, "enabled"), False)
-            plan.note(f"`{program.NAME} import_config {file}` takes over the settings of the older Molecule adapter.")
-    if (old := hermes.home() / "chatbridge.yaml").is_file():
-        plan.note(f"`{program.NAME} import_config {old}` takes over ChatBridge's settings and token.")
+            _suggest_import(plan, file, "the settings of the older Molecule adapter")
+    _suggest_import(plan, hermes.home() / "chatbridge.yaml", "ChatBridge's settings and token")
+
+
+def _suggest_import(plan: Plan, file: Path, what: str) -> None:
+    """Not a second time, which would overwrite what the owner has set since."""
+    if file.is_file() and str(file) not in jobs.imported():
+        plan.note(f'`{program.NAME} import_config "{file}"` takes over {what}.')
 
 
 def _set_aside_namesake(plan: Plan) -> None:

@@ -54,6 +54,15 @@ def profiles() -> dict[str, Path]:
     return {"default": root_home()} | others
 
 
+def diverted_to() -> Path | None:
+    """The home that a plain `hermes` runs in after `hermes profile use`, if that is not `home()`."""
+    file = home() / "active_profile"
+    if home() != root_home() or not file.is_file():
+        return None
+    chosen = profiles().get(file.read_text(encoding="utf-8", errors="replace").strip())
+    return None if chosen == home() else chosen
+
+
 def config(profile_home: Path | None = None) -> Mapping[str, Any]:
     """A profile's config.yaml as it is now; empty if there is none."""
     return _read((profile_home or home()) / "config.yaml")

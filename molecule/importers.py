@@ -57,4 +57,9 @@ def _expanded(job: Job, node: Node) -> Node:
     return replace(node, value=re.sub(r"\$\{([^{}]+)\}", value_of, node.text()))
 
 
-importers.add(Importer("Hermes's config.yaml with molecule-a2a", lambda root: bool(_block(root)), _apply, _block))
+def _watched(root: Node) -> Node:
+    """Not `enabled`, which `connect hermes` itself turns off."""
+    return _block(root)["extra"]
+
+
+importers.add(Importer("Hermes's config.yaml with molecule-a2a", lambda root: bool(_block(root)), _apply, _watched))

@@ -57,6 +57,11 @@ def same_home() -> Iterator[doctor.Finding]:
             f"These checks look at {hermes.home()}, but a server that a relay starts uses {recorded}.",
             f"Set HERMES_HOME to the right one, and run `{program.NAME} connect hermes` if that is not the second.",
         )
+    elif other := hermes.diverted_to():
+        yield doctor.warn(
+            f"Hermes's active profile is {other.name}, so `hermes` runs there, but the bridge uses {hermes.home()}.",
+            f"Run `hermes profile use default`, or set HERMES_HOME to {other} and run `{program.NAME} connect hermes`.",
+        )
 
 
 @doctor.check("replaced_add_ons")

@@ -18,6 +18,6 @@ def imported_files() -> Iterator[doctor.Finding]:
         else:
             yield doctor.warn(
                 f"{file} has changed since it was imported, and the bridge does not follow it.",
-                f'Make the change in the admin and remove the file, or run `{program.NAME} import_config "{file}"`.',
+                f'Run `{program.NAME} import_config "{file}"`, or take the change back and make it in the admin.',
                 name=file.name,
             )

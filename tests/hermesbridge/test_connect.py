@@ -79,6 +79,30 @@ def test_a_shell_without_hermes_home_does_not_lose_the_connected_hermes(owner, m
     assert f"a relay starts uses {owner.hermes}" in owner.doctor("hermes_home")["hermes_home"].detail
 
 
+def test_an_active_profile_that_hermes_would_start_in_instead_is_named(owner, monkeypatch):
+    (coder := owner.hermes / "profiles" / "coder").mkdir(parents=True)
+    owner.write(owner.hermes / "active_profile", "coder\n")
+    assert f"HERMES_HOME={coder}" in owner.run("connect", "hermes")
+    assert "active profile is coder" in owner.doctor("hermes_home")["hermes_home"].detail
+    monkeypatch.setenv("HERMES_HOME", str(coder))
+    assert "active profile" not in owner.run("connect", "hermes")
+    assert owner.doctor("hermes_home") == {}
+
+
+def test_a_file_that_was_imported_is_not_offered_again_nor_taken_for_changed(owner):
+    old = owner.write(owner.hermes / "chatbridge.yaml", "read_only: false\n")
+    config = owner.write(owner.hermes / "config.yaml", "platforms: {molecule-a2a: {enabled: true, extra: {port: 1}}}\n")
+    assert owner.run("connect", "hermes", "--print").count("import_config") == 2
+    for file in (old, config):
+        owner.run("import_config", file)
+    assert "import_config" not in owner.run("connect", "hermes")
+    assert {finding.status for finding in owner.doctor("imported_file").values()} == {"ok"}
+    owner.write(config, config.read_bytes().replace(b"port: 1", b"port: 2"))
+    changed = owner.doctor("imported_file")["imported_file:config.yaml"]
+    assert changed.status == "warn"
+    assert "remove the file" not in changed.fix
+
+
 def test_print_shows_the_plan_and_creates_nothing(bridge):
     bridge.env["HERMESBRIDGE_HOME"] = str(bridge.folder / "absent")
     bridge.hermes_home.mkdir()

@@ -41,8 +41,10 @@ class Command(BridgeCommand):
                 self.say(service.remove())
             except BridgeError as error:
                 problems.append(error.message)
+        if home.running_server():
+            self.say(f"The server still runs, and may hold an older add-on's port. `{program.NAME} stop` ends it.")
         for target in dict.fromkeys(each.target for each in plan.record.registrations):
             self.say(TARGETS[target].restart)
         if problems:
             raise BridgeError("rollback_incomplete", "\n".join([*problems, "Everything else was undone."]))
-        return self.say(f"Done. `{program.NAME} stop` ends the bridge's server.")
+        return self.say("Done.")
