@@ -45,7 +45,7 @@ def _apply(job: Job) -> None:
 
 
 def _expanded(job: Job, node: Node) -> Node:
-    """Hermes fills in `${NAME}` from its environment. As it stands, it would be a secret that anyone can guess."""
+    """As it stands, `${NAME}` would be a secret that anyone can guess."""
 
     def value_of(reference: re.Match[str]) -> str:
         with job.at(node):

@@ -56,7 +56,7 @@ def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
 
 def carry_out(plan: Plan, groups: Collection[Group]) -> None:
     """All of it or none. The record is saved first, so that `rollback` also undoes a run that was cut short."""
-    before = record.load()
+    before = reverting.load_record()
     after = before.model_copy(deep=True)
     drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}
     for path, draft in drafts.items():
@@ -98,7 +98,7 @@ def replace(path: Path, expected: bytes | None, data: bytes | None) -> None:
 
 def remove_empty(folders: Collection[str]) -> None:
     for folder in map(Path, sorted(folders, reverse=True)):
-        if folder.is_dir() and not any(folder.iterdir()):
+        if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
             folder.rmdir()
 
 

@@ -49,7 +49,8 @@ def _names(listed: Any) -> list[str]:
 def _is_replaced(name: str, plugin: Plugin | None) -> bool:
     if name == "hermesbridge":
         return False
-    if plugin and any(b"identity-config.json" in file.read_bytes() for file in plugin.folder.glob("*.py")):
+    sources = filter(Path.is_file, plugin.folder.glob("*.py") if plugin else ())
+    if any(b"identity-config.json" in file.read_bytes() for file in sources):
         return True
     stems = {_stem(name), _stem(plugin.name if plugin else name)}
     # An unrelated plugin, which edits SOUL.md through tools, is called `identity` too.

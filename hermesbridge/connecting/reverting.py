@@ -1,13 +1,42 @@
 """What a file would hold without the changes of `connect`."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hermesbridge.connecting import record
-from hermesbridge.connecting.plan import parsing
-from hermesbridge.connecting.record import Change, FileEdit
+from hermesbridge.connecting.plan import parsing, read
+from hermesbridge.connecting.record import Change, FileEdit, Record
+from hermesbridge.connecting.targets import is_relay
+from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import MISSING
+from hermesbridge.formats.trees import MISSING, FormatError
+
+
+def load_record() -> Record:
+    """The record, with each file where it is now.
+
+    The owner may have moved one and left a link to it, or a program may have saved a copy in a link's place.
+    """
+    recorded = record.load()
+    files = {os.path.realpath(path): edit for path, edit in recorded.files.items()}
+    for edit in recorded.files.values():
+        if (path := os.path.realpath(edit.named)) not in files and _is_a_copy(edit, Path(path)):
+            files[path] = edit
+    return recorded.model_copy(update={"files": files})
+
+
+def _is_a_copy(edit: FileEdit, path: Path) -> bool:
+    """Of what `connect` wrote, and not some other file that the link has been turned to."""
+    with suppress(BridgeError, OSError, FormatError):
+        data = read(path) or b""
+        return record.digest(data) == edit.written or any(
+            _is_still(change.value, trees.get(documents.load(Path(edit.named).name, data), change.keys))
+            for change in edit.changes
+            if is_relay(change.value)
+        )
+    return False
 
 
 def is_untouched(edit: FileEdit, data: bytes | None) -> bool:

@@ -43,7 +43,7 @@ class Rollback:
 
 
 def prepare() -> Rollback:
-    recorded = record.load()
+    recorded = reverting.load_record()
     reversals, problems = [], []
     for name, edit in recorded.files.items():
         try:

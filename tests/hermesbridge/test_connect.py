@@ -200,6 +200,7 @@ def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
     owner.write(coder / "config.yaml", "plugins:\n  enabled:\n  - peers\n")
     owner.write(coder / "plugins/peers/plugin.yaml", "name: peers\n")
     owner.write(coder / "plugins/peers/__init__.py", "FILE = 'identity-config.json'\n")
+    (owner.hermes / "plugins/identity/dangling.py").symlink_to("gone.py")
     before = owner.files()
     assert owner.doctor("replaced_add_ons")["replaced_add_ons"].status == "warn"
 

@@ -69,6 +69,33 @@ def test_a_change_between_two_connects_stays(owner, monkeypatch):
     assert cursor.read_text(encoding="utf-8") == CURSOR.replace('"x"', '"y"')
 
 
+def test_a_file_that_was_moved_and_linked_since_is_restored_where_it_is(owner, monkeypatch):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    for target in ("cursor", "codex"):
+        owner.run("connect", target)
+    for path in (cursor, owner.user / ".codex"):
+        path.symlink_to(path.rename(owner.user / f"dotfiles{path.name}"))
+    monkeypatch.setattr(program, "CODE", owner.folder / "moved")
+    owner.run("connect", "cursor")
+    owner.run("rollback", "--apply")
+    assert cursor.is_symlink()
+    assert cursor.read_text(encoding="utf-8") == CURSOR
+    assert list((owner.user / ".codex").iterdir()) == []
+
+
+@pytest.mark.parametrize("is_copy", [True, False])
+def test_a_link_that_was_saved_over_is_undone_too_unless_it_is_another_file(owner, is_copy):
+    real = owner.write(owner.user / "dotfiles/mcp.json", CURSOR)
+    (link := owner.user / ".cursor/mcp.json").parent.mkdir()
+    link.symlink_to(real)
+    owner.run("connect", "cursor")
+    link.unlink()
+    owner.write(link, real.read_bytes() if is_copy else CURSOR)
+    edit(link, '"x"', '"y"')
+    assert (str(link) in owner.run("rollback", "--apply")) == is_copy
+    assert [file.read_text(encoding="utf-8") for file in (real, link)] == [CURSOR, CURSOR.replace('"x"', '"y"')]
+
+
 def test_it_needs_no_backup(owner):
     cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
     owner.run("connect", "cursor")
