@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from hermesbridge import hermes, installation, network, program
+from hermesbridge import config, hermes, installation, network, program
 from hermesbridge.connecting import replaced
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.connecting.targets import TARGETS, is_relay
@@ -45,6 +45,8 @@ def _disable_replaced(plan: Plan) -> None:
             plan.note(f"The bridge replaces plugin {name}, so profile {profile} no longer loads it. Its files stay.")
         for keys in replaced.platforms(folder):
             plan.set(file, (*keys, "enabled"), False)
+            if not config.show().get("molecule_enabled"):
+                plan.note("With the older adapter off, Molecule's peers get no answer until molecule_enabled is on.")
             _suggest_import(plan, file, "the settings of the older Molecule adapter")
     _suggest_import(plan, hermes.home() / "chatbridge.yaml", "ChatBridge's settings and token")
 
@@ -78,16 +80,16 @@ def _name_replaced_servers(plan: Plan) -> None:
 def _turn_api_on(plan: Plan) -> None:
     if bridge_settings().hermes_api_key:
         return
-    config, env = hermes.home() / "config.yaml", hermes.home() / ".env"
+    file, env = hermes.home() / "config.yaml", hermes.home() / ".env"
     key = hermes.api_setting("key")
     usable = len(key) >= hermes.MIN_KEY_LENGTH and key.isascii() and key.isprintable() and key != _PLACEHOLDER_KEY
-    if usable and (hermes.dotenv().get("API_SERVER_KEY") or plan.get(config, ("API_SERVER_KEY",)) == key):
+    if usable and (hermes.dotenv().get("API_SERVER_KEY") or plan.get(file, ("API_SERVER_KEY",)) == key):
         return
     if usable and key != os.environ.get("API_SERVER_KEY"):
         # A key in the platform's own block does not turn it on.
         for block in (("platforms", "api_server"), ("gateway", "platforms", "api_server")):
-            if plan.get(config, (*block, "extra", "key")):
-                plan.set(config, (*block, "enabled"), True)
+            if plan.get(file, (*block, "extra", "key")):
+                plan.set(file, (*block, "enabled"), True)
         return
     # A key that only this shell knows is written down, for a gateway that a service starts.
     plan.set(env, ("API_SERVER_KEY",), key if usable else secrets.token_hex(32), secret=True)

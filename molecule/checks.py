@@ -29,8 +29,8 @@ _POWERS = {
     "cronjob": "scheduled jobs",
     "file": "your files",
     "session_search": "everyone's past chats",
-    "memory": "the memory tools, which in Honcho can ask about any peer",
-    "kanban": "kanban cards, whose workers have the terminal",
+    "memory": "the memory tools (in Honcho, for any peer)",
+    "kanban": "kanban cards (whose workers have the terminal)",
 }
 _USUAL = _POWERS.keys() - {"kanban"}
 _BUNDLES = {"debugging": {"terminal", "file"}, "coding": _USUAL - {"cronjob"}, "hermes-webhook": set()}

@@ -95,7 +95,9 @@ def test_a_file_that_was_imported_is_not_offered_again_nor_taken_for_changed(own
     assert owner.run("connect", "hermes", "--print").count("import_config") == 2
     for file in (old, config):
         owner.run("import_config", file)
-    assert "import_config" not in owner.run("connect", "hermes")
+    said = owner.run("connect", "hermes")
+    assert "import_config" not in said
+    assert "no answer until molecule_enabled" in said
     assert {finding.status for finding in owner.doctor("imported_file").values()} == {"ok"}
     owner.write(config, config.read_bytes().replace(b"port: 1", b"port: 2"))
     changed = owner.doctor("imported_file")["imported_file:config.yaml"]
