@@ -1,5 +1,6 @@
 """Finding the one place where each hunk fits. No Django here."""
 
+import re
 import time
 from bisect import bisect_left
 from itertools import pairwise
@@ -63,7 +64,7 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
     if len(found) > MAX_PLACES:
         raise _ambiguous(document, number, found)
     if hunk.anchors:
-        if below := _first_below(found, _anchor_lines(document, number, hunk.anchors)):
+        if below := _under(texts, found, _anchor_lines(document, number, hunk.anchors)):
             return below
         raise BridgeError(
             "patch_mismatch",
@@ -72,7 +73,7 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
             status=409,
         )
     if len(found) > 1 and hunk.heading:
-        found = _first_below(found, _lines_like(texts, hunk.heading)) or found
+        found = _under(texts, found, _lines_like(texts, hunk.heading)) or found
     # Line 1 is what a model writes when it has no idea.
     if len(found) > 1 and hunk.stated:
         (gap, nearest), (next_gap, _) = sorted((abs(index - hunk.stated - drift), index) for index in found)[:2]
@@ -125,6 +126,20 @@ def _lines_like(texts: list[str], anchor: str) -> list[int]:
 
 def _first_below(found: list[int], lines: list[int]) -> list[int]:
     return sorted({found[at] for line in lines if (at := bisect_left(found, line)) < len(found)})
+
+
+def _under(texts: list[str], found: list[int], lines: list[int]) -> list[int]:
+    """The first place below an anchor. One that opens a block, such as a class, does not choose within that block."""
+    first = _first_below(found, lines)
+    if len(first) != 1:
+        return first
+    anchor = max(line for line in lines if line <= first[0])
+    if first[0] - anchor <= 1:
+        return first
+    # A bracket at the anchor's own depth ends a long signature, or opens the body.
+    inside = re.compile(rf"\s{{{len(texts[anchor]) - len(texts[anchor].lstrip()) + 1}}}|\s*([){{]|\Z)").match
+    end = next((index for index in range(anchor + 1, found[-1] + 1) if not inside(texts[index])), len(texts))
+    return [index for index in found if anchor < index < end] or first
 
 
 def _in_order(options: list[list[int]], hunks: list[Hunk]) -> list[list[int]] | None:

@@ -160,3 +160,13 @@ def test_a_file_of_equal_lines_is_refused_without_a_long_search():
     error = refusal(b"x\n" * 100_000, HEAD + "@@\n" + " x\n" * 2000 + "+y\n")
     assert error.code == "ambiguous_hunk"
     assert len(error.message) < 300
+
+
+def test_an_anchor_does_not_choose_between_two_places_in_its_own_block():
+    method = "    def {}(\n    ):\n        x = 1\n\n".format
+    data = f"class A:\n{method('a')}{method('b')}class B:\n{method('c')}".encode()
+    change = "-        x = 1\n+        x = 2\n"
+    for patch in (envelope("@@ class A:\n" + change), HEAD + "@@ -90 +90 @@ class A:\n" + change):
+        assert "fits at lines 4, 8." in refusal(data, patch).message
+    assert patched(data, envelope("@@ class A:\n@@ def a(\n" + change)) == data.replace(b"1", b"2", 1)
+    assert patched(data, envelope(("@@ class A:\n" + change) * 2)) == data.replace(b"1", b"2", 2)
