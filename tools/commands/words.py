@@ -12,7 +12,10 @@ from hermesbridge.text import clip
 WINDOWS = os.name == "nt"
 
 _SINGLE = r"'(?P<single>[^']*)'"
-_REST = r"(?P<space>[ \t]+)|(?P<operator>&&|\|\||>>|[;&|<>`\r\n]|\$[({\w'\"?@*#!$])|(?P<open>['\"])|(?P<plain>.)"
+_REST = (
+    r"(?P<space>[ \t]+)|(?P<operator>&&|\|\||>>|[;&|<>`\r\n]|\$[({\w'\"?@*#!$])|(?P<comment>#(?=[ \t]))"
+    r"|(?P<open>['\"])|(?P<plain>.)"
+)
 _POSIX = re.compile(rf'{_SINGLE}|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<joint>\\\r?\n)|\\(?P<escaped>.)|{_REST}', re.DOTALL)
 _ON_WINDOWS = re.compile(rf'{_SINGLE}|"(?P<doubled>(?:[^"]|"")*)"|{_REST}', re.DOTALL)
 
@@ -39,6 +42,8 @@ def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
                 f"There is no shell, so {text!r} outside quotes is refused, as are ; && | < > and $(…). Run one "
                 "command a call, use workdir in place of cd, and quote such characters if they are only text.",
             )
+        if kind == "comment" and not in_word:
+            raise BridgeError("shell_syntax", "There is no shell, so a # comment would be passed on. Leave it out.")
         if kind == "open":
             raise BridgeError("invalid_command", f"The command has a {text} that is never closed. Close it.")
         if kind == "double":

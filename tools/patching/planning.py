@@ -107,6 +107,8 @@ class _Draft:
         return self.now[place.real]
 
     def _require_free(self, place: Place, given: str) -> None:
+        if given.endswith(("/", os.sep)):
+            raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder. Add the file's own name to it.")
         taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
         if taken or writing.is_link(self.confinement, given):
             raise writing.already_there(given, "Update it instead, or delete it earlier in the same patch.")

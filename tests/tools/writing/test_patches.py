@@ -71,6 +71,8 @@ def test_one_bad_file_leaves_all_as_they_were(client, folder, files):
         (f"--- {b}\n+++ /dev/null\n@@\n-wrong\n", "patch_mismatch"),
         (edit(folder / "gone", "a", "b"), "not_found"),
         (create(b), "exists"),
+        (create(f"{folder}/sub/"), "invalid_path"),
+        (f"diff --git a/b b/c\nrename from {b}\nrename to {folder}/sub/\n", "invalid_path"),
         (create(folder / "dangling"), "exists"),
         (f"diff --git a/b b/c\nrename from {b}\nrename to {c}\n", "exists"),
         (f"--- {folder}/link\n+++ /dev/null\n@@\n-b\n", "invalid_path"),

@@ -54,3 +54,9 @@ def test_rules_that_amount_to_a_shell_are_told_apart():
     for line in ("python -m pytest", "git status", "npm test", "ls"):
         assert not words.amounts_to_a_shell(line.split(), exact=False), line
     assert words.amounts_to_a_shell(["bash"], exact=True)
+
+
+def test_a_comment_is_not_passed_on_as_arguments():
+    with pytest.raises(BridgeError, match="comment"):
+        words.split("rm old.log # not src")
+    assert words.split("echo C# '#' #1") == ["echo", "C#", "#", "#1"]
