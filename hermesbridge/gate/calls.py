@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from django.db import DatabaseError
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 1024 * 1024
 """A last resort. Each tool keeps to a smaller bound of its own, and says how to go on."""
+
+_hang_up: ContextVar[asyncio.Event] = ContextVar("hang_up")
 
 
 @dataclass
@@ -49,9 +52,19 @@ async def call(caller: Caller, name: str, raw_arguments: object) -> Result:
     if tool is None or tool.effect is Effect.READS:
         return await _call(caller, name, tool, raw_arguments)
     # A change must not stop half-way because its client hung up.
+    _hang_up.set(hang_up := asyncio.Event())
     work = runtime.spawn(_call(caller, name, tool, raw_arguments))
     work.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return await asyncio.shield(work)
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        hang_up.set()
+        raise
+
+
+def hung_up() -> bool:
+    """For an async tool that outlives its request: whether nobody is left to take its reply."""
+    return _hang_up.get().is_set()
 
 
 @asynccontextmanager

@@ -15,6 +15,7 @@ from hermesbridge import processes, runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.gate import calls
 from hermesbridge.text import clip
 from tools.commands import permits, records, sandbox
 from tools.commands.child import Child
@@ -103,12 +104,14 @@ def stop(process_id: int) -> bool:
 async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any]:
     """Wait until it ends, prompts, or the time is up. Then give the output that its client has not seen."""
     child, since = session.child, time.monotonic()
-    while not session.done.is_set() and (left := since + seconds - time.monotonic()) > 0:
+    while not (session.done.is_set() or calls.hung_up()) and (left := since + seconds - time.monotonic()) > 0:
         silent = time.monotonic() - max(child.last_output, since)
         if silent > PROMPT_SECONDS and not session.ended_by and child.output.ends_in_a_prompt():
             break
         with suppress(TimeoutError):
             await asyncio.wait_for(session.done.wait(), min(left, 0.25))
+    if calls.hung_up():  # The output waits for a call that can deliver it.
+        return {}
     finished = session.done.is_set()
     if finished:
         _sessions.pop(session.id, None)

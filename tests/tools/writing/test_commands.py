@@ -2,6 +2,7 @@
 
 import os
 
+import httpx
 import pytest
 
 from tests.support.processes import eventually, is_alive
@@ -201,3 +202,17 @@ def test_a_heredoc_stays_out_of_the_audit_trail(server, run):
     assert run("cat > settings <<EOF\nPASSWORD=private\nEOF")["error"]["code"] == "shell_syntax"
     subjects = server.sql("SELECT subject FROM hermesbridge_auditrecord WHERE subject LIKE 'cat > settings%'")
     assert subjects == [("cat > settings <<EOF …",)]
+
+
+@pytest.mark.parametrize("route", ["/mcp", "/api/v1/tools/write_stdin"])
+def test_a_poll_whose_connection_drops_loses_no_output(server, client, python, go_on, route):
+    reply = python("print(input()); input()", yield_time_ms=0)
+    body = {"session_id": reply["session_id"], "chars": "kept\n", "yield_time_ms": 30_000}
+    if route == "/mcp":
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "write_stdin", "arguments": body}}
+    with pytest.raises(httpx.ReadTimeout):
+        server.request("POST", route, json=body, headers=client.headers, timeout=httpx.Timeout(30, read=2))
+    polls = "SELECT 1 FROM hermesbridge_auditrecord WHERE subject = ?"
+    eventually(lambda: server.sql(polls, f"session {reply['session_id']}"))
+    done = go_on(reply, chars="\n")
+    assert (done["output"], done["exit_code"]) == ("kept\n", 0)
