@@ -1,26 +1,10 @@
-"""What the text of a run's reply means. No Django here."""
-
-import re
+"""The mark by which a run's reply says that it is a question. No Django here."""
 
 INPUT_MARK = "[INPUT_REQUIRED]"
 ASK_FOR_MARK = (
     f"If you cannot go on without an answer or a decision from the sender, begin your reply with {INPUT_MARK} "
     "and then ask. Never write that mark otherwise."
 )
-
-# Hermes 0.19 gives these in place of an answer, and still calls the run completed.
-_PLACEHOLDER = re.compile(
-    r"\A(\(empty\)\Z|\Z|(First r|R)esponse truncated due to output length limit\Z"
-    r"|Model generated invalid tool call: |Incomplete REASONING_SCRATCHPAD after "
-    r"|Codex response remained incomplete after |Stream repeatedly dropped mid tool-call "
-    r"|I apologize, but I encountered (repeated errors|an error while processing the model response): "
-    r"|⚠️ \*\*Thinking Budget Exhausted|Operation interrupted[:. ])"
-    r"|(\A|\n\n)⚠️ No reply: [^\n]*\Z"
-)
-
-
-def is_placeholder(reply: str) -> bool:
-    return _PLACEHOLDER.search(reply.strip()) is not None
 
 
 def question_in(reply: str) -> str | None:

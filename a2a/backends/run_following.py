@@ -3,14 +3,15 @@
 import asyncio
 import time
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from a2a import approvals
-from a2a.backends import replies
+from a2a import approvals, non_answers
+from a2a.backends import replies, transcript
 from a2a.backends.gateway import GatewayApi
 from a2a.ledger import news, queries
 from a2a.ledger.moves import NotTaken, Outcome
@@ -23,6 +24,7 @@ from hermesbridge.text import clip
 POLL_SECONDS = 1
 SILENCE_SECONDS = 10
 """How long a gateway may be out of reach before its runs count as unknown."""
+CHECK_SECONDS = 5
 
 LIVE_STATUSES = ("queued", "running", "waiting_for_approval", "stopping")
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
@@ -47,6 +49,19 @@ async def follow(api: GatewayApi, task: Task, *, stream: bool) -> Outcome:
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
     if outcome.state == State.CANCELED and not (await threads.database(queries.fresh, task)).cancel_requested:
         return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
+    return await checked(api, task, outcome)
+
+
+async def checked(api: GatewayApi, task: Task, outcome: Outcome) -> Outcome:
+    """Only the transcript tells half a turn from a whole one. Where it cannot be read, the run is believed."""
+    rows = None
+    if outcome.state == State.COMPLETED:
+        with suppress(BridgeError, TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS):
+                rows = (await api.get(f"/api/sessions/{task.conversation.session_id}/messages")).body.get("data")
+    if isinstance(rows, list) and (why := transcript.why_cut_short([row for row in rows if isinstance(row, dict)])):
+        message = f"The result is unfinished. Hermes stopped because {why}"
+        return replace(outcome, state=State.FAILED, error_code="hermes_failed", error_message=message)
     return outcome
 
 
@@ -62,9 +77,8 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 
 
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
-    if replies.is_placeholder(reply):
-        message = f"Hermes ended without a whole answer: {reply.strip()[-500:] or 'its reply was empty.'}"
-        return Outcome(State.FAILED, reply, "hermes_failed", message, usage)
+    if non_answers.is_placeholder(reply):
+        return Outcome(State.FAILED, reply, "hermes_failed", non_answers.explain(reply), usage)
     if may_ask(task) and (question := replies.question_in(reply)) is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from a2a.backends import replies
+from a2a import non_answers
 
 Row = dict[str, Any]
 
 UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is not to be resumed.]"
 
 # What Hermes writes as the user, to make its model go on with the same turn.
-_NUDGES = ("[System: Your previous ", "[System: The previous response ", "[System: Continue now.")
+_OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
+_NUDGES = ("[System: Your previous ", "[System: The previous response ", "[System: Continue now.", _OUT_OF_STEPS)
 
 
 @dataclass
@@ -26,7 +27,7 @@ class PastTurn:
     def answer(self) -> str | None:
         """None unless the turn reached its final answer."""
         text = "".join(self.said).strip()
-        return text if self.finished and not replies.is_placeholder(text) else None
+        return text if self.finished and not non_answers.is_placeholder(text) else None
 
 
 def turns(rows: list[Row]) -> list[PastTurn]:
@@ -54,7 +55,7 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
     for turn in turns(rows):
         text = "".join(turn.said).strip()
         if not (turn.answer or text.endswith(UNFINISHED) or (text and was_answered(turn.prompt))):
-            text = UNFINISHED if replies.is_placeholder(text) else f"{text}\n\n{UNFINISHED}"
+            text = UNFINISHED if non_answers.is_placeholder(text) else f"{text}\n\n{UNFINISHED}"
         messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": text}]
     return messages
 
@@ -74,6 +75,16 @@ def sole_answer(rows: list[Row], is_prompt: Callable[[str], bool]) -> str | None
     if len(matching) != 1 or not all(turn.finished for turn in found[: matching[0]]):
         return None
     return found[matching[0]].answer
+
+
+def why_cut_short(rows: list[Row]) -> str:
+    """Why the last turn certainly did not reach its end, if so. Hermes calls such a run completed."""
+    if rows and rows[-1].get("finish_reason") == "length":
+        return "its reply kept hitting the model's output limit. Ask for less at a time."
+    prompts = [str(row.get("content")) for row in rows if row.get("role") == "user"]
+    if prompts and prompts[-1].startswith(_OUT_OF_STEPS):
+        return "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
+    return ""
 
 
 def last_written(rows: list[Row]) -> datetime | None:

@@ -8,8 +8,8 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import wire
-from a2a.backends import http, replies, run_following
+from a2a import non_answers, wire
+from a2a.backends import http, run_following
 from a2a.backends.agent import discovery, rpc
 from a2a.backends.agent.replies import Reply
 from a2a.models import Kind, Task
@@ -85,7 +85,7 @@ def test_any_end_of_a_run_gives_an_outcome(run):
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])
 def test_a_flood_in_a_reply_is_read_quickly(piece):
     with quickly():
-        assert not replies.is_placeholder(f"a{flood(piece)}\nb")
+        assert not non_answers.is_placeholder(f"a{flood(piece)}\nb")
 
 
 @fuzz(200, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))

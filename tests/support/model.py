@@ -28,6 +28,11 @@ def drip(first, rest, *, after):
     return {"first": first, "say": rest, "after": after}
 
 
+def run_out(text):
+    """Stop at the model's output limit."""
+    return {"say": text, "finish_reason": "length"}
+
+
 def call(tool, /, **arguments):
     return {"call": tool, "arguments": arguments}
 
@@ -152,7 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
             )
         else:
             self._delta({"content": step["say"]})
-        self._delta({}, "tool_calls" if "call" in step else "stop")
+        self._delta({}, "tool_calls" if "call" in step else step.get("finish_reason", "stop"))
         self.wfile.write(b"data: [DONE]\n\n")
 
     def _delta(self, delta, finish_reason=None):

@@ -95,4 +95,4 @@ async def _read(task: Task, path: Path) -> Outcome | None:
     # Another profile runs as a subprocess, whose error output could pass for a reply.
     if placeholders.could_be_one(ending.strip()) or task.conversation.profile != "default":
         return None
-    return Outcome(State.COMPLETED, ending)
+    return replies.answered(ending)

@@ -1,6 +1,6 @@
 """What an agent's events and tasks say about a turn."""
 
-from a2a import wire
+from a2a import non_answers, wire
 from a2a.backends.agent import placeholders
 from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
 from a2a.states import State
@@ -55,7 +55,7 @@ class Reply:
         state, message = self._status.state, self._status.message
         said = wire.text_of(message.parts) if message else ""
         if state == TaskState.COMPLETED:
-            return Outcome(State.COMPLETED, self.text or said)
+            return answered(self.text or said)
         if state == TaskState.INPUT_REQUIRED:
             return Outcome(State.INPUT_REQUIRED, said or self.text)
         if state == TaskState.CANCELED:
@@ -78,6 +78,13 @@ class Reply:
             room = max(MAX_RESULT_CHARACTERS + 1 - others, 0)
             self._artifacts[name] = (earlier + wire.text_of(artifact.parts, ""))[:room]
             self._size = others + len(self._artifacts[name])
+
+
+def answered(text: str) -> Outcome:
+    """An agent may complete a task with no text at all."""
+    if text.strip() and non_answers.is_placeholder(text):
+        return Outcome(State.FAILED, text, "hermes_failed", non_answers.explain(text))
+    return Outcome(State.COMPLETED, text)
 
 
 def failure(said: str) -> Outcome:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.delegating import Delegate, new_name
-from tests.support.model import call, drip, fail, say, script
+from tests.support.model import call, drip, fail, run_out, say, script
 from tests.support.processes import eventually, is_alive
 
 
@@ -138,6 +138,13 @@ def test_a_failed_turn_is_not_merged_into_the_next(client, model):
 def test_a_placeholder_for_an_answer_is_a_failure(client):
     task = client.ask(script(say("")))
     assert (task["state"], task["error"]["code"]) == ("failed", "hermes_failed")
+
+
+def test_half_an_answer_is_a_failure_that_keeps_its_text(client, model, monkeypatch):
+    monkeypatch.setattr(model, "improvise", lambda _: [run_out("And on. ")])
+    task = client.ask("Go on for ever.")
+    assert (task["state"], task["result"][:7]) == ("failed", "And on.")
+    assert "output limit" in task["error"]["message"]
 
 
 @pytest.mark.parametrize("profile", ["ghost", "hermes-agent"])

@@ -2,8 +2,10 @@
 
 import pytest
 
+from a2a import non_answers, wire
 from a2a.approval_queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.backends import replies, transcript
+from a2a.backends.agent.replies import Reply
 from a2a.backends.transcript import UNFINISHED
 
 
@@ -17,6 +19,7 @@ def assistant(text, finish_reason="stop", **more):
 
 TOOL_STEP = [assistant("Let me look.", "tool_calls", tool_calls=[{}]), {"role": "tool", "content": "seen"}]
 CONTINUE = user("[System: Your previous response was truncated by the output length limit.]")
+SUM_UP = user("You've reached the maximum number of tool-calling iterations allowed. Please provide a final response.")
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,25 @@ def test_only_one_whole_matching_turn_is_an_answer(rows, answer):
     assert transcript.sole_answer(rows, lambda prompt: prompt == "mine") == answer
 
 
+@pytest.mark.parametrize(
+    ("rows", "why"),
+    [
+        ([user("mine"), assistant("Ye", "length"), CONTINUE, assistant("s, an", "length")], "output limit"),
+        ([user("mine"), *TOOL_STEP, SUM_UP, assistant("So far.", None)], "agent.max_turns"),
+    ],
+)
+def test_half_a_turn_is_told_from_the_whole_one_after_it(rows, why):
+    assert why in transcript.why_cut_short(rows)
+    assert len(transcript.turns(rows)) == 1
+    assert not transcript.why_cut_short([*rows, user("Go on."), assistant("Ye", "length"), CONTINUE, assistant("s.")])
+
+
+@pytest.mark.parametrize(("text", "state"), [("⚠️ No reply: out of retries.", "failed"), ("", "completed")])
+def test_a_placeholder_from_the_a2a_plugin_is_no_answer(text, state):
+    done = {"id": "1", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": [{"text": text}]}]}
+    assert Reply.of(wire.Task.model_validate(done)).outcome().state == state
+
+
 def test_history_closes_every_turn_and_keeps_answers_that_compression_rewrote():
     rows = [user("old"), assistant("Kept.", None), user("cut"), assistant("Ha", None), user("failed"), *TOOL_STEP]
     history = transcript.history(rows, lambda prompt: prompt == "old")
@@ -53,12 +75,15 @@ def test_history_closes_every_turn_and_keeps_answers_that_compression_rewrote():
         (" ", True),
         ("Response truncated due to output length limit", True),
         ("The first\n\n⚠️ No reply: streaming stopped early.", True),
+        ("I reached the iteration limit and couldn't generate a summary.", True),
+        ("I stopped retrying terminal because it hit the tool-call guardrail (same_failure) after 5", True),
+        ("(empty)\n\n⚠️ File-mutation verifier: 1 file was not changed.", True),
         ("The list is (empty)", False),
         ("It printed ⚠️ No reply: twice.", False),
     ],
 )
 def test_placeholders_are_told_from_answers(reply, is_placeholder):
-    assert replies.is_placeholder(reply) is is_placeholder
+    assert non_answers.is_placeholder(reply) is is_placeholder
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def test_a_run_whose_process_was_never_recorded_is_ended_and_not_repeated(bridge
         ("done('Half.', completed=False)", "before it had finished"),
         ("done('', failed=True, failure='no provider')", "no provider"),
         ("done('')", "no whole report"),
+        ("done('⚠️ No reply: the model returned empty content.')", "without a whole answer"),
     ],
 )
 def test_only_the_usage_file_can_vouch_for_a_run(agents, task, said):
