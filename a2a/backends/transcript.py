@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any
 
 from a2a import non_answers
@@ -13,7 +14,15 @@ UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is 
 
 # What Hermes writes as the user, to make its model go on with the same turn.
 _OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
-_NUDGES = ("[System: Your previous ", "[System: The previous response ", "[System: Continue now.", _OUT_OF_STEPS)
+_NUDGES = (
+    "[System: Your previous ",
+    "[System: The previous response ",
+    "[System: Continue now.",
+    "[Your active task list was preserved ",
+    _OUT_OF_STEPS,
+)
+# How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
+_SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
 
 
 @dataclass
@@ -22,6 +31,7 @@ class PastTurn:
     said: list[str] = field(default_factory=list)
     """The assistant's texts since its last tool call."""
     finished: bool = False
+    summaries: list[str] = field(default_factory=list)
 
     @property
     def answer(self) -> str | None:
@@ -36,6 +46,9 @@ def turns(rows: list[Row]) -> list[PastTurn]:
         role, text = row.get("role"), row["content"] if isinstance(row.get("content"), str) else ""
         if role == "user" and not (found and not found[-1].finished and text.startswith(_NUDGES)):
             found.append(PastTurn(text))
+        elif found and _is_summary(row):
+            found[-1].summaries.append(text)
+            found[-1].said, found[-1].finished = [], False
         elif found and (role == "tool" or row.get("tool_calls")):
             found[-1].said, found[-1].finished = [], False
         elif found and role == "assistant":
@@ -51,12 +64,15 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
     Every prompt gets an answer, since Hermes merges a lone prompt into the next one and the model would carry it out.
     `was_answered` vouches for a prompt: the rows of a session that Hermes has compressed do not say how they ended.
     """
-    messages = []
+    opening = [row["content"] for row in takewhile(lambda row: row.get("role") != "user", rows) if _is_summary(row)]
+    messages = [{"role": "assistant", "content": "\n\n".join(opening)}] if opening else []
     for turn in turns(rows):
         text = "".join(turn.said).strip()
-        if not (turn.answer or text.endswith(UNFINISHED) or (text and was_answered(turn.prompt))):
-            text = UNFINISHED if non_answers.is_placeholder(text) else f"{text}\n\n{UNFINISHED}"
-        messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": text}]
+        whole = "\n\n".join(filter(None, [*turn.summaries, text]))
+        vouched = whole and (was_answered(turn.prompt) or turn.prompt.startswith(_SUMMARIES))
+        if not (turn.answer or whole.endswith(UNFINISHED) or vouched):
+            whole = "\n\n".join([*turn.summaries, *([] if non_answers.is_placeholder(text) else [text]), UNFINISHED])
+        messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": whole}]
     return messages
 
 
@@ -90,6 +106,12 @@ def why_cut_short(rows: list[Row]) -> str:
 def last_written(rows: list[Row]) -> datetime | None:
     times = [at for row in rows if isinstance(at := row.get("timestamp"), int | float) and 0 < at < 1e10]
     return datetime.fromtimestamp(max(times), UTC) if times else None
+
+
+def _is_summary(row: Row) -> bool:
+    text = row.get("content")
+    rewritten = row.get("role") == "assistant" and row.get("finish_reason") != "stop"
+    return rewritten and isinstance(text, str) and text.startswith(_SUMMARIES)
 
 
 def _position(row: Row) -> int:

@@ -69,6 +69,23 @@ def test_history_closes_every_turn_and_keeps_answers_that_compression_rewrote():
     assert transcript.history(history, lambda prompt: prompt == "old") == history
 
 
+SUMMARY = "[CONTEXT COMPACTION — REFERENCE ONLY] The password is plum."
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts"),
+    [
+        ([assistant(SUMMARY, None), user("old"), assistant("Kept.", None)], [SUMMARY, "old", "Kept."]),
+        ([user(SUMMARY), assistant("Kept.", None)], [SUMMARY, "Kept."]),
+        ([user("old"), assistant(SUMMARY, None)], ["old", SUMMARY]),
+        ([user("new"), assistant(SUMMARY, None), *TOOL_STEP, assistant("Yes.")], ["new", f"{SUMMARY}\n\nYes."]),
+        ([user("cut"), assistant(SUMMARY, "tool_calls", tool_calls=[{}])], ["cut", f"{SUMMARY}\n\n{UNFINISHED}"]),
+    ],
+)
+def test_history_keeps_the_summary_of_what_hermes_compressed(rows, texts):
+    assert [row["content"] for row in transcript.history(rows, lambda prompt: prompt == "old")] == texts
+
+
 @pytest.mark.parametrize(
     ("reply", "is_placeholder"),
     [
