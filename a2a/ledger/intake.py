@@ -120,12 +120,17 @@ def _conversation_for(submission: Submission) -> Conversation:
     key, context_id = submission.conversation_key, submission.context_id
     by_key = own.filter(key=key, status=Conversation.Status.OPEN).first() if key else None
     by_id = own.filter(context_id=context_id).first() if context_id else None
-    if by_id and by_id.status != Conversation.Status.OPEN:
+    # Closing frees only a key. A worker is named by its id, and lives until it is finished.
+    is_worker = submission.kind == Kind.WORKER
+    if by_id and by_id.status != Conversation.Status.OPEN and not is_worker:
         raise BridgeError("context_not_open", "That context is closed. Leave out context_id to begin anew.", status=409)
     if key and context_id and by_key != by_id:
         message = "That conversation_key and context_id name different conversations. Give only one of them."
         raise BridgeError("context_conflict", message, status=409)
     conversation = by_key or by_id
+    if conversation and not is_worker and hasattr(conversation, "worker"):
+        message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
+        raise BridgeError("routing_conflict", message, status=409)
     if conversation and conversation.profile != submission.profile:
         message = f"This conversation is with profile {conversation.profile}. Use that, or a new conversation_key."
         raise BridgeError("routing_conflict", message, status=409)

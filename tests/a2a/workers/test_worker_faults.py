@@ -207,6 +207,11 @@ def test_a_worker_is_its_clients_alone_and_only_agents_drives_it(bridge, agents,
     assert agents.client.call("hermes_chat", message="done(1)", conversation_key=worker).code == "routing_conflict"
     shown = agents("status", worker).json
     assert (shown["report"], shown["runs"]) == ("mine", 1)
+    assert agents.client.call("hermes_tasks_list", conversation_key=worker).json["count"] == 1
+
+    agents.client.call("hermes_contexts", action="close", conversation_key=worker)
+    assert agents("message", worker, text="Again.").json["delivered"]
+    assert agents.ended(worker)["state"] == "completed"
 
 
 def test_the_owner_sees_spending_and_stops_a_worker(bridge, agents):
