@@ -76,7 +76,10 @@ def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> t
     other_peer = "" if planned.context_peer == (lookup.context_peer_for(caller, None) or "") else peer
     request = _request(caller, Kind.EPIC, lead.brief(planned, text), profile, key, (text.strip(), project, other_peer))
     recent = Q(created_at__gte=timezone.now() - EPIC_WINDOW) | ~Q(state__in=FINAL)
-    abandoned = Q(state__in=(State.FAILED, State.REJECTED, State.CANCELED)) | Q(cancel_requested=True)
+    # A cancel that came too late leaves the epic completed, with its cards made.
+    abandoned = Q(state__in=(State.FAILED, State.REJECTED, State.CANCELED)) | (
+        Q(cancel_requested=True) & ~Q(state=State.COMPLETED)
+    )
     with transaction.atomic():
         task, repeated = _submit(request, recent & ~abandoned)
         if not repeated:
@@ -93,12 +96,7 @@ def _request(caller: Caller, kind: Kind, prompt: str, profile: str, key: str, as
 @transaction.atomic
 def _submit(request: _Request, still_counts: Q) -> tuple[Task, bool]:
     tasks, holder, key = Task.objects.select_related("conversation"), request.holder.name, request.idempotency_key
-    if key and tasks.exclude(idempotency_key="").filter(holder=holder, idempotency_key=key).exists():
-        return intake.submit(request)
-    if key and (named := tasks.filter(holder=holder, repeat_keys__key=key).first()):
-        if named.fingerprint != request.fingerprint:
-            message = f"That idempotency key belongs to a different request, task {named}. Use a new key."
-            raise BridgeError("idempotency_conflict", message, status=409)
+    if named := intake.replay(request):
         return named, True
     if earlier := tasks.filter(still_counts, holder=holder, fingerprint=request.fingerprint).first():
         if key:

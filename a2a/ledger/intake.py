@@ -53,7 +53,7 @@ class Submission:
 
     @property
     def fingerprint(self) -> str:
-        return digest(json.dumps([self.kind, self.profile, self.prompt, self.instructions]))
+        return digest(json.dumps([self.kind, self.profile, self.prompt.strip(), self.instructions]))
 
 
 def digest(text: str) -> str:
@@ -64,7 +64,7 @@ def digest(text: str) -> str:
 @transaction.atomic
 def submit(submission: Submission) -> tuple[Task, bool]:
     """The task, and whether it is an earlier one replayed. Call it in your own transaction to add rows of your own."""
-    if earlier := _replay(submission):
+    if earlier := replay(submission):
         return earlier, True
     if Task.objects.filter(state=State.QUEUED, holder=submission.holder.name).count() >= MAX_QUEUED:
         message = f"{MAX_QUEUED} of your tasks are waiting already. Let some finish, or cancel some, then call again."
@@ -99,12 +99,14 @@ def submit(submission: Submission) -> tuple[Task, bool]:
     return task, False
 
 
-def _replay(submission: Submission) -> Task | None:
-    if not submission.idempotency_key:
+def replay(submission: Submission) -> Task | None:
+    """The task that the submission's idempotency key names already, whichever edge it came by."""
+    if not (key := submission.idempotency_key):
         return None
+    tasks, holder = Task.objects.select_related("conversation"), submission.holder.name
     # The exclusion lets SQLite use the constraint's partial index.
-    keyed = Task.objects.select_related("conversation").exclude(idempotency_key="")
-    task = keyed.filter(holder=submission.holder.name, idempotency_key=submission.idempotency_key).first()
+    task = tasks.exclude(idempotency_key="").filter(holder=holder, idempotency_key=key).first()
+    task = task or next((task for task in tasks.filter(repeat_keys__key=key).order_by() if task.holder == holder), None)
     if task and not (
         task.fingerprint == submission.fingerprint
         and submission.conversation_key in ("", task.conversation.key)

@@ -67,6 +67,7 @@ def test_twenty_copies_at_once_are_one_task(client, model):
     [task_id] = {copy.json["bridge_task_id"] for copy in copies}
     assert sum(copy.json.get("deduplicated", False) for copy in copies) == 19
     assert (client.end_of(task_id)["result"], len(model.turns(prompt))) == ("Once.", 1)
+    assert client.start(f"{prompt}\n", idempotency_key=key) == task_id
     assert client.call("hermes_chat", message="Another.", idempotency_key=key).code == "idempotency_conflict"
 
 

@@ -185,6 +185,7 @@ def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
     assert [ended(client, task)["result"] for task in tasks] == ["Answer 0.", "Answer 1.", "Answer 2."]
     assert repeat(idempotency_key="k")["task_id"] == tasks[0]["task_id"]
     assert client.call("quick_task", task="Other.", idempotency_key="k").code == "idempotency_conflict"
+    assert client.call("hermes_chat", message="Other.", idempotency_key="k").code == "idempotency_conflict"
     assert len(model.turns(texts[0])) == 1
     anew = repeat(idempotency_key="new")
     ended(client, anew)
