@@ -73,7 +73,7 @@ def context_json(conversation: Conversation) -> dict[str, Any]:
         "conversation_key": conversation.key,
         "profile": conversation.profile,
         "backend": conversation.backend or None,
-        "endpoint": _endpoint(conversation.backend),
+        "endpoint": endpoint_of(conversation.backend),
         "tenant": None,
         "status": conversation.status,
         "turn_count": conversation.turn_count,
@@ -89,14 +89,14 @@ def events_json(task: Task) -> list[dict[str, Any]]:
     return [{"at": e.at.isoformat(), "event": e.name, "detail": e.detail} for e in reversed(latest)]
 
 
-def _never_taken(task: Task) -> bool:
-    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited") and not task.hermes_id
-    return task.state == State.FAILED and waited_in_vain
-
-
-def _endpoint(backend: str) -> str | None:
+def endpoint_of(backend: str) -> str | None:
     if backend == "runs":
         with suppress(BridgeError):
             return hermes.gateway().url
     plugin = urlsplit(delegation_settings().hermes_a2a_url)  # Its path may hold a token.
     return f"{plugin.scheme}://{plugin.netloc}" if backend == "a2a" else None
+
+
+def _never_taken(task: Task) -> bool:
+    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited") and not task.hermes_id
+    return task.state == State.FAILED and waited_in_vain

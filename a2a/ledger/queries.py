@@ -8,8 +8,8 @@ from django.db.models.functions import Left
 
 from a2a.ledger import news
 from a2a.ledger.intake import Holder
-from a2a.models import Task
-from a2a.states import ACTIVE, IN_FLIGHT
+from a2a.models import Conversation, Task
+from a2a.states import ACTIVE, IN_FLIGHT, State
 from hermesbridge import runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
@@ -37,6 +37,16 @@ def newest(tasks: QuerySet[Task], limit: int, result_characters: int) -> list[Ta
         task.result = task.start
         found.append(task)
     return found
+
+
+def counts(holder: Holder) -> dict[str, int]:
+    unfinished = Task.objects.filter(state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).order_by()
+    return {
+        "contexts": Conversation.objects.filter(holder=holder.name).count(),
+        "tasks": Task.objects.filter(holder=holder.name).count(),
+        # By the state's index: few are unfinished, and a holder may have very many.
+        "active_tasks": list(unfinished.values_list("holder", flat=True)).count(holder.name),
+    }
 
 
 def running() -> QuerySet[Task]:

@@ -1,14 +1,14 @@
 """Talking to Hermes, and the conversations that this makes."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from a2a import backends, grants
 from a2a.ledger import conversations, intake, queries
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Conversation, delegation_settings
-from a2a.presenting import context_json, task_json, tasks_json
+from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__, threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -19,22 +19,25 @@ from hermesbridge.models import Group
 MAX_MESSAGE_CHARACTERS = 32_768
 INLINE_SECONDS = {"auto": 15, "sync": 30, "async": 0}
 
+ConversationKey = Annotated[Text, Field(max_length=256), AfterValidator(str.strip)]
+
 
 @tool("Check Hermes", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_status(caller: Caller, arguments: Arguments) -> dict[str, Any]:
     """Whether Hermes can be reached, and if not, what to run."""
     backend = backends.preferred()
-    bridge = {"version": __version__, "transport": backend.name, "state": "ready"}
+    counts = await threads.database(queries.counts, Holder.of(caller))
+    bridge = {"version": __version__, "transport": backend.name, "state": counts}
     try:
         return {"bridge": bridge, "hermes": await backend.describe() | {"reachable": True}, "error": None}
     except BridgeError as error:
-        absent = {"endpoint": None, "reachable": False, "health": None, "agent_card": None}
+        absent = {"endpoint": endpoint_of(backend.name), "reachable": False, "health": None, "agent_card": None}
         return error.as_json() | {"bridge": bridge, "hermes": absent}
 
 
 class ChatArguments(Arguments):
     message: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
-    conversation_key: Text = Field("", max_length=256, description="Reuse it to continue a conversation.")
+    conversation_key: ConversationKey = Field("", description="Reuse it to continue a conversation.")
     context_id: Text = Field("", max_length=256)
     profile: str = Field("default", max_length=64)
     mode: Literal["auto", "sync", "async"] = Field("auto", description="Waits 15 s, 30 s, or not at all.")
@@ -76,7 +79,7 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
 
 class ContextArguments(Arguments):
     action: Literal["list", "inspect", "close"] = "list"
-    conversation_key: Text = Field("", max_length=256)
+    conversation_key: ConversationKey = ""
     context_id: Text = Field("", max_length=256)
     limit: int = Field(20, ge=1, le=100)
 

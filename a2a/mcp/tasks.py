@@ -1,19 +1,20 @@
 """Following, stopping and approving the tasks that a client has given Hermes."""
 
 import time
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from a2a import approvals, cancelling, grants, recovery
 from a2a.ledger import queries
 from a2a.ledger.intake import Holder
+from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
 from a2a.presenting import events_json, task_json, tasks_json
 from a2a.states import FINAL, State
 from hermesbridge import threads
 from hermesbridge.clients import Caller
-from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
@@ -48,8 +49,8 @@ async def hermes_task_get(caller: Caller, arguments: GetArguments) -> dict[str, 
 
 
 class ListArguments(Arguments):
-    conversation_key: Text = Field("", max_length=256)
-    status: State | None = None
+    conversation_key: ConversationKey = ""
+    status: Annotated[State | None, BeforeValidator(lambda given: None if given == "" else given)] = None
     limit: int = Field(20, ge=1, le=100)
 
     error_codes = {"status": "invalid_status", "conversation_key": "invalid_conversation_key"}

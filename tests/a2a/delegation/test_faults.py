@@ -191,7 +191,8 @@ def test_a_hermes_that_is_down_gets_three_attempts(bridge, client, dead_url):
     task = client.ask("Anyone there?")
     assert (task["state"], task["error"]["code"], task["retryable"]) == ("failed", "a2a_unreachable", True)
     assert client.timeline(task["bridge_task_id"]) == ["queued", "queued", "queued", "failed"]
-    assert not client.call("hermes_status").json["hermes"]["reachable"]
+    shown = client.call("hermes_status").json["hermes"]
+    assert (shown["reachable"], shown["endpoint"]) == (False, dead_url)
 
 
 @pytest.mark.parametrize(("status", "state"), [(307, "failed"), (401, "failed"), (500, "outcome_unknown")])

@@ -60,6 +60,14 @@ def test_bad_input_has_its_own_code(client, tool, arguments, code):
     assert (reply.is_error, reply.code) == (True, code)
 
 
+def test_a_padded_key_and_an_empty_filter_mean_what_they_did_in_the_older_bridge(client):
+    key, before = new_name(), client.call("hermes_status").json["bridge"]["state"]
+    assert client.ask("Hello.", conversation_key=f" {key}\n")["conversation_key"] == key
+    assert client.call("hermes_tasks_list", conversation_key=key, status="").json["count"] == 1
+    after = client.call("hermes_status").json["bridge"]["state"]
+    assert (after["contexts"], after["tasks"]) == (before["contexts"] + 1, before["tasks"] + 1)
+
+
 def test_twenty_copies_at_once_are_one_task(client, model):
     prompt, key = script(say("Once.")), new_name()
     with ThreadPoolExecutor(20) as pool:
