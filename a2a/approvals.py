@@ -40,6 +40,16 @@ def shown(task: Task) -> dict[str, Any] | None:
     return {**task.approval, "can_approve": in_time and not task.cancel_requested}
 
 
+def last_told(task: Task) -> str:
+    """The id of the approval that a wait last returned."""
+    return _desks[task.pk].told if task.pk in _desks else ""
+
+
+def note_told(task: Task) -> None:
+    if task.approval and task.pk in _desks:
+        _desks[task.pk].told = task.approval["approval_id"]
+
+
 @contextmanager
 def desk_for(task: Task, send: Send) -> Iterator["Desk"]:
     desk = _desks[task.pk] = Desk(task, send)
@@ -55,6 +65,7 @@ class Desk:
 
     def __init__(self, task: Task, send: Send) -> None:
         self._task, self._send = task, send
+        self.told = ""
         self._queue = ApprovalQueue()
         self._published = task.approval
         self._timer: asyncio.Task[None] | None = None

@@ -71,7 +71,7 @@ class WaitArguments(TaskArguments):
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
-    """Wait until a task ends or needs an approval, which the owner gives in the admin. If timed_out, wait again."""
+    """Wait until a task ends or needs an approval, which the owner gives in the admin. Until it ends, wait again."""
     deadline = time.monotonic() + arguments.timeout
     task = await arguments.task_of(caller)
     if task.state in FINAL:
@@ -79,9 +79,16 @@ async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str
     task = await recovery.wait(task, arguments.timeout)
     if task.state == State.OUTCOME_UNKNOWN:
         return task_json(task) | {"wait_strategy": "correlation_recovery", "timed_out": True}
-    task = await queries.wait(task, deadline - time.monotonic(), queries.needs_attention)
+    # A client that cannot answer an approval would otherwise spin, each wait returning at once, until the owner does.
+    known = "" if grants.of(caller).may_approve else approvals.last_told(task)
+
+    def has_news(now: Task) -> bool:
+        return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
+
+    task = await queries.wait(task, deadline - time.monotonic(), has_news)
+    approvals.note_told(task)
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
-    return task_json(task) | {"wait_strategy": strategy, "timed_out": not queries.needs_attention(task)}
+    return task_json(task) | {"wait_strategy": strategy, "timed_out": not has_news(task)}
 
 
 class CancelArguments(TaskArguments):
