@@ -131,6 +131,8 @@ def test_an_epic_is_new_after_an_hour_a_failure_or_for_another_project(bridge, c
     assert send(failing) != send(failing)
     first = send(fine)
     assert send(fine) == first != send(fine, "shop")
+    bridge.sql("UPDATE a2a_task SET cancel_requested = 1 WHERE public_id = ?", first)
+    assert send(fine) == first
     bridge.sql("UPDATE a2a_task SET created_at = datetime('now', '-61 minutes') WHERE public_id = ?", first)
     assert send(fine) != first
 
