@@ -35,8 +35,8 @@ class Node:
         return self.value is not None
 
     def __getitem__(self, key: str) -> "Node":
-        """In any letter case. It never raises, so it serves for telling files apart."""
-        entries = self.value if isinstance(self.value, tuple) else ()
+        """In any letter case, and of two the last, as in Hermes. It never raises, so it can tell files apart."""
+        entries = self.value[::-1] if isinstance(self.value, tuple) else ()
         return next((each for each in entries if fold(each.key) == fold(key)), Node(key, self.line, None))
 
     def has(self, *keys: str) -> bool:

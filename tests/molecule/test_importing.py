@@ -60,6 +60,11 @@ def test_with_a_profile_it_is_switched_on_and_an_unknown_key_is_named(run):
     assert imported()[0] is True
 
 
+def test_of_two_blocks_of_platforms_the_one_that_hermes_reads_is_imported(run):
+    run("platforms: {discord: {enabled: true}}\n" + CONFIG)
+    assert imported()[2] == 8700
+
+
 def test_a_variable_is_filled_in_from_the_env_file_beside_it(run, tmp_path):
     (tmp_path / ".env").write_text("PEER_SECRET=from-env\n", encoding="utf-8")
     run(CONFIG.replace("007-secret", "${PEER_SECRET}"))
