@@ -21,6 +21,8 @@ def explain(task: Task) -> str:
         return "Hermes has not confirmed the stop yet. The bridge keeps asking."
     if task.state != State.CANCELED:
         return "The task had already ended."
+    if task.computation_stopped and not task.backend:
+        return "The task was cancelled before it was sent."
     if task.computation_stopped:
         return "The task has stopped. Background processes that it started may still run."
     return "The task is cancelled here, but Hermes may still be working on it."

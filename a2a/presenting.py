@@ -49,6 +49,8 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     if task.error_code:
         shown["error"] = {"code": task.error_code, "message": task.error_message}
         shown["retryable"] = _never_taken(task)
+        if shown["retryable"] and task.idempotency_key:
+            shown["error"]["message"] += " Then send it under a new idempotency_key: this one replays the failure."
     if approval := approvals.shown(task):
         shown["approval"] = approval
     if task.state == State.CANCELED:

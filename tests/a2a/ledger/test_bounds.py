@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a import backends, recovery
+from a2a import backends, cancelling, presenting, recovery
 from a2a.backends.base import Evidence
 from a2a.ledger import conversations, forgetting, intake, moves, queries
 from a2a.ledger.intake import OWNER, Holder, Submission
@@ -52,6 +52,14 @@ def test_a_busy_hermes_and_a_patient_task_get_ten_minutes(refusal, patient):
     task.first_refused_at -= timedelta(minutes=10)
     moves.requeue(task, refusal, "")
     assert (task.state, task.error_code) == (State.FAILED, refusal.code)
+
+
+def test_a_task_that_hermes_never_took_says_so_and_how_to_try_again():
+    failed, cancelled = submit(idempotency_key="once"), submit()
+    pauses(failed, DOWN, DOWN, DOWN)
+    assert "new idempotency_key" in presenting.task_json(failed)["error"]["message"]
+    moves.request_cancel(cancelled)
+    assert "before it was sent" in cancelling.explain(cancelled)
 
 
 def test_a_full_queue_refuses_only_its_holder_and_still_replays():
