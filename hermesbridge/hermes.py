@@ -190,5 +190,5 @@ def _read(path: Path) -> Mapping[str, Any]:
 def _parse(path: Path, _version: tuple[int, int, int]) -> Mapping[str, Any]:
     if path.name == ".env":
         return dotenv_values(path, encoding="utf-8-sig")
-    tree = yaml_text.load(path.read_bytes())
+    tree = yaml_text.load(path.read_text(encoding="utf-8-sig"))
     return tree if isinstance(tree, dict) else {}

@@ -43,10 +43,10 @@ def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
     if trees.get(tree, keys) == value:
         return data
     expected, text = trees.changed(tree, keys, value), _decode(data)
-    crlf = 0 < text.count("\n") == text.count("\r\n")
+    ending = next((each for each in ("\r\n", "\r") if each in text and "\n" not in text.replace(each, "")), "\n")
     try:
-        text = _format(name).put(text.replace("\r\n", "\n") if crlf else text, keys, value)
-        result: bytes = (text.replace("\n", "\r\n") if crlf else text).encode()
+        text = _format(name).put(text.replace(ending, "\n"), keys, value)
+        result: bytes = text.replace("\n", ending).encode()
         if _comparable(load(name, result), keys) == _comparable(expected, keys):
             return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + result
     except (ValueError, RecursionError):

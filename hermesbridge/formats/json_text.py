@@ -36,7 +36,7 @@ def load(text: str) -> Any:
     try:
         return json.loads(plain) if (plain := strict(text)).strip() else {}
     except json.JSONDecodeError as error:
-        raise FormatError(error.msg.removesuffix(" at").removesuffix(" starting"), error.lineno) from None
+        raise trees.invalid(error.msg.removesuffix(" at").removesuffix(" starting"), text, error.lineno) from None
     except ValueError:
         raise FormatError("it holds a number that is too long") from None
 

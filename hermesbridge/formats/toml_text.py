@@ -20,8 +20,9 @@ def load(text: str) -> Any:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        raise FormatError("this is not valid TOML", int(line[1]) if line else text.rstrip().count("\n") + 1) from None
+        named = re.search(r"at line (\d+)", str(error))
+        line = int(named[1]) if named else text.rstrip().count("\n") + 1
+        raise trees.invalid("this is not valid TOML", text, line) from None
 
 
 def put(text: str, keys: Keys, value: Any) -> str:

@@ -24,6 +24,14 @@ class FormatError(ValueError):
         self.line = line
 
 
+def invalid(cause: str, text: str, line: int | None) -> FormatError:
+    """For a syntax error, naming what is hard to see in an editor. A parser may notice that only a line later."""
+    near = "\n" + "\n".join(text.split("\n", line)[max(line - 2, 0) : line] if line else [])
+    unseen = {"\n```": "the ``` lines around it", "\u00a0": "the no-break space on or above that line"}
+    remedy = next((f". Remove {name}" for mark, name in unseen.items() if mark in near), "")
+    return FormatError(cause + remedy, line)
+
+
 def get(tree: Any, keys: Keys) -> Any:
     for key in keys:
         tree = tree.get(key, MISSING) if isinstance(tree, dict) else MISSING

@@ -19,29 +19,31 @@ from hermesbridge.formats.yaml_bounds import BoundedComposer
 _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 
 
-def load(text: str | bytes) -> Any:
-    tree = _parse(lambda yaml: yaml.load(text))
+def load(text: str) -> Any:
+    tree = _parse(YAML.load, text)
     return {} if tree is None else tree
 
 
 def compose(text: str) -> Any:
     """The parser's nodes, which know where they are."""
-    return _parse(lambda yaml: yaml.compose(text))
+    return _parse(YAML.compose, text)
 
 
-def _parse(how: Callable[[YAML], Any]) -> Any:
+def _parse(how: Callable[[YAML, str], Any], text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.version = (1, 1)  # As Hermes reads it: `yes` and `no` are booleans.
     yaml.allow_duplicate_keys = True
     yaml.Composer = BoundedComposer
     try:
         with warnings.catch_warnings(action="ignore"):
-            return how(yaml)
+            return how(yaml, text)
     except YAMLError as error:
         problem, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
         # An unclosed quote or bracket, or a missing colon, is noticed only further on.
         mark = context if context and "block" not in str(getattr(error, "context", "")) else problem
-        raise FormatError("this is not valid YAML", mark.line + 1 if mark else None) from None
+        tab = problem and text[problem.index : problem.index + 1] == "\t"
+        cause = "this is not valid YAML" + (". Use spaces in place of tabs" if tab else "")
+        raise trees.invalid(cause, text, mark.line + 1 if mark else None) from None
     except FormatError:
         raise
     except Exception:  # A bad tag, escape or directive comes out of the parser as any of Python's own errors.

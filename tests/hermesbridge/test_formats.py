@@ -20,6 +20,7 @@ FILES = [
     ("a.yaml", "base: &base\n  url: x\nservers:\n  one:\n    <<: *base\n"),
     ("a.yaml", "servers:\n  one:\n    empty:\n\n# 😀 below\nz: 1\n"),
     ("a.yaml", "servers:\n  one: 1\r\nz: 1\n"),
+    ("a.yaml", "servers:\r  one: 1\rz: 1\r"),
     ("a.json", '{\n\t"z": 1.50,\n\t"servers": {\n\t\t"one": {"url": "http://x/#,}"} // mine\n\t}\n}'),
     ("a.json", '\ufeff/* top */\r\n{\r\n    "servers": {\r\n        "one": "\\u00e9"\r\n    },\r\n}\r\n'),
     ("a.toml", '# top\nz = 0x1F\n\n[servers.one]  # mine\nurl   = "x"\n'),
@@ -81,6 +82,20 @@ def test_a_bad_file_is_named_by_line_and_never_quoted(name, data, line):
         documents.load(name, data)
     assert error.value.line == line
     assert "SECRET" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.yaml", "a:\n\tb: 1\n", "tabs"),
+        ("a.yaml", "a:\u00a01\nb: 2\n", "no-break space"),
+        ("a.toml", "a =\u00a01\n", "no-break space"),
+        ("a.json", "```json\n{}\n```\n", "``` lines"),
+    ],
+)
+def test_a_cause_that_is_hard_to_see_is_named(name, text, cause):
+    with pytest.raises(FormatError, match=cause):
+        documents.load(name, text.encode())
 
 
 def test_a_change_that_would_reach_an_alias_is_refused():

@@ -199,3 +199,8 @@ def test_the_old_url_works_through_the_tunnel(bridge, tmp_path):
         headers={"Host": "bridge.example.com", "Accept": "application/json"},
     )
     assert response.json()["result"]["content"][0]["text"] == "1\tStill here."
+
+
+def test_a_no_break_space_in_a_rule_is_named(owner):
+    file = owner.write(owner.user / "chatbridge.yaml", "exec_allowlist: git\u00a0status\n")
+    assert "holds a no-break space" in owner.run("import_config", file)

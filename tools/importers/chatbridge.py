@@ -83,6 +83,8 @@ def _import_rule(job: Job, node: Node, command: str) -> None:
         job.warn(f"rule {clip(command, 200)!r} was left out. {error.message}", node)
         return
     job.say(f"rule {rule}")
+    if "\u00a0" in command:
+        job.warn(f"rule {rule} holds a no-break space, which does not part words. Retype it in the admin.", node)
     again = f"{program.NAME} rule add {words.join([rule.command])}"
     if rule.sandbox and needs.no_sandbox(wanted):
         job.warn(f"rule {rule} is likely to need no sandbox. If so, run `{again} --no-sandbox`.")
