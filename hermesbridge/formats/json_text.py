@@ -9,7 +9,8 @@ from hermesbridge.formats.trees import MISSING, FormatError, Keys
 
 # One that is never closed matches too, or each quote inside it would start another search to the end of the line.
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(rf"({STRING})|//[^\n]*|#[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# A comment that is never closed stays, and so is an error: an entry added after it would be inside it.
+_COMMENT = re.compile(rf"//[^\n]*|#[^\n]*|/\*.*?\*/|({STRING}|/\*.*)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"({STRING})|,(?=\s*+[]}}])")
 _GAP = re.compile(r"[\s,:]*")
 _decode = json.JSONDecoder().raw_decode

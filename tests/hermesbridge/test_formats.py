@@ -73,6 +73,7 @@ def test_an_env_file_keeps_its_other_lines():
         ("a.yaml", b"a: 1\nb: 2\n\tc: SECRET\n", 3),
         ("a.yaml", b"a: 1\nb: SECRET\xff\n", 2),
         ("a.json", b'{\n"a": SECRET}', 2),
+        ("a.json", b"\n/* SECRET\n{}", 2),
         ("a.toml", b"a = 1\n\nSECRET\n", 3),
         (".env", b"A=1\n\nB='SECRET\n", 3),
     ],
