@@ -20,6 +20,8 @@ from tools import safe_open
 from tools.models import Root, RootAccess, RootGrant, workbench_settings
 
 MAX_PATH_LENGTH = 4096
+MAX_PATH_DEPTH = 100
+"""Checking a path takes time by the square of its depth."""
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
@@ -145,6 +147,8 @@ class Confinement:
         self.require_roots()
         if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
             raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
+        if given.replace(os.sep, "/").count("/") > MAX_PATH_DEPTH:
+            raise BridgeError("invalid_path", f"Give a path that is at most {MAX_PATH_DEPTH} folders deep.")
         named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
         if not os.path.isabs(named):
             named = os.path.join(self.default_area().real, named)

@@ -15,6 +15,7 @@ from tools.patching.edits import Action, Edit
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 MAX_PATCHED_BYTES = 50 * 1024 * 1024
+MAX_NEW_FOLDERS = 1000
 
 
 @dataclass
@@ -35,6 +36,7 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
             "no_change", "The patch changes nothing. Mark lines to remove with - and lines to add with +."
         )
     created = {step.path for step in plan.steps if step.after}
+    new_folders: set[str] = set()
     for path in sorted(created):
         missing = disk.missing_folders(path)
         if clash := next((folder for folder in missing if folder in created), None):
@@ -42,8 +44,13 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
         if missing and not create_dirs:
             message = f"The folder {missing[-1]} does not exist. Check the path, or call again with create_dirs true."
             raise BridgeError("no_parent", message, status=404)
-        for folder in missing:
-            writing.locate(confinement, folder)
+        new_folders.update(missing)
+        if len(new_folders) > MAX_NEW_FOLDERS:
+            raise BridgeError(
+                "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders. Send it in parts.", status=413
+            )
+    for folder in sorted(new_folders):
+        writing.locate(confinement, folder)
     return plan
 
 
