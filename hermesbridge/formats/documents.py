@@ -49,7 +49,7 @@ def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
         result: bytes = text.replace("\n", ending).encode()
         if _comparable(load(name, result), keys) == _comparable(expected, keys):
             return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + result
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         pass
     raise FormatError(f"{'.'.join(keys)} cannot be changed without changing something else, such as an alias of it")
 

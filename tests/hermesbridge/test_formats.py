@@ -99,6 +99,11 @@ def test_a_cause_that_is_hard_to_see_is_named(name, text, cause):
         documents.load(name, text.encode())
 
 
+def test_a_file_that_cannot_be_written_out_again_is_refused():
+    with pytest.raises(FormatError, match="something else"):
+        documents.put("a.yaml", b"{[a]: b}", ["new"], 1)
+
+
 def test_a_change_that_would_reach_an_alias_is_refused():
     with pytest.raises(FormatError, match="alias"):
         documents.put("a.yaml", b"servers: &all\n  one: 1\ncopy: *all\n", ("servers", "new"), 2)
