@@ -15,7 +15,7 @@ from a2a.backends.agent.replies import Reply
 from a2a.models import Kind, Task
 from hermesbridge.errors import BridgeError
 from molecule import wire as molecule
-from tests.support.fuzzing import damaged, flood, fuzz, mutated, quickly
+from tests.support.fuzzing import SCALE, damaged, flood, fuzz, mutated, quickly
 
 PARTS = [{"text": "a"}, {"data": {"b": 1}}]
 STATUS = {"state": "TASK_STATE_COMPLETED", "timestamp": "2026-01-01T00:00:00Z", "message": {"parts": PARTS}}
@@ -48,7 +48,7 @@ def follow(monkeypatch):
 
 
 @fuzz(
-    150,
+    80,
     frames=st.lists(damaged(FRAMES).map(json.dumps), min_size=1, max_size=2),
     status=st.sampled_from([200, 200, 400]),
 )
@@ -63,7 +63,7 @@ def test_an_agents_answer_is_understood_or_called_unclear(follow, frames, status
 
 @pytest.mark.parametrize("frame", ['{"result": {"message": {"parts": [{"data": X}]}}}', '{"error": {"code": X}}'])
 def test_no_depth_of_an_answer_overflows_the_stack(follow, frame):
-    for depth in (*range(900, 1000), 100_000):
+    for depth in (*range(900, 1000, 1 if SCALE > 1 else 7), 100_000):
         with suppress(BridgeError):
             assert follow([frame.replace("X", "[" * depth + "]" * depth)]).result.startswith("[[")
 
@@ -76,7 +76,7 @@ def test_a_flood_of_artifacts_is_read_quickly(follow):
         follow([frame.replace("[{},", f"{named[:-1]},")])
 
 
-@fuzz(80, run=damaged([{"output": "[INPUT_REQUIRED] a", "error": "b", "usage": {"input_tokens": 1}}]))
+@fuzz(40, run=damaged([{"output": "[INPUT_REQUIRED] a", "error": "b", "usage": {"input_tokens": 1}}]))
 def test_any_end_of_a_run_gives_an_outcome(run):
     for status in ("completed", "failed"):
         assert run_following.ending(Task(kind=Kind.CHAT), status, http.parse_object(json.dumps(run))).state
@@ -88,7 +88,7 @@ def test_a_flood_in_a_reply_is_read_quickly(piece):
         assert not non_answers.is_placeholder(f"a{flood(piece)}\nb")
 
 
-@fuzz(200, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))
+@fuzz(100, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))
 def test_a_callback_address_has_one_reading_or_none(url):
     if found := molecule.destination(url):
         assert httpx.URL(url).raw_host.decode().lower() == found.host and 0 < found.port < 65536

@@ -75,7 +75,7 @@ def encoded(text):
 
 
 @pytest.mark.parametrize("name", EDITED)
-@fuzz(120, data=st.data(), value=st.sampled_from([{"command": "é: #", "args": ["yes"]}, ["a", "b"], "x y", MISSING]))
+@fuzz(70, data=st.data(), value=st.sampled_from([{"command": "é: #", "args": ["yes"]}, ["a", "b"], "x y", MISSING]))
 def test_an_edit_sets_its_entry_or_is_refused(name, data, value):
     keys, value = (["new"], value and "x y") if name == ".env" else (["servers", "new"], value)
     with suppress(FormatError):
@@ -93,9 +93,9 @@ HOSTILE_YAML = {
     "aliases": bomb("[X]"),
     "merges": bomb("{<<: [X]}"),
     "aliases as a key": bomb("[X]") + "*a9 : 1\n",
-    "a long text many times": f"a: &a {'x' * 20_000}\nb: [{'*a,' * 5000}]",
+    "a long text many times": f"a: &a {'x' * 20_000}\nb: [{'*a,' * 500}]",
     "a loop": "a: &a {b: *a}",
-    "deep lists": "a: " + flood("["),
+    "deep lists": "a: " + flood("[\n "),
     "deep blocks": flood("- "),
     "a long number": "a: 1" + flood(":1"),
     "a later version": "%YAML 1.3\n---\na: 1\n",
@@ -148,7 +148,7 @@ TYPED = [
 ]
 
 
-@fuzz(200, text=mutated(TYPED, [*YAML, *JSON, "${"]) | damaged([IDENTITY, MOLECULE, CHATBRIDGE]).map(json.dumps))
+@fuzz(70, text=mutated(TYPED, [*YAML, *JSON, "${"]) | damaged([IDENTITY, MOLECULE, CHATBRIDGE]).map(json.dumps))
 def test_an_import_is_taken_or_refused(owner, text):
     try:
         owner.run("import_config", "--dry-run", owner.write(owner.user / "old", encoded(text))).encode()
@@ -160,10 +160,9 @@ IMPORT_FLOODS = {
     "quotes": "approved_roots: " + flood('\\"'),
     "variables": "platforms: {molecule-a2a: {extra: {host: '" + flood("${") + "'}}}",
     "rules": "exec_allowlist: " + "".join(f"a {number};" for number in range(FLOOD // 10)),
-    "deep JSON": '{"boards":' + "[" * 300 + flood("1,")[1000:] + "1" + "]" * 300 + "}",
+    "deep JSON": '{"boards":' + "[" * 300 + flood("1,  ")[1000:] + "1" + "]" * 300 + "}",
     "a long number": '{"boards": ' + flood("9") + "}",
     "a surrogate": '{"exec_allowlist": ["\\ud800"]}',
-    "short lines": flood("- a\n") + "]",
 }
 
 

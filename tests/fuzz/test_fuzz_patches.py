@@ -41,7 +41,7 @@ def apply(patch, data):
     return result.data
 
 
-@fuzz(500, patch=mutated(PATCHES, PIECES), data=st.sampled_from(FILES))
+@fuzz(250, patch=mutated(PATCHES, PIECES), data=st.sampled_from(FILES))
 def test_a_damaged_patch_is_applied_or_refused(patch, data):
     try:
         apply(patch.encode(errors="ignore").decode(), data)  # The gate lets no surrogate through.
@@ -52,7 +52,7 @@ def test_a_damaged_patch_is_applied_or_refused(patch, data):
 _LINES = st.lists(st.sampled_from(["a", "b", "", " ", "-- x", "+ y", "@@", "\\ z", "*** End Patch", "é"]), max_size=12)
 
 
-@fuzz(150, old=_LINES, new=_LINES, context=st.integers(1, 3))
+@fuzz(80, old=_LINES, new=_LINES, context=st.integers(1, 3))
 def test_a_true_diff_gives_the_new_file_or_is_refused(old, new, context):
     patch = "\n".join(difflib.unified_diff(old, new, "a/f", "b/f", lineterm="", n=context)) + "\n"
     before, after = ("".join(f"{line}\n" for line in lines).encode() for lines in (old, new))

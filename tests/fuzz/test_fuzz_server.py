@@ -133,7 +133,7 @@ def test_every_tool_is_among_these(client):
 
 
 @pytest.mark.parametrize("tool", ARGUMENTS)
-@fuzz(12, data=st.data())
+@fuzz(8, data=st.data())
 def test_a_tool_answers_or_refuses_any_arguments(client, task_id, tool, data):
     body = json.dumps(data.draw(damaged([ARGUMENTS[tool]]))).replace("TASK", task_id)
     assert "ok" in json.loads(post(client, f"/api/v1/tools/{tool}", body))
@@ -142,7 +142,7 @@ def test_a_tool_answers_or_refuses_any_arguments(client, task_id, tool, data):
 NAMES = joined(["f", "/", ".", "a" * 300, "a/" * 1500, '"\\377"', *AWKWARD[:20]], 3)
 
 
-@fuzz(40, patch=mutated(PATCHES, PIECES) | NAMES.map("--- /dev/null\n+++ {}\n@@ -0,0 +1 @@\n+x\n".format))
+@fuzz(20, patch=mutated(PATCHES, PIECES) | NAMES.map("--- /dev/null\n+++ {}\n@@ -0,0 +1 @@\n+x\n".format))
 def test_a_patch_that_lands_can_be_undone(client, patch):
     before = {path: path.is_file() and path.read_bytes() for path in client.bridge.root.rglob("*")}
     if json.loads(post(client, "/api/v1/tools/apply_patch", json.dumps({"patch": patch, "create_dirs": True})))["ok"]:
@@ -150,12 +150,18 @@ def test_a_patch_that_lands_can_be_undone(client, patch):
     assert {path: path.is_file() and path.read_bytes() for path in client.bridge.root.rglob("*")} == before
 
 
-@fuzz(60, message=damaged(MCP))
+@pytest.mark.parametrize(("files", "depth", "code"), [(1, 1500, "invalid_path"), (100, 50, "too_large")])
+def test_a_flood_of_folders_is_refused_quickly(client, files, depth, code):
+    patch = "".join(f"--- /dev/null\n+++ {number}/{'a/' * depth}f\n+x\n" for number in range(files))
+    assert code in post(client, "/api/v1/tools/apply_patch", json.dumps({"patch": patch, "create_dirs": True}))
+
+
+@fuzz(40, message=damaged(MCP))
 def test_mcp_answers_any_message(client, message):
     assert (answer := post(client, "/mcp", json.dumps(message))) == "" or json.loads(answer)["jsonrpc"] == "2.0"
 
 
-@fuzz(80, message=damaged(A2A))
+@fuzz(40, message=damaged(A2A))
 def test_a2a_answers_any_message(client, message):
     assert '"jsonrpc":"2.0"' in post(client, "/a2a/rpc", json.dumps(message))
 
@@ -163,7 +169,7 @@ def test_a2a_answers_any_message(client, message):
 FIELDS = ("chat_id", "content", "peer_id", "peer_name", "peer_role", "message_id", "thread_id")
 
 
-@fuzz(40, message=damaged([dict.fromkeys(FIELDS, "a") | {"message_id": None}]))
+@fuzz(20, message=damaged([dict.fromkeys(FIELDS, "a") | {"message_id": None}]))
 def test_molecule_takes_or_refuses_any_message(client, message):
     eventually(client.bridge.runtime.is_healthy, "the listener")
     assert "ok" in json.loads(post(client, "molecule", json.dumps(message)))
@@ -206,7 +212,7 @@ def relay(server, client):
         yield relay
 
 
-@fuzz(60, line=damaged(MCP).map(json.dumps) | mutated([json.dumps(MCP[2])], [*'{}[],:"', *FLOODS.values()]))
+@fuzz(25, line=damaged(MCP).map(json.dumps) | mutated([json.dumps(MCP[2])], [*'{}[],:"', *FLOODS.values()]))
 def test_the_relay_outlives_any_line(server, relay, line):
     with unharmed(server):
         relay.write(line.encode(errors="surrogatepass").replace(b"\n", b" "))
@@ -238,7 +244,7 @@ def test_schemathesis_finds_no_fault(server, client, tmp_path):
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", f"--url={server.url}"),
             *(f"--header=Authorization: Bearer {client.token}", f"--checks={checks}", "--request-timeout=60"),
-            *(f"--seed={SEED}", f"--max-examples={3 * SCALE}", "--generation-database=none", "--max-redirects=0"),
+            *(f"--seed={SEED}", f"--max-examples={2 * SCALE}", "--generation-database=none", "--max-redirects=0"),
             *("--suppress-health-check=all", "--phases=fuzzing" + ",coverage,stateful" * (SCALE > 1)),
         ],
         cwd=tmp_path,

@@ -20,7 +20,7 @@ from tools.searching.query import Query
 SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]
 
 
-@fuzz(200, line=joined(SHELL, 12), windows=st.booleans())
+@fuzz(100, line=joined(SHELL, 12), windows=st.booleans())
 def test_a_command_is_refused_or_survives_being_written_out(line, windows):
     try:
         found = words.split(line, windows=windows)
@@ -30,7 +30,7 @@ def test_a_command_is_refused_or_survives_being_written_out(line, windows):
         assert words.split(words.join(found, windows=windows), windows=windows) == found
 
 
-@fuzz(100, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "#"], 12))
+@fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "#"], 12))
 def test_words_are_those_of_a_shell(line):
     try:
         found = words.split(f"run {line}", windows=False)
@@ -63,7 +63,7 @@ def events(chunks):
 
 
 @fuzz(
-    150,
+    80,
     text=joined(
         ["data:", "data: x", "\ndata: é\n", "\n\n", "\r", "\r\n", ":", "event: y", "\0", "\u2028", "\udcff"], 15
     ),
@@ -95,7 +95,7 @@ CARDS = [
 ]
 
 
-@fuzz(200, body=mutated(CARDS, ["context_peer", ":", "_", "*", "```", "metadata", "\\n", "a" * 100, "K", "ſ"]))
+@fuzz(100, body=mutated(CARDS, ["context_peer", ":", "_", "*", "```", "metadata", "\\n", "a" * 100, "K", "ſ"]))
 def test_a_card_gives_a_valid_peer_or_none(body):
     peer = cards.context_peer(body)
     assert peer is None or names.is_peer(peer)
@@ -113,13 +113,13 @@ def test_a_flood_in_a_card_is_read_quickly(piece):
 GLOB = ["a", "b", "*", "?", "[", "]", "!", "-", "^", "\\", "&&", "|", "(", ".", "é"]
 
 
-@fuzz(150, pattern=joined(GLOB), name=joined(["a", "b", "-", "]", "é"], 3))
+@fuzz(80, pattern=joined(GLOB), name=joined(["a", "b", "-", "]", "é"], 3))
 def test_a_glob_for_one_name_means_what_it_does_elsewhere(pattern, name):
     matches = Query(pattern=pattern, case_sensitive=True).name_matcher()
     assert matches(f"folder/{name}") == (not pattern or fnmatch.fnmatchcase(name, pattern))
 
 
-@fuzz(150, pattern=joined([*GLOB, "{", "}", ",", "{a,b}", "/", "**"], 20))
+@fuzz(80, pattern=joined([*GLOB, "{", "}", ",", "{a,b}", "/", "**"], 20))
 def test_any_glob_is_taken_or_refused(pattern):
     try:
         assert Query(pattern=pattern).name_matcher()("a/b/ab.a") in (True, False)

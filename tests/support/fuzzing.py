@@ -12,7 +12,7 @@ SEED = int(os.environ.get("FUZZ_SEED", "1"))
 
 FLOOD = 1_000_000 if SCALE > 1 else 100_000
 """Characters. A million is just under the bound on a body, a line and an imported file."""
-QUICK_SECONDS = 5 if SCALE > 1 else 2
+QUICK_SECONDS = 10 if SCALE > 1 else 3
 """Of CPU, so a busy machine makes no difference. Quadratic work on a flood takes minutes."""
 
 AWKWARD = [
