@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
@@ -17,6 +18,13 @@ from hermesbridge.formats.trees import MISSING, FormatError, Keys, line_end, lin
 from hermesbridge.formats.yaml_bounds import BoundedComposer
 
 _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
+
+
+class _LastKeyWins(SafeConstructor):
+    """As in Hermes. People paste a second `plugins:` below the first, and this parser would keep the first."""
+
+    def check_mapping_key(self, *_: Any, **__: Any) -> bool:
+        return True
 
 
 def load(text: str) -> Any:
@@ -33,7 +41,7 @@ def _parse(how: Callable[[YAML, str], Any], text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.version = (1, 1)  # As Hermes reads it: `yes` and `no` are booleans.
     yaml.allow_duplicate_keys = True
-    yaml.Composer = BoundedComposer
+    yaml.Composer, yaml.Constructor = BoundedComposer, _LastKeyWins
     try:
         with warnings.catch_warnings(action="ignore"):
             return how(yaml, text)
@@ -65,7 +73,7 @@ def put(text: str, keys: Keys, value: Any) -> str:
         if not pairs:
             after = line_end(text, _end(text, *node.value[-1]) - 1)
             return text[:after] + _block({name: wanted}, node.value[0][0].start_mark.column) + text[after:]
-        key, child = pairs[0]
+        key, child = pairs[-1]
         if not (wanted and depth < len(keys) and isinstance(child, MappingNode) and _is_block(text, key, child)):
             break
         node = child

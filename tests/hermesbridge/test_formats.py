@@ -52,6 +52,12 @@ def test_an_entry_goes_into_any_shape_of_file(name, text):
     assert (b"kept" in again) == ("kept" in text)
 
 
+def test_of_a_key_that_is_given_twice_the_last_is_read_and_changed():
+    text = b"servers:\n  a: 1\nz: 1\nservers:\n  b: 2\n"
+    assert documents.load("a.yaml", text)["servers"] == {"b": 2}
+    assert documents.put("a.yaml", text, ("servers", "c"), 3) == text + b"  c: 3\n"
+
+
 def test_list_items_keep_their_comments():
     text = b"enabled:\n    # first\n    - a  # why a\n    - b\n    # about c\n    - c\nz: 1\n"
     assert documents.put("a.yaml", text, ["enabled"], ["a", "c", "d"]) == (
