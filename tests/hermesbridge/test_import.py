@@ -39,8 +39,8 @@ def test_each_kind_imports_the_same_in_every_spelling(owner, kind):
     [
         ('{\n"boards": {}\n"mappings": []}', "line 3"),
         ('{"boards": ' + "[" * 5000 + "]" * 5000 + "}", "nested too deeply"),
-        ("read_only: &loop [*loop]\n", "nested too deeply"),
-        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "more than 200,000"),
+        ("read_only: &loop [*loop]\n", "line 1: this alias is inside"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "over 20,000 values"),
         (b"read_only: true\nworker_model: caf\xe9\n", "line 2: save the file as UTF-8"),
     ],
     ids=["comma", "deep", "loop", "aliases", "latin-1"],
