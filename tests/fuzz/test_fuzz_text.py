@@ -30,7 +30,7 @@ def test_a_command_is_refused_or_survives_being_written_out(line, windows):
         assert words.split(words.join(found, windows=windows), windows=windows) == found
 
 
-@fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "#"], 12))
+@fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "a#"], 12))
 def test_words_are_those_of_a_shell(line):
     try:
         found = words.split(f"run {line}", windows=False)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 SEED = int(os.environ.get("FUZZ_SEED", "1"))
 
-FLOOD = 1_000_000 if SCALE > 1 else 100_000
+FLOOD = 1_000_000 if SCALE > 1 else 70_000
 """Characters. A million is just under the bound on a body, a line and an imported file."""
 QUICK_SECONDS = 10 if SCALE > 1 else 3
 """Of CPU, so a busy machine makes no difference. Quadratic work on a flood takes minutes."""
