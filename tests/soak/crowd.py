@@ -1,0 +1,99 @@
+"""Two hundred clients, each on a thread of its own."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.soak.actors import Lingerer, Patcher, Reader, Runner, Searcher
+from tests.soak.askers import Asker, Sender, Spawner, TurnGiver
+from tests.soak.plan import CLIENTS, PLAN
+from tests.support.processes import PATIENCE, eventually
+
+
+class Crowd:
+    def __init__(self, stage):
+        self.stage = stage
+        kinds = [Searcher] * 30 + [Patcher] * 30 + [Runner] * 16 + [Lingerer] * 4
+        kinds += [Asker] * PLAN.askers + [Spawner] * PLAN.spawners
+        kinds += [Reader] * (CLIENTS - len(kinds)) + [Sender] * PLAN.senders
+        self.actors = [kind(stage, f"c{number}") for number, kind in enumerate(kinds)]
+
+    def of(self, kind):
+        return [actor for actor in self.actors if isinstance(actor, kind)]
+
+    def rush(self):
+        """All begin at the same moment, and none rests."""
+        barrier = threading.Barrier(len(self.actors))
+
+        def play(actor):
+            barrier.wait(PATIENCE)
+            for _ in range(min(PLAN.rounds, 2) if isinstance(actor, TurnGiver) else PLAN.rounds):
+                actor.act()
+
+        with ThreadPoolExecutor(len(self.actors)) as pool:
+            list(pool.map(play, self.actors))
+
+    @contextmanager
+    def milling(self):
+        """All keep calling until the block ends. It gives a function that raises what any of them has found."""
+        over = threading.Event()
+
+        def play(actor):
+            pause = 0.1 if isinstance(actor, TurnGiver) else PLAN.pause
+            while not over.wait(actor.dice.uniform(0, pause)):
+                actor.act()
+
+        def raise_findings():
+            for future in futures:
+                if future.done():
+                    future.result()
+
+        with ThreadPoolExecutor(len(self.actors)) as pool:
+            futures = [pool.submit(play, actor) for actor in self.actors]
+            try:
+                yield raise_findings
+            except BaseException:
+                self.stage.give_up()
+                raise
+            finally:
+                over.set()
+        raise_findings()
+
+    def check_after_restart(self):
+        for actor in self.actors:
+            actor.check_after_restart()
+        self.check_no_strays()
+
+    def check_at_end(self):
+        for actor in self.actors:
+            actor.check_at_end()
+        self.check_no_strays()
+        bridge = self.stage.bridge
+        assert bridge.sql("PRAGMA integrity_check") == [("ok",)]
+        audited = "SELECT client, count(*) FROM hermesbridge_auditrecord WHERE tool = 'apply_patch' AND outcome = 'ok'"
+        records = dict(bridge.sql(f"{audited} GROUP BY client"))
+        for patcher in self.of(Patcher):
+            assert records.get(patcher.name, 0) >= patcher.acknowledged, f"A patch of {patcher.name} was not audited."
+        for sign in ("database is locked", "Traceback", " ERROR "):
+            assert sign not in bridge.logs(), bridge.logs()[-5000:]
+
+    def check_no_strays(self):
+        """A search that lost its server ends by itself, so this allows a moment."""
+        workers = {task for (task,) in self.stage.bridge.sql("SELECT public_id FROM a2a_task WHERE kind = 'worker'")}
+
+        def none_left():
+            return all(tag in workers for tag in self.children().values())
+
+        eventually(none_left, "what the server started to end", seconds=10)
+
+    def children(self):
+        """Each process that works in the project, with its tag: only the server starts any there."""
+        found = {}
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if Path(process.cwd()).is_relative_to(self.stage.project):
+                    found[process] = process.environ().get("BRIDGE_PROCESS_TAG")
+        return found

@@ -1,0 +1,57 @@
+"""How much of everything a run does."""
+
+import os
+import random
+from dataclasses import dataclass
+
+CLIENTS = 200
+SEED = os.environ.get("SOAK_SEED") or "1"
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int
+    """Of each client in the crowd."""
+    askers: int
+    senders: int
+    spawners: int
+    pause: float
+    """The most seconds that a client rests between calls, while the server is being killed."""
+    random_kills: int
+    starting_kills: int
+    longest_life: float
+    kinds_of_disk: int
+    rooms: tuple[int, ...]
+    """The bytes left on a full disk. With some, a write fails part of the way through."""
+
+
+LONG = Plan(
+    rounds=20,
+    askers=20,
+    senders=4,
+    spawners=1,
+    pause=1,
+    random_kills=50,
+    starting_kills=10,
+    longest_life=4,
+    kinds_of_disk=2,
+    rooms=(0, 4096, 16384, 32768, 65536, 98304, 131072, 196608, 0),
+)
+SHORT = Plan(
+    rounds=1,
+    askers=2,
+    senders=1,
+    spawners=0,
+    pause=8,
+    random_kills=1,
+    starting_kills=0,
+    longest_life=1,
+    kinds_of_disk=1,
+    rooms=(0,),
+)
+PLAN = LONG if os.environ.get("SOAK") == "long" else SHORT
+
+
+def dice(name):
+    """Each user of chance has its own, so that threads cannot change one another's choices."""
+    return random.Random(f"{SEED} {name}")

@@ -1,0 +1,151 @@
+"""A bridge with everything switched on, a project for its clients, and the one line that they all call it by."""
+
+import http.client
+import json
+import shutil
+import signal
+import sqlite3
+import tempfile
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import closing
+
+from tests.support.bridge import Bridge, Reply
+from tests.support.molecule import switch_on
+from tests.support.processes import PATIENCE, free_port
+
+SOURCES = 100
+SENDING = "SELECT public_id FROM a2a_task WHERE state = 'submitted'"
+
+_SET_UP = """
+from django.core.management import call_command
+from django.db import transaction
+call_command("root", "add", {project!r})
+for rule in ("mktemp", "sh linger.sh"):
+    call_command("rule", "add", rule)
+with transaction.atomic():
+    for number in range({clients}):
+        call_command("client", "add", f"c{{number}}", "--allow", "workbench,workers,delegate")
+"""
+
+
+class Cut(Exception):
+    """The server was killed during the call, so nobody knows whether it ran."""
+
+
+class Stage:
+    def __init__(self, folder, template, hermes, clients):
+        self.bridge, self.model, self.port = Bridge(folder, template, hermes.home), hermes.model, free_port()
+        self.project = folder / "project"
+        for made in (self.project / "src", self.project / "ran", folder / "tmp"):
+            made.mkdir(parents=True)
+        for number in range(SOURCES):
+            (self.project / "src" / f"{number}.txt").write_text(f"needle-{number}-\n" + "hay\n" * 500, encoding="utf-8")
+        (self.project / "linger.sh").write_text("setsid sleep 600 &\necho up\nsleep 600\n", encoding="utf-8")
+        self.bridge.env |= {"TMPDIR": str(folder / "tmp"), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
+        self.bridge.configure(read_only=False, allow_patch=True, allow_exec=True, agents_enabled=True, port=self.port)
+        self.bridge.configure(hermes_bin=str(hermes.binary))
+        self.bridge.run("shell", "--command", _SET_UP.format(project=str(self.project), clients=clients))
+        self.tokens = {file.name: file.read_text(encoding="utf-8") for file in (self.bridge.home / "tokens").iterdir()}
+        self.runtime = switch_on(self.bridge, "s3cret")
+        self.seconds, self.counts = defaultdict(list), Counter()
+        self.kills, self.caught_sending, self.given_up = 0, set(), False
+        self._changed, self._up, self._calls = threading.Condition(), False, 0
+
+    def start(self):
+        if not self._runs():
+            self.bridge.start(self.port)
+        self.let_in()
+
+    def stop(self, how=signal.SIGTERM):
+        if self._runs():
+            self.bridge.stop(how)
+
+    def _runs(self):
+        return self.bridge.process and self.bridge.process.poll() is None
+
+    def close(self):
+        self.runtime.close()
+        self.bridge.close()
+
+    def let_in(self):
+        with self._changed:
+            self._up = True
+            self._changed.notify_all()
+
+    def kill(self):
+        """Clients then wait for `let_in`, so that what the next start mends can be looked at in peace."""
+        with self._changed:
+            self._up = False
+            self.bridge.kill()
+            assert self._changed.wait_for(lambda: not self._calls, PATIENCE), "A call outlived the server."
+        self.kills += 1
+        self.caught_sending.update(pk for (pk,) in self.stored(SENDING))
+
+    def give_up(self):
+        """After a finding, so that no client goes on waiting."""
+        with self._changed:
+            self.given_up = True
+            self._changed.notify_all()
+
+    def count(self, what):
+        with self._changed:
+            self.counts[what] += 1
+
+    def exchange(self, what, port, path, body, headers):
+        """The status and body of one POST. A connection may fail only by a kill."""
+        with self._changed:
+            assert self._changed.wait_for(lambda: self._up or self.given_up, PATIENCE), "The server never came back."
+            assert not self.given_up, "The run was given up."
+            self._calls += 1
+        started = time.monotonic()
+        try:
+            # Far lighter than httpx, and the clients share two cores with what they test.
+            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+                usual = {"Content-Type": "application/json", "Accept": "application/json"}
+                connection.request("POST", path, json.dumps(body).encode(), usual | headers)
+                response = connection.getresponse()
+                answer = response.status, response.read().decode()
+                if not answer[1]:
+                    raise http.client.IncompleteRead(b"")
+        except (OSError, http.client.HTTPException) as error:
+            with self._changed:
+                assert not self._up, f"{what} failed with the server up: {error!r}"
+                self.counts["calls cut by a kill"] += 1
+            raise Cut from None
+        finally:
+            with self._changed:
+                self._calls -= 1
+                if not self._calls:
+                    self._changed.notify_all()
+        self.seconds[what].append(time.monotonic() - started)
+        return answer
+
+    def call(self, client, tool, /, **arguments):
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+        status, text = self.exchange(tool, self.port, "/mcp", body, {"Authorization": f"Bearer {self.tokens[client]}"})
+        if status == 503:
+            return Reply(True, {"text": text})
+        assert status == 200, f"{tool} got HTTP {status}: {text[:500]}"
+        result = json.loads(text)["result"]
+        return Reply(result.get("isError", False), result["content"][0])
+
+    def stored(self, query):
+        """Asked of a copy, since opening the real files would do the recovery that the next start is to do."""
+        with tempfile.TemporaryDirectory(dir=self.bridge.folder) as folder:
+            for file in self.bridge.home.glob("db.sqlite3*"):
+                shutil.copyfile(file, f"{folder}/{file.name}")
+            with closing(sqlite3.connect(f"{folder}/db.sqlite3")) as database:
+                return database.execute(query).fetchall()
+
+    def report(self, title):
+        print(f"\n{title}")
+        for what, seconds in sorted(self.seconds.items()):
+            ordered = sorted(seconds)
+            median, longest = ordered[len(ordered) // 2], ordered[-1]
+            print(f"  {what:<18}{len(ordered):>7} answered, median {median * 1000:>6.0f} ms, longest {longest:.1f} s")
+        for what, count in sorted(self.counts.items()):
+            print(f"  {count:>7} {what}")
+        self.seconds.clear()
+        self.counts.clear()
