@@ -41,7 +41,7 @@ async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
         untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
         cause = "the host's certificate is not trusted" if untrusted else type(error).__name__
         raise _failed(cause, retryable=not untrusted) from None
-    return await threads.slow(_save, caller, dest, Content(data, None))
+    return await journal.pool(_save, caller, dest, Content(data, None))
 
 
 def _require_allowed(url: str, what: str) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from hermesbridge import home
+from hermesbridge import home, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import private_opener, sync_folder
 from tools import disk
@@ -27,6 +27,9 @@ from tools.models import Change
 logger = logging.getLogger(__name__)
 
 WAIT_SECONDS = 20
+
+pool = threads.Pool("writing", 8)
+"""For work under `locked`, so that those who wait their turn hold up no search."""
 
 # The file lock alone would do, but those who wait for it poll.
 _turn = threading.Lock()

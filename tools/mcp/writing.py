@@ -6,13 +6,13 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import from_json
 
-from hermesbridge import network, threads
+from hermesbridge import network
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
-from tools import downloads, switches
+from tools import downloads, journal, switches
 from tools.patching import changes, parsing
 
 
@@ -28,7 +28,7 @@ class ApplyPatchArguments(Arguments):
             return ""
 
 
-@tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=threads.slow)
+@tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
     """Create, edit, move or delete text files, all or none, by a unified diff or a *** Begin Patch envelope.
     Context lines must match exactly, and in one place; line numbers need not."""
@@ -42,7 +42,7 @@ class UndoPatchArguments(Arguments):
         return self.change_id
 
 
-@tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=threads.slow)
+@tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
     """Restore the files of one of your patches, unless they have changed since."""
     change = changes.undo(arguments.change_id, caller)
