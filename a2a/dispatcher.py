@@ -14,7 +14,7 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import IN_FLIGHT, State
-from hermesbridge import runtime, threads
+from hermesbridge import runtime, storage, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -81,7 +81,7 @@ async def _record(task: Task, outcome: Outcome) -> None:
     """Hold on to a result while the disk is full, since Hermes may not give it a second time."""
     while True:
         try:
-            await threads.database(moves.end, task, outcome)
+            await storage.persist(moves.end, task, outcome)
             return
         except Exception:
             logger.exception("The end of %s could not be written yet.", task)
@@ -104,7 +104,7 @@ async def _send(task: Task) -> Outcome | None:
     except NotTaken as refusal:
         if task.state == State.WORKING:
             raise
-        await threads.database(moves.requeue, task, refusal, queued_with)
+        await storage.persist(moves.requeue, task, refusal, queued_with)
         return None
 
 

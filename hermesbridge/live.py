@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Generic, TypeVar
 
 from django.apps import apps
-from django.db import connection, connections, models, transaction
+from django.db import DatabaseError, connection, connections, models, transaction
 
 T = TypeVar("T")
 
@@ -36,10 +36,13 @@ class _Reader:
 
     def revision(self) -> int:
         with self._lock:
-            if self._connection is None:
-                name = connections.settings["default"]["NAME"]
-                self._connection = sqlite3.connect(name, timeout=20, check_same_thread=False)
-            return int(self._connection.execute("SELECT value FROM live_revision").fetchall()[0][0])
+            try:
+                if self._connection is None:
+                    name = connections.settings["default"]["NAME"]
+                    self._connection = sqlite3.connect(name, timeout=20, check_same_thread=False)
+                return int(self._connection.execute("SELECT value FROM live_revision").fetchall()[0][0])
+            except sqlite3.Error as error:  # So that a cached value fails as the query behind it would.
+                raise DatabaseError(*error.args) from error
 
     def close(self) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from datetime import datetime
 from typing import Any, TypeVar
@@ -52,9 +53,11 @@ async def stop() -> None:
 async def _supervise(loop: Callable[[], Coroutine[Any, Any, None]]) -> None:
     pause = 1
     while True:
+        began = time.monotonic()
         try:
             return await loop()
         except Exception:
+            pause = 1 if time.monotonic() - began > pause else pause
             logger.exception("%s.%s failed, and restarts in %d s.", loop.__module__, loop.__name__, pause)
         await asyncio.sleep(pause)
         pause = min(pause * 2, 30)

@@ -1,22 +1,32 @@
-"""Creating, migrating and closing the data folder's database."""
+"""Creating, migrating and closing the data folder's database, and what to do when it fails."""
 
+import asyncio
+import errno
+import logging
+import math
 import os
 import secrets
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import ParamSpec, TypeGuard, TypeVar
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import connection, connections
+from django.db import DatabaseError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from hermesbridge import home, live, program
+from hermesbridge import home, live, program, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
+
+P = ParamSpec("P")
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 OWNER = "owner"
 
@@ -42,6 +52,7 @@ def prepare() -> None:
 def create_database() -> None:
     """Before SQLite does, so that it and the side files that copy its mode are private."""
     home.folder()
+    _refuse_if_emptied()
     if not home.database().exists():
         home.database().touch(mode=0o600)
 
@@ -69,6 +80,7 @@ def refuse_under_server() -> None:
 @contextmanager
 def looking() -> Iterator[None]:
     """For commands that change nothing. If the database is missing or behind, they see a migrated copy."""
+    _refuse_if_emptied()
     if home.database().exists() and not pending_migrations():
         yield
         return
@@ -99,15 +111,66 @@ def close() -> None:
     connections.close_all()
 
 
+def require_sound(seconds: float | None = None) -> None:
+    """Raise if the database is damaged. A check that has found nothing in `seconds` is given up."""
+    _refuse_if_emptied()
+    if not home.database().exists():
+        return
+    deadline = time.monotonic() + seconds if seconds else math.inf
+    with closing(sqlite3.connect(home.database(), timeout=20)) as database:
+        database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+        try:
+            [(verdict,)] = database.execute("PRAGMA quick_check(1)").fetchall()
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:
+                return
+            raise explain(error) from None
+    if verdict != "ok":
+        raise explain(sqlite3.DatabaseError(f"the database is malformed ({verdict.splitlines()[-1]})"))
+
+
+def _refuse_if_emptied() -> None:
+    """SQLite would take an empty file for a new database, and delete its write-ahead log."""
+    if home.database().exists() and not home.database().stat().st_size and (home.path() / "tokens").exists():
+        raise explain(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))
+
+
+def is_failure(error: BaseException | None) -> TypeGuard[Exception]:
+    """Whether the data folder is to blame, and not the bridge."""
+    if not isinstance(error, OSError):
+        return isinstance(error, DatabaseError | sqlite3.Error)
+    if isinstance(error.filename, str | Path):
+        return Path(error.filename).is_relative_to(home.path())
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 def explain(error: Exception) -> BridgeError:
     """A database or disk failure, in words that the owner can act on."""
-    text = str(error).lower()
-    if "full" in text or "no space" in text:
+    # Not the whole of an OSError, whose path may hold any of these words.
+    cause = getattr(error, "strerror", None) or str(error)
+    text = cause.lower()
+    if any(sign in text for sign in ("full", "no space", "quota", "too large")):
         remedy = "Free some disk space and try again; what was stored is intact."
+    elif "disk i/o" in text:  # All that SQLite says of a quota, and of some writes to a full disk.
+        remedy = "Free some disk space and try again. If there is space, check the disk and that it is writable."
     elif "malformed" in text or "not a database" in text:
-        remedy = f"Stop the server, then restore {home.database()} from a backup, or move it aside to start afresh."
+        remedy = (
+            f"Stop the server, and move {home.database()} aside with its -wal and -shm files. "
+            "Then restore a backup, or start afresh."
+        )
     elif "locked" in text:
         remedy = "Close whatever else holds the database open, and try again."
     else:
         remedy = "Check that the folder is yours and writable, or set HERMESBRIDGE_HOME to one that is."
     return BridgeError("storage_failed", f"The data folder {home.path()} cannot be used: {error}. {remedy}", status=503)
+
+
+async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Write what cannot be had a second time, holding on to it for as long as the database fails."""
+    pause = 0.25
+    while True:
+        try:
+            return await threads.database(write, *args, **kwargs)
+        except DatabaseError as error:
+            logger.error("%s waits. %s", write.__name__, explain(error).message)
+        await asyncio.sleep(pause := min(pause * 2, 5))

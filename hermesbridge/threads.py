@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+from django.db import DatabaseError, connections
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -15,7 +17,17 @@ class Pool:
         self._executor = ThreadPoolExecutor(size, name)
 
     async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, partial(function, *args, **kwargs))
+        work = partial(function, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._executor, _run, work)
+
+
+def _run(work: Callable[[], T]) -> T:
+    try:
+        return work()
+    except DatabaseError:
+        # A connection that was opened while the data folder was read-only would stay so for good.
+        connections.close_all()
+        raise
 
 
 database = Pool("database", 1)

@@ -1,10 +1,14 @@
+import sys
+
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
 from django.utils.module_loading import import_string
 from django.views.decorators.http import require_safe
+from django.views.defaults import server_error
 from django.views.generic import RedirectView
 
+from hermesbridge import storage
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
 
@@ -16,6 +20,15 @@ def health(_request: HttpRequest) -> HttpResponse:
 
 def handler404(_request: HttpRequest, exception: Exception) -> HttpResponse:
     return JsonResponse(not_found().as_json(), status=404)
+
+
+def handler500(request: HttpRequest) -> HttpResponse:
+    if not storage.is_failure(cause := sys.exception()):
+        return server_error(request)
+    error = storage.explain(cause)
+    if request.path.startswith("/admin/"):
+        return HttpResponse(error.message, status=error.status, content_type="text/plain; charset=utf-8")
+    return JsonResponse(error.as_json(), status=error.status)
 
 
 urlpatterns = [

@@ -8,11 +8,10 @@ from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
-from django.db import DatabaseError
 from django.utils import timezone
 
 from a2a.backends.http import parse_object
-from hermesbridge import runtime, threads
+from hermesbridge import runtime, storage, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 from molecule import callbacks, outbox, wire
@@ -49,19 +48,10 @@ async def deliver() -> None:
 
 async def _carry(parcel: Parcel) -> None:
     try:
-        await _record(parcel, await _attempt(parcel))
+        await storage.persist(outbox.record, parcel.pk, await _attempt(parcel))
     finally:
         del _under_way[parcel.pk]
         outbox.changed.ring()
-
-
-async def _record(parcel: Parcel, receipt: wire.Receipt) -> None:
-    while True:
-        try:
-            return await threads.database(outbox.record, parcel.pk, receipt)
-        except DatabaseError:
-            logger.exception("An attempt at delivery %d could not be written yet.", parcel.pk)
-            await asyncio.sleep(5)
 
 
 async def _attempt(parcel: Parcel) -> wire.Receipt:

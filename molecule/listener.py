@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
+from django.db import DatabaseError
 
 from hermesbridge import network
 from hermesbridge.errors import BridgeError
@@ -34,7 +35,7 @@ def address() -> Address | None:
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         _admit(scope)
-    except BridgeError as error:
+    except (BridgeError, DatabaseError) as error:
         await guard.refuse(send, error)
         return
     # Django refuses some names that containers have, and nothing behind this reads the Host.

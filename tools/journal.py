@@ -17,7 +17,7 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from hermesbridge import home, threads
+from hermesbridge import home, storage, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import private_opener, sync_folder
 from tools import disk
@@ -132,9 +132,10 @@ def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
             _swap(step, entry.beside(number, "old"), entry.beside(number, "new"))
         _sync(entry)
     except OSError as error:
+        cause = f"{path} could not be written: {error.strerror}. Mend that and try again."
         raise BridgeError(
             "write_failed",
-            f"{path} could not be written: {error.strerror}. No file was changed. Mend that and try again.",
+            f"{storage.explain(error).message if path == str(journal_file()) else cause} No file was changed.",
             retryable=True,
             status=507,
         ) from None

@@ -29,6 +29,7 @@ def _open_to_others() -> list[str]:
 def migrations() -> doctor.Finding:
     if not home.database().exists():
         return doctor.ok("There is no database yet.")
+    storage.require_sound()
     if not (pending := storage.pending_migrations()):
         return doctor.ok("The database is up to date.")
     detail = f"The database lacks {len(pending)} of this version's migrations, starting with {pending[0]}."

@@ -2,14 +2,11 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-
-from django.db import DatabaseError
 
 from hermesbridge import audit, program, runtime, storage
 from hermesbridge.clients import Caller
@@ -85,13 +82,12 @@ async def passage(
             if group:
                 require_group(caller, group)
             yield entry
-        except (DatabaseError, sqlite3.Error) as error:
-            logger.exception("%s failed.", name)
-            raise storage.explain(error) from error
         except BridgeError:
             raise
         except Exception as error:
             logger.exception("%s failed.", name)
+            if storage.is_failure(error):
+                raise storage.explain(error) from error
             raise BridgeError(
                 "bridge_internal",
                 f"The bridge failed ({type(error).__name__}). The owner will find the cause in its logs/server.log.",

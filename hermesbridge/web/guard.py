@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-from hermesbridge import audit, clients, doctor, network
+from django.db import DatabaseError
+
+from hermesbridge import audit, clients, doctor, network, storage
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -57,7 +59,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             admitted = _admit(scope)
-        except BridgeError as error:
+        except (BridgeError, DatabaseError) as error:
             await refuse(send, error)
         else:
             await self._application(admitted, receive, send)
@@ -80,7 +82,8 @@ def is_forwarded(headers: dict[str, str]) -> bool:
     return any(name in _FORWARDING_HEADERS or name.startswith("x-forwarded-") for name in headers)
 
 
-async def refuse(send: Send, error: BridgeError) -> None:
+async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
+    error = problem if isinstance(problem, BridgeError) else storage.explain(problem)
     body = json.dumps(error.as_json()).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if error.status == 401:

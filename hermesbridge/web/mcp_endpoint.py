@@ -5,11 +5,13 @@ import json
 from typing import Any
 
 import mcp_types as types
+from django.db import DatabaseError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
 
-from hermesbridge import __version__
+from hermesbridge import __version__, storage
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls, tools
 from hermesbridge.gate.tools import Picture, Result
@@ -19,7 +21,10 @@ from hermesbridge.web.rest import caller_in
 
 
 async def _list_tools(context: ServerRequestContext[Any, Any], _params: object) -> types.ListToolsResult:
-    offered = calls.offered(caller_in(_scope(context)))
+    try:
+        offered = calls.offered(caller_in(_scope(context)))
+    except DatabaseError as error:
+        raise MCPError(types.INTERNAL_ERROR, storage.explain(error).message) from error
     return types.ListToolsResult(tools=[types.Tool.model_validate(tool.listing) for tool in offered])
 
 

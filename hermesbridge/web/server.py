@@ -19,7 +19,7 @@ from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
-from hermesbridge import home, program, runtime
+from hermesbridge import home, program, runtime, storage
 from hermesbridge.errors import BridgeError
 from hermesbridge.web import mcp_endpoint
 from hermesbridge.web.guard import Application, Receive, Scope, Send
@@ -147,8 +147,11 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
                 runtime.spawn(self._obey_stop())
                 await self._leaving.wait()
         except Exception as error:
-            logger.exception("The server could not carry on.")
-            self._failure = BridgeError("bridge_internal", f"The server could not carry on: {error}.")
+            if storage.is_failure(error):
+                self._failure = storage.explain(error)
+            else:
+                logger.exception("The server could not carry on.")
+                self._failure = BridgeError("bridge_internal", f"The server could not carry on: {error}.")
             reactor.stop()
 
     async def _obey_stop(self) -> None:

@@ -47,7 +47,7 @@ def test_an_open_token_and_a_database_that_is_behind_or_damaged(bridge):
     done = bridge.run("doctor", check=False)
     assert done.returncode == 1
     assert "fail  migrations:" in done.stdout
-    assert "Fix: Stop the server, then restore" in done.stdout
+    assert "Fix: Stop the server, and move" in done.stdout
 
 
 def test_a_running_server_and_then_a_hung_one(bridge):

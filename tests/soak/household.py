@@ -2,17 +2,17 @@
 
 import subprocess
 
-from tests.soak.actors import Patcher, Reader, Refused, Runner
+from tests.soak.actors import Patcher, Reader, Refused, Runner, Searcher
 from tests.soak.askers import ACTIVE, Asker, Sender
-from tests.support.processes import eventually
+from tests.support.processes import PATIENCE, eventually
 
 
 class Household:
     def __init__(self, stage):
         self.stage = stage
-        kinds = (Reader, Patcher, Runner, Asker, Sender)
+        kinds = (Reader, Searcher, Patcher, Runner, Asker, Sender)
         self.actors = [kind(stage, f"c{number}") for number, kind in enumerate(kinds)]
-        self.reader, self.patcher, self.runner, self.asker, self.sender = self.actors
+        self.reader, self.searcher, self.patcher, self.runner, self.asker, self.sender = self.actors
 
     def begin_a_turn(self):
         """One that Hermes has taken, and answers on release."""
@@ -37,19 +37,29 @@ class Household:
                 self.stage.count("writes taken")
         return refused
 
+    def check_reading(self):
+        self.reader.act()
+        self.searcher.act()
+
     def check_message(self, message, remedy):
         assert str(self.stage.bridge.home) in message, message
         assert remedy in message, message
 
-    def check_refused_start(self, remedy):
-        try:
-            done = self.stage.bridge.run("runserver", self.stage.port, check=False)
-        except subprocess.TimeoutExpired:
-            raise AssertionError("The server started, as if nothing were wrong.") from None
-        assert done.returncode == 1
-        [line] = done.stderr.splitlines()
-        self.check_message(line, remedy)
-        self.stage.count("starts refused")
+    def try_to_start(self, remedy):
+        """Whether the server started. If not, it must have said why in one line."""
+        bridge = self.stage.bridge
+        command, pipe = [*bridge.command, "runserver", str(self.stage.port)], subprocess.PIPE
+        with subprocess.Popen(
+            command, cwd=bridge.folder, env=bridge.env, stdout=pipe, stderr=pipe, text=True
+        ) as server:
+            if started := bool(server.stdout.readline()):
+                server.terminate()
+            said = server.communicate(timeout=PATIENCE)[1]
+        if not started:
+            assert (server.returncode, len(said.splitlines())) == (1, 1), said
+            self.check_message(said, remedy)
+        self.stage.count("starts made" if started else "starts refused")
+        return started
 
     def check_all_is_well_again(self):
         """With no restart: writes are taken, and each turn that was acknowledged reaches its end."""

@@ -35,7 +35,7 @@ LONG = Plan(
     starting_kills=10,
     longest_life=4,
     kinds_of_disk=2,
-    rooms=(0, 4096, 16384, 32768, 65536, 98304, 131072, 196608, 0),
+    rooms=(0, 4096, 16384, 32768, 36864, 40960, 65536, 98304, 131072, 196608, 0),
 )
 SHORT = Plan(
     rounds=1,

@@ -3,7 +3,6 @@
 import http.client
 import json
 import shutil
-import signal
 import sqlite3
 import tempfile
 import threading
@@ -58,9 +57,9 @@ class Stage:
             self.bridge.start(self.port)
         self.let_in()
 
-    def stop(self, how=signal.SIGTERM):
+    def stop(self):
         if self._runs():
-            self.bridge.stop(how)
+            self.bridge.stop()
 
     def _runs(self):
         return self.bridge.process and self.bridge.process.poll() is None

@@ -1,7 +1,6 @@
 """Load, kills, and a failing data folder. One module, so that they share one Hermes."""
 
 import json
-import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -70,7 +69,7 @@ def test_kills_lose_nothing_double_nothing_and_leave_nothing(stage, crowd):
 
 @pytest.fixture(scope="module")
 def small_stage(tmp_path_factory, template, shared_hermes):
-    stage = Stage(tmp_path_factory.mktemp("storage"), template, shared_hermes, 5)
+    stage = Stage(tmp_path_factory.mktemp("storage"), template, shared_hermes, 6)
     stage.bridge.command = disks.without_privilege(stage.bridge.command)
     yield stage
     stage.close()
@@ -95,14 +94,14 @@ def test_a_full_disk_is_named_and_loses_nothing(small_stage, household):
                     with disk.full(room):
                         stage.model.release(turn)
                         refused |= household.try_to_write(remedy)
-                        household.reader.act()
+                        household.check_reading()
                     household.check_all_is_well_again()
                 assert refused == {"patch", "command", "task", "message"}
             finally:
-                stage.stop(signal.SIGKILL)
-            with disk.full():
-                household.check_refused_start(remedy)
-    stage.start()
+                stage.stop()
+            for room in PLAN.rooms:
+                with disk.full(room):
+                    assert not household.try_to_start(remedy) or room
     household.check_nothing_is_lost()
     stage.report("A full disk")
 
@@ -112,13 +111,13 @@ def test_a_read_only_data_folder_is_named_and_loses_nothing(small_stage, househo
     stage, remedy = small_stage, "writable"
     stage.stop()
     with disks.read_only(stage.bridge.home):
-        household.check_refused_start(remedy)
+        assert not household.try_to_start(remedy)
     stage.start()
     turn = household.begin_a_turn()
     with disks.read_only(stage.bridge.home):
         stage.model.release(turn)
         assert "patch" in household.try_to_write(remedy)
-        household.reader.act()
+        household.check_reading()
     household.check_all_is_well_again()
     household.check_nothing_is_lost()
     stage.report("A read-only data folder")
@@ -144,14 +143,14 @@ def test_a_damaged_database_is_named_and_left_as_it_is(small_stage, household):
     stage.stop()
 
     with disks.damaged_table(bridge, "a2a_taskevent"):
-        household.check_refused_start(remedy)
+        assert not household.try_to_start(remedy)
         checks = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
         assert any(check["status"] == "fail" and remedy in check["fix"] for check in checks), checks
     database = bridge.home / "db.sqlite3"
     whole = database.read_bytes()
     for damaged in (b"", whole[: len(whole) // 2], b"\xff" * 100 + whole[100:]):
         database.write_bytes(damaged)
-        household.check_refused_start(remedy)
+        assert not household.try_to_start(remedy)
         assert database.read_bytes() == damaged
     database.write_bytes(whole)
     household.check_nothing_is_lost()

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
@@ -84,13 +83,11 @@ def _run(
 ) -> Generator[bytes, None, None]:
     """The records that rg prints before the query's deadline."""
     command = [command[0], "--no-config", "--no-messages", "--no-ignore-messages", *command[1:]]
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command, cwd=cwd, stdin=stdin or subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
-        ) as process,
-    ):
-        assert process.stdout
+    # Its complaints fit a pipe, and a file would need room on a disk that may be full.
+    with subprocess.Popen(
+        command, cwd=cwd, stdin=stdin or subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        assert process.stdout and process.stderr
         timer = threading.Timer(max(query.deadline - time.monotonic(), 0), process.kill)
         timer.start()
         try:
@@ -102,8 +99,7 @@ def _run(
         finally:
             timer.cancel()
             process.kill()
-        errors.seek(0)
-        complaint = errors.read(2000).decode(errors="replace").strip()
+        complaint = process.stderr.read(2000).decode(errors="replace").strip()
     if not query.out_of_time() and failed and query.regex and complaint and "No files were searched" not in complaint:
         raise BridgeError(
             "invalid_regex", f"{clip(complaint, 600)}\nCorrect the expression, or leave regex off for literal text."

@@ -13,6 +13,8 @@ from hermesbridge.text import clip
 
 logger = logging.getLogger("hermesbridge.server")
 
+CHECK_SECONDS = 2
+
 
 class Command(BridgeCommand):
     help = "Serve the bridge on this machine, until Ctrl-C or `stop`."
@@ -33,6 +35,7 @@ class Command(BridgeCommand):
         with held:
             home.forget_server()
             home.stop_marker().unlink(missing_ok=True)
+            storage.require_sound(CHECK_SECONDS)
             storage.prepare()
             try:
                 self._serve(bridge_settings().port if port is None else port)

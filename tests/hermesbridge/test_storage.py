@@ -1,0 +1,45 @@
+"""Living with a database that fails for a while. The faults themselves are in tests/soak."""
+
+import asyncio
+import errno
+
+import pytest
+from django.db import OperationalError, connection, connections
+
+from hermesbridge import home, storage, threads
+from hermesbridge.models import Client
+
+
+def test_a_connection_that_opened_read_only_is_not_kept(transactional_db):
+    def open_read_only():
+        connection.cursor().execute("PRAGMA query_only = ON")
+
+    async def write_twice():
+        pool = threads.Pool("test", 1)
+        await pool(open_read_only)
+        with pytest.raises(OperationalError, match="readonly"):
+            await pool(Client.objects.create, name="first")
+        await pool(Client.objects.create, name="second")
+        await pool(connections.close_all)
+
+    asyncio.run(write_twice())
+    assert [client.name for client in Client.objects.all()] == ["second"]
+
+
+def test_what_cannot_be_had_again_is_held_until_it_is_written():
+    failures = [OperationalError("database or disk is full")]
+
+    def write(value):
+        if failures:
+            raise failures.pop()
+        return value
+
+    assert asyncio.run(storage.persist(write, "run id")) == "run id"
+
+
+def test_the_data_folder_is_blamed_only_for_its_own_files_and_never_by_their_names():
+    own = PermissionError(errno.EACCES, "Permission denied", str(home.path() / "full-locked-malformed"))
+    assert storage.is_failure(own)
+    assert "yours and writable" in storage.explain(own).message
+    assert not storage.is_failure(PermissionError(errno.EACCES, "Permission denied", f"{home.path()}-not/file"))
+    assert not storage.is_failure(ConnectionResetError(errno.ECONNRESET, "Connection reset by peer"))
