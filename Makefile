@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-clients fuzz bench lint reference lock
+.PHONY: run test test-clients fuzz soak bench lint reference lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
@@ -22,6 +22,10 @@ bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
 # The long form of tests/fuzz. Another SEED gives other examples.
 fuzz: .venv/.dev
 	FUZZ_SEED=$(or $(SEED),1) FUZZ_SCALE=$(or $(SCALE),20) $(BIN)/python -m pytest tests/fuzz --timeout 1800 $(ARGS)
+
+# The long form of tests/soak: about ten minutes. Another SEED gives other moments and choices.
+soak: .venv/.dev .venv-peers/.peers
+	SOAK=long SOAK_SEED=$(or $(SEED),1) $(BIN)/python -m pytest tests/soak -s --timeout 1800 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

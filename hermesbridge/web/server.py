@@ -147,11 +147,13 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
                 runtime.spawn(self._obey_stop())
                 await self._leaving.wait()
         except Exception as error:
-            if storage.is_failure(error):
-                self._failure = storage.explain(error)
+            # The SDK's task group wraps what passes through it.
+            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+            if storage.is_failure(cause):
+                self._failure = storage.explain(cause)
             else:
                 logger.exception("The server could not carry on.")
-                self._failure = BridgeError("bridge_internal", f"The server could not carry on: {error}.")
+                self._failure = BridgeError("bridge_internal", f"The server could not carry on: {cause}.")
             reactor.stop()
 
     async def _obey_stop(self) -> None:

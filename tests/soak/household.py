@@ -1,7 +1,5 @@
 """One client of each kind that writes, for the faults of the data folder."""
 
-import subprocess
-
 from tests.soak.actors import Patcher, Reader, Refused, Runner, Searcher
 from tests.soak.askers import ACTIVE, Asker, Sender
 from tests.support.processes import PATIENCE, eventually
@@ -47,11 +45,7 @@ class Household:
 
     def try_to_start(self, remedy):
         """Whether the server started. If not, it must have said why in one line."""
-        bridge = self.stage.bridge
-        command, pipe = [*bridge.command, "runserver", str(self.stage.port)], subprocess.PIPE
-        with subprocess.Popen(
-            command, cwd=bridge.folder, env=bridge.env, stdout=pipe, stderr=pipe, text=True
-        ) as server:
+        with self.stage.launch() as server:
             if started := bool(server.stdout.readline()):
                 server.terminate()
             said = server.communicate(timeout=PATIENCE)[1]

@@ -1,7 +1,6 @@
 """Killing the server under its clients, and looking at what each start finds."""
 
 import signal
-import subprocess
 import time
 
 import psutil
@@ -46,9 +45,7 @@ class Killer:
 
     def _kill_a_start(self):
         """Near its end, where it mends what the last kill left."""
-        bridge = self.bridge
-        command = [*bridge.command, "runserver", str(self.stage.port)]
-        bridge.process = subprocess.Popen(command, cwd=bridge.folder, env=bridge.env, stdout=subprocess.PIPE)
+        self.bridge.process = self.stage.launch()
         time.sleep(self.dice.uniform(0.7, 1) * self.start_seconds)
         self.stage.kill()
         self.stage.count("kills during a start")

@@ -4,6 +4,7 @@ import http.client
 import json
 import shutil
 import sqlite3
+import subprocess
 import tempfile
 import threading
 import time
@@ -44,7 +45,7 @@ class Stage:
         (self.project / "linger.sh").write_text("setsid sleep 600 &\necho up\nsleep 600\n", encoding="utf-8")
         self.bridge.env |= {"TMPDIR": str(folder / "tmp"), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
         self.bridge.configure(read_only=False, allow_patch=True, allow_exec=True, agents_enabled=True, port=self.port)
-        self.bridge.configure(hermes_bin=str(hermes.binary))
+        self.bridge.configure(hermes_bin=str(hermes.binary), max_turns=100)
         self.bridge.run("shell", "--command", _SET_UP.format(project=str(self.project), clients=clients))
         self.tokens = {file.name: file.read_text(encoding="utf-8") for file in (self.bridge.home / "tokens").iterdir()}
         self.runtime = switch_on(self.bridge, "s3cret")
@@ -56,6 +57,12 @@ class Stage:
         if not self._runs():
             self.bridge.start(self.port)
         self.let_in()
+
+    def launch(self):
+        """A server that may never come to listen."""
+        bridge, pipe = self.bridge, subprocess.PIPE
+        command = [*bridge.command, "runserver", str(self.port)]
+        return subprocess.Popen(command, cwd=bridge.folder, env=bridge.env, stdout=pipe, stderr=pipe, encoding="utf-8")
 
     def stop(self):
         if self._runs():

@@ -18,6 +18,7 @@ from tests.soak.kills import Killer
 from tests.soak.plan import CLIENTS, PLAN, SEED
 from tests.soak.stage import Stage
 from tests.support.processes import PATIENCE, eventually
+from tests.support.relay import Relay
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +140,8 @@ def test_a_damaged_database_is_named_and_left_as_it_is(small_stage, household):
     with disks.damaged_table(bridge, "live_revision"):
         stage.model.release(turn)
         assert household.try_to_write(remedy) == {"patch", "command", "task", "message"}
+        with Relay(bridge, household.reader.name) as relay:
+            household.check_message(relay.ask("tools/list")["error"]["message"], remedy)
     household.check_all_is_well_again()
     stage.stop()
 
