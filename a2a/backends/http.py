@@ -24,8 +24,9 @@ async def _require_loopback(request: httpx.Request) -> None:
 def client() -> httpx.AsyncClient:
     return httpx.AsyncClient(
         trust_env=False,
-        # A run's stream has a keepalive every 30 s.
-        timeout=httpx.Timeout(75, connect=3),
+        # A run's stream has a keepalive every 30 s. A Hermes that is down refuses at once, so a slow connection
+        # means only that the bridge is busy, and a short limit would fail tasks under load.
+        timeout=httpx.Timeout(75, connect=30),
         # Without keep-alive, a send never meets a connection that Hermes has just closed, which would look ambiguous.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         event_hooks={"request": [_require_loopback]},
