@@ -17,8 +17,10 @@ _MOUNT = 'mount -t tmpfs -o size=16m,mode=700 tmpfs "$0"'
 
 def without_privilege(command):
     """Root would write to a read-only folder all the same."""
+    if os.geteuid() != 0:
+        return command
     dropped = "-dac_override,-dac_read_search"
-    return ("setpriv", f"--bounding-set={dropped}", f"--inh-caps={dropped}", *command) if os.geteuid() == 0 else command
+    return (shutil.which("setpriv") or "setpriv", f"--bounding-set={dropped}", f"--inh-caps={dropped}", *command)
 
 
 @cache

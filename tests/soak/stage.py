@@ -21,12 +21,13 @@ SENDING = "SELECT public_id FROM a2a_task WHERE state = 'submitted'"
 _SET_UP = """
 from django.core.management import call_command
 from django.db import transaction
+from hermesbridge import clients
 call_command("root", "add", {project!r})
 for rule in ("mktemp", "sh linger.sh"):
     call_command("rule", "add", rule)
 with transaction.atomic():
     for number in range({clients}):
-        call_command("client", "add", f"c{{number}}", "--allow", "workbench,workers,delegate")
+        clients.add(f"c{{number}}", clients.parse_groups("workbench,workers,delegate"))
 """
 
 
