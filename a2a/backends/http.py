@@ -10,6 +10,8 @@ from hermesbridge import network
 from hermesbridge.errors import BridgeError
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
+CONNECT_SECONDS = 30
+"""A Hermes that is down refuses at once. A slow connection means a busy bridge, which must not fail a task."""
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 """The only failures after which a request certainly did not arrive."""
@@ -24,9 +26,8 @@ async def _require_loopback(request: httpx.Request) -> None:
 def client() -> httpx.AsyncClient:
     return httpx.AsyncClient(
         trust_env=False,
-        # A run's stream has a keepalive every 30 s. A Hermes that is down refuses at once, so a slow connection
-        # means only that the bridge is busy, and a short limit would fail tasks under load.
-        timeout=httpx.Timeout(75, connect=30),
+        # A run's stream has a keepalive every 30 s.
+        timeout=httpx.Timeout(75, connect=CONNECT_SECONDS),
         # Without keep-alive, a send never meets a connection that Hermes has just closed, which would look ambiguous.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         event_hooks={"request": [_require_loopback]},

@@ -69,7 +69,7 @@ async def stream(address: Address, method: str, params: dict[str, Any]) -> Async
 async def _results(address: Address, method: str, params: dict[str, Any], seconds: int) -> AsyncGenerator[Any, None]:
     body = wire.request(method, params | ({"tenant": address.tenant} if address.tenant else {}))
     headers = discovery.authorization() | {"A2A-Version": wire.VERSION, "Accept": "text/event-stream, application/json"}
-    timeout = httpx.Timeout(seconds, connect=3)
+    timeout = httpx.Timeout(seconds, connect=min(seconds, http.CONNECT_SECONDS))
     try:
         async with http.client().stream("POST", address.url, json=body, headers=headers, timeout=timeout) as response:
             if response.status_code != 200:
