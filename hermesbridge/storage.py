@@ -131,7 +131,8 @@ def require_sound(seconds: float | None = None) -> None:
 
 def _refuse_if_emptied() -> None:
     """SQLite would take an empty file for a new database, and delete its write-ahead log."""
-    if home.database().exists() and not home.database().stat().st_size and (home.path() / "tokens").exists():
+    file = Path(connections.settings["default"]["NAME"])
+    if file.exists() and not file.stat().st_size and (home.path() / "tokens").exists():
         raise explain(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))
 
 
