@@ -5,7 +5,8 @@ import time
 
 import psutil
 
-from tests.soak.actors import Lingerer, Patcher
+from tests.soak.actors import Lingerer, Patcher, Reader
+from tests.soak.askers import Asker
 from tests.soak.plan import PLAN, dice
 from tests.soak.stage import SENDING
 from tests.support.processes import PATIENCE, eventually
@@ -18,16 +19,23 @@ class Killer:
 
     def run(self):
         twice = self.dice.sample(range(PLAN.random_kills), PLAN.starting_kills)
+        # Chance alone would seldom give a short run a turn that Hermes is at, with another queued behind it,
+        # half a patch, or a task on its way out.
+        witness = Asker(self.stage, self.crowd.of(Reader)[0].name)
+        running = witness.give(held=True)
+        witness.give()
+        self.stage.model.wait_for(running)
         with self.crowd.milling() as raise_findings:
-            # Chance alone would seldom find these two moments in a short run.
             self._freeze_in_a_patch()
             self._restart()
+            self.stage.model.release(running)
             _spin(lambda: self.bridge.sql(SENDING), "a task to be sent")
             self._restart()
             for number in range(PLAN.random_kills):
                 time.sleep(self.dice.uniform(0, PLAN.longest_life))
                 self._restart(twice=number in twice)
                 raise_findings()
+        self.crowd.actors.append(witness)
 
     def _restart(self, *, twice=False):
         self.stage.kill()
