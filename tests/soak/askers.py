@@ -68,6 +68,7 @@ class Asker(TurnGiver):
         self.stage.model.release(label)
         if task["state"] in ACTIVE:
             task = eventually(lambda: (now := self.wait(label, 5))["state"] not in ACTIVE and now, label, QUEUE_SECONDS)
+        assert task["state"] in ("completed", "outcome_unknown"), f"{label} ended as {task}."
         # An unknown turn holds its conversation for ten minutes.
         self.conversation += task["state"] != "completed" or len(self.labels) % 3 == 0
 

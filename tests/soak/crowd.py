@@ -33,12 +33,12 @@ class Crowd:
             for _ in range(min(PLAN.rounds, 2) if isinstance(actor, TurnGiver) else PLAN.rounds):
                 actor.act()
 
-        with ThreadPoolExecutor(len(self.actors)) as pool:
-            list(pool.map(play, self.actors))
+        with self._playing(play):
+            pass
 
     @contextmanager
     def milling(self):
-        """All keep calling until the block ends. It gives a function that raises what any of them has found."""
+        """All keep calling until the block ends."""
         over = threading.Event()
 
         def play(actor):
@@ -46,21 +46,31 @@ class Crowd:
             while not over.wait(actor.dice.uniform(0, pause)):
                 actor.act()
 
-        def raise_findings():
-            for future in futures:
-                if future.done():
-                    future.result()
-
-        with ThreadPoolExecutor(len(self.actors)) as pool:
-            futures = [pool.submit(play, actor) for actor in self.actors]
+        with self._playing(play):
             try:
-                yield raise_findings
-            except BaseException:
-                self.stage.give_up()
-                raise
+                yield
             finally:
                 over.set()
-        raise_findings()
+
+    @contextmanager
+    def _playing(self, play):
+        """The first finding, by anyone, ends the run and is the one that is raised."""
+        findings = []
+
+        @contextmanager
+        def noting():
+            try:
+                yield
+            except BaseException as finding:
+                findings.append(finding)
+                self.stage.give_up()
+
+        with ThreadPoolExecutor(len(self.actors)) as pool, noting():
+            for actor in self.actors:
+                pool.submit(noting()(play), actor)
+            yield
+        if findings:
+            raise findings[0]
 
     def check_after_restart(self):
         for actor in self.actors:

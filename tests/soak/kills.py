@@ -25,19 +25,19 @@ class Killer:
         running = witness.give(held=True)
         witness.give()
         self.stage.model.wait_for(running)
-        with self.crowd.milling() as raise_findings:
+        with self.crowd.milling():
             self._freeze_in_a_patch()
             self._restart()
             self.stage.model.release(running)
-            _spin(lambda: self.bridge.sql(SENDING), "a task to be sent")
+            _spin(lambda: self.stage.given_up or self.bridge.sql(SENDING), "a task to be sent")
             self._restart()
             for number in range(PLAN.random_kills):
                 time.sleep(self.dice.uniform(0, PLAN.longest_life))
                 self._restart(twice=number in twice)
-                raise_findings()
         self.crowd.actors.append(witness)
 
     def _restart(self, *, twice=False):
+        assert not self.stage.given_up
         self.stage.kill()
         if (self.bridge.home / "undo" / "journal").exists():
             self.stage.count("kills during a patch")

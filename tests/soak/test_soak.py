@@ -24,13 +24,13 @@ from tests.support.relay import Relay
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory, template, shared_hermes):
     stage = Stage(tmp_path_factory.mktemp("load"), template, shared_hermes, CLIENTS)
-    stage.start()
     yield stage
     stage.close()
 
 
 @pytest.fixture(scope="module")
 def crowd(stage):
+    stage.start()
     crowd = Crowd(stage)
     yield crowd
     for child in crowd.children():
