@@ -74,7 +74,8 @@ async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Sessio
     except BaseException as error:
         await _release(pk, temporary, None, "not started")
         if isinstance(error, OSError):
-            message = f"The command could not be started: {error.strerror}. Mend that and try again."
+            remedy = "Free some disk space if the disk is full, or else mend that, and try again."
+            message = f"The command could not be started: {error.strerror}. {remedy}"
             raise BridgeError("start_failed", message, retryable=True, status=503) from None
         raise
     runtime.spawn(_watch(session, temporary))
