@@ -64,10 +64,10 @@ class Asker(TurnGiver):
 
     def act(self):
         label = self.give(held=True)
-        task = self.wait(label, 1)
+        with suppress(Cut):
+            self.once("hermes_task_wait", task_id=self.given[label], timeout=1)
         self.stage.model.release(label)
-        if task["state"] in ACTIVE:
-            task = eventually(lambda: (now := self.wait(label, 5))["state"] not in ACTIVE and now, label, QUEUE_SECONDS)
+        task = eventually(lambda: (now := self.wait(label, 5))["state"] not in ACTIVE and now, label, QUEUE_SECONDS)
         assert task["state"] in ("completed", "outcome_unknown"), f"{label} ended as {task}."
         # An unknown turn holds its conversation for ten minutes.
         self.conversation += task["state"] != "completed" or len(self.labels) % 3 == 0

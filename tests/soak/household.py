@@ -27,8 +27,11 @@ class Household:
             try:
                 write()
             except Refused as refusal:
-                assert refusal.reply.code in ("storage_failed", "write_failed"), refusal
-                self.check_message(refusal.reply.message, remedy)
+                if refusal.reply.code == "start_failed":  # Its temporary folder is on the same disk.
+                    assert remedy in refusal.reply.message, refusal
+                else:
+                    assert refusal.reply.code in ("storage_failed", "write_failed"), refusal
+                    self.check_message(refusal.reply.message, remedy)
                 self.stage.count("writes refused")
                 refused.add(name)
             else:

@@ -32,7 +32,8 @@ class Killer:
             _spin(lambda: self.stage.given_up or self.bridge.sql(SENDING), "a task to be sent")
             self._restart()
             for number in range(PLAN.random_kills):
-                time.sleep(self.dice.uniform(0, PLAN.longest_life))
+                self.stage.wait_for_calls(self.dice.randrange(PLAN.longest_life))
+                time.sleep(self.dice.uniform(0, 0.1))
                 self._restart(twice=number in twice)
         self.crowd.actors.append(witness)
 

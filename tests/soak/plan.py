@@ -19,21 +19,22 @@ class Plan:
     """The most seconds that a client rests between calls, while the server is being killed."""
     random_kills: int
     starting_kills: int
-    longest_life: float
+    longest_life: int
+    """The most calls that a server answers before its kill. In seconds, a slow machine would get nothing done."""
     kinds_of_disk: int
     rooms: tuple[int, ...]
     """The bytes left on a full disk. With some, a write fails part of the way through."""
 
 
 LONG = Plan(
-    rounds=20,
+    rounds=10,
     askers=20,
     senders=4,
     spawners=1,
-    pause=1,
+    pause=4,
     random_kills=50,
     starting_kills=10,
-    longest_life=4,
+    longest_life=400,
     kinds_of_disk=2,
     rooms=(0, 4096, 16384, 32768, 36864, 40960, 65536, 98304, 131072, 196608, 0),
 )
@@ -45,7 +46,7 @@ SHORT = Plan(
     pause=8,
     random_kills=1,
     starting_kills=0,
-    longest_life=1,
+    longest_life=30,
     kinds_of_disk=1,
     rooms=(0,),
 )

@@ -13,7 +13,7 @@ from contextlib import closing
 
 from tests.support.bridge import Bridge, Reply
 from tests.support.molecule import switch_on
-from tests.support.processes import PATIENCE, free_port
+from tests.support.processes import PATIENCE, eventually, free_port
 
 SOURCES = 100
 SENDING = "SELECT public_id FROM a2a_task WHERE state = 'submitted'"
@@ -89,6 +89,13 @@ class Stage:
             assert self._changed.wait_for(lambda: not self._calls, PATIENCE), "A call outlived the server."
         self.kills += 1
         self.caught_sending.update(pk for (pk,) in self.stored(SENDING))
+
+    def wait_for_calls(self, number):
+        def answered():
+            return sum(map(len, list(self.seconds.values())))
+
+        goal = answered() + number
+        eventually(lambda: self.given_up or answered() >= goal, f"{number} calls to be answered")
 
     def give_up(self):
         """After a finding, so that no client goes on waiting."""
