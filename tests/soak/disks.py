@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 
 PAGE = 4096
+LEAST_TO_START = 32768
+"""The size of SQLite's -shm file."""
 _PRIVATE_MOUNTS = ("unshare", "--user", "--map-root-user", "--mount")
 _MOUNT = 'mount -t tmpfs -o size=16m,mode=700 tmpfs "$0"'
 

@@ -4,6 +4,8 @@ from tests.soak.actors import Patcher, Reader, Refused, Runner, Searcher
 from tests.soak.askers import ACTIVE, Asker, Sender
 from tests.support.processes import PATIENCE, eventually
 
+WRITES = {"patch", "command", "task", "message"}
+
 
 class Household:
     def __init__(self, stage):

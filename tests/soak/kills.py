@@ -19,8 +19,7 @@ class Killer:
 
     def run(self):
         twice = self.dice.sample(range(PLAN.random_kills), PLAN.starting_kills)
-        # Chance alone would seldom give a short run a turn that Hermes is at, with another queued behind it,
-        # half a patch, or a task on its way out.
+        # Chance alone would seldom give a short run half a patch, or a turn that Hermes is at with one behind it.
         witness = Asker(self.stage, self.crowd.of(Reader)[0].name)
         running = witness.give(held=True)
         witness.give()
@@ -29,8 +28,9 @@ class Killer:
             self._freeze_in_a_patch()
             self._restart()
             self.stage.model.release(running)
-            _spin(lambda: self.stage.given_up or self.bridge.sql(SENDING), "a task to be sent")
-            self._restart()
+            for _ in range(PLAN.sending_kills):
+                _spin(lambda: self.stage.given_up or self.bridge.sql(SENDING), "a task to be sent")
+                self._restart()
             for number in range(PLAN.random_kills):
                 self.stage.wait_for_calls(self.dice.randrange(PLAN.longest_life))
                 time.sleep(self.dice.uniform(0, 0.1))

@@ -19,6 +19,7 @@ class Plan:
     """The most seconds that a client rests between calls, while the server is being killed."""
     random_kills: int
     starting_kills: int
+    sending_kills: int
     longest_life: int
     """The most calls that a server answers before its kill. In seconds, a slow machine would get nothing done."""
     kinds_of_disk: int
@@ -34,6 +35,7 @@ LONG = Plan(
     pause=4,
     random_kills=50,
     starting_kills=10,
+    sending_kills=1,
     longest_life=400,
     kinds_of_disk=2,
     rooms=(0, 4096, 16384, 32768, 36864, 40960, 65536, 98304, 131072, 196608, 0),
@@ -46,9 +48,10 @@ SHORT = Plan(
     pause=8,
     random_kills=1,
     starting_kills=0,
+    sending_kills=0,
     longest_life=30,
     kinds_of_disk=1,
-    rooms=(0,),
+    rooms=(8192,),
 )
 PLAN = LONG if os.environ.get("SOAK") == "long" else SHORT
 

@@ -13,7 +13,7 @@ from tests.soak import disks
 from tests.soak.actors import Lingerer, Patcher, Reader, Refused, Searcher
 from tests.soak.askers import Asker
 from tests.soak.crowd import Crowd
-from tests.soak.household import Household
+from tests.soak.household import WRITES, Household
 from tests.soak.kills import Killer
 from tests.soak.plan import CLIENTS, PLAN, SEED
 from tests.soak.stage import Stage
@@ -90,19 +90,22 @@ def test_a_full_disk_is_named_and_loses_nothing(small_stage, household):
             try:
                 stage.start()
                 refused = set()
-                for room in PLAN.rooms:
+                # The bridge frees some room whenever it empties its write-ahead log, so a write may get through.
+                for number, room in enumerate([*PLAN.rooms, 0, 0, 0, 0]):
+                    if number >= len(PLAN.rooms) and refused == WRITES:
+                        break
                     turn = household.begin_a_turn()
                     with disk.full(room):
                         stage.model.release(turn)
                         refused |= household.try_to_write(remedy)
                         household.check_reading()
                     household.check_all_is_well_again()
-                assert refused == {"patch", "command", "task", "message"}
+                assert refused == WRITES
             finally:
                 stage.stop()
             for room in PLAN.rooms:
                 with disk.full(room):
-                    assert not household.try_to_start(remedy) or room
+                    assert not household.try_to_start(remedy) or room >= disks.LEAST_TO_START
     household.check_nothing_is_lost()
     stage.report("A full disk")
 
@@ -139,7 +142,7 @@ def test_a_damaged_database_is_named_and_left_as_it_is(small_stage, household):
     # Every request reads this table, before it is even let in.
     with disks.damaged_table(bridge, "live_revision"):
         stage.model.release(turn)
-        assert household.try_to_write(remedy) == {"patch", "command", "task", "message"}
+        assert household.try_to_write(remedy) == WRITES
         with Relay(bridge, household.reader.name) as relay:
             household.check_message(relay.ask("tools/list")["error"]["message"], remedy)
     household.check_all_is_well_again()
