@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from a2a import approvals
 from a2a.ledger import moves, news, queries
 from a2a.models import Conversation, Task, delegation_settings
-from a2a.states import IN_FLIGHT, State
+from a2a.states import IN_FLIGHT, MOVES, State
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 
@@ -88,7 +88,15 @@ def context_json(conversation: Conversation) -> dict[str, Any]:
 def events_json(task: Task) -> list[dict[str, Any]]:
     """The latest of its timeline, oldest first."""
     latest = task.events.order_by("-id")[:EVENTS_SHOWN]
-    return [{"at": e.at.isoformat(), "event": e.name, "detail": e.detail} for e in reversed(latest)]
+    return [
+        {
+            "event_type": event.name,
+            "state": event.name if event.name in MOVES else None,
+            "message": event.detail,
+            "created_at": event.at.isoformat(),
+        }
+        for event in reversed(latest)
+    ]
 
 
 def endpoint_of(backend: str) -> str | None:

@@ -82,7 +82,11 @@ class RunsBackend:
         if task.hermes_id:
             answer = await api.get(run_following.path_of(task))
             if answer.status == 200:
-                return _evidence_in(task, answer.body)
+                evidence = _evidence_in(task, answer.body)
+                # While it holds its conversation, the transcript's last turn is still its own.
+                if evidence.outcome and task.held_until:
+                    return replace(evidence, outcome=await run_following.checked(api, task, evidence.outcome))
+                return evidence
             if answer.status != 404:
                 raise answer.refusal()
         rows = (await _read_session(api, task)).rows

@@ -101,7 +101,7 @@ def test_a_slow_task_shows_progress_and_is_collected_later(client, model):
     model.release("slow")
     assert client.call("hermes_task_wait", task_id=task_id).json["result"] == "Half done."
     events = client.call("hermes_task_get", task_id=task_id).json["events"]
-    assert [event["event"] for event in events] == ["queued", "submitted", "working", "completed"]
+    assert [event["event_type"] for event in events] == ["queued", "submitted", "working", "completed"]
 
 
 def test_a_failed_model_is_a_failed_task(client):

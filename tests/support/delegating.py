@@ -44,7 +44,7 @@ class Delegate(Client):
         return self.until(task_id, lambda task: task["state"] == state)
 
     def timeline(self, task_id):
-        return [event["event"] for event in self.get(task_id, refresh=False)["events"]]
+        return [event["event_type"] for event in self.get(task_id, refresh=False)["events"]]
 
     def page(self, task_id):
         """Its path in the admin."""

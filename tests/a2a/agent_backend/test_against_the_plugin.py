@@ -145,7 +145,7 @@ def test_a_late_reply_does_not_complete_the_next_task(client, plugin, ending):
     plugin.reply(new_turn.context, "Right.")
     new = reaching(client, new, "completed")
     assert new["result"] == "Right."
-    assert "context_restarted" in [event["event"] for event in new["events"]]
+    assert "context_restarted" in [event["event_type"] for event in new["events"]]
     chat(client, third := unique("third"), conversation_key=ending)
     assert plugin.wait_for(third).context == new_turn.context
 

@@ -69,7 +69,7 @@ def test_a_request_near_its_timeout_gets_no_yes_and_lapses(approver, hermes, mod
         lapsed = approver.until(task["bridge_task_id"], lambda now: "approval" not in now)
     finally:
         hermes.write_config(hermes.home, approvals={"mode": "manual", "timeout": APPROVAL_SECONDS})
-    assert (lapsed["state"], lapsed["events"][-1]["event"]) == ("working", "approval_lapsed")
+    assert (lapsed["state"], lapsed["events"][-1]["event_type"]) == ("working", "approval_lapsed")
     model.release(gate)
     assert approver.end_of(task["bridge_task_id"])["result"] == "Done."
     assert (victim.exists(), choices(proxy, task)) == (True, [])

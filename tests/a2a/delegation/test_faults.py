@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.support.delegating import new_name
-from tests.support.model import call, say, script
+from tests.support.model import call, run_out, say, script
 from tests.support.processes import PATIENCE, eventually
 
 SEND = "POST /v1/runs$"
@@ -174,7 +174,7 @@ def test_a_stop_that_failed_is_tried_again(client, model, proxy):
     proxy.spoil("/stop$", "lose_request", times=1000)
     task = client.cancel(task_id, timeout=1)
     assert (task["state"], task["cancel_requested"], task["computation_stopped"]) == ("working", True, "unknown")
-    client.until(task_id, lambda task: task["events"][-1]["event"] == "stop_failed")
+    client.until(task_id, lambda task: task["events"][-1]["event_type"] == "stop_failed")
     proxy.mend()
     assert client.end_of(task_id)["computation_stopped"] is True
 
@@ -225,3 +225,12 @@ def test_a_prompt_leaves_the_data_folder_once_it_is_sent(bridge, client, model):
     assert bridge.stop() == 0
     assert not holds(bridge, secret)
     bridge.start()
+
+
+def test_half_an_answer_recovered_by_id_is_a_failure_too(client, model, proxy, monkeypatch):
+    monkeypatch.setattr(model, "improvise", lambda _: [run_out("And on. ")])
+    proxy.spoil("GET /v1/runs/.*/events", "lose_request")
+    proxy.spoil(r"GET /v1/runs/\w+$", 404)
+    task_id = client.start("Go on and on.")
+    assert "output limit" in client.reaches(task_id, "failed")["error"]["message"]
+    assert "outcome_unknown" in client.timeline(task_id)

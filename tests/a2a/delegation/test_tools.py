@@ -201,4 +201,4 @@ def test_work_that_the_owner_forbids_is_ended(bridge, doomed, model, change):
     eventually(lambda: bridge.sql(ended, *ids) == [(2,)])
     bridge.sql(change)
     assert model.turns(queued) == []
-    assert "owner" in next(e["detail"] for e in doomed.get(ids[0])["events"] if e["event"] == "cancel_requested")
+    assert "owner" in next(e["message"] for e in doomed.get(ids[0])["events"] if e["event_type"] == "cancel_requested")
