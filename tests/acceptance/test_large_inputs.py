@@ -22,9 +22,9 @@ def client(tmp_path_factory, template, folder):
     """Its `rg` is a stand-in that lasts until the test closes a pipe."""
     bridge = Bridge(tmp_path_factory.mktemp("bridge"), template)
     os.mkfifo(folder / "pipe")
-    (folder / "rg").write_text(f"#!/bin/sh\nread line < {folder}/pipe\n", encoding="utf-8")
-    (folder / "rg").chmod(0o700)
-    bridge.env["PATH"] = str(folder)
+    (bridge.folder / "rg").write_text(f"#!/bin/sh\nread line < {folder}/pipe\n", encoding="utf-8")
+    (bridge.folder / "rg").chmod(0o700)
+    bridge.env["PATH"] = str(bridge.folder)
     bridge.start().run("root", "add", folder)
     client = bridge.client()
     client.call("read", paths=".")
