@@ -9,7 +9,7 @@ import logging
 from collections import deque
 from datetime import datetime
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
 from hermesbridge import threads
@@ -22,8 +22,15 @@ logger = logging.getLogger(__name__)
 BATCH_SECONDS = 0.5
 MAX_RECORDS = 2_000_000
 
+# Not model instances: making and saving one would be a twentieth of a read call.
+_Row = tuple[datetime, str, str, str, str, int]
+_INSERT = (
+    f"INSERT INTO {AuditRecord._meta.db_table} (at, client, tool, subject, outcome, duration_ms) "
+    "VALUES (%s, %s, %s, %s, %s, %s)"
+)
+
 # Bounded, for when the database cannot be written.
-_pending: deque[AuditRecord] = deque(maxlen=20_000)
+_pending: deque[_Row] = deque(maxlen=20_000)
 _seen: dict[int, datetime] = {}
 _waiting = Bell()
 
@@ -38,15 +45,7 @@ def note(client: str, tool: str, subject: str, outcome: str, seconds: float) -> 
     """Add a record to the next batch. Call it on the event loop."""
     if not _pending:
         _waiting.ring()
-    _pending.append(
-        AuditRecord(
-            client=client,
-            tool=clip(tool, 64),
-            subject=clip(subject, 1000),
-            outcome=outcome,
-            duration_ms=round(seconds * 1000),
-        )
-    )
+    _pending.append((timezone.now(), client, clip(tool, 64), clip(subject, 1000), outcome, round(seconds * 1000)))
 
 
 async def flush() -> None:
@@ -82,9 +81,9 @@ def forget(cutoff: datetime) -> None:
 
 
 @transaction.atomic
-def _write(records: list[AuditRecord], last_seen: dict[int, datetime]) -> None:
-    for record in records:
-        record.pk = None  # A batch that was rolled back has ids that may be taken by now.
-    AuditRecord.objects.bulk_create(records)
+def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
+    stored = connection.ops.adapt_datetimefield_value
+    with connection.cursor() as cursor:
+        cursor.executemany(_INSERT, [(stored(at), *rest) for at, *rest in records])
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)

@@ -51,8 +51,13 @@ class _Reader:
                 self._connection = None
 
 
-_reader = _Reader()
-revision = _reader.revision
+# One for the event loop alone, which must never wait for a lock that a busy pool's thread holds.
+_loop_reader, _pool_reader = _Reader(), _Reader()
+
+
+def revision() -> int:
+    return (_loop_reader if threading.current_thread() is threading.main_thread() else _pool_reader).revision()
+
 
 # Loading on another thread works from async code, and never caches what an open transaction may yet roll back.
 _thread = threading.local()
@@ -81,7 +86,8 @@ def poke() -> None:
 
 
 def close() -> None:
-    _reader.close()
+    _loop_reader.close()
+    _pool_reader.close()
     _loader.submit(connections.close_all).result()
 
 

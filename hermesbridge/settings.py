@@ -58,7 +58,9 @@ DATABASES = {
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
             # FULL: an intent lost to a power cut would be sent twice. secure_delete: erased prompts stay erased.
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+            # Every thread has a page cache of its own, so each is kept to 500 KiB.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "
+            "PRAGMA cache_size=-500",
         },
     }
 }

@@ -22,6 +22,9 @@ QUIET = timedelta(minutes=10)
 TRANSCRIPTS = ("transcript", "conversation_store")
 """The sources that record what was said, and not how the turn ended."""
 
+_FREE_NOTHING = ((State.QUEUED, State.SUBMITTED), (State.SUBMITTED, State.WORKING))
+"""The dispatcher made these moves itself, and they let no other task go."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -172,6 +175,7 @@ def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
 @transaction.atomic
 def _update(task: Task, sources: set[State], event: str, detail: str, **changes: Any) -> bool:
     changes["updated_at"] = timezone.now()
+    on_its_way = (task.state, changes.get("state")) in _FREE_NOTHING
     if not Task.objects.filter(pk=task.pk, state__in=sources).update(**changes):
         return False
     for name, value in changes.items():
@@ -181,5 +185,5 @@ def _update(task: Task, sources: set[State], event: str, detail: str, **changes:
         note(task, event, detail)
     if changes.get("prompt") == "":
         transaction.on_commit(news.prompt_erased.ring)
-    news.announce(task)
+    news.announce(task, to_queue=not on_its_way)
     return True

@@ -44,13 +44,14 @@ def bells_of(task: Task) -> TaskBells:
     return _bells.setdefault(task.pk, TaskBells())
 
 
-def announce(task: Task) -> None:
+def announce(task: Task, *, to_queue: bool = True) -> None:
     """Wake the task's waiters and the dispatcher, once the current transaction commits."""
 
     def ring() -> None:
         if bells := _bells.get(task.pk):
             bells.changed.ring()
-        queue_changed.ring()
+        if to_queue:
+            queue_changed.ring()
 
     transaction.on_commit(ring)
 

@@ -41,6 +41,7 @@ class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
 
     def gotLength(self, length: int | None) -> None:
         self.content = io.BytesIO()
+        self._parsePOSTFormSubmission = False  # Twisted would parse a form that only Django uses.
         if length and length > MAX_BODY_BYTES:
             self.requestHeaders.removeHeader(b"expect")
             self._refuse()

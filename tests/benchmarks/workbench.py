@@ -111,13 +111,13 @@ def _memory(bridge, ours, project, their_megabytes):
     for line in (1, 1_500_000, -1):
         ours.call("read", "0000000", paths=["big.log"], start_line=line)
     readings = []
-    for half in range(2):
-        for number in range(half * 5000, (half + 1) * 5000):
-            _mixed_call(ours, number)
-        readings.append(bridge.megabytes())
+    for number in range(1, 20_001):
+        _mixed_call(ours, number)
+        if number % 10_000 == 0:
+            readings.append(bridge.megabytes())
     work = "Memory after 10,000 mixed calls and a 200 MB log"
-    ours_text = f"{readings[1]:.0f} MB ({readings[1] - readings[0]:+.1f} MB in the last 5,000)"
-    yield Row(work, ours_text, f"{their_megabytes:.0f} MB", readings[1], 150, " MB")
+    ours_text = f"{readings[0]:.1f} MB; {readings[1]:.1f} MB after 10,000 more"
+    yield Row(work, ours_text, f"{their_megabytes:.0f} MB", max(readings), 150, " MB")
 
 
 def _mixed_call(ours, number):
