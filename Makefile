@@ -8,6 +8,7 @@ run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
 
 test: .venv/.dev .venv-peers/.peers
+	bash .ci/install git rg npm
 	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 # Tests with clients that are too large for `make test`. Needs Node.js, npm and Chromium.
