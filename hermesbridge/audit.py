@@ -84,6 +84,6 @@ def forget(cutoff: datetime) -> None:
 def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
     stored = connection.ops.adapt_datetimefield_value
     with connection.cursor() as cursor:
-        cursor.executemany(_INSERT, [(stored(at), *rest) for at, *rest in records])
+        cursor.executemany(_INSERT, [(stored(record[0]), *record[1:]) for record in records])
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)
