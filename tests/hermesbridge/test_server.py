@@ -75,9 +75,9 @@ def test_a_server_that_is_stopping_takes_no_call_on_an_open_connection(bridge, t
     bridge.configure(read_only=False, allow_exec=True)
     bridge.run("root", "add", tmp_path), bridge.run("rule", "add", "sh")
     client = bridge.start().client()
-    client.call(
-        "exec_command", cmd="""sh -c 'trap ": > ending" TERM; : > up; while :; do sleep 1; done'""", yield_time_ms=0
-    )
+    # `wait` lets the trap run at once. Behind a foreground sleep, it could come after the kill.
+    stubborn = """sh -c 'trap ": > ending" TERM; : > up; while :; do sleep 1 & wait; done'"""
+    client.call("exec_command", cmd=stubborn, yield_time_ms=0)
     eventually((tmp_path / "up").exists)
     with closing(http.client.HTTPConnection(bridge.url.removeprefix("http://"), timeout=PATIENCE)) as kept:
         kept.request("GET", "/health")
