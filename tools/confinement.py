@@ -142,6 +142,11 @@ class Confinement:
             )
         return self._given[0]
 
+    def spell_out(self, given: str) -> str:
+        """A client's path made absolute and spelled as the disk has it, unchecked and with its links still in it."""
+        named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
+        return _as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_area().real, named))
+
     def locate(self, given: str) -> Place:
         """Check a path as a client gave it."""
         self.require_roots()
@@ -149,10 +154,7 @@ class Confinement:
             raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
         if given.replace(os.sep, "/").count("/") > MAX_PATH_DEPTH:
             raise BridgeError("invalid_path", f"Give a path that is at most {MAX_PATH_DEPTH} folders deep.")
-        named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
-        if not os.path.isabs(named):
-            named = os.path.join(self.default_area().real, named)
-        named = _as_on_disk(named)
+        named = self.spell_out(given)
         try:
             real = os.path.realpath(named)
         except (OSError, RecursionError):

@@ -58,9 +58,7 @@ def require_writable(place: Place, given: str) -> None:
 
 def is_link(confinement: Confinement, given: str) -> bool:
     """Whether the last name of a located path is a link, which its `Place` no longer shows."""
-    named = os.path.expanduser(given) if given.startswith(("~/", "~" + os.sep)) else given
-    named = named if os.path.isabs(named) else os.path.join(confinement.default_area().real, named)
-    return os.path.islink(os.path.normpath(named))
+    return os.path.islink(os.path.normpath(confinement.spell_out(given)))
 
 
 def already_there(given: str, remedy: str) -> BridgeError:

@@ -200,3 +200,11 @@ def test_undo_data_is_bounded(server, client, files):
     assert not (server.home / "undo" / token).exists()
     assert client.call("undo_patch", change_id=first).code == "undo_expired"
     assert client.call("undo_patch").json["ok"]
+
+
+def test_a_link_named_in_the_other_normal_form_is_still_a_link(client, folder):
+    (folder / "target").write_bytes(b"kept\n")
+    (folder / "cafe\u0301").symlink_to(folder / "target")
+    reply = client.call("apply_patch", patch=f"*** Begin Patch\n*** Delete File: {folder}/caf\u00e9\n*** End Patch\n")
+    assert (folder / "target").read_bytes() == b"kept\n"
+    assert "is a link" in reply.message
