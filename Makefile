@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-clients fuzz soak bench lint reference lock
+.PHONY: run test test-clients fuzz soak bench lint reference release lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
@@ -38,6 +38,10 @@ lint: .venv/.dev
 
 reference: .venv/.dev
 	$(BIN)/python -m tests.docs.reference
+
+# Records what this version offers and stores, for the tests of every later one.
+release: .venv/.dev .venv-peers/.peers
+	$(BIN)/python -m tests.releases.record
 
 # Rewrites the exact versions from the ranges in pyproject.toml. Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -1,0 +1,66 @@
+"""What one version offered, stored and answered, kept as text in a folder named for it."""
+
+import json
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.a2a import Caller
+from tests.support.bridge import Client
+from tests.support.processes import CHECKOUT
+
+RELEASES = Path(__file__).parent
+_NOT_KEPT = ("data/db.sqlite3*", "data/logs/*", "data/*.lock", "data/environment.json", "data/secret_key")
+
+
+class Recording:
+    def __init__(self, version, bridge):
+        self.folder, self.bridge = RELEASES / version, bridge
+        self._places = {"@PYTHON@": sys.executable, "@CHECKOUT@": str(CHECKOUT), "@FOLDER@": str(bridge.folder)}
+
+    def write(self, name, text):
+        for mark, path in self._places.items():
+            text = text.replace(path, mark)
+        self.folder.mkdir(exist_ok=True)
+        (self.folder / name).write_text(text + "\n", encoding="utf-8", newline="\n")
+
+    def read(self, name):
+        text = (self.folder / name).read_text(encoding="utf-8")
+        for mark, path in self._places.items():
+            text = text.replace(mark, path)
+        return text
+
+    def save_files(self):
+        """Of a bridge that has stopped."""
+        paths = (path for top in ("data", "user", "project") for path in (self.bridge.folder / top).rglob("*"))
+        files = {
+            path.relative_to(self.bridge.folder).as_posix(): path.read_bytes().decode()
+            for path in sorted(paths)
+            if path.is_file() and not any(map(path.match, _NOT_KEPT))
+        }
+        self.write("files.json", json.dumps(files, indent=1))
+        with closing(sqlite3.connect(self.bridge.home / "db.sqlite3")) as database:
+            self.write("database.sql", "\n".join(database.iterdump()))
+
+    def restore_files(self):
+        for name, text in json.loads(self.read("files.json")).items():
+            (path := self.bridge.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+        with closing(sqlite3.connect(self.bridge.home / "db.sqlite3")) as database:
+            database.executescript(self.read("database.sql"))
+
+
+def answers(bridge):
+    """What client `keeper` is told of everything that is stored. Asking changes none of it."""
+    keeper = Client(bridge, "keeper")
+    tasks = keeper.call("hermes_tasks_list").json
+    return {
+        "tasks": tasks,
+        "each task": [keeper.call("hermes_task_get", task_id=task["bridge_task_id"]).json for task in tasks["tasks"]],
+        "conversations": keeper.call("hermes_contexts").json,
+        "workers": keeper.call("agents").json,
+        "A2A tasks": Caller(keeper).call("ListTasks", includeArtifacts=True),
+        "identity": keeper.rest("GET", "identity/").json(),
+        "a file": keeper.call("read", paths="notes.txt").text,
+    }

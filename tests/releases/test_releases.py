@@ -1,0 +1,70 @@
+"""The two promises, held against what each earlier version recorded with `make release`."""
+
+import json
+
+import pytest
+
+from tests.releases.names import public_names
+from tests.releases.record import CODEX
+from tests.releases.recording import RELEASES, Recording, answers
+from tests.support.bridge import Bridge, Client
+
+each_release = pytest.mark.parametrize("version", [file.parent.name for file in sorted(RELEASES.glob("*/names.txt"))])
+
+
+@each_release
+def test_every_public_name_is_still_offered(version):
+    offered_then = (RELEASES / version / "names.txt").read_text(encoding="utf-8").splitlines()
+    assert set(offered_then) - set(public_names()) == set()
+
+
+@pytest.fixture
+def recording(version, tmp_path):
+    recording = Recording(version, Bridge(tmp_path))
+    recording.restore_files()
+    yield recording
+    recording.bridge.close()
+
+
+@each_release
+def test_its_data_folder_opens_whole_and_goes_on_working(recording, dead_url):
+    bridge = recording.bridge
+    before = rows_of(bridge)
+    bridge.run("migrate")
+    assert_holds(rows_of(bridge), before)
+
+    bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
+    told_then = json.loads(recording.read("answers.json").replace("@HERMES@", dead_url))
+    assert_holds(answers(bridge.start()), told_then)
+
+    keeper = Client(bridge, "keeper")
+    repeated = keeper.call("hermes_chat", message="Hello", conversation_key="kept", idempotency_key="first").json
+    assert (repeated["deduplicated"], repeated["result"]) == (True, "echo: Hello")
+    assert keeper.call("undo_patch").json["ok"]
+    assert (bridge.folder / "project" / "notes.txt").read_text(encoding="utf-8") == "Café at nine\n"
+    bridge.run("rollback", "--apply")
+    assert (bridge.folder / "user" / ".codex" / "config.toml").read_text(encoding="utf-8") == CODEX
+
+
+def rows_of(bridge):
+    rows = {}
+    for (table,) in bridge.sql("SELECT name FROM sqlite_master WHERE type = 'table'"):
+        if not table.startswith(("sqlite_", "django_", "auth_permission", "live_")):
+            columns = [name for (name,) in bridge.sql("SELECT name FROM pragma_table_info(?)", table)]
+            found = bridge.sql(f"SELECT * FROM {table} ORDER BY rowid")
+            rows[table] = [dict(zip(columns, row, strict=True)) for row in found]
+    return rows
+
+
+def assert_holds(now, then, place=""):
+    """A mapping may have gained keys. Nothing else may differ."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{place}/{key} is gone"
+            assert_holds(now[key], value, f"{place}/{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{place}/{index}")
+    else:
+        assert now == then, place
