@@ -1,8 +1,8 @@
 """The ledger's background work."""
 
-from a2a import dispatcher, recovery
+from a2a.dispatching import dispatcher, recovery
+from a2a.dispatching.permission import end_forbidden_tasks
 from a2a.ledger import forgetting
-from a2a.permission import end_forbidden_tasks
 from a2a.workers import permission, roster
 from hermesbridge import runtime
 

@@ -12,11 +12,11 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.urls import reverse
 
-from a2a import approvals as desks
 from a2a import backends
 from a2a.checks.ledger import never_set_up
 from a2a.ledger import news
 from a2a.models import Task, delegation_settings
+from a2a.presenting import approval_json
 from a2a.states import IN_FLIGHT, State
 from hermesbridge import chart, dashboard, live, program
 from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
@@ -83,7 +83,7 @@ def _tasks() -> QuerySet[Task]:
 @panel(20, "a2a/panels/approvals.html", Width.FULL)
 def approvals() -> Context:
     waiting = _tasks().filter(state__in=IN_FLIGHT, approval__isnull=False).order_by("id")
-    rows = [(task, desks.shown(task)) for task in waiting]
+    rows = [(task, approval_json(task)) for task in waiting]
     return {"rows": rows} if rows else None
 
 

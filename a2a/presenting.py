@@ -1,12 +1,12 @@
 """A task as callers see it, by MCP and REST alike."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 
-from a2a import approvals
 from a2a.ledger import moves, news, queries
 from a2a.models import Conversation, Task, delegation_settings
 from a2a.states import IN_FLIGHT, MOVES, State
@@ -51,7 +51,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
         shown["retryable"] = _never_taken(task)
         if shown["retryable"] and task.idempotency_key:
             shown["error"]["message"] += " Then send it under a new idempotency_key: this one replays the failure."
-    if approval := approvals.shown(task):
+    if approval := approval_json(task):
         shown["approval"] = approval
     if task.state == State.CANCELED:
         shown["computation_stopped"] = task.computation_stopped or "unknown"
@@ -60,6 +60,15 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     if task.result_source in moves.TRANSCRIPTS:
         shown["recovery_warning"] = RECOVERY_WARNING
     return shown
+
+
+def approval_json(task: Task) -> dict[str, Any] | None:
+    """What Hermes waits to have approved, with whether a yes would be passed on now."""
+    if not task.approval:
+        return None
+    deadline = task.approval["approve_by"]
+    in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
+    return {**task.approval, "can_approve": in_time and not task.cancel_requested}
 
 
 def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:

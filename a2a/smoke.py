@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from django.db import connections
 from django.db.models import Q
 
-from a2a import cancelling, dispatcher, recovery
+from a2a.dispatching import cancelling, dispatcher, recovery
 from a2a.ledger import intake, queries
 from a2a.ledger.intake import OWNER, Submission
 from a2a.models import Task

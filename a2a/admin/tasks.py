@@ -13,10 +13,11 @@ from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from a2a import approvals, cancelling
+from a2a.approvals import desks
+from a2a.dispatching import cancelling
 from a2a.ledger import moves, news
 from a2a.models import Task
-from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING
+from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
 from a2a.states import ACTIVE, FINAL, IN_FLIGHT
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter
@@ -93,7 +94,7 @@ class TaskAdmin(RecordAdmin):
         context |= {
             "title": "Task",
             "unfinished": task.state not in FINAL,
-            "approval": approvals.shown(task),
+            "approval": approval_json(task),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
             "recovery_warning": task.result_source in moves.TRANSCRIPTS and RECOVERY_WARNING,
             "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
@@ -110,7 +111,7 @@ class TaskAdmin(RecordAdmin):
     def answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         task, approve = get_object_or_404(Task, pk=pk), request.POST.get("choice") == "approve"
         try:
-            async_to_sync(approvals.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
+            async_to_sync(desks.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
             self.message_user(request, "Approved, this once." if approve else "Denied.")
         except BridgeError as error:
             self.message_user(request, error.message, messages.ERROR)

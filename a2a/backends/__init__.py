@@ -3,7 +3,7 @@
 from a2a.backends.agent.backend import AgentBackend
 from a2a.backends.base import Backend
 from a2a.backends.one_shot import OneShotBackend
-from a2a.backends.runs import RunsBackend
+from a2a.backends.runs.backend import RunsBackend
 from a2a.models import Task, delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError

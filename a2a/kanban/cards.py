@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from a2a import sessions
+from a2a import session_store
 from a2a.kanban import boards, lead
 from a2a.kanban.reader import Card
 from a2a.models import Epic
@@ -31,7 +31,7 @@ def linked_to(epic: Epic) -> Linked:
     """
     conversation = epic.task.conversation
     home = lead.home_of(conversation.profile)
-    ids = sessions.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
+    ids = session_store.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
     cards: list[Card] = []
     unreadable = {}
     for board in boards.existing().values():

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from a2a import approvals, cancelling, grants, recovery
+from a2a import grants
+from a2a.approvals import desks
+from a2a.dispatching import cancelling, recovery
 from a2a.ledger import queries
 from a2a.ledger.intake import Holder
 from a2a.mcp.chat import ConversationKey
@@ -80,13 +82,13 @@ async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str
     if task.state == State.OUTCOME_UNKNOWN:
         return task_json(task) | {"wait_strategy": "correlation_recovery", "timed_out": True}
     # A client that cannot answer an approval would otherwise spin, each wait returning at once, until the owner does.
-    known = "" if grants.of(caller).may_approve else approvals.last_told(task)
+    known = "" if grants.of(caller).may_approve else desks.last_told(task)
 
     def has_news(now: Task) -> bool:
         return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
 
     task = await queries.wait(task, deadline - time.monotonic(), has_news)
-    approvals.note_told(task)
+    desks.note_told(task)
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
     return task_json(task) | {"wait_strategy": strategy, "timed_out": not has_news(task)}
 
@@ -123,4 +125,4 @@ class ApproveArguments(TaskArguments):
 async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> dict[str, Any]:
     """Allow once, or deny, the dangerous command in a task's approval."""
     task = await arguments.task_of(caller)
-    return task_json(await approvals.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))
+    return task_json(await desks.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))

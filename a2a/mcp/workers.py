@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from a2a import cancelling
 from a2a.backends.one_shot import end_processes
+from a2a.dispatching import cancelling
 from a2a.ledger import queries
 from a2a.ledger.intake import Holder
 from a2a.models import Task, delegation_settings

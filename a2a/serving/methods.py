@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from a2a import cancelling, grants, recovery, wire
+from a2a import grants, wire
+from a2a.dispatching import cancelling, recovery
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Kind
 from a2a.serving import chains, feeds, showing

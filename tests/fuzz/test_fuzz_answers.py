@@ -9,9 +9,10 @@ import pytest
 from hypothesis import strategies as st
 
 from a2a import non_answers, wire
-from a2a.backends import http, run_following
+from a2a.backends import http
 from a2a.backends.agent import discovery, rpc
 from a2a.backends.agent.replies import Reply
+from a2a.backends.runs import following
 from a2a.models import Kind, Task
 from hermesbridge.errors import BridgeError
 from molecule import wire as molecule
@@ -79,7 +80,7 @@ def test_a_flood_of_artifacts_is_read_quickly(follow):
 @fuzz(40, run=damaged([{"output": "[INPUT_REQUIRED] a", "error": "b", "usage": {"input_tokens": 1}}]))
 def test_any_end_of_a_run_gives_an_outcome(run):
     for status in ("completed", "failed"):
-        assert run_following.ending(Task(kind=Kind.CHAT), status, http.parse_object(json.dumps(run))).state
+        assert following.ending(Task(kind=Kind.CHAT), status, http.parse_object(json.dumps(run))).state
 
 
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])

@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a import backends, cancelling, presenting, recovery
+from a2a import backends, presenting
 from a2a.backends.base import Evidence
+from a2a.dispatching import cancelling, recovery
 from a2a.ledger import conversations, forgetting, intake, moves, queries
 from a2a.ledger.intake import OWNER, Holder, Submission
 from a2a.ledger.moves import NotTaken, Outcome

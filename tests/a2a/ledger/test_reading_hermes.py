@@ -3,10 +3,10 @@
 import pytest
 
 from a2a import non_answers, wire
-from a2a.approval_queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
-from a2a.backends import replies, transcript
+from a2a.approvals.queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.backends.agent.replies import Reply
-from a2a.backends.transcript import UNFINISHED
+from a2a.backends.runs import questions, transcript
+from a2a.backends.runs.transcript import UNFINISHED
 
 
 def user(text):
@@ -113,7 +113,7 @@ def test_placeholders_are_told_from_answers(reply, is_placeholder):
 )
 def test_the_mark_is_taken_off_however_the_stream_is_split(streamed, shown):
     for size in range(1, len(streamed) + 1):
-        unmarked = replies.MarkFilter()
+        unmarked = questions.MarkFilter()
         assert "".join(unmarked.feed(streamed[at : at + size]) for at in range(0, len(streamed), size)) == shown
 
 

@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a import scheduling
-from a2a.dispatcher import EVERY_TASK
+from a2a.dispatching import scheduling
+from a2a.dispatching.dispatcher import EVERY_TASK
 from a2a.ledger import intake, moves, queries
 from a2a.ledger.intake import OWNER, Submission
 from a2a.ledger.moves import NotTaken, Outcome

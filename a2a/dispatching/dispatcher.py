@@ -9,7 +9,8 @@ from django.db import DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends, permission, scheduling
+from a2a import backends
+from a2a.dispatching import permission, scheduling
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task

@@ -1,4 +1,4 @@
-"""The `runs` backend: a turn is a run on Hermes's gateway API."""
+"""Sending a turn as a run, stopping it, and looking for what became of it."""
 
 import asyncio
 import time
@@ -8,10 +8,10 @@ from typing import Any
 
 import httpx
 
-from a2a.backends import replies, run_following, transcript
 from a2a.backends.base import Evidence, Turn
-from a2a.backends.gateway import GatewayApi
-from a2a.backends.session_key import session_key
+from a2a.backends.runs import following, questions, transcript
+from a2a.backends.runs.gateway import GatewayApi
+from a2a.backends.runs.session_key import session_key
 from a2a.ledger import moves
 from a2a.ledger.intake import digest
 from a2a.ledger.moves import Outcome
@@ -45,7 +45,7 @@ class RunsBackend:
         if has_past and not session.rows:
             message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
             raise BridgeError("context_not_found", message, status=404)
-        instructions = (task.instructions, replies.ASK_FOR_MARK if run_following.may_ask(task) else "")
+        instructions = (task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else "")
         # A run only writes to its session: earlier turns reach the model only if they are sent along.
         body = {
             "input": task.prompt,
@@ -59,7 +59,7 @@ class RunsBackend:
     async def resume(self, task: Task) -> Outcome:
         if not task.hermes_id:
             return Outcome.unknown("The bridge stopped while it was sending this task.")
-        outcome = await run_following.follow(GatewayApi(task.conversation.profile), task, stream=False)
+        outcome = await following.follow(GatewayApi(task.conversation.profile), task, stream=False)
         return outcome if outcome.state == State.OUTCOME_UNKNOWN else replace(outcome, source="hermes_task")
 
     async def stop(self, task: Task) -> Outcome | None:
@@ -67,7 +67,7 @@ class RunsBackend:
         api = GatewayApi(task.conversation.profile)
         while True:
             try:
-                answer = await api.request("POST", f"{run_following.path_of(task)}/stop")
+                answer = await api.request("POST", f"{following.path_of(task)}/stop")
             except httpx.HTTPError:
                 raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes failed.") from None
             if answer.status == 404:
@@ -80,12 +80,12 @@ class RunsBackend:
         """Hermes has no list of runs, so after the id comes the transcript."""
         api = GatewayApi(task.conversation.profile)
         if task.hermes_id:
-            answer = await api.get(run_following.path_of(task))
+            answer = await api.get(following.path_of(task))
             if answer.status == 200:
                 evidence = _evidence_in(task, answer.body)
                 # While it holds its conversation, the transcript's last turn is still its own.
                 if evidence.outcome and task.held_until:
-                    return replace(evidence, outcome=await run_following.checked(api, task, evidence.outcome))
+                    return replace(evidence, outcome=await following.checked(api, task, evidence.outcome))
                 return evidence
             if answer.status != 404:
                 raise answer.refusal()
@@ -93,7 +93,7 @@ class RunsBackend:
         reply = transcript.sole_answer(
             await threads.database(_own_rows, task, rows), lambda prompt: digest(prompt) == task.prompt_hash
         )
-        found = replace(run_following.answered(task, reply), source="transcript") if reply else None
+        found = replace(following.answered(task, reply), source="transcript") if reply else None
         return Evidence(found, active_at=transcript.last_written(rows))
 
     async def describe(self) -> dict[str, Any]:
@@ -106,9 +106,9 @@ class RunsBackend:
 
 
 def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
-    outcome = run_following.ending(task, run.get("status"), run)
+    outcome = following.ending(task, run.get("status"), run)
     if outcome is None:
-        return Evidence(running=run.get("status") in run_following.LIVE_STATUSES)
+        return Evidence(running=run.get("status") in following.LIVE_STATUSES)
     at = run.get("updated_at")
     just_now = isinstance(at, int | float) and time.time() - at < SHUTDOWN_SECONDS
     if outcome.state == State.CANCELED and just_now and not task.cancel_requested:
@@ -164,4 +164,4 @@ async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
     await storage.persist(moves.record_acceptance, task, run_id)
-    return await run_following.follow(api, task, stream=True)
+    return await following.follow(api, task, stream=True)

@@ -9,8 +9,9 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends, dispatcher
+from a2a import backends
 from a2a.backends.base import Evidence
+from a2a.dispatching import dispatcher
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Task

@@ -1,4 +1,4 @@
-"""Showing the dangerous commands that Hermes asks about, and passing on the answers."""
+"""Putting a run's open request on its task, and passing on the answer."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from a2a.approval_queue import MARGIN_SECONDS, ApprovalQueue, Request
+from a2a.approvals.queue import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import moves, queries
 from a2a.ledger.moves import NotTaken
 from a2a.models import Task
@@ -29,15 +29,6 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
         raise _not_pending()
     await _desks[task.pk].answer(approval_id, approve, by)
     return await threads.database(queries.fresh, task)
-
-
-def shown(task: Task) -> dict[str, Any] | None:
-    """What Hermes waits to have approved, with whether a yes would be passed on now."""
-    if not task.approval:
-        return None
-    deadline = task.approval["approve_by"]
-    in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
-    return {**task.approval, "can_approve": in_time and not task.cancel_requested}
 
 
 def last_told(task: Task) -> str:

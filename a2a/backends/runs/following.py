@@ -10,9 +10,10 @@ from urllib.parse import quote
 
 import httpx
 
-from a2a import approvals, non_answers
-from a2a.backends import replies, transcript
-from a2a.backends.gateway import GatewayApi
+from a2a import non_answers
+from a2a.approvals import desks
+from a2a.backends.runs import questions, transcript
+from a2a.backends.runs.gateway import GatewayApi
 from a2a.ledger import news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Kind, Task
@@ -40,7 +41,7 @@ def may_ask(task: Task) -> bool:
 
 
 async def follow(api: GatewayApi, task: Task, *, stream: bool) -> Outcome:
-    with approvals.desk_for(task, partial(_send_choice, api, task)) as desk:
+    with desks.desk_for(task, partial(_send_choice, api, task)) as desk:
         outcome = await _stream(api, task, desk) if stream else None
         if outcome is None:
             news.report_progress(task, tool="")
@@ -79,13 +80,13 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
     if non_answers.is_placeholder(reply):
         return Outcome(State.FAILED, reply, "hermes_failed", non_answers.explain(reply), usage)
-    if may_ask(task) and (question := replies.question_in(reply)) is not None:
+    if may_ask(task) and (question := questions.question_in(reply)) is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
 
 
-async def _stream(api: GatewayApi, task: Task, desk: approvals.Desk) -> Outcome | None:
-    unmarked = replies.MarkFilter()
+async def _stream(api: GatewayApi, task: Task, desk: desks.Desk) -> Outcome | None:
+    unmarked = questions.MarkFilter()
     async with aclosing(api.events(task.hermes_id)) as events:
         async for event in events:
             name = str(event.get("event"))
@@ -93,7 +94,7 @@ async def _stream(api: GatewayApi, task: Task, desk: approvals.Desk) -> Outcome 
                 text = str(event.get("delta") or "")
                 news.report_progress(task, more_text=unmarked.feed(text) if may_ask(task) else text)
             elif name in ("tool.started", "tool.completed"):
-                unmarked = replies.MarkFilter()
+                unmarked = questions.MarkFilter()
                 news.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
             elif name.startswith("run.") and (outcome := ending(task, name.removeprefix("run."), event)):
                 return outcome
@@ -101,7 +102,7 @@ async def _stream(api: GatewayApi, task: Task, desk: approvals.Desk) -> Outcome 
     return None
 
 
-async def _poll(api: GatewayApi, task: Task, desk: approvals.Desk) -> Outcome:
+async def _poll(api: GatewayApi, task: Task, desk: desks.Desk) -> Outcome:
     heard = time.monotonic()
     while time.monotonic() - heard < SILENCE_SECONDS:
         with suppress(NotTaken):

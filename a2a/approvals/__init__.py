@@ -1,0 +1,1 @@
+"""The dangerous commands that Hermes asks about while it works."""
