@@ -74,8 +74,16 @@ def parse_groups(text: str) -> list[Group]:
         ) from None
 
 
+def find(name: str) -> Client | None:
+    return Client.objects.filter(name__iexact=encodable(name)).first()
+
+
+def unrevoked(name: str) -> Client | None:
+    return client if (client := find(name)) and not client.revoked else None
+
+
 def named(name: str) -> Client:
-    if client := Client.objects.filter(name__iexact=encodable(name)).first():
+    if client := find(name):
         return client
     raise BridgeError(
         "client_not_found", f"There is no client {clip(name, 80)!r}. `{program.NAME} client list` shows them."
@@ -85,15 +93,14 @@ def named(name: str) -> Client:
 @transaction.atomic
 def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) -> Client:
     """Make a client, or let a revoked one in again on new terms. `flags` are those of `client add`."""
-    client = Client.objects.filter(name__iexact=encodable(name)).first() or Client(name=encodable(name))
+    client = find(name) or Client(name=encodable(name))
     if client.pk and not client.revoked:
         raise BridgeError(
             "client_exists",
             f"Client {client.name} exists already. Change it in the admin, or choose another name.",
             status=409,
         )
-    for group in Group:
-        setattr(client, group, group in groups)
+    client.set_groups(groups)
     for flag in ("read_only", "remote", "soft_errors"):
         setattr(client, flag, bool(flags.get(flag)))
     client.revoked = False

@@ -13,10 +13,9 @@ from hermesbridge import program
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, SecretField, lines
 from hermesbridge.models import SettingsModel
-from hermesbridge.text import clip, encodable
+from hermesbridge.text import SWITCH_WORDS, clip, encodable
 
 MASK = "********"
-_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def fields() -> dict[str, "models.Field[Any, Any]"]:
@@ -39,6 +38,13 @@ def show() -> dict[str, Any]:
             value = MASK if value else ""
         shown[key] = lines(value) if isinstance(field, LinesField) else value
     return shown
+
+
+def as_typed(value: object) -> str:
+    """A shown value as `config set` would take it."""
+    if isinstance(value, list):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 @transaction.atomic
@@ -79,9 +85,9 @@ def _parse(field: "models.Field[Any, Any]", value: Any) -> Any:
     if text != encodable(text) or "\0" in text or len(text) > 20_000:
         raise BridgeError("invalid_value", f"{field.name}: give valid text of at most 20,000 characters.")
     if isinstance(field, models.BooleanField):
-        if text.lower() not in _SWITCH:
+        if text.lower() not in SWITCH_WORDS:
             raise BridgeError("invalid_value", f"{field.name}: give true or false, not {clip(text, 40)!r}.")
-        return _SWITCH[text.lower()]
+        return SWITCH_WORDS[text.lower()]
     if isinstance(field, models.IntegerField) and not (text.isdecimal() and len(text) < 12):
         raise BridgeError("invalid_value", f"{field.name}: give a whole number, not {clip(text, 40)!r}.")
     if isinstance(field, models.CharField) and len(text.splitlines()) > 1:

@@ -3,10 +3,9 @@
 import os
 import secrets
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from hermesbridge import config, hermes, installation, network, program
+from hermesbridge import config, hermes, network, program
 from hermesbridge.connecting import replaced
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.connecting.targets import TARGETS, is_relay
@@ -14,7 +13,6 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
 from hermesbridge.models import bridge_settings
 
-A2A_PLUGIN = "a2a-platform"
 _PLACEHOLDER_KEY = "your_api_key_here"
 
 
@@ -100,29 +98,9 @@ def _turn_api_on(plan: Plan) -> None:
         plan.note(f'Other users may be able to read the key. Run `chmod 600 "{env}"`.')
 
 
-def _enable_a2a(plan: Plan) -> None:
-    if not plan.flags["a2a"]:
-        return
-    plugins = installation.plugins_in(hermes.home() / "plugins")
-    with suppress(BridgeError):
-        plugins += installation.bundled_plugins()
-    if A2A_PLUGIN not in {plugin.name for plugin in plugins}:
-        plan.note("This Hermes has no A2A plugin (0.20 brought it), so --a2a did nothing. The bridge uses its API.")
-        return
-    file = hermes.home() / "config.yaml"
-    for name in (A2A_PLUGIN, "platforms/a2a", "a2a"):
-        plan.remove(file, ("plugins", "disabled"), name)
-    plan.add(file, ("plugins", "enabled"), A2A_PLUGIN)
-    plan.set(file, ("gateway", "platforms", "a2a", "enabled"), True)
-    if plan.get(file, ("platforms", "a2a", "enabled")) is False:
-        plan.set(file, ("platforms", "a2a", "enabled"), True)
-    plan.note(f"`{program.NAME} config set hermes_backend a2a` sends tasks through the A2A plugin instead of the API.")
-
-
 steps.add(Step("hermes", _require_hermes))
 steps.add(Step("hermes", _disable_replaced))
 steps.add(Step("hermes", _turn_api_on))
-steps.add(Step("hermes", _enable_a2a, {"--a2a": "also enable its A2A plugin, if it has one"}))
 for _name in TARGETS:
     steps.add(Step(_name, _set_aside_namesake))
     steps.add(Step(_name, _name_replaced_servers))

@@ -1,21 +1,39 @@
-"""Writing a file so that a crash leaves the old bytes or the new, never a part."""
+"""Small things done to files everywhere. No Django here."""
 
 import os
 from pathlib import Path
 
 
+def absolute(typed: str | Path) -> Path:
+    """A path as the owner typed it, with `~` spelled out. Links stay as they are."""
+    return Path(os.path.abspath(os.path.expanduser(typed)))
+
+
+def holds(path: Path, data: bytes) -> bool:
+    try:
+        return path.is_file() and path.read_bytes() == data
+    except OSError:
+        return False
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """A crash leaves the old bytes or the new, never a part."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(temporary, "xb", opener=private_opener) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        write_through(temporary, data)
         temporary.chmod(mode)
         os.replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def write_through(path: Path, data: bytes) -> None:
+    """A new, private file, which is on the disk when this returns."""
+    with open(path, "xb", opener=private_opener) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def private_opener(path: str, flags: int) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from hermesbridge.files import write_atomically
+from hermesbridge.files import absolute, write_atomically
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -24,7 +24,7 @@ class Server(NamedTuple):
 
 def path() -> Path:
     if chosen := os.environ.get("HERMESBRIDGE_HOME"):
-        return Path(os.path.abspath(os.path.expanduser(chosen)))
+        return absolute(chosen)
     import platformdirs
 
     return platformdirs.user_data_path("hermesbridge", appauthor=False)
@@ -52,16 +52,25 @@ def stop_marker() -> Path:
     return path() / "stopped"
 
 
+def write_table(name: str, table: dict[str, str]) -> None:
+    write_atomically(path() / name, json.dumps(table, indent=1).encode())
+
+
+def read_table(name: str) -> dict[str, str]:
+    """For a file that can be done without: one that is missing or damaged is empty."""
+    try:
+        return dict(json.loads((path() / name).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def record_environment(variables: dict[str, str]) -> None:
-    write_atomically(path() / "environment.json", json.dumps(variables, indent=1).encode())
+    write_table("environment.json", variables)
 
 
 def recorded_environment() -> dict[str, str]:
     """The variables that `connect` recorded, for a server that a relay starts."""
-    try:
-        return dict(json.loads((path() / "environment.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+    return read_table("environment.json")
 
 
 def lock(name: str) -> "BaseFileLock":

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Any, Self
 
@@ -151,6 +152,10 @@ class Client(Watched):
     @property
     def groups(self) -> list[Group]:
         return [group for group in Group if getattr(self, group)]
+
+    def set_groups(self, groups: Collection[Group]) -> None:
+        for group in Group:
+            setattr(self, group, group in groups)
 
 
 class AuditRecord(models.Model):

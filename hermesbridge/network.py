@@ -1,4 +1,4 @@
-"""Telling loopback from everything else, by name and without a lookup."""
+"""Hosts and URLs, judged by name and without a lookup."""
 
 import ipaddress
 from functools import lru_cache
@@ -27,3 +27,12 @@ def host_of(url: str) -> str | None:
 
 def is_loopback_url(url: str) -> bool:
     return is_loopback(host_of(url))
+
+
+def authority(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def url_of_listener(host: str, port: int | str) -> str:
+    """How this machine reaches what listens there. One that listens on every address is called on loopback."""
+    return "http://" + authority({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)

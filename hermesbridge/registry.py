@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Generic, TypeVar
 
-from django.apps import apps
+from django.apps import AppConfig, apps
 from django.utils.module_loading import module_has_submodule
 
 T = TypeVar("T")
+
+
+def own_apps() -> list[AppConfig]:
+    return [app for app in apps.get_app_configs() if not app.name.startswith("django.")]
 
 
 class Registry(Generic[T]):
@@ -33,8 +37,8 @@ class Registry(Generic[T]):
         return iter(self._items)
 
     def _discover(self) -> None:
-        for app in apps.get_app_configs():
-            if app.name.startswith("django.") or not module_has_submodule(app.module, self._module):
+        for app in own_apps():
+            if not module_has_submodule(app.module, self._module):
                 continue
             module = import_module(f"{app.name}.{self._module}")
             for child in pkgutil.iter_modules(getattr(module, "__path__", [])):

@@ -1,7 +1,8 @@
-"""Making outside text safe to store and to send."""
+"""Text from outside: reading it, and making it safe to store and to send."""
 
 import re
 
+SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

@@ -1,12 +1,10 @@
 """`doctor`: the plugin in each profile, and what it reads."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from hermesbridge import doctor, hermes, program
 from identity import installation, lookup, snapshot
-from identity.hermes_plugin import shared
-from identity.installation import CLIENT, PLUGIN
+from identity.installation import CLIENT
 
 _CONNECT = f"Run `{program.NAME} connect hermes`, then restart Hermes's gateway."
 
@@ -20,37 +18,17 @@ def plugin() -> Iterator[doctor.Finding]:
             yield doctor.ok("Identity is not in use.")
         return
     for name, profile_home in hermes.profiles().items():
-        if fault := fault_in(profile_home):
+        if fault := installation.fault_in(profile_home):
             yield doctor.fail(f"The plugin {fault} in profile {name}.", _CONNECT, name=name)
         else:
             yield doctor.ok(f"The plugin is installed and enabled in profile {name}.", name=name)
-
-
-def fault_in(profile_home: Path) -> str | None:
-    folder = installation.folder(profile_home)
-    if not (folder / "plugin.yaml").is_file():
-        return "is not installed"
-    if not _is_listed(profile_home, "enabled") or _is_listed(profile_home, "disabled"):
-        return "is not enabled"
-    if not all(_holds(folder / name, data) for name, data in installation.files().items()):
-        return "differs from this version's"
-    return None
-
-
-def _is_listed(profile_home: Path, key: str) -> bool:
-    listed = hermes.dig(hermes.config(profile_home), "plugins", key)
-    return isinstance(listed, list) and PLUGIN in listed
-
-
-def _holds(file: Path, data: bytes) -> bool:
-    return file.is_file() and file.read_bytes() == data
 
 
 @doctor.check("identity")
 def what_the_plugin_reads() -> Iterator[doctor.Finding]:
     if not installation.folder(hermes.root_home()).exists():
         return
-    if not _holds(snapshot.path(shared.LINK), installation.link()):
+    if not installation.points_here():
         yield doctor.fail("The plugin does not point to this installation and data folder.", _CONNECT)
     elif not snapshot.holds(lookup.load()):
         fix = f"Make its folder writable, then run `{program.NAME} connect hermes` or start the bridge."

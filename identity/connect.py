@@ -2,7 +2,7 @@
 
 from hermesbridge import clients, hermes
 from hermesbridge.connecting.plan import Plan, Step, steps
-from hermesbridge.models import Client, Group
+from hermesbridge.models import Group
 from identity import installation, snapshot
 from identity.hermes_plugin import shared
 from identity.installation import CLIENT, PLUGIN
@@ -22,13 +22,12 @@ def _prepare(plan: Plan) -> None:
 
 
 def _admit() -> None:
-    client = Client.objects.filter(name__iexact=CLIENT, revoked=False).first()
+    client = clients.unrevoked(CLIENT)
     if client is None:
         clients.add(CLIENT, [Group.IDENTITY])
     elif not installation.client_works():
         client.remote = False
-        for group in Group:
-            setattr(client, group, group is Group.IDENTITY)
+        client.set_groups([Group.IDENTITY])
         clients.issue_token(client)
 
 

@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
-from hermesbridge import clients, home, program
+from hermesbridge import clients, hermes, home, program
 from hermesbridge.errors import BridgeError
-from hermesbridge.models import Client, Group
-from identity import hermes_plugin
+from hermesbridge.files import holds
+from hermesbridge.formats.trees import listed
+from hermesbridge.models import Group
+from identity import hermes_plugin, snapshot
+from identity.hermes_plugin import shared
 
 PLUGIN = "hermesbridge"
 CLIENT = "hermes-identity"
@@ -28,8 +31,24 @@ def link() -> bytes:
 
 
 def client_works() -> bool:
-    client = Client.objects.filter(name__iexact=CLIENT).first()
+    client = clients.find(CLIENT)
     try:
         return client is not None and client.groups == [Group.IDENTITY] and bool(clients.token_of(client))
     except BridgeError:
         return False
+
+
+def fault_in(profile_home: Path) -> str | None:
+    """What is wrong with the plugin in one profile, to follow the words "The plugin"."""
+    config = hermes.config(profile_home)
+    if not (folder(profile_home) / "plugin.yaml").is_file():
+        return "is not installed"
+    if PLUGIN not in listed(config, "plugins", "enabled") or PLUGIN in listed(config, "plugins", "disabled"):
+        return "is not enabled"
+    if not all(holds(folder(profile_home) / name, data) for name, data in files().items()):
+        return "differs from this version's"
+    return None
+
+
+def points_here() -> bool:
+    return holds(snapshot.path(shared.LINK), link())

@@ -9,9 +9,8 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import hermes, home
+from hermesbridge import files, hermes, home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
 from identity import lookup
 from identity.hermes_plugin import shared
 from identity.hermes_plugin.directory import Directory
@@ -45,10 +44,7 @@ def render(directory: Directory) -> bytes:
 
 
 def holds(directory: Directory) -> bool:
-    try:
-        return path().read_bytes() == render(directory)
-    except OSError:
-        return False
+    return files.holds(path(), render(directory))
 
 
 def publish() -> None:
@@ -61,7 +57,7 @@ def publish() -> None:
         with transaction.atomic():
             if not holds(directory := lookup.load()):
                 path().parent.mkdir(mode=0o700, exist_ok=True)
-                write_atomically(path(), render(directory))
+                files.write_atomically(path(), render(directory))
     except OSError as error:
         raise BridgeError(
             "snapshot_failed",

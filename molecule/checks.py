@@ -10,13 +10,12 @@ import httpx
 import psutil
 from django.utils import timezone
 
-from a2a.checks.lead import multiplexes
-from a2a.kanban import lead
 from hermesbridge import doctor, hermes, home, program
 from hermesbridge.connecting.targets import is_relay
 from hermesbridge.doctor import Finding
+from hermesbridge.formats.trees import dig
 from hermesbridge.web.listeners import Address
-from identity import checks as identity
+from identity import installation
 from molecule import callbacks, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -90,15 +89,15 @@ def _secret(settings: MoleculeSettings) -> Finding:
 
 def _profile(settings: MoleculeSettings) -> Finding:
     name = settings.molecule_profile
-    if (folder := lead.home_of(name)) is None:
+    if (folder := hermes.home_of(name)) is None:
         fix = f"Make it with `hermes profile create {name or 'NAME'}`, or run `{_SET} molecule_profile NAME`."
         return doctor.fail(f"Hermes has no profile {name!r}.", fix)
-    if name != "default" and not multiplexes():
+    if not hermes.serves(name):
         fix = "Run `hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`."
         return doctor.fail(f"The gateway cannot serve profile {name}: multiplexing is off.", fix)
     config = hermes.config(folder)
     # A gateway loads the plugins of its own home, for every profile that it serves.
-    if hermes.dig(config, "memory", "provider") == "honcho" and (fault := identity.fault_in(hermes.home())):
+    if dig(config, "memory", "provider") == "honcho" and (fault := installation.fault_in(hermes.home())):
         detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
         return doctor.fail(detail, f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`.")
     if powers := [*_powers(config), *_notes(config, folder)]:
@@ -113,7 +112,7 @@ def _profile(settings: MoleculeSettings) -> Finding:
 def _powers(config: Mapping[str, Any]) -> list[str]:
     """As Hermes works out the toolsets of a turn on its API: all of them, unless the profile lists its own."""
     listed, disabled = (
-        hermes.dig(config, *keys) for keys in (("platform_toolsets", "api_server"), ("agent", "disabled_toolsets"))
+        dig(config, *keys) for keys in (("platform_toolsets", "api_server"), ("agent", "disabled_toolsets"))
     )
     granted: set[str] = set()
     for name in map(str, listed if isinstance(listed, list) else ["all"]):
@@ -123,7 +122,7 @@ def _powers(config: Mapping[str, Any]) -> list[str]:
     servers = {
         name: entry
         for name, entry in (table.items() if isinstance(table, dict) else ())
-        if hermes.dig(entry, "enabled") is not False and "no_mcp" not in granted
+        if dig(entry, "enabled") is not False and "no_mcp" not in granted
     }
     # A list that names no MCP server gets them all.
     if not granted & servers.keys():
@@ -137,7 +136,7 @@ def _notes(config: Mapping[str, Any], folder: Path) -> Iterator[str]:
     """Hermes puts these in every system prompt, whoever is asking and whatever the toolsets."""
     for name, switch in _NOTES.items():
         file = folder / "memories" / name
-        if hermes.dig(config, "memory", switch) is not False and file.is_file() and file.stat().st_size:
+        if dig(config, "memory", switch) is not False and file.is_file() and file.stat().st_size:
             yield f"the notes in memories/{name}"
 
 

@@ -19,7 +19,7 @@ from django.db.models import Q
 
 from hermesbridge import home, storage, threads
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import private_opener, sync_folder
+from hermesbridge.files import sync_folder, write_through
 from tools import disk
 from tools.disk import Content
 from tools.models import Change
@@ -117,9 +117,9 @@ def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
     path = str(journal_file())
     try:
         home.folder("undo")
-        _store(journal_file(), json.dumps(asdict(entry)).encode())
+        write_through(journal_file(), json.dumps(asdict(entry)).encode())
         if keep:
-            _store(kept_file(entry.token), keep)
+            write_through(kept_file(entry.token), keep)
         sync_folder(journal_file().parent)
         for path in entry.folders:
             disk.make_folder(path)
@@ -208,13 +208,6 @@ def _take_back(entry: Entry, number: int) -> None:
         saved = entry.beside(number, "saved")
         disk.rename(old, saved)
         logger.warning("%s was edited after a patch was interrupted, and stays. Its old content is %s.", path, saved)
-
-
-def _store(path: Path, data: bytes) -> None:
-    with open(path, "wb", opener=private_opener) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _sync(entry: Entry) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from hermesbridge import config, program
+from hermesbridge import config, files, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
 from tools.models import Root, RootAccess, RootGrant
@@ -14,7 +14,7 @@ from tools.models import Root, RootAccess, RootGrant
 def absolute(path: str) -> str:
     if not path:
         raise BridgeError("invalid_path", "The path is empty. Name a folder.")
-    return os.path.abspath(os.path.expanduser(path))
+    return str(files.absolute(path))
 
 
 def matching(path: str) -> Root | None:

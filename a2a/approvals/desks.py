@@ -13,6 +13,7 @@ from a2a.ledger.moves import NotTaken
 from a2a.models import Task
 from hermesbridge import hermes, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import dig
 
 DEFAULT_TIMEOUT_SECONDS = 60
 UNSEEN = "Hermes asked while the bridge was not listening, so this can only be denied."
@@ -160,8 +161,8 @@ class Desk:
 def _timeout(profile: str) -> int:
     """As Hermes reads it: afresh for each request, and with its default for anything unusable."""
     with suppress(BridgeError, TypeError, ValueError, OverflowError):
-        config = hermes.config(None if profile == "default" else hermes.profiles().get(profile))
-        return max(0, min(int(hermes.dig(config, "approvals", "timeout")), 365 * 86_400))
+        config = hermes.config(hermes.home_of(profile))
+        return max(0, min(int(dig(config, "approvals", "timeout")), 365 * 86_400))
     return DEFAULT_TIMEOUT_SECONDS
 
 

@@ -10,8 +10,6 @@ from a2a.workers import launch
 from hermesbridge import doctor, hermes
 from hermesbridge.errors import BridgeError
 
-_ON = ("1", "true", "yes", "on")
-
 
 @doctor.check("lead_profile")
 def lead_profile() -> Iterator[doctor.Finding]:
@@ -21,7 +19,7 @@ def lead_profile() -> Iterator[doctor.Finding]:
         return
     profile = settings.lead_profile
     lead.require_home(profile)
-    if profile == "default" or multiplexes():
+    if hermes.serves(profile):
         yield doctor.ok(f"Profile {profile} plans epics.")
     else:
         yield doctor.fail(f"The gateway cannot serve profile {profile}: multiplexing is off.", f"Run {lead.REMEDY}.")
@@ -62,9 +60,3 @@ def kanban_boards() -> Iterator[doctor.Finding]:
 def workers() -> Iterator[doctor.Finding]:
     enabled = delegation_settings().agents_enabled
     yield doctor.ok(f"Workers run {launch.base_command()[0]}." if enabled else "Workers are off.")
-
-
-def multiplexes() -> bool:
-    config = hermes.config()
-    chosen = hermes.dotenv().get("GATEWAY_MULTIPLEX_PROFILES") or hermes.dig(config, *lead.multiplex_keys(config))
-    return str(chosen).strip().lower() in _ON

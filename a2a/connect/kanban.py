@@ -4,6 +4,7 @@ from a2a.kanban import lead
 from a2a.models import delegation_settings
 from hermesbridge import hermes
 from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.formats.trees import listed
 
 # A list that is written out replaces Hermes's default for it, so the default goes in first.
 _LISTS = {("toolsets",): "hermes-cli", ("platform_toolsets", "api_server"): "hermes-api-server"}
@@ -18,11 +19,11 @@ def _prepare(plan: Plan) -> None:
         if plan.get(file, keys) is None:
             plan.add(file, keys, default)
         plan.add(file, keys, lead.TOOLSET)
-    if lead.lists_kanban(hermes.config(file.parent), "agent", "disabled_toolsets"):
+    if lead.TOOLSET in listed(hermes.config(file.parent), "agent", "disabled_toolsets"):
         plan.remove(file, ("agent", "disabled_toolsets"), lead.TOOLSET)
     if profile != "default":
         gateway_file = hermes.home() / "config.yaml"
-        plan.set(gateway_file, lead.multiplex_keys(hermes.config()), True)
+        plan.set(gateway_file, hermes.multiplex_keys(), True)
     plan.note(f"Profile {profile} plans epics, with Hermes's kanban tools.")
 
 

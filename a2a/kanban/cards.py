@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from a2a import session_store
-from a2a.kanban import boards, lead
+from a2a.kanban import boards
 from a2a.kanban.reader import Card
 from a2a.models import Epic
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
 from identity import lookup
@@ -30,7 +31,7 @@ def linked_to(epic: Epic) -> Linked:
     A card's own session_id is not used: in a gateway it names whichever turn began last, not the one that made it.
     """
     conversation = epic.task.conversation
-    home = lead.home_of(conversation.profile)
+    home = hermes.home_of(conversation.profile)
     ids = session_store.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
     cards: list[Card] = []
     unreadable = {}

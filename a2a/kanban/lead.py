@@ -1,25 +1,19 @@
 """The profile that plans epics: whether it can, and what it is told."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from a2a.models import Epic
 from hermesbridge import hermes, program
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import listed
 from hermesbridge.text import clip
 
 TOOLSET = "kanban"
 REMEDY = f"`{program.NAME} connect hermes --kanban`, then `hermes gateway restart`"
 
 
-def home_of(profile: str) -> Path | None:
-    """To a gateway, `default` is the home that it was started in."""
-    return hermes.home() if profile == "default" else hermes.profiles().get(profile)
-
-
 def require_home(profile: str) -> Path:
-    if home := home_of(profile):
+    if home := hermes.home_of(profile):
         return home
     raise BridgeError(
         "unsupported_profile",
@@ -32,26 +26,16 @@ def require_home(profile: str) -> Path:
 def require_tools(profile: str, backend: str) -> None:
     home = require_home(profile)
     config = hermes.config(home)
-    if lists_kanban(config, "agent", "disabled_toolsets"):
+    if TOOLSET in listed(config, "agent", "disabled_toolsets"):
         remedy = f"take kanban out of agent.disabled_toolsets in {home / 'config.yaml'}"
-    elif not lists_kanban(config, "toolsets") or (
-        backend == "runs" and not lists_kanban(config, "platform_toolsets", "api_server")
+    elif TOOLSET not in listed(config, "toolsets") or (
+        backend == "runs" and TOOLSET not in listed(config, "platform_toolsets", "api_server")
     ):
         remedy = f"run {REMEDY}"
     else:
         return
     message = f"The lead profile {profile} has no kanban tools, so it could create no card. The owner can {remedy}."
     raise BridgeError("no_kanban_tools", message, status=503)
-
-
-def lists_kanban(config: Mapping[str, Any], *keys: str) -> bool:
-    listed = hermes.dig(config, *keys)
-    return isinstance(listed, list) and TOOLSET in listed
-
-
-def multiplex_keys(config: Mapping[str, Any]) -> tuple[str, ...]:
-    """Where the gateway's switch for serving other profiles is. One at the top beats one under `gateway`."""
-    return ("multiplex_profiles",) if "multiplex_profiles" in config else ("gateway", "multiplex_profiles")
 
 
 def brief(epic: Epic, text: str) -> str:

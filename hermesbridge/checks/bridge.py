@@ -5,9 +5,10 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, clients, doctor, hermes, home, program
+from hermesbridge import __version__, clients, doctor, home, program
 from hermesbridge.checks import probe
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import dig
 from hermesbridge.models import Client, bridge_settings
 
 _RESTART = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`. Its log is logs/server.log in the data folder."
@@ -73,7 +74,7 @@ def _shake_hands(server: home.Server, name: str, token: str) -> doctor.Finding:
         answer = probe.ask(
             f"{server.url}/mcp", headers, {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         )
-        if not answer or not isinstance(result := hermes.dig(answer.body, "result"), dict):
+        if not answer or not isinstance(result := dig(answer.body, "result"), dict):
             got = f"HTTP {answer.status} and no result" if answer else "no answer"
             return doctor.fail(f"{method} as client {name} got {got}.", _RESTART)
     return doctor.ok(f"Client {name} is offered {len(result['tools'])} tools.")

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from hermesbridge import config, doctor, hermes, home, installation, program
+from hermesbridge import config, doctor, hermes, home, program
 from hermesbridge.connecting import record, replaced
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes import installation
 from hermesbridge.models import bridge_settings
 
 OLDEST = (0, 19)

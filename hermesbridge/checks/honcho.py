@@ -6,7 +6,7 @@ from typing import Any
 
 from hermesbridge import doctor, hermes
 from hermesbridge.formats import documents
-from hermesbridge.formats.trees import FormatError
+from hermesbridge.formats.trees import FormatError, dig
 
 
 @doctor.check("honcho")
@@ -14,7 +14,7 @@ def honcho() -> Iterator[doctor.Finding]:
     users = {
         profile: folder
         for profile, folder in hermes.profiles().items()
-        if hermes.dig(hermes.config(folder), "memory", "provider") == "honcho"
+        if dig(hermes.config(folder), "memory", "provider") == "honcho"
     }
     if not users:
         yield doctor.ok("No profile keeps its memory in Honcho.")
@@ -40,7 +40,7 @@ def _for_profile(tree: dict[str, Any], profile: str) -> dict[str, Any]:
         if profile == "default"
         else [f"hermes_{profile}", f"hermes.{profile}"]
     )
-    block = next((block for host in hosts if isinstance(block := hermes.dig(tree, "hosts", host), dict)), {})
+    block = next((block for host in hosts if isinstance(block := dig(tree, "hosts", host), dict)), {})
     return tree | {key: value for key, value in block.items() if value not in (None, "")}
 
 

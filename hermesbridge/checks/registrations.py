@@ -7,14 +7,13 @@ from pathlib import Path
 
 import psutil
 
-from hermesbridge import doctor, hermes, home, program
+from hermesbridge import clients, doctor, home, program
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import read
 from hermesbridge.connecting.record import Registration
 from hermesbridge.connecting.targets import TARGETS, is_relay
 from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import FormatError
-from hermesbridge.models import Client
+from hermesbridge.formats.trees import FormatError, dig
 
 # Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
 DISCOVERY_SECONDS = 150
@@ -39,7 +38,7 @@ def registrations() -> Iterator[doctor.Finding]:
 def _fault(registration: Registration) -> str | None:
     file, target = Path(registration.file), TARGETS[registration.target]
     entry = trees.get(documents.load(file.name, read(file) or b""), target.keys)
-    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    client = clients.unrevoked(target.name)
     if not is_relay(entry):
         return f"{file} no longer starts the bridge as server {target.server}."
     command, first = str(entry.get("command")), str(entry["args"][0])
@@ -47,7 +46,7 @@ def _fault(registration: Registration) -> str | None:
         return f"{file} runs {command}, which is no program."
     if os.path.isabs(first) and not os.path.isfile(first):
         return f"{file} runs {first}, which is gone."
-    if os.path.realpath(str(hermes.dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
+    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
         return f"{file} leads to another data folder than {home.path()}."
     if entry.get("enabled") is False:
         return f"{file} has server {target.server} turned off."

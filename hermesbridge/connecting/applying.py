@@ -15,14 +15,14 @@ from hermesbridge.connecting.record import FileEdit, Record, Registration
 from hermesbridge.connecting.targets import Target, is_relay
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
-from hermesbridge.models import Client, Group
+from hermesbridge.models import Group
 
 _RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
 
 
 def groups_for(target: Target, allow: str | None) -> list[Group]:
     """Those asked for; else those that the client has, so that connecting again widens nothing; else the usual."""
-    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    client = clients.unrevoked(target.name)
     if allow is None and client:
         return [group for group in client.groups if (target.name, group) != ("hermes", Group.DELEGATE)]
     groups = clients.parse_groups(target.groups if allow is None else allow)
@@ -130,12 +130,11 @@ def _note_registration(into: Record, target: Target, *, made_client: bool) -> No
 
 def _admit(target: Target, groups: Collection[Group]) -> bool:
     """Whether the client is new. One that exists keeps its token and its other terms."""
-    client = Client.objects.filter(name__iexact=target.name, revoked=False).first()
+    client = clients.unrevoked(target.name)
     if client is None:
         clients.add(target.name, groups, soft_errors=target.name == "hermes")
         return True
-    for group in Group:
-        setattr(client, group, group in groups)
+    client.set_groups(groups)
     client.soft_errors |= target.name == "hermes"
     client.save()
     try:

@@ -55,8 +55,7 @@ class Plan:
 
     def get(self, file: Path, keys: Keys) -> Any:
         """An entry as it will be after the steps so far, or None."""
-        value = trees.get(self._tree(file), keys)
-        return None if value is MISSING else value
+        return trees.dig(self._tree(file), *keys)
 
     def set(self, file: Path, keys: Keys, value: Any, *, secret: bool = False) -> None:
         """Set an entry, making the mappings above it. A secret is never printed."""

@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hermesbridge import hermes, installation
-from hermesbridge.installation import Plugin
+from hermesbridge import hermes
+from hermesbridge.formats.trees import dig, listed
+from hermesbridge.hermes import installation
+from hermesbridge.hermes.installation import Plugin
 
 MOLECULE_PLATFORMS = (("platforms", "molecule-a2a"), ("gateway", "platforms", "molecule-a2a"))
 
@@ -17,7 +19,8 @@ _CLIENT_SIDE = ("codex-hermes-a2a-bridge", "codex-a2a-gateway")
 def plugins(profile_home: Path) -> list[str]:
     """Those that this profile loads, each as `plugins.enabled` names it."""
     config = hermes.config(profile_home)
-    enabled, disabled = (_names(hermes.dig(config, "plugins", key)) for key in ("enabled", "disabled"))
+    enabled = [name for name in listed(config, "plugins", "enabled") if isinstance(name, str)]
+    disabled = listed(config, "plugins", "disabled")
     folders = {
         name: plugin
         for plugin in installation.plugins_in(profile_home / "plugins")
@@ -29,7 +32,7 @@ def plugins(profile_home: Path) -> list[str]:
 def platforms(profile_home: Path) -> list[tuple[str, ...]]:
     """Where this profile's config.yaml has the older Molecule adapter turned on."""
     config = hermes.config(profile_home)
-    return [keys for keys in MOLECULE_PLATFORMS if hermes.dig(config, *keys, "enabled")]
+    return [keys for keys in MOLECULE_PLATFORMS if dig(config, *keys, "enabled")]
 
 
 def servers(table: Any) -> list[str]:
@@ -37,13 +40,9 @@ def servers(table: Any) -> list[str]:
     return [
         name
         for name, entry in (table.items() if isinstance(table, dict) else ())
-        if hermes.dig(entry, "enabled") is not False
+        if dig(entry, "enabled") is not False
         and any(old in json.dumps(entry, default=str).replace("_", "-") for old in _CLIENT_SIDE)
     ]
-
-
-def _names(listed: Any) -> list[str]:
-    return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
 
 
 def _is_replaced(name: str, plugin: Plugin | None) -> bool:

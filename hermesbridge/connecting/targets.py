@@ -10,6 +10,7 @@ from typing import Any
 
 from hermesbridge import hermes
 from hermesbridge.connecting import record
+from hermesbridge.files import absolute
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Target:
 
 
 def _folder(variable: str, default: Path) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
+    return absolute(os.environ.get(variable) or default)
 
 
 def _desktop_settings() -> Path:

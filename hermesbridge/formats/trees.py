@@ -38,6 +38,16 @@ def get(tree: Any, keys: Keys) -> Any:
     return tree
 
 
+def dig(tree: Any, *keys: str) -> Any:
+    """As `get`, for a reader to whom absent and null are the same."""
+    return None if (value := get(tree, keys)) is MISSING else value
+
+
+def listed(tree: Any, *keys: str) -> list[Any]:
+    """The list at these keys. Anything else counts as an empty one."""
+    return items if isinstance(items := get(tree, keys), list) else []
+
+
 def changed(tree: Any, keys: Keys, value: Any) -> Any:
     """A copy with the value at these keys."""
     if not keys:

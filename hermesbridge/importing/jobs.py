@@ -17,7 +17,6 @@ and read rows with the ORM, since `live.cached` values show only what is committ
 import difflib
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,7 +27,7 @@ from django.db import transaction
 
 from hermesbridge import config, home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
+from hermesbridge.files import absolute
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
 from hermesbridge.importing.nodes import Node, fold
@@ -67,8 +66,7 @@ class Job:
         if node:
             with self.at(node):
                 config.change({setting: node.text()})
-            value = config.show()[setting]
-            self.say(f"{setting} = {str(value).lower() if isinstance(value, bool) else value}")
+            self.say(f"{setting} = {config.as_typed(config.show()[setting])}")
 
     @contextmanager
     def at(self, node: Node) -> Iterator[None]:
@@ -95,7 +93,7 @@ importers: Registry[Importer] = Registry("importers")
 
 
 def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
-    file = Path(os.path.abspath(os.path.expanduser(file)))
+    file = absolute(file)
     try:
         importer, root = _read(file)
         job = Job(file, root, dry_run)
@@ -106,17 +104,13 @@ def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
         raise BridgeError("invalid_import", f"{file}: {str(error).rstrip('.')}. Nothing was imported.") from None
     if not dry_run:
         with home.lock("import"):
-            known = imported() | {str(file): _fingerprint(importer.watched(root))}
-            write_atomically(home.path() / "imported.json", json.dumps(known, indent=1).encode())
+            home.write_table("imported.json", imported() | {str(file): _fingerprint(importer.watched(root))})
     return importer, job
 
 
 def imported() -> dict[str, str]:
     """The fingerprint that each imported file had."""
-    try:
-        return dict(json.loads((home.path() / "imported.json").read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return {}
+    return home.read_table("imported.json")
 
 
 def fingerprint(file: Path) -> str | None:

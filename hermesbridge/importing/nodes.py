@@ -11,9 +11,8 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from hermesbridge.formats import json_text, yaml_text
 from hermesbridge.formats.trees import MAX_DEPTH, FormatError
-from hermesbridge.text import encodable
+from hermesbridge.text import SWITCH_WORDS, encodable
 
-_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _BARE_SWITCH = re.compile(rf"({json_text.STRING})|\b(?:true|false|yes|no|on|off)\b", re.IGNORECASE | re.ASCII)
 
 
@@ -67,9 +66,9 @@ class Node:
     def flag(self, default: bool = False) -> bool:
         if not self.text():
             return default
-        if self.text().lower() not in _SWITCH:
+        if self.text().lower() not in SWITCH_WORDS:
             raise self.error("give true or false")
-        return _SWITCH[self.text().lower()]
+        return SWITCH_WORDS[self.text().lower()]
 
     def error(self, cause: str) -> FormatError:
         return FormatError(f"{self.key[:80]}: {cause}" if self.key else cause, self.line)
@@ -99,7 +98,7 @@ def parse(text: str) -> Node:
     try:
         plain = json_text.strict(text)
         if re.match(r'\s*\{\s*["}]', plain):
-            plain = _BARE_SWITCH.sub(lambda found: found[1] or json.dumps(_SWITCH[found[0].lower()]), plain)
+            plain = _BARE_SWITCH.sub(lambda found: found[1] or json.dumps(SWITCH_WORDS[found[0].lower()]), plain)
             json_text.load(plain)
             breaks = [found.start() for found in re.finditer("\n", plain)]
             start = json_text.skip(plain, 0)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hermesbridge import network
 from hermesbridge.registry import Registry
 from hermesbridge.web.guard import Application
 
@@ -14,7 +15,7 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return network.authority(self.host, self.port)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from logging.handlers import RotatingFileHandler
 from hermesbridge import home
 from hermesbridge.clients import TOKEN_PREFIX
 from hermesbridge.files import private_opener
+from hermesbridge.registry import own_apps
 
 # Our own tokens anywhere, and an imported one or a sign-in code by its place in a path.
 _SECRET = re.compile(
@@ -38,8 +39,8 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     logging.raiseExceptions = False  # A full disk would print each record raw.
     logging.captureWarnings(True)
-    for app in ("hermesbridge", "tools", "identity", "a2a", "molecule"):
-        logging.getLogger(app).setLevel(logging.INFO)
+    for app in own_apps():
+        logging.getLogger(app.name).setLevel(logging.INFO)
     # Its warnings quote the path of every refused request.
     logging.getLogger("django.request").setLevel(logging.ERROR)
     # The admin's static files are small, so reading one whole is fine.

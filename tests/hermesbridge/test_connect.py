@@ -9,6 +9,7 @@ from hermesbridge.connecting import applying
 from hermesbridge.connecting.targets import editable_files
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
+from hermesbridge.formats.trees import dig
 from hermesbridge.models import Client
 from tests.support.processes import CHECKOUT
 
@@ -187,7 +188,7 @@ def test_the_api_is_on_afterwards_and_a_good_key_is_kept(owner, place, text, kep
     key = hermes.gateway().key
     assert key == STRONG if kept else len(key) == 64
     assert key not in said
-    assert hermes.dig(hermes.config(), "platforms", "api_server", "enabled") is not False
+    assert dig(hermes.config(), "platforms", "api_server", "enabled") is not False
 
 
 def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):

@@ -104,7 +104,7 @@ def _import_token(job: Job, approved: list[Root]) -> None:
     except FormatError:
         token = ""
     remote = bool(job.root["tunnel_host"].text())
-    client = Client.objects.filter(name__iexact=CLIENT).first()
+    client = clients.find(CLIENT)
     holder = Client.objects.filter(token_hash=clients.digest(token)).first()
     if not re.fullmatch(r"[A-Za-z0-9_.~=+-]{16,}", token):
         job.warn(f"{file} was left out: a token needs 16 or more characters that fit in a URL.")

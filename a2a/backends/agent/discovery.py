@@ -13,6 +13,7 @@ from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge import hermes, home, network, program
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import dig
 from hermesbridge.text import clip
 
 LOOK_SECONDS = 10
@@ -94,7 +95,7 @@ async def _served(profile: str) -> tuple[str, str]:
     """Its URL and tenant. Hermes answers for an unknown path or tenant as its root agent, so it is asked first."""
     agents = (await health()).get("served_agents")
     for agent in agents if isinstance(agents, list) else []:
-        if hermes.dig(agent, "profile") == profile:
+        if dig(agent, "profile") == profile:
             return _checked(str(agent.get("url"))).rstrip("/"), str(agent.get("tenant") or "")
     raise BridgeError(
         "unsupported_profile",

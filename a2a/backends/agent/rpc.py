@@ -15,8 +15,8 @@ from a2a.backends.agent import discovery
 from a2a.backends.agent.discovery import Address
 from a2a.ledger.moves import NotTaken
 from a2a.wire import Code
-from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import dig
 from hermesbridge.text import clip
 
 M = TypeVar("M", bound=wire.Model)
@@ -91,7 +91,7 @@ async def _results(address: Address, method: str, params: dict[str, Any], second
 
 def _result(response: dict[str, Any], code_if_unreadable: str) -> Any:
     if error := response.get("error"):
-        number = hermes.dig(error, "code")
+        number = dig(error, "code")
         message = f"Hermes answered with error {clip(str(number), 20)}: {_reason(response)}."
         # Any other error may have come after the work began.
         if number not in [code for code in Code if code not in (Code.INTERNAL_ERROR, Code.REFUSED)]:
@@ -126,9 +126,9 @@ def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
     if 300 <= status < 500:
         code = "a2a_not_found" if status == 404 else "a2a_http"
         message = f"Hermes answered {detail}. Check `hermes_a2a_url`, and see its gateway's log."
-        return Refused(code, message, hermes.dig(body, "error", "code"))
+        return Refused(code, message, dig(body, "error", "code"))
     return Unclear("a2a_http", f"Hermes answered {detail}.")
 
 
 def _reason(body: dict[str, Any]) -> str:
-    return clip(str(hermes.dig(body, "error", "message") or "no reason given"), 300).rstrip(".")
+    return clip(str(dig(body, "error", "message") or "no reason given"), 300).rstrip(".")

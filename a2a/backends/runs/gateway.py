@@ -11,6 +11,7 @@ from a2a.backends import http, sse
 from a2a.ledger.moves import NotTaken
 from hermesbridge import hermes, program
 from hermesbridge.errors import BridgeError
+from hermesbridge.formats.trees import dig
 from hermesbridge.text import clip
 
 
@@ -21,7 +22,7 @@ class Answer(NamedTuple):
 
     def refusal(self) -> BridgeError:
         """What a status other than success means."""
-        said = hermes.dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
+        said = dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
         detail = f"HTTP {self.status}: {clip(str(said), 300)}"
         if self.status in (429, 503):
             code = "a2a_rate_limited" if self.status == 429 else "a2a_unreachable"
@@ -84,7 +85,7 @@ class GatewayApi:
             raise answer.refusal()
         models = answer.body.get("data")
         # The first is the profile, where `hermes-agent` stands for the default. Any others are aliases of models.
-        served = hermes.dig(models[0], "id") if isinstance(models, list) and models else None
+        served = dig(models[0], "id") if isinstance(models, list) and models else None
         if served != self.profile or served == "hermes-agent":
             raise BridgeError(
                 "unsupported_profile",

@@ -21,14 +21,8 @@ class Command(BridgeCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if options["action"] == "set":
             config.change({options["key"]: options["value"]})
-            self.say(f"{options['key']} = {_as_typed(config.show()[options['key']])}")
+            self.say(f"{options['key']} = {config.as_typed(config.show()[options['key']])}")
         elif options["json"]:
             self.say(json.dumps(config.show(), indent=2))
         else:
-            self.table(((key, _as_typed(value)) for key, value in config.show().items()), "")
-
-
-def _as_typed(value: object) -> str:
-    if isinstance(value, list):
-        return ",".join(value)
-    return str(value).lower() if isinstance(value, bool) else str(value)
+            self.table(((key, config.as_typed(value)) for key, value in config.show().items()), "")

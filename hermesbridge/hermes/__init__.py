@@ -1,0 +1,25 @@
+"""The Hermes installation on this machine."""
+
+from hermesbridge.hermes.api import DEFAULT_API_PORT, MIN_KEY_LENGTH, api_setting, gateway, multiplex_keys, serves
+from hermesbridge.hermes.command import binary, child_environment, run
+from hermesbridge.hermes.files import config, default_home, diverted_to, dotenv, home, home_of, profiles, root_home
+
+__all__ = [
+    "DEFAULT_API_PORT",
+    "MIN_KEY_LENGTH",
+    "api_setting",
+    "binary",
+    "child_environment",
+    "config",
+    "default_home",
+    "diverted_to",
+    "dotenv",
+    "gateway",
+    "home",
+    "home_of",
+    "multiplex_keys",
+    "profiles",
+    "root_home",
+    "run",
+    "serves",
+]

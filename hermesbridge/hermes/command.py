@@ -1,0 +1,55 @@
+"""The `hermes` command: finding it, and running it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from hermesbridge import program
+from hermesbridge.errors import BridgeError
+from hermesbridge.hermes.files import home, root_home
+from hermesbridge.models import bridge_settings
+
+
+def binary() -> Path:
+    """The absolute path of the `hermes` command."""
+    chosen = os.path.expanduser(bridge_settings().hermes_bin)
+    venv = root_home() / "hermes-agent" / "venv"
+    usual = os.pathsep.join(map(str, (Path.home() / ".local" / "bin", venv / "bin", venv / "Scripts")))
+    if found := shutil.which(chosen or "hermes") or shutil.which(chosen or "hermes", path=usual):
+        return Path(found).absolute()
+    raise BridgeError(
+        "hermes_not_found",
+        f"The Hermes program {chosen or 'hermes'} was not found. Install it with `pip install hermes-agent`, "
+        f"or name it with `{program.NAME} config set hermes_bin PATH`.",
+        status=503,
+    )
+
+
+def child_environment() -> dict[str, str]:
+    """For a Hermes child: without the bridge's own variables, or any that would redirect its imports or boards."""
+    dropped = ("HERMESBRIDGE_", "HERMES_KANBAN_", "DJANGO_", "PYTHONPATH")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    if boards := os.environ.get("HERMES_KANBAN_HOME"):
+        kept["HERMES_KANBAN_HOME"] = boards
+    return kept | {"HERMES_HOME": str(home())}
+
+
+def run(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:
+    """Run a short Hermes command. Many exit 0 when they fail, so check what it printed or did."""
+    try:
+        return subprocess.run(
+            [binary(), *arguments],
+            cwd=home(),
+            env=child_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = error.strerror if isinstance(error, OSError) else f"no answer in {timeout:g} s"
+        raise BridgeError(
+            "hermes_failed", f"`hermes {arguments[0]}` could not run ({cause}). Try it in a terminal.", status=503
+        ) from None
