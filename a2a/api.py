@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from django.http import HttpRequest, StreamingHttpResponse
@@ -13,14 +14,16 @@ from a2a.ledger import news, queries
 from a2a.ledger.intake import Holder
 from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
-from a2a.models import Task, delegation_settings
+from a2a.models import Task
 from a2a.presenting import task_json
-from hermesbridge import clients, runtime, threads
+from hermesbridge import runtime, threads
 from hermesbridge.bell import listening
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Result
-from hermesbridge.models import Group, bridge_settings
+from hermesbridge.models import Group
 from hermesbridge.web.rest import FAILURES, caller_of, json_body, routers
 
 KEEPALIVE_SECONDS = 15
@@ -86,15 +89,15 @@ async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpRespon
     async with calls.passage(caller, "task_events", Group.DELEGATE, subject=task_id):
         grants.require_delegation(caller)
         task = await threads.database(queries.find, Holder.of(caller), task_id)
-    token = request.headers["Authorization"].partition(" ")[2].strip()
     headers = {"Cache-Control": "no-store"}
-    return StreamingHttpResponse(_events(task, token), content_type="text/event-stream", headers=headers)
+    return StreamingHttpResponse(_events(task, caller), content_type="text/event-stream", headers=headers)
 
 
-async def _events(task: Task, token: str) -> AsyncIterator[str]:
+async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
     bells, shown_at, tool, text_sent = news.bells_of(task), None, "", 0
-    with listening(bells.changed, bells.progressed, runtime.config_changed) as listener:
-        while _still_allowed(token):
+    with listening(bells.changed, bells.progressed, runtime.config_changed) as listener, suppress(BridgeError):
+        while True:
+            grants.require_still_listening(caller)
             task = await threads.database(queries.fresh, task)
             if task.updated_at != shown_at:
                 shown_at = task.updated_at
@@ -108,12 +111,6 @@ async def _events(task: Task, token: str) -> AsyncIterator[str]:
                 await asyncio.sleep(BATCH_SECONDS)
             if not await listener.wait(KEEPALIVE_SECONDS):
                 yield ": keepalive\n\n"
-
-
-def _still_allowed(token: str) -> bool:
-    caller = clients.authenticate(token)
-    switched_on = delegation_settings().allow_delegate and not bridge_settings().paused
-    return switched_on and caller is not None and Group.DELEGATE in caller.groups
 
 
 def _frame(event: str, data: dict[str, Any]) -> str:

@@ -5,7 +5,8 @@ from hermesbridge import live
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.gate import calls
+from hermesbridge.gate import access
+from hermesbridge.models import Group
 from hermesbridge.text import clip
 
 
@@ -20,7 +21,7 @@ def of(caller: Caller) -> DelegationGrant:
 
 def require_delegation(_caller: Caller) -> None:
     if not delegation_settings().allow_delegate:
-        raise calls.switched_off("allow_delegate")
+        raise access.switched_off("allow_delegate")
 
 
 def require_profile(caller: Caller, profile: str) -> None:
@@ -39,3 +40,16 @@ def require_approving(caller: Caller) -> None:
     if not of(caller).may_approve:
         message = f"Client {caller.name} may not answer approvals. Ask the owner to answer under Tasks in the admin."
         raise BridgeError("not_allowed", message, status=403)
+
+
+def require_server() -> None:
+    if not delegation_settings().a2a_server_enabled:
+        error = access.switched_off("a2a_server_enabled")
+        error.status = 404
+        raise error
+
+
+def require_still_listening(caller: Caller) -> None:
+    """For a stream of a task's events."""
+    access.require_still_listening(caller, Group.DELEGATE)
+    require_delegation(caller)

@@ -12,7 +12,7 @@ from datetime import datetime
 from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
-from hermesbridge import threads
+from hermesbridge import retention, threads
 from hermesbridge.bell import Bell, listening
 from hermesbridge.models import AuditRecord, Client
 from hermesbridge.text import clip
@@ -73,11 +73,9 @@ async def write_batches() -> None:
 
 
 def forget(cutoff: datetime) -> None:
-    """Delete old records a slice at a time, so that no other writer waits long."""
     newest = AuditRecord.objects.values_list("pk", flat=True).first() or 0
     for old in (AuditRecord.objects.filter(at__lt=cutoff), AuditRecord.objects.filter(pk__lte=newest - MAX_RECORDS)):
-        while AuditRecord.objects.filter(pk__in=old.order_by().values("pk")[:5000]).delete()[0]:
-            pass
+        retention.delete(old, 5000)
 
 
 @transaction.atomic

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from argparse import ArgumentParser
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -29,6 +29,9 @@ class Caller:
     read_only: bool
     remote: bool
     soft_errors: bool
+    token_hash: str = field(default="", repr=False)
+    tunnelled: bool = False
+    """This call came through the tunnel."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def digest(token: str) -> str:
 @live.cached
 def _by_token_hash() -> dict[str, Caller]:
     return {
-        c.token_hash: Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors)
+        c.token_hash: Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors, c.token_hash)
         for c in Client.objects.filter(revoked=False)
     }
 

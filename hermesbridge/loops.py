@@ -1,16 +1,16 @@
 """The core's background work."""
 
 import asyncio
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from hermesbridge import audit, live, runtime, threads
-from hermesbridge.models import SignInLink, bridge_settings
+from hermesbridge import audit, live, retention, runtime, threads
+from hermesbridge.models import SignInLink
 
 runtime.loops.add(audit.write_batches)
-runtime.cleanups.add(audit.forget)
+retention.cleanups.add(audit.forget)
 
 
 @runtime.loops.add
@@ -26,13 +26,11 @@ async def watch_configuration() -> None:
 @runtime.loops.add
 async def apply_retention() -> None:
     while True:
-        cutoff = timezone.now() - timedelta(days=bridge_settings().retention_days)
-        for cleanup in runtime.cleanups:
-            await threads.slow(cleanup, cutoff)
+        await threads.slow(retention.apply)
         await asyncio.sleep(3600)
 
 
-@runtime.cleanups.add
+@retention.cleanups.add
 def forget_expired_sign_ins(_cutoff: datetime) -> None:
     SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
     Session.objects.filter(expire_date__lt=timezone.now()).delete()

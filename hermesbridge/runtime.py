@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
-from datetime import datetime
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
 from typing import Any, TypeVar
 
-from hermesbridge.bell import Bell
+from hermesbridge.bell import Bell, listening
 from hermesbridge.registry import Registry
 
 T = TypeVar("T")
@@ -21,13 +21,24 @@ startup_steps: Registry[Callable[[], None]] = Registry("loops")
 loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
 """Coroutines that run for as long as the server does. One that fails is restarted; at shutdown each is cancelled."""
 
-cleanups: Registry[Callable[[datetime], None]] = Registry("loops")
-"""Blocking steps, run hourly, that delete finished records older than the given time."""
 
 config_changed = Bell()
 """Rings within a quarter of a second of a change to a `Watched` model, by any process."""
 
 _tasks: set[asyncio.Task[Any]] = set()
+
+
+def after_each_change(enforce: Callable[[], Awaitable[None]]) -> None:
+    """Add a loop that runs this at the start and whenever `config_changed` rings, to end what is now forbidden."""
+
+    @wraps(enforce)
+    async def loop() -> None:
+        with listening(config_changed) as listener:
+            while True:
+                await enforce()
+                await listener.wait()
+
+    loops.add(loop)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -1,32 +1,24 @@
-"""Creating, migrating and closing the data folder's database, and what to do when it fails."""
+"""Creating, migrating, checking and closing the data folder's database."""
 
-import asyncio
-import errno
-import logging
 import math
 import os
 import secrets
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import ParamSpec, TypeGuard, TypeVar
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
-from django.db import DatabaseError, connection, connections
+from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from hermesbridge import home, live, program, threads
+from hermesbridge import failures, home, live, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
-
-P = ParamSpec("P")
-T = TypeVar("T")
-logger = logging.getLogger(__name__)
 
 OWNER = "owner"
 
@@ -100,10 +92,14 @@ def looking() -> Iterator[None]:
             options["NAME"] = real
 
 
-def checkpoint() -> None:
-    """Empty the write-ahead log, which keeps old copies of pages, erased prompts among them."""
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+def checkpoint(seconds: float = 20) -> bool:
+    """Empty the write-ahead log, which keeps old copies of pages, erased prompts among them.
+
+    False if a reader, such as a backup, held it for `seconds`. Nobody can write while this waits.
+    """
+    with closing(sqlite3.connect(connections.settings["default"]["NAME"], timeout=seconds)) as database:
+        busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    return not busy
 
 
 def close() -> None:
@@ -124,54 +120,13 @@ def require_sound(seconds: float | None = None) -> None:
         except sqlite3.Error as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:
                 return
-            raise explain(error) from None
+            raise failures.of_storage(error) from None
     if verdict != "ok":
-        raise explain(sqlite3.DatabaseError(f"the database is malformed ({verdict.splitlines()[-1]})"))
+        raise failures.of_storage(sqlite3.DatabaseError(f"the database is malformed ({verdict.splitlines()[-1]})"))
 
 
 def _refuse_if_emptied() -> None:
     """SQLite would take an empty file for a new database, and delete its write-ahead log."""
     file = Path(connections.settings["default"]["NAME"])
     if file.exists() and not file.stat().st_size and (home.path() / "tokens").exists():
-        raise explain(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))
-
-
-def is_failure(error: BaseException | None) -> TypeGuard[Exception]:
-    """Whether the data folder is to blame, and not the bridge."""
-    if not isinstance(error, OSError):
-        return isinstance(error, DatabaseError | sqlite3.Error)
-    if isinstance(error.filename, str | Path):
-        return Path(error.filename).is_relative_to(home.path())
-    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def explain(error: Exception) -> BridgeError:
-    """A database or disk failure, in words that the owner can act on."""
-    # Not the whole of an OSError, whose path may hold any of these words.
-    cause = getattr(error, "strerror", None) or str(error)
-    text = cause.lower()
-    if any(sign in text for sign in ("full", "no space", "quota", "too large")):
-        remedy = "Free some disk space and try again; what was stored is intact."
-    elif "disk i/o" in text:  # All that SQLite says of a quota, and of some writes to a full disk.
-        remedy = "Free some disk space and try again. If there is space, check the disk and that it is writable."
-    elif "malformed" in text or "not a database" in text:
-        remedy = (
-            f"Stop the server, and move {home.database()} aside with its -wal and -shm files. "
-            "Then restore a backup, or start afresh."
-        )
-    elif "locked" in text:
-        remedy = "Close whatever else holds the database open, and try again."
-    else:
-        remedy = "Check that the folder is yours and writable, or set HERMESBRIDGE_HOME to one that is."
-    return BridgeError("storage_failed", f"The data folder {home.path()} cannot be used: {error}. {remedy}", status=503)
-
-
-async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Write what cannot be had a second time, holding on to it for as long as the database fails."""
-    pause = 0.25
-    while True:
-        try:
-            return await threads.database(write, *args, **kwargs)
-        except DatabaseError as error:
-            logger.error("%s waits. %s", write.__name__, explain(error).message)
-        await asyncio.sleep(pause := min(pause * 2, 5))
+        raise failures.of_storage(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))

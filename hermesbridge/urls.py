@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 from django.views.defaults import server_error
 from django.views.generic import RedirectView
 
-from hermesbridge import storage
+from hermesbridge import failures
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
 
@@ -23,9 +23,9 @@ def handler404(_request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def handler500(request: HttpRequest) -> HttpResponse:
-    if not storage.is_failure(cause := sys.exception()):
+    if not failures.is_of_storage(cause := sys.exception()):
         return server_error(request)
-    error = storage.explain(cause)
+    error = failures.of_storage(cause)
     if request.path.startswith("/admin/"):
         return HttpResponse(error.message, status=error.status, content_type="text/plain; charset=utf-8")
     return JsonResponse(error.as_json(), status=error.status)

@@ -3,13 +3,13 @@
 import asyncio
 from contextlib import suppress
 
-from hermesbridge import runtime, threads
+from hermesbridge import retention, runtime, threads
 from hermesbridge.errors import BridgeError
 from identity import lookup, reports, snapshot
 
 ROUND_SECONDS = 2
 
-runtime.cleanups.add(reports.forget)
+retention.cleanups.add(reports.forget)
 
 
 @runtime.loops.add

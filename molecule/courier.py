@@ -11,7 +11,7 @@ import httpx
 from django.utils import timezone
 
 from a2a.backends.http import parse_object
-from hermesbridge import runtime, storage, threads
+from hermesbridge import failures, runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 from molecule import callbacks, outbox, wire
@@ -48,7 +48,7 @@ async def deliver() -> None:
 
 async def _carry(parcel: Parcel) -> None:
     try:
-        await storage.persist(outbox.record, parcel.pk, await _attempt(parcel))
+        await failures.persist(outbox.record, parcel.pk, await _attempt(parcel))
     finally:
         del _under_way[parcel.pk]
         outbox.changed.ring()
@@ -70,7 +70,7 @@ async def _attempt(parcel: Parcel) -> wire.Receipt:
         return wire.Receipt(f"The connection to the callback failed ({type(error).__name__}). See the runtime's log.")
     except Exception as error:
         logger.exception("Delivery %d failed.", parcel.pk)
-        return wire.Receipt(f"The bridge failed ({type(error).__name__}); see its logs/server.log.")
+        return wire.Receipt(failures.explain(error).message)
 
 
 async def _post(url: str, secret: str, reply: wire.Reply) -> wire.Receipt:

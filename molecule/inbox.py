@@ -1,6 +1,7 @@
-"""Storing a peer's message as a task, in the conversation that it belongs to."""
+"""Peers' messages: storing each as a task in its conversation, and letting go of them."""
 
 import hashlib
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import Q
@@ -9,11 +10,12 @@ from django.utils import timezone
 from a2a.ledger import intake, moves
 from a2a.models import Conversation, Kind, Task
 from a2a.states import ACTIVE
+from hermesbridge import retention
 from hermesbridge.text import clip
 from identity import lookup
 from identity.hermes_plugin.names import MOLECULE
 from molecule.callbacks import Policy
-from molecule.models import Chat, Message, molecule_settings
+from molecule.models import Chat, Delivery, Message, molecule_settings
 from molecule.wire import Inbound
 
 HOLDER = intake.Holder("molecule")
@@ -76,3 +78,15 @@ def _conversation_key(inbound: Inbound, profile: str, shared: bool) -> str:
 
 def _mark(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:24]
+
+
+def forget_answered_messages(cutoff: datetime) -> None:
+    """A message that is owed its reply stays. So do the conversation and callback of a chat that ever came back.
+
+    The stock runtime makes a chat of each message, so those that did not come back must go.
+    """
+    lone = Conversation.objects.filter(holder=HOLDER.name, turn_count=1, updated_at__lt=cutoff)
+    lone.filter(status=Conversation.Status.OPEN).update(status=Conversation.Status.CLOSED)
+    owed = Q(task__state__in=ACTIVE) | Q(delivery__status=Delivery.Status.WAITING)
+    retention.delete(Message.objects.filter(received_at__lt=cutoff).exclude(owed))
+    retention.delete(Chat.objects.filter(last_message_at__lt=cutoff, message_count=1, messages=None))

@@ -47,8 +47,7 @@ def _admit(scope: Scope) -> None:
     settings, headers = molecule_settings(), guard.headers_of(scope)
     if not settings.is_serving or scope["path"] not in _PATHS:
         raise BridgeError("not_found", f"Only {' and '.join(_PATHS)} are here, while Molecule is on.", status=404)
-    if "origin" in headers and not network.is_loopback_url(headers["origin"]):
-        raise BridgeError("wrong_origin", "Web pages from other machines may not call the bridge.", status=403)
+    guard.refuse_foreign_pages(headers)
     if settings.molecule_secret:
         return
     remedy = "Until molecule_secret is set, only a direct call on this machine is taken."

@@ -87,7 +87,9 @@ def due(under_way: Mapping[int, Parcel]) -> tuple[list[Parcel], datetime | None]
 
 @transaction.atomic
 def record(pk: int, receipt: wire.Receipt) -> None:
-    delivery, now = Delivery.objects.defer("content").get(pk=pk), timezone.now()
+    delivery, now = Delivery.objects.defer("content").filter(pk=pk).first(), timezone.now()
+    if delivery is None:
+        return
     age = now - delivery.queued_at
     delivery.attempts += 1
     delivery.last_attempt_at, delivery.next_attempt_at = now, None

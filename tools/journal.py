@@ -17,7 +17,7 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from hermesbridge import home, storage, threads
+from hermesbridge import failures, home, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import sync_folder, write_through
 from tools import disk
@@ -135,7 +135,7 @@ def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
         cause = f"{path} could not be written: {error.strerror}. Mend that and try again."
         raise BridgeError(
             "write_failed",
-            f"{storage.explain(error).message if path == str(journal_file()) else cause} No file was changed.",
+            f"{failures.of_storage(error).message if path == str(journal_file()) else cause} No file was changed.",
             retryable=True,
             status=507,
         ) from None

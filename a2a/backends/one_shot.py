@@ -13,7 +13,7 @@ from a2a.models import Kind, Task, Worker
 from a2a.states import State
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
-from hermesbridge import hermes, processes, storage, threads
+from hermesbridge import failures, hermes, processes, threads
 from hermesbridge.errors import BridgeError
 
 POLL_SECONDS = 0.1
@@ -68,7 +68,7 @@ async def _send(base: list[str], task: Task, folder: str) -> Outcome:
         child = await threads.quick(launch.start, base, task, folder)
     except BridgeError as error:
         return Outcome.failure(error)
-    await storage.persist(moves.record_acceptance, task, processes.mark(child.pid))
+    await failures.persist(moves.record_acceptance, task, processes.mark(child.pid))
     return await _follow(task, child)
 
 

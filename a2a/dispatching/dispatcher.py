@@ -15,7 +15,7 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import IN_FLIGHT, State
-from hermesbridge import runtime, storage, threads
+from hermesbridge import failures, runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -51,7 +51,7 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     async def carry() -> None:
         try:
             if outcome := await _outcome_of(task, step):
-                await _record(task, outcome)
+                await failures.persist(moves.end, task, outcome)
         finally:
             _carried.discard(task.pk)
             news.forget_progress(task)
@@ -72,21 +72,8 @@ async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | Non
         problem = error
     except Exception as error:
         logger.exception("Carrying %s failed.", task)
-        problem = BridgeError(
-            "bridge_internal", f"The bridge failed ({type(error).__name__}); see its logs/server.log."
-        )
+        problem = failures.explain(error)
     return Outcome.failure(problem) if task.state == State.QUEUED else Outcome.unknown(problem.message)
-
-
-async def _record(task: Task, outcome: Outcome) -> None:
-    """Hold on to a result while the disk is full, since Hermes may not give it a second time."""
-    while True:
-        try:
-            await storage.persist(moves.end, task, outcome)
-            return
-        except Exception:
-            logger.exception("The end of %s could not be written yet.", task)
-            await asyncio.sleep(5)
 
 
 async def _send(task: Task) -> Outcome | None:
@@ -105,7 +92,7 @@ async def _send(task: Task) -> Outcome | None:
     except NotTaken as refusal:
         if task.state == State.WORKING:
             raise
-        await storage.persist(moves.requeue, task, refusal, queued_with)
+        await failures.persist(moves.requeue, task, refusal, queued_with)
         return None
 
 

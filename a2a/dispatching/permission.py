@@ -4,10 +4,9 @@ from a2a import grants
 from a2a.ledger import moves
 from a2a.models import Kind, Task
 from a2a.states import ACTIVE, State
-from hermesbridge import clients, runtime, threads
-from hermesbridge.bell import listening
+from hermesbridge import threads
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls
+from hermesbridge.gate import access
 from hermesbridge.models import Group
 
 _DELEGATED = (Kind.CHAT, Kind.QUICK, Kind.EPIC, Kind.A2A)
@@ -17,11 +16,8 @@ def objection(task: Task) -> str:
     """Why a client's delegated task may not go on, if it may not. Load the task with its conversation."""
     if task.kind not in _DELEGATED or not task.holder.startswith("client:"):
         return ""
-    caller = clients.active().get(task.conversation.client_id or 0)
-    if caller is None:
-        return "The owner revoked its client."
     try:
-        calls.require_group(caller, Group.DELEGATE)
+        caller = access.client_now(task.conversation.client_id, Group.DELEGATE)
         grants.require_delegation(caller)
         if task.kind != Kind.EPIC:  # The owner, not the client, chose an epic's profile.
             grants.require_profile(caller, task.conversation.profile)
@@ -31,10 +27,7 @@ def objection(task: Task) -> str:
 
 
 async def end_forbidden_tasks() -> None:
-    with listening(runtime.config_changed) as listener:
-        while True:
-            await threads.database(_cancel_forbidden)
-            await listener.wait()
+    await threads.database(_cancel_forbidden)
 
 
 def _cancel_forbidden() -> None:

@@ -16,7 +16,7 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import runtime, threads
+from hermesbridge import failures, runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
 
@@ -119,7 +119,7 @@ async def _gather(task: Task) -> tuple[Evidence, str]:
         return Evidence(), f"Hermes did not answer within {LOOK_SECONDS} s."
     except Exception as error:
         logger.exception("Looking for %s failed.", task)
-        return Evidence(), f"The bridge failed ({type(error).__name__}); see its logs/server.log."
+        return Evidence(), failures.explain(error).message
 
 
 @transaction.atomic

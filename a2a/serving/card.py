@@ -8,8 +8,7 @@ from django.utils.cache import get_conditional_response, set_response_etag
 from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
-from a2a import wire
-from a2a.serving import access
+from a2a import grants, wire
 from hermesbridge import __version__, network
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -21,7 +20,7 @@ _STARTED = int(time.time())
 @require_safe
 def view(request: HttpRequest) -> HttpResponseBase:
     try:
-        access.require_server()
+        grants.require_server()
     except BridgeError as error:
         return JsonResponse(error.as_json(), status=error.status)
     response: HttpResponse = JsonResponse(_card(request.scope).as_json())  # type: ignore[attr-defined]

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from contextlib import aclosing
-from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -11,9 +10,9 @@ from django.db import DatabaseError
 from pydantic_core import from_json
 
 from a2a import grants, wire
-from a2a.serving import access, methods
+from a2a.serving import methods
 from a2a.wire import Code
-from hermesbridge import storage
+from hermesbridge import failures
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.models import Group
@@ -76,7 +75,7 @@ class _Reply:
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
-        access.require_server()
+        grants.require_server()
     except BridgeError as error:
         return await refuse(send, error)
     body, more = b"", True
@@ -107,7 +106,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
                 offered = ", ".join(list(methods.BY_NAME)[:6])
                 raise BridgeError("method_not_found", f"There is no method {clip(name, 80)!r}. Use one of {offered}.")
             key = headers.get("idempotency-key", "").strip()
-            call = methods.Call(caller, params, key, entry, partial(access.require_still_allowed, scope))
+            call = methods.Call(caller, params, key, entry)
             answer = await methods.BY_NAME[name](call)
         # Outside the gate, so that a stream is audited when it opens and not hours later.
         if isinstance(answer, wire.Model):
@@ -118,7 +117,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
                 async for event in answer:
                     await reply.result(event)
     except (BridgeError, DatabaseError) as problem:
-        error = problem if isinstance(problem, BridgeError) else storage.explain(problem)
+        error = failures.explain(problem)
         if call and call.following:
             advice = f"Task {call.following} is recorded. Do not resend it; use GetTask later."
             error = BridgeError(error.code, f"{error.message} {advice}", status=500)

@@ -32,13 +32,17 @@ class Call:
     params: object
     idempotency_key: str
     entry: Entry
-    require_allowed: Callable[[], None]
     following: str = ""
     """The chain that it waits on. From then on, no failure may invite a resend."""
 
     @property
     def holder(self) -> Holder:
         return Holder.of(self.caller)
+
+    def require_allowed(self) -> None:
+        """While it stays open."""
+        grants.require_server()
+        grants.require_still_listening(self.caller)
 
     def parse(self, model: type[M]) -> M:
         try:

@@ -5,19 +5,18 @@ import os
 from a2a.ledger import moves
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
-from hermesbridge import clients, program, runtime, threads
-from hermesbridge.bell import listening
+from hermesbridge import program, threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls
+from hermesbridge.gate import access
 from hermesbridge.models import Group
 from tools.confinement import Confinement
 
 
 def require_workers(caller: Caller) -> None:
-    calls.require_writing(caller)
+    access.require_writing(caller)
     if not delegation_settings().agents_enabled:
-        raise calls.switched_off("agents_enabled")
+        raise access.switched_off("agents_enabled")
 
 
 def default_folder(caller: Caller) -> str:
@@ -30,10 +29,7 @@ def default_folder(caller: Caller) -> str:
 
 def require(worker: Worker) -> None:
     """The worker must have been loaded with its conversation."""
-    caller = clients.active().get(worker.conversation.client_id or 0)
-    if caller is None:
-        raise BridgeError("client_revoked", "Its client was revoked.", status=403)
-    calls.require_group(caller, Group.WORKERS)
+    caller = access.client_now(worker.conversation.client_id, Group.WORKERS)
     require_workers(caller)
     _require_writable(caller, worker.folder)
 
@@ -47,12 +43,9 @@ def objection(worker: Worker) -> BridgeError | None:
 
 
 async def end_forbidden_workers() -> None:
-    with listening(runtime.config_changed) as listener:
-        while True:
-            for task in await threads.database(_active_runs):
-                if why := await threads.quick(objection, task.conversation.worker):
-                    await threads.database(moves.request_cancel, task, why.message)
-            await listener.wait()
+    for task in await threads.database(_active_runs):
+        if why := await threads.quick(objection, task.conversation.worker):
+            await threads.database(moves.request_cancel, task, why.message)
 
 
 def _active_runs() -> list[Task]:

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from hermesbridge import audit, program, runtime, storage
+from hermesbridge import audit, failures, runtime
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import tools
+from hermesbridge.gate import access, tools
 from hermesbridge.gate.tools import Effect, Result, Tool
-from hermesbridge.models import AuditRecord, Group, bridge_settings
+from hermesbridge.models import AuditRecord, Group
 from hermesbridge.text import clip
 
 logger = logging.getLogger(__name__)
@@ -72,27 +72,15 @@ async def passage(
     entry, started, outcome = Entry(subject), time.perf_counter(), "interrupted"
     try:
         try:
-            if bridge_settings().paused:
-                raise BridgeError(
-                    "paused",
-                    f"The owner has paused the bridge. Ask them to run `{program.NAME} config set paused false`.",
-                    retryable=True,
-                    status=503,
-                )
+            access.require_unpaused()
             if group:
-                require_group(caller, group)
+                access.require_group(caller, group)
             yield entry
         except BridgeError:
             raise
         except Exception as error:
             logger.exception("%s failed.", name)
-            if storage.is_failure(error):
-                raise storage.explain(error) from error
-            raise BridgeError(
-                "bridge_internal",
-                f"The bridge failed ({type(error).__name__}). The owner will find the cause in its logs/server.log.",
-                status=500,
-            ) from error
+            raise failures.explain(error) from error
         outcome = AuditRecord.OK
     except BridgeError as error:
         outcome = error.code
@@ -103,33 +91,8 @@ async def passage(
             await audit.flush()
 
 
-def require_group(caller: Caller, group: Group) -> None:
-    if group not in caller.groups:
-        raise BridgeError(
-            "not_allowed",
-            f"Client {caller.name} does not have the {group} group. The owner can tick it under Clients in the admin.",
-            status=403,
-        )
-
-
-def require_writing(caller: Caller) -> None:
-    """The part of a `check` that every tool behind the kill switch shares."""
-    if bridge_settings().read_only:
-        remedy = f"The bridge is read-only. The owner can run `{program.NAME} config set read_only false`."
-        raise BridgeError("read_only", remedy, status=403)
-    if caller.read_only:
-        remedy = f"Client {caller.name} is read-only. The owner can change that under Clients in the admin."
-        raise BridgeError("read_only", remedy, status=403)
-
-
-def switched_off(key: str) -> BridgeError:
-    return BridgeError(
-        "switched_off", f"This is switched off. The owner can run `{program.NAME} config set {key} true`.", status=403
-    )
-
-
 def _check(caller: Caller, tool: Tool) -> None:
-    require_group(caller, tool.group)
+    access.require_group(caller, tool.group)
     if tool.check:
         tool.check(caller)
 

@@ -7,7 +7,7 @@ import django
 from django.core.management import CommandError, ManagementUtility
 from django.db import DatabaseError
 
-from hermesbridge import __version__, home, program
+from hermesbridge import __version__, failures, home, program
 from hermesbridge.errors import BridgeError
 
 # Django's own commands that would otherwise meet a missing or empty database.
@@ -41,11 +41,11 @@ def execute(argv: list[str]) -> None:
     except BrokenPipeError:
         sys.exit(1)
     except (DatabaseError, sqlite3.Error) as error:
-        sys.exit(storage.explain(error).message)
+        sys.exit(failures.of_storage(error).message)
     except OSError as error:
         elsewhere = error.filename and not str(error.filename).startswith(str(home.path()))
         sys.exit(
-            f"{error.filename}: {error.strerror}. Check that path." if elsewhere else storage.explain(error).message
+            f"{error.filename}: {error.strerror}. Check that path." if elsewhere else failures.of_storage(error).message
         )
     except KeyboardInterrupt:
         sys.exit(130)

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import audit, clients, doctor, network, storage
+from hermesbridge import audit, clients, doctor, failures, network
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
@@ -82,8 +82,13 @@ def is_forwarded(headers: dict[str, str]) -> bool:
     return any(name in _FORWARDING_HEADERS or name.startswith("x-forwarded-") for name in headers)
 
 
+def refuse_foreign_pages(headers: dict[str, str]) -> None:
+    if "origin" in headers and not network.is_loopback_url(headers["origin"]):
+        raise BridgeError("wrong_origin", "Web pages from other machines may not call the bridge.", status=403)
+
+
 async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
-    error = problem if isinstance(problem, BridgeError) else storage.explain(problem)
+    error = failures.explain(problem)
     body = json.dumps(error.as_json()).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if error.status == 401:
@@ -129,8 +134,7 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
     if not local and (not host or host != bridge_settings().tunnel_host):
         remedy = "This host name is not the bridge's. If it is your tunnel's, set `tunnel_host` to it."
         raise BridgeError("wrong_host", remedy, status=421)
-    if "origin" in headers and not network.is_loopback_url(headers["origin"]):
-        raise BridgeError("wrong_origin", "Web pages from other machines may not call the bridge.", status=403)
+    refuse_foreign_pages(headers)
     return not local or is_forwarded(headers)
 
 
@@ -152,8 +156,8 @@ def _identify(area: Area, path_token: str, headers: dict[str, str], tunnelled: b
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     token = path_token or (bearer.strip() if scheme.lower() == "bearer" and area.needs_token else "")
     caller = clients.authenticate(token) if token else None
-    if caller and tunnelled and not caller.remote:
-        caller = None
+    if caller and tunnelled:
+        caller = replace(caller, tunnelled=True) if caller.remote else None
     if path_token and caller is None:
         raise not_found()
     return caller

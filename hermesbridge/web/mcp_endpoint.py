@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
-from hermesbridge import __version__, storage
+from hermesbridge import __version__, failures
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls, tools
 from hermesbridge.gate.tools import Picture, Result
@@ -24,7 +24,7 @@ async def _list_tools(context: ServerRequestContext[Any, Any], _params: object) 
     try:
         offered = calls.offered(caller_in(_scope(context)))
     except DatabaseError as error:
-        raise MCPError(types.INTERNAL_ERROR, storage.explain(error).message) from error
+        raise MCPError(types.INTERNAL_ERROR, failures.of_storage(error).message) from error
     return types.ListToolsResult(tools=[types.Tool.model_validate(tool.listing) for tool in offered])
 
 

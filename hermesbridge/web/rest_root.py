@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 
-from hermesbridge import __version__, storage
+from hermesbridge import __version__, failures
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
 from hermesbridge.web.rest import ClientToken, routers
@@ -18,7 +18,7 @@ def report_failure(_request: HttpRequest, error: Exception | type[Exception]) ->
     elif isinstance(error, HttpError):
         error = BridgeError("invalid_request", f"{error}. See /api/v1/openapi.json.", status=error.status_code)
     elif isinstance(error, DatabaseError):
-        error = storage.explain(error)
+        error = failures.of_storage(error)
     assert isinstance(error, BridgeError)
     return JsonResponse(error.as_json(), status=error.status)
 

@@ -19,7 +19,7 @@ from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
-from hermesbridge import home, program, runtime, storage
+from hermesbridge import failures, home, program, runtime
 from hermesbridge.errors import BridgeError
 from hermesbridge.web import mcp_endpoint
 from hermesbridge.web.guard import Application, Receive, Scope, Send
@@ -150,8 +150,8 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         except Exception as error:
             # The SDK's task group wraps what passes through it.
             cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-            if storage.is_failure(cause):
-                self._failure = storage.explain(cause)
+            if failures.is_of_storage(cause):
+                self._failure = failures.of_storage(cause)
             else:
                 logger.exception("The server could not carry on.")
                 self._failure = BridgeError("bridge_internal", f"The server could not carry on: {cause}.")

@@ -16,7 +16,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from hermesbridge import config, dashboard, program, signin, storage
+from hermesbridge import config, dashboard, failures, program, signin
 from hermesbridge.errors import BridgeError
 from hermesbridge.web import local_time
 
@@ -71,7 +71,7 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
                 response = view(request, *args, **kwargs)
                 return response.render() if isinstance(response, TemplateResponse) else response
         except (BridgeError, DatabaseError, sqlite3.Error) as error:
-            message = (error if isinstance(error, BridgeError) else storage.explain(error)).message
+            message = failures.explain(error).message
             if request.method != "POST" or not isinstance(error, BridgeError):  # A message is itself a write.
                 return HttpResponse(message, content_type="text/plain; charset=utf-8", status=503)
             messages.error(request, message)

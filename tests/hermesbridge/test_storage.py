@@ -6,7 +6,7 @@ import errno
 import pytest
 from django.db import OperationalError, connection, connections
 
-from hermesbridge import home, storage, threads
+from hermesbridge import failures, home, threads
 from hermesbridge.models import Client
 
 
@@ -34,12 +34,12 @@ def test_what_cannot_be_had_again_is_held_until_it_is_written():
             raise failures.pop()
         return value
 
-    assert asyncio.run(storage.persist(write, "run id")) == "run id"
+    assert asyncio.run(failures.persist(write, "run id")) == "run id"
 
 
 def test_the_data_folder_is_blamed_only_for_its_own_files_and_never_by_their_names():
     own = PermissionError(errno.EACCES, "Permission denied", str(home.path() / "full-locked-malformed"))
-    assert storage.is_failure(own)
-    assert "yours and writable" in storage.explain(own).message
-    assert not storage.is_failure(PermissionError(errno.EACCES, "Permission denied", f"{home.path()}-not/file"))
-    assert not storage.is_failure(ConnectionResetError(errno.ECONNRESET, "Connection reset by peer"))
+    assert failures.is_of_storage(own)
+    assert "yours and writable" in failures.of_storage(own).message
+    assert not failures.is_of_storage(PermissionError(errno.EACCES, "Permission denied", f"{home.path()}-not/file"))
+    assert not failures.is_of_storage(ConnectionResetError(errno.ECONNRESET, "Connection reset by peer"))

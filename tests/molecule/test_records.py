@@ -13,7 +13,7 @@ from a2a.states import State
 from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from identity import editing
-from molecule import callbacks, inbox, listener, loops, outbox, wire
+from molecule import callbacks, inbox, listener, outbox, wire
 from molecule.models import Chat, Delivery, Message, MoleculeSettings
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -107,7 +107,7 @@ def test_retention_keeps_what_is_recent_or_still_owed():
     Message.objects.exclude(chat__name="recent").update(received_at=ago(days=40))
     Chat.objects.exclude(name="recent").update(last_message_at=ago(days=40))
     Conversation.objects.update(updated_at=ago(days=40))
-    loops.forget_answered_messages(ago(days=30))
+    inbox.forget_answered_messages(ago(days=30))
     assert {chat.name for chat in Chat.objects.all()} == {"unanswered", "undelivered", "recent", "regular"}
     assert [each.key.split()[0] for each in Conversation.objects.filter(status="open")] == ["regular"]
     assert Message.objects.count() == 3

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from hermesbridge import processes
+from hermesbridge import processes, retention
 from hermesbridge.text import clip, encodable
 from tools.commands.permits import Permit
 from tools.models import Process
@@ -61,6 +61,4 @@ def remove_temporary(folder: str) -> None:
 
 
 def forget(cutoff: datetime) -> None:
-    old = Process.objects.filter(ended_at__lt=cutoff).order_by()
-    while Process.objects.filter(pk__in=old.values("pk")[:5000]).delete()[0]:
-        pass
+    retention.delete(Process.objects.filter(ended_at__lt=cutoff), 5000)

@@ -16,7 +16,7 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from a2a.wire import Code
-from hermesbridge import storage, threads
+from hermesbridge import failures, threads
 from hermesbridge.errors import BridgeError
 
 POLL_SECONDS = 3
@@ -127,7 +127,7 @@ async def _listen(address: Address, task: Task, method: str, params: dict[str, A
             reply.take(event)
             outcome = reply.outcome()
             if task.state == State.SUBMITTED and (reply.task_id or outcome):
-                await storage.persist(moves.record_acceptance, task, reply.task_id)
+                await failures.persist(moves.record_acceptance, task, reply.task_id)
             if outcome:
                 return outcome
             progress = news.progress_of(task)

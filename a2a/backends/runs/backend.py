@@ -17,7 +17,7 @@ from a2a.ledger.intake import digest
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import storage, threads
+from hermesbridge import failures, threads
 from hermesbridge.errors import BridgeError
 
 STOP_AGAIN_SECONDS = 2
@@ -163,5 +163,5 @@ async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict
     run_id = answer.body.get("run_id")
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
-    await storage.persist(moves.record_acceptance, task, run_id)
+    await failures.persist(moves.record_acceptance, task, run_id)
     return await following.follow(api, task, stream=True)

@@ -9,7 +9,7 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import DatabaseError
 
-from hermesbridge import doctor, storage
+from hermesbridge import doctor, failures, storage
 from hermesbridge.checks import data_folder
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
@@ -45,6 +45,6 @@ def _examine(conversation_key: str | None) -> list[doctor.Finding]:
             findings.append(replace(data_folder.migrations(), name="migrations"))
             stack.enter_context(storage.looking())
         except (BridgeError, DatabaseError, sqlite3.Error, OSError) as error:
-            explained = error if isinstance(error, BridgeError) else storage.explain(error)
+            explained = error if isinstance(error, BridgeError) else failures.of_storage(error)
             return [*findings, replace(doctor.from_error(explained), name="migrations")]
         return [*findings, *doctor.examine(conversation_key)]

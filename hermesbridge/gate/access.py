@@ -1,0 +1,65 @@
+"""What a client may do at this moment. It reads only cached values, so it is safe on the event loop."""
+
+from hermesbridge import clients, program
+from hermesbridge.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import Group, bridge_settings
+
+
+def require_unpaused() -> None:
+    if bridge_settings().paused:
+        remedy = f"The owner has paused the bridge. Ask them to run `{program.NAME} config set paused false`."
+        raise BridgeError("paused", remedy, retryable=True, status=503)
+
+
+def require_group(caller: Caller, group: Group) -> None:
+    if group not in caller.groups:
+        raise BridgeError(
+            "not_allowed",
+            f"Client {caller.name} does not have the {group} group. The owner can tick it under Clients in the admin.",
+            status=403,
+        )
+
+
+def require_writing(caller: Caller) -> None:
+    """The part of a `check` that every tool behind the kill switch shares."""
+    if bridge_settings().read_only:
+        remedy = f"The bridge is read-only. The owner can run `{program.NAME} config set read_only false`."
+        raise BridgeError("read_only", remedy, status=403)
+    if caller.read_only:
+        remedy = f"Client {caller.name} is read-only. The owner can change that under Clients in the admin."
+        raise BridgeError("read_only", remedy, status=403)
+
+
+def switched_off(key: str) -> BridgeError:
+    return BridgeError(
+        "switched_off", f"This is switched off. The owner can run `{program.NAME} config set {key} true`.", status=403
+    )
+
+
+def client_now(client_id: int | None, group: Group) -> Caller:
+    """For work that a client began earlier. It belongs to the client, and so outlives a change of token."""
+    caller = clients.active().get(client_id or 0)
+    if caller is None:
+        raise BridgeError("client_revoked", "The owner has revoked the client that began this.", status=403)
+    require_group(caller, group)
+    return caller
+
+
+def is_still_admitted(caller: Caller) -> bool:
+    """For a call that stays open: whether the guard would let it in again, with the same token by the same way."""
+    now = clients.active().get(caller.id)
+    return now is not None and now.token_hash == caller.token_hash and (now.remote or not caller.tunnelled)
+
+
+def withdrawn() -> BridgeError:
+    message = "The owner withdrew this token while the call was open. What it began may carry on, so do not repeat it."
+    return BridgeError("unauthorized", message, status=401)
+
+
+def require_still_listening(caller: Caller, group: Group) -> None:
+    """For a stream, which would otherwise go on telling a client what it may no longer ask."""
+    if not is_still_admitted(caller):
+        raise withdrawn()
+    client_now(caller.id, group)
+    require_unpaused()

@@ -1,0 +1,35 @@
+"""Deleting finished records once they are `retention_days` old. An app adds its own from its `loops` module."""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from hermesbridge.models import bridge_settings
+from hermesbridge.registry import Registry
+
+logger = logging.getLogger(__name__)
+
+cleanups: Registry[Callable[[datetime], None]] = Registry("loops")
+"""Blocking steps that delete finished records older than the given time."""
+
+
+def apply() -> None:
+    """A cleanup that fails holds up no other: a patch that cannot be settled must not keep old prompts alive."""
+    cutoff = timezone.now() - timedelta(days=bridge_settings().retention_days)
+    for cleanup in cleanups:
+        try:
+            cleanup(cutoff)
+        except Exception:
+            logger.exception("%s.%s failed, and is tried again within the hour.", cleanup.__module__, cleanup.__name__)
+
+
+def delete(records: QuerySet[Any], at_a_time: int = 200) -> None:
+    """In slices, so that no other writer waits long. A record that stops matching meanwhile stays."""
+    while some := list(records.order_by().values_list("pk", flat=True)[:at_a_time]):
+        with transaction.atomic():
+            records.filter(pk__in=some).only("pk").delete()
