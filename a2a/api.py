@@ -24,7 +24,7 @@ from hermesbridge.gate import calls
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Result
 from hermesbridge.models import Group
-from hermesbridge.web.rest import FAILURES, caller_of, json_body, routers
+from hermesbridge.web.rest import FAILURES, OBJECT, caller_of, in_body, json_body, routers
 
 KEEPALIVE_SECONDS = 15
 BATCH_SECONDS = 0.05
@@ -33,34 +33,28 @@ BATCH_SECONDS = 0.05
 router = Router(tags=["tasks"])
 routers.add(("", router))
 
-_OBJECT = {200: dict[str, Any], **FAILURES}
-
 
 def _properties(arguments: type[Arguments]) -> dict[str, Any]:
     return {name: schema for name, schema in arguments.input_schema()["properties"].items() if name != "task_id"}
-
-
-def _in_body(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
 def _in_query(arguments: type[Arguments]) -> dict[str, Any]:
     return {"parameters": [{"in": "query", "name": n, "schema": s} for n, s in _properties(arguments).items()]}
 
 
-@router.post("tasks", response=_OBJECT, openapi_extra=_in_body(ChatArguments.input_schema()))
+@router.post("tasks", response=OBJECT, openapi_extra=in_body(ChatArguments.input_schema()))
 async def create_task(request: HttpRequest) -> Result:
     """Give Hermes a task, as `hermes_chat` does."""
     return await calls.call(caller_of(request), "hermes_chat", json_body(request))
 
 
-@router.get("tasks", response=_OBJECT, openapi_extra=_in_query(ListArguments))
+@router.get("tasks", response=OBJECT, openapi_extra=_in_query(ListArguments))
 async def list_tasks(request: HttpRequest) -> Result:
     """This client's tasks, newest first."""
     return await calls.call(caller_of(request), "hermes_tasks_list", request.GET.dict())
 
 
-@router.get("tasks/{task_id}", response=_OBJECT, openapi_extra=_in_query(GetArguments))
+@router.get("tasks/{task_id}", response=OBJECT, openapi_extra=_in_query(GetArguments))
 async def get_task(request: HttpRequest, task_id: str) -> Result:
     """A task, with its latest events."""
     return await calls.call(caller_of(request), "hermes_task_get", request.GET.dict() | {"task_id": task_id})
@@ -68,8 +62,8 @@ async def get_task(request: HttpRequest, task_id: str) -> Result:
 
 @router.post(
     "tasks/{task_id}/cancel",
-    response=_OBJECT,
-    openapi_extra=_in_body({"type": "object", "properties": _properties(CancelArguments)}),
+    response=OBJECT,
+    openapi_extra=in_body({"type": "object", "properties": _properties(CancelArguments)}),
 )
 async def cancel_task(request: HttpRequest, task_id: str) -> Result:
     """Stop a task."""

@@ -1,24 +1,22 @@
 """Delegation's part of the dashboard."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 
-from asgiref.sync import async_to_sync
-from django.db.models import BigIntegerField, QuerySet, Sum
+from django.db.models import BigIntegerField, Sum
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.urls import reverse
 
 from a2a import backends
-from a2a.checks.ledger import never_set_up
-from a2a.ledger import news
+from a2a.backends import reach
+from a2a.ledger import news, queries
 from a2a.models import Task, delegation_settings
 from a2a.presenting import approval_json
-from a2a.states import IN_FLIGHT, State
-from hermesbridge import chart, dashboard, live, program
+from a2a.states import State
+from hermesbridge import chart, dashboard, live
 from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
 from hermesbridge.errors import BridgeError
 
@@ -40,17 +38,12 @@ def _reach() -> Reach:
 @lru_cache(maxsize=1)
 def _ask(*_occasion: int) -> Reach:
     """Open dashboards share one answer, until it is old or a setting changes."""
-    if unset := never_set_up():
+    if unset := reach.never_set_up():
         return Reach(False, unset.message)
     backend = backends.preferred()
 
-    async def describe() -> str:
-        return str((await asyncio.wait_for(backend.describe(), WAIT_SECONDS))["endpoint"])
-
     try:
-        return Reach(True, f"Through {_WAYS[backend.name]}, at {async_to_sync(describe)()}.")
-    except TimeoutError:
-        return Reach(False, f"No answer came in {WAIT_SECONDS} s. `{program.NAME} doctor` looks for the cause.")
+        return Reach(True, f"Through {_WAYS[backend.name]}, at {reach.describe(backend, WAIT_SECONDS)['endpoint']}.")
     except BridgeError as error:
         return Reach(False, error.message)
 
@@ -76,13 +69,9 @@ def reach_hermes() -> Step:
     )
 
 
-def _tasks() -> QuerySet[Task]:
-    return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")
-
-
 @panel(20, "a2a/panels/approvals.html", Width.FULL)
 def approvals() -> Context:
-    waiting = _tasks().filter(state__in=IN_FLIGHT, approval__isnull=False).order_by("id")
+    waiting = queries.awaiting_approval().order_by("id")
     rows = [(task, approval_json(task)) for task in waiting]
     return {"rows": rows} if rows else None
 
@@ -90,8 +79,8 @@ def approvals() -> Context:
 @panel(30, "a2a/panels/tasks.html")
 def tasks() -> Context:
     """Settings bound the tasks in flight, so all are listed. Nothing bounds the others so tightly."""
-    running = [(task, news.progress_of(task)) for task in _tasks().filter(state__in=IN_FLIGHT).order_by("id")]
-    queued = list(_tasks().filter(state=State.QUEUED).order_by("id")[: ROWS + 1])
+    running = [(task, news.progress_of(task)) for task in queries.running().order_by("id")]
+    queued = list(queries.for_listing().filter(state=State.QUEUED).order_by("id")[: ROWS + 1])
     return {
         "rows": running + [(task, None) for task in queued[:ROWS]],
         "more_queued": len(queued) > ROWS,

@@ -3,14 +3,13 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 
 from a2a.ledger import moves, news, queries
 from a2a.models import Conversation, Task, delegation_settings
 from a2a.states import IN_FLIGHT, MOVES, State
-from hermesbridge import hermes
+from hermesbridge import hermes, network
 from hermesbridge.errors import BridgeError
 
 RESULT_PAGE_CHARACTERS = 24_000
@@ -112,8 +111,7 @@ def endpoint_of(backend: str) -> str | None:
     if backend == "runs":
         with suppress(BridgeError):
             return hermes.gateway().url
-    plugin = urlsplit(delegation_settings().hermes_a2a_url)  # Its path may hold a token.
-    return f"{plugin.scheme}://{plugin.netloc}" if backend == "a2a" else None
+    return network.origin_of(delegation_settings().hermes_a2a_url) if backend == "a2a" else None
 
 
 def _never_taken(task: Task) -> bool:

@@ -10,29 +10,26 @@ from hermesbridge import status, threads
 from hermesbridge.gate import calls
 from hermesbridge.gate.tools import Picture
 from hermesbridge.text import encodable
-from hermesbridge.web.rest import FAILURES, caller_of, json_body, routers
+from hermesbridge.web.rest import OBJECT, caller_of, in_body, json_body, routers
 
 router = Router(tags=["bridge"])
 routers.add(("", router))
 
-_OBJECT = {200: dict[str, Any], **FAILURES}
-_ARGUMENTS = {"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}}
 
-
-@router.get("status", response=_OBJECT)
+@router.get("status", response=OBJECT)
 async def get_status(request: HttpRequest) -> dict[str, Any]:
     """What is switched on, and who is asking. It answers while the bridge is paused too."""
     caller = caller_of(request)
     return await threads.database(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
 
 
-@router.get("tools", response=_OBJECT)
+@router.get("tools", response=OBJECT)
 async def list_tools(request: HttpRequest) -> dict[str, Any]:
     """The tools that this client may call, as MCP lists them."""
     return {"ok": True, "tools": [tool.listing for tool in calls.offered(caller_of(request))]}
 
 
-@router.post("tools/{name}", response=_OBJECT, openapi_extra=_ARGUMENTS)
+@router.post("tools/{name}", response=OBJECT, openapi_extra=in_body({"type": "object"}))
 async def call_tool(request: HttpRequest, name: str) -> dict[str, Any]:
     """Call a tool, with its arguments as the body. Plain text comes as `text`, a picture as base64 `data`."""
     result = await calls.call(caller_of(request), name, json_body(request))

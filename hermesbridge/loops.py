@@ -7,9 +7,11 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from hermesbridge import audit, live, retention, runtime, threads
+from hermesbridge.gate import access
 from hermesbridge.models import SignInLink
 
 runtime.loops.add(audit.write_batches)
+runtime.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
 
 

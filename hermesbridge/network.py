@@ -1,4 +1,4 @@
-"""Hosts and URLs, judged by name and without a lookup."""
+"""Hosts, URLs and headers, judged as text and without a lookup."""
 
 import ipaddress
 from functools import lru_cache
@@ -29,6 +29,12 @@ def is_loopback_url(url: str) -> bool:
     return is_loopback(host_of(url))
 
 
+def origin_of(url: str) -> str:
+    """Without its path, which may hold a token."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}"
+
+
 def authority(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -36,3 +42,8 @@ def authority(host: str, port: int | str) -> str:
 def url_of_listener(host: str, port: int | str) -> str:
     """How this machine reaches what listens there. One that listens on every address is called on loopback."""
     return "http://" + authority({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+
+
+def retry_after(header: str) -> int | None:
+    """The seconds that a Retry-After asks for, and at least one. None for a date, or anything else."""
+    return max(int(header), 1) if header.isdecimal() and len(header) < 10 else None

@@ -12,7 +12,7 @@ from hermesbridge import threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import passage
 from hermesbridge.models import Group
-from hermesbridge.web.rest import FAILURES, caller_of, routers
+from hermesbridge.web.rest import OBJECT, caller_of, routers
 from identity import editing, lookup, reports, snapshot
 from identity.hermes_plugin.resolver import Card, Person, resolve
 from identity.models import Account, Board, Peer
@@ -22,7 +22,6 @@ PAGE = 1000
 router = Router(tags=["identity"])
 routers.add(("identity/", router))
 
-_OBJECT = {200: dict[str, Any], **FAILURES}
 _Id = Annotated[StrictStr | StrictInt, Field(description="Text, or a whole number of any length.")]
 _Offset = Annotated[int, Query(ge=0, le=10**9)]
 
@@ -57,44 +56,44 @@ class Question(_Body):
     board: str | None = None
 
 
-@router.get("", response=_OBJECT)
+@router.get("", response=OBJECT)
 async def get_identity(request: HttpRequest) -> dict[str, Any]:
     """Everything, in the form of the snapshot."""
     async with passage(caller_of(request), "identity.get", Group.IDENTITY):
         return {"ok": True, **lookup.directory().as_json()}
 
 
-@router.post("resolve", response=_OBJECT)
+@router.post("resolve", response=OBJECT)
 async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
     """Who would this be, and why?"""
     async with passage(caller_of(request), "identity.resolve", Group.IDENTITY):
         return {"ok": True, **asdict(await threads.slow(resolve, lookup.directory(), _subject(question)))}
 
 
-@router.get("peers", response=_OBJECT)
+@router.get("peers", response=OBJECT)
 async def list_peers(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
     return await _page(request, "peers", Peer.objects.values_list("name", "is_owner"), ("name", "owner"), offset)
 
 
-@router.post("peers", response=_OBJECT)
+@router.post("peers", response=OBJECT)
 async def put_peer(request: HttpRequest, peer: PeerBody) -> dict[str, Any]:
     """Make a peer, or set whether it is an owner."""
     return await _change(request, "put_peer", peer.name, lambda: editing.put_peer(peer.name, owner=peer.owner))
 
 
-@router.delete("peers/{name}", response=_OBJECT)
+@router.delete("peers/{name}", response=OBJECT)
 async def remove_peer(request: HttpRequest, name: str) -> dict[str, Any]:
     """Remove a peer with its accounts and boards. Honcho keeps its memories."""
     return await _change(request, "remove_peer", name, lambda: editing.remove_peer(name))
 
 
-@router.get("accounts", response=_OBJECT)
+@router.get("accounts", response=OBJECT)
 async def list_accounts(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
     rows = Account.objects.values_list("platform", "user_id", "peer__name")
     return await _page(request, "accounts", rows, ("platform", "id", "peer"), offset)
 
 
-@router.post("accounts", response=_OBJECT)
+@router.post("accounts", response=OBJECT)
 async def put_account(request: HttpRequest, account: AccountBody) -> dict[str, Any]:
     """Map an account to a peer, which is made if it is new."""
     return await _change(
@@ -105,29 +104,29 @@ async def put_account(request: HttpRequest, account: AccountBody) -> dict[str, A
     )
 
 
-@router.delete("accounts/{platform}/{path:id}", response=_OBJECT)
+@router.delete("accounts/{platform}/{path:id}", response=OBJECT)
 async def remove_account(request: HttpRequest, platform: str, id: str) -> dict[str, Any]:
     return await _change(request, "remove_account", f"{platform} {id}", lambda: editing.remove_account(platform, id))
 
 
-@router.get("boards", response=_OBJECT)
+@router.get("boards", response=OBJECT)
 async def list_identity_boards(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
     return await _page(request, "boards", Board.objects.values_list("slug", "peer__name"), ("slug", "peer"), offset)
 
 
-@router.post("boards", response=_OBJECT)
+@router.post("boards", response=OBJECT)
 async def put_board(request: HttpRequest, board: BoardBody) -> dict[str, Any]:
     """Set a board's default peer, which is made if it is new."""
     subject = f"{board.slug} to {board.peer}"
     return await _change(request, "put_board", subject, lambda: editing.put_board(board.slug, board.peer))
 
 
-@router.delete("boards/{slug}", response=_OBJECT)
+@router.delete("boards/{slug}", response=OBJECT)
 async def remove_board(request: HttpRequest, slug: str) -> dict[str, Any]:
     return await _change(request, "remove_board", slug, lambda: editing.remove_board(slug))
 
 
-@router.get("unmapped", response=_OBJECT)
+@router.get("unmapped", response=OBJECT)
 async def list_unmapped(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any]:
     """Accounts that wrote to Hermes and have no peer, the latest first."""
     rows = reports.still_unmapped().values_list("platform", "user_id", "name", "seen_at")

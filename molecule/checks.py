@@ -1,39 +1,22 @@
 """What `doctor` checks of Molecule."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
-from typing import Any
 
-import httpx
 import psutil
 from django.utils import timezone
 
-from hermesbridge import doctor, hermes, home, program
-from hermesbridge.connecting.targets import is_relay
+from hermesbridge import doctor, hermes, home, network, probe, program
 from hermesbridge.doctor import Finding
 from hermesbridge.formats.trees import dig
-from hermesbridge.web.listeners import Address
 from identity import installation
-from molecule import callbacks, listener, outbox
+from molecule import callbacks, exposure, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
 MIN_SECRET_LENGTH = 16
 RECENT = timedelta(days=1)
 
-_POWERS = {
-    "terminal": "the terminal",
-    "code_execution": "code execution",
-    "cronjob": "scheduled jobs",
-    "file": "your files",
-    "session_search": "everyone's past chats",
-    "memory": "the memory tools (in Honcho, for any peer)",
-    "kanban": "kanban cards (whose workers have the terminal)",
-}
-_USUAL = _POWERS.keys() - {"kanban"}
-_BUNDLES = {"debugging": {"terminal", "file"}, "coding": _USUAL - {"cronjob"}, "hermes-webhook": set()}
-_NOTES = {"USER.md": "user_profile_enabled", "MEMORY.md": "memory_enabled"}
 _SET = f"{program.NAME} config set"
 
 
@@ -67,11 +50,8 @@ def _listener(settings: MoleculeSettings) -> Finding:
             f"End what holds it (`{program.NAME} connect hermes` turns off the older adapter), "
             "or change molecule_port or molecule_host.",
         )
-    near = Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address.host, address.host), address.port)
-    try:
-        httpx.get(f"http://{near}/a2a/health", timeout=doctor.WAIT_SECONDS, trust_env=False).raise_for_status()
-    except httpx.HTTPError as error:
-        detail = f"{address} is open, but its health check failed ({type(error).__name__})."
+    if probe.ask(f"{network.url_of_listener(*address)}/a2a/health") != (200, {"ok": True}):
+        detail = f"{address} is open, but its health check failed."
         return doctor.fail(detail, "See logs/server.log in the data folder, and restart the server.")
     return doctor.ok(f"It answers at {address}.")
 
@@ -100,44 +80,13 @@ def _profile(settings: MoleculeSettings) -> Finding:
     if dig(config, "memory", "provider") == "honcho" and (fault := installation.fault_in(hermes.home())):
         detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
         return doctor.fail(detail, f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`.")
-    if powers := [*_powers(config), *_notes(config, folder)]:
+    if powers := exposure.of(folder):
         return doctor.warn(
             f"Profile {name} gives a peer's message {', '.join(powers)}.",
             f"Give Molecule a profile of its own, with `platform_toolsets: {{api_server: [web, todo, no_mcp]}}` "
             f"in its config.yaml. This one's is {folder / 'config.yaml'}.",
         )
     return doctor.ok(f"Profile {name} has neither the terminal nor past chats.")
-
-
-def _powers(config: Mapping[str, Any]) -> list[str]:
-    """As Hermes works out the toolsets of a turn on its API: all of them, unless the profile lists its own."""
-    listed, disabled = (
-        dig(config, *keys) for keys in (("platform_toolsets", "api_server"), ("agent", "disabled_toolsets"))
-    )
-    granted: set[str] = set()
-    for name in map(str, listed if isinstance(listed, list) else ["all"]):
-        everything = name in ("all", "*") or name.startswith("hermes-")
-        granted.update(_BUNDLES.get(name, _USUAL if everything else [name]))
-    table = config.get("mcp_servers")
-    servers = {
-        name: entry
-        for name, entry in (table.items() if isinstance(table, dict) else ())
-        if dig(entry, "enabled") is not False and "no_mcp" not in granted
-    }
-    # A list that names no MCP server gets them all.
-    if not granted & servers.keys():
-        granted |= servers.keys()
-    granted -= set(map(str, disabled if isinstance(disabled, list) else []))
-    known = _POWERS | {name: f"the bridge's own tools ({name})" for name, entry in servers.items() if is_relay(entry)}
-    return [words for toolset, words in known.items() if toolset in granted]
-
-
-def _notes(config: Mapping[str, Any], folder: Path) -> Iterator[str]:
-    """Hermes puts these in every system prompt, whoever is asking and whatever the toolsets."""
-    for name, switch in _NOTES.items():
-        file = folder / "memories" / name
-        if dig(config, "memory", switch) is not False and file.is_file() and file.stat().st_size:
-            yield f"the notes in memories/{name}"
 
 
 def _callback(settings: MoleculeSettings) -> Finding:

@@ -135,4 +135,4 @@ def receipt(status: int, body: dict[str, Any], retry_after: str) -> Receipt:
         return Receipt(f"{said} Check that the runtime has the same secret as molecule_secret.", final=True)
     if 400 <= status < 500 and status not in (408, 429):
         return Receipt(f"{said} Check its address, and the runtime's log.", final=True)
-    return Receipt(said, retry_after=int(retry_after) if retry_after.isdecimal() and len(retry_after) < 10 else 0)
+    return Receipt(said, retry_after=network.retry_after(retry_after) or 0)

@@ -1,13 +1,10 @@
 """Which paths a client may touch. Every file tool asks here, then opens the answer through `safe_open`."""
 
-import difflib
 import os
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 
 import pathspec
 
@@ -16,18 +13,14 @@ from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.text import clip
-from tools import safe_open
+from tools import paths
 from tools.models import Root, RootAccess, RootGrant, workbench_settings
-
-MAX_PATH_LENGTH = 4096
-MAX_PATH_DEPTH = 100
-"""Checking a path takes time by the square of its depth."""
+from tools.paths import fold, is_inside
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
 # The others are where macOS offers any file under a second name.
 _SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
-_MACOS_DATA_VOLUME = re.compile(r"\A/system/volumes/data(?=/)")
 
 
 @dataclass(frozen=True)
@@ -53,18 +46,6 @@ class Place:
     """As far as roots decide. The switches are the gate's business."""
 
 
-def fold(path: str) -> str:
-    """The form in which paths are compared for refusal: some file systems ignore case and normal form."""
-    path = path.replace(os.sep, "/")
-    path = path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
-    return _MACOS_DATA_VOLUME.sub("", path)  # It holds /Users too, by a link that `realpath` does not see.
-
-
-def is_inside(path: str, folder: str) -> bool:
-    path, folder = os.path.normcase(path), os.path.normcase(folder)
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
 def _areas() -> dict[int, Area]:
     return {r.pk: Area(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
 
@@ -88,8 +69,8 @@ def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], boo
     return _areas(), _limited_clients(), _protected()
 
 
-def _real(*paths: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(form for path in paths for form in (path, os.path.realpath(path))))
+def _real(*folders: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(form for path in folders for form in (path, os.path.realpath(path))))
 
 
 def data_folders() -> tuple[str, ...]:
@@ -145,15 +126,12 @@ class Confinement:
     def spell_out(self, given: str) -> str:
         """A client's path made absolute and spelled as the disk has it, unchecked and with its links still in it."""
         named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
-        return _as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_area().real, named))
+        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_area().real, named))
 
     def locate(self, given: str) -> Place:
         """Check a path as a client gave it."""
         self.require_roots()
-        if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
-            raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
-        if given.replace(os.sep, "/").count("/") > MAX_PATH_DEPTH:
-            raise BridgeError("invalid_path", f"Give a path that is at most {MAX_PATH_DEPTH} folders deep.")
+        paths.require_usable(given)
         named = self.spell_out(given)
         try:
             real = os.path.realpath(named)
@@ -197,52 +175,17 @@ class Confinement:
     def failure(self, place: Place, given: str, error: OSError) -> BridgeError:
         """Why a checked path could not be opened."""
         if isinstance(error, FileNotFoundError):
-            hint = f"Did you mean {near}?" if (near := self._nearest(place)) else "Use find to look for it."
+            hint = (
+                f"Did you mean {near}?"
+                if (near := paths.nearest(place.real, place.area.real, self.hides))
+                else "Use find to look for it."
+            )
             return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
         return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
 
     def _deepest(self, real: str) -> Area | None:
         return max((area for area in self.areas if is_inside(real, area.real)), key=lambda a: len(a.real), default=None)
 
-    def _nearest(self, place: Place) -> str | None:
-        """The path with its first missing name replaced by the most similar one that is there."""
-        folder, name = os.path.split(place.real)
-        while is_inside(folder, place.area.real) and not os.path.isdir(folder):
-            folder, name = os.path.split(folder)
-        if not is_inside(folder, place.area.real):
-            return None
-        try:
-            with safe_open.scan_folder(folder) as entries:
-                names = {entry.name.lower(): entry.name for entry in islice(entries, 2000)}
-        except OSError:
-            return None
-        for close in difflib.get_close_matches(name.lower(), names):
-            guess = os.path.join(folder, names[close])
-            if not self.hides(guess, os.path.isdir(guess)):
-                return guess + place.real[len(os.path.join(folder, name)) :]
-        return None
-
     def _names(self) -> str:
         moved = " (which leads elsewhere now, and must be approved again)"
         return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.areas), 1000)
-
-
-def _is_a_name(given: str) -> bool:
-    try:
-        os.fsencode(given)
-    except UnicodeError:
-        return False
-    # On Windows a colon after the drive names a hidden stream of a file, past the patterns.
-    return os.name != "nt" or ":" not in os.path.splitdrive(given)[1]
-
-
-def _as_on_disk(path: str) -> str:
-    """Spell accented names in whichever Unicode normal form the disk has them."""
-    if path.isascii() or os.path.lexists(path):
-        return path
-    drive, rest = os.path.splitdrive(path)
-    found = drive + os.sep
-    for name in rest.replace(os.sep, "/").split("/"):
-        forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
-        found = os.path.join(found, next((f for f in forms if os.path.lexists(os.path.join(found, f))), name))
-    return found

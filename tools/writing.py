@@ -8,7 +8,8 @@ from hermesbridge.connecting import targets
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip, encodable
 from tools.commands import environment, rules
-from tools.confinement import Confinement, Place, fold, is_inside
+from tools.confinement import Confinement, Place
+from tools.paths import fold, is_inside
 
 
 def own_files() -> list[str]:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 
 from a2a.approvals import desks
 from a2a.dispatching import cancelling
-from a2a.ledger import moves, news
+from a2a.ledger import moves, news, queries
 from a2a.models import Task
 from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
 from a2a.states import ACTIVE, FINAL, IN_FLIGHT
@@ -77,7 +77,7 @@ class TaskAdmin(RecordAdmin):
     }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
-        return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")
+        return queries.for_listing()
 
     def get_urls(self) -> list[URLPattern]:
         """Both take a POST, with an optional `next`. `answer` takes `approval_id` and `choice`: approve or deny."""

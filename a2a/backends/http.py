@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from a2a.ledger.moves import NotTaken
 from hermesbridge import network
 from hermesbridge.errors import BridgeError
 
@@ -13,6 +14,7 @@ MAX_BODY_BYTES = 64 * 1024 * 1024
 CONNECT_SECONDS = 30
 """A Hermes that is down refuses at once. A slow connection means a busy bridge, which must not fail a task."""
 
+BUSY = (429, 503)
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 """The only failures after which a request certainly did not arrive."""
 
@@ -32,6 +34,13 @@ def client() -> httpx.AsyncClient:
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         event_hooks={"request": [_require_loopback]},
     )
+
+
+def busy(status: int, detail: str, retry_after: str) -> NotTaken:
+    """For a status in `BUSY`."""
+    code = "a2a_rate_limited" if status == 429 else "a2a_unreachable"
+    message = f"Hermes is busy ({detail}). Wait for it."
+    return NotTaken(code, message, busy=True, retry_after=network.retry_after(retry_after))
 
 
 async def read_object(response: httpx.Response) -> dict[str, Any]:

@@ -1,28 +1,23 @@
 """The two agent cards: that of Hermes's A2A plugin, and the bridge's own."""
 
-import asyncio
 from collections.abc import Iterator
 
-import httpx
-
 from a2a import backends, wire
-from a2a.checks.ledger import never_set_up
+from a2a.backends import reach
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
-from hermesbridge import doctor, home, program
+from hermesbridge import doctor, home, probe, program
 from hermesbridge.models import Client
 
 
 @doctor.check("a2a_card")
 def hermes_card() -> Iterator[doctor.Finding]:
     settings, backend = delegation_settings(), backends.preferred()
-    if not settings.allow_delegate or backend.name != "a2a" or never_set_up():
+    if not settings.allow_delegate or backend.name != "a2a" or reach.never_set_up():
         yield doctor.ok("Hermes's A2A plugin is not used.")
         return
     try:
-        found = asyncio.run(asyncio.wait_for(backend.describe(), doctor.WAIT_SECONDS))
-    except TimeoutError:
-        yield doctor.fail(f"No agent card came in {doctor.WAIT_SECONDS} s.", "Run `hermes gateway restart`.")
+        found = reach.describe(backend, doctor.WAIT_SECONDS)
     except NotTaken:
         if settings.hermes_backend == "a2a":
             raise
@@ -49,8 +44,9 @@ def own_card() -> Iterator[doctor.Finding]:
 
 
 def _fetch(url: str) -> doctor.Finding:
+    answer = probe.ask(url)
     try:
-        wire.Card.model_validate_json(httpx.get(url, trust_env=False, timeout=doctor.WAIT_SECONDS).content)
-    except (httpx.HTTPError, ValueError):
+        wire.Card.model_validate(answer and answer.body)
+    except ValueError:
         return doctor.fail(f"No agent card came from {url}.", f"Run `{program.NAME} stop`, and start the server again.")
     return doctor.ok(f"The agent card is at {url}.")

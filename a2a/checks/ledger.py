@@ -1,6 +1,5 @@
 """Whether tasks can reach Hermes, and whether any is stuck."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -9,13 +8,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
-from a2a.backends.base import Backend
+from a2a.backends import reach
 from a2a.ledger import queries
 from a2a.models import Conversation, Kind, Task, delegation_settings
 from a2a.states import ACTIVE, State
-from hermesbridge import doctor, hermes, home, program
-from hermesbridge.errors import BridgeError
-from hermesbridge.models import Client, bridge_settings
+from hermesbridge import doctor, home, program
+from hermesbridge.models import bridge_settings
 from hermesbridge.text import clip, encodable
 
 LONG_WAIT = timedelta(minutes=15)
@@ -29,10 +27,11 @@ _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the ad
 def gateway() -> Iterator[doctor.Finding]:
     if not delegation_settings().allow_delegate:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
-    elif unset := never_set_up():
+    elif unset := reach.never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
     else:
-        yield _reach(backends.preferred())
+        endpoint = reach.describe(backend := backends.preferred(), doctor.WAIT_SECONDS)["endpoint"]
+        yield doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
 
 
 @doctor.check("tasks")
@@ -50,26 +49,6 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
     for each in found:
         yield _describe(each)
         yield from _troubles(Q(conversation=each))
-
-
-def _reach(backend: Backend) -> doctor.Finding:
-    try:
-        endpoint = asyncio.run(asyncio.wait_for(backend.describe(), doctor.WAIT_SECONDS))["endpoint"]
-    except BridgeError as error:
-        return doctor.from_error(error)
-    except TimeoutError:
-        return doctor.fail(f"Hermes did not answer in {doctor.WAIT_SECONDS} s.", "Run `hermes gateway restart`.")
-    return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
-
-
-def never_set_up() -> BridgeError | None:
-    """Why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
-    try:
-        hermes.gateway()
-    except BridgeError as error:
-        chosen = delegation_settings().hermes_backend != "auto"
-        return None if chosen or Client.objects.filter(delegate=True, revoked=False).exists() else error
-    return None
 
 
 def _describe(conversation: Conversation) -> doctor.Finding:

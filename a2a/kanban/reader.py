@@ -8,13 +8,15 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, get_args
 
 from a2a import hermes_db
 from hermesbridge.errors import BridgeError
 
 DEFAULT_BOARD = "default"
 SLUG = r"[a-z0-9][a-z0-9_-]{0,63}"
-STATUSES = ("triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived")
+Status = Literal["triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived"]
+STATUSES: tuple[str, ...] = get_args(Status)
 MAX_TEXT_CHARACTERS = 100_000
 
 _NEEDED = {

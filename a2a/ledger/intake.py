@@ -14,6 +14,8 @@ from a2a.states import State
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 
+MAX_MESSAGE_CHARACTERS = 32_768
+"""Of what a client sends. Each edge refuses a longer one in its own words."""
 MAX_QUEUED = 200
 """For each holder, so that one that floods the queue shuts out no other."""
 

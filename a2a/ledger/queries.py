@@ -49,8 +49,13 @@ def counts(holder: Holder) -> dict[str, int]:
     }
 
 
+def for_listing() -> QuerySet[Task]:
+    """With who asked, and without the texts, which may take megabytes."""
+    return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")
+
+
 def running() -> QuerySet[Task]:
-    return Task.objects.filter(state__in=IN_FLIGHT).select_related("conversation__client")
+    return for_listing().filter(state__in=IN_FLIGHT)
 
 
 def awaiting_approval() -> QuerySet[Task]:

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from a2a import backends, grants
 from a2a.ledger import conversations, intake, queries
-from a2a.ledger.intake import Holder, Submission
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
 from a2a.models import Conversation, delegation_settings
 from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__, threads
@@ -16,7 +16,6 @@ from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
-MAX_MESSAGE_CHARACTERS = 32_768
 INLINE_SECONDS = {"auto": 15, "sync": 30, "async": 0}
 
 ConversationKey = Annotated[Text, Field(max_length=256), AfterValidator(str.strip)]

@@ -1,14 +1,14 @@
 """Handing Hermes a quick task or an epic, and following the cards that come of it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from a2a import grants, handover
 from a2a.kanban import boards, views
+from a2a.kanban.reader import Status
 from a2a.ledger import queries
-from a2a.ledger.intake import Holder
-from a2a.mcp.chat import MAX_MESSAGE_CHARACTERS
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder
 from a2a.models import Epic, Task
 from a2a.presenting import task_json
 from hermesbridge import threads
@@ -19,7 +19,6 @@ from hermesbridge.models import Group
 
 _ANY_CASE = BeforeValidator(lambda value: value.strip().lower() or None if isinstance(value, str) else value)
 Slug = Annotated[Annotated[Text, Field(max_length=64)] | None, _ANY_CASE]
-Status = Literal["triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived"]
 
 
 class _ProjectArguments(Arguments):

@@ -1,13 +1,12 @@
 """Following, stopping and approving the tasks that a client has given Hermes."""
 
-import time
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from a2a import grants
 from a2a.approvals import desks
-from a2a.dispatching import cancelling, recovery
+from a2a.dispatching import cancelling, recovery, waiting
 from a2a.ledger import queries
 from a2a.ledger.intake import Holder
 from a2a.mcp.chat import ConversationKey
@@ -74,23 +73,14 @@ class WaitArguments(TaskArguments):
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
     """Wait until a task ends or needs an approval, which the owner gives in the admin. Until it ends, wait again."""
-    deadline = time.monotonic() + arguments.timeout
     task = await arguments.task_of(caller)
     if task.state in FINAL:
         return task_json(task) | {"wait_strategy": "already_terminal"}
-    task = await recovery.wait(task, arguments.timeout)
-    if task.state == State.OUTCOME_UNKNOWN:
-        return task_json(task) | {"wait_strategy": "correlation_recovery", "timed_out": True}
-    # A client that cannot answer an approval would otherwise spin, each wait returning at once, until the owner does.
-    known = "" if grants.of(caller).may_approve else desks.last_told(task)
-
-    def has_news(now: Task) -> bool:
-        return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
-
-    task = await queries.wait(task, deadline - time.monotonic(), has_news)
-    desks.note_told(task)
+    task, timed_out = await waiting.for_news(task, arguments.timeout, may_approve=grants.of(caller).may_approve)
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
-    return task_json(task) | {"wait_strategy": strategy, "timed_out": not has_news(task)}
+    if task.state == State.OUTCOME_UNKNOWN and timed_out:
+        strategy = "correlation_recovery"
+    return task_json(task) | {"wait_strategy": strategy, "timed_out": timed_out}
 
 
 class CancelArguments(TaskArguments):

@@ -1,17 +1,13 @@
 """The `agents` tool."""
 
-import asyncio
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from a2a.backends.one_shot import end_processes
-from a2a.dispatching import cancelling
-from a2a.ledger import queries
 from a2a.ledger.intake import Holder
-from a2a.models import Task, delegation_settings
-from a2a.states import ACTIVE, State
-from a2a.workers import launch, permission, roster
+from a2a.models import delegation_settings
+from a2a.states import ACTIVE
+from a2a.workers import permission, roster, steering
 from a2a.workers.presenting import worker_json
 from hermesbridge import threads
 from hermesbridge.clients import Caller
@@ -19,8 +15,8 @@ from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
-START_SECONDS = 10
-
+_NOT_DELIVERED = "The message was not delivered: a running worker takes no input. Send it again once it has ended."
+_STILL_RUNNING = "It is still running, so there is no report yet. Call again later, or with kill to end it."
 _TAKES = {
     "status": {"worker_id", "report_offset"},
     "spawn": {"text"},
@@ -56,45 +52,19 @@ class AgentsArguments(Arguments):
 async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     """Run Hermes in the background in your default root. spawn starts a worker on text. status shows one or all.
     message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
-    holder = Holder.of(caller)
-    if arguments.action == "spawn":
-        folder = await threads.quick(permission.default_folder, caller)
-        await threads.quick(launch.base_command)
-        return await _once_started(holder, await threads.database(roster.spawn, holder, folder, arguments.text))
-    if not arguments.worker_id:
+    holder, said = Holder.of(caller), dict[str, Any]()
+    if arguments.action == "status" and not arguments.worker_id:
         runs = await threads.database(roster.latest_runs, holder)
         workers = await threads.quick(lambda: [worker_json(run, listed=True) for run in runs])
         return {"workers": workers, "max_workers": delegation_settings().agents_max_workers}
-    run = await threads.database(roster.latest_run, holder, arguments.worker_id)
+    if arguments.action == "spawn":
+        run = await steering.spawn(caller, arguments.text)
+    else:
+        run = await threads.database(roster.latest_run, holder, arguments.worker_id)
     if arguments.action == "message":
-        return await _message(holder, run, arguments)
-    if arguments.action == "finish":
-        return await _finish(holder, run, arguments)
-    return await threads.quick(worker_json, run, arguments.report_offset)
-
-
-async def _once_started(holder: Holder, run: Task) -> dict[str, Any]:
-    await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
-    run = await threads.database(roster.latest_run, holder, run.conversation.worker.public_id)
-    return await threads.quick(worker_json, run)
-
-
-async def _message(holder: Holder, run: Task, arguments: AgentsArguments) -> dict[str, Any]:
-    await threads.quick(permission.require, run.conversation.worker)
-    await threads.quick(launch.base_command)
-    run, delivered = await threads.database(roster.revive, holder, arguments.worker_id, arguments.text)
-    if delivered:
-        return await _once_started(holder, run) | {"delivered": True}
-    note = "The message was not delivered: a running worker takes no input. Send it again once the worker has ended."
-    return await threads.quick(worker_json, run) | {"delivered": False, "note": note}
-
-
-async def _finish(holder: Holder, run: Task, arguments: AgentsArguments) -> dict[str, Any]:
-    if arguments.kill:
-        await cancelling.cancel(run)
-        await asyncio.gather(*map(end_processes, await threads.database(roster.runs_of, run)))
-    run = await threads.quick(roster.finish, holder, arguments.worker_id)
-    shown = await threads.quick(worker_json, run, arguments.report_offset)
-    if run.state in ACTIVE:
-        shown["note"] = "It is still running, so there is no report yet. Call again later, or with kill to end it."
-    return shown
+        run, delivered = await steering.message(holder, run, arguments.text)
+        said = {"delivered": True} if delivered else {"delivered": False, "note": _NOT_DELIVERED}
+    elif arguments.action == "finish":
+        run = await steering.finish(holder, run, kill=arguments.kill)
+        said = {"note": _STILL_RUNNING} if run.state in ACTIVE else {}
+    return await threads.quick(worker_json, run, arguments.report_offset) | said

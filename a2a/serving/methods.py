@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from a2a import grants, wire
 from a2a.dispatching import cancelling, recovery
-from a2a.ledger.intake import Holder, Submission
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
 from a2a.models import Kind
 from a2a.serving import chains, feeds, showing
 from a2a.serving.chains import Chain
@@ -22,7 +22,6 @@ from hermesbridge.text import clip
 M = TypeVar("M", bound=wire.Model)
 Stream = AsyncGenerator[wire.Event, None]
 
-MAX_MESSAGE_CHARACTERS = 32_768
 MAX_KEY_CHARACTERS = 256
 
 

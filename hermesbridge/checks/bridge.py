@@ -5,8 +5,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, clients, doctor, home, program
-from hermesbridge.checks import probe
+from hermesbridge import __version__, clients, doctor, home, probe, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import dig
 from hermesbridge.models import Client, bridge_settings

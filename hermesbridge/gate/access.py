@@ -1,9 +1,15 @@
 """What a client may do at this moment. It reads only cached values, so it is safe on the event loop."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from hermesbridge import clients, program
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group, bridge_settings
+
+_open_calls: dict[asyncio.Timeout, Caller] = {}
 
 
 def require_unpaused() -> None:
@@ -46,20 +52,44 @@ def client_now(client_id: int | None, group: Group) -> Caller:
     return caller
 
 
-def is_still_admitted(caller: Caller) -> bool:
+def require_admitted(caller: Caller) -> None:
+    if not _is_still_admitted(caller):
+        raise _withdrawn()
+
+
+def require_still_listening(caller: Caller, group: Group) -> None:
+    """For a stream, which would otherwise go on telling a client what it may no longer ask."""
+    require_admitted(caller)
+    client_now(caller.id, group)
+    require_unpaused()
+
+
+@asynccontextmanager
+async def while_admitted(caller: Caller) -> AsyncIterator[None]:
+    """Around a call that may stay open, so that a token which is withdrawn meanwhile gets no reply."""
+    try:
+        async with asyncio.timeout(None) as limit:
+            _open_calls[limit] = caller
+            try:
+                yield
+            finally:
+                del _open_calls[limit]
+    except TimeoutError:
+        raise _withdrawn() from None
+
+
+async def end_withdrawn_calls() -> None:
+    for limit, caller in _open_calls.items():
+        if not (limit.expired() or _is_still_admitted(caller)):
+            limit.reschedule(0)
+
+
+def _is_still_admitted(caller: Caller) -> bool:
     """For a call that stays open: whether the guard would let it in again, with the same token by the same way."""
     now = clients.active().get(caller.id)
     return now is not None and now.token_hash == caller.token_hash and (now.remote or not caller.tunnelled)
 
 
-def withdrawn() -> BridgeError:
+def _withdrawn() -> BridgeError:
     message = "The owner withdrew this token while the call was open. What it began may carry on, so do not repeat it."
     return BridgeError("unauthorized", message, status=401)
-
-
-def require_still_listening(caller: Caller, group: Group) -> None:
-    """For a stream, which would otherwise go on telling a client what it may no longer ask."""
-    if not is_still_admitted(caller):
-        raise withdrawn()
-    client_now(caller.id, group)
-    require_unpaused()

@@ -33,6 +33,9 @@ class Arguments(BaseModel):
     error_codes: ClassVar[Mapping[str, str]] = {}
     """Codes other than `invalid_arguments`, by `FIELD` or by `FIELD.PYDANTIC_ERROR_TYPE`."""
 
+    slow_subject: ClassVar[bool] = False
+    """`subject` takes too long for the event loop."""
+
     def subject(self) -> str:
         """What the audit trail says the call was on: never a prompt, file content, typed input or secret."""
         return ""

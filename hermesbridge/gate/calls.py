@@ -46,17 +46,10 @@ def offered(caller: Caller) -> list[Tool]:
 async def call(caller: Caller, name: str, raw_arguments: object) -> Result:
     """Run a tool for a caller. Every failure is a BridgeError."""
     tool = tools.find(name)
-    if tool is None or tool.effect is Effect.READS:
-        return await _call(caller, name, tool, raw_arguments)
-    # A change must not stop half-way because its client hung up.
-    _hang_up.set(hang_up := asyncio.Event())
-    work = runtime.spawn(_call(caller, name, tool, raw_arguments))
-    work.add_done_callback(lambda done: done.cancelled() or done.exception())
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        hang_up.set()
-        raise
+    if tool is None or not tool.waits:
+        return await _see_through(caller, name, tool, raw_arguments)
+    async with access.while_admitted(caller):
+        return await _see_through(caller, name, tool, raw_arguments)
 
 
 def hung_up() -> bool:
@@ -97,14 +90,33 @@ def _check(caller: Caller, tool: Tool) -> None:
         tool.check(caller)
 
 
+async def _see_through(caller: Caller, name: str, tool: Tool | None, raw_arguments: object) -> Result:
+    if tool is None or tool.effect is Effect.READS:
+        return await _call(caller, name, tool, raw_arguments)
+    # A change must not stop half-way because its client hung up.
+    _hang_up.set(hang_up := asyncio.Event())
+    work = runtime.spawn(_call(caller, name, tool, raw_arguments))
+    work.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        hang_up.set()
+        raise
+
+
 async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: object) -> Result:
     async with passage(caller, name, writes=tool is not None and tool.effect is not Effect.READS) as entry:
         if tool is None:
             names = ", ".join(each.name for each in offered(caller)) or "none"
             raise BridgeError("unknown_tool", f"There is no tool {clip(name, 80)!r}. Yours are: {names}.", status=404)
-        _check(caller, tool)
-        arguments = tool.arguments.parse(raw_arguments)
-        entry.subject = await tool.subject_of(arguments)
+        try:
+            arguments = tool.arguments.parse(raw_arguments)
+            entry.subject = await tool.subject_of(arguments)
+        finally:
+            # Last, so that the owner sees what was refused. A refusal still outranks a mistake in the arguments.
+            _check(caller, tool)
+        if tool.waits:  # The token may have gone since the guard saw it, and before `while_admitted` was watching.
+            access.require_admitted(caller)
         result = await tool.run(caller, arguments)
         if not isinstance(result, tools.Picture) and len(str(result)) > MAX_REPLY_CHARACTERS:
             raise BridgeError("reply_too_large", f"{name} ran, but its reply is over 1 MiB. Ask for less at a time.")

@@ -66,14 +66,17 @@ class Tool:
         }
         return entry | {"_meta": dict(self.meta)} if self.meta else entry
 
+    @cached_property
+    def waits(self) -> bool:
+        """It is a coroutine, and so may stay open for long."""
+        return inspect.iscoroutinefunction(self.function)
+
     async def subject_of(self, arguments: Arguments) -> str:
-        """Naming a patch's files means reading all of it, which is too slow for the event loop."""
-        is_slow = self.effect is not Effect.READS and self.pool is threads.slow
-        return await self.pool(arguments.subject) if is_slow else arguments.subject()
+        return await threads.slow(arguments.subject) if arguments.slow_subject else arguments.subject()
 
     async def run(self, caller: Caller, arguments: Arguments) -> Result:
         result: Result
-        if inspect.iscoroutinefunction(self.function):
+        if self.waits:
             result = await self.function(caller, arguments)
         else:
             result = await self.pool(self.function, caller, arguments)

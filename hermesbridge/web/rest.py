@@ -30,6 +30,13 @@ class Failure(Schema):
 
 FAILURES: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 429, 500, 503}): Failure}
 """For a route's `response`, so that the OpenAPI document lists them."""
+OBJECT: dict[Any, Any] = {200: dict[str, Any], **FAILURES}
+"""The `response` of a route that answers with a JSON object."""
+
+
+def in_body(schema: dict[str, Any]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that leaves its body to the gate."""
+    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
 def caller_in(scope: Scope) -> Caller:

@@ -30,6 +30,14 @@ def test_tools_follow_groups_and_switches(bridge):
     assert not reader.call("read", paths=".").is_error
 
 
+def test_the_audit_trail_names_what_a_switch_refused(bridge):
+    client = bridge.client()
+    assert client.call("exec_command", cmd="make deploy").code == "read_only"
+    assert client.call("exec_command", colour="red").code == "read_only"
+    recorded = bridge.sql("SELECT subject FROM hermesbridge_auditrecord WHERE client = ? ORDER BY id", client.name)
+    assert recorded == [("make deploy",), ("",)]
+
+
 def test_a_token_is_hashed_rotated_and_revoked(bridge):
     client = bridge.client(name="codex")
     assert all(client.token.encode() not in file.read_bytes() for file in bridge.home.glob("db.sqlite3*"))

@@ -39,7 +39,7 @@ class RuleAdmin(ModelAdmin):
 
     @admin.display(description="sandboxed", boolean=True)
     def confined(self, rule: Rule) -> bool:
-        return rule.sandbox and not sandbox.absence()
+        return sandbox.confines(rule)
 
     def warning(self, rule: Rule) -> str:
         warnings = [rules.SHELL_WARNING] if rules.is_a_shell(rule) else []

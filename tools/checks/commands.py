@@ -42,7 +42,7 @@ def _try_it() -> str:
 @doctor.check("rules")
 def allowed_commands() -> Iterator[doctor.Finding]:
     every = list(Rule.objects.all())
-    unbounded = [rule.command for rule in every if rules.is_a_shell(rule) and (sandbox.absence() or not rule.sandbox)]
+    unbounded = [rule.command for rule in every if rules.is_a_shell(rule) and not sandbox.confines(rule)]
     if not workbench_settings().allow_exec:
         yield doctor.ok("Commands are off.")
     elif not every:

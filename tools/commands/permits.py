@@ -61,5 +61,5 @@ def issue(caller: Caller, line: str, workdir: str) -> Permit:
     terms = rules.matching(confinement, words, place.real)
     program = environment.find_program(words[0], place.real)
     environment.owners_path()  # Slow the first time, so not left for the event loop.
-    grants = sandbox.grants(confinement, terms, program) if terms.sandbox and not sandbox.absence() else None
+    grants = sandbox.grants(confinement, terms, program) if sandbox.confines(terms) else None
     return Permit(caller, words, program, place.real, terms, sandbox.Reach.of(confinement), grants)

@@ -11,8 +11,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.text import clip
 from tools.commands import words
-from tools.confinement import Confinement, is_inside
+from tools.confinement import Confinement
 from tools.models import Rule
+from tools.paths import is_inside
 
 SHELL_WARNING = (
     "This rule amounts to a shell: it lets a client run any code it likes, and only the sandbox bounds that. "
@@ -86,10 +87,15 @@ def _allowed(confinement: Confinement) -> str:
     return f"Allowed are: {clip(', '.join(listed), 4000)}." if listed else "No command is allowed yet."
 
 
+def with_words(command: str) -> list[Rule]:
+    wanted = words.split(command)
+    return [rule for rule in Rule.objects.all() if words.split(rule.command) == wanted]
+
+
 @transaction.atomic
 def add(command: str, *, exact: bool = False, network: bool = False, sandbox: bool = True) -> Rule:
     """Add a rule for every root, or give the one with these words these terms."""
-    rule = next((rule for rule in _named(command) if rule.root_id is None), Rule(command=command.strip()))
+    rule = next((rule for rule in with_words(command) if rule.root_id is None), Rule(command=command.strip()))
     rule.exact, rule.network, rule.sandbox = exact, network, sandbox
     config.validate(rule)
     rule.save()
@@ -98,7 +104,7 @@ def add(command: str, *, exact: bool = False, network: bool = False, sandbox: bo
 
 @transaction.atomic
 def remove(command: str) -> None:
-    if not (found := _named(command)):
+    if not (found := with_words(command)):
         message = f"There is no rule {clip(command, 200)!r}. `{program.NAME} rule list` shows them."
         raise BridgeError("rule_not_found", message, status=404)
     for rule in found:
@@ -107,8 +113,3 @@ def remove(command: str) -> None:
 
 def is_a_shell(rule: Rule) -> bool:
     return words.amounts_to_a_shell(words.split(rule.command), exact=rule.exact)
-
-
-def _named(command: str) -> list[Rule]:
-    wanted = words.split(command)
-    return [rule for rule in Rule.objects.all() if words.split(rule.command) == wanted]

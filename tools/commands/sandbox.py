@@ -11,7 +11,9 @@ from functools import cache
 from tools import writing
 from tools.commands import environment, launcher, toolchains
 from tools.commands.rules import Terms
-from tools.confinement import Confinement, data_folders, hermes_homes, is_inside
+from tools.confinement import Confinement, data_folders, hermes_homes
+from tools.models import Rule
+from tools.paths import is_inside
 
 Grant = tuple[str, int]
 
@@ -33,6 +35,10 @@ def absence() -> str:
     if launcher.landlock_version():
         return ""
     return "this kernel has no Landlock" if sys.platform == "linux" else "the sandbox needs Linux"
+
+
+def confines(rule: Rule | Terms) -> bool:
+    return rule.sandbox and not absence()
 
 
 def gaps() -> list[str]:

@@ -14,7 +14,7 @@ from hermesbridge.text import clip
 from tools import roots
 from tools.commands import rules, words
 from tools.importers import needs, old_style
-from tools.models import Root, Rule
+from tools.models import Root
 
 CLIENT = "chatbridge"
 MAX_LISTED = 500
@@ -77,8 +77,7 @@ def _import_root(job: Job, node: Node, text: str) -> Root | None:
 def _import_rule(job: Job, node: Node, command: str) -> None:
     try:
         wanted = words.split(command)
-        known = (rule for rule in Rule.objects.all() if words.split(rule.command) == wanted)
-        rule = next(known, None) or rules.add(command)
+        rule = next(iter(rules.with_words(command)), None) or rules.add(command)
     except BridgeError as error:
         job.warn(f"rule {clip(command, 200)!r} was left out. {error.message}", node)
         return

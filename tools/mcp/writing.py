@@ -21,6 +21,8 @@ class ApplyPatchArguments(Arguments):
     dry_run: bool = False
     create_dirs: bool = Field(False, description="Create missing folders.")
 
+    slow_subject = True
+
     def subject(self) -> str:
         try:
             return ", ".join(dict.fromkeys(edit.path for edit in parsing.parse(self.patch)))

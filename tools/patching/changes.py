@@ -65,10 +65,6 @@ def undone_files(change: Change) -> list[dict[str, str]]:
     return [{"path": step["path"], "action": "restore" if step["before"] else "delete"} for step in change.steps]
 
 
-def recent(limit: int = 10) -> list[Change]:
-    return list(_listed()[:limit])
-
-
 def forget(cutoff: datetime) -> None:
     while old := list(Change.objects.filter(at__lt=cutoff).order_by().values_list("pk", "token")[:200]):
         with journal.locked():

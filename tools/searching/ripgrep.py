@@ -12,7 +12,7 @@ from typing import IO
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
-from tools.confinement import is_inside
+from tools.paths import is_inside
 from tools.searching.query import Query
 from tools.searching.walking import in_repository
 

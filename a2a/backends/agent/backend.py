@@ -16,7 +16,7 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from a2a.wire import Code
-from hermesbridge import failures, threads
+from hermesbridge import failures, network, threads
 from hermesbridge.errors import BridgeError
 
 POLL_SECONDS = 3
@@ -69,7 +69,7 @@ class AgentBackend:
         # Not the whole card or page: their URLs may hold a token, and they have no bound.
         card = {"name": address.card.name[:200], "streaming": address.card.capabilities.streaming}
         return {
-            "endpoint": discovery.shown(address.url),
+            "endpoint": network.origin_of(address.url),
             "health": {key: str(health[key])[:200] for key in ("status", "agent") if key in health},
             "agent_card": card | {"version": address.card.version[:200], "protocol_version": wire.VERSION},
         }

@@ -34,12 +34,6 @@ def base_url() -> str:
     return delegation_settings().hermes_a2a_url.rstrip("/")
 
 
-def shown(url: str) -> str:
-    """Without its path, which may hold a token."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}"
-
-
 def authorization() -> dict[str, str]:
     token = delegation_settings().hermes_a2a_token
     if not (token.isascii() and token.isprintable()):
@@ -54,7 +48,7 @@ def bad_token(cause: str) -> BridgeError:
 
 def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
     """With `auto`, A2A was only the second choice, so the remedy is what the gateway API lacks."""
-    problem = f"{cause} at {shown(url)}, the address for Hermes's A2A plugin."
+    problem = f"{cause} at {network.origin_of(url)}, the address for Hermes's A2A plugin."
     if delegation_settings().hermes_backend == "auto":
         try:
             hermes.gateway()
@@ -67,7 +61,7 @@ async def locate(profile: str) -> Address:
     """Afresh for each use: reading a card does not count against Hermes's rate limit."""
     base, tenant = (base_url(), "") if profile == "default" else await _served(profile)
     status, body = await _get(base + wire.CARD_PATH)
-    if status in (429, 503):
+    if status in http.BUSY:
         raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}). Wait for it.", busy=True)
     if status in (401, 403):
         raise bad_token("Hermes refused to show its agent card.")

@@ -113,14 +113,8 @@ def _parse(model: type[M], result: object) -> M:
 def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
     status = response.status_code
     detail = f"HTTP {status}: {_reason(body)}"
-    if status in (429, 503):
-        pause = response.headers.get("Retry-After", "")
-        return NotTaken(
-            "a2a_rate_limited" if status == 429 else "a2a_unreachable",
-            f"Hermes is busy ({detail}). Wait for it.",
-            busy=True,
-            retry_after=max(int(pause), 1) if pause.isdecimal() and len(pause) < 10 else None,
-        )
+    if status in http.BUSY:
+        return http.busy(status, detail, response.headers.get("Retry-After", ""))
     if status in (401, 403):
         return Refused("a2a_auth", discovery.bad_token(f"Hermes refused the bridge ({detail}).").message)
     if 300 <= status < 500:

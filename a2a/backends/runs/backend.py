@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from a2a.backends import http
 from a2a.backends.base import Evidence, Turn
 from a2a.backends.runs import following, questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
@@ -156,7 +157,7 @@ async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict
     except httpx.HTTPError as error:
         code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
         return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
-    if answer.status in (429, 503):
+    if answer.status in http.BUSY:
         raise answer.refusal()
     if 300 <= answer.status < 500:
         return Outcome.failure(answer.refusal())

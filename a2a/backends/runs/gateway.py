@@ -18,15 +18,14 @@ from hermesbridge.text import clip
 class Answer(NamedTuple):
     status: int
     body: dict[str, Any]
-    retry_after: float | None
+    retry_after: str
 
     def refusal(self) -> BridgeError:
         """What a status other than success means."""
         said = dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
         detail = f"HTTP {self.status}: {clip(str(said), 300)}"
-        if self.status in (429, 503):
-            code = "a2a_rate_limited" if self.status == 429 else "a2a_unreachable"
-            return NotTaken(code, f"Hermes is busy ({detail}). Wait for it.", busy=True, retry_after=self.retry_after)
+        if self.status in http.BUSY:
+            return http.busy(self.status, detail, self.retry_after)
         if self.status in (401, 403):
             remedy = f"Run `hermes gateway restart` if its key has changed, or check `{program.NAME} config show`."
             return BridgeError("a2a_auth", f"Hermes refused the API key. {remedy}", status=503)
@@ -53,9 +52,7 @@ class GatewayApi:
             async with http.client().stream(
                 method, self._base + path, json=body, headers=self._headers | (headers or {})
             ) as response:
-                retry_after = None
-                with suppress(ValueError):
-                    retry_after = max(int(response.headers.get("Retry-After", "")), 1)
+                retry_after = response.headers.get("Retry-After", "")
                 return Answer(response.status_code, await http.read_object(response), retry_after)
         except http.NEVER_SENT:
             raise self._unreachable() from None

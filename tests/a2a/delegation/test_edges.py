@@ -3,10 +3,13 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from tests.support.bridge import Bridge
-from tests.support.delegating import new_name
+import pytest
+
+from tests.support.bridge import Bridge, Client
+from tests.support.delegating import Delegate, new_name
 from tests.support.model import drip, fail, say, script
 from tests.support.processes import PATIENCE, eventually
 
@@ -44,6 +47,21 @@ def test_a_stream_ends_when_the_bridge_is_paused_and_rest_cancels(bridge, client
         assert list(events) == []
     bridge.configure(paused=False)
     assert client.rest("POST", f"{path}/cancel", json={"timeout": 60}).json()["state"] == "canceled"
+
+
+@pytest.mark.parametrize("waiting_in", ["hermes_chat", "hermes_task_wait"])
+def test_a_rotated_token_gets_no_reply_to_a_call_that_it_left_open(bridge, model, waiting_in):
+    leaked, gate = Delegate(bridge, new_name()), new_name()
+    asked = {"message": script(say("Private.", after=gate)), "idempotency_key": gate}
+    arguments = asked | {"mode": "sync"} if waiting_in == "hermes_chat" else {"task_id": leaked.start(**asked)}
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(leaked.call, waiting_in, **arguments)
+        model.wait_for(asked["message"])
+        bridge.run("client", "rotate", leaked.name)
+        assert reply.result().code == "unauthorized"
+    model.release(gate)
+    renewed = Client(bridge, leaked.name).call("hermes_chat", mode="sync", **asked).json
+    assert (renewed["result"], renewed["deduplicated"]) == ("Private.", True)
 
 
 def test_the_admin_finds_shows_cancels_and_closes(bridge, client, model):

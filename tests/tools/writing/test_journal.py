@@ -66,11 +66,11 @@ def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, mo
 
 def test_old_changes_are_forgotten_with_their_undo_data(caller):
     changes.apply(caller, PATCH)
-    [change] = changes.recent()
+    [change] = Change.objects.all()
     changes.forget(timezone.now() - timedelta(days=1))
     assert journal.kept_file(change.token).exists()
     changes.forget(timezone.now())
-    assert (changes.recent(), journal.kept_file(change.token).exists()) == ([], False)
+    assert (Change.objects.count(), journal.kept_file(change.token).exists()) == (0, False)
 
 
 def refusal_to_add(caller, path):

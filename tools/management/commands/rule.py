@@ -38,7 +38,7 @@ class Command(BridgeCommand):
 
 
 def _terms(rule: Rule) -> str:
-    confined = rule.sandbox and not sandbox.absence()
+    confined = sandbox.confines(rule)
     flags = {
         "exact" if rule.exact else "prefix": True,
         f"in {rule.root}": rule.root is not None,

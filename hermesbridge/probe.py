@@ -1,4 +1,4 @@
-"""Short calls to servers on this machine."""
+"""Short calls to servers on this machine, for the checks of `doctor`."""
 
 import json
 from typing import Any, NamedTuple

@@ -1,0 +1,75 @@
+"""How paths are spelled and compared. No Django here."""
+
+import difflib
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from itertools import islice
+
+from hermesbridge.errors import BridgeError
+from tools import safe_open
+
+MAX_PATH_LENGTH = 4096
+MAX_PATH_DEPTH = 100
+"""Checking a path takes time by the square of its depth."""
+_MACOS_DATA_VOLUME = re.compile(r"\A/system/volumes/data(?=/)")
+
+
+def fold(path: str) -> str:
+    """The form in which paths are compared for refusal: some file systems ignore case and normal form."""
+    path = path.replace(os.sep, "/")
+    path = path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
+    return _MACOS_DATA_VOLUME.sub("", path)  # It holds /Users too, by a link that `realpath` does not see.
+
+
+def is_inside(path: str, folder: str) -> bool:
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def require_usable(given: str) -> None:
+    if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
+        raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
+    if given.replace(os.sep, "/").count("/") > MAX_PATH_DEPTH:
+        raise BridgeError("invalid_path", f"Give a path that is at most {MAX_PATH_DEPTH} folders deep.")
+
+
+def nearest(path: str, top: str, hides: Callable[[str, bool], bool]) -> str | None:
+    """The path with its first missing name replaced by the most similar one that is there, below `top`."""
+    folder, name = os.path.split(path)
+    while is_inside(folder, top) and not os.path.isdir(folder):
+        folder, name = os.path.split(folder)
+    if not is_inside(folder, top):
+        return None
+    try:
+        with safe_open.scan_folder(folder) as entries:
+            names = {entry.name.lower(): entry.name for entry in islice(entries, 2000)}
+    except OSError:
+        return None
+    for close in difflib.get_close_matches(name.lower(), names):
+        guess = os.path.join(folder, names[close])
+        if not hides(guess, os.path.isdir(guess)):
+            return guess + path[len(os.path.join(folder, name)) :]
+    return None
+
+
+def as_on_disk(path: str) -> str:
+    """Spell accented names in whichever Unicode normal form the disk has them."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    drive, rest = os.path.splitdrive(path)
+    found = drive + os.sep
+    for name in rest.replace(os.sep, "/").split("/"):
+        forms = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+        found = os.path.join(found, next((f for f in forms if os.path.lexists(os.path.join(found, f))), name))
+    return found
+
+
+def _is_a_name(given: str) -> bool:
+    try:
+        os.fsencode(given)
+    except UnicodeError:
+        return False
+    # On Windows a colon after the drive names a hidden stream of a file, past the patterns.
+    return os.name != "nt" or ":" not in os.path.splitdrive(given)[1]
