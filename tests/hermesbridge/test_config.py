@@ -2,6 +2,7 @@ import pytest
 
 from hermesbridge import config, hermes
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes.api import Gateway
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -56,4 +57,4 @@ def test_the_gateway_is_found_afresh_wherever_hermes_keeps_it(tmp_path, monkeypa
     with pytest.raises(BridgeError, match=r"API is off.*connect hermes"):
         hermes.gateway()
     (tmp_path / name).write_text(content, encoding="utf-8")
-    assert hermes.gateway() == hermes.Gateway(url, KEY)
+    assert hermes.gateway() == Gateway(url, KEY)

@@ -27,11 +27,11 @@ def test_a_connection_that_opened_read_only_is_not_kept(transactional_db):
 
 
 def test_what_cannot_be_had_again_is_held_until_it_is_written():
-    failures = [OperationalError("database or disk is full")]
+    faults = [OperationalError("database or disk is full")]
 
     def write(value):
-        if failures:
-            raise failures.pop()
+        if faults:
+            raise faults.pop()
         return value
 
     assert asyncio.run(failures.persist(write, "run id")) == "run id"
