@@ -7,6 +7,16 @@ from hermesbridge import program
 
 
 def main() -> None:
+    try:
+        _run()
+    except ModuleNotFoundError as error:
+        remedy = "Run `.venv/bin/python manage.py …`, after `make run` has made .venv."
+        if program.INSTALLED:
+            remedy = "Install Hermes Bridge again."
+        sys.exit(f"{sys.executable} lacks the package {error.name}. {remedy}")
+
+
+def _run() -> None:
     if program.INSTALLED:
         sys.path.insert(0, str(program.BUNDLED_APPS))
     if sys.argv[1:2] == ["stdio"]:

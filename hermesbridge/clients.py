@@ -134,8 +134,17 @@ def revoke(client: Client) -> None:
 def refuse_if_revoked(client: Client) -> None:
     if client.revoked:
         raise BridgeError(
-            "client_revoked", f"Client {client.name} is revoked. `{program.NAME} client add {client.name}` renews it."
+            "client_revoked",
+            f"Client {client.name} is revoked. To let it in on its old terms, give it a new token under Clients in the "
+            f"admin. `{program.NAME} client add {client.name}` would set new terms.",
         )
+
+
+def renewal_warning(name: str) -> str:
+    """Ask before `add`, which forgets a revoked client's terms."""
+    if (client := find(name)) and client.revoked:
+        return f"Client {client} had been revoked. Its earlier groups and limits, such as its roots, do not carry over."
+    return ""
 
 
 def token_of(client: Client) -> str:
@@ -158,8 +167,12 @@ def url_of(client: Client) -> str:
 
 def local_url() -> str:
     """Where the server listens, or will."""
-    server = home.running_server()
-    return server.url if server else f"http://127.0.0.1:{bridge_settings().port}"
+    if server := home.running_server():
+        return server.url
+    if not (port := bridge_settings().port):
+        message = f"The port is 0, so there is no address until the server runs. Run `{program.NAME} runserver` first."
+        raise BridgeError("bridge_unavailable", message, status=503)
+    return f"http://127.0.0.1:{port}"
 
 
 def _new_token() -> str:

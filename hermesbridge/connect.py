@@ -24,7 +24,7 @@ def _require_hermes(plan: Plan) -> None:
             raise BridgeError(
                 "hermes_not_found",
                 f"Hermes was not found: there is no {hermes.home()} and no `hermes` command. Set HERMES_HOME if it "
-                "lives elsewhere, or run `pip install 'hermes-agent[mcp]' aiohttp` and `hermes setup`.",
+                f"lives elsewhere, or run {hermes.INSTALL} and `hermes setup`.",
             ) from None
         plan.note(error.message)
     if other := hermes.diverted_to():

@@ -153,6 +153,11 @@ class Client(Watched):
     def groups(self) -> list[Group]:
         return [group for group in Group if getattr(self, group)]
 
+    @property
+    def has_tools(self) -> bool:
+        """Without any it uses only REST, and has no reason to call until it needs something."""
+        return any(group is not Group.IDENTITY for group in self.groups)
+
     def set_groups(self, groups: Collection[Group]) -> None:
         for group in Group:
             setattr(self, group, group in groups)

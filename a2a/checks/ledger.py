@@ -9,10 +9,12 @@ from django.utils import timezone
 
 from a2a import backends
 from a2a.backends import reach
+from a2a.backends.base import Backend
 from a2a.ledger import queries
 from a2a.models import Conversation, Kind, Task, delegation_settings
 from a2a.states import ACTIVE, State
 from hermesbridge import doctor, home, program
+from hermesbridge.errors import BridgeError
 from hermesbridge.models import bridge_settings
 from hermesbridge.text import clip, encodable
 
@@ -30,8 +32,7 @@ def gateway() -> Iterator[doctor.Finding]:
     elif unset := reach.never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
     else:
-        endpoint = reach.describe(backend := backends.preferred(), doctor.WAIT_SECONDS)["endpoint"]
-        yield doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
+        yield _reach(backends.preferred())
 
 
 @doctor.check("tasks")
@@ -49,6 +50,16 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
     for each in found:
         yield _describe(each)
         yield from _troubles(Q(conversation=each))
+
+
+def _reach(backend: Backend) -> doctor.Finding:
+    try:
+        endpoint = reach.describe(backend, doctor.WAIT_SECONDS)["endpoint"]
+    except BridgeError as error:
+        failed = doctor.from_error(error)
+        without = f"To do without Hermes, run `{program.NAME} config set allow_delegate false`."
+        return replace(failed, fix=f"{failed.fix} {without}")
+    return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
 
 
 def _describe(conversation: Conversation) -> doctor.Finding:

@@ -32,7 +32,13 @@ def listing(caller: Caller, slug: str, project: str, status: str, limit: int) ->
     if slug and slug not in seen:
         raise boards.not_found(slug, seen)
     chosen = _existing({slug} if slug else seen)
-    found = [card for board in chosen for card in board.cards(status, limit + 1)]
+    found: list[Card] = []
+    for board in chosen:
+        try:
+            found += board.cards(status, limit + 1)
+        except BridgeError:
+            if slug:  # Among several, it is listed with its error, and hides no other.
+                raise
     found.sort(key=lambda card: -card.created_at)
     if slug:
         shown |= {"board": slug, "exists": bool(chosen), "counts": chosen[0].counts() if chosen else {}}

@@ -36,6 +36,7 @@ class ClientAdmin(ModelAdmin):
             command, *arguments = program.command("stdio", "--client", client.name)
             server = {"command": command, "args": arguments, "env": {"HERMESBRIDGE_HOME": str(home.path())}}
             context["connecting"] = {
+                "rest": "" if client.has_tools else f"{clients.local_url()}/api/v1/",
                 "known": client.name in TARGETS,
                 "entry": json.dumps({"hermesbridge": server}, ensure_ascii=False)[1:-1],
                 "url": f"{clients.local_url()}/mcp",

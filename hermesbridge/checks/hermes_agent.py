@@ -45,7 +45,7 @@ def installed() -> Iterator[doctor.Finding]:
     elif missing := [package for package in _EXTRAS if not found.version_of(package)]:
         uses = " or ".join(_EXTRAS[package] for package in missing)
         lack = f"Hermes {version} lacks {' and '.join(missing)}, so it cannot {uses}."
-        remedy = "In Hermes's own environment, run `pip install 'hermes-agent[mcp]' aiohttp`."
+        remedy = f"In Hermes's own environment, run {hermes.INSTALL}."
         yield _unless_unused(doctor.fail(lack, remedy), _is_connected())
     else:
         yield doctor.ok(f"{binary} is Hermes {version}, with its home in {hermes.home()}.")

@@ -37,6 +37,8 @@ def groups_for(target: Target, allow: str | None) -> list[Group]:
 
 def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
     plan = Plan(target, flags)
+    if warning := clients.renewal_warning(target.name):
+        plan.note(warning)
     for step in steps:
         if step.target == target.name:
             step.prepare(plan)

@@ -2,10 +2,21 @@
 
 from hermesbridge.hermes.api import DEFAULT_API_PORT, MIN_KEY_LENGTH, api_setting, gateway, multiplex_keys, serves
 from hermesbridge.hermes.command import binary, child_environment, run
-from hermesbridge.hermes.files import config, default_home, diverted_to, dotenv, home, home_of, profiles, root_home
+from hermesbridge.hermes.files import (
+    INSTALL,
+    config,
+    default_home,
+    diverted_to,
+    dotenv,
+    home,
+    home_of,
+    profiles,
+    root_home,
+)
 
 __all__ = [
     "DEFAULT_API_PORT",
+    "INSTALL",
     "MIN_KEY_LENGTH",
     "api_setting",
     "binary",

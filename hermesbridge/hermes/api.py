@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from hermesbridge import network, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import dig
-from hermesbridge.hermes.files import config, dotenv, home
+from hermesbridge.hermes.files import INSTALL, config, dotenv, home
 from hermesbridge.models import bridge_settings
 from hermesbridge.text import SWITCH_WORDS, clip
 
@@ -75,6 +75,6 @@ def _why_no_api(key: str) -> str:
     if not home().is_dir():
         return (
             f"Hermes was not found in {home()}. Set HERMES_HOME if it lives elsewhere. "
-            f"Otherwise run `pip install hermes-agent aiohttp` and `hermes setup`, {turn_on}."
+            f"Otherwise run {INSTALL} and `hermes setup`, {turn_on}."
         )
     return f"Hermes's API is off: {home() / '.env'} has no API_SERVER_KEY. To turn it on, {turn_on}."

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hermesbridge import program
 from hermesbridge.errors import BridgeError
-from hermesbridge.hermes.files import home, root_home
+from hermesbridge.hermes.files import INSTALL, home, root_home
 from hermesbridge.models import bridge_settings
 
 
@@ -20,7 +20,7 @@ def binary() -> Path:
         return Path(found).absolute()
     raise BridgeError(
         "hermes_not_found",
-        f"The Hermes program {chosen or 'hermes'} was not found. Install it with `pip install hermes-agent`, "
+        f"The Hermes program {chosen or 'hermes'} was not found. Install it with {INSTALL}, "
         f"or name it with `{program.NAME} config set hermes_bin PATH`.",
         status=503,
     )

@@ -14,6 +14,8 @@ from hermesbridge.files import absolute
 from hermesbridge.formats import yaml_text
 from hermesbridge.formats.trees import FormatError
 
+INSTALL = "`pip install 'hermes-agent[mcp]' aiohttp`"
+"""Without these two it can neither call the bridge's tools nor serve its API."""
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 

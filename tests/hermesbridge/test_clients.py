@@ -1,8 +1,13 @@
 """Clients and switches, changed by commands and the admin while the server runs."""
 
 import json
+import subprocess
+import sys
 
 import pytest
+
+from hermesbridge import clients
+from hermesbridge.errors import BridgeError
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +55,43 @@ def test_a_token_is_hashed_rotated_and_revoked(bridge):
     bridge.run("client", "revoke", "codex")
     assert client.rest("GET", "status").status_code == 401
     assert "revoked" in bridge.run("client", "list").stdout
+
+
+def test_letting_a_revoked_client_in_again_says_that_its_limits_are_gone(owner):
+    for again in (("client", "add", "cursor"), ("connect", "cursor")):
+        clients.revoke(clients.unrevoked("cursor") or clients.add("cursor", [], read_only=True))
+        with pytest.raises(BridgeError, match="on its old terms"):
+            owner.run("client", "rotate", "cursor")
+        assert "do not carry over" in owner.run(*again)
+    assert "carry over" not in owner.run("connect", "cursor") + owner.run("client", "add", "new")
+
+
+def test_no_address_is_made_up_for_port_0(owner):
+    owner.run("client", "add", "early")
+    owner.run("config", "set", "port", "0")
+    for command in (("client", "url", "early"), ("login",)):
+        with pytest.raises(BridgeError, match="no address until the server runs"):
+            owner.run(*command)
+
+
+def test_a_root_that_stays_shut_says_so(owner):
+    assert "shut to clients" in owner.run("root", "add", owner.home)
+    assert "shut to" not in owner.run("root", "add", owner.user)
+
+
+def test_a_python_without_the_packages_gets_one_line(bridge):
+    command = [sys.executable, "-S", *bridge.command[1:], "status"]
+    done = subprocess.run(command, env=bridge.env, capture_output=True, encoding="utf-8")
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert ".venv/bin/python manage.py" in done.stderr
+
+
+def test_a_client_with_no_tools_is_not_told_to_connect(bridge):
+    name = bridge.client("--allow", "identity").name
+    [(pk,)] = bridge.sql("SELECT id FROM hermesbridge_client WHERE name = ?", name)
+    page = bridge.admin.get(f"hermesbridge/client/{pk}/change/")
+    assert "/api/v1/" in page and "/mcp" not in page
+    assert "Restart" not in bridge.admin.panel("clients").partition(f">{name}<")[2].partition("</tr>")[0]
 
 
 def test_rest_passes_the_same_gate(bridge):

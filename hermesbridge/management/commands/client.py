@@ -15,7 +15,11 @@ class Command(BridgeCommand):
         add = actions.add_parser("add", help="make a client and write its token to the data folder")
         add.add_argument("name")
         add.add_argument("--allow", default="workbench", metavar="GROUPS", help=f"any of {','.join(Group)}")
-        add.add_argument("--read-only", action="store_true", help="never let it write or run anything")
+        add.add_argument(
+            "--read-only",
+            action="store_true",
+            help="no patches, commands, downloads or workers; it does not limit delegate",
+        )
         add.add_argument("--remote", action="store_true", help="accept it through the tunnel too")
         for option in clients.options:
             option.add_arguments(add)
@@ -29,8 +33,11 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, action: str = "", name: str = "", **options: Any) -> None:
         if action == "add":
+            warning = clients.renewal_warning(name)
             client = clients.add(name, clients.parse_groups(options["allow"]), **options)
             self.say(f"Added client {client} ({_terms(client)}). Its token is in {home.token_file(client.name)}")
+            if warning:
+                self.say(warning)
         elif action == "list":
             rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")

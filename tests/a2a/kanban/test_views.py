@@ -167,6 +167,9 @@ def test_a_broken_board_says_so_and_hides_no_other(bridge, client, hermes, ids, 
     assert client.call("kanban_view", board=error).code == error
     listed = {board["board"]: board for board in client.call("kanban_view").json["boards"]}
     assert (listed[error]["error"]["code"], listed["shop"]["total"]) == (error, 1)
+    by_status = client.call("kanban_view", status=next(iter(listed["shop"]["counts"]))).json
+    assert ids["shop"] in [card["id"] for card in by_status["cards"]]
+    assert listed[error] in by_status["boards"]
     assert client.call("lead_task_status", task_id=ids["shop"]).json["board"] == "shop"
     assert client.call("lead_task_status", task_id="t_00000000").code == error
     assert f"Board {error}" in bridge.admin.get(f"a2a/kanbanboard/{error}/").partition("errornote")[2]

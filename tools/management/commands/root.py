@@ -6,6 +6,7 @@ from django.core.management import CommandParser
 from hermesbridge import program
 from hermesbridge.management.base import BridgeCommand
 from tools import roots
+from tools.confinement import Confinement
 from tools.models import Root
 
 
@@ -34,4 +35,5 @@ class Command(BridgeCommand):
 
 def _terms(root: Root) -> str:
     flags = {"off": not root.enabled, "missing": not os.path.isdir(root.path)}
+    flags["but protected, so shut to clients"] = root.enabled and Confinement(None).hides(root.resolved, is_folder=True)
     return ", ".join(["read-only" if root.read_only else "writable", *(flag for flag, on in flags.items() if on)])
