@@ -8,13 +8,18 @@ from typing import Any, Protocol
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 
+Claim = Callable[[], Awaitable[None]]
+"""Records the intent to send, or raises. A kill between this and the send leaves a task that never ran and that
+nobody may send again, so a backend awaits it last of all.
+"""
+
 
 @dataclass(frozen=True)
 class Turn:
     """A task that is ready to go."""
 
-    send: Callable[[], Awaitable[Outcome]]
-    """Sends it, once, and follows it to its end. Raises NotTaken only if Hermes certainly does not have it."""
+    send: Callable[[Claim], Awaitable[Outcome]]
+    """Claims it, sends it once, and follows it to its end. Raises NotTaken only if Hermes certainly lacks it."""
     transcript_mark: int | None = None
 
 

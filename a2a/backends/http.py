@@ -1,11 +1,14 @@
 """The one HTTP client that calls Hermes: loopback only, with no redirects and no proxy."""
 
 import json
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from functools import cache
 from typing import Any
 
 import httpx
 
+from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
 from hermesbridge import network
 from hermesbridge.errors import BridgeError
@@ -34,6 +37,22 @@ def client() -> httpx.AsyncClient:
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         event_hooks={"request": [_require_loopback]},
     )
+
+
+def stream(
+    method: str, url: str, headers: dict[str, str], body: object = None, claim: Claim | None = None, **options: Any
+) -> AbstractAsyncContextManager[httpx.Response]:
+    """A request with a JSON body. With a claim, the connection is made first, and the body waits for the claim."""
+    if claim is None:
+        return client().stream(method, url, json=body, headers=headers, **options)
+    data = json.dumps(body, ensure_ascii=False).encode()
+
+    async def once_claimed() -> AsyncIterator[bytes]:
+        await claim()
+        yield data
+
+    described = {"Content-Type": "application/json", "Content-Length": str(len(data))}
+    return client().stream(method, url, content=once_claimed(), headers=headers | described, **options)
 
 
 def busy(status: int, detail: str, retry_after: str) -> NotTaken:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from a2a.backends.base import Evidence, Turn
+from a2a.backends.base import Claim, Evidence, Turn
 from a2a.ledger import moves, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Kind, Task, Worker
@@ -63,7 +63,8 @@ def _worker_of(task: Task) -> Worker:
     return worker
 
 
-async def _send(base: list[str], task: Task, folder: str) -> Outcome:
+async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outcome:
+    await claim()
     try:
         child = await threads.quick(launch.start, base, task, folder)
     except BridgeError as error:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from django.db import DatabaseError
 from django.db.models import Q
@@ -26,6 +27,10 @@ EVERY_TASK = Q()
 MAX_STOP_PAUSE_SECONDS = 8
 
 _carried: set[int] = set()
+
+
+class _Withheld(Exception):
+    """A task was paused, forbidden or cancelled on its way, and none of it was sent."""
 
 
 async def dispatch(scope: Q = EVERY_TASK) -> None:
@@ -81,19 +86,27 @@ async def _send(task: Task) -> Outcome | None:
     try:
         backend = backends.of(task)
         turn = await backend.prepare(task)
-        if bridge_settings().paused:
-            return None
-        if reason := permission.objection(task):
-            await threads.database(moves.request_cancel, task, reason)
-            return None
-        if not await threads.database(moves.record_intent, task, backend.name, turn.transcript_mark):
-            return None
-        return await _follow(task, turn.send)
+        outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn.transcript_mark)))
+        if task.state == State.QUEUED and outcome.state == State.OUTCOME_UNKNOWN:
+            raise NotTaken("a2a_unreachable", "Hermes hung up before it was given the task. See its gateway's log.")
+        return outcome
+    except _Withheld:
+        return None
     except NotTaken as refusal:
         if task.state == State.WORKING:
             raise
         await failures.persist(moves.requeue, task, refusal, queued_with)
         return None
+
+
+async def _claim(task: Task, backend: str, transcript_mark: int | None) -> None:
+    if bridge_settings().paused:
+        raise _Withheld
+    if reason := permission.objection(task):
+        await threads.database(moves.request_cancel, task, reason)
+        raise _Withheld
+    if not await threads.database(moves.record_intent, task, backend, transcript_mark):
+        raise _Withheld
 
 
 async def _resume(task: Task) -> Outcome:

@@ -32,6 +32,8 @@ class FaultyProxy(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.target = f"http://127.0.0.1:{self.server_address[1]}", port
         self.faults, self.seen, self.streams = [], [], []
+        self.begun = []
+        """Each request's line, as soon as its head is in."""
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def spoil(self, pattern, kind, *, times=1, **headers):
@@ -59,8 +61,11 @@ class _Handler(StreamRequestHandler):
     def handle(self):
         head = b"".join(iter(lambda: self.rfile.readline().removeprefix(b"\r\n"), b""))
         length = re.search(rb"(?im)^content-length: (\d+)", head)
-        body = self.rfile.read(int(length[1])) if length else b""
         line = head.decode().partition(" HTTP/")[0]
+        self.server.begun.append(line)
+        body = self.rfile.read(int(length[1])) if length else b""
+        if length and len(body) < int(length[1]):
+            return
         self.server.seen.append((line, json.loads(body or "null")))
         fault = next((f for f in self.server.faults if re.search(f.pattern, line) and len(f.hits) < f.times), None)
         kind = fault and fault.kind

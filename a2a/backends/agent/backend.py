@@ -10,7 +10,7 @@ from a2a import wire
 from a2a.backends.agent import contexts, conversation_file, discovery, recovery, rpc
 from a2a.backends.agent.discovery import Address
 from a2a.backends.agent.replies import Reply
-from a2a.backends.base import Evidence, Turn
+from a2a.backends.base import Claim, Evidence, Turn
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
@@ -87,7 +87,7 @@ class AgentBackend:
         self._accepted = (tried, time.monotonic())
 
 
-async def _send_until_cancelled(address: Address, task: Task, request: wire.SendRequest) -> Outcome:
+async def _send_until_cancelled(address: Address, task: Task, request: wire.SendRequest, claim: Claim) -> Outcome:
     """A profile that runs as a subprocess names its task only at the end, so until then a cancel can only hang up."""
 
     async def give_up() -> Outcome:
@@ -95,7 +95,7 @@ async def _send_until_cancelled(address: Address, task: Task, request: wire.Send
         await asyncio.sleep(ID_SECONDS)
         return await asyncio.shield(sending) if task.hermes_id else Outcome(State.CANCELED)
 
-    sending = asyncio.ensure_future(_send(address, task, request))
+    sending = asyncio.ensure_future(_send(address, task, request, claim))
     giving_up = asyncio.ensure_future(give_up())
     try:
         await asyncio.wait((sending, giving_up), return_when=asyncio.FIRST_COMPLETED)
@@ -106,9 +106,9 @@ async def _send_until_cancelled(address: Address, task: Task, request: wire.Send
         await asyncio.gather(sending, giving_up, return_exceptions=True)
 
 
-async def _send(address: Address, task: Task, request: wire.SendRequest) -> Outcome:
+async def _send(address: Address, task: Task, request: wire.SendRequest, claim: Claim) -> Outcome:
     try:
-        if outcome := await _listen(address, task, "SendStreamingMessage", request.as_json()):
+        if outcome := await _listen(address, task, "SendStreamingMessage", request.as_json(), claim):
             return outcome
         problem = BridgeError("a2a_transport_ambiguous", "Hermes's answer ended before it named this task.")
     except rpc.Refused as refusal:
@@ -120,9 +120,11 @@ async def _send(address: Address, task: Task, request: wire.SendRequest) -> Outc
     return await _rejoin(task) if task.hermes_id else Outcome.unknown(problem.message, problem.code)
 
 
-async def _listen(address: Address, task: Task, method: str, params: dict[str, Any]) -> Outcome | None:
+async def _listen(
+    address: Address, task: Task, method: str, params: dict[str, Any], claim: Claim | None = None
+) -> Outcome | None:
     reply = Reply()
-    async with aclosing(rpc.stream(address, method, params)) as events:
+    async with aclosing(rpc.stream(address, method, params, claim)) as events:
         async for event in events:
             reply.take(event)
             outcome = reply.outcome()

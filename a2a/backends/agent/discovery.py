@@ -115,7 +115,7 @@ def _checked(url: str) -> str:
 
 async def _get(url: str) -> tuple[int, dict[str, Any]]:
     try:
-        async with http.client().stream("GET", url, headers=authorization(), timeout=LOOK_SECONDS) as response:
+        async with http.stream("GET", url, authorization(), timeout=LOOK_SECONDS) as response:
             return response.status_code, await http.read_object(response)
     except httpx.HTTPError:
         raise unreachable(url) from None

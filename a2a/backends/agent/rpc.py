@@ -13,6 +13,7 @@ from a2a import wire
 from a2a.backends import http, sse
 from a2a.backends.agent import discovery
 from a2a.backends.agent.discovery import Address
+from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
 from a2a.wire import Code
 from hermesbridge.errors import BridgeError
@@ -57,21 +58,25 @@ async def call(address: Address, method: str, params: dict[str, Any], answer: ty
         return _parse(answer, await anext(results, None))
 
 
-async def stream(address: Address, method: str, params: dict[str, Any]) -> AsyncGenerator[wire.Event, None]:
+async def stream(
+    address: Address, method: str, params: dict[str, Any], claim: Claim | None = None
+) -> AsyncGenerator[wire.Event, None]:
     """The events, also from an agent that answers with one JSON object."""
     seconds = SILENT_SECONDS if address.card.capabilities.streaming else UNSTREAMED_SECONDS
-    async with aclosing(_results(address, method, params, seconds)) as results:
+    async with aclosing(_results(address, method, params, seconds, claim)) as results:
         async for result in results:
             bare_task = isinstance(result, dict) and "id" in result and "status" in result
             yield _parse(wire.Event, {"task": result} if bare_task else result)
 
 
-async def _results(address: Address, method: str, params: dict[str, Any], seconds: int) -> AsyncGenerator[Any, None]:
+async def _results(
+    address: Address, method: str, params: dict[str, Any], seconds: int, claim: Claim | None = None
+) -> AsyncGenerator[Any, None]:
     body = wire.request(method, params | ({"tenant": address.tenant} if address.tenant else {}))
     headers = discovery.authorization() | {"A2A-Version": wire.VERSION, "Accept": "text/event-stream, application/json"}
     timeout = httpx.Timeout(seconds, connect=min(seconds, http.CONNECT_SECONDS))
     try:
-        async with http.client().stream("POST", address.url, json=body, headers=headers, timeout=timeout) as response:
+        async with http.stream("POST", address.url, headers, body, claim, timeout=timeout) as response:
             if response.status_code != 200:
                 raise _refusal(response, await http.read_object(response))
             if "text/event-stream" not in response.headers.get("Content-Type", "").lower():

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from a2a.backends import http
-from a2a.backends.base import Evidence, Turn
+from a2a.backends.base import Claim, Evidence, Turn
 from a2a.backends.runs import following, questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.backends.runs.session_key import session_key
@@ -41,11 +41,7 @@ class RunsBackend:
     async def prepare(self, task: Task) -> Turn:
         api = GatewayApi(task.conversation.profile)
         await api.require_profile()
-        session = await _read_session(api, task)
-        answered, has_past = await threads.database(_past, task)
-        if has_past and not session.rows:
-            message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
-            raise BridgeError("context_not_found", message, status=404)
+        session, answered = await _history(api, task)
         instructions = (task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else "")
         # A run only writes to its session: earlier turns reach the model only if they are sent along.
         body = {
@@ -131,6 +127,17 @@ async def _read_session(api: GatewayApi, task: Task) -> _Session:
     return _Session(current if current and isinstance(current, str) else own, [r for r in rows if isinstance(r, dict)])
 
 
+async def _history(api: GatewayApi, task: Task) -> tuple[_Session, set[str]]:
+    if task.conversation.turn_count == 1:  # The bridge made the session's id up for this very task.
+        return _Session(task.conversation.session_id, []), set()
+    session = await _read_session(api, task)
+    answered, has_past = await threads.database(_past, task)
+    if has_past and not session.rows:
+        message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
+        raise BridgeError("context_not_found", message, status=404)
+    return session, answered
+
+
 def _past(task: Task) -> tuple[set[str], bool]:
     """The hashes of prompts that were answered each time they were sent, and whether Hermes must have a transcript."""
     conversation = task.conversation
@@ -151,9 +158,9 @@ def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
     return transcript.between(rows, task.transcript_mark, next_mark)
 
 
-async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict[str, str]) -> Outcome:
+async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict[str, str], claim: Claim) -> Outcome:
     try:
-        answer = await api.request("POST", "/v1/runs", body, headers)
+        answer = await api.request("POST", "/v1/runs", body, headers, claim)
     except httpx.HTTPError as error:
         code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
         return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)

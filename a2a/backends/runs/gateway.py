@@ -8,6 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from a2a.backends import http, sse
+from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
 from hermesbridge import hermes, program
 from hermesbridge.errors import BridgeError
@@ -45,13 +46,16 @@ class GatewayApi:
         self._headers = {"Authorization": f"Bearer {found.key}"}
 
     async def request(
-        self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        headers: dict[str, str] | None = None,
+        claim: Claim | None = None,
     ) -> Answer:
         """Raises NotTaken if the request never left, and httpx.HTTPError if it may have arrived."""
         try:
-            async with http.client().stream(
-                method, self._base + path, json=body, headers=self._headers | (headers or {})
-            ) as response:
+            async with http.stream(method, self._base + path, self._headers | (headers or {}), body, claim) as response:
                 retry_after = response.headers.get("Retry-After", "")
                 return Answer(response.status_code, await http.read_object(response), retry_after)
         except http.NEVER_SENT:
@@ -68,7 +72,7 @@ class GatewayApi:
         """A run's events, until the stream ends or breaks. Hermes lets them be read only once."""
         url = f"{self._base}/v1/runs/{quote(run_id, safe='')}/events"
         with suppress(httpx.HTTPError, ValueError):
-            async with http.client().stream("GET", url, headers=self._headers) as response:
+            async with http.stream("GET", url, self._headers) as response:
                 if response.status_code == 200:
                     async for data in sse.events(response.aiter_bytes()):
                         yield http.parse_object(data)

@@ -44,6 +44,41 @@ def test_the_bridge_is_killed_with_tasks_queued_just_sent_and_mid_run(bridge, cl
     assert [len(model.turns(prompt)) for prompt in prompts.values()] == [1, 1, 1]
 
 
+def about_to_be_sent(client, proxy, prompt):
+    """A conversation's second task, held while it reads the history; and what lets it go on."""
+    key = new_name()
+    client.ask(script(say("One.")), conversation_key=key)
+    history = proxy.spoil("/messages$", "hold_reply")
+    task_id = client.start(prompt, conversation_key=key)
+    eventually(lambda: history.hits, "the history to be asked for")
+    proxy.begun.clear()
+    return task_id, history.release.set
+
+
+def test_a_kill_while_connecting_to_hermes_leaves_the_task_queued(bridge, client, model, proxy):
+    prompt = script(say("Once."))
+    task_id, go_on = about_to_be_sent(client, proxy, prompt)
+    with closing(sqlite3.connect(bridge.home / "db.sqlite3", timeout=20)) as other_writer:
+        other_writer.execute("BEGIN IMMEDIATE")
+        go_on()
+        eventually(lambda: "POST /v1/runs" in proxy.begun, "the bridge to connect before it records its intent")
+        bridge.kill()
+    assert model.turns(prompt) == []
+    bridge.start()
+    assert (client.end_of(task_id)["result"], len(model.turns(prompt))) == ("Once.", 1)
+
+
+def test_a_task_cancelled_on_its_way_is_not_sent(bridge, client, model, proxy):
+    prompt = script(say("Never."))
+    task_id, go_on = about_to_be_sent(client, proxy, prompt)
+    assert client.cancel(task_id)["computation_stopped"] is True
+    bridge.configure(max_concurrent_tasks=1)
+    go_on()
+    assert client.ask(script(say("Next.")))["result"] == "Next."
+    assert model.turns(prompt) == []
+    assert client.timeline(task_id) == ["queued", "cancel_requested", "canceled"]
+
+
 def test_a_lost_reply_frees_its_slot_and_holds_its_conversation_until_it_is_recovered(bridge, client, model, proxy):
     bridge.configure(max_concurrent_tasks=1)
     key, gate = new_name(), new_name()

@@ -7,8 +7,8 @@ import pytest
 from django.utils import timezone
 
 from a2a import backends, presenting
-from a2a.backends.base import Evidence
-from a2a.dispatching import cancelling, recovery
+from a2a.backends.base import Evidence, Turn
+from a2a.dispatching import cancelling, dispatcher, recovery
 from a2a.ledger import conversations, forgetting, intake, moves, queries
 from a2a.ledger.intake import OWNER, Holder, Submission
 from a2a.ledger.moves import NotTaken, Outcome
@@ -104,3 +104,18 @@ def test_with_no_id_evidence_settles_only_the_single_unresolved_task(monkeypatch
     moves.request_cancel(first)
     asyncio.run(look(second))
     assert queries.fresh(second).result == "Whose?"
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_connection_that_breaks_before_the_claim_is_tried_again_later(monkeypatch):
+    async def breaks(_claim):
+        return Outcome.unknown("The connection failed.")
+
+    async def prepare(_task):
+        return Turn(breaks)
+
+    monkeypatch.setattr(backends.BY_NAME["runs"], "prepare", prepare)
+    task = submit(backend="runs")
+    assert asyncio.run(dispatcher._send(task)) is None
+    task = queries.fresh(task)
+    assert (task.state, task.prompt, task.next_attempt_at > timezone.now()) == (State.QUEUED, "Hello.", True)
