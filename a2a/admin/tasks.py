@@ -79,6 +79,12 @@ class TaskAdmin(RecordAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return queries.for_listing()
 
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Task], search_term: str) -> Any:
+        """A whole id is looked up. Any other text is looked for in every task."""
+        if (named := queryset.filter(public_id=search_term.strip())).exists():
+            return named, False
+        return super().get_search_results(request, queryset, search_term)
+
     def get_urls(self) -> list[URLPattern]:
         """Both take a POST, with an optional `next`. `answer` takes `approval_id` and `choice`: approve or deny."""
         guard = self.admin_site.admin_view

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Left
+from django.db.models.functions import Left, Lower
 
 from a2a.ledger import news
 from a2a.ledger.intake import Holder
@@ -29,6 +29,14 @@ def fresh(task: Task) -> Task:
     return Task.objects.select_related("conversation").get(pk=task.pk)
 
 
+def own(holder: Holder, conversation_key: str, state: State | None) -> QuerySet[Task]:
+    if not conversation_key:
+        return Task.objects.filter(holder=holder.name, **({"state": state} if state else {}))
+    # Neither the holder's index nor the state's may be on offer: SQLite would walk it, and not the conversation's.
+    tasks = Task.objects.filter(conversation__holder=holder.name, conversation__key=conversation_key)
+    return tasks.alias(unindexed=Lower("state")).filter(unindexed=state) if state else tasks
+
+
 def newest(tasks: QuerySet[Task], limit: int, result_characters: int) -> list[Task]:
     """With only the start of each result, since one may take megabytes."""
     light = tasks.select_related("conversation").defer("prompt", "instructions", "result")
@@ -40,12 +48,11 @@ def newest(tasks: QuerySet[Task], limit: int, result_characters: int) -> list[Ta
 
 
 def counts(holder: Holder) -> dict[str, int]:
-    unfinished = Task.objects.filter(state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).order_by()
+    tasks = Task.objects.filter(holder=holder.name)
     return {
         "contexts": Conversation.objects.filter(holder=holder.name).count(),
-        "tasks": Task.objects.filter(holder=holder.name).count(),
-        # By the state's index: few are unfinished, and a holder may have very many.
-        "active_tasks": list(unfinished.values_list("holder", flat=True)).count(holder.name),
+        "tasks": tasks.count(),
+        "active_tasks": tasks.filter(state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).count(),
     }
 
 

@@ -60,9 +60,7 @@ class ListArguments(Arguments):
 @tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.database)
 def hermes_tasks_list(caller: Caller, arguments: ListArguments) -> dict[str, Any]:
     """Your tasks, newest first."""
-    filters = {"conversation__key": arguments.conversation_key, "state": arguments.status}
-    own = Task.objects.filter(holder=Holder.of(caller).name, **{name: v for name, v in filters.items() if v})
-    tasks = tasks_json(own, arguments.limit)
+    tasks = tasks_json(queries.own(Holder.of(caller), arguments.conversation_key, arguments.status), arguments.limit)
     return {"tasks": tasks, "count": len(tasks)}
 
 

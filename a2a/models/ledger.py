@@ -45,7 +45,10 @@ class Conversation(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(Lower("status"), name="conversation_status")]  # See `ChoiceFilter`.
+        indexes = [
+            models.Index(Lower("status"), name="conversation_status"),  # See `ChoiceFilter`.
+            models.Index(fields=["holder", "key"], name="conversation_key"),
+        ]
         constraints = [
             models.UniqueConstraint(fields=["holder", "context_id"], name="context_id_unique"),
             models.UniqueConstraint(
@@ -126,7 +129,12 @@ class Task(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(Lower("kind"), name="task_kind")]  # See `ChoiceFilter`.
+        indexes = [
+            models.Index(Lower("kind"), name="task_kind"),  # See `ChoiceFilter`.
+            models.Index(fields=["holder", "state"], name="task_of_holder_by_state"),
+            # With the state, so that A2A's total is counted without reading a row.
+            models.Index(fields=["holder", "kind", "updated_at", "state"], name="task_of_holder_by_kind"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["holder", "idempotency_key"],

@@ -13,6 +13,12 @@ class ChainLink(models.Model):
     latest = models.BooleanField(default=True, help_text="The chain's state is this task's.")
     withdrawn = models.BooleanField(default=False, help_text="The caller cancelled instead of answering its question.")
 
+    class Meta:
+        indexes = [
+            models.Index(fields=["task"], condition=models.Q(latest=False), name="link_superseded"),
+            models.Index(fields=["task"], condition=models.Q(withdrawn=True), name="link_withdrawn"),
+        ]
+
     def __str__(self) -> str:
         return self.chain_id
 

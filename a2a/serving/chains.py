@@ -10,7 +10,7 @@ from django.utils import timezone
 from a2a import wire
 from a2a.ledger import intake, moves, news
 from a2a.ledger.intake import Holder, Submission
-from a2a.models import ChainLink, Task
+from a2a.models import ChainLink, Kind, Task
 from a2a.states import FINAL, State
 from a2a.wire import TaskState
 from hermesbridge.errors import BridgeError
@@ -91,8 +91,8 @@ def withdraw(holder: Holder, chain_id: str) -> Chain:
 
 def page(holder: Holder, asked: wire.ListRequest) -> tuple[list[Chain], str, int]:
     """The chains, the latest changed first; the token for the next page; and how many match in all."""
-    links = _matching(holder, asked).order_by("-task__updated_at", "-task_id")
-    rest = links.filter(_after(asked.page_token)) if asked.page_token else links
+    tasks = _matching(holder, asked).order_by("-updated_at", "-id")
+    rest = tasks.filter(_after(asked.page_token)) if asked.page_token else tasks
     # Only the keys are sorted: with whole rows, SQLite would sort every result's text too.
     keys = list(rest.values_list("pk", flat=True)[: asked.page_size + 1])
     found: list[Chain] = []
@@ -100,29 +100,34 @@ def page(holder: Holder, asked: wire.ListRequest) -> tuple[list[Chain], str, int
     for key in keys:
         if len(found) == asked.page_size or size > MAX_PAGE_CHARACTERS:
             last = found[-1].task
-            return found, f"{(last.updated_at - _EPOCH) // _TICK}-{last.pk}", links.count()
+            return found, f"{(last.updated_at - _EPOCH) // _TICK}-{last.pk}", tasks.count()
         if link := _latest_links().filter(pk=key).first():
             found.append(_chain(link))
             size += sum(len(text) for _, text in found[-1].said)
-    return found, "", links.count()
+    return found, "", tasks.count()
 
 
 def _latest_links() -> QuerySet[ChainLink]:
     return ChainLink.objects.filter(latest=True).select_related("task__conversation")
 
 
-def _matching(holder: Holder, asked: wire.ListRequest) -> QuerySet[ChainLink]:
-    links = _latest_links().filter(task__holder=holder.name)
+def _matching(holder: Holder, asked: wire.ListRequest) -> QuerySet[Task]:
+    """The latest task of each chain. Links only name the few exceptions, since a join would read every one."""
+    superseded, withdrawn = (ChainLink.objects.filter(q).values("task") for q in (Q(latest=False), Q(withdrawn=True)))
+    whose = Q(holder=holder.name)
     if asked.context_id:
-        links = links.filter(task__conversation__holder=holder.name, task__conversation__context_id=asked.context_id)
+        whose = Q(conversation__holder=holder.name, conversation__context_id=asked.context_id)
+    tasks = Task.objects.filter(whose, kind=Kind.A2A).exclude(pk__in=superseded)
     if asked.status_timestamp_after:
         # An offset can carry a time at either end of the calendar past what UTC can hold.
         moment = min(max(asked.status_timestamp_after, _EPOCH), _EPOCH.replace(year=9999))
-        links = links.filter(task__updated_at__gte=moment)
-    if asked.status != TaskState.UNSPECIFIED:
-        shown = Q(task__state__in=[ours for ours, theirs in _STATES.items() if theirs == asked.status], withdrawn=False)
-        links = links.filter(shown | Q(withdrawn=True) if asked.status == TaskState.CANCELED else shown)
-    return links
+        tasks = tasks.filter(updated_at__gte=moment)
+    if asked.status == TaskState.UNSPECIFIED:
+        return tasks
+    in_state = Q(state__in=[ours for ours, theirs in _STATES.items() if theirs == asked.status])
+    if asked.status == TaskState.CANCELED:
+        return tasks.filter(in_state | Q(pk__in=withdrawn))
+    return tasks.filter(in_state).exclude(pk__in=withdrawn)
 
 
 def _after(token: str) -> Q:
@@ -131,7 +136,7 @@ def _after(token: str) -> Q:
         moment = _EPOCH + ticks * _TICK
     except (ValueError, OverflowError):
         raise BridgeError("invalid_params", "That pageToken is not one that ListTasks gave. Leave it out.") from None
-    return Q(task__updated_at__lt=moment) | Q(task__updated_at=moment, task__id__lt=row)
+    return Q(updated_at__lte=moment) & (Q(updated_at__lt=moment) | Q(pk__lt=row))
 
 
 def _chain(link: ChainLink) -> Chain:

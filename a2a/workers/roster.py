@@ -83,7 +83,9 @@ def runs_of(run: Task) -> list[Task]:
 def latest_runs(holder: Holder) -> list[Task]:
     """One for each worker: the running, then the most recently started."""
     later = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER, pk__gt=OuterRef("pk"))
-    own = _runs().filter(~Exists(later), holder=holder.name)
+    # Apart and unordered, or SQLite would walk all of the holder's tasks for the sake of their order.
+    runs = Task.objects.filter(holder=holder.name, kind=Kind.WORKER).order_by().values("pk")
+    own = _runs().filter(~Exists(later), pk__in=runs)
     return [*own.filter(state__in=ACTIVE), *own.exclude(state__in=ACTIVE)[:MAX_LISTED]][:MAX_LISTED]
 
 

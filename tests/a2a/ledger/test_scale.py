@@ -1,0 +1,56 @@
+"""What a client does often must not read more rows as its ledger grows. SQLite's steps are counted, not timed."""
+
+import pytest
+from django.db import connection
+from django.db.models import Q
+
+from a2a import handover, wire
+from a2a.dispatching import scheduling
+from a2a.dispatching.dispatcher import EVERY_TASK
+from a2a.ledger import conversations, intake, queries
+from a2a.ledger.intake import OWNER, Submission
+from a2a.models import ChainLink, Conversation, Kind, Task
+from a2a.serving import chains
+from a2a.states import State
+from a2a.workers import roster
+
+ROWS = 2000
+WORK = {
+    "newest": lambda: queries.newest(queries.own(OWNER, "", None), 5, 10),
+    "by state": lambda: queries.newest(queries.own(OWNER, "", State.FAILED), 5, 10),
+    "by key": lambda: queries.newest(queries.own(OWNER, "k7", None), 5, 10),
+    "by key and state": lambda: queries.newest(queries.own(OWNER, "k7", State.COMPLETED), 5, 10),
+    "by id": lambda: queries.find(OWNER, "bt-7"),
+    "a conversation": lambda: conversations.find(OWNER, "k7", ""),
+    "a new task": lambda: intake.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
+    "the next to go": lambda: scheduling.ready((), EVERY_TASK),
+    "a new worker": lambda: roster.spawn(OWNER, "/", "Work."),
+    "a quick task": lambda: handover._submit(handover._Request(OWNER, "Hurry.", Kind.QUICK), Q()),
+    "workers": lambda: roster.latest_runs(OWNER),
+    "an A2A context": lambda: chains.page(OWNER, wire.ListRequest(context_id="c7")),
+    "an A2A context by state": lambda: chains.page(
+        OWNER, wire.ListRequest(context_id="c7", status=wire.TaskState.COMPLETED)
+    ),
+}
+
+
+def steps_of(work):
+    steps = []
+    connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+    try:
+        work()
+    finally:
+        connection.connection.set_progress_handler(None, 0)
+    return len(steps)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_everyday_work_takes_fewer_steps_than_there_are_tasks():
+    held = {"holder": OWNER.name}
+    made = Conversation.objects.bulk_create(Conversation(**held, key=f"k{n}", context_id=f"c{n}") for n in range(ROWS))
+    tasks = Task.objects.bulk_create(
+        Task(**held, conversation=each, public_id=f"bt-{n}", kind=Kind.A2A, fingerprint=str(n), state=State.COMPLETED)
+        for n, each in enumerate(made)
+    )
+    ChainLink.objects.bulk_create(ChainLink(task=task, chain_id=task.public_id) for task in tasks)
+    assert {name: steps for name, work in WORK.items() if (steps := steps_of(work)) > ROWS} == {}
