@@ -1,6 +1,7 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
 import socket
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -39,33 +40,47 @@ def template(tmp_path_factory, dead_url):
 @pytest.fixture
 def bridge(tmp_path_factory, template):
     """Not started."""
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template)
-    yield bridge
-    bridge.close()
+    with closing(Bridge(tmp_path_factory.mktemp("bridge"), template)) as bridge:
+        yield bridge
 
 
 @pytest.fixture(scope="module")
-def shared_bridge(tmp_path_factory, template):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template).start()
-    yield bridge
-    bridge.close()
+def new_bridge(tmp_path_factory, template):
+    """Makes a bridge that is not started, and closes it when the module ends."""
+    with ExitStack() as made:
+        yield lambda hermes_home=None: made.enter_context(
+            closing(Bridge(tmp_path_factory.mktemp("bridge"), template, hermes_home))
+        )
+
+
+@pytest.fixture(scope="module")
+def shared_bridge(new_bridge):
+    return new_bridge().start()
 
 
 @pytest.fixture(scope="module")
 def model():
-    model = ScriptedModel()
-    yield model
-    model.close()
+    with closing(ScriptedModel()) as model:
+        yield model
 
 
 @pytest.fixture(scope="module")
-def shared_hermes(tmp_path_factory, model):
+def new_hermes(tmp_path_factory, model):
+    """Makes a Hermes with this configuration, and kills its gateway when the module ends."""
+    with ExitStack() as made:
+
+        def new_hermes(**config):
+            hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, **config)
+            made.callback(hermes.kill)
+            return hermes
+
+        yield new_hermes
+
+
+@pytest.fixture(scope="module")
+def shared_hermes(new_hermes):
     """With its gateway running."""
-    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model).enable_api()
-    try:
-        yield hermes.start()
-    finally:
-        hermes.kill()
+    return new_hermes().enable_api().start()
 
 
 @pytest.fixture

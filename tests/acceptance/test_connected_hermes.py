@@ -10,11 +10,6 @@ from tests.support.hermes import Hermes
 from tests.support.model import call, script
 
 
-def finding(bridge, name):
-    checks = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
-    return next(check for check in checks if check["name"] == name)
-
-
 @pytest.fixture
 def hermes(tmp_path, model):
     """It multiplexes, as a lead profile and Molecule need. Such a gateway is the stricter about its servers."""
@@ -53,9 +48,9 @@ def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, he
     prompt = script(call("mcp__chatbridge__read", paths=["hello.txt"]))
     assert "Hello, Hermes." in owner.call("hermes_chat", message=prompt, mode="sync").json["result"]
     assert not (tmp_path / "old-plugin-ran").exists()
-    report = json.loads(bridge.run("doctor", "--json", check=False).stdout)
-    assert report["ok"], report
-    passed = {check["name"] for check in report["checks"] if check["status"] == "ok"}
+    checks = bridge.doctor()
+    assert [check for check in checks.values() if check["status"] == "fail"] == []
+    passed = {name for name, check in checks.items() if check["status"] == "ok"}
     assert {"port", "mcp_handshake", "hermes", "registration:hermes", "hermes_tools"} <= passed
 
     hermes.kill()
@@ -69,6 +64,6 @@ def test_doctor_catches_a_gateway_that_started_while_the_bridge_was_stopped(brid
     bridge.run("connect", "hermes")
     bridge.run("stop")
     hermes.start()
-    missed = finding(bridge, "hermes_tools")
+    missed = bridge.doctor()["hermes_tools"]
     assert missed["status"] == "fail"
     assert "hermes gateway restart" in missed["fix"]

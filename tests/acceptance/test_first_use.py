@@ -9,8 +9,6 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
 from tests.support.model import call, drip, fail, say, script
 
 
@@ -23,11 +21,10 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, shared_hermes, project):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, shared_hermes.home).start()
+def bridge(new_bridge, shared_hermes, project):
+    bridge = new_bridge(shared_hermes.home).start()
     bridge.run("root", "add", project)
-    yield bridge
-    bridge.close()
+    return bridge
 
 
 @pytest.fixture(scope="module")
@@ -67,17 +64,11 @@ def test_a_raw_handshake_reads_code(client, version):
     assert client.call("read", paths=path, end_line=1).text == '1\t"""'
 
 
-def test_real_hermes_reads_a_file_through_the_bridge(tmp_path, bridge, client, model):
-    server = {"url": f"{bridge.url}/mcp", "headers": {"Authorization": f"Bearer {client.token}"}}
-    hermes = Hermes(tmp_path, model, mcp_servers={"chatbridge": server}).enable_api()
-    caller = Bridge(tmp_path / "caller", hermes_home=hermes.home)
-    try:
-        hermes.start()
-        prompt = script(call("mcp__chatbridge__read", paths=["django/__init__.py"]))
-        task = caller.start().client("--allow", "delegate").call("hermes_chat", message=prompt, mode="sync").json
-    finally:
-        caller.close()
-        hermes.kill()
+def test_real_hermes_reads_a_file_through_the_bridge(client, new_hermes, new_bridge):
+    hermes = new_hermes(mcp_servers={"chatbridge": client.as_mcp_server()}).enable_api().start()
+    caller = new_bridge(hermes.home).start().client("--allow", "delegate")
+    prompt = script(call("mcp__chatbridge__read", paths=["django/__init__.py"]))
+    task = caller.call("hermes_chat", message=prompt, mode="sync").json
     assert "from django.utils.version import get_version" in task["result"]
 
 

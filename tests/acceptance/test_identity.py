@@ -82,10 +82,8 @@ class World:
         return self.honcho.author_of(text)
 
     def peer_of_run(self, key=None):
-        text, headers = uuid.uuid4().hex, {"Authorization": f"Bearer {self.hermes.key}"}
-        headers |= {"X-Hermes-Session-Key": key} if key else {}
-        url = f"{self.hermes.url}/v1/runs"
-        httpx.post(url, json={"input": text}, headers=headers, timeout=PATIENCE, trust_env=False).raise_for_status()
+        text = uuid.uuid4().hex
+        self.hermes.start_run(text, key and {"X-Hermes-Session-Key": key})
         return self.honcho.author_of(text)
 
     def peer_of_worker(self, body, profile):

@@ -7,8 +7,6 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.bridge import Bridge
-
 LINES = 2_000_000
 
 
@@ -18,18 +16,17 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory, template, folder):
+def client(new_bridge, folder):
     """Its `rg` is a stand-in that lasts until the test closes a pipe."""
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template)
+    bridge = new_bridge()
     os.mkfifo(folder / "pipe")
     (bridge.folder / "rg").write_text(f"#!/bin/sh\nread line < {folder}/pipe\n", encoding="utf-8")
     (bridge.folder / "rg").chmod(0o700)
     bridge.env["PATH"] = str(bridge.folder)
-    bridge.start().run("root", "add", folder)
+    bridge.start().add_root(folder)
     client = bridge.client()
     client.call("read", paths=".")
-    yield client
-    bridge.close()
+    return client
 
 
 def test_a_200_mb_log_and_a_5_mb_line(client, folder):

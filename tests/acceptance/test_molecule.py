@@ -4,27 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
 from tests.support.model import fail, say, script
 from tests.support.molecule import switch_on
 from tests.support.processes import eventually
 
 
 @pytest.fixture(scope="module")
-def hermes(tmp_path_factory, model):
+def hermes(new_hermes):
     """With a narrowed profile for peers, as the manual advises."""
-    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, gateway={"multiplex_profiles": True}).enable_api()
+    hermes = new_hermes(gateway={"multiplex_profiles": True}).enable_api()
     hermes.write_config(hermes.home / "profiles" / "peers", platform_toolsets={"api_server": ["todo", "no_mcp"]})
-    yield hermes
-    hermes.kill()
+    return hermes
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, hermes):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
-    yield bridge
-    bridge.close()
+def bridge(new_bridge, hermes):
+    return new_bridge(hermes.home)
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from itertools import count
 import httpx
 import pytest
 
+from tests.support.files import tree
 from tests.support.hermes import Hermes
 from tests.support.model import call, say, script
 from tests.support.processes import CHECKOUT, eventually, is_alive
@@ -28,7 +29,7 @@ THREE_FILES = """\
 @pytest.fixture
 def project(bridge, tmp_path):
     (folder := tmp_path / "project").mkdir()
-    bridge.run("root", "add", folder)
+    bridge.add_root(folder)
     bridge.configure(read_only=False, allow_patch=True, allow_exec=True)
     return folder
 
@@ -38,17 +39,14 @@ def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, proje
     (project / "test_calc.py").write_bytes(b"from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n")
     bridge.env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), bridge.env["PATH"]])
     bridge.run("rule", "add", "python -B -m pytest")
-    token = bridge.start().client().token
-    server = {"url": f"{bridge.url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+    server = bridge.start().client().as_mcp_server()
     hermes = Hermes(tmp_path / "hermes", model, mcp_servers={"chatbridge": server}).enable_api()
     cmd = "python -B -m pytest -q -p no:django -p no:hypothesispytest"
     test = call("mcp__chatbridge__exec_command", cmd=cmd, yield_time_ms=30_000)
     steps = test, call("mcp__chatbridge__apply_patch", patch=MEND), test, call("mcp__chatbridge__undo_patch")
     prompt = script(*steps, say("Done."))
     try:
-        hermes.start()
-        headers = {"Authorization": f"Bearer {hermes.key}"}
-        httpx.post(f"{hermes.url}/v1/runs", json={"input": prompt}, headers=headers, trust_env=False).raise_for_status()
+        hermes.start().start_run(prompt)
         red, patched, green, undone = model.wait_for(prompt, step=4).results
     finally:
         hermes.kill()
@@ -62,9 +60,6 @@ def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, proje
 
 def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(bridge, project):
     old, new = {"kept": b"old\n", "gone": b"old\n"}, {"kept": b"new\n", "folder": False, "folder/added": b"new\n"}
-
-    def tree():
-        return {str(path.relative_to(project)): path.is_file() and path.read_bytes() for path in project.rglob("*")}
 
     for name, data in old.items():
         (project / name).write_bytes(data)
@@ -80,13 +75,13 @@ def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(
             break
         except httpx.TransportError:
             bridge.kill()
-        was_mixed |= tree().get("kept") == b"new\n" and "gone" in tree()
+        was_mixed |= tree(project).get("kept") == b"new\n" and "gone" in tree(project)
         bridge.start()
-        outcomes.append("new" if tree() == new else "old")
-        if tree() == new:
+        outcomes.append("new" if tree(project) == new else "old")
+        if tree(project) == new:
             assert client.call("apply_patch", patch=THREE_FILES, create_dirs=True).json["deduplicated"]
             assert client.call("undo_patch").json["ok"]
-        assert tree() == old, f"after a kill at step {step}"
+        assert tree(project) == old, f"after a kill at step {step}"
         assert len(list(bridge.home.glob("undo/*"))) == outcomes.count("new")
     assert was_mixed
     assert outcomes == ["old"] * 10 + ["new"] * 4
@@ -102,7 +97,7 @@ def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, proje
     )
     (user / "tools" / "serve").chmod(0o755)
     bridge.env |= {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-    bridge.run("rule", "add", "serve")
+    bridge.add_rule("serve")
     client = bridge.start().client()
     session = client.call("exec_command", cmd="serve", yield_time_ms=0).json["session_id"]
     *pids, temporary = eventually(lambda: (project / "facts").exists() and (project / "facts").read_bytes().split())
@@ -120,7 +115,7 @@ def test_without_landlock_the_result_the_admin_and_doctor_say_so(bridge, project
     without = "from tools.commands import launcher; launcher.landlock_version = lambda: 0"
     bridge.command = (sys.executable, "-c", f"{without}; from hermesbridge.cli import main; main()")
     bridge.env["PYTHONPATH"] = str(CHECKOUT)
-    bridge.run("rule", "add", "true")
+    bridge.add_rule("true")
     reply = bridge.start().client().call("exec_command", cmd="true", yield_time_ms=30_000).json
     assert (reply["exit_code"], reply["sandboxed"]) == (0, False)
     assert "no Landlock" in reply["note"]

@@ -10,8 +10,9 @@ import psutil
 import pytest
 from hypothesis import strategies as st
 
-from tests.fuzz.test_fuzz_patches import PATCHES, PIECES
+from tests.fuzz.patches import PATCHES, PIECES
 from tests.support.bridge import Bridge
+from tests.support.files import tree
 from tests.support.fuzzing import AWKWARD, FLOOD, SCALE, SEED, damaged, flood, fuzz, joined, mutated, quickly
 from tests.support.molecule import Runtime, switch_on
 from tests.support.processes import eventually
@@ -79,9 +80,8 @@ def server(tmp_path_factory, template):
     bridge.configure(
         read_only=False, download_hosts="", hermes_bin=shutil.which("true"), **dict.fromkeys(switches, True)
     )
-    bridge.sql("INSERT INTO tools_root (path, resolved, read_only, enabled) VALUES (?, ?, 0, 1)", str(root), str(root))
-    columns = "command, exact, sandbox, network, read_folders, write_folders"
-    bridge.sql(f"INSERT INTO tools_rule ({columns}) VALUES ('true', 0, 1, 0, '', '')")
+    bridge.add_root(root)
+    bridge.add_rule("true")
     bridge.runtime = switch_on(bridge)
     no_agent = Runtime(0).listen()  # It has no agent card, so a task fails at once and no call waits.
     bridge.configure(molecule_callback_url=bridge.runtime.callback, hermes_a2a_url=f"http://127.0.0.1:{no_agent.port}")
@@ -144,10 +144,10 @@ NAMES = joined(["f", "/", ".", "a" * 300, "a/" * 1500, '"\\377"', *AWKWARD[:20]]
 
 @fuzz(20, patch=mutated(PATCHES, PIECES) | NAMES.map("--- /dev/null\n+++ {}\n@@ -0,0 +1 @@\n+x\n".format))
 def test_a_patch_that_lands_can_be_undone(client, patch):
-    before = {path: path.is_file() and path.read_bytes() for path in client.bridge.root.rglob("*")}
+    before = tree(client.bridge.root)
     if json.loads(post(client, "/api/v1/tools/apply_patch", json.dumps({"patch": patch, "create_dirs": True})))["ok"]:
         assert client.call("undo_patch").json["ok"]
-    assert {path: path.is_file() and path.read_bytes() for path in client.bridge.root.rglob("*")} == before
+    assert tree(client.bridge.root) == before
 
 
 @pytest.mark.parametrize(("files", "depth", "code"), [(1, 1500, "invalid_path"), (100, 50, "too_large")])

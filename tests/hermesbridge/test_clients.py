@@ -8,11 +8,12 @@ import pytest
 
 from hermesbridge import clients
 from hermesbridge.errors import BridgeError
+from tests.support.bridge import Client
 
 
 @pytest.fixture(scope="module")
 def bridge(shared_bridge):
-    shared_bridge.run("root", "add", shared_bridge.folder)
+    shared_bridge.add_root(shared_bridge.folder)
     return shared_bridge
 
 
@@ -50,7 +51,7 @@ def test_a_token_is_hashed_rotated_and_revoked(bridge):
     assert "hb_" not in bridge.run("client", "rotate", "codex").stdout
     assert client.rest("GET", "status").status_code == 401
 
-    client = type(client)(bridge, "codex")
+    client = Client(bridge, "codex")
     assert client.rest("GET", "status").json()["client"]["name"] == "codex"
     bridge.run("client", "revoke", "codex")
     assert client.rest("GET", "status").status_code == 401
@@ -114,7 +115,7 @@ def test_a_client_made_in_the_admin(bridge):
     [(root,)] = bridge.sql("SELECT id FROM tools_root")
     only_one_root = {"root_grants-TOTAL_FORMS": 1, "root_grants-0-root": root}
     bridge.admin.submit("hermesbridge/client/add/", name="desk", soft_errors=True, **only_one_root)
-    client = type(bridge.client())(bridge, "desk")
+    client = Client(bridge, "desk")
     refusal = client.call("read", paths="/")
     assert (refusal.is_error, refusal.code) == (False, "outside_roots")
     assert bridge.sql("SELECT count(*) FROM tools_rootaccess WHERE NOT all_roots") == [(1,)]

@@ -205,7 +205,7 @@ def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
     owner.write(coder / "plugins/peers/__init__.py", "FILE = 'identity-config.json'\n")
     (owner.hermes / "plugins/identity/dangling.py").symlink_to("gone.py")
     before = owner.files()
-    assert owner.doctor("replaced_add_ons")["replaced_add_ons"].status == "warn"
+    assert owner.status("replaced_add_ons") == "warn"
 
     assert "OLDSECRET" not in owner.run("connect", "hermes")
     now = load(config)
@@ -215,7 +215,7 @@ def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
     assert now["mcp_servers"]["chatbridge-replaced"] == {"url": "http://127.0.0.1:1/OLDSECRET/mcp", "enabled": False}
     assert load(coder / "config.yaml")["plugins"]["disabled"] == ["peers"]
     assert set(before) <= set(owner.files())
-    assert owner.doctor("replaced_add_ons")["replaced_add_ons"].status == "ok"
+    assert owner.status("replaced_add_ons") == "ok"
 
     for file in (config, coder / "config.yaml"):
         owner.write(file, b"later: 1\n" + file.read_bytes())

@@ -9,19 +9,12 @@ import pytest
 
 from hermesbridge import clients, config, doctor, program
 from hermesbridge.models import Client
+from tests.support.files import tree
 from tests.support.processes import eventually
 
 
 def report(bridge):
-    done = bridge.run("doctor", "--json", check=False)
-    found = json.loads(done.stdout)
-    assert found["ok"] == (done.returncode == 0) == all(check["status"] != "fail" for check in found["checks"])
-    assert all(sorted(check) == ["detail", "fix", "name", "status"] for check in found["checks"])
-    return {check["name"]: check["status"] for check in found["checks"]}
-
-
-def status(owner, name):
-    return owner.doctor(name.partition(":")[0])[name].status
+    return {name: check["status"] for name, check in bridge.doctor().items()}
 
 
 def test_a_new_install_fails_nothing_and_stays_absent(bridge):
@@ -39,10 +32,10 @@ def test_an_open_token_and_a_database_that_is_behind_or_damaged(bridge):
     (bridge.home / "tokens" / "codex").chmod(0o644)
     bridge.sql("DROP TABLE django_session")
     bridge.sql("DELETE FROM django_migrations WHERE app = 'sessions'")
-    before = {path: path.read_bytes() for path in bridge.home.rglob("*") if path.is_file()}
+    before = tree(bridge.home)
     found = report(bridge)
     assert (found["data_folder"], found["migrations"], found["port"]) == ("fail", "warn", "warn")
-    assert {path: path.read_bytes() for path in bridge.home.rglob("*") if path.is_file()} == before
+    assert tree(bridge.home) == before
     (bridge.home / "db.sqlite3").write_bytes(b"not a database" * 100)
     done = bridge.run("doctor", check=False)
     assert done.returncode == 1
@@ -70,8 +63,8 @@ def test_a_running_server_and_then_a_hung_one(bridge):
 def test_a_port_that_another_program_holds(owner):
     with socket.create_server(("127.0.0.1", 0)) as other:
         config.change({"port": other.getsockname()[1]})
-        assert status(owner, "port") == "fail"
-    assert status(owner, "port") == "warn"
+        assert owner.status("port") == "fail"
+    assert owner.status("port") == "warn"
 
 
 def test_a_lost_token_and_a_pause(owner):
@@ -79,15 +72,15 @@ def test_a_lost_token_and_a_pause(owner):
     (owner.home / "tokens" / "codex").unlink()
     assert "client rotate codex" in owner.doctor("mcp_handshake")["mcp_handshake:codex"].fix
     config.change({"paused": True})
-    assert status(owner, "paused") == "warn"
+    assert owner.status("paused") == "warn"
 
 
 def test_the_tunnel(owner):
-    assert status(owner, "tunnel") == "ok"
+    assert owner.status("tunnel") == "ok"
     config.change({"tunnel_host": "bridge.example.com"})
     assert "No client" in owner.doctor("tunnel")["tunnel"].detail
     owner.run("client", "add", "chatgpt", "--remote")
-    assert status(owner, "tunnel") == "ok"
+    assert owner.status("tunnel") == "ok"
     config.change({"tunnel_host": "three-odd-words.trycloudflare.com"})
     assert "quick tunnel" in owner.doctor("tunnel")["tunnel"].detail
     config.change({"port": 0})
@@ -95,12 +88,12 @@ def test_the_tunnel(owner):
 
 
 def test_roots(owner):
-    assert status(owner, "roots") == "warn"
+    assert owner.status("roots") == "warn"
     (project := owner.folder / "project").mkdir()
     owner.run("root", "add", project)
-    assert status(owner, "roots") == "ok"
+    assert owner.status("roots") == "ok"
     project.rename(moved := owner.folder / "moved")
-    assert status(owner, "roots") == "fail"
+    assert owner.status("roots") == "fail"
     project.symlink_to(moved)
     assert "never approved" in owner.doctor("roots")["roots"].detail
     owner.run("root", "add", project)
@@ -109,20 +102,20 @@ def test_roots(owner):
 
 
 def test_rg(owner, monkeypatch):
-    assert status(owner, "rg") == "ok"
+    assert owner.status("rg") == "ok"
     monkeypatch.setenv("PATH", str(owner.user))
-    assert status(owner, "rg") == "warn"
+    assert owner.status("rg") == "warn"
     owner.write(owner.user / "rg", "#!/bin/sh\nexit 1\n").chmod(0o755)
-    assert status(owner, "rg") == "fail"
+    assert owner.status("rg") == "fail"
 
 
 def test_the_hermes_installation(owner, monkeypatch):
     assert "Hermes 0.19.0" in owner.doctor("hermes")["hermes"].detail
     owner.run("connect", "hermes")
     monkeypatch.setenv("PATH", "")
-    assert status(owner, "hermes") == "warn"
+    assert owner.status("hermes") == "warn"
     config.change({"hermes_bin": str(binary := owner.folder / "venv/bin/hermes")})
-    assert status(owner, "hermes") == "fail"
+    assert owner.status("hermes") == "fail"
     owner.write(binary, "#!/bin/sh\n").chmod(0o755)
     assert "version is unknown" in owner.doctor("hermes")["hermes"].detail
     for version, fault in (("0.13.0", "needs 0.19"), ("0.20.1", "lacks aiohttp and mcp")):
@@ -135,7 +128,7 @@ def test_the_hermes_installation(owner, monkeypatch):
 
 
 def test_honcho(owner):
-    assert status(owner, "honcho") == "ok"
+    assert owner.status("honcho") == "ok"
     for profile in (owner.hermes, owner.hermes / "profiles" / "coder"):
         owner.write(profile / "config.yaml", "memory: {provider: honcho}\n")
     risky = {"peerName": "ada", "pinUserPeer": True, "userPeerAliases": {"discord:1": "ada"}}
@@ -146,7 +139,7 @@ def test_honcho(owner):
         **{f"honcho:default:{key}": "warn" for key in risky | safe},
     }
     owner.write(owner.hermes / "honcho.json", "{")
-    assert status(owner, "honcho:default") == "fail"
+    assert owner.status("honcho:default") == "fail"
 
 
 @pytest.mark.parametrize(
@@ -169,7 +162,7 @@ def test_a_registration_that_leads_nowhere_is_mended_by_its_fix(owner, change, f
     assert (finding.status, fault in finding.detail) == ("fail", True)
     assert f"{program.NAME} connect cursor" in finding.fix
     owner.run("connect", "cursor")
-    assert status(owner, "registration:cursor") == "ok"
+    assert owner.status("registration:cursor") == "ok"
 
 
 def test_hermes_that_was_given_delegate_later(owner):

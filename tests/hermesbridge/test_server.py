@@ -73,7 +73,8 @@ def test_it_refuses_another_address_a_busy_port_a_second_server_and_migrating_un
 
 def test_a_server_that_is_stopping_takes_no_call_on_an_open_connection(bridge, tmp_path):
     bridge.configure(read_only=False, allow_exec=True)
-    bridge.run("root", "add", tmp_path), bridge.run("rule", "add", "sh")
+    bridge.add_root(tmp_path)
+    bridge.add_rule("sh")
     client = bridge.start().client()
     # `wait` lets the trap run at once. Behind a foreground sleep, it could come after the kill.
     stubborn = """sh -c 'trap ": > ending" TERM; : > up; while :; do sleep 1 & wait; done'"""

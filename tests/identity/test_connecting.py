@@ -4,24 +4,19 @@ import shutil
 
 import pytest
 
-from hermesbridge import clients, doctor, home
+from hermesbridge import clients, doctor
 from hermesbridge.connecting import applying, rollback
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.models import Client, Group
 from identity import checks, editing, snapshot
-
-pytestmark = pytest.mark.django_db(transaction=True)
+from tests.support.files import tree
 
 
 @pytest.fixture
-def hermes_home(tmp_path, monkeypatch):
-    for variable, folder in (("HERMES_HOME", "hermes"), ("HOME", "user"), ("HERMESBRIDGE_HOME", "data")):
-        monkeypatch.setenv(variable, str(tmp_path / folder))
-    home.folder()
-    (second := tmp_path / "hermes" / "profiles" / "second").mkdir(parents=True)
-    (second / "config.yaml").write_text("plugins:\n  disabled: [hermesbridge]  # Not yet.\n", encoding="utf-8")
-    (tmp_path / "hermes" / "config.yaml").write_text("memory: {provider: honcho}\n", encoding="utf-8")
-    return tmp_path / "hermes"
+def hermes_home(owner):
+    owner.write(owner.hermes / "profiles/second/config.yaml", "plugins:\n  disabled: [hermesbridge]  # Not yet.\n")
+    owner.write(owner.hermes / "config.yaml", "memory: {provider: honcho}\n")
+    return owner.hermes
 
 
 def connect():
@@ -35,12 +30,8 @@ def plugin_problems():
     return {found.name: f"{found.status}: {found.detail}" for found in findings if found.status != "ok"}
 
 
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
 def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
-    before = contents(hermes_home)
+    before = tree(hermes_home)
     connect()
     assert connect().lines == []
     assert plugin_problems() == {}
@@ -51,7 +42,7 @@ def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
         left.mkdir()
         (left / "file").touch()
     assert rollback.carry_out(rollback.prepare()) == []
-    assert contents(hermes_home) == before
+    assert tree(hermes_home) == before
     assert not Client.objects.filter(revoked=False).exists()
 
 
@@ -61,7 +52,7 @@ def test_a_folder_that_hermes_takes_for_no_profile_is_left_alone(hermes_home):
         folder.mkdir()
     connect()
     assert (hermes_home / "plugins" / "hermesbridge" / "plugin.yaml").is_file()
-    assert [contents(folder) for folder in others] == [{}, {}, {}]
+    assert [tree(folder) for folder in others] == [{}, {}, {}]
 
 
 def test_a_data_folder_that_is_not_the_connected_one_leaves_the_snapshot_alone(hermes_home, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.bridge import refusal
 from tests.support.processes import eventually
 
 SNOWFLAKE = 1234567890123456789
@@ -20,10 +21,6 @@ def api(shared_bridge):
 @pytest.fixture
 def snapshot(shared_bridge, api):
     return lambda: json.loads((shared_bridge.hermes_home / "hermesbridge" / "identity.json").read_bytes())
-
-
-def refusal(response):
-    return response.status_code, response.json()["error"]["code"]
 
 
 def peer_id(bridge, name):

@@ -8,6 +8,7 @@ from textwrap import dedent
 import pytest
 
 from identity import installation
+from tests.support.files import put
 from tests.support.processes import PATIENCE, clean_environment
 
 MANAGER = """
@@ -59,8 +60,7 @@ def run(tmp_path):
         everything |= {"agent/memory_manager.py": MANAGER, "hermes_state.py": DATABASE, "tools/__init__.py": ""}
         for name, text in (everything | {"hermesbridge/identity.json": json.dumps(SNAPSHOT)} | dict(files)).items():
             if text is not None:
-                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / name).write_text(text, encoding="utf-8")
+                put(tmp_path / name, text)
         done = subprocess.run(
             [sys.executable, "-I", "-S", "-c", HOST + dedent(code)],
             cwd=tmp_path,

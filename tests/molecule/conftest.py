@@ -7,6 +7,7 @@ from tests.support.processes import eventually
 
 DEFAULTS = {
     "paused": False,
+    "hermes_api_url": "",
     "molecule_host": "127.0.0.1",
     "molecule_callback_url": "",
     "molecule_callback_hosts": "",
@@ -15,11 +16,16 @@ DEFAULTS = {
 
 
 @pytest.fixture
-def runtime(shared_bridge):
+def bridge(shared_bridge):
+    return shared_bridge
+
+
+@pytest.fixture
+def runtime(bridge, dead_url):
     for table in ("molecule_delivery", "molecule_message", "molecule_chat"):
-        shared_bridge.sql(f"DELETE FROM {table}")
-    shared_bridge.sql("UPDATE a2a_task SET state = 'canceled' WHERE state = 'queued'")
-    runtime = switch_on(shared_bridge, "a-long-shared-secret", **DEFAULTS)
+        bridge.sql(f"DELETE FROM {table}")
+    bridge.sql("UPDATE a2a_task SET state = 'canceled' WHERE state = 'queued'")
+    runtime = switch_on(bridge, "a-long-shared-secret", hermes_a2a_url=dead_url, **DEFAULTS)
     eventually(runtime.is_healthy, "the listener")
     yield runtime
     runtime.close()

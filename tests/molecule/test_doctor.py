@@ -1,6 +1,5 @@
 """Each of Molecule's checks, with its thing whole and then broken."""
 
-import json
 import socket
 
 import pytest
@@ -13,8 +12,8 @@ CONNECTED = "mcp_servers: {chatbridge: {args: [manage.py, stdio, --client, herme
 
 
 def examine(bridge):
-    found = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
-    return {c["name"].removeprefix("molecule:"): c["status"] for c in found if c["name"].startswith("molecule")}
+    found = bridge.doctor().items()
+    return {name.removeprefix("molecule:"): check["status"] for name, check in found if name.startswith("molecule")}
 
 
 def profile_finding(profile):
@@ -22,10 +21,7 @@ def profile_finding(profile):
     return next(each for each in doctor.run("molecule", checks.molecule) if each.name == "molecule:profile")
 
 
-def test_doctor_sees_the_listener_the_secret_and_the_outbox(shared_bridge, runtime):
-    bridge = shared_bridge
-    # So that no other check calls whatever has Hermes's usual ports on this machine.
-    bridge.configure(hermes_a2a_url=f"http://127.0.0.1:{free_port()}")
+def test_doctor_sees_the_listener_the_secret_and_the_outbox(bridge, runtime):
     assert examine(bridge) == {"listener": "ok", "secret": "ok", "profile": "warn", "callback": "ok", "outbox": "ok"}
     runtime.send()
     runtime.go_down()

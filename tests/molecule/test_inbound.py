@@ -7,21 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from tests.support.bridge import refusal
 from tests.support.molecule import HEADER
 from tests.support.processes import eventually, free_port
 
 
-@pytest.fixture
-def bridge(shared_bridge):
-    return shared_bridge
-
-
 def stored(bridge, columns="m.name"):
     return bridge.sql(f"SELECT {columns} FROM molecule_message m JOIN a2a_task t ON t.id = m.task_id ORDER BY m.id")
-
-
-def refusal(response):
-    return response.status_code, response.json()["error"]["code"]
 
 
 def test_a_message_is_stored_before_it_is_acknowledged_and_audited_without_its_text(bridge, runtime):

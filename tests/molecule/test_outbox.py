@@ -3,16 +3,10 @@
 import ssl
 import threading
 
-import pytest
 import trustme
 
 from tests.support.molecule import HEADER, Runtime
 from tests.support.processes import eventually
-
-
-@pytest.fixture
-def bridge(shared_bridge):
-    return shared_bridge
 
 
 def end_tasks(bridge):

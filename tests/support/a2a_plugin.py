@@ -10,8 +10,8 @@ import threading
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.loopback import Handler, Server
 from tests.support.processes import eventually
 
 
@@ -33,11 +33,9 @@ class Turn:
         return {"id": self.id, "contextId": self.context, "status": self.status()}
 
 
-class Plugin(ThreadingHTTPServer):
-    daemon_threads = True
-
+class Plugin(Server):
     def __init__(self, hermes_home):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.folder = hermes_home / "a2a_conversations"
         self.folder.mkdir(parents=True)
@@ -45,17 +43,10 @@ class Plugin(ThreadingHTTPServer):
         self.turns, self.store, self.calls, self.visitors = [], {}, [], set()
         self._lock, self.sends = threading.RLock(), Counter()
         self.reset()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        self.start()
 
     def reset(self):
         self.public_url, self.faults, self.limited, self.remembers = self.url, deque(), 0, True
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """The bridge hangs up when it is killed."""
 
     def received(self, prompt):
         return [turn for turn in self.turns if turn.prompt.startswith(prompt)]
@@ -97,10 +88,7 @@ class Plugin(ThreadingHTTPServer):
         return turn
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(Handler):
     @property
     def profile(self):
         """An unknown path reaches the root agent."""
@@ -115,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.visitors.add(self.headers.get("Authorization"))
         if self.path == "/health":
             agents = [{"profile": "main", "url": f"{base}/"}, {"profile": "coder", "url": f"{base}/coder/"}]
-            return self._json(
+            return self.send_json(
                 200, {"status": "ok", "agent": "hermes"} | ({"served_agents": agents} if self.trusted else {})
             )
         url = f"{base}/coder/" if self.profile == "coder" else f"{base}/"
@@ -127,10 +115,10 @@ class _Handler(BaseHTTPRequestHandler):
             "capabilities": {"streaming": self.profile == "default", "stateTransitionHistory": False},
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
         }
-        return self._json(200, card)
+        return self.send_json(200, card)
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = json.loads(self.read_body())
         plugin, method, params = self.server, request["method"], request["params"]
         plugin.calls.append((method, params.get("id")))
         if not self.trusted:
@@ -142,17 +130,17 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(params["message"], plugin.faults.popleft() if plugin.faults else None)
         if method == "ListTasks":
             found = [turn.as_task() for turn in list(plugin.store.values()) if turn.context == params["contextId"]]
-            return self._json(200, {"result": {"tasks": found[::-1], "nextPageToken": "", "totalSize": len(found)}})
+            return self.send_json(200, {"result": {"tasks": found[::-1], "nextPageToken": "", "totalSize": len(found)}})
         if not (turn := plugin.store.get(params["id"])):
             return self._error(200, -32001)
         if method == "SubscribeToTask":
-            self._open_stream()
+            self.open_stream()
             return self._close_stream(turn)
         if method == "CancelTask":
             if turn.ended.is_set():
                 return self._error(200, -32002)
             plugin.end(turn, "CANCELED")
-        return self._json(200, {"result": turn.as_task()})
+        return self.send_json(200, {"result": turn.as_task()})
 
     def _send(self, message, fault):
         if fault == "lose_request":
@@ -160,13 +148,13 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "refuse":
             return self._error(200, -32602)
         if fault == "redirect":
-            return self._json(307, {}, Location=f"{self.server.url}/elsewhere")
+            return self.send_json(307, {}, Location=f"{self.server.url}/elsewhere")
         turn = self.server.begin(message, self.profile)
         if fault == "lose_answer":
             return None
         if fault == "json":
-            return self._json(200, {"result": {"task": turn.as_task()}})
-        self._open_stream()
+            return self.send_json(200, {"result": {"task": turn.as_task()}})
+        self.open_stream()
         if fault == "garble":
             return self.wfile.write(b"data: <html>\n\n")
         if turn.state != "REJECTED" and self.profile == "default":
@@ -176,11 +164,6 @@ class _Handler(BaseHTTPRequestHandler):
             return None if fault == "cut_stream" else self._close_stream(turn)
         except OSError:
             return self.server.end(turn, "FAILED", "[client disconnected]")
-
-    def _open_stream(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
 
     def _close_stream(self, turn):
         while not turn.ended.wait(0.1):
@@ -197,12 +180,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"data: {data}\n\n".encode(errors="backslashreplace"))
 
     def _error(self, status, code):
-        self._json(status, {"id": 1, "error": {"code": code, "message": "refused"}})
-
-    def _json(self, status, value, **headers):
-        data = json.dumps(value).encode()
-        self.send_response(status)
-        for name, header in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
-            self.send_header(name, str(header))
-        self.end_headers()
-        self.wfile.write(data)
+        self.send_json(status, {"id": 1, "error": {"code": code, "message": "refused"}})

@@ -40,6 +40,11 @@ class Reply:
         return self.json["error"]["message"]
 
 
+def refusal(response):
+    """The status and error code of an HTTP answer."""
+    return response.status_code, response.json()["error"]["code"]
+
+
 class Client:
     """Raw JSON-RPC and REST with one client's token."""
 
@@ -47,6 +52,10 @@ class Client:
         self.bridge, self.name = bridge, name
         self.token = (bridge.home / "tokens" / name).read_text(encoding="utf-8")
         self.headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/json"}
+
+    def as_mcp_server(self):
+        """An entry for `mcp_servers` in Hermes's configuration."""
+        return {"url": f"{self.bridge.url}/mcp", "headers": {"Authorization": f"Bearer {self.token}"}}
 
     def rpc(self, method, **params):
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
@@ -136,6 +145,25 @@ class Bridge:
         name = name or f"client{next(self._names)}"
         self.run("client", "add", name, *flags)
         return Client(self, name)
+
+    def doctor(self, *flags):
+        """Each finding, by name."""
+        done = self.run("doctor", "--json", *flags, check=False)
+        report = json.loads(done.stdout)
+        assert report["ok"] == (done.returncode == 0) == all(check["status"] != "fail" for check in report["checks"])
+        assert all(sorted(check) == ["detail", "fix", "name", "status"] for check in report["checks"])
+        return {check["name"]: check for check in report["checks"]}
+
+    def add_root(self, path, *, read_only=False, enabled=True):
+        """Straight into the database, as `configure` does. Gives its id."""
+        insert = "INSERT INTO tools_root (path, resolved, read_only, enabled) VALUES (?, ?, ?, ?) RETURNING id"
+        return self.sql(insert, str(path), str(path), read_only, enabled)[0][0]
+
+    def add_rule(self, command, **terms):
+        """Straight into the database, as `configure` does."""
+        row = {"exact": False, "sandbox": True, "network": False, "read_folders": "", "write_folders": ""} | terms
+        marks = ", ?" * len(row)
+        self.sql(f"INSERT INTO tools_rule (command, {', '.join(row)}) VALUES (?{marks})", command, *row.values())
 
     def configure(self, **settings):
         """Write settings straight into the database, unvalidated: far quicker than `config set` for each."""

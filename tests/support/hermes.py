@@ -68,6 +68,12 @@ class Hermes:
             eventually(lambda: self._answers(http), "Hermes's gateway")
         return self
 
+    def start_run(self, prompt, headers=None):
+        """Through the gateway's API, with no bridge."""
+        headers = {"Authorization": f"Bearer {self.key}"} | (headers or {})
+        url = f"{self.url}/v1/runs"
+        httpx.post(url, json={"input": prompt}, headers=headers, timeout=PATIENCE, trust_env=False).raise_for_status()
+
     def kill(self):
         if self.process:
             kill_tree(self.process)

@@ -2,26 +2,17 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.loopback import Handler, Server
 from tests.support.processes import PATIENCE
 
 
-class Honcho(ThreadingHTTPServer):
-    daemon_threads = True
-
+class Honcho(Server):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.messages = []
         self.written = threading.Condition()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Hermes drops connections when it exits."""
+        self.start()
 
     def configure(self, profile_home, **more):
         url = f"http://127.0.0.1:{self.server_port}"
@@ -39,22 +30,14 @@ class Honcho(ThreadingHTTPServer):
             return found()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(Handler):
     def do_GET(self):
         self.do_POST()
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        raw = self.read_body()
         body = json.loads(raw) if raw and "json" in self.headers.get("Content-Type", "") else {}
-        data = json.dumps(self._answer(self.path.partition("?")[0].split("/")[4:], body)).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
+        self.send_json(200, self._answer(self.path.partition("?")[0].split("/")[4:], body))
 
     def _answer(self, route, body):
         made = {"created_at": "2026-01-01T00:00:00Z", "workspace_id": "w"}

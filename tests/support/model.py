@@ -11,8 +11,8 @@ import threading
 import uuid
 from collections import defaultdict
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.loopback import Handler, Server
 from tests.support.processes import PATIENCE
 
 _MARK = "SCRIPT "
@@ -65,27 +65,20 @@ class Request:
         self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
 
 
-class ScriptedModel(ThreadingHTTPServer):
-    daemon_threads = True
-    request_queue_size = 128
-
+class ScriptedModel(Server):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.improvise = lambda request: None
         self._changed = threading.Condition()
         self._gates = defaultdict(threading.Event)
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        self.start()
 
     def close(self):
         for gate in list(self._gates.values()):
             gate.set()
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Hermes drops connections when it is stopped or killed."""
+        super().close()
 
     def release(self, gate):
         self.gate(gate).set()
@@ -122,31 +115,26 @@ class ScriptedModel(ThreadingHTTPServer):
         return steps[len(request.results)] if len(request.results) < len(steps) else say(request.results[-1])
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(Handler):
     def do_GET(self):
-        self._json(404, {"error": {"message": "no such route"}})
+        self.send_json(404, {"error": {"message": "no such route"}})
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        body = json.loads(self.read_body() or "{}")
         if not self.path.endswith("/chat/completions"):
             return self.do_GET()
         step = self.server.next_step(body)
         if "fail" in step:
-            return self._json(step["fail"], {"error": {"message": "the scripted model failed"}})
+            return self.send_json(step["fail"], {"error": {"message": "the scripted model failed"}})
         if not body.get("stream"):
             message = {"role": "assistant", "content": step["say"]}
-            return self._json(200, self._completion({"message": message, "finish_reason": "stop"}))
+            return self.send_json(200, self._completion({"message": message, "finish_reason": "stop"}))
         with suppress(ConnectionError):
             self._stream(step)
         return None
 
     def _stream(self, step):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
+        self.open_stream()
         self._delta({"role": "assistant", "content": step.get("first", "")})
         if step.get("after"):
             self.server.gate(step["after"]).wait(2 * PATIENCE)
@@ -167,11 +155,3 @@ class _Handler(BaseHTTPRequestHandler):
     def _completion(self, choice):
         usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15} if choice["finish_reason"] else None
         return {"id": "scripted", "created": 0, "model": "scripted", "choices": [{"index": 0} | choice], "usage": usage}
-
-    def _json(self, status, value):
-        data = json.dumps(value).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)

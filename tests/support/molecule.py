@@ -4,10 +4,10 @@ import json
 import threading
 import uuid
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
+from tests.support.loopback import Handler, Server
 from tests.support.processes import PATIENCE, free_port
 
 HEADER = "X-Molecule-A2A-Secret"
@@ -34,17 +34,14 @@ class Runtime:
         self._server = None
 
     def listen(self, tls=None):
-        self._server = _Server(("127.0.0.1", self.port), _Handler)
+        self._server = Server(_Handler, self.port, tls)
         self._server.runtime = self
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self._server.start()
         return self
 
     def go_down(self):
         if self._server:
-            self._server.shutdown()
-            self._server.server_close()
+            self._server.close()
             self._server = None
 
     def close(self):
@@ -110,26 +107,11 @@ class Runtime:
             return 200, {}, {"ok": True}
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def handle_error(self, request, client_address):
-        """The bridge drops connections when it is killed."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(Handler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, headers, answer = self.server.runtime.take(Post(self.path, dict(self.headers), body))
-        data = json.dumps(answer).encode()
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(data)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
+        post = Post(self.path, dict(self.headers), json.loads(self.read_body()))
+        status, headers, answer = self.server.runtime.take(post)
+        self.send_json(status, answer, **headers)
 
 
 def switch_on(bridge, secret="", **settings):

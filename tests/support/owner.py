@@ -1,15 +1,17 @@
 """The owner's commands, run in pytest's own process in throwaway homes: far quicker than a process for each."""
 
 import io
-import json
 
 from django.core.management import call_command
 
 from hermesbridge import doctor, storage
+from tests.support.files import put
 from tests.support.processes import PEERS
 
 
 class Owner:
+    write = staticmethod(put)
+
     def __init__(self, folder, monkeypatch):
         self.folder = folder
         self.user, self.home, self.hermes = folder / "user", folder / "data", folder / "hermes"
@@ -33,12 +35,9 @@ class Owner:
         assert all(finding.fix for finding in found if finding.status != "ok")
         return {finding.name: finding for finding in found}
 
-    def write(self, file, content):
-        if not isinstance(content, str | bytes):
-            content = json.dumps(content)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
+    def status(self, name):
+        """Of one finding, such as `rg` or `honcho:default`."""
+        return self.doctor(name.partition(":")[0])[name].status
 
     def files(self):
         """Everything outside the data folder: each path's mode and bytes."""

@@ -171,14 +171,11 @@ def test_importing_again_undoes_none_of_the_owners_limits(owner, run, folders):
 
 
 def test_doctor_sees_a_change_of_meaning(owner, run):
-    def status():
-        return owner.doctor("imported_file")["imported_file:chatbridge.yaml"].status
-
     run("read_only: true\n")
     owner.write(owner.hermes / "chatbridge.yaml", "# A note.\r\nread_only: true\r\n")
-    assert status() == "ok"
+    assert owner.status("imported_file:chatbridge.yaml") == "ok"
     owner.write(owner.hermes / "chatbridge.yaml", "read_only: false\n")
-    assert status() == "warn"
+    assert owner.status("imported_file:chatbridge.yaml") == "warn"
 
 
 def test_the_old_url_works_through_the_tunnel(bridge, tmp_path):

@@ -1,5 +1,7 @@
 """One real gateway and one bridge for this whole folder, with a proxy between them that can inject faults."""
 
+from contextlib import closing
+
 import pytest
 
 from tests.support.bridge import Bridge
@@ -11,9 +13,8 @@ from tests.support.model import ScriptedModel
 
 @pytest.fixture(scope="session")
 def model():
-    model = ScriptedModel()
-    yield model
-    model.close()
+    with closing(ScriptedModel()) as model:
+        yield model
 
 
 @pytest.fixture(scope="session")

@@ -125,8 +125,8 @@ def test_smoke_needs_no_server(tmp_path, template, hermes, model):
 
 def test_doctor_checks_the_gateway_the_key_stuck_tasks_and_a_conversation(bridge, client, proxy):
     def findings(key):
-        checks = json.loads(bridge.run("doctor", "--json", "--conversation-key", key, check=False).stdout)["checks"]
-        return {check["name"]: (check["status"], check["detail"]) for check in checks}
+        checks = bridge.doctor("--conversation-key", key)
+        return {name: (check["status"], check["detail"]) for name, check in checks.items()}
 
     key = new_name()
     proxy.spoil("POST /v1/runs$", "lose_request")

@@ -1,12 +1,9 @@
 """Epics and quick tasks, with real Hermes planning, dispatching and working."""
 
-import json
 import re
 
 import pytest
 
-from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
 from tests.support.model import call, fail, say, script
 from tests.support.processes import eventually
 
@@ -21,25 +18,23 @@ def code(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def hermes(tmp_path_factory, model):
-    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, kanban={"dispatch_interval_seconds": 1}).enable_api()
+def hermes(new_hermes):
+    hermes = new_hermes(kanban={"dispatch_interval_seconds": 1}).enable_api()
     hermes.write_config(hermes.home / "profiles" / "planner")
-    yield hermes
-    hermes.kill()
+    return hermes
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, hermes, code):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+def bridge(new_bridge, hermes, code):
+    bridge = new_bridge(hermes.home)
     bridge.configure(hermes_bin=str(hermes.binary), lead_profile="planner")
-    bridge.run("root", "add", code)
+    bridge.add_root(code)
     bridge.run("connect", "hermes", "--kanban")
     bridge.start()
     hermes.start()
     bridge.admin.submit("a2a/project/add/", folder=f"{code}/garden/", board="garden")
     bridge.admin.submit("a2a/project/add/", folder="shop", board="shop")
-    yield bridge
-    bridge.close()
+    return bridge
 
 
 @pytest.fixture(scope="module")
@@ -196,8 +191,8 @@ def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
 
 def test_doctor_names_what_the_lead_lacks(bridge, hermes):
     def statuses():
-        checks = json.loads(bridge.run("doctor", "--json", check=False).stdout)["checks"]
-        return [check["status"] for check in checks if check["name"] in ("lead_profile", "kanban_tools")]
+        checks = bridge.doctor()
+        return [checks[name]["status"] for name in ("lead_profile", "kanban_tools")]
 
     assert statuses() == ["ok", "ok"]
     hermes.write_config(hermes.home)

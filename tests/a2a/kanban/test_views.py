@@ -7,7 +7,6 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.bridge import Bridge
 from tests.support.hermes import Hermes
 from tests.support.processes import PEERS
 
@@ -51,15 +50,14 @@ def code(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, hermes, ids, code):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+def bridge(new_bridge, hermes, ids, code):
+    bridge = new_bridge(hermes.home)
     bridge.env |= {"PATH": "", "HERMES_KANBAN_DB": str(code / "decoy.db")}
-    bridge.run("root", "add", code / "mine")
+    bridge.add_root(code / "mine")
     mapped = {code / "mine" / "garden": "garden", "shop": "shop", "private": "private", code: "wide"}
     for folder, board in mapped.items():
         bridge.sql("INSERT INTO a2a_project (folder, board) VALUES (?, ?)", str(folder), board)
-    yield bridge.start()
-    bridge.close()
+    return bridge.start()
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.a2a import Caller, OfficialClient, assembled, message, said, sdk_program, state_of
-from tests.support.bridge import Bridge
 from tests.support.model import call, drip, fail, say, script
 from tests.support.processes import eventually, free_port, is_alive
 
@@ -15,8 +14,8 @@ PORT = free_port()
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory, template, shared_hermes):
-    bridge = Bridge(tmp_path_factory.mktemp("served"), template, shared_hermes.home)
+def served(new_bridge, shared_hermes):
+    bridge = new_bridge(shared_hermes.home)
     bridge.configure(a2a_server_enabled=True)
     yield bridge.start(PORT)
     bridge.close()

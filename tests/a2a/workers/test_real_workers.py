@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
 from tests.support.model import call, fail, say, script
 from tests.support.processes import eventually, free_port, is_alive
 
@@ -11,18 +9,18 @@ PORT = free_port()
 
 
 @pytest.fixture(scope="module")
-def hermes(tmp_path_factory, model):
-    return Hermes(tmp_path_factory.mktemp("hermes"), model)
+def hermes(new_hermes):
+    return new_hermes()
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, hermes, project):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template, hermes.home)
+def bridge(new_bridge, hermes, project, dead_url):
+    bridge = new_bridge(hermes.home)
     bridge.env["HERMES_DISABLE_LAZY_INSTALLS"] = "1"
     bridge.configure(read_only=False, agents_enabled=True, hermes_bin=str(hermes.binary), port=PORT)
-    bridge.run("root", "add", project)
-    yield bridge.start(PORT)
-    bridge.close()
+    bridge.configure(hermes_api_url=dead_url)  # `connect` turns the gateway's API on, at its usual port.
+    bridge.add_root(project)
+    return bridge.start(PORT)
 
 
 def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, agents, model, project):
@@ -91,9 +89,9 @@ def test_a_worker_gets_no_bridge_tools_and_dies_with_its_commands(bridge, agents
     assert not any(map(is_alive, pids))
 
 
-def test_hermes_passes_the_mark_on_in_a_header_too(tmp_path, bridge, agents, model):
-    headers = agents.client.headers | {"X-Hermes-Chatbridge-Worker": "${HERMES_CHATBRIDGE_WORKER}"}
-    del headers["Accept"]
-    hermes = Hermes(tmp_path, model, mcp_servers={"own": {"url": f"{bridge.url}/mcp", "headers": headers}})
+def test_hermes_passes_the_mark_on_in_a_header_too(agents, new_hermes):
+    server = agents.client.as_mcp_server()
+    server["headers"]["X-Hermes-Chatbridge-Worker"] = "${HERMES_CHATBRIDGE_WORKER}"
+    hermes = new_hermes(mcp_servers={"own": server})
     assert "agents" in hermes.run("mcp", "test", "own").stdout
     assert "Tools discovered: 0" in hermes.run("mcp", "test", "own", HERMES_CHATBRIDGE_WORKER="1").stdout

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from a2a.models import DelegationSettings
-from tests.support.bridge import Bridge
 from tests.support.processes import eventually, is_alive
+from tests.support.workers import Agents
 
 STAND_IN = """
 import json, os, sys, time
@@ -24,17 +24,16 @@ done(task) if task.startswith("You worked") else exec(task)
 
 
 @pytest.fixture(scope="module")
-def bridge(tmp_path_factory, template, project):
-    bridge = Bridge(tmp_path_factory.mktemp("bridge"), template)
+def bridge(new_bridge, project):
+    bridge = new_bridge()
     program = bridge.folder / "stand-in"
     program.write_text(f"#!{sys.executable} -S{STAND_IN}", encoding="utf-8")
     program.chmod(0o700)
     bridge.configure(read_only=False, agents_enabled=True, hermes_bin=str(program))
-    bridge.run("root", "add", project)
+    bridge.add_root(project)
     bridge.other = bridge.client("--allow", "workers")
     bridge.env |= {"MCP_CHATBRIDGE_API_KEY": bridge.other.token, "HEADER": f"Bearer {bridge.other.token}", "KEPT": "1"}
-    yield bridge.start()
-    bridge.close()
+    return bridge.start()
 
 
 def hanging(agents):
@@ -199,8 +198,8 @@ def test_retention_forgets_a_worker_nobody_finished(bridge, agents):
     eventually(lambda: not bridge.sql("SELECT 1 FROM a2a_worker WHERE public_id = ?", worker), "the worker's deletion")
 
 
-def test_a_worker_is_its_clients_alone_and_only_agents_drives_it(bridge, agents, agents_of):
-    worker, other = agents.spawn("done('mine')"), agents_of(bridge.other)
+def test_a_worker_is_its_clients_alone_and_only_agents_drives_it(bridge, agents):
+    worker, other = agents.spawn("done('mine')"), Agents(bridge.other)
     agents.ended(worker)
     assert other("status").json["workers"] == []
     assert other("finish", worker).code == other("message", worker, text="x").code == "worker_not_found"

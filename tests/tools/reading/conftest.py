@@ -8,6 +8,7 @@ from hermesbridge import audit, clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.models import Group
+from tests.support.files import put
 from tools import roots
 
 
@@ -40,10 +41,4 @@ def project(tmp_path, reader):
 
 @pytest.fixture
 def write(project):
-    def write(name, content="secret\n"):
-        path = project / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
+    return lambda name, content="secret\n": put(project / name, content)

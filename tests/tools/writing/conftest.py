@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+import trustme
 
 from tests.support.bridge import Bridge
 
@@ -15,8 +16,6 @@ def top(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def authority():
-    import trustme
-
     return trustme.CA()
 
 
@@ -32,7 +31,7 @@ def server(tmp_path_factory, template, top, authority):
         "INNOCENT_NAME": "dummy-secret",
     }
     bridge.configure(read_only=False, allow_patch=True, allow_exec=True, allow_save=True, download_hosts="localhost")
-    bridge.start().run("root", "add", top)
+    bridge.start().add_root(top)
     yield bridge
     bridge.close()
 
@@ -57,10 +56,9 @@ def folder(top):
 def add_root(server):
     """Further roots, for one test."""
 
-    def add(path, *, read_only=False, enabled=True):
+    def add(path, **terms):
         path.mkdir(parents=True, exist_ok=True)
-        insert = "INSERT INTO tools_root (path, resolved, read_only, enabled) VALUES (?, ?, ?, ?) RETURNING id"
-        return server.sql(insert, str(path), str(path), read_only, enabled)[0][0]
+        return server.add_root(path, **terms)
 
     yield add
     server.sql("DELETE FROM tools_rule WHERE root_id > 1")
@@ -70,13 +68,7 @@ def add_root(server):
 @pytest.fixture
 def allow(server):
     """Rules, for one test."""
-
-    def add(command, **terms):
-        row = {"exact": False, "sandbox": True, "network": False, "read_folders": "", "write_folders": ""} | terms
-        marks = ", ?" * len(row)
-        server.sql(f"INSERT INTO tools_rule (command, {', '.join(row)}) VALUES (?{marks})", command, *row.values())
-
-    yield add
+    yield server.add_rule
     server.sql("DELETE FROM tools_rule")
 
 

@@ -3,22 +3,19 @@
 import gzip
 import hashlib
 import ssl
-import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 import trustme
+
+from tests.support.loopback import Handler, Server
 
 DATA = bytes(range(256)) * 100
 LIMIT = 20 * 1024 * 1024
 QUERY = "?sig=hush-hush"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class Files(Handler):
     def do_GET(self):
         name, port = self.path[1:].partition("?")[0], self.server.server_port
         self.server.asked.append(name)
@@ -48,12 +45,10 @@ class Handler(BaseHTTPRequestHandler):
 def serving(authority):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("localhost", "127.0.0.1").configure_cert(context)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as host:
-        host.socket = context.wrap_socket(host.socket, server_side=True)
+    with closing(Server(Files, tls=context)) as host:
         host.asked, host.meanwhile, host.url = [], lambda: None, f"https://localhost:{host.server_port}"
-        threading.Thread(target=host.serve_forever, args=(0.02,), daemon=True).start()
+        host.start()
         yield host
-        host.shutdown()
 
 
 @pytest.fixture

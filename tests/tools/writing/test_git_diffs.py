@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.files import put
 from tests.support.processes import clean_environment
 
 LINES = [
@@ -64,9 +65,7 @@ def lay_out(folder, files):
     for entry in folder.iterdir():
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
     for name, (data, mode) in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
-        (folder / name).chmod(mode)
+        put(folder / name, data).chmod(mode)
 
 
 def read(folder):
@@ -78,7 +77,7 @@ def read(folder):
 def project(server, tmp_path_factory):
     """The default root of a client of its own, since git's paths are relative."""
     folder = tmp_path_factory.mktemp("project")
-    server.run("root", "add", folder)
+    server.add_root(folder)
     yield folder, server.client("--root", folder)
     server.sql("DELETE FROM tools_rootgrant")
     server.sql("DELETE FROM tools_root WHERE id > 1")

@@ -12,6 +12,7 @@ from django.utils import timezone
 from hermesbridge import clients, config
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
+from tests.support.files import tree
 from tools import disk, journal, roots, safe_open, writing
 from tools.commands import environment, rules
 from tools.models import Change
@@ -27,10 +28,6 @@ def caller(transactional_db, tmp_path):
     config.change({"read_only": False, "allow_patch": True})
     client = clients.add("patcher", [Group.WORKBENCH])
     return clients.active()[client.pk]
-
-
-def tree(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def raising(error):

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from tests.support.files import put
 from tools.commands import launcher, toolchains
 
 TRY = """
@@ -35,12 +36,6 @@ def reads(path):
 
 def writes(path):
     return f"open({str(path)!r}, 'a').close()"
-
-
-def put(path, text="text"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
-    return path
 
 
 def test_it_reads_and_writes_only_its_own(server, can, folder, add_root, tmp_path):
@@ -137,8 +132,6 @@ def test_a_folder_on_path_does_not_open_what_lies_around_it(tmp_path, monkeypatc
 
 
 def test_doctor_tries_the_sandbox(server):
-    checks = {
-        check["name"]: check for check in json.loads(server.run("doctor", "--json", check=False).stdout)["checks"]
-    }
+    checks = server.doctor()
     assert checks["sandbox"]["status"] == ("ok" if launcher.landlock_version() >= 9 else "warn")
     assert (checks["rules"]["status"], checks["patches"]["status"]) == ("warn", "ok")
