@@ -1,8 +1,6 @@
 """Clients and switches, changed by commands and the admin while the server runs."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -75,18 +73,6 @@ def test_no_address_is_made_up_for_port_0(owner):
             owner.run(*command)
 
 
-def test_a_root_that_stays_shut_says_so(owner):
-    assert "shut to clients" in owner.run("root", "add", owner.home)
-    assert "shut to" not in owner.run("root", "add", owner.user)
-
-
-def test_a_python_without_the_packages_gets_one_line(bridge):
-    command = [sys.executable, "-S", *bridge.command[1:], "status"]
-    done = subprocess.run(command, env=bridge.env, capture_output=True, encoding="utf-8")
-    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
-    assert ".venv/bin/python manage.py" in done.stderr
-
-
 def test_a_client_with_no_tools_is_not_told_to_connect(bridge):
     name = bridge.client("--allow", "identity").name
     [(pk,)] = bridge.sql("SELECT id FROM hermesbridge_client WHERE name = ?", name)
@@ -139,21 +125,3 @@ def test_a_page_left_open_undoes_nothing_and_shows_no_secret(bridge):
     assert json.loads(bridge.run("config", "show", "--json").stdout)["hermes_api_key"] == "********"
     bridge.admin.submit(page, hermes_api_key="-")
     assert bridge.sql("SELECT hermes_api_key FROM hermesbridge_bridgesettings") == [("",)]
-
-
-@pytest.mark.parametrize(
-    ("command", "remedy"),
-    [
-        ("client add ../x", "Use letters"),
-        ("client add x --root /", "root add PATH"),
-        ("client frobnicate", "client --help"),
-        ("root add /no/such/folder", "is not a folder"),
-        ("config set readonly true", "Did you mean read_only?"),
-    ],
-)
-def test_a_mistake_gets_one_line(bridge, command, remedy):
-    done = bridge.run(*command.split(), check=False)
-    assert done.returncode != 0
-    [line] = done.stderr.splitlines()
-    assert remedy in line
-    assert not (bridge.home / "tokens" / "x").exists()

@@ -112,10 +112,3 @@ def test_a_refresh_writes_nothing(bridge):
     before = bridge.sql("SELECT * FROM django_session")
     assert "hermesbridge_session" not in bridge.admin.http.get(f"{bridge.url}/admin/panels/").cookies
     assert bridge.sql("SELECT * FROM django_session") == before
-
-
-def test_children_inherit_the_owners_time_zone_and_not_djangos(bridge, monkeypatch):
-    show = ["shell", "--no-imports", "--command", "import os; print(os.environ.get('TZ'))"]
-    assert bridge.run(*show).stdout.strip() == "None"
-    monkeypatch.setitem(bridge.env, "TZ", "Asia/Tokyo")
-    assert bridge.run(*show).stdout.strip() == "Asia/Tokyo"

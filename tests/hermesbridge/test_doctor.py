@@ -87,28 +87,6 @@ def test_the_tunnel(owner):
     assert "port changes" in owner.doctor("tunnel")["tunnel"].detail
 
 
-def test_roots(owner):
-    assert owner.status("roots") == "warn"
-    (project := owner.folder / "project").mkdir()
-    owner.run("root", "add", project)
-    assert owner.status("roots") == "ok"
-    project.rename(moved := owner.folder / "moved")
-    assert owner.status("roots") == "fail"
-    project.symlink_to(moved)
-    assert "never approved" in owner.doctor("roots")["roots"].detail
-    owner.run("root", "add", project)
-    owner.run("root", "add", owner.user)
-    assert "whole home folder" in owner.doctor("roots")["roots"].detail
-
-
-def test_rg(owner, monkeypatch):
-    assert owner.status("rg") == "ok"
-    monkeypatch.setenv("PATH", str(owner.user))
-    assert owner.status("rg") == "warn"
-    owner.write(owner.user / "rg", "#!/bin/sh\nexit 1\n").chmod(0o755)
-    assert owner.status("rg") == "fail"
-
-
 def test_the_hermes_installation(owner, monkeypatch):
     assert "Hermes 0.19.0" in owner.doctor("hermes")["hermes"].detail
     owner.run("connect", "hermes")

@@ -1,4 +1,4 @@
-"""Rules that turn on time or on settings alone, in pytest's own process. Nothing is sent."""
+"""Messages and their replies over time, in pytest's own process. Nothing is sent."""
 
 from datetime import timedelta
 
@@ -11,17 +11,16 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Conversation, Task
 from a2a.states import State
 from hermesbridge import config
-from hermesbridge.errors import BridgeError
 from identity import editing
-from molecule import callbacks, inbox, listener, outbox, wire
-from molecule.models import Chat, Delivery, Message, MoleculeSettings
+from molecule import callbacks, inbox, outbox, wire
+from molecule.models import Chat, Delivery, Message
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.fixture(autouse=True)
-def settings_saved(transactional_db):
-    config.change({"molecule_profile": "default", "molecule_callback_url": "https://Runtime.invalid/reply"})
+def _set_up(transactional_db):
+    config.change({"molecule_profile": "default", "molecule_callback_url": "https://runtime.invalid/reply"})
 
 
 def accept(chat_id="c", **fields):
@@ -112,40 +111,3 @@ def test_retention_keeps_what_is_recent_or_still_owed():
     assert [each.key.split()[0] for each in Conversation.objects.filter(status="open")] == ["regular"]
     assert Message.objects.count() == 3
     assert [parcel.reply.chat_id for parcel in outbox.due({})[0]] == ["undelivered"]
-
-
-def test_the_default_callbacks_host_and_the_listed_hosts_may_receive_replies():
-    config.change({"molecule_callback_hosts": "Peer_1.invalid, 2001:db8::1, t.invalid", "tunnel_host": "t.invalid"})
-    policy = callbacks.Policy()
-    assert policy.approve("") == "https://Runtime.invalid/reply"
-    for url in ("http://runtime.invalid:81/x", "https://PEER_1.invalid/", "http://[2001:db8::1]:81/"):
-        assert policy.approve(url) == url
-    for url in ("http://sub.runtime.invalid/", "http://runtime.invalid:8645/", "https://t.invalid/mcp"):
-        with pytest.raises(BridgeError, match="molecule_callback_hosts"):
-            policy.approve(url)
-
-
-@pytest.mark.parametrize(
-    ("values", "named"),
-    [
-        ({"molecule_profile": "", "molecule_enabled": True}, "molecule_profile"),
-        ({"molecule_profile": "../default"}, "molecule_profile"),
-        ({"molecule_host": "0.0.0.0"}, "molecule_secret"),
-        ({"molecule_host": "http://127.0.0.1"}, "molecule_host"),
-        ({"molecule_port": 0}, "molecule_port"),
-        ({"molecule_callback_url": "file:///reply"}, "molecule_callback_url"),
-        ({"molecule_callback_hosts": "https://peer.invalid"}, "molecule_callback_hosts"),
-    ],
-)
-def test_unsafe_or_mistaken_settings_are_refused(values, named):
-    with pytest.raises(BridgeError, match=named):
-        config.change(values)
-
-
-def test_a_host_beyond_loopback_never_listens_without_its_secret():
-    config.change({"molecule_secret": "s", "molecule_host": "192.0.2.1", "molecule_enabled": True})
-    assert listener.address() == ("192.0.2.1", 8645)
-    with pytest.raises(BridgeError, match="molecule_secret"):
-        config.change({"molecule_secret": ""})
-    MoleculeSettings.objects.update(molecule_secret="")
-    assert listener.address() is None

@@ -1,0 +1,30 @@
+"""Reading where Hermes's gateway listens. Nothing is called."""
+
+import pytest
+
+from hermesbridge import hermes
+from hermesbridge.errors import BridgeError
+from hermesbridge.hermes.api import Gateway
+
+pytestmark = pytest.mark.django_db(transaction=True)
+KEY = "k" * 20
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "url"),
+    [
+        (".env", f'\ufeffexport API_SERVER_KEY="{KEY}"\r\nAPI_SERVER_PORT=9 # moved\r\n', "http://127.0.0.1:9"),
+        ("config.yaml", f"API_SERVER_KEY: {KEY}", "http://127.0.0.1:8642"),
+        (
+            "config.yaml",
+            f"platforms: {{api_server: {{extra: {{key: {KEY}, host: 0.0.0.0, port: 7}}}}}}",
+            "http://127.0.0.1:7",
+        ),
+    ],
+)
+def test_the_gateway_is_found_afresh_wherever_hermes_keeps_it(tmp_path, monkeypatch, name, content, url):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    with pytest.raises(BridgeError, match=r"API is off.*connect hermes"):
+        hermes.gateway()
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    assert hermes.gateway() == Gateway(url, KEY)
