@@ -9,6 +9,10 @@ _scratch = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-tests-"))
 atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
 os.environ["HERMESBRIDGE_HOME"] = os.path.join(_scratch, "data")
 os.environ["HERMES_HOME"] = os.path.join(_scratch, "hermes")
+os.environ["HOME"] = os.path.join(_scratch, "user")
+os.mkdir(os.environ["HOME"])
+for _name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "API_SERVER_KEY", "API_SERVER_HOST"):
+    os.environ.pop(_name, None)
 
 from hermesbridge.settings import *  # noqa: E402, F403
 from hermesbridge.settings import DATABASES  # noqa: E402

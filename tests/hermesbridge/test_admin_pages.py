@@ -26,7 +26,7 @@ HOSTILE = '"><marquee onstart=alert(1)>{{7|add:7}}'
 
 
 @pytest.fixture
-def owner(client, dead_url):
+def browser(client, dead_url):
     config.change({"hermes_a2a_url": dead_url})
     records.fill(HOSTILE)
     client.force_login(User.objects.create_superuser("owner"))
@@ -58,10 +58,10 @@ def fields_without_help(context):
                 yield shown.field.name
 
 
-def test_every_page_renders_with_help_for_each_field_and_text_as_text(owner):
+def test_every_page_renders_with_help_for_each_field_and_text_as_text(browser):
     unexplained, showing_the_text = {}, set()
     for page in dict.fromkeys(pages()):
-        response = owner.get(page)
+        response = browser.get(page)
         assert response.status_code == 200, page
         assert "<marquee" not in response.text, page
         assert "See logs/server.log" not in response.text, page
@@ -75,45 +75,46 @@ def test_every_page_renders_with_help_for_each_field_and_text_as_text(owner):
     assert len(showing_the_text) > 25
 
 
-def test_no_record_can_be_added_changed_or_deleted(owner):
+def test_no_record_can_be_added_changed_or_deleted(browser):
     for model, model_admin in admin.site._registry.items():
         if isinstance(model_admin, RecordAdmin) and not model._meta.proxy:
             listing, pk = f"/admin/{model._meta.app_label}/{model._meta.model_name}/", model.objects.first().pk
             for page in ("add/", f"{pk}/change/", f"{pk}/delete/"):
-                assert owner.post(listing + page, {"post": "yes"}).status_code == 403, listing + page
-            assert owner.post(f"{listing}{pk}/do/delete_selected/", {"post": "yes"}).status_code == 404
+                assert browser.post(listing + page, {"post": "yes"}).status_code == 403, listing + page
+            assert browser.post(f"{listing}{pk}/do/delete_selected/", {"post": "yes"}).status_code == 404
 
 
-def test_no_page_shows_a_secret(owner):
+def test_no_page_shows_a_secret(browser):
     secrets = [key for key, field in config.fields().items() if type(field).__name__ == "SecretField"]
     config.change(dict.fromkeys(secrets, "hunter2-hunter2-hunter2"))
     config.change({"hermes_backend": "a2a"})
     assert len(secrets) >= 3
     for page in {page for page in pages() if "settings" in page or page == "/admin/"}:
-        assert "hunter2" not in owner.get(page).text
+        response = browser.get(page)
+        assert (response.status_code, "hunter2" in response.text) == (200, False), page
 
 
-def test_times_are_in_the_browsers_zone(owner):
+def test_times_are_in_the_browsers_zone(browser):
     AuditRecord.objects.update(at=datetime(2020, 7, 1, 12, tzinfo=UTC))
-    owner.cookies["hermesbridge_zone"] = "Asia/Kolkata"
-    assert "2020-07-01 17:30:00" in owner.get("/admin/hermesbridge/auditrecord/").text
-    assert "Jul 1, 17:30" in owner.get("/admin/panels/").text
+    browser.cookies["hermesbridge_zone"] = "Asia/Kolkata"
+    assert "2020-07-01 17:30:00" in browser.get("/admin/hermesbridge/auditrecord/").text
+    assert "Jul 1, 17:30" in browser.get("/admin/panels/").text
     for nonsense in ("", "../../etc/passwd", "Asia", "No/Where", "x" * 5000):
-        owner.cookies["hermesbridge_zone"] = nonsense
-        assert owner.get("/admin/hermesbridge/auditrecord/").status_code == 200
+        browser.cookies["hermesbridge_zone"] = nonsense
+        assert browser.get("/admin/hermesbridge/auditrecord/").status_code == 200
 
 
-def test_older_and_newer_lead_through_every_record(owner):
+def test_older_and_newer_lead_through_every_record(browser):
     grow(AuditRecord, 250)
     seen, query = [], "?client=filled"
     while query:
-        listed = owner.get(f"/admin/hermesbridge/auditrecord/{query}").context["cl"]
+        listed = browser.get(f"/admin/hermesbridge/auditrecord/{query}").context["cl"]
         seen += [record.pk for record in listed.result_list]
         query = listed.older_page
     assert seen == list(AuditRecord.objects.values_list("pk", flat=True))
     assert listed.newer_page == "?client=filled&p=2"
     for page in ("0", "-1", "9" * 30):
-        assert owner.get(f"/admin/hermesbridge/auditrecord/?p={page}").status_code == 302
+        assert browser.get(f"/admin/hermesbridge/auditrecord/?p={page}").status_code == 302
 
 
 def grow(model, count, **values):
@@ -140,41 +141,41 @@ def grow_all(count):
     grow(Process, count, ended_at=earlier)
 
 
-def steps_of_sqlite(owner, page):
+def steps_of_sqlite(browser, page):
     """Unlike time, these do not depend on what else the machine is doing."""
     steps = []
     connection.connection.set_progress_handler(lambda: steps.append(1), 20)
     try:
-        assert owner.get(page).status_code == 200
+        assert browser.get(page).status_code == 200
     finally:
         connection.connection.set_progress_handler(None, 0)
     return len(steps)
 
 
-def lists_and_their_filters(owner):
+def lists_and_their_filters(browser):
     for model in (AuditRecord, Conversation, Task, Change, Process):
         listing = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
-        listed = owner.get(listing).context["cl"]
+        listed = browser.get(listing).context["cl"]
         assert isinstance(listed, RecordList)
         yield from (listing, f"{listing}?p=2", f"{listing}?o=4")
         yield from (listing + c["query_string"] for spec in listed.filter_specs for c in list(spec.choices(listed))[1:])
 
 
-def test_ten_times_the_records_cost_no_more(owner, monkeypatch):
+def test_ten_times_the_records_cost_no_more(browser, monkeypatch):
     monkeypatch.setattr(RecordAdmin, "list_per_page", 5)  # Drawing rows is what would make this test slow.
     Client.objects.create(name="idle", token_hash="idle")
     grow_all(500)
-    watched = ["/admin/", "/admin/a2a/worker/", *lists_and_their_filters(owner)]
-    owner.get("/admin/")
-    before = {page: steps_of_sqlite(owner, page) for page in watched}
+    watched = ["/admin/", "/admin/a2a/worker/", *lists_and_their_filters(browser)]
+    browser.get("/admin/")
+    before = {page: steps_of_sqlite(browser, page) for page in watched}
     grow_all(4500)
-    after = {page: steps_of_sqlite(owner, page) for page in watched}
+    after = {page: steps_of_sqlite(browser, page) for page in watched}
     assert {page: (before[page], after[page]) for page in watched if after[page] > 1.5 * before[page] + 5} == {}
 
 
-def test_a_broken_panel_leaves_the_others(owner, monkeypatch):
+def test_a_broken_panel_leaves_the_others(browser, monkeypatch):
     monkeypatch.setattr(panels.news, "progress_of", None)
     Task.objects.update(state="working")
-    page = owner.get("/admin/").text
+    page = browser.get("/admin/").text
     assert "The panel “tasks” failed" in page
     assert "Turn the kill switch off" in page

@@ -78,7 +78,8 @@ def test_a_client_with_no_tools_is_not_told_to_connect(bridge):
     [(pk,)] = bridge.sql("SELECT id FROM hermesbridge_client WHERE name = ?", name)
     page = bridge.admin.get(f"hermesbridge/client/{pk}/change/")
     assert "/api/v1/" in page and "/mcp" not in page
-    assert "Restart" not in bridge.admin.panel("clients").partition(f">{name}<")[2].partition("</tr>")[0]
+    [row] = [row for row in bridge.admin.panel("clients").split("</tr>") if f">{name}<" in row]
+    assert "Restart" not in row
 
 
 def test_rest_passes_the_same_gate(bridge):

@@ -110,5 +110,7 @@ def test_a_clients_url_is_shown_only_on_request(bridge, client):
 
 def test_a_refresh_writes_nothing(bridge):
     before = bridge.sql("SELECT * FROM django_session")
-    assert "hermesbridge_session" not in bridge.admin.http.get(f"{bridge.url}/admin/panels/").cookies
+    refreshed = bridge.admin.http.get(f"{bridge.url}/admin/panels/")
+    assert 'id="panel-' in refreshed.text
+    assert "hermesbridge_session" not in refreshed.cookies
     assert bridge.sql("SELECT * FROM django_session") == before

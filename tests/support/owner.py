@@ -17,8 +17,6 @@ class Owner:
         self.user, self.home, self.hermes = folder / "user", folder / "data", folder / "hermes"
         self.user.mkdir()
         self.hermes.mkdir()
-        for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME", "API_SERVER_KEY", "API_SERVER_HOST"):
-            monkeypatch.delenv(name, raising=False)
         for name, value in (("HOME", self.user), ("HERMESBRIDGE_HOME", self.home), ("HERMES_HOME", self.hermes)):
             monkeypatch.setenv(name, str(value))
         monkeypatch.setenv("PATH", str(PEERS), prepend=":")
@@ -31,6 +29,7 @@ class Owner:
 
     def doctor(self, *names):
         """The findings of these checks, by name. No other check runs, so none calls Hermes's usual ports."""
+        assert set(names) <= {name for name, _ in doctor._checks}
         found = [f for name, check in doctor._checks if name in names for f in doctor.run(name, check)]
         assert all(finding.fix for finding in found if finding.status != "ok")
         return {finding.name: finding for finding in found}

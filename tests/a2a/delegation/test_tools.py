@@ -93,10 +93,10 @@ def test_tasks_past_the_cap_go_in_order(bridge, client, model):
     assert [request.prompt for request in model.requests if request.prompt in prompts] == [*prompts[:2], prompts[3]]
 
 
-def test_a_long_result_is_paged(client, model):
+def test_a_long_result_is_paged(client, model, monkeypatch):
     text = "".join(f"{number} é\u2028" for number in range(8000)) + "end"
     prompt = new_name()
-    model.improvise = lambda request: [say(text)] if request.prompt == prompt else None
+    monkeypatch.setattr(model, "improvise", lambda request: [say(text)] if request.prompt == prompt else None)
     task = client.ask(prompt)
     pages = [task["result"]]
     while "next_offset" in task:

@@ -91,7 +91,10 @@ def test_protected_files_are_never_read_or_listed(reader, project, write, name):
     assert reader.refusal("read", paths="alias").code == "protected_path"
     assert reader("find", text="secret", include_ignored=True).startswith("[No matches")
     assert reader("find", pattern="*").startswith("[No matches")
-    assert name.split("/")[0] not in reader("read", paths=".").split()
+    folder, entry = ("app", ".env.local") if name.startswith("app/") else (".", name.partition("/")[0])
+    write(f"{folder}/plain")
+    listed = reader("read", paths=folder)
+    assert "plain" in listed and entry not in listed
     assert "Did you mean" not in reader.refusal("read", paths=name[:-1] + "/x").message
 
 

@@ -9,6 +9,7 @@ from tests.support.processes import eventually, is_alive
 
 FAMILY = """
 import os, signal, time
+PARENT = os.getpid()
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 if os.fork() == 0:
     os.setsid()
@@ -17,7 +18,7 @@ if os.fork() == 0:
     open("pids.tmp", "w").write(f"{PARENT} {os.getpid()}")
     os.rename("pids.tmp", "pids")
 time.sleep(100)
-""".replace("import os, signal, time", "import os, signal, time; PARENT = os.getpid()")
+"""
 
 
 @pytest.fixture

@@ -146,6 +146,7 @@ def test_a_repeat_is_not_applied_again(client, other, files):
     assert files[0].read_bytes() == b"a\r\nmore\r\n"
     assert "deduplicated" not in other.call("apply_patch", patch=patch).json
     assert "deduplicated" not in client.call("apply_patch", patch=patch).json
+    assert files[0].read_bytes() == b"a\r\n" + b"more\r\n" * 3
 
 
 def test_undo_is_for_ones_own_changes_and_unchanged_files(server, client, other, files):

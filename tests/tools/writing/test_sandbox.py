@@ -24,7 +24,7 @@ for attempt in {!r}:
 def can(python):
     def can(*attempts):
         reply = python(TRY.format(attempts))
-        assert reply["exit_code"] == 0, reply
+        assert (reply["exit_code"], len(reply["output"].split())) == (0, len(attempts)), reply
         return [line == "yes" for line in reply["output"].split()]
 
     return can
