@@ -70,6 +70,8 @@ manager = StreamableHTTPSessionManager(
     stateless=True,
     json_cancel_on_disconnect=True,
 )
+# Its only default middleware opens a tracing span for each call, and the bridge sends no telemetry.
+manager.app.middleware.clear()
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:

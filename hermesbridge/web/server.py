@@ -13,9 +13,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import daphne.server  # isort: skip - it must come before anything that imports the reactor
+from hermesbridge.web.event_loop import reactor  # isort: skip - it must come before Daphne
+
+import daphne.server
 from daphne import http_protocol
-from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
@@ -27,7 +28,6 @@ from hermesbridge.web.listeners import side_listeners
 from hermesbridge.web.side_ports import SidePort
 
 logger = logging.getLogger(__name__)
-reactor: Any = _reactor
 
 MAX_BODY_BYTES = 1024 * 1024
 _TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB. Send less at a time.").as_json()).encode()
@@ -59,6 +59,12 @@ class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
             self.requestHeaders.removeHeader(b"upgrade")
             self.requestHeaders.removeHeader(b"daphne-root-path")
             super().requestReceived(*request_line)
+
+    def finish(self) -> None:
+        # Twisted would send the reply only some turns of the loop later, after everyone has tidied up.
+        if self.channel and not self.channel.transport.disconnecting:
+            self.channel.transport.doWrite()
+        super().finish()
 
     def _refuse(self) -> None:
         if self.refused:
@@ -120,6 +126,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
     def listen_success(self, listener: Any) -> None:
         super().listen_success(listener)
         self._listening.append(listener)
+        self.http_factory._logFile = None  # Twisted would write each request's line to a log that nobody keeps.
 
     def listen_error(self, failure: Any) -> None:
         cause = getattr(failure.value, "socketError", failure.value)
