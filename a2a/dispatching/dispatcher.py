@@ -15,7 +15,7 @@ from a2a.dispatching import permission, scheduling
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
-from a2a.states import IN_FLIGHT, State
+from a2a.states import State
 from hermesbridge import failures, runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
@@ -36,20 +36,11 @@ class _Withheld(Exception):
 async def dispatch(scope: Q = EVERY_TASK) -> None:
     with listening(news.queue_changed, runtime.config_changed) as listener:
         while True:
-            for task in await threads.database(_abandoned, frozenset(_carried), scope):
-                _carry(task, _resume)
-            due = None
-            if not bridge_settings().paused:
-                ready, due = await threads.database(scheduling.ready, frozenset(_carried), scope)
-                for task in ready:
-                    _carry(task, _send)
+            paused = bridge_settings().paused
+            ready, due = await threads.database(scheduling.ready, frozenset(_carried), scope, paused=paused)
+            for task in ready:
+                _carry(task, _send if task.state == State.QUEUED else _resume)
             await listener.wait((due - timezone.now()).total_seconds() if due else None)
-
-
-def _abandoned(carried: frozenset[int], scope: Q) -> list[Task]:
-    """In flight, with nobody following: the last server stopped, or could not write how they ended."""
-    in_flight = Task.objects.filter(scope, state__in=IN_FLIGHT)
-    return list(in_flight.exclude(pk__in=carried).select_related("conversation"))
 
 
 def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> None:
@@ -126,6 +117,10 @@ async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outco
 
 
 async def _stop_when_asked(task: Task) -> Outcome | None:
+    bells = news.bells_of(task)
+    with listening(bells.changed) as listener:
+        while task.state != State.WORKING:  # Its follower moves it there, and until then there is nothing to stop.
+            await listener.wait()
     asked = await queries.wait(task, None, lambda now: now.cancel_requested and now.state == State.WORKING)
     return await insist_on_stop(asked)
 

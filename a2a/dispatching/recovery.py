@@ -39,7 +39,7 @@ _rested: dict[int, asyncio.Event] = {}
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
     """The background loop: one watcher for each unknown task."""
     watchers: dict[int, asyncio.Task[None]] = {}
-    with listening(news.queue_changed) as listener:
+    with listening(news.unknown_changed) as listener:
         while True:
             watchers = {pk: watcher for pk, watcher in watchers.items() if not watcher.done()}
             for task in await threads.database(_unwatched, frozenset(watchers), scope):
@@ -89,7 +89,7 @@ async def _watch(task: Task) -> None:
         logger.exception("Recovering %s failed.", task)
         await asyncio.sleep(HOLDING_GAP_SECONDS)
     # It may be unknown again already, and the loop passes over a task for as long as its watcher lives.
-    news.queue_changed.ring()
+    news.unknown_changed.ring()
 
 
 async def _look(task: Task) -> str:

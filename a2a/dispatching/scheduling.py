@@ -1,42 +1,59 @@
-"""Which queued tasks may go now."""
+"""Which tasks the dispatcher should take in hand now."""
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Q
 from django.utils import timezone
 
 from a2a.models import Kind, Task, delegation_settings
-from a2a.states import ACTIVE, State
+from a2a.states import ACTIVE, IN_FLIGHT, State
 
 _DISPATCHES = (Kind.QUICK, Kind.EPIC)
 
 
-def ready(carried: Collection[int], scope: Q) -> tuple[list[Task], datetime | None]:
-    """The tasks to start, oldest first, and when one that is backing off comes due.
+class _Row(NamedTuple):
+    pk: int
+    conversation_id: int
+    kind: str
+    state: str
+    next_attempt_at: datetime | None
 
-    `carried` are the tasks that the dispatcher has in hand. Workers take no slot: they have a cap of their own.
+
+def ready(carried: Collection[int], scope: Q, *, paused: bool = False) -> tuple[list[Task], datetime | None]:
+    """The tasks to take in hand besides those `carried`, oldest first; and when one that is backing off comes due.
+
+    They are the queued ones that may go, and those in flight that nobody follows, as after a restart.
     """
+    unfinished = Task.objects.filter(scope, state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).order_by("id")
+    holding = unfinished.exclude(state=State.OUTCOME_UNKNOWN, held_until=None)
+    rows = [_Row(*row) for row in holding.values_list(*_Row._fields)]
+    chosen, due = ([], None) if paused else _next_in_line(rows, carried)
+    chosen += [row.pk for row in rows if row.state in IN_FLIGHT and row.pk not in carried]
+    # Another thread may have ended one since it was read.
+    tasks = Task.objects.filter(pk__in=chosen).select_related("conversation").order_by("id") if chosen else ()
+    return [task for task in tasks if task.state in ACTIVE], due
+
+
+def _next_in_line(rows: list[_Row], carried: Collection[int]) -> tuple[list[int], datetime | None]:
+    """Workers take no slot: they have a cap of their own."""
     settings, now = delegation_settings(), timezone.now()
-    rows = Task.objects.filter(scope, state__in=ACTIVE).order_by("id")
-    active = list(rows.values_list("id", "conversation_id", "kind", "state", "next_attempt_at"))
-    running = [kind for pk, _, kind, state, _ in active if pk in carried or state != State.QUEUED]
-    taken = {conversation for _, conversation, _, state, _ in active if state != State.QUEUED}
-    holding = Task.objects.filter(state=State.OUTCOME_UNKNOWN, held_until__isnull=False)
-    taken.update(holding.values_list("conversation_id", flat=True))
+    running = [row.kind for row in rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
+    taken = {row.conversation_id for row in rows if row.state != State.QUEUED}
     chosen, due = [], []
-    for pk, conversation, kind, state, next_attempt_at in active:
-        first_in_line = conversation not in taken
-        taken.add(conversation)
-        if state != State.QUEUED or pk in carried or not first_in_line:
+    for row in rows:
+        first_in_line = row.conversation_id not in taken
+        taken.add(row.conversation_id)
+        if row.pk in carried or not first_in_line:
             continue
-        if next_attempt_at and next_attempt_at > now:
-            due.append(next_attempt_at)
+        if row.next_attempt_at and row.next_attempt_at > now:
+            due.append(row.next_attempt_at)
             continue
-        full = sum(other != Kind.WORKER for other in running) >= settings.max_concurrent_tasks
-        if kind in _DISPATCHES:
-            full |= sum(other in _DISPATCHES for other in running) >= settings.max_concurrent_dispatches
-        if kind == Kind.WORKER or not full:
-            chosen.append(pk)
-            running.append(kind)
-    return list(rows.filter(pk__in=chosen).select_related("conversation")) if chosen else [], min(due, default=None)
+        full = sum(kind != Kind.WORKER for kind in running) >= settings.max_concurrent_tasks
+        if row.kind in _DISPATCHES:
+            full |= sum(kind in _DISPATCHES for kind in running) >= settings.max_concurrent_dispatches
+        if row.kind == Kind.WORKER or not full:
+            chosen.append(row.pk)
+            running.append(row.kind)
+    return chosen, min(due, default=None)

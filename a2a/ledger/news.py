@@ -7,6 +7,7 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from a2a.models import Task
+from a2a.states import State
 from hermesbridge.bell import Bell
 from hermesbridge.text import encodable
 
@@ -18,6 +19,8 @@ task_ended = Signal()
 queue_changed = Bell()
 """A task was added or changed state, so another may be ready to send."""
 
+unknown_changed = Bell()
+"""A task's outcome became unknown, or such a task changed."""
 prompt_erased = Bell()
 
 
@@ -46,12 +49,15 @@ def bells_of(task: Task) -> TaskBells:
 
 def announce(task: Task, *, to_queue: bool = True) -> None:
     """Wake the task's waiters and the dispatcher, once the current transaction commits."""
+    is_unknown = task.state == State.OUTCOME_UNKNOWN
 
     def ring() -> None:
         if bells := _bells.get(task.pk):
             bells.changed.ring()
         if to_queue:
             queue_changed.ring()
+        if is_unknown:
+            unknown_changed.ring()
 
     transaction.on_commit(ring)
 

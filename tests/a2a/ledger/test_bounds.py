@@ -94,7 +94,8 @@ def test_with_no_id_evidence_settles_only_the_single_unresolved_task(monkeypatch
 
     async def look(task):
         await recovery.refresh(task)
-        await asyncio.sleep(recovery.GAP_SECONDS + 0.1)
+        if resting := recovery._rested.get(task.pk):
+            await resting.wait()
 
     monkeypatch.setattr(backends.BY_NAME["runs"], "recover", finds_an_answer)
     monkeypatch.setattr(recovery, "GAP_SECONDS", 0)

@@ -39,7 +39,9 @@ class Walk:
         return {task.pk: task for task in Task.objects.filter(pk__in=[task.pk for task in self.tasks[-40:]])}
 
     def dispatch(self, stale):
-        for task in scheduling.ready((), EVERY_TASK)[0]:
+        carried = set(queries.running().values_list("pk", flat=True))
+        assert {task.pk for task in scheduling.ready((), EVERY_TASK, paused=True)[0]} == carried
+        for task in scheduling.ready(carried, EVERY_TASK)[0]:
             ahead = task.conversation.tasks.filter(pk__lt=task.pk).exclude(state__in=FINAL)
             assert all(each.state == State.OUTCOME_UNKNOWN and not each.held_until for each in ahead)
             assert Task.objects.filter(state__in=IN_FLIGHT).count() < CAP
