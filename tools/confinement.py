@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import pathspec
 
-from hermesbridge import hermes, home, live, program
+from hermesbridge import hermes, home, live, program, trusted
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -67,6 +67,12 @@ def _protected() -> Callable[[str], bool]:
 def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], bool]]:
     """In one piece, so that a call looks at the cache's revision once."""
     return _areas(), _limited_clients(), _protected()
+
+
+@trusted.writable_folders.add
+def writable_roots() -> list[str]:
+    """Of every client, on or off: what was written there stays."""
+    return [area.real for area in _rules()[0].values() if not area.read_only]
 
 
 def _real(*folders: str) -> tuple[str, ...]:

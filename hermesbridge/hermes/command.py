@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from hermesbridge import program
+from hermesbridge import program, trusted
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.files import INSTALL, home, root_home
 from hermesbridge.models import bridge_settings
@@ -15,8 +15,10 @@ def binary() -> Path:
     """The absolute path of the `hermes` command."""
     chosen = os.path.expanduser(bridge_settings().hermes_bin)
     venv = root_home() / "hermes-agent" / "venv"
-    usual = os.pathsep.join(map(str, (Path.home() / ".local" / "bin", venv / "bin", venv / "Scripts")))
-    if found := shutil.which(chosen or "hermes") or shutil.which(chosen or "hermes", path=usual):
+    usual, name = (Path.home() / ".local" / "bin", venv / "bin", venv / "Scripts"), chosen or "hermes"
+    # One in a writable root is taken only if there is no other, since Hermes itself may be installed there.
+    found = None if os.path.dirname(name) else trusted.find(name, usual)
+    if found := found or shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual))):
         return Path(found).absolute()
     raise BridgeError(
         "hermes_not_found",

@@ -64,14 +64,15 @@ def _listing(client):
 
 def _reads(ours, theirs, project):
     path = str(project / "small.txt")
-    yield compare(
-        "`read` of 4 KiB over HTTP",
+    sides = (
         lambda: ours.call("read", "four kibibytes", paths=[path]),
         lambda: theirs.call("read_text_file", "four kibibytes", path=path),
-        1.0,
-        rounds=40,
-        calls=50,
     )
+    yield compare("`read` of 4 KiB over HTTP, the first 2,000", *sides, 1.0, rounds=40, calls=50)
+    for _ in range(8000):  # Node.js goes on getting quicker for thousands of calls.
+        for side in sides:
+            side()
+    yield compare("`read` of 4 KiB over HTTP, after 10,000", *sides, 1.0, rounds=40, calls=50)
 
 
 def _searches(ours, theirs, project):

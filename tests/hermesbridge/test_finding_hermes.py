@@ -1,10 +1,11 @@
-"""Reading where Hermes's gateway listens. Nothing is called."""
+"""Finding Hermes's command, and where its gateway listens. Nothing is called."""
 
 import pytest
 
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.api import Gateway
+from tests.support.processes import PEERS
 
 pytestmark = pytest.mark.django_db(transaction=True)
 KEY = "k" * 20
@@ -28,3 +29,13 @@ def test_the_gateway_is_found_afresh_wherever_hermes_keeps_it(tmp_path, monkeypa
         hermes.gateway()
     (tmp_path / name).write_text(content, encoding="utf-8")
     assert hermes.gateway() == Gateway(url, KEY)
+
+
+def test_a_hermes_that_a_client_could_have_written_is_taken_only_if_there_is_no_other(owner, monkeypatch):
+    planted = owner.write(owner.folder / "project" / "bin" / "hermes", "#!/bin/sh\n")
+    planted.chmod(0o755)
+    owner.run("root", "add", owner.folder / "project")
+    monkeypatch.setenv("PATH", f"{planted.parent}:{PEERS}")
+    assert hermes.binary() == PEERS / "hermes"
+    monkeypatch.setenv("PATH", str(planted.parent))
+    assert hermes.binary() == planted

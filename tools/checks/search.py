@@ -1,14 +1,12 @@
 import subprocess
 from collections.abc import Iterator
 
-from hermesbridge import doctor
-from tools.models import Root
-from tools.searching import ripgrep
+from hermesbridge import doctor, trusted
 
 
 @doctor.check("rg")
 def rg() -> Iterator[doctor.Finding]:
-    if not (path := ripgrep.program(Root.objects.filter(read_only=False).values_list("resolved", flat=True))):
+    if not (path := trusted.find("rg")):
         detail = "rg is not on PATH, outside the writable roots, so find is slower and takes no regular expression."
         yield doctor.warn(detail, "Install ripgrep.")
         return

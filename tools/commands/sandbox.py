@@ -11,7 +11,7 @@ from functools import cache
 from tools import writing
 from tools.commands import environment, launcher, toolchains
 from tools.commands.rules import Terms
-from tools.confinement import Confinement, data_folders, hermes_homes
+from tools.confinement import Confinement, data_folders, hermes_homes, writable_roots
 from tools.models import Rule
 from tools.paths import is_inside
 
@@ -87,7 +87,7 @@ class Reach:
 
 def grants(confinement: Confinement, terms: Terms, program: str) -> list[Grant]:
     reach = Reach.of(confinement)
-    changeable = [area.real for area in confinement.every_area if not area.read_only] + list(terms.write_folders)
+    changeable = [*writable_roots(), *terms.write_folders]
     own = writing.own_files()
     needed = _needed(program, changeable)
     read = [*reach.readable, *_resolved([*SYSTEM, *needed, *terms.read_folders, *terms.write_folders], changeable)]

@@ -2,34 +2,17 @@
 
 import os
 import re
-import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import IO
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
-from tools.paths import is_inside
 from tools.searching.query import Query
 from tools.searching.walking import in_repository
-
-
-def program(writable_roots: Iterable[str]) -> str | None:
-    """It runs unconfined, so never one that a client may have put there, as in a project's active venv.
-
-    A root that holds the home folder does not count: it has the shell's start-up files, and perhaps the only rg.
-    """
-    home = os.path.realpath(os.path.expanduser("~"))
-    unsafe = [root for root in writable_roots if not is_inside(home, root)]
-    for folder in filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)):
-        found = shutil.which(os.path.join(folder, "rg.exe" if os.name == "nt" else "rg"))
-        forms = (folder, os.path.realpath(folder), os.path.realpath(found)) if found else ()
-        if found and not any(is_inside(form, root) for form in forms for root in unsafe):
-            return found
-    return None
 
 
 def candidates(rg: str, folder: str, query: Query) -> Iterator[str]:

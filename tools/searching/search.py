@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from hermesbridge import trusted
 from hermesbridge.errors import BridgeError
 from hermesbridge.text import encodable
 from tools import safe_open
@@ -20,7 +21,7 @@ _LISTING_SHARE = 0.9
 
 
 def find(confinement: Confinement, given: str | None, query: Query) -> str:
-    rg = ripgrep.program(area.real for area in confinement.every_area if not area.read_only)
+    rg = trusted.find("rg")
     if query.regex and query.text and rg is None:
         raise BridgeError(
             "rg_missing", "regex needs ripgrep (rg) on the bridge's PATH. Install it, or search for literal text."
