@@ -1,11 +1,11 @@
 """Twisted's reactor, on the quickest event loop that this system has. Importing this installs it."""
 
-import sys
+from contextlib import suppress
 from typing import Any
 
 from twisted.internet import asyncioreactor
 
-if sys.platform != "win32":
+with suppress(ImportError):  # There is none for Windows.
     import uvloop
 
     asyncioreactor.install(uvloop.new_event_loop())  # type: ignore[no-untyped-call]
