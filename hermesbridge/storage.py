@@ -14,6 +14,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection, connections
+from django.db.migrations import AddIndex, Migration
 from django.db.migrations.executor import MigrationExecutor
 
 from hermesbridge import failures, home, live, program
@@ -31,7 +32,10 @@ def prepare() -> None:
             write_atomically(key_file, secrets.token_urlsafe(50).encode())
         settings.SECRET_KEY = key_file.read_text(encoding="ascii").strip()
         create_database()
-        if pending_migrations():
+        pending = pending_migrations()
+        # The kill switch must work while the last version's server still runs, and it can do without an index.
+        can_wait = all(isinstance(step, AddIndex) for migration in pending for step in migration.operations)
+        if pending and not (can_wait and home.running_server()):
             refuse_under_server()
             call_command("migrate", verbosity=0, skip_checks=True)
         live.install_triggers()
@@ -49,7 +53,7 @@ def create_database() -> None:
         home.database().touch(mode=0o600)
 
 
-def pending_migrations() -> list[str]:
+def pending_migrations() -> list[Migration]:
     executor = MigrationExecutor(connection)
     loader = executor.loader
     if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
@@ -58,7 +62,7 @@ def pending_migrations() -> list[str]:
             f"{home.database()} was written by a newer Hermes Bridge (migration {'.'.join(unknown[0])}). "
             "Upgrade this installation.",
         )
-    return [str(migration) for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
+    return [migration for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
 
 
 def refuse_under_server() -> None:

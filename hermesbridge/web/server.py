@@ -13,10 +13,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from hermesbridge.web.event_loop import reactor  # isort: skip - it must come before Daphne
-
-import daphne.server
+import daphne.server  # isort: skip - it must come before anything that imports the reactor
 from daphne import http_protocol
+from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
@@ -28,6 +27,7 @@ from hermesbridge.web.listeners import side_listeners
 from hermesbridge.web.side_ports import SidePort
 
 logger = logging.getLogger(__name__)
+reactor: Any = _reactor
 
 MAX_BODY_BYTES = 1024 * 1024
 _TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB. Send less at a time.").as_json()).encode()

@@ -8,10 +8,13 @@ import re
 import signal
 import socket
 import stat
+import struct
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.support.bridge import Bridge
@@ -89,3 +92,34 @@ def test_a_server_that_is_stopping_takes_no_call_on_an_open_connection(bridge, t
         with pytest.raises(ConnectionError):
             kept.getresponse()
     bridge.process.communicate(timeout=PATIENCE)
+
+
+def test_a_connection_that_is_reset_with_its_request_unread_is_let_go(bridge):
+    server = psutil.Process(bridge.start().process.pid)
+    server.suspend()
+    try:
+        for _ in range(5):
+            with socket.create_connection(("127.0.0.1", httpx.URL(bridge.url).port)) as connection:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                connection.sendall(b"GET /health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+    finally:
+        before = sockets_of(server)
+        server.resume()
+    assert bridge.request("GET", "/health").is_success
+    eventually(lambda: sockets_of(server) <= before, "the sockets to be closed", seconds=20)
+    assert "Traceback" not in bridge.logs()
+
+
+def sockets_of(process):
+    count = 0
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            count += os.readlink(descriptor).startswith("socket:")
+    return count
+
+
+def test_under_an_older_server_only_a_missing_index_can_wait(bridge):
+    bridge.start().sql("DELETE FROM django_migrations WHERE name = '0002_list_indexes'")
+    assert bridge.run("config", "set", "paused", "true").stdout == "paused = true\n"
+    bridge.sql("DELETE FROM django_migrations WHERE app = 'sessions'")
+    assert "under a running server" in bridge.run("config", "set", "paused", "false", check=False).stderr

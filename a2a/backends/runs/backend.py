@@ -41,7 +41,12 @@ class RunsBackend:
     async def prepare(self, task: Task) -> Turn:
         api = GatewayApi(task.conversation.profile)
         await api.require_profile()
-        session, answered = await _history(api, task)
+        # Even for a first turn, as proof that Hermes answers: a frozen one, or a forward to a dead one, connects too.
+        session = await _read_session(api, task)
+        answered, has_past = await threads.database(_past, task)
+        if has_past and not session.rows:
+            message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
+            raise BridgeError("context_not_found", message, status=404)
         instructions = (task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else "")
         # A run only writes to its session: earlier turns reach the model only if they are sent along.
         body = {
@@ -127,20 +132,11 @@ async def _read_session(api: GatewayApi, task: Task) -> _Session:
     return _Session(current if current and isinstance(current, str) else own, [r for r in rows if isinstance(r, dict)])
 
 
-async def _history(api: GatewayApi, task: Task) -> tuple[_Session, set[str]]:
-    if task.conversation.turn_count == 1:  # The bridge made the session's id up for this very task.
-        return _Session(task.conversation.session_id, []), set()
-    session = await _read_session(api, task)
-    answered, has_past = await threads.database(_past, task)
-    if has_past and not session.rows:
-        message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
-        raise BridgeError("context_not_found", message, status=404)
-    return session, answered
-
-
 def _past(task: Task) -> tuple[set[str], bool]:
     """The hashes of prompts that were answered each time they were sent, and whether Hermes must have a transcript."""
     conversation = task.conversation
+    if conversation.turn_count == 1:
+        return set(), False
     sent = conversation.tasks.filter(transcript_mark__isnull=False).values_list("prompt_hash", flat=True)
     answered = set(sent.filter(state__in=_ANSWERED))
     some_forgotten = conversation.turn_count > conversation.tasks.count()

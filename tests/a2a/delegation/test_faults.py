@@ -45,11 +45,9 @@ def test_the_bridge_is_killed_with_tasks_queued_just_sent_and_mid_run(bridge, cl
 
 
 def about_to_be_sent(client, proxy, prompt):
-    """A conversation's second task, held while it reads the history; and what lets it go on."""
-    key = new_name()
-    client.ask(script(say("One.")), conversation_key=key)
+    """A task that is held while it reads the history, and what lets it go on."""
     history = proxy.spoil("/messages$", "hold_reply")
-    task_id = client.start(prompt, conversation_key=key)
+    task_id = client.start(prompt)
     eventually(lambda: history.hits, "the history to be asked for")
     proxy.begun.clear()
     return task_id, history.release.set
@@ -219,6 +217,14 @@ def test_a_busy_hermes_is_asked_again_when_it_says(client, model, proxy):
     prompt = script(say("At last."))
     assert (client.ask(prompt)["result"], len(model.turns(prompt))) == ("At last.", 1)
     assert busy[1].hits[0] - busy[0].hits[0] >= 1.9
+
+
+def test_a_hermes_that_connects_and_does_not_answer_is_given_no_task(client, model, proxy):
+    proxy.spoil("", "lose_request")
+    prompt = script(say("Later."))
+    task = client.ask(prompt)
+    assert (task["result"], len(model.turns(prompt))) == ("Later.", 1)
+    assert client.timeline(task["bridge_task_id"])[:3] == ["queued", "queued", "submitted"]
 
 
 def test_a_hermes_that_is_down_gets_three_attempts(bridge, client, dead_url):
