@@ -23,6 +23,7 @@ class State(StrEnum):
 
 IN_FLIGHT = frozenset({State.SUBMITTED, State.WORKING})
 ACTIVE = IN_FLIGHT | {State.QUEUED}
+UNFINISHED = ACTIVE | {State.OUTCOME_UNKNOWN}
 FINAL = frozenset({State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
 
 MOVES: dict[State, frozenset[State]] = {

@@ -181,11 +181,8 @@ class Confinement:
     def failure(self, place: Place, given: str, error: OSError) -> BridgeError:
         """Why a checked path could not be opened."""
         if isinstance(error, FileNotFoundError):
-            hint = (
-                f"Did you mean {near}?"
-                if (near := paths.nearest(place.real, place.area.real, self.hides))
-                else "Use find to look for it."
-            )
+            near = paths.nearest(place.real, place.area.real, self.hides)
+            hint = f"Did you mean {near}?" if near else "Use find to look for it."
             return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
         return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
 

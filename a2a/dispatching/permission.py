@@ -3,7 +3,7 @@
 from a2a import grants
 from a2a.ledger import moves
 from a2a.models import Kind, Task
-from a2a.states import ACTIVE, State
+from a2a.states import UNFINISHED, State
 from hermesbridge import threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
@@ -31,7 +31,7 @@ async def end_forbidden_tasks() -> None:
 
 
 def _cancel_forbidden() -> None:
-    unfinished = Task.objects.filter(state__in=ACTIVE | {State.OUTCOME_UNKNOWN}, cancel_requested=False)
+    unfinished = Task.objects.filter(state__in=UNFINISHED, cancel_requested=False)
     # An unknown task with no id cannot be stopped, and a cancel would only hide what became of it.
     stoppable = unfinished.exclude(state=State.OUTCOME_UNKNOWN, hermes_id="")
     for task in stoppable.select_related("conversation").defer("prompt", "instructions"):

@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a.models import Kind, Task, delegation_settings
-from a2a.states import ACTIVE, IN_FLIGHT, State
+from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 
 _DISPATCHES = (Kind.QUICK, Kind.EPIC)
 
@@ -26,7 +26,7 @@ def ready(carried: Collection[int], scope: Q, *, paused: bool = False) -> tuple[
 
     They are the queued ones that may go, and those in flight that nobody follows, as after a restart.
     """
-    unfinished = Task.objects.filter(scope, state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).order_by("id")
+    unfinished = Task.objects.filter(scope, state__in=UNFINISHED).order_by("id")
     holding = unfinished.exclude(state=State.OUTCOME_UNKNOWN, held_until=None)
     rows = [_Row(*row) for row in holding.values_list(*_Row._fields)]
     chosen, due = ([], None) if paused else _next_in_line(rows, carried)

@@ -9,7 +9,7 @@ from django.db.models.functions import Left, Lower
 from a2a.ledger import news
 from a2a.ledger.intake import Holder
 from a2a.models import Conversation, Task
-from a2a.states import ACTIVE, IN_FLIGHT, State
+from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from hermesbridge import runtime, threads
 from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
@@ -52,7 +52,7 @@ def counts(holder: Holder) -> dict[str, int]:
     return {
         "contexts": Conversation.objects.filter(holder=holder.name).count(),
         "tasks": tasks.count(),
-        "active_tasks": tasks.filter(state__in=ACTIVE | {State.OUTCOME_UNKNOWN}).count(),
+        "active_tasks": tasks.filter(state__in=UNFINISHED).count(),
     }
 
 

@@ -13,7 +13,7 @@ from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge import hermes, home, network, program
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
+from hermesbridge.formats.trees import dig, listed
 from hermesbridge.text import clip
 
 LOOK_SECONDS = 10
@@ -87,8 +87,7 @@ async def health() -> dict[str, Any]:
 
 async def _served(profile: str) -> tuple[str, str]:
     """Its URL and tenant. Hermes answers for an unknown path or tenant as its root agent, so it is asked first."""
-    agents = (await health()).get("served_agents")
-    for agent in agents if isinstance(agents, list) else []:
+    for agent in listed(await health(), "served_agents"):
         if dig(agent, "profile") == profile:
             return _checked(str(agent.get("url"))).rstrip("/"), str(agent.get("tenant") or "")
     raise BridgeError(

@@ -12,7 +12,7 @@ from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
 from hermesbridge import hermes, program
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
+from hermesbridge.formats.trees import dig, listed
 from hermesbridge.text import clip
 
 
@@ -84,9 +84,9 @@ class GatewayApi:
         answer = await self.get("/v1/models")
         if answer.status not in (200, 404):
             raise answer.refusal()
-        models = answer.body.get("data")
+        models = listed(answer.body, "data")
         # The first is the profile, where `hermes-agent` stands for the default. Any others are aliases of models.
-        served = dig(models[0], "id") if isinstance(models, list) and models else None
+        served = dig(models[0], "id") if models else None
         if served != self.profile or served == "hermes-agent":
             raise BridgeError(
                 "unsupported_profile",
