@@ -18,6 +18,7 @@ from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import RecordList
 from hermesbridge.models import AuditRecord, Client
 from tests.support import records
+from tests.support.steps import steps_of
 from tools.models import Change, Process
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -142,14 +143,10 @@ def grow_all(count):
 
 
 def steps_of_sqlite(browser, page):
-    """Unlike time, these do not depend on what else the machine is doing."""
-    steps = []
-    connection.connection.set_progress_handler(lambda: steps.append(1), 20)
-    try:
+    def load():
         assert browser.get(page).status_code == 200
-    finally:
-        connection.connection.set_progress_handler(None, 0)
-    return len(steps)
+
+    return steps_of(load, unit=20)
 
 
 def lists_and_their_filters(browser):

@@ -17,6 +17,7 @@ from tests.support.delegating import FINAL, Delegate
 from tests.support.hermes import Hermes
 from tests.support.model import ScriptedModel, fail, say, script
 from tests.support.processes import eventually
+from tests.support.workers import Agents
 
 PATCH = "--- a/notes.txt\n+++ b/notes.txt\n@@ -1 +1 @@\n-Café at nine\n+Café at ten\n"
 CODEX = '# Mine.\nmodel = "small"\n'
@@ -50,8 +51,8 @@ def use(bridge, keeper):
     assert keeper.ask(script(fail(400)))["state"] == "failed"
     for tool, arguments in (("quick_task", {"task": "Hurry"}), ("lead_delegate", {"epic": "Plan"})):
         assert keeper.end_of(keeper.call(tool, project_path=".", **arguments).json["task_id"])["state"] == "completed"
-    worker = keeper.call("agents", action="spawn", text="Work").json["worker_id"]
-    eventually(lambda: keeper.call("agents", worker_id=worker).json["state"] in FINAL)
+    agents = Agents(keeper)
+    assert agents.ended(agents.spawn("Work"))["state"] in FINAL
     asked = Caller(keeper).send(script(say("[INPUT_REQUIRED] Which one?")))
     assert state_of(Caller(keeper).send("The first", taskId=asked["id"])) == "COMPLETED"
     runtime = molecule.switch_on(bridge)

@@ -1,7 +1,6 @@
 """What a client does often must not read more rows as its ledger grows. SQLite's steps are counted, not timed."""
 
 import pytest
-from django.db import connection
 from django.db.models import Q
 
 from a2a import handover, wire
@@ -13,6 +12,7 @@ from a2a.models import ChainLink, Conversation, Kind, Task
 from a2a.serving import chains
 from a2a.states import State
 from a2a.workers import roster
+from tests.support.steps import steps_of
 
 ROWS = 2000
 WORK = {
@@ -32,16 +32,6 @@ WORK = {
         OWNER, wire.ListRequest(context_id="c7", status=wire.TaskState.COMPLETED)
     ),
 }
-
-
-def steps_of(work):
-    steps = []
-    connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-    try:
-        work()
-    finally:
-        connection.connection.set_progress_handler(None, 0)
-    return len(steps)
 
 
 @pytest.mark.django_db(transaction=True)
