@@ -1,5 +1,6 @@
 """Running a command: ours or Django's, with the data folder ready and no traceback for a mistake."""
 
+import gc
 import sqlite3
 import sys
 
@@ -21,7 +22,12 @@ def execute(argv: list[str]) -> None:
     if name in ("version", "--version"):
         sys.stdout.write(f"{__version__}\n")
         return
+    # Scanning the modules for garbage, as they load and again at exit, would be much of a command's time.
+    # Only they are frozen: the collection at exit is what closes the pools' connections, and so the database's log.
+    gc.disable()
     django.setup()
+    gc.freeze()
+    gc.enable()
     from hermesbridge import storage
 
     try:
