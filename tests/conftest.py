@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
+from tests.support.hermes import Hermes, bundles_honcho, since
 from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
 
@@ -16,6 +16,23 @@ for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})
 """
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Marks each test that has a model for Hermes to call, and leaves out those for another Hermes than this one."""
+    for item in items:
+        if "model" in item.fixturenames:
+            item.add_marker("hermes")
+    others = [item for item in items if not _applies(item)]
+    items[:] = [item for item in items if item not in others]
+    config.hook.pytest_deselected(items=others)
+
+
+def _applies(item):
+    wanted = {key: value for mark in item.iter_markers("hermes") for key, value in mark.kwargs.items()}
+    too_old, too_new = "since" in wanted and not since(wanted["since"]), "before" in wanted and since(wanted["before"])
+    return not (too_old or too_new or (item.get_closest_marker("honcho") and not bundles_honcho()))
 
 
 @pytest.fixture(scope="session")

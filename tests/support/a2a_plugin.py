@@ -1,4 +1,4 @@
-"""A stand-in for the A2A plugin of Hermes 0.20, which is not on PyPI, with the plugin's quirks.
+"""A stand-in for Hermes's A2A plugin, with the plugin's quirks, for faults that the real one cannot be made to show.
 
 Its agent echoes each prompt, unless the prompt starts with `hold`: then the test gives the reply with `reply`.
 Each of `faults` spoils one send.

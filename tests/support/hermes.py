@@ -1,19 +1,53 @@
-"""Real Hermes from the peers' environment, in a throwaway home, kept off the network."""
+"""Real Hermes in a throwaway home, kept off the network."""
 
+import re
 import secrets
 import subprocess
+import tempfile
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 
 import httpx
 from ruamel.yaml import YAML
 
-from tests.support.processes import PATIENCE, PEERS, clean_environment, eventually, free_port, kill_tree
+from tests.support.processes import HERMES, PATIENCE, clean_environment, eventually, free_port, kill_tree
+
+_OFFLINE = {
+    "model_catalog": {"enabled": False},
+    "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+    "updates": {"check": False},
+}
+
+
+@cache
+def _described():
+    """Its version and the folder of its code, by its own word."""
+    assert HERMES.exists(), f"There is no {HERMES}. Run the tests with `make test`."
+    with tempfile.TemporaryDirectory() as folder:
+        YAML().dump(_OFFLINE, Path(folder, "config.yaml"))
+        environment = clean_environment(Path(folder, "user"), HERMES_HOME=folder)
+        said = subprocess.check_output([HERMES, "--version"], env=environment, encoding="utf-8", timeout=PATIENCE)
+    return re.search(r"v(\d+\.\d+\.\d+)", said)[1], Path(re.search(r"(?:Install directory|Project): (.+)", said)[1])
+
+
+def version():
+    return _described()[0]
+
+
+def since(release):
+    """Whether the Hermes under test is this release or a later one."""
+    return [*map(int, version().split("."))] >= [*map(int, release.split("."))]
+
+
+def bundles_honcho():
+    return (_described()[1] / "plugins" / "memory" / "honcho" / "__init__.py").exists()
 
 
 class Hermes:
-    binary = PEERS / "hermes"
+    binary = HERMES
 
     def __init__(self, folder, model, **config):
-        assert self.binary.exists(), "Hermes is not installed. Run the tests with `make test`."
         self.folder, self.home, self.model = folder, folder / "hermes", model
         self.home.mkdir(parents=True)
         self.env = clean_environment(folder / "user", HERMES_HOME=self.home, HERMES_DISABLE_LAZY_INSTALLS=1)
@@ -23,7 +57,7 @@ class Hermes:
         self.write_config(self.home, **config)
 
     def write_config(self, profile_home, **more):
-        """Without context_length and the last two switches, Hermes would call out."""
+        """Without context_length, Hermes would call out."""
         config = {
             "model": {
                 "provider": "custom",
@@ -31,11 +65,20 @@ class Hermes:
                 "base_url": self.model.url,
                 "context_length": 128000,
             },
-            "model_catalog": {"enabled": False},
-            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         }
         profile_home.mkdir(parents=True, exist_ok=True)
-        YAML().dump(config | more, profile_home / "config.yaml")
+        YAML().dump(config | _OFFLINE | more, profile_home / "config.yaml")
+
+    @contextmanager
+    def configured(self, **more):
+        """With these settings for a while. Hermes reads most of them afresh for each run."""
+        file = self.home / "config.yaml"
+        before = file.read_bytes()
+        YAML().dump(dict(YAML().load(before)) | more, file)
+        try:
+            yield
+        finally:
+            file.write_bytes(before)
 
     def enable_api(self):
         with open(self.home / ".env", "a", encoding="utf-8") as file:
@@ -69,10 +112,12 @@ class Hermes:
         return self
 
     def start_run(self, prompt, headers=None):
+        self.ask("POST", "/v1/runs", json={"input": prompt}, headers=headers or {}).raise_for_status()
+
+    def ask(self, method, path, **options):
         """Through the gateway's API, with no bridge."""
-        headers = {"Authorization": f"Bearer {self.key}"} | (headers or {})
-        url = f"{self.url}/v1/runs"
-        httpx.post(url, json={"input": prompt}, headers=headers, timeout=PATIENCE, trust_env=False).raise_for_status()
+        headers = {"Authorization": f"Bearer {self.key}"} | options.pop("headers", {})
+        return httpx.request(method, self.url + path, headers=headers, timeout=PATIENCE, trust_env=False, **options)
 
     def kill(self):
         if self.process:

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from urllib.parse import parse_qsl
 
 from tests.support.loopback import Handler, Server
 from tests.support.processes import PATIENCE
@@ -11,6 +12,8 @@ class Honcho(Server):
     def __init__(self):
         super().__init__(_Handler)
         self.messages = []
+        self.recalls = False
+        """Whether it answers "Known of PEER" when asked about a peer."""
         self.written = threading.Condition()
         self.start()
 
@@ -37,7 +40,11 @@ class _Handler(Handler):
     def do_POST(self):
         raw = self.read_body()
         body = json.loads(raw) if raw and "json" in self.headers.get("Content-Type", "") else {}
-        self.send_json(200, self._answer(self.path.partition("?")[0].split("/")[4:], body))
+        path, _, query = self.path.partition("?")
+        self.send_json(200, self._answer(path.split("/")[4:], body | dict(parse_qsl(query))))
+
+    def _known(self, peer, asked):
+        return f"Known of {asked.get('target') or peer}." if self.server.recalls else ""
 
     def _answer(self, route, body):
         made = {"created_at": "2026-01-01T00:00:00Z", "workspace_id": "w"}
@@ -57,7 +64,7 @@ class _Handler(Handler):
                 stored = made | {"id": "m", "session_id": session, "token_count": 1}
                 return [stored | {"peer_id": each["peer_id"], "content": each["content"]} for each in body["messages"]]
             case ["peers", peer, "context"]:
-                return {"peer_id": peer, "target_id": peer}
+                return {"peer_id": peer, "target_id": peer, "representation": self._known(peer, body)}
             case ["peers", _, "chat"]:
                 return {"content": ""}
             case ["peers", _, "representation"]:

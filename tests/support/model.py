@@ -16,6 +16,7 @@ from tests.support.loopback import Handler, Server
 from tests.support.processes import PATIENCE
 
 _MARK = "SCRIPT "
+SUMMARY = "What was said so far, in short."
 
 
 def say(text, *, after=None):
@@ -63,6 +64,10 @@ class Request:
         self.history = [(message["role"], text_of(message)) for message in self.messages[1:newest]]
         self.system = text_of(self.messages[0])
         self.tools = [tool["function"]["name"] for tool in body.get("tools", [])]
+        searching = (tool["function"] for tool in body.get("tools", []) if tool["function"]["name"] == "tool_search")
+        self.catalog = "".join(tool["description"] for tool in searching)
+        """From 0.20 Hermes lists MCP tools here, and they are called through `tool_call`."""
+        self.hidden_tools = re.findall(r"(?m)^- ([\w-]+)", self.catalog)
 
 
 class ScriptedModel(Server):
@@ -71,6 +76,9 @@ class ScriptedModel(Server):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests = []
         self.improvise = lambda request: None
+        self.summaries = 0
+        self.counts_tokens = False
+        """Hermes compresses by the counts that its model reports."""
         self._changed = threading.Condition()
         self._gates = defaultdict(threading.Event)
         self.start()
@@ -102,6 +110,9 @@ class ScriptedModel(Server):
             return found()
 
     def next_step(self, body):
+        if not body.get("tools") and "summarization agent" in json.dumps(body["messages"][0]):
+            self.summaries += 1
+            return say(f"## Goal\n{SUMMARY}")
         if not body.get("stream") or not any(message["role"] == "user" for message in body["messages"]):
             return say("ESCALATE")  # A title, or the approval judge, which this sends on to a person.
         request = Request(body)
@@ -112,7 +123,10 @@ class ScriptedModel(Server):
         if steps is None and (mark := re.search(re.escape(_MARK) + r"(?=\[)", request.prompt)):
             steps = json.JSONDecoder().raw_decode(request.prompt, mark.end())[0]
         steps = steps or [say(f"echo: {request.prompt}")]
-        return steps[len(request.results)] if len(request.results) < len(steps) else say(request.results[-1])
+        step = steps[len(request.results)] if len(request.results) < len(steps) else say(request.results[-1])
+        if step.get("call") in request.hidden_tools:
+            return step | call("tool_call", name=step["call"], arguments=step["arguments"])
+        return step
 
 
 class _Handler(Handler):
@@ -120,7 +134,8 @@ class _Handler(Handler):
         self.send_json(404, {"error": {"message": "no such route"}})
 
     def do_POST(self):
-        body = json.loads(self.read_body() or "{}")
+        raw = self.read_body()
+        body, self._prompt_tokens = json.loads(raw or "{}"), len(raw) // 4 if self.server.counts_tokens else 10
         if not self.path.endswith("/chat/completions"):
             return self.do_GET()
         step = self.server.next_step(body)
@@ -145,6 +160,8 @@ class _Handler(Handler):
             )
         else:
             self._delta({"content": step["say"]})
+        if step.get("ends_after"):
+            self.server.gate(step["ends_after"]).wait(2 * PATIENCE)
         self._delta({}, "tool_calls" if "call" in step else step.get("finish_reason", "stop"))
         self.wfile.write(b"data: [DONE]\n\n")
 
@@ -153,5 +170,6 @@ class _Handler(Handler):
         self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
     def _completion(self, choice):
-        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15} if choice["finish_reason"] else None
+        tokens = {"prompt_tokens": self._prompt_tokens, "completion_tokens": 5, "total_tokens": self._prompt_tokens + 5}
+        usage = tokens if choice["finish_reason"] else None
         return {"id": "scripted", "created": 0, "model": "scripted", "choices": [{"index": 0} | choice], "usage": usage}

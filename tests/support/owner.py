@@ -4,9 +4,9 @@ import io
 
 from django.core.management import call_command
 
-from hermesbridge import doctor, storage
+from hermesbridge import config, doctor, storage
 from tests.support.files import put
-from tests.support.processes import PEERS
+from tests.support.processes import HERMES
 
 
 class Owner:
@@ -19,13 +19,22 @@ class Owner:
         self.hermes.mkdir()
         for name, value in (("HOME", self.user), ("HERMESBRIDGE_HOME", self.home), ("HERMES_HOME", self.hermes)):
             monkeypatch.setenv(name, str(value))
-        monkeypatch.setenv("PATH", str(PEERS), prepend=":")
+        monkeypatch.setenv("PATH", str(HERMES.parent), prepend=":")
         storage.prepare()
 
     def run(self, *arguments):
         """What the command printed. A mistake raises BridgeError."""
         call_command(*map(str, arguments), stdout=(out := io.StringIO()))
         return out.getvalue()
+
+    def install_hermes(self, version):
+        """The files of that version as its install script leaves them, with a command that does nothing."""
+        code = self.hermes / "hermes-agent"
+        put(code / "install-stamp.json", {"baseVersion": version})
+        put(code / "plugins" / "__init__.py", "")
+        put(command := self.user / ".local/bin/hermes", f'#!/bin/sh\n: "{code}/.hermes/bin/hermes"\n').chmod(0o755)
+        config.change({"hermes_bin": str(command)})
+        return code
 
     def doctor(self, *names):
         """The findings of these checks, by name. No other check runs, so none calls Hermes's usual ports."""

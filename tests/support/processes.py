@@ -9,7 +9,9 @@ import psutil
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PEERS = CHECKOUT / ".venv-peers" / "bin"
-PATIENCE = 90
+HERMES = Path(os.environ.get("TEST_HERMES") or PEERS / "hermes")
+"""The `hermes` under test. `make test-hermes` names another."""
+PATIENCE = int(os.environ.get("TEST_PATIENCE") or 90)
 """Seconds. Only a failing test waits this long."""
 
 
