@@ -107,7 +107,7 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
     for flag in ("read_only", "remote", "soft_errors"):
         setattr(client, flag, bool(flags.get(flag)))
     client.revoked = False
-    token = token or _new_token()
+    token = token or new_token()
     client.token_hash = digest(token)
     config.validate(client)
     client.save()
@@ -118,9 +118,9 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
 
 
 @transaction.atomic
-def issue_token(client: Client) -> None:
+def issue_token(client: Client, token: str = "") -> None:
     """Save the client with a new token. Its old one stops working, and a revoked client is let in again."""
-    token = _new_token()
+    token = token or new_token()
     client.token_hash, client.revoked = digest(token), False
     client.save()
     _store(client, token)
@@ -175,7 +175,7 @@ def local_url() -> str:
     return f"http://127.0.0.1:{port}"
 
 
-def _new_token() -> str:
+def new_token() -> str:
     return TOKEN_PREFIX + secrets.token_urlsafe(32)
 
 

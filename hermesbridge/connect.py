@@ -1,19 +1,13 @@
 """The core's own steps of `connect`."""
 
-import os
-import secrets
-import sys
 from pathlib import Path
 
-from hermesbridge import config, hermes, network, program
-from hermesbridge.connecting import replaced
+from hermesbridge import config, hermes, program
+from hermesbridge.connecting import api_keys, replaced
 from hermesbridge.connecting.plan import Plan, Step, steps
-from hermesbridge.connecting.targets import TARGETS, is_relay
+from hermesbridge.connecting.targets import TARGETS, is_bridge
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
-from hermesbridge.models import bridge_settings
-
-_PLACEHOLDER_KEY = "your_api_key_here"
 
 
 def _require_hermes(plan: Plan) -> None:
@@ -26,11 +20,23 @@ def _require_hermes(plan: Plan) -> None:
                 f"Hermes was not found: there is no {hermes.home()} and no `hermes` command. Set HERMES_HOME if it "
                 f"lives elsewhere, or run {hermes.INSTALL} and `hermes setup`.",
             ) from None
-        plan.note(error.message)
+        if not plan.flags.get("http"):
+            plan.note(f"{error.message} If Hermes runs in a container, connect with --http.")
     if other := hermes.diverted_to():
         plan.note(
             f"Hermes's active profile is {other.name}, so `hermes gateway` would start without the bridge. "
             f"Run `hermes profile use default`, or connect again with HERMES_HOME={other}."
+        )
+
+
+def _explain_http(plan: Plan) -> None:
+    if plan.flags.get("http") and plan.flags["stdio"]:
+        raise BridgeError("invalid_flag", "--http and --stdio are opposites. Give one of them.")
+    if plan.flags.get("http"):
+        plan.note(
+            "Hermes cannot start the bridge from a URL, so keep it running. A container needs the host's network, "
+            "and HERMES_UID set to your user id. Workers, `hermes chatbridge` and changes by /identity need a Hermes "
+            "on this machine."
         )
 
 
@@ -58,7 +64,7 @@ def _suggest_import(plan: Plan, file: Path, what: str) -> None:
 def _set_aside_namesake(plan: Plan) -> None:
     file, (table, name) = plan.target.file(), plan.target.keys
     entry = plan.get(file, (table, name))
-    if not isinstance(entry, dict) or is_relay(entry):
+    if not isinstance(entry, dict) or is_bridge(entry):
         return
     if table != "mcp_servers":
         plan.note(f"Another server was called {name}. It is in the backup, and `rollback` puts it back.")
@@ -75,32 +81,14 @@ def _name_replaced_servers(plan: Plan) -> None:
         plan.note(f"Server {name} offers tools of the same names, and was left on. Remove it when you have moved.")
 
 
-def _turn_api_on(plan: Plan) -> None:
-    if bridge_settings().hermes_api_key:
-        return
-    file, env = hermes.home() / "config.yaml", hermes.home() / ".env"
-    key = hermes.api_setting("key")
-    usable = len(key) >= hermes.MIN_KEY_LENGTH and key.isascii() and key.isprintable() and key != _PLACEHOLDER_KEY
-    if usable and (hermes.dotenv().get("API_SERVER_KEY") or plan.get(file, ("API_SERVER_KEY",)) == key):
-        return
-    if usable and key != os.environ.get("API_SERVER_KEY"):
-        # A key in the platform's own block does not turn it on.
-        for block in (("platforms", "api_server"), ("gateway", "platforms", "api_server")):
-            if plan.get(file, (*block, "extra", "key")):
-                plan.set(file, (*block, "enabled"), True)
-        return
-    # A key that only this shell knows is written down, for a gateway that a service starts.
-    plan.set(env, ("API_SERVER_KEY",), key if usable else secrets.token_hex(32), secret=True)
-    plan.note("Hermes's API is turned on." + (" Its earlier key was too weak for it." if key and not usable else ""))
-    if not network.is_loopback(host := hermes.api_setting("host") or "127.0.0.1"):
-        plan.note(f"API_SERVER_HOST is {host}, so other machines can reach that API. 127.0.0.1 is enough.")
-    if sys.platform != "win32" and env.exists() and env.stat().st_mode & 0o077:
-        plan.note(f'Other users may be able to read the key. Run `chmod 600 "{env}"`.')
-
-
 steps.add(Step("hermes", _require_hermes))
+_TRANSPORTS = {
+    "--http": "register the bridge by URL, for a Hermes in a container",
+    "--stdio": "register the relay again, after --http",
+}
+steps.add(Step("hermes", _explain_http, _TRANSPORTS))
 steps.add(Step("hermes", _disable_replaced))
-steps.add(Step("hermes", _turn_api_on))
+steps.add(Step("hermes", api_keys.turn_api_on))
 for _name in TARGETS:
     steps.add(Step(_name, _set_aside_namesake))
     steps.add(Step(_name, _name_replaced_servers))

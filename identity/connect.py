@@ -13,6 +13,8 @@ def _prepare(plan: Plan) -> None:
         plan.install(installation.folder(profile_home), installation.files())
         plan.add(profile_home / "config.yaml", ("plugins", "enabled"), PLUGIN)
         plan.remove(profile_home / "config.yaml", ("plugins", "disabled"), PLUGIN)
+        if remedy := installation.isolation_remedy(profile_home):
+            plan.note(f"With plugins.isolation at host, the plugin cannot set anyone's peer. {remedy}")
     plan.install(snapshot.path().parent, {shared.LINK: installation.link()})
     plan.leftovers += [path for path in (snapshot.path(), snapshot.path(shared.REPORTS)) if not path.exists()]
     plan.clients.append(CLIENT)

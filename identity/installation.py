@@ -6,7 +6,7 @@ from pathlib import Path
 from hermesbridge import clients, hermes, home, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import holds
-from hermesbridge.formats.trees import listed
+from hermesbridge.formats.trees import dig, listed
 from hermesbridge.models import Group
 from identity import hermes_plugin, snapshot
 from identity.hermes_plugin import shared
@@ -38,6 +38,13 @@ def client_works() -> bool:
         return False
 
 
+def isolation_remedy(profile_home: Path) -> str | None:
+    """What to do if this profile runs plugins in another process, from where none can set a peer."""
+    if str(dig(hermes.config(profile_home), "plugins", "isolation")).strip().lower() == "host":
+        return f"Remove plugins.isolation from {profile_home / 'config.yaml'}, then restart Hermes's gateway."
+    return None
+
+
 def fault_in(profile_home: Path) -> str | None:
     """What is wrong with the plugin in one profile, to follow the words "The plugin"."""
     config = hermes.config(profile_home)
@@ -45,6 +52,8 @@ def fault_in(profile_home: Path) -> str | None:
         return "is not installed"
     if PLUGIN not in listed(config, "plugins", "enabled") or PLUGIN in listed(config, "plugins", "disabled"):
         return "is not enabled"
+    if isolation_remedy(profile_home):
+        return "cannot set peers, since plugins.isolation is host"
     if not all(holds(folder(profile_home) / name, data) for name, data in files().items()):
         return "differs from this version's"
     return None

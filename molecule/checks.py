@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import psutil
 from django.utils import timezone
 
 from hermesbridge import doctor, hermes, home, network, probe, program
 from hermesbridge.doctor import Finding
-from hermesbridge.formats.trees import dig
-from identity import installation
+from identity import honcho, installation
 from molecule import callbacks, exposure, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -75,11 +75,8 @@ def _profile(settings: MoleculeSettings) -> Finding:
     if not hermes.serves(name):
         fix = "Run `hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`."
         return doctor.fail(f"The gateway cannot serve profile {name}: multiplexing is off.", fix)
-    config = hermes.config(folder)
-    # A gateway loads the plugins of its own home, for every profile that it serves.
-    if dig(config, "memory", "provider") == "honcho" and (fault := installation.fault_in(hermes.home())):
-        detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
-        return doctor.fail(detail, f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`.")
+    if honcho.is_chosen(folder) and (finding := _memory_fault(name, folder)):
+        return finding
     if powers := exposure.of(folder):
         return doctor.warn(
             f"Profile {name} gives a peer's message {', '.join(powers)}.",
@@ -87,6 +84,21 @@ def _profile(settings: MoleculeSettings) -> Finding:
             f"in its config.yaml. This one's is {folder / 'config.yaml'}.",
         )
     return doctor.ok(f"Profile {name} has neither the terminal nor past chats.")
+
+
+def _memory_fault(profile: str, folder: Path) -> Finding | None:
+    # A gateway loads the plugins of its own home, for every profile that it serves.
+    if fault := installation.fault_in(hermes.home()):
+        connect = f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`."
+        detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
+        return doctor.fail(detail, installation.isolation_remedy(hermes.home()) or connect)
+    notes = exposure.written_notes(folder)
+    if notes and honcho.gives_notes_to_strangers(honcho.settings(profile, folder)):
+        return doctor.fail(
+            f"Honcho would file your {' and '.join(notes)} under each outside sender, as facts about them.",
+            f"Run `hermes update`, or in {honcho.file_of(folder)}, {honcho.PER_SESSION}.",
+        )
+    return None
 
 
 def _callback(settings: MoleculeSettings) -> Finding:

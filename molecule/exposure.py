@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import hermes
-from hermesbridge.connecting.targets import is_relay
+from hermesbridge.connecting.targets import is_bridge
 from hermesbridge.formats.trees import dig, listed
 
 _POWERS = {
@@ -44,13 +44,16 @@ def _tools(config: Mapping[str, Any]) -> list[str]:
     if not granted & servers.keys():
         granted |= servers.keys()
     granted -= set(map(str, listed(config, "agent", "disabled_toolsets")))
-    known = _POWERS | {name: f"the bridge's own tools ({name})" for name, entry in servers.items() if is_relay(entry)}
+    known = _POWERS | {name: f"the bridge's own tools ({name})" for name, entry in servers.items() if is_bridge(entry)}
     return [words for toolset, words in known.items() if toolset in granted]
 
 
 def _notes(config: Mapping[str, Any], folder: Path) -> Iterator[str]:
     """Hermes puts these in every system prompt, whoever is asking and whatever the toolsets."""
-    for name, switch in _NOTES.items():
-        file = folder / "memories" / name
-        if dig(config, "memory", switch) is not False and file.is_file() and file.stat().st_size:
+    for name in written_notes(folder):
+        if dig(config, "memory", _NOTES[name]) is not False:
             yield f"the notes in memories/{name}"
+
+
+def written_notes(profile_home: Path) -> list[str]:
+    return [name for name in _NOTES if (file := profile_home / "memories" / name).is_file() and file.stat().st_size]

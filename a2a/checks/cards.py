@@ -24,6 +24,11 @@ def hermes_card() -> Iterator[doctor.Finding]:
         yield doctor.ok("Hermes's A2A plugin does not answer, and is not needed once the gateway API is on.")
     else:
         yield doctor.ok(f"The card of {found['agent_card']['name']} offers A2A {wire.VERSION} at {found['endpoint']}.")
+        yield doctor.warn(
+            "Through the A2A plugin, Hermes's approvals and questions are never shown: the task waits, then times out.",
+            f"To use its API instead, run `{program.NAME} connect hermes`, and set hermes_backend to auto.",
+            name="approvals",
+        )
 
 
 @doctor.check("a2a_server")

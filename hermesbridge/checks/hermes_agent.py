@@ -1,15 +1,16 @@
 """The Hermes installation."""
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from hermesbridge import config, doctor, hermes, home, program
+from hermesbridge import config, doctor, hermes, home, probe, program
 from hermesbridge.connecting import record, replaced
 from hermesbridge.errors import BridgeError
-from hermesbridge.hermes import installation
+from hermesbridge.formats.trees import dig
+from hermesbridge.hermes import features, installation
 from hermesbridge.models import bridge_settings
+from hermesbridge.text import clip
 
-OLDEST = (0, 19)
 _EXTRAS = {"aiohttp": "serve its API", "mcp": "call the bridge's tools"}
 
 
@@ -28,27 +29,38 @@ def installed() -> Iterator[doctor.Finding]:
         binary = hermes.binary()
     except BridgeError as error:
         used = bridge_settings().hermes_bin or config.show().get("agents_enabled")
-        yield _unless_unused(doctor.from_error(error), bool(used))
+        if not used and (version := _version_of_gateway()):
+            yield doctor.ok(f"Hermes {version} answers, with no `hermes` command here, as when it runs in a container.")
+        else:
+            yield _unless_unused(doctor.from_error(error), bool(used))
         return
     hermes.config()
     found = installation.find()
-    version = found and found.version_of("hermes-agent")
+    version = (found and found.version) or _version_of_gateway()
     if not hermes.home().is_dir():
         yield doctor.warn(f"{binary} has no home at {hermes.home()}.", "Run `hermes setup`, or set HERMES_HOME.")
-    elif not found or not version:
+    elif not version:
         yield doctor.warn(
-            f"{binary} leads to no Hermes package, so its version is unknown.",
-            f"Name the `hermes` in Hermes's own environment with `{program.NAME} config set hermes_bin PATH`.",
+            f"{binary} does not say which Hermes it is, so its version is unknown.",
+            f"Try `hermes --version`, or name the right command with `{program.NAME} config set hermes_bin PATH`.",
         )
-    elif tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
-        yield doctor.fail(f"{binary} is Hermes {version}, and the bridge needs 0.19 or later.", "Run `hermes update`.")
-    elif missing := [package for package in _EXTRAS if not found.version_of(package)]:
+    elif not features.InstalledFeatures.of(version).supported:
+        detail = f"{binary} is Hermes {version}, and the bridge needs {features.OLDEST} or later."
+        yield doctor.fail(detail, "Run `hermes update`.")
+    elif missing := [package for package in _EXTRAS if found and found.lacks(package)]:
         uses = " or ".join(_EXTRAS[package] for package in missing)
         lack = f"Hermes {version} lacks {' and '.join(missing)}, so it cannot {uses}."
-        remedy = f"In Hermes's own environment, run {hermes.INSTALL}."
+        remedy = f"Run `hermes pm repair`. If it has no such command, install it anew with {hermes.INSTALL}."
         yield _unless_unused(doctor.fail(lack, remedy), _is_connected())
     else:
         yield doctor.ok(f"{binary} is Hermes {version}, with its home in {hermes.home()}.")
+
+
+def _version_of_gateway() -> str:
+    with suppress(BridgeError):
+        if answer := probe.ask(f"{hermes.gateway().url}/health"):
+            return clip(str(dig(answer.body, "version") or ""), 60)
+    return ""
 
 
 @doctor.check("hermes_home")

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -11,9 +12,10 @@ from hermesbridge import clients, doctor, home, program
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import read
 from hermesbridge.connecting.record import Registration
-from hermesbridge.connecting.targets import TARGETS, is_relay
+from hermesbridge.connecting.targets import TARGETS, is_bridge, is_relay, token_in
 from hermesbridge.formats import documents, trees
 from hermesbridge.formats.trees import FormatError, dig
+from hermesbridge.hermes import features
 
 # Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
 DISCOVERY_SECONDS = 150
@@ -32,22 +34,21 @@ def registrations() -> Iterator[doctor.Finding]:
         if fault:
             yield doctor.fail(fault, f"Run `{program.NAME} connect {each.target}` again.", name=each.target)
         else:
-            yield doctor.ok(f"{each.file} starts the bridge.", name=each.target)
+            yield doctor.ok(f"{each.file} leads to the bridge.", name=each.target)
+
+
+def _entry(registration: Registration) -> Any:
+    file = Path(registration.file)
+    return trees.get(documents.load(file.name, read(file) or b""), TARGETS[registration.target].keys)
 
 
 def _fault(registration: Registration) -> str | None:
-    file, target = Path(registration.file), TARGETS[registration.target]
-    entry = trees.get(documents.load(file.name, read(file) or b""), target.keys)
+    file, target, entry = registration.file, TARGETS[registration.target], _entry(registration)
     client = clients.unrevoked(target.name)
-    if not is_relay(entry):
+    if not is_bridge(entry):
         return f"{file} no longer starts the bridge as server {target.server}."
-    command, first = str(entry.get("command")), str(entry["args"][0])
-    if not (os.path.isfile(command) and os.access(command, os.X_OK)):
-        return f"{file} runs {command}, which is no program."
-    if os.path.isabs(first) and not os.path.isfile(first):
-        return f"{file} runs {first}, which is gone."
-    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
-        return f"{file} leads to another data folder than {home.path()}."
+    if fault := _relay_fault(entry) if is_relay(entry) else _url_fault(entry):
+        return f"{file} {fault}."
     if entry.get("enabled") is False:
         return f"{file} has server {target.server} turned off."
     if client is None:
@@ -57,11 +58,37 @@ def _fault(registration: Registration) -> str | None:
     return None
 
 
+def _relay_fault(entry: dict[str, Any]) -> str | None:
+    command, first = str(entry.get("command")), str(entry["args"][0])
+    if not (os.path.isfile(command) and os.access(command, os.X_OK)):
+        return f"runs {command}, which is no program"
+    if os.path.isabs(first) and not os.path.isfile(first):
+        return f"runs {first}, which is gone"
+    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
+        return f"leads to another data folder than {home.path()}"
+    return None
+
+
+def _url_fault(entry: dict[str, Any]) -> str | None:
+    if clients.authenticate(token_in(entry)) is None:
+        return "holds a token that no longer works"
+    if entry.get("url") != (url := f"{clients.local_url()}/mcp"):
+        return f"does not name the bridge's address, {url}"
+    return None
+
+
 @doctor.check("hermes_tools")
 def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
-    """The gateway reads its servers once, at its start, and keeps a relay for each that answered."""
+    """The gateway keeps a relay for each server that answered. Older ones look only once, at their start."""
     for each in record.load().registrations:
         if each.target != "hermes":
+            continue
+        if token_in(_entry(each)):
+            down = "Hermes reaches the bridge by URL, and cannot start it."
+            fix = f"Run `{program.NAME} runserver`."
+            yield (
+                doctor.ok("The bridge is up, for Hermes to call.") if home.running_server() else doctor.warn(down, fix)
+            )
             continue
         try:
             gateway = psutil.Process(json.loads(Path(each.file).with_name("gateway.pid").read_bytes())["pid"])
@@ -69,11 +96,14 @@ def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
         except (OSError, ValueError, TypeError, KeyError, psutil.Error):
             running = False
         remedy = f"With the bridge running (`{program.NAME} runserver`), run `hermes gateway restart`."
+        retries = features.installed().retries_mcp_servers
         if not running:
             yield doctor.ok("Hermes's gateway is not running. It connects to the bridge when it starts.")
-        elif (since := _relay_start(gateway)) is None:
+        elif (since := _relay_start(gateway)) is None and retries:
+            yield doctor.warn("Hermes's gateway has not reached the bridge. It tries again within ten minutes.", remedy)
+        elif since is None:
             yield doctor.fail("Hermes's gateway started without the bridge, and will not pick it up.", remedy)
-        elif since - gateway.create_time() > DISCOVERY_SECONDS:
+        elif since - gateway.create_time() > DISCOVERY_SECONDS and not retries:
             yield doctor.warn(
                 "The gateway reached the bridge late: unless by /reload-mcp, it may lack the tools.", remedy
             )

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from django.db import transaction
 
 from hermesbridge import clients, hermes, home, program
 from hermesbridge.connecting import record, reverting
+from hermesbridge.connecting.api_keys import warn_if_readable
 from hermesbridge.connecting.plan import Draft, Plan, read, steps
 from hermesbridge.connecting.record import FileEdit, Record, Registration
-from hermesbridge.connecting.targets import Target, is_relay
+from hermesbridge.connecting.targets import Target, is_bridge, token_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.files import write_atomically
 from hermesbridge.models import Group
@@ -20,12 +22,17 @@ from hermesbridge.models import Group
 _RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
 
 
-def groups_for(target: Target, allow: str | None) -> list[Group]:
-    """Those asked for; else those that the client has, so that connecting again widens nothing; else the usual."""
-    client = clients.unrevoked(target.name)
-    if allow is None and client:
-        return [group for group in client.groups if (target.name, group) != ("hermes", Group.DELEGATE)]
-    groups = clients.parse_groups(target.groups if allow is None else allow)
+def groups_for(target: Target, allow: str | None, *, by_url: bool = False) -> list[Group]:
+    """Those asked for; else those that the client has, so that connecting again widens nothing; else the usual.
+
+    By URL, a worker cannot be told from the Hermes that started it, so `workers` must be asked for.
+    """
+    if allow is None:
+        client = clients.unrevoked(target.name)
+        withheld = {Group.DELEGATE if target.name == "hermes" else None, Group.WORKERS if by_url else None}
+        usual = client.groups if client else clients.parse_groups(target.groups)
+        return [group for group in usual if group not in withheld]
+    groups = clients.parse_groups(allow)
     if not groups:
         raise BridgeError("unknown_group", f"--allow names no group. Choose from {', '.join(Group)}.")
     if target.name == "hermes" and Group.DELEGATE in groups:
@@ -42,18 +49,39 @@ def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
     for step in steps:
         if step.target == target.name:
             step.prepare(plan)
-    command, *arguments = program.command("stdio", "--client", target.name)
-    environment = {"HERMESBRIDGE_HOME": str(home.path())}
     earlier = plan.get(target.file(), target.keys)
-    tuned = earlier if is_relay(earlier) else {}
-    if isinstance(tuned.get("env"), dict):
-        environment = tuned["env"] | environment
-    entry = tuned | {"command": command, "args": arguments, "env": environment}
+    tuned = earlier if is_bridge(earlier) else {}
+    by_url = flags.get("http") or (target.name == "hermes" and token_in(tuned) and not flags.get("stdio"))
+    entry = _url_entry(plan, tuned) if by_url else _relay_entry(target, tuned)
     if tuned.get("enabled") is False:
         entry["enabled"] = True
     # What the owner added to the entry may be a secret.
-    plan.set(target.file(), target.keys, entry, secret=bool(tuned))
+    plan.set(target.file(), target.keys, entry, secret=bool(tuned or by_url))
     return plan
+
+
+def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
+    command, *arguments = program.command("stdio", "--client", target.name)
+    environment = _mapping(tuned.get("env")) | {"HERMESBRIDGE_HOME": str(home.path())}
+    kept = {key: value for key, value in tuned.items() if key not in ("url", "headers")}
+    return kept | {"command": command, "args": arguments, "env": environment}
+
+
+def _url_entry(plan: Plan, tuned: dict[str, Any]) -> dict[str, Any]:
+    plan.token = clients.new_token()
+    if client := clients.unrevoked(plan.target.name):
+        with suppress(BridgeError):
+            plan.token = clients.token_of(client)
+    url = f"{clients.local_url()}/mcp"
+    plan.note(f"The bridge is registered at {url}.")
+    warn_if_readable(plan, plan.target.file())
+    headers = _mapping(tuned.get("headers")) | {"Authorization": f"Bearer {plan.token}"}
+    kept = {key: value for key, value in tuned.items() if key not in ("command", "args", "env")}
+    return kept | {"url": url, "headers": headers}
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def carry_out(plan: Plan, groups: Collection[Group]) -> None:
@@ -68,7 +96,7 @@ def carry_out(plan: Plan, groups: Collection[Group]) -> None:
     written: list[Path] = []
     try:
         with transaction.atomic():
-            _note_registration(after, plan.target, made_client=_admit(plan.target, groups))
+            _note_registration(after, plan.target, made_client=_admit(plan.target, groups, plan.token))
             record.save(after)
             for path, draft in drafts.items():
                 replace(path, draft.original, draft.data)
@@ -130,11 +158,11 @@ def _note_registration(into: Record, target: Target, *, made_client: bool) -> No
     into.registrations.append(Registration(target=target.name, file=str(target.file()), made_client=made_client))
 
 
-def _admit(target: Target, groups: Collection[Group]) -> bool:
+def _admit(target: Target, groups: Collection[Group], token: str) -> bool:
     """Whether the client is new. One that exists keeps its token and its other terms."""
     client = clients.unrevoked(target.name)
     if client is None:
-        clients.add(target.name, groups, soft_errors=target.name == "hermes")
+        clients.add(target.name, groups, token=token, soft_errors=target.name == "hermes")
         return True
     client.set_groups(groups)
     client.soft_errors |= target.name == "hermes"
@@ -142,7 +170,7 @@ def _admit(target: Target, groups: Collection[Group]) -> bool:
     try:
         clients.token_of(client)
     except BridgeError:
-        clients.issue_token(client)
+        clients.issue_token(client, token)
     return False
 
 

@@ -44,6 +44,8 @@ class Plan:
         self.target = target
         self.flags = flags
         """The command's options: `--kanban` is `flags["kanban"]`."""
+        self.token = ""
+        """The token that the target's client must have, where its entry holds one."""
         self.drafts: dict[Path, Draft] = {}
         self.lines: list[str] = []
         self.notes: list[str] = []

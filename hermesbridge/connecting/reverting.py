@@ -8,7 +8,7 @@ from typing import Any
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import parsing, read
 from hermesbridge.connecting.record import Change, FileEdit, Record
-from hermesbridge.connecting.targets import is_relay
+from hermesbridge.connecting.targets import is_bridge, token_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents, trees
 from hermesbridge.formats.trees import MISSING, FormatError
@@ -34,7 +34,7 @@ def _is_a_copy(edit: FileEdit, path: Path) -> bool:
         return record.digest(data) == edit.written or any(
             _is_still(change.value, trees.get(documents.load(Path(edit.named).name, data), change.keys))
             for change in edit.changes
-            if is_relay(change.value)
+            if is_bridge(change.value)
         )
     return False
 
@@ -78,7 +78,9 @@ def _undo(name: str, data: bytes, change: Change) -> bytes:
 
 
 def _is_still(written: Any, now: Any) -> bool:
-    """A server entry stays the bridge's when the owner tunes it, as long as it starts the same relay."""
+    """A server entry stays the bridge's when the owner tunes it, as long as it has the same relay or token."""
     if isinstance(written, dict) and isinstance(now, dict) and "args" in written:
         return bool(now.get("args") == written["args"])
+    if token := token_in(written):
+        return token_in(now) == token
     return bool(now == written)

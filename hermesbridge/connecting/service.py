@@ -1,5 +1,7 @@
 """The service that starts Hermes's gateway at login. Only `rollback --include-gateway-service` touches it."""
 
+import hashlib
+import os
 import sys
 from pathlib import Path
 
@@ -8,20 +10,32 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.text import clip
 
 
-def definition() -> Path | None:
-    """Where Hermes keeps it. On Windows it is a scheduled task, and no file."""
-    suffix = "" if hermes.home() == hermes.root_home() else f"-{hermes.home().name}"
+def definitions() -> list[Path]:
+    """Where Hermes may keep it, which differs by version. On Windows it is a scheduled task, and no file."""
+    home = hermes.home().resolve()
+    suffixes = ["" if hermes.home() == hermes.root_home() else f"-{hermes.home().name}"]
+    if home != hermes.default_home().resolve():
+        suffixes.insert(0, f"-{hashlib.sha256(os.fsencode(home)).hexdigest()[:8]}")
     if sys.platform == "win32":
-        return None
+        return []
     if sys.platform == "darwin":
-        return Path.home() / "Library" / "LaunchAgents" / f"ai.hermes.gateway{suffix}.plist"
-    return Path.home() / ".config" / "systemd" / "user" / f"hermes-gateway{suffix}.service"
+        return [Path.home() / "Library" / "LaunchAgents" / f"ai.hermes.gateway{suffix}.plist" for suffix in suffixes]
+    folders = filter(None, (os.environ.get("XDG_CONFIG_HOME"), str(Path.home() / ".config")))
+    return [Path(folder, "systemd", "user", f"hermes-gateway{s}.service") for folder in folders for s in suffixes]
+
+
+def definition() -> Path | None:
+    """The first of those that exists, unless it runs another home's gateway."""
+    for file in filter(Path.exists, definitions()):
+        text = file.read_bytes()
+        if b"HERMES_HOME" not in text or any(os.fsencode(h) in text for h in (hermes.home(), hermes.home().resolve())):
+            return file
+    return None
 
 
 def remove() -> str:
     """Judged by the file, since Hermes exits 0 also when it removes nothing."""
     file = definition()
-    existed = file is not None and file.exists()
     done = hermes.run("gateway", "uninstall", timeout=180)
     said = clip(" ".join((done.stdout + done.stderr).split()), 300) or "nothing"
     if file.exists() if file else done.returncode:
@@ -29,4 +43,4 @@ def remove() -> str:
             "service_not_removed",
             f"The gateway's service is still installed. Hermes said: {said} Run `hermes gateway uninstall` yourself.",
         )
-    return "Removed the gateway's service." if existed else f"Asked Hermes to remove its service. It said: {said}"
+    return "Removed the gateway's service." if file else f"Asked Hermes to remove its service. It said: {said}"

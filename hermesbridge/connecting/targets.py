@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import hermes
+from hermesbridge.clients import TOKEN_PREFIX
 from hermesbridge.connecting import record
 from hermesbridge.files import absolute
+from hermesbridge.formats.trees import dig
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,17 @@ def is_relay(entry: Any) -> bool:
     """Whether a server entry starts this program's relay."""
     arguments = entry.get("args") if isinstance(entry, dict) else None
     return isinstance(arguments, list) and arguments[-3:-1] == ["stdio", "--client"]
+
+
+def token_in(entry: Any) -> str:
+    """The token in a server entry that names a bridge by URL, or nothing."""
+    header = dig(entry, "headers", "Authorization")
+    return header.removeprefix("Bearer ") if str(header).startswith(f"Bearer {TOKEN_PREFIX}") else ""
+
+
+def is_bridge(entry: Any) -> bool:
+    """Whether a server entry leads to this program, by its relay or by URL."""
+    return is_relay(entry) or bool(token_in(entry))
 
 
 def editable_files() -> frozenset[str]:

@@ -1,6 +1,6 @@
 """The Hermes installation on this machine."""
 
-from hermesbridge.hermes.api import DEFAULT_API_PORT, MIN_KEY_LENGTH, api_setting, gateway, multiplex_keys, serves
+from hermesbridge.hermes.api import DEFAULT_API_PORT, api_setting, gateway, multiplex_keys, profile_key, serves
 from hermesbridge.hermes.command import binary, child_environment, run
 from hermesbridge.hermes.files import (
     INSTALL,
@@ -17,7 +17,6 @@ from hermesbridge.hermes.files import (
 __all__ = [
     "DEFAULT_API_PORT",
     "INSTALL",
-    "MIN_KEY_LENGTH",
     "api_setting",
     "binary",
     "child_environment",
@@ -29,6 +28,7 @@ __all__ = [
     "home",
     "home_of",
     "multiplex_keys",
+    "profile_key",
     "profiles",
     "root_home",
     "run",

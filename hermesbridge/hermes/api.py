@@ -2,17 +2,22 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hermesbridge import network, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import dig
-from hermesbridge.hermes.files import INSTALL, config, dotenv, home
+from hermesbridge.hermes import features
+from hermesbridge.hermes.files import INSTALL, config, dotenv, home, home_of
 from hermesbridge.models import bridge_settings
 from hermesbridge.text import SWITCH_WORDS, clip
 
 DEFAULT_API_PORT = 8642
 MIN_KEY_LENGTH = 16
 """Hermes stays up with no listener when its key is shorter."""
+API_BLOCKS = (("gateway", "api_server"), ("platforms", "api_server"), ("gateway", "platforms", "api_server"))
+"""Where config.yaml may set the API up. An earlier block wins over a later one."""
+_PLACEHOLDER_KEY = "your_api_key_here"
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,20 @@ def gateway() -> Gateway:
     """Where Hermes's API listens: from the bridge's settings, else from Hermes's files as they are now."""
     settings = bridge_settings()
     key = settings.hermes_api_key or api_setting("key")
-    if len(key) < MIN_KEY_LENGTH or not (key.isascii() and key.isprintable()):
+    if not is_usable_key(key):
         raise BridgeError("a2a_unreachable", _why_no_api(key), retryable=True, status=503)
     return Gateway(settings.hermes_api_url.rstrip("/") or _api_url(), key)
+
+
+def profile_key(profile: str) -> str:
+    """The key in a named profile's own `.env`, or nothing."""
+    folder = None if profile == "default" else home_of(profile)
+    key = str(dotenv(folder).get("API_SERVER_KEY") or "").strip() if folder else ""
+    return key if is_usable_key(key) else ""
+
+
+def is_usable_key(key: str) -> bool:
+    return len(key) >= MIN_KEY_LENGTH and key.isascii() and key.isprintable() and key != _PLACEHOLDER_KEY
 
 
 def _api_url() -> str:
@@ -44,14 +60,15 @@ def _api_url() -> str:
 
 def api_setting(name: str) -> str:
     """The `key`, `host` or `port` that Hermes gives its API, or nothing."""
-    variable, tree = f"API_SERVER_{name.upper()}", config()
-    places = (
-        dotenv().get(variable),
-        os.environ.get(variable),
-        tree.get(variable),
-        dig(tree, "platforms", "api_server", "extra", name),
-        dig(tree, "gateway", "platforms", "api_server", "extra", name),
-    )
+    variable = f"API_SERVER_{name.upper()}"
+    places = (dotenv().get(variable), os.environ.get(variable), config().get(variable), block_setting(name, home()))
+    return next((str(value).strip() for value in places if value), "")
+
+
+def block_setting(name: str, profile_home: Path) -> str:
+    """As `api_setting`, from the `API_BLOCKS` of one profile alone."""
+    blocks = [dig(config(profile_home), *keys) for keys in API_BLOCKS]
+    places = [*(dig(block, "extra", name) for block in blocks), *(dig(block, name) for block in blocks)]
     return next((str(value).strip() for value in places if value), "")
 
 
@@ -61,8 +78,16 @@ def multiplex_keys() -> tuple[str, ...]:
 
 
 def serves(profile: str) -> bool:
-    chosen = dotenv().get("GATEWAY_MULTIPLEX_PROFILES") or dig(config(), *multiplex_keys())
-    return profile == "default" or SWITCH_WORDS.get(str(chosen).strip().lower(), False)
+    """A Hermes that multiplexes by default also overwrites a `false` in its config.yaml."""
+    if profile == "default":
+        return True
+    if (forced := _switch(dotenv().get("GATEWAY_MULTIPLEX_PROFILES"))) is not None:
+        return forced
+    return _switch(dig(config(), *multiplex_keys())) or features.installed().multiplexes_by_default
+
+
+def _switch(value: object) -> bool | None:
+    return SWITCH_WORDS.get(str(value).strip().lower())
 
 
 def _why_no_api(key: str) -> str:

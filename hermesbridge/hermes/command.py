@@ -14,8 +14,14 @@ from hermesbridge.models import bridge_settings
 def binary() -> Path:
     """The absolute path of the `hermes` command."""
     chosen = os.path.expanduser(bridge_settings().hermes_bin)
-    venv = root_home() / "hermes-agent" / "venv"
-    usual, name = (Path.home() / ".local" / "bin", venv / "bin", venv / "Scripts"), chosen or "hermes"
+    name, code = chosen or "hermes", root_home() / "hermes-agent"
+    usual = (
+        Path.home() / ".local" / "bin",
+        root_home() / "bin",
+        code / ".hermes" / "bin",
+        code / "venv" / "bin",
+        code / "venv" / "Scripts",
+    )
     # One in a writable root is taken only if there is no other, since Hermes itself may be installed there.
     found = None if os.path.dirname(name) else trusted.find(name, usual)
     if found := found or shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual))):

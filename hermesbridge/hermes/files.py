@@ -14,8 +14,9 @@ from hermesbridge.files import absolute
 from hermesbridge.formats import yaml_text
 from hermesbridge.formats.trees import FormatError
 
-INSTALL = "`pip install 'hermes-agent[mcp]' aiohttp`"
-"""Without these two it can neither call the bridge's tools nor serve its API."""
+_INSTALLER = "https://hermes-agent.nousresearch.com/install"
+INSTALL = f"`irm {_INSTALLER}.ps1 | iex`" if os.name == "nt" else f"`curl -fsSL {_INSTALLER}.sh | bash`"
+"""Its makers' own command."""
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 

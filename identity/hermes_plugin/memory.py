@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from . import log, reports, shared
+from . import api_sessions, log, reports, shared
 from .directory import Directory
 from .dispatch import Sender
 from .names import TERMINAL
@@ -31,6 +31,8 @@ def install(_ctx: Any) -> None:
             for provider in manager.providers:
                 if provider.name == "honcho":
                     _hold(provider, _peer(kwargs))
+                    if kwargs["platform"] == "api_server":
+                        api_sessions.watch(manager, kwargs.get("gateway_session_key"))
         return stock(manager, *args, **kwargs)
 
     vars(initialize_all)["hermesbridge_stock"] = stock

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from hermesbridge import clients, hermes
+from a2a.models import DelegationGrant
+from hermesbridge import clients, config, hermes
 from hermesbridge.connecting import applying
 from hermesbridge.connecting.targets import editable_files
 from hermesbridge.errors import BridgeError
@@ -191,8 +192,61 @@ def test_the_api_is_on_afterwards_and_a_good_key_is_kept(owner, place, text, kep
     assert dig(hermes.config(), "platforms", "api_server", "enabled") is not False
 
 
+@pytest.mark.parametrize(("version", "copied"), [("0.22.2", False), ("0.19.0", True)])
+def test_a_key_and_port_under_gateway_api_server_stay_the_owners(owner, version, copied):
+    owner.install_hermes(version)
+    owner.write(owner.hermes / "config.yaml", f"gateway:\n  api_server: {{enabled: true, key: {STRONG}, port: 9}}\n")
+    owner.run("connect", "hermes")
+    assert (hermes.gateway().key, hermes.gateway().url) == (STRONG, "http://127.0.0.1:9")
+    assert dict(hermes.dotenv()) == ({"API_SERVER_KEY": STRONG, "API_SERVER_PORT": "9"} if copied else {})
+
+
+def test_each_profile_that_the_bridge_calls_gets_a_key_until_rollback(owner, dead_url):
+    owner.install_hermes("0.22.2")
+    for name in ("lead", "peers", "granted", "keyed", "idle"):
+        owner.write(owner.hermes / "profiles" / name / "config.yaml", "model: x\n")
+    owner.write(owner.hermes / "profiles/keyed/.env", f"API_SERVER_KEY={STRONG}\n")
+    config.change({"lead_profile": "lead", "molecule_profile": "peers", "hermes_api_url": dead_url})
+    config.change({"hermes_backend": "runs"})
+    owner.run("client", "add", "codex", "--allow", "delegate")
+    DelegationGrant.objects.update(profiles="default\ngranted\nkeyed")
+    before = owner.files()
+    assert (owner.status("profile:lead"), owner.status("profile:keyed")) == ("fail", "warn")
+
+    said = owner.run("connect", "hermes")
+    keys = [hermes.profile_key(name) for name in ("lead", "peers", "granted", "keyed", "idle")]
+    assert (len({*keys, hermes.gateway().key}), keys[3:]) == (6, [STRONG, ""])
+    assert keys[0] not in said
+    assert load(owner.hermes / "profiles/lead/config.yaml")["platforms"] == {"api_server": {"enabled": False}}
+    owner.run("rollback", "--apply")
+    assert owner.files() == before
+
+
+def test_hermes_is_registered_by_url_until_the_relay_is_asked_for(owner):
+    def entry():
+        return load(owner.hermes / "config.yaml")["mcp_servers"]["chatbridge"]
+
+    before = owner.files()
+    said = owner.run("connect", "hermes", "--http")
+    token = clients.token_of(clients.named("hermes"))
+    assert entry() == {"url": f"{clients.local_url()}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+    assert token not in said and "HERMES_UID" in said
+    assert clients.named("hermes").groups == ["workbench"]
+    assert (owner.status("registration:hermes"), owner.status("hermes_tools")) == ("ok", "warn")
+    owner.run("client", "rotate", "hermes")
+    assert owner.status("registration:hermes") == "fail"
+    owner.run("connect", "hermes")
+    assert (owner.status("registration:hermes"), sorted(entry())) == ("ok", ["headers", "url"])
+    owner.run("connect", "hermes", "--stdio")
+    assert sorted(entry()) == ["args", "command", "env"]
+    with pytest.raises(BridgeError, match="opposites"):
+        owner.run("connect", "hermes", "--stdio", "--http")
+    owner.run("rollback", "--apply")
+    assert owner.files() == before
+
+
 def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
-    config = owner.write(
+    settings_file = owner.write(
         owner.hermes / "config.yaml",
         "plugins:\n  enabled: [chatbridge, identity, molecule_a2a, notes]\n"
         "platforms:\n  molecule-a2a:\n    enabled: true  # on\n"
@@ -208,7 +262,7 @@ def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
     assert owner.status("replaced_add_ons") == "warn"
 
     assert "OLDSECRET" not in owner.run("connect", "hermes")
-    now = load(config)
+    now = load(settings_file)
     assert now["plugins"]["disabled"] == ["chatbridge", "molecule_a2a"]
     assert now["plugins"]["enabled"][:2] == ["identity", "notes"]
     assert now["platforms"]["molecule-a2a"]["enabled"] is False
@@ -217,19 +271,20 @@ def test_replaced_add_ons_are_disabled_in_every_profile_and_come_back(owner):
     assert set(before) <= set(owner.files())
     assert owner.status("replaced_add_ons") == "ok"
 
-    for file in (config, coder / "config.yaml"):
+    for file in (settings_file, coder / "config.yaml"):
         owner.write(file, b"later: 1\n" + file.read_bytes())
     owner.run("rollback", "--apply")
-    for file in (config, coder / "config.yaml"):
+    for file in (settings_file, coder / "config.yaml"):
         assert file.read_bytes() == b"later: 1\n" + before[file][1]
 
 
 def test_a2a_is_enabled_only_where_hermes_has_it(owner):
-    config = owner.write(owner.hermes / "config.yaml", "plugins:\n  disabled: [a2a-platform]\n")
+    settings_file = owner.write(owner.hermes / "config.yaml", "plugins:\n  disabled: [a2a-platform]\n")
+    owner.install_hermes("0.19.0")
     assert "has no A2A plugin" in owner.run("connect", "hermes", "--a2a")
-    assert "gateway" not in load(config)
+    assert "gateway" not in load(settings_file)
     owner.write(owner.hermes / "hermes-agent/plugins/platforms/a2a/plugin.yaml", "name: a2a-platform\n")
     owner.run("connect", "hermes", "--a2a")
-    assert load(config)["gateway"] == {"platforms": {"a2a": {"enabled": True}}}
-    assert "a2a-platform" in load(config)["plugins"]["enabled"]
-    assert load(config)["plugins"]["disabled"] == []
+    assert load(settings_file)["gateway"] == {"platforms": {"a2a": {"enabled": True}}}
+    assert "a2a-platform" in load(settings_file)["plugins"]["enabled"]
+    assert load(settings_file)["plugins"]["disabled"] == []

@@ -10,6 +10,7 @@ import pytest
 from hermesbridge import clients, config, doctor, program
 from hermesbridge.models import Client
 from tests.support.files import tree
+from tests.support.hermes import version
 from tests.support.processes import eventually
 
 
@@ -87,8 +88,14 @@ def test_the_tunnel(owner):
     assert "port changes" in owner.doctor("tunnel")["tunnel"].detail
 
 
-def test_the_hermes_installation(owner, monkeypatch):
-    assert "Hermes 0.19.0" in owner.doctor("hermes")["hermes"].detail
+@pytest.mark.hermes
+def test_the_hermes_under_test_is_recognised(owner):
+    finding = owner.doctor("hermes")["hermes"]
+    assert (finding.status, f"Hermes {version()}" in finding.detail) == ("ok", True)
+
+
+def test_the_hermes_installation(owner, monkeypatch, dead_url):
+    config.change({"hermes_api_url": dead_url})
     owner.run("connect", "hermes")
     monkeypatch.setenv("PATH", "")
     assert owner.status("hermes") == "warn"
@@ -96,28 +103,13 @@ def test_the_hermes_installation(owner, monkeypatch):
     assert owner.status("hermes") == "fail"
     owner.write(binary, "#!/bin/sh\n").chmod(0o755)
     assert "version is unknown" in owner.doctor("hermes")["hermes"].detail
-    for version, fault in (("0.13.0", "needs 0.19"), ("0.20.1", "lacks aiohttp and mcp")):
+    for release, fault in (("0.13.0", "needs 0.19"), ("0.20.1", "lacks aiohttp and mcp")):
         metadata = owner.folder / "venv/lib/python3.11/site-packages/hermes_agent-0.dist-info/METADATA"
-        owner.write(metadata, f"Name: hermes-agent\nVersion: {version}\n")
+        owner.write(metadata, f"Name: hermes-agent\nVersion: {release}\n")
         finding = owner.doctor("hermes")["hermes"]
         assert (finding.status, fault in finding.detail) == ("fail", True)
     owner.write(owner.hermes / "config.yaml", "a: [\n")
     assert "config.yaml cannot be read" in owner.doctor("hermes")["hermes"].detail
-
-
-def test_honcho(owner):
-    assert owner.status("honcho") == "ok"
-    for profile in (owner.hermes, owner.hermes / "profiles" / "coder"):
-        owner.write(profile / "config.yaml", "memory: {provider: honcho}\n")
-    risky = {"peerName": "ada", "pinUserPeer": True, "userPeerAliases": {"discord:1": "ada"}}
-    safe = {"sessionStrategy": "per-session", "writeFrequency": "turn"}
-    owner.write(owner.hermes / "honcho.json", {"hosts": {"hermes": risky, "hermes_coder": safe}})
-    assert {name: finding.status for name, finding in owner.doctor("honcho").items()} == {
-        "honcho:coder": "ok",
-        **{f"honcho:default:{key}": "warn" for key in risky | safe},
-    }
-    owner.write(owner.hermes / "honcho.json", "{")
-    assert owner.status("honcho:default") == "fail"
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 import shutil
+from hashlib import sha256
 
 import pytest
 
 from hermesbridge import hermes, program
+from hermesbridge.connecting import service
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
@@ -137,3 +139,12 @@ def test_the_gateways_service_goes_only_on_request_and_is_checked(owner, monkeyp
     owner.write(stand_in, "#!/bin/sh\necho Not applicable.\n")
     with pytest.raises(BridgeError, match=r"still installed.*Not applicable"):
         owner.run("rollback", "--apply", "--include-gateway-service")
+
+
+def test_the_service_is_found_under_xdg_config_home_by_its_hashed_name(owner, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(owner.user / "settings"))
+    folder, suffix = owner.user / "settings/systemd/user", sha256(bytes(owner.hermes.resolve())).hexdigest()[:8]
+    owner.write(folder / "hermes-gateway.service", "Environment=HERMES_HOME=/somewhere/else\n")
+    assert service.definition() is None
+    unit = owner.write(folder / f"hermes-gateway-{suffix}.service", f"Environment=HERMES_HOME={owner.hermes}\n")
+    assert service.definition() == unit

@@ -8,7 +8,8 @@ from hermesbridge import clients, doctor
 from hermesbridge.connecting import applying, rollback
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.models import Client, Group
-from identity import checks, editing, snapshot
+from identity import editing, snapshot
+from identity.checks import plugin as checks
 from tests.support.files import tree
 
 

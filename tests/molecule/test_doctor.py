@@ -67,13 +67,28 @@ def test_doctor_warns_while_the_profile_has_the_terminal_or_past_chats(tmp_path,
     assert words in finding.detail
 
 
-@pytest.mark.django_db(transaction=True)
-def test_doctor_fails_a_profile_that_the_gateway_does_not_serve(tmp_path, monkeypatch):
-    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
-    (tmp_path / "profiles" / "peers").mkdir(parents=True)
-    assert "multiplex_profiles" in profile_finding("peers").fix
-    (tmp_path / "config.yaml").write_text("gateway: {multiplex_profiles: true}", encoding="utf-8")
+def test_doctor_fails_a_profile_that_the_gateway_does_not_serve(owner):
+    (owner.hermes / "profiles" / "peers").mkdir(parents=True)
+    owner.install_hermes("0.22.2")
     assert profile_finding("peers").status == "warn"
+    owner.install_hermes("0.19.0")
+    assert "multiplex_profiles" in profile_finding("peers").fix
+    owner.write(owner.hermes / "config.yaml", "gateway: {multiplex_profiles: true}")
+    assert profile_finding("peers").status == "warn"
+
+
+@pytest.mark.parametrize(
+    ("version", "strategy", "status"),
+    [("0.19.0", "per-directory", "fail"), ("0.19.0", "per-session", "warn"), ("0.21.5", "per-directory", "warn")],
+)
+def test_doctor_fails_where_the_owners_notes_would_be_filed_under_a_sender(owner, version, strategy, status):
+    owner.install_hermes(version)
+    owner.write(owner.hermes / "config.yaml", "memory: {provider: honcho, user_profile_enabled: false}\n")
+    owner.write(owner.hermes / "honcho.json", {"sessionStrategy": strategy})
+    owner.write(owner.hermes / "memories" / "USER.md", "Likes tea.")
+    owner.run("connect", "hermes")
+    finding = profile_finding("default")
+    assert (finding.status, "per-session" in finding.fix) == (status, status == "fail")
 
 
 def test_doctor_warns_of_the_owners_notes_in_a_profile_with_no_tools(owner):

@@ -40,7 +40,7 @@ class Command(BridgeCommand):
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
                     raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`. Leave it out.")
         with nullcontext() if printing else home.lock("connect"):
-            groups = applying.groups_for(target, options["allow"])
+            groups = applying.groups_for(target, options["allow"], by_url=options["http"])
             plan = applying.prepare(target, options)
             if not printing:
                 applying.carry_out(plan, groups)

@@ -19,7 +19,8 @@ def plugin() -> Iterator[doctor.Finding]:
         return
     for name, profile_home in hermes.profiles().items():
         if fault := installation.fault_in(profile_home):
-            yield doctor.fail(f"The plugin {fault} in profile {name}.", _CONNECT, name=name)
+            fix = installation.isolation_remedy(profile_home) or _CONNECT
+            yield doctor.fail(f"The plugin {fault} in profile {name}.", fix, name=name)
         else:
             yield doctor.ok(f"The plugin is installed and enabled in profile {name}.", name=name)
 

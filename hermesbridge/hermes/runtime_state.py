@@ -1,0 +1,24 @@
+"""What a running gateway says of itself in its home."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import psutil
+
+from hermesbridge.hermes.files import home
+
+WARM_UP = timedelta(seconds=25)
+"""For up to 20 s after it calls itself running, a gateway holds messages back. Nothing shows when that ends."""
+
+
+def would_lose_a_reply(platform: str) -> bool:
+    """While it starts or stops, a platform's port is open, but a turn's reply never comes back through it."""
+    try:
+        said = json.loads((home() / "gateway_state.json").read_bytes())
+        if said["gateway_state"] in ("starting", "draining"):
+            # One that was killed leaves its last word behind.
+            return "gateway" in " ".join(psutil.Process(said["pid"]).cmdline())
+        connected_at = datetime.fromisoformat(said["platforms"][platform]["updated_at"])
+        return abs(datetime.now(UTC) - connected_at) < WARM_UP
+    except (OSError, ValueError, TypeError, KeyError, psutil.Error):
+        return False
