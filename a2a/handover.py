@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -80,6 +81,10 @@ def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> t
     abandoned = Q(state__in=(State.FAILED, State.REJECTED, State.CANCELED)) | (
         Q(cancel_requested=True) & ~Q(state=State.COMPLETED)
     )
+    if planned.board not in boards.existing():
+        # From 0.22 Hermes refuses a card for a board that it lacks. The caller is told if it is still missing.
+        with suppress(BridgeError):
+            boards.create(planned.board)
     with transaction.atomic():
         task, repeated = _submit(request, recent & ~abandoned)
         if not repeated:

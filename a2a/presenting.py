@@ -115,5 +115,5 @@ def endpoint_of(backend: str) -> str | None:
 
 
 def _never_taken(task: Task) -> bool:
-    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited") and not task.hermes_id
+    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited", "a2a_auth") and not task.hermes_id
     return task.state == State.FAILED and waited_in_vain

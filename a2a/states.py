@@ -7,7 +7,7 @@ class State(StrEnum):
     QUEUED = "queued"
     """Stored with its prompt. Hermes certainly does not have it."""
     SUBMITTED = "submitted"
-    """The intent to send is recorded and the prompt erased. Hermes may have it."""
+    """The intent to send is recorded. Hermes may have it, so it is sent again only if Hermes would know the repeat."""
     WORKING = "working"
     """Hermes has said that it took it."""
     OUTCOME_UNKNOWN = "outcome_unknown"

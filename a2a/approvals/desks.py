@@ -12,20 +12,28 @@ from a2a.ledger import moves, queries
 from a2a.ledger.moves import NotTaken
 from a2a.models import Task
 from hermesbridge import hermes, threads
+from hermesbridge.bell import Bell, listening
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import dig
+from hermesbridge.hermes import features
 
-DEFAULT_TIMEOUT_SECONDS = 60
+REOPENING_SECONDS = 5
+"""How long an answer waits for a server that has just started to follow its run again."""
 UNSEEN = "Hermes asked while the bridge was not listening, so this can only be denied."
 
-Send = Callable[[str], Awaitable[bool]]
-"""Gives Hermes a choice, and says whether a request was waiting for it."""
+Send = Callable[[str, str], Awaitable[bool]]
+"""Gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
 
 _desks: dict[int, "Desk"] = {}
+_opened = Bell()
 
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     """For the server's event loop. `by` goes in the timeline."""
+    with listening(_opened) as listener, suppress(TimeoutError):
+        async with asyncio.timeout(REOPENING_SECONDS):
+            while task.approval and task.pk not in _desks:
+                await listener.wait()
     if task.pk not in _desks or (approve and task.cancel_requested):
         raise _not_pending()
     await _desks[task.pk].answer(approval_id, approve, by)
@@ -45,6 +53,7 @@ def note_told(task: Task) -> None:
 @contextmanager
 def desk_for(task: Task, send: Send) -> Iterator["Desk"]:
     desk = _desks[task.pk] = Desk(task, send)
+    _opened.ring()
     try:
         yield desk
     finally:
@@ -70,9 +79,10 @@ class Desk:
         """An event from the run's stream."""
         name, queue = event.get("event"), self._queue
         if name == "approval.request":
-            queue.ask(event, time.time(), _timeout(self._task.conversation.profile))
+            queue.ask(event, time.time(), self._timeout(event))
         elif name == "approval.responded":
-            queue.responded(event["resolved"] if isinstance(event.get("resolved"), int) else 1, time.time())
+            count = event["resolved"] if isinstance(event.get("resolved"), int) else 1
+            queue.responded(count, time.time(), event.get("answer_id", ""))
         elif name == "tool.started":
             queue.tool_started()
         elif name == "tool.completed":
@@ -83,10 +93,17 @@ class Desk:
         self._queue.stream_held = False
         await self._publish()
 
-    async def polled(self, asked_at: float | None) -> None:
-        """Polling tells only that Hermes is waiting, and since when."""
-        known = [r for r in self._queue.requests if asked_at is not None and abs(r.asked_at - asked_at) < 1]
-        self._queue.requests = known[:1] or ([] if asked_at is None else [self._unheard(asked_at, {})])
+    async def polled(self, asked_at: float | None, request: dict[str, Any]) -> None:
+        """Polling tells that Hermes is waiting, and since when. From 0.21 it also gives the request."""
+        waiting = self._queue.requests
+        if asked_at is None:
+            waiting = []
+        elif answer_id := request.get("answer_id"):
+            waiting = [each for each in waiting if each.answer_id == answer_id]
+            waiting = waiting or [Request.of(request, time.time(), self._timeout(request))]
+        else:
+            waiting = [each for each in waiting if abs(each.asked_at - asked_at) < 1] or [self._unheard(asked_at, {})]
+        self._queue.requests = waiting[:1]
         await self._publish()
 
     async def answer(self, approval_id: str, approve: bool, by: str) -> None:
@@ -103,7 +120,7 @@ class Desk:
         request.answered = True
         event, detail = "approval_unconfirmed", f"By {by}."
         try:
-            if not await self._send("once" if approve else "deny"):
+            if not await self._send("once" if approve else "deny", request.answer_id):
                 event, detail = "approval_lapsed", ""
                 raise _not_pending()
             event = "approval_granted" if approve else "approval_denied"
@@ -120,10 +137,19 @@ class Desk:
             self._timer.cancel()
 
     def _unheard(self, asked_at: float, known: dict[str, Any]) -> Request:
-        lapses_at = asked_at + _timeout(self._task.conversation.profile)
+        """`known` is what the task showed of it when the last server stopped."""
+        lapses_at = asked_at + self._timeout(known)
         request = Request(known.get("command", ""), known.get("description", UNSEEN), asked_at, lapses_at)
-        request.id = known.get("approval_id", request.id)
+        request.id, request.answer_id = known.get("approval_id", request.id), known.get("request_id", "")
+        request.whole = bool(known.get("approve_by"))
         return request
+
+    def _timeout(self, request: dict[str, Any]) -> int:
+        """As Hermes reads it: afresh for each request, and with its default for anything unusable."""
+        with suppress(BridgeError, TypeError, ValueError, OverflowError):
+            config = hermes.config(hermes.home_of(self._task.conversation.profile))
+            return max(0, min(int(dig(config, "approvals", "timeout")), 365 * 86_400))
+        return features.default_approval_seconds(request)
 
     async def _publish(self) -> None:
         request, before = self._queue.open, self._published
@@ -155,15 +181,7 @@ class Desk:
             "description": request.description,
             "asked_at": datetime.fromtimestamp(request.asked_at, UTC).isoformat(),
             "approve_by": deadline and datetime.fromtimestamp(deadline, UTC).isoformat(),
-        }
-
-
-def _timeout(profile: str) -> int:
-    """As Hermes reads it: afresh for each request, and with its default for anything unusable."""
-    with suppress(BridgeError, TypeError, ValueError, OverflowError):
-        config = hermes.config(hermes.home_of(profile))
-        return max(0, min(int(dig(config, "approvals", "timeout")), 365 * 86_400))
-    return DEFAULT_TIMEOUT_SECONDS
+        } | ({"request_id": request.answer_id} if request.answer_id else {})
 
 
 def _not_pending() -> BridgeError:

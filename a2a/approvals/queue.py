@@ -1,12 +1,12 @@
 """A copy of one run's queue of approval requests, kept from its events. No Django here.
 
-An answer names no request: Hermes gives it to the oldest that waits. So a yes is safe only while the copy is
-certainly right about which that is.
+Before 0.21, an answer names no request: Hermes gives it to the oldest that waits. There, a yes is safe only while the
+copy is certainly right about which that is.
 """
 
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from hermesbridge.text import clip
 
@@ -24,8 +24,18 @@ class Request:
     lapses_at: float
     whole: bool = True
     """The command is shown in full."""
+    answer_id: str = ""
+    """Hermes's own name for it, where an answer can carry that."""
     answered: bool = False
     id: str = field(default_factory=lambda: f"ap-{secrets.token_hex(8)}")
+
+    @classmethod
+    def of(cls, event: dict[str, Any], now: float, timeout: float) -> Self:
+        stamp, command = event.get("timestamp"), str(event.get("command") or "")
+        asked_at = stamp if isinstance(stamp, int | float) and 0 < stamp < now else now
+        shown, description = clip(command, MAX_COMMAND_CHARACTERS), clip(str(event.get("description") or ""), 1000)
+        whole = len(command) <= MAX_COMMAND_CHARACTERS
+        return cls(shown, description, asked_at, asked_at + timeout, whole, event.get("answer_id", ""))
 
 
 @dataclass
@@ -42,6 +52,8 @@ class ApprovalQueue:
 
     def approve_by(self, request: Request) -> float | None:
         """Until when a yes is safe, if it is at all."""
+        if request.answer_id:
+            return request.lapses_at if request.whole else None
         safe = self.stream_held and request.whole and not self._in_doubt
         return request.lapses_at - MARGIN_SECONDS if safe else None
 
@@ -49,14 +61,13 @@ class ApprovalQueue:
         if len(self.requests) >= MAX_REQUESTS:
             self._in_doubt = True
             return
-        stamp, command = event.get("timestamp"), str(event.get("command") or "")
-        asked_at = stamp if isinstance(stamp, int | float) and 0 < stamp < now else now
-        shown, description = clip(command, MAX_COMMAND_CHARACTERS), clip(str(event.get("description") or ""), 1000)
-        whole = len(command) <= MAX_COMMAND_CHARACTERS
-        self.requests.append(Request(shown, description, asked_at, asked_at + timeout, whole))
+        self.requests.append(Request.of(event, now, timeout))
 
-    def responded(self, count: int, now: float) -> None:
+    def responded(self, count: int, now: float, answer_id: str = "") -> None:
         """Hermes took an answer, the bridge's or anyone's."""
+        if answer_id:
+            self.requests = [request for request in self.requests if request.answer_id != answer_id]
+            return
         self._in_doubt |= any(now > request.lapses_at - MARGIN_SECONDS for request in self.requests[:count])
         del self.requests[:count]
 

@@ -1,15 +1,16 @@
 """The shape that every way of reaching Hermes has."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any
 
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 
 Claim = Callable[[], Awaitable[None]]
-"""Records the intent to send, or raises. A kill between this and the send leaves a task that never ran and that
+"""Records the intent to send, or raises. A kill between this and the send may leave a task that never ran and that
 nobody may send again, so a backend awaits it last of all.
 """
 
@@ -21,6 +22,8 @@ class Turn:
     send: Callable[[Claim], Awaitable[Outcome]]
     """Claims it, sends it once, and follows it to its end. Raises NotTaken only if Hermes certainly lacks it."""
     transcript_mark: int | None = None
+    repeatable: dict[str, Any] | None = None
+    """Stored as the task's `repeatable_send`, for `Backend.repeat`."""
 
 
 @dataclass(frozen=True)
@@ -35,26 +38,38 @@ class Evidence:
     """When the conversation's transcript last grew. The task holds its conversation for ten minutes from then."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
     name: str
 
+    @abstractmethod
     async def prepare(self, task: Task) -> Turn:
         """All that comes before sending. NotTaken leaves the task queued; any other BridgeError fails it."""
 
+    @abstractmethod
     async def resume(self, task: Task) -> Outcome:
         """Follow to its end a task that was in flight when the last server stopped. It must send nothing."""
 
+    async def repeat(self, task: Task, may_start: Callable[[], Awaitable[bool]]) -> Outcome:
+        """Make a `repeatable_send` again, and follow the task to its end. A BridgeError means to try later.
+
+        Unless `may_start` says yes, it sends only if Hermes certainly has the task already.
+        """
+        return Outcome.unknown("The sending of this task was cut.")
+
+    @abstractmethod
     async def stop(self, task: Task) -> Outcome | None:
         """Stop a task in flight. None means that its follower will report the end; an outcome replaces the follower.
 
         Raise a BridgeError if the request may not have got through, and it is tried again.
         """
 
+    @abstractmethod
     async def recover(self, task: Task) -> Evidence:
         """Look once for what became of an `outcome_unknown` task, sending nothing. A BridgeError counts as nothing.
 
         The caller spaces the looks, and drops an outcome for a task with no id unless it alone is unresolved.
         """
 
+    @abstractmethod
     async def describe(self) -> dict[str, Any]:
         """`endpoint`, `health` and `agent_card`, for `hermes_status`. Raises a BridgeError if Hermes cannot be used."""

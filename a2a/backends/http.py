@@ -21,10 +21,22 @@ BUSY = (429, 503)
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 """The only failures after which a request certainly did not arrive."""
 
+_answered: set[str] = set()
+
 
 async def _require_loopback(request: httpx.Request) -> None:
     if not network.is_loopback(request.url.host):
         raise BridgeError("unsafe_agent_card", f"{request.url.host} is not this machine, so it was not called.")
+
+
+async def _note_success(response: httpx.Response) -> None:
+    if response.is_success:
+        _answered.add(network.origin_of(str(response.url)))
+
+
+def has_answered(url: str) -> bool:
+    """Whether Hermes has worked at this address since the server started, so that it can be expected back."""
+    return network.origin_of(url) in _answered
 
 
 @cache
@@ -35,7 +47,7 @@ def client() -> httpx.AsyncClient:
         timeout=httpx.Timeout(75, connect=CONNECT_SECONDS),
         # Without keep-alive, a send never meets a connection that Hermes has just closed, which would look ambiguous.
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-        event_hooks={"request": [_require_loopback]},
+        event_hooks={"request": [_require_loopback], "response": [_note_success]},
     )
 
 

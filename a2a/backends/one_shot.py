@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from a2a.backends.base import Claim, Evidence, Turn
+from a2a.backends.base import Backend, Claim, Evidence, Turn
 from a2a.ledger import moves, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Kind, Task, Worker
@@ -23,13 +23,15 @@ GRACE_SECONDS = 0.2
 _ending = threads.Pool("ending-workers", 8)
 
 
-class OneShotBackend:
+class OneShotBackend(Backend):
     name = "one-shot"
 
     async def prepare(self, task: Task) -> Turn:
         worker = await threads.database(_worker_of, task)
         await threads.quick(permission.require, worker)
-        return Turn(partial(_send, await threads.quick(launch.base_command), task, worker.folder))
+        command = await threads.quick(launch.base_command)
+        resume = ["--resume", worker.session_id] if worker.session_id else []
+        return Turn(partial(_send, command + resume, task, worker.folder))
 
     async def resume(self, task: Task) -> Outcome:
         if not task.hermes_id:

@@ -1,7 +1,8 @@
 """Whether Hermes can be reached, for `doctor` and the dashboard."""
 
 import asyncio
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync
 
@@ -10,6 +11,8 @@ from a2a.models import delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
+
+T = TypeVar("T")
 
 
 def never_set_up() -> BridgeError | None:
@@ -23,10 +26,14 @@ def never_set_up() -> BridgeError | None:
 
 
 def describe(backend: Backend, seconds: float) -> dict[str, Any]:
+    return in_time(backend.describe, seconds)
+
+
+def in_time(call: Callable[[], Awaitable[T]], seconds: float) -> T:
     """For blocking code. Raises a BridgeError that says what to do, also if no answer comes in time."""
 
-    async def ask() -> dict[str, Any]:
-        return await asyncio.wait_for(backend.describe(), seconds)
+    async def ask() -> T:
+        return await asyncio.wait_for(call(), seconds)
 
     try:
         return async_to_sync(ask)()

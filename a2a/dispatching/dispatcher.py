@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
+from a2a.backends.base import Turn
 from a2a.dispatching import permission, scheduling
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
@@ -24,9 +26,10 @@ from hermesbridge.models import bridge_settings
 logger = logging.getLogger(__name__)
 
 EVERY_TASK = Q()
-MAX_STOP_PAUSE_SECONDS = 8
+MAX_PAUSE_SECONDS = 8
 
 _carried: set[int] = set()
+_started_at = timezone.now()
 
 
 class _Withheld(Exception):
@@ -77,31 +80,63 @@ async def _send(task: Task) -> Outcome | None:
     try:
         backend = backends.of(task)
         turn = await backend.prepare(task)
-        outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn.transcript_mark)))
+        outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn)))
         if task.state == State.QUEUED and outcome.state == State.OUTCOME_UNKNOWN:
             raise NotTaken("a2a_unreachable", "Hermes hung up before it was given the task. See its gateway's log.")
+        if outcome.state == State.OUTCOME_UNKNOWN and task.repeatable_send:
+            return None  # It stays in flight, and is taken in hand again as after a restart.
         return outcome
     except _Withheld:
         return None
     except NotTaken as refusal:
         if task.state == State.WORKING:
             raise
+        # A machine that has just started may start the bridge before Hermes.
+        refusal.expected_back |= task.created_at < _started_at
         await failures.persist(moves.requeue, task, refusal, queued_with)
         return None
 
 
-async def _claim(task: Task, backend: str, transcript_mark: int | None) -> None:
-    if bridge_settings().paused:
+async def _claim(task: Task, backend: str, turn: Turn) -> None:
+    if not await _is_allowed(task):
         raise _Withheld
+    if not await threads.database(moves.record_intent, task, backend, turn.transcript_mark, turn.repeatable):
+        raise _Withheld
+
+
+async def _is_allowed(task: Task) -> bool:
+    if bridge_settings().paused:
+        return False
     if reason := permission.objection(task):
         await threads.database(moves.request_cancel, task, reason)
-        raise _Withheld
-    if not await threads.database(moves.record_intent, task, backend, transcript_mark):
-        raise _Withheld
+    return not reason
 
 
 async def _resume(task: Task) -> Outcome:
-    return await _follow(task, lambda: backends.of(task).resume(task))
+    return await _follow(task, lambda: _repeat(task) if task.repeatable_send else backends.of(task).resume(task))
+
+
+async def _repeat(task: Task) -> Outcome:
+    """Make a cut send again until Hermes answers it. The task never goes back to the queue: Hermes may have it."""
+
+    async def may_start() -> bool:
+        return await _is_allowed(task) and not (await threads.database(queries.fresh, task)).cancel_requested
+
+    await threads.database(moves.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key.")
+    since, pause = time.monotonic(), 1
+    while True:
+        try:
+            return await backends.of(task).repeat(task, may_start)
+        except BridgeError as error:
+            if task.state == State.WORKING:
+                raise
+            if bridge_settings().paused:
+                since = time.monotonic()
+            cancelled = (await threads.database(queries.fresh, task)).cancel_requested
+            if cancelled or time.monotonic() - since > moves.PATIENCE.total_seconds():
+                return Outcome.unknown(error.message)
+        await queries.wait(task, pause, lambda now: now.cancel_requested)
+        pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
 
 async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outcome:
@@ -136,4 +171,4 @@ async def insist_on_stop(task: Task) -> Outcome | None:
                 with suppress(DatabaseError):
                     await threads.database(moves.note, task, "stop_failed", error.message)
         await asyncio.sleep(pause)
-        pause = min(pause * 2, MAX_STOP_PAUSE_SECONDS)
+        pause = min(pause * 2, MAX_PAUSE_SECONDS)

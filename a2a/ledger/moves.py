@@ -51,22 +51,39 @@ class Outcome:
 
 
 class NotTaken(BridgeError):
-    """Hermes certainly did not take the turn, and may later. `busy` means that it is up and said to wait."""
+    """Hermes certainly did not take the turn, and may later.
 
-    def __init__(self, code: str, message: str, *, busy: bool = False, retry_after: float | None = None) -> None:
+    `busy` means that it is up and said to wait. `expected_back` means that it has worked, and is probably restarting.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        busy: bool = False,
+        expected_back: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(code, message, retryable=True, status=503)
         self.busy = busy
+        self.expected_back = expected_back
         self.retry_after = retry_after
 
 
-def record_intent(task: Task, backend: str, transcript_mark: int | None) -> bool:
-    """Claim a queued task for sending, and erase its prompt. The object in hand keeps the prompt."""
-    return _move(task, State.SUBMITTED, prompt="", instructions="", backend=backend, transcript_mark=transcript_mark)
+def record_intent(task: Task, backend: str, transcript_mark: int | None, repeatable: Any = None) -> bool:
+    """Claim a queued task for sending, and erase its prompt. The object in hand keeps the prompt.
+
+    `repeatable` is what the backend needs to repeat the send safely. It is kept until Hermes has accepted the task.
+    """
+    sending = {"backend": backend, "transcript_mark": transcript_mark, "repeatable_send": repeatable}
+    return _move(task, State.SUBMITTED, prompt="", instructions="", **sending)
 
 
 @transaction.atomic
 def record_acceptance(task: Task, hermes_id: str) -> None:
-    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), error_code="", error_message="", held_until=None):
+    cleared: dict[str, Any] = {"error_code": "", "error_message": "", "held_until": None, "repeatable_send": None}
+    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), **cleared):
         _bind_conversation(task)
 
 
@@ -77,7 +94,8 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     # From its arrival, or each patient task in a line would begin its ten minutes when the one before gave up.
     since = task.first_refused_at or (task.created_at if task.patient else now)
     while_down = task.attempts_while_down + (not refusal.busy)
-    expired = now - since >= PATIENCE if refusal.busy or task.patient else while_down >= ATTEMPTS_WHEN_DOWN
+    waits = refusal.busy or refusal.expected_back or task.patient
+    expired = now - since >= PATIENCE if waits else while_down >= ATTEMPTS_WHEN_DOWN
     if Task.objects.filter(pk=task.pk, cancel_requested=True).exists():
         end(task, Outcome(State.CANCELED, stopped=True))
     elif expired:
@@ -94,6 +112,7 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
             instructions=task.instructions,
             backend=backend,
             transcript_mark=None,
+            repeatable_send=None,
             attempts=attempts,
             attempts_while_down=while_down,
             first_refused_at=since,
@@ -112,6 +131,7 @@ def end(task: Task, outcome: Outcome) -> bool:
         outcome.error_message,
         prompt="",
         instructions="",
+        repeatable_send=None,
         result=clip(outcome.result, MAX_RESULT_CHARACTERS),
         result_source=outcome.source,
         error_code=outcome.error_code,
@@ -175,6 +195,7 @@ def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
 @transaction.atomic
 def _update(task: Task, sources: set[State], event: str, detail: str, **changes: Any) -> bool:
     changes["updated_at"] = timezone.now()
+    erases = changes.get("prompt") == "" or (task.repeatable_send and "repeatable_send" in changes)
     on_its_way = (task.state, changes.get("state")) in _FREE_NOTHING
     if not Task.objects.filter(pk=task.pk, state__in=sources).update(**changes):
         return False
@@ -183,7 +204,7 @@ def _update(task: Task, sources: set[State], event: str, detail: str, **changes:
             setattr(task, name, value)
     if event:
         note(task, event, detail)
-    if changes.get("prompt") == "":
+    if erases:
         transaction.on_commit(news.prompt_erased.ring)
     news.announce(task, to_queue=not on_its_way)
     return True

@@ -90,7 +90,7 @@ class ContextArguments(Arguments):
 
 @tool("Manage conversations", Group.DELEGATE, Effect.ADDS, check=grants.require_delegation, pool=threads.database)
 def hermes_contexts(caller: Caller, arguments: ContextArguments) -> dict[str, Any]:
-    """List your conversations, inspect one, or close one so that its key begins anew."""
+    """List, inspect or close your conversations. A closed one's key begins anew."""
     names = (Holder.of(caller), arguments.conversation_key, arguments.context_id)
     if arguments.action == "list":
         contexts = [context_json(each) for each in conversations.named(*names)[: arguments.limit]]

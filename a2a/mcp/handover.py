@@ -60,13 +60,14 @@ class EpicArguments(_ProjectArguments):
 
 @tool("Delegate an epic", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
 def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
-    """Have Hermes's lead split a large job into kanban cards, which Hermes then carries out. project_path is the
+    """Have Hermes plan a large job as kanban cards, and do them. project_path is the
     project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
     given = arguments
     epic, repeated = handover.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
     shown = _task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
     if epic.board not in boards.existing():
-        shown["warnings"] = [f"Hermes has no board {epic.board} yet. The first card will create it."]
+        remedy = f"The owner can run `hermes kanban boards create {epic.board}`."
+        shown["warnings"] = [f"Hermes has no board {epic.board} yet, and may refuse the cards. {remedy}"]
     return shown
 
 
@@ -100,7 +101,7 @@ class ViewArguments(_ProjectArguments):
 
 @tool("View kanban boards", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.slow)
 def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
-    """Hermes's boards with counts; or the newest cards of a board, project or status."""
+    """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not (arguments.board or arguments.project_path or arguments.status):
         return views.overview(caller)
     project = handover.project_folder(caller, arguments.project_path) if arguments.project_path else ""

@@ -70,7 +70,7 @@ class WaitArguments(TaskArguments):
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
-    """Wait until a task ends or needs an approval, which the owner gives in the admin. Until it ends, wait again."""
+    """Wait until a task ends or needs an approval. The owner gives that in the admin. Until it ends, wait again."""
     task = await arguments.task_of(caller)
     if task.state in FINAL:
         return task_json(task) | {"wait_strategy": "already_terminal"}
@@ -111,6 +111,6 @@ class ApproveArguments(TaskArguments):
 
 @tool("Answer an approval", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_approving)
 async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> dict[str, Any]:
-    """Allow once, or deny, the dangerous command in a task's approval."""
+    """Allow once, or deny, the dangerous command of a task."""
     task = await arguments.task_of(caller)
     return task_json(await desks.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))

@@ -50,8 +50,8 @@ class AgentsArguments(Arguments):
 
 @tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=permission.require_workers)
 async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
-    """Run Hermes in the background in your default root. spawn starts a worker on text. status shows one or all.
-    message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
+    """Start and manage background Hermes workers. spawn starts one on text, in your default root. status shows one
+    or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
     holder, said = Holder.of(caller), dict[str, Any]()
     if arguments.action == "status" and not arguments.worker_id:
         runs = await threads.database(roster.latest_runs, holder)

@@ -90,6 +90,9 @@ class Task(models.Model):
 
     prompt = models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")
     instructions = models.TextField(blank=True, help_text="For Hermes's system prompt. Erased with the prompt.")
+    repeatable_send = models.JSONField(
+        null=True, blank=True, help_text="The request, until Hermes accepts it, if Hermes would know a repeat of it."
+    )
     sender_platform = models.CharField(max_length=64, blank=True, help_text="With the id, whose memory Hermes uses.")
     sender_id = models.CharField(max_length=256, blank=True)
     prompt_hash = models.CharField(max_length=64, help_text="Identifies the turn in Hermes's transcript.")

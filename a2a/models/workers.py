@@ -23,6 +23,9 @@ class Worker(models.Model):
     )
     folder = models.CharField(max_length=4096, help_text="Where it runs: its client's default root when it began.")
     first_task = models.TextField(blank=True, help_text="Kept until it is finished, so that it can be revived.")
+    session_id = models.CharField(
+        max_length=200, blank=True, help_text="The Hermes session that its latest run resumes."
+    )
     created_at = models.DateTimeField("created", default=timezone.now, help_text="When it was spawned.")
     finished_at = models.DateTimeField(
         "finished", null=True, blank=True, help_text="When its client collected it. It cannot be revived after that."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
 from a2a.models import Task
 from a2a.states import State
 from hermesbridge import home
+from hermesbridge.hermes import features
 from hermesbridge.text import clip
 
 FOLDER = "workers"
@@ -70,6 +72,14 @@ class RunFiles:
             return Outcome(State.COMPLETED, report, usage=usage)
         message = cause.strip() + (f" (exit code {exit_code})" if exit_code else "")
         return Outcome(State.FAILED, report, "hermes_failed", message, usage)
+
+    def resumable_session(self) -> str:
+        """The run's session, if the Hermes that made it can resume one."""
+        verdict = self._verdict()
+        session_id = str(verdict.get("session_id") or "")
+        return (
+            session_id if features.resumes_one_shots(verdict) and re.fullmatch(r"\w[\w.-]{0,199}", session_id) else ""
+        )
 
     def _verdict(self) -> dict[str, Any]:
         try:

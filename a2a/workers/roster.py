@@ -51,7 +51,10 @@ def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
     if worker.finished_at:
         message = f"Worker {worker} is finished, and its task is forgotten. Spawn a new one with the whole task."
         raise BridgeError("worker_finished", message, status=409)
-    _submit(holder, _revival(worker.first_task, last, text), context_id=last.conversation.context_id)
+    worker.session_id = RunFiles.of(last).resumable_session()
+    worker.save(update_fields=["session_id"])
+    prompt = text if worker.session_id else _revival(worker.first_task, last, text)
+    _submit(holder, prompt, context_id=last.conversation.context_id)
     return latest_run(holder, worker_id), True
 
 

@@ -5,8 +5,10 @@ import json
 import pytest
 from dotenv import dotenv_values
 
-from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
+from tests.support.bridge import Bridge, Client
+from tests.support.delegating import Delegate
+from tests.support.files import put
+from tests.support.hermes import Hermes, since
 from tests.support.model import call, script
 
 
@@ -65,5 +67,20 @@ def test_doctor_catches_a_gateway_that_started_while_the_bridge_was_stopped(brid
     bridge.run("stop")
     hermes.start()
     missed = bridge.doctor()["hermes_tools"]
-    assert missed["status"] == "fail"
+    assert missed["status"] == ("warn" if since("0.22") else "fail")
     assert "hermes gateway restart" in missed["fix"]
+
+
+def test_hermes_reads_a_file_by_url_and_sees_what_each_tool_is_for(tmp_path, bridge, hermes, model):
+    project = put(tmp_path / "project" / "hello.txt", "Hello by URL.\n").parent
+    bridge.add_root(project)
+    bridge.configure(read_only=False, allow_patch=True, allow_exec=True, allow_save=True, agents_enabled=True)
+    bridge.start().run("connect", "hermes", "--http")
+    hermes.start()
+    prompt = script(call("mcp__chatbridge__read", paths=["hello.txt"]))
+    assert "Hello by URL." in Delegate(bridge, "owner").ask(prompt)["result"]
+    listed = [line for line in model.wait_for(prompt).catalog.splitlines() if "mcp__chatbridge__" in line]
+    own = [line for line in listed if line.split("__")[2].partition(":")[0] in Client(bridge, "hermes").tools()]
+    assert (bool(own), [line for line in own if not line.endswith(".")]) == (since("0.20"), [])
+    checks = bridge.doctor()
+    assert [checks[name]["status"] for name in ("registration:hermes", "hermes_tools")] == ["ok", "ok"]

@@ -9,6 +9,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from tests.support.hermes import version
 from tests.support.model import call, drip, fail, say, script
 
 
@@ -73,7 +74,7 @@ def test_real_hermes_reads_a_file_through_the_bridge(client, new_hermes, new_bri
 
 
 def test_hermes_answers_and_remembers(client, model):
-    assert client.call("hermes_status").json["hermes"]["health"]["version"] == "0.19.0"
+    assert client.call("hermes_status").json["hermes"]["health"]["version"].startswith(version())
     first, second = script(say("Noted.")), script(say("Teal."))
     task = client.call("hermes_chat", message=first, conversation_key="colours", mode="sync").json
     assert (task["state"], task["result"], task["backend"]) == ("completed", "Noted.", "runs")

@@ -1,6 +1,7 @@
 """Real Hermes and the real Honcho client write as the right peer. The tests run in order, on one installation."""
 
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -14,10 +15,13 @@ from a2a.models.ledger import new_session_id
 from identity.hermes_plugin.directory import Directory
 from identity.hermes_plugin.resolver import Person, resolve, session_key
 from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes
+from tests.support.hermes import Hermes, since
 from tests.support.honcho import Honcho
-from tests.support.model import call, say
+from tests.support.model import call, say, script
+from tests.support.molecule import switch_on
 from tests.support.processes import CHECKOUT, PATIENCE, eventually, free_port, kill_tree
+
+pytestmark = pytest.mark.honcho
 
 SNOWFLAKE = "1234567890123456789"
 ACCOUNTS = [
@@ -51,7 +55,9 @@ class World:
         shutil.copy(CHECKOUT / "tests" / "support" / "chat_platforms.py", chats / "__init__.py")
         (chats / "plugin.yaml").write_text("name: chats\nkind: standalone\n", encoding="utf-8")
         hermes.env |= {f"{name.upper()}_PORT": str(port) for name, port in self.ports.items()}
-        hermes.env |= {"GATEWAY_ALLOW_ALL_USERS": "true", "HERMES_BIN": str(hermes.binary)}
+        hermes.env |= {"HERMES_BIN": str(hermes.binary)}
+        with open(hermes.home / ".env", "a", encoding="utf-8") as file:
+            file.write("GATEWAY_ALLOW_ALL_USERS=true\n")
         self.bridge = Bridge(folder, template, hermes.home)
         self.bridge.env["PATH"] = f"{hermes.binary.parent}:{self.bridge.env['PATH']}"
         self.snapshot = hermes.home / "hermesbridge" / "identity.json"
@@ -123,7 +129,32 @@ def test_a_task_is_its_clients_peer_or_else_the_terminals(world):
 
 
 def test_another_api_caller_is_not_the_terminal(world):
-    assert world.peer_of_run().startswith("user-default-")
+    world.honcho.configure(world.hermes.home, peerName="named")
+    assert world.peer_of_run() == "named"
+    world.honcho.configure(world.hermes.home)
+
+
+def test_each_sender_in_one_molecule_chat_writes_and_recalls_as_its_own_peer(world, model):
+    def peer_and_recall(sender):
+        text = script(say("Noted."))
+        runtime.ask(text, chat_id="shared", peer_id=sender)
+        return world.honcho.author_of(text), set(re.findall(r"Known of ([\w-]+)", str(model.turns(text)[0].messages)))
+
+    world.honcho.recalls = True
+    with closing(switch_on(world.bridge)) as runtime:
+        eventually(runtime.is_healthy)
+        turns = [peer_and_recall(sender) for sender in ("first", "first", "second", "first")]
+        world.say("pager", "456", "/identity add molecule first kim")
+        turns.append(peer_and_recall("first"))
+    world.honcho.recalls = False
+    world.bridge.sql("DELETE FROM identity_account WHERE platform = 'molecule'")
+    world.bridge.configure(molecule_enabled=False)
+    first, second = (resolve(Directory(), Person("molecule", sender)).peer for sender in ("first", "second"))
+    assert [peer for peer, _ in turns] == [first, first, second, first, "kim"]
+    # Before 0.21 the API starts its memory anew for each run, and recalls only in a session's first turn.
+    recalling = len(turns) if since("0.21.5") else 1
+    assert all(recalled <= {peer, "hermes"} for peer, recalled in turns)
+    assert all(peer in recalled for peer, recalled in turns[:recalling])
 
 
 def test_a_stranger_is_left_alone_until_mapped_in_the_admin_with_no_restart(world):
@@ -198,8 +229,10 @@ def test_a_pin_and_aliases_hold_only_for_strangers(world):
 
 def test_a_broken_snapshot_is_one_log_line_and_stock_behaviour(world):
     world.snapshot.write_text('{"mappings": [', encoding="utf-8")
-    assert [world.peer_in_chat("forum", "777"), world.peer_in_chat("pager", "777")] == ["777", "777"]
-    assert world.log().count("cannot be used") == 1
+    assert world.peer_in_chat("forum", "777") == "777"
+    lines = world.log().count("cannot be used")
+    assert world.peer_in_chat("pager", "777") == "777"
+    assert world.log().count("cannot be used") == lines in (1, 2), "From 0.21 each profile has a plugin of its own."
 
 
 def test_hermes_starts_the_bridge_which_mends_the_snapshot_and_shows_the_flagged_card(world):
@@ -221,4 +254,5 @@ def test_hermes_starts_the_bridge_which_mends_the_snapshot_and_shows_the_flagged
 def test_with_the_plugin_removed_hermes_is_stock(world):
     world.hermes.kill()
     shutil.rmtree(world.hermes.home / "plugins" / "hermesbridge")
-    assert world.peer_at_terminal() == f"user-default-{world.hermes.folder.name}"
+    world.honcho.configure(world.hermes.home, peerName="named")
+    assert world.peer_at_terminal() == "named"

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from tests.support.compression import converse_through_a_compression
 from tests.support.processes import CHECKOUT, PATIENCE, clean_environment, free_port, kill_tree
 
 CODEX = CHECKOUT / ".clients" / "node_modules" / ".bin" / "codex"
@@ -87,6 +88,9 @@ def test_codex_reads_a_file_and_asks_hermes_and_rollback_leaves_no_trace(bridge,
         task = json.loads(call("hermes_chat", message="Are you there?", mode="sync"))
         assert task["state"] == "completed"
         assert "Are you there?" in task["result"]
+        converse_through_a_compression(
+            shared_hermes, lambda **asked: json.loads(call("hermes_chat", mode="sync", **asked))
+        )
     finally:
         codex.close()
 

@@ -4,6 +4,7 @@ import ast
 import re
 
 from hermesbridge import config
+from hermesbridge.gate import tools
 from hermesbridge.web.guard import AREAS
 from tests.docs import reference
 from tests.support.processes import CHECKOUT
@@ -78,3 +79,9 @@ def test_every_setting_that_a_page_sets_exists():
     named = set(re.findall(r"(?:hermesbridge|manage\.py|(?<=`))\s?config set ([a-z_0-9]+) ", "".join(PAGES.values())))
     assert named
     assert named <= set(config.fields())
+
+
+def test_each_tools_first_sentence_fits_in_what_hermes_shows_of_it():
+    sentences = [re.split(r"(?<=\.) ", tool.description)[0] for tool in tools.registry]
+    assert len(sentences) > 20
+    assert [sentence for sentence in sentences if len(sentence) > 60] == []

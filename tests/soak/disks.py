@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.processes import eventually
+
 PAGE = 4096
 LEAST_TO_START = 32768
 """The size of SQLite's -shm file."""
@@ -113,7 +115,7 @@ def read_only(folder):
 def damaged_table(bridge, table):
     """Its first page is overwritten, and put back afterwards: whatever is missing then, the bridge lost."""
     [(number,)] = bridge.sql("SELECT rootpage FROM sqlite_master WHERE name = ?", table)
-    assert bridge.sql("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0
+    eventually(lambda: bridge.sql("PRAGMA wal_checkpoint(TRUNCATE)")[0][0] == 0, "the bridge's own checkpoint to end")
     with open(bridge.home / "db.sqlite3", "r+b", buffering=0) as file:
         offset = (number - 1) * PAGE
         page = os.pread(file.fileno(), PAGE, offset)

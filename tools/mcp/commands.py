@@ -29,7 +29,7 @@ class ExecArguments(Arguments):
 
 @tool("Run a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)
 async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, Any]:
-    """Run one command that the owner allows. There is no shell: no ; && | > $() or globs.
+    """Run an allowed command in the owner's project folders. There is no shell: no ; && | > $() or globs.
     Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."""
     session = await sessions.start(caller, arguments.cmd, arguments.workdir, tty=arguments.tty)
     limit = arguments.max_output_tokens * BYTES_PER_TOKEN
@@ -53,7 +53,7 @@ class WriteStdinArguments(Arguments):
 
 @tool("Continue a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)
 async def write_stdin(caller: Caller, arguments: WriteStdinArguments) -> dict[str, Any]:
-    """Poll a running command for new output, type into it, or kill it."""
+    """Get a running command's new output, type to it, or kill it."""
     session, milliseconds = sessions.find(caller, arguments.session_id), arguments.yield_time_ms
     if arguments.kill:
         session.end("kill")

@@ -38,7 +38,7 @@ class ReadArguments(Arguments):
 
 @tool("Read files", Group.WORKBENCH, Effect.READS)
 def read(caller: Caller, arguments: ReadArguments) -> str:
-    """Read text files as NUMBER<tab>TEXT lines, or list folders, in the approved folders. Start with "."."""
+    """Read files or list folders in the owner's projects. Lines come as NUMBER<tab>TEXT. Start with "."."""
     span = reading.Span(arguments.start_line, arguments.end_line, arguments.start_byte)
     return reading.read(Confinement(caller), arguments.paths, span, arguments.max_bytes)
 
@@ -65,7 +65,7 @@ class FindArguments(Arguments):
 
 @tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=threads.slow)
 def find(caller: Caller, arguments: FindArguments) -> str:
-    """Find files by name, or lines by text (as PATH:LINE: TEXT), in the approved folders."""
+    """Search the owner's projects by file name or by text. Hits come as PATH:LINE: TEXT."""
     return search.find(Confinement(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
 
 

@@ -32,8 +32,8 @@ class ApplyPatchArguments(Arguments):
 
 @tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
-    """Create, edit, move or delete text files, all or none, by a unified diff or a *** Begin Patch envelope.
-    Context lines must match exactly, and in one place; line numbers need not."""
+    """Create, edit, move or delete text files with a patch. It is a unified diff or a *** Begin Patch envelope,
+    applied all or none. Context lines must match exactly, and in one place; line numbers need not."""
     return changes.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
 
 
@@ -46,7 +46,7 @@ class UndoPatchArguments(Arguments):
 
 @tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
-    """Restore the files of one of your patches, unless they have changed since."""
+    """Undo one of your patches. Refused if its files have changed since."""
     change = changes.undo(arguments.change_id, caller)
     return {"change_id": str(change.pk), "files": changes.undone_files(change)}
 
@@ -95,5 +95,5 @@ class DownloadArguments(Arguments):
     meta={"openai/fileParams": ["file"]},
 )
 async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any]:
-    """Save a file of at most 20 MiB from an approved HTTPS host. Never overwrites."""
+    """Download a file from an approved HTTPS host. At most 20 MiB; never overwrites."""
     return await downloads.download(caller, arguments.source, arguments.dest)

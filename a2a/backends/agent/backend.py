@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from a2a import wire
+from a2a.backends import http
 from a2a.backends.agent import contexts, conversation_file, discovery, recovery, rpc
 from a2a.backends.agent.discovery import Address
 from a2a.backends.agent.replies import Reply
-from a2a.backends.base import Claim, Evidence, Turn
+from a2a.backends.base import Backend, Claim, Evidence, Turn
 from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
@@ -18,6 +19,7 @@ from a2a.states import State
 from a2a.wire import Code
 from hermesbridge import failures, network, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes import runtime_state
 
 POLL_SECONDS = 3
 SILENCE_SECONDS = 10
@@ -28,7 +30,7 @@ ID_SECONDS = 3
 """How long a cancel waits for the id that it would need to tell the agent."""
 
 
-class AgentBackend:
+class AgentBackend(Backend):
     name = "a2a"
 
     def __init__(self) -> None:
@@ -36,6 +38,9 @@ class AgentBackend:
 
     async def prepare(self, task: Task) -> Turn:
         address = await discovery.locate(task.conversation.profile)
+        if await threads.quick(runtime_state.would_lose_a_reply, "a2a"):
+            message = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
+            raise NotTaken("a2a_unreachable", message, busy=True, retry_after=5)
         context_id = await threads.database(contexts.choose, task)
         text = task.prompt + (recovery.NOTES + task.instructions if task.instructions else "")
         message = wire.UserMessage(
@@ -112,6 +117,8 @@ async def _send(address: Address, task: Task, request: wire.SendRequest, claim: 
             return outcome
         problem = BridgeError("a2a_transport_ambiguous", "Hermes's answer ended before it named this task.")
     except rpc.Refused as refusal:
+        if task.state == State.SUBMITTED and refusal.code == "a2a_auth":
+            raise NotTaken(refusal.code, refusal.message, expected_back=http.has_answered(address.url)) from None
         if task.state == State.SUBMITTED:
             return Outcome.failure(refusal)
         problem = refusal

@@ -53,8 +53,10 @@ def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
         try:
             hermes.gateway()
         except BridgeError as first_choice:
-            return NotTaken(first_choice.code, f"{first_choice.message} {problem}")
-    return NotTaken("a2a_unreachable", f"{problem} {TURN_ON}")
+            return NotTaken(
+                first_choice.code, f"{first_choice.message} {problem}", expected_back=http.has_answered(url)
+            )
+    return NotTaken("a2a_unreachable", f"{problem} {TURN_ON}", expected_back=http.has_answered(url))
 
 
 async def locate(profile: str) -> Address:

@@ -19,6 +19,21 @@ FAILED = (
 )
 TURN_CAP = "Anti-loop protection"
 
+# The gateway's own words for a turn that failed. From 0.21 they end in one of two notices.
+_FAILURE_NOTICE = re.compile(
+    r"\A(⚠️ (Provider authentication failed|The model (provider|server) |Session (storage was|too large)"
+    r"|Processing (stopped:|completed but no)|Your message was interrupted before)"
+    r"|⏱️ The model provider is rate-limiting|The request failed: .*\nTry again or use /reset"
+    r"|Sorry, I encountered an unexpected error\.|⏳ Gateway is \w+( down)? and is not accepting)"
+    r"|(\A|\n\n)(Your request was not processed\. Send it again|This turn did not complete\. Some actions)[^\n]*\Z",
+    re.DOTALL,
+)
+
+
+def is_failure_notice(text: str) -> bool:
+    """The plugin calls these COMPLETED."""
+    return _FAILURE_NOTICE.search(text.strip()) is not None
+
 
 def could_be_one(text: str) -> bool:
     """Empty, as after a cancel, or shaped like a placeholder, since a later Hermes may have more of them."""

@@ -81,8 +81,11 @@ class Reply:
 
 
 def answered(text: str) -> Outcome:
-    """An agent may complete a task with no text at all."""
-    if text.strip() and non_answers.is_placeholder(text):
+    """The plugin calls every turn that returns COMPLETED, so only its text tells how it went."""
+    if not text.strip():
+        cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
+        return Outcome.unknown(cause, "a2a_invalid_response")
+    if non_answers.is_placeholder(text) or placeholders.is_failure_notice(text):
         return Outcome(State.FAILED, text, "hermes_failed", non_answers.explain(text))
     return Outcome(State.COMPLETED, text)
 

@@ -2,16 +2,18 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import httpx
 
 from a2a.backends import http
-from a2a.backends.base import Claim, Evidence, Turn
-from a2a.backends.runs import following, questions, transcript
-from a2a.backends.runs.gateway import GatewayApi
+from a2a.backends.base import Backend, Claim, Evidence, Turn
+from a2a.backends.runs import following, questions, sessions, transcript
+from a2a.backends.runs.gateway import Answer, GatewayApi
+from a2a.backends.runs.repeating import Send
 from a2a.backends.runs.session_key import session_key
 from a2a.ledger import moves
 from a2a.ledger.intake import digest
@@ -20,6 +22,7 @@ from a2a.models import Task
 from a2a.states import State
 from hermesbridge import failures, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes.features import ApiFeatures
 
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5
@@ -28,51 +31,55 @@ SHUTDOWN_SECONDS = 5
 _ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
 
 
-@dataclass(frozen=True)
-class _Session:
-    id: str
-    """Not the conversation's own, once Hermes has compressed that into a successor."""
-    rows: list[transcript.Row]
-
-
-class RunsBackend:
+class RunsBackend(Backend):
     name = "runs"
 
     async def prepare(self, task: Task) -> Turn:
         api = GatewayApi(task.conversation.profile)
         await api.require_profile()
-        # Even for a first turn, as proof that Hermes answers: a frozen one, or a forward to a dead one, connects too.
-        session = await _read_session(api, task)
+        features = await api.features()
+        session = await sessions.read(api, task, whole=not features.loads_history)
         answered, has_past = await threads.database(_past, task)
         if has_past and not session.rows:
             message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
             raise BridgeError("context_not_found", message, status=404)
-        instructions = (task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else "")
-        # A run only writes to its session: earlier turns reach the model only if they are sent along.
-        body = {
-            "input": task.prompt,
-            "session_id": session.id,
-            "conversation_history": transcript.history(session.rows, lambda prompt: digest(prompt) in answered),
-            "instructions": "\n\n".join(filter(None, instructions)) or None,
-        }
-        headers = {"X-Hermes-Session-Key": session_key(task)}
-        return Turn(partial(_send, api, task, body, headers), transcript.end_of(session.rows))
+        body = await _body(api, task, session, features, answered)
+        send = Send(body=body, headers={"X-Hermes-Session-Key": session_key(task)})
+        if features.remembers_keys_seconds:
+            send = send.keyed(task.public_id, api, features)
+        repeatable = send.model_dump() if send.scope else None
+        return Turn(partial(_send, api, task, send, features), transcript.end_of(session.rows), repeatable)
 
     async def resume(self, task: Task) -> Outcome:
         if not task.hermes_id:
             return Outcome.unknown("The bridge stopped while it was sending this task.")
-        outcome = await following.follow(GatewayApi(task.conversation.profile), task, stream=False)
+        outcome = await following.follow(GatewayApi(task.conversation.profile), task)
         return outcome if outcome.state == State.OUTCOME_UNKNOWN else replace(outcome, source="hermes_task")
 
+    async def repeat(self, task: Task, may_start: Callable[[], Awaitable[bool]]) -> Outcome:
+        api, send = GatewayApi(task.conversation.profile), Send.model_validate(task.repeatable_send)
+        features = await api.features()
+        if why := send.why_unsafe(api, features):
+            return Outcome.unknown(f"The sending of this task was cut, and {why}.")
+        if not await may_start() and not await _is_in_transcript(api, task):
+            raise BridgeError("a2a_transport_ambiguous", "The sending of this task was cut.")
+        try:
+            answer = await api.request("POST", "/v1/runs", send.body, send.headers)
+        except httpx.HTTPError:
+            raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes keeps failing.") from None
+        if answer.status in (401, 429) or answer.status >= 500:
+            raise answer.refusal()
+        return await _follow_if_accepted(api, task, answer, features)
+
     async def stop(self, task: Task) -> Outcome | None:
-        """Asks until the run is gone, since a stop that comes just as its turn begins can be missed."""
+        """Asks until the run has ended, since a stop that comes just as its turn begins can be missed."""
         api = GatewayApi(task.conversation.profile)
         while True:
             try:
                 answer = await api.request("POST", f"{following.path_of(task)}/stop")
             except httpx.HTTPError:
                 raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes failed.") from None
-            if answer.status == 404:
+            if answer.status == 404 or following.ending(task, answer.body.get("status"), answer.body):
                 return None
             if answer.status != 200:
                 raise answer.refusal()
@@ -91,7 +98,7 @@ class RunsBackend:
                 return evidence
             if answer.status != 404:
                 raise answer.refusal()
-        rows = (await _read_session(api, task)).rows
+        rows = (await sessions.read(api, task)).rows
         reply = transcript.sole_answer(
             await threads.database(_own_rows, task, rows), lambda prompt: digest(prompt) == task.prompt_hash
         )
@@ -107,6 +114,25 @@ class RunsBackend:
         return {"endpoint": api.endpoint, "health": health.body, "agent_card": None}
 
 
+async def _body(
+    api: GatewayApi, task: Task, session: sessions.Session, features: ApiFeatures, answered: set[str]
+) -> dict[str, Any]:
+    """Besides the prompt and the history, it keeps the model from taking up an earlier turn that was cut off."""
+    body: dict[str, Any] = {"input": task.prompt, "session_id": session.id}
+    instructions = [task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else ""]
+    send_history = not features.loads_history
+    if features.loads_history and (left := transcript.open_end(session.rows)):
+        if left.get("role") == "user":
+            # Hermes merges a lone prompt into the next, in later turns too, so the notice must be stored between them.
+            body["input"] = transcript.AFTER_UNFINISHED + task.prompt
+            send_history = await sessions.shows_all(api, task, session)
+        else:
+            instructions.append(transcript.AFTER_UNFINISHED.strip())
+    if send_history:
+        body["conversation_history"] = transcript.history(session.rows, lambda prompt: digest(prompt) in answered)
+    return body | {"instructions": "\n\n".join(filter(None, instructions)) or None}
+
+
 def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
     outcome = following.ending(task, run.get("status"), run)
     if outcome is None:
@@ -118,18 +144,9 @@ def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
     return Evidence(replace(outcome, source="hermes_task"))
 
 
-async def _read_session(api: GatewayApi, task: Task) -> _Session:
-    own = task.conversation.session_id
-    answer = await api.get(f"/api/sessions/{own}/messages")
-    rows, current = answer.body.get("data"), answer.body.get("session_id")
-    if answer.status == 404:
-        return _Session(own, [])
-    if answer.status != 200:
-        raise answer.refusal()
-    if not isinstance(rows, list):
-        message = "Hermes's transcript of this conversation is malformed, or over 64 MiB. Use a new conversation_key."
-        raise BridgeError("a2a_invalid_response", message, status=503)
-    return _Session(current if current and isinstance(current, str) else own, [r for r in rows if isinstance(r, dict)])
+async def _is_in_transcript(api: GatewayApi, task: Task) -> bool:
+    rows = transcript.between((await sessions.read(api, task)).rows, task.transcript_mark or 0, None)
+    return any(digest(turn.prompt) == task.prompt_hash for turn in transcript.turns(rows))
 
 
 def _past(task: Task) -> tuple[set[str], bool]:
@@ -154,18 +171,23 @@ def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
     return transcript.between(rows, task.transcript_mark, next_mark)
 
 
-async def _send(api: GatewayApi, task: Task, body: dict[str, Any], headers: dict[str, str], claim: Claim) -> Outcome:
+async def _send(api: GatewayApi, task: Task, send: Send, features: ApiFeatures, claim: Claim) -> Outcome:
     try:
-        answer = await api.request("POST", "/v1/runs", body, headers, claim)
+        answer = await api.request("POST", "/v1/runs", send.body, send.headers, claim)
     except httpx.HTTPError as error:
         code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
         return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
-    if answer.status in http.BUSY:
+    if answer.status in (*http.BUSY, 401):
         raise answer.refusal()
-    if 300 <= answer.status < 500:
+    # A conflict means that Hermes already has a run with this key.
+    if 300 <= answer.status < 500 and answer.status != 409:
         return Outcome.failure(answer.refusal())
+    return await _follow_if_accepted(api, task, answer, features)
+
+
+async def _follow_if_accepted(api: GatewayApi, task: Task, answer: Answer, features: ApiFeatures) -> Outcome:
     run_id = answer.body.get("run_id")
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
     await failures.persist(moves.record_acceptance, task, run_id)
-    return await following.follow(api, task, stream=True)
+    return await following.follow(api, task, features)

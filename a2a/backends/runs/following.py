@@ -1,4 +1,4 @@
-"""Following a run to its end: on its event stream, which can be read only once, and then by polling."""
+"""Following a run to its end: on its event stream, and by polling once that has broken."""
 
 import asyncio
 import time
@@ -20,12 +20,15 @@ from a2a.models import Kind, Task
 from a2a.states import State
 from hermesbridge import threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.text import clip
 
 POLL_SECONDS = 1
 SILENCE_SECONDS = 10
 """How long a gateway may be out of reach before its runs count as unknown."""
 CHECK_SECONDS = 5
+EMPTY_STREAMS = 3
+"""After this many in a row, Hermes is taken to have dropped the run's events."""
 
 LIVE_STATUSES = ("queued", "running", "waiting_for_approval", "stopping")
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
@@ -40,13 +43,15 @@ def may_ask(task: Task) -> bool:
     return task.kind in (Kind.CHAT, Kind.A2A)
 
 
-async def follow(api: GatewayApi, task: Task, *, stream: bool) -> Outcome:
+async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = None) -> Outcome:
+    """`features` are given for a run that was accepted just now, whose stream nobody has read."""
     with desks.desk_for(task, partial(_send_choice, api, task)) as desk:
-        outcome = await _stream(api, task, desk) if stream else None
+        follower = _Follower(api, task, desk, features)
+        outcome = await follower.stream() if features else None
         if outcome is None:
             news.report_progress(task, tool="")
             await desk.lose_stream()
-            outcome = await _poll(api, task, desk)
+            outcome = await follower.poll()
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
     if outcome.state == State.CANCELED and not (await threads.database(queries.fresh, task)).cancel_requested:
         return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
@@ -56,7 +61,7 @@ async def follow(api: GatewayApi, task: Task, *, stream: bool) -> Outcome:
 async def checked(api: GatewayApi, task: Task, outcome: Outcome) -> Outcome:
     """Only the transcript tells half a turn from a whole one. Where it cannot be read, the run is believed."""
     rows = None
-    if outcome.state == State.COMPLETED:
+    if outcome.state == State.COMPLETED or (outcome.state == State.FAILED and outcome.result):
         with suppress(BridgeError, TimeoutError):
             async with asyncio.timeout(CHECK_SECONDS):
                 rows = (await api.get(f"/api/sessions/{task.conversation.session_id}/messages")).body.get("data")
@@ -72,8 +77,13 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
     if status == "completed":
         return answered(task, str(run.get("output") or ""), usage)
     if status == "failed":
-        message = f"Hermes failed: {run.get('error') or 'no reason given'}"
-        return Outcome(State.FAILED, error_code="hermes_failed", error_message=message, usage=usage)
+        return Outcome(State.FAILED, str(run.get("output") or ""), "hermes_failed", _why_failed(run), usage)
+    if status == "interrupted":
+        message = (
+            "Hermes's gateway stopped during this task, and will not resume it. "
+            "Part of it may have been done, so check before you send it again."
+        )
+        return Outcome(State.FAILED, error_code="hermes_interrupted", error_message=message)
     return Outcome(State.CANCELED, stopped=True) if status == "cancelled" else None
 
 
@@ -85,38 +95,87 @@ def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Out
     return Outcome(State.COMPLETED, reply, usage=usage)
 
 
-async def _stream(api: GatewayApi, task: Task, desk: desks.Desk) -> Outcome | None:
-    unmarked = questions.MarkFilter()
-    async with aclosing(api.events(task.hermes_id)) as events:
-        async for event in events:
-            name = str(event.get("event"))
-            if name == "message.delta":
-                text = str(event.get("delta") or "")
-                news.report_progress(task, more_text=unmarked.feed(text) if may_ask(task) else text)
-            elif name in ("tool.started", "tool.completed"):
-                unmarked = questions.MarkFilter()
-                news.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
-            elif name.startswith("run.") and (outcome := ending(task, name.removeprefix("run."), event)):
-                return outcome
-            await desk.hear(event)
-    return None
+def _why_failed(run: dict[str, Any]) -> str:
+    reason = str(run.get("turn_exit_reason") or "")
+    if reason.startswith("max_iterations_reached") and not run.get("error"):
+        return f"The result is unfinished. Hermes stopped because {transcript.NO_STEPS_LEFT}"
+    if said := run.get("error") or reason:
+        return f"Hermes failed: {said}"
+    return "Hermes stopped before it had finished. " + (
+        "The result says how far it got." if run.get("output") else "See its gateway's log."
+    )
 
 
-async def _poll(api: GatewayApi, task: Task, desk: desks.Desk) -> Outcome:
-    heard = time.monotonic()
-    while time.monotonic() - heard < SILENCE_SECONDS:
-        with suppress(NotTaken):
-            answer = await api.get(path_of(task))
-            status = answer.body.get("status")
-            if answer.status == 404:
-                return Outcome.unknown("Hermes no longer knows this run; its gateway has probably restarted.")
-            if answer.status == 200 and (outcome := ending(task, status, answer.body)):
-                return outcome
-            if answer.status == 200 and status in LIVE_STATUSES:
-                heard = time.monotonic()
-                await desk.polled(_waiting_since(answer.body))
-        await asyncio.sleep(POLL_SECONDS)
-    return Outcome.unknown("Hermes's gateway stopped answering during this task.")
+class _Follower:
+    def __init__(self, api: GatewayApi, task: Task, desk: desks.Desk, features: ApiFeatures | None) -> None:
+        self._api, self._task, self._desk, self._features = api, task, desk, features
+        self._unmarked = questions.MarkFilter()
+        self._last_seq: int | None = None
+
+    async def stream(self) -> Outcome | None:
+        async with aclosing(self._api.events(self._task.hermes_id)) as events:
+            async for event in events:
+                self._show_progress(event)
+                name = str(event.get("event"))
+                if name.startswith("run.") and (outcome := ending(self._task, name.removeprefix("run."), event)):
+                    return outcome
+                await self._desk.hear(await self._with_usable_id(event))
+        return None
+
+    async def poll(self) -> Outcome:
+        """The status decides. A reopened stream only shows progress, since some gateways never end one."""
+        progress = asyncio.create_task(self._resume_stream())
+        try:
+            return await self._poll()
+        finally:
+            progress.cancel()
+            await asyncio.gather(progress, return_exceptions=True)
+
+    async def _poll(self) -> Outcome:
+        heard = time.monotonic()
+        while time.monotonic() - heard < SILENCE_SECONDS:
+            with suppress(NotTaken):
+                answer = await self._api.get(path_of(self._task))
+                run, status = answer.body, answer.body.get("status")
+                if answer.status == 404:
+                    return Outcome.unknown("Hermes no longer knows this run; its gateway has probably restarted.")
+                if answer.status == 200 and (outcome := ending(self._task, status, run)):
+                    return outcome
+                if answer.status == 200 and status in LIVE_STATUSES:
+                    heard = time.monotonic()
+                    request = run["approval"] if isinstance(run.get("approval"), dict) else {}
+                    await self._desk.polled(_waiting_since(run), await self._with_usable_id(request))
+            await asyncio.sleep(POLL_SECONDS)
+        return Outcome.unknown("Hermes's gateway stopped answering during this task.")
+
+    async def _resume_stream(self) -> None:
+        empty = 0
+        while empty < EMPTY_STREAMS:
+            empty += 1
+            async with aclosing(self._api.events(self._task.hermes_id, self._last_seq)) as events:
+                async for event in events:
+                    if "seq" in event:
+                        empty = 0
+                        self._show_progress(event)
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _show_progress(self, event: dict[str, Any]) -> None:
+        task, name = self._task, event.get("event")
+        if isinstance(event.get("seq"), int):
+            self._last_seq = event["seq"]
+        if name == "message.delta":
+            text = str(event.get("delta") or "")
+            news.report_progress(task, more_text=self._unmarked.feed(text) if may_ask(task) else text)
+        elif name in ("tool.started", "tool.completed"):
+            self._unmarked = questions.MarkFilter()
+            news.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
+
+    async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
+        """With `answer_id`, if it names an approval request and Hermes would honour that name in an answer."""
+        if not isinstance(request_id := event.get("request_id"), str):
+            return event
+        self._features = self._features or await self._api.features()
+        return event | {"answer_id": request_id[:256] if self._features.answers_approvals_by_id else ""}
 
 
 def _waiting_since(run: dict[str, Any]) -> float | None:
@@ -126,9 +185,10 @@ def _waiting_since(run: dict[str, Any]) -> float | None:
     return since if waiting and isinstance(since, int | float) and 0 < since <= time.time() else None
 
 
-async def _send_choice(api: GatewayApi, task: Task, choice: str) -> bool:
+async def _send_choice(api: GatewayApi, task: Task, choice: str, request_id: str) -> bool:
+    body = {"choice": choice} | ({"request_id": request_id} if request_id else {})
     try:
-        answer = await api.request("POST", f"{path_of(task)}/approval", {"choice": choice})
+        answer = await api.request("POST", f"{path_of(task)}/approval", body)
     except httpx.HTTPError:
         message = "The connection failed, so Hermes may or may not have the answer. Do not repeat it; watch the task."
         raise BridgeError("a2a_transport_ambiguous", message, status=503) from None

@@ -13,6 +13,7 @@ from a2a.ledger.moves import NotTaken
 from hermesbridge import hermes, program
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import dig, listed
+from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.text import clip
 
 
@@ -20,6 +21,7 @@ class Answer(NamedTuple):
     status: int
     body: dict[str, Any]
     retry_after: str
+    has_worked: bool
 
     def refusal(self) -> BridgeError:
         """What a status other than success means."""
@@ -29,9 +31,14 @@ class Answer(NamedTuple):
             return http.busy(self.status, detail, self.retry_after)
         if self.status in (401, 403):
             remedy = f"Run `hermes gateway restart` if its key has changed, or check `{program.NAME} config show`."
-            return BridgeError("a2a_auth", f"Hermes refused the API key. {remedy}", status=503)
+            return NotTaken("a2a_auth", f"Hermes refused the API key. {remedy}", expected_back=self.has_worked)
         code = "a2a_not_found" if self.status == 404 else "a2a_http"
         return BridgeError(code, f"Hermes answered {detail}. See its gateway's log.", status=503)
+
+
+def missing_key(profile: str) -> BridgeError:
+    message = f"Profile {profile} has no API_SERVER_KEY of its own. Run `{program.NAME} connect hermes` to give it one."
+    return BridgeError("a2a_auth", message, status=503)
 
 
 class GatewayApi:
@@ -43,7 +50,9 @@ class GatewayApi:
         self.endpoint = found.url
         self.profile = profile
         self._base = found.url if profile == "default" else f"{found.url}/p/{quote(profile, safe='')}"
-        self._headers = {"Authorization": f"Bearer {found.key}"}
+        # Hermes 0.19 takes the default profile's key for every profile, and later ones only the profile's own.
+        self._keys = list(dict.fromkeys(filter(None, (hermes.profile_key(profile), found.key))))
+        self.key = self._keys[0]
 
     async def request(
         self,
@@ -54,10 +63,28 @@ class GatewayApi:
         claim: Claim | None = None,
     ) -> Answer:
         """Raises NotTaken if the request never left, and httpx.HTTPError if it may have arrived."""
+        answer = await self._request(self.key, method, path, body, headers, claim)
+        # A send is made with the key that its preparation found, since that key is part of its identity.
+        if answer.status == 401 and headers is None:
+            for key in (key for key in self._keys if key != self.key):
+                if (other := await self._request(key, method, path, body)).status != 401:
+                    self.key = key
+                    return other
+        return answer
+
+    async def _request(
+        self,
+        key: str,
+        method: str,
+        path: str,
+        body: object,
+        headers: dict[str, str] | None = None,
+        claim: Claim | None = None,
+    ) -> Answer:
         try:
-            async with http.stream(method, self._base + path, self._headers | (headers or {}), body, claim) as response:
-                retry_after = response.headers.get("Retry-After", "")
-                return Answer(response.status_code, await http.read_object(response), retry_after)
+            async with http.stream(method, self._base + path, _bearer(key) | (headers or {}), body, claim) as response:
+                said, retry_after = await http.read_object(response), response.headers.get("Retry-After", "")
+                return Answer(response.status_code, said, retry_after, http.has_answered(self.endpoint))
         except http.NEVER_SENT:
             raise self._unreachable() from None
 
@@ -68,11 +95,19 @@ class GatewayApi:
         except httpx.HTTPError:
             raise self._unreachable() from None
 
-    async def events(self, run_id: str) -> AsyncGenerator[dict[str, Any], None]:
-        """A run's events, until the stream ends or breaks. Hermes lets them be read only once."""
+    async def features(self) -> ApiFeatures:
+        """Asked afresh each time, since Hermes may be updated while the bridge runs."""
+        answer = await self.get("/v1/capabilities")
+        if answer.status not in (200, 404):
+            raise answer.refusal()
+        return ApiFeatures.from_capabilities(answer.body)
+
+    async def events(self, run_id: str, after: int | None = None) -> AsyncGenerator[dict[str, Any], None]:
+        """A run's events, until the stream ends or breaks. Only those that have a `seq` can be read again."""
         url = f"{self._base}/v1/runs/{quote(run_id, safe='')}/events"
+        headers = _bearer(self.key) | ({} if after is None else {"Last-Event-ID": str(after)})
         with suppress(httpx.HTTPError, ValueError):
-            async with http.stream("GET", url, self._headers) as response:
+            async with http.stream("GET", url, headers) as response:
                 if response.status_code == 200:
                     async for data in sse.events(response.aiter_bytes()):
                         yield http.parse_object(data)
@@ -82,6 +117,10 @@ class GatewayApi:
         if self.profile == "default":
             return
         answer = await self.get("/v1/models")
+        if answer.status == 401 and not hermes.profile_key(self.profile):
+            # Unless the default profile refuses the key too, which is what a gateway does until it is restarted.
+            await GatewayApi().features()
+            raise missing_key(self.profile)
         if answer.status not in (200, 404):
             raise answer.refusal()
         models = listed(answer.body, "data")
@@ -95,6 +134,9 @@ class GatewayApi:
             )
 
     def _unreachable(self) -> NotTaken:
-        return NotTaken(
-            "a2a_unreachable", f"Hermes's gateway does not answer at {self.endpoint}. Start it: `hermes gateway run`."
-        )
+        message = f"Hermes's gateway does not answer at {self.endpoint}. Start it: `hermes gateway run`."
+        return NotTaken("a2a_unreachable", message, expected_back=http.has_answered(self.endpoint))
+
+
+def _bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"}

@@ -12,6 +12,9 @@ Row = dict[str, Any]
 
 UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is not to be resumed.]"
 
+AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
+NO_STEPS_LEFT = "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
+
 # What Hermes writes as the user, to make its model go on with the same turn.
 _OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
 _NUDGES = (
@@ -45,7 +48,7 @@ def turns(rows: list[Row]) -> list[PastTurn]:
     for row in rows:
         role, text = row.get("role"), row["content"] if isinstance(row.get("content"), str) else ""
         if role == "user" and not (found and not found[-1].finished and text.startswith(_NUDGES)):
-            found.append(PastTurn(text))
+            found.append(PastTurn(text.removeprefix(AFTER_UNFINISHED)))
         elif found and _is_summary(row):
             found[-1].summaries.append(text)
             found[-1].said, found[-1].finished = [], False
@@ -76,6 +79,12 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
     return messages
 
 
+def open_end(rows: list[Row]) -> Row | None:
+    """The last row that says anything, unless it closes its turn. After a stop or a crash it may not."""
+    last = next((row for row in reversed(rows) if row.get("content") or row.get("tool_calls")), None)
+    return last if last and (last.get("role") != "assistant" or last.get("tool_calls")) else None
+
+
 def end_of(rows: list[Row]) -> int:
     return max(map(_position, rows), default=0)
 
@@ -97,9 +106,11 @@ def why_cut_short(rows: list[Row]) -> str:
     """Why the last turn certainly did not reach its end, if so. Hermes calls such a run completed."""
     if rows and rows[-1].get("finish_reason") == "length":
         return "its reply kept hitting the model's output limit. Ask for less at a time."
+    if rows and rows[-1].get("role") == "assistant" and rows[-1].get("content") == "(empty)":
+        return "its model kept giving empty replies. Try again, or choose another model."
     prompts = [str(row.get("content")) for row in rows if row.get("role") == "user"]
     if prompts and prompts[-1].startswith(_OUT_OF_STEPS):
-        return "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
+        return NO_STEPS_LEFT
     return ""
 
 

@@ -9,6 +9,7 @@ from tests.support.a2a import Caller, said, state_of
 from tests.support.a2a_plugin import Plugin
 from tests.support.processes import eventually
 
+AUTH_FAILED = "⚠️ Provider authentication failed. Check the configured credentials."
 UNKNOWN_TEXTS = ["[client disconnected]", "[agent did not reply in time]", "[task orphaned — no reply produced]"]
 
 
@@ -71,12 +72,13 @@ def test_a_conversation_keeps_one_context_that_no_caller_names(client, plugin):
     ("state", "text", "expected", "result"),
     [
         ("INPUT_REQUIRED", "Which?", "input_required", "Which?"),
-        ("COMPLETED", "", "completed", ""),
+        ("COMPLETED", "", "outcome_unknown", ""),
+        ("COMPLETED", AUTH_FAILED, "failed", AUTH_FAILED),
         ("COMPLETED", "half \ud83d", "completed", "half \ufffd"),
         ("FAILED", "[agent processing failed]", "failed", ""),
         ("CANCELED", "", "canceled", ""),
     ],
-    ids=["question", "silence", "broken text", "failure", "cancelled there"],
+    ids=["question", "silence", "model failure", "broken text", "failure", "cancelled there"],
 )
 def test_each_ending_is_reported(client, plugin, state, text, expected, result):
     task, turn = held(client, plugin)
@@ -248,10 +250,14 @@ def test_status_and_doctor_try_the_token(shared_bridge, client, plugin):
     assert (status["bridge"]["transport"], status["hermes"]["health"]["status"]) == ("a2a", "ok")
     assert card_check()["status"] == "ok"
     shared_bridge.configure(hermes_a2a_token="wrong")
-    assert client.call("hermes_status").code == chat(client, "hi")["error"]["code"] == "a2a_auth"
+    task = chat(client, "hi", "async")
+    refused = eventually(lambda: get(client, task).get("error"))
+    assert client.call("hermes_status").code == refused["code"] == "a2a_auth"
     check = card_check()
     assert check["status"] == "fail"
     assert "config set hermes_a2a_token" in check["fix"]
+    shared_bridge.configure(hermes_a2a_token=plugin.token)
+    assert reaching(client, task, "completed")["result"] == "echo: hi"
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ def model():
 @pytest.fixture(scope="session")
 def hermes(tmp_path_factory, model):
     approvals = {"mode": "manual", "timeout": APPROVAL_SECONDS}
-    hermes = Hermes(tmp_path_factory.mktemp("hermes"), model, approvals=approvals).enable_api()
+    hermes = Hermes(
+        tmp_path_factory.mktemp("hermes"), model, approvals=approvals, agent={"max_turns": 90, "cron_drain_timeout": 1}
+    ).enable_api()
     try:
         yield hermes.start()
     finally:

@@ -1,8 +1,11 @@
 """Real Hermes asks before it deletes a folder."""
 
+from datetime import datetime
+
 import pytest
 
-from tests.support.delegating import APPROVAL_SECONDS, new_name
+from tests.support.delegating import new_name
+from tests.support.hermes import since
 from tests.support.model import call, say, script
 
 
@@ -22,7 +25,7 @@ def answer(client, task, approve):
 
 
 def choices(proxy, task):
-    return [body for line, body in proxy.seen if line.endswith(f"{task['a2a_task_id']}/approval")]
+    return [body["choice"] for line, body in proxy.seen if line.endswith(f"{task['a2a_task_id']}/approval")]
 
 
 def test_only_a_client_that_may_approve_has_the_tool(client, approver):
@@ -42,7 +45,7 @@ def test_a_yes_runs_that_command_and_no_other(approver, proxy, victim, tmp_path)
     assert not answer(approver, second, False).is_error
     assert "approval" not in approver.end_of(first["bridge_task_id"])
     assert (victim.exists(), spared.exists()) == (False, True)
-    assert choices(proxy, first) == [{"choice": "once"}, {"choice": "deny"}]
+    assert choices(proxy, first) == ["once", "deny"]
     assert {"approval_granted", "approval_denied"} < set(approver.timeline(first["bridge_task_id"]))
 
 
@@ -59,35 +62,61 @@ def test_the_owner_answers_in_the_admin(bridge, client, victim, choice):
     assert victim.exists() == (choice == "deny")
 
 
-def test_a_request_near_its_timeout_gets_no_yes_and_lapses(approver, hermes, model, proxy, victim):
+def test_a_request_lapses_and_near_its_timeout_gets_a_yes_only_by_id(approver, hermes, model, proxy, victim):
     gate = new_name()
-    hermes.write_config(hermes.home, approvals={"mode": "manual", "timeout": 5})
-    try:
+    with hermes.configured(approvals={"mode": "manual", "timeout": 5}):
         task = approver.wait(approver.start(script(deleting(victim), say("Done.", after=gate))))
-        assert task["approval"]["can_approve"] is False
-        assert answer(approver, task, True).code in ("approval_expired", "approval_not_pending")
+        if not since("0.21"):
+            assert task["approval"]["can_approve"] is False
+            assert answer(approver, task, True).code in ("approval_expired", "approval_not_pending")
         lapsed = approver.until(task["bridge_task_id"], lambda now: "approval" not in now)
-    finally:
-        hermes.write_config(hermes.home, approvals={"mode": "manual", "timeout": APPROVAL_SECONDS})
+    assert answer(approver, task, True).code == "approval_not_pending"
     assert (lapsed["state"], lapsed["events"][-1]["event_type"]) == ("working", "approval_lapsed")
     model.release(gate)
     assert approver.end_of(task["bridge_task_id"])["result"] == "Done."
     assert (victim.exists(), choices(proxy, task)) == (True, [])
 
 
-@pytest.mark.parametrize("loss", ["cut", "never held", "restart"])
-def test_without_the_stream_a_request_can_only_be_denied(bridge, approver, proxy, victim, loss):
+def test_a_request_stays_for_as_long_as_hermes_waits_by_default(approver, hermes, victim):
+    with hermes.configured(approvals={"mode": "manual"}):
+        task = approver.wait(approver.start(script(deleting(victim), say("Done."))))
+    asked_at, approve_by = (datetime.fromisoformat(task["approval"][name]) for name in ("asked_at", "approve_by"))
+    assert (approve_by - asked_at).total_seconds() == pytest.approx(300 if since("0.20") else 60, abs=5.1)
+    assert not answer(approver, task, False).is_error
+    approver.end_of(task["bridge_task_id"])
+
+
+def asked_without_the_stream(bridge, approver, proxy, victim, loss):
     if loss == "never held":
-        proxy.spoil("/events$", "lose_request")
-    task_id = approver.start(script(deleting(victim), say("Done.")))
-    seen = approver.wait(task_id)["approval"]
+        proxy.spoil("/events$", "lose_request", times=1000)
+    task = approver.wait(approver.start(script(deleting(victim), say("Done."))))
     if loss == "cut":
         proxy.cut_streams()
     elif loss == "restart":
         bridge.kill()
         bridge.start()
-    task = approver.until(task_id, lambda now: not now["approval"]["can_approve"])
-    assert task["approval"]["approval_id"] == seen["approval_id"]
+    return task
+
+
+@pytest.mark.hermes(before="0.21")
+@pytest.mark.parametrize("loss", ["cut", "never held", "restart"])
+def test_without_the_stream_a_request_can_only_be_denied(bridge, approver, proxy, victim, loss):
+    seen = asked_without_the_stream(bridge, approver, proxy, victim, loss)
+    task = approver.until(seen["bridge_task_id"], lambda now: not now["approval"]["can_approve"])
+    assert task["approval"]["approval_id"] == seen["approval"]["approval_id"]
     assert answer(approver, task, True).code == "approval_expired"
     assert not answer(approver, task, False).is_error
-    assert (approver.end_of(task_id)["result"], victim.exists()) == ("Done.", True)
+    assert (approver.end_of(task["bridge_task_id"])["result"], victim.exists()) == ("Done.", True)
+
+
+@pytest.mark.hermes(since="0.21")
+@pytest.mark.parametrize("loss", ["cut", "never held", "restart"])
+def test_without_the_stream_a_request_is_granted_by_its_id(bridge, approver, proxy, victim, loss):
+    task = asked_without_the_stream(bridge, approver, proxy, victim, loss)
+    assert (task["approval"]["command"], task["approval"]["can_approve"]) == (f"rm -rf '{victim}'", True)
+    assert not answer(approver, task, True).is_error
+    assert (approver.end_of(task["bridge_task_id"])["result"], victim.exists()) == ("Done.", False)
+    assert [event for event in approver.timeline(task["bridge_task_id"]) if "approval" in event] == [
+        "approval_requested",
+        "approval_granted",
+    ]

@@ -3,7 +3,6 @@
 import sqlite3
 from contextlib import closing
 
-import httpx
 import pytest
 
 from tests.support.delegating import new_name
@@ -11,12 +10,15 @@ from tests.support.model import call, run_out, say, script
 from tests.support.processes import PATIENCE, eventually
 
 SEND = "POST /v1/runs$"
+without_keys = pytest.mark.hermes(before="0.21")
+"""Later ones know a repeated send, and keep a run's status through a restart."""
 
 
 def holds(bridge, text):
     return any(text.encode() in file.read_bytes() for file in bridge.home.rglob("*") if file.is_file())
 
 
+@without_keys
 def test_the_bridge_is_killed_with_tasks_queued_just_sent_and_mid_run(bridge, client, model, proxy):
     key, gate, idempotency_key = new_name(), new_name(), new_name()
     prompts = {name: script(say(name, after=gate)) for name in ("mid-run", "queued", "just sent")}
@@ -77,6 +79,7 @@ def test_a_task_cancelled_on_its_way_is_not_sent(bridge, client, model, proxy):
     assert client.timeline(task_id) == ["queued", "cancel_requested", "canceled"]
 
 
+@without_keys
 def test_a_lost_reply_frees_its_slot_and_holds_its_conversation_until_it_is_recovered(bridge, client, model, proxy):
     bridge.configure(max_concurrent_tasks=1)
     key, gate = new_name(), new_name()
@@ -96,6 +99,7 @@ def test_a_lost_reply_frees_its_slot_and_holds_its_conversation_until_it_is_reco
     assert (client.end_of(later_id)["result"], len(model.turns(prompt))) == ("Next.", 1)
 
 
+@without_keys
 @pytest.mark.parametrize("way_out", ["cancel", "quiet"])
 def test_a_lost_request_is_not_resent_nor_settled_by_another_turn_with_its_prompt(
     bridge, client, model, proxy, way_out
@@ -128,6 +132,7 @@ def session_of(bridge, key):
     return bridge.sql("SELECT session_id FROM a2a_conversation WHERE key = ?", key)[0][0]
 
 
+@without_keys
 def test_the_gateway_is_killed_mid_run(client, model, hermes):
     key, gate = new_name(), new_name()
     prompt, later = script(call("terminal", command="echo half"), say("Never.", after=gate)), script(say("Anew."))
@@ -145,6 +150,7 @@ def test_the_gateway_is_killed_mid_run(client, model, hermes):
     assert (client.end_of(later_id)["result"], len(model.turns(prompt))) == ("Anew.", 1)
 
 
+@pytest.mark.hermes(before="0.20")
 def test_a_turn_that_outlives_its_gateways_shutdown_is_not_called_cancelled(client, model, hermes):
     gate = new_name()
     prompt = script(say("Finished anyway.", after=gate))
@@ -166,7 +172,7 @@ def test_a_run_that_someone_else_stopped_ends_as_cancelled(client, model, hermes
     prompt = script(say("Never.", after=new_name()))
     task_id = client.start(prompt)
     model.wait_for(prompt)
-    ask_hermes(hermes, "POST", f"/v1/runs/{client.reaches(task_id, 'working')['a2a_task_id']}/stop")
+    hermes.ask("POST", f"/v1/runs/{client.reaches(task_id, 'working')['a2a_task_id']}/stop")
     assert client.end_of(task_id)["computation_stopped"] is True
 
 
@@ -185,19 +191,15 @@ def test_a_run_that_was_out_of_reach_is_found_again_by_its_id(client, model, pro
 
 def test_cancelling_an_unknown_task_stops_its_run(client, model, proxy, hermes):
     prompt = script(say("Never.", after=new_name()))
-    proxy.spoil("GET /v1/runs/", 404, times=2)
+    proxy.spoil("GET /v1/runs/.*/events", 404, times=1000)
+    proxy.spoil("GET /v1/runs/", 404)
     proxy.spoil("GET /v1/runs/", 500, times=1000)
     task_id = client.start(prompt)
     model.wait_for(prompt)
     run = client.reaches(task_id, "outcome_unknown")["a2a_task_id"]
     assert "500" in client.get(task_id)["refresh_warning"]
     assert client.cancel(task_id)["computation_stopped"] == "unknown"
-    eventually(lambda: ask_hermes(hermes, "GET", f"/v1/runs/{run}")["status"] == "cancelled")
-
-
-def ask_hermes(hermes, method, path):
-    headers = {"Authorization": f"Bearer {hermes.key}"}
-    return httpx.request(method, hermes.url + path, headers=headers, trust_env=False, timeout=30).json()
+    eventually(lambda: hermes.ask("GET", f"/v1/runs/{run}").json()["status"] == "cancelled")
 
 
 def test_a_stop_that_failed_is_tried_again(client, model, proxy):
@@ -227,7 +229,7 @@ def test_a_hermes_that_connects_and_does_not_answer_is_given_no_task(client, mod
     assert client.timeline(task["bridge_task_id"])[:3] == ["queued", "queued", "submitted"]
 
 
-def test_a_hermes_that_is_down_gets_three_attempts(bridge, client, dead_url):
+def test_a_hermes_that_has_never_answered_gets_three_attempts(bridge, client, dead_url):
     bridge.configure(hermes_api_url=dead_url)
     task = client.ask("Anyone there?")
     assert (task["state"], task["error"]["code"], task["retryable"]) == ("failed", "a2a_unreachable", True)
@@ -236,12 +238,37 @@ def test_a_hermes_that_is_down_gets_three_attempts(bridge, client, dead_url):
     assert (shown["reachable"], shown["endpoint"]) == (False, dead_url)
 
 
-@pytest.mark.parametrize(("status", "state"), [(307, "failed"), (401, "failed"), (500, "outcome_unknown")])
+@pytest.mark.parametrize(("status", "state"), [(307, "failed"), (400, "failed"), (500, "outcome_unknown")])
 def test_other_answers_to_a_send_are_never_followed_or_retried(client, model, proxy, hermes, status, state):
+    proxy.spoil("/capabilities$", 404)
     proxy.spoil(SEND, status, Location=f"{hermes.url}/v1/runs")
     prompt = script(say("Never."))
     task = client.reaches(client.start(prompt), state)
     assert (task["retryable"], model.turns(prompt)) == (False, [])
+
+
+@pytest.mark.parametrize("change", ["restart", "new key"])
+def test_tasks_that_hermes_never_took_wait_for_it(bridge, client, model, hermes, change):
+    client.ask(script(say("It works.")))
+    bridge.configure(hermes_api_url=hermes.url)
+    client.ask(script(say("Here too.")))
+    env, prompt = hermes.home / ".env", script(say("Waited."))
+    if change == "new key":
+        hermes.key, old = new_name() * 3, hermes.key
+        env.write_text(env.read_text(encoding="utf-8").replace(old, hermes.key), encoding="utf-8")
+    else:
+        hermes.kill()
+    try:
+        task_id = client.start(prompt)
+        waiting = client.until(task_id, lambda task: len(task["events"]) > 3)  # Past the three attempts.
+    finally:
+        hermes.kill()
+        hermes.start()
+    assert (waiting["state"], waiting["error"]["code"]) == (
+        "queued",
+        "a2a_auth" if change == "new key" else "a2a_unreachable",
+    )
+    assert (client.end_of(task_id)["result"], len(model.turns(prompt))) == ("Waited.", 1)
 
 
 def test_no_turn_goes_without_its_history(bridge, client, model, proxy, hermes):
@@ -249,7 +276,7 @@ def test_no_turn_goes_without_its_history(bridge, client, model, proxy, hermes):
     client.ask(script(say("One.")), conversation_key=key)
     proxy.spoil("/messages$", 500)
     assert client.ask(later, conversation_key=key)["error"]["code"] == "a2a_http"
-    ask_hermes(hermes, "DELETE", f"/api/sessions/{session_of(bridge, key)}")
+    hermes.ask("DELETE", f"/api/sessions/{session_of(bridge, key)}")
     assert client.ask(later, conversation_key=key)["error"]["code"] == "context_not_found"
     assert model.turns(later) == []
 

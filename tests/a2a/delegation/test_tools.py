@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.delegating import Delegate, new_name
+from tests.support.hermes import since
 from tests.support.model import call, drip, fail, run_out, say, script
 from tests.support.processes import eventually, is_alive
 
@@ -131,7 +132,7 @@ def test_a_cancel_stops_a_running_command_and_its_prompt_is_not_resumed(client, 
     assert client.ask(later, conversation_key=key)["result"] == "Fine."
     [turn] = model.turns(later)
     assert (turn.prompt, turn.history[0], turn.history[1][0]) == (later, ("user", prompt), "assistant")
-    assert "not to be resumed" in turn.history[1][1]
+    assert "not to be resumed" in (turn.system if since("0.21") else turn.history[1][1])
     again = client.cancel(task_id)
     assert (again["state"], again["cancel_sent"]) == ("canceled", False)
 
@@ -144,6 +145,16 @@ def test_a_failed_turn_is_not_merged_into_the_next(client, model):
     assert (len(model.turns(broken)), model.turns(later)[0].prompt) == (1, later)
 
 
+def test_a_turn_that_runs_out_of_steps_says_so_and_keeps_its_report(client, hermes, model, monkeypatch):
+    """The report is what the model says to any request that is not streamed."""
+    monkeypatch.setattr(model, "improvise", lambda _: [call("terminal", command=f"echo {n}") for n in range(9)])
+    with hermes.configured(agent={"max_turns": 2}):
+        task = client.ask("Never stop.")
+    assert (task["state"], task["result"][:8]) == ("failed", "ESCALATE")
+    assert "agent.max_turns" in task["error"]["message"]
+
+
+@pytest.mark.hermes(before="0.20")  # Later ones retry for most of a minute.
 def test_a_placeholder_for_an_answer_is_a_failure(client):
     task = client.ask(script(say("")))
     assert (task["state"], task["error"]["code"]) == ("failed", "hermes_failed")

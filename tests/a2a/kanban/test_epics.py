@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.hermes import since
 from tests.support.model import call, fail, say, script
 from tests.support.processes import eventually
 
@@ -105,7 +106,7 @@ def test_epics_planned_at_once_keep_their_own_cards(client, model):
 
     slow, quick = plan("Slow", after="slow"), plan("Quick")
     first = client.call("lead_delegate", epic=slow, project_path="shop").json
-    assert "no board shop yet" in first["warnings"][0]
+    assert "warnings" not in first, "The board was made for it."
     model.wait_for(slow)
     second = client.call("lead_delegate", epic=quick, project_path="shop").json
     ended(client, second)
@@ -189,6 +190,29 @@ def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
     assert repeat(idempotency_key="new")["task_id"] == anew["task_id"] != tasks[0]["task_id"]
 
 
+def test_a_board_that_cannot_be_made_is_a_warning(bridge, client, hermes, code):
+    (code / "attic").mkdir()
+    bridge.admin.submit("a2a/project/add/", folder="attic", board="attic")
+    bridge.configure(hermes_bin="/nowhere/hermes")
+    epic = client.call("lead_delegate", epic=script(say("No cards.")), project_path="attic").json
+    bridge.configure(hermes_bin=str(hermes.binary))
+    assert "hermes kanban boards create attic" in epic["warnings"][0]
+    ended(client, epic)
+
+
+def test_doctor_tries_the_leads_key(bridge, client, hermes):
+    assert bridge.doctor()["profile:planner"]["status"] == "ok"
+    env = hermes.home / "profiles" / "planner" / ".env"
+    assert env.exists() == since("0.20"), "On 0.19 a key there would cost the profile its chat platforms."
+    if since("0.20"):
+        env.rename(aside := env.with_name("aside"))
+        finding = bridge.doctor()["profile:planner"]
+        epic = ended(client, client.call("lead_delegate", epic="No key.", project_path="shop").json)
+        aside.rename(env)
+        assert (finding["status"], epic["error"]["code"]) == ("fail", "a2a_auth")
+        assert "connect hermes" in finding["fix"] and "connect hermes" in epic["error"]["message"]
+
+
 def test_doctor_names_what_the_lead_lacks(bridge, hermes):
     def statuses():
         checks = bridge.doctor()
@@ -197,7 +221,7 @@ def test_doctor_names_what_the_lead_lacks(bridge, hermes):
     assert statuses() == ["ok", "ok"]
     hermes.write_config(hermes.home)
     hermes.write_config(hermes.home / "profiles" / "planner", toolsets=["hermes-cli", "kanban"])
-    assert statuses() == ["fail", "fail"]
+    assert statuses() == ["ok" if since("0.21.5") else "fail", "fail"]
     bridge.configure(allow_delegate=False, lead_profile="gone")
     assert statuses() == ["ok", "ok"]
     bridge.configure(allow_delegate=True)

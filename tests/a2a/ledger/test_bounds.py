@@ -46,8 +46,10 @@ def test_only_refused_connections_count_towards_the_three_attempts():
     assert (task.state, task.prompt) == (State.FAILED, "")
 
 
-@pytest.mark.parametrize(("refusal", "patient"), [(BUSY, False), (DOWN, True)])
-def test_a_busy_hermes_and_a_patient_task_get_ten_minutes(refusal, patient):
+@pytest.mark.parametrize(
+    ("refusal", "patient"), [(BUSY, False), (DOWN, True), (NotTaken("a2a_auth", "New key.", expected_back=True), False)]
+)
+def test_a_busy_or_restarting_hermes_and_a_patient_task_get_ten_minutes(refusal, patient):
     task = submit(patient=patient)
     assert None not in pauses(task, *[refusal] * 6)
     task.first_refused_at -= timedelta(minutes=10)

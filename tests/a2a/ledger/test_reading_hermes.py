@@ -56,7 +56,7 @@ def test_half_a_turn_is_told_from_the_whole_one_after_it(rows, why):
     assert not transcript.why_cut_short([*rows, user("Go on."), assistant("Ye", "length"), CONTINUE, assistant("s.")])
 
 
-@pytest.mark.parametrize(("text", "state"), [("⚠️ No reply: out of retries.", "failed"), ("", "completed")])
+@pytest.mark.parametrize(("text", "state"), [("⚠️ No reply: out of retries.", "failed"), ("", "outcome_unknown")])
 def test_a_placeholder_from_the_a2a_plugin_is_no_answer(text, state):
     done = {"id": "1", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": [{"text": text}]}]}
     assert Reply.of(wire.Task.model_validate(done)).outcome().state == state
@@ -150,3 +150,16 @@ def test_a_command_too_long_to_show_cannot_be_approved():
     queue = ApprovalQueue()
     queue.ask({"command": "x" * (MAX_COMMAND_CHARACTERS + 1)}, now=1, timeout=60)
     assert queue.approve_by(queue.open) is None
+
+
+def test_an_empty_reply_is_known_by_its_row_whatever_the_language_of_hermess_excuse():
+    assert "empty replies" in transcript.why_cut_short([user("Hello."), assistant("(empty)", None)])
+
+
+def test_a_request_with_an_id_can_be_granted_whatever_became_of_the_others():
+    queue = ApprovalQueue()
+    for name in ("first", "second"):
+        queue.ask({"command": name, "answer_id": name}, 1000, 300)
+    queue.responded(1, 1299, "second")
+    queue.stream_held = False
+    assert (queue.open.command, queue.approve_by(queue.open), len(queue.requests)) == ("first", 1300, 1)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.hermes import since
 from tests.support.model import call, fail, say, script
 from tests.support.processes import eventually, free_port, is_alive
 
@@ -49,8 +50,16 @@ def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, a
     model.improvise = lambda request: [say("Revived.")] if "Now the rest." in request.prompt else None
     revived = agents("message", first, text="Now the rest.").json
     assert (revived["worker_id"], revived["delivered"]) == (first, True)
-    prompt = model.wait_for("Now the rest.").prompt
-    assert first_task in prompt and "## Your last report\nFirst report." in prompt and "Too early." not in prompt
+    turn = model.wait_for("Now the rest.")
+    if since("0.21.5"):
+        assert (turn.prompt, [role for role, _ in turn.history]) == (
+            "Now the rest.",
+            ["user", "assistant", "tool", "assistant"],
+        )
+        assert (turn.history[0][1], turn.history[-1][1]) == (first_task, "First report.")
+    else:
+        assert first_task in turn.prompt and "## Your last report\nFirst report." in turn.prompt
+    assert "Too early." not in str(turn.messages)
     agents.ended(first)
     collected = agents("finish", first).json
     assert (collected["report"], collected["runs"], collected["finished"]) == ("Revived.", 2, True)
@@ -79,7 +88,7 @@ def test_a_worker_gets_no_bridge_tools_and_dies_with_its_commands(bridge, agents
     worker = agents.spawn(task)
     request = model.wait_for(task, 2)
     assert "Tools discovered: 0" in request.results[0]
-    assert not {f"mcp__chatbridge__{name}" for name in agents.client.tools()} & set(request.tools)
+    assert not {f"mcp__chatbridge__{name}" for name in agents.client.tools()} & {*request.tools, *request.hidden_tools}
 
     files = [project / "background", project / "foreground"]
     eventually(lambda: all(file.exists() and file.read_bytes() for file in files), "the worker's commands")
@@ -93,5 +102,5 @@ def test_hermes_passes_the_mark_on_in_a_header_too(agents, new_hermes):
     server = agents.client.as_mcp_server()
     server["headers"]["X-Hermes-Chatbridge-Worker"] = "${HERMES_CHATBRIDGE_WORKER}"
     hermes = new_hermes(mcp_servers={"own": server})
-    assert "agents" in hermes.run("mcp", "test", "own").stdout
+    assert "agents" in hermes.run("mcp", "test", "own", HERMES_CHATBRIDGE_WORKER="0").stdout
     assert "Tools discovered: 0" in hermes.run("mcp", "test", "own", HERMES_CHATBRIDGE_WORKER="1").stdout

@@ -1,0 +1,53 @@
+"""What a later turn sees of the earlier ones, on real Hermes."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.compression import converse_through_a_compression
+from tests.support.delegating import new_name
+from tests.support.model import call, say, script
+
+
+def test_the_summary_of_a_compression_reaches_the_next_turn(client, hermes):
+    converse_through_a_compression(hermes, client.ask)
+
+
+def test_a_long_conversation_keeps_its_beginning(bridge, client, hermes, model):
+    key, first, later = new_name(), script(say("One.")), script(say("Two."))
+    client.ask(first, conversation_key=key)
+    [(session,)] = bridge.sql("SELECT session_id FROM a2a_conversation WHERE key = ?", key)
+    rows = [(session, role, f"{role} {n}") for n in range(520) for role in ("user", "assistant")]
+    with closing(sqlite3.connect(hermes.home / "state.db", timeout=20)) as store, store:
+        columns = "session_id, role, content, finish_reason, timestamp"
+        store.executemany(f"INSERT INTO messages ({columns}) VALUES (?, ?, ?, 'stop', strftime('%s'))", rows)
+    client.ask(later, conversation_key=key)
+    history = model.turns(later)[0].history
+    assert (history[0], history[-1], len(history)) == (("user", first), ("assistant", "assistant 519"), 1042)
+
+
+@pytest.mark.hermes(since="0.21")
+def test_a_later_turn_sees_tool_results(client, model):
+    key, later = new_name(), script(say("Two."))
+    client.ask(script(call("terminal", command="echo $((6 * 7))7"), say("One.")), conversation_key=key)
+    client.ask(later, conversation_key=key)
+    assert any(role == "tool" and "427" in text for role, text in model.turns(later)[0].history)
+
+
+@pytest.mark.hermes(since="0.21")
+@pytest.mark.parametrize("how", ["kill", "terminate"])
+def test_a_turn_that_its_gateway_cut_off_fails_and_is_not_merged_into_the_next(client, model, hermes, how):
+    key, prompt, later = new_name(), script(say("Never.", after=new_name())), script(say("Anew."))
+    task_id = client.start(prompt, conversation_key=key)
+    model.wait_for(prompt)
+    if how == "terminate":
+        hermes.process.terminate()
+        client.reaches(task_id, "failed")
+    hermes.kill()
+    hermes.start()
+    task = client.end_of(task_id)
+    assert (task["state"], task["error"]["code"], task["retryable"]) == ("failed", "hermes_interrupted", False)
+    assert client.ask(later, conversation_key=key)["result"] == "Anew."
+    assert len(model.turns(prompt)) == 1
+    assert model.turns(later)[0].history[1][0] == "assistant"
