@@ -39,8 +39,8 @@ class AgentBackend(Backend):
     async def prepare(self, task: Task) -> Turn:
         address = await discovery.locate(task.conversation.profile)
         if await threads.quick(runtime_state.would_lose_a_reply, "a2a"):
-            message = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
-            raise NotTaken("a2a_unreachable", message, busy=True, retry_after=5)
+            why = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
+            raise NotTaken("a2a_unreachable", why, busy=True, retry_after=5)
         context_id = await threads.database(contexts.choose, task)
         text = task.prompt + (recovery.NOTES + task.instructions if task.instructions else "")
         message = wire.UserMessage(
