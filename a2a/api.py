@@ -17,12 +17,12 @@ from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
 from a2a.models import Task
 from a2a.presenting import task_json
 from hermesbridge import runtime, threads
-from hermesbridge.bell import listening
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Result
+from hermesbridge.lib.notifier import listening
 from hermesbridge.models import Group
 from hermesbridge.web.rest import FAILURES, OBJECT, caller_of, in_body, json_body, routers
 

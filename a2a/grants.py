@@ -6,8 +6,8 @@ from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.gate import access
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
-from hermesbridge.text import clip
 
 
 @live.cached

@@ -17,10 +17,10 @@ from a2a.ledger import intake
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
 from a2a.states import FINAL, State
-from hermesbridge import program
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib import program, text
+from hermesbridge.lib.text import clip, encodable
 from identity import lookup
 from tools.confinement import Confinement
 
@@ -34,7 +34,7 @@ class _Request(Submission):
 
     @property
     def fingerprint(self) -> str:
-        return intake.digest(json.dumps([self.kind, *self.asked]))
+        return text.digest(json.dumps([self.kind, *self.asked]))
 
 
 def project_folder(caller: Caller, given: str) -> str:

@@ -9,8 +9,9 @@ from django.db.models import QuerySet
 from a2a.ledger import moves, news, queries
 from a2a.models import Conversation, Task, delegation_settings
 from a2a.states import IN_FLIGHT, MOVES, State
-from hermesbridge import hermes, network
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 
 RESULT_PAGE_CHARACTERS = 24_000
 LISTED_RESULT_CHARACTERS = 1000

@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 
 from a2a import hermes_db
-from a2a.ledger.intake import digest
 from hermesbridge import hermes
+from hermesbridge.lib.text import digest
 
 _MAX_SESSIONS = 50
 _MAX_ROWS = 20

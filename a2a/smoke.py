@@ -13,8 +13,9 @@ from a2a.ledger import intake, queries
 from a2a.ledger.intake import OWNER, Submission
 from a2a.models import Task
 from a2a.states import FINAL, State
-from hermesbridge import home, live, program, runtime, storage, threads
+from hermesbridge import home, live, runtime, storage, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
 
 POLL_SECONDS = 0.1

@@ -9,7 +9,7 @@ from ninja import Router
 from hermesbridge import status, threads
 from hermesbridge.gate import calls
 from hermesbridge.gate.tools import Picture
-from hermesbridge.text import encodable
+from hermesbridge.lib.text import encodable
 from hermesbridge.web.rest import OBJECT, caller_of, in_body, json_body, routers
 
 router = Router(tags=["bridge"])

@@ -13,9 +13,9 @@ from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
 from hermesbridge import retention, threads
-from hermesbridge.bell import Bell, listening
+from hermesbridge.lib.notifier import Notifier, listening
+from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Client
-from hermesbridge.text import clip
 
 logger = logging.getLogger(__name__)
 
@@ -32,19 +32,19 @@ _INSERT = (
 # Bounded, for when the database cannot be written.
 _pending: deque[_Row] = deque(maxlen=20_000)
 _seen: dict[int, datetime] = {}
-_waiting = Bell()
+_waiting = Notifier()
 
 
 def seen(client_id: int) -> None:
     if not _seen:
-        _waiting.ring()
+        _waiting.notify()
     _seen[client_id] = timezone.now()
 
 
 def note(client: str, tool: str, subject: str, outcome: str, seconds: float) -> None:
     """Add a record to the next batch. Call it on the event loop."""
     if not _pending:
-        _waiting.ring()
+        _waiting.notify()
     _pending.append((timezone.now(), client, clip(tool, 64), clip(subject, 1000), outcome, round(seconds * 1000)))
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from hermesbridge import program
+from hermesbridge.lib import program
 
 
 def main() -> None:

@@ -9,12 +9,13 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import config, home, live, program
+from hermesbridge import config, home, live
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
+from hermesbridge.lib import program
+from hermesbridge.lib.files import write_atomically
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Client, Group, bridge_settings
 from hermesbridge.registry import Registry
-from hermesbridge.text import clip, encodable
 
 TOKEN_PREFIX = "hb_"
 

@@ -9,11 +9,11 @@ from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
-from hermesbridge import program
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, SecretField, lines
+from hermesbridge.lib import program
+from hermesbridge.lib.text import SWITCH_WORDS, clip, encodable
 from hermesbridge.models import SettingsModel
-from hermesbridge.text import SWITCH_WORDS, clip, encodable
 
 MASK = "********"
 

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from hermesbridge import config, hermes, program
+from hermesbridge import config, hermes
 from hermesbridge.connecting import api_keys, replaced
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.connecting.targets import TARGETS, is_bridge
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
+from hermesbridge.lib import program
 
 
 def _require_hermes(plan: Plan) -> None:

@@ -14,11 +14,10 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
 from hermesbridge.registry import Registry
-from hermesbridge.text import clip
 
 WAIT_SECONDS = 3
-USER_AGENT = "hermesbridge-doctor"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
-from hermesbridge import network
+from hermesbridge.lib import network
 
 if TYPE_CHECKING:
     _CharField = models.CharField[str, str]

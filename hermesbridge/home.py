@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from hermesbridge.files import absolute, write_atomically
+from hermesbridge.lib.files import absolute, write_atomically
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -21,7 +21,7 @@ async def watch_configuration() -> None:
     while True:
         if (revision := live.revision()) != seen:
             seen = revision
-            runtime.config_changed.ring()
+            runtime.config_changed.notify()
         await asyncio.sleep(0.25)
 
 

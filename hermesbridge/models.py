@@ -8,8 +8,9 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from hermesbridge import live, network
+from hermesbridge import live
 from hermesbridge.fields import SecretField, between, validate_host_names, validate_loopback_url
+from hermesbridge.lib import network
 from hermesbridge.live import Watched
 
 

@@ -6,9 +6,10 @@ from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from hermesbridge import chart, dashboard, program
+from hermesbridge import chart, dashboard
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
+from hermesbridge.lib import program
 from hermesbridge.models import AuditRecord, Client, bridge_settings
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from hermesbridge import doctor
+from hermesbridge.lib import network
 
 MAX_BYTES = 1024 * 1024
 
@@ -18,7 +19,9 @@ class Answer(NamedTuple):
 
 def ask(url: str, headers: dict[str, str] | None = None, body: object = None) -> Answer | None:
     """A GET, or a POST if there is a body. None if no answer comes in time."""
-    headers = {"User-Agent": doctor.USER_AGENT, "Accept": "application/json, text/event-stream"} | (headers or {})
+    headers = {"User-Agent": network.DOCTOR_USER_AGENT, "Accept": "application/json, text/event-stream"} | (
+        headers or {}
+    )
     method, data = "GET" if body is None else "POST", b""
     try:
         # Only loopback is asked, so no proxy applies; and loading certificates would take longer than the call.

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar
 
-from hermesbridge.bell import Bell, listening
+from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.registry import Registry
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
 """Coroutines that run for as long as the server does. One that fails is restarted; at shutdown each is cancelled."""
 
 
-config_changed = Bell()
+config_changed = Notifier()
 """Rings within a quarter of a second of a change to a `Watched` model, by any process."""
 
 _tasks: set[asyncio.Task[Any]] = set()

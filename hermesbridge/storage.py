@@ -17,9 +17,10 @@ from django.db import connection, connections
 from django.db.migrations import AddIndex, Migration
 from django.db.migrations.executor import MigrationExecutor
 
-from hermesbridge import failures, home, live, program
+from hermesbridge import failures, home, live
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
+from hermesbridge.lib import program
+from hermesbridge.lib.files import write_atomically
 
 OWNER = "owner"
 

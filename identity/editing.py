@@ -6,7 +6,7 @@ from django.db import models, transaction
 
 from hermesbridge import config
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib.text import clip, encodable
 from identity.hermes_plugin import names
 from identity.models import Account, Board, Peer
 

@@ -7,8 +7,9 @@ from typing import Any
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
-from hermesbridge.formats.trees import FormatError, dig
+from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import features, installation
+from hermesbridge.lib.nested import dig
 
 PER_SESSION = 'set "sessionStrategy": "per-session"'
 

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
-from hermesbridge import clients, hermes, home, program
+from hermesbridge import clients, hermes, home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import holds
-from hermesbridge.formats.trees import dig, listed
+from hermesbridge.lib import program
+from hermesbridge.lib.files import holds
+from hermesbridge.lib.nested import dig, listed
 from hermesbridge.models import Group
 from identity import hermes_plugin, snapshot
 from identity.hermes_plugin import shared

@@ -3,7 +3,7 @@
 from hermesbridge import live
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from identity.hermes_plugin import names
 from identity.hermes_plugin.directory import Directory
 from identity.hermes_plugin.resolver import Person, resolve

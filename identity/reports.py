@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from identity import snapshot
 from identity.hermes_plugin import names, shared
 from identity.hermes_plugin.reports import MAX_WAITING

@@ -9,8 +9,9 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import files, hermes, home
+from hermesbridge import hermes, home
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import files
 from identity import lookup
 from identity.hermes_plugin import shared
 from identity.hermes_plugin.directory import Directory

@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from hermesbridge.admin.base import RecordAdmin, SettingsAdmin
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from molecule import inbox, outbox
 from molecule.models import Chat, Delivery, MoleculeSettings, molecule_settings
 

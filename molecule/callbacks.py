@@ -3,9 +3,10 @@
 from contextlib import suppress
 
 from a2a.models import delegation_settings
-from hermesbridge import hermes, home, network
+from hermesbridge import hermes, home
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
+from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 from molecule import wire
 from molecule.models import MoleculeSettings, molecule_settings

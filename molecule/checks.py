@@ -8,8 +8,9 @@ from pathlib import Path
 import psutil
 from django.utils import timezone
 
-from hermesbridge import doctor, hermes, home, network, probe, program
+from hermesbridge import doctor, hermes, home, probe
 from hermesbridge.doctor import Finding
+from hermesbridge.lib import network, program
 from identity import honcho, installation
 from molecule import callbacks, exposure, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from a2a.backends.http import parse_object
 from hermesbridge import failures, runtime, threads
-from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.notifier import listening
 from molecule import callbacks, outbox, wire
 from molecule.outbox import Parcel
 
@@ -51,7 +51,7 @@ async def _carry(parcel: Parcel) -> None:
         await failures.persist(outbox.record, parcel.pk, await _attempt(parcel))
     finally:
         del _under_way[parcel.pk]
-        outbox.changed.ring()
+        outbox.changed.notify()
 
 
 async def _attempt(parcel: Parcel) -> wire.Receipt:

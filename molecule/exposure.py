@@ -6,7 +6,7 @@ from typing import Any
 
 from hermesbridge import hermes
 from hermesbridge.connecting.targets import is_bridge
-from hermesbridge.formats.trees import dig, listed
+from hermesbridge.lib.nested import dig, listed
 
 _POWERS = {
     "terminal": "the terminal",

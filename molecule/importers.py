@@ -4,9 +4,10 @@ import os
 import re
 from dataclasses import replace
 
-from hermesbridge import hermes, program
+from hermesbridge import hermes
 from hermesbridge.importing.jobs import Importer, Job, importers
 from hermesbridge.importing.nodes import Node
+from hermesbridge.lib import program
 from molecule.models import MoleculeSettings
 
 # The secret comes first, since a host that is not loopback is refused without one.

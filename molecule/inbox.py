@@ -11,7 +11,7 @@ from a2a.ledger import intake, moves
 from a2a.models import Conversation, Kind, Task
 from a2a.states import ACTIVE
 from hermesbridge import retention
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from identity import lookup
 from identity.hermes_plugin.names import MOLECULE
 from molecule.callbacks import Policy

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.db import DatabaseError
 
-from hermesbridge import network
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 from hermesbridge.web import guard
 from hermesbridge.web.guard import Receive, Scope, Send
 from hermesbridge.web.listeners import Address, SideListener, side_listeners

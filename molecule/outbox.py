@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from a2a.models import Conversation, Kind, Task
 from a2a.states import State
-from hermesbridge.bell import Bell
-from hermesbridge.text import clip
+from hermesbridge.lib.notifier import Notifier
+from hermesbridge.lib.text import clip
 from molecule import wire
 from molecule.models import Delivery, Message
 
@@ -28,7 +28,7 @@ MAX_AT_ONCE = 128
 MAX_AT_ONCE_PER_CALLBACK = 16
 """So that many chats on a callback that hangs leave room for the others."""
 
-changed = Bell()
+changed = Notifier()
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def queue_reply(task: Task, **_: Any) -> None:
     if task.error_code == "context_not_found":
         # Hermes has lost the transcript, and a peer has no way to ask for a new conversation.
         Conversation.objects.filter(pk=task.conversation_id).update(status=Conversation.Status.CLOSED)
-    transaction.on_commit(changed.ring)
+    transaction.on_commit(changed.notify)
 
 
 def waiting() -> QuerySet[Delivery]:
@@ -109,7 +109,7 @@ def send_again(deliveries: QuerySet[Delivery]) -> int:
     """The same reply goes again; Hermes is not asked again. Call it in the server."""
     now = timezone.now()
     count = deliveries.update(status=Delivery.Status.WAITING, queued_at=now, next_attempt_at=now)
-    transaction.on_commit(changed.ring)
+    transaction.on_commit(changed.notify)
     return count
 
 

@@ -8,8 +8,8 @@ import httpx
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from a2a.states import State
-from hermesbridge import network
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 
 SECRET_HEADER = "X-Molecule-A2A-Secret"
 MAX_ID_CHARACTERS = 256

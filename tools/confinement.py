@@ -8,11 +8,12 @@ from functools import lru_cache
 
 import pathspec
 
-from hermesbridge import hermes, home, live, program, trusted
+from hermesbridge import hermes, home, live, trusted
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.text import clip
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
 from tools import paths
 from tools.models import Root, RootAccess, RootGrant, workbench_settings
 from tools.paths import fold, is_inside

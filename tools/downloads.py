@@ -12,11 +12,12 @@ from typing import Any
 
 import httpx
 
-from hermesbridge import network, program, threads
+from hermesbridge import threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.text import clip
+from hermesbridge.lib import network, program
+from hermesbridge.lib.text import clip
 from tools import journal, switches, writing
 from tools.confinement import Confinement
 from tools.disk import Content

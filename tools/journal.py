@@ -19,7 +19,7 @@ from django.db.models import Q
 
 from hermesbridge import failures, home, threads
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import sync_folder, write_through
+from hermesbridge.lib.files import sync_folder, write_through
 from tools import disk
 from tools.disk import Content
 from tools.models import Change

@@ -4,7 +4,7 @@ import io
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Picture
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools import safe_open
 from tools.confinement import Confinement
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib.text import clip, encodable
 from tools import safe_open
 from tools.confinement import Confinement, Place
 from tools.encoding import decode_line

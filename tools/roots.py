@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from hermesbridge import config, files, program
+from hermesbridge import config
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import files, program
 from hermesbridge.models import Client
 from tools.models import Root, RootAccess, RootGrant
 

@@ -1,9 +1,9 @@
 """What a client needs before it may patch, run a command or download."""
 
-from hermesbridge import program
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
+from hermesbridge.lib import program
 from hermesbridge.models import Group
 from tools.confinement import Confinement
 from tools.models import workbench_settings

@@ -3,10 +3,10 @@
 import os
 import sys
 
-from hermesbridge import program
 from hermesbridge.connecting import targets
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip, encodable
 from tools.commands import environment, rules
 from tools.confinement import Confinement, Place
 from tools.paths import fold, is_inside

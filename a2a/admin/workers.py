@@ -12,7 +12,7 @@ from a2a.models import Kind, Task, Worker
 from a2a.states import ACTIVE
 from a2a.workers.presenting import output_so_far
 from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 SHOWN_CHARACTERS = 100_000
 RUNS_IN_TOTAL = 5000

@@ -12,10 +12,10 @@ from a2a.ledger import moves, queries
 from a2a.ledger.moves import NotTaken
 from a2a.models import Task
 from hermesbridge import hermes, threads
-from hermesbridge.bell import Bell, listening
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
 from hermesbridge.hermes import features
+from hermesbridge.lib.nested import dig
+from hermesbridge.lib.notifier import Notifier, listening
 
 REOPENING_SECONDS = 5
 """How long an answer waits for a server that has just started to follow its run again."""
@@ -25,7 +25,7 @@ Send = Callable[[str, str], Awaitable[bool]]
 """Gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
 
 _desks: dict[int, "Desk"] = {}
-_opened = Bell()
+_opened = Notifier()
 
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
@@ -53,7 +53,7 @@ def note_told(task: Task) -> None:
 @contextmanager
 def desk_for(task: Task, send: Send) -> Iterator["Desk"]:
     desk = _desks[task.pk] = Desk(task, send)
-    _opened.ring()
+    _opened.notify()
     try:
         yield desk
     finally:

@@ -8,7 +8,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MARGIN_SECONDS = 5
 """This close to a request's timeout, on either side, Hermes may or may not still have it."""

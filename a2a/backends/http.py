@@ -10,8 +10,8 @@ import httpx
 
 from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
-from hermesbridge import network
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
 CONNECT_SECONDS = 30

@@ -13,8 +13,9 @@ from a2a.models import Kind, Task, Worker
 from a2a.states import State
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
-from hermesbridge import failures, hermes, processes, threads
+from hermesbridge import failures, hermes, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import processes
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2

@@ -13,10 +13,11 @@ from a2a.backends.base import Backend
 from a2a.ledger import queries
 from a2a.models import Conversation, Kind, Task, delegation_settings
 from a2a.states import ACTIVE, State
-from hermesbridge import doctor, home, program
+from hermesbridge import doctor, home
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import bridge_settings
-from hermesbridge.text import clip, encodable
 
 LONG_WAIT = timedelta(minutes=15)
 LONG_RUN = timedelta(hours=12)

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
-from hermesbridge import hermes, program
+from hermesbridge import hermes
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import installation
+from hermesbridge.lib import program
 
 A2A_PLUGIN = "a2a-platform"
 

@@ -19,8 +19,8 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from hermesbridge import failures, runtime, threads
-from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
         finally:
             _carried.discard(task.pk)
             news.forget_progress(task)
-            news.queue_changed.ring()
+            news.queue_changed.notify()
 
     _carried.add(task.pk)
     runtime.spawn(carry())

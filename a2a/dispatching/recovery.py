@@ -17,8 +17,8 @@ from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
 from hermesbridge import failures, runtime, threads
-from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.notifier import listening
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ async def _watch(task: Task) -> None:
         logger.exception("Recovering %s failed.", task)
         await asyncio.sleep(HOLDING_GAP_SECONDS)
     # It may be unknown again already, and the loop passes over a task for as long as its watcher lives.
-    news.unknown_changed.ring()
+    news.unknown_changed.notify()
 
 
 async def _look(task: Task) -> str:

@@ -15,7 +15,7 @@ from a2a.models import Project
 from hermesbridge import hermes, live
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools.confinement import Confinement
 
 MAX_ENTRIES_SEARCHED = 20_000

@@ -9,7 +9,7 @@ from a2a.kanban.reader import Card
 from a2a.models import Epic
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from identity import lookup
 from identity.hermes_plugin.cards import context_peer
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from a2a.models import Epic
-from hermesbridge import hermes, program
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import listed
-from hermesbridge.text import clip
+from hermesbridge.lib import program
+from hermesbridge.lib.nested import listed
+from hermesbridge.lib.text import clip
 
 TOOLSET = "kanban"
 REMEDY = f"`{program.NAME} connect hermes --kanban`, then `hermes gateway restart`"

@@ -9,7 +9,7 @@ from a2a.ledger.intake import Holder
 from a2a.models import Epic
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MAX_EPICS_SEARCHED = 20
 

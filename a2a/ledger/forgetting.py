@@ -9,7 +9,7 @@ from a2a.ledger import news
 from a2a.models import Conversation, Task
 from a2a.states import ACTIVE
 from hermesbridge import retention, storage, threads
-from hermesbridge.bell import listening
+from hermesbridge.lib.notifier import listening
 
 PURGE_GAP_SECONDS = 1
 

@@ -1,6 +1,5 @@
 """Recording a new task, in the conversation that it belongs to."""
 
-import hashlib
 import json
 import secrets
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from a2a.models import Conversation, Kind, Task
 from a2a.states import State
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import digest
 
 MAX_MESSAGE_CHARACTERS = 32_768
 """Of what a client sends. Each edge refuses a longer one in its own words."""
@@ -56,11 +56,6 @@ class Submission:
     @property
     def fingerprint(self) -> str:
         return digest(json.dumps([self.kind, self.profile, self.prompt.strip(), self.instructions]))
-
-
-def digest(text: str) -> str:
-    """Of the trimmed text, which is how Hermes's transcripts keep a prompt."""
-    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()
 
 
 @transaction.atomic

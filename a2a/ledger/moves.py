@@ -11,7 +11,7 @@ from a2a.ledger import news
 from a2a.models import Conversation, Task
 from a2a.states import FINAL, MOVES, State
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MAX_RESULT_CHARACTERS = 2_000_000
 ATTEMPTS_WHEN_DOWN = 3
@@ -205,6 +205,6 @@ def _update(task: Task, sources: set[State], event: str, detail: str, **changes:
     if event:
         note(task, event, detail)
     if erases:
-        transaction.on_commit(news.prompt_erased.ring)
+        transaction.on_commit(news.prompt_erased.notify)
     news.announce(task, to_queue=not on_its_way)
     return True

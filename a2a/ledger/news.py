@@ -8,27 +8,27 @@ from django.dispatch import Signal
 
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge.bell import Bell
-from hermesbridge.text import encodable
+from hermesbridge.lib.notifier import Notifier
+from hermesbridge.lib.text import encodable
 
 MAX_PROGRESS_CHARACTERS = 1_000_000
 
 task_ended = Signal()
 """Sent with `task` inside the transaction that makes it final or `outcome_unknown`, so twice if it settles later."""
 
-queue_changed = Bell()
+queue_changed = Notifier()
 """A task was added or changed state, so another may be ready to send."""
 
-unknown_changed = Bell()
+unknown_changed = Notifier()
 """A task's outcome became unknown, or such a task changed."""
-prompt_erased = Bell()
+prompt_erased = Notifier()
 
 
 class TaskBells:
     def __init__(self) -> None:
-        self.changed = Bell()
+        self.changed = Notifier()
         """The task's row changed."""
-        self.progressed = Bell()
+        self.progressed = Notifier()
         """Its `Progress` changed."""
 
 
@@ -53,11 +53,11 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
 
     def ring() -> None:
         if bells := _bells.get(task.pk):
-            bells.changed.ring()
+            bells.changed.notify()
         if to_queue:
-            queue_changed.ring()
+            queue_changed.notify()
         if is_unknown:
-            unknown_changed.ring()
+            unknown_changed.notify()
 
     transaction.on_commit(ring)
 
@@ -73,7 +73,7 @@ def report_progress(task: Task, *, tool: str | None = None, more_text: str = "")
     if len(progress.text) < MAX_PROGRESS_CHARACTERS:
         progress.text += encodable(more_text)
     if bells := _bells.get(task.pk):
-        bells.progressed.ring()
+        bells.progressed.notify()
 
 
 def forget_progress(task: Task) -> None:

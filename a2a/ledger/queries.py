@@ -11,9 +11,9 @@ from a2a.ledger.intake import Holder
 from a2a.models import Conversation, Task
 from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from hermesbridge import runtime, threads
-from hermesbridge.bell import listening
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.notifier import listening
+from hermesbridge.lib.text import clip
 
 
 def find(holder: Holder, task_id: str) -> Task:

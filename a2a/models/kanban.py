@@ -8,8 +8,8 @@ from django.db import models
 
 from a2a.kanban.reader import SLUG
 from a2a.models.ledger import Task
+from hermesbridge.lib.text import encodable
 from hermesbridge.live import Watched
-from hermesbridge.text import encodable
 
 
 class Project(Watched):

@@ -9,8 +9,9 @@ from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
 from a2a import grants, wire
-from hermesbridge import __version__, network
+from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 from hermesbridge.web.guard import Scope, headers_of
 

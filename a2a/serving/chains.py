@@ -14,7 +14,7 @@ from a2a.models import ChainLink, Kind, Task
 from a2a.states import FINAL, State
 from a2a.wire import TaskState
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MAX_HISTORY_MESSAGES = 100
 MAX_HISTORY_CHARACTERS = 2_000_000

@@ -15,8 +15,8 @@ from a2a.wire import Code
 from hermesbridge import failures
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
-from hermesbridge.text import clip
 from hermesbridge.web.guard import Receive, Scope, Send, headers_of, refuse
 from hermesbridge.web.rest import caller_in
 

@@ -14,8 +14,8 @@ from a2a.serving import chains, showing
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
 from hermesbridge import runtime, threads
-from hermesbridge.bell import Bell, listening
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.notifier import Notifier, listening
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Subscription:
     opening: wire.Task
     """The task as it was on joining."""
     inbox: deque[wire.Event | BridgeError] = field(default_factory=deque)
-    delivered: Bell = field(default_factory=Bell)
+    delivered: Notifier = field(default_factory=Notifier)
 
     async def events(self, require_allowed: Callable[[], None]) -> AsyncIterator[wire.Event]:
         """What happens after the opening, until the chain next comes to rest or the owner forbids listening."""
@@ -51,7 +51,7 @@ class _Feed:
         self._subscriptions: set[Subscription] = set()
         self._holder, self._chain = holder, chain
         self._status, self._text = showing.status(chain), showing.reply(chain)
-        self._lock, self._relinked = asyncio.Lock(), Bell()
+        self._lock, self._relinked = asyncio.Lock(), Notifier()
         self.pump = runtime.spawn(self._pump())
 
     async def join(self, history_length: int | None) -> Subscription:
@@ -90,7 +90,7 @@ class _Feed:
             before, self._chain = self._chain, await threads.database(chains.find, self._holder, self._chain.id)
             if self._chain.task.pk != before.task.pk:
                 self._text = ""
-                self._relinked.ring()
+                self._relinked.notify()
             if self._chain.state in wire.RUNNING:
                 self._publish_status()
                 self._publish_text()
@@ -126,7 +126,7 @@ class _Feed:
     def _publish(self, event: wire.Event | BridgeError) -> None:
         for subscription in self._subscriptions:
             subscription.inbox.append(event)
-            subscription.delivered.ring()
+            subscription.delivered.notify()
 
 
 _feeds: dict[str, _Feed] = {}

@@ -17,7 +17,7 @@ from hermesbridge import threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import Entry
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 M = TypeVar("M", bound=wire.Model)
 Stream = AsyncGenerator[wire.Event, None]

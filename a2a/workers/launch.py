@@ -7,9 +7,10 @@ from pathlib import Path
 
 from a2a.models import Task, delegation_settings
 from a2a.workers.output import RunFiles
-from hermesbridge import clients, hermes, processes, program
+from hermesbridge import clients, hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import private_opener
+from hermesbridge.lib import processes, program
+from hermesbridge.lib.files import private_opener
 
 MAX_PROMPT_BYTES = 14_000 if os.name == "nt" else 120_000
 """Linux takes 128 KiB in one argument. Windows takes 32,767 characters in all, and quoting can double a text."""

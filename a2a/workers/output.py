@@ -14,7 +14,7 @@ from a2a.models import Task
 from a2a.states import State
 from hermesbridge import home
 from hermesbridge.hermes import features
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 FOLDER = "workers"
 _MAX_USAGE_BYTES = 65_536

@@ -5,10 +5,11 @@ import os
 from a2a.ledger import moves
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
-from hermesbridge import program, threads
+from hermesbridge import threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
+from hermesbridge.lib import program
 from hermesbridge.models import Group
 from tools.confinement import Confinement
 

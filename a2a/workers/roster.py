@@ -15,7 +15,7 @@ from a2a.workers import launch
 from a2a.workers.output import FOLDER, RunFiles
 from hermesbridge import home
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MAX_LISTED = 50
 
@@ -105,7 +105,7 @@ def forget_old(cutoff: datetime) -> None:
 
 def _forget(workers: QuerySet[Worker]) -> None:
     if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
-        transaction.on_commit(news.prompt_erased.ring)
+        transaction.on_commit(news.prompt_erased.notify)
 
 
 def _runs() -> QuerySet[Task]:

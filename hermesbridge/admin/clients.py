@@ -9,9 +9,10 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from hermesbridge import clients, home, program
+from hermesbridge import clients, home
 from hermesbridge.admin.base import FreshForm, ModelAdmin, client_inlines
 from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.lib import program
 from hermesbridge.models import Client, Group, bridge_settings
 
 

@@ -5,9 +5,10 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, clients, doctor, home, probe, program
+from hermesbridge import __version__, clients, doctor, home, probe
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
+from hermesbridge.lib import program
+from hermesbridge.lib.nested import dig
 from hermesbridge.models import Client, bridge_settings
 
 _RESTART = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`. Its log is logs/server.log in the data folder."

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from hermesbridge import doctor, home, program, storage
+from hermesbridge import doctor, home, storage
+from hermesbridge.lib import program
 
 
 def modes() -> Iterator[doctor.Finding]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hermesbridge import config, doctor, hermes, home, probe, program
+from hermesbridge import config, doctor, hermes, home, probe
 from hermesbridge.connecting import record, replaced
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
 from hermesbridge.hermes import features, installation
+from hermesbridge.lib import program
+from hermesbridge.lib.nested import dig
+from hermesbridge.lib.text import clip
 from hermesbridge.models import bridge_settings
-from hermesbridge.text import clip
 
 _EXTRAS = {"aiohttp": "serve its API", "mcp": "call the bridge's tools"}
 

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermesbridge import doctor, program
+from hermesbridge import doctor
 from hermesbridge.importing import jobs
+from hermesbridge.lib import program
 
 
 @doctor.check("imported_file")

@@ -8,14 +8,16 @@ from typing import Any
 
 import psutil
 
-from hermesbridge import clients, doctor, home, program
+from hermesbridge import clients, doctor, home
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import read
 from hermesbridge.connecting.record import Registration
 from hermesbridge.connecting.targets import TARGETS, is_bridge, is_relay, token_in
-from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import FormatError, dig
+from hermesbridge.formats import documents
+from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import features
+from hermesbridge.lib import nested, program
+from hermesbridge.lib.nested import dig
 
 # Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
 DISCOVERY_SECONDS = 150
@@ -39,7 +41,7 @@ def registrations() -> Iterator[doctor.Finding]:
 
 def _entry(registration: Registration) -> Any:
     file = Path(registration.file)
-    return trees.get(documents.load(file.name, read(file) or b""), TARGETS[registration.target].keys)
+    return nested.get(documents.load(file.name, read(file) or b""), TARGETS[registration.target].keys)
 
 
 def _fault(registration: Registration) -> str | None:

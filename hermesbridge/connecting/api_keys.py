@@ -5,9 +5,10 @@ import secrets
 import sys
 from pathlib import Path
 
-from hermesbridge import hermes, network
+from hermesbridge import hermes
 from hermesbridge.connecting.plan import Plan
 from hermesbridge.hermes import api, features
+from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 
 _VARIABLE = "API_SERVER_KEY"

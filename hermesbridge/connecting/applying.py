@@ -9,14 +9,15 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import clients, hermes, home, program
+from hermesbridge import clients, hermes, home
 from hermesbridge.connecting import record, reverting
 from hermesbridge.connecting.api_keys import warn_if_readable
 from hermesbridge.connecting.plan import Draft, Plan, read, steps
 from hermesbridge.connecting.record import FileEdit, Record, Registration
 from hermesbridge.connecting.targets import Target, is_bridge, token_in
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
+from hermesbridge.lib import program
+from hermesbridge.lib.files import write_atomically
 from hermesbridge.models import Group
 
 _RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")

@@ -20,8 +20,10 @@ from typing import Any
 from hermesbridge.connecting.record import Change
 from hermesbridge.connecting.targets import Target
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import MISSING, FormatError, Keys
+from hermesbridge.formats import documents
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib import nested
+from hermesbridge.lib.nested import MISSING, Keys
 from hermesbridge.registry import Registry
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -57,11 +59,11 @@ class Plan:
 
     def get(self, file: Path, keys: Keys) -> Any:
         """An entry as it will be after the steps so far, or None."""
-        return trees.dig(self._tree(file), *keys)
+        return nested.dig(self._tree(file), *keys)
 
     def set(self, file: Path, keys: Keys, value: Any, *, secret: bool = False) -> None:
         """Set an entry, making the mappings above it. A secret is never printed."""
-        before = trees.get(self._tree(file), keys)
+        before = nested.get(self._tree(file), keys)
         if before != value:
             kept = None if before is MISSING else before
             self._put(file, value, action="set", keys=keys, value=value, before=kept)
@@ -116,7 +118,7 @@ class Plan:
 
     def _put(self, file: Path, new: Any, *, keys: Keys, **change: Any) -> None:
         draft, tree = self._draft(file), self._tree(file)
-        present = sum(trees.get(tree, keys[: depth + 1]) is not MISSING for depth in range(len(keys)))
+        present = sum(nested.get(tree, keys[: depth + 1]) is not MISSING for depth in range(len(keys)))
         with parsing(file):
             draft.data = documents.put(file.name, draft.data or b"", keys, new)
         draft.changes.append(Change(keys=list(keys), present=present, **change))

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from hermesbridge import home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import write_atomically
+from hermesbridge.lib.files import write_atomically
 
 
 class Change(BaseModel):

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import hermes
-from hermesbridge.formats.trees import dig, listed
 from hermesbridge.hermes import installation
 from hermesbridge.hermes.installation import Plugin
+from hermesbridge.lib.nested import dig, listed
 
 MOLECULE_PLATFORMS = (("platforms", "molecule-a2a"), ("gateway", "platforms", "molecule-a2a"))
 

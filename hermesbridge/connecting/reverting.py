@@ -10,8 +10,10 @@ from hermesbridge.connecting.plan import parsing, read
 from hermesbridge.connecting.record import Change, FileEdit, Record
 from hermesbridge.connecting.targets import is_bridge, token_in
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import MISSING, FormatError
+from hermesbridge.formats import documents
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib import nested
+from hermesbridge.lib.nested import MISSING
 
 
 def load_record() -> Record:
@@ -32,7 +34,7 @@ def _is_a_copy(edit: FileEdit, path: Path) -> bool:
     with suppress(BridgeError, OSError, FormatError):
         data = read(path) or b""
         return record.digest(data) == edit.written or any(
-            _is_still(change.value, trees.get(documents.load(Path(edit.named).name, data), change.keys))
+            _is_still(change.value, nested.get(documents.load(Path(edit.named).name, data), change.keys))
             for change in edit.changes
             if is_bridge(change.value)
         )
@@ -56,7 +58,7 @@ def reverted(edit: FileEdit, data: bytes | None) -> bytes | None:
 
 
 def _undo(name: str, data: bytes, change: Change) -> bytes:
-    keys, now = change.keys, trees.get(documents.load(name, data), change.keys)
+    keys, now = change.keys, nested.get(documents.load(name, data), change.keys)
     if change.action == "set" and _is_still(change.value, now):
         earlier = change.before if change.present == len(keys) else MISSING
     elif change.action == "add" and isinstance(now, list) and change.value in now:
@@ -71,7 +73,7 @@ def _undo(name: str, data: bytes, change: Change) -> bytes:
     while (
         earlier is MISSING
         and len(keys) > change.present + 1
-        and len(trees.get(documents.load(name, data), keys[:-1])) == 1
+        and len(nested.get(documents.load(name, data), keys[:-1])) == 1
     ):
         keys = keys[:-1]
     return documents.put(name, data, keys, earlier)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 
 def definitions() -> list[Path]:

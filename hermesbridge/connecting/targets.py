@@ -11,8 +11,8 @@ from typing import Any
 from hermesbridge import hermes
 from hermesbridge.clients import TOKEN_PREFIX
 from hermesbridge.connecting import record
-from hermesbridge.files import absolute
-from hermesbridge.formats.trees import dig
+from hermesbridge.lib.files import absolute
+from hermesbridge.lib.nested import dig
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from hermesbridge.formats import env_text, json_text, toml_text, trees, yaml_text
-from hermesbridge.formats.trees import FormatError, Keys
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib import nested
+from hermesbridge.lib.nested import Keys
 
 _BY_SUFFIX = {".json": json_text, ".toml": toml_text, ".yaml": yaml_text}
 
@@ -40,7 +42,7 @@ def load(name: str, data: bytes) -> dict[str, Any]:
 def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
     """The file with this entry set or removed. The result is read back, and refused if anything else differs."""
     tree = load(name, data)
-    if trees.get(tree, keys) == value:
+    if nested.get(tree, keys) == value:
         return data
     expected, text = trees.changed(tree, keys, value), _decode(data)
     ending = next((each for each in ("\r\n", "\r") if each in text and "\n" not in text.replace(each, "")), "\n")
@@ -57,8 +59,8 @@ def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
 def _comparable(tree: Any, keys: Keys) -> Any:
     """A TOML table that was only implied goes with its last entry. NaN, which equals nothing, compares as text."""
     for depth in range(len(keys) - 1, 0, -1):
-        if trees.get(tree, keys[:depth]) == {}:
-            tree = trees.changed(tree, keys[:depth], trees.MISSING)
+        if nested.get(tree, keys[:depth]) == {}:
+            tree = trees.changed(tree, keys[:depth], nested.MISSING)
     return _without_nan(tree)
 
 

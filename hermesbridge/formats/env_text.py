@@ -7,7 +7,8 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
-from hermesbridge.formats.trees import MISSING, FormatError, Keys
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib.nested import MISSING, Keys
 
 
 def load(text: str) -> Any:

@@ -5,7 +5,8 @@ import re
 from typing import Any, NamedTuple
 
 from hermesbridge.formats import trees
-from hermesbridge.formats.trees import MISSING, FormatError, Keys
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib.nested import MISSING, Keys
 
 # One that is never closed matches too, or each quote inside it would start another search to the end of the line.
 STRING = r'"(?:[^"\\\n]|\\.)*+"?'

@@ -6,7 +6,8 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from hermesbridge.formats import trees
-from hermesbridge.formats.trees import MAX_DEPTH, MISSING, FormatError, Keys
+from hermesbridge.formats.trees import MAX_DEPTH, FormatError
+from hermesbridge.lib.nested import MISSING, Keys
 
 # The parser's memory grows with the square of a key's parts.
 _DEEP_KEY = re.compile(

@@ -1,19 +1,10 @@
 """What the formats share: parsed data addressed by a path of keys."""
 
-from collections.abc import Sequence
-from enum import Enum
 from typing import Any
 
-Keys = Sequence[str]
+from hermesbridge.lib.nested import MISSING, Keys
+
 MAX_DEPTH = 50
-
-
-class _Missing(Enum):
-    MISSING = "missing"
-
-
-MISSING = _Missing.MISSING
-"""An entry that is absent, as opposed to null. Putting it removes the entry."""
 
 
 class FormatError(ValueError):
@@ -30,22 +21,6 @@ def invalid(cause: str, text: str, line: int | None) -> FormatError:
     unseen = {"\n```": "the ``` lines around it", "\u00a0": "the no-break space on or above that line"}
     remedy = next((f". Remove {name}" for mark, name in unseen.items() if mark in near), "")
     return FormatError(cause + remedy, line)
-
-
-def get(tree: Any, keys: Keys) -> Any:
-    for key in keys:
-        tree = tree.get(key, MISSING) if isinstance(tree, dict) else MISSING
-    return tree
-
-
-def dig(tree: Any, *keys: str) -> Any:
-    """As `get`, for a reader to whom absent and null are the same."""
-    return None if (value := get(tree, keys)) is MISSING else value
-
-
-def listed(tree: Any, *keys: str) -> list[Any]:
-    """The list at these keys. Anything else counts as an empty one."""
-    return items if isinstance(items := get(tree, keys), list) else []
 
 
 def changed(tree: Any, keys: Keys, value: Any) -> Any:

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from hermesbridge import clients, program
+from hermesbridge import clients
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.models import Group, bridge_settings
 
 _open_calls: dict[asyncio.Timeout, Caller] = {}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib.text import clip, encodable
 
 
 def _as_list(value: Any) -> Any:

@@ -13,8 +13,8 @@ from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, tools
 from hermesbridge.gate.tools import Effect, Result, Tool
+from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Group
-from hermesbridge.text import clip
 
 logger = logging.getLogger(__name__)
 

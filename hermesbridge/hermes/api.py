@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hermesbridge import network, program
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
 from hermesbridge.hermes import features
 from hermesbridge.hermes.files import INSTALL, config, dotenv, home, home_of
+from hermesbridge.lib import network, program
+from hermesbridge.lib.nested import dig
+from hermesbridge.lib.text import SWITCH_WORDS, clip
 from hermesbridge.models import bridge_settings
-from hermesbridge.text import SWITCH_WORDS, clip
 
 DEFAULT_API_PORT = 8642
 MIN_KEY_LENGTH = 16

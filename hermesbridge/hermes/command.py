@@ -5,9 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from hermesbridge import program, trusted
+from hermesbridge import trusted
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.files import INSTALL, home, root_home
+from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
 
 

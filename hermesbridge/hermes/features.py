@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
 from hermesbridge.hermes import installation
+from hermesbridge.lib.nested import dig
 
 OLDEST = "0.19"
 

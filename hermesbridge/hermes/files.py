@@ -10,9 +10,9 @@ from typing import Any
 from dotenv import dotenv_values
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import absolute
 from hermesbridge.formats import yaml_text
 from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib.files import absolute
 
 _INSTALLER = "https://hermes-agent.nousresearch.com/install"
 INSTALL = f"`irm {_INSTALLER}.ps1 | iex`" if os.name == "nt" else f"`curl -fsSL {_INSTALLER}.sh | bash`"

@@ -17,9 +17,10 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
-from hermesbridge.formats.trees import FormatError, dig
+from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import command
 from hermesbridge.hermes.files import default_home, root_home
+from hermesbridge.lib.nested import dig
 
 VERSION_SECONDS = 10
 _PLACEHOLDER_VERSION = "0.0.0"

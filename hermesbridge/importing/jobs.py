@@ -27,12 +27,12 @@ from django.db import transaction
 
 from hermesbridge import config, home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import absolute
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
 from hermesbridge.importing.nodes import Node, fold
+from hermesbridge.lib.files import absolute
+from hermesbridge.lib.text import clip
 from hermesbridge.registry import Registry
-from hermesbridge.text import clip
 
 MAX_FILE_BYTES = 1024 * 1024
 

@@ -11,7 +11,7 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from hermesbridge.formats import json_text, yaml_text
 from hermesbridge.formats.trees import MAX_DEPTH, FormatError
-from hermesbridge.text import SWITCH_WORDS, encodable
+from hermesbridge.lib.text import SWITCH_WORDS, encodable
 
 _BARE_SWITCH = re.compile(rf"({json_text.STRING})|\b(?:true|false|yes|no|on|off)\b", re.IGNORECASE | re.ASCII)
 

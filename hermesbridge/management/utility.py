@@ -8,8 +8,9 @@ import django
 from django.core.management import CommandError, ManagementUtility
 from django.db import DatabaseError
 
-from hermesbridge import __version__, failures, home, program
+from hermesbridge import __version__, failures, home
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 
 # Django's own commands that would otherwise meet a missing or empty database.
 _NEED_DATABASE = frozenset(

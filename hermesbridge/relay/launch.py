@@ -5,9 +5,10 @@ import subprocess
 import sys
 import time
 
-from hermesbridge import home, program
+from hermesbridge import home
 from hermesbridge.errors import BridgeError
-from hermesbridge.files import private_opener
+from hermesbridge.lib import program
+from hermesbridge.lib.files import private_opener
 
 START_SECONDS = 25
 

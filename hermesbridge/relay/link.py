@@ -4,8 +4,9 @@ import select
 import time
 from http.client import HTTPConnection, HTTPException
 
-from hermesbridge import home, program
+from hermesbridge import home
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.relay import launch
 
 # Daphne closes a connection after 60 idle seconds, and a request that crosses with that would look lost.

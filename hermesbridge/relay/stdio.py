@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 import psutil
 
-from hermesbridge import program
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.relay.link import Link
 
 MAX_LINE_BYTES = 1024 * 1024

@@ -8,9 +8,10 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import audit, clients, doctor, failures, network
+from hermesbridge import audit, clients, failures
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 
 Scope = MutableMapping[str, Any]
@@ -110,7 +111,7 @@ def _admit(scope: Scope) -> Scope:
     if area.path == "/admin/" and scope["method"] not in ("GET", "HEAD"):
         _check_exact_origin(headers)
     # `doctor` borrows a client's token for its handshake, and must not make that client look connected.
-    if caller and (tunnelled or headers.get("user-agent") != doctor.USER_AGENT):
+    if caller and (tunnelled or headers.get("user-agent") != network.DOCTOR_USER_AGENT):
         audit.seen(caller.id)
     return {
         **scope,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hermesbridge import network
+from hermesbridge.lib import network
 from hermesbridge.registry import Registry
 from hermesbridge.web.guard import Application
 

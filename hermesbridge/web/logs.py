@@ -8,7 +8,7 @@ from logging.handlers import RotatingFileHandler
 
 from hermesbridge import home
 from hermesbridge.clients import TOKEN_PREFIX
-from hermesbridge.files import private_opener
+from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
 
 # Our own tokens anywhere, and an imported one or a sign-in code by its place in a path.

@@ -15,7 +15,7 @@ from hermesbridge import __version__, failures
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls, tools
 from hermesbridge.gate.tools import Picture, Result
-from hermesbridge.text import encodable
+from hermesbridge.lib.text import encodable
 from hermesbridge.web.guard import Receive, Scope, Send
 from hermesbridge.web.rest import caller_in
 

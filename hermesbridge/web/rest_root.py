@@ -7,7 +7,7 @@ from ninja.errors import HttpError, ValidationError
 
 from hermesbridge import __version__, failures
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from hermesbridge.web.rest import ClientToken, routers
 
 

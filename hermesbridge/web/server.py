@@ -19,8 +19,9 @@ from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
-from hermesbridge import failures, home, program, runtime
+from hermesbridge import failures, home, runtime
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.web import mcp_endpoint
 from hermesbridge.web.guard import Application, Receive, Scope, Send
 from hermesbridge.web.listeners import side_listeners

@@ -10,7 +10,7 @@ from twisted.internet.error import CannotListenError
 from twisted.protocols.policies import WrappingFactory
 
 from hermesbridge import runtime
-from hermesbridge.bell import listening
+from hermesbridge.lib.notifier import listening
 from hermesbridge.web.listeners import Address, SideListener
 
 logger = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from hermesbridge import program
 from hermesbridge.admin.base import FreshForm, ModelAdmin, SettingsAdmin, TabularInline, client_inlines
-from hermesbridge.text import clip
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
 from identity import lookup, snapshot
 from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant
 

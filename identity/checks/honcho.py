@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hermesbridge import doctor, hermes, program
+from hermesbridge import doctor, hermes
 from hermesbridge.hermes import features
+from hermesbridge.lib import program
 from identity import honcho, installation, lookup
 
 

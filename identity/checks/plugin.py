@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermesbridge import doctor, hermes, program
+from hermesbridge import doctor, hermes
+from hermesbridge.lib import program
 from identity import installation, lookup, snapshot
 from identity.installation import CLIENT
 

@@ -6,8 +6,9 @@ from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 
-from hermesbridge import live, network
+from hermesbridge import live
 from hermesbridge.fields import LinesField, SecretField, between, lines
+from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from molecule import wire
 

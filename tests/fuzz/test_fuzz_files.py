@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import MISSING, FormatError
+from hermesbridge.formats import documents
+from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import jobs
+from hermesbridge.lib import nested
+from hermesbridge.lib.nested import MISSING
 from tests.support.fuzzing import FLOOD, damaged, flood, fuzz, mutated, quickly
 
 YAML = [
@@ -80,7 +82,7 @@ def test_an_edit_sets_its_entry_or_is_refused(name, data, value):
     keys, value = (["new"], value and "x y") if name == ".env" else (["servers", "new"], value)
     with suppress(FormatError):
         edited = documents.put(name, encoded(data.draw(EDITED[name])), keys, value)
-        assert trees.get(documents.load(name, edited), keys) == value
+        assert nested.get(documents.load(name, edited), keys) == value
 
 
 def bomb(form):

@@ -10,7 +10,7 @@ from hermesbridge.connecting import applying
 from hermesbridge.connecting.targets import editable_files
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
-from hermesbridge.formats.trees import dig
+from hermesbridge.lib.nested import dig
 from hermesbridge.models import Client
 from tests.support.processes import CHECKOUT
 

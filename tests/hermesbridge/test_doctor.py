@@ -7,7 +7,8 @@ import socket
 
 import pytest
 
-from hermesbridge import clients, config, doctor, program
+from hermesbridge import clients, config, doctor
+from hermesbridge.lib import program
 from hermesbridge.models import Client
 from tests.support.files import tree
 from tests.support.hermes import version

@@ -9,7 +9,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.compat import StringIO
 
 from hermesbridge.formats import documents, trees
-from hermesbridge.formats.trees import MISSING, FormatError
+from hermesbridge.formats.trees import FormatError
+from hermesbridge.lib import nested
+from hermesbridge.lib.nested import MISSING
 
 ENTRY = {"command": "C:\\Zoë's $HOME: #1\\python.exe", "args": ["yes", "1.0", "--x"], "env": {"A": "${B}"}}
 FILES = [
@@ -126,7 +128,7 @@ _VALUE = st.recursive(
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(st.dictionaries(_KEY, _VALUE), st.lists(_KEY, min_size=1, max_size=3), _VALUE | st.just(MISSING), st.booleans())
 def test_any_entry_of_any_tree_can_be_set(tree, keys, value, compact):
-    if value is MISSING and trees.get(tree, keys) is MISSING:
+    if value is MISSING and nested.get(tree, keys) is MISSING:
         return
     try:
         expected = trees.changed(tree, keys, value)

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from hermesbridge import processes
+from hermesbridge.lib import processes
 from tests.support.processes import is_alive
 
 STUBBORN = """

@@ -3,10 +3,11 @@ from hashlib import sha256
 
 import pytest
 
-from hermesbridge import hermes, program
+from hermesbridge import hermes
 from hermesbridge.connecting import service
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.models import Client
 
 CURSOR = '{\n  // mine\n  "mcpServers": {\n    "other": {"url": "x"}\n  }\n}\n'

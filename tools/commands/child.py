@@ -13,9 +13,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hermesbridge import processes
-from hermesbridge.bell import Bell
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import processes
+from hermesbridge.lib.notifier import Notifier
 from tools.commands import launcher, words
 from tools.commands.output import Output
 
@@ -43,7 +43,7 @@ class Child:
         self.last_output = time.monotonic()
         self.exit_code: int | None = None
         """Set once its whole tree has gone and all of its output is in."""
-        self.ended = Bell()
+        self.ended = Notifier()
         self._tty, self._tag = orders.tty, orders.environment[processes.TAG_VARIABLE]
         self._inputs: queue.Queue[bytes | None] = queue.Queue()
         self._takes_input = True
@@ -106,7 +106,7 @@ class Child:
             self._reader.join(5)
         finally:
             self.exit_code = code
-            self.ended.ring()
+            self.ended.notify()
 
 
 def _thread(work: Callable[[], None]) -> threading.Thread:

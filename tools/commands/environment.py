@@ -8,9 +8,9 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 
-from hermesbridge import processes
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib import processes
+from hermesbridge.lib.text import clip
 
 LOGIN_SECONDS = 5
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools import switches, writing
 from tools.commands import environment, launcher, rules, sandbox
 from tools.commands.child import Orders

@@ -9,8 +9,9 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from hermesbridge import processes, retention
-from hermesbridge.text import clip, encodable
+from hermesbridge import retention
+from hermesbridge.lib import processes
+from hermesbridge.lib.text import clip, encodable
 from tools.commands.permits import Permit
 from tools.models import Process
 

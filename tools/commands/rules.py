@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from hermesbridge import config, live, program
+from hermesbridge import config, live
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.text import clip
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
 from tools.commands import words
 from tools.confinement import Confinement
 from tools.models import Rule

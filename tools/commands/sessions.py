@@ -11,12 +11,13 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import processes, runtime, threads
-from hermesbridge.bell import listening
+from hermesbridge import runtime, threads
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
-from hermesbridge.text import clip
+from hermesbridge.lib import processes
+from hermesbridge.lib.notifier import listening
+from hermesbridge.lib.text import clip
 from tools.commands import permits, records, sandbox
 from tools.commands.child import Child
 from tools.commands.permits import Permit

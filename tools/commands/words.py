@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 WINDOWS = os.name == "nt"
 

@@ -3,14 +3,15 @@
 import os
 import re
 
-from hermesbridge import clients, program
+from hermesbridge import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
 from hermesbridge.importing.jobs import Importer, Job, importers
 from hermesbridge.importing.nodes import Node
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Client, Group
-from hermesbridge.text import clip
 from tools import roots
 from tools.commands import rules, words
 from tools.importers import needs, old_style

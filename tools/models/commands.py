@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, lines
+from hermesbridge.lib.text import encodable
 from hermesbridge.live import Watched
-from hermesbridge.text import encodable
 from tools.commands import words
 from tools.models.roots import Root
 

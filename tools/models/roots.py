@@ -4,9 +4,9 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from hermesbridge.lib.text import encodable
 from hermesbridge.live import Watched
 from hermesbridge.models import Client
-from hermesbridge.text import encodable
 
 
 class Root(Watched):

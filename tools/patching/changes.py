@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools import disk, journal, switches, writing
 from tools.confinement import Confinement
 from tools.disk import Content

@@ -5,7 +5,7 @@ import io
 from functools import cached_property
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools.encoding import decode_line, sniff
 
 MAX_LINES = 1_000_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 HUNK_HEADER = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d{1,9}(?:,(\d{1,9}))?(?: *@@+|\s*\Z)(.*)")
 

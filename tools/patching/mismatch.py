@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools.patching.document import Document
 from tools.patching.edits import Hunk
 

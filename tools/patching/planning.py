@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools import disk, writing
 from tools.confinement import Confinement, Place
 from tools.disk import Content

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from hermesbridge.text import clip, encodable
+from hermesbridge.lib.text import clip, encodable
 from tools.patching.edits import Hunk
 
 MAX_CHARACTERS = 200_000

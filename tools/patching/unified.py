@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools.patching import names
 from tools.patching.edits import HUNK_HEADER, NO_SIGN, Action, Edit, Hunk, is_body, malformed
 

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import IO
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 from tools.searching.query import Query
 from tools.searching.walking import in_repository
 

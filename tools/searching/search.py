@@ -7,7 +7,7 @@ from itertools import islice
 
 from hermesbridge import trusted
 from hermesbridge.errors import BridgeError
-from hermesbridge.text import encodable
+from hermesbridge.lib.text import encodable
 from tools import safe_open
 from tools.confinement import Confinement
 from tools.searching import hits, ripgrep, walking

@@ -17,9 +17,10 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from a2a.wire import Code
-from hermesbridge import failures, network, threads
+from hermesbridge import failures, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import runtime_state
+from hermesbridge.lib import network
 
 POLL_SECONDS = 3
 SILENCE_SECONDS = 10

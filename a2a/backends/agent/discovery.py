@@ -11,10 +11,11 @@ from a2a import wire
 from a2a.backends import http
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
-from hermesbridge import hermes, home, network, program
+from hermesbridge import hermes, home
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig, listed
-from hermesbridge.text import clip
+from hermesbridge.lib import network, program
+from hermesbridge.lib.nested import dig, listed
+from hermesbridge.lib.text import clip
 
 LOOK_SECONDS = 10
 TURN_ON = (

@@ -9,12 +9,12 @@ from a2a import wire
 from a2a.backends.agent import contexts, conversation_file, discovery, placeholders, replies, rpc
 from a2a.backends.agent.replies import Reply
 from a2a.backends.base import Evidence
-from a2a.ledger.intake import digest
 from a2a.ledger.moves import Outcome
 from a2a.models import Task, delegation_settings
 from a2a.states import State
 from hermesbridge import hermes, threads
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import digest
 
 NOTES = "\n\n[Notes from Hermes Bridge]\n"
 """A2A has no system prompt, so a task's instructions follow its prompt, after this."""

@@ -5,7 +5,7 @@ from a2a.backends.agent import placeholders
 from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
 from a2a.states import State
 from a2a.wire import TaskState
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 MAX_ARTIFACTS = 1000
 

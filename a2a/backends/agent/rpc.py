@@ -17,8 +17,8 @@ from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
 from a2a.wire import Code
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
-from hermesbridge.text import clip
+from hermesbridge.lib.nested import dig
+from hermesbridge.lib.text import clip
 
 M = TypeVar("M", bound=wire.Model)
 

@@ -16,13 +16,13 @@ from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
 from a2a.backends.runs.session_key import session_key
 from a2a.ledger import moves
-from a2a.ledger.intake import digest
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
 from hermesbridge import failures, threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
+from hermesbridge.lib.text import digest
 
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5

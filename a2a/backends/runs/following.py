@@ -21,7 +21,7 @@ from a2a.states import State
 from hermesbridge import threads
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
-from hermesbridge.text import clip
+from hermesbridge.lib.text import clip
 
 POLL_SECONDS = 1
 SILENCE_SECONDS = 10

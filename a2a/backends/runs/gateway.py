@@ -10,11 +10,12 @@ import httpx
 from a2a.backends import http, sse
 from a2a.backends.base import Claim
 from a2a.ledger.moves import NotTaken
-from hermesbridge import hermes, program
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig, listed
 from hermesbridge.hermes.features import ApiFeatures
-from hermesbridge.text import clip
+from hermesbridge.lib import program
+from hermesbridge.lib.nested import dig, listed
+from hermesbridge.lib.text import clip
 
 
 class Answer(NamedTuple):

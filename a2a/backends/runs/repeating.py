@@ -6,8 +6,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from a2a.backends.runs.gateway import GatewayApi
-from a2a.ledger.intake import digest
 from hermesbridge.hermes.features import ApiFeatures
+from hermesbridge.lib.text import digest
 
 RETENTION_SHARE = 0.9
 """Of the time for which Hermes keeps a key. The rest allows for a slow request and for clocks that differ."""

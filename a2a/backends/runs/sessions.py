@@ -7,7 +7,7 @@ from a2a.backends.runs import transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats.trees import dig
+from hermesbridge.lib.nested import dig
 
 MAX_PAGES = 200
 

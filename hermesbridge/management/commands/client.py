@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import clients, home, program
+from hermesbridge import clients, home
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Client, Group
 

@@ -3,11 +3,12 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, program
+from hermesbridge import home
 from hermesbridge.connecting import applying
 from hermesbridge.connecting.plan import steps
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Group
 

@@ -1,6 +1,7 @@
 from typing import Any
 
-from hermesbridge import clients, home, program, signin
+from hermesbridge import clients, home, signin
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 
 

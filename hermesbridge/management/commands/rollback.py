@@ -3,10 +3,11 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, program
+from hermesbridge import home
 from hermesbridge.connecting import rollback, service
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 
 

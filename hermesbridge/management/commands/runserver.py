@@ -5,11 +5,12 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, program, runtime, signin, storage
+from hermesbridge import home, runtime, signin, storage
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import bridge_settings
-from hermesbridge.text import clip
 
 logger = logging.getLogger("hermesbridge.server")
 

@@ -3,7 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, program, status
+from hermesbridge import home, status
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import program
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from tools import roots
 from tools.confinement import Confinement

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import program
+from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from tools.commands import rules, sandbox
 from tools.models import Rule

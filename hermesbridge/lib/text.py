@@ -1,5 +1,6 @@
 """Text from outside: reading it, and making it safe to store and to send."""
 
+import hashlib
 import re
 
 SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -14,3 +15,8 @@ def encodable(text: str) -> str:
 def clip(text: str, limit: int) -> str:
     """At most `limit` encodable characters, for a label or a message. Never for input that is then used."""
     return encodable(text if len(text) <= limit else text[: limit - 1] + "…")
+
+
+def digest(text: str) -> str:
+    """Of the trimmed text, which is how Hermes's transcripts keep a prompt."""
+    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()

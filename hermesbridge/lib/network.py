@@ -47,3 +47,6 @@ def url_of_listener(host: str, port: int | str) -> str:
 def retry_after(header: str) -> int | None:
     """The seconds that a Retry-After asks for, and at least one. None for a date, or anything else."""
     return max(int(header), 1) if header.isdecimal() and len(header) < 10 else None
+
+
+DOCTOR_USER_AGENT = "hermesbridge-doctor"

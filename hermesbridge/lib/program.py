@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED_APPS = PACKAGE / "apps"
 INSTALLED = BUNDLED_APPS.is_dir()
 CODE = PACKAGE if INSTALLED else PACKAGE.parent

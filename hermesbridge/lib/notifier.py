@@ -25,17 +25,17 @@ class Listener:
         return rung
 
 
-class Bell:
+class Notifier:
     def __init__(self) -> None:
         self.listeners: set[Listener] = set()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         for listener in self.listeners.copy():
             listener.wake()
 
 
 @contextmanager
-def listening(*bells: Bell) -> Iterator[Listener]:
+def listening(*bells: Notifier) -> Iterator[Listener]:
     """Start listening before looking at the state, and no ring can fall between the look and the wait."""
     listener = Listener()
     for bell in bells:

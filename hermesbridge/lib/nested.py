@@ -1,0 +1,31 @@
+"""Reading nested dictionaries and lists, such as parsed JSON, by a path of keys."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+Keys = Sequence[str]
+
+
+class _Missing(Enum):
+    MISSING = "missing"
+
+
+MISSING = _Missing.MISSING
+"""An entry that is absent, as opposed to null. Putting it removes the entry."""
+
+
+def get(tree: Any, keys: Keys) -> Any:
+    for key in keys:
+        tree = tree.get(key, MISSING) if isinstance(tree, dict) else MISSING
+    return tree
+
+
+def dig(tree: Any, *keys: str) -> Any:
+    """As `get`, for a reader to whom absent and null are the same."""
+    return None if (value := get(tree, keys)) is MISSING else value
+
+
+def listed(tree: Any, *keys: str) -> list[Any]:
+    """The list at these keys. Anything else counts as an empty one."""
+    return items if isinstance(items := get(tree, keys), list) else []
