@@ -16,7 +16,7 @@ from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
 from a2a.models import Task
 from a2a.presenting import task_json
-from hermesbridge import runtime, threads
+from hermesbridge.background import pools, supervisor
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
@@ -82,17 +82,17 @@ async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpRespon
     caller = caller_of(request)
     async with calls.passage(caller, "task_events", Group.DELEGATE, subject=task_id):
         grants.require_delegation(caller)
-        task = await threads.database(queries.find, Holder.of(caller), task_id)
+        task = await pools.database(queries.find, Holder.of(caller), task_id)
     headers = {"Cache-Control": "no-store"}
     return StreamingHttpResponse(_events(task, caller), content_type="text/event-stream", headers=headers)
 
 
 async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
     bells, shown_at, tool, text_sent = news.bells_of(task), None, "", 0
-    with listening(bells.changed, bells.progressed, runtime.config_changed) as listener, suppress(BridgeError):
+    with listening(bells.changed, bells.progressed, supervisor.config_changed) as listener, suppress(BridgeError):
         while True:
             grants.require_still_listening(caller)
-            task = await threads.database(queries.fresh, task)
+            task = await pools.database(queries.fresh, task)
             if task.updated_at != shown_at:
                 shown_at = task.updated_at
                 yield _frame("task", task_json(task))

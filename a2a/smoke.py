@@ -13,7 +13,8 @@ from a2a.ledger import intake, queries
 from a2a.ledger.intake import OWNER, Submission
 from a2a.models import Task
 from a2a.states import FINAL, State
-from hermesbridge import home, live, runtime, storage, threads
+from hermesbridge import home, live, storage
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
@@ -56,24 +57,24 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
     if alone:
         # Only this conversation: nobody would be left to follow any other task that was sent.
         scope = Q(conversation=task.conversation_id)
-        runtime.spawn(dispatcher.dispatch(scope))
-        runtime.spawn(recovery.recover(scope))
+        supervisor.spawn(dispatcher.dispatch(scope))
+        supervisor.spawn(recovery.recover(scope))
     try:
         return await _poll(task, alone, tell)
     except asyncio.CancelledError:  # Ctrl-C
         await cancelling.cancel(task, 10 if alone else 0)
-        await threads.database(live.poke)
+        await pools.database(live.poke)
         raise
     finally:
-        await runtime.stop()
-        await threads.database(connections.close_all)
+        await supervisor.stop()
+        await pools.database(connections.close_all)
 
 
 async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
     """No bell rings from one process to another."""
     started = known_at = time.monotonic()
     told = ""
-    while (task := await threads.database(queries.fresh, task)).state not in FINAL:
+    while (task := await pools.database(queries.fresh, task)).state not in FINAL:
         now, server = time.monotonic(), home.running_server()
         if task.state != State.OUTCOME_UNKNOWN:
             known_at = now

@@ -6,7 +6,8 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Router
 
-from hermesbridge import status, threads
+from hermesbridge import status
+from hermesbridge.background import pools
 from hermesbridge.gate import calls
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import encodable
@@ -20,7 +21,7 @@ routers.add(("", router))
 async def get_status(request: HttpRequest) -> dict[str, Any]:
     """What is switched on, and who is asking. It answers while the bridge is paused too."""
     caller = caller_of(request)
-    return await threads.database(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
+    return await pools.database(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
 
 
 @router.get("tools", response=OBJECT)

@@ -12,7 +12,8 @@ from datetime import datetime
 from django.db import DatabaseError, connection, transaction
 from django.utils import timezone
 
-from hermesbridge import retention, threads
+from hermesbridge import retention
+from hermesbridge.background import pools
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Client
@@ -55,7 +56,7 @@ async def flush() -> None:
     _seen.clear()
     if records or last_seen:
         try:
-            await asyncio.shield(threads.database(_write, records, last_seen))
+            await asyncio.shield(pools.database(_write, records, last_seen))
         except DatabaseError as error:
             logger.error("%d audit records wait to be written: %s", len(records), error)
             _pending.extendleft(reversed(records))

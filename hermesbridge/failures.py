@@ -10,7 +10,8 @@ from typing import ParamSpec, TypeGuard, TypeVar
 
 from django.db import DatabaseError
 
-from hermesbridge import home, threads
+from hermesbridge import home
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 
 P = ParamSpec("P")
@@ -63,7 +64,7 @@ async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -
     pause = 0.25
     while True:
         try:
-            return await threads.database(write, *args, **kwargs)
+            return await pools.database(write, *args, **kwargs)
         except DatabaseError as error:
             logger.error("%s waits. %s", write.__name__, of_storage(error).message)
         except Exception:

@@ -6,29 +6,30 @@ from datetime import datetime
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from hermesbridge import audit, live, retention, runtime, threads
+from hermesbridge import audit, live, retention
+from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access
 from hermesbridge.models import SignInLink
 
-runtime.loops.add(audit.write_batches)
-runtime.after_each_change(access.end_withdrawn_calls)
+supervisor.loops.add(audit.write_batches)
+supervisor.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
 
 
-@runtime.loops.add
+@supervisor.loops.add
 async def watch_configuration() -> None:
     seen = None
     while True:
         if (revision := live.revision()) != seen:
             seen = revision
-            runtime.config_changed.notify()
+            supervisor.config_changed.notify()
         await asyncio.sleep(0.25)
 
 
-@runtime.loops.add
+@supervisor.loops.add
 async def apply_retention() -> None:
     while True:
-        await threads.slow(retention.apply)
+        await pools.slow(retention.apply)
         await asyncio.sleep(3600)
 
 

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import passage
 from hermesbridge.models import Group
@@ -67,7 +67,7 @@ async def get_identity(request: HttpRequest) -> dict[str, Any]:
 async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
     """Who would this be, and why?"""
     async with passage(caller_of(request), "identity.resolve", Group.IDENTITY):
-        return {"ok": True, **asdict(await threads.slow(resolve, lookup.directory(), _subject(question)))}
+        return {"ok": True, **asdict(await pools.slow(resolve, lookup.directory(), _subject(question)))}
 
 
 @router.get("peers", response=OBJECT)
@@ -144,14 +144,14 @@ def _subject(question: Question) -> Person | Card:
 
 async def _page(request: HttpRequest, name: str, rows: Any, keys: tuple[str, ...], offset: int) -> dict[str, Any]:
     async with passage(caller_of(request), f"identity.list_{name}", Group.IDENTITY):
-        found = await threads.database(lambda: list(rows[offset : offset + PAGE + 1]))
+        found = await pools.database(lambda: list(rows[offset : offset + PAGE + 1]))
     items = [dict(zip(keys, row, strict=True)) for row in found[:PAGE]]
     return {"ok": True, name: items, "next_offset": offset + PAGE if len(found) > PAGE else None}
 
 
 async def _change(request: HttpRequest, name: str, subject: str, change: Callable[[], object]) -> dict[str, Any]:
     async with passage(caller_of(request), f"identity.{name}", Group.IDENTITY, writes=True, subject=subject):
-        await threads.slow(change)
+        await pools.slow(change)
         # The change has tried this already, but could only log a failure.
-        await threads.slow(snapshot.publish)
+        await pools.slow(snapshot.publish)
     return {"ok": True}

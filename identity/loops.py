@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from hermesbridge import retention, runtime, threads
+from hermesbridge import retention
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from identity import lookup, reports, snapshot
 
@@ -12,10 +13,10 @@ ROUND_SECONDS = 2
 retention.cleanups.add(reports.forget)
 
 
-@runtime.loops.add
+@supervisor.loops.add
 async def keep_in_step_with_the_plugin() -> None:
     while True:
-        await threads.slow(_exchange)
+        await pools.slow(_exchange)
         await asyncio.sleep(ROUND_SECONDS)
 
 

@@ -11,7 +11,8 @@ import httpx
 from django.utils import timezone
 
 from a2a.backends.http import parse_object
-from hermesbridge import failures, runtime, threads
+from hermesbridge import failures
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from molecule import callbacks, outbox, wire
@@ -28,10 +29,10 @@ _attempts: set[asyncio.Task[None]] = set()
 
 
 async def deliver() -> None:
-    with listening(outbox.changed, runtime.config_changed) as listener:
+    with listening(outbox.changed, supervisor.config_changed) as listener:
         try:
             while True:
-                parcels, later = await threads.database(outbox.due, dict(_under_way))
+                parcels, later = await pools.database(outbox.due, dict(_under_way))
                 for parcel in parcels:
                     _under_way[parcel.pk] = parcel
                     _attempts.add(attempt := asyncio.create_task(_carry(parcel)))
@@ -56,7 +57,7 @@ async def _carry(parcel: Parcel) -> None:
 
 async def _attempt(parcel: Parcel) -> wire.Receipt:
     try:
-        policy = await threads.quick(callbacks.Policy)
+        policy = await pools.quick(callbacks.Policy)
         url = policy.approve(parcel.callback_url)
         async with asyncio.timeout(ATTEMPT_SECONDS):
             return await _post(url, policy.settings.molecule_secret, parcel.reply)
@@ -75,7 +76,7 @@ async def _attempt(parcel: Parcel) -> wire.Receipt:
 
 async def _post(url: str, secret: str, reply: wire.Reply) -> wire.Receipt:
     headers = {wire.SECRET_HEADER: secret} if secret else {}
-    client = await threads.quick(_client)
+    client = await pools.quick(_client)
     async with client.stream("POST", url, json=reply.as_json(), headers=headers) as response:
         body = bytearray()
         with suppress(httpx.HTTPError):  # The status has said enough.

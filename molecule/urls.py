@@ -9,7 +9,8 @@ from django.http import HttpRequest
 from django.urls import path
 from ninja import NinjaAPI
 
-from hermesbridge import audit, threads
+from hermesbridge import audit
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
@@ -40,7 +41,7 @@ async def inbound(request: HttpRequest) -> dict[str, bool]:
     async with calls.passage(_RUNTIME, _ROUTE, writes=True) as entry:
         message = wire.parse(json_body(request))
         entry.subject = f"chat {message.chat_id}, message {message.message_id or '(no id)'}, from {message.sender}"
-        task = await threads.database(inbox.accept, message, await threads.quick(callbacks.Policy))
+        task = await pools.database(inbox.accept, message, await pools.quick(callbacks.Policy))
         entry.subject += f": {task}" if task else ": a repeat"
     return {"ok": True, "queued": True}
 

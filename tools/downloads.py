@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -32,7 +32,7 @@ _slots = asyncio.Semaphore(4)
 
 async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
     _require_allowed(url, "The URL")
-    await threads.quick(_destination, caller, dest)
+    await pools.quick(_destination, caller, dest)
     try:
         async with asyncio.timeout(MAX_SECONDS), _slots:
             data = await _fetch(caller, url)
@@ -79,7 +79,7 @@ def _trust() -> ssl.SSLContext:
 
 
 async def _fetch(caller: Caller, url: str) -> bytes:
-    verify = await threads.quick(_trust)
+    verify = await pools.quick(_trust)
     headers = {"Accept-Encoding": "identity"}
     async with httpx.AsyncClient(verify=verify, trust_env=False, timeout=None, headers=headers) as http:
         for _ in range(MAX_REDIRECTS + 1):

@@ -17,7 +17,8 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from hermesbridge import failures, home, threads
+from hermesbridge import failures, home
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_through
 from tools import disk
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 WAIT_SECONDS = 20
 
-pool = threads.Pool("writing", 8)
+pool = pools.Pool("writing", 8)
 """For work under `locked`, so that those who wait their turn hold up no search."""
 
 # The file lock alone would do, but those who wait for it poll.

@@ -11,7 +11,8 @@ from a2a.approvals.queue import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import moves, queries
 from a2a.ledger.moves import NotTaken
 from a2a.models import Task
-from hermesbridge import hermes, threads
+from hermesbridge import hermes
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
 from hermesbridge.lib.nested import dig
@@ -37,7 +38,7 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     if task.pk not in _desks or (approve and task.cancel_requested):
         raise _not_pending()
     await _desks[task.pk].answer(approval_id, approve, by)
-    return await threads.database(queries.fresh, task)
+    return await pools.database(queries.fresh, task)
 
 
 def last_told(task: Task) -> str:
@@ -129,7 +130,7 @@ class Desk:
             raise
         finally:
             if event:
-                await threads.database(moves.note, self._task, event, detail)
+                await pools.database(moves.note, self._task, event, detail)
             await self._publish()
 
     def close(self) -> None:
@@ -159,12 +160,12 @@ class Desk:
         last, self._last, self._published = self._last, request, approval
         event = detail = ""
         if last and last is not request and not last.answered:
-            await threads.database(moves.note, self._task, "approval_lapsed")
+            await pools.database(moves.note, self._task, "approval_lapsed")
         if request and request is not last:
             event, detail = "approval_requested", f"{request.description}: {request.command}"
             self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
         if approval is self._published:  # Else a later one was written meanwhile.
-            await threads.database(moves.show_approval, self._task, approval, event, detail)
+            await pools.database(moves.show_approval, self._task, approval, event, detail)
 
     async def _drop_lapsed(self) -> None:
         """Hermes says nothing when a request lapses inside a tool that goes on running."""

@@ -13,7 +13,8 @@ from a2a.models import Kind, Task, Worker
 from a2a.states import State
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
-from hermesbridge import failures, hermes, threads
+from hermesbridge import failures, hermes
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
 
@@ -21,16 +22,16 @@ POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2
 
 # Searches can fill the slow pool for seconds, and the kill switch must not wait behind them.
-_ending = threads.Pool("ending-workers", 8)
+_ending = pools.Pool("ending-workers", 8)
 
 
 class OneShotBackend(Backend):
     name = "one-shot"
 
     async def prepare(self, task: Task) -> Turn:
-        worker = await threads.database(_worker_of, task)
-        await threads.quick(permission.require, worker)
-        command = await threads.quick(launch.base_command)
+        worker = await pools.database(_worker_of, task)
+        await pools.quick(permission.require, worker)
+        command = await pools.quick(launch.base_command)
         resume = ["--resume", worker.session_id] if worker.session_id else []
         return Turn(partial(_send, command + resume, task, worker.folder))
 
@@ -50,7 +51,7 @@ class OneShotBackend(Backend):
         return Evidence(replace(await self.resume(task), source="hermes_task"))
 
     async def describe(self) -> dict[str, Any]:
-        return {"endpoint": str(await threads.quick(hermes.binary)), "health": None, "agent_card": None}
+        return {"endpoint": str(await pools.quick(hermes.binary)), "health": None, "agent_card": None}
 
 
 async def end_processes(task: Task) -> None:
@@ -69,7 +70,7 @@ def _worker_of(task: Task) -> Worker:
 async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outcome:
     await claim()
     try:
-        child = await threads.quick(launch.start, base, task, folder)
+        child = await pools.quick(launch.start, base, task, folder)
     except BridgeError as error:
         return Outcome.failure(error)
     await failures.persist(moves.record_acceptance, task, processes.mark(child.pid))
@@ -79,13 +80,13 @@ async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outco
 async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
     while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
         await asyncio.sleep(POLL_SECONDS)
-    outcome = await threads.quick(RunFiles.of(task).outcome, child.returncode if child else None)
-    if not (await threads.database(queries.fresh, task)).cancel_requested:
+    outcome = await pools.quick(RunFiles.of(task).outcome, child.returncode if child else None)
+    if not (await pools.database(queries.fresh, task)).cancel_requested:
         return outcome
     await end_processes(task)
     if outcome.state == State.COMPLETED:
         return outcome
     canceled = Outcome(State.CANCELED, outcome.result, usage=outcome.usage, stopped=True)
-    if why := await threads.quick(permission.objection, await threads.database(_worker_of, task)):
+    if why := await pools.quick(permission.objection, await pools.database(_worker_of, task)):
         return replace(canceled, error_code=why.code, error_message=f"The worker was ended. {why.message}")
     return canceled

@@ -3,7 +3,7 @@
 from a2a.ledger import moves, queries
 from a2a.models import Task
 from a2a.states import FINAL, State
-from hermesbridge import threads
+from hermesbridge.background import pools
 
 
 async def cancel(task: Task, seconds: float = 10, reason: str = "") -> Task:
@@ -11,7 +11,7 @@ async def cancel(task: Task, seconds: float = 10, reason: str = "") -> Task:
 
     A task that was final already, or that finishes first, keeps its own ending.
     """
-    await threads.database(moves.request_cancel, task, reason)
+    await pools.database(moves.request_cancel, task, reason)
     return await queries.wait(task, seconds, lambda now: now.state in FINAL)
 
 

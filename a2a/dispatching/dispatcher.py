@@ -18,7 +18,8 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures, runtime, threads
+from hermesbridge import failures
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
@@ -37,10 +38,10 @@ class _Withheld(Exception):
 
 
 async def dispatch(scope: Q = EVERY_TASK) -> None:
-    with listening(news.queue_changed, runtime.config_changed) as listener:
+    with listening(news.queue_changed, supervisor.config_changed) as listener:
         while True:
             paused = bridge_settings().paused
-            ready, due = await threads.database(scheduling.ready, frozenset(_carried), scope, paused=paused)
+            ready, due = await pools.database(scheduling.ready, frozenset(_carried), scope, paused=paused)
             for task in ready:
                 _carry(task, _send if task.state == State.QUEUED else _resume)
             await listener.wait((due - timezone.now()).total_seconds() if due else None)
@@ -57,7 +58,7 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
             news.queue_changed.notify()
 
     _carried.add(task.pk)
-    runtime.spawn(carry())
+    supervisor.spawn(carry())
 
 
 async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Outcome | None:
@@ -100,7 +101,7 @@ async def _send(task: Task) -> Outcome | None:
 async def _claim(task: Task, backend: str, turn: Turn) -> None:
     if not await _is_allowed(task):
         raise _Withheld
-    if not await threads.database(moves.record_intent, task, backend, turn.transcript_mark, turn.repeatable):
+    if not await pools.database(moves.record_intent, task, backend, turn.transcript_mark, turn.repeatable):
         raise _Withheld
 
 
@@ -108,7 +109,7 @@ async def _is_allowed(task: Task) -> bool:
     if bridge_settings().paused:
         return False
     if reason := permission.objection(task):
-        await threads.database(moves.request_cancel, task, reason)
+        await pools.database(moves.request_cancel, task, reason)
     return not reason
 
 
@@ -120,9 +121,9 @@ async def _repeat(task: Task) -> Outcome:
     """Make a cut send again until Hermes answers it. The task never goes back to the queue: Hermes may have it."""
 
     async def may_start() -> bool:
-        return await _is_allowed(task) and not (await threads.database(queries.fresh, task)).cancel_requested
+        return await _is_allowed(task) and not (await pools.database(queries.fresh, task)).cancel_requested
 
-    await threads.database(moves.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key.")
+    await pools.database(moves.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key.")
     since, pause = time.monotonic(), 1
     while True:
         try:
@@ -132,7 +133,7 @@ async def _repeat(task: Task) -> Outcome:
                 raise
             if bridge_settings().paused:
                 since = time.monotonic()
-            cancelled = (await threads.database(queries.fresh, task)).cancel_requested
+            cancelled = (await pools.database(queries.fresh, task)).cancel_requested
             if cancelled or time.monotonic() - since > moves.PATIENCE.total_seconds():
                 return Outcome.unknown(error.message)
         await queries.wait(task, pause, lambda now: now.cancel_requested)
@@ -169,6 +170,6 @@ async def insist_on_stop(task: Task) -> Outcome | None:
         except BridgeError as error:
             if pause == 1:
                 with suppress(DatabaseError):
-                    await threads.database(moves.note, task, "stop_failed", error.message)
+                    await pools.database(moves.note, task, "stop_failed", error.message)
         await asyncio.sleep(pause)
         pause = min(pause * 2, MAX_PAUSE_SECONDS)

@@ -4,7 +4,7 @@ from a2a import grants
 from a2a.ledger import moves
 from a2a.models import Kind, Task
 from a2a.states import UNFINISHED, State
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.models import Group
@@ -27,7 +27,7 @@ def objection(task: Task) -> str:
 
 
 async def end_forbidden_tasks() -> None:
-    await threads.database(_cancel_forbidden)
+    await pools.database(_cancel_forbidden)
 
 
 def _cancel_forbidden() -> None:

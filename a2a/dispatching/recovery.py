@@ -16,7 +16,8 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures, runtime, threads
+from hermesbridge import failures
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 
@@ -42,8 +43,8 @@ async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
     with listening(news.unknown_changed) as listener:
         while True:
             watchers = {pk: watcher for pk, watcher in watchers.items() if not watcher.done()}
-            for task in await threads.database(_unwatched, frozenset(watchers), scope):
-                watchers[task.pk] = runtime.spawn(_watch(task))
+            for task in await pools.database(_unwatched, frozenset(watchers), scope):
+                watchers[task.pk] = supervisor.spawn(_watch(task))
             await listener.wait(RELEASED_GAP_SECONDS)
 
 
@@ -52,9 +53,9 @@ async def refresh(task: Task) -> tuple[Task, str]:
     if task.state != State.OUTCOME_UNKNOWN:
         return task, ""
     if task.pk not in _next_looks:
-        _next_looks[task.pk] = runtime.spawn(_look(task))
+        _next_looks[task.pk] = supervisor.spawn(_look(task))
     problem = await asyncio.shield(_next_looks[task.pk])
-    return await threads.database(queries.fresh, task), problem
+    return await pools.database(queries.fresh, task), problem
 
 
 async def wait(task: Task, seconds: float) -> Task:
@@ -98,12 +99,12 @@ async def _look(task: Task) -> str:
     del _next_looks[task.pk]
     _rested[task.pk] = asyncio.Event()
     try:
-        task = await threads.database(queries.fresh, task)
+        task = await pools.database(queries.fresh, task)
         if _is_known(task):
             return ""
         evidence, problem = await _gather(task)
-        if await threads.database(_weigh, task, evidence) and problem:
-            runtime.spawn(_stop_later(task))
+        if await pools.database(_weigh, task, evidence) and problem:
+            supervisor.spawn(_stop_later(task))
         return problem
     finally:
         asyncio.get_running_loop().call_later(GAP_SECONDS, lambda: _rested.pop(task.pk).set())
@@ -145,4 +146,4 @@ async def _stop_later(task: Task) -> None:
     if task.hermes_id:
         with suppress(TimeoutError):
             async with asyncio.timeout(moves.PATIENCE.total_seconds()):
-                await dispatcher.insist_on_stop(await threads.database(queries.fresh, task))
+                await dispatcher.insist_on_stop(await pools.database(queries.fresh, task))

@@ -10,7 +10,7 @@ from a2a.ledger import news
 from a2a.ledger.intake import Holder
 from a2a.models import Conversation, Task
 from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
-from hermesbridge import runtime, threads
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
@@ -80,9 +80,9 @@ def needs_attention(task: Task) -> bool:
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:
     """The task as it is when `until` holds or the time is up. A `live.poke` tells of a change by another process."""
     bells, started = news.bells_of(task), time.monotonic()
-    with listening(bells.changed, runtime.config_changed) as listener:
+    with listening(bells.changed, supervisor.config_changed) as listener:
         while True:
-            task = await threads.database(fresh, task)
+            task = await pools.database(fresh, task)
             left = None if seconds is None else started + seconds - time.monotonic()
             if until(task) or not await listener.wait(left):
                 return task

@@ -9,7 +9,8 @@ from a2a.ledger import conversations, intake, queries
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
 from a2a.models import Conversation, delegation_settings
 from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
-from hermesbridge import __version__, threads
+from hermesbridge import __version__
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Text
@@ -25,7 +26,7 @@ ConversationKey = Annotated[Text, Field(max_length=256), AfterValidator(str.stri
 async def hermes_status(caller: Caller, arguments: Arguments) -> dict[str, Any]:
     """Whether Hermes can be reached, and if not, what to run."""
     backend = backends.preferred()
-    counts = await threads.database(queries.counts, Holder.of(caller))
+    counts = await pools.database(queries.counts, Holder.of(caller))
     bridge = {"version": __version__, "transport": backend.name, "state": counts}
     try:
         return {"bridge": bridge, "hermes": await backend.describe() | {"reachable": True}, "error": None}
@@ -71,7 +72,7 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
         idempotency_key=arguments.idempotency_key,
         max_turns=delegation_settings().max_turns,
     )
-    task, replayed = await threads.database(intake.submit, submission)
+    task, replayed = await pools.database(intake.submit, submission)
     task = await queries.wait(task, min(INLINE_SECONDS[arguments.mode], arguments.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})
 
@@ -88,7 +89,7 @@ class ContextArguments(Arguments):
         return f"{self.action} {self.conversation_key or self.context_id}".strip()
 
 
-@tool("Manage conversations", Group.DELEGATE, Effect.ADDS, check=grants.require_delegation, pool=threads.database)
+@tool("Manage conversations", Group.DELEGATE, Effect.ADDS, check=grants.require_delegation, pool=pools.database)
 def hermes_contexts(caller: Caller, arguments: ContextArguments) -> dict[str, Any]:
     """List, inspect or close your conversations. A closed one's key begins anew."""
     names = (Holder.of(caller), arguments.conversation_key, arguments.context_id)

@@ -11,7 +11,7 @@ from a2a.ledger import queries
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder
 from a2a.models import Epic, Task
 from a2a.presenting import task_json
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
@@ -79,7 +79,7 @@ class StatusArguments(Arguments):
         return self.task_id
 
 
-@tool("Check an epic or card", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.slow)
+@tool("Check an epic or card", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.slow)
 def lead_task_status(caller: Caller, arguments: StatusArguments) -> dict[str, Any]:
     """A task with its cards, or one card (t_...). An epic's state is that of its planning; the cards show the work."""
     if arguments.task_id.startswith("t_"):
@@ -99,7 +99,7 @@ class ViewArguments(_ProjectArguments):
         return self.board or self.project_path
 
 
-@tool("View kanban boards", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.slow)
+@tool("View kanban boards", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.slow)
 def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not (arguments.board or arguments.project_path or arguments.status):

@@ -13,7 +13,7 @@ from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
 from a2a.presenting import events_json, task_json, tasks_json
 from a2a.states import FINAL, State
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Effect, tool
@@ -31,7 +31,7 @@ class TaskArguments(Arguments):
         return self.task_id
 
     async def task_of(self, caller: Caller) -> Task:
-        return await threads.database(queries.find, Holder.of(caller), self.task_id)
+        return await pools.database(queries.find, Holder.of(caller), self.task_id)
 
 
 class GetArguments(TaskArguments):
@@ -45,7 +45,7 @@ async def hermes_task_get(caller: Caller, arguments: GetArguments) -> dict[str, 
     task, problem = await arguments.task_of(caller), ""
     if arguments.refresh:
         task, problem = await recovery.refresh(task)
-    shown = task_json(task, arguments.result_offset) | {"events": await threads.database(events_json, task)}
+    shown = task_json(task, arguments.result_offset) | {"events": await pools.database(events_json, task)}
     return shown | ({"refresh_warning": problem} if problem else {})
 
 
@@ -57,7 +57,7 @@ class ListArguments(Arguments):
     error_codes = {"status": "invalid_status", "conversation_key": "invalid_conversation_key"}
 
 
-@tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=threads.database)
+@tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.database)
 def hermes_tasks_list(caller: Caller, arguments: ListArguments) -> dict[str, Any]:
     """Your tasks, newest first."""
     tasks = tasks_json(queries.own(Holder.of(caller), arguments.conversation_key, arguments.status), arguments.limit)
@@ -92,7 +92,7 @@ async def hermes_task_cancel(caller: Caller, arguments: CancelArguments) -> dict
     was_final = before.state in FINAL
     task = await cancelling.cancel(before, arguments.timeout)
     unconfirmed = not task.computation_stopped and task.state != State.COMPLETED
-    failure = await threads.database(task.events.filter(name="stop_failed").last) if unconfirmed else None
+    failure = await pools.database(task.events.filter(name="stop_failed").last) if unconfirmed else None
     return task_json(task) | {
         "cancel_sent": not was_final and bool(task.hermes_id) and failure is None,
         "computation_stopped": task.computation_stopped or "unknown",

@@ -13,7 +13,7 @@ from a2a.ledger.intake import Holder
 from a2a.serving import chains, showing
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
-from hermesbridge import runtime, threads
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import Notifier, listening
 
@@ -32,7 +32,7 @@ class Subscription:
 
     async def events(self, require_allowed: Callable[[], None]) -> AsyncIterator[wire.Event]:
         """What happens after the opening, until the chain next comes to rest or the owner forbids listening."""
-        with listening(self.delivered, runtime.config_changed) as listener:
+        with listening(self.delivered, supervisor.config_changed) as listener:
             while True:
                 require_allowed()
                 while self.inbox:
@@ -52,7 +52,7 @@ class _Feed:
         self._holder, self._chain = holder, chain
         self._status, self._text = showing.status(chain), showing.reply(chain)
         self._lock, self._relinked = asyncio.Lock(), Notifier()
-        self.pump = runtime.spawn(self._pump())
+        self.pump = supervisor.spawn(self._pump())
 
     async def join(self, history_length: int | None) -> Subscription:
         await self._refresh()
@@ -87,7 +87,7 @@ class _Feed:
 
     async def _refresh(self) -> None:
         async with self._lock:
-            before, self._chain = self._chain, await threads.database(chains.find, self._holder, self._chain.id)
+            before, self._chain = self._chain, await pools.database(chains.find, self._holder, self._chain.id)
             if self._chain.task.pk != before.task.pk:
                 self._text = ""
                 self._relinked.notify()

@@ -13,7 +13,7 @@ from a2a.models import Kind
 from a2a.serving import chains, feeds, showing
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import Entry
@@ -52,7 +52,7 @@ class Call:
 
     async def chain(self, chain_id: str) -> Chain:
         self.entry.subject = chain_id
-        return await threads.database(chains.find, self.holder, chain_id)
+        return await pools.database(chains.find, self.holder, chain_id)
 
     async def refreshed(self, chain_id: str) -> Chain:
         """After a look for evidence, if its outcome is unknown."""
@@ -86,7 +86,7 @@ async def get_task(call: Call) -> wire.Task:
 async def list_tasks(call: Call) -> wire.TaskPage:
     asked = call.parse(wire.ListRequest)
     call.entry.subject = asked.context_id
-    found, token, total = await threads.database(chains.page, call.holder, asked)
+    found, token, total = await pools.database(chains.page, call.holder, asked)
     tasks = [showing.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
     return wire.TaskPage(tasks=tasks, next_page_token=token, page_size=asked.page_size, total_size=total)
 
@@ -97,7 +97,7 @@ async def cancel_task(call: Call) -> wire.Task:
         # Twice at most: an answer may begin another turn, or the turn may end in a question, meanwhile.
         for _ in range(2):
             await cancelling.cancel(chain.task)
-            asked, chain = chain, await threads.database(chains.withdraw, call.holder, chain.id)
+            asked, chain = chain, await pools.database(chains.withdraw, call.holder, chain.id)
             if chain.task.pk == asked.task.pk:
                 break
         if chain.state not in wire.TERMINAL - {TaskState.CANCELED}:
@@ -169,7 +169,7 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
         sender=("bridge", call.caller.name),
         idempotency_key=call.idempotency_key,
     )
-    chain = await threads.database(chains.extend, submission, message.task_id)
+    chain = await pools.database(chains.extend, submission, message.task_id)
     call.entry.subject = chain.id
     return chain
 

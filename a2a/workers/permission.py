@@ -5,7 +5,7 @@ import os
 from a2a.ledger import moves
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
@@ -44,9 +44,9 @@ def objection(worker: Worker) -> BridgeError | None:
 
 
 async def end_forbidden_workers() -> None:
-    for task in await threads.database(_active_runs):
-        if why := await threads.quick(objection, task.conversation.worker):
-            await threads.database(moves.request_cancel, task, why.message)
+    for task in await pools.database(_active_runs):
+        if why := await pools.quick(objection, task.conversation.worker):
+            await pools.database(moves.request_cancel, task, why.message)
 
 
 def _active_runs() -> list[Task]:

@@ -9,25 +9,25 @@ from a2a.ledger.intake import Holder
 from a2a.models import Task
 from a2a.states import State
 from a2a.workers import launch, permission, roster
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 
 START_SECONDS = 10
 
 
 async def spawn(caller: Caller, text: str) -> Task:
-    folder = await threads.quick(permission.default_folder, caller)
-    await threads.quick(launch.base_command)
+    folder = await pools.quick(permission.default_folder, caller)
+    await pools.quick(launch.base_command)
     holder = Holder.of(caller)
-    return await _once_started(holder, await threads.database(roster.spawn, holder, folder, text))
+    return await _once_started(holder, await pools.database(roster.spawn, holder, folder, text))
 
 
 async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
     """And whether the text was delivered."""
     worker = run.conversation.worker
-    await threads.quick(permission.require, worker)
-    await threads.quick(launch.base_command)
-    run, delivered = await threads.database(roster.revive, holder, worker.public_id, text)
+    await pools.quick(permission.require, worker)
+    await pools.quick(launch.base_command)
+    run, delivered = await pools.database(roster.revive, holder, worker.public_id, text)
     return await _once_started(holder, run) if delivered else run, delivered
 
 
@@ -35,10 +35,10 @@ async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
     worker_id = run.conversation.worker.public_id
     if kill:
         await cancelling.cancel(run)
-        await asyncio.gather(*map(end_processes, await threads.database(roster.runs_of, run)))
-    return await threads.quick(roster.finish, holder, worker_id)
+        await asyncio.gather(*map(end_processes, await pools.database(roster.runs_of, run)))
+    return await pools.quick(roster.finish, holder, worker_id)
 
 
 async def _once_started(holder: Holder, run: Task) -> Task:
     await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
-    return await threads.database(roster.latest_run, holder, run.conversation.worker.public_id)
+    return await pools.database(roster.latest_run, holder, run.conversation.worker.public_id)

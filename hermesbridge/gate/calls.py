@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from hermesbridge import audit, failures, runtime
+from hermesbridge import audit, failures
+from hermesbridge.background import supervisor
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, tools
@@ -95,7 +96,7 @@ async def _see_through(caller: Caller, name: str, tool: Tool | None, raw_argumen
         return await _call(caller, name, tool, raw_arguments)
     # A change must not stop half-way because its client hung up.
     _hang_up.set(hang_up := asyncio.Event())
-    work = runtime.spawn(_call(caller, name, tool, raw_arguments))
+    work = supervisor.spawn(_call(caller, name, tool, raw_arguments))
     work.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
         return await asyncio.shield(work)

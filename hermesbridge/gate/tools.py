@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.models import Group
@@ -48,7 +48,7 @@ class Tool:
     meta: Mapping[str, Any] | None
     arguments: type[Arguments]
     function: Callable[..., Any]
-    pool: threads.Pool
+    pool: pools.Pool
 
     @cached_property
     def listing(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Tool:
         return inspect.iscoroutinefunction(self.function)
 
     async def subject_of(self, arguments: Arguments) -> str:
-        return await threads.slow(arguments.subject) if arguments.slow_subject else arguments.subject()
+        return await pools.slow(arguments.subject) if arguments.slow_subject else arguments.subject()
 
     async def run(self, caller: Caller, arguments: Arguments) -> Result:
         result: Result
@@ -94,7 +94,7 @@ def tool(
     open_world: bool = False,
     check: Check | None = None,
     meta: Mapping[str, Any] | None = None,
-    pool: threads.Pool = threads.quick,
+    pool: pools.Pool = pools.quick,
 ) -> Callable[[F], F]:
     """Offer `function(caller, arguments)` under its own name, with its docstring as the description.
 

@@ -19,7 +19,8 @@ from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
-from hermesbridge import failures, home, runtime
+from hermesbridge import failures, home
+from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.web import mcp_endpoint
@@ -148,12 +149,12 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
     async def _live(self) -> None:
         try:
             async with mcp_endpoint.manager.run():
-                runtime.start()
+                supervisor.start()
                 for side in self._sides:
                     await side.adjust()
-                    runtime.spawn(side.follow_settings())
+                    supervisor.spawn(side.follow_settings())
                 self._on_ready(self.listening_addresses[0][1])
-                runtime.spawn(self._obey_stop())
+                supervisor.spawn(self._obey_stop())
                 await self._leaving.wait()
         except Exception as error:
             # The SDK's task group wraps what passes through it.
@@ -187,7 +188,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         for connection in reactor.getReaders():
             if isinstance(connection, tcp.Server):
                 connection.loseConnection()  # type: ignore[no-untyped-call]
-        await runtime.stop()
+        await supervisor.stop()
         self._leaving.set()
         if self._life:
             await self._life

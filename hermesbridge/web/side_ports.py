@@ -9,7 +9,7 @@ from twisted.internet.defer import maybeDeferred
 from twisted.internet.error import CannotListenError
 from twisted.protocols.policies import WrappingFactory
 
-from hermesbridge import runtime
+from hermesbridge.background import supervisor
 from hermesbridge.lib.notifier import listening
 from hermesbridge.web.listeners import Address, SideListener
 
@@ -29,7 +29,7 @@ class SidePort(http_protocol.HTTPFactory):  # type: ignore[misc]
         self._tracker: Any = WrappingFactory(self)  # type: ignore[no-untyped-call]
 
     async def follow_settings(self) -> None:
-        with listening(runtime.config_changed) as changes:
+        with listening(supervisor.config_changed) as changes:
             while True:
                 await changes.wait(RETRY_SECONDS)
                 try:

@@ -6,7 +6,8 @@ import errno
 import pytest
 from django.db import OperationalError, connection, connections
 
-from hermesbridge import failures, home, threads
+from hermesbridge import failures, home
+from hermesbridge.background import pools
 from hermesbridge.models import Client
 
 
@@ -15,7 +16,7 @@ def test_a_connection_that_opened_read_only_is_not_kept(transactional_db):
         connection.cursor().execute("PRAGMA query_only = ON")
 
     async def write_twice():
-        pool = threads.Pool("test", 1)
+        pool = pools.Pool("test", 1)
         await pool(open_read_only)
         with pytest.raises(OperationalError, match="readonly"):
             await pool(Client.objects.create, name="first")

@@ -11,7 +11,7 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import runtime, threads
+from hermesbridge.background import pools, supervisor
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
@@ -59,7 +59,7 @@ _slots = asyncio.Semaphore(MAX_RUNNING)
 
 
 async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Session:
-    permit = await threads.slow(permits.issue, caller, line, workdir)
+    permit = await pools.slow(permits.issue, caller, line, workdir)
     if _slots.locked():
         message = f"{MAX_RUNNING} commands are running, which is the most. Wait, or kill one. {_own(caller)}"
         raise BridgeError("too_many_processes", message, retryable=True, status=429)
@@ -67,7 +67,7 @@ async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Sessio
     tag, temporary, pk = processes.new_tag(), "", 0
     try:
         temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
-        pk = await threads.database(records.open_record, permit, line, temporary, tag)
+        pk = await pools.database(records.open_record, permit, line, temporary, tag)
         if not permit.still_holds():
             raise BridgeError("not_allowed", "The owner changed what is allowed just now. Try again.", retryable=True)
         # On the event loop, so that shutdown cannot come between the start and the watch. It takes a millisecond.
@@ -79,7 +79,7 @@ async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Sessio
             message = f"The command could not be started: {error.strerror}. {remedy}"
             raise BridgeError("start_failed", message, retryable=True, status=503) from None
         raise
-    runtime.spawn(_watch(session, temporary))
+    supervisor.spawn(_watch(session, temporary))
     return session
 
 
@@ -117,7 +117,7 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
     finished = session.done.is_set()
     if finished:
         _sessions.pop(session.id, None)
-    output = await threads.quick(child.output.take, limit, final=finished)
+    output = await pools.quick(child.output.take, limit, final=finished)
     reply: dict[str, Any] = {"output": output}
     reply |= {"exit_code": child.exit_code} if finished else {"session_id": session.id}
     reply["sandboxed"] = session.permit.sandboxed
@@ -139,10 +139,10 @@ def _notes(session: Session, output: str, finished: bool) -> list[str]:
 
 async def _watch(session: Session, temporary: str) -> None:
     child = session.child
-    with listening(child.ended, runtime.config_changed) as listener:
+    with listening(child.ended, supervisor.config_changed) as listener:
         try:
             with suppress(DatabaseError):
-                await threads.database(records.note_mark, session.id, child.mark)
+                await pools.database(records.note_mark, session.id, child.mark)
             while child.exit_code is None:
                 left = session.started + workbench_settings().exec_timeout - time.monotonic()
                 if left <= 0:
@@ -162,9 +162,9 @@ async def _watch(session: Session, temporary: str) -> None:
 
 async def _release(pk: int, temporary: str, exit_code: int | None, ended_by: str) -> None:
     _slots.release()
-    await threads.quick(records.remove_temporary, temporary)
+    await pools.quick(records.remove_temporary, temporary)
     try:
-        await threads.database(records.close_record, pk, exit_code, ended_by)
+        await pools.database(records.close_record, pk, exit_code, ended_by)
     except DatabaseError as error:
         logger.error("The end of process %d could not be recorded: %s", pk, error)
 

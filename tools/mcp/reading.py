@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
@@ -63,7 +63,7 @@ class FindArguments(Arguments):
         return " ".join(filter(None, (self.path, self.pattern)))  # The text is file content.
 
 
-@tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=threads.slow)
+@tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=pools.slow)
 def find(caller: Caller, arguments: FindArguments) -> str:
     """Search the owner's projects by file name or by text. Hits come as PATH:LINE: TEXT."""
     return search.find(Confinement(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
@@ -76,7 +76,7 @@ class ViewImageArguments(Arguments):
         return self.path
 
 
-@tool("View an image", Group.WORKBENCH, Effect.READS, pool=threads.slow)
+@tool("View an image", Group.WORKBENCH, Effect.READS, pool=pools.slow)
 def view_image(caller: Caller, arguments: ViewImageArguments) -> Picture:
     """Look at a GIF, JPEG, PNG or WebP file of at most 10 MiB."""
     return pictures.view(Confinement(caller), arguments.path)

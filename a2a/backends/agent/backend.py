@@ -17,7 +17,8 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from a2a.wire import Code
-from hermesbridge import failures, threads
+from hermesbridge import failures
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import runtime_state
 from hermesbridge.lib import network
@@ -39,15 +40,15 @@ class AgentBackend(Backend):
 
     async def prepare(self, task: Task) -> Turn:
         address = await discovery.locate(task.conversation.profile)
-        if await threads.quick(runtime_state.would_lose_a_reply, "a2a"):
+        if await pools.quick(runtime_state.would_lose_a_reply, "a2a"):
             why = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
             raise NotTaken("a2a_unreachable", why, busy=True, retry_after=5)
-        context_id = await threads.database(contexts.choose, task)
+        context_id = await pools.database(contexts.choose, task)
         text = task.prompt + (recovery.NOTES + task.instructions if task.instructions else "")
         message = wire.UserMessage(
             message_id=task.public_id, context_id=context_id, role="ROLE_USER", parts=[wire.Part(text=text)]
         )
-        mark = await threads.quick(conversation_file.end, recovery.file_of(context_id))
+        mark = await pools.quick(conversation_file.end, recovery.file_of(context_id))
         return Turn(partial(_send_until_cancelled, address, task, wire.SendRequest(message=message)), mark)
 
     async def resume(self, task: Task) -> Outcome:

@@ -12,7 +12,8 @@ from a2a.backends.base import Evidence
 from a2a.ledger.moves import Outcome
 from a2a.models import Task, delegation_settings
 from a2a.states import State
-from hermesbridge import hermes, threads
+from hermesbridge import hermes
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
 
@@ -29,10 +30,10 @@ def file_of(context_id: str) -> Path:
 
 
 async def look(task: Task) -> Evidence:
-    context_id = await threads.database(contexts.of, task)
+    context_id = await pools.database(contexts.of, task)
     path = file_of(context_id)
-    nothing = Evidence(active_at=await threads.quick(conversation_file.grown_at, path))
-    if not task.hermes_id and not await threads.database(contexts.is_only_unresolved, task):
+    nothing = Evidence(active_at=await pools.quick(conversation_file.grown_at, path))
+    if not task.hermes_id and not await pools.database(contexts.is_only_unresolved, task):
         return nothing
     problem = None
     try:
@@ -54,7 +55,7 @@ async def _from_agent(task: Task, context_id: str) -> Evidence | None:
     reply = await _ask(task, context_id)
     if reply is None:
         return None
-    await threads.database(contexts.note_id, task, reply.task_id)
+    await pools.database(contexts.note_id, task, reply.task_id)
     outcome = reply.outcome()
     if outcome is None:
         return Evidence(running=True)
@@ -70,7 +71,7 @@ async def _ask(task: Task, context_id: str) -> Reply | None:
     rpc.spend_look()
     if task.hermes_id:
         return Reply.of(await rpc.call(address, "GetTask", {"id": task.hermes_id, "historyLength": 0}, wire.Task))
-    known = await threads.database(contexts.ids_of_others, task)
+    known = await pools.database(contexts.ids_of_others, task)
     if known is None:
         return None
     wanted = {"contextId": context_id, "pageSize": 100, "historyLength": 0, "includeArtifacts": True}
@@ -82,14 +83,14 @@ async def _ask(task: Task, context_id: str) -> Reply | None:
 async def _read(task: Task, path: Path) -> Outcome | None:
     if task.transcript_mark is None:
         return None
-    turns = await threads.slow(conversation_file.turns_after, path, task.transcript_mark)
+    turns = await pools.slow(conversation_file.turns_after, path, task.transcript_mark)
     if task.hermes_id:
         matching = [turn for turn in turns if turn.task_id == task.hermes_id]
     else:
         matching = [t for t in turns if task.prompt_hash in (digest(t.prompt), digest(t.prompt.rpartition(NOTES)[0]))]
     if len(matching) != 1 or (ending := matching[0].ending) is None:
         return None
-    await threads.database(contexts.note_id, task, matching[0].task_id)
+    await pools.database(contexts.note_id, task, matching[0].task_id)
     if ending.strip().startswith(placeholders.FAILED):
         return replies.failure(ending)
     # Another profile runs as a subprocess, whose error output could pass for a reply.

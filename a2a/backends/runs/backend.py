@@ -19,7 +19,8 @@ from a2a.ledger import moves
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures, threads
+from hermesbridge import failures
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import digest
@@ -39,7 +40,7 @@ class RunsBackend(Backend):
         await api.require_profile()
         features = await api.features()
         session = await sessions.read(api, task, whole=not features.loads_history)
-        answered, has_past = await threads.database(_past, task)
+        answered, has_past = await pools.database(_past, task)
         if has_past and not session.rows:
             message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
             raise BridgeError("context_not_found", message, status=404)
@@ -100,7 +101,7 @@ class RunsBackend(Backend):
                 raise answer.refusal()
         rows = (await sessions.read(api, task)).rows
         reply = transcript.sole_answer(
-            await threads.database(_own_rows, task, rows), lambda prompt: digest(prompt) == task.prompt_hash
+            await pools.database(_own_rows, task, rows), lambda prompt: digest(prompt) == task.prompt_hash
         )
         found = replace(following.answered(task, reply), source="transcript") if reply else None
         return Evidence(found, active_at=transcript.last_written(rows))

@@ -18,7 +18,7 @@ from a2a.ledger import news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Kind, Task
 from a2a.states import State
-from hermesbridge import threads
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import clip
@@ -53,7 +53,7 @@ async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = Non
             await desk.lose_stream()
             outcome = await follower.poll()
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
-    if outcome.state == State.CANCELED and not (await threads.database(queries.fresh, task)).cancel_requested:
+    if outcome.state == State.CANCELED and not (await pools.database(queries.fresh, task)).cancel_requested:
         return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
     return await checked(api, task, outcome)
 

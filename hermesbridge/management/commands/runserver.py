@@ -5,7 +5,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, runtime, signin, storage
+from hermesbridge import home, signin, storage
+from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
@@ -51,7 +52,7 @@ class Command(BridgeCommand):
         logs.configure()
         from hermesbridge.asgi import application
 
-        for step in runtime.startup_steps:
+        for step in supervisor.startup_steps:
             step()
         sign_in = signin.new_path() if sys.stdout.isatty() else None
 

@@ -1,0 +1,1 @@
+"""The server's threads and long-lived coroutines."""
