@@ -1,16 +1,16 @@
 """What a client may ask of Hermes."""
 
 from a2a.models import DelegationGrant, delegation_settings
-from hermesbridge import live
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.gate import access
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
+from hermesbridge.storage import config_cache
 
 
-@live.cached
+@config_cache.cached
 def _grants() -> dict[int, DelegationGrant]:
     return {grant.client_id: grant for grant in DelegationGrant.objects.all()}
 

@@ -16,9 +16,10 @@ from a2a.ledger import news, queries
 from a2a.models import Task, delegation_settings
 from a2a.presenting import approval_json
 from a2a.states import State
-from hermesbridge import chart, dashboard, live
+from hermesbridge import chart, dashboard
 from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
 from hermesbridge.errors import BridgeError
+from hermesbridge.storage import config_cache
 
 ASK_EVERY_SECONDS = 10
 WAIT_SECONDS = 2
@@ -32,7 +33,7 @@ class Reach:
 
 
 def _reach() -> Reach:
-    return _ask(int(time.monotonic() / ASK_EVERY_SECONDS), live.revision())
+    return _ask(int(time.monotonic() / ASK_EVERY_SECONDS), config_cache.revision())
 
 
 @lru_cache(maxsize=1)

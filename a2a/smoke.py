@@ -13,11 +13,11 @@ from a2a.ledger import intake, queries
 from a2a.ledger.intake import OWNER, Submission
 from a2a.models import Task
 from a2a.states import FINAL, State
-from hermesbridge import home, live, storage
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import config_cache, data_folder, database
 
 POLL_SECONDS = 0.1
 START_SECONDS = 30
@@ -34,18 +34,18 @@ def ask(message: str, conversation_key: str, tell: Tell) -> Task:
     submission = Submission(OWNER, message, conversation_key=conversation_key, sender=("terminal", "default"))
     with ExitStack() as stack:
         if alone := _stand_in_for_server(stack):
-            stack.callback(storage.checkpoint)
+            stack.callback(database.checkpoint)
         task, _ = intake.submit(submission)
-        live.poke()
+        config_cache.poke()
         return asyncio.run(_follow(task, alone, tell))
 
 
 def _stand_in_for_server(stack: ExitStack) -> bool:
     """Take the server's lock unless a server runs. One that is starting or leaving holds it without listening."""
     deadline = time.monotonic() + START_SECONDS
-    while home.running_server() is None:
+    while data_folder.running_server() is None:
         with suppress(TimeoutError):
-            stack.enter_context(home.lock("server").acquire(timeout=POLL_SECONDS))
+            stack.enter_context(data_folder.lock("server").acquire(timeout=POLL_SECONDS))
             return True
         if time.monotonic() > deadline:
             message = "Another smoke is running, or a server that does not listen. Wait for it to end, then try again."
@@ -63,7 +63,7 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
         return await _poll(task, alone, tell)
     except asyncio.CancelledError:  # Ctrl-C
         await cancelling.cancel(task, 10 if alone else 0)
-        await pools.database(live.poke)
+        await pools.database(config_cache.poke)
         raise
     finally:
         await supervisor.stop()
@@ -75,7 +75,7 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
     started = known_at = time.monotonic()
     told = ""
     while (task := await pools.database(queries.fresh, task)).state not in FINAL:
-        now, server = time.monotonic(), home.running_server()
+        now, server = time.monotonic(), data_folder.running_server()
         if task.state != State.OUTCOME_UNKNOWN:
             known_at = now
         elif now - known_at > RECOVERY_SECONDS:
@@ -89,7 +89,7 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
     return task
 
 
-def _notice(task: Task, server: home.Server | None, waited: float) -> str:
+def _notice(task: Task, server: data_folder.Server | None, waited: float) -> str:
     if task.approval and server:
         return f"Hermes asks to run a dangerous command. Answer at {server.url}/admin/a2a/task/{task.pk}/change/"
     if task.approval:

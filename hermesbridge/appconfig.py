@@ -10,12 +10,12 @@ class CoreConfig(AppConfig):
     verbose_name = "Bridge"
 
     def ready(self) -> None:
-        from hermesbridge import live
+        from hermesbridge.storage import config_cache
         from hermesbridge.web import local_time
 
         local_time.restore_machine_zone()
-        pre_migrate.connect(live.drop_triggers, sender=self)
-        post_migrate.connect(live.install_triggers, sender=self)
+        pre_migrate.connect(config_cache.drop_triggers, sender=self)
+        post_migrate.connect(config_cache.install_triggers, sender=self)
 
 
 class OwnerAdminConfig(AdminConfig):

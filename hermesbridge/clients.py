@@ -9,13 +9,14 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import config, home, live
+from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Client, Group, bridge_settings
 from hermesbridge.registry import Registry
+from hermesbridge.storage import config_cache, data_folder
 
 TOKEN_PREFIX = "hb_"
 
@@ -51,7 +52,7 @@ def digest(token: str) -> str:
     return hashlib.sha256(encodable(token).encode()).hexdigest()
 
 
-@live.cached
+@config_cache.cached
 def _by_token_hash() -> dict[str, Caller]:
     return {
         c.token_hash: Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors, c.token_hash)
@@ -59,7 +60,7 @@ def _by_token_hash() -> dict[str, Caller]:
     }
 
 
-@live.cached
+@config_cache.cached
 def active() -> dict[int, Caller]:
     """The clients that are not revoked, by id."""
     return {caller.id: caller for caller in _by_token_hash().values()}
@@ -129,7 +130,7 @@ def issue_token(client: Client, token: str = "") -> None:
 
 def revoke(client: Client) -> None:
     Client.objects.filter(pk=client.pk).update(revoked=True)
-    home.token_file(client.name).unlink(missing_ok=True)
+    data_folder.token_file(client.name).unlink(missing_ok=True)
 
 
 def refuse_if_revoked(client: Client) -> None:
@@ -150,7 +151,7 @@ def renewal_warning(name: str) -> str:
 
 def token_of(client: Client) -> str:
     refuse_if_revoked(client)
-    file = home.token_file(client.name)
+    file = data_folder.token_file(client.name)
     token = file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else ""
     if digest(token) != client.token_hash:
         raise BridgeError(
@@ -168,7 +169,7 @@ def url_of(client: Client) -> str:
 
 def local_url() -> str:
     """Where the server listens, or will."""
-    if server := home.running_server():
+    if server := data_folder.running_server():
         return server.url
     if not (port := bridge_settings().port):
         message = f"The port is 0, so there is no address until the server runs. Run `{program.NAME} runserver` first."
@@ -181,5 +182,5 @@ def new_token() -> str:
 
 
 def _store(client: Client, token: str) -> None:
-    home.folder("tokens")
-    write_atomically(home.token_file(client.name), token.encode())
+    data_folder.folder("tokens")
+    write_atomically(data_folder.token_file(client.name), token.encode())

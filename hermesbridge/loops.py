@@ -6,10 +6,11 @@ from datetime import datetime
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from hermesbridge import audit, live, retention
+from hermesbridge import audit, retention
 from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access
 from hermesbridge.models import SignInLink
+from hermesbridge.storage import config_cache
 
 supervisor.loops.add(audit.write_batches)
 supervisor.after_each_change(access.end_withdrawn_calls)
@@ -20,7 +21,7 @@ retention.cleanups.add(audit.forget)
 async def watch_configuration() -> None:
     seen = None
     while True:
-        if (revision := live.revision()) != seen:
+        if (revision := config_cache.revision()) != seen:
             seen = revision
             supervisor.config_changed.notify()
         await asyncio.sleep(0.25)

@@ -8,10 +8,10 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from hermesbridge import live
 from hermesbridge.fields import SecretField, between, validate_host_names, validate_loopback_url
 from hermesbridge.lib import network
-from hermesbridge.live import Watched
+from hermesbridge.storage import config_cache
+from hermesbridge.storage.config_cache import Watched
 
 
 class SettingsModel(Watched):
@@ -86,7 +86,7 @@ class BridgeSettings(SettingsModel):
             raise ValidationError({"tunnel_host": "Give the tunnel's public name, or leave this empty."})
 
 
-bridge_settings = live.cached(BridgeSettings.load)
+bridge_settings = config_cache.cached(BridgeSettings.load)
 
 
 class Group(StrEnum):

@@ -3,7 +3,7 @@
 import os
 import secrets
 
-from hermesbridge import home
+from hermesbridge.storage import data_folder
 
 DEBUG = False
 # `storage` replaces this with the stored key once the data folder exists.
@@ -52,7 +52,7 @@ STATIC_URL = "/static/"
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
-        "NAME": str(home.database()),
+        "NAME": str(data_folder.database()),
         "OPTIONS": {
             # A deferred transaction that reads and then writes fails at once instead of waiting its turn.
             "transaction_mode": "IMMEDIATE",

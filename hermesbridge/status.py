@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from hermesbridge import __version__, config, home
+from hermesbridge import __version__, config
+from hermesbridge.storage import data_folder
 
 
 def summary() -> dict[str, Any]:
-    server = home.running_server()
+    server = data_folder.running_server()
     return {
         "ok": True,
         "version": __version__,

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_safe
 from django.views.defaults import server_error
 from django.views.generic import RedirectView
 
-from hermesbridge import failures
+from hermesbridge.storage import failures
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
 

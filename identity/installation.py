@@ -3,12 +3,13 @@
 import json
 from pathlib import Path
 
-from hermesbridge import clients, hermes, home
+from hermesbridge import clients, hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import holds
 from hermesbridge.lib.nested import dig, listed
 from hermesbridge.models import Group
+from hermesbridge.storage import data_folder
 from identity import hermes_plugin, snapshot
 from identity.hermes_plugin import shared
 
@@ -28,7 +29,9 @@ def files() -> dict[str, bytes]:
 
 def link() -> bytes:
     """How the plugin finds the bridge. It holds no secret."""
-    return json.dumps({"home": str(home.path()), "client": CLIENT, "command": program.command()}, indent=1).encode()
+    return json.dumps(
+        {"home": str(data_folder.path()), "client": CLIENT, "command": program.command()}, indent=1
+    ).encode()
 
 
 def client_works() -> bool:

@@ -1,9 +1,9 @@
 """Who is who right now. All but `load` are cached, and safe on any thread."""
 
-from hermesbridge import live
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import config_cache
 from identity.hermes_plugin import names
 from identity.hermes_plugin.directory import Directory
 from identity.hermes_plugin.resolver import Person, resolve
@@ -22,10 +22,10 @@ def load() -> Directory:
     )
 
 
-directory = live.cached(load)
+directory = config_cache.cached(load)
 
 
-@live.cached
+@config_cache.cached
 def _grants() -> list[tuple[int, str]]:
     return list(PeerGrant.objects.values_list("client_id", "peer__name"))
 

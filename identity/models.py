@@ -5,8 +5,8 @@ from django.core.validators import RegexValidator
 from django.db import models, transaction
 from django.utils import timezone
 
-from hermesbridge.live import Watched
 from hermesbridge.models import Client, SettingsModel
+from hermesbridge.storage.config_cache import Watched
 from identity.hermes_plugin import names
 
 _NO_MOLECULE_OWNER = "Anyone with the Molecule secret can claim a molecule account, so none may belong to an owner."

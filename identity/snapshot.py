@@ -9,9 +9,10 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import hermes, home
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import files
+from hermesbridge.storage import data_folder
 from identity import lookup
 from identity.hermes_plugin import shared
 from identity.hermes_plugin.directory import Directory
@@ -29,7 +30,7 @@ def path(name: str = shared.SNAPSHOT) -> Path:
 def link() -> dict[str, Any]:
     """What `connect hermes` left for the plugin; empty if it was not run, or was run for another data folder."""
     found = _any_link()
-    return found if os.path.realpath(found.get("home", "/")) == os.path.realpath(home.path()) else {}
+    return found if os.path.realpath(found.get("home", "/")) == os.path.realpath(data_folder.path()) else {}
 
 
 def _any_link() -> dict[str, Any]:

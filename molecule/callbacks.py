@@ -3,11 +3,12 @@
 from contextlib import suppress
 
 from a2a.models import delegation_settings
-from hermesbridge import hermes, home
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import data_folder
 from molecule import wire
 from molecule.models import MoleculeSettings, molecule_settings
 
@@ -49,7 +50,7 @@ def _own_ports(settings: MoleculeSettings) -> set[int]:
     urls = [bridge_settings().hermes_api_url, delegation_settings().hermes_a2a_url]
     with suppress(BridgeError):
         urls.append(hermes.gateway().url)
-    if server := home.running_server():
+    if server := data_folder.running_server():
         urls.append(server.url)
     found = {target.port for target in map(wire.destination, urls) if target}
     return found | {settings.molecule_port, bridge_settings().port, hermes.DEFAULT_API_PORT}

@@ -8,9 +8,10 @@ from pathlib import Path
 import psutil
 from django.utils import timezone
 
-from hermesbridge import doctor, hermes, home, probe
+from hermesbridge import doctor, hermes, probe
 from hermesbridge.doctor import Finding
 from hermesbridge.lib import network, program
+from hermesbridge.storage import data_folder
 from identity import honcho, installation
 from molecule import callbacks, exposure, listener, outbox
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
@@ -37,7 +38,7 @@ def molecule() -> Iterator[Finding]:
 
 
 def _listener(settings: MoleculeSettings) -> Finding:
-    address, server = listener.address(), home.running_server()
+    address, server = listener.address(), data_folder.running_server()
     if address is None:
         missing = "molecule_secret" if settings.is_exposed else "molecule_profile"
         return doctor.fail(f"It does not listen, since {missing} is empty.", f"Run `{_SET} {missing} VALUE`.")

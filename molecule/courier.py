@@ -11,10 +11,10 @@ import httpx
 from django.utils import timezone
 
 from a2a.backends.http import parse_object
-from hermesbridge import failures
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
+from hermesbridge.storage import failures
 from molecule import callbacks, outbox, wire
 from molecule.outbox import Parcel
 

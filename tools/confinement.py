@@ -8,12 +8,13 @@ from functools import lru_cache
 
 import pathspec
 
-from hermesbridge import hermes, home, live, trusted
+from hermesbridge import hermes, trusted
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import config_cache, data_folder
 from tools import paths
 from tools.models import Root, RootAccess, RootGrant, workbench_settings
 from tools.paths import fold, is_inside
@@ -64,7 +65,7 @@ def _protected() -> Callable[[str], bool]:
     return lru_cache(maxsize=512)(pathspec.PathSpec.from_lines("gitignore", patterns).match_file)
 
 
-@live.cached
+@config_cache.cached
 def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], bool]]:
     """In one piece, so that a call looks at the cache's revision once."""
     return _areas(), _limited_clients(), _protected()
@@ -81,7 +82,7 @@ def _real(*folders: str) -> tuple[str, ...]:
 
 
 def data_folders() -> tuple[str, ...]:
-    return _real(str(home.path()))
+    return _real(str(data_folder.path()))
 
 
 def hermes_homes() -> tuple[str, ...]:

@@ -17,10 +17,10 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from hermesbridge import failures, home
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_through
+from hermesbridge.storage import data_folder, failures
 from tools import disk
 from tools.disk import Content
 from tools.models import Change
@@ -58,11 +58,11 @@ class Entry:
 
 
 def journal_file() -> Path:
-    return home.path() / "undo" / "journal"
+    return data_folder.path() / "undo" / "journal"
 
 
 def kept_file(token: str) -> Path:
-    return home.path() / "undo" / token
+    return data_folder.path() / "undo" / token
 
 
 @contextmanager
@@ -73,7 +73,7 @@ def locked() -> Iterator[None]:
         raise busy
     try:
         try:
-            held = home.lock("patch").acquire(timeout=5)
+            held = data_folder.lock("patch").acquire(timeout=5)
         except TimeoutError:
             raise busy from None
         with held:
@@ -117,7 +117,7 @@ def transaction(steps: Sequence[Step], keep: bytes = b"", *, needs_record: bool 
 def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
     path = str(journal_file())
     try:
-        home.folder("undo")
+        data_folder.folder("undo")
         write_through(journal_file(), json.dumps(asdict(entry)).encode())
         if keep:
             write_through(kept_file(entry.token), keep)

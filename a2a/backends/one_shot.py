@@ -13,10 +13,11 @@ from a2a.models import Kind, Task, Worker
 from a2a.states import State
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
-from hermesbridge import failures, hermes
+from hermesbridge import hermes
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
+from hermesbridge.storage import failures
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2

@@ -6,9 +6,10 @@ from a2a import backends, wire
 from a2a.backends import reach
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
-from hermesbridge import doctor, home, probe
+from hermesbridge import doctor, probe
 from hermesbridge.lib import program
 from hermesbridge.models import Client
+from hermesbridge.storage import data_folder
 
 
 @doctor.check("a2a_card")
@@ -34,7 +35,7 @@ def hermes_card() -> Iterator[doctor.Finding]:
 
 @doctor.check("a2a_server")
 def own_card() -> Iterator[doctor.Finding]:
-    server = home.running_server()
+    server = data_folder.running_server()
     if not delegation_settings().a2a_server_enabled:
         yield doctor.ok("A2A is not served.")
     elif not delegation_settings().allow_delegate:

@@ -13,11 +13,12 @@ from a2a.backends.base import Backend
 from a2a.ledger import queries
 from a2a.models import Conversation, Kind, Task, delegation_settings
 from a2a.states import ACTIVE, State
-from hermesbridge import doctor, home
+from hermesbridge import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import data_folder
 
 LONG_WAIT = timedelta(minutes=15)
 LONG_RUN = timedelta(hours=12)
@@ -83,7 +84,7 @@ def _describe(conversation: Conversation) -> doctor.Finding:
 def _troubles(scope: Q) -> list[doctor.Finding]:
     now, active = timezone.now(), Task.objects.filter(scope, state__in=ACTIVE)
     held_up = [("unknown", Task.objects.filter(scope, state=State.OUTCOME_UNKNOWN), "Outcome unknown", _SETTLE)]
-    if home.running_server() is None:
+    if data_folder.running_server() is None:
         held_up.append(("stranded", active, "Unfinished with no server", f"Run `{program.NAME} runserver`."))
     else:
         resume = f"Run `{program.NAME} config set paused false`." if bridge_settings().paused else _SEE_TASKS

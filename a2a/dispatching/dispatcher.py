@@ -18,11 +18,11 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import failures
 
 logger = logging.getLogger(__name__)
 

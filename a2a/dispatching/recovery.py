@@ -16,10 +16,10 @@ from a2a.ledger import moves, news, queries
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
+from hermesbridge.storage import failures
 
 logger = logging.getLogger(__name__)
 

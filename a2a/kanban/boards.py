@@ -12,10 +12,11 @@ from a2a.kanban import reader, routing
 from a2a.kanban.reader import DEFAULT_BOARD, Board
 from a2a.kanban.routing import Route
 from a2a.models import Project
-from hermesbridge import hermes, live
+from hermesbridge import hermes
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import config_cache
 from tools.confinement import Confinement
 
 MAX_ENTRIES_SEARCHED = 20_000
@@ -31,7 +32,7 @@ def existing() -> dict[str, Board]:
     return reader.boards_in(home())
 
 
-@live.cached
+@config_cache.cached
 def _projects() -> list[tuple[str, str]]:
     return list(Project.objects.values_list("folder", "board"))
 

@@ -8,9 +8,10 @@ from django.db.models import Q
 from a2a.ledger import news
 from a2a.models import Conversation, Task
 from a2a.states import ACTIVE
-from hermesbridge import retention, storage
+from hermesbridge import retention
 from hermesbridge.background import pools
 from hermesbridge.lib.notifier import listening
+from hermesbridge.storage import database
 
 PURGE_GAP_SECONDS = 1
 
@@ -21,7 +22,7 @@ async def purge_erased_prompts() -> None:
     """The write-ahead log keeps old copies of pages. It is emptied at start-up too, after what a crash left."""
     with listening(news.prompt_erased) as listener:
         while True:
-            purged = await pools.slow(storage.checkpoint, 0.2)
+            purged = await pools.slow(database.checkpoint, 0.2)
             await asyncio.sleep(PURGE_GAP_SECONDS)
             await listener.wait(None if purged else 5)
 

@@ -9,7 +9,7 @@ from django.db import models
 from a2a.kanban.reader import SLUG
 from a2a.models.ledger import Task
 from hermesbridge.lib.text import encodable
-from hermesbridge.live import Watched
+from hermesbridge.storage.config_cache import Watched
 
 
 class Project(Watched):

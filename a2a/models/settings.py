@@ -2,10 +2,10 @@
 
 from django.db import models
 
-from hermesbridge import live
 from hermesbridge.fields import LinesField, SecretField, between, validate_loopback_url
-from hermesbridge.live import Watched
 from hermesbridge.models import Client, SettingsModel
+from hermesbridge.storage import config_cache
+from hermesbridge.storage.config_cache import Watched
 
 
 class DelegationSettings(SettingsModel):
@@ -76,7 +76,7 @@ class DelegationSettings(SettingsModel):
         verbose_name = verbose_name_plural = "delegation settings"
 
 
-delegation_settings = live.cached(DelegationSettings.load)
+delegation_settings = config_cache.cached(DelegationSettings.load)
 
 
 class DelegationGrant(Watched):

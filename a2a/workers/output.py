@@ -12,9 +12,9 @@ from a2a import non_answers
 from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import home
 from hermesbridge.hermes import features
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import data_folder
 
 FOLDER = "workers"
 _MAX_USAGE_BYTES = 65_536
@@ -27,7 +27,7 @@ class RunFiles:
 
     @classmethod
     def of(cls, task: Task) -> Self:
-        return cls(home.path() / FOLDER / task.public_id)
+        return cls(data_folder.path() / FOLDER / task.public_id)
 
     @property
     def stdout(self) -> Path:
@@ -42,7 +42,7 @@ class RunFiles:
         return self.folder / "usage.json"
 
     def create(self) -> None:
-        home.folder(FOLDER)
+        data_folder.folder(FOLDER)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         self.usage.touch(0o600)  # Hermes would create it open to other users.
 

@@ -13,9 +13,9 @@ from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
 from a2a.workers import launch
 from a2a.workers.output import FOLDER, RunFiles
-from hermesbridge import home
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import data_folder
 
 MAX_LISTED = 50
 
@@ -98,7 +98,7 @@ def forget_old(cutoff: datetime) -> None:
     _forget(old)
     # The ledger keeps an open conversation that has a name, and deletes a closed one along with its worker.
     Conversation.objects.filter(worker__in=old).update(status=Conversation.Status.CLOSED)
-    for folder in list((home.path() / FOLDER).glob("*")):
+    for folder in list((data_folder.path() / FOLDER).glob("*")):
         if not alive.filter(public_id=folder.name).exists():
             RunFiles(folder).remove()
 

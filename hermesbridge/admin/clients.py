@@ -9,11 +9,12 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from hermesbridge import clients, home
+from hermesbridge import clients
 from hermesbridge.admin.base import FreshForm, ModelAdmin, client_inlines
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.lib import program
 from hermesbridge.models import Client, Group, bridge_settings
+from hermesbridge.storage import data_folder
 
 
 @admin.register(Client)
@@ -35,13 +36,13 @@ class ClientAdmin(ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if (client := context["original"]) and client.pk and not client.revoked:
             command, *arguments = program.command("stdio", "--client", client.name)
-            server = {"command": command, "args": arguments, "env": {"HERMESBRIDGE_HOME": str(home.path())}}
+            server = {"command": command, "args": arguments, "env": {"HERMESBRIDGE_HOME": str(data_folder.path())}}
             context["connecting"] = {
                 "rest": "" if client.has_tools else f"{clients.local_url()}/api/v1/",
                 "known": client.name in TARGETS,
                 "entry": json.dumps({"hermesbridge": server}, ensure_ascii=False)[1:-1],
                 "url": f"{clients.local_url()}/mcp",
-                "token_file": home.token_file(client.name),
+                "token_file": data_folder.token_file(client.name),
                 "tunnel": bridge_settings().tunnel_host,
             }
         return super().render_change_form(request, context, *args, **kwargs)
@@ -68,7 +69,7 @@ class ClientAdmin(ModelAdmin):
 
     def delete_model(self, request: HttpRequest, obj: Client) -> None:
         obj.delete()
-        home.token_file(obj.name).unlink(missing_ok=True)
+        data_folder.token_file(obj.name).unlink(missing_ok=True)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Client]) -> None:
         for client in queryset:
@@ -86,7 +87,7 @@ class ClientAdmin(ModelAdmin):
     def rotate(self, request: HttpRequest, queryset: QuerySet[Client]) -> None:
         for client in queryset:
             clients.issue_token(client)
-            self.message_user(request, f"The new token of {client} is in {home.token_file(client.name)}")
+            self.message_user(request, f"The new token of {client} is in {data_folder.token_file(client.name)}")
 
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, queryset: QuerySet[Client]) -> None:

@@ -5,11 +5,12 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, clients, doctor, home, probe
+from hermesbridge import __version__, clients, doctor, probe
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
 from hermesbridge.models import Client, bridge_settings
+from hermesbridge.storage import data_folder
 
 _RESTART = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`. Its log is logs/server.log in the data folder."
 
@@ -17,7 +18,7 @@ _RESTART = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`. Its log
 @doctor.check("port")
 def port() -> Iterator[doctor.Finding]:
     number = bridge_settings().port
-    if server := home.running_server():
+    if server := data_folder.running_server():
         if probe.ask(f"{server.url}/health") == (200, {"ok": True}):
             yield doctor.ok(f"The server answers at {server.url}.")
         else:
@@ -28,7 +29,7 @@ def port() -> Iterator[doctor.Finding]:
             f"End that program, or run `{program.NAME} config set port NUMBER`.",
         )
     else:
-        relays = "was stopped, so no relay starts it" if home.stop_marker().exists() else "is not running"
+        relays = "was stopped, so no relay starts it" if data_folder.stop_marker().exists() else "is not running"
         yield doctor.warn(f"The server {relays}. Its port is free.", f"Run `{program.NAME} runserver`.")
 
 
@@ -59,13 +60,13 @@ def handshake() -> Iterator[doctor.Finding]:
             yield doctor.from_error(error, name=client.name)
     if not tokens:
         yield doctor.warn("There is no client to try it with.", f"Run `{program.NAME} connect TARGET`.")
-    elif server := home.running_server():
+    elif server := data_folder.running_server():
         yield _shake_hands(server, *next(iter(tokens.items())))
     else:
         yield doctor.warn("Not tried, since the server is not running.", f"Run `{program.NAME} runserver`.")
 
 
-def _shake_hands(server: home.Server, name: str, token: str) -> doctor.Finding:
+def _shake_hands(server: data_folder.Server, name: str, token: str) -> doctor.Finding:
     version = "2025-11-25"
     headers = {"Authorization": f"Bearer {token}", "MCP-Protocol-Version": version}
     hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "doctor", "version": __version__}}
@@ -82,7 +83,7 @@ def _shake_hands(server: home.Server, name: str, token: str) -> doctor.Finding:
 
 @doctor.check("tunnel")
 def tunnel() -> Iterator[doctor.Finding]:
-    host, server = bridge_settings().tunnel_host, home.running_server()
+    host, server = bridge_settings().tunnel_host, data_folder.running_server()
     remote = ", ".join(Client.objects.filter(revoked=False, remote=True).values_list("name", flat=True))
     if not host:
         yield doctor.ok("No tunnel is set up.")

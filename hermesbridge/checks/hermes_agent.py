@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hermesbridge import config, doctor, hermes, home, probe
+from hermesbridge import config, doctor, hermes, probe
 from hermesbridge.connecting import record, replaced
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features, installation
@@ -11,6 +11,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import data_folder
 
 _EXTRAS = {"aiohttp": "serve its API", "mcp": "call the bridge's tools"}
 
@@ -66,7 +67,7 @@ def _version_of_gateway() -> str:
 
 @doctor.check("hermes_home")
 def same_home() -> Iterator[doctor.Finding]:
-    if (recorded := home.recorded_environment().get("HERMES_HOME")) not in (None, str(hermes.home())):
+    if (recorded := data_folder.recorded_environment().get("HERMES_HOME")) not in (None, str(hermes.home())):
         yield doctor.warn(
             f"These checks look at {hermes.home()}, but a server that a relay starts uses {recorded}.",
             f"Set HERMES_HOME to the right one, and run `{program.NAME} connect hermes` if that is not the second.",

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from hermesbridge import clients, doctor, home
+from hermesbridge import clients, doctor
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import read
 from hermesbridge.connecting.record import Registration
@@ -18,6 +18,7 @@ from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import features
 from hermesbridge.lib import nested, program
 from hermesbridge.lib.nested import dig
+from hermesbridge.storage import data_folder
 
 # Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
 DISCOVERY_SECONDS = 150
@@ -66,8 +67,8 @@ def _relay_fault(entry: dict[str, Any]) -> str | None:
         return f"runs {command}, which is no program"
     if os.path.isabs(first) and not os.path.isfile(first):
         return f"runs {first}, which is gone"
-    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(home.path()):
-        return f"leads to another data folder than {home.path()}"
+    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(data_folder.path()):
+        return f"leads to another data folder than {data_folder.path()}"
     return None
 
 
@@ -89,7 +90,9 @@ def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
             down = "Hermes reaches the bridge by URL, and cannot start it."
             fix = f"Run `{program.NAME} runserver`."
             yield (
-                doctor.ok("The bridge is up, for Hermes to call.") if home.running_server() else doctor.warn(down, fix)
+                doctor.ok("The bridge is up, for Hermes to call.")
+                if data_folder.running_server()
+                else doctor.warn(down, fix)
             )
             continue
         try:

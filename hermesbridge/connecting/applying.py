@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import clients, hermes, home
+from hermesbridge import clients, hermes
 from hermesbridge.connecting import record, reverting
 from hermesbridge.connecting.api_keys import warn_if_readable
 from hermesbridge.connecting.plan import Draft, Plan, read, steps
@@ -19,6 +19,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.models import Group
+from hermesbridge.storage import data_folder
 
 _RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
 
@@ -63,7 +64,7 @@ def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
 
 def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
     command, *arguments = program.command("stdio", "--client", target.name)
-    environment = _mapping(tuned.get("env")) | {"HERMESBRIDGE_HOME": str(home.path())}
+    environment = _mapping(tuned.get("env")) | {"HERMESBRIDGE_HOME": str(data_folder.path())}
     kept = {key: value for key, value in tuned.items() if key not in ("url", "headers")}
     return kept | {"command": command, "args": arguments, "env": environment}
 
@@ -177,9 +178,9 @@ def _admit(target: Target, groups: Collection[Group], token: str) -> bool:
 
 def _record_environment(target: Target) -> None:
     """A desktop program starts its relay with almost no environment, and the relay may have to start the server."""
-    values = home.recorded_environment() | {"HERMESBRIDGE_HOME": str(home.path())}
+    values = data_folder.recorded_environment() | {"HERMESBRIDGE_HOME": str(data_folder.path())}
     values |= {name: os.environ[name] for name in _RECORDED if name in os.environ}
     # Connecting another program from a shell without HERMES_HOME must not lose the Hermes that was connected.
     if target.name == "hermes" or os.environ.get("HERMES_HOME") or "HERMES_HOME" not in values:
         values["HERMES_HOME"] = str(hermes.home())
-    home.record_environment(values)
+    data_folder.record_environment(values)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from hermesbridge import home
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import write_atomically
+from hermesbridge.storage import data_folder
 
 
 class Change(BaseModel):
@@ -54,7 +54,7 @@ class Record(BaseModel):
 
 
 def path() -> Path:
-    return home.path() / "connected.json"
+    return data_folder.path() / "connected.json"
 
 
 def load() -> Record:
@@ -78,10 +78,10 @@ def digest(data: bytes) -> str:
 
 
 def backup_file(name: str) -> Path:
-    return home.path() / "backups" / name
+    return data_folder.path() / "backups" / name
 
 
 def back_up(file: Path, data: bytes) -> str:
     name = f"{digest(data)[:12]}-{file.name}"
-    write_atomically(home.folder("backups") / name, data)
+    write_atomically(data_folder.folder("backups") / name, data)
     return name

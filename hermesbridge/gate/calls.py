@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from hermesbridge import audit, failures
+from hermesbridge import audit
 from hermesbridge.background import supervisor
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -16,6 +16,7 @@ from hermesbridge.gate import access, tools
 from hermesbridge.gate.tools import Effect, Result, Tool
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Group
+from hermesbridge.storage import failures
 
 logger = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from hermesbridge import config, home
+from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
@@ -33,6 +33,7 @@ from hermesbridge.importing.nodes import Node, fold
 from hermesbridge.lib.files import absolute
 from hermesbridge.lib.text import clip
 from hermesbridge.registry import Registry
+from hermesbridge.storage import data_folder
 
 MAX_FILE_BYTES = 1024 * 1024
 
@@ -103,14 +104,14 @@ def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
     except FormatError as error:
         raise BridgeError("invalid_import", f"{file}: {str(error).rstrip('.')}. Nothing was imported.") from None
     if not dry_run:
-        with home.lock("import"):
-            home.write_table("imported.json", imported() | {str(file): _fingerprint(importer.watched(root))})
+        with data_folder.lock("import"):
+            data_folder.write_table("imported.json", imported() | {str(file): _fingerprint(importer.watched(root))})
     return importer, job
 
 
 def imported() -> dict[str, str]:
     """The fingerprint that each imported file had."""
-    return home.read_table("imported.json")
+    return data_folder.read_table("imported.json")
 
 
 def fingerprint(file: Path) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from hermesbridge import storage
+from hermesbridge.storage import database
 
 
 class BridgeCommand(BaseCommand):
@@ -27,9 +27,9 @@ class BridgeCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         if self.writes(options):
-            storage.prepare()
+            database.prepare()
             return super().execute(*args, **options)
-        with storage.looking():
+        with database.looking():
             return super().execute(*args, **options)
 
     def say(self, text: str) -> None:

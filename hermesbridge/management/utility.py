@@ -8,9 +8,10 @@ import django
 from django.core.management import CommandError, ManagementUtility
 from django.db import DatabaseError
 
-from hermesbridge import __version__, failures, home
+from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
+from hermesbridge.storage import data_folder, failures
 
 # Django's own commands that would otherwise meet a missing or empty database.
 _NEED_DATABASE = frozenset(
@@ -29,16 +30,16 @@ def execute(argv: list[str]) -> None:
     django.setup()
     gc.freeze()
     gc.enable()
-    from hermesbridge import storage
+    from hermesbridge.storage import database
 
     try:
         if name == "migrate":
-            storage.refuse_under_server()
-            storage.create_database()
+            database.refuse_under_server()
+            database.create_database()
         elif name in _NEED_DATABASE:
-            storage.prepare()
+            database.prepare()
         elif name == "makemigrations":
-            home.folder()
+            data_folder.folder()
         ManagementUtility(argv).execute()
     except CommandError as error:
         mistake = str(error).removeprefix("Error: ")
@@ -50,11 +51,11 @@ def execute(argv: list[str]) -> None:
     except (DatabaseError, sqlite3.Error) as error:
         sys.exit(failures.of_storage(error).message)
     except OSError as error:
-        elsewhere = error.filename and not str(error.filename).startswith(str(home.path()))
+        elsewhere = error.filename and not str(error.filename).startswith(str(data_folder.path()))
         sys.exit(
             f"{error.filename}: {error.strerror}. Check that path." if elsewhere else failures.of_storage(error).message
         )
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        storage.close()
+        database.close()

@@ -5,30 +5,30 @@ import subprocess
 import sys
 import time
 
-from hermesbridge import home
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import private_opener
+from hermesbridge.storage import data_folder
 
 START_SECONDS = 25
 
 
-def find_or_start() -> home.Server:
-    if server := home.running_server():
+def find_or_start() -> data_folder.Server:
+    if server := data_folder.running_server():
         return server
     try:
         # Of two relays, the second waits here and then finds the first one's server.
-        with home.lock("launch").acquire(timeout=START_SECONDS):
+        with data_folder.lock("launch").acquire(timeout=START_SECONDS):
             return _start()
     except OSError as error:
         raise _failure(str(error)) from None
 
 
-def _start() -> home.Server:
+def _start() -> data_folder.Server:
     deadline = time.monotonic() + START_SECONDS
     child = None
-    while (server := home.running_server()) is None:
-        if home.stop_marker().exists():
+    while (server := data_folder.running_server()) is None:
+        if data_folder.stop_marker().exists():
             raise BridgeError(
                 "bridge_stopped",
                 f"The owner has stopped Hermes Bridge. `{program.NAME} runserver` starts it again.",
@@ -40,7 +40,7 @@ def _start() -> home.Server:
             if child is None:
                 child = _spawn()
             elif child.poll() is not None:
-                said = (home.path() / "logs" / "launch.log").read_text(encoding="utf-8", errors="replace")
+                said = (data_folder.path() / "logs" / "launch.log").read_text(encoding="utf-8", errors="replace")
                 raise _failure(said.strip().rpartition("\n")[2][:500].rstrip("."))
         time.sleep(0.05)
     return server
@@ -48,7 +48,7 @@ def _start() -> home.Server:
 
 def _server_is_starting_or_leaving() -> bool:
     try:
-        with home.lock("server").acquire(blocking=False):
+        with data_folder.lock("server").acquire(blocking=False):
             return False
     except TimeoutError:
         return True
@@ -59,10 +59,10 @@ def _spawn() -> subprocess.Popen[bytes]:
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    with open(home.folder("logs") / "launch.log", "wb", opener=private_opener) as log:
+    with open(data_folder.folder("logs") / "launch.log", "wb", opener=private_opener) as log:
         return subprocess.Popen(
             program.command("runserver"),
-            cwd=home.path(),
+            cwd=data_folder.path(),
             env=_environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -75,7 +75,7 @@ def _spawn() -> subprocess.Popen[bytes]:
 def _environment() -> dict[str, str]:
     """The owner's homes and PATH, as `connect` saw them. A worker's mark must not pass to the whole server."""
     inherited = {name: value for name, value in os.environ.items() if name != "HERMES_CHATBRIDGE_WORKER"}
-    return inherited | home.recorded_environment() | {"HERMESBRIDGE_HOME": str(home.path())}
+    return inherited | data_folder.recorded_environment() | {"HERMESBRIDGE_HOME": str(data_folder.path())}
 
 
 def _failure(cause: str) -> BridgeError:

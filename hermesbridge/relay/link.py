@@ -4,10 +4,10 @@ import select
 import time
 from http.client import HTTPConnection, HTTPException
 
-from hermesbridge import home
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.relay import launch
+from hermesbridge.storage import data_folder
 
 # Daphne closes a connection after 60 idle seconds, and a request that crosses with that would look lost.
 MAX_IDLE_SECONDS = 30
@@ -23,13 +23,13 @@ class Link:
     def token(self) -> str:
         """Read for each call, so that a rotated token needs no restart."""
         try:
-            token = home.token_file(self._client).read_text(encoding="ascii").strip()
+            token = data_folder.token_file(self._client).read_text(encoding="ascii").strip()
         except (OSError, ValueError):
             token = ""
         if not token or not token.isprintable():
             raise BridgeError(
                 "client_not_found",
-                f"{home.path()} has no token for client {self._client!r}: the owner revoked it, or never added it. "
+                f"{data_folder.path()} has no token for client {self._client!r}: the owner revoked it, or never added it. "
                 f"`{program.NAME} client list` tells which. If it is not there, check HERMESBRIDGE_HOME, or run "
                 f"`{program.NAME} client add {self._client}`.",
             )

@@ -8,11 +8,12 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import audit, clients, failures
+from hermesbridge import audit, clients
 from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import failures
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]

@@ -6,10 +6,10 @@ import warnings
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
-from hermesbridge import home
 from hermesbridge.clients import TOKEN_PREFIX
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
+from hermesbridge.storage import data_folder
 
 # Our own tokens anywhere, and an imported one or a sign-in code by its place in a path.
 _SECRET = re.compile(
@@ -32,7 +32,7 @@ def configure() -> None:
     console.setLevel(logging.WARNING)
     handlers: list[logging.Handler] = [
         console,
-        _PrivateLog(home.folder("logs") / "server.log", maxBytes=2_000_000, backupCount=2),
+        _PrivateLog(data_folder.folder("logs") / "server.log", maxBytes=2_000_000, backupCount=2),
     ]
     for handler in handlers:
         handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))

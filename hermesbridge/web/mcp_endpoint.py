@@ -11,11 +11,12 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
-from hermesbridge import __version__, failures
+from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls, tools
 from hermesbridge.gate.tools import Picture, Result
 from hermesbridge.lib.text import encodable
+from hermesbridge.storage import failures
 from hermesbridge.web.guard import Receive, Scope, Send
 from hermesbridge.web.rest import caller_in
 

@@ -5,9 +5,10 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
 
-from hermesbridge import __version__, failures
+from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import failures
 from hermesbridge.web.rest import ClientToken, routers
 
 

@@ -19,10 +19,10 @@ from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 
-from hermesbridge import failures, home
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
+from hermesbridge.storage import data_folder, failures
 from hermesbridge.web import mcp_endpoint
 from hermesbridge.web.guard import Application, Receive, Scope, Send
 from hermesbridge.web.listeners import side_listeners
@@ -168,7 +168,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
 
     async def _obey_stop(self) -> None:
         """`stop` leaves a file rather than sending a signal, which on Windows would end the server uncleanly."""
-        marker = home.stop_marker()
+        marker = data_folder.stop_marker()
         while not marker.exists():
             await asyncio.sleep(0.25)
         reactor.stop()

@@ -16,9 +16,10 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from hermesbridge import config, dashboard, failures, signin
+from hermesbridge import config, dashboard, signin
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
+from hermesbridge.storage import failures
 from hermesbridge.web import local_time
 
 _SWITCHED = {

@@ -6,10 +6,10 @@ from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 
-from hermesbridge import live
 from hermesbridge.fields import LinesField, SecretField, between, lines
 from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
+from hermesbridge.storage import config_cache
 from molecule import wire
 
 
@@ -118,4 +118,4 @@ class MoleculeSettings(SettingsModel):
         return self.molecule_enabled and bool(self.molecule_profile) and not self.is_exposed
 
 
-molecule_settings = live.cached(MoleculeSettings.load)
+molecule_settings = config_cache.cached(MoleculeSettings.load)

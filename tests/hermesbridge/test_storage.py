@@ -6,9 +6,9 @@ import errno
 import pytest
 from django.db import OperationalError, connection, connections
 
-from hermesbridge import failures, home
 from hermesbridge.background import pools
 from hermesbridge.models import Client
+from hermesbridge.storage import data_folder, failures
 
 
 def test_a_connection_that_opened_read_only_is_not_kept(transactional_db):
@@ -39,8 +39,10 @@ def test_what_cannot_be_had_again_is_held_until_it_is_written():
 
 
 def test_the_data_folder_is_blamed_only_for_its_own_files_and_never_by_their_names():
-    own = PermissionError(errno.EACCES, "Permission denied", str(home.path() / "full-locked-malformed"))
+    own = PermissionError(errno.EACCES, "Permission denied", str(data_folder.path() / "full-locked-malformed"))
     assert failures.is_of_storage(own)
     assert "yours and writable" in failures.of_storage(own).message
-    assert not failures.is_of_storage(PermissionError(errno.EACCES, "Permission denied", f"{home.path()}-not/file"))
+    assert not failures.is_of_storage(
+        PermissionError(errno.EACCES, "Permission denied", f"{data_folder.path()}-not/file")
+    )
     assert not failures.is_of_storage(ConnectionResetError(errno.ECONNRESET, "Connection reset by peer"))

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from hermesbridge import clients, home
+from hermesbridge import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
 from hermesbridge.models import Group
+from hermesbridge.storage import data_folder
 from identity import editing, lookup, snapshot
 from identity.hermes_plugin.directory import Directory
 from identity.models import Peer, PeerGrant
@@ -34,7 +35,7 @@ IMPORTED = Directory(
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.setenv("HERMES_HOME", str(tmp_path))
-    home.folder()
+    data_folder.folder()
 
     def load(text, encoding="utf-8", dry_run=False):
         (file := tmp_path / "identity-config.json").write_bytes(text.encode(encoding))

@@ -1,8 +1,9 @@
 import pytest
 
-from hermesbridge import config, home
+from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
+from hermesbridge.storage import data_folder
 from molecule.models import MoleculeSettings
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -30,7 +31,7 @@ def run(tmp_path):
         return "\n".join(job.lines + job.warnings)
 
     yield run
-    (home.path() / "imported.json").unlink(missing_ok=True)
+    (data_folder.path() / "imported.json").unlink(missing_ok=True)
 
 
 def imported():

@@ -4,7 +4,8 @@ import io
 
 from django.core.management import call_command
 
-from hermesbridge import config, doctor, storage
+from hermesbridge import config, doctor
+from hermesbridge.storage import database
 from tests.support.files import put
 from tests.support.processes import HERMES
 
@@ -20,7 +21,7 @@ class Owner:
         for name, value in (("HOME", self.user), ("HERMESBRIDGE_HOME", self.home), ("HERMES_HOME", self.hermes)):
             monkeypatch.setenv(name, str(value))
         monkeypatch.setenv("PATH", str(HERMES.parent), prepend=":")
-        storage.prepare()
+        database.prepare()
 
     def run(self, *arguments):
         """What the command printed. A mistake raises BridgeError."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from hermesbridge import config, live
+from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import config_cache
 from tools.commands import words
 from tools.confinement import Confinement
 from tools.models import Rule
@@ -39,7 +40,7 @@ class Terms:
         return start == self.words and (self.root is None or is_inside(workdir, self.root))
 
 
-@live.cached
+@config_cache.cached
 def _all() -> list[Terms]:
     return [
         Terms(

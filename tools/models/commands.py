@@ -7,7 +7,7 @@ from django.utils import timezone
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, lines
 from hermesbridge.lib.text import encodable
-from hermesbridge.live import Watched
+from hermesbridge.storage.config_cache import Watched
 from tools.commands import words
 from tools.models.roots import Root
 

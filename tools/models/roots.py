@@ -5,8 +5,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from hermesbridge.lib.text import encodable
-from hermesbridge.live import Watched
 from hermesbridge.models import Client
+from hermesbridge.storage.config_cache import Watched
 
 
 class Root(Watched):

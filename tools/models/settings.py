@@ -2,9 +2,9 @@ import pathspec
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from hermesbridge import live
 from hermesbridge.fields import LinesField, between, lines, validate_host_names
 from hermesbridge.models import SettingsModel
+from hermesbridge.storage import config_cache
 
 DEFAULT_PROTECTED = """\
 .env
@@ -70,4 +70,4 @@ class WorkbenchSettings(SettingsModel):
         verbose_name = verbose_name_plural = "workbench settings"
 
 
-workbench_settings = live.cached(WorkbenchSettings.load)
+workbench_settings = config_cache.cached(WorkbenchSettings.load)

@@ -17,11 +17,11 @@ from a2a.ledger.moves import NotTaken, Outcome
 from a2a.models import Task
 from a2a.states import State
 from a2a.wire import Code
-from hermesbridge import failures
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import runtime_state
 from hermesbridge.lib import network
+from hermesbridge.storage import failures
 
 POLL_SECONDS = 3
 SILENCE_SECONDS = 10

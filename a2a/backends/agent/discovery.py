@@ -11,11 +11,12 @@ from a2a import wire
 from a2a.backends import http
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
-from hermesbridge import hermes, home
+from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network, program
 from hermesbridge.lib.nested import dig, listed
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import data_folder
 
 LOOK_SECONDS = 10
 TURN_ON = (
@@ -108,7 +109,7 @@ def _checked(url: str) -> str:
             "calls only this machine. Remove A2A_PUBLIC_URL from Hermes's .env, then run `hermes gateway restart`.",
             status=503,
         )
-    server = home.running_server()
+    server = data_folder.running_server()
     if server and urlsplit(server.url).port == urlsplit(url).port:
         message = "`hermes_a2a_url` leads back to this bridge. Set it to where Hermes's A2A plugin listens."
         raise BridgeError("unsafe_agent_card", message, status=503)

@@ -19,11 +19,11 @@ from a2a.ledger import moves
 from a2a.ledger.moves import Outcome
 from a2a.models import Task
 from a2a.states import State
-from hermesbridge import failures
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import digest
+from hermesbridge.storage import failures
 
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5

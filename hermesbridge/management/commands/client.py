@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import clients, home
+from hermesbridge import clients
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Client, Group
+from hermesbridge.storage import data_folder
 
 
 class Command(BridgeCommand):
@@ -36,7 +37,7 @@ class Command(BridgeCommand):
         if action == "add":
             warning = clients.renewal_warning(name)
             client = clients.add(name, clients.parse_groups(options["allow"]), **options)
-            self.say(f"Added client {client} ({_terms(client)}). Its token is in {home.token_file(client.name)}")
+            self.say(f"Added client {client} ({_terms(client)}). Its token is in {data_folder.token_file(client.name)}")
             if warning:
                 self.say(warning)
         elif action == "list":
@@ -47,7 +48,7 @@ class Command(BridgeCommand):
         elif action == "rotate":
             clients.refuse_if_revoked(client := clients.named(name))
             clients.issue_token(client)
-            self.say(f"The old token no longer works. The new one is in {home.token_file(client.name)}")
+            self.say(f"The old token no longer works. The new one is in {data_folder.token_file(client.name)}")
         else:
             clients.revoke(clients.named(name))
             self.say(f"Revoked client {name}.")

@@ -3,7 +3,6 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home
 from hermesbridge.connecting import applying
 from hermesbridge.connecting.plan import steps
 from hermesbridge.connecting.targets import TARGETS
@@ -11,6 +10,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Group
+from hermesbridge.storage import data_folder
 
 _MEANING = {
     Group.WORKBENCH: "work in the approved folders, as far as the switches allow",
@@ -40,7 +40,7 @@ class Command(BridgeCommand):
             for flag in step.flags:
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
                     raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`. Leave it out.")
-        with nullcontext() if printing else home.lock("connect"):
+        with nullcontext() if printing else data_folder.lock("connect"):
             groups = applying.groups_for(target, options["allow"], by_url=options["http"])
             plan = applying.prepare(target, options)
             if not printing:
@@ -55,7 +55,7 @@ class Command(BridgeCommand):
             self.say(note)
         if printing:
             return self.say("Nothing was changed.")
-        if home.stop_marker().exists():
+        if data_folder.stop_marker().exists():
             self.say(f"The bridge was stopped, and stays so until `{program.NAME} runserver`.")
-        self.say(f"`{program.NAME} rollback` shows how to undo this. Backups are in {home.path() / 'backups'}.")
+        self.say(f"`{program.NAME} rollback` shows how to undo this. Backups are in {data_folder.path() / 'backups'}.")
         return self.say(target.restart)

@@ -9,10 +9,11 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import DatabaseError
 
-from hermesbridge import doctor, failures, storage
+from hermesbridge import doctor
 from hermesbridge.checks import data_folder
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
+from hermesbridge.storage import database, failures
 
 
 class Command(BridgeCommand):
@@ -43,7 +44,7 @@ def _examine(conversation_key: str | None) -> list[doctor.Finding]:
     with ExitStack() as stack:
         try:
             findings.append(replace(data_folder.migrations(), name="migrations"))
-            stack.enter_context(storage.looking())
+            stack.enter_context(database.looking())
         except (BridgeError, DatabaseError, sqlite3.Error, OSError) as error:
             explained = error if isinstance(error, BridgeError) else failures.of_storage(error)
             return [*findings, replace(doctor.from_error(explained), name="migrations")]

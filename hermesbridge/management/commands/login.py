@@ -1,8 +1,9 @@
 from typing import Any
 
-from hermesbridge import clients, home, signin
+from hermesbridge import clients, signin
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
+from hermesbridge.storage import data_folder
 
 
 class Command(BridgeCommand):
@@ -10,5 +11,5 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.say(clients.local_url() + signin.new_path())
-        if not home.running_server():
+        if not data_folder.running_server():
             self.stderr.write(f"The server is not running. Start it with `{program.NAME} runserver` first.")

@@ -3,12 +3,12 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home
 from hermesbridge.connecting import rollback, service
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
+from hermesbridge.storage import data_folder
 
 
 class Command(BridgeCommand):
@@ -21,10 +21,10 @@ class Command(BridgeCommand):
         )
 
     def writes(self, options: dict[str, Any]) -> bool:
-        return bool(options["apply"]) and home.database().exists()
+        return bool(options["apply"]) and data_folder.database().exists()
 
     def handle(self, *args: Any, apply: bool = False, include_gateway_service: bool = False, **options: Any) -> None:
-        with home.lock("connect") if apply and home.database().exists() else nullcontext():
+        with data_folder.lock("connect") if apply and data_folder.database().exists() else nullcontext():
             plan = rollback.prepare()
             lines = plan.describe_files()
             lines += [f"client {client}: revoke it" for client in plan.clients]
@@ -32,7 +32,7 @@ class Command(BridgeCommand):
             self.say("\n  ".join(["The plan:", *lines]) if lines or plan.problems else "There is nothing to undo.")
             problems = rollback.carry_out(plan) if apply else plan.problems
         service_too = "" if include_gateway_service else ", and the gateway's service"
-        self.say(f"Kept: the data folder {home.path()}, Hermes's transcripts{service_too}.")
+        self.say(f"Kept: the data folder {data_folder.path()}, Hermes's transcripts{service_too}.")
         if not apply:
             for problem in problems:
                 self.say(f"Cannot be undone yet: {problem}")
@@ -42,7 +42,7 @@ class Command(BridgeCommand):
                 self.say(service.remove())
             except BridgeError as error:
                 problems.append(error.message)
-        if home.running_server():
+        if data_folder.running_server():
             self.say(f"The server still runs, and may hold an older add-on's port. `{program.NAME} stop` ends it.")
         for target in dict.fromkeys(each.target for each in plan.record.registrations):
             self.say(TARGETS[target].restart)

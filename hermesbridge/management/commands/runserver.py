@@ -5,13 +5,14 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import home, signin, storage
+from hermesbridge import signin
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import bridge_settings
+from hermesbridge.storage import data_folder, database
 
 logger = logging.getLogger("hermesbridge.server")
 
@@ -29,21 +30,21 @@ class Command(BridgeCommand):
         port = _parse_port(options["address"])
         try:
             # A short wait, since relays and `stop` take this lock for an instant to see whether it is free.
-            held = home.lock("server").acquire(timeout=1)
+            held = data_folder.lock("server").acquire(timeout=1)
         except TimeoutError:
-            where = f" at {server.url}" if (server := home.running_server()) else ""
-            message = f"A server for {home.path()} is already running{where}. `{program.NAME} stop` ends it."
+            where = f" at {server.url}" if (server := data_folder.running_server()) else ""
+            message = f"A server for {data_folder.path()} is already running{where}. `{program.NAME} stop` ends it."
             raise BridgeError("server_running", message) from None
         with held:
-            home.forget_server()
-            home.stop_marker().unlink(missing_ok=True)
-            storage.require_sound(CHECK_SECONDS)
-            storage.prepare()
+            data_folder.forget_server()
+            data_folder.stop_marker().unlink(missing_ok=True)
+            database.require_sound(CHECK_SECONDS)
+            database.prepare()
             try:
                 self._serve(bridge_settings().port if port is None else port)
             finally:
-                home.forget_server()
-            storage.checkpoint()
+                data_folder.forget_server()
+            database.checkpoint()
 
     def _serve(self, port: int) -> None:
         from hermesbridge.web import logs
@@ -57,7 +58,7 @@ class Command(BridgeCommand):
         sign_in = signin.new_path() if sys.stdout.isatty() else None
 
         def announce(actual_port: int) -> None:
-            home.record_server(actual_port)
+            data_folder.record_server(actual_port)
             url = f"http://127.0.0.1:{actual_port}"
             logger.info("Listening at %s", url)
             self.say(f"Hermes Bridge is running at {url}")

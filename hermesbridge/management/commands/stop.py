@@ -1,8 +1,8 @@
 from typing import Any
 
-from hermesbridge import home
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
+from hermesbridge.storage import data_folder
 
 WAIT_SECONDS = 30
 
@@ -12,13 +12,13 @@ class Command(BridgeCommand):
 
     def execute(self, *args: Any, **options: Any) -> None:
         """It opens no database, so that it works when the database does not."""
-        if not home.path().is_dir():
+        if not data_folder.path().is_dir():
             return self.say("Hermes Bridge is not running.")
-        server = home.running_server()
-        lock = home.lock("server")
+        server = data_folder.running_server()
+        lock = data_folder.lock("server")
         # Again each second, since a server that is just starting clears the marker.
         for _ in range(WAIT_SECONDS):
-            home.stop_marker().touch(mode=0o600)
+            data_folder.stop_marker().touch(mode=0o600)
             try:
                 with lock.acquire(timeout=1):
                     return self.say("Hermes Bridge has stopped." if server else "Hermes Bridge is not running.")

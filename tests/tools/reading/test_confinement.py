@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from hermesbridge import config, hermes, home
+from hermesbridge import config, hermes
+from hermesbridge.storage import data_folder
 from tools import roots, safe_open
 from tools.models import Root
 
@@ -113,13 +114,13 @@ def test_both_homes_stay_shut_when_the_root_is_the_whole_disk(reader):
     for file in (workspace / "plan", hermes.home() / "SOUL.md"):
         file.write_text("marker\n", encoding="utf-8")
     shut = (
-        home.token_file("reader"),
+        data_folder.token_file("reader"),
         hermes.home() / "SOUL.md",
-        str(home.path()).upper(),
+        str(data_folder.path()).upper(),
         f"/proc/{os.getpid()}/environ",
-        f"/System/Volumes/Data{home.token_file('reader')}",
+        f"/System/Volumes/Data{data_folder.token_file('reader')}",
         "/.vol/1/2",
     )
     for path in shut:
         assert reader.refusal("read", paths=str(path)).code == "protected_path"
-    assert reader("find", path=str(home.path().parent), text="marker") == f"{workspace}/plan:1: marker"
+    assert reader("find", path=str(data_folder.path().parent), text="marker") == f"{workspace}/plan:1: marker"

@@ -17,18 +17,18 @@ from django.db import connection, connections
 from django.db.migrations import AddIndex, Migration
 from django.db.migrations.executor import MigrationExecutor
 
-from hermesbridge import failures, home, live
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
+from hermesbridge.storage import config_cache, data_folder, failures
 
 OWNER = "owner"
 
 
 def prepare() -> None:
     """Create and migrate whatever is missing. Nothing migrates under a running server."""
-    with home.lock("setup"):
-        key_file = home.path() / "secret_key"
+    with data_folder.lock("setup"):
+        key_file = data_folder.path() / "secret_key"
         if not key_file.exists():
             write_atomically(key_file, secrets.token_urlsafe(50).encode())
         settings.SECRET_KEY = key_file.read_text(encoding="ascii").strip()
@@ -36,10 +36,10 @@ def prepare() -> None:
         pending = pending_migrations()
         # The kill switch must work while the last version's server still runs, and it can do without an index.
         can_wait = all(isinstance(step, AddIndex) for migration in pending for step in migration.operations)
-        if pending and not (can_wait and home.running_server()):
+        if pending and not (can_wait and data_folder.running_server()):
             refuse_under_server()
             call_command("migrate", verbosity=0, skip_checks=True)
-        live.install_triggers()
+        config_cache.install_triggers()
         if not User.objects.filter(is_superuser=True, is_active=True).exists():
             User.objects.update_or_create(
                 username=OWNER, defaults={"is_superuser": True, "is_staff": True, "is_active": True, "password": "!"}
@@ -48,10 +48,10 @@ def prepare() -> None:
 
 def create_database() -> None:
     """Before SQLite does, so that it and the side files that copy its mode are private."""
-    home.folder()
+    data_folder.folder()
     _refuse_if_emptied()
-    if not home.database().exists():
-        home.database().touch(mode=0o600)
+    if not data_folder.database().exists():
+        data_folder.database().touch(mode=0o600)
 
 
 def pending_migrations() -> list[Migration]:
@@ -60,14 +60,14 @@ def pending_migrations() -> list[Migration]:
     if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
         raise BridgeError(
             "newer_database",
-            f"{home.database()} was written by a newer Hermes Bridge (migration {'.'.join(unknown[0])}). "
+            f"{data_folder.database()} was written by a newer Hermes Bridge (migration {'.'.join(unknown[0])}). "
             "Upgrade this installation.",
         )
     return [migration for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
 
 
 def refuse_under_server() -> None:
-    if home.running_server():
+    if data_folder.running_server():
         raise BridgeError(
             "server_running",
             f"The database cannot be migrated under a running server. Run `{program.NAME} stop`, then try again.",
@@ -78,14 +78,14 @@ def refuse_under_server() -> None:
 def looking() -> Iterator[None]:
     """For commands that change nothing. If the database is missing or behind, they see a migrated copy."""
     _refuse_if_emptied()
-    if home.database().exists() and not pending_migrations():
+    if data_folder.database().exists() and not pending_migrations():
         yield
         return
     options = connections.settings["default"]
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder) / "db.sqlite3"
-        if home.database().exists():
-            with closing(sqlite3.connect(home.database())) as source, closing(sqlite3.connect(copy)) as target:
+        if data_folder.database().exists():
+            with closing(sqlite3.connect(data_folder.database())) as source, closing(sqlite3.connect(copy)) as target:
                 source.backup(target)
         close()
         real, options["NAME"] = options["NAME"], os.fspath(copy)
@@ -108,17 +108,17 @@ def checkpoint(seconds: float = 20) -> bool:
 
 
 def close() -> None:
-    live.close()
+    config_cache.close()
     connections.close_all()
 
 
 def require_sound(seconds: float | None = None) -> None:
     """Raise if the database is damaged. A check that has found nothing in `seconds` is given up."""
     _refuse_if_emptied()
-    if not home.database().exists():
+    if not data_folder.database().exists():
         return
     deadline = time.monotonic() + seconds if seconds else math.inf
-    with closing(sqlite3.connect(home.database(), timeout=20)) as database:
+    with closing(sqlite3.connect(data_folder.database(), timeout=20)) as database:
         database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
         try:
             [(verdict,)] = database.execute("PRAGMA quick_check(1)").fetchall()
@@ -133,5 +133,5 @@ def require_sound(seconds: float | None = None) -> None:
 def _refuse_if_emptied() -> None:
     """SQLite would take an empty file for a new database, and delete its write-ahead log."""
     file = Path(connections.settings["default"]["NAME"])
-    if file.exists() and not file.stat().st_size and (home.path() / "tokens").exists():
+    if file.exists() and not file.stat().st_size and (data_folder.path() / "tokens").exists():
         raise failures.of_storage(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))

@@ -10,9 +10,9 @@ from typing import ParamSpec, TypeGuard, TypeVar
 
 from django.db import DatabaseError
 
-from hermesbridge import home
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
+from hermesbridge.storage import data_folder
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
     if not isinstance(error, OSError):
         return isinstance(error, DatabaseError | sqlite3.Error)
     if isinstance(error.filename, str | Path):
-        return Path(error.filename).is_relative_to(home.path())
+        return Path(error.filename).is_relative_to(data_folder.path())
     return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -49,14 +49,16 @@ def of_storage(error: Exception) -> BridgeError:
         remedy = "Free some disk space and try again. If there is space, check the disk and that it is writable."
     elif "malformed" in text or "not a database" in text:
         remedy = (
-            f"Stop the server, and move {home.database()} aside with its -wal and -shm files. "
+            f"Stop the server, and move {data_folder.database()} aside with its -wal and -shm files. "
             "Then restore a backup, or start afresh."
         )
     elif "locked" in text:
         remedy = "Close whatever else holds the database open, and try again."
     else:
         remedy = "Check that the folder is yours and writable, or set HERMESBRIDGE_HOME to one that is."
-    return BridgeError("storage_failed", f"The data folder {home.path()} cannot be used: {error}. {remedy}", status=503)
+    return BridgeError(
+        "storage_failed", f"The data folder {data_folder.path()} cannot be used: {error}. {remedy}", status=503
+    )
 
 
 async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
