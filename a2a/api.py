@@ -16,8 +16,8 @@ from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
 from a2a.models import Task
 from a2a.presenting import task_json
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, supervisor
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.gate.arguments import Arguments

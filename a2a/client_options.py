@@ -3,7 +3,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from a2a.models import DelegationGrant
-from hermesbridge import clients
+from hermesbridge.auth import clients
 from hermesbridge.models import Client
 
 

@@ -1,7 +1,7 @@
 """What a client may ask of Hermes."""
 
 from a2a.models import DelegationGrant, delegation_settings
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.gate import access

@@ -17,7 +17,7 @@ from a2a.ledger import intake
 from a2a.ledger.intake import Holder, Submission
 from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
 from a2a.states import FINAL, State
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program, text
 from hermesbridge.lib.text import clip, encodable

@@ -1,6 +1,7 @@
 """Identity's part of `connect hermes`: the plugin in every profile, and its client."""
 
-from hermesbridge import clients, hermes
+from hermesbridge import hermes
+from hermesbridge.auth import clients, tokens
 from hermesbridge.connecting.plan import Plan, Step, steps
 from hermesbridge.models import Group
 from identity import installation, snapshot
@@ -30,7 +31,7 @@ def _admit() -> None:
     elif not installation.client_works():
         client.remote = False
         client.set_groups([Group.IDENTITY])
-        clients.issue_token(client)
+        tokens.issue_token(client)
 
 
 steps.add(Step("hermes", _prepare))

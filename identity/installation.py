@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from hermesbridge import clients, hermes
+from hermesbridge import hermes
+from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import holds
@@ -37,7 +38,7 @@ def link() -> bytes:
 def client_works() -> bool:
     client = clients.find(CLIENT)
     try:
-        return client is not None and client.groups == [Group.IDENTITY] and bool(clients.token_of(client))
+        return client is not None and client.groups == [Group.IDENTITY] and bool(tokens.token_of(client))
     except BridgeError:
         return False
 

@@ -1,6 +1,6 @@
 """Who is who right now. All but `load` are cached, and safe on any thread."""
 
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache

@@ -10,8 +10,8 @@ from django.urls import path
 from ninja import NinjaAPI
 
 from hermesbridge import audit
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.web.rest import json_body

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
 
-from hermesbridge import clients
+from hermesbridge.auth import clients
 from hermesbridge.models import Client
 from tools import roots
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import pathspec
 
 from hermesbridge import hermes, trusted
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program

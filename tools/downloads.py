@@ -12,8 +12,8 @@ from typing import Any
 
 import httpx
 
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program

@@ -1,6 +1,6 @@
 """What a client needs before it may patch, run a command or download."""
 
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program

@@ -13,7 +13,7 @@ from a2a.kanban.reader import DEFAULT_BOARD, Board
 from a2a.kanban.routing import Route
 from a2a.models import Project
 from hermesbridge import hermes
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache

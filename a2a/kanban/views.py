@@ -7,7 +7,7 @@ from a2a.kanban import boards, cards
 from a2a.kanban.reader import Board, Card
 from a2a.ledger.intake import Holder
 from a2a.models import Epic
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from a2a.ledger import news
 from a2a.models import Conversation, Kind, Task
 from a2a.states import State
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
 

@@ -10,8 +10,8 @@ from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
 from a2a.models import Conversation, delegation_settings
 from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool

@@ -11,8 +11,8 @@ from a2a.ledger import queries
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder
 from a2a.models import Epic, Task
 from a2a.presenting import task_json
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group

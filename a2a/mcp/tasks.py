@@ -13,8 +13,8 @@ from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
 from a2a.presenting import events_json, task_json, tasks_json
 from a2a.states import FINAL, State
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group

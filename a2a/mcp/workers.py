@@ -9,8 +9,8 @@ from a2a.models import delegation_settings
 from a2a.states import ACTIVE
 from a2a.workers import permission, roster, steering
 from a2a.workers.presenting import worker_json
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group

@@ -12,13 +12,13 @@ from pydantic_core import from_json
 from a2a import grants, wire
 from a2a.serving import methods
 from a2a.wire import Code
+from hermesbridge.auth.clients import caller_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import Receive, Scope, Send, headers_of, refuse
-from hermesbridge.web.rest import caller_in
 
 KEEPALIVE_SECONDS = 3
 """Within httpx's default read timeout of 5 s, which the official client keeps."""

@@ -13,8 +13,8 @@ from a2a.models import Kind
 from a2a.serving import chains, feeds, showing
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import Entry
 from hermesbridge.lib.text import clip

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from a2a.models import Task, delegation_settings
 from a2a.workers.output import RunFiles
-from hermesbridge import clients, hermes
+from hermesbridge import hermes
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes, program
 from hermesbridge.lib.files import private_opener

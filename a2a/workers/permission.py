@@ -5,8 +5,8 @@ import os
 from a2a.ledger import moves
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.states import ACTIVE
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program

@@ -9,8 +9,8 @@ from a2a.ledger.intake import Holder
 from a2a.models import Task
 from a2a.states import State
 from a2a.workers import launch, permission, roster
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 
 START_SECONDS = 10
 

@@ -9,8 +9,8 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from hermesbridge import clients
 from hermesbridge.admin.base import FreshForm, ModelAdmin, client_inlines
+from hermesbridge.auth import clients, tokens
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.lib import program
 from hermesbridge.models import Client, Group, bridge_settings
@@ -38,10 +38,10 @@ class ClientAdmin(ModelAdmin):
             command, *arguments = program.command("stdio", "--client", client.name)
             server = {"command": command, "args": arguments, "env": {"HERMESBRIDGE_HOME": str(data_folder.path())}}
             context["connecting"] = {
-                "rest": "" if client.has_tools else f"{clients.local_url()}/api/v1/",
+                "rest": "" if client.has_tools else f"{tokens.local_url()}/api/v1/",
                 "known": client.name in TARGETS,
                 "entry": json.dumps({"hermesbridge": server}, ensure_ascii=False)[1:-1],
-                "url": f"{clients.local_url()}/mcp",
+                "url": f"{tokens.local_url()}/mcp",
                 "token_file": data_folder.token_file(client.name),
                 "tunnel": bridge_settings().tunnel_host,
             }
@@ -50,7 +50,7 @@ class ClientAdmin(ModelAdmin):
     def reveal_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         """A page of its own, so that the token is in no other page and no stored message."""
         client = get_object_or_404(Client, pk=pk)
-        page = {"title": f"The URL of {client}", "client": client, "url": clients.url_of(client)}
+        page = {"title": f"The URL of {client}", "client": client, "url": tokens.url_of(client)}
         return TemplateResponse(
             request, "admin/hermesbridge/client/url.html", self.admin_site.each_context(request) | page
         )
@@ -65,7 +65,7 @@ class ClientAdmin(ModelAdmin):
         if change:
             obj.save()
         else:
-            clients.issue_token(obj)
+            tokens.issue_token(obj)
 
     def delete_model(self, request: HttpRequest, obj: Client) -> None:
         obj.delete()
@@ -86,7 +86,7 @@ class ClientAdmin(ModelAdmin):
     @admin.action(description="Give a new token (and let in again, if revoked)")
     def rotate(self, request: HttpRequest, queryset: QuerySet[Client]) -> None:
         for client in queryset:
-            clients.issue_token(client)
+            tokens.issue_token(client)
             self.message_user(request, f"The new token of {client} is in {data_folder.token_file(client.name)}")
 
     @admin.action(description="Revoke")

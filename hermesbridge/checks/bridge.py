@@ -5,7 +5,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, clients, doctor, probe
+from hermesbridge import __version__, doctor, probe
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
@@ -55,7 +55,7 @@ def handshake() -> Iterator[doctor.Finding]:
     tokens = {}
     for client in Client.objects.filter(revoked=False):
         try:
-            tokens[client.name] = clients.token_of(client)
+            tokens[client.name] = tokens.token_of(client)
         except BridgeError as error:
             yield doctor.from_error(error, name=client.name)
     if not tokens:

@@ -8,7 +8,8 @@ from typing import Any
 
 import psutil
 
-from hermesbridge import clients, doctor
+from hermesbridge import doctor
+from hermesbridge.auth import clients, tokens
 from hermesbridge.connecting import record
 from hermesbridge.connecting.plan import read
 from hermesbridge.connecting.record import Registration
@@ -75,7 +76,7 @@ def _relay_fault(entry: dict[str, Any]) -> str | None:
 def _url_fault(entry: dict[str, Any]) -> str | None:
     if clients.authenticate(token_in(entry)) is None:
         return "holds a token that no longer works"
-    if entry.get("url") != (url := f"{clients.local_url()}/mcp"):
+    if entry.get("url") != (url := f"{tokens.local_url()}/mcp"):
         return f"does not name the bridge's address, {url}"
     return None
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import clients, hermes
+from hermesbridge import hermes
+from hermesbridge.auth import clients, tokens
 from hermesbridge.connecting import record, reverting
 from hermesbridge.connecting.api_keys import warn_if_readable
 from hermesbridge.connecting.plan import Draft, Plan, read, steps
@@ -70,11 +71,11 @@ def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
 
 
 def _url_entry(plan: Plan, tuned: dict[str, Any]) -> dict[str, Any]:
-    plan.token = clients.new_token()
+    plan.token = tokens.new_token()
     if client := clients.unrevoked(plan.target.name):
         with suppress(BridgeError):
-            plan.token = clients.token_of(client)
-    url = f"{clients.local_url()}/mcp"
+            plan.token = tokens.token_of(client)
+    url = f"{tokens.local_url()}/mcp"
     plan.note(f"The bridge is registered at {url}.")
     warn_if_readable(plan, plan.target.file())
     headers = _mapping(tuned.get("headers")) | {"Authorization": f"Bearer {plan.token}"}
@@ -170,9 +171,9 @@ def _admit(target: Target, groups: Collection[Group], token: str) -> bool:
     client.soft_errors |= target.name == "hermes"
     client.save()
     try:
-        clients.token_of(client)
+        tokens.token_of(client)
     except BridgeError:
-        clients.issue_token(client, token)
+        tokens.issue_token(client, token)
     return False
 
 

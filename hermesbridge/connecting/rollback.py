@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hermesbridge import clients
+from hermesbridge.auth import clients
 from hermesbridge.connecting import record, reverting
 from hermesbridge.connecting.applying import remove_empty, replace
 from hermesbridge.connecting.plan import read

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import hermes
-from hermesbridge.clients import TOKEN_PREFIX
+from hermesbridge.auth.tokens import TOKEN_PREFIX
 from hermesbridge.connecting import record
 from hermesbridge.lib.files import absolute
 from hermesbridge.lib.nested import dig

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from hermesbridge import clients
-from hermesbridge.clients import Caller
+from hermesbridge.auth import clients
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Group, bridge_settings

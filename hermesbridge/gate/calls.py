@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from hermesbridge import audit
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import supervisor
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, tools
 from hermesbridge.gate.tools import Effect, Result, Tool

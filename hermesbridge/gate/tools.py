@@ -7,8 +7,8 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.models import Group
 from hermesbridge.registry import Registry

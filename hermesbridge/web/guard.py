@@ -8,8 +8,9 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import audit, clients
-from hermesbridge.clients import Caller
+from hermesbridge import audit
+from hermesbridge.auth import clients
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings

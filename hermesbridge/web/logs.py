@@ -6,7 +6,7 @@ import warnings
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
-from hermesbridge.clients import TOKEN_PREFIX
+from hermesbridge.auth.tokens import TOKEN_PREFIX
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
 from hermesbridge.storage import data_folder

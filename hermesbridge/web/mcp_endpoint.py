@@ -12,13 +12,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
 from hermesbridge import __version__
+from hermesbridge.auth.clients import caller_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls, tools
 from hermesbridge.gate.tools import Picture, Result
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import Receive, Scope, Send
-from hermesbridge.web.rest import caller_in
 
 
 async def _list_tools(context: ServerRequestContext[Any, Any], _params: object) -> types.ListToolsResult:

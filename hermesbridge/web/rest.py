@@ -1,17 +1,15 @@
 """What every REST route shares. An app adds its routes to `routers` from its `api` module."""
 
 import json
-from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest
 from ninja import Router, Schema
 from ninja.security import HttpBearer
 
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller, caller_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.registry import Registry
-from hermesbridge.web.guard import Scope
 
 routers: Registry[tuple[str, Router]] = Registry("api")
 """Each with its prefix under `/api/v1/`."""
@@ -37,12 +35,6 @@ OBJECT: dict[Any, Any] = {200: dict[str, Any], **FAILURES}
 def in_body(schema: dict[str, Any]) -> dict[str, Any]:
     """The `openapi_extra` of a route that leaves its body to the gate."""
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
-
-
-def caller_in(scope: Scope) -> Caller:
-    """The client that the guard let in. A worker's calls count as those of a client with no groups."""
-    caller: Caller = scope["caller"]
-    return replace(caller, groups=frozenset()) if scope["from_worker"] else caller
 
 
 def caller_of(request: HttpRequest) -> Caller:

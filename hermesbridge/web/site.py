@@ -16,7 +16,8 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from hermesbridge import config, dashboard, signin
+from hermesbridge import config, dashboard
+from hermesbridge.auth import signin
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures

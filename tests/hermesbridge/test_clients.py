@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hermesbridge import clients
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from tests.support.bridge import Client
 

@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from a2a.models import DelegationGrant
-from hermesbridge import clients, config, hermes
+from hermesbridge import config, hermes
+from hermesbridge.auth import clients, tokens
 from hermesbridge.connecting import applying
 from hermesbridge.connecting.targets import editable_files
 from hermesbridge.errors import BridgeError
@@ -37,7 +38,7 @@ def test_each_desktop_client_gets_the_relay_and_no_token(owner):
         }
         assert "granted workbench,delegate" in said
         assert said.splitlines()[-1].startswith("Restart")
-        assert clients.token_of(clients.named(target)) not in said
+        assert tokens.token_of(clients.named(target)) not in said
     recorded = json.loads((owner.home / "environment.json").read_bytes())
     assert recorded == {name: os.environ[name] for name in ("PATH", "HERMES_HOME", "HERMESBRIDGE_HOME")}
 
@@ -63,11 +64,11 @@ def test_connecting_again_changes_and_widens_nothing(owner):
     owner.run("connect", "hermes")
     file = owner.user / ".codex" / "config.toml"
     owner.write(file, file.read_text(encoding="utf-8").replace("command =", "tool_timeout_sec = 90\ncommand ="))
-    before, token = owner.files(), clients.token_of(clients.named("codex"))
+    before, token = owner.files(), tokens.token_of(clients.named("codex"))
     for target in ("codex", "hermes"):
         assert "need no change" in owner.run("connect", target)
     assert owner.files() == before
-    assert clients.token_of(clients.named("codex")) == token
+    assert tokens.token_of(clients.named("codex")) == token
     assert clients.named("codex").groups == ["workbench"]
     owner.run("connect", "codex", "--allow", "delegate")
     assert clients.named("codex").groups == ["delegate"]
@@ -228,8 +229,8 @@ def test_hermes_is_registered_by_url_until_the_relay_is_asked_for(owner):
 
     before = owner.files()
     said = owner.run("connect", "hermes", "--http")
-    token = clients.token_of(clients.named("hermes"))
-    assert entry() == {"url": f"{clients.local_url()}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+    token = tokens.token_of(clients.named("hermes"))
+    assert entry() == {"url": f"{tokens.local_url()}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
     assert token not in said and "HERMES_UID" in said
     assert clients.named("hermes").groups == ["workbench"]
     assert (owner.status("registration:hermes"), owner.status("hermes_tools")) == ("ok", "warn")

@@ -7,7 +7,8 @@ import socket
 
 import pytest
 
-from hermesbridge import clients, config, doctor
+from hermesbridge import config, doctor
+from hermesbridge.auth import clients
 from hermesbridge.lib import program
 from hermesbridge.models import Client
 from tests.support.files import tree

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from hermesbridge import clients, doctor
+from hermesbridge import doctor
+from hermesbridge.auth import clients
 from hermesbridge.connecting import applying, rollback
 from hermesbridge.connecting.targets import TARGETS
 from hermesbridge.models import Client, Group

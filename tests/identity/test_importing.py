@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hermesbridge import clients
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
 from hermesbridge.models import Group

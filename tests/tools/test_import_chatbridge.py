@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from hermesbridge import clients, config
+from hermesbridge import config
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import nodes
 from hermesbridge.models import Client

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools import switches, writing

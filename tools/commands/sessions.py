@@ -11,8 +11,8 @@ from typing import Any
 
 from django.db import DatabaseError
 
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, supervisor
-from hermesbridge.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes

@@ -3,7 +3,7 @@
 import os
 import re
 
-from hermesbridge import clients
+from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
@@ -105,7 +105,7 @@ def _import_token(job: Job, approved: list[Root]) -> None:
         token = ""
     remote = bool(job.root["tunnel_host"].text())
     client = clients.find(CLIENT)
-    holder = Client.objects.filter(token_hash=clients.digest(token)).first()
+    holder = Client.objects.filter(token_hash=tokens.digest(token)).first()
     if not re.fullmatch(r"[A-Za-z0-9_.~=+-]{16,}", token):
         job.warn(f"{file} was left out: a token needs 16 or more characters that fit in a URL.")
     elif holder and not holder.revoked:

@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.models import Group

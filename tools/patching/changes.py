@@ -10,7 +10,7 @@ from django.db import DatabaseError
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
-from hermesbridge.clients import Caller
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools import disk, journal, switches, writing

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import clients
+from hermesbridge.auth import clients, tokens
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Client, Group
@@ -44,10 +44,10 @@ class Command(BridgeCommand):
             rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
         elif action == "url":
-            self.say(clients.url_of(clients.named(name)))
+            self.say(tokens.url_of(clients.named(name)))
         elif action == "rotate":
-            clients.refuse_if_revoked(client := clients.named(name))
-            clients.issue_token(client)
+            tokens.refuse_if_revoked(client := clients.named(name))
+            tokens.issue_token(client)
             self.say(f"The old token no longer works. The new one is in {data_folder.token_file(client.name)}")
         else:
             clients.revoke(clients.named(name))

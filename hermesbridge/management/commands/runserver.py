@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import signin
+from hermesbridge.auth import signin
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program

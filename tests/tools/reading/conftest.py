@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from hermesbridge import audit, clients
+from hermesbridge import audit
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.models import Group

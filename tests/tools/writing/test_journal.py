@@ -9,7 +9,8 @@ import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
-from hermesbridge import clients, config
+from hermesbridge import config
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.utils import timezone
 
-from hermesbridge.clients import digest
+from hermesbridge.auth.tokens import digest
 from hermesbridge.models import SignInLink
 
 LIFETIME = timedelta(minutes=10)

@@ -1,24 +1,22 @@
 """Clients and their tokens. The database holds only a token's hash; the token itself is in `tokens/NAME`."""
 
-import hashlib
-import secrets
 from argparse import ArgumentParser
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from django.db import transaction
 
 from hermesbridge import config
+from hermesbridge.auth.clients import Caller
+from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
-from hermesbridge.lib.files import write_atomically
 from hermesbridge.lib.text import clip, encodable
-from hermesbridge.models import Client, Group, bridge_settings
+from hermesbridge.models import Client, Group
 from hermesbridge.registry import Registry
 from hermesbridge.storage import config_cache, data_folder
-
-TOKEN_PREFIX = "hb_"
+from hermesbridge.web.guard import Scope
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,6 @@ class ClientOption:
 
 
 options: Registry[ClientOption] = Registry("client_options")
-
-
-def digest(token: str) -> str:
-    # Tokens are long and random, so a fast hash is enough, and a lookup by hash leaks nothing through timing.
-    return hashlib.sha256(encodable(token).encode()).hexdigest()
 
 
 @config_cache.cached
@@ -115,31 +108,13 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
     client.save()
     for option in options:
         option.apply(client, flags)
-    _store(client, token)
+    store(client, token)
     return client
-
-
-@transaction.atomic
-def issue_token(client: Client, token: str = "") -> None:
-    """Save the client with a new token. Its old one stops working, and a revoked client is let in again."""
-    token = token or new_token()
-    client.token_hash, client.revoked = digest(token), False
-    client.save()
-    _store(client, token)
 
 
 def revoke(client: Client) -> None:
     Client.objects.filter(pk=client.pk).update(revoked=True)
     data_folder.token_file(client.name).unlink(missing_ok=True)
-
-
-def refuse_if_revoked(client: Client) -> None:
-    if client.revoked:
-        raise BridgeError(
-            "client_revoked",
-            f"Client {client.name} is revoked. To let it in on its old terms, give it a new token under Clients in the "
-            f"admin. `{program.NAME} client add {client.name}` would set new terms.",
-        )
 
 
 def renewal_warning(name: str) -> str:
@@ -149,38 +124,7 @@ def renewal_warning(name: str) -> str:
     return ""
 
 
-def token_of(client: Client) -> str:
-    refuse_if_revoked(client)
-    file = data_folder.token_file(client.name)
-    token = file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else ""
-    if digest(token) != client.token_hash:
-        raise BridgeError(
-            "token_lost",
-            f"{file} is missing or changed. `{program.NAME} client rotate {client.name}` writes a new one.",
-        )
-    return token
-
-
-def url_of(client: Client) -> str:
-    """The MCP address with the token in it: through the tunnel for a remote client, if there is one."""
-    tunnel = bridge_settings().tunnel_host
-    return f"{f'https://{tunnel}' if client.remote and tunnel else local_url()}/{token_of(client)}/mcp"
-
-
-def local_url() -> str:
-    """Where the server listens, or will."""
-    if server := data_folder.running_server():
-        return server.url
-    if not (port := bridge_settings().port):
-        message = f"The port is 0, so there is no address until the server runs. Run `{program.NAME} runserver` first."
-        raise BridgeError("bridge_unavailable", message, status=503)
-    return f"http://127.0.0.1:{port}"
-
-
-def new_token() -> str:
-    return TOKEN_PREFIX + secrets.token_urlsafe(32)
-
-
-def _store(client: Client, token: str) -> None:
-    data_folder.folder("tokens")
-    write_atomically(data_folder.token_file(client.name), token.encode())
+def caller_in(scope: Scope) -> Caller:
+    """The client that the guard let in. A worker's calls count as those of a client with no groups."""
+    caller: Caller = scope["caller"]
+    return replace(caller, groups=frozenset()) if scope["from_worker"] else caller

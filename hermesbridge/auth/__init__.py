@@ -1,0 +1,1 @@
+"""Who is calling: clients, their tokens, and the owner's sign-in."""
