@@ -80,7 +80,7 @@ async def cancel_task(request: HttpRequest, task_id: str) -> Result:
 async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpResponse:
     """Server-sent events until the task ends: `task` now and at each change, and `progress` with each new text."""
     caller = caller_of(request)
-    async with calls.passage(caller, "task_events", Group.DELEGATE, subject=task_id):
+    async with calls.audited_call(caller, "task_events", Group.DELEGATE, subject=task_id):
         grants.require_delegation(caller)
         task = await pools.database(queries.find, Holder.of(caller), task_id)
     headers = {"Cache-Control": "no-store"}

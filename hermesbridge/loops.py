@@ -6,9 +6,9 @@ from datetime import datetime
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from hermesbridge import audit, retention
+from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
-from hermesbridge.gate import access
+from hermesbridge.gate import access, audit
 from hermesbridge.models import SignInLink
 from hermesbridge.storage import config_cache
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.calls import passage
+from hermesbridge.gate.calls import audited_call
 from hermesbridge.models import Group
 from hermesbridge.web.rest import OBJECT, caller_of, routers
 from identity import editing, lookup, reports, snapshot
@@ -59,14 +59,14 @@ class Question(_Body):
 @router.get("", response=OBJECT)
 async def get_identity(request: HttpRequest) -> dict[str, Any]:
     """Everything, in the form of the snapshot."""
-    async with passage(caller_of(request), "identity.get", Group.IDENTITY):
+    async with audited_call(caller_of(request), "identity.get", Group.IDENTITY):
         return {"ok": True, **lookup.directory().as_json()}
 
 
 @router.post("resolve", response=OBJECT)
 async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
     """Who would this be, and why?"""
-    async with passage(caller_of(request), "identity.resolve", Group.IDENTITY):
+    async with audited_call(caller_of(request), "identity.resolve", Group.IDENTITY):
         return {"ok": True, **asdict(await pools.slow(resolve, lookup.directory(), _subject(question)))}
 
 
@@ -143,14 +143,14 @@ def _subject(question: Question) -> Person | Card:
 
 
 async def _page(request: HttpRequest, name: str, rows: Any, keys: tuple[str, ...], offset: int) -> dict[str, Any]:
-    async with passage(caller_of(request), f"identity.list_{name}", Group.IDENTITY):
+    async with audited_call(caller_of(request), f"identity.list_{name}", Group.IDENTITY):
         found = await pools.database(lambda: list(rows[offset : offset + PAGE + 1]))
     items = [dict(zip(keys, row, strict=True)) for row in found[:PAGE]]
     return {"ok": True, name: items, "next_offset": offset + PAGE if len(found) > PAGE else None}
 
 
 async def _change(request: HttpRequest, name: str, subject: str, change: Callable[[], object]) -> dict[str, Any]:
-    async with passage(caller_of(request), f"identity.{name}", Group.IDENTITY, writes=True, subject=subject):
+    async with audited_call(caller_of(request), f"identity.{name}", Group.IDENTITY, writes=True, subject=subject):
         await pools.slow(change)
         # The change has tried this already, but could only log a failure.
         await pools.slow(snapshot.publish)

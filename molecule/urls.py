@@ -9,11 +9,10 @@ from django.http import HttpRequest
 from django.urls import path
 from ninja import NinjaAPI
 
-from hermesbridge import audit
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls
+from hermesbridge.gate import audit, calls
 from hermesbridge.web.rest import json_body
 from hermesbridge.web.rest_root import report_failure
 from molecule import callbacks, inbox, wire
@@ -38,7 +37,7 @@ async def health(request: HttpRequest) -> dict[str, bool]:
 @api.post("inbound")
 async def inbound(request: HttpRequest) -> dict[str, bool]:
     _check_secret(request.headers.get(wire.SECRET_HEADER, ""))
-    async with calls.passage(_RUNTIME, _ROUTE, writes=True) as entry:
+    async with calls.audited_call(_RUNTIME, _ROUTE, writes=True) as entry:
         message = wire.parse(json_body(request))
         entry.subject = f"chat {message.chat_id}, message {message.message_id or '(no id)'}, from {message.sender}"
         task = await pools.database(inbox.accept, message, await pools.quick(callbacks.Policy))

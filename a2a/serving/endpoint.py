@@ -100,7 +100,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
     caller, headers, call = caller_in(scope), headers_of(scope), None
     try:
         name, params = _open(scope, body, reply)
-        async with calls.passage(caller, f"a2a.{name}", Group.DELEGATE, writes=name in methods.WRITING) as entry:
+        async with calls.audited_call(caller, f"a2a.{name}", Group.DELEGATE, writes=name in methods.WRITING) as entry:
             grants.require_delegation(caller)
             if name not in methods.BY_NAME:
                 offered = ", ".join(list(methods.BY_NAME)[:6])

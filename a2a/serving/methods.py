@@ -16,7 +16,7 @@ from a2a.wire import TaskState
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.calls import Entry
+from hermesbridge.gate.calls import AuditEntry
 from hermesbridge.lib.text import clip
 
 M = TypeVar("M", bound=wire.Model)
@@ -30,7 +30,7 @@ class Call:
     caller: Caller
     params: object
     idempotency_key: str
-    entry: Entry
+    entry: AuditEntry
     following: str = ""
     """The chain that it waits on. From then on, no failure may invite a resend."""
 

@@ -8,11 +8,10 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from hermesbridge import audit
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import access, tools
+from hermesbridge.gate import access, audit, tools
 from hermesbridge.gate.tools import Effect, Result, Tool
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Group
@@ -27,7 +26,7 @@ _hang_up: ContextVar[asyncio.Event] = ContextVar("hang_up")
 
 
 @dataclass
-class Entry:
+class AuditEntry:
     """The audit record of a call in progress."""
 
     subject: str = ""
@@ -60,11 +59,11 @@ def hung_up() -> bool:
 
 
 @asynccontextmanager
-async def passage(
+async def audited_call(
     caller: Caller, name: str, group: Group | None = None, *, writes: bool = False, subject: str = ""
-) -> AsyncIterator[Entry]:
+) -> AsyncIterator[AuditEntry]:
     """The gate around one call. A route that is not a tool enters it directly."""
-    entry, started, outcome = Entry(subject), time.perf_counter(), "interrupted"
+    entry, started, outcome = AuditEntry(subject), time.perf_counter(), "interrupted"
     try:
         try:
             access.require_unpaused()
@@ -107,7 +106,7 @@ async def _see_through(caller: Caller, name: str, tool: Tool | None, raw_argumen
 
 
 async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: object) -> Result:
-    async with passage(caller, name, writes=tool is not None and tool.effect is not Effect.READS) as entry:
+    async with audited_call(caller, name, writes=tool is not None and tool.effect is not Effect.READS) as entry:
         if tool is None:
             names = ", ".join(each.name for each in offered(caller)) or "none"
             raise BridgeError("unknown_tool", f"There is no tool {clip(name, 80)!r}. Yours are: {names}.", status=404)

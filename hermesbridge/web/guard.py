@@ -8,10 +8,10 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from hermesbridge import audit
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.gate import audit
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures

@@ -4,10 +4,9 @@ import asyncio
 
 import pytest
 
-from hermesbridge import audit
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls
+from hermesbridge.gate import audit, calls
 from hermesbridge.models import Group
 from tests.support.files import put
 from tools import roots
