@@ -8,8 +8,8 @@ from django.db import DatabaseError
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
 from hermesbridge.web import guard
+from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
 from hermesbridge.web.guard import Receive, Scope, Send
-from hermesbridge.web.listeners import Address, SideListener, side_listeners
 from molecule.models import molecule_settings
 
 _PATHS = ("/a2a/inbound", "/a2a/health")
@@ -57,4 +57,4 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("wrong_host", f"This host name is not loopback. {remedy}", status=421)
 
 
-side_listeners.add(SideListener("Molecule", address, application))
+extra_ports.add(ExtraPort("Molecule", address, application))

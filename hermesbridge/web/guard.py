@@ -29,7 +29,7 @@ _FORWARDING_HEADERS = frozenset(
 
 
 @dataclass(frozen=True)
-class Area:
+class RoutePolicy:
     """A path, or with a final slash everything under it, and who may enter."""
 
     path: str
@@ -42,14 +42,14 @@ class Area:
 
 
 AREAS = (
-    Area("/mcp", through_tunnel=True, needs_token=True, token_in_path=True),
-    Area("/a2a/rpc", through_tunnel=True, needs_token=True, token_in_path=True),
-    Area("/.well-known/agent-card.json", through_tunnel=True, token_in_path=True),
-    Area("/health", through_tunnel=True),
-    Area("/api/v1/", needs_token=True),
-    Area("/admin/"),
-    Area("/static/"),
-    Area(""),
+    RoutePolicy("/mcp", through_tunnel=True, needs_token=True, token_in_path=True),
+    RoutePolicy("/a2a/rpc", through_tunnel=True, needs_token=True, token_in_path=True),
+    RoutePolicy("/.well-known/agent-card.json", through_tunnel=True, token_in_path=True),
+    RoutePolicy("/health", through_tunnel=True),
+    RoutePolicy("/api/v1/", needs_token=True),
+    RoutePolicy("/admin/"),
+    RoutePolicy("/static/"),
+    RoutePolicy(""),
 )
 
 
@@ -141,7 +141,7 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
     return not local or is_forwarded(headers)
 
 
-def _locate(path: str) -> tuple[Area, str, str]:
+def _locate(path: str) -> tuple[RoutePolicy, str, str]:
     """The area, the path without a token, and the token."""
     token, _, rest = path[1:].partition("/")
     if path.startswith("/static/") and not _STATIC_FILE.fullmatch(path):  # Django fails on one that leads out.
@@ -155,7 +155,7 @@ def _locate(path: str) -> tuple[Area, str, str]:
     raise not_found()
 
 
-def _identify(area: Area, path_token: str, headers: dict[str, str], tunnelled: bool) -> Caller | None:
+def _identify(area: RoutePolicy, path_token: str, headers: dict[str, str], tunnelled: bool) -> Caller | None:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
     token = path_token or (bearer.strip() if scheme.lower() == "bearer" and area.needs_token else "")
     caller = clients.authenticate(token) if token else None

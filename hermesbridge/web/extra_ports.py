@@ -19,7 +19,7 @@ class Address(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SideListener:
+class ExtraPort:
     name: str
     address: Callable[[], Address | None]
     """Where it should listen now, if anywhere. Asked on the event loop, whenever the configuration changes."""
@@ -27,4 +27,4 @@ class SideListener:
     """All that it serves. The body cap applies, but the guard does not: it must check its own callers."""
 
 
-side_listeners: Registry[SideListener] = Registry("listener")
+extra_ports: Registry[ExtraPort] = Registry("listener")

@@ -17,16 +17,18 @@ import daphne.server  # isort: skip - it must come before anything that imports 
 from daphne import http_protocol
 from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.error import CannotListenError
+from twisted.protocols.policies import WrappingFactory
 
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
+from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import data_folder, failures
 from hermesbridge.web import mcp_endpoint
+from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
 from hermesbridge.web.guard import Application, Receive, Scope, Send
-from hermesbridge.web.listeners import side_listeners
-from hermesbridge.web.side_ports import SidePort
 
 logger = logging.getLogger(__name__)
 reactor: Any = _reactor
@@ -94,7 +96,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
             verbosity=0,
         )
         self._main = application
-        self._sides = [SidePort(self, reactor, listener) for listener in side_listeners]
+        self._sides = [ExtraPortFactory(self, reactor, listener) for listener in extra_ports]
         self._port = port
         self._on_ready = on_ready
         self._failure: BridgeError | None = None
@@ -119,7 +121,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
 
     def create_application(self, protocol: Any, scope: Scope) -> Any:
         door = protocol.channel.factory
-        scope["application"] = door.listener.application if isinstance(door, SidePort) else self._main
+        scope["application"] = door.listener.application if isinstance(door, ExtraPortFactory) else self._main
         return super().create_application(protocol, scope)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -192,3 +194,59 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         self._leaving.set()
         if self._life:
             await self._life
+
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2
+
+
+class ExtraPortFactory(http_protocol.HTTPFactory):  # type: ignore[misc]
+    def __init__(self, server: Any, reactor: Any, listener: ExtraPort) -> None:
+        super().__init__(server)
+        self.listener = listener
+        self._reactor = reactor
+        self._address: Address | None = None
+        self._port: Any = None
+        self._retired = False
+        self._tracker: Any = WrappingFactory(self)  # type: ignore[no-untyped-call]
+
+    async def follow_settings(self) -> None:
+        with listening(supervisor.config_changed) as changes:
+            while True:
+                await changes.wait(RETRY_SECONDS)
+                try:
+                    await self.adjust()
+                except Exception:
+                    logger.exception("The %s listener could not follow its settings.", self.listener.name)
+
+    async def adjust(self) -> None:
+        """A port that cannot be had is reported once, and tried again at each call."""
+        wanted = self.listener.address()
+        moved, self._address = wanted != self._address, wanted
+        if moved:
+            await self._close()
+        if wanted is None or self._port or self._retired:
+            return
+        try:
+            self._port = self._reactor.listenTCP(wanted.port, self._tracker, backlog=1024, interface=wanted.host)
+            logger.info("%s is listening at %s", self.listener.name, wanted)
+        except CannotListenError as error:
+            if moved:
+                cause = getattr(error.socketError, "strerror", error.socketError)
+                logger.warning("%s cannot listen at %s (%s), and keeps trying.", self.listener.name, wanted, cause)
+
+    def retire(self) -> None:
+        """The server is leaving."""
+        self._retired = True
+        self._stop_listening()
+
+    def _stop_listening(self) -> Any:
+        port, self._port = self._port, None
+        return port and port.stopListening()
+
+    async def _close(self) -> None:
+        await maybeDeferred(self._stop_listening).asFuture(asyncio.get_running_loop())
+        # A kept-alive connection would go on being served at an address that the owner has closed.
+        for connection in list(self._tracker.protocols):
+            connection.loseConnection()
