@@ -16,8 +16,8 @@ from a2a.ledger import news, queries
 from a2a.models import Task, delegation_settings
 from a2a.presenting import approval_json
 from a2a.states import State
-from hermesbridge import chart, dashboard
-from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
+from hermesbridge.dashboard import hourly, registry
+from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
 from hermesbridge.errors import BridgeError
 from hermesbridge.storage import config_cache
 
@@ -54,10 +54,10 @@ def hermes() -> Context:
     return {"reach": _reach()}
 
 
-@dashboard.steps.add
-def reach_hermes() -> Step:
+@registry.checklist.add
+def reach_hermes() -> ChecklistItem:
     """Done for good once Hermes has taken a task: an outage later is no new install."""
-    return Step(
+    return ChecklistItem(
         30,
         "Reach Hermes",
         done=not delegation_settings().allow_delegate
@@ -94,4 +94,4 @@ def _tokens_between(start: datetime, end: datetime) -> int:
     return Task.objects.filter(updated_at__gte=start, updated_at__lt=end).aggregate(tokens=tokens)["tokens"] or 0
 
 
-dashboard.series.add(chart.Series("tokens", _tokens_between))
+registry.series.add(hourly.Series("tokens", _tokens_between))

@@ -6,8 +6,8 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Router
 
-from hermesbridge import status
 from hermesbridge.background import pools
+from hermesbridge.dashboard import status
 from hermesbridge.gate import calls
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import encodable

@@ -10,8 +10,8 @@ class CoreConfig(AppConfig):
     verbose_name = "Bridge"
 
     def ready(self) -> None:
+        from hermesbridge.dashboard import local_time
         from hermesbridge.storage import config_cache
-        from hermesbridge.web import local_time
 
         local_time.restore_machine_zone()
         pre_migrate.connect(config_cache.drop_triggers, sender=self)
@@ -19,4 +19,4 @@ class CoreConfig(AppConfig):
 
 
 class OwnerAdminConfig(AdminConfig):
-    default_site = "hermesbridge.web.site.OwnerSite"
+    default_site = "hermesbridge.dashboard.site.OwnerSite"

@@ -6,22 +6,22 @@ from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from hermesbridge import chart, dashboard
 from hermesbridge.connecting.targets import TARGETS
-from hermesbridge.dashboard import ROWS, Context, Step, Width, panel
+from hermesbridge.dashboard import hourly, registry
+from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
 from hermesbridge.lib import program
 from hermesbridge.models import AuditRecord, Client, bridge_settings
 
 
 @panel(0, "dashboard/checklist.html", Width.FULL)
 def checklist() -> Context:
-    steps = sorted((step() for step in dashboard.steps), key=lambda step: step.position)
+    steps = sorted((step() for step in registry.checklist), key=lambda step: step.position)
     return None if all(step.done for step in steps) else {"steps": steps, "program": program.NAME}
 
 
-@dashboard.steps.add
-def connect_a_client() -> Step:
-    return Step(
+@registry.checklist.add
+def connect_a_client() -> ChecklistItem:
+    return ChecklistItem(
         20,
         "Connect a client",
         done=Client.objects.filter(revoked=False).exists(),
@@ -45,7 +45,7 @@ def paused() -> Context:
 @panel(50, "dashboard/chart.html")
 def last_day() -> Context:
     charts = []
-    for series in dashboard.series:
+    for series in registry.series:
         bars = series.bars(timezone.now())
         amounts = [bar.amount for bar in bars]
         charts.append({"name": series.name, "bars": bars, "total": f"{sum(amounts):,}", "peak": max(amounts)})
@@ -56,7 +56,7 @@ def _calls_between(start: datetime, end: datetime) -> int:
     return AuditRecord.objects.filter(at__gte=start, at__lt=end).count()
 
 
-dashboard.series.add(chart.Series("calls", _calls_between))
+registry.series.add(hourly.Series("calls", _calls_between))
 
 
 @panel(60, "dashboard/calls.html")
@@ -67,7 +67,7 @@ def calls() -> Context:
 @panel(61, "dashboard/refusals.html")
 def refusals() -> Context:
     records = AuditRecord.objects.exclude(outcome=AuditRecord.OK)[:ROWS]
-    return {"rows": [(record, dashboard.offer_for(record)) for record in records]}
+    return {"rows": [(record, registry.offer_for(record)) for record in records]}
 
 
 @panel(70, "dashboard/clients.html", Width.FULL)

@@ -80,5 +80,5 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 # Django is about to overwrite it. `local_time` puts it back.
 INHERITED_TZ = os.environ.get("TZ")
-FORMAT_MODULE_PATH = "hermesbridge.web.locale"
+FORMAT_MODULE_PATH = "hermesbridge.dashboard.locale"
 LOGGING_CONFIG = None

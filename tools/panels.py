@@ -4,16 +4,16 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from hermesbridge import dashboard
-from hermesbridge.dashboard import ROWS, Context, Offer, Step, panel
+from hermesbridge.dashboard import registry
+from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Offer, panel
 from hermesbridge.models import AuditRecord
 from tools.commands import records
 from tools.models import Change, Root
 
 
-@dashboard.steps.add
-def approve_a_folder() -> Step:
-    return Step(
+@registry.checklist.add
+def approve_a_folder() -> ChecklistItem:
+    return ChecklistItem(
         10,
         "Approve a folder",
         done=Root.objects.exists(),
@@ -34,7 +34,7 @@ def changes() -> Context:
     return {"changes": Change.objects.only("at", "client_name", "summary", "undone_at", "kept_bytes")[:ROWS]}
 
 
-@dashboard.offers.add
+@registry.offers.add
 def offer_a_rule(record: AuditRecord) -> Offer | None:
     """The offer only fills in the form. A command that the record had to cut is not the one that was refused."""
     if record.outcome != "command_not_allowed" or record.subject.endswith("…"):

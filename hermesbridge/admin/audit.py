@@ -5,8 +5,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from hermesbridge import dashboard
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.dashboard import registry
 from hermesbridge.models import AuditRecord
 
 
@@ -39,6 +39,6 @@ class AuditRecordAdmin(RecordAdmin):
 
     @admin.display(description="outcome")
     def result(self, record: AuditRecord) -> str:
-        if offer := dashboard.offer_for(record):
+        if offer := registry.offer_for(record):
             return format_html('{}<br><a class="addlink" href="{}">{}</a>', record.outcome, offer.url, offer.label)
         return record.outcome

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import status
+from hermesbridge.dashboard import status
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder

@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.utils.html import format_html
 
-from hermesbridge.chart import Series
+from hermesbridge.dashboard.hourly import Series
 from hermesbridge.models import AuditRecord
 from hermesbridge.registry import Registry
 
@@ -42,7 +42,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Step:
+class ChecklistItem:
     """A line of the checklist, which is shown until every step is done."""
 
     position: int
@@ -64,7 +64,7 @@ class Offer:
 
 
 panels: Registry[Panel] = Registry("panels")
-steps: Registry[Callable[[], Step]] = Registry("panels")
+checklist: Registry[Callable[[], ChecklistItem]] = Registry("panels")
 series: Registry[Series] = Registry("panels")
 offers: Registry[Callable[[AuditRecord], Offer | None]] = Registry("panels")
 

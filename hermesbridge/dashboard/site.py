@@ -16,12 +16,12 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from hermesbridge import config, dashboard
+from hermesbridge import config
 from hermesbridge.auth import signin
+from hermesbridge.dashboard import local_time, registry
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures
-from hermesbridge.web import local_time
 
 _SWITCHED = {
     ("read_only", "true"): "The kill switch is on. Running commands and workers are being ended.",
@@ -61,7 +61,7 @@ class OwnerSite(admin.AdminSite):
         return sorted(super().get_app_list(request, app_label), key=lambda app: order.index(app["app_label"]))
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
-        return super().index(request, {"panels": dashboard.render(request)})
+        return super().index(request, {"panels": registry.render(request)})
 
 
 def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -96,7 +96,7 @@ def enter(request: HttpRequest, code: str) -> HttpResponse:
 @require_GET
 def panels(request: HttpRequest) -> HttpResponse:
     """For the dashboard's refresh. It leaves the session alone, so it takes no message and revives no sign-in."""
-    return render(request, "dashboard/panels.html", {"panels": dashboard.render(request)})
+    return render(request, "dashboard/panels.html", {"panels": registry.render(request)})
 
 
 @require_POST
