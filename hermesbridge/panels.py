@@ -6,7 +6,7 @@ from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.dashboard import hourly, registry
 from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
 from hermesbridge.lib import program

@@ -2,7 +2,7 @@
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.connect.plan import Plan, Step, steps
 from hermesbridge.models import Group
 from identity import installation, snapshot
 from identity.hermes_plugin import shared

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from hermesbridge.connecting import targets
+from hermesbridge.connect import targets
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from hermesbridge import hermes
-from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.connect.plan import Plan, Step, steps
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import installation
 from hermesbridge.lib import program

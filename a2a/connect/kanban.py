@@ -3,7 +3,7 @@
 from a2a.kanban import lead
 from a2a.models import delegation_settings
 from hermesbridge import hermes
-from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.connect.plan import Plan, Step, steps
 from hermesbridge.lib.nested import listed
 
 # A list that is written out replaces Hermes's default for it, so the default goes in first.

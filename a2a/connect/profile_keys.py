@@ -1,8 +1,8 @@
 """`connect hermes` gives an API key to each profile that the bridge will call."""
 
 from a2a import profiles
-from hermesbridge.connecting import api_keys
-from hermesbridge.connecting.plan import Plan, Step, steps
+from hermesbridge.connect import api_keys
+from hermesbridge.connect.plan import Plan, Step, steps
 
 
 def _prepare(plan: Plan) -> None:

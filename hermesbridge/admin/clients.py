@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from hermesbridge.admin.base import FreshForm, ModelAdmin, client_inlines
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.lib import program
 from hermesbridge.models import Client, Group, bridge_settings
 from hermesbridge.storage import data_folder

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from hermesbridge import config, doctor, hermes, probe
-from hermesbridge.connecting import record, replaced
+from hermesbridge.connect import old_addons, record
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features, installation
 from hermesbridge.lib import program
@@ -84,7 +84,7 @@ def add_ons() -> Iterator[doctor.Finding]:
     running = [
         f"{name} in profile {profile}"
         for profile, folder in hermes.profiles().items()
-        for name in (*replaced.plugins(folder), *(".".join(keys) for keys in replaced.platforms(folder)))
+        for name in (*old_addons.plugins(folder), *(".".join(keys) for keys in old_addons.platforms(folder)))
     ]
     if running:
         yield doctor.warn(

@@ -10,10 +10,10 @@ import psutil
 
 from hermesbridge import doctor
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connecting import record
-from hermesbridge.connecting.plan import read
-from hermesbridge.connecting.record import Registration
-from hermesbridge.connecting.targets import TARGETS, is_bridge, is_relay, token_in
+from hermesbridge.connect import record
+from hermesbridge.connect.plan import read
+from hermesbridge.connect.record import Registration
+from hermesbridge.connect.targets import TARGETS, is_bridge, is_relay, token_in
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import features

@@ -7,8 +7,8 @@ import pytest
 from a2a.models import DelegationGrant
 from hermesbridge import config, hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connecting import applying
-from hermesbridge.connecting.targets import editable_files
+from hermesbridge.connect import apply
+from hermesbridge.connect.targets import editable_files
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.lib.nested import dig
@@ -138,14 +138,14 @@ def test_a_file_that_cannot_be_parsed_is_refused(owner, target, place, text, cau
 
 def test_a_write_that_fails_takes_the_earlier_ones_back(owner, monkeypatch):
     owner.write(owner.hermes / "config.yaml", "model: x\n")
-    before, write = owner.files(), applying.write_atomically
+    before, write = owner.files(), apply.write_atomically
 
     def full_disk(path, *rest):
         if path.name == "config.yaml":
             raise OSError(28, "No space left on device")
         write(path, *rest)
 
-    monkeypatch.setattr(applying, "write_atomically", full_disk)
+    monkeypatch.setattr(apply, "write_atomically", full_disk)
     with pytest.raises(BridgeError, match="No space left"):
         owner.run("connect", "hermes")
     assert owner.files() == before

@@ -4,8 +4,8 @@ from hashlib import sha256
 import pytest
 
 from hermesbridge import hermes
-from hermesbridge.connecting import service
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect import service
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Client

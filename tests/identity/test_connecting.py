@@ -6,8 +6,8 @@ import pytest
 
 from hermesbridge import doctor
 from hermesbridge.auth import clients
-from hermesbridge.connecting import applying, rollback
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect import apply, rollback
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.models import Client, Group
 from identity import editing, snapshot
 from identity.checks import plugin as checks
@@ -22,8 +22,8 @@ def hermes_home(owner):
 
 
 def connect():
-    plan = applying.prepare(TARGETS["hermes"], {"a2a": False, "kanban": False})
-    applying.carry_out(plan, [Group.WORKBENCH])
+    plan = apply.prepare(TARGETS["hermes"], {"a2a": False, "kanban": False})
+    apply.carry_out(plan, [Group.WORKBENCH])
     return plan
 
 

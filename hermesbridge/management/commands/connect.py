@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge.connecting import applying
-from hermesbridge.connecting.plan import steps
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect import apply
+from hermesbridge.connect.plan import steps
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
@@ -41,10 +41,10 @@ class Command(BridgeCommand):
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
                     raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`. Leave it out.")
         with nullcontext() if printing else data_folder.lock("connect"):
-            groups = applying.groups_for(target, options["allow"], by_url=options["http"])
-            plan = applying.prepare(target, options)
+            groups = apply.groups_for(target, options["allow"], by_url=options["http"])
+            plan = apply.prepare(target, options)
             if not printing:
-                applying.carry_out(plan, groups)
+                apply.carry_out(plan, groups)
         self.say(f"Client {target.name} {'would be' if printing else 'is'} granted {','.join(groups) or 'nothing'}:")
         for group in groups:
             self.say(f"  {group}: {_MEANING[group]}")

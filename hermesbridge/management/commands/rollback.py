@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge.connecting import rollback, service
-from hermesbridge.connecting.targets import TARGETS
+from hermesbridge.connect import rollback, service
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand

@@ -10,7 +10,7 @@ from typing import Any
 
 from hermesbridge import hermes
 from hermesbridge.auth.tokens import TOKEN_PREFIX
-from hermesbridge.connecting import record
+from hermesbridge.connect import record
 from hermesbridge.lib.files import absolute
 from hermesbridge.lib.nested import dig
 

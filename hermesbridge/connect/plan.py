@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hermesbridge.connecting.record import Change
-from hermesbridge.connecting.targets import Target
+from hermesbridge.connect.record import KeyEdit
+from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
@@ -36,7 +36,7 @@ class Draft:
     named: Path
     original: bytes | None
     data: bytes | None
-    changes: list[Change] = field(default_factory=list)
+    changes: list[KeyEdit] = field(default_factory=list)
 
 
 class Plan:
@@ -121,7 +121,7 @@ class Plan:
         present = sum(nested.get(tree, keys[: depth + 1]) is not MISSING for depth in range(len(keys)))
         with parsing(file):
             draft.data = documents.put(file.name, draft.data or b"", keys, new)
-        draft.changes.append(Change(keys=list(keys), present=present, **change))
+        draft.changes.append(KeyEdit(keys=list(keys), present=present, **change))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from django.db import transaction
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connecting import record, reverting
-from hermesbridge.connecting.api_keys import warn_if_readable
-from hermesbridge.connecting.plan import Draft, Plan, read, steps
-from hermesbridge.connecting.record import FileEdit, Record, Registration
-from hermesbridge.connecting.targets import Target, is_bridge, token_in
+from hermesbridge.connect import record, restore_file
+from hermesbridge.connect.api_keys import warn_if_readable
+from hermesbridge.connect.plan import Draft, Plan, read, steps
+from hermesbridge.connect.record import FileEdit, Record, Registration
+from hermesbridge.connect.targets import Target, is_bridge, token_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
@@ -89,7 +89,7 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 def carry_out(plan: Plan, groups: Collection[Group]) -> None:
     """All of it or none. The record is saved first, so that `rollback` also undoes a run that was cut short."""
-    before = reverting.load_record()
+    before = restore_file.load_record()
     after = before.model_copy(deep=True)
     drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}
     for path, draft in drafts.items():
@@ -141,10 +141,10 @@ def _note_edit(into: Record, path: Path, draft: Draft) -> None:
         record.back_up(path, base)
     if earlier and not earlier.changes and base is not None:
         # An installed file is the bridge's own, whatever happened to it since.
-        base = reverting.reverted(earlier.model_copy(update={"written": record.digest(base)}), base)
+        base = restore_file.reverted(earlier.model_copy(update={"written": record.digest(base)}), base)
     elif earlier:
         # Not the first backup: the owner may have changed the file since.
-        base = reverting.reverted(earlier, base)
+        base = restore_file.reverted(earlier, base)
     into.files[str(path)] = FileEdit(
         named=str(draft.named),
         backup=None if base is None else record.back_up(path, base),

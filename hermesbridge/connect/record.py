@@ -11,7 +11,7 @@ from hermesbridge.lib.files import write_atomically
 from hermesbridge.storage import data_folder
 
 
-class Change(BaseModel):
+class KeyEdit(BaseModel):
     """One entry that was set, or one item that was added to a list or removed from it."""
 
     action: Literal["set", "add", "remove"]
@@ -32,7 +32,7 @@ class FileEdit(BaseModel):
     """The file in `backups/` with the bytes to go back to; None if there was no file."""
     written: str
     """The digest of what `connect` wrote."""
-    changes: list[Change]
+    changes: list[KeyEdit]
     """Empty for a file that was installed whole."""
 
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hermesbridge.connecting import record
-from hermesbridge.connecting.plan import parsing, read
-from hermesbridge.connecting.record import Change, FileEdit, Record
-from hermesbridge.connecting.targets import is_bridge, token_in
+from hermesbridge.connect import record
+from hermesbridge.connect.plan import parsing, read
+from hermesbridge.connect.record import FileEdit, KeyEdit, Record
+from hermesbridge.connect.targets import is_bridge, token_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
@@ -57,7 +57,7 @@ def reverted(edit: FileEdit, data: bytes | None) -> bytes | None:
     return data
 
 
-def _undo(name: str, data: bytes, change: Change) -> bytes:
+def _undo(name: str, data: bytes, change: KeyEdit) -> bytes:
     keys, now = change.keys, nested.get(documents.load(name, data), change.keys)
     if change.action == "set" and _is_still(change.value, now):
         earlier = change.before if change.present == len(keys) else MISSING

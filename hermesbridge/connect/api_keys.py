@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from hermesbridge import hermes
-from hermesbridge.connecting.plan import Plan
+from hermesbridge.connect.plan import Plan
 from hermesbridge.hermes import api, features
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from hermesbridge import config, hermes
-from hermesbridge.connecting import api_keys, replaced
-from hermesbridge.connecting.plan import Plan, Step, steps
-from hermesbridge.connecting.targets import TARGETS, is_bridge
+from hermesbridge.connect import api_keys, old_addons
+from hermesbridge.connect.plan import Plan, Step, steps
+from hermesbridge.connect.targets import TARGETS, is_bridge
 from hermesbridge.errors import BridgeError
 from hermesbridge.importing import jobs
 from hermesbridge.lib import program
@@ -44,11 +44,11 @@ def _explain_http(plan: Plan) -> None:
 def _disable_replaced(plan: Plan) -> None:
     for profile, folder in hermes.profiles().items():
         file = folder / "config.yaml"
-        for name in replaced.plugins(folder):
+        for name in old_addons.plugins(folder):
             plan.remove(file, ("plugins", "enabled"), name)
             plan.add(file, ("plugins", "disabled"), name)
             plan.note(f"The bridge replaces plugin {name}, so profile {profile} no longer loads it. Its files stay.")
-        for keys in replaced.platforms(folder):
+        for keys in old_addons.platforms(folder):
             plan.set(file, (*keys, "enabled"), False)
             if not config.show().get("molecule_enabled"):
                 plan.note("With the older adapter off, Molecule's peers get no answer until molecule_enabled is on.")
@@ -78,7 +78,7 @@ def _set_aside_namesake(plan: Plan) -> None:
 
 
 def _name_replaced_servers(plan: Plan) -> None:
-    for name in replaced.servers(plan.get(plan.target.file(), (plan.target.table,))):
+    for name in old_addons.servers(plan.get(plan.target.file(), (plan.target.table,))):
         plan.note(f"Server {name} offers tools of the same names, and was left on. Remove it when you have moved.")
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hermesbridge.auth import clients
-from hermesbridge.connecting import record, reverting
-from hermesbridge.connecting.applying import remove_empty, replace
-from hermesbridge.connecting.plan import read
-from hermesbridge.connecting.record import Change, FileEdit, Record
+from hermesbridge.connect import record, restore_file
+from hermesbridge.connect.apply import remove_empty, replace
+from hermesbridge.connect.plan import read
+from hermesbridge.connect.record import FileEdit, KeyEdit, Record
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
 
@@ -43,12 +43,12 @@ class Rollback:
 
 
 def prepare() -> Rollback:
-    recorded = reverting.load_record()
+    recorded = restore_file.load_record()
     reversals, problems = [], []
     for name, edit in recorded.files.items():
         try:
             now = read(path := Path(name))
-            wanted = reverting.reverted(edit, now)
+            wanted = restore_file.reverted(edit, now)
             reversals.append(Reversal(path, now, wanted, _describe(edit, now, wanted)))
         except (BridgeError, OSError) as error:
             problems.append(_explain(name, error))
@@ -89,7 +89,7 @@ def _explain(name: str, error: BridgeError | OSError) -> str:
 def _describe(edit: FileEdit, now: bytes | None, wanted: bytes | None) -> str:
     if now is None:
         return "is gone already"
-    if reverting.is_untouched(edit, now):
+    if restore_file.is_untouched(edit, now):
         return "remove it, since connect made it" if wanted is None else "restore the saved bytes"
     if wanted == now:
         return "leave it, since it was changed later"
@@ -97,6 +97,6 @@ def _describe(edit: FileEdit, now: bytes | None, wanted: bytes | None) -> str:
     return f"keep the later changes, and undo only {', '.join(undone)}"
 
 
-def _describe_change(change: Change) -> str:
+def _describe_change(change: KeyEdit) -> str:
     place = ".".join(change.keys)
     return place if change.action == "set" else f"{change.value} in {place}"
