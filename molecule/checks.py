@@ -8,8 +8,9 @@ from pathlib import Path
 import psutil
 from django.utils import timezone
 
-from hermesbridge import doctor, hermes, probe
-from hermesbridge.doctor import Finding
+from hermesbridge import hermes
+from hermesbridge.checks import doctor, probe
+from hermesbridge.checks.doctor import Finding
 from hermesbridge.lib import network, program
 from hermesbridge.storage import data_folder
 from identity import honcho, installation

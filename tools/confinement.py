@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import pathspec
 
-from hermesbridge import hermes, trusted
+from hermesbridge import hermes, safe_which
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -71,7 +71,7 @@ def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], boo
     return _areas(), _limited_clients(), _protected()
 
 
-@trusted.writable_folders.add
+@safe_which.writable_folders.add
 def writable_roots() -> list[str]:
     """Of every client, on or off: what was written there stays."""
     return [area.real for area in _rules()[0].values() if not area.read_only]

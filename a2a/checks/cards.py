@@ -6,7 +6,7 @@ from a2a import backends, wire
 from a2a.backends import reach
 from a2a.ledger.moves import NotTaken
 from a2a.models import delegation_settings
-from hermesbridge import doctor, probe
+from hermesbridge.checks import doctor, probe
 from hermesbridge.lib import program
 from hermesbridge.models import Client
 from hermesbridge.storage import data_folder

@@ -7,7 +7,8 @@ from a2a import backends
 from a2a.kanban import boards, lead
 from a2a.models import Project, delegation_settings
 from a2a.workers import launch
-from hermesbridge import doctor, hermes
+from hermesbridge import hermes
+from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
 
 

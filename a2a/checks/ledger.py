@@ -13,7 +13,7 @@ from a2a.backends.base import Backend
 from a2a.ledger import queries
 from a2a.models import Conversation, Kind, Task, delegation_settings
 from a2a.states import ACTIVE, State
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable

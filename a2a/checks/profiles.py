@@ -7,7 +7,8 @@ from a2a import backends, profiles
 from a2a.backends import reach
 from a2a.backends.runs.gateway import GatewayApi, missing_key
 from a2a.ledger.moves import NotTaken
-from hermesbridge import doctor, hermes
+from hermesbridge import hermes
+from hermesbridge.checks import doctor
 from hermesbridge.hermes import features
 
 

@@ -5,7 +5,8 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge import __version__, doctor, probe
+from hermesbridge import __version__
+from hermesbridge.checks import doctor, probe
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from hermesbridge.storage import data_folder, database
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hermesbridge import config, doctor, hermes, probe
+from hermesbridge import config, hermes
+from hermesbridge.checks import doctor, probe
 from hermesbridge.connect import old_addons, record
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features, installation
@@ -72,7 +73,7 @@ def same_home() -> Iterator[doctor.Finding]:
             f"These checks look at {hermes.home()}, but a server that a relay starts uses {recorded}.",
             f"Set HERMES_HOME to the right one, and run `{program.NAME} connect hermes` if that is not the second.",
         )
-    elif other := hermes.diverted_to():
+    elif other := hermes.active_profile_home():
         yield doctor.warn(
             f"Hermes's active profile is {other.name}, so `hermes` runs there, but the bridge uses {hermes.home()}.",
             f"Run `hermes profile use default`, or set HERMES_HOME to {other} and run `{program.NAME} connect hermes`.",

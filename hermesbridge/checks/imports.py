@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.importing import jobs
 from hermesbridge.lib import program
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import psutil
 
-from hermesbridge import doctor
 from hermesbridge.auth import clients, tokens
+from hermesbridge.checks import doctor
 from hermesbridge.connect import record
 from hermesbridge.connect.plan import read
 from hermesbridge.connect.record import Registration

@@ -23,7 +23,7 @@ def _require_hermes(plan: Plan) -> None:
             ) from None
         if not plan.flags.get("http"):
             plan.note(f"{error.message} If Hermes runs in a container, connect with --http.")
-    if other := hermes.diverted_to():
+    if other := hermes.active_profile_home():
         plan.note(
             f"Hermes's active profile is {other.name}, so `hermes gateway` would start without the bridge. "
             f"Run `hermes profile use default`, or connect again with HERMES_HOME={other}."

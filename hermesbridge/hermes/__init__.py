@@ -2,11 +2,11 @@
 
 from hermesbridge.hermes.api import DEFAULT_API_PORT, api_setting, gateway, multiplex_keys, profile_key, serves
 from hermesbridge.hermes.command import binary, child_environment, run
-from hermesbridge.hermes.files import (
+from hermesbridge.hermes.homes import (
     INSTALL,
+    active_profile_home,
     config,
     default_home,
-    diverted_to,
     dotenv,
     home,
     home_of,
@@ -22,7 +22,7 @@ __all__ = [
     "child_environment",
     "config",
     "default_home",
-    "diverted_to",
+    "active_profile_home",
     "dotenv",
     "gateway",
     "home",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
-from hermesbridge.hermes.files import INSTALL, config, dotenv, home, home_of
+from hermesbridge.hermes.homes import INSTALL, config, dotenv, home, home_of
 from hermesbridge.lib import network, program
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import SWITCH_WORDS, clip

@@ -5,9 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from hermesbridge import trusted
+from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
-from hermesbridge.hermes.files import INSTALL, home, root_home
+from hermesbridge.hermes.homes import INSTALL, home, root_home
 from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
 
@@ -24,7 +24,7 @@ def binary() -> Path:
         code / "venv" / "Scripts",
     )
     # One in a writable root is taken only if there is no other, since Hermes itself may be installed there.
-    found = None if os.path.dirname(name) else trusted.find(name, usual)
+    found = None if os.path.dirname(name) else safe_which.find(name, usual)
     if found := found or shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual))):
         return Path(found).absolute()
     raise BridgeError(

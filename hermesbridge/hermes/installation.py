@@ -19,7 +19,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import command
-from hermesbridge.hermes.files import default_home, root_home
+from hermesbridge.hermes.homes import default_home, root_home
 from hermesbridge.lib.nested import dig
 
 VERSION_SECONDS = 10

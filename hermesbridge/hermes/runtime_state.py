@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import psutil
 
-from hermesbridge.hermes.files import home
+from hermesbridge.hermes.homes import home
 
 WARM_UP = timedelta(seconds=25)
 """For up to 20 s after it calls itself running, a gateway holds messages back. Nothing shows when that ends."""

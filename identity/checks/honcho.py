@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hermesbridge import doctor, hermes
+from hermesbridge import hermes
+from hermesbridge.checks import doctor
 from hermesbridge.hermes import features
 from hermesbridge.lib import program
 from identity import honcho, installation, lookup

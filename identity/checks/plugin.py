@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermesbridge import doctor, hermes
+from hermesbridge import hermes
+from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from identity import installation, lookup, snapshot
 from identity.installation import CLIENT

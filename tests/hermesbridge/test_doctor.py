@@ -7,8 +7,9 @@ import socket
 
 import pytest
 
-from hermesbridge import config, doctor
+from hermesbridge import config
 from hermesbridge.auth import clients
+from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from hermesbridge.models import Client
 from tests.support.files import tree

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from hermesbridge import doctor
 from hermesbridge.auth import clients
+from hermesbridge.checks import doctor
 from hermesbridge.connect import apply, rollback
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.models import Client, Group

@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from hermesbridge import config, doctor
+from hermesbridge import config
+from hermesbridge.checks import doctor
 from molecule import checks
 from tests.support.processes import eventually, free_port
 

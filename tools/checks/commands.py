@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from tools import journal
 from tools.commands import child, launcher, rules, sandbox

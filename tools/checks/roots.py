@@ -2,7 +2,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from tools.models import Root
 

@@ -1,12 +1,13 @@
 import subprocess
 from collections.abc import Iterator
 
-from hermesbridge import doctor, trusted
+from hermesbridge import safe_which
+from hermesbridge.checks import doctor
 
 
 @doctor.check("rg")
 def rg() -> Iterator[doctor.Finding]:
-    if not (path := trusted.find("rg")):
+    if not (path := safe_which.find("rg")):
         detail = "rg is not on PATH, outside the writable roots, so find is slower and takes no regular expression."
         yield doctor.warn(detail, "Install ripgrep.")
         return

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from hermesbridge import trusted
+from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
 from tools import safe_open
@@ -21,7 +21,7 @@ _LISTING_SHARE = 0.9
 
 
 def find(confinement: Confinement, given: str | None, query: Query) -> str:
-    rg = trusted.find("rg")
+    rg = safe_which.find("rg")
     if query.regex and query.text and rg is None:
         raise BridgeError(
             "rg_missing", "regex needs ripgrep (rg) on the bridge's PATH. Install it, or search for literal text."

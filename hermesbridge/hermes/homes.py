@@ -48,7 +48,7 @@ def home_of(profile: str) -> Path | None:
     return home() if profile == "default" else profiles().get(profile)
 
 
-def diverted_to() -> Path | None:
+def active_profile_home() -> Path | None:
     """The home that a plain `hermes` runs in after `hermes profile use`, if that is not `home()`."""
     file = home() / "active_profile"
     if home() != root_home() or not file.is_file():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from hermesbridge import doctor
+from hermesbridge.checks import doctor
 from hermesbridge.lib import network
 
 MAX_BYTES = 1024 * 1024
