@@ -22,7 +22,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program, text
 from hermesbridge.lib.text import clip, encodable
 from identity import lookup
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 
 EPIC_WINDOW = timedelta(hours=1)
 

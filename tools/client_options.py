@@ -4,7 +4,7 @@ from typing import Any
 
 from hermesbridge.auth import clients
 from hermesbridge.models import Client
-from tools import roots
+from tools.access import roots
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

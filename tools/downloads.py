@@ -18,8 +18,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
-from tools import journal, switches, writing
-from tools.confinement import Confinement
+from tools import journal
+from tools.access import switches, write_policy
+from tools.access.view import Confinement
 from tools.disk import Content
 from tools.models import workbench_settings
 
@@ -63,9 +64,9 @@ def _require_allowed(url: str, what: str) -> None:
 def _destination(caller: Caller, dest: str) -> str:
     switches.may_download(caller)
     confinement = Confinement(caller)
-    path = writing.locate(confinement, dest).real
-    if os.path.lexists(path) or writing.is_link(confinement, dest):
-        raise writing.already_there(dest, "Choose another file name.")
+    path = write_policy.locate(confinement, dest).real
+    if os.path.lexists(path) or write_policy.is_link(confinement, dest):
+        raise write_policy.already_there(dest, "Choose another file name.")
     if dest.endswith(("/", os.sep)) or not os.path.isdir(os.path.dirname(path)):
         message = f"The folder of {clip(dest, 300)} does not exist. Name a new file in an existing folder."
         raise BridgeError("no_parent", message, status=404)

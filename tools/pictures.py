@@ -6,7 +6,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import clip
 from tools import safe_open
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 MAX_PIXELS = 50_000_000

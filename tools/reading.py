@@ -8,7 +8,7 @@ from itertools import islice
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from tools import safe_open
-from tools.confinement import Confinement, Place
+from tools.access.view import CheckedPath, Confinement
 from tools.encoding import decode_line
 from tools.textfile import TextFile
 
@@ -98,7 +98,7 @@ def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
     )
 
 
-def _entries(confinement: Confinement, place: Place, span: Span, budget: int) -> str:
+def _entries(confinement: Confinement, place: CheckedPath, span: Span, budget: int) -> str:
     with safe_open.scan_folder(place.real) as scan:
         entries = [
             (entry.name, os.path.isdir(os.path.join(place.real, entry.name))) for entry in islice(scan, MAX_ENTRIES)

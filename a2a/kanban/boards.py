@@ -17,7 +17,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 
 MAX_ENTRIES_SEARCHED = 20_000
 """In each root, for the folders that bare names stand for."""

@@ -11,7 +11,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program
 from hermesbridge.models import Group
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 
 
 def require_workers(caller: Caller) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import switches, writing
+from tools.access import switches, write_policy
+from tools.access.view import Confinement
 from tools.commands import environment, launcher, rules, sandbox
 from tools.commands.child import Orders
-from tools.confinement import Confinement
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Permit:
         try:
             switches.may_run(self.caller)
             confinement = Confinement(self.caller)
-            writing.require_writable(confinement.locate(self.workdir), self.workdir)
+            write_policy.require_writable(confinement.locate(self.workdir), self.workdir)
             now, then = rules.matching(confinement, self.words, self.workdir), self.terms
         except BridgeError:
             return False
@@ -55,7 +55,7 @@ def issue(caller: Caller, line: str, workdir: str) -> Permit:
     words = rules.parse(confinement, line)
     given = workdir or confinement.default_area().real
     place = confinement.locate(given)
-    writing.require_writable(place, given)
+    write_policy.require_writable(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder. Give one that is.", status=404)
     terms = rules.matching(confinement, words, place.real)

@@ -12,8 +12,8 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
+from tools.access.view import Confinement
 from tools.commands import words
-from tools.confinement import Confinement
 from tools.models import Rule
 from tools.paths import is_inside
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from tools import writing
+from tools.access import write_policy
+from tools.access.view import Confinement, data_folders, hermes_homes, writable_roots
 from tools.commands import environment, launcher, toolchains
 from tools.commands.rules import Terms
-from tools.confinement import Confinement, data_folders, hermes_homes, writable_roots
 from tools.models import Rule
 from tools.paths import is_inside
 
@@ -88,7 +88,7 @@ class Reach:
 def grants(confinement: Confinement, terms: Terms, program: str) -> list[Grant]:
     reach = Reach.of(confinement)
     changeable = [*writable_roots(), *terms.write_folders]
-    own = writing.own_files()
+    own = write_policy.own_files()
     needed = _needed(program, changeable)
     read = [*reach.readable, *_resolved([*SYSTEM, *needed, *terms.read_folders, *terms.write_folders], changeable)]
     write = [*reach.writable, *_resolved(terms.write_folders, changeable)]

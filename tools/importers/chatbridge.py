@@ -12,7 +12,7 @@ from hermesbridge.importing.nodes import Node
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Client, Group
-from tools import roots
+from tools.access import roots
 from tools.commands import rules, words
 from tools.importers import needs, old_style
 from tools.models import Root

@@ -8,7 +8,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
-from tools import switches
+from tools.access import switches
 from tools.commands import sessions
 
 BYTES_PER_TOKEN = 4

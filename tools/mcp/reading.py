@@ -10,7 +10,7 @@ from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.models import Group
 from tools import pictures, reading
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 from tools.searching import search
 from tools.searching.query import Query
 

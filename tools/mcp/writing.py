@@ -12,7 +12,8 @@ from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
-from tools import downloads, journal, switches
+from tools import downloads, journal
+from tools.access import switches
 from tools.patching import changes, parsing
 
 

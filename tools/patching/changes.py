@@ -13,8 +13,9 @@ from django.utils import timezone
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import disk, journal, switches, writing
-from tools.confinement import Confinement
+from tools import disk, journal
+from tools.access import switches, write_policy
+from tools.access.view import Confinement
 from tools.disk import Content
 from tools.journal import Step
 from tools.models import Change
@@ -31,7 +32,7 @@ def apply(caller: Caller, patch: str, *, dry_run: bool = False, create_dirs: boo
         switches.may_patch(caller)
         confinement = Confinement(caller)
         # Relative paths mean other files once the default root is another.
-        places = [writing.locate(confinement, edit.target or edit.path).real for edit in edits]
+        places = [write_policy.locate(confinement, edit.target or edit.path).real for edit in edits]
         fingerprint = hashlib.sha256("\0".join([patch.strip("\n"), *places]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
         first = _listed().filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
@@ -53,7 +54,7 @@ def undo(change_id: str | int | None = None, caller: Caller | None = None) -> Ch
             switches.may_patch(caller)
             confinement = Confinement(caller)
             for step in change.steps:
-                writing.locate(confinement, step["path"])
+                write_policy.locate(confinement, step["path"])
         with journal.transaction(_steps_back(change)) as entry:
             change.undone_at = timezone.now()
             Change.objects.filter(pk=change.pk).update(undone_at=change.undone_at, undo_token=entry.token)

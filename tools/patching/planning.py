@@ -6,8 +6,9 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import disk, writing
-from tools.confinement import Confinement, Place
+from tools import disk
+from tools.access import write_policy
+from tools.access.view import CheckedPath, Confinement
 from tools.disk import Content
 from tools.journal import Step
 from tools.patching import placing, rewriting, showing
@@ -50,7 +51,7 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
                 "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders. Send it in parts.", status=413
             )
     for folder in sorted(new_folders):
-        writing.locate(confinement, folder)
+        write_policy.locate(confinement, folder)
     return plan
 
 
@@ -66,7 +67,7 @@ class _Draft:
 
     def take(self, edit: Edit, plan: Plan) -> None:
         action, is_copy = edit.action, edit.action is Action.COPY
-        place = self.confinement.locate(edit.path) if is_copy else writing.locate(self.confinement, edit.path)
+        place = self.confinement.locate(edit.path) if is_copy else write_policy.locate(self.confinement, edit.path)
         old = self._load(place, edit.path)
         if is_copy:
             old = self.before[place.real]  # As git means it.
@@ -76,7 +77,7 @@ class _Draft:
             self._require_free(place, edit.path)
         elif old is None:
             raise self.confinement.failure(place, edit.path, FileNotFoundError())
-        if action in (Action.DELETE, Action.MOVE) and writing.is_link(self.confinement, edit.path):
+        if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(self.confinement, edit.path):
             message = f"{clip(edit.path, 300)} is a link, which a patch cannot delete or move. Use a command."
             raise BridgeError("invalid_path", message)
 
@@ -87,8 +88,8 @@ class _Draft:
         new = replace(old, data=result.data).made_executable(edit.executable)
         target = place
         if action in (Action.MOVE, Action.COPY):
-            target = writing.locate(self.confinement, edit.target)
-            if target.real == place.real and not writing.is_link(self.confinement, edit.target):
+            target = write_policy.locate(self.confinement, edit.target)
+            if target.real == place.real and not write_policy.is_link(self.confinement, edit.target):
                 action = Action.UPDATE
             else:
                 self._require_free(target, edit.target)
@@ -103,7 +104,7 @@ class _Draft:
         names = None if action is Action.ADD else place.real, None if action is Action.DELETE else target.real
         plan.diffs.append(showing.file_diff(*names, result.placed))
 
-    def _load(self, place: Place, given: str) -> Content | None:
+    def _load(self, place: CheckedPath, given: str) -> Content | None:
         if place.real not in self.now:
             try:
                 content = disk.load(place.real, MAX_FILE_BYTES)
@@ -113,12 +114,12 @@ class _Draft:
             self.before[place.real] = self.now[place.real] = content
         return self.now[place.real]
 
-    def _require_free(self, place: Place, given: str) -> None:
+    def _require_free(self, place: CheckedPath, given: str) -> None:
         if given.endswith(("/", os.sep)):
             raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder. Add the file's own name to it.")
         taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
-        if taken or writing.is_link(self.confinement, given):
-            raise writing.already_there(given, "Update it instead, or delete it earlier in the same patch.")
+        if taken or write_policy.is_link(self.confinement, given):
+            raise write_policy.already_there(given, "Update it instead, or delete it earlier in the same patch.")
         self._load(place, given)
 
     def _check_size(self, given: str, size: int) -> None:

@@ -9,7 +9,7 @@ from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
 from tools import safe_open
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 from tools.searching import hits, ripgrep, walking
 from tools.searching.query import MAX_SECONDS, Query
 from tools.textfile import TextFile

@@ -9,7 +9,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import audit, calls
 from hermesbridge.models import Group
 from tests.support.files import put
-from tools import roots
+from tools.access import roots
 
 
 class Reader:

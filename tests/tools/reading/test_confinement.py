@@ -5,7 +5,8 @@ import pytest
 
 from hermesbridge import config, hermes
 from hermesbridge.storage import data_folder
-from tools import roots, safe_open
+from tools import safe_open
+from tools.access import roots
 from tools.models import Root
 
 

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from tools import roots
+from tools.access import roots
 from tools.searching import query, search
 
 

@@ -14,7 +14,8 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
-from tools import disk, journal, roots, safe_open, writing
+from tools import disk, journal, safe_open
+from tools.access import roots, write_policy
 from tools.commands import environment, rules
 from tools.models import Change
 from tools.patching import changes
@@ -84,7 +85,7 @@ def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, mo
     for harmless in ("bin/mine", "git"):
         changes.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
     monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
-    assert f"{tmp_path}/venv" in writing.own_files()
+    assert f"{tmp_path}/venv" in write_policy.own_files()
 
 
 def test_a_read_only_root_holds_in_any_letter_case(caller, tmp_path):

@@ -5,8 +5,8 @@ from django.core.management import CommandParser
 
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
-from tools import roots
-from tools.confinement import Confinement
+from tools.access import roots
+from tools.access.view import Confinement
 from tools.models import Root
 
 

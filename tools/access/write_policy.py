@@ -7,8 +7,8 @@ from hermesbridge.connect import targets
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
+from tools.access.view import CheckedPath, Confinement
 from tools.commands import environment, rules
-from tools.confinement import Confinement, Place
 from tools.paths import fold, is_inside
 
 
@@ -18,7 +18,7 @@ def own_files() -> list[str]:
     return [str(program.CODE), *virtual, *targets.editable_files()]
 
 
-def locate(confinement: Confinement, given: str) -> Place:
+def locate(confinement: Confinement, given: str) -> CheckedPath:
     place = confinement.locate(given)
     name = clip(given, 300)
     if place.real != encodable(place.real):
@@ -48,7 +48,7 @@ def _is_started_by_name(path: str) -> bool:
     return any(folder == fold(os.path.realpath(each)) for each in environment.owners_path())
 
 
-def require_writable(place: Place, given: str) -> None:
+def require_writable(place: CheckedPath, given: str) -> None:
     if not place.writable:
         raise BridgeError(
             "read_only",

@@ -5,7 +5,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program
 from hermesbridge.models import Group
-from tools.confinement import Confinement
+from tools.access.view import Confinement
 from tools.models import workbench_settings
 
 

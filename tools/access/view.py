@@ -26,7 +26,7 @@ _SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
 
 
 @dataclass(frozen=True)
-class Area:
+class RootSnapshot:
     """A root, safe to use on any thread."""
 
     id: int
@@ -37,19 +37,19 @@ class Area:
 
 
 @dataclass(frozen=True)
-class Place:
+class CheckedPath:
     """A path that passed the checks. It need not exist."""
 
     real: str
     """Absolute, with no link in it."""
-    area: Area
+    area: RootSnapshot
     """The deepest of the client's roots that holds it."""
     writable: bool
     """As far as roots decide. The switches are the gate's business."""
 
 
-def _areas() -> dict[int, Area]:
-    return {r.pk: Area(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
+def _areas() -> dict[int, RootSnapshot]:
+    return {r.pk: RootSnapshot(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
 
 
 def _limited_clients() -> dict[int, list[int]]:
@@ -66,7 +66,7 @@ def _protected() -> Callable[[str], bool]:
 
 
 @config_cache.cached
-def _rules() -> tuple[dict[int, Area], dict[int, list[int]], Callable[[str], bool]]:
+def _rules() -> tuple[dict[int, RootSnapshot], dict[int, list[int]], Callable[[str], bool]]:
     """In one piece, so that a call looks at the cache's revision once."""
     return _areas(), _limited_clients(), _protected()
 
@@ -108,7 +108,7 @@ class Confinement:
         self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
-    def every_area(self) -> list[Area]:
+    def every_area(self) -> list[RootSnapshot]:
         """All roots, the client's or not, on or off: a nested one can close or freeze part of another."""
         return list(self._every.values())
 
@@ -121,7 +121,7 @@ class Confinement:
                 status=403,
             )
 
-    def default_area(self) -> Area:
+    def default_area(self) -> RootSnapshot:
         self.require_roots()
         if not self._given[0].enabled:
             raise BridgeError(
@@ -136,7 +136,7 @@ class Confinement:
         named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
         return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_area().real, named))
 
-    def locate(self, given: str) -> Place:
+    def locate(self, given: str) -> CheckedPath:
         """Check a path as a client gave it."""
         self.require_roots()
         paths.require_usable(given)
@@ -163,7 +163,7 @@ class Confinement:
             )
         read_only = (fold(other.real) for other in self._every.values() if other.read_only)
         frozen = any(is_inside(fold(real), each) and is_inside(each, fold(area.real)) for each in read_only)
-        return Place(real, area, writable=not frozen)
+        return CheckedPath(real, area, writable=not frozen)
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Whether an absolute path must not be read, written or even listed."""
@@ -180,7 +180,7 @@ class Confinement:
         name = folded if is_folder else folded[:-1]
         return any(self._is_protected(name[start:]) for start in starts)
 
-    def failure(self, place: Place, given: str, error: OSError) -> BridgeError:
+    def failure(self, place: CheckedPath, given: str, error: OSError) -> BridgeError:
         """Why a checked path could not be opened."""
         if isinstance(error, FileNotFoundError):
             near = paths.nearest(place.real, place.area.real, self.hides)
@@ -188,7 +188,7 @@ class Confinement:
             return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
         return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
 
-    def _deepest(self, real: str) -> Area | None:
+    def _deepest(self, real: str) -> RootSnapshot | None:
         return max((area for area in self.areas if is_inside(real, area.real)), key=lambda a: len(a.real), default=None)
 
     def _names(self) -> str:
