@@ -21,7 +21,7 @@ from hermesbridge.lib.text import clip
 from tools import journal
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.disk import Content
+from tools.fs.disk import Content
 from tools.models import workbench_settings
 
 MAX_BYTES = 20 * 1024 * 1024

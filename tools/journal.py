@@ -21,8 +21,8 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_through
 from hermesbridge.storage import data_folder, failures
-from tools import disk
-from tools.disk import Content
+from tools.fs import disk
+from tools.fs.disk import Content
 from tools.models import Change
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import io
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import clip
-from tools import safe_open
 from tools.access.view import Confinement
+from tools.fs import safe_open
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 MAX_PIXELS = 50_000_000

@@ -7,10 +7,9 @@ from itertools import islice
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
-from tools import safe_open
 from tools.access.view import CheckedPath, Confinement
-from tools.encoding import decode_line
-from tools.textfile import TextFile
+from tools.fs import safe_open
+from tools.fs.text import TextFile, decode_line
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 512 * 1024

@@ -15,9 +15,9 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
-from tools import paths
+from tools.fs import paths
+from tools.fs.paths import fold, is_inside
 from tools.models import Root, RootAccess, RootGrant, workbench_settings
-from tools.paths import fold, is_inside
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.

@@ -9,7 +9,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from tools.access.view import CheckedPath, Confinement
 from tools.commands import environment, rules
-from tools.paths import fold, is_inside
+from tools.fs.paths import fold, is_inside
 
 
 def own_files() -> list[str]:

@@ -14,8 +14,8 @@ from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
 from tools.access.view import Confinement
 from tools.commands import words
+from tools.fs.paths import is_inside
 from tools.models import Rule
-from tools.paths import is_inside
 
 SHELL_WARNING = (
     "This rule amounts to a shell: it lets a client run any code it likes, and only the sandbox bounds that. "

@@ -12,8 +12,8 @@ from tools.access import write_policy
 from tools.access.view import Confinement, data_folders, hermes_homes, writable_roots
 from tools.commands import environment, launcher, toolchains
 from tools.commands.rules import Terms
+from tools.fs.paths import is_inside
 from tools.models import Rule
-from tools.paths import is_inside
 
 Grant = tuple[str, int]
 

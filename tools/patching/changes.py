@@ -13,10 +13,11 @@ from django.utils import timezone
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import disk, journal
+from tools import journal
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.disk import Content
+from tools.fs import disk
+from tools.fs.disk import Content
 from tools.journal import Step
 from tools.models import Change
 from tools.patching import parsing, planning, showing

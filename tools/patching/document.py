@@ -6,7 +6,7 @@ from functools import cached_property
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.encoding import decode_line, sniff
+from tools.fs.text import decode_line, sniff
 
 MAX_LINES = 1_000_000
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import disk
 from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
-from tools.disk import Content
+from tools.fs import disk
+from tools.fs.disk import Content
 from tools.journal import Step
 from tools.patching import placing, rewriting, showing
 from tools.patching.edits import Action, Edit

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from tools.encoding import decode_line
+from tools.fs.text import TextFile, decode_line
 from tools.searching.query import Query
-from tools.textfile import TextFile
 
 MAX_SHOWN_CHARACTERS = 300
 MAX_LINE_BYTES = 8 * 1024 * 1024

@@ -8,11 +8,11 @@ from itertools import islice
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools import safe_open
 from tools.access.view import Confinement
+from tools.fs import safe_open
+from tools.fs.text import TextFile
 from tools.searching import hits, ripgrep, walking
 from tools.searching.query import MAX_SECONDS, Query
-from tools.textfile import TextFile
 
 MAX_REPLY_BYTES = 64 * 1024
 MAX_CANDIDATES = 200_000

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from tools import safe_open
+from tools.fs import safe_open
 from tools.searching.query import Query
 
 MAX_IGNORE_BYTES = 1024 * 1024

@@ -5,8 +5,8 @@ import pytest
 
 from hermesbridge import config, hermes
 from hermesbridge.storage import data_folder
-from tools import safe_open
 from tools.access import roots
+from tools.fs import safe_open
 from tools.models import Root
 
 

@@ -14,9 +14,10 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
-from tools import disk, journal, safe_open
+from tools import journal
 from tools.access import roots, write_policy
 from tools.commands import environment, rules
+from tools.fs import disk, safe_open
 from tools.models import Change
 from tools.patching import changes
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
-from tools import safe_open
+from tools.fs import safe_open
 
 MAX_PATH_LENGTH = 4096
 MAX_PATH_DEPTH = 100

@@ -1,0 +1,1 @@
+"""File operations that follow no link. None uses Django."""
