@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hermesbridge.errors import BridgeError
 from tests.fuzz.patches import BEGIN, END, HEAD, PATCHES, PIECES
 from tests.support.fuzzing import FLOOD, flood, fuzz, mutated, quickly
-from tools.patching import parsing, placing, rewriting, showing
+from tools.patching import diff_view, parsing, placing, rewriting
 
 FILES = [b"a\nb\nc\n", b"a\r\nb\r\nc", b"", b"\n", b"a\nb\nc\n" * 2, b"\xe9\na\nb\nc\n", "a\nb\nc".encode("utf-16")]
 
@@ -18,7 +18,7 @@ FILES = [b"a\nb\nc\n", b"a\r\nb\r\nc", b"", b"\n", b"a\nb\nc\n" * 2, b"\xe9\na\n
 def apply(patch, data):
     for edit in parsing.parse(patch):
         result = rewriting.rewrite(edit, data)
-        showing.file_diff(edit.path, edit.target, result.placed).encode()
+        diff_view.file_diff(edit.path, edit.target, result.placed).encode()
     return result.data
 
 

@@ -20,7 +20,7 @@ from tools.fs import disk
 from tools.fs.disk import Content
 from tools.journal import Step
 from tools.models import Change
-from tools.patching import parsing, planning, showing
+from tools.patching import diff_view, parsing, planning
 
 MAX_KEPT_BYTES = 200 * 1024 * 1024
 # A file takes at least a block of the disk, so that many small changes are bounded too.
@@ -81,7 +81,7 @@ def _listed() -> QuerySet[Change]:
 
 def _write(caller: Caller, fingerprint: str, plan: planning.Plan) -> Change:
     kept = b"".join(step.before.data for step in plan.steps if step.before)
-    diff = showing.joined(plan.diffs)
+    diff = diff_view.joined(plan.diffs)
     with journal.transaction(plan.steps, keep=kept) as entry:
         return Change.objects.create(
             client_id=caller.id,

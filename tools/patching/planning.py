@@ -11,7 +11,7 @@ from tools.access.view import CheckedPath, Confinement
 from tools.fs import disk
 from tools.fs.disk import Content
 from tools.journal import Step
-from tools.patching import placing, rewriting, showing
+from tools.patching import diff_view, placing, rewriting
 from tools.patching.edits import Action, Edit
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
@@ -102,7 +102,7 @@ class _Draft:
         entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
         plan.files.append(entry if target.real == place.real else entry | {"from": place.real})
         names = None if action is Action.ADD else place.real, None if action is Action.DELETE else target.real
-        plan.diffs.append(showing.file_diff(*names, result.placed))
+        plan.diffs.append(diff_view.file_diff(*names, result.placed))
 
     def _load(self, place: CheckedPath, given: str) -> Content | None:
         if place.real not in self.now:

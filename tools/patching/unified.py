@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.patching import names
+from tools.patching import diff_headers
 from tools.patching.edits import HUNK_HEADER, NO_SIGN, Action, Edit, Hunk, is_body, malformed
 
 _GIT_DETAIL = re.compile(r"(index|(?:new file|deleted file|old|new) mode|(?:rename|copy) (?:from|to)) (.*)")
@@ -28,13 +28,13 @@ def parse(rows: list[str]) -> list[Edit]:
         row, section = rows[number], sections[-1] if sections else None
         in_git_header = section is not None and section.git_names and not (section.header or section.hunks)
         if row.startswith("diff --git "):
-            sections.append(_Section(git_names=names.from_git_line(row)))
+            sections.append(_Section(git_names=diff_headers.from_git_line(row)))
         elif row.startswith(("GIT binary patch", "Binary files ")):
             raise BridgeError("binary_file", f"The patch changes a binary file ({clip(row, 200)}). Leave that out.")
         elif section and in_git_header and (detail := _GIT_DETAIL.match(row)):
             section.details[detail[1]] = detail[2].strip()
         elif _is_pair(rows, number):
-            header = names.from_header(row), names.from_header(rows[number + 1])
+            header = diff_headers.from_header(row), diff_headers.from_header(rows[number + 1])
             if not (section and in_git_header and _belongs(header, section)):
                 sections.append(section := _Section(two_trees=number > 0 and rows[number - 1].startswith("diff -")))
             section.header = header
@@ -126,15 +126,17 @@ def _edit(section: _Section) -> Edit:
 def _names(section: _Section) -> tuple[str | None, str | None]:
     for kind in ("rename", "copy"):
         if {f"{kind} from", f"{kind} to"} <= section.details.keys():
-            return names.unquote(section.details[f"{kind} from"]), names.unquote(section.details[f"{kind} to"])
+            return diff_headers.unquote(section.details[f"{kind} from"]), diff_headers.unquote(
+                section.details[f"{kind} to"]
+            )
     old, new = section.header or section.git_names or (None, None)
     if section.git_names:
         first, second = old or section.git_names[0], new or section.git_names[1]
         # Git may be set to call the two sides i/ and w/.
-        first, second = names.without_prefixes(first, second, two_trees=first[1:] == second[1:])
+        first, second = diff_headers.without_prefixes(first, second, two_trees=first[1:] == second[1:])
         return old and first, new and second
     if old and new:
-        return names.without_prefixes(old, new, two_trees=section.two_trees)
+        return diff_headers.without_prefixes(old, new, two_trees=section.two_trees)
     if section.two_trees:
         return old and old.split("/", 1)[-1], new and new.split("/", 1)[-1]
     return old and old.removeprefix("a/"), new and new.removeprefix("b/")

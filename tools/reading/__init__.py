@@ -1,0 +1,1 @@
+"""The work of `read` and `view_image`."""
