@@ -7,7 +7,7 @@ from django.utils import timezone
 from hermesbridge import retention
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import AuditRecord
-from tools import journal
+from tools.changes import journal
 from tools.models import Change, Process
 
 

@@ -5,8 +5,8 @@ from django.utils.html import format_html, format_html_join
 
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.errors import BridgeError
+from tools.changes import undo
 from tools.models import Change
-from tools.patching import changes
 
 _COLOURS = {"+": "rgba(46, 160, 67, 0.2)", "-": "rgba(248, 81, 73, 0.2)", "@": "rgba(56, 139, 253, 0.15)"}
 
@@ -41,7 +41,7 @@ class ChangeAdmin(RecordAdmin):
     def undo(self, request: HttpRequest, queryset: QuerySet[Change]) -> None:
         for pk in list(queryset.order_by("-id").values_list("pk", flat=True)):
             try:
-                self.message_user(request, f"{changes.undo(pk)} is undone.")
+                self.message_user(request, f"{undo.undo(pk)} is undone.")
             except BridgeError as error:
                 self.message_user(request, error.message, messages.ERROR)
                 if error.code != "already_undone":

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hermesbridge.checks import doctor
 from hermesbridge.lib import program
-from tools import journal
+from tools.changes import journal
 from tools.commands import child, launcher, rules, sandbox
 from tools.models import Rule, workbench_settings
 

@@ -12,9 +12,10 @@ from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
-from tools import downloads, journal
+from tools import downloads
 from tools.access import switches
-from tools.patching import changes, parsing
+from tools.changes import apply, journal, undo
+from tools.patching import parsing
 
 
 class ApplyPatchArguments(Arguments):
@@ -35,7 +36,7 @@ class ApplyPatchArguments(Arguments):
 def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
     """Create, edit, move or delete text files with a patch. It is a unified diff or a *** Begin Patch envelope,
     applied all or none. Context lines must match exactly, and in one place; line numbers need not."""
-    return changes.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
+    return apply.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
 
 
 class UndoPatchArguments(Arguments):
@@ -48,8 +49,8 @@ class UndoPatchArguments(Arguments):
 @tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
     """Undo one of your patches. Refused if its files have changed since."""
-    change = changes.undo(arguments.change_id, caller)
-    return {"change_id": str(change.pk), "files": changes.undone_files(change)}
+    change = undo.undo(arguments.change_id, caller)
+    return {"change_id": str(change.pk), "files": undo.undone_files(change)}
 
 
 class ChatFile(BaseModel):

@@ -5,7 +5,7 @@ from hermesbridge.models import Client
 
 
 class Change(models.Model):
-    """One applied patch. Writing this row is what makes the patch count: see `tools.journal`."""
+    """One applied patch. Writing this row is what makes the patch count: see `tools.changes.journal`."""
 
     at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was applied.")
     client = models.ForeignKey(Client, models.SET_NULL, null=True, related_name="+")

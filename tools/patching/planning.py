@@ -8,9 +8,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
+from tools.changes.journal import FileWrite
 from tools.fs import disk
 from tools.fs.disk import Content
-from tools.journal import Step
 from tools.patching import diff_view, placing, rewriting
 from tools.patching.edits import Action, Edit
 
@@ -21,7 +21,7 @@ MAX_NEW_FOLDERS = 1000
 
 @dataclass
 class Plan:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[FileWrite] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)
     """What the client is told."""
     diffs: list[str] = field(default_factory=list)
@@ -31,7 +31,9 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
     draft, plan = _Draft(confinement), Plan()
     for edit in edits:
         draft.take(edit, plan)
-    plan.steps = [Step(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]]
+    plan.steps = [
+        FileWrite(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]
+    ]
     if not plan.steps:
         raise BridgeError(
             "no_change", "The patch changes nothing. Mark lines to remove with - and lines to add with +."

@@ -14,12 +14,11 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
-from tools import journal
 from tools.access import roots, write_policy
+from tools.changes import apply, journal, undo
 from tools.commands import environment, rules
 from tools.fs import disk, safe_open
 from tools.models import Change
-from tools.patching import changes
 
 PATCH = "--- a/kept\n+++ b/kept\n@@\n-old\n+new\n--- /dev/null\n+++ b/added\n@@\n+new\n"
 
@@ -47,16 +46,16 @@ def test_a_change_that_cannot_be_recorded_is_taken_back(caller, tmp_path, monkey
         monkeypatch.setattr(os, "link", raising(OSError(errno.EPERM, "No hard links")))
     with monkeypatch.context() as fault, pytest.raises(type(error)):
         fault.setattr(Change, "save", raising(error))
-        changes.apply(caller, PATCH)
+        apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"old\n"}
-    changes.apply(caller, PATCH)
+    apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
 
 
 def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, monkeypatch):
     monkeypatch.setattr(Change, "save", raising(SystemExit()))
     with pytest.raises(SystemExit):
-        changes.apply(caller, PATCH)
+        apply.apply(caller, PATCH)
     (tmp_path / "kept").write_bytes(b"the owner's\n")
     journal.recover()
     found = tree(tmp_path)
@@ -65,17 +64,17 @@ def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, mo
 
 
 def test_old_changes_are_forgotten_with_their_undo_data(caller):
-    changes.apply(caller, PATCH)
+    apply.apply(caller, PATCH)
     [change] = Change.objects.all()
-    changes.forget(timezone.now() - timedelta(days=1))
+    undo.forget(timezone.now() - timedelta(days=1))
     assert journal.kept_file(change.token).exists()
-    changes.forget(timezone.now())
+    undo.forget(timezone.now())
     assert (Change.objects.count(), journal.kept_file(change.token).exists()) == (0, False)
 
 
 def refusal_to_add(caller, path):
     with pytest.raises(BridgeError) as caught:
-        changes.apply(caller, f"--- /dev/null\n+++ {path}\n@@\n+new\n", create_dirs=True)
+        apply.apply(caller, f"--- /dev/null\n+++ {path}\n@@\n+new\n", create_dirs=True)
     return caught.value.code
 
 
@@ -84,7 +83,7 @@ def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, mo
     rules.add("git status")
     assert {refusal_to_add(caller, f"bin/{name}") for name in ("rg", "hermes", "Git")} == {"protected_path"}
     for harmless in ("bin/mine", "git"):
-        changes.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
+        apply.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
     monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
     assert f"{tmp_path}/venv" in write_policy.own_files()
 
@@ -99,9 +98,9 @@ def test_a_patch_lands_with_only_the_calls_that_windows_has(caller, tmp_path, mo
     link = os.link
     monkeypatch.setattr(safe_open, "CAN_WALK", False)
     monkeypatch.setattr(os, "link", lambda source, target: link(source, target))
-    changes.apply(caller, PATCH)
+    apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
-    changes.undo()
+    undo.undo()
     assert tree(tmp_path) == {"kept": b"old\n"}
 
 
@@ -114,5 +113,5 @@ def test_an_edit_saved_while_a_file_is_being_replaced_is_not_lost(caller, tmp_pa
 
     monkeypatch.setattr(disk, "link", save_then_link)
     with pytest.raises(BridgeError, match="Something else changed"):
-        changes.apply(caller, PATCH)
+        apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"the owner's\n"}

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from hermesbridge.management.base import BridgeCommand
-from tools.patching import changes
+from tools.changes import undo
 
 
 class Command(BridgeCommand):
@@ -13,6 +13,6 @@ class Command(BridgeCommand):
         parser.add_argument("change_id", nargs="?", help="by default the newest that has not been undone")
 
     def handle(self, *args: Any, change_id: str | None = None, **options: Any) -> None:
-        change = changes.undo(change_id)
+        change = undo.undo(change_id)
         self.say(f"Undid change {change.pk}, by {change.client_name}:")
-        self.table(((f"  {file['action']}d", file["path"]) for file in changes.undone_files(change)), "")
+        self.table(((f"  {file['action']}d", file["path"]) for file in undo.undone_files(change)), "")

@@ -1,10 +1,7 @@
-"""Applying a patch, undoing it, and keeping the data for that within bounds."""
+"""Undoing a change, and keeping the data for that within bounds."""
 
-import hashlib
-import os
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from django.db import DatabaseError
 from django.db.models import QuerySet, Sum
@@ -13,38 +10,22 @@ from django.utils import timezone
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools import journal
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
+from tools.changes import journal
+from tools.changes.journal import FileWrite
+from tools.changes.undo import without_diffs
 from tools.fs import disk
 from tools.fs.disk import Content
-from tools.journal import Step
 from tools.models import Change
-from tools.patching import diff_view, parsing, planning
+from tools.patching import planning
+
+
+def without_diffs() -> QuerySet[Change]:
+    return Change.objects.defer("diff")
+
 
 MAX_KEPT_BYTES = 200 * 1024 * 1024
-# A file takes at least a block of the disk, so that many small changes are bounded too.
-_LEAST_KEPT_BYTES = 4096
-
-
-def apply(caller: Caller, patch: str, *, dry_run: bool = False, create_dirs: bool = False) -> dict[str, Any]:
-    edits = parsing.parse(patch)
-    with journal.locked():
-        switches.may_patch(caller)
-        confinement = Confinement(caller)
-        # Relative paths mean other files once the default root is another.
-        places = [write_policy.locate(confinement, edit.target or edit.path).real for edit in edits]
-        fingerprint = hashlib.sha256("\0".join([patch.strip("\n"), *places]).encode()).hexdigest()
-        marks = {"dry_run": True} if dry_run else {}
-        first = _listed().filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
-        if first and all(disk.digest_of(step["path"]) == step["after"] for step in first.steps):
-            return {"change_id": str(first.pk), "files": first.files, "deduplicated": True} | marks
-        plan = planning.make(confinement, edits, create_dirs=create_dirs)
-        if dry_run:
-            return {"files": plan.files} | marks
-        change = _write(caller, fingerprint, plan)
-        _keep_within_size()
-    return {"change_id": str(change.pk), "files": change.files}
 
 
 def undo(change_id: str | int | None = None, caller: Caller | None = None) -> Change:
@@ -75,38 +56,8 @@ def forget(cutoff: datetime) -> None:
             Change.objects.filter(pk__in=[pk for pk, _ in old]).delete()
 
 
-def _listed() -> QuerySet[Change]:
-    return Change.objects.defer("diff")
-
-
-def _write(caller: Caller, fingerprint: str, plan: planning.Plan) -> Change:
-    kept = b"".join(step.before.data for step in plan.steps if step.before)
-    diff = diff_view.joined(plan.diffs)
-    with journal.transaction(plan.steps, keep=kept) as entry:
-        return Change.objects.create(
-            client_id=caller.id,
-            client_name=caller.name,
-            summary=clip(", ".join(os.path.basename(file["path"]) for file in plan.files), 300),
-            fingerprint=fingerprint,
-            token=entry.token,
-            kept_bytes=len(kept) + len(diff.encode()) + _LEAST_KEPT_BYTES,
-            files=plan.files,
-            steps=[_record(step) for step in plan.steps],
-            folders=entry.folders,
-            diff=diff,
-        )
-
-
-def _record(step: Step) -> dict[str, Any]:
-    record: dict[str, Any] = {"path": step.path, "before": None, "after": step.after and step.after.digest}
-    if step.before:
-        record |= {"before": step.before.digest, "size": len(step.before.data), "mode": step.before.mode}
-        record["mode_changed"] = step.after is not None and step.after.mode != step.before.mode
-    return record
-
-
 def _find(change_id: str | int | None, caller: Caller | None) -> Change:
-    own = _listed().filter(client_id=caller.id) if caller else _listed()
+    own = without_diffs().filter(client_id=caller.id) if caller else without_diffs()
     given = "" if change_id is None else str(change_id).strip()
     if not given:
         change, cause = own.filter(undone_at=None).first(), "There is no change left to undo."
@@ -121,7 +72,7 @@ def _find(change_id: str | int | None, caller: Caller | None) -> Change:
     return change
 
 
-def _steps_back(change: Change) -> list[Step]:
+def _steps_back(change: Change) -> list[FileWrite]:
     gone = BridgeError(
         "undo_expired", f"The undo data of {change} is no longer kept. Reverse it with a new patch.", status=410
     )
@@ -151,11 +102,11 @@ def _steps_back(change: Change) -> list[Step]:
             offset += record["size"]
             if earlier.digest != record["before"]:
                 raise gone
-        steps.append(Step(path, now, earlier))
+        steps.append(FileWrite(path, now, earlier))
     return steps
 
 
-def _keep_within_size() -> None:
+def keep_within_size() -> None:
     """Drop the undo data and diffs of the oldest changes. The patch has landed, so a failure here is not its own."""
     with suppress(OSError, DatabaseError):
         kept = Change.objects.filter(kept_bytes__gt=0)

@@ -37,7 +37,7 @@ _turn = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Step:
+class FileWrite:
     path: str
     before: Content | None
     after: Content | None
@@ -93,7 +93,7 @@ def recover() -> None:
 
 
 @contextmanager
-def transaction(steps: Sequence[Step], keep: bytes = b"", *, needs_record: bool = True) -> Iterator[Entry]:
+def transaction(steps: Sequence[FileWrite], keep: bytes = b"", *, needs_record: bool = True) -> Iterator[Entry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again.
 
     `keep` is stored as `kept_file(token)` for as long as the change stands.
@@ -114,7 +114,7 @@ def transaction(steps: Sequence[Step], keep: bytes = b"", *, needs_record: bool 
         _settle(entry, stands=True)
 
 
-def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
+def _write(entry: Entry, steps: Sequence[FileWrite], keep: bytes) -> None:
     path = str(journal_file())
     try:
         data_folder.folder("undo")
@@ -142,7 +142,7 @@ def _write(entry: Entry, steps: Sequence[Step], keep: bytes) -> None:
         ) from None
 
 
-def _swap(step: Step, old: str, new: str) -> None:
+def _swap(step: FileWrite, old: str, new: str) -> None:
     """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
     _require_unchanged(step, step.path)
     if step.before is None:
@@ -156,7 +156,7 @@ def _swap(step: Step, old: str, new: str) -> None:
     _require_unchanged(step, old)
 
 
-def _require_unchanged(step: Step, path: str) -> None:
+def _require_unchanged(step: FileWrite, path: str) -> None:
     if disk.digest_of(path) != (step.before and step.before.digest):
         message = f"Something else changed {step.path} just now, so no file was changed. Read it and try again."
         raise BridgeError("file_changed", message, retryable=True, status=409)

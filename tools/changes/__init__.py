@@ -1,0 +1,1 @@
+"""Writing several files atomically, and undoing that."""
