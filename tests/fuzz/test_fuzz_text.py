@@ -14,7 +14,7 @@ from a2a.backends import sse
 from hermesbridge.errors import BridgeError
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
-from tools.commands import words
+from tools.commands import cmdline
 from tools.searching.query import Query
 
 SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]
@@ -23,17 +23,17 @@ SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=",
 @fuzz(100, line=joined(SHELL, 12), windows=st.booleans())
 def test_a_command_is_refused_or_survives_being_written_out(line, windows):
     try:
-        found = words.split(line, windows=windows)
+        found = cmdline.split(line, windows=windows)
     except BridgeError as error:
         assert error.code in ("invalid_command", "shell_syntax")
     else:
-        assert words.split(words.join(found, windows=windows), windows=windows) == found
+        assert cmdline.split(cmdline.join(found, windows=windows), windows=windows) == found
 
 
 @fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "a#"], 12))
 def test_words_are_those_of_a_shell(line):
     try:
-        found = words.split(f"run {line}", windows=False)
+        found = cmdline.split(f"run {line}", windows=False)
     except BridgeError:
         with pytest.raises(ValueError, match="No closing quotation"):
             shlex.split(line)
@@ -46,9 +46,9 @@ def test_words_are_those_of_a_shell(line):
 def test_a_flood_of_words_is_split_quickly(piece, windows):
     for line in (flood(piece) + "x", '"' + flood(piece)):
         with quickly(), suppress(BridgeError):
-            found = words.split(line, windows=windows)
-            words.amounts_to_a_shell(found, exact=False)
-            words.batch_line("cmd", found)
+            found = cmdline.split(line, windows=windows)
+            cmdline.amounts_to_a_shell(found, exact=False)
+            cmdline.batch_line("cmd", found)
 
 
 def events(chunks):

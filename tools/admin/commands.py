@@ -7,7 +7,8 @@ from django.http import HttpRequest
 
 from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
 from hermesbridge.fields import LinesField
-from tools.commands import rules, sandbox, sessions
+from tools.commands import rules, sessions
+from tools.commands.sandbox import landlock
 from tools.models import Process, Rule
 
 
@@ -39,7 +40,7 @@ class RuleAdmin(ModelAdmin):
 
     @admin.display(description="sandboxed", boolean=True)
     def confined(self, rule: Rule) -> bool:
-        return sandbox.confines(rule)
+        return landlock.confines(rule)
 
     def warning(self, rule: Rule) -> str:
         warnings = [rules.SHELL_WARNING] if rules.is_a_shell(rule) else []
@@ -49,9 +50,9 @@ class RuleAdmin(ModelAdmin):
 
 
 def _sandbox_here() -> str:
-    if cause := sandbox.absence():
+    if cause := landlock.absence():
         return f"There is no sandbox on this machine: {cause}. Nothing confines a command, whatever is set here."
-    gaps = f" On this kernel it does not stop {', '.join(sandbox.gaps())}." if sandbox.gaps() else ""
+    gaps = f" On this kernel it does not stop {', '.join(landlock.gaps())}." if landlock.gaps() else ""
     return f"Inside the client's roots, protected patterns and .git do not bind a command.{gaps}"
 
 

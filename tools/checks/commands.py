@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from tools.changes import journal
-from tools.commands import child, launcher, rules, sandbox
+from tools.commands import child, launcher, rules
+from tools.commands.sandbox import landlock, policy
 from tools.models import Rule, workbench_settings
 
 
@@ -15,14 +16,14 @@ from tools.models import Rule, workbench_settings
 def confinement() -> Iterator[doctor.Finding]:
     if not workbench_settings().allow_exec:
         yield doctor.ok("Commands are off.")
-    elif cause := sandbox.absence():
+    elif cause := landlock.absence():
         fix = "Allow only commands that you would run yourself."
         if sys.platform == "linux":
             fix += " Linux 5.13 and later have Landlock, if it is in the kernel's lsm= list and no container blocks it."
         yield doctor.warn(f"Commands run with no sandbox: {cause}.", fix)
     elif trouble := _try_it():
         yield doctor.fail(f"The sandbox does not work: {trouble}", "Give the rules that you trust --no-sandbox.")
-    elif gaps := sandbox.gaps():
+    elif gaps := landlock.gaps():
         yield doctor.warn(f"The sandbox works, but does not stop {', '.join(gaps)}.", "A newer kernel stops more.")
     else:
         yield doctor.ok(f"Landlock version {launcher.landlock_version()} confines commands.")
@@ -31,8 +32,8 @@ def confinement() -> Iterator[doctor.Finding]:
 def _try_it() -> str:
     """Confine a real process, and have it write where it may not."""
     with tempfile.TemporaryDirectory() as folder:
-        grants = [(os.path.realpath(path), launcher.READ) for path in sandbox.SYSTEM]
-        orders = child.Orders(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
+        grants = [(os.path.realpath(path), launcher.READ) for path in policy.SYSTEM]
+        orders = child.SpawnSpec(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
         with child.spawn(orders, subprocess.DEVNULL, subprocess.PIPE) as process:
             said = process.communicate()[0].decode(errors="replace").strip()
         if os.listdir(folder):
@@ -43,7 +44,7 @@ def _try_it() -> str:
 @doctor.check("rules")
 def allowed_commands() -> Iterator[doctor.Finding]:
     every = list(Rule.objects.all())
-    unbounded = [rule.command for rule in every if rules.is_a_shell(rule) and not sandbox.confines(rule)]
+    unbounded = [rule.command for rule in every if rules.is_a_shell(rule) and not landlock.confines(rule)]
     if not workbench_settings().allow_exec:
         yield doctor.ok("Commands are off.")
     elif not every:

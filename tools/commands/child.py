@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
 from hermesbridge.lib.notifier import Notifier
-from tools.commands import launcher, words
+from tools.commands import cmdline, launcher
 from tools.commands.output import Output
 
 MAX_WAITING_INPUTS = 16
@@ -26,7 +26,7 @@ INTERRUPT, END_OF_INPUT = "\x03", "\x04"
 
 
 @dataclass(frozen=True)
-class Orders:
+class SpawnSpec:
     words: list[str]
     """The first is the program's full path."""
     workdir: str
@@ -38,7 +38,7 @@ class Orders:
 
 
 class Child:
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, orders: SpawnSpec) -> None:
         self.output = Output()
         self.last_output = time.monotonic()
         self.exit_code: int | None = None
@@ -115,7 +115,7 @@ def _thread(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def _start(orders: Orders) -> tuple[subprocess.Popen[bytes], int, int]:
+def _start(orders: SpawnSpec) -> tuple[subprocess.Popen[bytes], int, int]:
     """The process, and the descriptors of its output and its input."""
     if orders.tty:
         reading, its_output = _open_terminal()
@@ -143,11 +143,11 @@ def _open_terminal() -> tuple[int, int]:
     return ours, its
 
 
-def spawn(orders: Orders, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
+def spawn(orders: SpawnSpec, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
     if sys.platform == "win32":
         line: str | list[str] = orders.words
         if orders.words[0].lower().endswith((".cmd", ".bat")):
-            line = words.batch_line(os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe"), orders.words)
+            line = cmdline.batch_line(os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe"), orders.words)
         return subprocess.Popen(
             line,
             cwd=orders.workdir,

@@ -8,8 +8,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.commands import environment, launcher, rules, sandbox
-from tools.commands.child import Orders
+from tools.commands import environment, launcher, rules
+from tools.commands.child import SpawnSpec
+from tools.commands.sandbox import landlock, policy
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,19 @@ class Permit:
     words: list[str]
     program: str
     workdir: str
-    terms: rules.Terms
-    reach: sandbox.Reach
-    grants: list[sandbox.Grant] | None
+    terms: rules.RuleSnapshot
+    reach: policy.Reach
+    grants: list[landlock.Grant] | None
     """None for no sandbox."""
 
     @property
     def sandboxed(self) -> bool:
         return self.grants is not None
 
-    def orders(self, temporary: str, tag: str, *, tty: bool) -> Orders:
+    def orders(self, temporary: str, tag: str, *, tty: bool) -> SpawnSpec:
         variables = environment.build(self.workdir, temporary, tag, tty=tty, sandboxed=self.sandboxed)
         grants = None if self.grants is None else [*self.grants, (temporary, launcher.WRITE)]
-        return Orders([self.program, *self.words[1:]], self.workdir, variables, tty, grants, self.terms.network)
+        return SpawnSpec([self.program, *self.words[1:]], self.workdir, variables, tty, grants, self.terms.network)
 
     def still_holds(self) -> bool:
         """A sandbox cannot be narrowed once it is up, so a command that has more than it would get now must end."""
@@ -46,7 +47,7 @@ class Permit:
             and now.network >= then.network
             and {*now.read_folders, *now.write_folders} >= set(then.read_folders)
             and set(now.write_folders) >= set(then.write_folders)
-            and sandbox.Reach.of(confinement).covers(self.reach)
+            and policy.Reach.of(confinement).covers(self.reach)
         )
 
 
@@ -61,5 +62,5 @@ def issue(caller: Caller, line: str, workdir: str) -> Permit:
     terms = rules.matching(confinement, words, place.real)
     program = environment.find_program(words[0], place.real)
     environment.owners_path()  # Slow the first time, so not left for the event loop.
-    grants = sandbox.grants(confinement, terms, program) if sandbox.confines(terms) else None
-    return Permit(caller, words, program, place.real, terms, sandbox.Reach.of(confinement), grants)
+    grants = landlock.grants(confinement, terms, program) if landlock.confines(terms) else None
+    return Permit(caller, words, program, place.real, terms, policy.Reach.of(confinement), grants)

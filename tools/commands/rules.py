@@ -13,7 +13,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
 from tools.access.view import Confinement
-from tools.commands import words
+from tools.commands import cmdline
 from tools.fs.paths import is_inside
 from tools.models import Rule
 
@@ -24,7 +24,7 @@ SHELL_WARNING = (
 
 
 @dataclass(frozen=True)
-class Terms:
+class RuleSnapshot:
     """A rule, safe to use on any thread."""
 
     words: tuple[str, ...]
@@ -41,10 +41,10 @@ class Terms:
 
 
 @config_cache.cached
-def _all() -> list[Terms]:
+def _all() -> list[RuleSnapshot]:
     return [
-        Terms(
-            tuple(words.split(rule.command)),
+        RuleSnapshot(
+            tuple(cmdline.split(rule.command)),
             rule.exact,
             rule.root.resolved if rule.root else None,
             rule.sandbox,
@@ -62,18 +62,18 @@ def programs() -> set[str]:
 
 def parse(confinement: Confinement, line: str) -> list[str]:
     try:
-        return words.split(line)
+        return cmdline.split(line)
     except BridgeError as error:
         raise BridgeError(error.code, f"{error.message} {_allowed(confinement)}") from None
 
 
-def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> Terms:
+def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> RuleSnapshot:
     """Of several, the one that says most; of equals, the strictest."""
     if found := [terms for terms in _all() if terms.allows(command, workdir)]:
         return max(found, key=lambda t: (len(t.words), t.exact, len(t.root or ""), t.sandbox, not t.network))
     raise BridgeError(
         "command_not_allowed",
-        f"No rule allows {clip(words.join(command), 200)} in {workdir}. {_allowed(confinement)} "
+        f"No rule allows {clip(cmdline.join(command), 200)} in {workdir}. {_allowed(confinement)} "
         f'The owner can add one with `{program.NAME} rule add "COMMAND"`.',
         status=403,
     )
@@ -81,7 +81,7 @@ def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> 
 
 def _allowed(confinement: Confinement) -> str:
     listed = [
-        words.join(terms.words) + ("" if terms.exact else " …") + (f" (in {terms.root})" if terms.root else "")
+        cmdline.join(terms.words) + ("" if terms.exact else " …") + (f" (in {terms.root})" if terms.root else "")
         for terms in _all()
         if terms.root is None
         or any(is_inside(terms.root, area.real) or is_inside(area.real, terms.root) for area in confinement.areas)
@@ -90,8 +90,8 @@ def _allowed(confinement: Confinement) -> str:
 
 
 def with_words(command: str) -> list[Rule]:
-    wanted = words.split(command)
-    return [rule for rule in Rule.objects.all() if words.split(rule.command) == wanted]
+    wanted = cmdline.split(command)
+    return [rule for rule in Rule.objects.all() if cmdline.split(rule.command) == wanted]
 
 
 @transaction.atomic
@@ -114,4 +114,4 @@ def remove(command: str) -> None:
 
 
 def is_a_shell(rule: Rule) -> bool:
-    return words.amounts_to_a_shell(words.split(rule.command), exact=rule.exact)
+    return cmdline.amounts_to_a_shell(cmdline.split(rule.command), exact=rule.exact)

@@ -18,9 +18,10 @@ from hermesbridge.gate import calls
 from hermesbridge.lib import processes
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
-from tools.commands import permits, records, sandbox
+from tools.commands import permits, records
 from tools.commands.child import Child
 from tools.commands.permits import Permit
+from tools.commands.sandbox import hints, landlock
 from tools.models import workbench_settings
 
 logger = logging.getLogger(__name__)
@@ -131,9 +132,9 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
 def _notes(session: Session, output: str, finished: bool) -> list[str]:
     permit, notes = session.permit, [_ENDINGS.get(session.ended_by, "") if finished else ""]
     if permit.grants is None:
-        notes.append(f"There is no sandbox: {sandbox.absence() or 'its rule opts out'}.")
+        notes.append(f"There is no sandbox: {landlock.absence() or 'its rule opts out'}.")
     elif finished and session.child.exit_code and not session.ended_by:
-        notes.append(sandbox.hint(output, permit.terms, permit.grants, permit.workdir))
+        notes.append(hints.hint(output, permit.terms, permit.grants, permit.workdir))
     return notes
 
 

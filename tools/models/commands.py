@@ -8,13 +8,13 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, lines
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage.config_cache import Watched
-from tools.commands import words
+from tools.commands import cmdline
 from tools.models.roots import Root
 
 
 def validate_command(text: str) -> None:
     try:
-        parsed = words.split(text)
+        parsed = cmdline.split(text)
     except BridgeError as error:
         raise ValidationError(error.message) from None
     if parsed[-1] == "*":

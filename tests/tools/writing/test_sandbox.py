@@ -7,7 +7,8 @@ import socket
 import pytest
 
 from tests.support.files import put
-from tools.commands import launcher, toolchains
+from tools.commands import launcher
+from tools.commands.sandbox import toolchains
 
 TRY = """
 import os, socket

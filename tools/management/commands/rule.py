@@ -4,7 +4,8 @@ from django.core.management import CommandParser
 
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
-from tools.commands import rules, sandbox
+from tools.commands import rules
+from tools.commands.sandbox import landlock
 from tools.models import Rule
 
 
@@ -38,7 +39,7 @@ class Command(BridgeCommand):
 
 
 def _terms(rule: Rule) -> str:
-    confined = sandbox.confines(rule)
+    confined = landlock.confines(rule)
     flags = {
         "exact" if rule.exact else "prefix": True,
         f"in {rule.root}": rule.root is not None,
