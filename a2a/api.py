@@ -10,8 +10,8 @@ from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Router
 
 from a2a import grants
-from a2a.ledger import news, queries
-from a2a.ledger.intake import Holder
+from a2a.ledger import notifications, queries
+from a2a.ledger.holders import Holder
 from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
 from a2a.models import Task
@@ -88,8 +88,11 @@ async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpRespon
 
 
 async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
-    bells, shown_at, tool, text_sent = news.bells_of(task), None, "", 0
-    with listening(bells.changed, bells.progressed, supervisor.config_changed) as listener, suppress(BridgeError):
+    notifiers, shown_at, tool, text_sent = notifications.notifiers_of(task), None, "", 0
+    with (
+        listening(notifiers.changed, notifiers.progressed, supervisor.config_changed) as listener,
+        suppress(BridgeError),
+    ):
         while True:
             grants.require_still_listening(caller)
             task = await pools.database(queries.fresh, task)
@@ -98,7 +101,9 @@ async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
                 yield _frame("task", task_json(task))
             if queries.has_ended(task):
                 return
-            if (progress := news.progress_of(task)) and (progress.tool != tool or len(progress.text) > text_sent):
+            if (progress := notifications.progress_of(task)) and (
+                progress.tool != tool or len(progress.text) > text_sent
+            ):
                 tool, text = progress.tool, progress.text[text_sent:]
                 text_sent += len(text)
                 yield _frame("progress", {"tool": tool or None, "text": text})

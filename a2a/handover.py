@@ -14,9 +14,10 @@ from django.utils import timezone
 from a2a import backends, grants
 from a2a.kanban import boards, lead
 from a2a.ledger import intake
-from a2a.ledger.intake import Holder, Submission
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import Submission
+from a2a.ledger.states import FINAL, State
 from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
-from a2a.states import FINAL, State
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program, text

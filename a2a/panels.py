@@ -12,10 +12,10 @@ from django.urls import reverse
 
 from a2a import backends
 from a2a.backends import reach
-from a2a.ledger import news, queries
+from a2a.ledger import notifications, queries
+from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
 from a2a.presenting import approval_json
-from a2a.states import State
 from hermesbridge.dashboard import hourly, registry
 from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
 from hermesbridge.errors import BridgeError
@@ -80,7 +80,7 @@ def approvals() -> Context:
 @panel(30, "a2a/panels/tasks.html")
 def tasks() -> Context:
     """Settings bound the tasks in flight, so all are listed. Nothing bounds the others so tightly."""
-    running = [(task, news.progress_of(task)) for task in queries.running().order_by("id")]
+    running = [(task, notifications.progress_of(task)) for task in queries.running().order_by("id")]
     queued = list(queries.for_listing().filter(state=State.QUEUED).order_by("id")[: ROWS + 1])
     return {
         "rows": running + [(task, None) for task in queued[:ROWS]],

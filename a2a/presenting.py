@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from a2a.ledger import moves, news, queries
+from a2a.ledger import notifications, queries, transitions
+from a2a.ledger.states import IN_FLIGHT, TRANSITIONS, State
 from a2a.models import Conversation, Task, delegation_settings
-from a2a.states import IN_FLIGHT, MOVES, State
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
@@ -26,7 +26,7 @@ RECOVERY_WARNING = (
 def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARACTERS) -> dict[str, Any]:
     """The task must have been loaded with its conversation."""
     end = result_offset + page
-    progress = news.progress_of(task) if task.state in IN_FLIGHT else None
+    progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
     shown: dict[str, Any] = {
         "ok": task.state not in (State.FAILED, State.REJECTED),
         "bridge_task_id": task.public_id,
@@ -57,7 +57,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
         shown["computation_stopped"] = task.computation_stopped or "unknown"
     if task.result_source:
         shown["recovery_strategy"] = task.result_source
-    if task.result_source in moves.TRANSCRIPTS:
+    if task.result_source in transitions.TRANSCRIPTS:
         shown["recovery_warning"] = RECOVERY_WARNING
     return shown
 
@@ -100,7 +100,7 @@ def events_json(task: Task) -> list[dict[str, Any]]:
     return [
         {
             "event_type": event.name,
-            "state": event.name if event.name in MOVES else None,
+            "state": event.name if event.name in TRANSITIONS else None,
             "message": event.detail,
             "created_at": event.at.isoformat(),
         }

@@ -10,9 +10,10 @@ from django.db.models import Q
 
 from a2a.dispatching import cancelling, dispatcher, recovery
 from a2a.ledger import intake, queries
-from a2a.ledger.intake import OWNER, Submission
+from a2a.ledger.holders import OWNER
+from a2a.ledger.intake import Submission
+from a2a.ledger.states import FINAL, State
 from a2a.models import Task
-from a2a.states import FINAL, State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -71,7 +72,7 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
 
 
 async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
-    """No bell rings from one process to another."""
+    """No notifier rings from one process to another."""
     started = known_at = time.monotonic()
     told = ""
     while (task := await pools.database(queries.fresh, task)).state not in FINAL:

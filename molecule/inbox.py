@@ -7,9 +7,9 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a.ledger import intake, moves
+from a2a.ledger import holders, intake, transitions
+from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task
-from a2a.states import ACTIVE
 from hermesbridge import retention
 from hermesbridge.lib.text import clip
 from identity import lookup
@@ -18,7 +18,7 @@ from molecule.callbacks import Policy
 from molecule.models import Chat, Delivery, Message, molecule_settings
 from molecule.wire import Inbound
 
-HOLDER = intake.Holder("molecule")
+HOLDER = holders.Holder("molecule")
 SHARED = "shared-conversation"
 """The account that nameless senders share, and the name of their conversation."""
 
@@ -59,7 +59,7 @@ def cancel_if_switched_off() -> None:
     if not molecule_settings().molecule_enabled:
         with transaction.atomic():
             for task in Task.objects.filter(state__in=ACTIVE, kind=Kind.MOLECULE).order_by("id"):
-                moves.request_cancel(task, "The owner turned Molecule off.")
+                transitions.request_cancel(task, "The owner turned Molecule off.")
 
 
 def start_afresh(chat: Chat) -> None:

@@ -10,8 +10,8 @@ from django.db import transaction
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
+from a2a.ledger.states import State
 from a2a.models import Conversation, Kind, Task
-from a2a.states import State
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import clip
 from molecule import wire

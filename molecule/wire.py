@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import httpx
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from a2a.states import State
+from a2a.ledger.states import State
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
 

@@ -15,10 +15,10 @@ from django.views.decorators.http import require_POST
 
 from a2a.approvals import desks
 from a2a.dispatching import cancelling
-from a2a.ledger import moves, news, queries
+from a2a.ledger import notifications, queries, transitions
+from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
 from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
-from a2a.states import ACTIVE, FINAL, IN_FLIGHT
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter
 from hermesbridge.errors import BridgeError
@@ -96,13 +96,13 @@ class TaskAdmin(RecordAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
-        progress = news.progress_of(task) if task.state in IN_FLIGHT else None
+        progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
         context |= {
             "title": "Task",
             "unfinished": task.state not in FINAL,
             "approval": approval_json(task),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
-            "recovery_warning": task.result_source in moves.TRANSCRIPTS and RECOVERY_WARNING,
+            "recovery_warning": task.result_source in transitions.TRANSCRIPTS and RECOVERY_WARNING,
             "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
         }
         return super().render_change_form(request, context, *args, **kwargs)
@@ -127,7 +127,7 @@ class TaskAdmin(RecordAdmin):
     def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
         unfinished = list(queryset.exclude(state__in=FINAL))
         for task in unfinished:
-            moves.request_cancel(task, REASON)
+            transitions.request_cancel(task, REASON)
         self.message_user(request, f"Unfinished tasks asked to stop: {len(unfinished)}.")
 
     @admin.display(description="id")

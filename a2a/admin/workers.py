@@ -7,9 +7,9 @@ from django.db.models.functions import Cast, Lower
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from a2a.ledger import moves
+from a2a.ledger import transitions
+from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, Worker
-from a2a.states import ACTIVE
 from a2a.workers.presenting import output_so_far
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.lib.text import clip
@@ -67,7 +67,7 @@ class WorkerAdmin(RecordAdmin):
     def stop(self, request: HttpRequest, workers: QuerySet[Worker]) -> None:
         running = list(Task.objects.filter(state__in=ACTIVE, conversation__in=workers.values("conversation")))
         for run in running:
-            moves.request_cancel(run)
+            transitions.request_cancel(run)
         self.message_user(request, f"Stopping {len(running)}." if running else "None of those is running.")
 
     def client(self, worker: Worker) -> object:

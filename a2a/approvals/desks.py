@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from a2a.approvals.queue import MARGIN_SECONDS, ApprovalQueue, Request
-from a2a.ledger import moves, queries
-from a2a.ledger.moves import NotTaken
+from a2a.ledger import queries, transitions
+from a2a.ledger.outcomes import NotTaken
 from a2a.models import Task
 from hermesbridge import hermes
 from hermesbridge.background import pools
@@ -130,7 +130,7 @@ class Desk:
             raise
         finally:
             if event:
-                await pools.database(moves.note, self._task, event, detail)
+                await pools.database(transitions.note, self._task, event, detail)
             await self._publish()
 
     def close(self) -> None:
@@ -160,12 +160,12 @@ class Desk:
         last, self._last, self._published = self._last, request, approval
         event = detail = ""
         if last and last is not request and not last.answered:
-            await pools.database(moves.note, self._task, "approval_lapsed")
+            await pools.database(transitions.note, self._task, "approval_lapsed")
         if request and request is not last:
             event, detail = "approval_requested", f"{request.description}: {request.command}"
             self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
         if approval is self._published:  # Else a later one was written meanwhile.
-            await pools.database(moves.show_approval, self._task, approval, event, detail)
+            await pools.database(transitions.show_approval, self._task, approval, event, detail)
 
     async def _drop_lapsed(self) -> None:
         """Hermes says nothing when a request lapses inside a tool that goes on running."""

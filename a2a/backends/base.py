@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from a2a.ledger.moves import Outcome
+from a2a.ledger.outcomes import Outcome
 from a2a.models import Task
 
 Claim = Callable[[], Awaitable[None]]

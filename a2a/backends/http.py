@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from a2a.backends.base import Claim
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
 

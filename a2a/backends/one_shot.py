@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from a2a.backends.base import Backend, Claim, Evidence, Turn
-from a2a.ledger import moves, queries
-from a2a.ledger.moves import Outcome
+from a2a.ledger import queries, transitions
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
 from a2a.models import Kind, Task, Worker
-from a2a.states import State
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
 from hermesbridge import hermes
@@ -74,7 +74,7 @@ async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outco
         child = await pools.quick(launch.start, base, task, folder)
     except BridgeError as error:
         return Outcome.failure(error)
-    await failures.persist(moves.record_acceptance, task, processes.mark(child.pid))
+    await failures.persist(transitions.record_acceptance, task, processes.mark(child.pid))
     return await _follow(task, child)
 
 

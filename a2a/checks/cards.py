@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from a2a import backends, wire
 from a2a.backends import reach
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge.checks import doctor, probe
 from hermesbridge.lib import program

@@ -11,8 +11,8 @@ from a2a import backends
 from a2a.backends import reach
 from a2a.backends.base import Backend
 from a2a.ledger import queries
+from a2a.ledger.states import ACTIVE, State
 from a2a.models import Conversation, Kind, Task, delegation_settings
-from a2a.states import ACTIVE, State
 from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program

@@ -6,7 +6,7 @@ from functools import partial
 from a2a import backends, profiles
 from a2a.backends import reach
 from a2a.backends.runs.gateway import GatewayApi, missing_key
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from hermesbridge import hermes
 from hermesbridge.checks import doctor
 from hermesbridge.hermes import features

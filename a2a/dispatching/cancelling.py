@@ -1,8 +1,8 @@
 """Cancelling a task, for every edge. Blocking code that need not wait calls `moves.request_cancel`."""
 
-from a2a.ledger import moves, queries
+from a2a.ledger import queries, transitions
+from a2a.ledger.states import FINAL, State
 from a2a.models import Task
-from a2a.states import FINAL, State
 from hermesbridge.background import pools
 
 
@@ -11,7 +11,7 @@ async def cancel(task: Task, seconds: float = 10, reason: str = "") -> Task:
 
     A task that was final already, or that finishes first, keeps its own ending.
     """
-    await pools.database(moves.request_cancel, task, reason)
+    await pools.database(transitions.request_cancel, task, reason)
     return await queries.wait(task, seconds, lambda now: now.state in FINAL)
 
 

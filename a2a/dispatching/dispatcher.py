@@ -14,10 +14,10 @@ from django.utils import timezone
 from a2a import backends
 from a2a.backends.base import Turn
 from a2a.dispatching import permission, scheduling
-from a2a.ledger import moves, news, queries
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import notifications, queries, transitions
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
@@ -38,7 +38,7 @@ class _Withheld(Exception):
 
 
 async def dispatch(scope: Q = EVERY_TASK) -> None:
-    with listening(news.queue_changed, supervisor.config_changed) as listener:
+    with listening(notifications.queue_changed, supervisor.config_changed) as listener:
         while True:
             paused = bridge_settings().paused
             ready, due = await pools.database(scheduling.ready, frozenset(_carried), scope, paused=paused)
@@ -51,11 +51,11 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     async def carry() -> None:
         try:
             if outcome := await _outcome_of(task, step):
-                await failures.persist(moves.end, task, outcome)
+                await failures.persist(transitions.end, task, outcome)
         finally:
             _carried.discard(task.pk)
-            news.forget_progress(task)
-            news.queue_changed.notify()
+            notifications.forget_progress(task)
+            notifications.queue_changed.notify()
 
     _carried.add(task.pk)
     supervisor.spawn(carry())
@@ -94,14 +94,14 @@ async def _send(task: Task) -> Outcome | None:
             raise
         # A machine that has just started may start the bridge before Hermes.
         refusal.expected_back |= task.created_at < _started_at
-        await failures.persist(moves.requeue, task, refusal, queued_with)
+        await failures.persist(transitions.requeue, task, refusal, queued_with)
         return None
 
 
 async def _claim(task: Task, backend: str, turn: Turn) -> None:
     if not await _is_allowed(task):
         raise _Withheld
-    if not await pools.database(moves.record_intent, task, backend, turn.transcript_mark, turn.repeatable):
+    if not await pools.database(transitions.record_intent, task, backend, turn.transcript_mark, turn.repeatable):
         raise _Withheld
 
 
@@ -109,7 +109,7 @@ async def _is_allowed(task: Task) -> bool:
     if bridge_settings().paused:
         return False
     if reason := permission.objection(task):
-        await pools.database(moves.request_cancel, task, reason)
+        await pools.database(transitions.request_cancel, task, reason)
     return not reason
 
 
@@ -123,7 +123,9 @@ async def _repeat(task: Task) -> Outcome:
     async def may_start() -> bool:
         return await _is_allowed(task) and not (await pools.database(queries.fresh, task)).cancel_requested
 
-    await pools.database(moves.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key.")
+    await pools.database(
+        transitions.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key."
+    )
     since, pause = time.monotonic(), 1
     while True:
         try:
@@ -134,7 +136,7 @@ async def _repeat(task: Task) -> Outcome:
             if bridge_settings().paused:
                 since = time.monotonic()
             cancelled = (await pools.database(queries.fresh, task)).cancel_requested
-            if cancelled or time.monotonic() - since > moves.PATIENCE.total_seconds():
+            if cancelled or time.monotonic() - since > transitions.PATIENCE.total_seconds():
                 return Outcome.unknown(error.message)
         await queries.wait(task, pause, lambda now: now.cancel_requested)
         pause = min(pause * 2, MAX_PAUSE_SECONDS)
@@ -153,8 +155,8 @@ async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outco
 
 
 async def _stop_when_asked(task: Task) -> Outcome | None:
-    bells = news.bells_of(task)
-    with listening(bells.changed) as listener:
+    notifiers = notifications.notifiers_of(task)
+    with listening(notifiers.changed) as listener:
         while task.state != State.WORKING:  # Its follower moves it there, and until then there is nothing to stop.
             await listener.wait()
     asked = await queries.wait(task, None, lambda now: now.cancel_requested and now.state == State.WORKING)
@@ -170,6 +172,6 @@ async def insist_on_stop(task: Task) -> Outcome | None:
         except BridgeError as error:
             if pause == 1:
                 with suppress(DatabaseError):
-                    await pools.database(moves.note, task, "stop_failed", error.message)
+                    await pools.database(transitions.note, task, "stop_failed", error.message)
         await asyncio.sleep(pause)
         pause = min(pause * 2, MAX_PAUSE_SECONDS)

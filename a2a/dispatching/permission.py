@@ -1,9 +1,9 @@
 """Ending the tasks that the owner no longer allows."""
 
 from a2a import grants
-from a2a.ledger import moves
+from a2a.ledger import transitions
+from a2a.ledger.states import UNFINISHED, State
 from a2a.models import Kind, Task
-from a2a.states import UNFINISHED, State
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
@@ -36,4 +36,4 @@ def _cancel_forbidden() -> None:
     stoppable = unfinished.exclude(state=State.OUTCOME_UNKNOWN, hermes_id="")
     for task in stoppable.select_related("conversation").defer("prompt", "instructions"):
         if reason := objection(task):
-            moves.request_cancel(task, reason)
+            transitions.request_cancel(task, reason)

@@ -12,10 +12,10 @@ from django.utils import timezone
 from a2a import backends
 from a2a.backends.base import Evidence
 from a2a.dispatching import dispatcher
-from a2a.ledger import moves, news, queries
-from a2a.ledger.moves import Outcome
+from a2a.ledger import notifications, queries, transitions
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
@@ -40,7 +40,7 @@ _rested: dict[int, asyncio.Event] = {}
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
     """The background loop: one watcher for each unknown task."""
     watchers: dict[int, asyncio.Task[None]] = {}
-    with listening(news.unknown_changed) as listener:
+    with listening(notifications.unknown_changed) as listener:
         while True:
             watchers = {pk: watcher for pk, watcher in watchers.items() if not watcher.done()}
             for task in await pools.database(_unwatched, frozenset(watchers), scope):
@@ -90,7 +90,7 @@ async def _watch(task: Task) -> None:
         logger.exception("Recovering %s failed.", task)
         await asyncio.sleep(HOLDING_GAP_SECONDS)
     # It may be unknown again already, and the loop passes over a task for as long as its watcher lives.
-    news.unknown_changed.notify()
+    notifications.unknown_changed.notify()
 
 
 async def _look(task: Task) -> str:
@@ -131,13 +131,13 @@ def _weigh(task: Task, evidence: Evidence) -> bool:
         return False
     unresolved = Task.objects.filter(conversation_id=task.conversation_id, state=State.OUTCOME_UNKNOWN)
     if evidence.outcome and (task.hermes_id or unresolved.count() == 1):
-        moves.end(task, evidence.outcome)
+        transitions.end(task, evidence.outcome)
     elif evidence.running and task.hermes_id:
-        moves.record_acceptance(task, task.hermes_id)
+        transitions.record_acceptance(task, task.hermes_id)
     elif task.cancel_requested:
-        return moves.end(task, Outcome(State.CANCELED))
+        return transitions.end(task, Outcome(State.CANCELED))
     else:
-        moves.review_hold(task, evidence.active_at)
+        transitions.review_hold(task, evidence.active_at)
     return False
 
 
@@ -145,5 +145,5 @@ async def _stop_later(task: Task) -> None:
     """Hermes was out of reach, and may come back with the turn still running."""
     if task.hermes_id:
         with suppress(TimeoutError):
-            async with asyncio.timeout(moves.PATIENCE.total_seconds()):
+            async with asyncio.timeout(transitions.PATIENCE.total_seconds()):
                 await dispatcher.insist_on_stop(await pools.database(queries.fresh, task))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
+from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from a2a.models import Kind, Task, delegation_settings
-from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 
 _DISPATCHES = (Kind.QUICK, Kind.EPIC)
 

@@ -5,8 +5,8 @@ import time
 from a2a.approvals import desks
 from a2a.dispatching import recovery
 from a2a.ledger import queries
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 
 
 async def for_news(task: Task, seconds: float, *, may_approve: bool) -> tuple[Task, bool]:

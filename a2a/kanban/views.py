@@ -5,7 +5,7 @@ from typing import Any
 
 from a2a.kanban import boards, cards
 from a2a.kanban.reader import Board, Card
-from a2a.ledger.intake import Holder
+from a2a.ledger.holders import Holder
 from a2a.models import Epic
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError

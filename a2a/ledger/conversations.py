@@ -3,7 +3,7 @@
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from a2a.ledger.intake import Holder
+from a2a.ledger.holders import Holder
 from a2a.models import Conversation, Task
 from hermesbridge.errors import BridgeError
 

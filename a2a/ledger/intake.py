@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import news
+from a2a.ledger import notifications
+from a2a.ledger.holders import Holder
+from a2a.ledger.states import State
 from a2a.models import Conversation, Kind, Task
-from a2a.states import State
-from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
 
@@ -18,21 +18,6 @@ MAX_MESSAGE_CHARACTERS = 32_768
 """Of what a client sends. Each edge refuses a longer one in its own words."""
 MAX_QUEUED = 200
 """For each holder, so that one that floods the queue shuts out no other."""
-
-
-@dataclass(frozen=True)
-class Holder:
-    """Whose task it is. Keys and ids mean something only among one holder's records."""
-
-    name: str
-    client_id: int | None = None
-
-    @classmethod
-    def of(cls, caller: Caller) -> "Holder":
-        return cls(f"client:{caller.id}", caller.id)
-
-
-OWNER = Holder("owner")
 
 
 @dataclass(frozen=True)
@@ -92,7 +77,7 @@ def submit(submission: Submission) -> tuple[Task, bool]:
         backend=submission.backend,
     )
     task.events.create(name=State.QUEUED)
-    news.announce(task)
+    notifications.announce(task)
     return task, False
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Left, Lower
 
-from a2a.ledger import news
-from a2a.ledger.intake import Holder
+from a2a.ledger import notifications
+from a2a.ledger.holders import Holder
+from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from a2a.models import Conversation, Task
-from a2a.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
@@ -79,8 +79,8 @@ def needs_attention(task: Task) -> bool:
 
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:
     """The task as it is when `until` holds or the time is up. A `live.poke` tells of a change by another process."""
-    bells, started = news.bells_of(task), time.monotonic()
-    with listening(bells.changed, supervisor.config_changed) as listener:
+    notifiers, started = notifications.notifiers_of(task), time.monotonic()
+    with listening(notifiers.changed, supervisor.config_changed) as listener:
         while True:
             task = await pools.database(fresh, task)
             left = None if seconds is None else started + seconds - time.monotonic()

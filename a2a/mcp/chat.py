@@ -6,7 +6,8 @@ from pydantic import AfterValidator, Field
 
 from a2a import backends, grants
 from a2a.ledger import conversations, intake, queries
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Conversation, delegation_settings
 from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__

@@ -8,7 +8,8 @@ from a2a import grants, handover
 from a2a.kanban import boards, views
 from a2a.kanban.reader import Status
 from a2a.ledger import queries
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS
 from a2a.models import Epic, Task
 from a2a.presenting import task_json
 from hermesbridge.auth.clients import Caller

@@ -8,11 +8,11 @@ from a2a import grants
 from a2a.approvals import desks
 from a2a.dispatching import cancelling, recovery, waiting
 from a2a.ledger import queries
-from a2a.ledger.intake import Holder
+from a2a.ledger.holders import Holder
+from a2a.ledger.states import FINAL, State
 from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
 from a2a.presenting import events_json, task_json, tasks_json
-from a2a.states import FINAL, State
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments

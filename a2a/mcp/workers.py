@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from a2a.ledger.intake import Holder
+from a2a.ledger.holders import Holder
+from a2a.ledger.states import ACTIVE
 from a2a.models import delegation_settings
-from a2a.states import ACTIVE
 from a2a.workers import permission, roster, steering
 from a2a.workers.presenting import worker_json
 from hermesbridge.auth.clients import Caller

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from a2a.states import State
+from a2a.ledger.states import State
 from hermesbridge.models import Client
 
 

@@ -8,10 +8,11 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from a2a import wire
-from a2a.ledger import intake, moves, news
-from a2a.ledger.intake import Holder, Submission
+from a2a.ledger import intake, notifications, transitions
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import Submission
+from a2a.ledger.states import FINAL, State
 from a2a.models import ChainLink, Kind, Task
-from a2a.states import FINAL, State
 from a2a.wire import TaskState
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
@@ -72,7 +73,7 @@ def extend(submission: Submission, chain_id: str) -> Chain:
                 f"This task is {waiting.state} and takes no message. Send it with the contextId and no taskId.",
             )
         ChainLink.objects.filter(chain_id=chain_id).update(latest=False)
-        news.announce(waiting.task)
+        notifications.announce(waiting.task)
     return _chain(ChainLink.objects.create(task=task, chain_id=chain_id or task.public_id))
 
 
@@ -84,8 +85,8 @@ def withdraw(holder: Holder, chain_id: str) -> Chain:
         return chain
     ChainLink.objects.filter(task=chain.task).update(withdrawn=True)
     Task.objects.filter(pk=chain.task.pk).update(updated_at=timezone.now())
-    moves.note(chain.task, "question_withdrawn", "The A2A caller cancelled instead of answering.")
-    news.announce(chain.task)
+    transitions.note(chain.task, "question_withdrawn", "The A2A caller cancelled instead of answering.")
+    notifications.announce(chain.task)
     return find(holder, chain_id)
 
 

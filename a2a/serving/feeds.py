@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from a2a import wire
-from a2a.ledger import news
-from a2a.ledger.intake import Holder
+from a2a.ledger import notifications
+from a2a.ledger.holders import Holder
 from a2a.serving import chains, showing
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
@@ -77,8 +77,8 @@ class _Feed:
 
     async def _follow_latest(self) -> None:
         task = self._chain.task
-        bells = news.bells_of(task)
-        with listening(bells.changed, bells.progressed, self._relinked) as listener:
+        notifiers = notifications.notifiers_of(task)
+        with listening(notifiers.changed, notifiers.progressed, self._relinked) as listener:
             await self._refresh()
             while self._chain.task.pk == task.pk:
                 await listener.wait()

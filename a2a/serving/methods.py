@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from a2a import grants, wire
 from a2a.dispatching import cancelling, recovery
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Holder, Submission
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Kind
 from a2a.serving import chains, feeds, showing
 from a2a.serving.chains import Chain

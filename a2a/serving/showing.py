@@ -4,9 +4,9 @@ import zlib
 from typing import Any
 
 from a2a import presenting, wire
-from a2a.ledger import moves, news
+from a2a.ledger import notifications, transitions
+from a2a.ledger.states import State
 from a2a.serving.chains import Chain
-from a2a.states import State
 from a2a.wire import TaskState
 
 DO_NOT_RESEND = "Do not resend it; check it again later."
@@ -27,7 +27,7 @@ def reply(chain: Chain) -> str:
     """The result, or the text so far."""
     if chain.state == TaskState.COMPLETED:
         return chain.task.result
-    progress = news.progress_of(chain.task)
+    progress = notifications.progress_of(chain.task)
     return progress.text if progress and chain.state == TaskState.WORKING else ""
 
 
@@ -55,7 +55,7 @@ def _note(chain: Chain) -> str:
         advice = "" if "not resend" in latest.error_message else f" {DO_NOT_RESEND}"
         return f"The outcome is unknown. {latest.error_message}{advice}"
     if chain.state == TaskState.COMPLETED:
-        return presenting.RECOVERY_WARNING if latest.result_source in moves.TRANSCRIPTS else ""
+        return presenting.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED
         return "" if certain else "Hermes did not confirm that it stopped."
@@ -65,7 +65,7 @@ def _note(chain: Chain) -> str:
         return "Hermes is being stopped."
     if latest.approval:
         return "Hermes waits for its owner to approve a command."
-    progress = news.progress_of(latest)
+    progress = notifications.progress_of(latest)
     return f"Using {progress.tool}." if progress and progress.tool else ""
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from a2a import non_answers
-from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
+from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
 from a2a.models import Task
-from a2a.states import State
 from hermesbridge.hermes import features
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder

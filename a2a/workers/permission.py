@@ -2,9 +2,9 @@
 
 import os
 
-from a2a.ledger import moves
+from a2a.ledger import transitions
+from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, Worker, delegation_settings
-from a2a.states import ACTIVE
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
@@ -46,7 +46,7 @@ def objection(worker: Worker) -> BridgeError | None:
 async def end_forbidden_workers() -> None:
     for task in await pools.database(_active_runs):
         if why := await pools.quick(objection, task.conversation.worker):
-            await pools.database(moves.request_cancel, task, why.message)
+            await pools.database(transitions.request_cancel, task, why.message)
 
 
 def _active_runs() -> list[Task]:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from a2a import session_store
+from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task
 from a2a.presenting import RESULT_PAGE_CHARACTERS
-from a2a.states import ACTIVE
 from a2a.workers.output import RunFiles
 
 OUTPUT_CHARACTERS = 8000

@@ -7,10 +7,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from a2a.backends.one_shot import OneShotBackend
-from a2a.ledger import intake, news
-from a2a.ledger.intake import Holder, Submission
+from a2a.ledger import intake, notifications
+from a2a.ledger.holders import Holder
+from a2a.ledger.intake import Submission
+from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
-from a2a.states import ACTIVE
 from a2a.workers import launch
 from a2a.workers.output import FOLDER, RunFiles
 from hermesbridge.errors import BridgeError
@@ -105,7 +106,7 @@ def forget_old(cutoff: datetime) -> None:
 
 def _forget(workers: QuerySet[Worker]) -> None:
     if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
-        transaction.on_commit(news.prompt_erased.notify)
+        transaction.on_commit(notifications.prompt_erased.notify)
 
 
 def _runs() -> QuerySet[Task]:

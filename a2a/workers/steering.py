@@ -5,9 +5,9 @@ import asyncio
 from a2a.backends.one_shot import end_processes
 from a2a.dispatching import cancelling
 from a2a.ledger import queries
-from a2a.ledger.intake import Holder
+from a2a.ledger.holders import Holder
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from a2a.workers import launch, permission, roster
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools

@@ -8,21 +8,21 @@ from contextlib import contextmanager, suppress
 class Listener:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._rung = asyncio.Event()
+        self._notified = asyncio.Event()
 
     def wake(self) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._rung.set)
+            self._loop.call_soon_threadsafe(self._notified.set)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Whether a bell rang since the last wait, or does within `timeout` seconds."""
-        if not self._rung.is_set():
+        """Whether a notifier rang since the last wait, or does within `timeout` seconds."""
+        if not self._notified.is_set():
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
-                    await self._rung.wait()
-        rung = self._rung.is_set()
-        self._rung.clear()
-        return rung
+                    await self._notified.wait()
+        notified = self._notified.is_set()
+        self._notified.clear()
+        return notified
 
 
 class Notifier:
@@ -35,13 +35,13 @@ class Notifier:
 
 
 @contextmanager
-def listening(*bells: Notifier) -> Iterator[Listener]:
+def listening(*notifiers: Notifier) -> Iterator[Listener]:
     """Start listening before looking at the state, and no ring can fall between the look and the wait."""
     listener = Listener()
-    for bell in bells:
-        bell.listeners.add(listener)
+    for notifier in notifiers:
+        notifier.listeners.add(listener)
     try:
         yield listener
     finally:
-        for bell in bells:
-            bell.listeners.discard(listener)
+        for notifier in notifiers:
+            notifier.listeners.discard(listener)

@@ -6,10 +6,10 @@ import pytest
 from django.utils import timezone
 
 from a2a.backends.runs.session_key import session_key
-from a2a.ledger import moves
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import transitions
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import State
 from a2a.models import Conversation, Task
-from a2a.states import State
 from hermesbridge import config
 from identity import editing
 from molecule import callbacks, inbox, outbox, wire
@@ -33,10 +33,10 @@ def ago(**span):
 
 def test_a_task_that_settles_later_gets_no_second_reply():
     task = accept()
-    moves.record_intent(task, "runs", 0)
-    moves.record_acceptance(task, "run_1")
-    assert moves.end(task, Outcome.unknown("Lost."))
-    assert moves.end(task, Outcome(State.COMPLETED, "found after all"))
+    transitions.record_intent(task, "runs", 0)
+    transitions.record_acceptance(task, "run_1")
+    assert transitions.end(task, Outcome.unknown("Lost."))
+    assert transitions.end(task, Outcome(State.COMPLETED, "found after all"))
     [delivery] = Delivery.objects.all()
     assert delivery.task_state == "outcome_unknown"
 
@@ -44,12 +44,12 @@ def test_a_task_that_settles_later_gets_no_second_reply():
 @pytest.mark.parametrize(("was_due", "state"), [(False, "completed"), (True, "outcome_unknown")])
 def test_the_reply_to_a_turn_cut_off_while_being_sent_waits_a_moment_for_its_answer(was_due, state):
     task = accept()
-    moves.record_intent(task, "runs", 0)
-    moves.end(task, Outcome.unknown("The bridge stopped."))
+    transitions.record_intent(task, "runs", 0)
+    transitions.end(task, Outcome.unknown("The bridge stopped."))
     assert outbox.due({})[0] == []
     if was_due:
         Delivery.objects.update(next_attempt_at=ago(seconds=1))
-    moves.end(task, Outcome(State.COMPLETED, "found"))
+    transitions.end(task, Outcome(State.COMPLETED, "found"))
     [parcel] = outbox.due({})[0]
     assert (parcel.reply.state, parcel.reply.content == "found") == (state, not was_due)
 
@@ -74,13 +74,13 @@ def test_each_message_waits_ten_minutes_for_hermes_from_its_own_arrival():
     for task, minutes in zip(tasks, (11, 10, 9), strict=True):
         Task.objects.filter(pk=task.pk).update(created_at=ago(minutes=minutes), attempts=20)
         task.refresh_from_db()
-        moves.requeue(task, NotTaken("a2a_unreachable", "Down."), "runs")
+        transitions.requeue(task, NotTaken("a2a_unreachable", "Down."), "runs")
     assert [task.state for task in tasks] == ["failed", "failed", "queued"]
     assert ["a2a_unreachable" in each.content for each in Delivery.objects.all()] == [True, True]
 
 
 def test_retries_back_off_heed_retry_after_and_end_after_a_day():
-    moves.request_cancel(accept())
+    transitions.request_cancel(accept())
     delivery = Delivery.objects.get()
 
     def pause(retry_after=""):
@@ -100,7 +100,7 @@ def test_retries_back_off_heed_retry_after_and_end_after_a_day():
 def test_retention_keeps_what_is_recent_or_still_owed():
     accept("unanswered")
     for chat_id in ("undelivered", "done", "recent", "regular", "regular"):
-        moves.request_cancel(accept(chat_id))
+        transitions.request_cancel(accept(chat_id))
     Delivery.objects.exclude(message__chat__name="undelivered").update(status="delivered")
     Task.objects.filter(state="canceled").delete()
     Message.objects.exclude(chat__name="recent").update(received_at=ago(days=40))

@@ -12,10 +12,10 @@ from a2a.backends.agent import contexts, conversation_file, discovery, recovery,
 from a2a.backends.agent.discovery import Address
 from a2a.backends.agent.replies import Reply
 from a2a.backends.base import Backend, Claim, Evidence, Turn
-from a2a.ledger import moves, news, queries
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import notifications, queries, transitions
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from a2a.wire import Code
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
@@ -138,13 +138,13 @@ async def _listen(
             reply.take(event)
             outcome = reply.outcome()
             if task.state == State.SUBMITTED and (reply.task_id or outcome):
-                await failures.persist(moves.record_acceptance, task, reply.task_id)
+                await failures.persist(transitions.record_acceptance, task, reply.task_id)
             if outcome:
                 return outcome
-            progress = news.progress_of(task)
+            progress = notifications.progress_of(task)
             text, reported = reply.text, progress.text if progress else ""
             if len(text) > len(reported) and text.startswith(reported):
-                news.report_progress(task, more_text=text[len(reported) :])
+                notifications.report_progress(task, more_text=text[len(reported) :])
     return None
 
 

@@ -7,9 +7,9 @@ unseen, and nothing tells when it ends, so only a new context keeps its reply fr
 from django.db import transaction
 from django.db.models import Q
 
-from a2a.ledger import moves
+from a2a.ledger import transitions
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 
 _MAY_STILL_REPLY = Q(state=State.OUTCOME_UNKNOWN) | Q(state=State.CANCELED, computation_stopped=False)
 
@@ -25,7 +25,7 @@ def choose(task: Task) -> str:
     if task.conversation.tasks.filter(_MAY_STILL_REPLY, pk__gte=_first_task(task), pk__lt=task.pk).exists():
         task.conversation.context_restarts.create(first_task=task.pk)
         detail = "An earlier turn may still reply, so this one goes to a new Hermes context, without the history."
-        moves.note(task, "context_restarted", detail)
+        transitions.note(task, "context_restarted", detail)
     return of(task)
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from a2a import wire
 from a2a.backends import http
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError

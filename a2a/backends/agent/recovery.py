@@ -9,9 +9,9 @@ from a2a import wire
 from a2a.backends.agent import contexts, conversation_file, discovery, placeholders, replies, rpc
 from a2a.backends.agent.replies import Reply
 from a2a.backends.base import Evidence
-from a2a.ledger.moves import Outcome
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
-from a2a.states import State
 from hermesbridge import hermes
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError

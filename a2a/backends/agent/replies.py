@@ -2,8 +2,9 @@
 
 from a2a import non_answers, wire
 from a2a.backends.agent import placeholders
-from a2a.ledger.moves import MAX_RESULT_CHARACTERS, Outcome
-from a2a.states import State
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
+from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
 from a2a.wire import TaskState
 from hermesbridge.lib.text import clip
 

@@ -14,7 +14,7 @@ from a2a.backends import http, sse
 from a2a.backends.agent import discovery
 from a2a.backends.agent.discovery import Address
 from a2a.backends.base import Claim
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from a2a.wire import Code
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.nested import dig

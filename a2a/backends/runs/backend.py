@@ -15,10 +15,10 @@ from a2a.backends.runs import following, questions, sessions, transcript
 from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
 from a2a.backends.runs.session_key import session_key
-from a2a.ledger import moves
-from a2a.ledger.moves import Outcome
+from a2a.ledger import transitions
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
@@ -166,7 +166,7 @@ def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
     """Those written after this task was sent and before the next was; none if another run may have written them."""
     siblings = task.conversation.tasks.filter(transcript_mark__isnull=False)
     unstoppable = siblings.filter(state=State.CANCELED, computation_stopped=False, hermes_id="", pk__lt=task.pk)
-    if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - moves.QUIET).exists():
+    if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - transitions.QUIET).exists():
         return []
     next_mark = siblings.filter(pk__gt=task.pk).order_by("id").values_list("transcript_mark", flat=True).first()
     return transcript.between(rows, task.transcript_mark, next_mark)
@@ -190,5 +190,5 @@ async def _follow_if_accepted(api: GatewayApi, task: Task, answer: Answer, featu
     run_id = answer.body.get("run_id")
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
-    await failures.persist(moves.record_acceptance, task, run_id)
+    await failures.persist(transitions.record_acceptance, task, run_id)
     return await following.follow(api, task, features)

@@ -14,10 +14,10 @@ from a2a import non_answers
 from a2a.approvals import desks
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
-from a2a.ledger import news, queries
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import notifications, queries
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import State
 from a2a.models import Kind, Task
-from a2a.states import State
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
@@ -49,7 +49,7 @@ async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = Non
         follower = _Follower(api, task, desk, features)
         outcome = await follower.stream() if features else None
         if outcome is None:
-            news.report_progress(task, tool="")
+            notifications.report_progress(task, tool="")
             await desk.lose_stream()
             outcome = await follower.poll()
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
@@ -165,10 +165,12 @@ class _Follower:
             self._last_seq = event["seq"]
         if name == "message.delta":
             text = str(event.get("delta") or "")
-            news.report_progress(task, more_text=self._unmarked.feed(text) if may_ask(task) else text)
+            notifications.report_progress(task, more_text=self._unmarked.feed(text) if may_ask(task) else text)
         elif name in ("tool.started", "tool.completed"):
             self._unmarked = questions.MarkFilter()
-            news.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
+            notifications.report_progress(
+                task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else ""
+            )
 
     async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
         """With `answer_id`, if it names an approval request and Hermes would honour that name in an answer."""

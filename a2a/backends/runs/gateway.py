@@ -9,7 +9,7 @@ import httpx
 
 from a2a.backends import http, sse
 from a2a.backends.base import Claim
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures

@@ -3,10 +3,10 @@ from typing import Any
 from django.core.management import CommandParser
 
 from a2a import smoke
-from a2a.ledger import moves
+from a2a.ledger import transitions
+from a2a.ledger.states import State
 from a2a.mcp.chat import ChatArguments
 from a2a.presenting import RECOVERY_WARNING
-from a2a.states import State
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
 
@@ -28,7 +28,7 @@ class Command(BridgeCommand):
         if task.state not in (State.COMPLETED, State.INPUT_REQUIRED):
             raise BridgeError(task.error_code, f"Task {task} ended as {task.state}. {task.error_message}".strip())
         self.say(task.result)
-        if task.result_source in moves.TRANSCRIPTS:
+        if task.result_source in transitions.TRANSCRIPTS:
             self.stderr.write(RECOVERY_WARNING)
         if task.state == State.INPUT_REQUIRED:
             self.stderr.write(f"To answer, run smoke again with --conversation-key {task.conversation.key}")

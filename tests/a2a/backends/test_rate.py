@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from a2a.backends.agent import rpc
-from a2a.ledger.moves import NotTaken
+from a2a.ledger.outcomes import NotTaken
 
 
 def test_asking_leaves_half_of_the_rate_limit_for_sends_and_cancels(monkeypatch):

@@ -9,11 +9,12 @@ from django.utils import timezone
 from a2a import backends, presenting
 from a2a.backends.base import Evidence, Turn
 from a2a.dispatching import cancelling, dispatcher, recovery
-from a2a.ledger import conversations, forgetting, intake, moves, queries
-from a2a.ledger.intake import OWNER, Holder, Submission
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import conversations, intake, queries, retention, transitions
+from a2a.ledger.holders import OWNER, Holder
+from a2a.ledger.intake import Submission
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import State
 from a2a.models import Conversation, Task
-from a2a.states import State
 from hermesbridge.errors import BridgeError
 
 pytestmark = pytest.mark.django_db
@@ -27,15 +28,15 @@ def submit(holder=OWNER, **more):
 
 def ended(outcome, **more):
     task = submit(**more)
-    moves.record_intent(task, "runs", 0)
-    moves.end(task, outcome)
+    transitions.record_intent(task, "runs", 0)
+    transitions.end(task, outcome)
     return task
 
 
 def pauses(task, *refusals):
     seconds = []
     for refusal in refusals:
-        moves.requeue(task, refusal, "")
+        transitions.requeue(task, refusal, "")
         seconds.append(task.next_attempt_at and round((task.next_attempt_at - timezone.now()).total_seconds()))
     return seconds
 
@@ -53,7 +54,7 @@ def test_a_busy_or_restarting_hermes_and_a_patient_task_get_ten_minutes(refusal,
     task = submit(patient=patient)
     assert None not in pauses(task, *[refusal] * 6)
     task.first_refused_at -= timedelta(minutes=10)
-    moves.requeue(task, refusal, "")
+    transitions.requeue(task, refusal, "")
     assert (task.state, task.error_code) == (State.FAILED, refusal.code)
 
 
@@ -61,7 +62,7 @@ def test_a_task_that_hermes_never_took_says_so_and_how_to_try_again():
     failed, cancelled = submit(idempotency_key="once"), submit()
     pauses(failed, DOWN, DOWN, DOWN)
     assert "new idempotency_key" in presenting.task_json(failed)["error"]["message"]
-    moves.request_cancel(cancelled)
+    transitions.request_cancel(cancelled)
     assert "before it was sent" in cancelling.explain(cancelled)
 
 
@@ -84,7 +85,7 @@ def test_retention_takes_finished_records_and_leaves_what_is_in_use():
     kept = [submit(conversation_key="queued"), ended(Outcome.unknown("Lost."), conversation_key="holding")]
     cutoff = timezone.now()
     kept.append(ended(done, conversation_key="recent"))
-    forgetting.forget_finished(cutoff)
+    retention.forget_finished(cutoff)
     assert set(Task.objects.all()) == set(kept)
     assert {each.key for each in Conversation.objects.all()} == {"named", "queued", "holding", "recent"}
 
@@ -104,7 +105,7 @@ def test_with_no_id_evidence_settles_only_the_single_unresolved_task(monkeypatch
     first, second = (ended(Outcome.unknown("Lost."), conversation_key="both") for _ in range(2))
     asyncio.run(look(second))
     assert queries.fresh(second).state == State.OUTCOME_UNKNOWN
-    moves.request_cancel(first)
+    transitions.request_cancel(first)
     asyncio.run(look(second))
     assert queries.fresh(second).result == "Whose?"
 

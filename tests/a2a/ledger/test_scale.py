@@ -7,10 +7,11 @@ from a2a import handover, wire
 from a2a.dispatching import scheduling
 from a2a.dispatching.dispatcher import EVERY_TASK
 from a2a.ledger import conversations, intake, queries
-from a2a.ledger.intake import OWNER, Submission
+from a2a.ledger.holders import OWNER
+from a2a.ledger.intake import Submission
+from a2a.ledger.states import State
 from a2a.models import ChainLink, Conversation, Kind, Task
 from a2a.serving import chains
-from a2a.states import State
 from a2a.workers import roster
 from tests.support.steps import steps_of
 

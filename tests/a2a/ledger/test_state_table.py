@@ -9,11 +9,12 @@ from django.utils import timezone
 
 from a2a.dispatching import scheduling
 from a2a.dispatching.dispatcher import EVERY_TASK
-from a2a.ledger import intake, moves, queries
-from a2a.ledger.intake import OWNER, Submission
-from a2a.ledger.moves import NotTaken, Outcome
+from a2a.ledger import intake, queries, transitions
+from a2a.ledger.holders import OWNER
+from a2a.ledger.intake import Submission
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import FINAL, IN_FLIGHT, TRANSITIONS, State
 from a2a.models import DelegationSettings, Task
-from a2a.states import FINAL, IN_FLIGHT, MOVES, State
 
 CAP = 2
 LONG_AGO = timezone.now() - timedelta(hours=1)
@@ -32,7 +33,7 @@ class Walk:
         task = self.random.choice([*self.tasks[-3:], *(task for task in self.tasks if task.pk in live)])
         before = self.rows()
         operations = [self.dispatch, self.dispatch, self.accept, self.refuse, self.lose, self.age]
-        self.random.choice([*operations, self.end, self.end, moves.request_cancel])(task)
+        self.random.choice([*operations, self.end, self.end, transitions.request_cancel])(task)
         self.check(before, self.rows())
 
     def rows(self):
@@ -45,30 +46,30 @@ class Walk:
             ahead = task.conversation.tasks.filter(pk__lt=task.pk).exclude(state__in=FINAL)
             assert all(each.state == State.OUTCOME_UNKNOWN and not each.held_until for each in ahead)
             assert Task.objects.filter(state__in=IN_FLIGHT).count() < CAP
-            assert moves.record_intent(task, "runs", 0)
+            assert transitions.record_intent(task, "runs", 0)
             self.held_by_hermes[task.pk] += 1
         if queries.fresh(stale).state != State.QUEUED:
-            assert not moves.record_intent(stale, "runs", 0)
+            assert not transitions.record_intent(stale, "runs", 0)
 
     def accept(self, task):
-        moves.record_acceptance(task, f"run_{task.pk}")
+        transitions.record_acceptance(task, f"run_{task.pk}")
 
     def refuse(self, task):
         if queries.fresh(task).state == State.SUBMITTED:
             self.held_by_hermes[task.pk] -= 1
         task.prompt = "a prompt"
-        moves.requeue(task, NotTaken("a2a_unreachable", "No.", busy=self.random.random() < 0.5), "")
+        transitions.requeue(task, NotTaken("a2a_unreachable", "No.", busy=self.random.random() < 0.5), "")
 
     def lose(self, task):
-        moves.end(task, Outcome.unknown("Lost."))
+        transitions.end(task, Outcome.unknown("Lost."))
 
     def end(self, task):
-        moves.end(task, Outcome(self.random.choice(sorted(FINAL)), f"result {self.random.random()}"))
+        transitions.end(task, Outcome(self.random.choice(sorted(FINAL)), f"result {self.random.random()}"))
 
     def age(self, task):
         Task.objects.exclude(next_attempt_at=None).update(next_attempt_at=LONG_AGO)
         Task.objects.filter(pk=task.pk).exclude(held_until=None).update(held_until=LONG_AGO)
-        moves.review_hold(task, None)
+        transitions.review_hold(task, None)
 
     def check(self, before, after):
         for pk, task in after.items():
@@ -85,7 +86,7 @@ class Walk:
 @pytest.mark.django_db
 def test_walks_make_every_move_in_the_table_and_no_other(monkeypatch):
     monkeypatch.setattr(scheduling, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
-    table = {(source, target) for source, targets in MOVES.items() for target in targets}
+    table = {(source, target) for source, targets in TRANSITIONS.items() for target in targets}
     walk = Walk(seed=4)
     for _ in range(900):
         walk.step()
@@ -93,6 +94,6 @@ def test_walks_make_every_move_in_the_table_and_no_other(monkeypatch):
 
 
 def test_nothing_leads_back_to_the_queue_once_hermes_may_have_the_task():
-    assert [source for source, targets in MOVES.items() if State.QUEUED in targets] == [State.SUBMITTED]
-    assert [source for source, targets in MOVES.items() if State.SUBMITTED in targets] == [State.QUEUED]
-    assert {source for source, targets in MOVES.items() if not targets} == FINAL
+    assert [source for source, targets in TRANSITIONS.items() if State.QUEUED in targets] == [State.SUBMITTED]
+    assert [source for source, targets in TRANSITIONS.items() if State.SUBMITTED in targets] == [State.QUEUED]
+    assert {source for source, targets in TRANSITIONS.items() if not targets} == FINAL

@@ -26,7 +26,7 @@ ACTIVE = IN_FLIGHT | {State.QUEUED}
 UNFINISHED = ACTIVE | {State.OUTCOME_UNKNOWN}
 FINAL = frozenset({State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
 
-MOVES: dict[State, frozenset[State]] = {
+TRANSITIONS: dict[State, frozenset[State]] = {
     State.QUEUED: frozenset({State.SUBMITTED, State.FAILED, State.CANCELED}),
     # Back to the queue only on a refusal that leaves no doubt.
     State.SUBMITTED: FINAL | {State.QUEUED, State.WORKING, State.OUTCOME_UNKNOWN},

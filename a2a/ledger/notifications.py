@@ -6,8 +6,8 @@ from weakref import WeakValueDictionary
 from django.db import transaction
 from django.dispatch import Signal
 
+from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.states import State
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import encodable
 
@@ -24,7 +24,7 @@ unknown_changed = Notifier()
 prompt_erased = Notifier()
 
 
-class TaskBells:
+class TaskNotifiers:
     def __init__(self) -> None:
         self.changed = Notifier()
         """The task's row changed."""
@@ -38,13 +38,13 @@ class Progress:
     text: str = ""
 
 
-_bells: WeakValueDictionary[int, TaskBells] = WeakValueDictionary()
+_notifiers: WeakValueDictionary[int, TaskNotifiers] = WeakValueDictionary()
 _progress: dict[int, Progress] = {}
 
 
-def bells_of(task: Task) -> TaskBells:
+def notifiers_of(task: Task) -> TaskNotifiers:
     """Call it on the event loop, and keep the answer for as long as you listen."""
-    return _bells.setdefault(task.pk, TaskBells())
+    return _notifiers.setdefault(task.pk, TaskNotifiers())
 
 
 def announce(task: Task, *, to_queue: bool = True) -> None:
@@ -52,8 +52,8 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
     is_unknown = task.state == State.OUTCOME_UNKNOWN
 
     def ring() -> None:
-        if bells := _bells.get(task.pk):
-            bells.changed.notify()
+        if notifiers := _notifiers.get(task.pk):
+            notifiers.changed.notify()
         if to_queue:
             queue_changed.notify()
         if is_unknown:
@@ -72,8 +72,8 @@ def report_progress(task: Task, *, tool: str | None = None, more_text: str = "")
         progress.tool = tool
     if len(progress.text) < MAX_PROGRESS_CHARACTERS:
         progress.text += encodable(more_text)
-    if bells := _bells.get(task.pk):
-        bells.progressed.notify()
+    if notifiers := _notifiers.get(task.pk):
+        notifiers.progressed.notify()
 
 
 def forget_progress(task: Task) -> None:

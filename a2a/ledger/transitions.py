@@ -1,16 +1,15 @@
 """Every change of a task's state. Each is a conditional update, so of two that race, one does nothing."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import news
+from a2a.ledger import notifications
+from a2a.ledger.outcomes import NotTaken, Outcome
+from a2a.ledger.states import FINAL, TRANSITIONS, State
 from a2a.models import Conversation, Task
-from a2a.states import FINAL, MOVES, State
-from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 
 MAX_RESULT_CHARACTERS = 2_000_000
@@ -24,51 +23,6 @@ TRANSCRIPTS = ("transcript", "conversation_store")
 
 _FREE_NOTHING = ((State.QUEUED, State.SUBMITTED), (State.SUBMITTED, State.WORKING))
 """The dispatcher made these moves itself, and they let no other task go."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a turn ended, or that nobody knows."""
-
-    state: State
-    result: str = ""
-    error_code: str = ""
-    error_message: str = ""
-    usage: dict[str, Any] | None = None
-    source: str = ""
-    """Where it was found, if not on the turn's own stream."""
-    stopped: bool = False
-    """Hermes confirmed that a cancelled turn stopped."""
-
-    @classmethod
-    def failure(cls, error: BridgeError) -> "Outcome":
-        return cls(State.FAILED, error_code=error.code, error_message=error.message)
-
-    @classmethod
-    def unknown(cls, cause: str, code: str = "a2a_transport_ambiguous") -> "Outcome":
-        advice = "Hermes may have run this task, or still be at it. Do not resend it; check it again later."
-        return cls(State.OUTCOME_UNKNOWN, error_code=code, error_message=f"{cause} {advice}")
-
-
-class NotTaken(BridgeError):
-    """Hermes certainly did not take the turn, and may later.
-
-    `busy` means that it is up and said to wait. `expected_back` means that it has worked, and is probably restarting.
-    """
-
-    def __init__(
-        self,
-        code: str,
-        message: str,
-        *,
-        busy: bool = False,
-        expected_back: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(code, message, retryable=True, status=503)
-        self.busy = busy
-        self.expected_back = expected_back
-        self.retry_after = retry_after
 
 
 def record_intent(task: Task, backend: str, transcript_mark: int | None, repeatable: Any = None) -> bool:
@@ -146,7 +100,7 @@ def end(task: Task, outcome: Outcome) -> bool:
         task.refresh_from_db()
         if outcome.source:
             _bind_conversation(task)
-        news.task_ended.send(Task, task=task)
+        notifications.task_ended.send(Task, task=task)
     return moved
 
 
@@ -180,7 +134,7 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
         held.filter(held_until__lt=until).update(held_until=until)
     if held.filter(held_until__lte=now).update(held_until=None):
         note(task, "conversation_released", "Nothing was heard of it for ten minutes.")
-        news.announce(task)
+        notifications.announce(task)
 
 
 def _bind_conversation(task: Task) -> None:
@@ -188,7 +142,7 @@ def _bind_conversation(task: Task) -> None:
 
 
 def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
-    sources = {source for source, targets in MOVES.items() if state in targets}
+    sources = {source for source, targets in TRANSITIONS.items() if state in targets}
     return _update(task, sources, state, detail, state=state, **changes)
 
 
@@ -205,6 +159,6 @@ def _update(task: Task, sources: set[State], event: str, detail: str, **changes:
     if event:
         note(task, event, detail)
     if erases:
-        transaction.on_commit(news.prompt_erased.notify)
-    news.announce(task, to_queue=not on_its_way)
+        transaction.on_commit(notifications.prompt_erased.notify)
+    notifications.announce(task, to_queue=not on_its_way)
     return True
