@@ -1,7 +1,7 @@
 """The ledger's background work."""
 
 from a2a.dispatching import dispatcher, recovery
-from a2a.dispatching.permission import end_forbidden_tasks
+from a2a.dispatching.revocation import end_forbidden_tasks
 from a2a.ledger import retention
 from a2a.workers import permission, roster
 from hermesbridge import retention

@@ -11,7 +11,7 @@ from django.db.models.functions import Cast
 from django.urls import reverse
 
 from a2a import backends
-from a2a.backends import reach
+from a2a.backends import health
 from a2a.ledger import notifications, queries
 from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
@@ -39,12 +39,12 @@ def _reach() -> Reach:
 @lru_cache(maxsize=1)
 def _ask(*_occasion: int) -> Reach:
     """Open dashboards share one answer, until it is old or a setting changes."""
-    if unset := reach.never_set_up():
+    if unset := health.never_set_up():
         return Reach(False, unset.message)
     backend = backends.preferred()
 
     try:
-        return Reach(True, f"Through {_WAYS[backend.name]}, at {reach.describe(backend, WAIT_SECONDS)['endpoint']}.")
+        return Reach(True, f"Through {_WAYS[backend.name]}, at {health.describe(backend, WAIT_SECONDS)['endpoint']}.")
     except BridgeError as error:
         return Reach(False, error.message)
 

@@ -1,6 +1,6 @@
 """The ways of reaching Hermes, and which one a task takes."""
 
-from a2a.backends.agent.backend import AgentBackend
+from a2a.backends.a2a_plugin.backend import AgentBackend
 from a2a.backends.base import Backend
 from a2a.backends.one_shot import OneShotBackend
 from a2a.backends.runs.backend import RunsBackend

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from a2a import backends, wire
-from a2a.backends import reach
+from a2a.backends import health
 from a2a.ledger.outcomes import NotTaken
 from a2a.models import delegation_settings
 from hermesbridge.checks import doctor, probe
@@ -15,11 +15,11 @@ from hermesbridge.storage import data_folder
 @doctor.check("a2a_card")
 def hermes_card() -> Iterator[doctor.Finding]:
     settings, backend = delegation_settings(), backends.preferred()
-    if not settings.allow_delegate or backend.name != "a2a" or reach.never_set_up():
+    if not settings.allow_delegate or backend.name != "a2a" or health.never_set_up():
         yield doctor.ok("Hermes's A2A plugin is not used.")
         return
     try:
-        found = reach.describe(backend, doctor.WAIT_SECONDS)
+        found = health.describe(backend, doctor.WAIT_SECONDS)
     except NotTaken:
         if settings.hermes_backend == "a2a":
             raise

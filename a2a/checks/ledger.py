@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
-from a2a.backends import reach
+from a2a.backends import health
 from a2a.backends.base import Backend
 from a2a.ledger import queries
 from a2a.ledger.states import ACTIVE, State
@@ -31,7 +31,7 @@ _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the ad
 def gateway() -> Iterator[doctor.Finding]:
     if not delegation_settings().allow_delegate:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
-    elif unset := reach.never_set_up():
+    elif unset := health.never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
     else:
         yield _reach(backends.preferred())
@@ -56,7 +56,7 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
 
 def _reach(backend: Backend) -> doctor.Finding:
     try:
-        endpoint = reach.describe(backend, doctor.WAIT_SECONDS)["endpoint"]
+        endpoint = health.describe(backend, doctor.WAIT_SECONDS)["endpoint"]
     except BridgeError as error:
         failed = doctor.from_error(error)
         without = f"To do without Hermes, run `{program.NAME} config set allow_delegate false`."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from a2a import backends, profiles
-from a2a.backends import reach
+from a2a.backends import health
 from a2a.backends.runs.gateway import GatewayApi, missing_key
 from a2a.ledger.outcomes import NotTaken
 from hermesbridge import hermes
@@ -26,7 +26,7 @@ def _try(profile: str) -> Iterator[doctor.Finding]:
         yield doctor.warn(f"Hermes has no profile {profile}.", f"Run `hermes profile create {profile}`.")
         return
     try:
-        reach.in_time(GatewayApi(profile).require_profile, doctor.WAIT_SECONDS)
+        health.in_time(GatewayApi(profile).require_profile, doctor.WAIT_SECONDS)
     except NotTaken as error:
         if error.code != "a2a_unreachable":
             raise

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from a2a import backends
 from a2a.backends.base import Turn
-from a2a.dispatching import permission, scheduling
+from a2a.dispatching import revocation, scheduling
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
@@ -108,7 +108,7 @@ async def _claim(task: Task, backend: str, turn: Turn) -> None:
 async def _is_allowed(task: Task) -> bool:
     if bridge_settings().paused:
         return False
-    if reason := permission.objection(task):
+    if reason := revocation.objection(task):
         await pools.database(transitions.request_cancel, task, reason)
     return not reason
 

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from a2a import grants
 from a2a.approvals import desks
-from a2a.dispatching import cancelling, recovery, waiting
+from a2a.dispatching import cancelling, recovery
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import FINAL, State
@@ -74,7 +74,7 @@ async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str
     task = await arguments.task_of(caller)
     if task.state in FINAL:
         return task_json(task) | {"wait_strategy": "already_terminal"}
-    task, timed_out = await waiting.for_news(task, arguments.timeout, may_approve=grants.of(caller).may_approve)
+    task, timed_out = await recovery.wait_for_client(task, arguments.timeout, may_approve=grants.of(caller).may_approve)
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
     if task.state == State.OUTCOME_UNKNOWN and timed_out:
         strategy = "correlation_recovery"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from a2a import non_answers, wire
 from a2a.backends import http
-from a2a.backends.agent import discovery, rpc
-from a2a.backends.agent.replies import Reply
+from a2a.backends.a2a_plugin import discovery, rpc
+from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.runs import following
 from a2a.models import Kind, Task
 from hermesbridge.errors import BridgeError

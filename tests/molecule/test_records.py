@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a.backends.runs.session_key import session_key
+from a2a.backends.runs.backend import session_key
 from a2a.ledger import transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State

@@ -14,7 +14,6 @@ from a2a.backends.base import Backend, Claim, Evidence, Turn
 from a2a.backends.runs import following, questions, sessions, transcript
 from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
-from a2a.backends.runs.session_key import session_key
 from a2a.ledger import transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
@@ -24,6 +23,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import digest
 from hermesbridge.storage import failures
+from identity import lookup
+from identity.hermes_plugin import resolver
 
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5
@@ -192,3 +193,7 @@ async def _follow_if_accepted(api: GatewayApi, task: Task, answer: Answer, featu
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
     await failures.persist(transitions.record_acceptance, task, run_id)
     return await following.follow(api, task, features)
+
+
+def session_key(task: Task) -> str:
+    return resolver.session_key(task.conversation.session_id, lookup.peer_of(task.sender_platform, task.sender_id))

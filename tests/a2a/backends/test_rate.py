@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from a2a.backends.agent import rpc
+from a2a.backends.a2a_plugin import rpc
 from a2a.ledger.outcomes import NotTaken
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from a2a import non_answers, wire
 from a2a.approvals.queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
-from a2a.backends.agent.replies import Reply
+from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.transcript import UNFINISHED
 

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from a2a import wire
 from a2a.backends import http, sse
-from a2a.backends.agent import discovery
-from a2a.backends.agent.discovery import Address
+from a2a.backends.a2a_plugin import discovery
+from a2a.backends.a2a_plugin.discovery import Address
 from a2a.backends.base import Claim
 from a2a.ledger.outcomes import NotTaken
 from a2a.wire import Code

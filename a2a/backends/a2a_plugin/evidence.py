@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from a2a import wire
-from a2a.backends.agent import contexts, conversation_file, discovery, placeholders, replies, rpc
-from a2a.backends.agent.replies import Reply
+from a2a.backends.a2a_plugin import contexts, conversation_file, discovery, placeholders, replies, rpc
+from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.base import Evidence
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State

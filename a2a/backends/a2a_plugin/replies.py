@@ -1,7 +1,7 @@
 """What an agent's events and tasks say about a turn."""
 
 from a2a import non_answers, wire
-from a2a.backends.agent import placeholders
+from a2a.backends.a2a_plugin import placeholders
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS

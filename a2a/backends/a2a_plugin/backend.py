@@ -8,9 +8,9 @@ from typing import Any
 
 from a2a import wire
 from a2a.backends import http
-from a2a.backends.agent import contexts, conversation_file, discovery, recovery, rpc
-from a2a.backends.agent.discovery import Address
-from a2a.backends.agent.replies import Reply
+from a2a.backends.a2a_plugin import contexts, conversation_file, discovery, evidence, rpc
+from a2a.backends.a2a_plugin.discovery import Address
+from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.base import Backend, Claim, Evidence, Turn
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
@@ -44,11 +44,11 @@ class AgentBackend(Backend):
             why = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
             raise NotTaken("a2a_unreachable", why, busy=True, retry_after=5)
         context_id = await pools.database(contexts.choose, task)
-        text = task.prompt + (recovery.NOTES + task.instructions if task.instructions else "")
+        text = task.prompt + (evidence.NOTES + task.instructions if task.instructions else "")
         message = wire.UserMessage(
             message_id=task.public_id, context_id=context_id, role="ROLE_USER", parts=[wire.Part(text=text)]
         )
-        mark = await pools.quick(conversation_file.end, recovery.file_of(context_id))
+        mark = await pools.quick(conversation_file.end, evidence.file_of(context_id))
         return Turn(partial(_send_until_cancelled, address, task, wire.SendRequest(message=message)), mark)
 
     async def resume(self, task: Task) -> Outcome:
@@ -67,7 +67,7 @@ class AgentBackend(Backend):
         return Reply.of(answer).outcome()
 
     async def recover(self, task: Task) -> Evidence:
-        return await recovery.look(task)
+        return await evidence.look(task)
 
     async def describe(self) -> dict[str, Any]:
         address = await discovery.locate("default")
