@@ -3,7 +3,7 @@
 from a2a.dispatching import dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
 from a2a.ledger import retention
-from a2a.workers import permission, roster
+from a2a.workers import permission, records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
 
@@ -12,5 +12,5 @@ supervisor.loops.add(recovery.recover)
 supervisor.loops.add(retention.purge_erased_prompts)
 supervisor.after_each_change(end_forbidden_tasks)
 supervisor.after_each_change(permission.end_forbidden_workers)
-retention.cleanups.add(roster.forget_old)
+retention.cleanups.add(records.forget_old)
 retention.cleanups.add(retention.forget_finished)

@@ -15,7 +15,7 @@ from a2a.backends import health
 from a2a.ledger import notifications, queries
 from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
-from a2a.presenting import approval_json
+from a2a.serializers import approval_json
 from hermesbridge.dashboard import hourly, registry
 from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
 from hermesbridge.errors import BridgeError

@@ -199,7 +199,7 @@ class Capabilities(Model):
     extended_agent_card: bool = False
 
 
-class Card(Model):
+class AgentCard(Model):
     name: str
     description: str = ""
     version: str = ""

@@ -34,7 +34,7 @@ def handler500(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("health", health),
-    path(".well-known/agent-card.json", import_string("a2a.serving.card.view")),
+    path(".well-known/agent-card.json", import_string("a2a.serving.agent_card.view")),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
 ]

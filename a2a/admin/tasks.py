@@ -13,12 +13,12 @@ from django.utils.html import format_html
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from a2a.approvals import desks
+from a2a.approvals import tracker
 from a2a.dispatching import cancelling
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
-from a2a.presenting import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
+from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter
 from hermesbridge.errors import BridgeError
@@ -117,7 +117,7 @@ class TaskAdmin(RecordAdmin):
     def answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         task, approve = get_object_or_404(Task, pk=pk), request.POST.get("choice") == "approve"
         try:
-            async_to_sync(desks.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
+            async_to_sync(tracker.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
             self.message_user(request, "Approved, this once." if approve else "Denied.")
         except BridgeError as error:
             self.message_user(request, error.message, messages.ERROR)

@@ -2,9 +2,9 @@
 
 from a2a.backends.a2a_plugin.backend import AgentBackend
 from a2a.backends.base import Backend
-from a2a.backends.one_shot import OneShotBackend
 from a2a.backends.runs.backend import RunsBackend
 from a2a.models import Task, delegation_settings
+from a2a.workers.backend import OneShotBackend
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 

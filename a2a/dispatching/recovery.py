@@ -11,9 +11,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
-from a2a.approvals import desks
+from a2a.approvals import tracker
 from a2a.backends.base import Evidence
-from a2a.dispatching import dispatcher, recovery
+from a2a.dispatching import dispatcher
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
@@ -154,15 +154,15 @@ async def _stop_later(task: Task) -> None:
 async def wait_for_client(task: Task, seconds: float, *, may_approve: bool) -> tuple[Task, bool]:
     """The task once it has ended or needs an approval, and whether the time ran out first."""
     deadline = time.monotonic() + seconds
-    task = await recovery.wait(task, seconds)
+    task = await wait(task, seconds)
     if task.state == State.OUTCOME_UNKNOWN:
         return task, True
     # A client that cannot answer an approval would otherwise spin, each wait returning at once, until the owner does.
-    known = "" if may_approve else desks.last_told(task)
+    known = "" if may_approve else tracker.last_told(task)
 
     def has_news(now: Task) -> bool:
         return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
 
     task = await queries.wait(task, deadline - time.monotonic(), has_news)
-    desks.note_told(task)
+    tracker.note_told(task)
     return task, not has_news(task)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from a2a import session_store
+from a2a.hermes_output import state_db
 from a2a.kanban import boards
 from a2a.kanban.reader import Card
 from a2a.models import Epic
@@ -32,7 +32,7 @@ def linked_to(epic: Epic) -> Linked:
     """
     conversation = epic.task.conversation
     home = hermes.home_of(conversation.profile)
-    ids = session_store.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
+    ids = state_db.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
     cards: list[Card] = []
     unreadable = {}
     for board in boards.existing().values():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from a2a import hermes_db
+from a2a.hermes_output import state_db
 from hermesbridge.errors import BridgeError
 
 DEFAULT_BOARD = "default"
@@ -93,7 +93,7 @@ class Board:
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             if self.database.exists():
-                with hermes_db.read_only(self.database) as database:
+                with state_db.read_only(self.database) as database:
                     if database.execute("SELECT 1 FROM sqlite_master").fetchone():
                         self._check_schema(database)
                         yield database

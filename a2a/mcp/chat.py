@@ -9,7 +9,7 @@ from a2a.ledger import conversations, intake, queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Conversation, delegation_settings
-from a2a.presenting import context_json, endpoint_of, task_json, tasks_json
+from a2a.serializers import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from a2a import grants
-from a2a.approvals import desks
+from a2a.approvals import tracker
 from a2a.dispatching import cancelling, recovery
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import FINAL, State
 from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
-from a2a.presenting import events_json, task_json, tasks_json
+from a2a.serializers import events_json, task_json, tasks_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments
@@ -113,4 +113,4 @@ class ApproveArguments(TaskArguments):
 async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> dict[str, Any]:
     """Allow once, or deny, the dangerous command of a task."""
     task = await arguments.task_of(caller)
-    return task_json(await desks.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))
+    return task_json(await tracker.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))

@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import ACTIVE
 from a2a.models import delegation_settings
-from a2a.workers import permission, roster, steering
-from a2a.workers.presenting import worker_json
+from a2a.workers import actions, permission, records
+from a2a.workers.serializers import worker_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -54,17 +54,17 @@ async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
     holder, said = Holder.of(caller), dict[str, Any]()
     if arguments.action == "status" and not arguments.worker_id:
-        runs = await pools.database(roster.latest_runs, holder)
+        runs = await pools.database(records.latest_runs, holder)
         workers = await pools.quick(lambda: [worker_json(run, listed=True) for run in runs])
         return {"workers": workers, "max_workers": delegation_settings().agents_max_workers}
     if arguments.action == "spawn":
-        run = await steering.spawn(caller, arguments.text)
+        run = await actions.spawn(caller, arguments.text)
     else:
-        run = await pools.database(roster.latest_run, holder, arguments.worker_id)
+        run = await pools.database(records.latest_run, holder, arguments.worker_id)
     if arguments.action == "message":
-        run, delivered = await steering.message(holder, run, arguments.text)
+        run, delivered = await actions.message(holder, run, arguments.text)
         said = {"delivered": True} if delivered else {"delivered": False, "note": _NOT_DELIVERED}
     elif arguments.action == "finish":
-        run = await steering.finish(holder, run, kill=arguments.kill)
+        run = await actions.finish(holder, run, kill=arguments.kill)
         said = {"note": _STILL_RUNNING} if run.state in ACTIVE else {}
     return await pools.quick(worker_json, run, arguments.report_offset) | said

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from a2a import wire
 from a2a.ledger import notifications
 from a2a.ledger.holders import Holder
-from a2a.serving import chains, showing
+from a2a.serving import chains, serializers
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
 from hermesbridge.background import pools, supervisor
@@ -50,15 +50,15 @@ class _Feed:
         self.members = 0
         self._subscriptions: set[Subscription] = set()
         self._holder, self._chain = holder, chain
-        self._status, self._text = showing.status(chain), showing.reply(chain)
+        self._status, self._text = serializers.status(chain), serializers.reply(chain)
         self._lock, self._relinked = asyncio.Lock(), Notifier()
         self.pump = supervisor.spawn(self._pump())
 
     async def join(self, history_length: int | None) -> Subscription:
         await self._refresh()
-        opening = showing.task(self._chain, history_length, with_artifacts=False)
+        opening = serializers.task(self._chain, history_length, with_artifacts=False)
         if self._text:
-            opening.artifacts = [showing.artifact(self._text)]
+            opening.artifacts = [serializers.artifact(self._text)]
         subscription = Subscription(opening)
         self._subscriptions.add(subscription)
         return subscription
@@ -97,19 +97,19 @@ class _Feed:
             else:
                 if self._chain.state == TaskState.COMPLETED and before.state != TaskState.COMPLETED:
                     self._publish_text()
-                self._text = showing.reply(self._chain)
+                self._text = serializers.reply(self._chain)
                 self._publish_status()
 
     def _publish_status(self) -> None:
-        chain, before, self._status = self._chain, self._status, showing.status(self._chain)
+        chain, before, self._status = self._chain, self._status, serializers.status(self._chain)
         if (self._status.state, self._status.message) != (before.state, before.message):
-            context_id, metadata = chain.task.conversation.context_id, showing.metadata(chain)
+            context_id, metadata = chain.task.conversation.context_id, serializers.metadata(chain)
             update = wire.StatusUpdate(task_id=chain.id, context_id=context_id, status=self._status, metadata=metadata)
             self._publish(wire.Event(status_update=update))
 
     def _publish_text(self) -> None:
         """What is new; or all of it, if the result is not what was streamed, as when Hermes spoke before a tool."""
-        chain, before, text = self._chain, self._text, showing.reply(self._chain)
+        chain, before, text = self._chain, self._text, serializers.reply(self._chain)
         last = chain.state == TaskState.COMPLETED
         if (text or before) if last else len(text) > len(before):
             append = bool(before) and text.startswith(before)
@@ -117,7 +117,7 @@ class _Feed:
             update = wire.ArtifactUpdate(
                 task_id=chain.id,
                 context_id=chain.task.conversation.context_id,
-                artifact=showing.artifact(text[len(before) :] if append else text),
+                artifact=serializers.artifact(text[len(before) :] if append else text),
                 append=append,
                 last_chunk=last,
             )

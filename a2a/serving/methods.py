@@ -11,7 +11,7 @@ from a2a.dispatching import cancelling, recovery
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Kind
-from a2a.serving import chains, feeds, showing
+from a2a.serving import chains, feeds, serializers
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
 from hermesbridge.auth.clients import Caller
@@ -71,7 +71,7 @@ async def send_message(call: Call) -> wire.Event:
         async for _ in _until_rest(call, chain):
             pass
         chain = await call.refreshed(chain.id)
-    return wire.Event(task=showing.task(chain, asked.configuration.history_length))
+    return wire.Event(task=serializers.task(chain, asked.configuration.history_length))
 
 
 async def send_streaming_message(call: Call) -> Stream:
@@ -81,14 +81,14 @@ async def send_streaming_message(call: Call) -> Stream:
 
 async def get_task(call: Call) -> wire.Task:
     asked = call.parse(wire.TaskRequest)
-    return showing.task(await call.refreshed(asked.id), asked.history_length)
+    return serializers.task(await call.refreshed(asked.id), asked.history_length)
 
 
 async def list_tasks(call: Call) -> wire.TaskPage:
     asked = call.parse(wire.ListRequest)
     call.entry.subject = asked.context_id
     found, token, total = await pools.database(chains.page, call.holder, asked)
-    tasks = [showing.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
+    tasks = [serializers.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
     return wire.TaskPage(tasks=tasks, next_page_token=token, page_size=asked.page_size, total_size=total)
 
 
@@ -102,7 +102,7 @@ async def cancel_task(call: Call) -> wire.Task:
             if chain.task.pk == asked.task.pk:
                 break
         if chain.state not in wire.TERMINAL - {TaskState.CANCELED}:
-            return showing.task(chain)
+            return serializers.task(chain)
     raise BridgeError("task_not_cancelable", f"This task has ended as {chain.state}. GetTask shows it.", status=409)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from a2a import non_answers
+from a2a.hermes_output import placeholders
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
@@ -67,8 +67,8 @@ class RunFiles:
             cause = "Hermes stopped before it had finished. The report says how far it got."
         elif not report or exit_code:
             cause = f"Hermes gave no whole report. {complaint}"
-        elif non_answers.is_placeholder(report):
-            cause = non_answers.explain(report)
+        elif placeholders.is_placeholder(report):
+            cause = placeholders.explain(report)
         else:
             return Outcome(State.COMPLETED, report, usage=usage)
         message = cause.strip() + (f" (exit code {exit_code})" if exit_code else "")

@@ -8,11 +8,12 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import non_answers, wire
+from a2a import wire
 from a2a.backends import http
 from a2a.backends.a2a_plugin import discovery, rpc
 from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.runs import following
+from a2a.hermes_output import placeholders
 from a2a.models import Kind, Task
 from hermesbridge.errors import BridgeError
 from molecule import wire as molecule
@@ -39,7 +40,7 @@ def follow(monkeypatch):
         response = httpx.Response(status, headers={"Content-Type": "text/event-stream"}, content=body)
         async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: response)) as client:
             monkeypatch.setattr(http, "client", lambda: client)
-            reply, address = Reply(), discovery.Address("http://agent.invalid", "", wire.Card(name=""))
+            reply, address = Reply(), discovery.Address("http://agent.invalid", "", wire.AgentCard(name=""))
             async for event in rpc.stream(address, "SendStreamingMessage", {}):
                 reply.take(event)
             return reply.outcome()
@@ -86,7 +87,7 @@ def test_any_end_of_a_run_gives_an_outcome(run):
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])
 def test_a_flood_in_a_reply_is_read_quickly(piece):
     with quickly():
-        assert not non_answers.is_placeholder(f"a{flood(piece)}\nb")
+        assert not placeholders.is_placeholder(f"a{flood(piece)}\nb")
 
 
 @fuzz(100, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))

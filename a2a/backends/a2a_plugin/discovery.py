@@ -29,7 +29,7 @@ TURN_ON = (
 class Address:
     url: str
     tenant: str
-    card: wire.Card
+    card: wire.AgentCard
 
 
 def base_url() -> str:
@@ -73,9 +73,9 @@ async def locate(profile: str) -> Address:
         code = "a2a_not_found" if status == 404 else "a2a_http"
         raise BridgeError(code, unreachable(base, f"HTTP {status} came in place of an agent card").message, status=503)
     try:
-        card = wire.Card.model_validate(body)
+        card = wire.AgentCard.model_validate(body)
     except ValidationError:
-        card = wire.Card(name="")
+        card = wire.AgentCard(name="")
     for interface in card.supported_interfaces:
         if interface.protocol_binding == wire.BINDING and wire.is_supported(interface.protocol_version):
             return Address(_checked(interface.url), interface.tenant or tenant, card)

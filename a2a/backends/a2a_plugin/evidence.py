@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from a2a import wire
-from a2a.backends.a2a_plugin import contexts, conversation_file, discovery, placeholders, replies, rpc
+from a2a.backends.a2a_plugin import contexts, conversation_file, discovery, notices, replies, rpc
 from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.base import Evidence
 from a2a.ledger.outcomes import Outcome
@@ -91,9 +91,9 @@ async def _read(task: Task, path: Path) -> Outcome | None:
     if len(matching) != 1 or (ending := matching[0].ending) is None:
         return None
     await pools.database(contexts.note_id, task, matching[0].task_id)
-    if ending.strip().startswith(placeholders.FAILED):
+    if ending.strip().startswith(notices.FAILED):
         return replies.failure(ending)
     # Another profile runs as a subprocess, whose error output could pass for a reply.
-    if placeholders.could_be_one(ending.strip()) or task.conversation.profile != "default":
+    if notices.could_be_one(ending.strip()) or task.conversation.profile != "default":
         return None
     return replies.answered(ending)

@@ -1,7 +1,8 @@
 """What an agent's events and tasks say about a turn."""
 
-from a2a import non_answers, wire
-from a2a.backends.a2a_plugin import placeholders
+from a2a import wire
+from a2a.backends.a2a_plugin import notices
+from a2a.hermes_output import placeholders
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
@@ -86,13 +87,13 @@ def answered(text: str) -> Outcome:
     if not text.strip():
         cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
         return Outcome.unknown(cause, "a2a_invalid_response")
-    if non_answers.is_placeholder(text) or placeholders.is_failure_notice(text):
-        return Outcome(State.FAILED, text, "hermes_failed", non_answers.explain(text))
+    if placeholders.is_placeholder(text) or notices.is_failure_notice(text):
+        return Outcome(State.FAILED, text, "hermes_failed", placeholders.explain(text))
     return Outcome(State.COMPLETED, text)
 
 
 def failure(said: str) -> Outcome:
-    if code := placeholders.UNKNOWN.get(said.strip()):
+    if code := notices.UNKNOWN.get(said.strip()):
         return Outcome.unknown(f"Hermes's A2A plugin gave up on the reply: {said.strip()}.", code)
     return Outcome(
         State.FAILED, error_code="hermes_failed", error_message=f"Hermes failed: {said or 'no reason given'}"
@@ -100,7 +101,7 @@ def failure(said: str) -> Outcome:
 
 
 def _rejection(said: str) -> Outcome:
-    if said.startswith(placeholders.TURN_CAP):
+    if said.startswith(notices.TURN_CAP):
         message = (
             "This conversation has used the turns that Hermes itself allows. Use a new conversation_key, "
             "or raise A2A_MAX_PINGPONG_TURNS (at most 20) in Hermes's .env."

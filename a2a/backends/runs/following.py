@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import httpx
 
-from a2a import non_answers
-from a2a.approvals import desks
+from a2a.approvals import tracker
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
+from a2a.hermes_output import placeholders
 from a2a.ledger import notifications, queries
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
@@ -45,12 +45,12 @@ def may_ask(task: Task) -> bool:
 
 async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = None) -> Outcome:
     """`features` are given for a run that was accepted just now, whose stream nobody has read."""
-    with desks.desk_for(task, partial(_send_choice, api, task)) as desk:
-        follower = _Follower(api, task, desk, features)
+    with tracker.track(task, partial(_send_choice, api, task)) as approvals:
+        follower = _Follower(api, task, approvals, features)
         outcome = await follower.stream() if features else None
         if outcome is None:
             notifications.report_progress(task, tool="")
-            await desk.lose_stream()
+            await approvals.lose_stream()
             outcome = await follower.poll()
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
     if outcome.state == State.CANCELED and not (await pools.database(queries.fresh, task)).cancel_requested:
@@ -88,8 +88,8 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 
 
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
-    if non_answers.is_placeholder(reply):
-        return Outcome(State.FAILED, reply, "hermes_failed", non_answers.explain(reply), usage)
+    if placeholders.is_placeholder(reply):
+        return Outcome(State.FAILED, reply, "hermes_failed", placeholders.explain(reply), usage)
     if may_ask(task) and (question := questions.question_in(reply)) is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
@@ -107,8 +107,10 @@ def _why_failed(run: dict[str, Any]) -> str:
 
 
 class _Follower:
-    def __init__(self, api: GatewayApi, task: Task, desk: desks.Desk, features: ApiFeatures | None) -> None:
-        self._api, self._task, self._desk, self._features = api, task, desk, features
+    def __init__(
+        self, api: GatewayApi, task: Task, approvals: tracker.RunApprovals, features: ApiFeatures | None
+    ) -> None:
+        self._api, self._task, self._approvals, self._features = api, task, approvals, features
         self._unmarked = questions.MarkFilter()
         self._last_seq: int | None = None
 
@@ -119,7 +121,7 @@ class _Follower:
                 name = str(event.get("event"))
                 if name.startswith("run.") and (outcome := ending(self._task, name.removeprefix("run."), event)):
                     return outcome
-                await self._desk.hear(await self._with_usable_id(event))
+                await self._approvals.hear(await self._with_usable_id(event))
         return None
 
     async def poll(self) -> Outcome:
@@ -144,7 +146,7 @@ class _Follower:
                 if answer.status == 200 and status in LIVE_STATUSES:
                     heard = time.monotonic()
                     request = run["approval"] if isinstance(run.get("approval"), dict) else {}
-                    await self._desk.polled(_waiting_since(run), await self._with_usable_id(request))
+                    await self._approvals.polled(_waiting_since(run), await self._with_usable_id(request))
             await asyncio.sleep(POLL_SECONDS)
         return Outcome.unknown("Hermes's gateway stopped answering during this task.")
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
 
-from a2a import non_answers
+from a2a.hermes_output import placeholders
 
 Row = dict[str, Any]
 
@@ -40,7 +40,7 @@ class PastTurn:
     def answer(self) -> str | None:
         """None unless the turn reached its final answer."""
         text = "".join(self.said).strip()
-        return text if self.finished and not non_answers.is_placeholder(text) else None
+        return text if self.finished and not placeholders.is_placeholder(text) else None
 
 
 def turns(rows: list[Row]) -> list[PastTurn]:
@@ -74,7 +74,7 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
         whole = "\n\n".join(filter(None, [*turn.summaries, text]))
         vouched = whole and (was_answered(turn.prompt) or turn.prompt.startswith(_SUMMARIES))
         if not (turn.answer or whole.endswith(UNFINISHED) or vouched):
-            whole = "\n\n".join([*turn.summaries, *([] if non_answers.is_placeholder(text) else [text]), UNFINISHED])
+            whole = "\n\n".join([*turn.summaries, *([] if placeholders.is_placeholder(text) else [text]), UNFINISHED])
         messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": whole}]
     return messages
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a import backends, presenting
+from a2a import backends, serializers
 from a2a.backends.base import Evidence, Turn
 from a2a.dispatching import cancelling, dispatcher, recovery
 from a2a.ledger import conversations, intake, queries, retention, transitions
@@ -61,7 +61,7 @@ def test_a_busy_or_restarting_hermes_and_a_patient_task_get_ten_minutes(refusal,
 def test_a_task_that_hermes_never_took_says_so_and_how_to_try_again():
     failed, cancelled = submit(idempotency_key="once"), submit()
     pauses(failed, DOWN, DOWN, DOWN)
-    assert "new idempotency_key" in presenting.task_json(failed)["error"]["message"]
+    assert "new idempotency_key" in serializers.task_json(failed)["error"]["message"]
     transitions.request_cancel(cancelled)
     assert "before it was sent" in cancelling.explain(cancelled)
 

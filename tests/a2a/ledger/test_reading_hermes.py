@@ -2,11 +2,12 @@
 
 import pytest
 
-from a2a import non_answers, wire
-from a2a.approvals.queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
+from a2a import wire
+from a2a.approvals.mirror import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.transcript import UNFINISHED
+from a2a.hermes_output import placeholders
 
 
 def user(text):
@@ -100,7 +101,7 @@ def test_history_keeps_the_summary_of_what_hermes_compressed(rows, texts):
     ],
 )
 def test_placeholders_are_told_from_answers(reply, is_placeholder):
-    assert non_answers.is_placeholder(reply) is is_placeholder
+    assert placeholders.is_placeholder(reply) is is_placeholder
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from a2a.approvals.queue import MARGIN_SECONDS, ApprovalQueue, Request
+from a2a.approvals.mirror import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import queries, transitions
 from a2a.ledger.outcomes import NotTaken
 from a2a.models import Task
@@ -25,7 +25,7 @@ UNSEEN = "Hermes asked while the bridge was not listening, so this can only be d
 Send = Callable[[str, str], Awaitable[bool]]
 """Gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
 
-_desks: dict[int, "Desk"] = {}
+_tracked: dict[int, "Desk"] = {}
 _opened = Notifier()
 
 
@@ -33,36 +33,36 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     """For the server's event loop. `by` goes in the timeline."""
     with listening(_opened) as listener, suppress(TimeoutError):
         async with asyncio.timeout(REOPENING_SECONDS):
-            while task.approval and task.pk not in _desks:
+            while task.approval and task.pk not in _tracked:
                 await listener.wait()
-    if task.pk not in _desks or (approve and task.cancel_requested):
+    if task.pk not in _tracked or (approve and task.cancel_requested):
         raise _not_pending()
-    await _desks[task.pk].answer(approval_id, approve, by)
+    await _tracked[task.pk].answer(approval_id, approve, by)
     return await pools.database(queries.fresh, task)
 
 
 def last_told(task: Task) -> str:
     """The id of the approval that a wait last returned."""
-    return _desks[task.pk].told if task.pk in _desks else ""
+    return _tracked[task.pk].told if task.pk in _tracked else ""
 
 
 def note_told(task: Task) -> None:
-    if task.approval and task.pk in _desks:
-        _desks[task.pk].told = task.approval["approval_id"]
+    if task.approval and task.pk in _tracked:
+        _tracked[task.pk].told = task.approval["approval_id"]
 
 
 @contextmanager
-def desk_for(task: Task, send: Send) -> Iterator["Desk"]:
-    desk = _desks[task.pk] = Desk(task, send)
+def track(task: Task, send: Send) -> Iterator["Desk"]:
+    approvals = _tracked[task.pk] = RunApprovals(task, send)
     _opened.notify()
     try:
-        yield desk
+        yield approvals
     finally:
-        del _desks[task.pk]
-        desk.close()
+        del _tracked[task.pk]
+        approvals.close()
 
 
-class Desk:
+class RunApprovals:
     """The approvals of one run, for as long as it is followed."""
 
     def __init__(self, task: Task, send: Send) -> None:

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from a2a.backends.one_shot import end_processes
 from a2a.dispatching import cancelling
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import State
 from a2a.models import Task
-from a2a.workers import launch, permission, roster
+from a2a.workers import launch, permission, records
+from a2a.workers.backend import end_processes
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 
@@ -19,7 +19,7 @@ async def spawn(caller: Caller, text: str) -> Task:
     folder = await pools.quick(permission.default_folder, caller)
     await pools.quick(launch.base_command)
     holder = Holder.of(caller)
-    return await _once_started(holder, await pools.database(roster.spawn, holder, folder, text))
+    return await _once_started(holder, await pools.database(records.spawn, holder, folder, text))
 
 
 async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
@@ -27,7 +27,7 @@ async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
     worker = run.conversation.worker
     await pools.quick(permission.require, worker)
     await pools.quick(launch.base_command)
-    run, delivered = await pools.database(roster.revive, holder, worker.public_id, text)
+    run, delivered = await pools.database(records.revive, holder, worker.public_id, text)
     return await _once_started(holder, run) if delivered else run, delivered
 
 
@@ -35,10 +35,10 @@ async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
     worker_id = run.conversation.worker.public_id
     if kill:
         await cancelling.cancel(run)
-        await asyncio.gather(*map(end_processes, await pools.database(roster.runs_of, run)))
-    return await pools.quick(roster.finish, holder, worker_id)
+        await asyncio.gather(*map(end_processes, await pools.database(records.runs_of, run)))
+    return await pools.quick(records.finish, holder, worker_id)
 
 
 async def _once_started(holder: Holder, run: Task) -> Task:
     await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
-    return await pools.database(roster.latest_run, holder, run.conversation.worker.public_id)
+    return await pools.database(records.latest_run, holder, run.conversation.worker.public_id)

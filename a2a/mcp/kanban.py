@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from a2a import grants, handover
-from a2a.kanban import boards, views
+from a2a import grants
+from a2a.kanban import boards, client_view, submit
 from a2a.kanban.reader import Status
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS
 from a2a.models import Epic, Task
-from a2a.presenting import task_json
+from a2a.serializers import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -45,7 +45,7 @@ class QuickArguments(_ProjectArguments):
 def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     """Give Hermes one self-contained job. Returns a task_id at once, for hermes_task_wait."""
     given = arguments
-    task, repeated = handover.quick(caller, given.task, given.profile, given.project_path, given.idempotency_key)
+    task, repeated = submit.quick(caller, given.task, given.profile, given.project_path, given.idempotency_key)
     return _task_json(task) | ({"deduplicated": True} if repeated else {})
 
 
@@ -64,7 +64,7 @@ def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
     """Have Hermes plan a large job as kanban cards, and do them. project_path is the
     project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
     given = arguments
-    epic, repeated = handover.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
+    epic, repeated = submit.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
     shown = _task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
     if epic.board not in boards.existing():
         remedy = f"The owner can run `hermes kanban boards create {epic.board}`."
@@ -84,10 +84,10 @@ class StatusArguments(Arguments):
 def lead_task_status(caller: Caller, arguments: StatusArguments) -> dict[str, Any]:
     """A task with its cards, or one card (t_...). An epic's state is that of its planning; the cards show the work."""
     if arguments.task_id.startswith("t_"):
-        return views.one_card(caller, arguments.task_id, arguments.board or "")
+        return client_view.one_card(caller, arguments.task_id, arguments.board or "")
     task = queries.find(Holder.of(caller), arguments.task_id)
     if epic := Epic.objects.select_related("task__conversation").filter(task=task).first():
-        return _task_json(task) | _epic_json(epic) | views.epic_cards(caller, epic)
+        return _task_json(task) | _epic_json(epic) | client_view.epic_cards(caller, epic)
     return _task_json(task) | {"cards": []}
 
 
@@ -104,9 +104,9 @@ class ViewArguments(_ProjectArguments):
 def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not (arguments.board or arguments.project_path or arguments.status):
-        return views.overview(caller)
-    project = handover.project_folder(caller, arguments.project_path) if arguments.project_path else ""
-    return views.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
+        return client_view.overview(caller)
+    project = submit.project_folder(caller, arguments.project_path) if arguments.project_path else ""
+    return client_view.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
 
 
 def _task_json(task: Task) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import zlib
 from typing import Any
 
-from a2a import presenting, wire
+from a2a import serializers, wire
 from a2a.ledger import notifications, transitions
 from a2a.ledger.states import State
 from a2a.serving.chains import Chain
@@ -55,7 +55,7 @@ def _note(chain: Chain) -> str:
         advice = "" if "not resend" in latest.error_message else f" {DO_NOT_RESEND}"
         return f"The outcome is unknown. {latest.error_message}{advice}"
     if chain.state == TaskState.COMPLETED:
-        return presenting.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
+        return serializers.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED
         return "" if certain else "Hermes did not confirm that it stopped."

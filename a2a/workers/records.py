@@ -6,13 +6,13 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from a2a.backends.one_shot import OneShotBackend
 from a2a.ledger import intake, notifications
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import Submission
 from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
 from a2a.workers import launch
+from a2a.workers.backend import OneShotBackend
 from a2a.workers.output import FOLDER, RunFiles
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip

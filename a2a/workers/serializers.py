@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from a2a import session_store
+from a2a.hermes_output import state_db
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task
-from a2a.presenting import RESULT_PAGE_CHARACTERS
+from a2a.serializers import RESULT_PAGE_CHARACTERS
 from a2a.workers.output import RunFiles
 
 OUTPUT_CHARACTERS = 8000
@@ -35,5 +35,5 @@ def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str
 
 def output_so_far(run: Task) -> str:
     """`hermes -z` prints nothing before its report, so its steps come from Hermes's transcript."""
-    parts = (session_store.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
+    parts = (state_db.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
     return "\n".join(filter(None, parts))

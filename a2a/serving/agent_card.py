@@ -32,9 +32,9 @@ def view(request: HttpRequest) -> HttpResponseBase:
     return get_conditional_response(request, response["ETag"], _STARTED, response) or response
 
 
-def _card(scope: Scope) -> wire.Card:
+def _card(scope: Scope) -> wire.AgentCard:
     url = f"{_origin(scope)}{scope['token_prefix']}/a2a/rpc"
-    return wire.Card(
+    return wire.AgentCard(
         name="Hermes",
         description="Hermes Agent, served by Hermes Bridge. Tasks outlive dropped connections and restarts.",
         version=__version__,

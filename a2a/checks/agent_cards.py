@@ -53,7 +53,7 @@ def own_card() -> Iterator[doctor.Finding]:
 def _fetch(url: str) -> doctor.Finding:
     answer = probe.ask(url)
     try:
-        wire.Card.model_validate(answer and answer.body)
+        wire.AgentCard.model_validate(answer and answer.body)
     except ValueError:
         return doctor.fail(f"No agent card came from {url}.", f"Run `{program.NAME} stop`, and start the server again.")
     return doctor.ok(f"The agent card is at {url}.")
