@@ -2,9 +2,9 @@
 
 from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
-from molecule import courier, inbox
+from molecule import inbox, sender
 
-supervisor.loops.add(courier.deliver)
+supervisor.loops.add(sender.deliver)
 supervisor.startup_steps.add(inbox.cancel_if_switched_off)
 retention.cleanups.add(inbox.forget_answered_messages)
 

@@ -32,7 +32,7 @@ changed = Notifier()
 
 
 @dataclass(frozen=True)
-class Parcel:
+class DueReply:
     """A delivery that is due."""
 
     pk: int
@@ -68,7 +68,7 @@ def waiting() -> QuerySet[Delivery]:
     return Delivery.objects.filter(status=Delivery.Status.WAITING)
 
 
-def due(under_way: Mapping[int, Parcel]) -> tuple[list[Parcel], datetime | None]:
+def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | None]:
     """The first waiting reply of each chat, if its time has come; and when the next one's will."""
     firsts = waiting().order_by().values("message__chat").annotate(first=Min("pk")).values("first")
     rows = Delivery.objects.filter(pk__in=firsts).order_by("next_attempt_at")
@@ -113,9 +113,9 @@ def send_again(deliveries: QuerySet[Delivery]) -> int:
     return count
 
 
-def _parcel(delivery: Delivery) -> Parcel:
+def _parcel(delivery: Delivery) -> DueReply:
     message = delivery.message
     reply = wire.Reply(
         message.chat.name, delivery.content, message.name, message.thread, delivery.task_state, delivery.task_public_id
     )
-    return Parcel(delivery.pk, message.callback_url, reply)
+    return DueReply(delivery.pk, message.callback_url, reply)

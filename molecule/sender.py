@@ -16,7 +16,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 from molecule import callbacks, outbox, wire
-from molecule.outbox import Parcel
+from molecule.outbox import DueReply
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ ATTEMPT_SECONDS = 15
 FAREWELL_SECONDS = 2
 MAX_ANSWER_BYTES = 64 * 1024
 
-_under_way: dict[int, Parcel] = {}
+_under_way: dict[int, DueReply] = {}
 _attempts: set[asyncio.Task[None]] = set()
 
 
@@ -47,7 +47,7 @@ async def deliver() -> None:
             raise
 
 
-async def _carry(parcel: Parcel) -> None:
+async def _carry(parcel: DueReply) -> None:
     try:
         await failures.persist(outbox.record, parcel.pk, await _attempt(parcel))
     finally:
@@ -55,7 +55,7 @@ async def _carry(parcel: Parcel) -> None:
         outbox.changed.notify()
 
 
-async def _attempt(parcel: Parcel) -> wire.Receipt:
+async def _attempt(parcel: DueReply) -> wire.Receipt:
     try:
         policy = await pools.quick(callbacks.Policy)
         url = policy.approve(parcel.callback_url)
