@@ -2,15 +2,15 @@
 
 from a2a.dispatching import dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
-from a2a.ledger import retention
+from a2a.ledger.retention import forget_finished, purge_erased_prompts
 from a2a.workers import permission, records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
 
 supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
-supervisor.loops.add(retention.purge_erased_prompts)
+supervisor.loops.add(purge_erased_prompts)
 supervisor.after_each_change(end_forbidden_tasks)
 supervisor.after_each_change(permission.end_forbidden_workers)
 retention.cleanups.add(records.forget_old)
-retention.cleanups.add(retention.forget_finished)
+retention.cleanups.add(forget_finished)

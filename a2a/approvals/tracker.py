@@ -25,7 +25,7 @@ UNSEEN = "Hermes asked while the bridge was not listening, so this can only be d
 Send = Callable[[str, str], Awaitable[bool]]
 """Gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
 
-_tracked: dict[int, "Desk"] = {}
+_tracked: dict[int, "RunApprovals"] = {}
 _opened = Notifier()
 
 
@@ -52,7 +52,7 @@ def note_told(task: Task) -> None:
 
 
 @contextmanager
-def track(task: Task, send: Send) -> Iterator["Desk"]:
+def track(task: Task, send: Send) -> Iterator["RunApprovals"]:
     approvals = _tracked[task.pk] = RunApprovals(task, send)
     _opened.notify()
     try:

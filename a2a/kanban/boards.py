@@ -53,7 +53,7 @@ def seen_by(caller: Caller, project: str = "") -> set[str]:
         return {*existing(), *mapped.values()}
     folders = [folder for folder in mapped if os.path.isabs(folder)]
     if names := {routing.comparable(name) for name in mapped if not os.path.isabs(name)}:
-        below = (path for area in view.areas for path in _folders_in(area.real))
+        below = (path for root in view.roots for path in _folders_in(root.real))
         folders += [path for path in below if routing.comparable(os.path.basename(path)) in names]
     if project and (matched := routing.route(project, mapped).folder):
         folders.append(matched)

@@ -43,7 +43,7 @@ def project_folder(caller: Caller, given: str) -> str:
     view = Confinement(caller)
     remedy = f"The owner can approve a project with `{program.NAME} root add PATH`."
     if not given.strip():
-        approved = clip(", ".join(area.path for area in view.areas), 1000) or "none"
+        approved = clip(", ".join(root.path for root in view.roots), 1000) or "none"
         message = f"Give project_path: the project's folder, inside an approved one ({approved}). {remedy}"
         raise BridgeError("project_path_required", message)
     real = view.locate(given).real

@@ -1,4 +1,4 @@
-"""Clients and their tokens. The database holds only a token's hash; the token itself is in `tokens/NAME`."""
+"""The clients that may call the bridge."""
 
 from argparse import ArgumentParser
 from collections.abc import Callable, Collection, Mapping
@@ -8,7 +8,6 @@ from typing import Any
 from django.db import transaction
 
 from hermesbridge import config
-from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -16,7 +15,6 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Client, Group
 from hermesbridge.registry import Registry
 from hermesbridge.storage import config_cache, data_folder
-from hermesbridge.web.guard import Scope
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ def renewal_warning(name: str) -> str:
     return ""
 
 
-def caller_in(scope: Scope) -> Caller:
+def caller_in(scope: Mapping[str, Any]) -> Caller:
     """The client that the guard let in. A worker's calls count as those of a client with no groups."""
     caller: Caller = scope["caller"]
     return replace(caller, groups=frozenset()) if scope["from_worker"] else caller

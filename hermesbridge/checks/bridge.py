@@ -53,16 +53,16 @@ def paused() -> Iterator[doctor.Finding]:
 
 @doctor.check("mcp_handshake")
 def handshake() -> Iterator[doctor.Finding]:
-    tokens = {}
+    usable = {}
     for client in Client.objects.filter(revoked=False):
         try:
-            tokens[client.name] = tokens.token_of(client)
+            usable[client.name] = tokens.token_of(client)
         except BridgeError as error:
             yield doctor.from_error(error, name=client.name)
-    if not tokens:
+    if not usable:
         yield doctor.warn("There is no client to try it with.", f"Run `{program.NAME} connect TARGET`.")
     elif server := data_folder.running_server():
-        yield _shake_hands(server, *next(iter(tokens.items())))
+        yield _shake_hands(server, *next(iter(usable.items())))
     else:
         yield doctor.warn("Not tried, since the server is not running.", f"Run `{program.NAME} runserver`.")
 

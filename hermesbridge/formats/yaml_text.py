@@ -16,8 +16,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from hermesbridge.formats import trees
 from hermesbridge.formats.trees import FormatError, line_end, line_start
 from hermesbridge.formats.yaml_bounds import BoundedComposer
-from hermesbridge.lib import nested
-from hermesbridge.lib.nested import MISSING, Keys
+from hermesbridge.lib.nested import MISSING, Keys, get
 
 _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 
@@ -70,7 +69,7 @@ def put(text: str, keys: Keys, value: Any) -> str:
     if not isinstance(node, MappingNode):
         return text + _block(whole, 0)
     for depth, name in enumerate(keys, 1):
-        wanted = nested.get(whole, keys[:depth])
+        wanted = get(whole, keys[:depth])
         pairs = [pair for pair in node.value if pair[0].value == name]
         if not pairs:
             after = line_end(text, _end(text, *node.value[-1]) - 1)
@@ -83,7 +82,7 @@ def put(text: str, keys: Keys, value: Any) -> str:
     if wanted is MISSING:
         return text[:start] + text[line_end(text, end - 1) :]
     if isinstance(wanted, list) and wanted and isinstance(child, SequenceNode) and _is_block(text, key, child):
-        return _put_items(text, child, nested.get(load(text), keys), wanted)
+        return _put_items(text, child, get(load(text), keys), wanted)
     nested = isinstance(wanted, dict | list) and wanted
     if not _is_block(text, key, child) and (not nested or (not isinstance(child, ScalarNode) and child.value)):
         return f"{text[: key.end_mark.index]}: {_flow(wanted)}{text[end:]}"

@@ -17,12 +17,12 @@ from hermesbridge.hermes.homes import (
 __all__ = [
     "DEFAULT_API_PORT",
     "INSTALL",
+    "active_profile_home",
     "api_setting",
     "binary",
     "child_environment",
     "config",
     "default_home",
-    "active_profile_home",
     "dotenv",
     "gateway",
     "home",

@@ -29,7 +29,8 @@ class Link:
         if not token or not token.isprintable():
             raise BridgeError(
                 "client_not_found",
-                f"{data_folder.path()} has no token for client {self._client!r}: the owner revoked it, or never added it. "
+                f"{data_folder.path()} has no token for client {self._client!r}: "
+                "the owner revoked it, or never added it. "
                 f"`{program.NAME} client list` tells which. If it is not there, check HERMESBRIDGE_HOME, or run "
                 f"`{program.NAME} client add {self._client}`.",
             )

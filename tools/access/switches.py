@@ -29,7 +29,7 @@ def _require(earlier: Caller, key: str) -> None:
         raise access.switched_off(key)
     confinement = Confinement(caller)
     confinement.require_roots()
-    if all(area.read_only for area in confinement.areas):
+    if all(root.read_only for root in confinement.roots):
         raise BridgeError(
             "read_only",
             f"Every root of this client is read-only. `{program.NAME} root add PATH` makes one writable.",

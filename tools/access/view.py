@@ -42,13 +42,13 @@ class CheckedPath:
 
     real: str
     """Absolute, with no link in it."""
-    area: RootSnapshot
+    root: RootSnapshot
     """The deepest of the client's roots that holds it."""
     writable: bool
     """As far as roots decide. The switches are the gate's business."""
 
 
-def _areas() -> dict[int, RootSnapshot]:
+def _roots() -> dict[int, RootSnapshot]:
     return {r.pk: RootSnapshot(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
 
 
@@ -68,13 +68,13 @@ def _protected() -> Callable[[str], bool]:
 @config_cache.cached
 def _rules() -> tuple[dict[int, RootSnapshot], dict[int, list[int]], Callable[[str], bool]]:
     """In one piece, so that a call looks at the cache's revision once."""
-    return _areas(), _limited_clients(), _protected()
+    return _roots(), _limited_clients(), _protected()
 
 
 @safe_which.writable_folders.add
 def writable_roots() -> list[str]:
     """Of every client, on or off: what was written there stays."""
-    return [area.real for area in _rules()[0].values() if not area.read_only]
+    return [root.real for root in _rules()[0].values() if not root.read_only]
 
 
 def _real(*folders: str) -> tuple[str, ...]:
@@ -103,17 +103,17 @@ class Confinement:
         listed = limited.get(caller.id) if caller else None
         self.has_all_roots = listed is None
         self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
-        self.areas = [area for area in self._given if area.enabled]
+        self.roots = [root for root in self._given if root.enabled]
         """The client's roots that are on."""
         self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
-    def every_area(self) -> list[RootSnapshot]:
+    def every_root(self) -> list[RootSnapshot]:
         """All roots, the client's or not, on or off: a nested one can close or freeze part of another."""
         return list(self._every.values())
 
     def require_roots(self) -> None:
-        if not self.areas:
+        if not self.roots:
             raise BridgeError(
                 "no_roots",
                 f"No folder is approved for this client. The owner can approve one with `{program.NAME} root add PATH`,"
@@ -121,7 +121,7 @@ class Confinement:
                 status=403,
             )
 
-    def default_area(self) -> RootSnapshot:
+    def default_root(self) -> RootSnapshot:
         self.require_roots()
         if not self._given[0].enabled:
             raise BridgeError(
@@ -134,7 +134,7 @@ class Confinement:
     def spell_out(self, given: str) -> str:
         """A client's path made absolute and spelled as the disk has it, unchecked and with its links still in it."""
         named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
-        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_area().real, named))
+        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_root().real, named))
 
     def locate(self, given: str) -> CheckedPath:
         """Check a path as a client gave it."""
@@ -145,8 +145,8 @@ class Confinement:
             real = os.path.realpath(named)
         except (OSError, RecursionError):
             raise BridgeError("invalid_path", f"{clip(given, 300)} has too many links, or one changed.") from None
-        area = self._deepest(real)
-        if area is None:
+        root = self._deepest(real)
+        if root is None:
             raise BridgeError(
                 "outside_roots",
                 f"{clip(given, 300)} is outside the approved folders: {self._names()}. "
@@ -162,8 +162,8 @@ class Confinement:
                 status=403,
             )
         read_only = (fold(other.real) for other in self._every.values() if other.read_only)
-        frozen = any(is_inside(fold(real), each) and is_inside(each, fold(area.real)) for each in read_only)
-        return CheckedPath(real, area, writable=not frozen)
+        frozen = any(is_inside(fold(real), each) and is_inside(each, fold(root.real)) for each in read_only)
+        return CheckedPath(real, root, writable=not frozen)
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Whether an absolute path must not be read, written or even listed."""
@@ -172,25 +172,25 @@ class Confinement:
             return True
         if any(folded.startswith(each) and not _KANBAN_WORKSPACE.match(folded, len(each)) for each in self._hermes):
             return True
-        holders = [area for area in self._every.values() if folded.startswith(fold(area.real).rstrip("/") + "/")]
-        if holders and not max(holders, key=lambda area: len(area.real)).enabled:
+        holders = [root for root in self._every.values() if folded.startswith(fold(root.real).rstrip("/") + "/")]
+        if holders and not max(holders, key=lambda root: len(root.real)).enabled:
             return True
         # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
-        starts = {0} | {len(fold(area.real).rstrip("/")) for area in holders}
+        starts = {0} | {len(fold(root.real).rstrip("/")) for root in holders}
         name = folded if is_folder else folded[:-1]
         return any(self._is_protected(name[start:]) for start in starts)
 
     def failure(self, place: CheckedPath, given: str, error: OSError) -> BridgeError:
         """Why a checked path could not be opened."""
         if isinstance(error, FileNotFoundError):
-            near = paths.nearest(place.real, place.area.real, self.hides)
+            near = paths.nearest(place.real, place.root.real, self.hides)
             hint = f"Did you mean {near}?" if near else "Use find to look for it."
             return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
         return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
 
     def _deepest(self, real: str) -> RootSnapshot | None:
-        return max((area for area in self.areas if is_inside(real, area.real)), key=lambda a: len(a.real), default=None)
+        return max((root for root in self.roots if is_inside(real, root.real)), key=lambda a: len(a.real), default=None)
 
     def _names(self) -> str:
         moved = " (which leads elsewhere now, and must be approved again)"
-        return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.areas), 1000)
+        return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.roots), 1000)

@@ -14,7 +14,6 @@ from tools.access import switches, write_policy
 from tools.access.view import Confinement
 from tools.changes import journal
 from tools.changes.journal import FileWrite
-from tools.changes.undo import without_diffs
 from tools.fs import disk
 from tools.fs.disk import Content
 from tools.models import Change

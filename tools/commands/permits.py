@@ -54,7 +54,7 @@ class Permit:
 def issue(caller: Caller, line: str, workdir: str) -> Permit:
     confinement = Confinement(caller)
     words = rules.parse(confinement, line)
-    given = workdir or confinement.default_area().real
+    given = workdir or confinement.default_root().real
     place = confinement.locate(given)
     write_policy.require_writable(place, given)
     if not os.path.isdir(place.real):

@@ -84,7 +84,7 @@ def _allowed(confinement: Confinement) -> str:
         cmdline.join(terms.words) + ("" if terms.exact else " …") + (f" (in {terms.root})" if terms.root else "")
         for terms in _all()
         if terms.root is None
-        or any(is_inside(terms.root, area.real) or is_inside(area.real, terms.root) for area in confinement.areas)
+        or any(is_inside(terms.root, root.real) or is_inside(root.real, terms.root) for root in confinement.roots)
     ]
     return f"Allowed are: {clip(', '.join(listed), 4000)}." if listed else "No command is allowed yet."
 

@@ -1,11 +1,9 @@
-"""Telling text from binary, and one encoding from another, by a file's first bytes. No Django here."""
+"""Text files: telling their encoding, and walking one of any size by lines in flat memory."""
 
 import codecs
 import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
-
-from tools.fs.text import SNIFF_BYTES, sniff
 
 SNIFF_BYTES = 8192
 

@@ -10,7 +10,8 @@ from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.models import Group
 from tools.access.view import Confinement
-from tools.reading import images, read
+from tools.reading import images
+from tools.reading.read import MAX_CALL_BYTES, Span, read_paths
 from tools.searching import search
 from tools.searching.query import Query
 
@@ -21,7 +22,7 @@ class ReadArguments(Arguments):
     )
     start_line: int = Field(1, description="From 1; negative counts from the end.")
     end_line: int | None = Field(None, description="Inclusive.")
-    max_bytes: int = Field(30_000, ge=1, le=read.MAX_CALL_BYTES)
+    max_bytes: int = Field(30_000, ge=1, le=MAX_CALL_BYTES)
     start_byte: int = Field(0, ge=0, description="To go on within a line that was cut.")
 
     @model_validator(mode="after")
@@ -39,8 +40,8 @@ class ReadArguments(Arguments):
 @tool("Read files", Group.WORKBENCH, Effect.READS)
 def read(caller: Caller, arguments: ReadArguments) -> str:
     """Read files or list folders in the owner's projects. Lines come as NUMBER<tab>TEXT. Start with "."."""
-    span = read.Span(arguments.start_line, arguments.end_line, arguments.start_byte)
-    return read.read(Confinement(caller), arguments.paths, span, arguments.max_bytes)
+    span = Span(arguments.start_line, arguments.end_line, arguments.start_byte)
+    return read_paths(Confinement(caller), arguments.paths, span, arguments.max_bytes)
 
 
 class FindArguments(Arguments):

@@ -25,7 +25,7 @@ class Span:
     """Within the first line."""
 
 
-def read(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int) -> str:
+def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int) -> str:
     """Several paths share the budget, each under a heading. It fails as a whole only if every one does."""
     confinement.require_roots()
     sections, failures = [], []

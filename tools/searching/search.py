@@ -87,10 +87,10 @@ def _starts(confinement: Confinement, given: str | None) -> list[tuple[str, str]
             os.stat(place.real)
         except OSError as error:
             raise confinement.failure(place, given, error) from None
-        return [(place.real, place.area.real)]
+        return [(place.real, place.root.real)]
     confinement.require_roots()
     folders = {
-        area.real for area in confinement.areas if os.path.isdir(area.real) and os.path.realpath(area.real) == area.real
+        root.real for root in confinement.roots if os.path.isdir(root.real) and os.path.realpath(root.real) == root.real
     }
     if not folders:
         raise BridgeError("not_found", "The approved folders are missing. Ask the owner to check them.", status=404)

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from tools.fs.text import TextFile
+
 
 def test_files_as_people_have_them(reader, write):
     text = "café\nnaïve"
@@ -76,8 +78,8 @@ def test_lines_do_not_depend_on_where_chunks_end(text, first, keep, chunk):
     *ended, rest = text.encode().split(b"\n")
     lines = [line.removesuffix(b"\r") for line in ended] + [rest] * bool(rest)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "CHUNK_BYTES", chunk)
-        file = text.TextFile(io.BytesIO(text.encode()))
+        patch.setattr("tools.fs.text.CHUNK_BYTES", chunk)
+        file = TextFile(io.BytesIO(text.encode()))
         assert list(file.lines(first, keep)) == [(line[:keep], len(line) <= keep) for line in lines[first - 1 :]]
         assert file.count_lines() == len(lines)
 

@@ -24,14 +24,14 @@ class Reach:
 
     @classmethod
     def of(cls, confinement: Confinement) -> "Reach":
-        areas = [area for area in confinement.areas if not confinement.hides(area.real, is_folder=True)]
-        every = confinement.every_area
-        shut = {*data_folders(), *hermes_homes(), *(area.real for area in every if not area.enabled)}
+        roots = [root for root in confinement.roots if not confinement.hides(root.real, is_folder=True)]
+        every = confinement.every_root
+        shut = {*data_folders(), *hermes_homes(), *(root.real for root in every if not root.enabled)}
         return cls(
-            readable=frozenset(area.real for area in areas),
-            writable=frozenset(area.real for area in areas if not area.read_only),
+            readable=frozenset(root.real for root in roots),
+            writable=frozenset(root.real for root in roots if not root.read_only),
             shut=frozenset(shut),
-            frozen=frozenset(shut | {area.real for area in every if area.read_only}),
+            frozen=frozenset(shut | {root.real for root in every if root.read_only}),
         )
 
     def covers(self, earlier: "Reach") -> bool:
