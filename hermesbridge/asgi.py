@@ -6,15 +6,12 @@ from channels.routing import ProtocolTypeRouter, URLRouter
 from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
 from django.core.handlers.asgi import ASGIHandler
 from django.urls import path, re_path
-from django.utils.module_loading import import_string
 
-from hermesbridge.web import mcp_endpoint
 from hermesbridge.web.guard import Guard
+from hermesbridge.web.route_policies import policies
 
-_mcp: Any = mcp_endpoint.application
-_a2a: Any = import_string("a2a.serving.endpoint.application")
 _django: Any = ASGIStaticFilesHandler(ASGIHandler())
-_routes: Any = [path("mcp", _mcp), path("a2a/rpc", _a2a), re_path("", _django)]
+_routes: Any = [*(path(each.path[1:], each.application) for each in policies if each.application), re_path("", _django)]
 _router: Any = ProtocolTypeRouter({"http": URLRouter(_routes)})
 
 application = Guard(_router)

@@ -2,13 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
-from hermesbridge.registry import Registry
-
-writable_folders: Registry[Callable[[], Iterable[str]]] = Registry("confinement")
-"""Each gives the real paths of folders that clients may write in."""
+from hermesbridge import protected
 
 
 def find(name: str, more_folders: Iterable[Path] = ()) -> str | None:
@@ -17,7 +14,7 @@ def find(name: str, more_folders: Iterable[Path] = ()) -> str | None:
     A root that holds the home folder does not count: it has the shell's start-up files, and perhaps the only copy.
     """
     home = Path.home().resolve()
-    unsafe = [folder for given in writable_folders for folder in given() if not home.is_relative_to(folder)]
+    unsafe = [folder for given in protected.writable_folders for folder in given() if not home.is_relative_to(folder)]
     for folder in filter(os.path.isabs, [*os.get_exec_path(), *map(str, more_folders)]):
         found = shutil.which(os.path.join(folder, f"{name}.exe" if os.name == "nt" else name))
         forms = (folder, os.path.realpath(folder), os.path.realpath(found)) if found else ()

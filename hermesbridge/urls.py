@@ -3,7 +3,6 @@ import sys
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path
-from django.utils.module_loading import import_string
 from django.views.decorators.http import require_safe
 from django.views.defaults import server_error
 from django.views.generic import RedirectView
@@ -11,6 +10,7 @@ from django.views.generic import RedirectView
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
+from hermesbridge.web.route_policies import policies
 
 
 @require_safe
@@ -34,7 +34,7 @@ def handler500(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("health", health),
-    path(".well-known/agent-card.json", import_string("a2a.serving.agent_card.view")),
+    *(path(each.path[1:], each.view) for each in policies if each.view),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
 ]

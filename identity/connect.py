@@ -1,8 +1,12 @@
 """Identity's part of `connect hermes`: the plugin in every profile, and its client."""
 
+from pathlib import Path
+
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
+from hermesbridge.connect import old_addons
 from hermesbridge.connect.plan import Plan, Step, steps
+from hermesbridge.hermes.installation import Plugin
 from hermesbridge.models import Group
 from identity import installation, snapshot
 from identity.hermes_plugin import shared
@@ -34,4 +38,13 @@ def _admit() -> None:
         tokens.issue_token(client)
 
 
+def _is_old_plugin(names: set[str], plugin: Plugin | None) -> bool:
+    sources = filter(Path.is_file, plugin.folder.glob("*.py") if plugin else ())
+    if any(b"identity-config.json" in file.read_bytes() for file in sources):
+        return True
+    # An unrelated plugin, which edits SOUL.md through tools, is called `identity` too.
+    return "identity" in names and not (plugin and plugin.manifest.get("provides_tools"))
+
+
+old_addons.known.add(old_addons.OldAddOn(_is_old_plugin))
 steps.add(Step("hermes", _prepare))

@@ -1,6 +1,23 @@
-"""Molecule's profile is among those that `connect hermes` gives a key, also before Molecule is turned on."""
+"""Molecule's part of `connect hermes`: its profile gets a key, and the older adapter is replaced."""
 
 from a2a import profiles
+from hermesbridge import hermes
+from hermesbridge.connect import old_addons
+from hermesbridge.connect.plan import Plan, Step, steps
+from hermesbridge.lib.nested import dig
 from molecule.models import molecule_settings
 
+OLD_PLATFORMS = (("platforms", "molecule-a2a"), ("gateway", "platforms", "molecule-a2a"))
+
+
+def _explain_takeover(plan: Plan) -> None:
+    for folder in hermes.profiles().values():
+        if any(dig(hermes.config(folder), *keys, "enabled") for keys in OLD_PLATFORMS):
+            if not molecule_settings().molecule_enabled:
+                plan.note("With the older adapter off, Molecule's peers get no answer until molecule_enabled is on.")
+            plan.suggest_import(folder / "config.yaml", "the settings of the older Molecule adapter")
+
+
+old_addons.known.add(old_addons.OldAddOn(lambda names, _plugin: "molecule-a2a" in names, OLD_PLATFORMS))
 profiles.sources.add(lambda: [molecule_settings().molecule_profile])
+steps.add(Step("hermes", _explain_takeover))

@@ -1,14 +1,10 @@
 """The core's own steps of `connect`."""
 
-from pathlib import Path
-
-from hermesbridge import config, hermes
+from hermesbridge import hermes
 from hermesbridge.connect import api_keys, old_addons
 from hermesbridge.connect.plan import Plan, Step, steps
 from hermesbridge.connect.targets import TARGETS, is_bridge
 from hermesbridge.errors import BridgeError
-from hermesbridge.importing import jobs
-from hermesbridge.lib import program
 
 
 def _require_hermes(plan: Plan) -> None:
@@ -36,12 +32,11 @@ def _explain_http(plan: Plan) -> None:
     if plan.flags.get("http"):
         plan.note(
             "Hermes cannot start the bridge from a URL, so keep it running. A container needs the host's network, "
-            "and HERMES_UID set to your user id. Workers, `hermes chatbridge` and changes by /identity need a Hermes "
-            "on this machine."
+            "and HERMES_UID set to your user id. Workers, and the plugin's commands, need a Hermes on this machine."
         )
 
 
-def _disable_replaced(plan: Plan) -> None:
+def _disable_old_addons(plan: Plan) -> None:
     for profile, folder in hermes.profiles().items():
         file = folder / "config.yaml"
         for name in old_addons.plugins(folder):
@@ -50,16 +45,6 @@ def _disable_replaced(plan: Plan) -> None:
             plan.note(f"The bridge replaces plugin {name}, so profile {profile} no longer loads it. Its files stay.")
         for keys in old_addons.platforms(folder):
             plan.set(file, (*keys, "enabled"), False)
-            if not config.show().get("molecule_enabled"):
-                plan.note("With the older adapter off, Molecule's peers get no answer until molecule_enabled is on.")
-            _suggest_import(plan, file, "the settings of the older Molecule adapter")
-    _suggest_import(plan, hermes.home() / "chatbridge.yaml", "ChatBridge's settings and token")
-
-
-def _suggest_import(plan: Plan, file: Path, what: str) -> None:
-    """Not a second time, which would overwrite what the owner has set since."""
-    if file.is_file() and str(file) not in jobs.imported():
-        plan.note(f'`{program.NAME} import_config "{file}"` takes over {what}.')
 
 
 def _set_aside_namesake(plan: Plan) -> None:
@@ -88,7 +73,7 @@ _TRANSPORTS = {
     "--stdio": "register the relay again, after --http",
 }
 steps.add(Step("hermes", _explain_http, _TRANSPORTS))
-steps.add(Step("hermes", _disable_replaced))
+steps.add(Step("hermes", _disable_old_addons))
 steps.add(Step("hermes", api_keys.turn_api_on))
 for _name in TARGETS:
     steps.add(Step(_name, _set_aside_namesake))

@@ -1,6 +1,8 @@
-"""Recognising the add-ons that the bridge replaces."""
+"""Recognising the add-ons that the bridge replaces. An app adds its own from its `connect` module."""
 
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,22 @@ from hermesbridge import hermes
 from hermesbridge.hermes import installation
 from hermesbridge.hermes.installation import Plugin
 from hermesbridge.lib.nested import dig, listed
+from hermesbridge.registry import Registry
 
-MOLECULE_PLATFORMS = (("platforms", "molecule-a2a"), ("gateway", "platforms", "molecule-a2a"))
-
-_NAMES = frozenset({"chatbridge", "identity", "molecule-a2a"})
 _AFFIXES = frozenset({"hermes", "plugin", "platform"})
-_CLIENT_SIDE = ("codex-hermes-a2a-bridge", "codex-a2a-gateway")
+
+
+@dataclass(frozen=True)
+class OldAddOn:
+    is_plugin: Callable[[set[str], Plugin | None], bool] = lambda _names, _plugin: False
+    """Gets a Hermes plugin's names, without words such as `hermes` and `plugin`, and its files if they were found."""
+    platforms: tuple[tuple[str, ...], ...] = ()
+    """Where config.yaml may turn it on as a platform."""
+    servers: tuple[str, ...] = ()
+    """What a client's entry for its MCP server would contain."""
+
+
+known: Registry[OldAddOn] = Registry("connect")
 
 
 def plugins(profile_home: Path) -> list[str]:
@@ -30,9 +42,9 @@ def plugins(profile_home: Path) -> list[str]:
 
 
 def platforms(profile_home: Path) -> list[tuple[str, ...]]:
-    """Where this profile's config.yaml has the older Molecule adapter turned on."""
+    """Where this profile's config.yaml has one turned on as a platform."""
     config = hermes.config(profile_home)
-    return [keys for keys in MOLECULE_PLATFORMS if dig(config, *keys, "enabled")]
+    return [keys for old in known for keys in old.platforms if dig(config, *keys, "enabled")]
 
 
 def servers(table: Any) -> list[str]:
@@ -41,21 +53,15 @@ def servers(table: Any) -> list[str]:
         name
         for name, entry in (table.items() if isinstance(table, dict) else ())
         if dig(entry, "enabled") is not False
-        and any(old in json.dumps(entry, default=str).replace("_", "-") for old in _CLIENT_SIDE)
+        and any(old in json.dumps(entry, default=str).replace("_", "-") for each in known for old in each.servers)
     ]
 
 
 def _is_replaced(name: str, plugin: Plugin | None) -> bool:
     if name == "hermesbridge":
         return False
-    sources = filter(Path.is_file, plugin.folder.glob("*.py") if plugin else ())
-    if any(b"identity-config.json" in file.read_bytes() for file in sources):
-        return True
-    stems = {_stem(name), _stem(plugin.name if plugin else name)}
-    # An unrelated plugin, which edits SOUL.md through tools, is called `identity` too.
-    if plugin and plugin.manifest.get("provides_tools"):
-        stems.discard("identity")
-    return bool(stems & _NAMES)
+    names = {_stem(name), _stem(plugin.name if plugin else name)}
+    return any(old.is_plugin(names, plugin) for old in known)
 
 
 def _stem(name: str) -> str:

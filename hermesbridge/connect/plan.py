@@ -22,7 +22,8 @@ from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.lib import nested
+from hermesbridge.importing import jobs
+from hermesbridge.lib import nested, program
 from hermesbridge.lib.nested import MISSING, Keys
 from hermesbridge.registry import Registry
 
@@ -94,6 +95,11 @@ class Plan:
     def note(self, text: str) -> None:
         """Tell the owner something."""
         self.notes.append(text)
+
+    def suggest_import(self, file: Path, what: str) -> None:
+        """Suggest it once only: a second import would overwrite what the owner has set since."""
+        if file.is_file() and str(file) not in jobs.imported():
+            self.note(f'`{program.NAME} import_config "{file}"` takes over {what}.')
 
     def afterwards(self, action: Callable[[], object]) -> None:
         """Run this once the files are written. `--print` skips it, and `rollback` does not undo it."""

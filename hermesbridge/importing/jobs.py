@@ -2,7 +2,7 @@
 
     def _apply(job: Job) -> None:
         job.expect(job.root, "port", "peers")
-        job.set("molecule_port", job.root["port"])
+        job.set("some_port", job.root["port"])
         for peer in job.root["peers"].items():
             with job.at(peer):
                 add_peer(peer.text())

@@ -1,6 +1,7 @@
 """Daphne, with what it lacks: a cap on bodies, hooks at start and stop, and an error when it cannot listen.
 
-This overrides Daphne's internals, so pyproject.toml pins its minor version. Importing it installs Twisted's reactor.
+No other file touches Daphne's or Twisted's internals, and pyproject.toml caps both.
+ Importing it installs Twisted's reactor.
 """
 
 import asyncio
@@ -96,7 +97,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
             verbosity=0,
         )
         self._main = application
-        self._sides = [ExtraPortFactory(self, reactor, listener) for listener in extra_ports]
+        self._extra_ports = [ExtraPortFactory(self, reactor, listener) for listener in extra_ports]
         self._port = port
         self._on_ready = on_ready
         self._failure: BridgeError | None = None
@@ -152,9 +153,9 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         try:
             async with mcp_endpoint.manager.run():
                 supervisor.start()
-                for side in self._sides:
-                    await side.adjust()
-                    supervisor.spawn(side.follow_settings())
+                for extra in self._extra_ports:
+                    await extra.adjust()
+                    supervisor.spawn(extra.follow_settings())
                 self._on_ready(self.listening_addresses[0][1])
                 supervisor.spawn(self._obey_stop())
                 await self._leaving.wait()
@@ -179,8 +180,8 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         # Listening ends first: a refused connection tells a relay for certain that its call did not run.
         for listener in self._listening:
             listener.stopListening()
-        for side in self._sides:
-            side.retire()
+        for extra in self._extra_ports:
+            extra.retire()
         requests = [d["application_instance"] for d in self.connections.values() if d.get("application_instance")]
         for request in requests:
             request.cancel()

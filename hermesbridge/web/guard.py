@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from django.db import DatabaseError
@@ -15,6 +15,7 @@ from hermesbridge.gate import audit
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
+from hermesbridge.web.route_policies import RoutePolicy, policies
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -25,31 +26,6 @@ _STATIC_FILE = re.compile(r"(/\w[\w.-]*)+")
 # A tunnel connects from loopback, and may rewrite Host. These give it away.
 _FORWARDING_HEADERS = frozenset(
     {"forwarded", "via", "x-real-ip", "x-original-host", "cf-connecting-ip", "cf-ray", "true-client-ip"}
-)
-
-
-@dataclass(frozen=True)
-class RoutePolicy:
-    """A path, or with a final slash everything under it, and who may enter."""
-
-    path: str
-    through_tunnel: bool = False
-    needs_token: bool = False
-    token_in_path: bool = False
-
-    def holds(self, path: str) -> bool:
-        return path.rstrip("/") == self.path.rstrip("/") or (self.path.endswith("/") and path.startswith(self.path))
-
-
-AREAS = (
-    RoutePolicy("/mcp", through_tunnel=True, needs_token=True, token_in_path=True),
-    RoutePolicy("/a2a/rpc", through_tunnel=True, needs_token=True, token_in_path=True),
-    RoutePolicy("/.well-known/agent-card.json", through_tunnel=True, token_in_path=True),
-    RoutePolicy("/health", through_tunnel=True),
-    RoutePolicy("/api/v1/", needs_token=True),
-    RoutePolicy("/admin/"),
-    RoutePolicy("/static/"),
-    RoutePolicy(""),
 )
 
 
@@ -103,14 +79,14 @@ async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
 def _admit(scope: Scope) -> Scope:
     headers = headers_of(scope)
     tunnelled = _check_source(scope, headers)
-    area, path, path_token = _locate(scope["path"])
-    caller = _identify(area, path_token, headers, tunnelled)
-    if tunnelled and not area.through_tunnel:
+    policy, path, path_token = _locate(scope["path"])
+    caller = _identify(policy, path_token, headers, tunnelled)
+    if tunnelled and not policy.through_tunnel:
         raise BridgeError("local_only", "This is not served through a tunnel. Open it on the machine.", status=403)
-    if area.needs_token and caller is None:
+    if policy.needs_token and caller is None:
         remedy = "Send a client's token as `Authorization: Bearer TOKEN`. Through a tunnel, the client must be remote."
         raise BridgeError("unauthorized", remedy, status=401)
-    if area.path == "/admin/" and scope["method"] not in ("GET", "HEAD"):
+    if policy.path == "/admin/" and scope["method"] not in ("GET", "HEAD"):
         _check_exact_origin(headers)
     # `doctor` borrows a client's token for its handshake, and must not make that client look connected.
     if caller and (tunnelled or headers.get("user-agent") != network.DOCTOR_USER_AGENT):
@@ -142,22 +118,22 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
 
 
 def _locate(path: str) -> tuple[RoutePolicy, str, str]:
-    """The area, the path without a token, and the token."""
+    """The policy, the path without a token, and the token."""
     token, _, rest = path[1:].partition("/")
     if path.startswith("/static/") and not _STATIC_FILE.fullmatch(path):  # Django fails on one that leads out.
         raise not_found()
-    for area in AREAS:
-        if area.holds(path):
-            return area, area.path if area.token_in_path else path, ""
-    for area in AREAS:
-        if area.token_in_path and token and area.holds(f"/{rest}"):
-            return area, area.path, token
+    for policy in policies:
+        if policy.holds(path):
+            return policy, policy.path if policy.token_in_path else path, ""
+    for policy in policies:
+        if policy.token_in_path and token and policy.holds(f"/{rest}"):
+            return policy, policy.path, token
     raise not_found()
 
 
-def _identify(area: RoutePolicy, path_token: str, headers: dict[str, str], tunnelled: bool) -> Caller | None:
+def _identify(policy: RoutePolicy, path_token: str, headers: dict[str, str], tunnelled: bool) -> Caller | None:
     scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    token = path_token or (bearer.strip() if scheme.lower() == "bearer" and area.needs_token else "")
+    token = path_token or (bearer.strip() if scheme.lower() == "bearer" and policy.needs_token else "")
     caller = clients.authenticate(token) if token else None
     if caller and tunnelled:
         caller = replace(caller, tunnelled=True) if caller.remote else None

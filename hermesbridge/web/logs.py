@@ -3,6 +3,7 @@
 import logging
 import re
 import warnings
+from functools import cache
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
@@ -10,16 +11,20 @@ from hermesbridge.auth.tokens import TOKEN_PREFIX
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
 from hermesbridge.storage import data_folder
+from hermesbridge.web.route_policies import policies
 
-# Our own tokens anywhere, and an imported one or a sign-in code by its place in a path.
-_SECRET = re.compile(
-    rf"{TOKEN_PREFIX}[\w-]{{20,}}|(?<=/)[\w.~-]{{16,}}(?=/(mcp|a2a/rpc|\.well-known)\b)|(?<=/admin/enter/)[\w-]+"
-)
+
+@cache
+def _secrets() -> re.Pattern[str]:
+    """Our own tokens anywhere, and an imported one or a sign-in code by its place in a path."""
+    paths = "|".join(re.escape(policy.path) for policy in policies if policy.token_in_path)
+    in_path = rf"(?<=/)[\w.~-]{{16,}}(?={paths}|/\.well-known)|(?<=/admin/enter/)[\w-]+"
+    return re.compile(rf"{TOKEN_PREFIX}[\w-]{{20,}}|{in_path}")
 
 
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return _SECRET.sub("[token]", super().format(record))
+        return _secrets().sub("[token]", super().format(record))
 
 
 class _PrivateLog(RotatingFileHandler):

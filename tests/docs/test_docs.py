@@ -5,7 +5,7 @@ import re
 
 from hermesbridge import config
 from hermesbridge.gate import tools
-from hermesbridge.web.guard import AREAS
+from hermesbridge.web.route_policies import policies
 from tests.docs import reference
 from tests.support.processes import CHECKOUT
 
@@ -22,9 +22,9 @@ def test_the_reference_is_up_to_date():
 
 def test_the_reference_has_every_path_that_the_guard_serves():
     rows = reference.HTTP.splitlines()
-    for area in filter(lambda area: area.path, AREAS):
-        [row] = [row for row in rows if row.startswith("|") and f"`{area.path}`" in row.split("|")[1]]
-        assert row.endswith("| Yes |" if area.through_tunnel else "| No |")
+    for policy in filter(lambda policy: policy.path, policies):
+        [row] = [row for row in rows if row.startswith("|") and f"`{policy.path}`" in row.split("|")[1]]
+        assert row.endswith("| Yes |" if policy.through_tunnel else "| No |")
 
 
 def literals(node):

@@ -49,11 +49,11 @@ def _tools():
 
 def _routes():
     from a2a.serving import methods
-    from hermesbridge.web.guard import AREAS
     from hermesbridge.web.rest_root import api as rest
+    from hermesbridge.web.route_policies import policies
     from molecule.urls import api as molecule
 
-    yield from (f"route {area.path}" for area in AREAS if area.path)
+    yield from (f"route {policy.path}" for policy in policies if policy.path)
     yield from (f"route /a2a/rpc {name}" for name in methods.BY_NAME)
     for api, prefix in ((rest, "/api/v1/"), (molecule, "/a2a/")):
         for path, operations in api.get_openapi_schema(path_prefix=prefix)["paths"].items():

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import pathspec
 
-from hermesbridge import hermes, safe_which
+from hermesbridge import hermes
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -71,7 +71,6 @@ def _rules() -> tuple[dict[int, RootSnapshot], dict[int, list[int]], Callable[[s
     return _roots(), _limited_clients(), _protected()
 
 
-@safe_which.writable_folders.add
 def writable_roots() -> list[str]:
     """Of every client, on or off: what was written there stays."""
     return [root.real for root in _rules()[0].values() if not root.read_only]

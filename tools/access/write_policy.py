@@ -3,7 +3,7 @@
 import os
 import sys
 
-from hermesbridge.connect import targets
+from hermesbridge import protected
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
@@ -15,7 +15,7 @@ from tools.fs.paths import fold, is_inside
 def own_files() -> list[str]:
     """What the bridge runs, and what makes other programs run it. Whoever writes there is past every rule."""
     virtual = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    return [str(program.CODE), *virtual, *targets.editable_files()]
+    return [str(program.CODE), *virtual, *(path for listed in protected.files for path in listed())]
 
 
 def locate(confinement: Confinement, given: str) -> CheckedPath:

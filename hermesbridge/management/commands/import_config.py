@@ -8,7 +8,7 @@ from hermesbridge.management.base import BridgeCommand
 
 
 class Command(BridgeCommand):
-    help = "Take over the settings in a chatbridge.yaml, an identity-config.json or Hermes's molecule-a2a platform."
+    help = "Take over the settings in the file of an add-on that the bridge replaces."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
