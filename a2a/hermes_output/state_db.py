@@ -1,4 +1,7 @@
-"""Opening one of Hermes's own databases without being able to change it. No Django here."""
+"""Reading Hermes's own databases without being able to change them, with its gateway up or down.
+
+What its session store says of a turn is a supplement, so a store that is missing or unfamiliar says nothing.
+"""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""Applying a patch, undoing it, and keeping the data for that within bounds."""
+"""Applying a patch, and recording it as a change."""
 
 import hashlib
 import os

@@ -62,5 +62,5 @@ def issue(caller: Caller, line: str, workdir: str) -> Permit:
     terms = rules.matching(confinement, words, place.real)
     program = environment.find_program(words[0], place.real)
     environment.owners_path()  # Slow the first time, so not left for the event loop.
-    grants = landlock.grants(confinement, terms, program) if landlock.confines(terms) else None
+    grants = landlock.grants(policy.Policy.of(confinement, terms, program)) if landlock.confines(terms) else None
     return Permit(caller, words, program, place.real, terms, policy.Reach.of(confinement), grants)

@@ -14,9 +14,9 @@ _NETWORK_TROUBLE = re.compile(
 _FILE_TROUBLE = re.compile(r"permission denied|operation not permitted|EACCES|EPERM|cross-device link", re.IGNORECASE)
 
 
-def hint(output: str, terms: RuleSnapshot, granted: list[Grant], workdir: str) -> str:
+def hint(output: str, rule: RuleSnapshot, granted: list[Grant], workdir: str) -> str:
     """What to tell a model about a failure that looks like the sandbox's doing."""
-    if not terms.network and _NETWORK_TROUBLE.search(output):
+    if not rule.network and _NETWORK_TROUBLE.search(output):
         return (
             "This looks like the sandbox, which has no network, not even on this machine. "
             "The owner can allow the network on this command's rule (--network)."
@@ -29,7 +29,7 @@ def hint(output: str, terms: RuleSnapshot, granted: list[Grant], workdir: str) -
         return around * ((workdir, 0) in granted) + (
             "This may be the sandbox: a command writes only in writable roots and $TMPDIR, and reads little else. "
             "The owner can add the folder to this command's rule in the admin, "
-            + ("" if terms.network else "allow the network on it (--network), ")
+            + ("" if rule.network else "allow the network on it (--network), ")
             + "or opt it out (--no-sandbox)."
         )
     return ""

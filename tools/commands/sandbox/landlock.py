@@ -6,17 +6,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from tools.access import write_policy
-from tools.access.view import Confinement, writable_roots
 from tools.commands import launcher
 from tools.commands.rules import RuleSnapshot
-from tools.commands.sandbox.policy import _NAME_SERVICES, SYSTEM, Reach, _needed, _resolved
+from tools.commands.sandbox.policy import Policy
 from tools.fs.paths import is_inside
 from tools.models import Rule
 
 Grant = tuple[str, int]
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+_NAME_SERVICES = ("/etc/resolv.conf", "/run/systemd/resolve", "/run/nscd")
 
 
 @cache
@@ -41,20 +40,13 @@ def gaps() -> list[str]:
     return found
 
 
-def grants(confinement: Confinement, terms: RuleSnapshot, program: str) -> list[Grant]:
-    reach = Reach.of(confinement)
-    changeable = [*writable_roots(), *terms.write_folders]
-    own = write_policy.own_files()
-    needed = _needed(program, changeable)
-    read = [*reach.readable, *_resolved([*SYSTEM, *needed, *terms.read_folders, *terms.write_folders], changeable)]
-    write = [*reach.writable, *_resolved(terms.write_folders, changeable)]
+def grants(policy: Policy) -> list[Grant]:
     found = [(device, launcher.DEVICE) for device in _DEVICES]
-    for folder in dict.fromkeys(read):
-        found += _around(folder, reach.shut, launcher.READ, launcher.READ_DIR)
-    for folder in dict.fromkeys(write):
-        if not any(is_inside(folder, each) for each in own):
-            found += _around(folder, [*reach.frozen, *own], launcher.WRITE, 0)
-    if terms.network:
+    for folder in policy.read:
+        found += _around(folder, policy.deny_read, launcher.READ, launcher.READ_DIR)
+    for folder in policy.write:
+        found += _around(folder, policy.deny_write, launcher.WRITE, 0)
+    if policy.network:
         found += [(os.path.realpath(path), launcher.READ | launcher.RESOLVE_UNIX) for path in _NAME_SERVICES]
     return found
 

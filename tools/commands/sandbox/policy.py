@@ -1,16 +1,17 @@
-"""What a confined command is granted. Landlock cannot take anything back, so what must stay shut is granted around."""
+"""What a confined command may read and write, whichever system enforces it."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tools.access.view import Confinement, data_folders, hermes_homes
+from tools.access import write_policy
+from tools.access.view import Confinement, data_folders, hermes_homes, writable_roots
 from tools.commands import environment
+from tools.commands.rules import RuleSnapshot
 from tools.commands.sandbox import toolchains
 from tools.fs.paths import is_inside
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap", "/proc", "/sys")
-_NAME_SERVICES = ("/etc/resolv.conf", "/run/systemd/resolve", "/run/nscd")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,32 @@ class Reach:
             any(is_inside(folder, each) for each in now) and not any(is_inside(hole, folder) for hole in new_holes)
             for then, now, new_holes in pairs
             for folder in then
+        )
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Real paths, each with all that lies below it. A denial inside an allowed folder wins."""
+
+    read: list[str]
+    write: list[str]
+    deny_read: list[str]
+    deny_write: list[str]
+    network: bool
+
+    @classmethod
+    def of(cls, confinement: Confinement, rule: RuleSnapshot, program: str) -> "Policy":
+        reach, own = Reach.of(confinement), write_policy.own_files()
+        changeable = [*writable_roots(), *rule.write_folders]
+        needed = _needed(program, changeable)
+        read = [*reach.readable, *_resolved([*SYSTEM, *needed, *rule.read_folders, *rule.write_folders], changeable)]
+        write = [*reach.writable, *_resolved(rule.write_folders, changeable)]
+        return cls(
+            read=list(dict.fromkeys(read)),
+            write=[folder for folder in dict.fromkeys(write) if not any(is_inside(folder, each) for each in own)],
+            deny_read=list(reach.shut),
+            deny_write=[*reach.frozen, *own],
+            network=rule.network,
         )
 
 
