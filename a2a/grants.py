@@ -1,6 +1,6 @@
 """What a client may ask of Hermes."""
 
-from a2a.models import DelegationGrant, delegation_settings
+from a2a.models import DelegationGrant, Task, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -53,3 +53,17 @@ def require_still_listening(caller: Caller) -> None:
     """For a stream of a task's events."""
     access.require_still_listening(caller, Group.DELEGATE)
     require_delegation(caller)
+
+
+def objection(task: Task, *, any_profile: bool = False) -> str:
+    """Why the client that asked for this task may no longer have it run, or nothing."""
+    if not task.holder.startswith("client:"):
+        return ""
+    try:
+        caller = access.client_now(task.conversation.client_id, Group.DELEGATE)
+        require_delegation(caller)
+        if not any_profile:
+            require_profile(caller, task.conversation.profile)
+    except BridgeError as error:
+        return error.message
+    return ""

@@ -3,7 +3,7 @@
 from a2a.dispatching import dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
 from a2a.ledger.retention import forget_finished, purge_erased_prompts
-from a2a.workers import permission, records
+from a2a.workers import records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
 
@@ -11,6 +11,5 @@ supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
 supervisor.loops.add(purge_erased_prompts)
 supervisor.after_each_change(end_forbidden_tasks)
-supervisor.after_each_change(permission.end_forbidden_workers)
 retention.cleanups.add(records.forget_old)
 retention.cleanups.add(forget_finished)

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a.ledger import holders, intake, transitions
+from a2a.ledger import holders, intake
 from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task
 from hermesbridge import retention
@@ -15,7 +15,7 @@ from hermesbridge.lib.text import clip
 from identity import lookup
 from identity.hermes_plugin.names import MOLECULE
 from molecule.callbacks import Policy
-from molecule.models import Chat, Delivery, Message, molecule_settings
+from molecule.models import Chat, Delivery, Message
 from molecule.wire import Inbound
 
 HOLDER = holders.Holder("molecule")
@@ -53,13 +53,6 @@ def accept(inbound: Inbound, policy: Policy) -> Task | None:
     chat.save()
     chat.messages.create(name=inbound.message_id, thread=inbound.thread_id, callback_url=chat.callback_url, task=task)
     return task
-
-
-def cancel_if_switched_off() -> None:
-    if not molecule_settings().molecule_enabled:
-        with transaction.atomic():
-            for task in Task.objects.filter(state__in=ACTIVE, kind=Kind.MOLECULE).order_by("id"):
-                transitions.request_cancel(task, "The owner turned Molecule off.")
 
 
 def start_afresh(chat: Chat) -> None:

@@ -1,27 +1,33 @@
 """The ways of reaching Hermes, and which one a task takes."""
 
-from a2a.backends.a2a_plugin.backend import AgentBackend
+from a2a.backends.a2a_plugin.backend import A2APluginBackend
 from a2a.backends.base import Backend
 from a2a.backends.runs.backend import RunsBackend
 from a2a.models import Task, delegation_settings
-from a2a.workers.backend import OneShotBackend
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
+from hermesbridge.registry import Registry
 
-BY_NAME: dict[str, Backend] = {backend.name: backend for backend in (RunsBackend(), AgentBackend(), OneShotBackend())}
+registry: Registry[Backend] = Registry("task_kinds")
+registry.add(RunsBackend())
+registry.add(A2APluginBackend())
+
+
+def named(name: str) -> Backend:
+    return next(backend for backend in registry if backend.name == name)
 
 
 def preferred() -> Backend:
     """For a conversation that is not bound to one yet."""
     if (chosen := delegation_settings().hermes_backend) != "auto":
-        return BY_NAME[chosen]
+        return named(chosen)
     try:
         hermes.gateway()
     except BridgeError:
-        return BY_NAME["a2a"]
-    return BY_NAME["runs"]
+        return named("a2a")
+    return named("runs")
 
 
 def of(task: Task) -> Backend:
     name = task.backend or task.conversation.backend
-    return BY_NAME[name] if name else preferred()
+    return named(name) if name else preferred()

@@ -10,9 +10,9 @@ from django.utils import timezone
 from a2a import backends
 from a2a.backends import health
 from a2a.backends.base import Backend
-from a2a.ledger import queries
+from a2a.ledger import kinds, queries
 from a2a.ledger.states import ACTIVE, State
-from a2a.models import Conversation, Kind, Task, delegation_settings
+from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -73,7 +73,8 @@ def _describe(conversation: Conversation) -> doctor.Finding:
     if last is None:
         return doctor.ok(detail)
     detail += f" Its last task, {last}, is {last.state}."
-    budgeted = conversation.client_id and last.kind == Kind.CHAT and conversation.status == Conversation.Status.OPEN
+    is_open = conversation.status == Conversation.Status.OPEN
+    budgeted = conversation.client_id and kinds.of(last.kind).has_turn_budget and is_open
     if budgeted and conversation.turn_count >= delegation_settings().max_turns:
         return doctor.warn(f"{detail} It has no turns left.", "Close it, or raise max_turns.")
     if last.state in (State.FAILED, State.REJECTED):

@@ -106,11 +106,7 @@ async def _claim(task: Task, backend: str, turn: Turn) -> None:
 
 
 async def _is_allowed(task: Task) -> bool:
-    if bridge_settings().paused:
-        return False
-    if reason := revocation.objection(task):
-        await pools.database(transitions.request_cancel, task, reason)
-    return not reason
+    return not bridge_settings().paused and not await revocation.cancel_if_forbidden(task)
 
 
 async def _resume(task: Task) -> Outcome:

@@ -1,5 +1,6 @@
 """Which tasks the dispatcher should take in hand now."""
 
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
@@ -7,10 +8,9 @@ from typing import NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
+from a2a.ledger import kinds
 from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
-from a2a.models import Kind, Task, delegation_settings
-
-_DISPATCHES = (Kind.QUICK, Kind.EPIC)
+from a2a.models import Task, delegation_settings
 
 
 class _Row(NamedTuple):
@@ -37,9 +37,9 @@ def ready(carried: Collection[int], scope: Q, *, paused: bool = False) -> tuple[
 
 
 def _next_in_line(rows: list[_Row], carried: Collection[int]) -> tuple[list[int], datetime | None]:
-    """Workers take no slot: they have a cap of their own."""
     settings, now = delegation_settings(), timezone.now()
-    running = [row.kind for row in rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
+    running = [row for row in rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
+    used = Counter(limit for row in running for limit in kinds.of(row.kind).slots)
     taken = {row.conversation_id for row in rows if row.state != State.QUEUED}
     chosen, due = [], []
     for row in rows:
@@ -50,10 +50,8 @@ def _next_in_line(rows: list[_Row], carried: Collection[int]) -> tuple[list[int]
         if row.next_attempt_at and row.next_attempt_at > now:
             due.append(row.next_attempt_at)
             continue
-        full = sum(kind != Kind.WORKER for kind in running) >= settings.max_concurrent_tasks
-        if row.kind in _DISPATCHES:
-            full |= sum(kind in _DISPATCHES for kind in running) >= settings.max_concurrent_dispatches
-        if row.kind == Kind.WORKER or not full:
+        slots = kinds.of(row.kind).slots
+        if all(used[limit] < getattr(settings, limit) for limit in slots):
             chosen.append(row.pk)
-            running.append(row.kind)
+            used.update(slots)
     return chosen, min(due, default=None)

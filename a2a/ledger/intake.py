@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import notifications
+from a2a.ledger import kinds, notifications
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import State
 from a2a.models import Conversation, Kind, Task
@@ -105,14 +105,14 @@ def _conversation_for(submission: Submission) -> Conversation:
     by_key = own.filter(key=key, status=Conversation.Status.OPEN).first() if key else None
     by_id = own.filter(context_id=context_id).first() if context_id else None
     # Closing frees only a key. A worker is named by its id, and lives until it is finished.
-    is_worker = submission.kind == Kind.WORKER
-    if by_id and by_id.status != Conversation.Status.OPEN and not is_worker:
+    is_own = kinds.of(submission.kind).owns_conversation
+    if by_id and by_id.status != Conversation.Status.OPEN and not is_own:
         raise BridgeError("context_not_open", "That context is closed. Leave out context_id to begin anew.", status=409)
     if key and context_id and by_key != by_id:
         message = "That conversation_key and context_id name different conversations. Give only one of them."
         raise BridgeError("context_conflict", message, status=409)
     conversation = by_key or by_id
-    if conversation and not is_worker and hasattr(conversation, "worker"):
+    if conversation and not is_own and hasattr(conversation, "worker"):
         message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
         raise BridgeError("routing_conflict", message, status=409)
     if conversation and conversation.profile != submission.profile:

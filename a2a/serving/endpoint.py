@@ -107,7 +107,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
                 raise BridgeError("method_not_found", f"There is no method {clip(name, 80)!r}. Use one of {offered}.")
             key = headers.get("idempotency-key", "").strip()
             call = methods.Call(caller, params, key, entry)
-            answer = await methods.BY_NAME[name](call)
+            answer = await methods.named(name)(call)
         # Outside the gate, so that a stream is audited when it opens and not hours later.
         if isinstance(answer, wire.Model):
             await reply.result(answer)

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from a2a.backends.base import Backend, Claim, Evidence, Turn
-from a2a.ledger import queries, transitions
+from a2a.ledger import kinds, queries, transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
-from a2a.models import Kind, Task, Worker
+from a2a.models import Task, Worker
 from a2a.workers import launch, permission
 from a2a.workers.output import RunFiles
 from hermesbridge import hermes
@@ -62,7 +62,7 @@ async def end_processes(task: Task) -> None:
 
 def _worker_of(task: Task) -> Worker:
     worker = Worker.objects.select_related("conversation").filter(conversation=task.conversation_id).first()
-    if worker is None or task.kind != Kind.WORKER:
+    if worker is None or not kinds.of(task.kind).owns_conversation:
         message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
         raise BridgeError("routing_conflict", message, status=409)
     return worker

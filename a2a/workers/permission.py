@@ -1,12 +1,10 @@
-"""Whether a client's worker may run, and ending those that no longer may."""
+"""Whether a client's worker may run."""
 
 import os
 
-from a2a.ledger import transitions
 from a2a.ledger.states import ACTIVE
-from a2a.models import Kind, Task, Worker, delegation_settings
+from a2a.models import Task, Worker, delegation_settings
 from hermesbridge.auth.clients import Caller
-from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program
@@ -43,15 +41,10 @@ def objection(worker: Worker) -> BridgeError | None:
     return None
 
 
-async def end_forbidden_workers() -> None:
-    for task in await pools.database(_active_runs):
-        if why := await pools.quick(objection, task.conversation.worker):
-            await pools.database(transitions.request_cancel, task, why.message)
-
-
-def _active_runs() -> list[Task]:
-    runs = Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE, conversation__worker__isnull=False)
-    return list(runs.select_related("conversation__worker"))
+def objection_to_run(task: Task) -> str:
+    worker = getattr(task.conversation, "worker", None)
+    why = objection(worker) if worker and task.state in ACTIVE else None
+    return why.message if why else ""
 
 
 def _require_writable(caller: Caller, folder: str) -> None:

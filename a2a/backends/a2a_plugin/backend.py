@@ -32,7 +32,7 @@ ID_SECONDS = 3
 """How long a cancel waits for the id that it would need to tell the agent."""
 
 
-class AgentBackend(Backend):
+class A2APluginBackend(Backend):
     name = "a2a"
 
     def __init__(self) -> None:

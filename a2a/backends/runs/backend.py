@@ -14,7 +14,7 @@ from a2a.backends.base import Backend, Claim, Evidence, Turn
 from a2a.backends.runs import following, questions, sessions, transcript
 from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
-from a2a.ledger import transitions
+from a2a.ledger import kinds, transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -121,7 +121,7 @@ async def _body(
 ) -> dict[str, Any]:
     """Besides the prompt and the history, it keeps the model from taking up an earlier turn that was cut off."""
     body: dict[str, Any] = {"input": task.prompt, "session_id": session.id}
-    instructions = [task.instructions, questions.ASK_FOR_MARK if following.may_ask(task) else ""]
+    instructions = [task.instructions, questions.ASK_FOR_MARK if kinds.of(task.kind).may_ask else ""]
     send_history = not features.loads_history
     if features.loads_history and (left := transcript.open_end(session.rows)):
         if left.get("role") == "user":

@@ -14,10 +14,10 @@ from a2a.approvals import tracker
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.hermes_output import placeholders
-from a2a.ledger import notifications, queries
+from a2a.ledger import kinds, notifications, queries
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
-from a2a.models import Kind, Task
+from a2a.models import Task
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
@@ -36,11 +36,6 @@ _USAGE = ("input_tokens", "output_tokens", "total_tokens")
 
 def path_of(task: Task) -> str:
     return f"/v1/runs/{quote(task.hermes_id, safe='')}"
-
-
-def may_ask(task: Task) -> bool:
-    """Whether its sender can answer a question."""
-    return task.kind in (Kind.CHAT, Kind.A2A)
 
 
 async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = None) -> Outcome:
@@ -90,7 +85,7 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
     if placeholders.is_placeholder(reply):
         return Outcome(State.FAILED, reply, "hermes_failed", placeholders.explain(reply), usage)
-    if may_ask(task) and (question := questions.question_in(reply)) is not None:
+    if kinds.of(task.kind).may_ask and (question := questions.question_in(reply)) is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
 
@@ -167,7 +162,9 @@ class _Follower:
             self._last_seq = event["seq"]
         if name == "message.delta":
             text = str(event.get("delta") or "")
-            notifications.report_progress(task, more_text=self._unmarked.feed(text) if may_ask(task) else text)
+            notifications.report_progress(
+                task, more_text=self._unmarked.feed(text) if kinds.of(task.kind).may_ask else text
+            )
         elif name in ("tool.started", "tool.completed"):
             self._unmarked = questions.MarkFilter()
             notifications.report_progress(

@@ -100,7 +100,7 @@ def test_with_no_id_evidence_settles_only_the_single_unresolved_task(monkeypatch
         if resting := recovery._rested.get(task.pk):
             await resting.wait()
 
-    monkeypatch.setattr(backends.BY_NAME["runs"], "recover", finds_an_answer)
+    monkeypatch.setattr(backends.named("runs"), "recover", finds_an_answer)
     monkeypatch.setattr(recovery, "GAP_SECONDS", 0)
     first, second = (ended(Outcome.unknown("Lost."), conversation_key="both") for _ in range(2))
     asyncio.run(look(second))
@@ -118,7 +118,7 @@ def test_a_connection_that_breaks_before_the_claim_is_tried_again_later(monkeypa
     async def prepare(_task):
         return Turn(breaks)
 
-    monkeypatch.setattr(backends.BY_NAME["runs"], "prepare", prepare)
+    monkeypatch.setattr(backends.named("runs"), "prepare", prepare)
     task = submit(backend="runs")
     assert asyncio.run(dispatcher._send(task)) is None
     task = queries.fresh(task)
