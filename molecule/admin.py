@@ -92,7 +92,7 @@ class DeliveryAdmin(RecordAdmin):
 
     @admin.display(description="last error")
     def error(self, delivery: Delivery) -> str:
-        return clip(delivery.last_error.partition(". ")[0], 40)
+        return clip(delivery.last_error, 40)
 
     @admin.action(description="Send again")
     def send_again(self, request: HttpRequest, queryset: QuerySet[Delivery]) -> None:

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from a2a.ledger.states import State
 from a2a.models import Conversation, Task
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import clip
 from molecule import wire
@@ -72,8 +73,8 @@ def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | N
     """The first waiting reply of each chat, if its time has come; and when the next one's will."""
     firsts = waiting().order_by().values("message__chat").annotate(first=Min("pk")).values("first")
     rows = Delivery.objects.filter(pk__in=firsts).order_by("next_attempt_at")
-    busy_chats = {parcel.reply.chat_id for parcel in under_way.values()}
-    load = Counter(parcel.callback_url for parcel in under_way.values())
+    busy_chats = {due_reply.reply.chat_id for due_reply in under_way.values()}
+    load = Counter(due_reply.callback_url for due_reply in under_way.values())
     now, chosen, later = timezone.now(), [], None
     for pk, at, chat, url in rows.values_list("pk", "next_attempt_at", "message__chat__name", "message__callback_url"):
         if at and at > now:
@@ -100,8 +101,8 @@ def record(pk: int, receipt: wire.Receipt) -> None:
         delivery.status = Delivery.Status.FAILED
     else:
         longest = MAX_BACKOFF_SECONDS if age < RUNTIME_PATIENCE else LATE_BACKOFF_SECONDS
-        backoff = min(2 ** (delivery.attempts - 1), longest)
-        delivery.next_attempt_at = now + timedelta(seconds=max(backoff, min(receipt.retry_after, LATE_BACKOFF_SECONDS)))
+        pause = backoff(delivery.attempts - 1, longest)
+        delivery.next_attempt_at = now + timedelta(seconds=max(pause, min(receipt.retry_after, LATE_BACKOFF_SECONDS)))
     delivery.save()
 
 

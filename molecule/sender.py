@@ -10,9 +10,9 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx
 from django.utils import timezone
 
-from a2a.backends.http import parse_object
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import bodies
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 from molecule import callbacks, outbox, wire
@@ -32,10 +32,10 @@ async def deliver() -> None:
     with listening(outbox.changed, supervisor.config_changed) as listener:
         try:
             while True:
-                parcels, later = await pools.database(outbox.due, dict(_under_way))
-                for parcel in parcels:
-                    _under_way[parcel.pk] = parcel
-                    _attempts.add(attempt := asyncio.create_task(_carry(parcel)))
+                due_replies, later = await pools.database(outbox.due, dict(_under_way))
+                for due_reply in due_replies:
+                    _under_way[due_reply.pk] = due_reply
+                    _attempts.add(attempt := asyncio.create_task(_carry(due_reply)))
                     attempt.add_done_callback(_attempts.discard)
                 await listener.wait((later - timezone.now()).total_seconds() if later else None)
         except asyncio.CancelledError:
@@ -47,20 +47,20 @@ async def deliver() -> None:
             raise
 
 
-async def _carry(parcel: DueReply) -> None:
+async def _carry(due_reply: DueReply) -> None:
     try:
-        await failures.persist(outbox.record, parcel.pk, await _attempt(parcel))
+        await failures.persist(outbox.record, due_reply.pk, await _attempt(due_reply))
     finally:
-        del _under_way[parcel.pk]
+        del _under_way[due_reply.pk]
         outbox.changed.notify()
 
 
-async def _attempt(parcel: DueReply) -> wire.Receipt:
+async def _attempt(due_reply: DueReply) -> wire.Receipt:
     try:
         policy = await pools.quick(callbacks.Policy)
-        url = policy.approve(parcel.callback_url)
+        url = policy.approve(due_reply.callback_url)
         async with asyncio.timeout(ATTEMPT_SECONDS):
-            return await _post(url, policy.settings.molecule_secret, parcel.reply)
+            return await _post(url, policy.settings.molecule_secret, due_reply.reply)
     except BridgeError as error:
         return wire.Receipt(error.message, final=True)
     except TimeoutError:
@@ -70,7 +70,7 @@ async def _attempt(parcel: DueReply) -> wire.Receipt:
     except httpx.HTTPError as error:
         return wire.Receipt(f"The connection to the callback failed ({type(error).__name__}). See the runtime's log.")
     except Exception as error:
-        logger.exception("Delivery %d failed.", parcel.pk)
+        logger.exception("Delivery %d failed.", due_reply.pk)
         return wire.Receipt(failures.explain(error).message)
 
 
@@ -78,13 +78,10 @@ async def _post(url: str, secret: str, reply: wire.Reply) -> wire.Receipt:
     headers = {wire.SECRET_HEADER: secret} if secret else {}
     client = await pools.quick(_client)
     async with client.stream("POST", url, json=reply.as_json(), headers=headers) as response:
-        body = bytearray()
+        body = {}
         with suppress(httpx.HTTPError):  # The status has said enough.
-            async for chunk in response.aiter_raw():
-                body += chunk
-                if len(body) > MAX_ANSWER_BYTES:
-                    break
-        return wire.receipt(response.status_code, parse_object(body), response.headers.get("Retry-After", ""))
+            body = await bodies.read_json(response.aiter_raw(), MAX_ANSWER_BYTES)
+        return wire.receipt(response.status_code, body, response.headers.get("Retry-After", ""))
 
 
 @cache

@@ -40,7 +40,7 @@ async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
     except TimeoutError:
         raise _failed(f"it took over {MAX_SECONDS} s", retryable=True) from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+        untrusted = _is_untrusted(error)
         cause = "the host's certificate is not trusted" if untrusted else type(error).__name__
         raise _failed(cause, retryable=not untrusted) from None
     return await journal.pool(_save, caller, dest, Content(data, None))
@@ -122,3 +122,10 @@ def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
 def _failed(cause: str, *, retryable: bool = False) -> BridgeError:
     message = f"The download failed: {cause}. Nothing was saved. Check the link, or get a fresh one."
     return BridgeError("download_failed", message, retryable=retryable, status=502)
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    """httpx wraps the error of the TLS handshake in errors of its own."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -4,16 +4,18 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import httpx
+import httpx2
 
 from a2a.backends.base import Claim
 from a2a.ledger.outcomes import NotTaken
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import network
+from hermesbridge.lib import bodies, network
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
+MAX_EVENT_BYTES = 16 * 1024 * 1024
 CONNECT_SECONDS = 30
 """A Hermes that is down refuses at once. A slow connection means a busy bridge, which must not fail a task."""
 
@@ -75,18 +77,15 @@ def busy(status: int, detail: str, retry_after: str) -> NotTaken:
 
 
 async def read_object(response: httpx.Response) -> dict[str, Any]:
-    """A streamed response's body as a JSON object; empty if it is anything else, or over the bound."""
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            return {}
-    return parse_object(body)
+    return await bodies.read_json(response.aiter_bytes(), MAX_BODY_BYTES)
 
 
-def parse_object(text: str | bytearray) -> dict[str, Any]:
+async def events(response: httpx.Response) -> AsyncIterator[dict[str, Any]]:
+    """Each server-sent event's data as a JSON object. Raises ValueError for one that is too long, or no such stream."""
     try:
-        parsed = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
+        # httpx2's parser reads an httpx response too. Unlike httpx's own line reader, it does not break at U+2028.
+        async for event in httpx2.EventSource(cast(httpx2.Response, response), MAX_EVENT_BYTES):
+            if event.data:
+                yield bodies.parse_object(event.data)
+    except httpx2.SSEError as error:
+        raise ValueError(str(error)) from None

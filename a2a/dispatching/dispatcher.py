@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 
 from django.db import DatabaseError
 from django.db.models import Q
@@ -20,6 +21,7 @@ from a2a.ledger.states import State
 from a2a.models import Task
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
@@ -28,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 EVERY_TASK = Q()
 MAX_PAUSE_SECONDS = 8
+BEGINNING_SECONDS = 12
+"""How long a cancelled task whose send was cut may take to show in the transcript, so that it can still be stopped."""
 
 _carried: set[int] = set()
 _started_at = timezone.now()
@@ -51,7 +55,7 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     async def carry() -> None:
         try:
             if outcome := await _outcome_of(task, step):
-                await failures.persist(transitions.end, task, outcome)
+                await _store(task, outcome)
         finally:
             _carried.discard(task.pk)
             notifications.forget_progress(task)
@@ -61,17 +65,26 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     supervisor.spawn(carry())
 
 
+async def _store(task: Task, outcome: Outcome) -> None:
+    """A bug in storing an outcome must not keep the task in flight, holding its slot."""
+    try:
+        await failures.persist(transitions.end, task, outcome)
+    except Exception as error:
+        logger.exception("The outcome of %s could not be stored.", task)
+        await asyncio.sleep(MAX_PAUSE_SECONDS)
+        await failures.persist(transitions.end, task, Outcome.failure(failures.explain(error)))
+
+
 async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Outcome | None:
     try:
         return await step(task)
-    except DatabaseError:
-        logger.exception("The ledger could not be written for %s.", task)
-        await asyncio.sleep(5)
-        return None
     except BridgeError as error:
         problem = error
     except Exception as error:
         logger.exception("Carrying %s failed.", task)
+        if isinstance(error, DatabaseError) and failures.is_of_storage(error):
+            await asyncio.sleep(5)
+            return None
         problem = failures.explain(error)
     return Outcome.failure(problem) if task.state == State.QUEUED else Outcome.unknown(problem.message)
 
@@ -122,20 +135,19 @@ async def _repeat(task: Task) -> Outcome:
     await pools.database(
         transitions.note, task, "send_repeated", "Its sending was cut. Hermes knows a repeat by its key."
     )
-    since, pause = time.monotonic(), 1
+    since, attempts = time.monotonic(), count()
     while True:
         try:
             return await backends.of(task).repeat(task, may_start)
         except BridgeError as error:
             if task.state == State.WORKING:
                 raise
-            if bridge_settings().paused:
-                since = time.monotonic()
             cancelled = (await pools.database(queries.fresh, task)).cancel_requested
-            if cancelled or time.monotonic() - since > transitions.PATIENCE.total_seconds():
+            if bridge_settings().paused and not cancelled:
+                since = time.monotonic()
+            if time.monotonic() - since > (BEGINNING_SECONDS if cancelled else transitions.PATIENCE.total_seconds()):
                 return Outcome.unknown(error.message)
-        await queries.wait(task, pause, lambda now: now.cancel_requested)
-        pause = min(pause * 2, MAX_PAUSE_SECONDS)
+        await asyncio.sleep(backoff(next(attempts), MAX_PAUSE_SECONDS))
 
 
 async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outcome:
@@ -161,13 +173,12 @@ async def _stop_when_asked(task: Task) -> Outcome | None:
 
 async def insist_on_stop(task: Task) -> Outcome | None:
     """Ask until the request gets through."""
-    pause = 1
-    while True:
+    for attempt in count():
         try:
             return await backends.of(task).stop(task)
         except BridgeError as error:
-            if pause == 1:
+            if attempt == 0:
                 with suppress(DatabaseError):
                     await pools.database(transitions.note, task, "stop_failed", error.message)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, MAX_PAUSE_SECONDS)
+        await asyncio.sleep(backoff(attempt, MAX_PAUSE_SECONDS))
+    return None

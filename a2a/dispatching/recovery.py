@@ -5,6 +5,7 @@ import logging
 import time
 from contextlib import suppress
 from datetime import timedelta
+from itertools import count
 
 from django.db import transaction
 from django.db.models import Q
@@ -20,6 +21,7 @@ from a2a.ledger.states import State
 from a2a.models import Task
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 
@@ -80,13 +82,13 @@ def _unwatched(watched: frozenset[int], scope: Q) -> list[Task]:
 
 
 async def _watch(task: Task) -> None:
-    pause = GAP_SECONDS
+    looks = count(1)
     try:
         while not _is_known(task):
             task, _ = await refresh(task)
             if not (task.held_until or task.cancel_requested) and timezone.now() - task.updated_at > WATCHED_FOR:
                 break
-            pause = min(pause * 2, HOLDING_GAP_SECONDS if task.held_until else RELEASED_GAP_SECONDS)
+            pause = backoff(next(looks), HOLDING_GAP_SECONDS if task.held_until else RELEASED_GAP_SECONDS)
             task = await queries.wait(task, pause, lambda now: _is_known(now) or now.cancel_requested)
     except Exception:
         logger.exception("Recovering %s failed.", task)

@@ -5,6 +5,7 @@ from typing import Any
 
 from a2a.ledger.states import State
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Outcome:
     @classmethod
     def unknown(cls, cause: str, code: str = "a2a_transport_ambiguous") -> "Outcome":
         advice = "Hermes may have run this task, or still be at it. Do not resend it; check it again later."
-        return cls(State.OUTCOME_UNKNOWN, error_code=code, error_message=f"{cause} {advice}")
+        return cls(State.OUTCOME_UNKNOWN, error_code=code, error_message=f"{clip(cause, 1500)} {advice}")
 
 
 class NotTaken(BridgeError):
@@ -40,13 +41,14 @@ class NotTaken(BridgeError):
     def __init__(
         self,
         code: str,
-        message: str,
+        cause: str,
+        remedy: str = "",
         *,
         busy: bool = False,
         expected_back: bool = False,
         retry_after: float | None = None,
     ) -> None:
-        super().__init__(code, message, retryable=True, status=503)
+        super().__init__(code, cause, remedy, retryable=True, status=503)
         self.busy = busy
         self.expected_back = expected_back
         self.retry_after = retry_after

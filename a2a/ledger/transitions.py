@@ -10,6 +10,7 @@ from a2a.ledger import notifications
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import FINAL, TRANSITIONS, State
 from a2a.models import Conversation, Task
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.text import clip
 
 MAX_RESULT_CHARACTERS = 2_000_000
@@ -55,7 +56,7 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     elif expired:
         end(task, Outcome.failure(refusal))
     else:
-        pause = refusal.retry_after or min(2 ** min(attempts, 8), MAX_BACKOFF_SECONDS)
+        pause = refusal.retry_after or backoff(attempts, MAX_BACKOFF_SECONDS)
         _update(
             task,
             {State.QUEUED, State.SUBMITTED},

@@ -9,8 +9,6 @@ from a2a.ledger.states import State
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
 
-DO_NOT_RESEND = "Do not resend it; check it again later."
-
 
 def task(chain: Chain, history_length: int | None = None, *, with_artifacts: bool = True) -> wire.Task:
     shown = wire.Task(
@@ -52,8 +50,7 @@ def metadata(chain: Chain) -> dict[str, Any]:
 def _note(chain: Chain) -> str:
     latest = chain.task
     if chain.state == TaskState.UNSPECIFIED:
-        advice = "" if "not resend" in latest.error_message else f" {DO_NOT_RESEND}"
-        return f"The outcome is unknown. {latest.error_message}{advice}"
+        return f"The outcome is unknown. {latest.error_message}"
     if chain.state == TaskState.COMPLETED:
         return serializers.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
     if chain.state == TaskState.CANCELED:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar
 
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.registry import Registry
 
@@ -14,6 +15,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 STOP_SECONDS = 10
+MAX_PAUSE_SECONDS = 30
 
 startup_steps: Registry[Callable[[], None]] = Registry("loops")
 """Blocking steps that finish before the server listens, such as mending what a crash left."""
@@ -62,13 +64,14 @@ async def stop() -> None:
 
 
 async def _supervise(loop: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    pause = 1
+    failed = 0
     while True:
         began = time.monotonic()
         try:
             return await loop()
         except Exception:
-            pause = 1 if time.monotonic() - began > pause else pause
+            failed = 0 if time.monotonic() - began > backoff(failed, MAX_PAUSE_SECONDS) else failed
+            pause = backoff(failed, MAX_PAUSE_SECONDS)
             logger.exception("%s.%s failed, and restarts in %d s.", loop.__module__, loop.__name__, pause)
         await asyncio.sleep(pause)
-        pause = min(pause * 2, 30)
+        failed += 1

@@ -87,6 +87,4 @@ def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:
 
 
 def from_error(error: BridgeError, *, name: str = "") -> Finding:
-    """An error's first sentence is its cause, and the rest its remedy."""
-    cause, stop, remedy = error.message.partition(". ")
-    return fail(cause + stop.strip(), remedy or "Mend what it names.", name=name)
+    return fail(error.cause, error.remedy or "Fix what it names.", name=name)

@@ -21,6 +21,7 @@ def load(text: str) -> Any:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        # Before Python 3.14, only its message has the line.
         named = re.search(r"at line (\d+)", str(error))
         line = int(named[1]) if named else text.rstrip().count("\n") + 1
         raise trees.invalid("this is not valid TOML", text, line) from None

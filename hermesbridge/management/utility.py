@@ -49,6 +49,8 @@ def execute(argv: list[str]) -> None:
     except BrokenPipeError:
         sys.exit(1)
     except (DatabaseError, sqlite3.Error) as error:
+        if not failures.is_of_storage(error):
+            raise
         sys.exit(failures.of_storage(error).message)
     except OSError as error:
         elsewhere = error.filename and not str(error.filename).startswith(str(data_folder.path()))

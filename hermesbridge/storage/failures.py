@@ -5,6 +5,7 @@ import errno
 import logging
 import sqlite3
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import ParamSpec, TypeGuard, TypeVar
 
@@ -12,11 +13,28 @@ from django.db import DatabaseError
 
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.backoff import backoff
 from hermesbridge.storage import data_folder
 
 P = ParamSpec("P")
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_FREE_SPACE = "Free some disk space and try again; what was stored is intact."
+_CHECK_FOLDER = "Check that the folder is yours and writable, or set HERMESBRIDGE_HOME to one that is."
+_RESTORE = (
+    "Stop the server, and move {database} aside with its -wal and -shm files. Then restore a backup, or start afresh."
+)
+_CLOSE_OTHERS = "Close whatever else holds the database open, and try again."
+_SQLITE_REMEDIES = {
+    sqlite3.SQLITE_FULL: _FREE_SPACE,
+    # This is all that SQLite says of a quota, and of some writes to a full disk.
+    sqlite3.SQLITE_IOERR: "Free some disk space and try again. If there is space, check that the disk is writable.",
+    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB), _RESTORE),
+    **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL), _CLOSE_OTHERS),
+    **dict.fromkeys((sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM), _CHECK_FOLDER),
+}
 
 
 def explain(error: Exception) -> BridgeError:
@@ -30,45 +48,38 @@ def explain(error: Exception) -> BridgeError:
 
 
 def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
-    """Whether the data folder is to blame, and not the bridge."""
+    """Whether the data folder is to blame, and not the bridge. A constraint or a wrong statement is the bridge's."""
     if not isinstance(error, OSError):
-        return isinstance(error, DatabaseError | sqlite3.Error)
+        return _sqlite_code(error) in _SQLITE_REMEDIES
     if isinstance(error.filename, str | Path):
         return Path(error.filename).is_relative_to(data_folder.path())
-    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return error.errno in _NO_ROOM
 
 
 def of_storage(error: Exception) -> BridgeError:
     """A database or disk failure, in words that the owner can act on."""
-    # Not the whole of an OSError, whose path may hold any of these words.
-    cause = getattr(error, "strerror", None) or str(error)
-    text = cause.lower()
-    if any(sign in text for sign in ("full", "no space", "quota", "too large")):
-        remedy = "Free some disk space and try again; what was stored is intact."
-    elif "disk i/o" in text:  # All that SQLite says of a quota, and of some writes to a full disk.
-        remedy = "Free some disk space and try again. If there is space, check the disk and that it is writable."
-    elif "malformed" in text or "not a database" in text:
-        remedy = (
-            f"Stop the server, and move {data_folder.database()} aside with its -wal and -shm files. "
-            "Then restore a backup, or start afresh."
-        )
-    elif "locked" in text:
-        remedy = "Close whatever else holds the database open, and try again."
+    if isinstance(error, OSError):
+        remedy = _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER
     else:
-        remedy = "Check that the folder is yours and writable, or set HERMESBRIDGE_HOME to one that is."
-    return BridgeError(
-        "storage_failed", f"The data folder {data_folder.path()} cannot be used: {error}. {remedy}", status=503
-    )
+        remedy = _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER).format(database=data_folder.database())
+    cause = f"The data folder {data_folder.path()} cannot be used: {error}."
+    return BridgeError("storage_failed", cause, remedy, status=503)
 
 
 async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Write what cannot be had a second time, holding on to it for as long as the write fails."""
-    pause = 0.25
+    """Write what cannot be had a second time, holding on to it for as long as the data folder fails."""
+    attempts = count(-1)
     while True:
         try:
             return await pools.database(write, *args, **kwargs)
-        except DatabaseError as error:
+        except Exception as error:
+            if not is_of_storage(error):
+                raise
             logger.error("%s waits. %s", write.__name__, of_storage(error).message)
-        except Exception:
-            logger.exception("%s failed, and is tried again.", write.__name__)
-        await asyncio.sleep(pause := min(pause * 2, 5))
+        await asyncio.sleep(backoff(next(attempts), 5))
+
+
+def _sqlite_code(error: BaseException | None) -> int:
+    """SQLite's primary result code, also from inside Django's wrapper; 0 for any other error."""
+    raw = error.__cause__ if isinstance(error, DatabaseError) else error
+    return int(getattr(raw, "sqlite_errorcode", 0)) & 0xFF

@@ -19,7 +19,7 @@ def report_failure(_request: HttpRequest, error: Exception | type[Exception]) ->
     elif isinstance(error, HttpError):
         error = BridgeError("invalid_request", f"{error}. See /api/v1/openapi.json.", status=error.status_code)
     elif isinstance(error, DatabaseError):
-        error = failures.of_storage(error)
+        error = failures.explain(error)
     assert isinstance(error, BridgeError)
     return JsonResponse(error.as_json(), status=error.status)
 

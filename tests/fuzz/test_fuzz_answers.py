@@ -16,6 +16,7 @@ from a2a.backends.runs import following
 from a2a.hermes_output import placeholders
 from a2a.models import Kind, Task
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import bodies
 from molecule import wire as molecule
 from tests.support.fuzzing import SCALE, damaged, flood, fuzz, mutated, quickly
 
@@ -81,7 +82,7 @@ def test_a_flood_of_artifacts_is_read_quickly(follow):
 @fuzz(40, run=damaged([{"output": "[INPUT_REQUIRED] a", "error": "b", "usage": {"input_tokens": 1}}]))
 def test_any_end_of_a_run_gives_an_outcome(run):
     for status in ("completed", "failed"):
-        assert following.ending(Task(kind=Kind.CHAT), status, http.parse_object(json.dumps(run))).state
+        assert following.ending(Task(kind=Kind.CHAT), status, bodies.parse_object(json.dumps(run))).state
 
 
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])

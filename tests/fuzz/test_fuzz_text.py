@@ -7,10 +7,11 @@ import shlex
 from contextlib import suppress
 from itertools import pairwise
 
+import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a.backends import sse
+from a2a.backends import http, sse
 from hermesbridge.errors import BridgeError
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
@@ -57,7 +58,9 @@ def events(chunks):
             yield chunk
 
     async def gather():
-        return [event async for event in sse.events(source())]
+        request, headers = httpx.Request("GET", "http://127.0.0.1"), {"Content-Type": "text/event-stream"}
+        response = httpx.Response(200, headers=headers, content=source(), request=request)
+        return [event async for event in http.events(response)]
 
     return asyncio.run(gather())
 
@@ -65,7 +68,20 @@ def events(chunks):
 @fuzz(
     80,
     text=joined(
-        ["data:", "data: x", "\ndata: é\n", "\n\n", "\r", "\r\n", ":", "event: y", "\0", "\u2028", "\udcff"], 15
+        [
+            "data:",
+            "data: x",
+            '\ndata: {"é\u2028": 1}\n',
+            "\n\n",
+            "\r",
+            "\r\n",
+            ":",
+            "event: y",
+            "\0",
+            "\u2028",
+            "\udcff",
+        ],
+        15,
     ),
     cuts=st.lists(st.integers(0, 60), max_size=8),
 )

@@ -50,8 +50,8 @@ def test_the_reply_to_a_turn_cut_off_while_being_sent_waits_a_moment_for_its_ans
     if was_due:
         Delivery.objects.update(next_attempt_at=ago(seconds=1))
     transitions.end(task, Outcome(State.COMPLETED, "found"))
-    [parcel] = outbox.due({})[0]
-    assert (parcel.reply.state, parcel.reply.content == "found") == (state, not was_due)
+    [due_reply] = outbox.due({})[0]
+    assert (due_reply.reply.state, due_reply.reply.content == "found") == (state, not was_due)
 
 
 def test_a_sender_reaches_hermes_as_its_mapped_peer_or_as_one_of_its_own_never_the_owners():
@@ -110,4 +110,4 @@ def test_retention_keeps_what_is_recent_or_still_owed():
     assert {chat.name for chat in Chat.objects.all()} == {"unanswered", "undelivered", "recent", "regular"}
     assert [each.key.split()[0] for each in Conversation.objects.filter(status="open")] == ["regular"]
     assert Message.objects.count() == 3
-    assert [parcel.reply.chat_id for parcel in outbox.due({})[0]] == ["undelivered"]
+    assert [due_reply.reply.chat_id for due_reply in outbox.due({})[0]] == ["undelivered"]

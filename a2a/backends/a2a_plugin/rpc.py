@@ -10,7 +10,7 @@ import httpx
 from pydantic import ValidationError
 
 from a2a import wire
-from a2a.backends import http, sse
+from a2a.backends import http
 from a2a.backends.a2a_plugin import discovery
 from a2a.backends.a2a_plugin.discovery import Address
 from a2a.backends.base import Claim
@@ -82,8 +82,8 @@ async def _results(
             if "text/event-stream" not in response.headers.get("Content-Type", "").lower():
                 yield _result(await http.read_object(response), "a2a_invalid_response")
                 return
-            async for data in sse.events(response.aiter_bytes()):
-                yield _result(http.parse_object(data), "a2a_invalid_sse")
+            async for event in http.events(response):
+                yield _result(event, "a2a_invalid_sse")
     except http.NEVER_SENT:
         raise discovery.unreachable(address.url) from None
     except httpx.TimeoutException:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import httpx
 
-from a2a.backends import http, sse
+from a2a.backends import http
 from a2a.backends.base import Claim
 from a2a.ledger.outcomes import NotTaken
 from hermesbridge import hermes
@@ -110,8 +110,8 @@ class GatewayApi:
         with suppress(httpx.HTTPError, ValueError):
             async with http.stream("GET", url, headers) as response:
                 if response.status_code == 200:
-                    async for data in sse.events(response.aiter_bytes()):
-                        yield http.parse_object(data)
+                    async for event in http.events(response):
+                        yield event
 
     async def require_profile(self) -> None:
         """Without multiplexing, Hermes answers for any profile's name as its default."""
