@@ -29,8 +29,8 @@ def require_profile(caller: Caller, profile: str) -> None:
     if profile not in allowed:
         raise BridgeError(
             "unsupported_profile",
-            f"This client may not use profile {clip(profile, 80)!r}. It may use: {', '.join(allowed) or 'none'}. "
-            "The owner can list more on the client's page in the admin.",
+            f"This client may not use profile {clip(profile, 80)!r}.",
+            f"It may use: {', '.join(allowed) or 'none'}. The owner can list more on the client's page in the admin.",
             status=403,
         )
 
@@ -38,8 +38,12 @@ def require_profile(caller: Caller, profile: str) -> None:
 def require_approving(caller: Caller) -> None:
     require_delegation(caller)
     if not of(caller).may_approve:
-        message = f"Client {caller.name} may not answer approvals. Ask the owner to answer under Tasks in the admin."
-        raise BridgeError("not_allowed", message, status=403)
+        raise BridgeError(
+            "not_allowed",
+            f"Client {caller.name} may not answer approvals.",
+            "Ask the owner to answer under Tasks in the admin.",
+            status=403,
+        )
 
 
 def require_server() -> None:

@@ -31,7 +31,7 @@ Tell = Callable[[str], None]
 def ask(message: str, conversation_key: str, tell: Tell) -> Task:
     """The task once it has ended. `tell` is given what the owner should know meanwhile."""
     if bridge_settings().paused:
-        raise BridgeError("paused", f"The bridge is paused. Run `{program.NAME} config set paused false`.")
+        raise BridgeError("paused", "The bridge is paused.", f"Run `{program.NAME} config set paused false`.")
     submission = Submission(OWNER, message, conversation_key=conversation_key, sender=("terminal", "default"))
     with ExitStack() as stack:
         if alone := _stand_in_for_server(stack):
@@ -49,8 +49,11 @@ def _stand_in_for_server(stack: ExitStack) -> bool:
             stack.enter_context(data_folder.lock("server").acquire(timeout=POLL_SECONDS))
             return True
         if time.monotonic() > deadline:
-            message = "Another smoke is running, or a server that does not listen. Wait for it to end, then try again."
-            raise BridgeError("server_running", message)
+            raise BridgeError(
+                "server_running",
+                "Another smoke is running, or a server that does not listen.",
+                "Wait for it to end, then try again.",
+            )
     return False
 
 
@@ -83,7 +86,7 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
             break
         if not alone and server is None:
             remedy = f"`{program.NAME} runserver` takes up task {task} again, so do not send it twice."
-            raise BridgeError("bridge_stopped", f"The server stopped. {remedy}")
+            raise BridgeError("bridge_stopped", "The server stopped.", remedy)
         if (notice := _notice(task, server, now - started)) and notice != told:
             tell(told := notice)
         await asyncio.sleep(POLL_SECONDS)

@@ -55,7 +55,7 @@ def change(values: Mapping[str, Any]) -> None:
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"`{program.NAME} config show` lists them."
-            raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}. {hint}")
+            raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}.", hint)
         setattr(rows[known[key].model], key, _parse(known[key], value))
     for model in {known[key].model for key in values}:
         validate(rows[model])

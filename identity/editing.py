@@ -28,8 +28,12 @@ def put_account(platform: str, account_id: str, peer: str, *, replace: bool = Tr
     platform, user_id = names.account_key(encodable(platform), encodable(account_id))
     account = Account.objects.filter(platform=platform, user_id=user_id).first()
     if account and not replace and account.peer.name != peer.strip():
-        message = f"Account {account} belongs to {account.peer}. Send `replace: true` to move it."
-        raise BridgeError("account_exists", message, status=409)
+        raise BridgeError(
+            "account_exists",
+            f"Account {account} belongs to {account.peer}.",
+            "Send `replace: true` to move it.",
+            status=409,
+        )
     account = account or Account(platform=platform, user_id=user_id)
     account.peer = put_peer(peer)
     _save(account)
@@ -66,5 +70,9 @@ def _save(row: models.Model) -> None:
 
 def _remove(rows: models.QuerySet[Any], kind: str, name: str) -> None:
     if not rows.delete()[0]:
-        message = f"There is no {kind} {clip(name, 100)!r}. List them to see what there is."
-        raise BridgeError(f"{kind}_not_found", message, status=404)
+        raise BridgeError(
+            f"{kind}_not_found",
+            f"There is no {kind} {clip(name, 100)!r}.",
+            "List them to see what there is.",
+            status=404,
+        )

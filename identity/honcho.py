@@ -29,7 +29,7 @@ def settings(profile: str, profile_home: Path) -> dict[str, Any]:
     try:
         tree = documents.load("honcho.json", file.read_bytes() if file.exists() else b"")
     except FormatError as error:
-        raise BridgeError("hermes_config", f"{file} cannot be read: {error}. Mend it.", status=503) from None
+        raise BridgeError("hermes_config", f"{file} cannot be read: {error}.", "Fix it.", status=503) from None
     hosts = (
         [str(tree.get("defaultHost") or "hermes")]
         if profile == "default"

@@ -48,9 +48,9 @@ def context_peer_for(caller: Caller, wanted: str | None) -> str | None:
     if wanted not in allowed:
         raise BridgeError(
             "peer_not_allowed",
-            f"This client may not name {clip(wanted, 100)!r} as context_peer. It may name: "
-            f"{clip(', '.join(allowed), 500) or 'none'}. Leave it out, or ask the owner to list that peer on the "
-            "client's page in the admin.",
+            f"This client may not name {clip(wanted, 100)!r} as context_peer.",
+            f"It may name: {clip(', '.join(allowed), 500) or 'none'}. Leave it out, or ask the owner to list that "
+            "peer on the client's page in the admin.",
             status=403,
         )
     return wanted

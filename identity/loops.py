@@ -21,7 +21,7 @@ async def keep_in_step_with_the_plugin() -> None:
 
 
 def _exchange() -> None:
-    """Mend a snapshot that was lost, damaged or missed by a crash, and read the plugin's notes."""
+    """Fix a snapshot that was lost, damaged or missed by a crash, and read the plugin's notes."""
     if snapshot.link() and not snapshot.holds(lookup.directory()):
         with suppress(BridgeError):  # The change logged it, and the admin and doctor show it.
             snapshot.publish()

@@ -63,7 +63,7 @@ def publish() -> None:
     except OSError as error:
         raise BridgeError(
             "snapshot_failed",
-            f"The change is saved, but Hermes does not see it yet: {path()} cannot be written ({error.strerror}). "
+            f"The change is saved, but Hermes does not see it yet: {path()} cannot be written ({error.strerror}).",
             "Make that folder writable; a running bridge then writes it by itself.",
             status=503,
         ) from None

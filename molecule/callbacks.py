@@ -27,8 +27,11 @@ class Policy:
         """The address to call: the named one, or else the default."""
         url = named_url or self.settings.molecule_callback_url
         if not url:
-            message = "A reply would have nowhere to go. Send a callback_url, or have molecule_callback_url set."
-            raise BridgeError("no_callback", message)
+            raise BridgeError(
+                "no_callback",
+                "A reply would have nowhere to go.",
+                "Send a callback_url, or have molecule_callback_url set.",
+            )
         target, field = wire.destination(url), "callback_url" if named_url else "molecule_callback_url"
         if target is None:
             problem = "must be a plain HTTP or HTTPS address, with no user name or password"
@@ -40,8 +43,9 @@ class Policy:
             return url
         raise BridgeError(
             "callback_refused",
-            f"{field} {problem}. Name the runtime's own port on loopback, on the host of molecule_callback_url, "
-            "or on a host in molecule_callback_hosts.",
+            f"{field} {problem}.",
+            "Name the runtime's own port on loopback, on the host of molecule_callback_url, or on a host in "
+            "molecule_callback_hosts.",
         )
 
 

@@ -121,7 +121,7 @@ def _outbox(_settings: MoleculeSettings) -> Finding:
         return doctor.fail(detail.strip(), f"Start the runtime and the bridge. {see}")
     if refused := failed.first():
         detail = f"Replies that failed in the last day: {failed.count()}. {refused.last_error}"
-        return doctor.warn(detail, f"Mend the cause, then send them again. {see}")
+        return doctor.warn(detail, f"Fix the cause, then send them again. {see}")
     if retried := waiting.exclude(last_error="").first():
         detail = f"Replies being tried again: {waiting.count()}. {retried.last_error}"
         return doctor.warn(detail, f"Start the runtime. {see}")

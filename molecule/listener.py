@@ -54,7 +54,7 @@ def _admit(scope: Scope) -> None:
     if not network.is_loopback((scope.get("client") or [None])[0]) or guard.is_forwarded(headers):
         raise BridgeError("local_only", remedy, status=403)
     if not network.is_loopback_url(f"http://{headers.get('host', '')}"):
-        raise BridgeError("wrong_host", f"This host name is not loopback. {remedy}", status=421)
+        raise BridgeError("wrong_host", "This host name is not loopback.", remedy, status=421)
 
 
 extra_ports.add(ExtraPort("Molecule", address, application))

@@ -64,7 +64,7 @@ def parse(body: object) -> Inbound:
             for each in error.errors()
             if each["loc"]
         )
-        raise BridgeError("invalid_arguments", f"{'; '.join(problems)}. Correct this and send again.") from None
+        raise BridgeError("invalid_arguments", f"{'; '.join(problems)}.", "Correct this and send again.") from None
 
 
 class Destination(NamedTuple):

@@ -49,14 +49,16 @@ async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
 def _require_allowed(url: str, what: str) -> None:
     host = network.host_of(url)
     if host is None or not url.lower().startswith("https://"):
-        raise BridgeError("invalid_url", f"{what} is not a plain https:// address. Give one, with no user name in it.")
+        raise BridgeError(
+            "invalid_url", f"{what} is not a plain https:// address.", "Give one, with no user name in it."
+        )
     allowed = lines(workbench_settings().download_hosts.lower())
     if host not in allowed:
         raise BridgeError(
             "host_not_allowed",
             f"{what} leads to {clip(host, 100)}, and downloads may come only from: "
-            f"{clip(', '.join(allowed), 500) or 'nowhere'}. The owner can change that with "
-            f"`{program.NAME} config set download_hosts HOSTS`.",
+            f"{clip(', '.join(allowed), 500) or 'nowhere'}.",
+            f"The owner can change that with `{program.NAME} config set download_hosts HOSTS`.",
             status=403,
         )
 
@@ -68,8 +70,12 @@ def _destination(caller: Caller, dest: str) -> str:
     if os.path.lexists(path) or write_policy.is_link(confinement, dest):
         raise write_policy.already_there(dest, "Choose another file name.")
     if dest.endswith(("/", os.sep)) or not os.path.isdir(os.path.dirname(path)):
-        message = f"The folder of {clip(dest, 300)} does not exist. Name a new file in an existing folder."
-        raise BridgeError("no_parent", message, status=404)
+        raise BridgeError(
+            "no_parent",
+            f"The folder of {clip(dest, 300)} does not exist.",
+            "Name a new file in an existing folder.",
+            status=404,
+        )
     return path
 
 
@@ -106,7 +112,9 @@ async def _body(caller: Caller, response: httpx.Response) -> bytes:
         received += len(chunk)
         data += unpacker.decompress(chunk, MAX_BYTES + 1 - len(data)) if unpacker else chunk
         if max(received, len(data)) > MAX_BYTES:
-            raise BridgeError("too_large", "The file is over 20 MiB, and was not saved. Get a smaller one.", status=413)
+            raise BridgeError(
+                "too_large", "The file is over 20 MiB, and was not saved.", "Get a smaller one.", status=413
+            )
     if unpacker and (not unpacker.eof or unpacker.unused_data):
         raise _failed("it arrived damaged", retryable=True)
     return bytes(data)
@@ -120,8 +128,13 @@ def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
 
 
 def _failed(cause: str, *, retryable: bool = False) -> BridgeError:
-    message = f"The download failed: {cause}. Nothing was saved. Check the link, or get a fresh one."
-    return BridgeError("download_failed", message, retryable=retryable, status=502)
+    return BridgeError(
+        "download_failed",
+        f"The download failed: {cause}. Nothing was saved.",
+        "Check the link, or get a fresh one.",
+        retryable=retryable,
+        status=502,
+    )
 
 
 def _is_untrusted(error: BaseException | None) -> bool:

@@ -97,11 +97,12 @@ class RunApprovals:
     async def polled(self, asked_at: float | None, request: dict[str, Any]) -> None:
         """Polling tells that Hermes is waiting, and since when. From 0.21 it also gives the request."""
         waiting = self._queue.requests
-        if asked_at is None:
-            waiting = []
-        elif answer_id := request.get("answer_id"):
+        if answer_id := request.get("answer_id"):
             waiting = [each for each in waiting if each.answer_id == answer_id]
             waiting = waiting or [Request.of(request, time.time(), self._timeout(request))]
+            waiting = [each for each in waiting if time.time() < each.lapses_at]
+        elif asked_at is None:
+            waiting = []
         else:
             waiting = [each for each in waiting if abs(each.asked_at - asked_at) < 1] or [self._unheard(asked_at, {})]
         self._queue.requests = waiting[:1]
@@ -114,7 +115,7 @@ class RunApprovals:
         if approve and time.time() >= (self._queue.approve_by(request) or 0):
             raise BridgeError(
                 "approval_expired",
-                "It is no longer certain that a yes would reach this command, so none was sent. "
+                "It is no longer certain that a yes would reach this command, so none was sent.",
                 "Deny it or let it lapse, then ask Hermes to try again.",
                 status=409,
             )
@@ -186,5 +187,9 @@ class RunApprovals:
 
 
 def _not_pending() -> BridgeError:
-    message = "Hermes is not waiting for that approval: it was answered, or has lapsed. Look at the task again."
-    return BridgeError("approval_not_pending", message, status=409)
+    return BridgeError(
+        "approval_not_pending",
+        "Hermes is not waiting for that approval: it was answered, or has lapsed.",
+        "Look at the task again.",
+        status=409,
+    )

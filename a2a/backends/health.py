@@ -38,5 +38,6 @@ def in_time(call: Callable[[], Awaitable[T]], seconds: float) -> T:
     try:
         return async_to_sync(ask)()
     except TimeoutError:
-        message = f"Hermes did not answer in {seconds:g} s. Run `hermes gateway restart`."
-        raise BridgeError("a2a_timeout", message, status=503) from None
+        raise BridgeError(
+            "a2a_timeout", f"Hermes did not answer in {seconds:g} s.", "Run `hermes gateway restart`.", status=503
+        ) from None

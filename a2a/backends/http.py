@@ -72,8 +72,9 @@ def stream(
 def busy(status: int, detail: str, retry_after: str) -> NotTaken:
     """For a status in `BUSY`."""
     code = "a2a_rate_limited" if status == 429 else "a2a_unreachable"
-    message = f"Hermes is busy ({detail}). Wait for it."
-    return NotTaken(code, message, busy=True, retry_after=network.retry_after(retry_after))
+    return NotTaken(
+        code, f"Hermes is busy ({detail}).", "Wait for it.", busy=True, retry_after=network.retry_after(retry_after)
+    )
 
 
 async def read_object(response: httpx.Response) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def _describe(conversation: Conversation) -> doctor.Finding:
     if budgeted and conversation.turn_count >= delegation_settings().max_turns:
         return doctor.warn(f"{detail} It has no turns left.", "Close it, or raise max_turns.")
     if last.state in (State.FAILED, State.REJECTED):
-        return doctor.warn(f"{detail} {last.error_message}", "Mend that, then send it again.")
+        return doctor.warn(f"{detail} {last.error_message}", "Fix that, then send it again.")
     return doctor.ok(detail)
 
 

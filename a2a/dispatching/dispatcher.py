@@ -96,7 +96,7 @@ async def _send(task: Task) -> Outcome | None:
         turn = await backend.prepare(task)
         outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn)))
         if task.state == State.QUEUED and outcome.state == State.OUTCOME_UNKNOWN:
-            raise NotTaken("a2a_unreachable", "Hermes hung up before it was given the task. See its gateway's log.")
+            raise NotTaken("a2a_unreachable", "Hermes hung up before it was given the task.", "See its gateway's log.")
         if outcome.state == State.OUTCOME_UNKNOWN and task.repeatable_send:
             return None  # It stays in flight, and is taken in hand again as after a restart.
         return outcome

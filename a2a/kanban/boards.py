@@ -63,7 +63,7 @@ def seen_by(caller: Caller, project: str = "") -> set[str]:
 def not_found(slug: str, seen: set[str]) -> BridgeError:
     """The same for a board that is hidden as for one that does not exist."""
     names = clip(", ".join(sorted(seen)), 1000)
-    return BridgeError("board_not_found", f"You have no board {clip(slug, 80)!r}. Yours are: {names}.", status=404)
+    return BridgeError("board_not_found", f"You have no board {clip(slug, 80)!r}.", f"Yours are: {names}.", status=404)
 
 
 def create(slug: str) -> None:
@@ -75,8 +75,12 @@ def create(slug: str) -> None:
     done = hermes.run("kanban", "boards", "create", slug)
     if slug not in existing():
         said = clip(done.stderr.strip() or done.stdout.strip() or "no reason given", 300)
-        message = f"Hermes did not create board {slug} ({said}). Try `hermes kanban boards create {slug}`."
-        raise BridgeError("hermes_failed", message, status=503)
+        raise BridgeError(
+            "hermes_failed",
+            f"Hermes did not create board {slug} ({said}).",
+            f"Try `hermes kanban boards create {slug}`.",
+            status=503,
+        )
 
 
 def _is_open(view: Confinement, folder: str) -> bool:

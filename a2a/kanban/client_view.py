@@ -26,8 +26,11 @@ def listing(caller: Caller, slug: str, project: str, status: str, limit: int) ->
     if project:
         route = boards.route(project)
         if slug and slug != route.board:
-            message = f"That project's board is {route.board}, not {clip(slug, 80)}. Give only one of the two."
-            raise BridgeError("invalid_arguments", message)
+            raise BridgeError(
+                "invalid_arguments",
+                f"That project's board is {route.board}, not {clip(slug, 80)}.",
+                "Give only one of the two.",
+            )
         slug, shown["board_reason"] = route.board, route.reason
     if slug and slug not in seen:
         raise boards.not_found(slug, seen)

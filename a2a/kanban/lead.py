@@ -18,8 +18,8 @@ def require_home(profile: str) -> Path:
         return home
     raise BridgeError(
         "unsupported_profile",
-        f"Hermes has no profile {clip(profile, 80)!r}, which lead_profile names. The owner can run "
-        f"`hermes profile create NAME`, or `{program.NAME} config set lead_profile NAME`.",
+        f"Hermes has no profile {clip(profile, 80)!r}, which lead_profile names.",
+        f"The owner can run `hermes profile create NAME`, or `{program.NAME} config set lead_profile NAME`.",
         status=503,
     )
 
@@ -35,8 +35,12 @@ def require_tools(profile: str, backend: str) -> None:
         remedy = f"run {REMEDY}"
     else:
         return
-    message = f"The lead profile {profile} has no kanban tools, so it could create no card. The owner can {remedy}."
-    raise BridgeError("no_kanban_tools", message, status=503)
+    raise BridgeError(
+        "no_kanban_tools",
+        f"The lead profile {profile} has no kanban tools, so it could create no card.",
+        f"The owner can {remedy}.",
+        status=503,
+    )
 
 
 def brief(epic: Epic, text: str) -> str:

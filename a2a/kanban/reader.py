@@ -103,8 +103,8 @@ class Board:
         except (sqlite3.Error, OSError) as error:
             raise BridgeError(
                 "kanban_unreadable",
-                f"Board {self.slug} cannot be read ({error}). Try again; if it lasts, "
-                f"run `hermes kanban --board {self.slug} list` to see what Hermes says of it.",
+                f"Board {self.slug} cannot be read ({error}).",
+                f"Try again; if it lasts, run `hermes kanban --board {self.slug} list` to see what Hermes says of it.",
                 retryable=True,
                 status=503,
             ) from None
@@ -116,8 +116,9 @@ class Board:
                 lack = f"no {', '.join(sorted(missing))} in table {table}" if present else f"no table {table}"
                 raise BridgeError(
                     "kanban_schema",
-                    f"Board {self.slug} has an unfamiliar schema ({lack}). Update Hermes Bridge to match this Hermes; "
-                    f"until then, use `hermes kanban --board {self.slug} list`.",
+                    f"Board {self.slug} has an unfamiliar schema ({lack}).",
+                    f"Update Hermes Bridge to match this Hermes; until then, use `hermes kanban --board {self.slug} "
+                    "list`.",
                     status=503,
                 )
 

@@ -44,14 +44,21 @@ def project_folder(caller: Caller, given: str) -> str:
     remedy = f"The owner can approve a project with `{program.NAME} root add PATH`."
     if not given.strip():
         approved = clip(", ".join(root.path for root in view.roots), 1000) or "none"
-        message = f"Give project_path: the project's folder, inside an approved one ({approved}). {remedy}"
-        raise BridgeError("project_path_required", message)
+        raise BridgeError(
+            "project_path_required",
+            f"Give project_path: the project's folder, inside an approved one ({approved}).",
+            remedy,
+        )
     real = view.locate(given).real
     if not os.path.isdir(real):
-        message = f"{clip(given, 300)} is not a folder that exists. Correct project_path, and do not guess. {remedy}"
-        raise BridgeError("not_found", message, status=404)
+        raise BridgeError(
+            "not_found",
+            f"{clip(given, 300)} is not a folder that exists.",
+            f"Correct project_path, and do not guess. {remedy}",
+            status=404,
+        )
     if real != encodable(real) or len(real.splitlines()) > 1:
-        raise BridgeError("invalid_path", "That folder's name cannot be told to Hermes on one line. Rename it.")
+        raise BridgeError("invalid_path", "That folder's name cannot be told to Hermes on one line.", "Rename it.")
     return real
 
 

@@ -49,13 +49,18 @@ def submit(submission: Submission) -> tuple[Task, bool]:
     if earlier := replay(submission):
         return earlier, True
     if Task.objects.filter(state=State.QUEUED, holder=submission.holder.name).count() >= MAX_QUEUED:
-        message = f"{MAX_QUEUED} of your tasks are waiting already. Let some finish, or cancel some, then call again."
-        raise BridgeError("queue_full", message, retryable=True, status=429)
+        raise BridgeError(
+            "queue_full",
+            f"{MAX_QUEUED} of your tasks are waiting already.",
+            "Let some finish, or cancel some, then call again.",
+            retryable=True,
+            status=429,
+        )
     conversation = _conversation_for(submission)
     if submission.max_turns is not None and conversation.turn_count >= submission.max_turns:
         raise BridgeError(
             "turn_budget_exceeded",
-            f"This conversation has used its {submission.max_turns} turns. "
+            f"This conversation has used its {submission.max_turns} turns.",
             "Close it with hermes_contexts, or use a new conversation_key.",
             status=409,
         )
@@ -94,8 +99,12 @@ def replay(submission: Submission) -> Task | None:
         and submission.conversation_key in ("", task.conversation.key)
         and submission.context_id in ("", task.conversation.context_id)
     ):
-        message = f"That idempotency key belongs to a different request, task {task}. Use a new key for a new message."
-        raise BridgeError("idempotency_conflict", message, status=409)
+        raise BridgeError(
+            "idempotency_conflict",
+            f"That idempotency key belongs to a different request, task {task}.",
+            "Use a new key for a new message.",
+            status=409,
+        )
     return task
 
 
@@ -107,17 +116,31 @@ def _conversation_for(submission: Submission) -> Conversation:
     # Closing frees only a key. A worker is named by its id, and lives until it is finished.
     is_own = kinds.of(submission.kind).owns_conversation
     if by_id and by_id.status != Conversation.Status.OPEN and not is_own:
-        raise BridgeError("context_not_open", "That context is closed. Leave out context_id to begin anew.", status=409)
+        raise BridgeError(
+            "context_not_open", "That context is closed.", "Leave out context_id to begin anew.", status=409
+        )
     if key and context_id and by_key != by_id:
-        message = "That conversation_key and context_id name different conversations. Give only one of them."
-        raise BridgeError("context_conflict", message, status=409)
+        raise BridgeError(
+            "context_conflict",
+            "That conversation_key and context_id name different conversations.",
+            "Give only one of them.",
+            status=409,
+        )
     conversation = by_key or by_id
     if conversation and not is_own and hasattr(conversation, "worker"):
-        message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
-        raise BridgeError("routing_conflict", message, status=409)
+        raise BridgeError(
+            "routing_conflict",
+            "This conversation is a worker's.",
+            "Use the agents tool, or a new conversation_key.",
+            status=409,
+        )
     if conversation and conversation.profile != submission.profile:
-        message = f"This conversation is with profile {conversation.profile}. Use that, or a new conversation_key."
-        raise BridgeError("routing_conflict", message, status=409)
+        raise BridgeError(
+            "routing_conflict",
+            f"This conversation is with profile {conversation.profile}.",
+            "Use that, or a new conversation_key.",
+            status=409,
+        )
     return conversation or Conversation(
         holder=submission.holder.name,
         client_id=submission.holder.client_id,

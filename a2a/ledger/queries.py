@@ -21,8 +21,8 @@ def find(holder: Holder, task_id: str) -> Task:
     named = Task.objects.select_related("conversation").filter(Q(public_id=task_id) | Q(hermes_id=task_id))
     if task := next((task for task in named.order_by() if task.holder == holder.name), None) if task_id else None:
         return task
-    message = f"You have no task {clip(task_id, 80)!r}. hermes_tasks_list shows yours."
-    raise BridgeError("task_not_found", message, status=404)
+    cause = f"You have no task {clip(task_id, 80)!r}."
+    raise BridgeError("task_not_found", cause, "hermes_tasks_list shows yours.", status=404)
 
 
 def fresh(task: Task) -> Task:

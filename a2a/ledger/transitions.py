@@ -46,8 +46,11 @@ def record_acceptance(task: Task, hermes_id: str) -> None:
 def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     """Put back what Hermes did not take, or fail it past its deadline. `backend` is the one it was queued with."""
     now, attempts = timezone.now(), task.attempts + 1
+    # One that was held up since its last refusal, by a slot or a pause, has not been waiting for Hermes.
+    held_up = task.next_attempt_at is not None and now - task.next_attempt_at > timedelta(seconds=MAX_BACKOFF_SECONDS)
     # From its arrival, or each patient task in a line would begin its ten minutes when the one before gave up.
-    since = task.first_refused_at or (task.created_at if task.patient else now)
+    arrival = task.created_at if task.patient and not refusal.expected_back else now
+    since = now if held_up else task.first_refused_at or arrival
     while_down = task.attempts_while_down + (not refusal.busy)
     waits = refusal.busy or refusal.expected_back or task.patient
     expired = now - since >= PATIENCE if waits else while_down >= ATTEMPTS_WHEN_DOWN

@@ -50,8 +50,8 @@ def find(holder: Holder, chain_id: str) -> Chain:
     """Another holder's chain looks like one that does not exist."""
     link = _latest_links().filter(chain_id=chain_id).first()
     if link is None or link.task.holder != holder.name:
-        message = f"You have no task {clip(chain_id, 80)!r}. ListTasks shows yours."
-        raise BridgeError("task_not_found", message, status=404)
+        cause = f"You have no task {clip(chain_id, 80)!r}."
+        raise BridgeError("task_not_found", cause, "ListTasks shows yours.", status=404)
     return _chain(link)
 
 
@@ -63,14 +63,19 @@ def extend(submission: Submission, chain_id: str) -> Chain:
     if replayed:
         first = task.chain_link.chain_id
         if chain_id != ("" if first == task.public_id else first):
-            message = f"That Idempotency-Key belongs to a message of task {first}. Use a new key for a new message."
-            raise BridgeError("idempotency_conflict", message, status=409)
+            raise BridgeError(
+                "idempotency_conflict",
+                f"That Idempotency-Key belongs to a message of task {first}.",
+                "Use a new key for a new message.",
+                status=409,
+            )
         return find(submission.holder, first)
     if waiting:
         if waiting.state != TaskState.INPUT_REQUIRED:
             raise BridgeError(
                 "unsupported_operation",
-                f"This task is {waiting.state} and takes no message. Send it with the contextId and no taskId.",
+                f"This task is {waiting.state} and takes no message.",
+                "Send it with the contextId and no taskId.",
             )
         ChainLink.objects.filter(chain_id=chain_id).update(latest=False)
         notifications.announce(waiting.task)
@@ -136,7 +141,7 @@ def _after(token: str) -> Q:
         ticks, row = map(int, token.split("-"))
         moment = _EPOCH + ticks * _TICK
     except (ValueError, OverflowError):
-        raise BridgeError("invalid_params", "That pageToken is not one that ListTasks gave. Leave it out.") from None
+        raise BridgeError("invalid_params", "That pageToken is not one that ListTasks gave.", "Leave it out.") from None
     return Q(updated_at__lte=moment) & (Q(updated_at__lt=moment) | Q(pk__lt=row))
 
 

@@ -104,10 +104,12 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
             grants.require_delegation(caller)
             if name not in methods.BY_NAME:
                 offered = ", ".join(list(methods.BY_NAME)[:6])
-                raise BridgeError("method_not_found", f"There is no method {clip(name, 80)!r}. Use one of {offered}.")
+                raise BridgeError(
+                    "method_not_found", f"There is no method {clip(name, 80)!r}.", f"Use one of {offered}."
+                )
             key = headers.get("idempotency-key", "").strip()
             call = methods.Call(caller, params, key, entry)
-            answer = await methods.named(name)(call)
+            answer = await methods.BY_NAME[name](call)
         # Outside the gate, so that a stream is audited when it opens and not hours later.
         if isinstance(answer, wire.Model):
             await reply.result(answer)
@@ -120,7 +122,7 @@ async def _answer(scope: Scope, body: bytes, reply: _Reply) -> None:
         error = failures.explain(problem)
         if call and call.following:
             advice = f"Task {call.following} is recorded. Do not resend it; use GetTask later."
-            error = BridgeError(error.code, f"{error.message} {advice}", status=500)
+            error = BridgeError(error.code, error.message, advice, status=500)
         await reply.failure(error)
     await reply.finish()
 
@@ -134,7 +136,7 @@ def _open(scope: Scope, body: bytes, reply: _Reply) -> tuple[str, object]:
         request = from_json(body, allow_inf_nan=False)
         problem = None
     except ValueError as error:
-        request, problem = None, BridgeError("parse_error", f"The body is not JSON ({error}). Send one JSON object.")
+        request, problem = None, BridgeError("parse_error", f"The body is not JSON ({error}).", "Send one JSON object.")
     has_id = isinstance(request, dict) and "id" in request and type(request["id"]) in (str, int, type(None))
     if has_id:
         reply.request_id = request["id"]
@@ -147,7 +149,9 @@ def _open(scope: Scope, body: bytes, reply: _Reply) -> tuple[str, object]:
     in_query = parse_qs(scope["query_string"].decode("latin-1")).get("A2A-Version", [""])[0]
     if not wire.is_supported(version := headers.get("a2a-version") or in_query):
         asked = clip(version, 40) or "0.3, which no version stands for,"
-        raise BridgeError("version_not_supported", f"A2A {asked} is not served. Send `A2A-Version: {wire.VERSION}`.")
+        raise BridgeError(
+            "version_not_supported", f"A2A {asked} is not served.", f"Send `A2A-Version: {wire.VERSION}`."
+        )
     return request["method"], {} if request.get("params") is None else request["params"]
 
 

@@ -49,7 +49,7 @@ class Call:
             return model.model_validate(self.params)
         except ValidationError as error:
             found = (f"{'.'.join(map(str, e['loc'])) or 'params'}: {e['msg']}" for e in error.errors()[:5])
-            raise BridgeError("invalid_params", f"{clip('; '.join(found), 1000)}. Correct this.") from None
+            raise BridgeError("invalid_params", f"{clip('; '.join(found), 1000)}.", "Correct this.") from None
 
     async def chain(self, chain_id: str) -> Chain:
         self.entry.subject = chain_id
@@ -103,13 +103,13 @@ async def cancel_task(call: Call) -> wire.Task:
                 break
         if chain.state not in wire.TERMINAL - {TaskState.CANCELED}:
             return serializers.task(chain)
-    raise BridgeError("task_not_cancelable", f"This task has ended as {chain.state}. GetTask shows it.", status=409)
+    raise BridgeError("task_not_cancelable", f"This task has ended as {chain.state}.", "GetTask shows it.", status=409)
 
 
 async def subscribe_to_task(call: Call) -> Stream:
     chain = await call.chain(call.parse(wire.TaskRequest).id)
     if chain.state in wire.TERMINAL:
-        raise BridgeError("unsupported_operation", f"This task has ended as {chain.state}. GetTask shows it.")
+        raise BridgeError("unsupported_operation", f"This task has ended as {chain.state}.", "GetTask shows it.")
     return _until_rest(call, chain, waits=chain.state not in wire.RUNNING)
 
 
@@ -118,7 +118,7 @@ async def refuse_push(_call: Call) -> wire.Model:
 
 
 async def refuse_extended_card(_call: Call) -> wire.Model:
-    raise BridgeError("unsupported_operation", f"There is no extended card. Read {wire.CARD_PATH}.")
+    raise BridgeError("unsupported_operation", "There is no extended card.", f"Read {wire.CARD_PATH}.")
 
 
 BY_NAME: dict[str, Callable[[Call], Awaitable[wire.Model | Stream]]] = {
@@ -152,13 +152,13 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
     if asked.configuration.task_push_notification_config:
         raise _no_push()
     if len(call.idempotency_key) > MAX_KEY_CHARACTERS:
-        raise BridgeError("invalid_params", f"Idempotency-Key is over {MAX_KEY_CHARACTERS} characters. Shorten it.")
+        raise BridgeError("invalid_params", f"Idempotency-Key is over {MAX_KEY_CHARACTERS} characters.", "Shorten it.")
     message, prompt = asked.message, _prompt(asked.message.parts)
     context_id, profile = message.context_id, asked.tenant or "default"
     if message.task_id:
         conversation = (await call.chain(message.task_id)).task.conversation
         if context_id not in ("", conversation.context_id):
-            raise BridgeError("invalid_params", "That contextId is not this task's. Leave it out.")
+            raise BridgeError("invalid_params", "That contextId is not this task's.", "Leave it out.")
         context_id, profile = conversation.context_id, asked.tenant or conversation.profile
     grants.require_profile(call.caller, profile)
     submission = Submission(
@@ -180,16 +180,18 @@ def _prompt(parts: list[wire.Part]) -> str:
         media_type = part.media_type.partition(";")[0].strip().lower()
         readable = not media_type or media_type.startswith("text/") or media_type.endswith(("/json", "+json"))
         if part.raw is not None or part.url is not None or not readable:
-            raise BridgeError("content_type_not_supported", "Only text and data parts are taken. Send it as text.")
+            raise BridgeError("content_type_not_supported", "Only text and data parts are taken.", "Send it as text.")
         if (part.text is None) == (part.data is None):
-            raise BridgeError("invalid_params", "Each part needs either `text` or `data`. Give it one of them.")
+            raise BridgeError("invalid_params", "Each part needs either `text` or `data`.", "Give it one of them.")
     prompt = wire.text_of(parts)
     if not prompt.strip():
-        raise BridgeError("invalid_message", "The message is empty. Give it some text.")
+        raise BridgeError("invalid_message", "The message is empty.", "Give it some text.")
     if len(prompt) > MAX_MESSAGE_CHARACTERS:
-        raise BridgeError("message_too_large", f"The message is over {MAX_MESSAGE_CHARACTERS} characters. Shorten it.")
+        raise BridgeError(
+            "message_too_large", f"The message is over {MAX_MESSAGE_CHARACTERS} characters.", "Shorten it."
+        )
     return prompt
 
 
 def _no_push() -> BridgeError:
-    return BridgeError("push_notification_not_supported", "No push notifications are sent. Use SubscribeToTask.")
+    return BridgeError("push_notification_not_supported", "No push notifications are sent.", "Use SubscribeToTask.")

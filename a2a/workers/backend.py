@@ -63,8 +63,12 @@ async def end_processes(task: Task) -> None:
 def _worker_of(task: Task) -> Worker:
     worker = Worker.objects.select_related("conversation").filter(conversation=task.conversation_id).first()
     if worker is None or not kinds.of(task.kind).owns_conversation:
-        message = "This conversation is a worker's. Use the agents tool, or a new conversation_key."
-        raise BridgeError("routing_conflict", message, status=409)
+        raise BridgeError(
+            "routing_conflict",
+            "This conversation is a worker's.",
+            "Use the agents tool, or a new conversation_key.",
+            status=409,
+        )
     return worker
 
 

@@ -20,12 +20,12 @@ MAX_PROMPT_BYTES = 14_000 if os.name == "nt" else 120_000
 def require_fit(prompt: str) -> None:
     if "\0" in prompt:
         raise BridgeError(
-            "invalid_arguments", "The text holds a NUL character, which a command line cannot. Remove it."
+            "invalid_arguments", "The text holds a NUL character, which a command line cannot.", "Remove it."
         )
     if (size := len(prompt.encode())) > MAX_PROMPT_BYTES:
         raise BridgeError(
             "message_too_large",
-            f"The worker's task would be {size:,} bytes, and a command line takes {MAX_PROMPT_BYTES:,}. "
+            f"The worker's task would be {size:,} bytes, and a command line takes {MAX_PROMPT_BYTES:,}.",
             "Put the detail in a file, and name that file in the text.",
         )
 
@@ -36,14 +36,14 @@ def base_command() -> list[str]:
     if settings.worker_provider and not settings.worker_model:
         raise BridgeError(
             "worker_model_missing",
-            "Hermes takes worker_provider only with a model. "
+            "Hermes takes worker_provider only with a model.",
             f"The owner can run `{program.NAME} config set worker_model NAME`.",
             status=503,
         )
     if binary.suffix.lower() in (".bat", ".cmd"):
         raise BridgeError(
             "hermes_not_found",
-            f"{binary} is a batch file, which would run parts of a task as commands. "
+            f"{binary} is a batch file, which would run parts of a task as commands.",
             f"The owner can name hermes.exe with `{program.NAME} config set hermes_bin PATH`.",
             status=503,
         )
@@ -74,7 +74,9 @@ def start(base: list[str], task: Task, folder: str) -> subprocess.Popen[bytes]:
     except (OSError, ValueError) as error:
         cause = f"{error.strerror}: {error.filename}" if isinstance(error, OSError) else type(error).__name__
         raise BridgeError(
-            "worker_not_started", f"The worker could not start ({cause}). The owner can run `{program.NAME} doctor`."
+            "worker_not_started",
+            f"The worker could not start ({cause}).",
+            f"The owner can run `{program.NAME} doctor`.",
         ) from None
 
 

@@ -22,7 +22,9 @@ def default_folder(caller: Caller) -> str:
     folder = Confinement(caller).default_root().real
     _require_writable(caller, folder)
     if not os.path.isdir(folder):
-        raise BridgeError("not_found", f"The default root {folder} is gone. Ask the owner to restore it.", status=404)
+        raise BridgeError(
+            "not_found", f"The default root {folder} is gone.", "Ask the owner to restore it.", status=404
+        )
     return folder
 
 
@@ -51,7 +53,7 @@ def _require_writable(caller: Caller, folder: str) -> None:
     if not Confinement(caller).locate(folder).writable:
         raise BridgeError(
             "read_only",
-            f"Workers run in {folder}, which is read-only. The owner can make it writable with "
-            f"`{program.NAME} root add PATH`.",
+            f"Workers run in {folder}, which is read-only.",
+            f"The owner can make it writable with `{program.NAME} root add PATH`.",
             status=403,
         )

@@ -50,8 +50,12 @@ def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
     if last.state in ACTIVE:
         return last, False
     if worker.finished_at:
-        message = f"Worker {worker} is finished, and its task is forgotten. Spawn a new one with the whole task."
-        raise BridgeError("worker_finished", message, status=409)
+        raise BridgeError(
+            "worker_finished",
+            f"Worker {worker} is finished, and its task is forgotten.",
+            "Spawn a new one with the whole task.",
+            status=409,
+        )
     worker.session_id = RunFiles.of(last).resumable_session()
     worker.save(update_fields=["session_id"])
     prompt = text if worker.session_id else _revival(worker.first_task, last, text)
@@ -75,8 +79,12 @@ def latest_run(holder: Holder, worker_id: str) -> Task:
     """Loaded with its conversation and its worker. Another holder's worker looks like one that does not exist."""
     run = _runs().filter(conversation__worker__public_id=worker_id).first()
     if run is None or run.holder != holder.name:
-        message = f"You have no worker {clip(worker_id, 80)!r}. Action status with no worker_id lists yours."
-        raise BridgeError("worker_not_found", message, status=404)
+        raise BridgeError(
+            "worker_not_found",
+            f"You have no worker {clip(worker_id, 80)!r}.",
+            "Action status with no worker_id lists yours.",
+            status=404,
+        )
     return run
 
 
@@ -119,7 +127,7 @@ def _submit(holder: Holder, prompt: str, conversation_key: str = "", context_id:
     if Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE).count() >= most:
         raise BridgeError(
             "too_many_workers",
-            f"The limit of {most} running at once (agents_max_workers) is reached. "
+            f"The limit of {most} running at once (agents_max_workers) is reached.",
             "Wait for a worker to end, or finish one with kill.",
             retryable=True,
             status=429,

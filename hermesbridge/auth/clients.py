@@ -66,7 +66,7 @@ def parse_groups(text: str) -> list[Group]:
         return [Group(word.strip().lower()) for word in text.split(",") if word.strip()]
     except ValueError:
         raise BridgeError(
-            "unknown_group", f"{clip(text, 80)!r} names an unknown group. Choose from {', '.join(Group)}."
+            "unknown_group", f"{clip(text, 80)!r} names an unknown group.", f"Choose from {', '.join(Group)}."
         ) from None
 
 
@@ -82,7 +82,7 @@ def named(name: str) -> Client:
     if client := find(name):
         return client
     raise BridgeError(
-        "client_not_found", f"There is no client {clip(name, 80)!r}. `{program.NAME} client list` shows them."
+        "client_not_found", f"There is no client {clip(name, 80)!r}.", f"`{program.NAME} client list` shows them."
     )
 
 
@@ -93,7 +93,8 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
     if client.pk and not client.revoked:
         raise BridgeError(
             "client_exists",
-            f"Client {client.name} exists already. Change it in the admin, or choose another name.",
+            f"Client {client.name} exists already.",
+            "Change it in the admin, or choose another name.",
             status=409,
         )
     client.set_groups(groups)

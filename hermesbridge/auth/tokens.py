@@ -33,8 +33,9 @@ def refuse_if_revoked(client: Client) -> None:
     if client.revoked:
         raise BridgeError(
             "client_revoked",
-            f"Client {client.name} is revoked. To let it in on its old terms, give it a new token under Clients in the "
-            f"admin. `{program.NAME} client add {client.name}` would set new terms.",
+            f"Client {client.name} is revoked.",
+            f"To let it in on its old terms, give it a new token under Clients in the admin. `{program.NAME} client "
+            f"add {client.name}` would set new terms.",
         )
 
 
@@ -45,7 +46,8 @@ def token_of(client: Client) -> str:
     if digest(token) != client.token_hash:
         raise BridgeError(
             "token_lost",
-            f"{file} is missing or changed. `{program.NAME} client rotate {client.name}` writes a new one.",
+            f"{file} is missing or changed.",
+            f"`{program.NAME} client rotate {client.name}` writes a new one.",
         )
     return token
 
@@ -61,8 +63,12 @@ def local_url() -> str:
     if server := data_folder.running_server():
         return server.url
     if not (port := bridge_settings().port):
-        message = f"The port is 0, so there is no address until the server runs. Run `{program.NAME} runserver` first."
-        raise BridgeError("bridge_unavailable", message, status=503)
+        raise BridgeError(
+            "bridge_unavailable",
+            "The port is 0, so there is no address until the server runs.",
+            f"Run `{program.NAME} runserver` first.",
+            status=503,
+        )
     return f"http://127.0.0.1:{port}"
 
 

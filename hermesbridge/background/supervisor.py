@@ -18,7 +18,7 @@ STOP_SECONDS = 10
 MAX_PAUSE_SECONDS = 30
 
 startup_steps: Registry[Callable[[], None]] = Registry("loops")
-"""Blocking steps that finish before the server listens, such as mending what a crash left."""
+"""Blocking steps that finish before the server listens, such as fixing what a crash left."""
 
 loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
 """Coroutines that run for as long as the server does. One that fails is restarted; at shutdown each is cancelled."""

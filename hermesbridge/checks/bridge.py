@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hermesbridge import __version__
+from hermesbridge.auth import tokens
 from hermesbridge.checks import doctor, probe
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program

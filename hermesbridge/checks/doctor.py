@@ -82,7 +82,7 @@ def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:
     except BridgeError as error:
         findings.append(from_error(error))
     except Exception as error:
-        findings.append(fail(f"The check could not finish: {type(error).__name__}: {error}", "Mend what it names."))
+        findings.append(fail(f"The check could not finish: {type(error).__name__}: {error}", "Fix what it names."))
     return [replace(f, name=f"{name}:{f.name}" if f.name else name, detail=clip(f.detail, 2000)) for f in findings]
 
 

@@ -33,7 +33,7 @@ def registrations() -> Iterator[doctor.Finding]:
         try:
             fault = _fault(each)
         except (FormatError, OSError) as error:
-            yield doctor.fail(f"{each.file} cannot be read: {error}.", "Mend it.", name=each.target)
+            yield doctor.fail(f"{each.file} cannot be read: {error}.", "Fix it.", name=each.target)
             continue
         if fault:
             yield doctor.fail(fault, f"Run `{program.NAME} connect {each.target}` again.", name=each.target)

@@ -34,7 +34,7 @@ def turn_api_on(plan: Plan) -> None:
 def give_profile_key(plan: Plan, profile: str) -> None:
     """Each profile gets a key of its own, so that one which can read its files cannot call the others."""
     folder = hermes.home_of(profile)
-    if profile == "default" or folder is None or hermes.profile_key(profile):
+    if folder is None or folder == hermes.home() or hermes.profile_key(profile):
         return
     if not features.installed().has_key_per_profile:
         return

@@ -37,10 +37,12 @@ def groups_for(target: Target, allow: str | None, *, by_url: bool = False) -> li
         return [group for group in usual if group not in withheld]
     groups = clients.parse_groups(allow)
     if not groups:
-        raise BridgeError("unknown_group", f"--allow names no group. Choose from {', '.join(Group)}.")
+        raise BridgeError("unknown_group", "--allow names no group.", f"Choose from {', '.join(Group)}.")
     if target.name == "hermes" and Group.DELEGATE in groups:
         raise BridgeError(
-            "delegate_loop", "Hermes is never given delegate: it could call itself in a loop. Leave it out of --allow."
+            "delegate_loop",
+            "Hermes is never given delegate: it could call itself in a loop.",
+            "Leave it out of --allow.",
         )
     return groups
 
@@ -118,15 +120,20 @@ def carry_out(plan: Plan, groups: Collection[Group]) -> None:
 def replace(path: Path, expected: bytes | None, data: bytes | None) -> None:
     """Write or remove a file, keeping its mode, unless another program has changed it since it was read."""
     if read(path) != expected:
-        raise BridgeError("config_changed", f"{path} changed just now. Close the program that uses it, and try again.")
+        raise BridgeError(
+            "config_changed", f"{path} changed just now.", "Close the program that uses it, and try again."
+        )
     if data is None:
         return path.unlink(missing_ok=True)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         return write_atomically(path, data, 0o600 if expected is None else stat.S_IMODE(path.stat().st_mode))
     except OSError as error:
-        message = f"{path} cannot be written: {error.strerror}. Make its folder writable, and try again."
-        raise BridgeError("unwritable_config", message) from None
+        raise BridgeError(
+            "unwritable_config",
+            f"{path} cannot be written: {error.strerror}.",
+            "Make its folder writable, and try again.",
+        ) from None
 
 
 def remove_empty(folders: Collection[str]) -> None:

@@ -14,8 +14,8 @@ def _require_hermes(plan: Plan) -> None:
         if not hermes.home().is_dir():
             raise BridgeError(
                 "hermes_not_found",
-                f"Hermes was not found: there is no {hermes.home()} and no `hermes` command. Set HERMES_HOME if it "
-                f"lives elsewhere, or run {hermes.INSTALL} and `hermes setup`.",
+                f"Hermes was not found: there is no {hermes.home()} and no `hermes` command.",
+                f"Set HERMES_HOME if it lives elsewhere, or run {hermes.INSTALL} and `hermes setup`.",
             ) from None
         if not plan.flags.get("http"):
             plan.note(f"{error.message} If Hermes runs in a container, connect with --http.")
@@ -28,7 +28,7 @@ def _require_hermes(plan: Plan) -> None:
 
 def _explain_http(plan: Plan) -> None:
     if plan.flags.get("http") and plan.flags["stdio"]:
-        raise BridgeError("invalid_flag", "--http and --stdio are opposites. Give one of them.")
+        raise BridgeError("invalid_flag", "--http and --stdio are opposites.", "Give one of them.")
     if plan.flags.get("http"):
         plan.note(
             "Hermes cannot start the bridge from a URL, so keep it running. A container needs the host's network, "

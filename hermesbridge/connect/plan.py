@@ -145,7 +145,7 @@ def read(file: Path) -> bytes | None:
     if not file.exists():
         return None
     if not file.is_file() or file.stat().st_size > MAX_FILE_BYTES:
-        raise BridgeError("unreadable_config", f"{file} is not an ordinary file of at most 64 MiB. Move it aside.")
+        raise BridgeError("unreadable_config", f"{file} is not an ordinary file of at most 64 MiB.", "Move it aside.")
     return file.read_bytes()
 
 
@@ -154,5 +154,6 @@ def parsing(file: Path) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
-        message = f"{file} was left as it is: {error}. Mend it, then run the command again."
-        raise BridgeError("unreadable_config", message) from None
+        raise BridgeError(
+            "unreadable_config", f"{file} was left as it is: {error}.", "Fix it, then run the command again."
+        ) from None

@@ -65,7 +65,8 @@ def load() -> Record:
     except ValidationError:
         raise BridgeError(
             "record_damaged",
-            f"{path()} is damaged. Move it aside and connect again; the earlier files are in {backup_file('')}.",
+            f"{path()} is damaged.",
+            f"Move it aside and connect again; the earlier files are in {backup_file('')}.",
         ) from None
 
 

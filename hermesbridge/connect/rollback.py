@@ -83,7 +83,7 @@ def carry_out(rollback: Rollback) -> list[str]:
 
 
 def _explain(name: str, error: BridgeError | OSError) -> str:
-    return error.message if isinstance(error, BridgeError) else f"{name}: {error.strerror}. Mend that, and try again."
+    return error.message if isinstance(error, BridgeError) else f"{name}: {error.strerror}. Fix that, and try again."
 
 
 def _describe(edit: FileEdit, now: bytes | None, wanted: bytes | None) -> str:

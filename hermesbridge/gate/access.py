@@ -15,15 +15,21 @@ _open_calls: dict[asyncio.Timeout, Caller] = {}
 
 def require_unpaused() -> None:
     if bridge_settings().paused:
-        remedy = f"The owner has paused the bridge. Ask them to run `{program.NAME} config set paused false`."
-        raise BridgeError("paused", remedy, retryable=True, status=503)
+        raise BridgeError(
+            "paused",
+            "The owner has paused the bridge.",
+            f"Ask them to run `{program.NAME} config set paused false`.",
+            retryable=True,
+            status=503,
+        )
 
 
 def require_group(caller: Caller, group: Group) -> None:
     if group not in caller.groups:
         raise BridgeError(
             "not_allowed",
-            f"Client {caller.name} does not have the {group} group. The owner can tick it under Clients in the admin.",
+            f"Client {caller.name} does not have the {group} group.",
+            "The owner can tick it under Clients in the admin.",
             status=403,
         )
 
@@ -31,16 +37,27 @@ def require_group(caller: Caller, group: Group) -> None:
 def require_writing(caller: Caller) -> None:
     """The part of a `check` that every tool behind the kill switch shares."""
     if bridge_settings().read_only:
-        remedy = f"The bridge is read-only. The owner can run `{program.NAME} config set read_only false`."
-        raise BridgeError("read_only", remedy, status=403)
+        raise BridgeError(
+            "read_only",
+            "The bridge is read-only.",
+            f"The owner can run `{program.NAME} config set read_only false`.",
+            status=403,
+        )
     if caller.read_only:
-        remedy = f"Client {caller.name} is read-only. The owner can change that under Clients in the admin."
-        raise BridgeError("read_only", remedy, status=403)
+        raise BridgeError(
+            "read_only",
+            f"Client {caller.name} is read-only.",
+            "The owner can change that under Clients in the admin.",
+            status=403,
+        )
 
 
 def switched_off(key: str) -> BridgeError:
     return BridgeError(
-        "switched_off", f"This is switched off. The owner can run `{program.NAME} config set {key} true`.", status=403
+        "switched_off",
+        "This is switched off.",
+        f"The owner can run `{program.NAME} config set {key} true`.",
+        status=403,
     )
 
 

@@ -68,7 +68,7 @@ class Arguments(BaseModel):
             for problem in problems
         )
         takes = ", ".join(cls.model_fields) or "no arguments"
-        raise BridgeError(code, f"{clip(details, 1000)}. Correct this and call again. The tool takes: {takes}.")
+        raise BridgeError(code, f"{clip(details, 1000)}.", f"Correct this and call again. The tool takes: {takes}.")
 
     @classmethod
     def input_schema(cls) -> dict[str, Any]:

@@ -109,7 +109,9 @@ async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: obj
     async with audited_call(caller, name, writes=tool is not None and tool.effect is not Effect.READS) as entry:
         if tool is None:
             names = ", ".join(each.name for each in offered(caller)) or "none"
-            raise BridgeError("unknown_tool", f"There is no tool {clip(name, 80)!r}. Yours are: {names}.", status=404)
+            raise BridgeError(
+                "unknown_tool", f"There is no tool {clip(name, 80)!r}.", f"Yours are: {names}.", status=404
+            )
         try:
             arguments = tool.arguments.parse(raw_arguments)
             entry.subject = await tool.subject_of(arguments)
@@ -120,5 +122,5 @@ async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: obj
             access.require_admitted(caller)
         result = await tool.run(caller, arguments)
         if not isinstance(result, tools.Picture) and len(str(result)) > MAX_REPLY_CHARACTERS:
-            raise BridgeError("reply_too_large", f"{name} ran, but its reply is over 1 MiB. Ask for less at a time.")
+            raise BridgeError("reply_too_large", f"{name} ran, but its reply is over 1 MiB.", "Ask for less at a time.")
         return result

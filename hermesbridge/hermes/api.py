@@ -1,7 +1,9 @@
 """How Hermes's gateway is set up: where its API listens, its key, and which profiles it serves."""
 
 import os
+import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from hermesbridge.errors import BridgeError
@@ -31,7 +33,7 @@ def gateway() -> Gateway:
     settings = bridge_settings()
     key = settings.hermes_api_key or api_setting("key")
     if not is_usable_key(key):
-        raise BridgeError("a2a_unreachable", _why_no_api(key), retryable=True, status=503)
+        raise BridgeError("a2a_unreachable", *_why_no_api(key), retryable=True, status=503)
     return Gateway(settings.hermes_api_url.rstrip("/") or _api_url(), key)
 
 
@@ -51,7 +53,7 @@ def _api_url() -> str:
     if not network.is_loopback_url(url):
         raise BridgeError(
             "a2a_unreachable",
-            f"Hermes's API is set to listen at {clip(url, 100)}, and the bridge calls only this machine. "
+            f"Hermes's API is set to listen at {clip(url, 100)}, and the bridge calls only this machine.",
             f"Correct API_SERVER_HOST and API_SERVER_PORT in {home() / '.env'}, then run `hermes gateway restart`.",
             status=503,
         )
@@ -68,8 +70,17 @@ def api_setting(name: str) -> str:
 def block_setting(name: str, profile_home: Path) -> str:
     """As `api_setting`, from the `API_BLOCKS` of one profile alone."""
     blocks = [dig(config(profile_home), *keys) for keys in API_BLOCKS]
+    # A block with a key is followed on any version, since `connect` copies it to where an older Hermes looks.
+    if dig(blocks[0], name) and not dig(blocks[0], "key") and not _reads_gateway_block(int(time.time() / 60), home()):
+        del blocks[0]
     places = [*(dig(block, "extra", name) for block in blocks), *(dig(block, name) for block in blocks)]
     return next((str(value).strip() for value in places if value), "")
+
+
+@lru_cache(maxsize=1)
+def _reads_gateway_block(_minute: int, _home: Path) -> bool:
+    """Looking at the installation is too slow to do for each request."""
+    return features.installed().reads_gateway_api_block
 
 
 def multiplex_keys() -> tuple[str, ...]:
@@ -90,16 +101,13 @@ def _switch(value: object) -> bool | None:
     return SWITCH_WORDS.get(str(value).strip().lower())
 
 
-def _why_no_api(key: str) -> str:
+def _why_no_api(key: str) -> tuple[str, str]:
+    """The cause and the remedy."""
     turn_on = f"run `{program.NAME} connect hermes`, then `hermes gateway run`"
     if key:
-        return (
-            f"Hermes's API key must be {MIN_KEY_LENGTH} or more plain characters. "
-            f"Remove API_SERVER_KEY from its files in {home()}, {turn_on}."
-        )
+        cause = f"Hermes's API key must be {MIN_KEY_LENGTH} or more plain characters."
+        return cause, f"Remove API_SERVER_KEY from its files in {home()}, {turn_on}."
     if not home().is_dir():
-        return (
-            f"Hermes was not found in {home()}. Set HERMES_HOME if it lives elsewhere. "
-            f"Otherwise run {INSTALL} and `hermes setup`, {turn_on}."
-        )
-    return f"Hermes's API is off: {home() / '.env'} has no API_SERVER_KEY. To turn it on, {turn_on}."
+        install = f"Otherwise run {INSTALL} and `hermes setup`, {turn_on}."
+        return f"Hermes was not found in {home()}.", f"Set HERMES_HOME if it lives elsewhere. {install}"
+    return f"Hermes's API is off: {home() / '.env'} has no API_SERVER_KEY.", f"To turn it on, {turn_on}."

@@ -29,8 +29,8 @@ def binary() -> Path:
         return Path(found).absolute()
     raise BridgeError(
         "hermes_not_found",
-        f"The Hermes program {chosen or 'hermes'} was not found. Install it with {INSTALL}, "
-        f"or name it with `{program.NAME} config set hermes_bin PATH`.",
+        f"The Hermes program {chosen or 'hermes'} was not found.",
+        f"Install it with {INSTALL}, or name it with `{program.NAME} config set hermes_bin PATH`.",
         status=503,
     )
 
@@ -60,5 +60,5 @@ def run(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = error.strerror if isinstance(error, OSError) else f"no answer in {timeout:g} s"
         raise BridgeError(
-            "hermes_failed", f"`hermes {arguments[0]}` could not run ({cause}). Try it in a terminal.", status=503
+            "hermes_failed", f"`hermes {arguments[0]}` could not run ({cause}).", "Try it in a terminal.", status=503
         ) from None

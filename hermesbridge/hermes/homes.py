@@ -75,7 +75,7 @@ def _read(path: Path) -> Mapping[str, Any]:
     except (OSError, ValueError) as error:
         # Another message may quote the file, which holds keys.
         cause = error if isinstance(error, FormatError) else type(error).__name__
-        raise BridgeError("hermes_config", f"{path} cannot be read ({cause}). Mend it.", status=503) from None
+        raise BridgeError("hermes_config", f"{path} cannot be read ({cause}).", "Fix it.", status=503) from None
 
 
 @lru_cache(maxsize=32)

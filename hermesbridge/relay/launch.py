@@ -31,7 +31,8 @@ def _start() -> data_folder.Server:
         if data_folder.stop_marker().exists():
             raise BridgeError(
                 "bridge_stopped",
-                f"The owner has stopped Hermes Bridge. `{program.NAME} runserver` starts it again.",
+                "The owner has stopped Hermes Bridge.",
+                f"`{program.NAME} runserver` starts it again.",
                 retryable=True,
             )
         if time.monotonic() > deadline:
@@ -81,6 +82,7 @@ def _environment() -> dict[str, str]:
 def _failure(cause: str) -> BridgeError:
     return BridgeError(
         "bridge_unavailable",
-        f"Hermes Bridge could not be started: {cause}. Run `{program.NAME} runserver` in a terminal to see why.",
+        f"Hermes Bridge could not be started: {cause}.",
+        f"Run `{program.NAME} runserver` in a terminal to see why.",
         retryable=True,
     )

@@ -29,8 +29,8 @@ class Link:
         if not token or not token.isprintable():
             raise BridgeError(
                 "client_not_found",
-                f"{data_folder.path()} has no token for client {self._client!r}: "
-                "the owner revoked it, or never added it. "
+                f"{data_folder.path()} has no token for client {self._client!r}: the owner revoked it, or never "
+                "added it.",
                 f"`{program.NAME} client list` tells which. If it is not there, check HERMESBRIDGE_HOME, or run "
                 f"`{program.NAME} client add {self._client}`.",
             )
@@ -51,7 +51,7 @@ class Link:
             return answer
         raise BridgeError(
             "outcome_unknown",
-            "The bridge stopped before it answered. The call may have run, so it was not repeated. "
+            "The bridge stopped before it answered. The call may have run, so it was not repeated.",
             "Check whether it took effect before you call again.",
         )
 
@@ -67,8 +67,12 @@ class Link:
             except OSError as error:
                 if time.monotonic() > deadline:
                     remedy = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`."
-                    message = f"The bridge does not answer at {server.url} ({error}). {remedy}"
-                    raise BridgeError("bridge_unavailable", message, retryable=True) from None
+                    raise BridgeError(
+                        "bridge_unavailable",
+                        f"The bridge does not answer at {server.url} ({error}).",
+                        remedy,
+                        retryable=True,
+                    ) from None
                 time.sleep(0.05)
             else:
                 return connection

@@ -84,11 +84,11 @@ class Relay:
         if not isinstance(answer, dict) or "jsonrpc" not in answer:
             if status == 401:
                 remedy = f"See `{program.NAME} client list`; `{program.NAME} client rotate NAME` writes a new one."
-                raise BridgeError("unauthorized", f"The bridge does not accept this client's token. {remedy}")
+                raise BridgeError("unauthorized", "The bridge does not accept this client's token.", remedy)
             match answer:
                 case {"error": {"code": str(code), "message": str(refusal)}}:
                     raise BridgeError(code, refusal)
-            raise BridgeError("bridge_internal", f"The bridge answered HTTP {status}. See its logs/server.log.")
+            raise BridgeError("bridge_internal", f"The bridge answered HTTP {status}.", "See its logs/server.log.")
         if message["method"] == "initialize" and "result" in answer:
             self._version = answer["result"]["protocolVersion"]
         # An error about the request as a whole comes without its id.

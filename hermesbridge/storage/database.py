@@ -60,7 +60,7 @@ def pending_migrations() -> list[Migration]:
     if unknown := sorted(set(loader.applied_migrations) - set(loader.disk_migrations)):
         raise BridgeError(
             "newer_database",
-            f"{data_folder.database()} was written by a newer Hermes Bridge (migration {'.'.join(unknown[0])}). "
+            f"{data_folder.database()} was written by a newer Hermes Bridge (migration {'.'.join(unknown[0])}).",
             "Upgrade this installation.",
         )
     return [migration for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
@@ -70,7 +70,8 @@ def refuse_under_server() -> None:
     if data_folder.running_server():
         raise BridgeError(
             "server_running",
-            f"The database cannot be migrated under a running server. Run `{program.NAME} stop`, then try again.",
+            "The database cannot be migrated under a running server.",
+            f"Run `{program.NAME} stop`, then try again.",
         )
 
 

@@ -43,8 +43,12 @@ def explain(error: Exception) -> BridgeError:
         return error
     if is_of_storage(error):
         return of_storage(error)
-    message = f"The bridge failed ({type(error).__name__}). The owner will find the cause in its logs/server.log."
-    return BridgeError("bridge_internal", message, status=500)
+    return BridgeError(
+        "bridge_internal",
+        f"The bridge failed ({type(error).__name__}).",
+        "The owner will find the cause in its logs/server.log.",
+        status=500,
+    )
 
 
 def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:

@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 reactor: Any = _reactor
 
 MAX_BODY_BYTES = 1024 * 1024
-_TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB. Send less at a time.").as_json()).encode()
+_TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB.", "Send less at a time.").as_json()).encode()
 
 
 class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
@@ -137,7 +137,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         cause = getattr(failure.value, "socketError", failure.value)
         self._failure = BridgeError(
             "port_busy",
-            f"Cannot listen on port {self._port} ({getattr(cause, 'strerror', cause)}). "
+            f"Cannot listen on port {self._port} ({getattr(cause, 'strerror', cause)}).",
             f"End what holds it, or choose another with `{program.NAME} config set port NUMBER`.",
         )
         self.stop()

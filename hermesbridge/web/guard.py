@@ -45,7 +45,7 @@ class Guard:
 
 
 def not_found() -> BridgeError:
-    return BridgeError("not_found", "Nothing is here. Check the address, and the token if it holds one.", status=404)
+    return BridgeError("not_found", "Nothing is here.", "Check the address, and the token if it holds one.", status=404)
 
 
 def headers_of(scope: Scope) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _admit(scope: Scope) -> Scope:
     policy, path, path_token = _locate(scope["path"])
     caller = _identify(policy, path_token, headers, tunnelled)
     if tunnelled and not policy.through_tunnel:
-        raise BridgeError("local_only", "This is not served through a tunnel. Open it on the machine.", status=403)
+        raise BridgeError("local_only", "This is not served through a tunnel.", "Open it on the machine.", status=403)
     if policy.needs_token and caller is None:
         remedy = "Send a client's token as `Authorization: Bearer TOKEN`. Through a tunnel, the client must be remote."
         raise BridgeError("unauthorized", remedy, status=401)
@@ -111,8 +111,12 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
     host = None if set(authority) & set("/?#") else network.host_of(f"http://{authority}")
     local = network.is_loopback(host)
     if not local and (not host or host != bridge_settings().tunnel_host):
-        remedy = "This host name is not the bridge's. If it is your tunnel's, set `tunnel_host` to it."
-        raise BridgeError("wrong_host", remedy, status=421)
+        raise BridgeError(
+            "wrong_host",
+            "This host name is not the bridge's.",
+            "If it is your tunnel's, set `tunnel_host` to it.",
+            status=421,
+        )
     refuse_foreign_pages(headers)
     return not local or is_forwarded(headers)
 

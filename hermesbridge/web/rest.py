@@ -46,7 +46,7 @@ def json_body(request: HttpRequest) -> Any:
     try:
         return json.loads(request.body or b"{}")
     except (ValueError, RecursionError) as error:
-        raise BridgeError("invalid_json", f"The body is not usable JSON ({error}). Send one JSON object.") from None
+        raise BridgeError("invalid_json", f"The body is not usable JSON ({error}).", "Send one JSON object.") from None
 
 
 class ClientToken(HttpBearer):

@@ -15,9 +15,9 @@ from hermesbridge.web.rest import ClientToken, routers
 def report_failure(_request: HttpRequest, error: Exception | type[Exception]) -> HttpResponse:
     if isinstance(error, ValidationError):
         problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors[:5])
-        error = BridgeError("invalid_arguments", f"{clip('; '.join(problems), 1000)}. Correct this and call again.")
+        error = BridgeError("invalid_arguments", f"{clip('; '.join(problems), 1000)}.", "Correct this and call again.")
     elif isinstance(error, HttpError):
-        error = BridgeError("invalid_request", f"{error}. See /api/v1/openapi.json.", status=error.status_code)
+        error = BridgeError("invalid_request", f"{error}.", "See /api/v1/openapi.json.", status=error.status_code)
     elif isinstance(error, DatabaseError):
         error = failures.explain(error)
     assert isinstance(error, BridgeError)

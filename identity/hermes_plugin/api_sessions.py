@@ -10,6 +10,7 @@ import itertools
 import sys
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from . import log
@@ -17,6 +18,7 @@ from .resolver import peer_in
 
 _DOING = "changing the Honcho peer between turns"
 _FLUSH_SECONDS = 10
+_BRIDGE_SESSION = "bridge-"
 
 _wrapping = threading.Lock()
 
@@ -29,7 +31,6 @@ def watch(manager: Any, session_key: str | None) -> None:
         if agent_class and "hermesbridge_wrapped" not in vars(agent_class):
             agent_class.hermesbridge_wrapped = True
             agent_class.__init__ = _with_own_manager(agent_class.__init__)
-            agent_class.run_conversation = _without_earlier_recall(agent_class.run_conversation)
 
 
 def _with_own_manager(stock: Callable[..., None]) -> Callable[..., None]:
@@ -58,16 +59,21 @@ def _retire(manager: Any) -> None:
         manager.shutdown_all()
 
 
-def _without_earlier_recall(stock: Callable[..., Any]) -> Callable[..., Any]:
-    """`api_content` is a message as the model got it. Without it, Hermes sends the message as it was written."""
+def install(_ctx: Any) -> None:
+    """Load the bridge's sessions without what was recalled in earlier turns, perhaps for other senders."""
+    store_class = import_module("hermes_state").SessionDB
+    loader = store_class.get_messages_as_conversation
+    stock = getattr(loader, "hermesbridge_stock", loader)
 
     @functools.wraps(stock)
-    def run_conversation(agent: Any, *args: Any, **kwargs: Any) -> Any:
+    def load(store: Any, session_id: Any, *args: Any, **kwargs: Any) -> Any:
+        messages = stock(store, session_id, *args, **kwargs)
         with log.never_failing(_DOING):
-            if getattr(agent._memory_manager, "hermesbridge_peer", None):
-                for message in kwargs.get("conversation_history") or ():
-                    if "<memory-context>" in str(message.get("api_content")):
-                        del message["api_content"]
-        return stock(agent, *args, **kwargs)
+            for message in messages if str(session_id).startswith(_BRIDGE_SESSION) else ():
+                # `api_content` is a message as the model got it. Without it, Hermes sends it as it was written.
+                if "<memory-context>" in str(message.get("api_content")):
+                    del message["api_content"]
+        return messages
 
-    return run_conversation
+    vars(load)["hermesbridge_stock"] = stock
+    store_class.get_messages_as_conversation = load

@@ -18,7 +18,7 @@ def trouble(topic: str, message: str) -> None:
         logger.warning("hermesbridge: %s", message)
 
 
-def mended(topic: str) -> None:
+def fixed(topic: str) -> None:
     _standing.pop(topic, None)
 
 

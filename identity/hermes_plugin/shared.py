@@ -37,7 +37,7 @@ def directory() -> Directory | None:
         cause = error.strerror if isinstance(error, OSError) else error
         log.trouble(SNAPSHOT, f"the snapshot {file} cannot be used ({cause}), so Hermes names peers by itself.")
         return None
-    log.mended(SNAPSHOT)
+    log.fixed(SNAPSHOT)
     return found
 
 

@@ -42,7 +42,7 @@ def _answer(sender: Sender | None, text: str) -> str:
         return HELP
     if not (directory := shared.directory()):
         return (
-            "The identity snapshot is missing or broken, so Hermes names peers by itself. Start the bridge to mend it."
+            "The identity snapshot is missing or broken, so Hermes names peers by itself. Start the bridge to fix it."
         )
     if action == "status":
         return _status(directory, sender)

@@ -235,7 +235,7 @@ def test_a_broken_snapshot_is_one_log_line_and_stock_behaviour(world):
     assert world.log().count("cannot be used") == lines in (1, 2), "From 0.21 each profile has a plugin of its own."
 
 
-def test_hermes_starts_the_bridge_which_mends_the_snapshot_and_shows_the_flagged_card(world):
+def test_hermes_starts_the_bridge_which_fixes_the_snapshot_and_shows_the_flagged_card(world):
     port = free_port()
     command = [world.hermes.binary, "chatbridge", "serve", "--port", str(port)]
     with subprocess.Popen(command, env=world.hermes.env, stdout=subprocess.PIPE, encoding="utf-8") as server:

@@ -1,4 +1,4 @@
-"""Real Hermes mends a project through the bridge, and a dying server leaves nothing half done or running."""
+"""Real Hermes fixes a project through the bridge, and a dying server leaves nothing half done or running."""
 
 import os
 import signal

@@ -223,6 +223,21 @@ def test_each_profile_that_the_bridge_calls_gets_a_key_until_rollback(owner, dea
     assert owner.files() == before
 
 
+def test_a_port_that_an_old_hermes_does_not_read_is_not_called(owner):
+    owner.install_hermes("0.19.0")
+    owner.write(owner.hermes / "config.yaml", f"API_SERVER_KEY: {STRONG}\ngateway: {{api_server: {{port: 9}}}}\n")
+    assert hermes.gateway().url == "http://127.0.0.1:8642"
+
+
+def test_the_profile_that_the_gateway_runs_in_keeps_its_api_on(owner, monkeypatch):
+    owner.install_hermes("0.22.2")
+    work = owner.write(owner.hermes / "profiles/work/config.yaml", "model: x\n").parent
+    monkeypatch.setenv("HERMES_HOME", str(work))
+    config.change({"lead_profile": "work"})
+    owner.run("connect", "hermes")
+    assert (hermes.gateway().key, "platforms" in hermes.config()) == (hermes.profile_key("work"), False)
+
+
 def test_hermes_is_registered_by_url_until_the_relay_is_asked_for(owner):
     def entry():
         return load(owner.hermes / "config.yaml")["mcp_servers"]["chatbridge"]

@@ -126,7 +126,7 @@ def test_the_hermes_installation(owner, monkeypatch, dead_url):
         (lambda entry: clients.revoke(clients.named("cursor")), "revoked"),
     ],
 )
-def test_a_registration_that_leads_nowhere_is_mended_by_its_fix(owner, change, fault):
+def test_a_registration_that_leads_nowhere_is_fixed_by_its_fix(owner, change, fault):
     owner.run("connect", "cursor")
     tree = json.loads((file := owner.user / ".cursor/mcp.json").read_bytes())
     change(tree["mcpServers"]["hermesbridge"])

@@ -88,7 +88,7 @@ def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
         (lambda h: Client.objects.update(delegate=True), "identity", "changed"),
     ],
 )
-def test_doctor_sees_each_fault_and_connect_mends_it(hermes_home, damage, name, words):
+def test_doctor_sees_each_fault_and_connect_fixes_it(hermes_home, damage, name, words):
     connect()
     damage(hermes_home)
     assert words in plugin_problems()[name]

@@ -53,7 +53,7 @@ class Killer:
         self.stage.let_in()
 
     def _kill_a_start(self):
-        """Near its end, where it mends what the last kill left."""
+        """Near its end, where it fixes what the last kill left."""
         self.bridge.process = self.stage.launch()
         time.sleep(self.dice.uniform(0.7, 1) * self.start_seconds)
         self.stage.kill()

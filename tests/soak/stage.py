@@ -82,7 +82,7 @@ class Stage:
             self._changed.notify_all()
 
     def kill(self):
-        """Clients then wait for `let_in`, so that what the next start mends can be looked at in peace."""
+        """Clients then wait for `let_in`, so that what the next start fixes can be looked at in peace."""
         with self._changed:
             self._up = False
             self.bridge.kill()

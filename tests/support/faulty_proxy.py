@@ -41,7 +41,7 @@ class FaultyProxy(ThreadingTCPServer):
         self.faults.append(Fault(pattern, kind, times, headers))
         return self.faults[-1]
 
-    def mend(self):
+    def reset(self):
         for fault in self.faults:
             fault.release.set()
         self.faults = []
@@ -52,7 +52,7 @@ class FaultyProxy(ThreadingTCPServer):
                 self.streams.pop().shutdown(socket.SHUT_RDWR)
 
     def close(self):
-        self.mend()
+        self.reset()
         self.shutdown()
         self.server_close()
 

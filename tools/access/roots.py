@@ -14,7 +14,7 @@ from tools.models import Root, RootAccess, RootGrant
 
 def absolute(path: str) -> str:
     if not path:
-        raise BridgeError("invalid_path", "The path is empty. Name a folder.")
+        raise BridgeError("invalid_path", "The path is empty.", "Name a folder.")
     return str(files.absolute(path))
 
 
@@ -29,7 +29,8 @@ def named(path: str) -> Root:
         return root
     raise BridgeError(
         "root_not_found",
-        f"{absolute(path)} is not a root. `{program.NAME} root list` shows them, and `root add PATH` approves one.",
+        f"{absolute(path)} is not a root.",
+        f"`{program.NAME} root list` shows them, and `root add PATH` approves one.",
     )
 
 

@@ -32,6 +32,7 @@ def _require(earlier: Caller, key: str) -> None:
     if all(root.read_only for root in confinement.roots):
         raise BridgeError(
             "read_only",
-            f"Every root of this client is read-only. `{program.NAME} root add PATH` makes one writable.",
+            "Every root of this client is read-only.",
+            f"`{program.NAME} root add PATH` makes one writable.",
             status=403,
         )

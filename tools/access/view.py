@@ -115,8 +115,9 @@ class Confinement:
         if not self.roots:
             raise BridgeError(
                 "no_roots",
-                f"No folder is approved for this client. The owner can approve one with `{program.NAME} root add PATH`,"
-                " or turn one on under Roots in the admin.",
+                "No folder is approved for this client.",
+                f"The owner can approve one with `{program.NAME} root add PATH`, or turn one on under Roots in the "
+                "admin.",
                 status=403,
             )
 
@@ -125,7 +126,8 @@ class Confinement:
         if not self._given[0].enabled:
             raise BridgeError(
                 "root_off",
-                f"The default root {self._given[0].path} is turned off. Give an absolute path in: {self._names()}.",
+                f"The default root {self._given[0].path} is turned off.",
+                f"Give an absolute path in: {self._names()}.",
                 status=403,
             )
         return self._given[0]
@@ -148,7 +150,7 @@ class Confinement:
         if root is None:
             raise BridgeError(
                 "outside_roots",
-                f"{clip(given, 300)} is outside the approved folders: {self._names()}. "
+                f"{clip(given, 300)} is outside the approved folders: {self._names()}.",
                 f"The owner can approve another with `{program.NAME} root add PATH`.",
                 status=403,
             )
@@ -156,8 +158,9 @@ class Confinement:
         if self.hides(real, is_folder) or (named != real and self.hides(os.path.abspath(named), is_folder)):
             raise BridgeError(
                 "protected_path",
-                f"{clip(given, 300)} is protected: it matches protected_patterns, belongs to the bridge or to Hermes, "
-                "or lies in a root that is turned off. Go on without it.",
+                f"{clip(given, 300)} is protected: it matches protected_patterns, belongs to the bridge or to "
+                "Hermes, or lies in a root that is turned off.",
+                "Go on without it.",
                 status=403,
             )
         read_only = (fold(other.real) for other in self._every.values() if other.read_only)
@@ -184,8 +187,10 @@ class Confinement:
         if isinstance(error, FileNotFoundError):
             near = paths.nearest(place.real, place.root.real, self.hides)
             hint = f"Did you mean {near}?" if near else "Use find to look for it."
-            return BridgeError("not_found", f"{clip(given, 300)} does not exist. {hint}", status=404)
-        return BridgeError("unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}. Choose another path.")
+            return BridgeError("not_found", f"{clip(given, 300)} does not exist.", hint, status=404)
+        return BridgeError(
+            "unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}.", "Choose another path."
+        )
 
     def _deepest(self, real: str) -> RootSnapshot | None:
         return max((root for root in self.roots if is_inside(real, root.real)), key=lambda a: len(a.real), default=None)

@@ -22,7 +22,7 @@ def locate(confinement: Confinement, given: str) -> CheckedPath:
     place = confinement.locate(given)
     name = clip(given, 300)
     if place.real != encodable(place.real):
-        raise BridgeError("invalid_path", f"{name} leads to a name that is not valid Unicode. Rename it first.")
+        raise BridgeError("invalid_path", f"{name} leads to a name that is not valid Unicode.", "Rename it first.")
     require_writable(place, given)
     # Windows drops the dots and spaces at the end of a name.
     if any(part.rstrip(". ") == ".git" for path in (place.real, given) for part in fold(path).split("/")):
@@ -30,12 +30,17 @@ def locate(confinement: Confinement, given: str) -> CheckedPath:
     if any(is_inside(fold(place.real), fold(own)) for own in own_files()):
         raise BridgeError(
             "protected_path",
-            f"{name} is the bridge's own code, or a file that `connect` edits. Ask the owner to change it.",
+            f"{name} is the bridge's own code, or a file that `connect` edits.",
+            "Ask the owner to change it.",
             status=403,
         )
     if _is_started_by_name(place.real):
-        message = f"{name} is on PATH, and would run in place of a program that the owner trusts. Choose another name."
-        raise BridgeError("protected_path", message, status=403)
+        raise BridgeError(
+            "protected_path",
+            f"{name} is on PATH, and would run in place of a program that the owner trusts.",
+            "Choose another name.",
+            status=403,
+        )
     return place
 
 
@@ -52,7 +57,8 @@ def require_writable(place: CheckedPath, given: str) -> None:
     if not place.writable:
         raise BridgeError(
             "read_only",
-            f"{clip(given, 300)} is in a read-only root. Choose another place, or ask the owner to make it writable.",
+            f"{clip(given, 300)} is in a read-only root.",
+            "Choose another place, or ask the owner to make it writable.",
             status=403,
         )
 
@@ -63,4 +69,4 @@ def is_link(confinement: Confinement, given: str) -> bool:
 
 
 def already_there(given: str, remedy: str) -> BridgeError:
-    return BridgeError("exists", f"{clip(given, 300)} exists already, and is never overwritten. {remedy}", status=409)
+    return BridgeError("exists", f"{clip(given, 300)} exists already, and is never overwritten.", remedy, status=409)

@@ -68,7 +68,7 @@ def kept_file(token: str) -> Path:
 @contextmanager
 def locked() -> Iterator[None]:
     """The one lock of patches, undo and downloads, in every process."""
-    busy = BridgeError("busy", "Another patch is still being written. Try again.", retryable=True, status=503)
+    busy = BridgeError("busy", "Another patch is still being written.", "Try again.", retryable=True, status=503)
     if not _turn.acquire(timeout=WAIT_SECONDS):
         raise busy
     try:
@@ -133,7 +133,7 @@ def _write(entry: Entry, steps: Sequence[FileWrite], keep: bytes) -> None:
             _swap(step, entry.beside(number, "old"), entry.beside(number, "new"))
         _sync(entry)
     except OSError as error:
-        cause = f"{path} could not be written: {error.strerror}. Mend that and try again."
+        cause = f"{path} could not be written: {error.strerror}. Fix that and try again."
         raise BridgeError(
             "write_failed",
             f"{failures.of_storage(error).message if path == str(journal_file()) else cause} No file was changed.",
@@ -158,8 +158,13 @@ def _swap(step: FileWrite, old: str, new: str) -> None:
 
 def _require_unchanged(step: FileWrite, path: str) -> None:
     if disk.digest_of(path) != (step.before and step.before.digest):
-        message = f"Something else changed {step.path} just now, so no file was changed. Read it and try again."
-        raise BridgeError("file_changed", message, retryable=True, status=409)
+        raise BridgeError(
+            "file_changed",
+            f"Something else changed {step.path} just now, so no file was changed.",
+            "Read it and try again.",
+            retryable=True,
+            status=409,
+        )
 
 
 def _settle_leftover() -> None:

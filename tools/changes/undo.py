@@ -67,13 +67,13 @@ def _find(change_id: str | int | None, caller: Caller | None) -> Change:
     if change is None:
         raise BridgeError("change_not_found", cause, status=404)
     if change.undone_at:
-        raise BridgeError("already_undone", f"{change} has been undone already. Nothing more is needed.", status=409)
+        raise BridgeError("already_undone", f"{change} has been undone already.", "Nothing more is needed.", status=409)
     return change
 
 
 def _steps_back(change: Change) -> list[FileWrite]:
     gone = BridgeError(
-        "undo_expired", f"The undo data of {change} is no longer kept. Reverse it with a new patch.", status=410
+        "undo_expired", f"The undo data of {change} is no longer kept.", "Reverse it with a new patch.", status=410
     )
     if change.kept_bytes is None:
         raise gone
@@ -91,8 +91,8 @@ def _steps_back(change: Change) -> list[FileWrite]:
         if not unchanged:
             raise BridgeError(
                 "file_changed",
-                f"{path} has changed since {change}, so nothing was undone. Undo the later changes first, "
-                "or reverse this one with a new patch.",
+                f"{path} has changed since {change}, so nothing was undone.",
+                "Undo the later changes first, or reverse this one with a new patch.",
                 status=409,
             )
         if record["before"]:

@@ -59,10 +59,15 @@ class Child:
             self._interrupt()
             return
         if not self._takes_input:
-            raise BridgeError("input_closed", "The command takes no more input. Poll it with no chars, or kill it.")
+            raise BridgeError("input_closed", "The command takes no more input.", "Poll it with no chars, or kill it.")
         if self._inputs.qsize() >= MAX_WAITING_INPUTS:
-            message = "The command is not reading its input, so this was not sent. Poll it, or kill it."
-            raise BridgeError("busy", message, retryable=True, status=429)
+            raise BridgeError(
+                "busy",
+                "The command is not reading its input, so this was not sent.",
+                "Poll it, or kill it.",
+                retryable=True,
+                status=429,
+            )
         if self._tty and max(map(len, chars.encode().splitlines())) > MAX_TYPED_LINE_BYTES:
             message = f"A terminal cuts a line at {MAX_TYPED_LINE_BYTES:,} bytes, so this was not sent."
             raise BridgeError("too_large", f"{message} Send shorter lines, or run the command without tty.", status=413)
@@ -135,7 +140,7 @@ def _start(orders: SpawnSpec) -> tuple[subprocess.Popen[bytes], int, int]:
 
 def _open_terminal() -> tuple[int, int]:
     if sys.platform == "win32":
-        raise BridgeError("no_terminal", "There is no terminal on Windows. Call again without tty.")
+        raise BridgeError("no_terminal", "There is no terminal on Windows.", "Call again without tty.")
     import termios
 
     ours, its = os.openpty()

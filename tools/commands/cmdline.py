@@ -30,7 +30,7 @@ _TAKES_CODE = ("-c", "-e", "-m", "-lc", "/c", "-command", "run", "exec")
 def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
     """Quotes group and a backslash escapes, as in a POSIX shell. On Windows a backslash is part of the word."""
     if "\0" in line:
-        raise BridgeError("invalid_command", "The command holds a NUL character. Leave it out.")
+        raise BridgeError("invalid_command", "The command holds a NUL character.", "Leave it out.")
     words: list[list[str]] = []
     in_word = False
     for token in (_ON_WINDOWS if windows else _POSIX).finditer(line.strip()):
@@ -39,13 +39,13 @@ def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
         if kind == "operator":
             raise BridgeError(
                 "shell_syntax",
-                f"There is no shell, so {text!r} outside quotes is refused, as are ; && | < > and $(…). Run one "
-                "command a call, use workdir in place of cd, and quote such characters if they are only text.",
+                f"There is no shell, so {text!r} outside quotes is refused, as are ; && | < > and $(…).",
+                "Run one command a call, use workdir in place of cd, and quote such characters if they are only text.",
             )
         if kind == "comment" and not in_word:
-            raise BridgeError("shell_syntax", "There is no shell, so a # comment would be passed on. Leave it out.")
+            raise BridgeError("shell_syntax", "There is no shell, so a # comment would be passed on.", "Leave it out.")
         if kind == "open":
-            raise BridgeError("invalid_command", f"The command has a {text} that is never closed. Close it.")
+            raise BridgeError("invalid_command", f"The command has a {text} that is never closed.", "Close it.")
         if kind == "double":
             text = re.sub(r'\\([$`"\\])|\\\n', lambda escape: escape[1] or "", text)
         elif kind == "doubled":
@@ -57,7 +57,7 @@ def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
             words[-1].append(text)
             in_word = True
     if not words or not "".join(words[0]):
-        raise BridgeError("invalid_command", "The command is empty. Name a program.")
+        raise BridgeError("invalid_command", "The command is empty.", "Name a program.")
     return ["".join(word) for word in words]
 
 
@@ -85,7 +85,7 @@ def batch_line(interpreter: str, words: Sequence[str]) -> str:
         if bad := re.search(r'["%!\r\n]', word):
             raise BridgeError(
                 "shell_syntax",
-                f"{clip(ntpath.basename(words[0]), 80)} is a batch file, which cannot safely be given {bad[0]!r}. "
+                f"{clip(ntpath.basename(words[0]), 80)} is a batch file, which cannot safely be given {bad[0]!r}.",
                 "Leave that character out.",
             )
     quoted = " ".join('"' + re.sub(r"(?<!\\)(\\+)\Z", r"\1\1", word) + '"' for word in words)

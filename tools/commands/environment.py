@@ -77,8 +77,12 @@ def find_program(name: str, workdir: str) -> str:
         if os.path.isfile(path) and os.access(path, os.X_OK):
             return path
     where = f"in {workdir}" if os.path.dirname(name) else "on the owner's PATH"
-    message = f"There is no executable {clip(name, 200)} {where}. Check the name, or ask the owner to install it."
-    raise BridgeError("program_not_found", message, status=404)
+    raise BridgeError(
+        "program_not_found",
+        f"There is no executable {clip(name, 200)} {where}.",
+        "Check the name, or ask the owner to install it.",
+        status=404,
+    )
 
 
 def build(workdir: str, temporary: str, tag: str, *, tty: bool, sandboxed: bool) -> dict[str, str]:

@@ -58,7 +58,7 @@ def issue(caller: Caller, line: str, workdir: str) -> Permit:
     place = confinement.locate(given)
     write_policy.require_writable(place, given)
     if not os.path.isdir(place.real):
-        raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder. Give one that is.", status=404)
+        raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
     terms = rules.matching(confinement, words, place.real)
     program = environment.find_program(words[0], place.real)
     environment.owners_path()  # Slow the first time, so not left for the event loop.

@@ -107,8 +107,12 @@ def add(command: str, *, exact: bool = False, network: bool = False, sandbox: bo
 @transaction.atomic
 def remove(command: str) -> None:
     if not (found := with_words(command)):
-        message = f"There is no rule {clip(command, 200)!r}. `{program.NAME} rule list` shows them."
-        raise BridgeError("rule_not_found", message, status=404)
+        raise BridgeError(
+            "rule_not_found",
+            f"There is no rule {clip(command, 200)!r}.",
+            f"`{program.NAME} rule list` shows them.",
+            status=404,
+        )
     for rule in found:
         rule.delete()
 

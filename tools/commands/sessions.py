@@ -62,23 +62,35 @@ _slots = asyncio.Semaphore(MAX_RUNNING)
 async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Session:
     permit = await pools.slow(permits.issue, caller, line, workdir)
     if _slots.locked():
-        message = f"{MAX_RUNNING} commands are running, which is the most. Wait, or kill one. {_own(caller)}"
-        raise BridgeError("too_many_processes", message, retryable=True, status=429)
+        raise BridgeError(
+            "too_many_processes",
+            f"{MAX_RUNNING} commands are running, which is the most.",
+            f"Wait, or kill one. {_own(caller)}",
+            retryable=True,
+            status=429,
+        )
     await _slots.acquire()
     tag, temporary, pk = processes.new_tag(), "", 0
     try:
         temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
         pk = await pools.database(records.open_record, permit, line, temporary, tag)
         if not permit.still_holds():
-            raise BridgeError("not_allowed", "The owner changed what is allowed just now. Try again.", retryable=True)
+            raise BridgeError(
+                "not_allowed", "The owner changed what is allowed just now.", "Try again.", retryable=True
+            )
         # On the event loop, so that shutdown cannot come between the start and the watch. It takes a millisecond.
         session = _sessions[pk] = Session(pk, permit, Child(permit.orders(temporary, tag, tty=tty)))
     except BaseException as error:
         await _release(pk, temporary, None, "not started")
         if isinstance(error, OSError):
-            remedy = "Free some disk space if the disk is full, or else mend that, and try again."
-            message = f"The command could not be started: {error.strerror}. {remedy}"
-            raise BridgeError("start_failed", message, retryable=True, status=503) from None
+            remedy = "Free some disk space if the disk is full, or else fix that, and try again."
+            raise BridgeError(
+                "start_failed",
+                f"The command could not be started: {error.strerror}.",
+                remedy,
+                retryable=True,
+                status=503,
+            ) from None
         raise
     supervisor.spawn(_watch(session, temporary))
     return session

@@ -30,7 +30,7 @@ class Document:
         if b"\0" in body:
             raise self._binary()
         if body.count(b"\n") > MAX_LINES:
-            raise BridgeError("too_large", f"{self.name} has over {MAX_LINES:,} lines. Use a command.", status=413)
+            raise BridgeError("too_large", f"{self.name} has over {MAX_LINES:,} lines.", "Use a command.", status=413)
         self.lines = io.BytesIO(body).readlines()
         """With their endings. UTF-16 is held as UTF-8."""
         self.texts = [decode_line(line[: len(line) - len(ending(line))]) for line in self.lines]
@@ -51,7 +51,7 @@ class Document:
         except UnicodeEncodeError as error:
             raise BridgeError(
                 "unencodable",
-                f"{self.name} is in an 8-bit encoding, read as Latin-1, which cannot hold {text[error.start]!r}. "
+                f"{self.name} is in an 8-bit encoding, read as Latin-1, which cannot hold {text[error.start]!r}.",
                 "Write that character as an escape, or leave it out.",
             ) from None
 
@@ -74,7 +74,7 @@ class Document:
         return 2 * sum(decode_line(line).encode() == line for line in accented) > len(accented) or not accented
 
     def _binary(self) -> BridgeError:
-        return BridgeError("binary_file", f"{self.name} is a binary file. Only text can be patched.")
+        return BridgeError("binary_file", f"{self.name} is a binary file.", "Only text can be patched.")
 
 
 def ending(line: bytes) -> bytes:

@@ -44,7 +44,9 @@ def parse(rows: list[str]) -> list[Edit]:
         else:
             raise malformed(number, row, "this marker belongs after *** Update File: PATH.")
     if is_open:
-        raise BridgeError("invalid_patch", "The patch has no *** End Patch, so it may have been cut. Send all of it.")
+        raise BridgeError(
+            "invalid_patch", "The patch has no *** End Patch, so it may have been cut.", "Send all of it."
+        )
     return edits
 
 

@@ -42,8 +42,12 @@ def refusal(document: Document, cause: str, index: int, size: int) -> BridgeErro
         for number, text in enumerate(document.texts[first : index + reach], first + 1)
     )
     nearest = f"The nearest lines are:{shown}" if shown else "The file is empty."
-    message = f"{cause} Nothing was changed. Correct the patch and send all of it again. {nearest}"
-    return BridgeError("patch_mismatch", message, status=409)
+    return BridgeError(
+        "patch_mismatch",
+        f"{cause} Nothing was changed.",
+        f"Correct the patch and send all of it again. {nearest}",
+        status=409,
+    )
 
 
 def _nearest(texts: list[str], old: list[str], stated: int) -> int:

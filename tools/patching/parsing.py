@@ -14,7 +14,7 @@ _OPENING = re.compile(r"(?P<envelope>\s*\*\*\* (Begin Patch|(Add|Update|Delete) 
 
 def parse(patch: str) -> list[Edit]:
     if "\0" in patch:
-        raise BridgeError("binary_file", "The patch holds a NUL character. Only text can be patched.")
+        raise BridgeError("binary_file", "The patch holds a NUL character.", "Only text can be patched.")
     rows = patch.removeprefix("\ufeff").removesuffix("\n").split("\n")
     opening = next(filter(None, map(_OPENING.match, rows)), None)
     edits = []
@@ -26,10 +26,12 @@ def parse(patch: str) -> list[Edit]:
     if not edits:
         raise BridgeError(
             "invalid_patch",
-            "The patch names no file. Send a unified diff (--- a/PATH, +++ b/PATH, then @@ hunks), or "
-            "*** Begin Patch, *** Update File: PATH, @@ hunks, *** End Patch.",
+            "The patch names no file.",
+            "Send a unified diff (--- a/PATH, +++ b/PATH, then @@ hunks), or *** Begin Patch, *** Update File: "
+            "PATH, @@ hunks, *** End Patch.",
         )
     if len(edits) > MAX_FILES or sum(len(edit.hunks) for edit in edits) > MAX_HUNKS:
-        message = f"A patch may have {MAX_FILES} files and {MAX_HUNKS:,} hunks. Send it in parts."
-        raise BridgeError("too_large", message, status=413)
+        raise BridgeError(
+            "too_large", f"A patch may have {MAX_FILES} files and {MAX_HUNKS:,} hunks.", "Send it in parts.", status=413
+        )
     return edits

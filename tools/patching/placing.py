@@ -27,8 +27,12 @@ def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int
     drift = 0
     for number, hunk in enumerate(hunks, 1):
         if time.monotonic() > until:
-            message = f"Placing the hunks took over {MAX_SECONDS} s, so nothing was changed. Send the patch in parts."
-            raise BridgeError("too_large", message, status=413)
+            raise BridgeError(
+                "too_large",
+                f"Placing the hunks took over {MAX_SECONDS} s, so nothing was changed.",
+                "Send the patch in parts.",
+                status=413,
+            )
         options.append(found := _options(document, whole, number, hunk, drift))
         if len(found) == 1 and hunk.stated is not None:
             drift = found[0] - hunk.stated
@@ -40,8 +44,11 @@ def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int
     placed.sort(key=lambda each: _core(*each))
     for earlier, later in pairwise(placed):
         if _core(*earlier)[1] > _core(*later)[0] or _core(*earlier) == _core(*later):
-            message = f"Two hunks change {document.name} at line {_core(*later)[0] + 1}. Join them into one."
-            raise BridgeError("invalid_patch", message)
+            raise BridgeError(
+                "invalid_patch",
+                f"Two hunks change {document.name} at line {_core(*later)[0] + 1}.",
+                "Join them into one.",
+            )
     return placed
 
 
@@ -68,7 +75,7 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
             return below
         raise BridgeError(
             "patch_mismatch",
-            f"Hunk {number} of {document.name} fits at line {found[0] + 1}, but not below its @@ line. "
+            f"Hunk {number} of {document.name} fits at line {found[0] + 1}, but not below its @@ line.",
             "Name a line that comes before it, or none.",
             status=409,
         )
@@ -92,7 +99,7 @@ def _insertion_points(document: Document, number: int, hunk: Hunk, drift: int) -
         return [hunk.stated + drift]
     raise BridgeError(
         "ambiguous_hunk",
-        f"Hunk {number} of {document.name} only adds lines, and nothing says where. "
+        f"Hunk {number} of {document.name} only adds lines, and nothing says where.",
         "Give the lines before and after them as context.",
         status=409,
     )
@@ -171,6 +178,7 @@ def _ambiguous(document: Document, number: int, found: list[int]) -> BridgeError
     lines = ", ".join(str(index + 1) for index in found[:10]) + " and more" * (len(found) > 10)
     return BridgeError(
         "ambiguous_hunk",
-        f"Hunk {number} of {document.name} fits at lines {lines}. Give more context, or its exact line number.",
+        f"Hunk {number} of {document.name} fits at lines {lines}.",
+        "Give more context, or its exact line number.",
         status=409,
     )

@@ -36,21 +36,25 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
     ]
     if not plan.steps:
         raise BridgeError(
-            "no_change", "The patch changes nothing. Mark lines to remove with - and lines to add with +."
+            "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
         )
     created = {step.path for step in plan.steps if step.after}
     new_folders: set[str] = set()
     for path in sorted(created):
         missing = disk.missing_folders(path)
         if clash := next((folder for folder in missing if folder in created), None):
-            raise BridgeError("invalid_patch", f"The patch makes {clash} both a file and a folder. Rename one.")
+            raise BridgeError("invalid_patch", f"The patch makes {clash} both a file and a folder.", "Rename one.")
         if missing and not create_dirs:
-            message = f"The folder {missing[-1]} does not exist. Check the path, or call again with create_dirs true."
-            raise BridgeError("no_parent", message, status=404)
+            raise BridgeError(
+                "no_parent",
+                f"The folder {missing[-1]} does not exist.",
+                "Check the path, or call again with create_dirs true.",
+                status=404,
+            )
         new_folders.update(missing)
         if len(new_folders) > MAX_NEW_FOLDERS:
             raise BridgeError(
-                "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders. Send it in parts.", status=413
+                "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
             )
     for folder in sorted(new_folders):
         write_policy.locate(confinement, folder)
@@ -80,8 +84,11 @@ class _Draft:
         elif old is None:
             raise self.confinement.failure(place, edit.path, FileNotFoundError())
         if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(self.confinement, edit.path):
-            message = f"{clip(edit.path, 300)} is a link, which a patch cannot delete or move. Use a command."
-            raise BridgeError("invalid_path", message)
+            raise BridgeError(
+                "invalid_path",
+                f"{clip(edit.path, 300)} is a link, which a patch cannot delete or move.",
+                "Use a command.",
+            )
 
         old = old or Content(b"", None)
         result = rewriting.rewrite(edit, old.data, self.deadline)
@@ -118,7 +125,7 @@ class _Draft:
 
     def _require_free(self, place: CheckedPath, given: str) -> None:
         if given.endswith(("/", os.sep)):
-            raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder. Add the file's own name to it.")
+            raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
         taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
         if taken or write_policy.is_link(self.confinement, given):
             raise write_policy.already_there(given, "Update it instead, or delete it earlier in the same patch.")
@@ -126,6 +133,6 @@ class _Draft:
 
     def _check_size(self, given: str, size: int) -> None:
         if size > MAX_FILE_BYTES:
-            raise BridgeError("too_large", f"{clip(given, 300)} is over 10 MiB. Use a command for it.", status=413)
+            raise BridgeError("too_large", f"{clip(given, 300)} is over 10 MiB.", "Use a command for it.", status=413)
         if self.handled_bytes > MAX_PATCHED_BYTES:
-            raise BridgeError("too_large", "The patch's files are over 50 MiB in all. Send it in parts.", status=413)
+            raise BridgeError("too_large", "The patch's files are over 50 MiB in all.", "Send it in parts.", status=413)

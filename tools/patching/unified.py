@@ -30,7 +30,7 @@ def parse(rows: list[str]) -> list[Edit]:
         if row.startswith("diff --git "):
             sections.append(_Section(git_names=diff_headers.from_git_line(row)))
         elif row.startswith(("GIT binary patch", "Binary files ")):
-            raise BridgeError("binary_file", f"The patch changes a binary file ({clip(row, 200)}). Leave that out.")
+            raise BridgeError("binary_file", f"The patch changes a binary file ({clip(row, 200)}).", "Leave that out.")
         elif section and in_git_header and (detail := _GIT_DETAIL.match(row)):
             section.details[detail[1]] = detail[2].strip()
         elif _is_pair(rows, number):

@@ -27,7 +27,7 @@ def view(confinement: Confinement, given: str) -> Picture:
         raise confinement.failure(place, given, error) from None
     name = clip(given, 300)
     if len(data) > MAX_FILE_BYTES:
-        raise BridgeError("too_large", f"{name} is over 10 MiB. Save a smaller copy and view that.", status=413)
+        raise BridgeError("too_large", f"{name} is over 10 MiB.", "Save a smaller copy and view that.", status=413)
     try:
         with Image.open(io.BytesIO(data), formats=("GIF", "JPEG", "PNG", "WEBP")) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -41,8 +41,12 @@ def view(confinement: Confinement, given: str) -> Picture:
             ImageOps.exif_transpose(image).convert("RGBA").save(smaller, "WEBP", quality=80, method=1)
             return Picture(smaller.getvalue(), "image/webp")
     except Image.DecompressionBombError:
-        message = f"{name} has over {MAX_PIXELS:,} pixels. Save a smaller copy and view that."
-        raise BridgeError("too_large", message, status=413) from None
+        raise BridgeError(
+            "too_large", f"{name} has over {MAX_PIXELS:,} pixels.", "Save a smaller copy and view that.", status=413
+        ) from None
     except (OSError, ValueError, SyntaxError, EOFError):
-        message = f"{name} is not a whole GIF, JPEG, PNG or WebP picture. Convert it, or use read for text."
-        raise BridgeError("not_an_image", message) from None
+        raise BridgeError(
+            "not_an_image",
+            f"{name} is not a whole GIF, JPEG, PNG or WebP picture.",
+            "Convert it, or use read for text.",
+        ) from None

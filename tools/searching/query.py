@@ -49,7 +49,7 @@ class Query:
                 )
             ]
             if len(globs) > MAX_ALTERNATIVES:
-                raise BridgeError("invalid_pattern", f"The pattern has over {MAX_ALTERNATIVES} choices. Use fewer.")
+                raise BridgeError("invalid_pattern", f"The pattern has over {MAX_ALTERNATIVES} choices.", "Use fewer.")
         return globs
 
     def name_matcher(self) -> Callable[[str], bool]:

@@ -24,7 +24,7 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
     rg = safe_which.find("rg")
     if query.regex and query.text and rg is None:
         raise BridgeError(
-            "rg_missing", "regex needs ripgrep (rg) on the bridge's PATH. Install it, or search for literal text."
+            "rg_missing", "regex needs ripgrep (rg) on the bridge's PATH.", "Install it, or search for literal text."
         )
     reserve = MAX_SECONDS * (1 - _LISTING_SHARE)
     query.deadline -= reserve
@@ -93,7 +93,7 @@ def _starts(confinement: Confinement, given: str | None) -> list[tuple[str, str]
         root.real for root in confinement.roots if os.path.isdir(root.real) and os.path.realpath(root.real) == root.real
     }
     if not folders:
-        raise BridgeError("not_found", "The approved folders are missing. Ask the owner to check them.", status=404)
+        raise BridgeError("not_found", "The approved folders are missing.", "Ask the owner to check them.", status=404)
     return [(folder, folder) for folder in sorted(folders, key=len, reverse=True)]
 
 

@@ -41,8 +41,13 @@ class A2APluginBackend(Backend):
     async def prepare(self, task: Task) -> Turn:
         address = await discovery.locate(task.conversation.profile)
         if await pools.quick(runtime_state.would_lose_a_reply, "a2a"):
-            why = "Hermes's gateway is starting or stopping, and would lose the reply. Wait for it."
-            raise NotTaken("a2a_unreachable", why, busy=True, retry_after=5)
+            raise NotTaken(
+                "a2a_unreachable",
+                "Hermes's gateway is starting or stopping, and would lose the reply.",
+                "Wait for it.",
+                busy=True,
+                retry_after=5,
+            )
         context_id = await pools.database(contexts.choose, task)
         text = task.prompt + (evidence.NOTES + task.instructions if task.instructions else "")
         message = wire.UserMessage(
@@ -120,7 +125,9 @@ async def _send(address: Address, task: Task, request: wire.SendRequest, claim: 
         problem = BridgeError("a2a_transport_ambiguous", "Hermes's answer ended before it named this task.")
     except rpc.Refused as refusal:
         if task.state == State.SUBMITTED and refusal.code == "a2a_auth":
-            raise NotTaken(refusal.code, refusal.message, expected_back=http.has_answered(address.url)) from None
+            raise NotTaken(
+                refusal.code, refusal.cause, refusal.remedy, expected_back=http.has_answered(address.url)
+            ) from None
         if task.state == State.SUBMITTED:
             return Outcome.failure(refusal)
         problem = refusal

@@ -45,7 +45,7 @@ def authorization() -> dict[str, str]:
 
 def bad_token(cause: str) -> BridgeError:
     remedy = f"Set the plugin's A2A_BEARER_TOKEN with `{program.NAME} config set hermes_a2a_token TOKEN`."
-    return BridgeError("a2a_auth", f"{cause} {remedy}", status=503)
+    return BridgeError("a2a_auth", cause, remedy, status=503)
 
 
 def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
@@ -56,9 +56,12 @@ def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
             hermes.gateway()
         except BridgeError as first_choice:
             return NotTaken(
-                first_choice.code, f"{first_choice.message} {problem}", expected_back=http.has_answered(url)
+                first_choice.code,
+                f"{first_choice.cause} {problem}",
+                first_choice.remedy,
+                expected_back=http.has_answered(url),
             )
-    return NotTaken("a2a_unreachable", f"{problem} {TURN_ON}", expected_back=http.has_answered(url))
+    return NotTaken("a2a_unreachable", problem, TURN_ON, expected_back=http.has_answered(url))
 
 
 async def locate(profile: str) -> Address:
@@ -66,12 +69,13 @@ async def locate(profile: str) -> Address:
     base, tenant = (base_url(), "") if profile == "default" else await _served(profile)
     status, body = await _get(base + wire.CARD_PATH)
     if status in http.BUSY:
-        raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}). Wait for it.", busy=True)
+        raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}).", "Wait for it.", busy=True)
     if status in (401, 403):
         raise bad_token("Hermes refused to show its agent card.")
     if status != 200:
         code = "a2a_not_found" if status == 404 else "a2a_http"
-        raise BridgeError(code, unreachable(base, f"HTTP {status} came in place of an agent card").message, status=503)
+        why = unreachable(base, f"HTTP {status} came in place of an agent card")
+        raise BridgeError(code, why.cause, why.remedy, status=503)
     try:
         card = wire.AgentCard.model_validate(body)
     except ValidationError:
@@ -79,8 +83,8 @@ async def locate(profile: str) -> Address:
     for interface in card.supported_interfaces:
         if interface.protocol_binding == wire.BINDING and wire.is_supported(interface.protocol_version):
             return Address(_checked(interface.url), interface.tenant or tenant, card)
-    message = unreachable(base, "There is no agent card with JSON-RPC for A2A 1.0").message
-    raise BridgeError("a2a_invalid_response", message, status=503)
+    why = unreachable(base, "There is no agent card with JSON-RPC for A2A 1.0")
+    raise BridgeError("a2a_invalid_response", why.cause, why.remedy, status=503)
 
 
 async def health() -> dict[str, Any]:
@@ -96,8 +100,9 @@ async def _served(profile: str) -> tuple[str, str]:
             return _checked(str(agent.get("url"))).rstrip("/"), str(agent.get("tenant") or "")
     raise BridgeError(
         "unsupported_profile",
-        f"Hermes's A2A plugin does not list profile {profile}. Add it under gateway.platforms.a2a.extra.agents in "
-        "Hermes's config.yaml and run `hermes gateway restart`. If it is there, check `hermes_a2a_token`.",
+        f"Hermes's A2A plugin does not list profile {profile}.",
+        "Add it under gateway.platforms.a2a.extra.agents in Hermes's config.yaml and run `hermes gateway restart`. "
+        "If it is there, check `hermes_a2a_token`.",
     )
 
 
@@ -106,13 +111,18 @@ def _checked(url: str) -> str:
         raise BridgeError(
             "unsafe_agent_card",
             f"Hermes's agent card names {clip(network.host_of(url) or 'an unusable address', 100)}, and the bridge "
-            "calls only this machine. Remove A2A_PUBLIC_URL from Hermes's .env, then run `hermes gateway restart`.",
+            "calls only this machine.",
+            "Remove A2A_PUBLIC_URL from Hermes's .env, then run `hermes gateway restart`.",
             status=503,
         )
     server = data_folder.running_server()
     if server and urlsplit(server.url).port == urlsplit(url).port:
-        message = "`hermes_a2a_url` leads back to this bridge. Set it to where Hermes's A2A plugin listens."
-        raise BridgeError("unsafe_agent_card", message, status=503)
+        raise BridgeError(
+            "unsafe_agent_card",
+            "`hermes_a2a_url` leads back to this bridge.",
+            "Set it to where Hermes's A2A plugin listens.",
+            status=503,
+        )
     return url
 
 

@@ -35,8 +35,8 @@ _looks: deque[float] = deque(maxlen=LOOKS_A_MINUTE)
 class Refused(BridgeError):
     """The agent declined the call before it did anything. `number` is the JSON-RPC code, if it gave one."""
 
-    def __init__(self, code: str, message: str, number: object = None) -> None:
-        super().__init__(code, message, status=503)
+    def __init__(self, code: str, cause: str, remedy: str, number: object = None) -> None:
+        super().__init__(code, cause, remedy, status=503)
         self.number = number
 
 
@@ -48,8 +48,9 @@ def spend_look() -> None:
     """Before each call that only asks."""
     now = time.monotonic()
     if len(_looks) == LOOKS_A_MINUTE and now - _looks[0] < 60:
-        message = "Hermes has been asked as often as its rate limit allows. Wait a minute."
-        raise NotTaken("a2a_rate_limited", message, busy=True)
+        raise NotTaken(
+            "a2a_rate_limited", "Hermes has been asked as often as its rate limit allows.", "Wait a minute.", busy=True
+        )
     _looks.append(now)
 
 
@@ -102,7 +103,7 @@ def _result(response: dict[str, Any], code_if_unreadable: str) -> Any:
         if number not in [code for code in Code if code not in (Code.INTERNAL_ERROR, Code.REFUSED)]:
             raise Unclear("a2a_rpc_error", message)
         code = "a2a_task_not_found" if number == Code.TASK_NOT_FOUND else "a2a_rpc_error"
-        raise Refused(code, f"{message} See its gateway's log.", number)
+        raise Refused(code, message, "See its gateway's log.", number)
     if "result" not in response:
         raise Unclear(code_if_unreadable, "Hermes's answer was not JSON-RPC.")
     return response["result"]
@@ -121,11 +122,12 @@ def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
     if status in http.BUSY:
         return http.busy(status, detail, response.headers.get("Retry-After", ""))
     if status in (401, 403):
-        return Refused("a2a_auth", discovery.bad_token(f"Hermes refused the bridge ({detail}).").message)
+        why = discovery.bad_token(f"Hermes refused the bridge ({detail}).")
+        return Refused("a2a_auth", why.cause, why.remedy)
     if 300 <= status < 500:
         code = "a2a_not_found" if status == 404 else "a2a_http"
-        message = f"Hermes answered {detail}. Check `hermes_a2a_url`, and see its gateway's log."
-        return Refused(code, message, dig(body, "error", "code"))
+        remedy = "Check `hermes_a2a_url`, and see its gateway's log."
+        return Refused(code, f"Hermes answered {detail}.", remedy, dig(body, "error", "code"))
     return Unclear("a2a_http", f"Hermes answered {detail}.")
 
 

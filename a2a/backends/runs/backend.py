@@ -31,6 +31,7 @@ SHUTDOWN_SECONDS = 5
 """A gateway that still answers this long after it cancelled a run was not shutting down: the run really stopped."""
 
 _ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
+_EMPTY_HISTORY = {"role": "system", "content": ""}
 
 
 class RunsBackend(Backend):
@@ -43,8 +44,12 @@ class RunsBackend(Backend):
         session = await sessions.read(api, task, whole=not features.loads_history)
         answered, has_past = await pools.database(_past, task)
         if has_past and not session.rows:
-            message = "Hermes no longer has this conversation's turns. Close it, or use a new conversation_key."
-            raise BridgeError("context_not_found", message, status=404)
+            raise BridgeError(
+                "context_not_found",
+                "Hermes no longer has this conversation's turns.",
+                "Close it, or use a new conversation_key.",
+                status=404,
+            )
         body = await _body(api, task, session, features, answered)
         send = Send(body=body, headers={"X-Hermes-Session-Key": session_key(task)})
         if features.remembers_keys_seconds:
@@ -123,13 +128,17 @@ async def _body(
     body: dict[str, Any] = {"input": task.prompt, "session_id": session.id}
     instructions = [task.instructions, questions.ASK_FOR_MARK if kinds.of(task.kind).may_ask else ""]
     send_history = not features.loads_history
-    if features.loads_history and (left := transcript.open_end(session.rows)):
-        if left.get("role") == "user":
+    if features.loads_history:
+        left = transcript.open_end(session.rows)
+        if left and left.get("role") == "user":
             # Hermes merges a lone prompt into the next, in later turns too, so the notice must be stored between them.
             body["input"] = transcript.AFTER_UNFINISHED + task.prompt
             send_history = await sessions.shows_all(api, task, session)
-        else:
+        elif left or (session.rows and await pools.database(_follows_a_cut_turn, task)):
             instructions.append(transcript.AFTER_UNFINISHED.strip())
+        elif not session.rows:
+            # Given no history, Hermes leaves subagents in the background and keeps their results for a later turn.
+            body["conversation_history"] = [_EMPTY_HISTORY]
     if send_history:
         body["conversation_history"] = transcript.history(session.rows, lambda prompt: digest(prompt) in answered)
     return body | {"instructions": "\n\n".join(filter(None, instructions)) or None}
@@ -161,6 +170,12 @@ def _past(task: Task) -> tuple[set[str], bool]:
     some_forgotten = conversation.turn_count > conversation.tasks.count()
     has_past = bool(answered or (some_forgotten and conversation.backend))
     return answered - set(sent.exclude(state__in=_ANSWERED)), has_past
+
+
+def _follows_a_cut_turn(task: Task) -> bool:
+    sent = task.conversation.tasks.filter(transcript_mark__isnull=False, pk__lt=task.pk).order_by("-id")
+    last = sent.values_list("state", "error_code").first()
+    return last is not None and (last[0] == State.CANCELED or last[1] == "hermes_interrupted")
 
 
 def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:

@@ -191,8 +191,12 @@ async def _send_choice(api: GatewayApi, task: Task, choice: str, request_id: str
     try:
         answer = await api.request("POST", f"{path_of(task)}/approval", body)
     except httpx.HTTPError:
-        message = "The connection failed, so Hermes may or may not have the answer. Do not repeat it; watch the task."
-        raise BridgeError("a2a_transport_ambiguous", message, status=503) from None
+        raise BridgeError(
+            "a2a_transport_ambiguous",
+            "The connection failed, so Hermes may or may not have the answer.",
+            "Do not repeat it; watch the task.",
+            status=503,
+        ) from None
     if answer.status not in (200, 404, 409):
         raise answer.refusal()
     return answer.status == 200

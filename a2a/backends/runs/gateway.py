@@ -32,14 +32,18 @@ class Answer(NamedTuple):
             return http.busy(self.status, detail, self.retry_after)
         if self.status in (401, 403):
             remedy = f"Run `hermes gateway restart` if its key has changed, or check `{program.NAME} config show`."
-            return NotTaken("a2a_auth", f"Hermes refused the API key. {remedy}", expected_back=self.has_worked)
+            return NotTaken("a2a_auth", "Hermes refused the API key.", remedy, expected_back=self.has_worked)
         code = "a2a_not_found" if self.status == 404 else "a2a_http"
-        return BridgeError(code, f"Hermes answered {detail}. See its gateway's log.", status=503)
+        return BridgeError(code, f"Hermes answered {detail}.", "See its gateway's log.", status=503)
 
 
 def missing_key(profile: str) -> BridgeError:
-    message = f"Profile {profile} has no API_SERVER_KEY of its own. Run `{program.NAME} connect hermes` to give it one."
-    return BridgeError("a2a_auth", message, status=503)
+    return BridgeError(
+        "a2a_auth",
+        f"Profile {profile} has no API_SERVER_KEY of its own.",
+        f"Run `{program.NAME} connect hermes` to give it one.",
+        status=503,
+    )
 
 
 class GatewayApi:
@@ -47,7 +51,7 @@ class GatewayApi:
         try:
             found = hermes.gateway()
         except BridgeError as error:
-            raise NotTaken(error.code, error.message) from None
+            raise NotTaken(error.code, error.cause, error.remedy) from None
         self.endpoint = found.url
         self.profile = profile
         self._base = found.url if profile == "default" else f"{found.url}/p/{quote(profile, safe='')}"
@@ -130,13 +134,18 @@ class GatewayApi:
         if served != self.profile or served == "hermes-agent":
             raise BridgeError(
                 "unsupported_profile",
-                f"Hermes's gateway does not serve profile {self.profile}. Check `hermes profile list`, run "
-                "`hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`.",
+                f"Hermes's gateway does not serve profile {self.profile}.",
+                "Check `hermes profile list`, run `hermes config set gateway.multiplex_profiles true`, then `hermes "
+                "gateway restart`.",
             )
 
     def _unreachable(self) -> NotTaken:
-        message = f"Hermes's gateway does not answer at {self.endpoint}. Start it: `hermes gateway run`."
-        return NotTaken("a2a_unreachable", message, expected_back=http.has_answered(self.endpoint))
+        return NotTaken(
+            "a2a_unreachable",
+            f"Hermes's gateway does not answer at {self.endpoint}.",
+            "Start it: `hermes gateway run`.",
+            expected_back=http.has_answered(self.endpoint),
+        )
 
 
 def _bearer(key: str) -> dict[str, str]:

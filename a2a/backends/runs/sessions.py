@@ -57,5 +57,9 @@ async def _read_page(api: GatewayApi, session_id: str, query: str) -> dict[str, 
 
 
 def _unreadable_transcript() -> BridgeError:
-    message = "Hermes's transcript of this conversation is malformed, or too long. Use a new conversation_key."
-    return BridgeError("a2a_invalid_response", message, status=503)
+    return BridgeError(
+        "a2a_invalid_response",
+        "Hermes's transcript of this conversation is malformed, or too long.",
+        "Use a new conversation_key.",
+        status=503,
+    )

@@ -15,6 +15,9 @@ UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is 
 AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
 NO_STEPS_LEFT = "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
 
+_SUBAGENT_RESULT = "async_delegation_complete"
+"""Marks a user row that a subagent left between two turns."""
+
 # What Hermes writes as the user, to make its model go on with the same turn.
 _OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
 _NUDGES = (
@@ -81,7 +84,8 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
 
 def open_end(rows: list[Row]) -> Row | None:
     """The last row that says anything, unless it closes its turn. After a stop or a crash it may not."""
-    last = next((row for row in reversed(rows) if row.get("content") or row.get("tool_calls")), None)
+    turns_rows = (row for row in reversed(rows) if row.get("display_kind") != _SUBAGENT_RESULT)
+    last = next((row for row in turns_rows if row.get("content") or row.get("tool_calls")), None)
     return last if last and (last.get("role") != "assistant" or last.get("tool_calls")) else None
 
 

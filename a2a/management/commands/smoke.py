@@ -23,7 +23,7 @@ class Command(BridgeCommand):
             asked = ChatArguments.parse({name: options[name] for name in ("message", "conversation_key")})
         except BridgeError as error:
             remedy = "Give a message of 1 to 32,768 characters of UTF-8, not all blank, and a key of at most 256."
-            raise BridgeError(error.code, f"That cannot be sent. {remedy}") from None
+            raise BridgeError(error.code, "That cannot be sent.", remedy) from None
         task = smoke.ask(asked.message, asked.conversation_key, self.stderr.write)
         if task.state not in (State.COMPLETED, State.INPUT_REQUIRED):
             raise BridgeError(task.error_code, f"Task {task} ended as {task.state}. {task.error_message}".strip())

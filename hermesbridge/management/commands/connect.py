@@ -39,7 +39,7 @@ class Command(BridgeCommand):
         for step in steps:
             for flag in step.flags:
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
-                    raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`. Leave it out.")
+                    raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`.", "Leave it out.")
         with nullcontext() if printing else data_folder.lock("connect"):
             groups = apply.groups_for(target, options["allow"], by_url=options["http"])
             plan = apply.prepare(target, options)

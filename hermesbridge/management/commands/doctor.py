@@ -16,7 +16,7 @@ from hermesbridge.storage import database, failures
 
 
 class Command(BridgeCommand):
-    help = "Check the bridge, Hermes and the connected clients, and say how to mend what is wrong. Changes nothing."
+    help = "Check the bridge, Hermes and the connected clients, and say how to fix what is wrong. Changes nothing."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", help="print one JSON object")

@@ -33,8 +33,11 @@ class Command(BridgeCommand):
             held = data_folder.lock("server").acquire(timeout=1)
         except TimeoutError:
             where = f" at {server.url}" if (server := data_folder.running_server()) else ""
-            message = f"A server for {data_folder.path()} is already running{where}. `{program.NAME} stop` ends it."
-            raise BridgeError("server_running", message) from None
+            raise BridgeError(
+                "server_running",
+                f"A server for {data_folder.path()} is already running{where}.",
+                f"`{program.NAME} stop` ends it.",
+            ) from None
         with held:
             data_folder.forget_server()
             data_folder.stop_marker().unlink(missing_ok=True)

@@ -25,4 +25,6 @@ class Command(BridgeCommand):
             except TimeoutError:
                 continue
         process = f"process {server.pid}" if server else "its process"
-        raise BridgeError("stop_failed", f"The server has not stopped after {WAIT_SECONDS} s. End {process} yourself.")
+        raise BridgeError(
+            "stop_failed", f"The server has not stopped after {WAIT_SECONDS} s.", f"End {process} yourself."
+        )

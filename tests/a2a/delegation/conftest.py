@@ -57,5 +57,5 @@ def approver(bridge):
 
 @pytest.fixture(autouse=True)
 def _as_at_first(bridge, proxy):
-    proxy.mend()
+    proxy.reset()
     bridge.configure(hermes_api_url=proxy.url, max_concurrent_tasks=4, max_turns=20, paused=False, allow_delegate=True)

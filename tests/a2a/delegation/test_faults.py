@@ -31,7 +31,7 @@ def test_the_bridge_is_killed_with_tasks_queued_just_sent_and_mid_run(bridge, cl
     assert [client.get(each)["state"] for each in ids.values()] == ["working", "queued", "submitted"]
 
     bridge.kill()
-    proxy.mend()
+    proxy.reset()
     bridge.start()
     client.reaches(ids["just sent"], "outcome_unknown")
     model.release(gate)
@@ -182,7 +182,7 @@ def test_a_run_that_was_out_of_reach_is_found_again_by_its_id(client, model, pro
     proxy.spoil("GET /v1/runs/", 404, times=1000)
     task_id = client.start(prompt)
     client.reaches(task_id, "outcome_unknown")
-    proxy.mend()
+    proxy.reset()
     assert client.get(task_id)["state"] == "working"
     model.release(gate)
     task = client.end_of(task_id)
@@ -210,7 +210,7 @@ def test_a_stop_that_failed_is_tried_again(client, model, proxy):
     task = client.cancel(task_id, timeout=1)
     assert (task["state"], task["cancel_requested"], task["computation_stopped"]) == ("working", True, "unknown")
     client.until(task_id, lambda task: task["events"][-1]["event_type"] == "stop_failed")
-    proxy.mend()
+    proxy.reset()
     assert client.end_of(task_id)["computation_stopped"] is True
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.compression import converse_through_a_compression
 from tests.support.delegating import new_name
-from tests.support.model import call, say, script
+from tests.support.model import call, drip, say, script
 
 
 def test_the_summary_of_a_compression_reaches_the_next_turn(client, hermes):
@@ -51,3 +51,20 @@ def test_a_turn_that_its_gateway_cut_off_fails_and_is_not_merged_into_the_next(c
     assert client.ask(later, conversation_key=key)["result"] == "Anew."
     assert len(model.turns(prompt)) == 1
     assert model.turns(later)[0].history[1][0] == "assistant"
+
+
+def test_a_first_turn_waits_for_its_subagent(client, model, monkeypatch):
+    goal = new_name()
+    monkeypatch.setattr(model, "improvise", lambda request: [say("From below.")] if request.prompt == goal else None)
+    prompt = script(call("delegate_task", goal=goal))
+    assert "From below." in client.ask(prompt)["result"]
+    assert model.turns(prompt)[0].history == []
+
+
+def test_a_turn_cancelled_in_mid_sentence_is_not_to_be_resumed(client, model):
+    key, later = new_name(), script(say("Fine."))
+    task_id = client.start(script(drip("I will now", " never.", after=new_name())), conversation_key=key)
+    client.until(task_id, lambda task: (task["progress"] or {}).get("text"))
+    assert client.cancel(task_id)["state"] == "canceled"
+    client.ask(later, conversation_key=key)
+    assert "not to be resumed" in str(model.turns(later)[0].messages)

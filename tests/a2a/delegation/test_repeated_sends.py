@@ -24,7 +24,7 @@ def killed_while_sending(bridge, client, proxy, fault, prompt):
     task_id = client.start(prompt)
     eventually(lambda: spoiled.hits, "the send")
     bridge.kill()
-    proxy.mend()
+    proxy.reset()
     return task_id
 
 

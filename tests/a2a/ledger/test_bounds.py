@@ -123,3 +123,10 @@ def test_a_connection_that_breaks_before_the_claim_is_tried_again_later(monkeypa
     assert asyncio.run(dispatcher._send(task)) is None
     task = queries.fresh(task)
     assert (task.state, task.prompt, task.next_attempt_at > timezone.now()) == (State.QUEUED, "Hello.", True)
+
+
+def test_time_spent_waiting_for_a_slot_does_not_count_against_a_restarting_hermes():
+    restarting, long_ago = NotTaken("a2a_unreachable", "Down.", expected_back=True), timezone.now() - timedelta(hours=1)
+    patient, refused_before = submit(patient=True), submit()
+    patient.created_at = refused_before.first_refused_at = refused_before.next_attempt_at = long_ago
+    assert pauses(patient, restarting) == pauses(refused_before, restarting) == [2]

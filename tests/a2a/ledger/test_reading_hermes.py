@@ -164,3 +164,8 @@ def test_a_request_with_an_id_can_be_granted_whatever_became_of_the_others():
     queue.responded(1, 1299, "second")
     queue.stream_held = False
     assert (queue.open.command, queue.approve_by(queue.open), len(queue.requests)) == ("first", 1300, 1)
+
+
+def test_a_subagents_late_result_is_no_unanswered_prompt():
+    rows = [user("Go."), assistant("Started."), user("Result.") | {"display_kind": "async_delegation_complete"}]
+    assert (transcript.open_end(rows), transcript.open_end(rows[:1])) == (None, rows[0])
