@@ -1,20 +1,36 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without the cache, each of pytest's workers compiles everything anew.
+unexport PYTHONDONTWRITEBYTECODE
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test test-hermes test-repackaged test-clients fuzz soak bench lint reference release lock
+.PHONY: run test-fast test-fast-newest test test-slow test-hermes test-repackaged test-clients fuzz soak bench lint reference release lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver $(PORT)
 
+# What runs in pytest's own process, in under a minute.
+NOT_SLOW := --ignore tests/fuzz --ignore tests/soak --ignore tests/releases
+FAST := -m pytest -n 2 --dist worksteal -m fast $(NOT_SLOW)
+test-fast: .venv/.dev
+	$(BIN)/python $(FAST) $(ARGS)
+
+# The same on the Python that NEWEST names, in an environment of its own.
+test-fast-newest: .venv-newest/.installed
+	.venv-newest/bin/python $(FAST) $(ARGS)
+
+# Those, and the tests with real servers and Hermes 0.19.
 test: .venv/.dev .venv-peers/.peers
-	bash .ci/install git rg npm
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not slow" $(NOT_SLOW) $(ARGS)
+
+# Generated input, load and kills, earlier releases, and the package. Needs util-linux.
+test-slow: .venv/.dev .venv-peers/.peers
+	$(BIN)/python -m pytest -n 3 --dist loadfile -m slow $(ARGS)
 
 # The tests that touch Hermes, on any installed `hermes`. They use throwaway homes, never yours.
 test-hermes: .venv/.dev .venv-peers/.peers
 	$(if $(HERMES),,$(error Name the command to test, as in: make test-hermes HERMES=$$(command -v hermes)))
-	TEST_HERMES="$(abspath $(HERMES))" $(OFFLINE) $(BIN)/python -m pytest -n 3 --dist loadfile -m hermes $(ARGS)
+	TEST_HERMES="$(abspath $(HERMES))" $(OFFLINE) $(BIN)/python -m pytest -n 4 --dist loadfile -m hermes $(NOT_SLOW) $(ARGS)
 
 # The same on a third party's repackaging of Hermes 0.20, 0.21 or 0.22, with no network but loopback. Needs Linux.
 VERSION := 0.22
@@ -73,6 +89,11 @@ lock:
 
 .venv/.dev: .venv/.runtime tests/requirements.txt
 	$(BIN)/python $(PIP) -r tests/requirements.txt
+	touch $@
+
+.venv-newest/.installed: requirements.txt tests/requirements.txt
+	$(or $(NEWEST),$(error Name the interpreter, as in: make test-fast-newest NEWEST=python3.14)) -m venv $(@D)
+	$(@D)/bin/python $(PIP) -r requirements.txt -r tests/requirements.txt
 	touch $@
 
 # Hermes and a2a-sdk own the package names `tools` and `a2a`, so they live apart from the bridge.

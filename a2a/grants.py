@@ -54,7 +54,7 @@ def require_server() -> None:
 
 
 def require_still_listening(caller: Caller) -> None:
-    """For a stream of a task's events."""
+    """Raise if the client may no longer hear a task's events."""
     access.require_still_listening(caller, Group.DELEGATE)
     require_delegation(caller)
 

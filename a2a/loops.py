@@ -7,6 +7,7 @@ from a2a.workers import records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
 
+supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
 supervisor.loops.add(purge_erased_prompts)

@@ -75,7 +75,7 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
 
 
 async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
-    """No notifier rings from one process to another."""
+    """Poll the task, since a notifier does not reach another process."""
     started = known_at = time.monotonic()
     told = ""
     while (task := await pools.database(queries.fresh, task)).state not in FINAL:

@@ -1,4 +1,4 @@
-"""A2A 1.0 as JSON-RPC, for the server and the `a2a` backend alike. No Django here.
+"""A2A 1.0 as JSON-RPC, for the server and the `a2a` backend alike.
 
 As in ProtoJSON, unknown fields are ignored, null means absent, and names may also be in snake_case.
 """
@@ -31,7 +31,7 @@ class Code(IntEnum):
     INVALID_PARAMS = -32602
     INTERNAL_ERROR = -32603
     REFUSED = -32000
-    """Not A2A's own: the owner's switches, or a full queue, stand in the way."""
+    """This code is the bridge's own: the owner's switches, or a full queue, stand in the way."""
     TASK_NOT_FOUND = -32001
     TASK_NOT_CANCELABLE = -32002
     PUSH_NOTIFICATION_NOT_SUPPORTED = -32003
@@ -69,7 +69,7 @@ class Model(BaseModel):
         return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
     def as_json(self) -> dict[str, Any]:
-        """Only the fields that were given."""
+        """Give the fields that were set, as JSON."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
@@ -170,7 +170,7 @@ class SendRequest(Model):
 
 
 class TaskRequest(Model):
-    """For GetTask, CancelTask and SubscribeToTask."""
+    """The params of GetTask, CancelTask and SubscribeToTask."""
 
     id: Id = Field(min_length=1)
     history_length: HistoryLength = None

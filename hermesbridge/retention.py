@@ -29,7 +29,7 @@ def apply() -> None:
 
 
 def delete(records: QuerySet[Any], at_a_time: int = 200) -> None:
-    """In slices, so that no other writer waits long. A record that stops matching meanwhile stays."""
+    """Delete the rows in slices, so that no other writer waits long. A record that stops matching meanwhile stays."""
     while some := list(records.order_by().values_list("pk", flat=True)[:at_a_time]):
         with transaction.atomic():
             records.filter(pk__in=some).only("pk").delete()

@@ -6,7 +6,7 @@ import secrets
 from hermesbridge.storage import data_folder
 
 DEBUG = False
-# `storage` replaces this with the stored key once the data folder exists.
+# `storage.database` replaces this with the stored key once the data folder exists.
 SECRET_KEY = secrets.token_urlsafe(50)
 # The guard checks Host, because the tunnel's name can change while the server runs.
 ALLOWED_HOSTS = ["*"]

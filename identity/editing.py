@@ -50,7 +50,7 @@ def put_board(slug: str, peer: str) -> Board:
 
 
 def remove_peer(name: str) -> None:
-    """With its accounts and boards. Honcho keeps its memories."""
+    """Remove a peer, with its accounts and boards. Honcho keeps its memories."""
     _remove(Peer.objects.filter(name=encodable(name)), "peer", name)
 
 

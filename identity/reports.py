@@ -19,7 +19,7 @@ from identity.hermes_plugin.reports import MAX_WAITING
 from identity.models import Account, FlaggedCard, UnmappedAccount
 
 MAX_KEPT = 5000
-"""Of each kind, since any stranger who writes to Hermes adds one."""
+"""This many of each kind are kept, since any stranger who writes to Hermes adds one."""
 MAX_NOTE_BYTES = 16_384
 
 

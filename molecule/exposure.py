@@ -28,7 +28,7 @@ def of(profile_home: Path) -> list[str]:
 
 
 def _tools(config: Mapping[str, Any]) -> list[str]:
-    """As Hermes works out the toolsets of a turn on its API: all of them, unless the profile lists its own."""
+    """Name the risky toolsets of a turn on Hermes's API. It has all of them, unless the profile lists its own."""
     chosen = dig(config, "platform_toolsets", "api_server")
     granted: set[str] = set()
     for name in map(str, chosen if isinstance(chosen, list) else ["all"]):

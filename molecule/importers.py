@@ -59,7 +59,7 @@ def _expanded(job: Job, node: Node) -> Node:
 
 
 def _watched(root: Node) -> Node:
-    """Not `enabled`, which `connect hermes` itself turns off."""
+    """Pick the settings whose change matters. `enabled` is not one, since `connect hermes` itself turns it off."""
     return _block(root)["extra"]
 
 

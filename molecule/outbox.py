@@ -27,7 +27,7 @@ MAX_BACKOFF_SECONDS = 15
 LATE_BACKOFF_SECONDS = 300
 MAX_AT_ONCE = 128
 MAX_AT_ONCE_PER_CALLBACK = 16
-"""So that many chats on a callback that hangs leave room for the others."""
+"""This limit keeps many chats on a callback that hangs from crowding out the others."""
 
 changed = Notifier()
 

@@ -86,7 +86,7 @@ async def _post(url: str, secret: str, reply: wire.Reply) -> wire.Receipt:
 
 @cache
 def _client() -> httpx.AsyncClient:
-    """With no proxy and no redirects, so that the secret goes only where it was approved to."""
+    """Make a client with no proxy and no redirects, so that the secret goes only where it was approved to."""
     return httpx.AsyncClient(
         trust_env=False,
         # The system's certificates, which are where an owner adds a private authority.

@@ -19,7 +19,7 @@ from molecule import callbacks, inbox, wire
 from molecule.models import molecule_settings
 
 MAX_REFUSALS_NOTED_A_MINUTE = 60
-"""So that a stranger cannot push the audit trail's other records out."""
+"""This limit keeps a stranger from pushing the audit trail's other records out."""
 
 _refusals: deque[float] = deque(maxlen=MAX_REFUSALS_NOTED_A_MINUTE)
 _RUNTIME = Caller(0, "molecule", frozenset(), read_only=True, remote=False, soft_errors=False)

@@ -1,4 +1,4 @@
-"""Molecule's wire format: messages in, replies out, and what a callback's answer means. No Django here."""
+"""Molecule's wire format: messages in, replies out, and what a callback's answer means."""
 
 import json
 from dataclasses import dataclass
@@ -44,7 +44,10 @@ class Inbound(BaseModel):
 
     @property
     def introduction(self) -> str:
-        """For Hermes's system prompt. As JSON, what the sender wrote cannot pass for a line of ours."""
+        """Tell Hermes who is asking, in words for its system prompt.
+
+        As JSON, what the sender wrote cannot pass for a line of ours.
+        """
         claims = {"name": self.peer_name or self.sender, "role": self.peer_role or None}
         return (
             "This message comes through Molecule from an outside party, not from your owner. Your final answer is "
@@ -118,7 +121,7 @@ class Receipt:
     """What came of one attempt to deliver a reply."""
 
     error: str = ""
-    """Empty if the callback took it."""
+    """Why the attempt failed, or nothing if the callback took the reply."""
     stale: bool = False
     final: bool = False
     retry_after: int = 0

@@ -1,14 +1,22 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
+import asyncio
 import socket
 from contextlib import ExitStack, closing
+from itertools import count
 
 import pytest
+from django.test import TransactionTestCase
 
+from hermesbridge import config
+from hermesbridge.gate import audit
 from tests.support.bridge import Bridge
-from tests.support.hermes import Hermes, bundles_honcho, since
+from tests.support.hermes import Hermes
+from tests.support.in_process import DatabaseSnapshot, InProcessBridge, ToolCaller
 from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
+
+pytest_plugins = ["tests.tiers"]
 
 _SAVE_DEFAULT_SETTINGS = """
 from hermesbridge import config
@@ -16,23 +24,6 @@ for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})
 """
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """Marks each test that has a model for Hermes to call, and leaves out those for another Hermes than this one."""
-    for item in items:
-        if "model" in item.fixturenames:
-            item.add_marker("hermes")
-    others = [item for item in items if not _applies(item)]
-    items[:] = [item for item in items if item not in others]
-    config.hook.pytest_deselected(items=others)
-
-
-def _applies(item):
-    wanted = {key: value for mark in item.iter_markers("hermes") for key, value in mark.kwargs.items()}
-    too_old, too_new = "since" in wanted and not since(wanted["since"]), "before" in wanted and since(wanted["before"])
-    return not (too_old or too_new or (item.get_closest_marker("honcho") and not bundles_honcho()))
 
 
 @pytest.fixture(scope="session")
@@ -103,3 +94,30 @@ def shared_hermes(new_hermes):
 @pytest.fixture
 def owner(tmp_path, monkeypatch, transactional_db):
     return Owner(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def local_bridge(owner):
+    """A bridge in this process, with its settings saved so that `configure` can change them."""
+    for model in {field.model for field in config.fields().values()}:
+        model.load().save()
+    with closing(InProcessBridge(owner.folder)) as bridge:
+        yield bridge
+    asyncio.run(audit.flush())
+
+
+@pytest.fixture
+def tool_caller(transactional_db):
+    """Makes a client with these groups, which calls tools in this process."""
+    names = count(1)
+    yield lambda *groups: ToolCaller(f"caller{next(names)}", *groups)
+    asyncio.run(audit.flush())
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        snapshot = DatabaseSnapshot()
+    with pytest.MonkeyPatch.context() as patch, closing(snapshot):
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: snapshot.restore())
+        yield

@@ -1,6 +1,7 @@
 """Settings for tests that run in pytest's own process. Nothing in them can reach the developer's real homes."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -20,3 +21,7 @@ from hermesbridge.settings import DATABASES  # noqa: E402
 # A file, since the configuration cache has connections of its own. They see only what is committed, so tests of
 # cached values need `django_db(transaction=True)`.
 DATABASES["default"]["TEST"] = {"NAME": os.path.join(_scratch, "test.sqlite3")}
+DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+
+# The default would have the collector scan the imported modules again and again.
+gc.set_threshold(50_000)

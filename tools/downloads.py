@@ -21,6 +21,7 @@ from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
 from tools.changes import journal
+from tools.fs import disk
 from tools.fs.disk import Content
 from tools.models import workbench_settings
 
@@ -123,7 +124,7 @@ async def _body(caller: Caller, response: httpx.Response) -> bytes:
 def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
     with journal.locked():
         path = _destination(caller, dest)
-        with journal.transaction([journal.FileWrite(path, None, content)], needs_record=False):
+        with journal.transaction([disk.FileWrite(path, None, content)], needs_record=False):
             return {"path": path, "size": len(content.data), "sha256": content.digest}
 
 

@@ -1,4 +1,4 @@
-"""A copy of one run's queue of approval requests, kept from its events. No Django here.
+"""A copy of one run's queue of approval requests, kept from its events.
 
 Before 0.21, an answer names no request: Hermes gives it to the oldest that waits. There, a yes is safe only while the
 copy is certainly right about which that is.
@@ -75,7 +75,10 @@ class ApprovalQueue:
         self._tools_running += 1
 
     def tool_ended(self) -> None:
-        """With no tool running, nothing can be waiting, whatever Hermes's timeout really is."""
+        """Note that a tool has ended.
+
+        With none running, nothing can be waiting, whatever Hermes's timeout really is.
+        """
         self._tools_running = max(self._tools_running - 1, 0)
         if not self._tools_running:
             self.requests.clear()

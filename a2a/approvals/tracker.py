@@ -30,7 +30,7 @@ _opened = Notifier()
 
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
-    """For the server's event loop. `by` goes in the timeline."""
+    """Pass an answer on to Hermes. Call it on the server's event loop. `by` goes in the timeline."""
     with listening(_opened) as listener, suppress(TimeoutError):
         async with asyncio.timeout(REOPENING_SECONDS):
             while task.approval and task.pk not in _tracked:
@@ -147,7 +147,7 @@ class RunApprovals:
         return request
 
     def _timeout(self, request: dict[str, Any]) -> int:
-        """As Hermes reads it: afresh for each request, and with its default for anything unusable."""
+        """Read the timeout as Hermes does: afresh for each request, and with its default for anything unusable."""
         with suppress(BridgeError, TypeError, ValueError, OverflowError):
             config = hermes.config(hermes.home_of(self._task.conversation.profile))
             return max(0, min(int(dig(config, "approvals", "timeout")), 365 * 86_400))

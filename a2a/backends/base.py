@@ -23,7 +23,7 @@ class Turn:
     """Claims it, sends it once, and follows it to its end. Raises NotTaken only if Hermes certainly lacks it."""
     transcript_mark: int | None = None
     repeatable: dict[str, Any] | None = None
-    """Stored as the task's `repeatable_send`, for `Backend.repeat`."""
+    """This is stored as the task's `repeatable_send`, for `Backend.repeat`."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Evidence:
     """What a look at Hermes showed of a task whose outcome is unknown. Empty means nothing."""
 
     outcome: Outcome | None = None
-    """How it certainly ended. Its `source` is `hermes_task`, `a2a_list`, or one of `moves.TRANSCRIPTS`."""
+    """How it certainly ended. Its `source` is `hermes_task`, `a2a_list`, or one of `transitions.TRANSCRIPTS`."""
     running: bool = False
     """Hermes, asked by id, is still at it. The task is `working` again, and `resume` follows it."""
     active_at: datetime | None = None
@@ -43,7 +43,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def prepare(self, task: Task) -> Turn:
-        """All that comes before sending. NotTaken leaves the task queued; any other BridgeError fails it."""
+        """Do all that comes before sending. NotTaken leaves the task queued; any other BridgeError fails it."""
 
     @abstractmethod
     async def resume(self, task: Task) -> Outcome:

@@ -30,7 +30,10 @@ def describe(backend: Backend, seconds: float) -> dict[str, Any]:
 
 
 def in_time(call: Callable[[], Awaitable[T]], seconds: float) -> T:
-    """For blocking code. Raises a BridgeError that says what to do, also if no answer comes in time."""
+    """Run a coroutine from blocking code.
+
+    Raises a BridgeError that says what to do, also if no answer comes in time.
+    """
 
     async def ask() -> T:
         return await asyncio.wait_for(call(), seconds)

@@ -70,7 +70,7 @@ def stream(
 
 
 def busy(status: int, detail: str, retry_after: str) -> NotTaken:
-    """For a status in `BUSY`."""
+    """Make the refusal for a status in `BUSY`."""
     code = "a2a_rate_limited" if status == 429 else "a2a_unreachable"
     return NotTaken(
         code, f"Hermes is busy ({detail}).", "Wait for it.", busy=True, retry_after=network.retry_after(retry_after)

@@ -1,4 +1,4 @@
-"""Cancelling a task, for every edge. Blocking code that need not wait calls `moves.request_cancel`."""
+"""Cancelling a task, for every edge. Blocking code that need not wait calls `transitions.request_cancel`."""
 
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, State

@@ -34,11 +34,16 @@ BEGINNING_SECONDS = 12
 """How long a cancelled task whose send was cut may take to show in the transcript, so that it can still be stopped."""
 
 _carried: set[int] = set()
-_started_at = timezone.now()
+_inherited: set[int] = set()
 
 
 class _Withheld(Exception):
     """A task was paused, forbidden or cancelled on its way, and none of it was sent."""
+
+
+def note_inherited_tasks() -> None:
+    """Remember the tasks that the last server left unsent."""
+    _inherited.update(Task.objects.filter(state=State.QUEUED).values_list("pk", flat=True))
 
 
 async def dispatch(scope: Q = EVERY_TASK) -> None:
@@ -106,7 +111,7 @@ async def _send(task: Task) -> Outcome | None:
         if task.state == State.WORKING:
             raise
         # A machine that has just started may start the bridge before Hermes.
-        refusal.expected_back |= task.created_at < _started_at
+        refusal.expected_back |= task.pk in _inherited
         await failures.persist(transitions.requeue, task, refusal, queued_with)
         return None
 

@@ -1,4 +1,4 @@
-"""What Hermes says in place of an answer, on every backend. No Django here."""
+"""What Hermes says in place of an answer, on every backend."""
 
 import re
 

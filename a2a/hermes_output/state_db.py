@@ -1,29 +1,17 @@
-"""Reading Hermes's own databases without being able to change them, with its gateway up or down.
+"""What Hermes's session store says of a turn, read with its gateway up or down.
 
-What its session store says of a turn is a supplement, so a store that is missing or unfamiliar says nothing.
+All of it is a supplement, so a store that is missing or unfamiliar says nothing.
 """
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from a2a.hermes_output import state_db
+from a2a.hermes_output import read_only_db
 from hermesbridge import hermes
 from hermesbridge.lib.text import digest
-
-BUSY_SECONDS = 5
-
-
-@contextmanager
-def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS)) as database:
-        database.text_factory = lambda raw: raw.decode(errors="replace")
-        database.row_factory = sqlite3.Row
-        yield database
-
 
 _MAX_SESSIONS = 50
 _MAX_ROWS = 20
@@ -47,7 +35,7 @@ WHERE session_id = ? AND role IN ('assistant', 'tool') AND content != '' ORDER B
 def cards_created(profile_home: Path, session_id: str, limit: int) -> set[str]:
     """The ids that `kanban_create` returned in a session."""
     ids = set()
-    with suppress(sqlite3.Error), state_db.read_only(profile_home / "state.db") as database:
+    with suppress(sqlite3.Error), read_only_db.read_only(profile_home / "state.db") as database:
         for (content,) in database.execute(_CARDS_CREATED, [session_id, limit]):
             with suppress(ValueError, TypeError, KeyError, RecursionError):
                 ids.add(str(json.JSONDecoder().raw_decode(content)[0]["task_id"]))
@@ -58,7 +46,7 @@ def latest_steps(prompt_hash: str, since: datetime) -> str:
     """What the session that began with this prompt has said and done lately. Empty unless exactly one did."""
     found = []
     for profile_home in hermes.profiles().values():
-        with suppress(sqlite3.Error), state_db.read_only(profile_home / "state.db") as database:
+        with suppress(sqlite3.Error), read_only_db.read_only(profile_home / "state.db") as database:
             for session, prompt in database.execute(_FIRST_PROMPTS, [since.timestamp(), _MAX_SESSIONS]).fetchall():
                 if digest(str(prompt)) == prompt_hash:
                     found.append(database.execute(_LATEST_STEPS, [session, _MAX_ROWS]).fetchall())

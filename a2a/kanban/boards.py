@@ -20,7 +20,7 @@ from hermesbridge.storage import config_cache
 from tools.access.view import Confinement
 
 MAX_ENTRIES_SEARCHED = 20_000
-"""In each root, for the folders that bare names stand for."""
+"""The search for the folders that bare names stand for looks at this many entries in each root."""
 
 
 def home() -> Path:
@@ -67,7 +67,7 @@ def not_found(slug: str, seen: set[str]) -> BridgeError:
 
 
 def create(slug: str) -> None:
-    """Through Hermes's own command, which may be repeated."""
+    """Create a board through Hermes's own command, which may be repeated."""
     if not re.fullmatch(reader.SLUG, slug):
         raise BridgeError(
             "invalid_board", "A board's slug has up to 64 small letters, digits, - and _, and begins with neither sign."

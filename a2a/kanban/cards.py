@@ -22,7 +22,7 @@ SHOWN_CHARACTERS = 8000
 class Linked:
     cards: list[Card]
     unreadable: dict[str, BridgeError]
-    """By slug. One broken board must not hide the cards on the others."""
+    """The boards that could not be read, by slug. One broken board must not hide the cards on the others."""
 
 
 def linked_to(epic: Epic) -> Linked:

@@ -1,4 +1,4 @@
-"""Reading a board's database. Hermes gives it no version, so its columns are checked. No Django here."""
+"""Reading a board's database. Hermes gives it no version, so its columns are checked."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from a2a.hermes_output import state_db
+from a2a.hermes_output import read_only_db
 from hermesbridge.errors import BridgeError
 
 DEFAULT_BOARD = "default"
@@ -93,7 +93,7 @@ class Board:
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             if self.database.exists():
-                with state_db.read_only(self.database) as database:
+                with read_only_db.read_only(self.database) as database:
                     if database.execute("SELECT 1 FROM sqlite_master").fetchone():
                         self._check_schema(database)
                         yield database
@@ -124,7 +124,7 @@ class Board:
 
 
 def boards_in(home: Path) -> dict[str, Board]:
-    """By slug, with `default` first."""
+    """Find a home's boards, by slug and with `default` first."""
     named = {
         folder.name: Board(folder.name, folder / "kanban.db")
         for folder in sorted((home / "kanban" / "boards").glob("*"))

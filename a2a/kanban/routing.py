@@ -1,4 +1,4 @@
-"""Which board a project's folder leads to. No Django here."""
+"""Which board a project's folder leads to."""
 
 import os
 import unicodedata

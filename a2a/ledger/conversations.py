@@ -9,7 +9,10 @@ from hermesbridge.errors import BridgeError
 
 
 def named(holder: Holder, key: str = "", context_id: str = "") -> QuerySet[Conversation]:
-    """Newest first, each with its `last_task_id`. An empty name matches any."""
+    """Find the holder's conversations that match, newest first and each with its `last_task_id`.
+
+    An empty name matches any.
+    """
     names = {name: value for name, value in (("key", key), ("context_id", context_id)) if value}
     last = Task.objects.filter(conversation=OuterRef("pk")).order_by("-id").values("public_id")[:1]
     return Conversation.objects.filter(holder=holder.name, **names).annotate(last_task_id=Subquery(last))

@@ -15,9 +15,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
 
 MAX_MESSAGE_CHARACTERS = 32_768
-"""Of what a client sends. Each edge refuses a longer one in its own words."""
+"""The longest message that a client may send. Each edge refuses a longer one in its own words."""
 MAX_QUEUED = 200
-"""For each holder, so that one that floods the queue shuts out no other."""
+"""Each holder may have this many queued, so that one that floods the queue shuts out no other."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Submission:
     """A platform and an id on it."""
     idempotency_key: str = ""
     backend: str = ""
-    """Empty leaves the choice to the settings."""
+    """If this is empty, the settings choose the backend."""
     patient: bool = False
     max_turns: int | None = None
 

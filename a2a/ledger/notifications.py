@@ -51,7 +51,7 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
     """Wake the task's waiters and the dispatcher, once the current transaction commits."""
     is_unknown = task.state == State.OUTCOME_UNKNOWN
 
-    def ring() -> None:
+    def notify() -> None:
         if notifiers := _notifiers.get(task.pk):
             notifiers.changed.notify()
         if to_queue:
@@ -59,7 +59,7 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
         if is_unknown:
             unknown_changed.notify()
 
-    transaction.on_commit(ring)
+    transaction.on_commit(notify)
 
 
 def progress_of(task: Task) -> Progress | None:

@@ -17,7 +17,7 @@ from hermesbridge.lib.text import clip
 
 
 def find(holder: Holder, task_id: str) -> Task:
-    """By the bridge's id or Hermes's. Another holder's task looks like one that does not exist."""
+    """Find a task by the bridge's id or Hermes's. Another holder's task looks like one that does not exist."""
     named = Task.objects.select_related("conversation").filter(Q(public_id=task_id) | Q(hermes_id=task_id))
     if task := next((task for task in named.order_by() if task.holder == holder.name), None) if task_id else None:
         return task
@@ -38,7 +38,7 @@ def own(holder: Holder, conversation_key: str, state: State | None) -> QuerySet[
 
 
 def newest(tasks: QuerySet[Task], limit: int, result_characters: int) -> list[Task]:
-    """With only the start of each result, since one may take megabytes."""
+    """Load the newest tasks with only the start of each result, since one may take megabytes."""
     light = tasks.select_related("conversation").defer("prompt", "instructions", "result")
     found: list[Task] = []
     for task in light.annotate(start=Left("result", result_characters)).order_by("-id")[:limit]:
@@ -57,7 +57,7 @@ def counts(holder: Holder) -> dict[str, int]:
 
 
 def for_listing() -> QuerySet[Task]:
-    """With who asked, and without the texts, which may take megabytes."""
+    """Select tasks with who asked, and without the texts, which may take megabytes."""
     return Task.objects.select_related("conversation__client").defer("prompt", "instructions", "result")
 
 
@@ -78,7 +78,10 @@ def needs_attention(task: Task) -> bool:
 
 
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:
-    """The task as it is when `until` holds or the time is up. A `live.poke` tells of a change by another process."""
+    """The task as it is when `until` holds or the time is up.
+
+    A `config_cache.poke` tells of a change by another process.
+    """
     notifiers, started = notifications.notifiers_of(task), time.monotonic()
     with listening(notifiers.changed, supervisor.config_changed) as listener:
         while True:

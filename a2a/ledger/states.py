@@ -1,11 +1,11 @@
-"""The states of a task, and the moves between them. No Django here."""
+"""The states of a task, and the moves between them."""
 
 from enum import StrEnum
 
 
 class State(StrEnum):
     QUEUED = "queued"
-    """Stored with its prompt. Hermes certainly does not have it."""
+    """It is stored with its prompt. Hermes certainly does not have it."""
     SUBMITTED = "submitted"
     """The intent to send is recorded. Hermes may have it, so it is sent again only if Hermes would know the repeat."""
     WORKING = "working"

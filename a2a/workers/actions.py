@@ -23,7 +23,7 @@ async def spawn(caller: Caller, text: str) -> Task:
 
 
 async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
-    """And whether the text was delivered."""
+    """Send a worker more text. Give its run, and whether the text was delivered."""
     worker = run.conversation.worker
     await pools.quick(permission.require, worker)
     await pools.quick(launch.base_command)

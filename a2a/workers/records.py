@@ -76,7 +76,10 @@ def finish(holder: Holder, worker_id: str) -> Task:
 
 
 def latest_run(holder: Holder, worker_id: str) -> Task:
-    """Loaded with its conversation and its worker. Another holder's worker looks like one that does not exist."""
+    """Load a worker's latest run, with its conversation and the worker.
+
+    Another holder's worker looks like one that does not exist.
+    """
     run = _runs().filter(conversation__worker__public_id=worker_id).first()
     if run is None or run.holder != holder.name:
         raise BridgeError(

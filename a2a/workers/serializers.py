@@ -13,7 +13,7 @@ LISTED_CHARACTERS = 400
 
 
 def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
-    """From its latest run. It blocks."""
+    """Describe a worker by its latest run. It blocks."""
     worker, running = run.conversation.worker, run.state in ACTIVE
     end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
     shown: dict[str, Any] = {

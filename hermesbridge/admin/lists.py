@@ -14,7 +14,7 @@ MAX_PAGE = 1_000_000
 
 
 class RecordList(ChangeList):
-    """Newest first, with links to the pages before and after in place of page numbers."""
+    """A list that shows the newest first, with links to the pages before and after in place of page numbers."""
 
     is_uncounted = True
 
@@ -37,7 +37,7 @@ class RecordList(ChangeList):
 
 
 class ChoiceFilter(admin.ChoicesFieldListFilter):
-    """For a column of few, lower-case values, indexed as `Lower(column)`.
+    """A filter for a column of few, lower-case values, indexed as `Lower(column)`.
 
     SQLite would choose a plain index on such a column in other queries too, over ones that narrow them far more.
     """

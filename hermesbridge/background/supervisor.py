@@ -25,13 +25,13 @@ loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
 
 
 config_changed = Notifier()
-"""Rings within a quarter of a second of a change to a `Watched` model, by any process."""
+"""This notifies within a quarter of a second of a change to a `Watched` model, by any process."""
 
 _tasks: set[asyncio.Task[Any]] = set()
 
 
 def after_each_change(enforce: Callable[[], Awaitable[None]]) -> None:
-    """Add a loop that runs this at the start and whenever `config_changed` rings, to end what is now forbidden."""
+    """Add a loop that runs this at the start and whenever the configuration changes, to end what is now forbidden."""
 
     @wraps(enforce)
     async def loop() -> None:

@@ -57,7 +57,7 @@ def check(name: str) -> Callable[[Check], Check]:
 
 
 def conversation_check(name: str) -> Callable[[ConversationCheck], ConversationCheck]:
-    """For a check that runs only with `--conversation-key`, and takes the key."""
+    """Register a check that runs only with `--conversation-key`, and takes the key."""
 
     def register(function: ConversationCheck) -> ConversationCheck:
         _conversation_checks.add((name, function))

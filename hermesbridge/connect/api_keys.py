@@ -66,6 +66,6 @@ def _write_key(plan: Plan, profile_home: Path, key: str) -> None:
 
 
 def warn_if_readable(plan: Plan, file: Path) -> None:
-    """For a file that the plan puts a secret in."""
+    """Warn if other users may read a file that the plan puts a secret in."""
     if sys.platform != "win32" and file.exists() and file.stat().st_mode & 0o077:
         plan.note(f'Other users may be able to read the key. Run `chmod 600 "{file}"`.')

@@ -90,7 +90,10 @@ def _mapping(value: Any) -> dict[str, Any]:
 
 
 def carry_out(plan: Plan, groups: Collection[Group]) -> None:
-    """All of it or none. The record is saved first, so that `rollback` also undoes a run that was cut short."""
+    """Write all of the plan, or none of it.
+
+    The record is saved first, so that `rollback` also undoes a run that was cut short.
+    """
     before = restore_file.load_record()
     after = before.model_copy(deep=True)
     drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}

@@ -48,7 +48,7 @@ def platforms(profile_home: Path) -> list[tuple[str, ...]]:
 
 
 def servers(table: Any) -> list[str]:
-    """Among a client's MCP servers, those that offer the same `hermes_*` tools."""
+    """Name those of a client's MCP servers that offer the same tools as the bridge."""
     return [
         name
         for name, entry in (table.items() if isinstance(table, dict) else ())

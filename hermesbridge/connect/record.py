@@ -33,7 +33,7 @@ class FileEdit(BaseModel):
     written: str
     """The digest of what `connect` wrote."""
     changes: list[KeyEdit]
-    """Empty for a file that was installed whole."""
+    """The edited keys. A file that was installed whole has none."""
 
 
 class Registration(BaseModel):
@@ -45,7 +45,7 @@ class Registration(BaseModel):
 class Record(BaseModel):
     registrations: list[Registration] = []
     files: dict[str, FileEdit] = {}
-    """By real path."""
+    """The edited files, by real path."""
     folders: list[str] = []
     """Those that `connect` created."""
     clients: list[str] = []

@@ -30,7 +30,7 @@ def load_record() -> Record:
 
 
 def _is_a_copy(edit: FileEdit, path: Path) -> bool:
-    """Of what `connect` wrote, and not some other file that the link has been turned to."""
+    """Whether a file is a copy of what `connect` wrote, and not some other file that the link has been turned to."""
     with suppress(BridgeError, OSError, FormatError):
         data = read(path) or b""
         return record.digest(data) == edit.written or any(

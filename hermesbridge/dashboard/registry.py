@@ -23,7 +23,7 @@ ROWS = 8
 """How many recent records a panel lists."""
 
 Context = dict[str, Any] | None
-"""For a panel's template. None leaves the panel out."""
+"""The context of a panel's template. None leaves the panel out."""
 F = TypeVar("F", bound=Callable[[], Context])
 
 
@@ -50,7 +50,7 @@ class ChecklistItem:
     done: bool
     advice: str
     command: str
-    """Without the program's name."""
+    """The command that does it, without the program's name."""
     url: str
     link: str
 

@@ -95,7 +95,10 @@ def enter(request: HttpRequest, code: str) -> HttpResponse:
 
 @require_GET
 def panels(request: HttpRequest) -> HttpResponse:
-    """For the dashboard's refresh. It leaves the session alone, so it takes no message and revives no sign-in."""
+    """Render the panels alone, for the dashboard's refresh.
+
+    It leaves the session alone, so it takes no message and revives no sign-in.
+    """
     return render(request, "dashboard/panels.html", {"panels": registry.render(request)})
 
 

@@ -1,1 +1,1 @@
-"""Reading other programs' configuration files, and changing one entry while every other byte stays. No Django here."""
+"""Reading other programs' configuration files, and changing one entry while every other byte stays."""

@@ -19,7 +19,7 @@ _decode = json.JSONDecoder().raw_decode
 
 class Member(NamedTuple):
     key: str
-    """Empty in an array."""
+    """The member's key, which is empty in an array."""
     start: int
     value: int
     end: int
@@ -50,7 +50,7 @@ def skip(plain: str, index: int) -> int:
 
 
 def members(plain: str, opening: int) -> list[Member]:
-    """Of the object or array that opens here, in valid and strict JSON."""
+    """List the members of the object or array that opens here, in valid and strict JSON."""
     found, index = [], skip(plain, opening + 1)
     while plain[index] not in "]}":
         key, after_key = _decode(plain, index) if plain[opening] == "{" else ("", index)

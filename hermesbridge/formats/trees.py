@@ -16,7 +16,10 @@ class FormatError(ValueError):
 
 
 def invalid(cause: str, text: str, line: int | None) -> FormatError:
-    """For a syntax error, naming what is hard to see in an editor. A parser may notice that only a line later."""
+    """Make the error for bad syntax, naming what is hard to see in an editor.
+
+    A parser may notice that only a line later.
+    """
     near = "\n" + "\n".join(text.split("\n", line)[max(line - 2, 0) : line] if line else [])
     unseen = {"\n```": "the ``` lines around it", "\u00a0": "the no-break space on or above that line"}
     remedy = next((f". Remove {name}" for mark, name in unseen.items() if mark in near), "")

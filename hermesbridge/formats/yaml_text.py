@@ -22,7 +22,10 @@ _ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 
 
 class _LastKeyWins(SafeConstructor):
-    """As in Hermes. People paste a second `plugins:` below the first, and this parser would keep the first."""
+    """Of two equal keys the last one counts, as it does in Hermes.
+
+    People paste a second `plugins:` below the first, and this parser would keep the first.
+    """
 
     def check_mapping_key(self, *_: Any, **__: Any) -> bool:
         return True

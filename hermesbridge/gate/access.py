@@ -62,7 +62,10 @@ def switched_off(key: str) -> BridgeError:
 
 
 def client_now(client_id: int | None, group: Group) -> Caller:
-    """For work that a client began earlier. It belongs to the client, and so outlives a change of token."""
+    """Look up, as it is now, the client that began some work earlier.
+
+    It belongs to the client, and so outlives a change of token.
+    """
     caller = clients.active().get(client_id or 0)
     if caller is None:
         raise BridgeError("client_revoked", "The owner has revoked the client that began this.", status=403)
@@ -76,7 +79,7 @@ def require_admitted(caller: Caller) -> None:
 
 
 def require_still_listening(caller: Caller, group: Group) -> None:
-    """For a stream, which would otherwise go on telling a client what it may no longer ask."""
+    """Raise if a stream would be telling a client what it may no longer ask."""
     require_admitted(caller)
     client_now(caller.id, group)
     require_unpaused()
@@ -103,7 +106,7 @@ async def end_withdrawn_calls() -> None:
 
 
 def _is_still_admitted(caller: Caller) -> bool:
-    """For a call that stays open: whether the guard would let it in again, with the same token by the same way."""
+    """Whether the guard would let an open call in again, with the same token by the same way."""
     now = clients.active().get(caller.id)
     return now is not None and now.token_hash == caller.token_hash and (now.remote or not caller.tunnelled)
 

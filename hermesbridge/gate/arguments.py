@@ -79,7 +79,7 @@ class Arguments(BaseModel):
 
 
 def _flatten(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Without references, titles or null branches: some clients refuse them, and each costs the model tokens."""
+    """Strip a schema of references, titles and null branches, which cost tokens and which some clients refuse."""
     node = dict(node)
     if "anyOf" in node:
         node = next(branch for branch in node.pop("anyOf") if branch.get("type") != "null") | node

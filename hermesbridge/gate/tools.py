@@ -33,7 +33,7 @@ class Effect(Enum):
     ADDS = auto()
     """Changes something, destroying nothing. It outlives its request, and is audited before it answers."""
     DESTROYS = auto()
-    """As ADDS, but it may overwrite or delete."""
+    """It changes things, and may overwrite or delete."""
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def api_setting(name: str) -> str:
 
 
 def block_setting(name: str, profile_home: Path) -> str:
-    """As `api_setting`, from the `API_BLOCKS` of one profile alone."""
+    """Read a setting of the API from the `API_BLOCKS` of one profile alone."""
     blocks = [dig(config(profile_home), *keys) for keys in API_BLOCKS]
     # A block with a key is followed on any version, since `connect` copies it to where an older Hermes looks.
     if dig(blocks[0], name) and not dig(blocks[0], "key") and not _reads_gateway_block(int(time.time() / 60), home()):

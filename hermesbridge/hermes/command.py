@@ -36,7 +36,7 @@ def binary() -> Path:
 
 
 def child_environment() -> dict[str, str]:
-    """For a Hermes child: without the bridge's own variables, or any that would redirect its imports or boards."""
+    """Build a Hermes child's environment, without our own variables or any that redirect its imports or boards."""
     dropped = ("HERMESBRIDGE_", "HERMES_KANBAN_", "DJANGO_", "PYTHONPATH")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     if boards := os.environ.get("HERMES_KANBAN_HOME"):

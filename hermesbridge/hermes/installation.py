@@ -32,7 +32,7 @@ class Installation:
     code: Path
     """The folder that holds its bundled `plugins`."""
     version: str
-    """Empty if unknown."""
+    """Its version, or nothing if that is unknown."""
     packages: Path | None = None
     """The site-packages of Hermes's own Python, if known."""
 
@@ -55,7 +55,10 @@ class Plugin:
 
 
 def find() -> Installation | None:
-    """None if the `hermes` command leads somewhere unknown. Raises a BridgeError if there is no such command."""
+    """Find the installation, or None if the `hermes` command leads somewhere unknown.
+
+    Raises a BridgeError if there is no such command.
+    """
     binary = command.binary().resolve()
     found = next(_layouts(binary), None)
     if found and found.version:
@@ -74,7 +77,7 @@ def bundled_plugins() -> list[Plugin]:
 
 
 def plugins_in(folder: Path) -> list[Plugin]:
-    """As Hermes finds them: directly inside, or inside a category."""
+    """List a folder's plugins as Hermes finds them: directly inside, or inside a category."""
     manifests = sorted([*folder.glob("*/plugin.y*ml"), *folder.glob("*/*/plugin.y*ml")])
     return [Plugin(file.parent, _manifest(file)) for file in manifests]
 
@@ -107,7 +110,10 @@ def _desktop_bundle(binary: Path) -> Iterator[Installation]:
 
 
 def _python_environment(prefix: Path) -> Iterator[Installation]:
-    """Made by pip, by the install script of 0.19, or for the Docker image. The last two lie inside the code."""
+    """Look in an environment made by pip, by the install script of 0.19, or for the Docker image.
+
+    The last two lie inside the code.
+    """
     packages = _site_packages(prefix)
     for package in metadata.distributions(path=[str(packages)]) if packages else ():
         if package.name == "hermes-agent" or package.entry_points.select(group="console_scripts", name="hermes"):

@@ -11,7 +11,7 @@
     importers.add(Importer("peers.yaml", lambda root: root.has("peers"), _apply))
 
 It runs in one transaction, which an error or `--dry-run` rolls back. So write files through `transaction.on_commit`,
-and read rows with the ORM, since `live.cached` values show only what is committed.
+and read rows with the ORM, since `config_cache.cached` values show only what is committed.
 """
 
 import difflib
@@ -115,7 +115,7 @@ def imported() -> dict[str, str]:
 
 
 def fingerprint(file: Path) -> str | None:
-    """Of what the file says now, so a comment or a new encoding is no change. None if it cannot be imported."""
+    """Hash what the file says now, so that a comment or a new encoding is no change. None if it cannot be imported."""
     try:
         importer, root = _read(file)
     except FormatError:

@@ -1,4 +1,4 @@
-"""A YAML or JSON file as a tree that knows its lines. No Django here."""
+"""A YAML or JSON file as a tree that knows its lines."""
 
 import codecs
 import json
@@ -34,7 +34,10 @@ class Node:
         return self.value is not None
 
     def __getitem__(self, key: str) -> "Node":
-        """In any letter case, and of two the last, as in Hermes. It never raises, so it can tell files apart."""
+        """Find a key in any letter case.
+
+        Of two, the last one counts, as it does in Hermes. It never raises, so it can tell files apart.
+        """
         entries = self.value[::-1] if isinstance(self.value, tuple) else ()
         return next((each for each in entries if fold(each.key) == fold(key)), Node(key, self.line, None))
 

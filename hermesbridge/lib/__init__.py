@@ -1,1 +1,1 @@
-"""Utilities that use no Django. The relay imports some, so this file stays empty."""
+"""General utilities. The relay imports some, so this file stays empty."""

@@ -1,4 +1,4 @@
-"""Small things done to files everywhere. No Django here."""
+"""Small things done to files everywhere."""
 
 import os
 from pathlib import Path

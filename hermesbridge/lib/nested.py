@@ -22,7 +22,7 @@ def get(tree: Any, keys: Keys) -> Any:
 
 
 def dig(tree: Any, *keys: str) -> Any:
-    """As `get`, for a reader to whom absent and null are the same."""
+    """Give the value at these keys, or None if it is absent or null."""
     return None if (value := get(tree, keys)) is MISSING else value
 
 

@@ -36,7 +36,7 @@ class Notifier:
 
 @contextmanager
 def listening(*notifiers: Notifier) -> Iterator[Listener]:
-    """Start listening before looking at the state, and no ring can fall between the look and the wait."""
+    """Start listening before looking at the state, and no notification can fall between the look and the wait."""
     listener = Listener()
     for notifier in notifiers:
         notifier.listeners.add(listener)

@@ -1,4 +1,4 @@
-"""Ending a child with everything that it started, also after the server has restarted. No Django here.
+"""Ending a child with everything that it started, also after the server has restarted.
 
 Start the child with `start_new_session=True` and with a `new_tag()` under `TAG_VARIABLE` in its environment. Store
 `mark(pid)` and the tag. A descendant is then found by its parent, by its session or by the tag, so that it takes

@@ -13,10 +13,10 @@ def encodable(text: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` encodable characters, for a label or a message. Never for input that is then used."""
+    """Cut a label or a message to at most `limit` encodable characters. Never for input that is then used."""
     return encodable(text if len(text) <= limit else text[: limit - 1] + "…")
 
 
 def digest(text: str) -> str:
-    """Of the trimmed text, which is how Hermes's transcripts keep a prompt."""
+    """Hash the trimmed text, which is how Hermes's transcripts keep a prompt."""
     return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()

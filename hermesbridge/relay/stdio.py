@@ -95,7 +95,10 @@ class Relay:
         return answer | {"id": message["id"]}
 
     def _headers(self, message: dict[str, Any]) -> dict[str, str]:
-        """From revision 2026-07-28 a request names its version itself, and HTTP repeats parts of it in headers."""
+        """Build a request's HTTP headers.
+
+        From revision 2026-07-28 they repeat parts of the request, such as its version.
+        """
         params = message["params"] if isinstance(message.get("params"), dict) else {}
         stated = params["_meta"].get(_VERSION_KEY) if isinstance(params.get("_meta"), dict) else None
         values = {

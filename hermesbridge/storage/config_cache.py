@@ -19,7 +19,7 @@ _BUMP = "UPDATE live_revision SET value = random()"
 
 
 class Watched(models.Model):
-    """A model whose changes empty every `cached` value and ring `runtime.config_changed`."""
+    """A model whose changes empty every `cached` value and notify `supervisor.config_changed`."""
 
     unwatched_fields: ClassVar[tuple[str, ...]] = ()
 
@@ -99,7 +99,7 @@ def drop_triggers(**_: Any) -> None:
 
 
 def install_triggers(**_: Any) -> None:
-    """Not a migration, since SQLite drops a table's triggers whenever Django rebuilds the table."""
+    """Make the triggers that mark the cache stale. A migration would not do: rebuilding a table drops its triggers."""
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("CREATE TABLE IF NOT EXISTS live_revision AS SELECT random() AS value")
         present = connection.introspection.table_names(cursor)

@@ -1,4 +1,4 @@
-"""The data folder: where each thing in it lives, and whether a server owns it. No Django here."""
+"""The data folder: where each thing in it lives, and whether a server owns it."""
 
 import json
 import os

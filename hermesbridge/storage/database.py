@@ -77,7 +77,10 @@ def refuse_under_server() -> None:
 
 @contextmanager
 def looking() -> Iterator[None]:
-    """For commands that change nothing. If the database is missing or behind, they see a migrated copy."""
+    """Open the database for a command that changes nothing.
+
+    If the database is missing or behind, they see a migrated copy.
+    """
     _refuse_if_emptied()
     if data_folder.database().exists() and not pending_migrations():
         yield

@@ -27,7 +27,7 @@ class Failure(Schema):
 
 
 FAILURES: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 429, 500, 503}): Failure}
-"""For a route's `response`, so that the OpenAPI document lists them."""
+"""Add these to a route's `response`, so that the OpenAPI document lists them."""
 OBJECT: dict[Any, Any] = {200: dict[str, Any], **FAILURES}
 """The `response` of a route that answers with a JSON object."""
 

@@ -6,11 +6,14 @@ import sys
 import sysconfig
 import venv
 
+import pytest
+
 from tests.support.bridge import Bridge
 from tests.support.processes import CHECKOUT
 from tests.support.relay import Relay
 
 
+@pytest.mark.slow
 def test_it_runs_from_any_folder_and_claims_only_its_own_name(tmp_path):
     source, environment = tmp_path / "source", tmp_path / "environment"
     shutil.copytree(CHECKOUT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests", "docs"))

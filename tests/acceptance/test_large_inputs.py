@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import pytest
 
+pytestmark = pytest.mark.new_interpreter
+
 LINES = 2_000_000
 
 

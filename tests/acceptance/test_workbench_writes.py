@@ -14,7 +14,7 @@ from tests.support.model import call, say, script
 from tests.support.processes import CHECKOUT, eventually, is_alive
 
 BROKEN = b"def add(a, b):\r\n    return a - b\r\n"
-MEND = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
+FIX = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
 THREE_FILES = """\
 *** Begin Patch
 *** Update File: kept
@@ -34,6 +34,7 @@ def project(bridge, tmp_path):
     return folder
 
 
+@pytest.mark.needs("landlock")
 def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, project, model, tmp_path):
     (project / "calc.py").write_bytes(BROKEN)
     (project / "test_calc.py").write_bytes(b"from calc import add\n\ndef test_add():\n    assert add(2, 3) == 5\n")
@@ -43,7 +44,7 @@ def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, proje
     hermes = Hermes(tmp_path / "hermes", model, mcp_servers={"chatbridge": server}).enable_api()
     cmd = "python -B -m pytest -q -p no:django -p no:hypothesispytest"
     test = call("mcp__chatbridge__exec_command", cmd=cmd, yield_time_ms=30_000)
-    steps = test, call("mcp__chatbridge__apply_patch", patch=MEND), test, call("mcp__chatbridge__undo_patch")
+    steps = test, call("mcp__chatbridge__apply_patch", patch=FIX), test, call("mcp__chatbridge__undo_patch")
     prompt = script(*steps, say("Done."))
     try:
         hermes.start().start_run(prompt)
@@ -58,6 +59,7 @@ def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, proje
     assert (project / "calc.py").read_bytes() == BROKEN
 
 
+@pytest.mark.slow
 def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(bridge, project):
     old, new = {"kept": b"old\n", "gone": b"old\n"}, {"kept": b"new\n", "folder": False, "folder/added": b"new\n"}
 

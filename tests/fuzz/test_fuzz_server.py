@@ -10,6 +10,7 @@ import psutil
 import pytest
 from hypothesis import strategies as st
 
+from hermesbridge.gate.tools import registry
 from tests.fuzz.patches import PATCHES, PIECES
 from tests.support.bridge import Bridge
 from tests.support.files import tree
@@ -45,6 +46,9 @@ ARGUMENTS = {
     "lead_task_status": {"task_id": "t_1", "board": "default"},
     "kanban_view": {"board": "default", "project_path": ".", "status": "todo", "limit": 1},
 }
+# A tool with no example of its own starts from its schema.
+for tool in registry:
+    ARGUMENTS.setdefault(tool.name, dict.fromkeys(tool.listing["inputSchema"].get("properties", ()), "f"))
 MESSAGE = {
     "messageId": "m",
     "contextId": "c",

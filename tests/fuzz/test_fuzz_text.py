@@ -11,7 +11,7 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a.backends import http, sse
+from a2a.backends import http
 from hermesbridge.errors import BridgeError
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
@@ -99,7 +99,7 @@ def test_events_are_the_same_wherever_the_stream_is_cut(text, cuts):
 @pytest.mark.parametrize("piece", ["x", "data:\n"])
 def test_an_endless_event_is_refused(piece, monkeypatch):
     chunk = flood(piece).encode()
-    monkeypatch.setattr(sse, "MAX_EVENT_BYTES", len(chunk))
+    monkeypatch.setattr(http, "MAX_EVENT_BYTES", len(chunk))
     with quickly(), pytest.raises(ValueError, match="over"):
         events(iter(lambda: chunk, None))
 

@@ -171,7 +171,7 @@ def test_ten_times_the_records_cost_no_more(browser, monkeypatch):
 
 
 def test_a_broken_panel_leaves_the_others(browser, monkeypatch):
-    monkeypatch.setattr(panels.news, "progress_of", None)
+    monkeypatch.setattr(panels.notifications, "progress_of", None)
     Task.objects.update(state="working")
     page = browser.get("/admin/").text
     assert "The panel “tasks” failed" in page

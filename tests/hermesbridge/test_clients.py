@@ -17,7 +17,9 @@ def bridge(shared_bridge):
 
 def test_tools_follow_groups_and_switches(bridge):
     reader, delegator = bridge.client(), bridge.client("--allow", "delegate")
-    assert sorted(reader.tools()) == ["find", "read", "view_image"]
+    offered = reader.rpc("tools/list")["tools"]
+    assert {"find", "read", "view_image"} <= {tool["name"] for tool in offered}
+    assert all(tool["annotations"]["readOnlyHint"] and not tool["name"].startswith("hermes") for tool in offered)
     assert "hermes_chat" in delegator.tools()
     assert delegator.call("read", paths=".").code == "not_allowed"
     assert reader.call("sing").code == "unknown_tool"

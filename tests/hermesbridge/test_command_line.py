@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.new_interpreter
+
 
 @pytest.mark.parametrize(
     ("command", "remedy"),

@@ -14,7 +14,7 @@ from hermesbridge.lib import program
 from hermesbridge.models import Client
 from tests.support.files import tree
 from tests.support.hermes import version
-from tests.support.processes import eventually
+from tests.support.processes import HERMES, eventually
 
 
 def report(bridge):
@@ -93,6 +93,7 @@ def test_the_tunnel(owner):
 
 @pytest.mark.hermes
 def test_the_hermes_under_test_is_recognised(owner):
+    config.change({"hermes_bin": str(HERMES)})
     finding = owner.doctor("hermes")["hermes"]
     assert (finding.status, f"Hermes {version()}" in finding.detail) == ("ok", True)
 

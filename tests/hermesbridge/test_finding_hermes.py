@@ -5,7 +5,6 @@ import pytest
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.api import Gateway
-from tests.support.processes import PEERS
 
 pytestmark = pytest.mark.django_db(transaction=True)
 KEY = "k" * 20
@@ -35,7 +34,8 @@ def test_a_hermes_that_a_client_could_have_written_is_taken_only_if_there_is_no_
     planted = owner.write(owner.folder / "project" / "bin" / "hermes", "#!/bin/sh\n")
     planted.chmod(0o755)
     owner.run("root", "add", owner.folder / "project")
-    monkeypatch.setenv("PATH", f"{planted.parent}:{PEERS}")
-    assert hermes.binary() == PEERS / "hermes"
+    (other := owner.write(owner.folder / "bin" / "hermes", "#!/bin/sh\n")).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{planted.parent}:{other.parent}")
+    assert hermes.binary() == other
     monkeypatch.setenv("PATH", str(planted.parent))
     assert hermes.binary() == planted

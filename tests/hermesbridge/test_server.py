@@ -21,6 +21,7 @@ from tests.support.bridge import Bridge
 from tests.support.processes import PATIENCE, eventually
 
 
+@pytest.mark.new_interpreter
 def test_the_first_start_makes_everything_and_prints_a_link_that_works_once(tmp_path):
     bridge = Bridge(tmp_path)
     assert json.loads(bridge.run("status", "--json").stdout)["running"] is False

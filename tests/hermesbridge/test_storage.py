@@ -2,9 +2,11 @@
 
 import asyncio
 import errno
+import sqlite3
+from contextlib import closing
 
 import pytest
-from django.db import OperationalError, connection, connections
+from django.db import IntegrityError, OperationalError, connection, connections
 
 from hermesbridge.background import pools
 from hermesbridge.models import Client
@@ -28,14 +30,23 @@ def test_a_connection_that_opened_read_only_is_not_kept(transactional_db):
 
 
 def test_what_cannot_be_had_again_is_held_until_it_is_written():
-    faults = [OperationalError("database or disk is full")]
+    attempts = []
 
     def write(value):
-        if faults:
-            raise faults.pop()
+        attempts.append(value)
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute(f"PRAGMA max_page_count = {len(attempts)}")
+            database.execute("CREATE TABLE needs_a_second_page (value)")
         return value
 
-    assert asyncio.run(failures.persist(write, "run id")) == "run id"
+    assert (asyncio.run(failures.persist(write, "run id")), len(attempts)) == ("run id", 2)
+
+
+def test_a_programming_error_is_neither_held_nor_blamed_on_the_data_folder(transactional_db):
+    Client.objects.create(name="twice")
+    with pytest.raises(IntegrityError) as caught:
+        asyncio.run(failures.persist(Client.objects.create, name="twice"))
+    assert failures.explain(caught.value).code == "bridge_internal"
 
 
 def test_the_data_folder_is_blamed_only_for_its_own_files_and_never_by_their_names():

@@ -19,6 +19,7 @@ class MemoryManager:
 """
 DATABASE = """
 class SessionDB:
+    def get_messages_as_conversation(self, session_id): return []
     def search_messages(self, query): return query
     def list_sessions_rich(self, user_id=None): return user_id
 """

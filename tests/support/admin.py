@@ -40,7 +40,7 @@ class _Fields(HTMLParser):
 class Admin:
     def __init__(self, bridge):
         self.bridge = bridge
-        self.http = httpx.Client(trust_env=False, timeout=PATIENCE, follow_redirects=True)
+        self.http = httpx.Client(trust_env=False, verify=False, timeout=PATIENCE, follow_redirects=True)
         assert self.http.get(bridge.run("login").stdout.strip()).url.path == "/admin/"
 
     def get(self, path):

@@ -14,6 +14,7 @@ from itertools import count
 import httpx
 import psutil
 
+from tests.support import forking
 from tests.support.admin import Admin
 from tests.support.processes import CHECKOUT, PATIENCE, clean_environment
 
@@ -78,44 +79,53 @@ class Client:
 
 class Bridge:
     command = (sys.executable, str(CHECKOUT / "manage.py"))
+    forks = False
+    """Whether its processes are forks of one that has imported the bridge. tests/tiers.py decides."""
 
     def __init__(self, folder, template=None, hermes_home=None):
         self.folder, self.home = folder, folder / "data"
+        self.database = self.home / "db.sqlite3"
         self.hermes_home = hermes_home or folder / "hermes"
         self.env = clean_environment(folder / "user", HERMESBRIDGE_HOME=self.home, HERMES_HOME=self.hermes_home)
         self.process, self.url = None, None
-        self.http = httpx.Client(trust_env=False, timeout=PATIENCE, limits=httpx.Limits(max_keepalive_connections=0))
+        self.http = httpx.Client(
+            trust_env=False, verify=False, timeout=PATIENCE, limits=httpx.Limits(max_keepalive_connections=0)
+        )
         self._names = count(1)
         self._admin = None
         if template:
             shutil.copytree(template, self.home)
 
+    @property
+    def _may_fork(self):
+        return self.forks and self.command == Bridge.command
+
     def run(self, *arguments, check=True, **options):
-        """A command. Each takes about a second."""
-        done = subprocess.run(
-            [*self.command, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.env,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=PATIENCE,
-            **options,
-        )
+        """Run a command. With any option of `subprocess.run`, it gets an interpreter of its own."""
+        arguments, where = [*map(str, arguments)], {"cwd": self.folder, "env": self.env, "timeout": PATIENCE}
+        if self._may_fork and not options and arguments[0] != "stdio":
+            done = forking.run(arguments, **where)
+        else:
+            done = subprocess.run([*self.command, *arguments], capture_output=True, encoding="utf-8", **where | options)
         assert "Traceback" not in done.stderr, done.stderr
         assert not check or done.returncode == 0, done.stderr
         return done
 
     def start(self, port=0):
-        with open(self.folder / "stderr.log", "ab") as errors:
-            self.process = subprocess.Popen(
-                [*self.command, "runserver", str(port)],
-                cwd=self.folder,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                encoding="utf-8",
-            )
+        arguments, errors = ["runserver", str(port)], self.folder / "stderr.log"
+        if self._may_fork:
+            self.process = forking.Fork(arguments, self.folder, self.env, errors)
+        else:
+            with open(errors, "ab") as file:
+                self.process = subprocess.Popen(
+                    [*self.command, *arguments],
+                    cwd=self.folder,
+                    env=self.env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=file,
+                    encoding="utf-8",
+                )
         address = re.search(r"http://\S+", self.process.stdout.readline())
         assert address, self.logs()
         self.url = address[0]
@@ -166,7 +176,7 @@ class Bridge:
         self.sql(f"INSERT INTO tools_rule (command, {', '.join(row)}) VALUES (?{marks})", command, *row.values())
 
     def configure(self, **settings):
-        """Write settings straight into the database, unvalidated: far quicker than `config set` for each."""
+        """Write settings straight into the database, unvalidated."""
         for key, value in settings.items():
             [(table,)] = self.sql(
                 "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c "
@@ -176,7 +186,7 @@ class Bridge:
             self.sql(f"UPDATE {table} SET {key} = ?", value)
 
     def sql(self, statement, *parameters):
-        with closing(sqlite3.connect(self.home / "db.sqlite3", timeout=20)) as database, database:
+        with closing(sqlite3.connect(self.database, timeout=20)) as database, database:
             return database.execute(statement, parameters).fetchall()
 
     @property

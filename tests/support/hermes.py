@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import httpx
+import trustme
 from ruamel.yaml import YAML
 
 from tests.support.processes import HERMES, PATIENCE, clean_environment, eventually, free_port, kill_tree
@@ -51,6 +52,9 @@ class Hermes:
         self.folder, self.home, self.model = folder, folder / "hermes", model
         self.home.mkdir(parents=True)
         self.env = clean_environment(folder / "user", HERMES_HOME=self.home, HERMES_DISABLE_LAZY_INSTALLS=1)
+        # It loads the system's certificates a dozen times a start, and needs none.
+        trustme.CA().cert_pem.write_to_path(folder / "ca.pem")
+        self.env["SSL_CERT_FILE"] = str(folder / "ca.pem")
         self.port, self.key = free_port(), secrets.token_hex(16)
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
@@ -67,6 +71,8 @@ class Hermes:
             },
         }
         profile_home.mkdir(parents=True, exist_ok=True)
+        # Probing the machine's Python for the system prompt is a third of each start.
+        more["agent"] = {"environment_probe": False} | more.get("agent", {})
         YAML().dump(config | _OFFLINE | more, profile_home / "config.yaml")
 
     @contextmanager
@@ -107,7 +113,7 @@ class Hermes:
                 stdout=log,
                 stderr=log,
             )
-        with httpx.Client(trust_env=False) as http:
+        with httpx.Client(trust_env=False, verify=False) as http:
             eventually(lambda: self._answers(http), "Hermes's gateway")
         return self
 

@@ -29,7 +29,9 @@ class Runtime:
         self.posts, self.replies, self.expected = [], {}, set()
         self.fault = lambda post: None
         """May give a status and headers to answer with instead."""
-        self.http = httpx.Client(trust_env=False, timeout=10, limits=httpx.Limits(max_keepalive_connections=0))
+        self.http = httpx.Client(
+            trust_env=False, verify=False, timeout=10, limits=httpx.Limits(max_keepalive_connections=0)
+        )
         self._changed = threading.Condition()
         self._server = None
 

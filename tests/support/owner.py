@@ -8,7 +8,6 @@ from hermesbridge import config
 from hermesbridge.checks import doctor
 from hermesbridge.storage import database
 from tests.support.files import put
-from tests.support.processes import HERMES
 
 
 class Owner:
@@ -21,7 +20,8 @@ class Owner:
         self.hermes.mkdir()
         for name, value in (("HOME", self.user), ("HERMESBRIDGE_HOME", self.home), ("HERMES_HOME", self.hermes)):
             monkeypatch.setenv(name, str(value))
-        monkeypatch.setenv("PATH", str(HERMES.parent), prepend=":")
+        put(folder / "stand-in/hermes", "#!/bin/sh\n").chmod(0o755)  # So that no real one is found or needed.
+        monkeypatch.setenv("PATH", str(folder / "stand-in"), prepend=":")
         database.prepare()
 
     def run(self, *arguments):

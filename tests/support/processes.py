@@ -11,7 +11,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PEERS = CHECKOUT / ".venv-peers" / "bin"
 HERMES = Path(os.environ.get("TEST_HERMES") or PEERS / "hermes")
 """The `hermes` under test. `make test-hermes` names another."""
-PATIENCE = int(os.environ.get("TEST_PATIENCE") or 90)
+PATIENCE = 90
 """Seconds. Only a failing test waits this long."""
 
 
@@ -37,10 +37,11 @@ def free_port():
 
 def eventually(condition, what="the condition", seconds=PATIENCE):
     """The first true value of `condition()`, for a change in another process that offers no event to wait on."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"Gave up waiting for {what}."
+        time.sleep(min(0.02 + waited / 5, 0.4))  # Asking often would take the processor from what is awaited.
     return value
 
 

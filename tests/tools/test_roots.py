@@ -1,5 +1,7 @@
 """What `root add` and `doctor` say of roots and of searching them."""
 
+import pytest
+
 
 def test_a_root_that_stays_shut_says_so(owner):
     assert "shut to clients" in owner.run("root", "add", owner.home)
@@ -20,6 +22,7 @@ def test_doctor_sees_a_root_that_is_gone_replaced_or_too_wide(owner):
     assert "whole home folder" in owner.doctor("roots")["roots"].detail
 
 
+@pytest.mark.needs("rg")
 def test_doctor_sees_an_rg_that_is_missing_or_broken(owner, monkeypatch):
     assert owner.status("rg") == "ok"
     monkeypatch.setenv("PATH", str(owner.user))

@@ -41,11 +41,11 @@ class CheckedPath:
     """A path that passed the checks. It need not exist."""
 
     real: str
-    """Absolute, with no link in it."""
+    """The absolute path, with no link in it."""
     root: RootSnapshot
     """The deepest of the client's roots that holds it."""
     writable: bool
-    """As far as roots decide. The switches are the gate's business."""
+    """Whether the roots allow writing there. The switches are the gate's business."""
 
 
 def _roots() -> dict[int, RootSnapshot]:
@@ -67,12 +67,12 @@ def _protected() -> Callable[[str], bool]:
 
 @config_cache.cached
 def _rules() -> tuple[dict[int, RootSnapshot], dict[int, list[int]], Callable[[str], bool]]:
-    """In one piece, so that a call looks at the cache's revision once."""
+    """Load the roots, grants and patterns in one piece, so that a call looks at the cache's revision once."""
     return _roots(), _limited_clients(), _protected()
 
 
 def writable_roots() -> list[str]:
-    """Of every client, on or off: what was written there stays."""
+    """List the writable roots of every client, on or off, since what was written there stays."""
     return [root.real for root in _rules()[0].values() if not root.read_only]
 
 

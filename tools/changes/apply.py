@@ -9,9 +9,9 @@ from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
 from tools.changes import journal
-from tools.changes.journal import FileWrite
 from tools.changes.undo import keep_within_size, without_diffs
 from tools.fs import disk
+from tools.fs.disk import FileWrite
 from tools.models import Change
 from tools.patching import diff_view, parsing, planning
 

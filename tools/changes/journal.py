@@ -22,7 +22,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_through
 from hermesbridge.storage import data_folder, failures
 from tools.fs import disk
-from tools.fs.disk import Content
+from tools.fs.disk import FileWrite
 from tools.models import Change
 
 logger = logging.getLogger(__name__)
@@ -30,17 +30,10 @@ logger = logging.getLogger(__name__)
 WAIT_SECONDS = 20
 
 pool = pools.Pool("writing", 8)
-"""For work under `locked`, so that those who wait their turn hold up no search."""
+"""Work under `locked` runs here, so that those who wait their turn hold up no search."""
 
 # The file lock alone would do, but those who wait for it poll.
 _turn = threading.Lock()
-
-
-@dataclass(frozen=True)
-class FileWrite:
-    path: str
-    before: Content | None
-    after: Content | None
 
 
 @dataclass(frozen=True)

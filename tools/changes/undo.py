@@ -13,9 +13,8 @@ from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
 from tools.changes import journal
-from tools.changes.journal import FileWrite
 from tools.fs import disk
-from tools.fs.disk import Content
+from tools.fs.disk import Content, FileWrite
 from tools.models import Change
 from tools.patching import planning
 

@@ -1,4 +1,4 @@
-"""One running program, with the threads that read it, feed it and see it end. No Django here."""
+"""One running program, with the threads that read it, feed it and see it end."""
 
 import marshal
 import os
@@ -33,7 +33,7 @@ class SpawnSpec:
     environment: dict[str, str]
     tty: bool
     grants: list[tuple[str, int]] | None
-    """None for no sandbox."""
+    """What the sandbox grants, or None for no sandbox."""
     network: bool
 
 
@@ -78,7 +78,7 @@ class Child:
             self._inputs.put(None)
 
     def end(self) -> None:
-        """Start ending its whole tree. `ended` rings when that is done."""
+        """Start ending its whole tree. `ended` notifies when that is done."""
         _thread(lambda: processes.end_tree(self.mark, self._tag))
 
     def _interrupt(self) -> None:

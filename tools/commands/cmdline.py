@@ -1,4 +1,4 @@
-"""A command line as words, with no shell. No Django here."""
+"""A command line as words, with no shell."""
 
 import ntpath
 import os

@@ -1,4 +1,4 @@
-"""What a command is given: the owner's PATH, and only variables known to hold no secret. No Django here."""
+"""What a command is given: the owner's PATH, and only variables known to hold no secret."""
 
 import os
 import re
@@ -67,7 +67,7 @@ def _login_path() -> list[str]:
 
 
 def find_program(name: str, workdir: str) -> str:
-    """Never in the working folder, unless the name says so."""
+    """Find a command's program. The working folder is not searched, unless the name says so."""
     folders = (workdir,) if os.path.dirname(name) else owners_path()
     endings = [""]
     if sys.platform == "win32":

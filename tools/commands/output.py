@@ -1,11 +1,11 @@
-"""A command's unseen output: bounded while it waits, and cleaned when it is collected. No Django here."""
+"""A command's unseen output: bounded while it waits, and cleaned when it is collected."""
 
 import json
 import re
 import threading
 
 KEPT_BYTES = 256 * 1024
-"""Of the start, and as much again of the end."""
+"""This much of the output's start is kept, and as much again of its end."""
 MAX_REPLY_BYTES = 62 * 1024
 """Leaves room within 64 KiB for the rest of a reply."""
 
@@ -57,7 +57,7 @@ class Output:
 
 
 def clean(raw: bytes) -> str:
-    """Without colour codes, and with only the last state of whatever was redrawn."""
+    """Remove colour codes, and keep only the last state of whatever was redrawn."""
     text = _TO_LINE_START.sub("\r", raw.decode(errors="replace"))
     lines: list[str] = []
     for line in text.split("\n"):

@@ -22,7 +22,7 @@ class Permit:
     terms: rules.RuleSnapshot
     reach: policy.Reach
     grants: list[landlock.Grant] | None
-    """None for no sandbox."""
+    """What the sandbox grants, or None for no sandbox."""
 
     @property
     def sandboxed(self) -> bool:

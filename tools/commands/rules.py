@@ -68,7 +68,7 @@ def parse(confinement: Confinement, line: str) -> list[str]:
 
 
 def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> RuleSnapshot:
-    """Of several, the one that says most; of equals, the strictest."""
+    """Find the rule for a command: of several, the one that says most, and of equals, the strictest."""
     if found := [terms for terms in _all() if terms.allows(command, workdir)]:
         return max(found, key=lambda t: (len(t.words), t.exact, len(t.root or ""), t.sandbox, not t.network))
     raise BridgeError(

@@ -1,1 +1,1 @@
-"""File operations that follow no link. None uses Django."""
+"""File operations that follow no link."""

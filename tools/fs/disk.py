@@ -1,4 +1,4 @@
-"""Single operations on a checked path, none of which follows a link. No Django here."""
+"""Single operations on a checked path, none of which follows a link."""
 
 import errno
 import hashlib
@@ -19,9 +19,9 @@ _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, er
 class Content:
     data: bytes = field(repr=False)
     mode: int | None
-    """None for a new file, which gets what the umask allows."""
+    """The file's mode, or None for a new file, which gets what the umask allows."""
     executable: bool = False
-    """For a new file."""
+    """Whether a new file is to be executable."""
 
     @cached_property
     def digest(self) -> str:
@@ -117,3 +117,10 @@ def remove_empty_folders(outermost_first: Sequence[str]) -> None:
     for path in reversed(outermost_first):
         with suppress(OSError), safe_open.parent_of(path) as (folder, name):
             os.rmdir(name, dir_fd=folder)
+
+
+@dataclass(frozen=True)
+class FileWrite:
+    path: str
+    before: Content | None
+    after: Content | None

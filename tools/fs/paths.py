@@ -1,4 +1,4 @@
-"""How paths are spelled and compared. No Django here."""
+"""How paths are spelled and compared."""
 
 import difflib
 import os

@@ -85,7 +85,7 @@ class TextFile:
         return count + (not last.endswith(b"\n"))
 
     def lines(self, first: int, keep: int, skip: int = 0) -> Iterator[tuple[bytes, bool]]:
-        """From line `first` on: up to `keep` bytes of each line without its ending, and whether that was all of it.
+        """Give up to `keep` bytes of each line from `first` on, without its ending, and whether that was all of it.
 
         `skip` drops that many bytes from the start of the first line.
         """

@@ -1,4 +1,4 @@
-"""Guessing from a rule's words what the sandbox will deny it. No Django here."""
+"""Guessing from a rule's words what the sandbox will deny it."""
 
 import ntpath
 import re
@@ -27,7 +27,7 @@ def no_sandbox(words: Sequence[str]) -> bool:
 
 
 def _program(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """Without its folder, version or suffix. For `python -m pip`, it is pip."""
+    """Give a program's name without its folder, version or suffix. For `python -m pip`, it is pip."""
     if len(words) > 2 and words[1] == "-m":
         words = words[2:]
     return re.sub(r"(?<![\d.])[\d.]*(\.(exe|cmd|bat))?\Z", "", ntpath.basename(words[0]).lower()), words[1:]

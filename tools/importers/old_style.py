@@ -1,4 +1,4 @@
-"""ChatBridge split its file line by line, so what its users wrote is not always YAML. No Django here."""
+"""ChatBridge split its file line by line, so what its users wrote is not always YAML."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def _escape_paths(text: str) -> str:
 
 
 def split(text: str, separator: str) -> list[str]:
-    """At a pattern, but not inside quotes. An apostrophe within a word opens none."""
+    """Split the text at a pattern, but not inside quotes. An apostrophe within a word opens none."""
     cuts = [found.span(1) for found in re.finditer(rf"(?<!\w){_QUOTED}|({separator})", text) if found[1]]
     starts, ends = [0, *(end for _, end in cuts)], [*(start for start, _ in cuts), len(text)]
     return [text[start:end].strip() for start, end in zip(starts, ends, strict=True)]

@@ -1,4 +1,4 @@
-"""File names as diffs write them. No Django here."""
+"""File names as diffs write them."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""The diff that the owner sees: the hunks as they were placed. No Django here."""
+"""The diff that the owner sees: the hunks as they were placed."""
 
 from collections.abc import Iterator
 from itertools import islice

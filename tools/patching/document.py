@@ -1,4 +1,4 @@
-"""A text file as lines that remember their bytes. No Django here."""
+"""A text file as lines that remember their bytes."""
 
 import codecs
 import io
@@ -32,9 +32,9 @@ class Document:
         if body.count(b"\n") > MAX_LINES:
             raise BridgeError("too_large", f"{self.name} has over {MAX_LINES:,} lines.", "Use a command.", status=413)
         self.lines = io.BytesIO(body).readlines()
-        """With their endings. UTF-16 is held as UTF-8."""
+        """The lines, with their endings. UTF-16 is held as UTF-8."""
         self.texts = [decode_line(line[: len(line) - len(ending(line))]) for line in self.lines]
-        """As `read` shows them."""
+        """The lines as `read` shows them."""
 
     @property
     def lacks_last_newline(self) -> bool:
@@ -67,7 +67,7 @@ class Document:
 
     @cached_property
     def _is_unicode(self) -> bool:
-        """By a vote of the accented lines, so that one stray byte does not make a UTF-8 file 8-bit."""
+        """Let the accented lines vote, so that one stray byte does not make a UTF-8 file 8-bit."""
         if self._bom or self._codec != "utf-8":
             return True
         accented = [line for line in self.lines if not line.isascii()]

@@ -1,4 +1,4 @@
-"""What a patch asks for, whichever format it came in. No Django here."""
+"""What a patch asks for, whichever format it came in."""
 
 import re
 from dataclasses import dataclass, field

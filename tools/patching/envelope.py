@@ -1,4 +1,4 @@
-"""The `*** Begin Patch` format. No Django here."""
+"""The `*** Begin Patch` format."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Showing a model the lines that it probably meant. No Django here."""
+"""Showing a model the lines that it probably meant."""
 
 import difflib
 import heapq

@@ -1,4 +1,4 @@
-"""From the text of a patch to its edits. No Django here."""
+"""Parsing the text of a patch into its edits."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Finding the one place where each hunk fits. No Django here."""
+"""Finding the one place where each hunk fits."""
 
 import re
 import time
@@ -16,7 +16,10 @@ MAX_SECONDS = 20
 
 
 def deadline() -> float:
-    """For all of one patch's hunks. Each may need a search of its whole file, and other patches wait meanwhile."""
+    """When the search for all of one patch's hunks must end.
+
+    Each may need a search of its whole file, and other patches wait meanwhile.
+    """
     return time.monotonic() + MAX_SECONDS
 
 

@@ -8,9 +8,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
-from tools.changes.journal import FileWrite
 from tools.fs import disk
-from tools.fs.disk import Content
+from tools.fs.disk import Content, FileWrite
 from tools.patching import diff_view, placing, rewriting
 from tools.patching.edits import Action, Edit
 

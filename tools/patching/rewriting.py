@@ -1,4 +1,4 @@
-"""From a file's old bytes and its part of a patch to its new bytes. No Django here."""
+"""Working out a file's new bytes from its old ones and its part of a patch."""
 
 import hashlib
 from collections import deque

@@ -1,4 +1,4 @@
-"""What a search asks for, and its time limit. No Django here."""
+"""What a search asks for, and its time limit."""
 
 import fnmatch
 import os

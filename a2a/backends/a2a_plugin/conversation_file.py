@@ -1,4 +1,4 @@
-"""Reading the file in which Hermes's A2A plugin logs a context. No Django here."""
+"""Reading the file in which Hermes's A2A plugin logs a context."""
 
 import json
 from dataclasses import dataclass

@@ -49,7 +49,7 @@ def bad_token(cause: str) -> BridgeError:
 
 
 def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
-    """With `auto`, A2A was only the second choice, so the remedy is what the gateway API lacks."""
+    """Make the error for a plugin that does not answer. With `auto`, its remedy is to turn the gateway API on."""
     problem = f"{cause} at {network.origin_of(url)}, the address for Hermes's A2A plugin."
     if delegation_settings().hermes_backend == "auto":
         try:

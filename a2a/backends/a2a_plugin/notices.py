@@ -1,4 +1,4 @@
-"""The texts that Hermes's A2A plugin puts where a reply would be. Only they tell causes apart. No Django here."""
+"""The texts that Hermes's A2A plugin puts where a reply would be. Only they tell causes apart."""
 
 import re
 

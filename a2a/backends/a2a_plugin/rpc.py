@@ -25,7 +25,7 @@ M = TypeVar("M", bound=wire.Model)
 LOOKS_A_MINUTE = 30
 """Hermes allows 60 calls a minute of any kind. The other half is kept for sends and cancels."""
 SILENT_SECONDS = 75
-"""Far longer than the gap between keepalives."""
+"""A stream that is silent this long has broken, since keepalives come far more often."""
 UNSTREAMED_SECONDS = 3600
 """A profile that Hermes runs as a subprocess sends nothing until it ends."""
 
@@ -45,7 +45,7 @@ class Unclear(BridgeError):
 
 
 def spend_look() -> None:
-    """Before each call that only asks."""
+    """Count a call that only asks, and raise NotTaken if too many were made this minute."""
     now = time.monotonic()
     if len(_looks) == LOOKS_A_MINUTE and now - _looks[0] < 60:
         raise NotTaken(

@@ -31,7 +31,6 @@ SHUTDOWN_SECONDS = 5
 """A gateway that still answers this long after it cancelled a run was not shutting down: the run really stopped."""
 
 _ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
-_EMPTY_HISTORY = {"role": "system", "content": ""}
 
 
 class RunsBackend(Backend):
@@ -134,11 +133,12 @@ async def _body(
             # Hermes merges a lone prompt into the next, in later turns too, so the notice must be stored between them.
             body["input"] = transcript.AFTER_UNFINISHED + task.prompt
             send_history = await sessions.shows_all(api, task, session)
-        elif left or (session.rows and await pools.database(_follows_a_cut_turn, task)):
-            instructions.append(transcript.AFTER_UNFINISHED.strip())
         elif not session.rows:
-            # Given no history, Hermes leaves subagents in the background and keeps their results for a later turn.
-            body["conversation_history"] = [_EMPTY_HISTORY]
+            # A run that may load history leaves its subagents in the background, and their results for a later turn.
+            # Naming an earlier response rules that out, and Hermes ignores one that it does not know.
+            body["previous_response_id"] = "none"
+        elif left is not None or await pools.database(_follows_a_cut_turn, task):
+            instructions.append(transcript.AFTER_UNFINISHED.strip())
     if send_history:
         body["conversation_history"] = transcript.history(session.rows, lambda prompt: digest(prompt) in answered)
     return body | {"instructions": "\n\n".join(filter(None, instructions)) or None}

@@ -54,7 +54,10 @@ async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = Non
 
 
 async def checked(api: GatewayApi, task: Task, outcome: Outcome) -> Outcome:
-    """Only the transcript tells half a turn from a whole one. Where it cannot be read, the run is believed."""
+    """Turn the outcome into a failure if the transcript shows only half a turn.
+
+    Where it cannot be read, the run is believed.
+    """
     rows = None
     if outcome.state == State.COMPLETED or (outcome.state == State.FAILED and outcome.result):
         with suppress(BridgeError, TimeoutError):
@@ -172,7 +175,7 @@ class _Follower:
             )
 
     async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
-        """With `answer_id`, if it names an approval request and Hermes would honour that name in an answer."""
+        """Add `answer_id` to an event that names an approval request, if Hermes would honour that name in an answer."""
         if not isinstance(request_id := event.get("request_id"), str):
             return event
         self._features = self._features or await self._api.features()

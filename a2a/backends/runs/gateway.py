@@ -118,7 +118,10 @@ class GatewayApi:
                         yield event
 
     async def require_profile(self) -> None:
-        """Without multiplexing, Hermes answers for any profile's name as its default."""
+        """Raise unless the gateway serves this profile.
+
+        Without multiplexing, it answers for any name as its default.
+        """
         if self.profile == "default":
             return
         answer = await self.get("/v1/models")

@@ -1,4 +1,4 @@
-"""The mark by which a run's reply says that it is a question. No Django here."""
+"""The mark by which a run's reply says that it is a question."""
 
 INPUT_MARK = "[INPUT_REQUIRED]"
 ASK_FOR_MARK = (

@@ -10,7 +10,10 @@ from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import digest
 
 RETENTION_SHARE = 0.9
-"""Of the time for which Hermes keeps a key. The rest allows for a slow request and for clocks that differ."""
+"""A send is repeated only within this share of the time for which Hermes keeps a key.
+
+The rest allows for a slow request and for clocks that differ.
+"""
 
 
 class Send(BaseModel):

@@ -1,4 +1,4 @@
-"""Hermes's transcript of a session, read as turns. No Django here."""
+"""Hermes's transcript of a session, read as turns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -41,7 +41,7 @@ class PastTurn:
 
     @property
     def answer(self) -> str | None:
-        """None unless the turn reached its final answer."""
+        """The turn's final answer, or None if it did not reach one."""
         text = "".join(self.said).strip()
         return text if self.finished and not placeholders.is_placeholder(text) else None
 

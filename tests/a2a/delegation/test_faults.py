@@ -247,27 +247,24 @@ def test_other_answers_to_a_send_are_never_followed_or_retried(client, model, pr
     assert (task["retryable"], model.turns(prompt)) == (False, [])
 
 
-@pytest.mark.parametrize("change", ["restart", "new key"])
-def test_tasks_that_hermes_never_took_wait_for_it(bridge, client, model, hermes, change):
-    client.ask(script(say("It works.")))
+def test_a_task_that_hermes_never_took_waits_through_a_new_key_and_a_restart(bridge, client, model, hermes):
     bridge.configure(hermes_api_url=hermes.url)
-    client.ask(script(say("Here too.")))
+    client.ask(script(say("It works.")))
     env, prompt = hermes.home / ".env", script(say("Waited."))
-    if change == "new key":
-        hermes.key, old = new_name() * 3, hermes.key
-        env.write_text(env.read_text(encoding="utf-8").replace(old, hermes.key), encoding="utf-8")
-    else:
-        hermes.kill()
+    hermes.key, old = new_name() * 3, hermes.key
+    env.write_text(env.read_text(encoding="utf-8").replace(old, hermes.key), encoding="utf-8")
     try:
         task_id = client.start(prompt)
-        waiting = client.until(task_id, lambda task: len(task["events"]) > 3)  # Past the three attempts.
+        refused = client.until(task_id, lambda task: len(task["events"]) > 3)  # Past the three attempts.
+        hermes.kill()
+        bridge.sql("UPDATE a2a_task SET next_attempt_at = NULL, attempts = 1 WHERE public_id = ?", task_id)
+        bridge.configure(max_turns=21)  # Any change wakes the dispatcher.
+        down = client.until(task_id, lambda task: task["error"]["code"] != "a2a_auth")
     finally:
         hermes.kill()
         hermes.start()
-    assert (waiting["state"], waiting["error"]["code"]) == (
-        "queued",
-        "a2a_auth" if change == "new key" else "a2a_unreachable",
-    )
+    assert (refused["state"], refused["error"]["code"]) == ("queued", "a2a_auth")
+    assert (down["state"], down["error"]["code"]) == ("queued", "a2a_unreachable")
     assert (client.end_of(task_id)["result"], len(model.turns(prompt))) == ("Waited.", 1)
 
 

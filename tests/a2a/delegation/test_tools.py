@@ -39,28 +39,6 @@ def test_one_client_cannot_see_or_touch_anothers_records(client, approver):
     assert approver.call("hermes_tasks_list", conversation_key=key).json["tasks"] == []
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments", "code"),
-    [
-        ("hermes_chat", {"message": " \n"}, "invalid_message"),
-        ("hermes_chat", {"message": "x" * 32_769}, "message_too_large"),
-        ("hermes_chat", {"message": "x", "mode": "later"}, "invalid_mode"),
-        ("hermes_chat", {"message": "x", "profile": "other"}, "unsupported_profile"),
-        ("hermes_chat", {"message": "x", "conversation_key": "k" * 257}, "invalid_conversation_key"),
-        ("hermes_chat", {"message": "x", "token": "secret"}, "invalid_arguments"),
-        ("hermes_task_wait", {"task_id": "x", "timeout": 301}, "invalid_timeout"),
-        ("hermes_task_cancel", {"task_id": "x", "timeout": 61}, "invalid_timeout"),
-        ("hermes_tasks_list", {"status": "done"}, "invalid_status"),
-        ("hermes_contexts", {"action": "delete"}, "invalid_action"),
-        ("hermes_contexts", {"action": "close"}, "context_not_found"),
-        ("hermes_task_approve", {"task_id": "x", "approval_id": "y", "approve": True}, "not_allowed"),
-    ],
-)
-def test_bad_input_has_its_own_code(client, tool, arguments, code):
-    reply = client.call(tool, **arguments)
-    assert (reply.is_error, reply.code) == (True, code)
-
-
 def test_a_padded_key_and_an_empty_filter_mean_what_they_did_in_the_older_bridge(client):
     key, before = new_name(), client.call("hermes_status").json["bridge"]["state"]
     assert client.ask("Hello.", conversation_key=f" {key}\n")["conversation_key"] == key

@@ -84,6 +84,7 @@ class Walk:
 
 
 @pytest.mark.django_db
+@pytest.mark.slow
 def test_walks_make_every_move_in_the_table_and_no_other(monkeypatch):
     monkeypatch.setattr(scheduling, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
     table = {(source, target) for source, targets in TRANSITIONS.items() for target in targets}

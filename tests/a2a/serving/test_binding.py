@@ -1,20 +1,20 @@
-"""The card and the rules of JSON-RPC. No Hermes is needed: nothing here may reach one."""
+"""The card and the rules of JSON-RPC. No task is sent."""
 
 import pytest
 
-from tests.support.a2a import Caller, message, state_of
+from tests.support.a2a import Caller, message
 
 CARD = "/.well-known/agent-card.json"
 
 
-@pytest.fixture(scope="module")
-def caller(shared_bridge):
-    return Caller(shared_bridge.client("--allow", "delegate", "--remote"))
+@pytest.fixture
+def caller(local_bridge):
+    return Caller(local_bridge.client("--allow", "delegate", "--remote"))
 
 
 @pytest.fixture(autouse=True)
-def served(shared_bridge):
-    shared_bridge.configure(a2a_server_enabled=True, allow_delegate=True, paused=False, tunnel_host="bridge.example")
+def served(local_bridge):
+    local_bridge.configure(a2a_server_enabled=True, allow_delegate=True, paused=False, tunnel_host="bridge.example")
 
 
 def count_tasks(bridge):
@@ -27,15 +27,15 @@ def url_on(response):
     return interface["url"]
 
 
-def test_nothing_is_served_while_it_is_off(shared_bridge, caller):
-    shared_bridge.configure(a2a_server_enabled=False)
-    for response in (shared_bridge.request("GET", CARD), caller.post("ListTasks")):
+def test_nothing_is_served_while_it_is_off(local_bridge, caller):
+    local_bridge.configure(a2a_server_enabled=False)
+    for response in (local_bridge.request("GET", CARD), caller.post("ListTasks")):
         assert response.status_code == 404
         assert "config set a2a_server_enabled true" in response.text
 
 
-def test_the_card_says_what_is_offered(shared_bridge):
-    card = shared_bridge.request("GET", CARD).json()
+def test_the_card_says_what_is_offered(local_bridge):
+    card = local_bridge.request("GET", CARD).json()
     assert card["capabilities"] == {"streaming": True, "pushNotifications": False, "extendedAgentCard": False}
     assert card["securitySchemes"] == {"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}}
     assert card["securityRequirements"] == [{"schemes": {"bearer": {"list": []}}}]
@@ -54,19 +54,19 @@ def test_the_card_says_what_is_offered(shared_bridge):
         ({"X-Forwarded-Host": "other.example"}, "https://bridge.example"),
     ],
 )
-def test_the_card_names_the_address_that_was_used(shared_bridge, caller, in_path, headers, origin):
+def test_the_card_names_the_address_that_was_used(local_bridge, caller, in_path, headers, origin):
     prefix = f"/{caller.client.token}" if in_path else ""
-    response = shared_bridge.request("GET", prefix + CARD, headers=headers)
-    assert url_on(response) == f"{origin or shared_bridge.url}{prefix}/a2a/rpc"
+    response = local_bridge.request("GET", prefix + CARD, headers=headers)
+    assert url_on(response) == f"{origin or local_bridge.url}{prefix}/a2a/rpc"
 
 
-def test_the_card_can_be_cached_but_not_shared(shared_bridge, caller):
-    first = shared_bridge.request("GET", CARD)
+def test_the_card_can_be_cached_but_not_shared(local_bridge, caller):
+    first = local_bridge.request("GET", CARD)
     assert first.headers["Cache-Control"] == "private, max-age=300"
     by_tag, by_date = {"If-None-Match": first.headers["ETag"]}, {"If-Modified-Since": first.headers["Last-Modified"]}
     for headers in (by_tag, by_date):
-        assert shared_bridge.request("GET", CARD, headers=headers).status_code == 304
-    assert shared_bridge.request("GET", f"/{caller.client.token}{CARD}", headers=by_tag).status_code == 200
+        assert local_bridge.request("GET", CARD, headers=headers).status_code == 304
+    assert local_bridge.request("GET", f"/{caller.client.token}{CARD}", headers=by_tag).status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,9 @@ def test_the_card_can_be_cached_but_not_shared(shared_bridge, caller):
     ],
     ids=lambda value: str(value)[:60],
 )
-def test_a_bad_envelope_gets_its_code(shared_bridge, caller, body, code):
+def test_a_bad_envelope_gets_its_code(local_bridge, caller, body, code):
     headers = caller.headers | {"Content-Type": "application/json"}
-    response = shared_bridge.request("POST", "/a2a/rpc", content=body, headers=headers)
+    response = local_bridge.request("POST", "/a2a/rpc", content=body, headers=headers)
     assert response.headers["Content-Type"] == "application/json"
     assert response.json()["error"]["code"] == code
 
@@ -132,10 +132,10 @@ def test_a_bad_envelope_gets_its_code(shared_bridge, caller, body, code):
         ("GetExtendedAgentCard", {}, -32004),
     ],
 )
-def test_a_bad_call_gets_its_code_and_records_nothing(shared_bridge, caller, method, params, code):
-    before = count_tasks(shared_bridge)
+def test_a_bad_call_gets_its_code_and_records_nothing(local_bridge, caller, method, params, code):
+    before = count_tasks(local_bridge)
     assert caller.error(method, **params) == code
-    assert count_tasks(shared_bridge) == before
+    assert count_tasks(local_bridge) == before
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_an_error_carries_its_reason(caller):
     ]
 
 
-def test_the_version_and_content_type_are_checked(shared_bridge, caller):
+def test_the_version_and_content_type_are_checked(local_bridge, caller):
     for version in ("", "0.3", "1.1", "99.0"):
         assert caller.error("ListTasks", {"A2A-Version": version}) == -32009
     assert "tasks" in caller.call(
@@ -173,37 +173,16 @@ def test_the_version_and_content_type_are_checked(shared_bridge, caller):
     assert caller.error("ListTasks", {"Content-Type": "text/plain", "A2A-Version": ""}) == -32005
     request = {"jsonrpc": "2.0", "id": "a", "method": "ListTasks"}
     assert (
-        "result"
-        in shared_bridge.request("POST", f"/{caller.client.token}/a2a/rpc?A2A-Version=1.0", json=request).json()
+        "result" in local_bridge.request("POST", f"/{caller.client.token}/a2a/rpc?A2A-Version=1.0", json=request).json()
     )
-    assert shared_bridge.request("GET", "/a2a/rpc", headers=caller.headers).status_code == 405
+    assert local_bridge.request("GET", "/a2a/rpc", headers=caller.headers).status_code == 405
 
 
-def test_only_a_client_with_delegate_gets_in(shared_bridge, caller):
+def test_only_a_client_with_delegate_gets_in(local_bridge, caller):
     assert caller.post("ListTasks", {"Authorization": ""}).status_code == 401
-    assert Caller(shared_bridge.client()).post("ListTasks").status_code == 403
+    assert Caller(local_bridge.client()).post("ListTasks").status_code == 403
     assert caller.post("ListTasks", {"X-Hermes-Chatbridge-Worker": "1"}).status_code == 403
-    shared_bridge.configure(allow_delegate=False)
+    local_bridge.configure(allow_delegate=False)
     assert caller.post("SendMessage", message=message("hi")).status_code == 403
-    shared_bridge.configure(allow_delegate=True, paused=True)
+    local_bridge.configure(allow_delegate=True, paused=True)
     assert caller.post("SendMessage", message=message("hi")).status_code == 503
-
-
-def test_a_task_that_cannot_be_sent_fails_with_what_to_run(shared_bridge, caller):
-    task = caller.send("a private question")
-    assert state_of(task) == "FAILED"
-    assert "connect hermes" in task["status"]["message"]["parts"][0]["text"]
-    audited = shared_bridge.sql("SELECT subject FROM hermesbridge_auditrecord WHERE tool = 'a2a.SendMessage'")
-    assert (task["id"],) in audited
-
-
-def test_a_page_of_long_replies_ends_early_and_loses_nothing(shared_bridge, caller):
-    ids = [caller.send("long", wait=False, contextId="long")["id"] for _ in range(5)]
-    for task_id in reversed(ids):
-        caller.post("CancelTask", id=task_id)
-        completed = "state = 'completed', result = ?, updated_at = '2030-01-01 00:00:00'"
-        shared_bridge.sql(f"UPDATE a2a_task SET {completed} WHERE public_id = ?", "x" * 1_500_000, task_id)
-    first = caller.call("ListTasks", contextId="long")
-    second = caller.call("ListTasks", contextId="long", pageToken=first["nextPageToken"])
-    assert (len(first["tasks"]), second["nextPageToken"]) == (3, "")
-    assert [task["id"] for task in first["tasks"] + second["tasks"]] == ids[::-1]

@@ -1,5 +1,4 @@
 import os
-import shutil
 import unicodedata
 
 import pytest
@@ -8,9 +7,8 @@ from tools.access import roots
 from tools.searching import query, search
 
 
-@pytest.fixture(params=["rg", "no rg"])
+@pytest.fixture(params=[pytest.param("rg", marks=pytest.mark.needs("rg")), "no rg"])
 def find(request, reader, project, monkeypatch):
-    assert shutil.which("rg"), "These tests need ripgrep."
     if request.param == "no rg":
         monkeypatch.setenv("PATH", "")
     return lambda **arguments: reader("find", **arguments).replace(f"{project}/", "").splitlines()

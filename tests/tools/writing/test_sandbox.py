@@ -39,6 +39,7 @@ def writes(path):
     return f"open({str(path)!r}, 'a').close()"
 
 
+@pytest.mark.needs("landlock")
 def test_it_reads_and_writes_only_its_own(server, can, folder, add_root, tmp_path):
     outside, key = put(tmp_path / "outside"), put(server.folder / "user" / ".ssh" / "key")
     add_root(tmp_path / "reference", read_only=True)
@@ -56,6 +57,7 @@ def test_it_reads_and_writes_only_its_own(server, can, folder, add_root, tmp_pat
     assert can(*refused) == [False] * len(refused)
 
 
+@pytest.mark.needs("landlock")
 def test_a_root_is_granted_around_what_must_stay_shut(server, can, python, folder, add_root):
     add_root(server.folder)
     add_root(folder / "frozen", read_only=True)
@@ -71,6 +73,7 @@ def test_a_root_is_granted_around_what_must_stay_shut(server, can, python, folde
     assert "work in a subfolder" in python(writes("new"))["note"]
 
 
+@pytest.mark.needs("landlock")
 def test_the_network_needs_a_rule(server, can, python, tmp_path_factory):
     path = str(tmp_path_factory.mktemp("s") / "socket")
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server(path, family=socket.AF_UNIX):
@@ -87,6 +90,7 @@ def test_the_network_needs_a_rule(server, can, python, tmp_path_factory):
         assert scoped == [version < 9, version < 6]
 
 
+@pytest.mark.needs("landlock")
 def test_a_rule_adds_folders_or_opts_out(server, can, python, tmp_path, folder):
     readable, writable, neither = (put(tmp_path / name / "file") for name in "rwn")
     assert "add the folder" in python(reads(readable))["note"]
@@ -98,6 +102,7 @@ def test_a_rule_adds_folders_or_opts_out(server, can, python, tmp_path, folder):
     assert can(writes(neither)) == [True]
 
 
+@pytest.mark.needs("landlock", "npm")
 def test_git_pytest_and_npm_work_inside_it(server, allow, run, folder):
     put(server.folder / "user" / ".gitconfig", "[include]\n\tpath = ~/dotfiles/me\n")
     put(server.folder / "user" / "dotfiles" / "me", "[user]\n\tname = Owner\n\temail = owner@example.com\n")
@@ -132,6 +137,7 @@ def test_a_folder_on_path_does_not_open_what_lies_around_it(tmp_path, monkeypatc
     assert toolchains.beside(os.path.join(tmp_path, "venv", "bin")) == [str(tmp_path / "venv")]
 
 
+@pytest.mark.needs("landlock")
 def test_doctor_tries_the_sandbox(server):
     checks = server.doctor()
     assert checks["sandbox"]["status"] == ("ok" if launcher.landlock_version() >= 9 else "warn")

@@ -52,7 +52,10 @@ def grants(policy: Policy) -> list[Grant]:
 
 
 def _around(path: str, holes: Iterable[str], rights: int, on_the_way: int) -> Iterator[Grant]:
-    """All of a folder but the holes. A folder that leads to one gets only `on_the_way`, which the hole inherits."""
+    """Grant all of a folder but the holes.
+
+    A folder that leads to one gets only `on_the_way`, which the hole inherits.
+    """
     inside = [hole for hole in holes if is_inside(hole, path)]
     if not inside:
         yield path, rights

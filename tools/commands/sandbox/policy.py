@@ -95,7 +95,10 @@ def _needed(program: str, changeable: list[str]) -> list[str]:
 
 
 def _resolved(paths: Iterable[str], changeable: list[str]) -> Iterator[str]:
-    """Without links. One that a command could have made is followed only within the folder that it is in."""
+    """Resolve the links in these paths.
+
+    One that a command could have made is followed only within the folder that it is in.
+    """
     for path in map(os.path.abspath, paths):
         real = os.path.realpath(path)
         if all(is_inside(real, folder) for folder in changeable if is_inside(os.path.dirname(path), folder)):

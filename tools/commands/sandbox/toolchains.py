@@ -1,4 +1,4 @@
-"""What the programs on PATH, and git, need to read. No Django here."""
+"""What the programs on PATH, and git, need to read."""
 
 import os
 import re
