@@ -64,7 +64,7 @@ def require_writable(place: CheckedPath, given: str) -> None:
 
 
 def is_link(confinement: Confinement, given: str) -> bool:
-    """Whether the last name of a located path is a link, which its `Place` no longer shows."""
+    """Whether the last name of a located path is a link, which its `CheckedPath` no longer shows."""
     return os.path.islink(os.path.normpath(confinement.spell_out(given)))
 
 
