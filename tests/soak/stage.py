@@ -21,7 +21,7 @@ SENDING = "SELECT public_id FROM a2a_task WHERE state = 'submitted'"
 _SET_UP = """
 from django.core.management import call_command
 from django.db import transaction
-from hermesbridge import clients
+from hermesbridge.auth import clients
 call_command("root", "add", {project!r})
 for rule in ("mktemp", "sh linger.sh"):
     call_command("rule", "add", rule)
