@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from a2a.backends import http
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.bodies import parse_object
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tools.commands import cmdline
@@ -93,14 +94,15 @@ def test_events_are_the_same_wherever_the_stream_is_cut(text, cuts):
             data.append(line[5:].removeprefix(" "))
         elif data and not line:
             expected, data = [*expected, "\n".join(data)], []
-    assert events(stream[start:end] for start, end in pairwise([0, *sorted(cuts), None])) == expected
+    pieces = (stream[start:end] for start, end in pairwise([0, *sorted(cuts), None]))
+    assert events(pieces) == [parse_object(each) for each in expected if each]
 
 
 @pytest.mark.parametrize("piece", ["x", "data:\n"])
 def test_an_endless_event_is_refused(piece, monkeypatch):
     chunk = flood(piece).encode()
     monkeypatch.setattr(http, "MAX_EVENT_BYTES", len(chunk))
-    with quickly(), pytest.raises(ValueError, match="over"):
+    with quickly(), pytest.raises(ValueError, match="limit"):
         events(iter(lambda: chunk, None))
 
 
