@@ -131,11 +131,11 @@ def require_sound(seconds: float | None = None) -> None:
                 return
             raise failures.of_storage(error) from None
     if verdict != "ok":
-        raise failures.of_storage(sqlite3.DatabaseError(f"the database is malformed ({verdict.splitlines()[-1]})"))
+        raise failures.damaged(f"the database is malformed ({verdict.splitlines()[-1]})")
 
 
 def _refuse_if_emptied() -> None:
     """SQLite would take an empty file for a new database, and delete its write-ahead log."""
     file = Path(connections.settings["default"]["NAME"])
     if file.exists() and not file.stat().st_size and (data_folder.path() / "tokens").exists():
-        raise failures.of_storage(sqlite3.DatabaseError("db.sqlite3 is an empty file, not a database"))
+        raise failures.damaged("db.sqlite3 is an empty file, not a database")

@@ -63,11 +63,13 @@ def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
 def of_storage(error: Exception) -> BridgeError:
     """A database or disk failure, in words that the owner can act on."""
     if isinstance(error, OSError):
-        remedy = _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER
-    else:
-        remedy = _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER).format(database=data_folder.database())
-    cause = f"The data folder {data_folder.path()} cannot be used: {error}."
-    return BridgeError("storage_failed", cause, remedy, status=503)
+        return _unusable(error, _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER)
+    return _unusable(error, _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER))
+
+
+def damaged(why: str) -> BridgeError:
+    """Make the error for damage that the bridge found itself, where SQLite raised nothing."""
+    return _unusable(why, _RESTORE)
 
 
 async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -81,6 +83,11 @@ async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -
                 raise
             logger.error("%s waits. %s", write.__name__, of_storage(error).message)
         await asyncio.sleep(backoff(next(attempts), 5))
+
+
+def _unusable(why: object, remedy: str) -> BridgeError:
+    cause = f"The data folder {data_folder.path()} cannot be used: {why}."
+    return BridgeError("storage_failed", cause, remedy.format(database=data_folder.database()), status=503)
 
 
 def _sqlite_code(error: BaseException | None) -> int:

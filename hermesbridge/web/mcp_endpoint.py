@@ -25,7 +25,7 @@ async def _list_tools(context: ServerRequestContext[Any, Any], _params: object) 
     try:
         offered = calls.offered(caller_in(_scope(context)))
     except DatabaseError as error:
-        raise MCPError(types.INTERNAL_ERROR, failures.of_storage(error).message) from error
+        raise MCPError(types.INTERNAL_ERROR, failures.explain(error).message) from error
     return types.ListToolsResult(tools=[types.Tool.model_validate(tool.listing) for tool in offered])
 
 
