@@ -66,7 +66,8 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
     try:
         return await _poll(task, alone, tell)
     except asyncio.CancelledError:  # Ctrl-C
-        await cancelling.cancel(task, 10 if alone else 0)
+        # Before Python 3.11.3, a timeout inside a task that is being cancelled would end it before the poke.
+        await supervisor.spawn(cancelling.cancel(task, 10 if alone else 0))
         await pools.database(config_cache.poke)
         raise
     finally:

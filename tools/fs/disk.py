@@ -96,7 +96,7 @@ def remove(path: str) -> None:
     if os.path.lexists(path):
         with safe_open.parent_of(path) as (folder, name):
             if folder is None:  # Windows keeps a read-only file from being deleted.
-                os.chmod(name, stat.S_IWRITE)
+                os.chmod(name, stat.S_IREAD | stat.S_IWRITE)
             os.unlink(name, dir_fd=folder)
 
 

@@ -62,6 +62,7 @@ def test_it_says_when_and_why_it_stopped(find, write, monkeypatch):
     assert find(text="hit")[-1].startswith(f"[Stopped after {search.MAX_SECONDS} s")
 
 
+@pytest.mark.needs("rg")
 def test_regex(reader, project, write, monkeypatch):
     write("file", "def one():\r\n  pass\r\ndef two():\r\n"), write(".env", "def secret():\n")
     assert reader("find", text=r"^def \w+\(\):$", regex=True).replace(f"{project}/", "").splitlines() == [
