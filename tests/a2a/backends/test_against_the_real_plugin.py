@@ -57,4 +57,6 @@ def test_a_turn_cut_off_by_a_stop_is_not_completed(client, model, hermes):
     task_id = client.start(prompt)
     model.wait_for(prompt)
     hermes.process.terminate()
-    assert client.until(task_id, lambda task: "error" in task)["state"] in ("outcome_unknown", "failed")
+    # Which of these it is depends on what the gateway shuts down first.
+    ended = client.until(task_id, lambda task: task["state"] not in ("submitted", "working"))
+    assert ended["state"] in ("outcome_unknown", "failed", "canceled")
