@@ -25,7 +25,7 @@ class ClientAdmin(ModelAdmin):
     fieldsets = [
         (None, {"fields": ["name", "is_active", "last_seen"]}),
         ("What it may use", {"fields": [group.value for group in Group]}),
-        ("Limits", {"fields": ["read_only", "remote", "soft_errors"]}),
+        ("Limits", {"fields": ["read_only", "remote", "soft_errors", "ask_in_client"]}),
     ]
     help_texts = {"is_active": "A revoked client's token opens nothing. The list of clients can revoke and renew."}
 

@@ -8,6 +8,7 @@ from hermesbridge.models import BridgeSettings
 class BridgeSettingsAdmin(SettingsAdmin):
     fieldsets = [
         ("Switches", {"fields": ["read_only", "paused"]}),
-        ("Server", {"fields": ["port", "tunnel_host", "retention_days"]}),
+        ("Server", {"fields": ["port", "tunnel_host", "oauth_enabled", "retention_days"]}),
+        ("Notifications", {"fields": ["notify_desktop", "notify_command"]}),
         ("Finding Hermes", {"fields": ["hermes_api_url", "hermes_api_key", "hermes_bin"]}),
     ]

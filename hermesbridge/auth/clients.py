@@ -30,6 +30,8 @@ class Caller:
     token_hash: str = field(default="", repr=False)
     tunnelled: bool = False
     """This call came through the tunnel."""
+    cwd: str = ""
+    """The folder in which the client's relay started, if it follows that. It grants nothing."""
 
 
 @dataclass(frozen=True)

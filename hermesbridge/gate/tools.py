@@ -49,15 +49,24 @@ class Tool:
     arguments: type[Arguments]
     function: Callable[..., Any]
     pool: pools.Pool
+    describe: Callable[[], str] | None
+
+    @property
+    def listing(self) -> dict[str, Any]:
+        """The entry in MCP's `tools/list`, as the settings have it now."""
+        return self._listing | {"description": self.describe()} if self.describe else self._listing
 
     @cached_property
-    def listing(self) -> dict[str, Any]:
-        """The entry in MCP's `tools/list`."""
+    def input_schema(self) -> dict[str, Any]:
+        return self.arguments.input_schema()
+
+    @cached_property
+    def _listing(self) -> dict[str, Any]:
         entry = {
             "name": self.name,
             "title": self.title,
             "description": self.description,
-            "inputSchema": self.arguments.input_schema(),
+            "inputSchema": self.input_schema,
             "annotations": {
                 "readOnlyHint": self.effect is Effect.READS,
                 "destructiveHint": self.effect is Effect.DESTROYS,
@@ -95,17 +104,21 @@ def tool(
     check: Check | None = None,
     meta: Mapping[str, Any] | None = None,
     pool: pools.Pool = pools.quick,
+    describe: Callable[[], str] | None = None,
 ) -> Callable[[F], F]:
     """Offer `function(caller, arguments)` under its own name, with its docstring as the description.
 
     A blocking function runs in `pool`. A dict that it returns gains `"ok": true` unless it says otherwise.
+    `describe` gives a description that depends on the settings. It runs on the event loop, so it must not block.
     """
 
     def declare(function: F) -> F:
         description = " ".join((function.__doc__ or "").split())
         arguments = get_type_hints(function)["arguments"]
         name = function.__name__
-        registry.add(Tool(name, title, description, group, effect, open_world, check, meta, arguments, function, pool))
+        registry.add(
+            Tool(name, title, description, group, effect, open_world, check, meta, arguments, function, pool, describe)
+        )
         return function
 
     return declare

@@ -55,7 +55,7 @@ def _block(result: Result) -> types.TextContent | types.ImageContent:
 
 def _input_schema(name: str) -> dict[str, Any] | None:
     tool = tools.find(name)
-    return tool.listing["inputSchema"] if tool else None
+    return tool.input_schema if tool else None
 
 
 manager = StreamableHTTPSessionManager(

@@ -1,5 +1,5 @@
 """The workbench's admin pages."""
 
-from tools.admin import changes, commands, roots, settings
+from tools.admin import changes, processes, roots, rules, settings
 
-__all__ = ["changes", "commands", "roots", "settings"]
+__all__ = ["changes", "processes", "roots", "rules", "settings"]

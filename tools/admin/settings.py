@@ -8,6 +8,6 @@ from tools.models import WorkbenchSettings
 class WorkbenchSettingsAdmin(SettingsAdmin):
     fieldsets = [
         ("Files", {"fields": ["allow_patch", "protected_patterns"]}),
-        ("Commands", {"fields": ["allow_exec", "exec_timeout"]}),
+        ("Commands", {"fields": ["allow_exec", "unlisted_commands", "sandbox_hosts", "exec_timeout"]}),
         ("Downloads", {"fields": ["allow_save", "download_hosts"]}),
     ]

@@ -8,13 +8,13 @@ from pydantic_core import from_json
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
 from tools import downloads
 from tools.access import switches
-from tools.changes import apply, journal, undo
+from tools.changes import apply, journal
 from tools.patching import parsing
 
 
@@ -37,20 +37,6 @@ def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any
     """Create, edit, move or delete text files with a patch. It is a unified diff or a *** Begin Patch envelope,
     applied all or none. Context lines must match exactly, and in one place; line numbers need not."""
     return apply.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
-
-
-class UndoPatchArguments(Arguments):
-    change_id: Text = Field("", max_length=100, description="By default your newest.")
-
-    def subject(self) -> str:
-        return self.change_id
-
-
-@tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
-def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
-    """Undo one of your patches. Refused if its files have changed since."""
-    change = undo.undo(arguments.change_id, caller)
-    return {"change_id": str(change.pk), "files": undo.undone_files(change)}
 
 
 class ChatFile(BaseModel):

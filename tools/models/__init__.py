@@ -1,5 +1,6 @@
 from tools.models.changes import Change
-from tools.models.commands import Process, Rule
+from tools.models.commands import Rule
+from tools.models.processes import Process
 from tools.models.roots import Root, RootAccess, RootGrant
 from tools.models.settings import WorkbenchSettings, workbench_settings
 

@@ -55,6 +55,18 @@ class WorkbenchSettings(SettingsModel):
         help_text="Files that are never read, searched or written, in any letter case: one .gitignore pattern a line. "
         "They do not bind a command.",
     )
+    unlisted_commands = models.CharField(
+        max_length=10,
+        default="refuse",
+        choices=[("refuse", "Refuse"), ("ask", "Ask me"), ("sandbox", "Run in the sandbox")],
+        help_text="What becomes of a command line that no rule matches. Where this machine has no sandbox that hides "
+        "protected files, you are asked instead.",
+    )
+    sandbox_hosts = LinesField(
+        blank=True,
+        max_length=20_000,
+        help_text="The hosts that a sandboxed command may reach through the proxy: one NAME or NAME:PORT a line.",
+    )
     exec_timeout = models.PositiveIntegerField(
         "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
     )
