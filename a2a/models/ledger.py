@@ -35,6 +35,9 @@ class Conversation(models.Model):
     profile = models.CharField(
         max_length=64, default="default", db_index=True, help_text="The Hermes profile that answers."
     )
+    project_path = models.CharField(
+        "project", max_length=4096, blank=True, help_text="Where its next turn starts, unless that names another."
+    )
     backend = models.CharField(max_length=10, blank=True, help_text="Fixed when Hermes first accepts a turn.")
     status = models.CharField(
         max_length=10, choices=Status, default=Status.OPEN, help_text="A closed conversation takes no more turns."
@@ -87,7 +90,14 @@ class Task(models.Model):
         db_index=True,
         help_text="A task whose outcome is unknown may have run, and is never sent again.",
     )
+    title = models.CharField(max_length=200, blank=True, help_text="What its caller calls it.")
+    waiting_for = models.CharField(max_length=500, blank=True, help_text="What holds it up while it is queued.")
 
+    project_path = models.CharField("project", max_length=4096, blank=True, help_text="Where Hermes is to start.")
+    project_entered = models.BooleanField(
+        null=True, blank=True, help_text="Whether the plugin started Hermes's tools there, once that is known."
+    )
+    attachments = models.JSONField(default=list, blank=True, help_text="The `name` and `size` of each attached file.")
     prompt = models.TextField(blank=True, help_text="Kept only while the task waits to be sent.")
     instructions = models.TextField(blank=True, help_text="For Hermes's system prompt. Erased with the prompt.")
     repeatable_send = models.JSONField(
@@ -121,6 +131,13 @@ class Task(models.Model):
     cancel_requested = models.BooleanField(default=False, help_text="Someone asked for it to stop.")
     computation_stopped = models.BooleanField(default=False, help_text="It is certain that nothing runs for it.")
 
+    steps = models.JSONField(default=list, blank=True, help_text="The latest tools that Hermes used, oldest first.")
+    corrections = models.JSONField(default=list, blank=True, help_text="What became of each attempt to steer it.")
+    checkpoint = models.CharField(max_length=64, blank=True, help_text="Open for as long as Hermes may be writing.")
+    change_id = models.BigIntegerField(null=True, blank=True, help_text="What changed in its project while it ran.")
+    files = models.JSONField(default=list, blank=True, help_text="The first files of that change.")
+    files_note = models.TextField(blank=True, help_text="What the list of files leaves out, and why.")
+
     result = models.TextField(blank=True)
     result_source = models.CharField(max_length=30, blank=True, help_text="Where a recovered result was found.")
     error_code = models.CharField(max_length=64, blank=True)
@@ -137,6 +154,7 @@ class Task(models.Model):
             models.Index(fields=["holder", "state"], name="task_of_holder_by_state"),
             # With the state, so that A2A's total is counted without reading a row.
             models.Index(fields=["holder", "kind", "updated_at", "state"], name="task_of_holder_by_kind"),
+            models.Index(fields=["checkpoint"], condition=~models.Q(checkpoint=""), name="task_open_checkpoint"),
         ]
         constraints = [
             models.UniqueConstraint(
