@@ -4,6 +4,8 @@ from django.apps import AppConfig
 from django.contrib.admin.apps import AdminConfig
 from django.db.models.signals import post_migrate, pre_migrate
 
+from hermesbridge.registry import import_from_apps
+
 
 class CoreConfig(AppConfig):
     name = "hermesbridge"
@@ -20,3 +22,7 @@ class CoreConfig(AppConfig):
 
 class OwnerAdminConfig(AdminConfig):
     default_site = "hermesbridge.dashboard.site.OwnerSite"
+
+    def ready(self) -> None:
+        super().ready()
+        import_from_apps("admin")

@@ -15,10 +15,19 @@ def own_apps() -> list[AppConfig]:
     return [app for app in apps.get_app_configs() if not app.name.startswith("django.")]
 
 
+def import_from_apps(name: str) -> None:
+    """Import `APP.<name>` of every app, and each module inside it if it is a package."""
+    for app in own_apps():
+        if module_has_submodule(app.module, name):
+            module = import_module(f"{app.name}.{name}")
+            for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+                import_module(f"{module.__name__}.{child.name}")
+
+
 class Registry(Generic[T]):
     """Things that apps add from a module of an agreed name, as they add admin classes from `admin`.
 
-    The first iteration imports `APP.<module>` of every app, and each module inside it if it is a package.
+    The first iteration imports that module of every app.
     """
 
     def __init__(self, module: str) -> None:
@@ -32,14 +41,6 @@ class Registry(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         if not self._discovered:
-            self._discover()
+            import_from_apps(self._module)
             self._discovered = True
         return iter(self._items)
-
-    def _discover(self) -> None:
-        for app in own_apps():
-            if not module_has_submodule(app.module, self._module):
-                continue
-            module = import_module(f"{app.name}.{self._module}")
-            for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
-                import_module(f"{module.__name__}.{child.name}")

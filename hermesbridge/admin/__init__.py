@@ -1,5 +1,1 @@
-"""The core's admin pages."""
-
-from hermesbridge.admin import audit, clients, settings, users
-
-__all__ = ["audit", "clients", "settings", "users"]
+"""The core's admin pages. Each module here is found by itself."""

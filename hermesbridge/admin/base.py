@@ -1,6 +1,7 @@
 """What every app's admin pages build on."""
 
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.contrib import admin
@@ -8,10 +9,12 @@ from django.db import models
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
 from hermesbridge.admin.lists import IndexedValuesFilter, RecordList
+from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField, SecretField
 from hermesbridge.models import SettingsModel
 from hermesbridge.registry import Registry
@@ -29,9 +32,23 @@ client_inlines: Registry[type[StackedInline | TabularInline]] = Registry("admin"
 """Each app's grants, shown on a client's page."""
 
 
+def back(request: HttpRequest) -> HttpResponse:
+    """Return to the admin page on which a button was pressed."""
+    wanted = request.POST.get("next") or request.headers.get("Referer", "")
+    is_own = url_has_allowed_host_and_scheme(wanted, request.get_host()) and urlsplit(wanted).path.startswith("/admin/")
+    return redirect(wanted if is_own else "admin:index")
+
+
 class ModelAdmin(_ModelAdmin):
+    section = Section.ACTIVITY
+    position = 50
+    """Where the sidebar lists it within its section, lowest first."""
     help_texts: dict[str, str] = {}
     """Help for the fields that are methods, or that the model does not explain."""
+
+    def is_in_use(self) -> bool:
+        """Say whether its feature is on. The sidebar folds the page away while it is not."""
+        return True
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
@@ -126,7 +143,7 @@ class RecordAdmin(ModelAdmin):
         if not (found := self.get_actions(request).get(action)):
             raise Http404
         found[0](self, request, self.get_queryset(request).filter(pk=pk))
-        return redirect("admin:index")
+        return back(request)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[RecordList]:
         return RecordList

@@ -67,6 +67,8 @@ panels: Registry[Panel] = Registry("panels")
 checklist: Registry[Callable[[], ChecklistItem]] = Registry("panels")
 series: Registry[Series] = Registry("panels")
 offers: Registry[Callable[[AuditRecord], Offer | None]] = Registry("panels")
+waiting: Registry[Callable[[], int]] = Registry("panels")
+"""Each counts things that wait for the owner's answer. Every admin tab shows the sum in its title."""
 
 
 def panel(position: int, template: str, width: Width = Width.HALF) -> Callable[[F], F]:

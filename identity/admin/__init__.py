@@ -1,5 +1,1 @@
-"""Identity's admin pages."""
-
-from identity.admin import directory, question, reports
-
-__all__ = ["directory", "question", "reports"]
+"""Identity's admin pages. Each module here is found by itself."""

@@ -1,23 +1,16 @@
-"""Delegation's part of the dashboard."""
+"""Whether Hermes answers."""
 
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 
-from django.db.models import BigIntegerField, Sum
-from django.db.models.fields.json import KT
-from django.db.models.functions import Cast
 from django.urls import reverse
 
 from a2a import backends
 from a2a.backends import health
-from a2a.ledger import notifications, queries
-from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
-from a2a.serializers import approval_json
-from hermesbridge.dashboard import hourly, registry
-from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
+from hermesbridge.dashboard import registry
+from hermesbridge.dashboard.registry import ChecklistItem, Context, Width, panel
 from hermesbridge.errors import BridgeError
 from hermesbridge.storage import config_cache
 
@@ -68,30 +61,3 @@ def reach_hermes() -> ChecklistItem:
         url=reverse("admin:a2a_delegationsettings_changelist"),
         link="Or turn delegation off, to do without",
     )
-
-
-@panel(20, "a2a/panels/approvals.html", Width.FULL)
-def approvals() -> Context:
-    waiting = queries.awaiting_approval().order_by("id")
-    rows = [(task, approval_json(task)) for task in waiting]
-    return {"rows": rows} if rows else None
-
-
-@panel(30, "a2a/panels/tasks.html")
-def tasks() -> Context:
-    """Settings bound the tasks in flight, so all are listed. Nothing bounds the others so tightly."""
-    running = [(task, notifications.progress_of(task)) for task in queries.running().order_by("id")]
-    queued = list(queries.for_listing().filter(state=State.QUEUED).order_by("id")[: ROWS + 1])
-    return {
-        "rows": running + [(task, None) for task in queued[:ROWS]],
-        "more_queued": len(queued) > ROWS,
-        "any_unknown": Task.objects.filter(state=State.OUTCOME_UNKNOWN).exists(),
-    }
-
-
-def _tokens_between(start: datetime, end: datetime) -> int:
-    tokens = Sum(Cast(KT("usage__total_tokens"), BigIntegerField()))
-    return Task.objects.filter(updated_at__gte=start, updated_at__lt=end).aggregate(tokens=tokens)["tokens"] or 0
-
-
-registry.series.add(hourly.Series("tokens", _tokens_between))

@@ -1,45 +1,13 @@
-"""The core's part of the dashboard."""
+"""What clients have called, and what they were refused."""
 
 from datetime import datetime
 
 from django.db.models import OuterRef, Subquery
-from django.urls import reverse
 from django.utils import timezone
 
-from hermesbridge.connect.targets import TARGETS
 from hermesbridge.dashboard import hourly, registry
-from hermesbridge.dashboard.registry import ROWS, ChecklistItem, Context, Width, panel
-from hermesbridge.lib import program
-from hermesbridge.models import AuditRecord, Client, bridge_settings
-
-
-@panel(0, "dashboard/checklist.html", Width.FULL)
-def checklist() -> Context:
-    steps = sorted((step() for step in registry.checklist), key=lambda step: step.position)
-    return None if all(step.done for step in steps) else {"steps": steps, "program": program.NAME}
-
-
-@registry.checklist.add
-def connect_a_client() -> ChecklistItem:
-    return ChecklistItem(
-        20,
-        "Connect a client",
-        done=Client.objects.filter(revoked=False).exists(),
-        advice=f"One command registers the bridge with any of: {', '.join(TARGETS)}.",
-        command="connect codex",
-        url=reverse("admin:hermesbridge_client_add"),
-        link="Add another kind of client",
-    )
-
-
-@panel(11, "dashboard/kill_switch.html", Width.THIRD)
-def kill_switch() -> Context:
-    return {"on": bridge_settings().read_only}
-
-
-@panel(12, "dashboard/paused.html", Width.THIRD)
-def paused() -> Context:
-    return {"on": bridge_settings().paused}
+from hermesbridge.dashboard.registry import ROWS, Context, Width, panel
+from hermesbridge.models import AuditRecord, Client
 
 
 @panel(50, "dashboard/chart.html")

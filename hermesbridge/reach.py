@@ -1,0 +1,101 @@
+"""What every client can reach, and what an edit adds to that.
+
+    before = reach.measure()
+    ...  # The edit, which may be part of a transaction that is still open.
+    for sentence in reach.growth(before): ...
+
+Each app describes its own grants from its `reach` module. A part reads the database and no cached value, since a cached
+value does not see an open transaction. It describes a grant whether or not a switch holds it back just now, so that
+nothing is granted unseen while the kill switch is on.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hermesbridge.models import BridgeSettings, Client
+from hermesbridge.registry import Registry
+
+BRIDGE = "The bridge"
+
+
+class Grants(Protocol):
+    """One kind of thing that one client can reach, at one moment."""
+
+    def beyond(self, earlier: Any, /) -> Iterable[str]:
+        """Word what this allows and `earlier` did not, to follow the client's name. None allowed nothing."""
+
+
+@dataclass(frozen=True)
+class Powers:
+    """Grants that a client has or has not, each worded to follow its name, such as "can download files"."""
+
+    phrases: tuple[str, ...]
+
+    @classmethod
+    def of(cls, held: dict[str, object]) -> "Powers":
+        return cls(tuple(phrase for phrase, is_held in held.items() if is_held))
+
+    def beyond(self, earlier: "Powers | None") -> list[str]:
+        return [phrase for phrase in self.phrases if earlier is None or phrase not in earlier.phrases]
+
+
+client_parts: Registry[Callable[[Client], Grants | None]] = Registry("reach")
+"""Each gives one kind of grant of a client that is not revoked, or None if it has none."""
+
+bridge_parts: Registry[Callable[[], Grants | None]] = Registry("reach")
+"""Each gives ways in that belong to no one client."""
+
+Reach = dict[str, list[Grants | None]]
+
+
+def measure() -> Reach:
+    clients = {client.name: [part(client) for part in client_parts] for client in Client.objects.filter(revoked=False)}
+    return clients | {BRIDGE: [part() for part in bridge_parts]}
+
+
+def growth(before: Reach) -> list[str]:
+    """Say what can be reached now that could not before, in one sentence for all the clients that gain each thing."""
+    gainers: dict[str, list[str]] = defaultdict(list)
+    for name, now in measure().items():
+        for phrase in _gained(now, before.get(name)):
+            gainers[phrase].append(name)
+    return [f"{_listed(names)} {phrase}." for phrase, names in gainers.items()]
+
+
+def describe(client: Client) -> list[str]:
+    """Word all that one client can reach, each phrase to follow its name."""
+    return [] if client.revoked else list(_gained([part(client) for part in client_parts], None))
+
+
+def _gained(now: list[Grants | None], before: list[Grants | None] | None) -> Iterator[str]:
+    for grants, earlier in zip(now, before or [None] * len(now), strict=True):
+        if grants is not None:
+            yield from dict.fromkeys(grants.beyond(earlier))
+
+
+def _listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
+
+
+@client_parts.add
+def _ways_in(client: Client) -> Powers:
+    tunnel = BridgeSettings.load().tunnel_host
+    return Powers.of(
+        {
+            f"can call from the internet, through {tunnel or 'a tunnel, once one is set'}": client.remote,
+            "can answer its own approvals, in its own prompt": client.ask_in_client,
+        }
+    )
+
+
+@bridge_parts.add
+def _doors() -> Powers:
+    settings = BridgeSettings.load()
+    return Powers.of(
+        {
+            f"answers on the internet, as {settings.tunnel_host}": settings.tunnel_host,
+            "lets an app sign in by OAuth, as a client that you pair it with": settings.oauth_enabled,
+        }
+    )

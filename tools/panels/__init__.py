@@ -1,0 +1,1 @@
+"""The workbench's part of the dashboard. Each module here is found by itself."""
