@@ -5,6 +5,7 @@ before the call answers.
 """
 
 import asyncio
+import json
 import logging
 from collections import deque
 from datetime import datetime
@@ -16,6 +17,7 @@ from hermesbridge import retention
 from hermesbridge.background import pools
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
+from hermesbridge.links import Ids
 from hermesbridge.models import AuditRecord, Client
 
 logger = logging.getLogger(__name__)
@@ -24,10 +26,10 @@ BATCH_SECONDS = 0.5
 MAX_RECORDS = 2_000_000
 
 # Not model instances: making and saving one would be a twentieth of a read call.
-_Row = tuple[datetime, str, str, str, str, int]
+_Row = tuple[datetime, str, str, str, str, int, str, str | None]
 _INSERT = (
-    f"INSERT INTO {AuditRecord._meta.db_table} (at, client, tool, subject, outcome, duration_ms) "
-    "VALUES (%s, %s, %s, %s, %s, %s)"
+    f"INSERT INTO {AuditRecord._meta.db_table} (at, client, tool, subject, outcome, duration_ms, detail, links) "
+    "VALUES (%s, %s, %s, %s, %s, %s, %s, %s)"
 )
 
 # Bounded, for when the database cannot be written.
@@ -42,11 +44,14 @@ def seen(client_id: int) -> None:
     _seen[client_id] = timezone.now()
 
 
-def note(client: str, tool: str, subject: str, outcome: str, seconds: float) -> None:
+def note(
+    client: str, tool: str, subject: str, outcome: str, seconds: float, detail: str = "", links: Ids | None = None
+) -> None:
     """Add a record to the next batch. Call it on the event loop."""
     if not _pending:
         _waiting.notify()
-    _pending.append((timezone.now(), client, clip(tool, 64), clip(subject, 1000), outcome, round(seconds * 1000)))
+    call = (timezone.now(), client, clip(tool, 64), clip(subject, 1000))
+    _pending.append((*call, outcome, round(seconds * 1000), clip(detail, 1000), json.dumps(links) if links else None))
 
 
 async def flush() -> None:

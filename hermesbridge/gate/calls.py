@@ -6,30 +6,24 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, audit, tools
+from hermesbridge.gate.outcomes import AuditEntry as AuditEntry  # Routes that are no tools name it from here.
 from hermesbridge.gate.tools import Effect, Result, Tool
 from hermesbridge.lib.text import clip
-from hermesbridge.models import AuditRecord, Group
+from hermesbridge.models import Group
 from hermesbridge.storage import failures
 
 logger = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 1024 * 1024
-"""A last resort. Each tool keeps to a smaller bound of its own, and says how to go on."""
+"""This is a last resort. Each tool keeps to a smaller bound of its own, and says how to go on."""
 
 _hang_up: ContextVar[asyncio.Event] = ContextVar("hang_up")
-
-
-@dataclass
-class AuditEntry:
-    """The audit record of a call in progress."""
-
-    subject: str = ""
+_entry: ContextVar[AuditEntry] = ContextVar("entry")
 
 
 def offered(caller: Caller) -> list[Tool]:
@@ -54,16 +48,21 @@ async def call(caller: Caller, name: str, raw_arguments: object) -> Result:
 
 
 def hung_up() -> bool:
-    """For an async tool that outlives its request: whether nobody is left to take its reply."""
+    """Tell an async tool that outlives its request whether nobody is left to take its reply."""
     return _hang_up.get().is_set()
+
+
+def audit_entry() -> AuditEntry:
+    """Give an async tool its call's record, for what the reply will not show."""
+    return _entry.get()
 
 
 @asynccontextmanager
 async def audited_call(
     caller: Caller, name: str, group: Group | None = None, *, writes: bool = False, subject: str = ""
 ) -> AsyncIterator[AuditEntry]:
-    """The gate around one call. A route that is not a tool enters it directly."""
-    entry, started, outcome = AuditEntry(subject), time.perf_counter(), "interrupted"
+    """Put the gate around one call. A route that is not a tool enters it directly."""
+    entry, started, ended = AuditEntry(subject), time.perf_counter(), False
     try:
         try:
             access.require_unpaused()
@@ -75,12 +74,14 @@ async def audited_call(
         except Exception as error:
             logger.exception("%s failed.", name)
             raise failures.explain(error) from error
-        outcome = AuditRecord.OK
+        ended = True
     except BridgeError as error:
-        outcome = error.code
+        ended = True
+        entry.refuse(error)
         raise
     finally:
-        audit.note(caller.name, name, entry.subject, outcome, time.perf_counter() - started)
+        outcome, seconds = entry.outcome if ended else "interrupted", time.perf_counter() - started
+        audit.note(caller.name, name, entry.subject, outcome, seconds, entry.detail, entry.links)
         if writes:
             await audit.flush()
 
@@ -120,7 +121,9 @@ async def _call(caller: Caller, name: str, tool: Tool | None, raw_arguments: obj
             _check(caller, tool)
         if tool.waits:  # The token may have gone since the guard saw it, and before `while_admitted` was watching.
             access.require_admitted(caller)
+        _entry.set(entry)
         result = await tool.run(caller, arguments)
+        entry.read(result)
         if not isinstance(result, tools.Picture) and len(str(result)) > MAX_REPLY_CHARACTERS:
             raise BridgeError("reply_too_large", f"{name} ran, but its reply is over 1 MiB.", "Ask for less at a time.")
         return result

@@ -1,0 +1,1 @@
+"""The one queue of commands that wait for the owner, whichever app would run them."""

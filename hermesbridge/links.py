@@ -1,0 +1,48 @@
+"""From an id in a reply to its record's page. An app says which ids are its own in its `links` module."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from django.db.models import Model
+from django.urls import reverse
+
+from hermesbridge.models.approvals import Approval
+from hermesbridge.registry import Registry
+
+Ids = dict[str, str | int]
+"""The ids of records, by their names in a reply."""
+
+
+@dataclass(frozen=True)
+class IdField:
+    """A field of replies that names a record of `model` by its `column`."""
+
+    name: str
+    model: type[Model]
+    column: str = "pk"
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+
+
+fields: Registry[IdField] = Registry("links")
+fields.add(IdField("approval_id", Approval, "public_id"))
+
+
+def ids_in(reply: Mapping[str, Any]) -> Ids:
+    return {field.name: reply[field.name] for field in fields if isinstance(reply.get(field.name), str | int)}
+
+
+def pages_of(ids: Ids | None) -> list[Link]:
+    """Link to those of the records that exist."""
+    found = []
+    for field in fields:
+        if ids and field.name in ids:
+            rows, meta = field.model._default_manager.filter(**{field.column: ids[field.name]}), field.model._meta
+            for pk in rows.order_by().values_list("pk", flat=True):
+                url = reverse(f"admin:{meta.app_label}_{meta.model_name}_change", args=[pk])
+                found.append(Link(str(meta.verbose_name), url))
+    return found

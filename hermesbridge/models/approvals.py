@@ -1,0 +1,67 @@
+"""The queue of approvals."""
+
+import secrets
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+
+def new_approval_id() -> str:
+    return f"ap-{secrets.token_hex(8)}"
+
+
+class Approval(models.Model):
+    """A command that may run only if it is allowed in time."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        ANSWERING = "answering", "Being passed on"
+        APPROVED = "approved"
+        DENIED = "denied"
+        LAPSED = "lapsed"
+        WITHDRAWN = "withdrawn"
+        UNCONFIRMED = "unconfirmed"
+
+    class Choice(models.TextChoices):
+        ONCE = "approve", "Approve once"
+        ALWAYS = "always", "Always allow"
+        DENY = "deny", "Deny"
+
+    public_id = models.CharField("id", max_length=40, unique=True, default=new_approval_id)
+    source = models.CharField(max_length=20, help_text="What would run it: the workbench, or Hermes.")
+    client = models.CharField(max_length=80, db_index=True, help_text="Whose command or task it is.")
+    command = models.TextField(blank=True)
+    folder = models.CharField(max_length=4096, blank=True, help_text="Where it would run, if that is known.")
+    reason = models.CharField("why you are asked", max_length=1000, blank=True)
+    rights = models.JSONField(default=list, help_text="What it could do, in sentences.")
+    rule = models.CharField(max_length=5000, blank=True, help_text="What Always would allow, if it is on offer.")
+    links = models.JSONField(default=dict, help_text="The ids of its task or process, by their names in a reply.")
+    outlives_server = models.BooleanField(default=False, help_text="It goes on waiting while the bridge restarts.")
+
+    asked_at = models.DateTimeField("asked", default=timezone.now, db_index=True)
+    approve_by = models.DateTimeField(null=True, help_text="Until when a yes is safe. Empty if it never is.")
+    lapses_at = models.DateTimeField("lapses")
+
+    state = models.CharField(max_length=12, choices=State, default=State.WAITING, db_index=True)
+    choice = models.CharField("answer", max_length=10, choices=Choice, blank=True)
+    answered_by = models.CharField(max_length=120, blank=True)
+    note = models.CharField(max_length=1000, blank=True, help_text="What else there is to say of how it ended.")
+    ended_at = models.DateTimeField("ended", null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.public_id
+
+    def get_absolute_url(self) -> str:
+        return reverse("admin:hermesbridge_approval_change", args=[self.pk])
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in (self.State.WAITING, self.State.ANSWERING)
+
+    @property
+    def can_approve(self) -> bool:
+        return self.state == self.State.WAITING and self.approve_by is not None and timezone.now() < self.approve_by
