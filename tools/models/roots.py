@@ -1,3 +1,5 @@
+"""The approved folders, and which of them each client has."""
+
 import os
 from typing import Any
 
@@ -19,7 +21,7 @@ class Root(Watched):
         "leads to",
         max_length=4096,
         editable=False,
-        help_text="Where the path led when it was last saved. A link put there later opens nothing new.",
+        help_text="Where the path led when you approved it. A link put there later opens nothing new.",
     )
     read_only = models.BooleanField(
         "read-only", default=False, help_text="Nothing in it may be changed. Where roots nest, the deepest decides."
@@ -33,8 +35,15 @@ class Root(Watched):
         return self.path
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        self.resolved = os.path.realpath(self.path)
+        """Follow the path's links only if it is new, so that no other edit approves where a link leads now."""
+        if self._has_new_path():
+            self.resolve_again()
         super().save(*args, **kwargs)
+
+    def resolve_again(self) -> None:
+        earlier, self.resolved = self.resolved, os.path.realpath(self.path)
+        if earlier:
+            RootAccess.objects.filter(default_root=earlier).update(default_root=self.resolved)
 
     def clean(self) -> None:
         if not self.path:
@@ -43,18 +52,31 @@ class Root(Watched):
         if not os.path.isabs(path) or path != encodable(path):
             raise ValidationError({"path": "Give the folder's full path, in valid Unicode."})
         self.path = os.path.abspath(path)
-        # A root whose folder has gone can still be turned off.
-        if not os.path.isdir(self.path) and not Root.objects.filter(pk=self.pk, path=self.path).exists():
+        if not self._has_new_path():  # A root whose folder has gone can still be turned off.
+            return
+        if not os.path.isdir(self.path):
             raise ValidationError({"path": f"{self.path} is not a folder. Check the path, or create it first."})
+        for other in Root.objects.exclude(pk=self.pk).exclude(path=self.path):
+            if os.path.realpath(other.path) == os.path.realpath(self.path):
+                raise ValidationError({"path": f"This is the same folder as the root {other}. Change that one."})
+
+    def _has_new_path(self) -> bool:
+        return not Root.objects.filter(pk=self.pk, path=self.path).exists()
 
 
 class RootAccess(Watched):
-    """Whether a client has every root. One without this row has."""
+    """Whether a client has every root, and which is its default. One without this row has all, and the oldest."""
 
     client = models.OneToOneField(Client, models.CASCADE, related_name="root_access")
     all_roots = models.BooleanField(
         default=True,
         help_text="Every root, later ones too. When off, it has only those listed below, which may be none.",
+    )
+    default_root = models.CharField(
+        max_length=4096,
+        blank=True,
+        default="",
+        help_text="Where its relative paths start. If that root goes, they are refused until you choose another.",
     )
 
     class Meta:
@@ -65,12 +87,10 @@ class RootAccess(Watched):
 
 
 class RootGrant(Watched):
-    """One of a client's roots. The oldest grant is its default root."""
+    """One of a client's roots. Unless another is chosen, the oldest grant is its default root."""
 
     client = models.ForeignKey(Client, models.CASCADE, related_name="root_grants")
-    root = models.ForeignKey(
-        Root, models.CASCADE, help_text="Relative paths start in the first. Adding one here turns “all roots” off."
-    )
+    root = models.ForeignKey(Root, models.CASCADE, help_text="Adding one here turns “all roots” off.")
 
     class Meta:
         ordering = ["id"]
