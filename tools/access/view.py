@@ -17,7 +17,7 @@ from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
 from tools.fs import paths
 from tools.fs.paths import fold, is_inside
-from tools.models import Root, RootAccess, RootGrant, workbench_settings
+from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
@@ -61,19 +61,31 @@ def _limited_clients() -> dict[int, list[int]]:
 
 
 def _protected() -> Callable[[str], bool]:
-    patterns = [fold(pattern) for pattern in lines(workbench_settings().protected_patterns)]
+    patterns = [fold(pattern) for pattern in lines(WorkbenchSettings.load().protected_patterns)]
     return lru_cache(maxsize=512)(pathspec.PathSpec.from_lines("gitignore", patterns).match_file)
 
 
-@config_cache.cached
-def _rules() -> tuple[dict[int, RootSnapshot], dict[int, list[int]], Callable[[str], bool]]:
-    """Load the roots, grants and patterns in one piece, so that a call looks at the cache's revision once."""
-    return _roots(), _limited_clients(), _protected()
+@dataclass(frozen=True)
+class Access:
+    """The roots, grants and patterns in one piece, so that a call looks at the cache's revision once."""
+
+    roots: dict[int, RootSnapshot]
+    limited: dict[int, list[int]]
+    chosen_defaults: dict[int, str]
+    is_protected: Callable[[str], bool]
+
+    @classmethod
+    def load(cls) -> "Access":
+        defaults = dict(RootAccess.objects.exclude(default_root="").values_list("client_id", "default_root"))
+        return cls(_roots(), _limited_clients(), defaults, _protected())
+
+
+_access = config_cache.cached(Access.load)
 
 
 def writable_roots() -> list[str]:
     """List the writable roots of every client, on or off, since what was written there stays."""
-    return [root.real for root in _rules()[0].values() if not root.read_only]
+    return [root.real for root in _access().roots.values() if not root.read_only]
 
 
 def _real(*folders: str) -> tuple[str, ...]:
@@ -97,13 +109,17 @@ def _shut_prefixes(*_chosen_homes: str | None) -> tuple[tuple[str, ...], ...]:
 class Confinement:
     """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
 
-    def __init__(self, caller: Caller | None) -> None:
-        self._every, limited, self._is_protected = _rules()
-        listed = limited.get(caller.id) if caller else None
+    def __init__(self, caller: Caller | None, access: Access | None = None) -> None:
+        access = access or _access()
+        self._every, self._is_protected = access.roots, access.is_protected
+        listed = access.limited.get(caller.id) if caller else None
         self.has_all_roots = listed is None
         self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
         self.roots = [root for root in self._given if root.enabled]
         """The client's roots that are on."""
+        chosen = access.chosen_defaults.get(caller.id) if caller else None
+        self.default_path = chosen or (self._given[0].real if self._given else "")
+        """Where relative paths start, even if that root is off or gone."""
         self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
@@ -123,14 +139,14 @@ class Confinement:
 
     def default_root(self) -> RootSnapshot:
         self.require_roots()
-        if not self._given[0].enabled:
-            raise BridgeError(
-                "root_off",
-                f"The default root {self._given[0].path} is turned off.",
-                f"Give an absolute path in: {self._names()}.",
-                status=403,
-            )
-        return self._given[0]
+        if root := next((root for root in self.roots if root.real == self.default_path), None):
+            return root
+        if any(root.real == self.default_path for root in self._given):
+            cause, more = f"The default root {self.default_path} is turned off.", ""
+        else:
+            cause = f"The default root {self.default_path} was withdrawn."
+            more = f" The owner can choose another with `{program.NAME} root default PATH`."
+        raise BridgeError("root_off", cause, f"Give an absolute path in: {self._names()}.{more}", status=403)
 
     def spell_out(self, given: str) -> str:
         """A client's path made absolute and spelled as the disk has it, unchecked and with its links still in it."""

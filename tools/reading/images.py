@@ -17,15 +17,19 @@ SHRUNK_SIDE = 2048
 
 
 def view(confinement: Confinement, given: str) -> Picture:
-    from PIL import Image, ImageOps  # Here, since it costs every server memory and few calls need it.
-
     place = confinement.locate(given)
     try:
         with safe_open.open_file(place.real) as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise confinement.failure(place, given, error) from None
-    name = clip(given, 300)
+    return fit(data, clip(given, 300))
+
+
+def fit(data: bytes, name: str) -> Picture:
+    """Check a picture's bytes, and shrink it if a model could not take it as it is."""
+    from PIL import Image, ImageOps  # Here, since it costs every server memory and few calls need it.
+
     if len(data) > MAX_FILE_BYTES:
         raise BridgeError("too_large", f"{name} is over 10 MiB.", "Save a smaller copy and view that.", status=413)
     try:
