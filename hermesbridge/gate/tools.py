@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments
+from hermesbridge.gate.elicitation import Question
 from hermesbridge.models import Group
 from hermesbridge.registry import Registry
 
@@ -20,7 +21,7 @@ class Picture:
     mime_type: str
 
 
-Result = str | dict[str, Any] | Picture
+Result = str | dict[str, Any] | Picture | Question
 Check = Callable[[Caller], None]
 """Raises a BridgeError that says which switch is off. It reads only cached values, since it runs on the event loop."""
 

@@ -1,7 +1,11 @@
 """The relay's HTTP calls to the server. A request is sent again only when it cannot have run."""
 
 import select
+import socket
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
 from hermesbridge.errors import BridgeError
@@ -13,6 +17,37 @@ from hermesbridge.storage import data_folder
 MAX_IDLE_SECONDS = 30
 # The longest wait that a tool accepts is 300 s.
 REPLY_SECONDS = 330
+
+
+class Call:
+    """A request of the client's that has no answer yet."""
+
+    def __init__(self, call_id: object = None) -> None:
+        self.id = call_id
+        self.began = time.monotonic()
+        self.dropped = threading.Event()
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    def drop(self) -> None:
+        """Hang up, from any thread. The server then keeps what it would have answered for a later call."""
+        with self._lock, suppress(OSError):
+            self.dropped.set()
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    @contextmanager
+    def using(self, connection: HTTPConnection) -> Iterator[None]:
+        """Let `drop` cut this connection meanwhile. Raise an OSError if the call has been dropped."""
+        with self._lock:
+            if self.dropped.is_set():
+                raise ConnectionAbortedError
+            self._socket = connection.sock
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._socket = None
 
 
 class Link:
@@ -36,16 +71,20 @@ class Link:
             )
         return token
 
-    def post(self, body: bytes, headers: dict[str, str], *, repeatable: bool) -> tuple[int, bytes]:
+    def post(self, call: Call, body: bytes, headers: dict[str, str], *, repeatable: bool) -> tuple[int, bytes]:
+        """Send a request, starting the server if need be, and give the status and body of its answer."""
         for _ in range(3 if repeatable else 1):
-            authorized = headers | {"Authorization": f"Bearer {self.token()}"}
+            authorized = self._authorized(headers)
             connection = self._connect()
             try:
-                connection.request("POST", "/mcp", body, authorized)
-                response = connection.getresponse()
-                answer = response.status, response.read()
+                with call.using(connection):
+                    connection.request("POST", "/mcp", body, authorized)
+                    response = connection.getresponse()
+                    answer = response.status, response.read()
             except (OSError, HTTPException):
                 connection.close()
+                if call.dropped.is_set():
+                    break
                 continue
             self._idle.append((connection, time.monotonic()))
             return answer
@@ -54,6 +93,29 @@ class Link:
             "The bridge stopped before it answered. The call may have run, so it was not repeated.",
             "Check whether it took effect before you call again.",
         )
+
+    def events(self, call: Call, body: bytes | None, headers: dict[str, str]) -> Iterator[bytes]:
+        """Give each message of a stream, until it breaks. With no body it is a GET. It starts no server.
+
+        The first item is empty, and means that the stream is open. An answer that is no stream is given whole.
+        """
+        if (server := data_folder.running_server()) is None:
+            return
+        connection = HTTPConnection("127.0.0.1", server.port, timeout=REPLY_SECONDS)
+        with closing(connection), suppress(OSError, HTTPException, BridgeError):
+            connection.connect()
+            with call.using(connection):
+                connection.request("POST" if body else "GET", "/mcp", body, self._authorized(headers))
+                response = connection.getresponse()
+                if response.getheader("Content-Type") != "text/event-stream":
+                    yield response.read()
+                    return
+                yield b""
+                # The server writes each message as one line.
+                yield from (line.removeprefix(b"data:") for line in response if line.startswith(b"data:"))
+
+    def _authorized(self, headers: dict[str, str]) -> dict[str, str]:
+        return headers | {"Authorization": f"Bearer {self.token()}"}
 
     def _connect(self) -> HTTPConnection:
         if connection := self._reuse():

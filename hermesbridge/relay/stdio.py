@@ -1,46 +1,65 @@
 """Reading JSON-RPC lines, carrying each to the server on a thread of its own, and writing the answers."""
 
 import argparse
-import base64
 import json
 import os
 import re
+import select
 import sys
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
-
-import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
-from hermesbridge.relay.link import Link
+from hermesbridge.relay import notices
+from hermesbridge.relay.headers import Headers, stated_version
+from hermesbridge.relay.link import Call, Link
 
 MAX_LINE_BYTES = 1024 * 1024
 MAX_CALLS = 200
+MAX_STREAMS = 8
+PIPED_SECONDS = 0.5
+BATCHING_REVISION = "2025-03-26"
 
-PARSE_ERROR, INVALID_REQUEST, SERVER_ERROR = -32700, -32600, -32000
-_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR, SERVER_ERROR = -32700, -32600, -32603, -32000
 _ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,100}")')
 
 
 class Relay:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._version = ""
-        self._serves_a_worker = _is_below_a_worker()
+    def __init__(self, link: Link, headers: Headers) -> None:
+        self._link, self._headers = link, headers
         self._writing = threading.Lock()
         self._slots = threading.Semaphore(MAX_CALLS)
+        self._calls: dict[Call, threading.Thread] = {}
+        self._streams: dict[Call, threading.Thread] = {}
 
     def run(self) -> None:
-        """Until stdin ends and every call has its answer."""
+        """Carry messages until the input ends."""
         while line := sys.stdin.buffer.readline(MAX_LINE_BYTES + 1):
             if len(line) > MAX_LINE_BYTES:
                 self._refuse_long(line)
             elif line.strip():
                 self._take(line)
-        for _ in range(MAX_CALLS):
-            self._slots.acquire()
+        self._leave()
+
+    def _leave(self) -> None:
+        """Wait only for the calls that came just before the end of input, as from a script, and while it still reads.
+
+        A client that quits leaves older calls behind. Hanging up on them keeps their output for its next start.
+        """
+        ended = time.monotonic()
+        for stream in self._streams.copy():
+            stream.drop()
+        for call in self._calls.copy():
+            if ended - call.began > PIPED_SECONDS:
+                call.drop()
+        for call, thread in self._calls.copy().items():
+            while thread.is_alive() and not call.dropped.is_set() and _has_a_reader():
+                thread.join(0.05)
 
     def _take(self, line: bytes) -> None:
         line = line.removeprefix(b"\xef\xbb\xbf")
@@ -48,68 +67,75 @@ class Relay:
             message = json.loads(line.decode())
         except (ValueError, RecursionError):
             return self._error(None, PARSE_ERROR, "That line is not JSON in UTF-8. Send one message a line.")
-        if isinstance(message, dict) and ("result" in message or "error" in message):
-            return None  # The server asks nothing, so no answer is awaited.
-        if not isinstance(message, dict) or not isinstance(message.get("method"), str):
-            call_id = message.get("id") if isinstance(message, dict) else None
-            return self._error(call_id, INVALID_REQUEST, "Send one JSON-RPC object with a method, not a batch.")
-        if "id" not in message:
-            return None  # A stateless server has no use for notifications.
-        if type(message["id"]) not in (int, str):
-            return self._error(None, INVALID_REQUEST, "A request's id must be a string or a whole number.")
-        self._slots.acquire()
-        return threading.Thread(target=self._carry, args=(line, message), daemon=True).start()
+        match message:
+            case [_, *_] if self._headers.version == BATCHING_REVISION:
+                self._start(self._calls, Call(), partial(self._carry_batch, line))
+            case {"result": _} | {"error": _}:
+                pass  # The server asks nothing, so no answer is awaited.
+            case {"method": str(), "id": call_id} if type(call_id) not in (int, str):
+                self._error(None, INVALID_REQUEST, "A request's id must be a string or a whole number.")
+            case {"method": "subscriptions/listen", "id": call_id} if stated_version(message):
+                self._listen(call_id, line, self._headers.of(message))
+            case {"method": str(), "id": call_id}:
+                self._start(self._calls, Call(call_id), partial(self._carry, line, message))
+            case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as call_id}}:
+                for call in self._calls | self._streams:
+                    if call.id == call_id:
+                        call.drop()
+            case {"method": "notifications/initialized"} if self._headers.version and not self._streams:
+                self._listen(None, None, self._headers.of(message))
+            case {"method": str()}:
+                pass  # A stateless server has no use for other notifications.
+            case _:
+                call_id = message.get("id") if isinstance(message, dict) else None
+                self._error(call_id, INVALID_REQUEST, "Send one JSON-RPC object with a method, not a batch.")
+        return None
 
-    def _carry(self, line: bytes, message: dict[str, Any]) -> None:
+    def _listen(self, call_id: object, body: bytes | None, headers: dict[str, str]) -> None:
+        if len(self._streams) >= MAX_STREAMS:
+            self._error(call_id, INVALID_REQUEST, f"{MAX_STREAMS} subscriptions are open. Cancel one first.")
+        else:
+            self._start(self._streams, Call(call_id), partial(notices.follow, self._link, body, headers, self._write))
+
+    def _start(self, group: dict[Call, threading.Thread], call: Call, work: Callable[[Call], None]) -> None:
+        def run() -> None:
+            try:
+                work(call)
+            finally:
+                del group[call]
+                self._slots.release()
+
+        self._slots.acquire()
+        thread = group[call] = threading.Thread(target=run, daemon=True)
+        thread.start()
+
+    def _carry(self, line: bytes, message: dict[str, Any], call: Call) -> None:
         is_call = message["method"] == "tools/call"
         try:
-            status, body = self._link.post(line, self._headers(message), repeatable=not is_call)
-            self._write(self._answer(message, status, body))
+            answer = _parse(*self._link.post(call, line, self._headers.of(message), repeatable=not is_call))
+            if message["method"] == "initialize" and "result" in answer:
+                self._headers.version = answer["result"]["protocolVersion"]
         except BridgeError as error:
+            if call.dropped.is_set():
+                return
             sys.stderr.write(f"{error.message}\n")
             if is_call:
                 block = {"type": "text", "text": json.dumps(error.as_json())}
-                result = {"content": [block], "isError": True, "resultType": "complete"}
-                self._write({"jsonrpc": "2.0", "id": message["id"], "result": result})
+                answer = {"result": {"content": [block], "isError": True, "resultType": "complete"}}
             else:
-                self._error(message["id"], SERVER_ERROR, error.message)
-        finally:
-            self._slots.release()
+                code = INTERNAL_ERROR if stated_version(message) else SERVER_ERROR
+                answer = {"error": {"code": code, "message": error.message}}
+        if not call.dropped.is_set():
+            self._write({"jsonrpc": "2.0"} | answer | {"id": call.id})  # An error about the whole request has no id.
 
-    def _answer(self, message: dict[str, Any], status: int, body: bytes) -> dict[str, Any]:
+    def _carry_batch(self, line: bytes, call: Call) -> None:
         try:
-            answer = json.loads(body)
-        except ValueError:
-            answer = None
-        if not isinstance(answer, dict) or "jsonrpc" not in answer:
-            if status == 401:
-                remedy = f"See `{program.NAME} client list`; `{program.NAME} client rotate NAME` writes a new one."
-                raise BridgeError("unauthorized", "The bridge does not accept this client's token.", remedy)
-            match answer:
-                case {"error": {"code": str(code), "message": str(refusal)}}:
-                    raise BridgeError(code, refusal)
-            raise BridgeError("bridge_internal", f"The bridge answered HTTP {status}.", "See its logs/server.log.")
-        if message["method"] == "initialize" and "result" in answer:
-            self._version = answer["result"]["protocolVersion"]
-        # An error about the request as a whole comes without its id.
-        return answer | {"id": message["id"]}
-
-    def _headers(self, message: dict[str, Any]) -> dict[str, str]:
-        """Build a request's HTTP headers.
-
-        From revision 2026-07-28 they repeat parts of the request, such as its version.
-        """
-        params = message["params"] if isinstance(message.get("params"), dict) else {}
-        stated = params["_meta"].get(_VERSION_KEY) if isinstance(params.get("_meta"), dict) else None
-        values = {
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-            "MCP-Protocol-Version": stated or (message["method"] != "initialize" and self._version),
-            "Mcp-Method": stated and message["method"],
-            "Mcp-Name": stated and params.get("name", params.get("uri")),
-            "X-Hermes-Chatbridge-Worker": self._serves_a_worker and "1",
-        }
-        return {name: _header_value(value) for name, value in values.items() if value and isinstance(value, str)}
+            status, body = self._link.post(call, line, self._headers.of({"method": "batch"}), repeatable=False)
+            if status != 202:
+                self._write(json.loads(body) if status == 200 else _parse(status, body))
+        except BridgeError as error:
+            if not call.dropped.is_set():
+                self._error(None, SERVER_ERROR, error.message)
 
     def _refuse_long(self, start: bytes) -> None:
         end = start
@@ -126,31 +152,36 @@ class Relay:
         call_id = call_id if type(call_id) in (int, str) else None
         self._write({"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": text}})
 
-    def _write(self, message: dict[str, Any]) -> None:
+    def _write(self, message: object) -> None:
         with self._writing, suppress(OSError):
             sys.stdout.buffer.write(json.dumps(message, separators=(",", ":")).encode() + b"\n")
             sys.stdout.buffer.flush()
 
 
-def _is_below_a_worker() -> bool:
-    """Hermes passes its servers none of its environment, so the mark is looked for in the processes above.
+def _parse(status: int, body: bytes) -> dict[str, Any]:
+    """Give the server's JSON-RPC answer, or raise the refusal that came in its place."""
+    try:
+        answer = json.loads(body)
+    except ValueError:
+        answer = None
+    if isinstance(answer, dict) and "jsonrpc" in answer:
+        return answer
+    if status == 401:
+        remedy = f"See `{program.NAME} client list`; `{program.NAME} client rotate NAME` writes a new one."
+        raise BridgeError("unauthorized", "The bridge does not accept this client's token.", remedy)
+    match answer:
+        case {"error": {"code": str(code), "message": str(refusal)}}:
+            raise BridgeError(code, refusal)
+    raise BridgeError("bridge_internal", f"The bridge answered HTTP {status}.", "See its logs/server.log.")
 
-    A `${…}` in the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
-    """
-    process: psutil.Process | None = psutil.Process()
-    with suppress(psutil.Error, OSError):
-        while process:
-            if process.environ().get("HERMES_CHATBRIDGE_WORKER") == "1":
-                return True
-            process = process.parent()
-    return False
 
-
-def _header_value(text: str) -> str:
-    text = text[:1000]
-    if text.isascii() and text.isprintable() and text == text.strip():
-        return text
-    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
+def _has_a_reader() -> bool:
+    """Whether the other end of the output is still open. Windows cannot tell without writing."""
+    if sys.platform == "win32":
+        return True
+    watch = select.poll()
+    watch.register(sys.stdout, select.POLLOUT)
+    return not any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -161,10 +192,14 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: list[str]) -> int:
     parser = _Parser(prog=f"{program.NAME} stdio", description="Serve MCP on stdin and stdout, as one client.")
     parser.add_argument("--client", required=True, metavar="NAME", help="the client whose token and grants apply")
-    link = Link(os.path.basename(parser.parse_args(arguments).client))
+    parser.add_argument(
+        "--follow-cwd", action="store_true", help="if started inside a root, take relative paths from this folder"
+    )
+    options = parser.parse_args(arguments)
+    link = Link(os.path.basename(options.client))
     try:
         link.token()
-        Relay(link).run()
+        Relay(link, Headers(follow_cwd=options.follow_cwd)).run()
     except BridgeError as error:
         sys.stderr.write(f"{error.message}\n")
         return 1

@@ -1,0 +1,184 @@
+"""What the SDK's stateless transport lacks for the MCP revisions that begin with a handshake, those before 2026-07-28.
+
+A call that waits is ended when its client hangs up or cancels it, so that it takes no output that nobody will read.
+GET gives a stream of changes to the tools, and revision 2025-03-26 may send a batch.
+"""
+
+import asyncio
+import json
+import secrets
+from collections.abc import Coroutine, MutableMapping
+from typing import Any
+
+from pydantic_core import from_json
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import tools
+from hermesbridge.lib import nested
+from hermesbridge.web import tool_changes
+from hermesbridge.web.guard import Application, Receive, Scope, Send, headers_of, refuse
+
+MAX_BATCH = 20
+PING_SECONDS = 15
+"""Proxies cut a stream that is silent for long."""
+
+_BATCHING_REVISION = "2025-03-26"
+_INVALID_REQUEST, _CANCELLED = -32600, -32800
+_CHANGED = b'event: message\ndata: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
+
+Message = MutableMapping[str, Any]
+
+_waiting: dict[asyncio.Event, tuple[int, str, object]] = {}
+"""What cancels each waiting call, with its client, session and request id."""
+
+
+async def serve(sdk: Application, scope: Scope, receive: Receive, send: Send) -> None:
+    """Serve one request, leaving to `sdk` all that it can do."""
+    if scope["method"] == "GET" and "text/event-stream" in headers_of(scope).get("accept", ""):
+        await _first_of(_stream_changes(scope, send), _hang_up(receive))
+        return
+    first = await receive()  # Daphne gives the whole body at once.
+    try:
+        message = from_json(first.get("body", b"")) if scope["method"] == "POST" else None
+    except ValueError:
+        message = None
+    if isinstance(message, list) and message and _may_batch(scope):
+        await _first_of(_serve_batch(sdk, scope, message, send), _hang_up(receive))
+    else:
+        await _serve_one(sdk, scope, message, _starting_with(first, receive), send)
+
+
+async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Receive, send: Send) -> None:
+    match message:
+        case {"method": "tools/call", "id": int() | str() as call_id, "params": {"name": str(name)}} if _waits(name):
+            body, cancelled = await receive(), asyncio.Event()
+            _waiting[cancelled] = _key(scope, call_id)
+            try:
+                sent = await _first_of(_collect(sdk, scope, body), cancelled.wait(), _hang_up(receive))
+            finally:
+                del _waiting[cancelled]
+            if isinstance(sent, list):
+                for each in sent:
+                    await send(each)
+            elif cancelled.is_set():
+                text = "The call was cancelled. What it began carries on, and its output waits for the next call."
+                await _reply(send, 200, _error(call_id, _CANCELLED, text))
+        case {"method": "notifications/cancelled"}:
+            key = _key(scope, nested.dig(message, "params", "requestId"))
+            for cancelled in (each for each, its_key in _waiting.items() if its_key == key):
+                cancelled.set()
+            await sdk(scope, receive, send)
+        case {"method": "initialize"}:
+            await sdk(scope, receive, _with_session_id(send))
+        case _:
+            await sdk(scope, receive, send)
+
+
+async def _serve_batch(sdk: Application, scope: Scope, messages: list[Any], send: Send) -> None:
+    if len(messages) > MAX_BATCH:
+        text = f"A batch may hold {MAX_BATCH} messages, and none of these was run. Send fewer at a time."
+        return await _reply(send, 400, _error(None, _INVALID_REQUEST, text))
+
+    async def answer(message: Any) -> bytes:
+        async def one(scope: Scope, receive: Receive, send: Send) -> None:
+            await _serve_one(sdk, scope, message, receive, send)
+
+        sent = await _collect(one, scope, {"type": "http.request", "body": json.dumps(message).encode()})
+        return b"".join(each.get("body", b"") for each in sent)
+
+    answers = [from_json(each) for each in await asyncio.gather(*map(answer, messages)) if each]
+    return await (_reply(send, 200, answers) if answers else _reply(send, 202, None))
+
+
+async def _stream_changes(scope: Scope, send: Send) -> None:
+    begun = asyncio.Event()
+
+    async def write(data: bytes) -> None:
+        await send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def begin() -> None:
+        headers = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache, no-transform")]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        begun.set()
+
+    async def ping() -> None:
+        await begun.wait()
+        while True:
+            await write(b": ping\n\n")
+            await asyncio.sleep(PING_SECONDS)
+
+    try:
+        await _first_of(tool_changes.announce(scope, begin, lambda: write(_CHANGED)), ping())
+    except BridgeError as error:
+        await (send({"type": "http.response.body", "body": b""}) if begun.is_set() else refuse(send, error))
+
+
+def _may_batch(scope: Scope) -> bool:
+    """That revision has no header for its version, so a request without one counts as its."""
+    return headers_of(scope).get("mcp-protocol-version", _BATCHING_REVISION) == _BATCHING_REVISION
+
+
+def _waits(name: str) -> bool:
+    return (tool := tools.find(name)) is not None and tool.waits
+
+
+def _key(scope: Scope, call_id: object) -> tuple[int, str, object]:
+    return scope["caller"].id, headers_of(scope).get("mcp-session-id", ""), call_id
+
+
+def _with_session_id(send: Send) -> Send:
+    """Name the session. Nothing is stored for it: it only keeps apart the request ids of one client's windows."""
+
+    async def named(message: Message) -> None:
+        if message["type"] == "http.response.start" and message["status"] == 200:
+            message["headers"] = [*message["headers"], (b"mcp-session-id", secrets.token_hex(16).encode())]
+        await send(message)
+
+    return named
+
+
+def _starting_with(first: Message, rest: Receive) -> Receive:
+    unread = [first]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await rest()
+
+    return receive
+
+
+async def _collect(application: Application, scope: Scope, body: Message) -> list[Message]:
+    """Run an application on a body, and give what it sent."""
+    sent: list[Message] = []
+
+    async def keep(message: Message) -> None:
+        sent.append(message)
+
+    await application(scope, _starting_with(body, asyncio.get_running_loop().create_future), keep)
+    return sent
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _first_of(*work: Coroutine[Any, Any, Any]) -> Any:
+    """Give the result of the first to end, preferring the first named, and cancel the others."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _error(call_id: object, code: int, text: str) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": text}}
+
+
+async def _reply(send: Send, status: int, content: object) -> None:
+    body = b"" if content is None else json.dumps(content).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
