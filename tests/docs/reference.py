@@ -77,7 +77,10 @@ def table(header, rows):
 def commands():
     from django.core.management import get_commands, load_command_class
 
-    yield "`stdio --client NAME`", "Serve MCP on stdin and stdout, as one client."  # It runs before Django loads.
+    yield (
+        "`stdio --client NAME [--follow-cwd]`",
+        "Serve MCP on stdin and stdout, as one client.",
+    )  # It runs before Django loads.
     for name, app in get_commands().items():
         if not app.startswith("django."):
             command, parser = load_command_class(app, name), argparse.ArgumentParser()

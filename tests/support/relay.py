@@ -32,6 +32,9 @@ class Relay:
     def send(self, call_id, method, **params):
         self.write(json.dumps({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params}).encode())
 
+    def notify(self, method, **params):
+        self.write(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}).encode())
+
     def receive(self):
         return json.loads(self.process.stdout.readline())
 
