@@ -1,4 +1,4 @@
-"""A command line as words, with no shell."""
+"""Reading a command line as words, and telling whether a shell would read it the same way."""
 
 import ntpath
 import os
@@ -18,6 +18,11 @@ _REST = (
 )
 _POSIX = re.compile(rf'{_SINGLE}|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<joint>\\\r?\n)|\\(?P<escaped>.)|{_REST}', re.DOTALL)
 _ON_WINDOWS = re.compile(rf'{_SINGLE}|"(?P<doubled>(?:[^"]|"")*)"|{_REST}', re.DOTALL)
+
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII | re.DOTALL)
+_KEYWORD = re.compile(r"[!{}]|]]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while")
+# These are looked for once every quoted or escaped piece has been replaced by a quote mark.
+_EXPANDED = re.compile(r"[*?\[()$]|\{[^ \t]*(,|\.\.)|(^|[ \t])#|(^|[ \t=:])~")
 
 _RUNS_ANYTHING = re.compile(
     r"(ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|wsl|busybox|py|(python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun"
@@ -61,15 +66,45 @@ def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
     return ["".join(word) for word in words]
 
 
+def trimmed(line: str) -> str:
+    """Remove the blanks around a line that mean nothing to a shell."""
+    return line if line.rstrip(" \t\n").endswith("\\") else line.strip(" \t\n")
+
+
+def is_assignment(word: str) -> bool:
+    return bool(_ASSIGNMENT.match(word))
+
+
+def substitutes(line: str) -> bool:
+    """Tell whether a shell would expand something inside double quotes, which `split` passes on as text."""
+    quoted = (token["double"] for token in _POSIX.finditer(line) if token.lastgroup == "double")
+    return any(re.search(r"`|\$[({\[\w?@*#!$-]", re.sub(r"\\.", "", text, flags=re.DOTALL)) for text in quoted)
+
+
+def plain_words(line: str) -> list[str] | None:
+    """Give the words of a line that bash would take for one command with these very words, or else None."""
+    try:
+        words = split(line)
+    except BridgeError:
+        return None
+    if WINDOWS:
+        return words
+    if line.strip() != line.strip(" \t\n") or trimmed(line) != line.strip() or "\\\r" in line or substitutes(line):
+        return None
+    tokens = (token for token in _POSIX.finditer(line.strip()) if token.lastgroup != "joint")
+    bare = "".join(token[0] if token.lastgroup in ("plain", "space", "comment") else "'" for token in tokens)
+    return None if _EXPANDED.search(bare) or _KEYWORD.fullmatch(words[0]) or is_assignment(words[0]) else words
+
+
 def join(words: Sequence[str], *, windows: bool = WINDOWS) -> str:
-    """The line that `split` takes back to these words."""
+    """Give the line that `split` takes back to these words."""
     if not windows:
         return shlex.join(words)
     return " ".join(w if re.fullmatch(r"[\w@%+=:,./\\-]+", w) else '"' + w.replace('"', '""') + '"' for w in words)
 
 
 def amounts_to_a_shell(words: Sequence[str], *, exact: bool) -> bool:
-    """Whether a rule of these words lets a client choose what code runs."""
+    """Tell whether a rule of these words lets a client choose what code runs."""
     name = re.sub(r"\.(exe|cmd|bat)\Z", "", ntpath.basename(words[0]).lower())
     only_options = all(word.startswith("-") for word in words[1:])
     if _RUNS_ANYTHING.fullmatch(name):
@@ -79,7 +114,7 @@ def amounts_to_a_shell(words: Sequence[str], *, exact: bool) -> bool:
 
 
 def batch_line(interpreter: str, words: Sequence[str]) -> str:
-    """The command line that starts a .cmd or .bat program. Only cmd.exe can, and it parses the words again."""
+    """Give the command line that starts a .cmd or .bat program. Only cmd.exe can, and it parses the words again."""
     for word in words:
         # Quotes disarm every operator. These would end the quotes, or are expanded even inside them.
         if bad := re.search(r'["%!\r\n]', word):

@@ -85,6 +85,18 @@ def find_program(name: str, workdir: str) -> str:
     )
 
 
+def shell(line: str) -> list[str]:
+    """Give the words that run a line in the system's bash, or else its sh. Neither is taken from PATH."""
+    for path in ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash", "/bin/sh"):
+        if os.access(path, os.X_OK):
+            return [path, "-c", "--", line]
+    raise BridgeError(
+        "shell_syntax",
+        "This machine has no bash, so only a command that a rule allows can run.",
+        "Run one plain command a call, and ask the owner for a rule.",
+    )
+
+
 def build(workdir: str, temporary: str, tag: str, *, tty: bool, sandboxed: bool) -> dict[str, str]:
     given = {
         name: value

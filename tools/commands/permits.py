@@ -1,37 +1,115 @@
-"""Deciding whether a command may run, and later whether it still may."""
+"""Deciding whether a command may run and with what rights, and later whether it still may."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.commands import environment, launcher, rules
+from tools.commands import cmdline, environment, launcher, rules
 from tools.commands.child import SpawnSpec
-from tools.commands.sandbox import landlock, policy
+from tools.commands.rules import RuleSnapshot
+from tools.commands.sandbox import landlock, levels, policy
+from tools.commands.sandbox.levels import Level
+from tools.models import Rule, workbench_settings
 
 
 @dataclass(frozen=True)
 class Permit:
+    """A command with the rights that it would run with. One with a `why_ask` starts only once it is `approved`."""
+
     caller: Caller
-    words: list[str]
-    program: str
+    line: str
     workdir: str
-    terms: rules.RuleSnapshot
+    root_id: int
+    program: str
+    """The full path of what is started, which is the shell for a shell line."""
+    arguments: tuple[str, ...]
+    terms: RuleSnapshot
+    """Its rule's terms, or those of an unlisted line, with the network added if the call asks for it."""
+    level: Level
     reach: policy.Reach
-    grants: list[landlock.Grant] | None
-    """What the sandbox grants, or None for no sandbox."""
+    asks_for_network: bool
+    timeout: int | None
+    """The time limit that the call asks for."""
+    why_ask: str
+    """Why the owner must be asked first, as a sentence. It is empty for a command that may start at once."""
+    is_approved: bool = field(default=False, compare=False)
 
     @property
     def sandboxed(self) -> bool:
-        return self.grants is not None
+        return self.level is not Level.NONE
+
+    @property
+    def words(self) -> list[str]:
+        return [self.line]
+
+    @property
+    def grants(self) -> list[landlock.Grant] | None:
+        if not self.sandboxed:
+            return None
+        return landlock.grants(policy.Policy.of(Confinement(self.caller), self.terms, self.program))
 
     def orders(self, temporary: str, tag: str, *, tty: bool) -> SpawnSpec:
         variables = environment.build(self.workdir, temporary, tag, tty=tty, sandboxed=self.sandboxed)
         grants = None if self.grants is None else [*self.grants, (temporary, launcher.WRITE)]
-        return SpawnSpec([self.program, *self.words[1:]], self.workdir, variables, tty, grants, self.terms.network)
+        return SpawnSpec([self.program, *self.arguments], self.workdir, variables, tty, grants, self.terms.network)
+
+    def approved(self) -> "Permit":
+        """Give the same permit with the owner's yes on it."""
+        return replace(self, is_approved=True)
+
+    def seconds(self) -> int:
+        """Give its time limit under the settings as they are now."""
+        settings = workbench_settings()
+        usual = self.terms.timeout or settings.exec_timeout
+        return min(self.timeout, max(usual, settings.max_exec_timeout)) if self.timeout else usual
+
+    def rights(self) -> list[str]:
+        """Say in short sentences what the command could do, for an owner who is asked about it."""
+        terms, full = self.terms, self.level is Level.FULL
+        limit = f"It is ended after {self.seconds():,} seconds."
+        if not self.sandboxed:
+            return ["It runs with no sandbox: it can read and change all that you can, and use the network.", limit]
+        said = [f"It can change {', '.join([*sorted(self.reach.writable), *terms.write_folders])}."]
+        if readable := [*sorted(self.reach.readable - self.reach.writable), *terms.read_folders]:
+            said.append(f"It can read {', '.join(readable)}.")
+        hosts = lines(workbench_settings().sandbox_hosts) if full else []
+        if terms.network:
+            said.append("It can use the whole network, this machine's services included.")
+        else:
+            said.append(f"It can reach only {', '.join(hosts)}." if hosts else "It has no network.")
+        if terms.read_protected or not full:
+            said.append("It can read and change protected files, such as .env.")
+        else:
+            said.append("Protected files are hidden from it.")
+        if terms.git_config:
+            said.append("It can change git's configuration and hooks.")
+        return [*said, limit]
+
+    def exact_rule(self) -> Rule | None:
+        """Give an unsaved rule for exactly this line in this root, with these rights, for `rules.remember`.
+
+        A line that is too long for a rule gives None.
+        """
+        terms = self.terms
+        rule = Rule(
+            command=cmdline.trimmed(self.line),
+            exact=True,
+            shell=terms.shell,
+            root_id=self.root_id,
+            timeout=terms.timeout,
+            sandbox=terms.sandbox,
+            network=terms.network,
+            read_protected=terms.read_protected,
+            git_config=terms.git_config,
+            read_folders="\n".join(filter(os.path.exists, terms.read_folders)),
+            write_folders="\n".join(filter(os.path.exists, terms.write_folders)),
+        )
+        return rule if len(rule.command) <= 1000 else None
 
     def still_holds(self) -> bool:
         """A sandbox cannot be narrowed once it is up, so a command that has more than it would get now must end."""
@@ -39,28 +117,79 @@ class Permit:
             switches.may_run(self.caller)
             confinement = Confinement(self.caller)
             write_policy.require_writable(confinement.locate(self.workdir), self.workdir)
-            now, then = rules.matching(confinement, self.words, self.workdir), self.terms
+            now, why_ask = _terms(confinement, self.line, self.workdir, network=self.asks_for_network)
         except BridgeError:
             return False
-        return not now.sandbox or (
-            then.sandbox
-            and now.network >= then.network
-            and {*now.read_folders, *now.write_folders} >= set(then.read_folders)
-            and set(now.write_folders) >= set(then.write_folders)
-            and policy.Reach.of(confinement).covers(self.reach)
-        )
+        if why_ask and not self.is_approved:
+            return False
+        return not now.sandbox or (now.covers(self.terms) and policy.Reach.of(confinement).covers(self.reach))
 
 
-def issue(caller: Caller, line: str, workdir: str) -> Permit:
+def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, timeout: int | None = None) -> Permit:
+    """Decide on a line, or raise why it cannot run. It may block for seconds the first time."""
     confinement = Confinement(caller)
-    words = rules.parse(confinement, line)
     given = workdir or confinement.default_root().real
     place = confinement.locate(given)
     write_policy.require_writable(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
-    terms = rules.matching(confinement, words, place.real)
-    program = environment.find_program(words[0], place.real)
-    environment.owners_path()  # Slow the first time, so not left for the event loop.
-    grants = landlock.grants(policy.Policy.of(confinement, terms, program)) if landlock.confines(terms) else None
-    return Permit(caller, words, program, place.real, terms, policy.Reach.of(confinement), grants)
+    terms, why_ask = _terms(confinement, line, place.real, network=network)
+    if terms.shell:
+        program, *arguments = environment.shell(line)
+    else:
+        name, *arguments = cmdline.split(line)
+        program = environment.find_program(name, place.real)
+    environment.owners_path()  # It is slow the first time, so it is not left for the event loop.
+    return Permit(
+        caller=caller,
+        line=line,
+        workdir=place.real,
+        root_id=place.root.id,
+        program=program,
+        arguments=tuple(arguments),
+        terms=terms,
+        level=levels.best() if terms.sandbox else Level.NONE,
+        reach=policy.Reach.of(confinement),
+        asks_for_network=network,
+        timeout=timeout,
+        why_ask=why_ask,
+    )
+
+
+def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) -> tuple[RuleSnapshot, str]:
+    """Give the terms that a line would run under, and why the owner must be asked first."""
+    mode = workbench_settings().unlisted_commands
+    try:
+        terms = rules.matching(line, workdir, as_a_shell_would=mode != "refuse")
+    except BridgeError:
+        terms = None
+    reasons = ["Its rule says to ask each time."] if terms and terms.ask else []
+    if terms is None:
+        if mode == "refuse" or "\0" in line or not line.strip():
+            raise rules.refusal(confinement, line, workdir)
+        terms = RuleSnapshot(shell=True)
+        if mode == "ask":
+            reasons.append("No rule allows it.")
+        elif levels.best() is not Level.FULL:
+            reasons.append("No rule allows it, and this machine has no sandbox that hides protected files.")
+    if network and not terms.network and terms.sandbox and levels.best() is not Level.NONE:
+        terms = replace(terms, network=True)
+        reasons.append("It asks for the network.")
+    return terms, " ".join(reasons)
+
+
+def unlisted() -> str:
+    """Say what becomes of a line that no rule matches on this machine: `refuse`, `ask` or `sandbox`."""
+    mode = workbench_settings().unlisted_commands
+    return "ask" if mode == "sandbox" and levels.best() is not Level.FULL else mode
+
+
+def describe_tool() -> str:
+    """Give the description of `exec_command`, which tells a model what it may type."""
+    start = {
+        "refuse": "Run an allowed command in the owner's project folders. There is no shell: no ; && | > $() or globs.",
+        "ask": "Run a bash command line in the owner's project folders. Unless a rule allows it, the owner is asked.",
+        "sandbox": "Run a bash command line in the owner's project folders. It is sandboxed. "
+        "Give a server its own call and a timeout, not &.",
+    }[unlisted()]
+    return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."

@@ -1,8 +1,10 @@
 """The rules: keeping them, and finding the one that allows a command."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from django.db import transaction
 
@@ -25,80 +27,155 @@ SHELL_WARNING = (
 
 @dataclass(frozen=True)
 class RuleSnapshot:
-    """A rule, safe to use on any thread."""
+    """A rule, safe to use on any thread. The defaults are the rights of a line that no rule matches."""
 
-    words: tuple[str, ...]
-    exact: bool
-    root: str | None
-    sandbox: bool
-    network: bool
-    read_folders: tuple[str, ...]
-    write_folders: tuple[str, ...]
+    words: tuple[str, ...] = ()
+    exact: bool = True
+    root: str | None = None
+    sandbox: bool = True
+    network: bool = False
+    read_folders: tuple[str, ...] = ()
+    write_folders: tuple[str, ...] = ()
+    read_protected: bool = False
+    git_config: bool = False
+    ask: bool = False
+    timeout: int | None = None
+    shell: bool = False
 
     def allows(self, command: Sequence[str], workdir: str) -> bool:
         start = tuple(command if self.exact else command[: len(self.words)])
         return start == self.words and (self.root is None or is_inside(workdir, self.root))
 
+    @property
+    def has_more_rights(self) -> bool:
+        """Whether it may do anything that an unlisted line in the sandbox may not."""
+        return not RuleSnapshot().covers(self)
 
-@config_cache.cached
-def _all() -> list[RuleSnapshot]:
+    def covers(self, other: "RuleSnapshot") -> bool:
+        """Tell whether this rule gives every right that the other does."""
+        return not self.sandbox or (
+            other.sandbox
+            and self.network >= other.network
+            and self.read_protected >= other.read_protected
+            and self.git_config >= other.git_config
+            and {*self.read_folders, *self.write_folders} >= set(other.read_folders)
+            and set(self.write_folders) >= set(other.write_folders)
+        )
+
+
+def load() -> list[RuleSnapshot]:
+    """Read every rule from the database, as the current transaction sees it."""
     return [
         RuleSnapshot(
-            tuple(cmdline.split(rule.command)),
-            rule.exact,
-            rule.root.resolved if rule.root else None,
-            rule.sandbox,
-            rule.network,
-            tuple(map(os.path.expanduser, lines(rule.read_folders))),
-            tuple(map(os.path.expanduser, lines(rule.write_folders))),
+            words=tuple(rule.words),
+            exact=rule.exact or rule.shell,
+            root=rule.root.resolved if rule.root else None,
+            sandbox=rule.sandbox,
+            network=rule.network,
+            read_folders=tuple(map(os.path.expanduser, lines(rule.read_folders))),
+            write_folders=tuple(map(os.path.expanduser, lines(rule.write_folders))),
+            read_protected=rule.read_protected,
+            git_config=rule.git_config,
+            ask=rule.ask,
+            timeout=rule.timeout,
+            shell=rule.shell,
         )
         for rule in Rule.objects.select_related("root")
     ]
 
 
+current = config_cache.cached(load)
+
+
 def programs() -> set[str]:
-    return {terms.words[0] for terms in _all()}
+    return {rule.words[0] for rule in current()}
 
 
-def parse(confinement: Confinement, line: str) -> list[str]:
-    try:
-        return cmdline.split(line)
-    except BridgeError as error:
-        raise BridgeError(error.code, f"{error.message} {_allowed(confinement)}") from None
-
-
-def matching(confinement: Confinement, command: Sequence[str], workdir: str) -> RuleSnapshot:
+def best(rules: Iterable[RuleSnapshot], words: Sequence[str], workdir: str) -> RuleSnapshot | None:
     """Find the rule for a command: of several, the one that says most, and of equals, the strictest."""
-    if found := [terms for terms in _all() if terms.allows(command, workdir)]:
-        return max(found, key=lambda t: (len(t.words), t.exact, len(t.root or ""), t.sandbox, not t.network))
-    raise BridgeError(
+    return max(
+        (rule for rule in rules if rule.allows(words, workdir)),
+        key=lambda r: (len(r.words), r.exact, len(r.root or ""), r.ask, r.sandbox, not r.network),
+        default=None,
+    )
+
+
+def matching(line: str, workdir: str, *, as_a_shell_would: bool) -> RuleSnapshot | None:
+    """Find the rule for a line.
+
+    Where the client has no shell, `*`, `~` and a quoted `$` are text. Where it has one, a line that holds them is not
+    a plain command, and only a rule for that whole line matches it.
+    """
+    if words := cmdline.plain_words(line):
+        return best(current(), words, workdir)
+    whole = best((rule for rule in current() if rule.shell), [cmdline.trimmed(line)], workdir)
+    if whole or as_a_shell_would:
+        return whole
+    return best((rule for rule in current() if not rule.shell), cmdline.split(line), workdir)
+
+
+def refusal(confinement: Confinement, line: str, workdir: str) -> BridgeError:
+    """Explain why a line that no rule matches does not run."""
+    try:
+        command = cmdline.join(cmdline.split(line))
+    except BridgeError as error:
+        return BridgeError(error.code, error.cause, f"{error.remedy} {allowed(confinement)}")
+    return BridgeError(
         "command_not_allowed",
-        f"No rule allows {clip(cmdline.join(command), 200)} in {workdir}. {_allowed(confinement)} "
-        f'The owner can add one with `{program.NAME} rule add "COMMAND"`.',
+        f"No rule allows {clip(command, 200)} in {workdir}.",
+        f'{allowed(confinement)} The owner can add one with `{program.NAME} rule add "COMMAND"`.',
         status=403,
     )
 
 
-def _allowed(confinement: Confinement) -> str:
+def for_client(confinement: Confinement) -> list[RuleSnapshot]:
+    """List the rules that can apply in a client's roots."""
+    return [
+        rule
+        for rule in current()
+        if rule.root is None
+        or any(is_inside(rule.root, root.real) or is_inside(root.real, rule.root) for root in confinement.roots)
+    ]
+
+
+def allowed(confinement: Confinement) -> str:
+    """Say in a sentence which commands the rules allow a client."""
     listed = [
-        cmdline.join(terms.words) + ("" if terms.exact else " …") + (f" (in {terms.root})" if terms.root else "")
-        for terms in _all()
-        if terms.root is None
-        or any(is_inside(terms.root, root.real) or is_inside(root.real, terms.root) for root in confinement.roots)
+        (rule.words[0] if rule.shell and len(rule.words) == 1 else cmdline.join(rule.words))
+        + ("" if rule.exact else " …")
+        + (f" (in {rule.root})" if rule.root else "")
+        for rule in for_client(confinement)
     ]
     return f"Allowed are: {clip(', '.join(listed), 4000)}." if listed else "No command is allowed yet."
 
 
 def with_words(command: str) -> list[Rule]:
-    wanted = cmdline.split(command)
-    return [rule for rule in Rule.objects.all() if cmdline.split(rule.command) == wanted]
+    """List the rules with these words, or for this whole shell line."""
+    wanted = [Rule(command=command, shell=True).words]
+    with suppress(BridgeError):
+        wanted.append(cmdline.split(command))
+    return [rule for rule in Rule.objects.all() if rule.words in wanted]
 
 
 @transaction.atomic
-def add(command: str, *, exact: bool = False, network: bool = False, sandbox: bool = True) -> Rule:
-    """Add a rule for every root, or give the one with these words these terms."""
-    rule = next((rule for rule in with_words(command) if rule.root_id is None), Rule(command=command.strip()))
-    rule.exact, rule.network, rule.sandbox = exact, network, sandbox
+def add(command: str, **terms: Any) -> Rule:
+    """Add a rule, or give these terms to the one that has these words in that root. Other terms stay as they are."""
+    root = terms.get("root")
+    same = [rule for rule in with_words(command) if rule.root == root]
+    same.sort(key=lambda rule: rule.exact != bool(terms.get("exact") or terms.get("shell")))
+    rule = same[0] if same else Rule(command=command.strip())
+    for name, value in terms.items():
+        setattr(rule, name, value)
+    config.validate(rule)
+    rule.save()
+    return rule
+
+
+@transaction.atomic
+def remember(rule: Rule) -> Rule:
+    """Store an unsaved rule, in place of the one that matches the very same commands if there is one."""
+    if twin := rule.twin():
+        twin.delete()
     config.validate(rule)
     rule.save()
     return rule
@@ -118,4 +195,4 @@ def remove(command: str) -> None:
 
 
 def is_a_shell(rule: Rule) -> bool:
-    return cmdline.amounts_to_a_shell(cmdline.split(rule.command), exact=rule.exact)
+    return cmdline.amounts_to_a_shell(rule.words, exact=rule.exact)

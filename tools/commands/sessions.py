@@ -22,7 +22,6 @@ from tools.commands import permits, records
 from tools.commands.child import Child
 from tools.commands.permits import Permit
 from tools.commands.sandbox import hints, landlock
-from tools.models import workbench_settings
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +58,15 @@ _sessions: dict[int, Session] = {}
 _slots = asyncio.Semaphore(MAX_RUNNING)
 
 
-async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Session:
-    permit = await pools.slow(permits.issue, caller, line, workdir)
+async def start(
+    permit: Permit | Caller, line: str = "", workdir: str = "", *, tty: bool, session_id: int | None = None
+) -> Session:
+    """Start a permit's command, under an id that was reserved for it if one is given."""
+    if isinstance(permit, Caller):
+        permit = await pools.slow(permits.issue, permit, line, workdir)
+    caller, line = permit.caller, permit.line
+    if permit.why_ask and not permit.is_approved:
+        raise BridgeError("command_not_allowed", permit.why_ask, "It needs the owner's approval.", status=403)
     if _slots.locked():
         raise BridgeError(
             "too_many_processes",
@@ -70,10 +76,11 @@ async def start(caller: Caller, line: str, workdir: str, *, tty: bool) -> Sessio
             status=429,
         )
     await _slots.acquire()
+    reserved = {"pk": session_id} if session_id else {}
     tag, temporary, pk = processes.new_tag(), "", 0
     try:
         temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
-        pk = await pools.database(records.open_record, permit, line, temporary, tag)
+        pk = await pools.database(records.open_record, permit, line, temporary, tag, **reserved)
         if not permit.still_holds():
             raise BridgeError(
                 "not_allowed", "The owner changed what is allowed just now.", "Try again.", retryable=True
@@ -105,6 +112,11 @@ def find(caller: Caller, session_id: int) -> Session:
             status=404,
         )
     return session
+
+
+def by_id(process_id: int) -> Session | None:
+    """Find any client's session for the owner, from any of the server's threads."""
+    return _sessions.get(process_id)
 
 
 def stop(process_id: int) -> bool:
@@ -157,7 +169,7 @@ async def _watch(session: Session, temporary: str) -> None:
             with suppress(DatabaseError):
                 await pools.database(records.note_mark, session.id, child.mark)
             while child.exit_code is None:
-                left = session.started + workbench_settings().exec_timeout - time.monotonic()
+                left = session.started + session.permit.seconds() - time.monotonic()
                 if left <= 0:
                     session.end("timeout")
                 elif not session.permit.still_holds():

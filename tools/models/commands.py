@@ -1,10 +1,12 @@
+"""The rules that allow commands."""
+
 import os
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.fields import LinesField, lines
+from hermesbridge.fields import LinesField, between, lines
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage.config_cache import Watched
 from tools.commands import cmdline
@@ -12,24 +14,18 @@ from tools.models.roots import Root
 
 
 def validate_command(text: str) -> None:
-    try:
-        parsed = cmdline.split(text)
-    except BridgeError as error:
-        raise ValidationError(error.message) from None
-    if parsed[-1] == "*":
-        raise ValidationError("Leave out the final *: a rule allows further words unless it is exact.")
-    if text != encodable(text):
+    if text != encodable(text) or "\0" in text:
         raise ValidationError("Give the command in valid Unicode.")
 
 
 def validate_folders(text: str) -> None:
     for line in lines(text):
-        if not os.path.isabs(os.path.expanduser(line)):
-            raise ValidationError("%(line)s is not a full path.", params={"line": line})
+        if not os.path.isabs(os.path.expanduser(line)) or line != encodable(line) or "\0" in line:
+            raise ValidationError("%(line)s is not a full path.", params={"line": encodable(line)})
 
 
 class Rule(Watched):
-    """Allows a command."""
+    """A rule allows a command, and says with what rights it runs."""
 
     command = models.CharField(
         max_length=1000,
@@ -37,12 +33,27 @@ class Rule(Watched):
         help_text="The words that a command must start with, such as: git status. Quote a word that holds a space.",
     )
     exact = models.BooleanField(default=False, help_text="Allow these words only, with no more after them.")
+    shell = models.BooleanField(
+        "a whole shell line",
+        default=False,
+        db_default=False,
+        help_text="Allow exactly this line, pipes and all, and run it in a shell.",
+    )
     root = models.ForeignKey(
         Root,
         models.CASCADE,
         null=True,
         blank=True,
         help_text="Allow it only in this root. The rule goes when the root does. Empty means every root.",
+    )
+    ask = models.BooleanField(
+        "ask me each time", default=False, db_default=False, help_text="It waits until you have approved it."
+    )
+    timeout = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=between(1, 86_400),
+        help_text="Seconds before it is ended. Empty means the command timeout of the workbench settings.",
     )
     sandbox = models.BooleanField(
         default=True, help_text="Confine it to the client's roots. When off, it can read and change all that you can."
@@ -51,6 +62,18 @@ class Rule(Watched):
         "allow the network",
         default=False,
         help_text="Let it connect and listen inside the sandbox: on the internet, and on this machine too.",
+    )
+    read_protected = models.BooleanField(
+        "show protected files",
+        default=False,
+        db_default=False,
+        help_text="Let it read and change the files that protected patterns match, such as .env.",
+    )
+    git_config = models.BooleanField(
+        "allow git configuration",
+        default=False,
+        db_default=False,
+        help_text="Let it change a repository's configuration and hooks, which your own git then obeys.",
     )
     read_folders = LinesField(
         "more folders to read",
@@ -72,3 +95,45 @@ class Rule(Watched):
 
     def __str__(self) -> str:
         return self.command
+
+    @property
+    def words(self) -> list[str]:
+        """What a command is compared with. A shell line that is not one plain command counts as one word."""
+        if self.shell:
+            return cmdline.plain_words(self.command) or [cmdline.trimmed(self.command)]
+        return cmdline.split(self.command)
+
+    def twin(self) -> "Rule | None":
+        """Find the other rule that matches the very same commands, if there is one."""
+        others = Rule.objects.filter(root=self.root_id, exact=self.exact or self.shell).exclude(pk=self.pk)
+        return next((other for other in others if other.words == self.words), None)
+
+    def clean(self) -> None:
+        """Check what both the admin and the command line must refuse."""
+        self.exact = self.exact or self.shell
+        stored = Rule.objects.filter(pk=self.pk).first() or Rule()
+        problems = {"command": self._problem_with_words(stored)} if self.command else {}
+        for field in ("read_folders", "write_folders"):
+            # A folder that has gone since it was listed must not keep the rule from being narrowed.
+            added = [line for line in lines(getattr(self, field)) if line not in lines(getattr(stored, field))]
+            paths = [path for path in map(os.path.expanduser, added) if os.path.isabs(path)]
+            if missing := [encodable(path) for path in paths if not os.path.exists(path)]:
+                problems[field] = f"{missing[0]} does not exist. Check the path, or create it first."
+        if any(problems.values()):
+            raise ValidationError({field: problem for field, problem in problems.items() if problem})
+
+    def _problem_with_words(self, stored: "Rule") -> str:
+        try:
+            words = self.words
+        except BridgeError as error:
+            if error.code == "shell_syntax":
+                return "There is no shell in a rule's words. Give one plain command, or make it a whole shell line."
+            return error.message
+        if not self.exact and words[-1] == "*":
+            return "Leave out the final *: a rule allows further words unless it is exact."
+        is_new = (self.command, self.exact, self.root_id) != (stored.command, stored.exact, stored.root_id)
+        if is_new and not self.shell and cmdline.is_assignment(words[0]):
+            return f"{words[0]} sets a variable, which needs a shell. Make it a whole shell line, or start with env."
+        if is_new and self.twin():
+            return "There is a rule with these words already. Change that one instead."
+        return ""

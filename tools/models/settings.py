@@ -1,10 +1,16 @@
+"""The workbench's settings."""
+
+import re
+
 import pathspec
 from django.core.exceptions import ValidationError
 from django.db import models
 
 from hermesbridge.fields import LinesField, between, lines, validate_host_names
+from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from hermesbridge.storage import config_cache
+from tools.fs.paths import fold
 
 DEFAULT_PROTECTED = """\
 .env
@@ -25,10 +31,29 @@ id_ed25519*
 
 def validate_patterns(text: str) -> None:
     for line in lines(text):
+        if line.removeprefix("!").startswith("~/"):
+            advice = "%(line)s would match nothing, as ~ is not your home here. Give the path from its root: /notes.txt"
+            raise ValidationError(advice, params={"line": line})
         try:
-            pathspec.PathSpec.from_lines("gitignore", [line])
-        except ValueError:
+            # Patterns are matched in lower case, which can turn a range such as [Z-a] around.
+            pathspec.PathSpec.from_lines("gitignore", [line, fold(line)])
+        except (ValueError, re.error):
             raise ValidationError("%(line)s is not a .gitignore pattern.", params={"line": line}) from None
+
+
+def host_and_port(entry: str) -> tuple[str, int | None] | None:
+    """Read NAME or NAME:PORT, with an IPv6 address in brackets. Anything else gives None."""
+    found = re.fullmatch(r"(?:([a-z0-9_][a-z0-9_.-]{0,252})|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?", entry.lower())
+    if not found or not 0 < int(found[3] or 1) < 65536 or ".." in entry or not network.host_of(f"http://{entry}"):
+        return None
+    return (found[1] or found[2]).rstrip("."), int(found[3]) if found[3] else None
+
+
+def validate_sandbox_hosts(text: str) -> None:
+    for line in lines(text):
+        if not host_and_port(line):
+            advice = "%(line)s is not NAME or NAME:PORT, such as pypi.org. Leave out https://, any path and any *."
+            raise ValidationError(advice, params={"line": line})
 
 
 class WorkbenchSettings(SettingsModel):
@@ -40,7 +65,7 @@ class WorkbenchSettings(SettingsModel):
     allow_exec = models.BooleanField(
         "allow commands",
         default=False,
-        help_text="Lets clients run the commands that a rule allows, in writable roots. Read-only must be off too.",
+        help_text="Lets clients run commands in writable roots. Read-only must be off too.",
     )
     allow_save = models.BooleanField(
         "allow downloads",
@@ -53,7 +78,7 @@ class WorkbenchSettings(SettingsModel):
         max_length=20_000,
         validators=[validate_patterns],
         help_text="Files that are never read, searched or written, in any letter case: one .gitignore pattern a line. "
-        "They do not bind a command.",
+        "The full sandbox hides them from commands too.",
     )
     unlisted_commands = models.CharField(
         max_length=10,
@@ -65,10 +90,26 @@ class WorkbenchSettings(SettingsModel):
     sandbox_hosts = LinesField(
         blank=True,
         max_length=20_000,
-        help_text="The hosts that a sandboxed command may reach through the proxy: one NAME or NAME:PORT a line.",
+        validators=[validate_sandbox_hosts],
+        help_text="The hosts that a sandboxed command may reach through the proxy: one NAME or NAME:PORT a line. "
+        "A name alone means ports 80 and 443.",
+    )
+    sandbox_megabytes = models.PositiveIntegerField(
+        "sandbox size",
+        default=4096,
+        db_default=4096,
+        validators=between(1, 1_000_000),
+        help_text="How many megabytes a client's private home, /tmp and /dev/shm may hold together.",
     )
     exec_timeout = models.PositiveIntegerField(
         "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
+    )
+    max_exec_timeout = models.PositiveIntegerField(
+        "longest timeout of a call",
+        default=3600,
+        db_default=3600,
+        validators=between(1, 86_400),
+        help_text="The most seconds that a client may ask for in place of the command timeout, as for a dev server.",
     )
     download_hosts = LinesField(
         default="files.oaiusercontent.com",
