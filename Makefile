@@ -2,7 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Without the cache, each of pytest's workers compiles everything anew.
 unexport PYTHONDONTWRITEBYTECODE
-PIP := -m pip install --quiet --disable-pip-version-check
+
+# These make the environment that a target lies in, and install into it. uv is many times quicker, so it is used if it is there.
+ifeq ($(shell command -v uv),)
+NEW_ENV = $(1) -m venv $(@D)
+INSTALL = $(@D)/bin/python -m pip install --disable-pip-version-check
+else
+NEW_ENV = uv venv --quiet --allow-existing --seed --python "$$(command -v $(1))" $(@D)
+INSTALL = uv pip install --python $(@D)
+endif
+TOO_OLD := Hermes Bridge needs Python 3.11 or later, and $(PYTHON) is older or missing. Install one and name it, as in: make run PYTHON=python3.12
 
 .PHONY: run test-fast test-fast-newest test test-slow test-hermes test-repackaged test-clients fuzz soak bench lint reference release lock
 
@@ -39,9 +48,8 @@ test-repackaged: .venv-hermes-$(VERSION)/.installed
 LOOPBACK_ONLY := unshare --map-root-user --net $(BIN)/python -m tests.support.loopback_only
 
 # Tests with clients that are too large for `make test`. Needs Node.js, npm and Chromium.
-CODEX := 0.177.3
-test-clients: .venv/.dev .venv-peers/.peers .clients/.codex-$(CODEX)
-	$(BIN)/python -m pytest tests/clients $(ARGS)
+test-clients: .venv/.dev .venv-peers/.peers .clients/.installed
+	$(BIN)/python -m pytest -n 3 --dist loadfile tests/clients $(ARGS)
 
 # Timings beside other servers. Needs Node.js, npm and ripgrep, and a quiet machine.
 bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
@@ -83,33 +91,37 @@ lock:
 	done
 
 .venv/.runtime: requirements.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP) -r requirements.txt
+	$(if $(shell $(PYTHON) -c "import sys; sys.version_info < (3, 11) or sys.stdout.write('ok')" 2>/dev/null),,$(error $(TOO_OLD)))
+	@echo "Installing the packages that Hermes Bridge needs into .venv. This happens once."
+	@$(call NEW_ENV,$(PYTHON))
+	@$(INSTALL) -r requirements.txt
 	touch $@
 
 .venv/.dev: .venv/.runtime tests/requirements.txt
-	$(BIN)/python $(PIP) -r tests/requirements.txt
+	$(INSTALL) --quiet -r tests/requirements.txt
 	touch $@
 
 .venv-newest/.installed: requirements.txt tests/requirements.txt
-	$(or $(NEWEST),$(error Name the interpreter, as in: make test-fast-newest NEWEST=python3.14)) -m venv $(@D)
-	$(@D)/bin/python $(PIP) -r requirements.txt -r tests/requirements.txt
+	$(if $(NEWEST),,$(error Name the interpreter, as in: make test-fast-newest NEWEST=python3.14))
+	$(call NEW_ENV,$(NEWEST))
+	$(INSTALL) --quiet -r requirements.txt -r tests/requirements.txt
 	touch $@
 
 # Hermes and a2a-sdk own the package names `tools` and `a2a`, so they live apart from the bridge.
 .venv-peers/.peers: tests/requirements-peers.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(PIP) --no-deps -r tests/requirements-peers.txt
+	$(call NEW_ENV,$(PYTHON))
+	$(INSTALL) --quiet --no-deps -r tests/requirements-peers.txt
 	touch $@
 
 .venv-hermes-%/.installed: tests/hermes-versions/%.txt tests/hermes-versions/%-dependencies.txt
-	$(PYTHON) -m venv $(@D)
-	for pins in $^; do $(@D)/bin/python $(PIP) --no-deps --only-binary :all: -r $$pins || exit; done
+	$(call NEW_ENV,$(PYTHON))
+	for pins in $^; do $(INSTALL) --quiet --no-deps --only-binary :all: -r $$pins || exit; done
 	touch $@
 
-.clients/.codex-$(CODEX):
+# Claude Code's install script puts its program in place, so scripts must run.
+.clients/.installed: tests/clients/packages.txt
 	mkdir -p .clients
-	npm install --prefix .clients --no-package-lock --no-audit --no-fund --ignore-scripts @openai/codex@$(CODEX)
+	npm install --prefix .clients --no-package-lock --no-audit --no-fund $$(cat $<)
 	touch $@
 
 .clients/bench/.installed:
