@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.db.models import Model
 from django.urls import reverse
 
-from hermesbridge.models.approvals import Approval
+from hermesbridge.models import Approval
 from hermesbridge.registry import Registry
 
 Ids = dict[str, str | int]

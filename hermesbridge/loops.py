@@ -7,14 +7,17 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from hermesbridge import retention
+from hermesbridge.approvals import queue, sources
 from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access, audit
 from hermesbridge.models import SignInLink
 from hermesbridge.storage import config_cache
 
+supervisor.startup_steps.add(sources.settle_after_restart)
 supervisor.loops.add(audit.write_batches)
 supervisor.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
+retention.cleanups.add(queue.forget)
 
 
 @supervisor.loops.add

@@ -11,6 +11,8 @@ import shlex
 import subprocess
 import sys
 import threading
+import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -25,12 +27,13 @@ from hermesbridge.storage import data_folder
 logger = logging.getLogger(__name__)
 
 MAX_SUMMARY_CHARACTERS = 300
-MAX_UNDER_WAY = 16
+MAX_A_MINUTE = 20
+"""Beyond this many about one client, only the log is told."""
 COMMAND_SECONDS = 30
 DESKTOP_SECONDS = 5
 
 _APPLE_SCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
-_slots = threading.BoundedSemaphore(MAX_UNDER_WAY)
+_sent: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=MAX_A_MINUTE))
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,12 @@ def notify(event: str, id: str | int, client: str, summary: str, url: str) -> No
     summary = clip(visible.one_line(summary[: MAX_SUMMARY_CHARACTERS + 1]), MAX_SUMMARY_CHARACTERS)
     notice, settings = Notice(event, id, client, summary, full_url(url)), bridge_settings()
     logger.warning("%s (%s)", notice.summary, notice.url)
+    sent, now = _sent[client], time.monotonic()
+    if len(sent) == MAX_A_MINUTE and now - sent[0] < 60:
+        return
+    sent.append(now)
     for wanted, way in ((settings.notify_desktop, show_on_desktop), (settings.notify_command, run_command)):
-        if wanted and _slots.acquire(blocking=False):
+        if wanted:
             threading.Thread(target=_deliver, args=(way, notice), name="notify", daemon=True).start()
 
 
@@ -60,11 +67,11 @@ def full_url(path: str) -> str:
     return (server.url if server else f"http://127.0.0.1:{bridge_settings().port}") + path
 
 
-def command_words() -> list[str]:
-    """Split `notify_command` and find its program, which must be out of every client's reach."""
+def command_words(line: str) -> list[str]:
+    """Split a value of `notify_command` and find its program, which must be out of every client's reach."""
     remedy = "Set notify_command to a program outside the folders that clients may write in, with its arguments."
     try:
-        name, *arguments = shlex.split(bridge_settings().notify_command, posix=os.name != "nt")
+        name, *arguments = shlex.split(line, posix=os.name != "nt")
     except ValueError:
         raise _failed("notify_command is blank, or has a quote that is never closed.", remedy) from None
     if not (program := safe_which.find(os.path.expanduser(name.strip('"')).removesuffix(".exe"))):
@@ -73,7 +80,7 @@ def command_words() -> list[str]:
 
 
 def run_command(notice: Notice) -> None:
-    _run(command_words(), json.dumps(asdict(notice)) + "\n", COMMAND_SECONDS)
+    _run(command_words(bridge_settings().notify_command), json.dumps(asdict(notice)) + "\n", COMMAND_SECONDS)
 
 
 def show_on_desktop(notice: Notice) -> None:
@@ -121,8 +128,6 @@ def _deliver(way: Callable[[Notice], None], notice: Notice) -> None:
         way(notice)
     except BridgeError as error:
         logger.warning("A notification was not delivered. %s", error.message)
-    finally:
-        _slots.release()
 
 
 def _failed(cause: str, remedy: str) -> BridgeError:

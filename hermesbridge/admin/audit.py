@@ -1,13 +1,18 @@
+"""The audit trail's pages."""
+
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
+from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.dashboard import registry
+from hermesbridge.lib import visible
 from hermesbridge.models import AuditRecord
+from hermesbridge.templatetags.revealing import revealed
 
 
 class RefusalFilter(admin.SimpleListFilter):
@@ -22,16 +27,38 @@ class RefusalFilter(admin.SimpleListFilter):
 
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
-    list_display = ["at", "client", "tool", "short_subject", "result", "took"]
+    position = 60
+    list_display = ["at", "result", "client", "tool", "short_subject", "took"]
     list_filter = [RefusalFilter, "client", "tool", "outcome"]
-    fields = ["at", "client", "tool", "subject", "result", "duration_ms"]
-    help_texts = {"result": "ok, or the error code. docs/troubleshooting.md explains each."}
-    search_fields = ["subject"]
-    search_help_text = "Searches subjects: paths, commands and ids."
+    fields = ["at", "client", "tool", "whole_subject", "result", "reason", "records", "duration_ms"]
+    help_texts = {
+        "whole_subject": "What it was called on, cut at 1,000 characters.",
+        "result": "What the client was told: ok, partly_refused, or a code from docs/troubleshooting.md.",
+        "reason": "Why it ended so. A reason is cut where it would quote a file or what was sent.",
+        "records": "Its task, change, process or approval, for as long as that is kept.",
+    }
+    search_fields = ["subject", "detail"]
+    search_help_text = "Searches subjects and reasons: paths, commands and ids."
 
     @admin.display(description="subject")
     def short_subject(self, record: AuditRecord) -> str:
-        return format_html('<span title="{0}">{0}</span>', record.subject)
+        subject = format_html('<span title="{0}">{0}</span>', visible.one_line(record.subject))
+        if not (record.detail or record.links):
+            return subject
+        below = '{0}<br>{1} <span class="quiet" title="{2}">{2}</span>'
+        return format_html(below, subject, self.records(record) or "", visible.one_line(record.detail))
+
+    @admin.display(description="subject")
+    def whole_subject(self, record: AuditRecord) -> str | None:
+        return revealed(record.subject) or None
+
+    def reason(self, record: AuditRecord) -> str | None:
+        return revealed(record.detail) or None
+
+    @admin.display(description="leads to")
+    def records(self, record: AuditRecord) -> str | None:
+        pages = ((link.url, link.label.capitalize()) for link in links.pages_of(record.links))
+        return format_html_join(" · ", '<a href="{}">{}</a>', pages) or None
 
     @admin.display(description="ms")
     def took(self, record: AuditRecord) -> int:
@@ -40,5 +67,14 @@ class AuditRecordAdmin(RecordAdmin):
     @admin.display(description="outcome")
     def result(self, record: AuditRecord) -> str:
         if offer := registry.offer_for(record):
-            return format_html('{}<br><a class="addlink" href="{}">{}</a>', record.outcome, offer.url, offer.label)
-        return record.outcome
+            return format_html(
+                '<span class="refused">{}</span><br><a class="addlink" href="{}">{}</a>',
+                record.outcome,
+                offer.url,
+                offer.label,
+            )
+        return (
+            record.outcome
+            if record.outcome == record.OK
+            else format_html('<span class="refused">{}</span>', record.outcome)
+        )

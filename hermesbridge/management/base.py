@@ -1,15 +1,23 @@
 """What the bridge's commands share."""
 
+import json
+import os
+import sys
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from hermesbridge.lib import visible
 from hermesbridge.storage import database
+
+MAX_LIMIT = 100_000
 
 
 class BridgeCommand(BaseCommand):
-    """Readies the data folder first. A mistake is a BridgeError, which `utility` prints as one line."""
+    """A command that readies the data folder first. A mistake is a BridgeError, which `utility` prints as one line."""
 
     requires_system_checks = []
     suppressed_base_arguments = {
@@ -17,8 +25,11 @@ class BridgeCommand(BaseCommand):
         *("--traceback", "--no-color", "--force-color"),
     }
 
+    has_reader = True
+    """It turns false once the output's pipe has closed."""
+
     def writes(self, options: dict[str, Any]) -> bool:
-        """If not, the command creates and migrates nothing."""
+        """Say whether the command writes. If not, it creates and migrates nothing."""
         return options.get("action") not in ("list", "show", "url")
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
@@ -33,13 +44,49 @@ class BridgeCommand(BaseCommand):
             return super().execute(*args, **options)
 
     def say(self, text: str) -> None:
-        """Print a line, whatever the terminal's encoding."""
+        """Print text as text, whatever it holds and whatever the terminal's encoding.
+
+        Should the reader have gone, as `head` does, the command still finishes its work.
+        """
         encoding = getattr(self.stdout, "encoding", None) or "utf-8"
-        self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        self.stdout.flush()
+        try:
+            self.stdout.write(visible.inert(text).encode(encoding, "backslashreplace").decode(encoding))
+            self.stdout.flush()
+        except BrokenPipeError:
+            self.has_reader = False
+            discard_output()
+
+    def say_json(self, value: object) -> None:
+        self.say(json.dumps(value, indent=2))
 
     def table(self, rows: Iterable[Sequence[str]], if_empty: str) -> None:
-        table = list(rows)
+        table = [[visible.one_line(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
         self.say("\n".join(lines) or if_empty)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    """Add the flag with no default, so that an action's parser does not undo one that came before the action."""
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
+
+
+def add_limit(parser: ArgumentParser, default: int) -> None:
+    parser.add_argument(
+        "--limit", type=_limit, default=default, metavar="N", help=f"how many to list; {default} if not given"
+    )
+
+
+def _limit(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) <= MAX_LIMIT):
+        raise ArgumentTypeError(f"give a number from 0 to {MAX_LIMIT}")
+    return int(text)
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def discard_output() -> None:
+    """Send all further output nowhere, so that Python does not trip over a closed pipe again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

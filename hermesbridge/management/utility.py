@@ -3,6 +3,7 @@
 import gc
 import sqlite3
 import sys
+from typing import NoReturn
 
 import django
 from django.core.management import CommandError, ManagementUtility
@@ -10,7 +11,7 @@ from django.db import DatabaseError
 
 from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
+from hermesbridge.lib import program, visible
 from hermesbridge.storage import data_folder, failures
 
 # Django's own commands that would otherwise meet a missing or empty database.
@@ -20,6 +21,10 @@ _NEED_DATABASE = frozenset(
 
 
 def execute(argv: list[str]) -> None:
+    if argv[1:] == ["help", "stdio"]:
+        from hermesbridge.relay import stdio
+
+        sys.exit(stdio.main(["--help"]))
     name = argv[1] if len(argv) > 1 else "help"
     if name in ("version", "--version"):
         sys.stdout.write(f"{__version__}\n")
@@ -30,9 +35,16 @@ def execute(argv: list[str]) -> None:
     django.setup()
     gc.freeze()
     gc.enable()
+    from hermesbridge.management import overview
+    from hermesbridge.management.base import discard_output
     from hermesbridge.storage import database
 
     try:
+        if text := overview.asked_for(argv[1:]):
+            sys.stdout.write(text)
+            sys.stdout.flush()
+            return
+        overview.require_known(name)
         if name == "migrate":
             database.refuse_under_server()
             database.create_database()
@@ -41,23 +53,28 @@ def execute(argv: list[str]) -> None:
         elif name == "makemigrations":
             data_folder.folder()
         ManagementUtility(argv).execute()
+        sys.stdout.flush()
     except CommandError as error:
         mistake = str(error).removeprefix("Error: ")
-        sys.exit(f"{mistake[:1].upper()}{mistake[1:500]}. See `{program.NAME} {name} --help`.")
+        _fail(f"{mistake[:1].upper()}{mistake[1:500]}. See `{program.NAME} {name} --help`.")
     except BridgeError as error:
-        sys.exit(error.message)
+        _fail(error.message)
     except BrokenPipeError:
-        sys.exit(1)
+        discard_output()
     except (DatabaseError, sqlite3.Error) as error:
         if not failures.is_of_storage(error):
             raise
-        sys.exit(failures.of_storage(error).message)
+        _fail(failures.of_storage(error).message)
     except OSError as error:
         elsewhere = error.filename and not str(error.filename).startswith(str(data_folder.path()))
-        sys.exit(
+        _fail(
             f"{error.filename}: {error.strerror}. Check that path." if elsewhere else failures.of_storage(error).message
         )
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
         database.close()
+
+
+def _fail(message: str) -> NoReturn:
+    sys.exit(visible.inert(message))

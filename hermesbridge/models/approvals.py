@@ -14,6 +14,8 @@ def new_approval_id() -> str:
 class Approval(models.Model):
     """A command that may run only if it is allowed in time."""
 
+    HERMES, WORKBENCH = "hermes", "workbench"
+
     class State(models.TextChoices):
         WAITING = "waiting"
         ANSWERING = "answering", "Being passed on"
@@ -59,8 +61,18 @@ class Approval(models.Model):
         return reverse("admin:hermesbridge_approval_change", args=[self.pk])
 
     @property
+    def asker(self) -> str:
+        return f"Hermes, working for {self.client}," if self.source == self.HERMES else self.client
+
+    @property
     def is_open(self) -> bool:
         return self.state in (self.State.WAITING, self.State.ANSWERING)
+
+    @property
+    def current_state(self) -> str:
+        """A request that is overdue has lapsed, whether or not a server has been there to note it."""
+        overdue = self.state == self.State.WAITING and self.lapses_at <= timezone.now()
+        return self.State.LAPSED if overdue else self.state
 
     @property
     def can_approve(self) -> bool:

@@ -6,8 +6,9 @@ import threading
 
 KEPT_BYTES = 256 * 1024
 """This much of the output's start is kept, and as much again of its end."""
+RECENT_BYTES = 64 * 1024
 MAX_REPLY_BYTES = 62 * 1024
-"""Leaves room within 64 KiB for the rest of a reply."""
+"""This leaves room within 64 KiB for the rest of a reply."""
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _TO_LINE_START = re.compile(r"\x1b\[[01]?G")
@@ -21,10 +22,13 @@ class Output:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._head, self._tail = bytearray(), bytearray()
+        self._recent = bytearray()
         self.dropped = 0
 
     def add(self, data: bytes) -> None:
         with self._lock:
+            self._recent += data
+            del self._recent[:-RECENT_BYTES]
             room = KEPT_BYTES - len(self._head)
             self._head += data[:room]
             self._tail += data[room:]
@@ -32,13 +36,19 @@ class Output:
                 del self._tail[:excess]
                 self.dropped += excess
 
+    def recent(self) -> str:
+        """Give the end of all the output so far, for the owner. The client still gets all of its own."""
+        with self._lock:
+            raw = bytes(self._recent)
+        return clean(raw) if len(raw) < RECENT_BYTES else "[… earlier output is not kept …]\n" + clean(raw)
+
     def ends_in_a_prompt(self) -> bool:
         with self._lock:
             last = (self._tail or self._head)[-200:]
         return bool(_PROMPT.search(_ESCAPE.sub("", last.decode(errors="replace"))))
 
     def take(self, limit: int, *, final: bool) -> str:
-        """What has come since the last time, in at most `limit` bytes of JSON and a notice of what was dropped."""
+        """Give what has come since the last time, in at most `limit` bytes of JSON and a notice of what was dropped."""
         with self._lock:
             head, tail, dropped = bytes(self._head), bytes(self._tail), self.dropped
             if not dropped:
@@ -86,7 +96,7 @@ def _size(text: str) -> int:
 
 
 def _first(text: str, limit: int) -> str:
-    """Whole lines, unless that would waste half of the room."""
+    """Keep whole lines, unless that would waste half of the room."""
     part = text[:limit]
     while (size := _size(part)) > limit:
         part = part[: len(part) * limit // size]

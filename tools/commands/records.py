@@ -7,20 +7,32 @@ import stat
 from contextlib import suppress
 from datetime import datetime
 
+from django.db import transaction
 from django.utils import timezone
 
 from hermesbridge import retention
 from hermesbridge.lib import processes
 from hermesbridge.lib.text import clip, encodable
+from hermesbridge.storage import config_cache
 from tools.commands.permits import Permit
 from tools.models import Process
 
 logger = logging.getLogger(__name__)
 
 
-def open_record(permit: Permit, line: str, temporary: str, tag: str) -> int:
-    """Before the process starts: its tag is enough to find it, should the server die before it has a mark."""
+@transaction.atomic
+def reserve_id() -> int:
+    """Take an id for a process that may never start. SQLite hands out none twice."""
+    placeholder = Process.objects.create(sandboxed=False)
+    pk = placeholder.pk
+    placeholder.delete()
+    return pk
+
+
+def open_record(permit: Permit, line: str, temporary: str, tag: str, pk: int | None = None) -> int:
+    """Record a process before it starts: its tag is enough to find it, should the server die before it has a mark."""
     return Process.objects.create(
+        pk=pk,
         client_name=permit.caller.name,
         command=clip(line, 1000),
         workdir=encodable(permit.workdir),
@@ -42,12 +54,28 @@ def running() -> list[Process]:
     return list(Process.objects.filter(ended_at=None))
 
 
+def request_stop(pk: int) -> bool:
+    """Ask the server to end a process, and say whether it was running."""
+    asked = Process.objects.filter(pk=pk, ended_at=None).update(ended_by="owner")
+    config_cache.poke()
+    return bool(asked)
+
+
+def stop_requests() -> list[int]:
+    return list(Process.objects.filter(ended_at=None, ended_by="owner").order_by().values_list("pk", flat=True))
+
+
 def end_leftovers() -> None:
     for process in running():
-        logger.info("Ending what is left of %s.", process)
-        processes.end_tree(process.mark, process.tag, grace=0.1)
-        remove_temporary(process.temporary)
-        close_record(process.pk, None, "crash")
+        end_leftover(process)
+
+
+def end_leftover(process: Process) -> None:
+    """End a process whose server has died."""
+    logger.info("Ending what is left of %s.", process)
+    processes.end_tree(process.mark, process.tag, grace=0.1)
+    remove_temporary(process.temporary)
+    close_record(process.pk, None, "crash")
 
 
 def remove_temporary(folder: str) -> None:

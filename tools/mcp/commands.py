@@ -1,15 +1,20 @@
 """The tools that run commands."""
 
+import time
 from typing import Any
 
 from pydantic import Field
 
 from hermesbridge.auth.clients import Caller
+from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import calls, client_prompt
 from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
-from tools.commands import sessions
+from tools.commands import asking, permits, sessions
 
 BYTES_PER_TOKEN = 4
 MAX_YIELD_MS = 30_000
@@ -19,6 +24,8 @@ class ExecArguments(Arguments):
     cmd: str = Field(max_length=32_000)
     workdir: str = Field("", description="By default the default root.")
     tty: bool = False
+    network: bool = Field(False, description="Ask the owner for the network.")
+    timeout: int | None = Field(None, ge=1, description="Seconds until it is ended.")
     yield_time_ms: int = Field(10_000, ge=0, le=MAX_YIELD_MS)
     max_output_tokens: int = Field(10_000, ge=1)
 
@@ -27,13 +34,30 @@ class ExecArguments(Arguments):
         return first + " …" * bool(more)
 
 
-@tool("Run a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)
-async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, Any]:
-    """Run an allowed command in the owner's project folders. There is no shell: no ; && | > $() or globs.
+@tool(
+    "Run a command",
+    Group.WORKBENCH,
+    Effect.DESTROYS,
+    open_world=True,
+    check=switches.may_run,
+    describe=permits.describe_tool,
+)
+async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, Any] | Question:
+    """Run a command in the owner's project folders. What it may be depends on `unlisted_commands`.
     Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."""
-    session = await sessions.start(caller, arguments.cmd, arguments.workdir, tty=arguments.tty)
-    limit = arguments.max_output_tokens * BYTES_PER_TOKEN
-    return await sessions.collect(session, arguments.yield_time_ms / 1000, limit)
+    if answered := await client_prompt.pass_on_answer(caller, arguments):
+        calls.audit_entry().links["approval_id"] = answered.public_id
+        return await _go_on(caller, answered.links["session_id"], arguments)
+    wishes: dict[str, Any] = {"network": arguments.network, "timeout": arguments.timeout}
+    permit = await pools.slow(permits.issue, caller, arguments.cmd, arguments.workdir, **wishes)
+    if not permit.why_ask:
+        return await _go_on(caller, (await sessions.start(permit, tty=arguments.tty)).id, arguments)
+    request = await asking.ask(permit, tty=arguments.tty)
+    if question := client_prompt.question(caller, arguments, request.approval):
+        calls.audit_entry().links["approval_id"] = request.approval.public_id
+        calls.audit_entry().detail = "It was put to the client's own prompt."
+        return question
+    return await _go_on(caller, request.session_id, arguments)
 
 
 class WriteStdinArguments(Arguments):
@@ -54,10 +78,38 @@ class WriteStdinArguments(Arguments):
 @tool("Continue a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)
 async def write_stdin(caller: Caller, arguments: WriteStdinArguments) -> dict[str, Any]:
     """Get a running command's new output, type to it, or kill it."""
-    session, milliseconds = sessions.find(caller, arguments.session_id), arguments.yield_time_ms
-    if arguments.kill:
+    return await _go_on(caller, arguments.session_id, arguments, arguments.chars, kill=arguments.kill)
+
+
+async def _go_on(
+    caller: Caller, session_id: int, asked: ExecArguments | WriteStdinArguments, chars: str = "", *, kill: bool = False
+) -> dict[str, Any]:
+    """Wait for the owner if need be, and then for the command, for no longer in all than the call allows."""
+    entry, seconds = calls.audit_entry(), (MAX_YIELD_MS if kill else asked.yield_time_ms) / 1000
+    deadline = time.monotonic() + seconds
+    if request := asking.find(caller, session_id):
+        entry.links["approval_id"] = request.approval.public_id
+        if kill and await asking.withdraw(request, "Its client withdrew it."):
+            await asking.wait(request, seconds)
+            return {"output": "", "exit_code": None, "ended_by": "kill", "note": "It was withdrawn, and did not run."}
+        if chars and not kill:
+            cause = "The command still waits for the owner, so nothing was typed."
+            raise BridgeError("approval_pending", cause, "Wait with no chars first.", retryable=True, status=409)
+        if not await asking.wait(request, seconds):
+            entry.detail = "It waits for the owner."
+            return asking.waiting_reply(request)
+    try:
+        session = sessions.find(caller, session_id)
+    except BridgeError as unknown:
+        raise await pools.database(asking.refusal, caller, session_id) or unknown from None
+    entry.links["session_id"] = session_id
+    if kill:
         session.end("kill")
-        milliseconds = MAX_YIELD_MS
-    elif arguments.chars and session.child.exit_code is None:
-        session.child.send(arguments.chars)
-    return await sessions.collect(session, milliseconds / 1000, arguments.max_output_tokens * BYTES_PER_TOKEN)
+    elif chars and session.child.exit_code is None:
+        session.child.send(chars)
+    reply = await sessions.collect(session, deadline - time.monotonic(), asked.max_output_tokens * BYTES_PER_TOKEN)
+    if reply.get("ended_by"):
+        entry.detail = f"The command was ended: {reply['ended_by']}."
+    elif reply.get("exit_code"):
+        entry.detail = f"The command failed, with exit code {reply['exit_code']}."
+    return reply

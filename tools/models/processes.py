@@ -23,3 +23,9 @@ class Process(models.Model):
 
     def __str__(self) -> str:
         return f"Process {self.pk}"
+
+    @property
+    def state(self) -> str:
+        if self.ended_at is None:
+            return "stopping" if self.ended_by else "running"
+        return f"ended: {self.ended_by}" if self.ended_by else f"exit code {self.exit_code}"

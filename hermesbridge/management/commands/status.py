@@ -1,8 +1,8 @@
-import json
 from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge.approvals import queue
 from hermesbridge.dashboard import status
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
@@ -10,7 +10,7 @@ from hermesbridge.storage import data_folder
 
 
 class Command(BridgeCommand):
-    help = "Say whether the server runs, where, and what is switched on."
+    help = "Say whether the server runs, where, what is switched on, and what waits."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -19,9 +19,9 @@ class Command(BridgeCommand):
         return False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        summary = status.summary()
+        summary, waiting = status.summary(), queue.waiting_for_terminal().count()
         if options["json"]:
-            return self.say(json.dumps(summary | {"home": str(data_folder.path())}, indent=2))
+            return self.say_json(summary | {"home": str(data_folder.path()), "approvals": waiting})
         if summary["running"]:
             self.say(f"Hermes Bridge {summary['version']} is running at {summary['url']} (process {summary['pid']}).")
         else:
@@ -29,4 +29,6 @@ class Command(BridgeCommand):
         self.say(f"Data folder: {data_folder.path()}")
         for label, wanted in (("On", True), ("Off", False)):
             self.say(f"{label}: {', '.join(k for k, on in summary['switches'].items() if on is wanted) or 'nothing'}")
+        if waiting:
+            self.say(f"Waiting for your approval: {waiting}. `{program.NAME} approvals` shows what.")
         return None

@@ -1,0 +1,114 @@
+import time
+from typing import Any
+
+from django.core.management import CommandParser
+
+from a2a.dispatching import cancelling
+from a2a.ledger import queries, transitions
+from a2a.ledger.states import FINAL, UNFINISHED
+from a2a.models import Task
+from a2a.serializers import LISTED_RESULT_CHARACTERS, events_json, task_json
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program, visible
+from hermesbridge.lib.text import clip, encodable
+from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
+from hermesbridge.storage import config_cache, data_folder
+
+CANCEL_SECONDS = 10
+REASON = "The owner cancelled it in the terminal."
+
+
+class Command(BridgeCommand):
+    help = "List what Hermes was asked to do, show one task, or cancel one."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_json(parser)
+        add_limit(parser, 20)
+        actions = parser.add_subparsers(dest="action")
+        show = actions.add_parser("show", help="show a task with its timeline and result")
+        add_json(show)
+        for action in (show, actions.add_parser("cancel", help="ask Hermes to stop it; what is done stays done")):
+            action.add_argument("id", help="a task's id, or enough of its start")
+
+    def writes(self, options: dict[str, Any]) -> bool:
+        return bool(options["action"] == "cancel")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["action"] == "cancel":
+            self._cancel(_find(options["id"]))
+        elif options["action"] == "show":
+            self._show(_find(options["id"]), options.get("json", False))
+        else:
+            self._list(options["limit"], options.get("json", False))
+
+    def _list(self, limit: int, as_json: bool) -> None:
+        """List the newest, and any older one that is unfinished."""
+        everything = Task.objects.select_related("conversation__client")
+        found = queries.newest(everything, limit, LISTED_RESULT_CHARACTERS + 1)
+        older = everything.filter(state__in=UNFINISHED, pk__lt=found[-1].pk) if found else everything.none()
+        found += queries.newest(older, limit, LISTED_RESULT_CHARACTERS + 1)
+        if as_json:
+            return self.say_json([_as_json(task, LISTED_RESULT_CHARACTERS) for task in found])
+        rows = ((t.public_id, local_time(t.created_at), _asker(t), t.kind, _state(t), _title(t)) for t in found)
+        return self.table(rows, "There are no tasks.")
+
+    def _show(self, task: Task, as_json: bool) -> None:
+        shown = _as_json(task, len(task.result)) | {"events": events_json(task)}
+        if as_json:
+            return self.say_json(shown)
+        facts = {
+            "Task": task.public_id,
+            "Title": task.title,
+            "State": _state(task),
+            "Asked by": f"{_asker(task)} ({task.kind})",
+            "Conversation": task.conversation.key,
+            "Error": task.error_message,
+            "Approval": task.approval and f"`{program.NAME} approvals` shows {task.approval['approval_id']}.",
+            "Warning": shown.get("recovery_warning"),
+        }
+        self.table(((f"{label}:", text) for label, text in facts.items() if text), "")
+        self.say("\nTimeline:")
+        events = reversed(task.events.order_by("-id")[:100])
+        self.table((("", local_time(event.at), event.name, event.detail) for event in events), "  Nothing yet.")
+        return self.say(f"\nResult:\n{task.result}") if task.result else None
+
+    def _cancel(self, task: Task) -> None:
+        if task.state in FINAL:
+            return self.say(f"{task}: it had already ended, as {task.state}.")
+        transitions.request_cancel(task, REASON)
+        config_cache.poke()
+        deadline = time.monotonic() + CANCEL_SECONDS
+        while (task := queries.fresh(task)).state not in FINAL and time.monotonic() < deadline:
+            if not data_folder.running_server():
+                return self.say(f"{task}: no server runs. The next one will ask Hermes to stop it.")
+            time.sleep(0.1)
+        return self.say(f"{task}: {cancelling.explain(task)}")
+
+
+def _find(given: str) -> Task:
+    start = encodable(given.strip().removesuffix("…"))
+    # A range, since SQLite would read the whole table for LIKE.
+    tasks = Task.objects.filter(public_id__gte=start, public_id__lt=start + "~").select_related("conversation__client")
+    found = list(tasks.order_by()[:2]) if len(start) > len("bt-") else []
+    if len(found) != 1:
+        cause = f"{'Several tasks begin with' if found else 'There is no task'} {clip(given, 80)!r}."
+        raise BridgeError("task_not_found", cause, f"`{program.NAME} tasks` lists them.", status=404)
+    return found[0]
+
+
+def _as_json(task: Task, result_characters: int) -> dict[str, Any]:
+    return {"id": task.public_id, "client": _asker(task), "kind": task.kind} | task_json(task, page=result_characters)
+
+
+def _asker(task: Task) -> str:
+    return str(task.conversation.client or task.holder)
+
+
+def _title(task: Task) -> str:
+    return clip(visible.one_line(task.title or task.conversation.key), 60)
+
+
+def _state(task: Task) -> str:
+    unfinished = task.state not in FINAL
+    detail = "stopping" if task.cancel_requested and unfinished else "waiting for approval" if task.approval else ""
+    return f"{task.state} ({detail or task.error_code})" if detail or task.error_code else task.state

@@ -1,0 +1,57 @@
+"""What waits for the owner and what has waited, and the buttons that answer."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+
+from hermesbridge import links
+from hermesbridge.admin.base import RecordAdmin, back
+from hermesbridge.approvals import queue
+from hermesbridge.approvals.queue import Choice
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import visible
+from hermesbridge.lib.text import clip
+from hermesbridge.models import Approval
+
+
+@admin.register(Approval)
+class ApprovalAdmin(RecordAdmin):
+    """The list has no action, so that nothing is approved unread."""
+
+    position = 10
+    change_form_template = "approvals/page.html"
+    list_display = ["asked_at", "status", "client", "short_subject", "answered_by"]
+    list_filter = ["state", "client"]
+    search_fields = ["public_id", "command", "folder"]
+    search_help_text = "Searches ids, commands and folders."
+    fields = ["public_id"]
+
+    def get_urls(self) -> list[URLPattern]:
+        answer = self.admin_site.admin_view(require_POST(self.answer_view))
+        return [path("answer/", answer, name="hermesbridge_approval_answer"), *super().get_urls()]
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context |= {"title": "Approval", "links": links.pages_of(context["original"].links)}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def answer_view(self, request: HttpRequest) -> HttpResponse:
+        if (choice := request.POST.get("choice", "")) not in Choice.values:
+            raise Http404
+        try:
+            answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN)
+            self.message_user(request, queue.outcome(answered))
+        except BridgeError as error:
+            self.message_user(request, error.message, messages.ERROR)
+        return back(request)
+
+    @admin.display(description="state")
+    def status(self, approval: Approval) -> str:
+        return approval.current_state
+
+    @admin.display(description="command")
+    def short_subject(self, approval: Approval) -> str:
+        return format_html('<span title="{0}">{0}</span>', visible.one_line(clip(approval.command, 300)))

@@ -1,0 +1,80 @@
+"""Asking for an approval in the prompt of the client that it is for, where the owner allows that.
+
+A question's state is a random key to a record here. It works once, for that client, on a repeat of that very call.
+"""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hermesbridge.approvals import queue
+from hermesbridge.approvals.queue import Choice
+from hermesbridge.auth.clients import Caller
+from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import elicitation
+from hermesbridge.gate.arguments import Arguments
+from hermesbridge.gate.elicitation import Question
+from hermesbridge.lib import visible
+from hermesbridge.models import Approval, Client
+from hermesbridge.storage import config_cache
+
+MAX_CHARACTERS = 2000
+MAX_LINES = 30
+"""A longer command is left to the admin and the terminal, since a client's prompt may not show all of it."""
+MAX_REMEMBERED = 1000
+
+# Codex accepts a form that has no fields by itself, when it runs with full access.
+_FORM = {"allow": {"type": "boolean", "title": "Allow it once", "default": True}}
+
+
+@dataclass(frozen=True)
+class _Asked:
+    client_id: int
+    call: Arguments
+    approval_id: str
+
+
+_asked: dict[str, _Asked] = {}
+
+
+@config_cache.cached
+def _trusted() -> frozenset[int]:
+    return frozenset(Client.objects.filter(ask_in_client=True).values_list("pk", flat=True))
+
+
+def can_ask(caller: Caller) -> bool:
+    return elicitation.can_ask() and caller.id in _trusted()
+
+
+def question(caller: Caller, call: Arguments, approval: Approval) -> Question | None:
+    """Give the question for a tool to return, unless this request cannot be put to this client."""
+    command = visible.revealed(approval.command)
+    fits = len(command) <= MAX_CHARACTERS and command.count("\n") < MAX_LINES
+    if not (fits and can_ask(caller) and approval.can_approve):
+        return None
+    state = secrets.token_urlsafe(24)
+    _asked[state] = _Asked(caller.id, call, approval.public_id)
+    if len(_asked) > MAX_REMEMBERED:
+        del _asked[next(iter(_asked))]
+    where = f" in {visible.one_line(approval.folder)}" if approval.folder else ""
+    quoted = "\n".join(f"| {line}" for line in command.split("\n"))
+    terms = visible.one_line(" ".join([approval.reason, *approval.rights]))
+    return Question(f"{approval.asker} asks to run this{where}:\n\n{quoted}\n\n{terms}", state, _FORM)
+
+
+async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:
+    """Give the queue the answer that came with this call, if one did. Anything but a plain yes is a no."""
+    if (answer := elicitation.answer()) is None:
+        return None
+    asked = _asked.get(answer.state)
+    if asked is None or (asked.client_id, asked.call) != (caller.id, call):
+        cause = "This answer is to no question that is open for this call, so nothing was done."
+        raise BridgeError("approval_not_pending", cause, "Call again without it.", status=409)
+    del _asked[answer.state]
+    yes = answer.action == "accept" and answer.content.get("allow", True) is True
+    by = f"the prompt of {caller.name}" + ", which was dismissed" * (answer.action == "cancel")
+    if caller.id in _trusted():
+        with suppress(BridgeError):  # The owner was quicker, or it has lapsed. The tool goes on to tell which.
+            await pools.slow(queue.answer, asked.approval_id, Choice.ONCE if yes else Choice.DENY, by)
+    return await pools.database(queue.find, asked.approval_id)

@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge.approvals import queue
+from hermesbridge.approvals.queue import Choice
+from hermesbridge.management.base import BridgeCommand
+
+
+class Command(BridgeCommand):
+    help = "Let a command that waits for your approval run."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("id", help="as `approvals` shows it")
+        parser.add_argument("--always", action="store_true", help="also make a rule for exactly this command")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        choice = Choice.ALWAYS if options["always"] else Choice.ONCE
+        self.say(queue.outcome(queue.answer(options["id"], choice, queue.IN_TERMINAL)))
