@@ -26,6 +26,9 @@ Listed = BeforeValidator(_as_list)
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
 """Text that may also arrive as a whole number."""
 
+# Gemini CLI adds this to every tool's schema for its own use, and passes it on.
+_ADDED_BY_CLIENTS = ("wait_for_previous",)
+
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -37,18 +40,25 @@ class Arguments(BaseModel):
     """`subject` takes too long for the event loop."""
 
     def subject(self) -> str:
-        """What the audit trail says the call was on: never a prompt, file content, typed input or secret."""
+        """Say for the audit trail what the call was on: never a prompt, file content, typed input or secret."""
         return ""
 
     @model_validator(mode="before")
     @classmethod
-    def _null_means_absent(cls, raw: Any) -> Any:
+    def _blank_means_absent(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
         for name, value in raw.items():
             if isinstance(value, str) and value != encodable(value):
                 raise ValueError(f"{name} holds half of a Unicode surrogate pair")
-        return {name: value for name, value in raw.items() if value is not None or name not in cls.model_fields}
+        return {name: value for name, value in raw.items() if not cls._is_left_out(name, value)}
+
+    @classmethod
+    def _is_left_out(cls, name: str, value: Any) -> bool:
+        """Say whether an argument counts as absent. Models fill those that they do not need with blanks."""
+        if name not in cls.model_fields:
+            return name in _ADDED_BY_CLIENTS
+        return value is None or (value in ("", [], {}) and not cls.model_fields[name].is_required())
 
     @classmethod
     def parse(cls, raw: object) -> Self:

@@ -1,8 +1,10 @@
 """Which paths a client may touch. Every file tool asks here, then opens the answer through `safe_open`."""
 
+import copy
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -120,11 +122,12 @@ class Confinement:
         chosen = access.chosen_defaults.get(caller.id) if caller else None
         self.default_path = chosen or (self._given[0].real if self._given else "")
         """Where relative paths start, even if that root is off or gone."""
+        self._cwd, self._workdir = caller.cwd if caller else "", ""
         self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
     def every_root(self) -> list[RootSnapshot]:
-        """All roots, the client's or not, on or off: a nested one can close or freeze part of another."""
+        """List all roots, the client's or not, on or off: a nested one can close or freeze part of another."""
         return list(self._every.values())
 
     def require_roots(self) -> None:
@@ -148,10 +151,39 @@ class Confinement:
             more = f" The owner can choose another with `{program.NAME} root default PATH`."
         raise BridgeError("root_off", cause, f"Give an absolute path in: {self._names()}.{more}", status=403)
 
+    def default_folder(self) -> str:
+        """Give the folder where relative paths start: the call's, the one that the relay started in, or the root."""
+        if self._workdir:
+            return self._workdir
+        if os.path.isabs(self._cwd):
+            with suppress(BridgeError):
+                return self.locate(self._cwd).real
+            # Relative paths must not move to another project because this one was turned off.
+            if off := next((r for r in self._given if not r.enabled and is_inside(self._cwd, r.real)), None):
+                cause = f"This client started in {off.path}, which is turned off."
+                raise BridgeError("root_off", cause, f"Give an absolute path in: {self._names()}.", status=403)
+        return self.default_root().real
+
+    def within(self, workdir: str) -> "Confinement":
+        """Give the same view with relative paths starting in `workdir`, unless that is empty."""
+        view = copy.copy(self)
+        if workdir:
+            view._workdir = self.locate_folder(workdir).real
+        return view
+
+    def locate_folder(self, given: str) -> CheckedPath:
+        """Check a path that must name an existing folder."""
+        place = self.locate(given)
+        if not os.path.lexists(place.real):
+            raise self.failure(place, given, FileNotFoundError())
+        if not os.path.isdir(place.real):
+            raise BridgeError("invalid_path", f"{clip(given, 300)} is not a folder.", "Name the folder that holds it.")
+        return place
+
     def spell_out(self, given: str) -> str:
-        """A client's path made absolute and spelled as the disk has it, unchecked and with its links still in it."""
+        """Make a client's path absolute, spelled as the disk has it. It is unchecked, and still holds its links."""
         named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
-        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_root().real, named))
+        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_folder(), named))
 
     def locate(self, given: str) -> CheckedPath:
         """Check a path as a client gave it."""
@@ -184,7 +216,7 @@ class Confinement:
         return CheckedPath(real, root, writable=not frozen)
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
-        """Whether an absolute path must not be read, written or even listed."""
+        """Say whether an absolute path must not be read, written or even listed."""
         folded = fold(path).rstrip("/") + "/"
         if folded.startswith(self._closed):
             return True
@@ -199,7 +231,10 @@ class Confinement:
         return any(self._is_protected(name[start:]) for start in starts)
 
     def failure(self, place: CheckedPath, given: str, error: OSError) -> BridgeError:
-        """Why a checked path could not be opened."""
+        """Explain why a checked path could not be opened."""
+        if not os.path.isdir(place.root.real):
+            cause = f"The root {place.root.path} is missing. It may have been moved, or its disk may be away."
+            return BridgeError("not_found", cause, "Ask the owner to bring it back.", status=404)
         if isinstance(error, FileNotFoundError):
             near = paths.nearest(place.real, place.root.real, self.hides)
             hint = f"Did you mean {near}?" if near else "Use find to look for it."

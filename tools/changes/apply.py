@@ -14,19 +14,29 @@ from tools.fs import disk
 from tools.fs.disk import FileWrite
 from tools.models import Change
 from tools.patching import diff_view, parsing, planning
+from tools.patching.edits import Edit
 
 # A file takes at least a block of the disk, so that many small changes are bounded too.
 _LEAST_KEPT_BYTES = 4096
 
 
-def apply(caller: Caller, patch: str, *, dry_run: bool = False, create_dirs: bool = False) -> dict[str, Any]:
+def apply(
+    caller: Caller, patch: str, *, workdir: str = "", dry_run: bool = False, create_dirs: bool = False
+) -> dict[str, Any]:
     edits = parsing.parse(patch)
+    return apply_edits(caller, edits, patch.strip("\n"), workdir=workdir, dry_run=dry_run, create_dirs=create_dirs)
+
+
+def apply_edits(
+    caller: Caller, edits: list[Edit], request: str, *, workdir: str, dry_run: bool = False, create_dirs: bool = False
+) -> dict[str, Any]:
+    """Make all of the edits or none. `request` is a text by which a repeat of the same call is known."""
     with journal.locked():
         switches.may_patch(caller)
-        confinement = Confinement(caller)
-        # Relative paths mean other files once the default root is another.
+        confinement = Confinement(caller).within(workdir)
+        # Relative paths mean other files once the default folder is another.
         places = [write_policy.locate(confinement, edit.target or edit.path).real for edit in edits]
-        fingerprint = hashlib.sha256("\0".join([patch.strip("\n"), *places]).encode()).hexdigest()
+        fingerprint = hashlib.sha256("\0".join([request, *places]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
         first = without_diffs().filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
         if first and all(disk.digest_of(step["path"]) == step["after"] for step in first.steps):

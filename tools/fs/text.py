@@ -1,52 +1,99 @@
-"""Text files: telling their encoding, and walking one of any size by lines in flat memory."""
+"""Text files: telling their encoding, and walking one of any size by lines in flat memory.
+
+No encoding is guessed, since detectors are wrong about most short texts. A line that is not UTF-8 is taken as
+Windows-1252, which keeps every byte, and the caller may name another encoding.
+"""
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
 
 SNIFF_BYTES = 8192
 
-_BOMS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
+WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+"""The character for each byte. The five bytes that Windows leaves out stand for themselves, as in browsers."""
+SWAP_CR_AND_LF = bytes.maketrans(b"\r\n", b"\n\r")
+"""Lets a file whose lines end in a bare carriage return be handled like any other, and be turned back exactly."""
+
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"\x1f\x8b", b"PK\x03\x04")
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
+_NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
+_WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
 class Encoding(NamedTuple):
     codec: str
-    """`utf-8` also stands for the 8-bit encodings, whose lines break at the same bytes: see `decode_line`."""
-    bom: bytes
+    """Unless it is certain, `utf-8` also stands for the 8-bit encodings: see `decode_line`."""
+    bom: bytes = b""
+    certain: bool = True
 
 
-def sniff(head: bytes) -> Encoding | None:
-    """The encoding of a file that starts like this, or None if it is binary."""
+def codec_named(name: str) -> str:
+    """Give Python's name for an encoding that a client named, or nothing if it named none."""
+    try:
+        codec = name and codecs.lookup(name).name
+        if codec in _NOT_FOR_FILES or not "a".encode(codec or "utf-8"):
+            raise LookupError
+    except (LookupError, ValueError):
+        cause = f"There is no encoding {clip(name, 40)!r}."
+        raise BridgeError("invalid_arguments", cause, "Name one such as cp1252, cp1251, gbk or shift_jis.") from None
+    return _WITHOUT_BOM.get(codec, codec)
+
+
+def sniff(head: bytes, stated: str = "") -> Encoding | None:
+    """Give the encoding of a file that starts like this, or None if it is binary. A BOM outranks a stated codec."""
     head = head[:SNIFF_BYTES]
-    if head.startswith((*_BINARY_SIGNATURES, codecs.BOM_UTF32_LE)):
+    if head.startswith(_BINARY_SIGNATURES):
         return None
     for bom, codec in _BOMS:
         if head.startswith(bom):
             return Encoding(codec, bom)
-    if b"\0" not in head:
-        return Encoding("utf-8", b"")
+    if stated:
+        return Encoding(stated)
+    # Source code sometimes holds a NUL in a string.
+    if b"\0" not in head or (head.count(0) * 16 < len(head) and not _CONTROL.search(head)):
+        return Encoding("utf-8", certain=False)
     # UTF-16 without a BOM is recognised only when it is mostly ASCII.
     for codec, zeros, letters in (("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2])):
         if zeros.count(0) > 0.9 * len(zeros) and all(byte >= 32 or byte in b"\t\n\r" for byte in letters):
-            return Encoding(codec, b"")
+            return Encoding(codec)
     return None
 
 
-def decode_line(line: bytes, *, whole: bool = True) -> str:
-    """UTF-8 if it is, else Latin-1. The start of a longer line may end inside a character, which is left out."""
+def is_utf8(line: bytes, *, whole: bool = True) -> bool:
     try:
-        return line.decode() if whole else codecs.getincrementaldecoder("utf-8")().decode(line)
+        codecs.utf_8_decode(line, "strict", whole)
     except UnicodeDecodeError:
-        return line.decode("latin-1")
+        return False
+    return True
+
+
+def decode_line(line: bytes, *, whole: bool = True) -> str:
+    """Decode UTF-8, or else Windows-1252. If the line is not whole, a character that was cut in two is left out."""
+    try:
+        return codecs.utf_8_decode(line, "strict", whole)[0]
+    except UnicodeDecodeError:
+        return line.decode("latin-1").translate(WINDOWS_1252)
 
 
 CHUNK_BYTES = 64 * 1024
 
 
 class _Transcoded(io.RawIOBase):
-    """UTF-16 read as UTF-8, so that one byte means one line break."""
+    """Reads another encoding as UTF-8, so that one byte means one line break."""
 
     def __init__(self, file: BinaryIO, codec: str) -> None:
         self._file = file
@@ -58,23 +105,35 @@ class _Transcoded(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         while not self._ready and (raw := self._file.read(CHUNK_BYTES // 2)):
-            self._ready = self._decoder.decode(raw).encode()
+            self._ready = self._decoder.decode(raw).encode(errors="replace")
         part, self._ready = self._ready[: len(buffer)], self._ready[len(buffer) :]
         buffer[: len(part)] = part
         return len(part)
 
 
 class TextFile:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, stated: str = "") -> None:
+        """`stated` is the file's codec, if the caller knows it."""
         self._file = file
-        self.encoding = sniff(file.read(SNIFF_BYTES))
-        """None for a binary file, which has no lines."""
+        self.head = file.read(SNIFF_BYTES)
+        self.encoding = sniff(self.head, stated)
+        """None for a binary file."""
 
     def chunks(self) -> Iterator[bytes]:
-        """The text from its start, as UTF-8 or in the file's own 8-bit encoding."""
-        assert self.encoding
-        self._file.seek(len(self.encoding.bom))
-        source = self._file if self.encoding.codec == "utf-8" else _Transcoded(self._file, self.encoding.codec)
+        """Give the text from its start, as UTF-8 or in the file's own 8-bit encoding."""
+        if self.ends_lines_with_cr:
+            return (chunk.translate(SWAP_CR_AND_LF) for chunk in self._chunks())
+        return self._chunks()
+
+    @cached_property
+    def ends_lines_with_cr(self) -> bool:
+        """Say whether it has carriage returns and no line feed, as old Macs and some spreadsheets write."""
+        return b"\r" in self.head and not any(b"\n" in chunk for chunk in self._chunks())
+
+    def _chunks(self) -> Iterator[bytes]:
+        codec, bom, _ = self.encoding or Encoding("utf-8")
+        self._file.seek(len(bom))
+        source = self._file if codec == "utf-8" else _Transcoded(self._file, codec)
         while chunk := source.read(CHUNK_BYTES):
             yield chunk
 

@@ -1,6 +1,6 @@
 """The tools that only look."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -9,26 +9,49 @@ from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.models import Group
+from tools import overview
 from tools.access.view import Confinement
+from tools.documents import converting
+from tools.fs.text import codec_named
 from tools.reading import images
 from tools.reading.read import MAX_CALL_BYTES, Span, read_paths
 from tools.searching import search
 from tools.searching.query import Query
 
 
+def _without_zeros(raw: Any, *names: str) -> Any:
+    """Drop these arguments where they are 0, which is a model's blank for a number that starts at 1."""
+    return {k: v for k, v in raw.items() if k not in names or v not in (0, "0")} if isinstance(raw, dict) else raw
+
+
+class WorkspaceArguments(Arguments):
+    path: str = ""
+
+    def subject(self) -> str:
+        return self.path
+
+
+@tool("Show the workspace", Group.WORKBENCH, Effect.READS)
+def workspace(caller: Caller, arguments: WorkspaceArguments) -> dict[str, Any]:
+    """Start here: the owner's folders and project instructions."""
+    return overview.describe(caller, arguments.path)
+
+
 class ReadArguments(Arguments):
-    paths: Annotated[list[str], Listed] = Field(
-        min_length=1, max_length=20, description="Absolute, or relative to the default root."
-    )
-    start_line: int = Field(1, description="From 1; negative counts from the end.")
-    end_line: int | None = Field(None, description="Inclusive.")
+    paths: Annotated[list[str], Listed] = Field(min_length=1, max_length=20)
+    start_line: int = Field(1, description="Negative counts from the end.")
+    end_line: int | None = None
     max_bytes: int = Field(30_000, ge=1, le=MAX_CALL_BYTES)
-    start_byte: int = Field(0, ge=0, description="To go on within a line that was cut.")
+    start_byte: int = Field(0, ge=0)
+    encoding: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _zero_means_absent(cls, raw: Any) -> Any:
+        return _without_zeros(raw, "start_line", "end_line", "max_bytes")
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
-        if 0 in (self.start_line, self.end_line):
-            raise ValueError("lines are numbered from 1")
         if self.end_line and 0 < self.end_line < self.start_line:
             raise ValueError("end_line comes before start_line")
         return self
@@ -38,21 +61,32 @@ class ReadArguments(Arguments):
 
 
 @tool("Read files", Group.WORKBENCH, Effect.READS)
-def read(caller: Caller, arguments: ReadArguments) -> str:
-    """Read files or list folders in the owner's projects. Lines come as NUMBER<tab>TEXT. Start with "."."""
-    span = Span(arguments.start_line, arguments.end_line, arguments.start_byte)
-    return read_paths(Confinement(caller), arguments.paths, span, arguments.max_bytes)
+async def read(caller: Caller, arguments: ReadArguments) -> str:
+    """Read files or list folders in the owner's projects. Also PDF, Office files and notebooks.
+    Lines come as NUMBER<tab>TEXT."""
+    span = Span(arguments.start_line or 1, arguments.end_line or None, arguments.start_byte)
+
+    def work() -> str:
+        codec = codec_named(arguments.encoding)
+        return read_paths(Confinement(caller), arguments.paths, span, arguments.max_bytes, codec)
+
+    return await (pools.slow if any(map(converting.has_document_name, arguments.paths)) else pools.quick)(work)
 
 
 class FindArguments(Arguments):
-    pattern: str = Field("", max_length=500, description="File name glob, at any depth: *.py, src/**/*.{ts,js}")
-    text: str = Field("", max_length=1000, description="Text to find within one line.")
-    path: str | None = Field(None, description="Where to look; by default every approved folder.")
+    pattern: str = Field("", max_length=500, description="Name glob, at any depth: *.py, src/**/*.{ts,js}")
+    text: str = Field("", max_length=1000, description="Within one line.")
+    path: str | None = Field(None, description="By default every root.")
     regex: bool = False
     case_sensitive: bool = False
     context: int = Field(0, ge=0, le=20, description="Lines around each hit.")
     include_ignored: bool = Field(False, description="Also files in .gitignore.")
     max_results: int = Field(50, ge=1, le=500)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _zero_means_absent(cls, raw: Any) -> Any:
+        return _without_zeros(raw, "max_results")
 
     @model_validator(mode="after")
     def _check_one_line(self) -> Self:

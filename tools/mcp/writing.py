@@ -1,27 +1,82 @@
 """The tools that change files."""
 
 import re
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import from_json
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.arguments import Arguments
+from hermesbridge.gate.arguments import Arguments, Listed, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
 from tools import downloads
 from tools.access import switches
 from tools.changes import apply, journal
+from tools.fs.text import codec_named
 from tools.patching import parsing
+from tools.patching.edits import Action, Edit, Replacement
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("only text can be written, and this holds a NUL character")
+    return text
+
+
+FileText = Annotated[Text, AfterValidator(_without_nul)]
+
+
+class EditArguments(Arguments):
+    paths: Annotated[list[str], Listed] = Field(min_length=1, max_length=parsing.MAX_FILES)
+    old: FileText
+    new: FileText
+    all: bool = False
+    workdir: str = ""
+    encoding: str = ""
+
+    @model_validator(mode="after")
+    def _check_old(self) -> Self:
+        if not self.old:
+            raise ValueError("old is empty; write_file writes a whole file")
+        return self
+
+    def subject(self) -> str:
+        return ", ".join(self.paths)
+
+
+@tool("Edit files", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
+def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any]:
+    """Replace exact text in one file or many. Unless all is set, old must occur once in each."""
+    wanted, codec = Replacement(arguments.old, arguments.new, arguments.all), codec_named(arguments.encoding)
+    edits = [Edit(Action.UPDATE, path, replacement=wanted, encoding=codec) for path in arguments.paths]
+    return apply.apply_edits(caller, edits, repr((wanted, codec)), workdir=arguments.workdir)
+
+
+class WriteFileArguments(Arguments):
+    path: str
+    content: FileText
+    overwrite: bool = False
+    workdir: str = ""
+
+    def subject(self) -> str:
+        return self.path
+
+
+@tool("Write a file", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
+def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str, Any]:
+    """Write a whole text file, making its folders."""
+    edits = [Edit(Action.UPDATE if arguments.overwrite else Action.ADD, arguments.path, content=arguments.content)]
+    return apply.apply_edits(caller, edits, repr([arguments.content]), workdir=arguments.workdir, create_dirs=True)
 
 
 class ApplyPatchArguments(Arguments):
     patch: str
     dry_run: bool = False
-    create_dirs: bool = Field(False, description="Create missing folders.")
+    create_dirs: bool = False
+    workdir: str = ""
 
     slow_subject = True
 
@@ -34,9 +89,9 @@ class ApplyPatchArguments(Arguments):
 
 @tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
-    """Create, edit, move or delete text files with a patch. It is a unified diff or a *** Begin Patch envelope,
-    applied all or none. Context lines must match exactly, and in one place; line numbers need not."""
-    return apply.apply(caller, arguments.patch, dry_run=arguments.dry_run, create_dirs=arguments.create_dirs)
+    """Create, edit, move or delete files, all or none. Takes a unified diff or a *** Begin Patch envelope.
+    Context must match exactly and once; line numbers need not."""
+    return apply.apply(caller, **arguments.model_dump())
 
 
 class ChatFile(BaseModel):

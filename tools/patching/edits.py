@@ -60,6 +60,13 @@ class Hunk:
         self.lines.append(Line(text[:1] or " ", text[1:], crlf=text != row))
 
 
+@dataclass(frozen=True)
+class Replacement:
+    old: str
+    new: str
+    every: bool
+
+
 @dataclass
 class Edit:
     """One file's part of a patch."""
@@ -72,8 +79,18 @@ class Edit:
     executable: bool | None = None
     blob: str = ""
     """The start of git's name for the old content."""
+    new_blob: str = ""
     blind: bool = False
-    """A delete in a format that cannot state the content."""
+    """It is a delete in a format that cannot state the content."""
+    from_git: bool = False
+    """It came in a git diff, so a folder that it empties goes too."""
+    path_if_missing: str = ""
+    """The second name of a plain diff, which is patched if the first does not exist."""
+    replacement: Replacement | None = None
+    content: str | None = None
+    """The whole of the new text. An update that has it makes the file if there is none."""
+    encoding: str = ""
+    """The file's codec, if the client named it."""
 
 
 def is_body(row: str) -> bool:

@@ -2,8 +2,10 @@
 
 import difflib
 import heapq
+import re
+from bisect import bisect_right
 from collections import Counter
-from itertools import islice
+from itertools import accumulate, islice
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
@@ -29,12 +31,26 @@ def explain(document: Document, number: int, hunk: Hunk) -> BridgeError:
     return refusal(document, f"Hunk {number} does not fit {document.name}: {cause}.", start + wrong, len(old))
 
 
+def no_text(document: Document, old: str) -> BridgeError:
+    """Explain that a file lacks the text that an edit is to replace."""
+    cause, wanted = f"old does not occur in {document.name}.", old.strip("\n").split("\n")
+    squeezed = ["".join(text.split()) for text in document.texts]
+    if (key := "".join(old.split())) and (at := "".join(squeezed).find(key)) >= 0:
+        cause += " Only spaces, tabs or line breaks differ, and they must match."
+        start = bisect_right(list(accumulate(map(len, squeezed))), at)
+    else:
+        start = _nearest(document.texts, wanted, 0)
+        if all(re.match(r" *\d+\t", line) for line in wanted):
+            cause += " Leave out the line numbers that read shows."
+    return refusal(document, cause, start + min(len(wanted), MAX_SHOWN_LINES - 4) // 2, len(wanted), "old")
+
+
 def no_anchor(document: Document, number: int, anchors: list[str]) -> BridgeError:
     cause = f"Hunk {number} is to go below {' then '.join(map(_quoted, anchors))}, which {document.name} lacks."
     return refusal(document, cause, _nearest(document.texts, anchors[-1:], 0), 1)
 
 
-def refusal(document: Document, cause: str, index: int, size: int) -> BridgeError:
+def refusal(document: Document, cause: str, index: int, size: int, what: str = "the patch") -> BridgeError:
     reach = min(size + 2, MAX_SHOWN_LINES // 2)
     first = max(index - reach, 0)
     shown = "".join(
@@ -45,13 +61,13 @@ def refusal(document: Document, cause: str, index: int, size: int) -> BridgeErro
     return BridgeError(
         "patch_mismatch",
         f"{cause} Nothing was changed.",
-        f"Correct the patch and send all of it again. {nearest}",
+        f"Correct {what} and send all of it again. {nearest}",
         status=409,
     )
 
 
 def _nearest(texts: list[str], old: list[str], stated: int) -> int:
-    """The start at which most lines agree but for their spacing; failing that, by the most similar line."""
+    """Find the start at which most lines agree but for their spacing; failing that, by the most similar line."""
     offsets = {key: offset for offset, text in enumerate(old) if (key := "".join(text.split()))}
     votes = Counter(
         max(index - offset, 0)
@@ -70,7 +86,7 @@ def _nearest(texts: list[str], old: list[str], stated: int) -> int:
 
 
 def _likeliest(wanted: str, heads: list[str]) -> list[str]:
-    """Those that share most runs of three characters. A real comparison of them all could take many seconds."""
+    """Pick those that share most runs of three characters. A real comparison of all could take many seconds."""
     runs = {wanted[at : at + 3] for at in range(max(len(wanted) - 2, 1))}
     return heapq.nlargest(200, dict.fromkeys(heads), key=lambda head: sum(run in head for run in runs))
 

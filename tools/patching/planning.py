@@ -16,6 +16,7 @@ from tools.patching.edits import Action, Edit
 MAX_FILE_BYTES = 10 * 1024 * 1024
 MAX_PATCHED_BYTES = 50 * 1024 * 1024
 MAX_NEW_FOLDERS = 1000
+_ADVICE = ("Update it instead, or delete it earlier in the same patch.", "Set overwrite to replace it, or use edit.")
 
 
 @dataclass
@@ -28,12 +29,19 @@ class Plan:
 
 def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> Plan:
     draft, plan = _Draft(confinement), Plan()
+    replaced_in: set[str] = set()
     for edit in edits:
+        if edit.replacement:  # A file that is named twice, perhaps through a link, is edited once.
+            if (real := confinement.locate(edit.path).real) in replaced_in:
+                continue
+            replaced_in.add(real)
         draft.take(edit, plan)
     plan.steps = [
         FileWrite(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]
     ]
     if not plan.steps:
+        if edits[0].replacement or edits[0].content is not None:
+            raise BridgeError("no_change", "The new text is the same as the old.", "Nothing more is needed.")
         raise BridgeError(
             "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
         )
@@ -76,10 +84,11 @@ class _Draft:
         old = self._load(place, edit.path)
         if is_copy:
             old = self.before[place.real]  # As git means it.
-        if action is Action.UPDATE and old is None and [(h.stated, h.old) for h in edit.hunks] == [(0, [])]:
+        fills_it = edit.content is not None or [(h.stated, h.old) for h in edit.hunks] == [(0, [])]
+        if action is Action.UPDATE and old is None and fills_it:
             action = Action.ADD
         if action is Action.ADD:
-            self._require_free(place, edit.path)
+            self._require_free(place, edit.path, _ADVICE[edit.content is not None])
         elif old is None:
             raise self.confinement.failure(place, edit.path, FileNotFoundError())
         if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(self.confinement, edit.path):
@@ -100,7 +109,7 @@ class _Draft:
             if target.real == place.real and not write_policy.is_link(self.confinement, edit.target):
                 action = Action.UPDATE
             else:
-                self._require_free(target, edit.target)
+                self._require_free(target, edit.target, _ADVICE[False])
         if action in (Action.DELETE, Action.MOVE):
             self.now[place.real] = None
         if action is not Action.DELETE:
@@ -122,12 +131,12 @@ class _Draft:
             self.before[place.real] = self.now[place.real] = content
         return self.now[place.real]
 
-    def _require_free(self, place: CheckedPath, given: str) -> None:
+    def _require_free(self, place: CheckedPath, given: str, advice: str) -> None:
         if given.endswith(("/", os.sep)):
             raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
         taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
         if taken or write_policy.is_link(self.confinement, given):
-            raise write_policy.already_there(given, "Update it instead, or delete it earlier in the same patch.")
+            raise write_policy.already_there(given, advice)
         self._load(place, given)
 
     def _check_size(self, given: str, size: int) -> None:

@@ -1,38 +1,48 @@
 """`read`: numbered lines of files and the entries of folders, within a budget of bytes."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import BinaryIO
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.gate.outcomes import PartlyRefused
 from hermesbridge.lib.text import clip, encodable
 from tools.access.view import CheckedPath, Confinement
+from tools.documents import converting
 from tools.fs import safe_open
-from tools.fs.text import TextFile, decode_line
+from tools.fs.text import TextFile, decode_line, is_utf8
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 512 * 1024
 MAX_ENTRIES = 20_000
 
+_NOT_UTF8 = (
+    "[This file is not UTF-8. Such lines are decoded as Windows-1252. If they look wrong, give its encoding, "
+    "such as cp1251, gbk or shift_jis.]"
+)
+
 
 @dataclass(frozen=True)
 class Span:
     start_line: int = 1
-    """Negative counts from the end."""
+    """A negative one counts from the end."""
     end_line: int | None = None
     start_byte: int = 0
-    """Within the first line."""
+    """Where to start within the first line."""
 
 
-def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int) -> str:
-    """Several paths share the budget, each under a heading. It fails as a whole only if every one does."""
+def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int, codec: str = "") -> str:
+    """Read several paths within one budget, each under a heading. It fails as a whole only if every one does."""
     confinement.require_roots()
     sections, failures = [], []
-    left = min(max_bytes, MAX_CALL_BYTES)
+    left, deadline = min(max_bytes, MAX_CALL_BYTES), time.monotonic() + converting.MAX_SECONDS
     for index, given in enumerate(paths):
+        budget = min(max(left // (len(paths) - index), 1), MAX_FILE_BYTES)
         try:
-            text = _read_one(confinement, given, span, min(max(left // (len(paths) - index), 1), MAX_FILE_BYTES))
+            text = _read_one(confinement, given, span, budget, codec, deadline)
         except BridgeError as error:
             failures.append(error)
             text = f"[{error.code}: {error.message}]"
@@ -41,36 +51,46 @@ def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_b
         sections.append(f"==> {clip(given, 300)} <==\n{text}" if len(paths) > 1 else text)
     if len(failures) == len(paths):
         first = failures[0]
+        if len(paths) == 1:
+            raise first
         raise BridgeError(first.code, clip(" ".join(f.message for f in failures), 4000), status=first.status)
-    return "\n\n".join(sections)
+    return PartlyRefused("\n\n".join(sections), failures) if failures else "\n\n".join(sections)
 
 
-def _read_one(confinement: Confinement, given: str, span: Span, budget: int) -> str:
+def _read_one(confinement: Confinement, given: str, span: Span, budget: int, codec: str, deadline: float) -> str:
     place = confinement.locate(given)
     try:
         try:
             with safe_open.open_file(place.real) as file:
-                text = TextFile(file)
-                if text.encoding is None:
-                    size = os.fstat(file.fileno()).st_size
-                    return (
-                        f"[{clip(given, 300)} is a binary file of {size:,} bytes. If it is a picture, use view_image.]"
-                    )
-                return _lines(text, span, budget)
+                text, note = converting.as_text(file, place.real, codec, deadline)
+                return "\n".join(filter(None, [_contents(file, text, given, span, budget), note]))
         except IsADirectoryError:
             return _entries(confinement, place, span, budget)
     except OSError as error:
         raise confinement.failure(place, given, error) from None
 
 
-def _lines(text: TextFile, span: Span, budget: int) -> str:
+def _contents(file: BinaryIO, text: TextFile, given: str, span: Span, budget: int) -> str:
+    if text.encoding is None:
+        size = os.fstat(file.fileno()).st_size
+        return f"[{clip(given, 300)} is a binary file of {size:,} bytes. If it is a picture, use view_image.]"
+    shown, all_utf8 = _lines(text, span, budget)
+    if text.encoding.codec != "utf-8":
+        return f"{shown}\n[This file is not UTF-8. It is decoded as {text.encoding.codec.upper()}.]"
+    return shown if all_utf8 and is_utf8(text.head, whole=False) else f"{shown}\n{_NOT_UTF8}"
+
+
+def _lines(text: TextFile, span: Span, budget: int) -> tuple[str, bool]:
+    """Give the numbered lines, and whether they were all UTF-8."""
     first = span.start_line if span.start_line > 0 else max(text.count_lines() + span.start_line + 1, 1)
     last = span.end_line if (span.end_line or 1) > 0 else text.count_lines() + (span.end_line or 0) + 1
     shown: list[str] = []
+    all_utf8 = True
     for number, (raw, whole) in enumerate(text.lines(first, budget, span.start_byte), first):
         if last is not None and number > last:
             break
         line = f"{number}\t{decode_line(raw, whole=whole)}"
+        all_utf8 = all_utf8 and (raw.isascii() or is_utf8(raw, whole=whole))
         cost = (len(line) if line.isascii() else len(line.encode())) + 1
         if not whole or cost > budget:
             shown.append(_go_on(number) if shown else _part_of_line(number, raw, budget, span.start_byte))
@@ -78,9 +98,9 @@ def _lines(text: TextFile, span: Span, budget: int) -> str:
         shown.append(line)
         budget -= cost
     if shown:
-        return "\n".join(shown)
+        return "\n".join(shown), all_utf8
     total = text.count_lines()
-    return f"[No lines in that range: the file has {total:,}.]" if total else "[The file is empty.]"
+    return f"[No lines in that range: the file has {total:,}.]" if total else "[The file is empty.]", True
 
 
 def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
@@ -88,7 +108,7 @@ def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
     text = decode_line(part, whole=False)
     if part.startswith(text.encode()):
         used = len(text.encode())
-    else:  # Latin-1, whose accents grow when they are sent as UTF-8.
+    else:  # Windows-1252, whose accents grow when they are sent as UTF-8.
         text = text.encode()[: len(part)].decode(errors="ignore")
         used = len(text)
     return (
@@ -108,7 +128,7 @@ def _entries(confinement: Confinement, place: CheckedPath, span: Span, budget: i
         if not confinement.hides(os.path.join(place.real, name), is_folder)
     ]
     start = span.start_line - 1 if span.start_line > 0 else max(len(names) + span.start_line, 0)
-    end = span.end_line if (span.end_line or 1) > 0 else len(names) + (span.end_line or 0) + 1
+    end = span.end_line if (span.end_line or 1) > 0 else max(len(names) + (span.end_line or 0) + 1, 0)
     shown = list(_within(names[start:end], start + 1, budget))
     if len(entries) == MAX_ENTRIES:
         shown.append(f"[Only {MAX_ENTRIES:,} of this folder's entries can be listed. Use find with a pattern.]")

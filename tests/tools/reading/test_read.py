@@ -13,18 +13,33 @@ from tools.fs.text import TextFile
 
 def test_files_as_people_have_them(reader, write):
     text = "café\nnaïve"
-    for data in (
-        text.encode(),
-        (text + "\n").replace("\n", "\r\n").encode(),
-        text.encode("utf-8-sig"),
-        text.encode("utf-16"),
-        b"\xfe\xff" + text.encode("utf-16-be"),
-        text.encode("utf-16-le"),
-        text.encode("latin-1"),
+    for data, decoded_as in (
+        (text.encode(), ""),
+        ((text + "\n").replace("\n", "\r\n").encode(), ""),
+        ((text + "\n").replace("\n", "\r").encode(), ""),
+        (text.encode("utf-8-sig"), ""),
+        (text.encode("utf-16"), "UTF-16-LE"),
+        (b"\xfe\xff" + text.encode("utf-16-be"), "UTF-16-BE"),
+        (text.encode("utf-16-le"), "UTF-16-LE"),
+        (text.encode("utf-32"), "UTF-32-LE"),
+        (text.encode("latin-1"), "Windows-1252"),
     ):
         write("file", data)
-        assert reader("read", paths=["file"]) == "1\tcafé\n2\tnaïve"
-        assert reader("read", paths=["file"], start_line=-1) == "2\tnaïve"
+        lines, _, note = reader("read", paths=["file"]).partition("\n[")
+        assert lines == "1\tcafé\n2\tnaïve"
+        assert "not UTF-8" in note and f"decoded as {decoded_as}." in note if decoded_as else not note
+        assert reader("read", paths=["file"], start_line=-1).partition("\n[")[0] == "2\tnaïve"
+
+
+def test_blanks_and_what_a_client_adds_count_as_left_out(reader, write):
+    write("a", "one\ntwo\n")
+    for more in (
+        {"end_line": "", "start_line": "", "max_bytes": "", "encoding": ""},
+        {"start_line": 0, "end_line": 0, "max_bytes": 0},
+        {"wait_for_previous": True},
+    ):
+        assert reader("read", paths=["a"], **more) == "1\tone\n2\ttwo"
+    assert reader("find", text="two", path="", regex="", max_results=0).endswith(":2: two")
 
 
 def test_names_as_people_type_them(reader, project, write, monkeypatch):
@@ -55,6 +70,7 @@ def test_a_folder_gives_its_entries_a_page_at_a_time(reader, write):
     assert reader("read", paths=".") == "a\nb/\nc"
     assert reader("read", paths=".", max_bytes=3) == "a\n[Cut at max_bytes. Go on with start_line=2.]"
     assert reader("read", paths=".", start_line=2) == "b/\nc"
+    assert reader("read", paths=".", end_line=-5).startswith("[No entries")
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "latin-1", "utf-16"])
@@ -75,7 +91,7 @@ def test_following_the_cuts_gives_the_whole_file(reader, write, codec):
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.text("ab\r\n", max_size=30), st.integers(1, 6), st.integers(1, 5), st.integers(1, 7))
 def test_lines_do_not_depend_on_where_chunks_end(text, first, keep, chunk):
-    *ended, rest = text.encode().split(b"\n")
+    *ended, rest = text.encode().split(b"\n" if "\n" in text else b"\r")
     lines = [line.removesuffix(b"\r") for line in ended] + [rest] * bool(rest)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tools.fs.text.CHUNK_BYTES", chunk)
@@ -89,7 +105,8 @@ def test_bad_arguments_are_named(reader, project):
         ({"paths": ["a"], "offset": 3}, "offset: no such argument"),
         ({"paths": []}, "paths"),
         ({"paths": ["a"] * 21}, "at most 20"),
-        ({"paths": "a", "start_line": 0}, "from 1"),
+        ({"paths": "a", "encoding": "hex"}, "no encoding"),
+        ({"paths": "a", "encoding": "punycode"}, "no encoding"),
         ({"paths": "a", "start_line": 5, "end_line": 2}, "before start_line"),
         ({"paths": "\ud800"}, "surrogate"),
     ):

@@ -127,7 +127,7 @@ def test_a_hunk_that_fits_twice_is_refused(opening):
         (ABC, "diff --git a/f b/f\nBinary files a/f and b/f differ\n", "binary_file"),
         (b"a\n" * 9000 + b"\0b\n", HEAD + "@@ -1 +1 @@\n-a\n+A\n", "binary_file"),
         (b"a" + b"\n" * 1_000_001, HEAD + "@@\n-a\n+A\n", "too_large"),
-        (b"caf\xe9\n", HEAD + "@@\n-café\n+€\n", "unencodable"),
+        (b"caf\xe9\n", HEAD + "@@\n-café\n+ж\n", "unencodable"),
     ],
     ids=lambda value: repr(value)[-30:],
 )

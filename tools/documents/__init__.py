@@ -1,0 +1,1 @@
+"""The text of PDF, Office and notebook files, for `read` and `find`."""

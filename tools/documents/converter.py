@@ -1,0 +1,145 @@
+"""A script that takes a document on stdin, and prints its text. It imports nothing of the bridge, to start quickly."""
+
+import io
+import json
+import re
+import sys
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+from xml.etree import ElementTree
+
+MAX_MEMORY_BYTES = 1024 * 1024 * 1024
+MAX_CPU_SECONDS = 30
+MAX_TEXT_BYTES = 8 * 1024 * 1024
+MAX_OUTPUT_CHARACTERS = 10_000
+
+BROKEN, ENCRYPTED, SCANNED, TOO_LARGE, UNSUPPORTED = range(10, 15)
+"""The exit codes that say why there is no text."""
+
+_DATA_URL = re.compile(r"data:([\w.+/-]{1,100});base64,[A-Za-z0-9+/=]+")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_HIDDEN_CELLS = re.compile(rb'(<(?:\w+:)?(?:row|col) [^<>]*?)\bhidden="(?:1|true)"')
+_UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+
+
+def pdf(data: bytes) -> Iterator[str]:
+    import pypdfium2
+
+    try:
+        document = pypdfium2.PdfDocument(data)
+    except pypdfium2.PdfiumError as error:
+        locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
+        sys.exit(ENCRYPTED if locked else BROKEN)
+    has_text = False
+    for index in range(len(document)):
+        yield f"[Page {index + 1} of {len(document)}]"
+        try:
+            page = document[index]
+            text = page.get_textpage().get_text_bounded()
+            page.close()
+        except pypdfium2.PdfiumError:
+            yield "[This page is broken.]"
+            continue
+        has_text = has_text or bool(text.strip())
+        # PDFium joins a word that was hyphenated at a line's end, and marks the place.
+        yield re.sub("[\x02\ufffe]", "-", text) if text.strip() else "[This page has no text. It is scanned, or blank.]"
+    if not has_text:
+        sys.exit(SCANNED)
+
+
+def office(data: bytes) -> Iterator[str]:
+    import anydoc
+
+    try:
+        kind = anydoc.format_from_bytes(data)
+        if kind == "pptx":
+            for mark, _, one in _one_at_a_time(data, "ppt/presentation.xml", "sldIdLst"):
+                yield f"[Slide {mark}]\n{anydoc.to_markdown_bytes(one, kind)}"
+        elif kind == "xlsx" and zipfile.is_zipfile(io.BytesIO(data)):
+            for mark, name, one in _one_at_a_time(data, "xl/workbook.xml", "sheets"):
+                yield f"[Sheet {mark}: {name}]\n{anydoc.to_markdown_bytes(one, kind)}"
+            if any(_UNSAVED_FORMULA.search(xml) for name, xml in _parts(data) if "worksheets/" in name):
+                yield "[Some formulas have no saved value, and show as empty cells.]"
+        else:
+            yield anydoc.to_markdown_bytes(data, kind or "docx").strip() or "[This document has no text.]"
+    except anydoc.EncryptedError:
+        sys.exit(ENCRYPTED)
+    except anydoc.ResourceLimitError:
+        sys.exit(TOO_LARGE)
+
+
+def _one_at_a_time(data: bytes, index: str, listing: str) -> Iterator[tuple[str, str, bytes]]:
+    """Give the number and name of each slide or sheet, and a copy of the document that lists no other.
+
+    anydoc does not say where one ends, and leaves out hidden sheets, rows and columns without a word.
+    """
+    parts, rest = dict(_parts(data)), io.BytesIO()
+    top = ElementTree.fromstring(parts.pop(index))
+    with zipfile.ZipFile(rest, "w") as archive:
+        for name, xml in parts.items():
+            archive.writestr(name, _HIDDEN_CELLS.sub(rb"\1", xml) if b' hidden="' in xml else xml)
+    for holder in top.findall(f"{{*}}{listing}"):
+        entries = list(holder)
+        for number, entry in enumerate(entries, 1):
+            hidden = entry.attrib.pop("state", "visible") != "visible"
+            holder[:] = [entry]
+            with zipfile.ZipFile(one := io.BytesIO(rest.getvalue()), "a") as archive:
+                archive.writestr(index, ElementTree.tostring(top))
+            yield f"{number} of {len(entries)}" + ", hidden" * hidden, entry.get("name", ""), one.getvalue()
+
+
+def _parts(data: bytes) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
+        if sum(part.file_size for part in parts) > MAX_MEMORY_BYTES // 8:
+            sys.exit(TOO_LARGE)
+        yield from ((part.filename, archive.read(part)) for part in parts)
+
+
+def notebook(data: bytes) -> Iterator[str]:
+    cells = json.loads(data)["cells"]
+    for number, cell in enumerate(cells, 1):
+        yield f"[Cell {number} of {len(cells)}: {cell['cell_type']}]"
+        yield _joined(cell.get("source", ""))
+        for output in cell.get("outputs", ()):
+            shown = output.get("data", {})
+            kept = next((kind for kind in ("text/plain", "text/markdown", "text/html") if kind in shown), "")
+            others = ", ".join(kind for kind in shown if kind != kept)
+            yield f"[Output. Left out: {others}]" if others else "[Output]"
+            text = _joined(output.get("text") or shown.get(kept) or "\n".join(output.get("traceback", ())))
+            if len(text) > MAX_OUTPUT_CHARACTERS:
+                text = f"{text[:MAX_OUTPUT_CHARACTERS]}\n[The rest of this output is left out.]"
+            yield _COLOUR.sub("", text)
+
+
+def _joined(text: Any) -> str:
+    return _DATA_URL.sub(r"data:\1;…", "".join(text))
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        # The server enforces tighter limits. These hold between its looks, and if it dies.
+        for limit, most in ((resource.RLIMIT_AS, 2 * MAX_MEMORY_BYTES), (resource.RLIMIT_CPU, MAX_CPU_SECONDS)):
+            if not 0 <= resource.getrlimit(limit)[0] < most:
+                resource.setrlimit(limit, (most, most))
+    left = MAX_TEXT_BYTES
+    try:
+        for piece in filter(
+            None, {"pdf": pdf, "office": office, "notebook": notebook}[sys.argv[1]](sys.stdin.buffer.read())
+        ):
+            text = re.sub("\r\n?", "\n", piece).rstrip("\n").encode(errors="replace") + b"\n"
+            sys.stdout.buffer.write(text[:left].decode(errors="ignore").encode())
+            if (left := left - len(text)) < 0:
+                sys.stdout.buffer.write(b"\n[The document goes on, but only 8 MiB of its text are converted.]\n")
+                return
+    except MemoryError:
+        sys.exit(TOO_LARGE)
+    except ImportError:
+        sys.exit(UNSUPPORTED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Getting a document's text from a process of its own, so that no file can crash the server or fill its memory."""
+
+import hashlib
+import io
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import psutil
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
+from tools.documents import converter
+from tools.fs.text import TextFile
+
+MAX_BYTES = 64 * 1024 * 1024
+MAX_SECONDS = 20
+_KEPT_TEXTS = 4
+
+_KINDS = {
+    f".{ending}": kind
+    for kind, endings in {
+        "pdf": "pdf",
+        "notebook": "ipynb",
+        "office": "docx docm doc odt xlsx xlsm xls ods pptx pptm ppt odp",
+    }.items()
+    for ending in endings.split()
+}
+_REFUSALS = {
+    converter.ENCRYPTED: ("is encrypted", "Ask the owner for a copy with no password."),
+    converter.SCANNED: ("has no text: its pages are scanned pictures, or blank", "Ask for a copy that has had OCR."),
+    converter.TOO_LARGE: ("needs too much time or memory to convert", "Ask for a part of it, or read it by itself."),
+    converter.UNSUPPORTED: ("cannot be converted on this kind of machine", "Ask for it as a PDF."),
+    converter.BROKEN: ("is broken, or is not the kind of document that its name says", "Ask for another copy."),
+}
+
+_slots = threading.BoundedSemaphore(2)
+_recent: dict[str, bytes] = {}
+"""The newest texts by their documents' digests, since a long one is read a page at a time."""
+_recent_lock = threading.Lock()
+
+
+def has_document_name(path: str) -> bool:
+    return _kind(path) != ""
+
+
+def needs_converting(path: str) -> bool:
+    """Say whether a file is named as a document whose own bytes cannot be searched, as a notebook's can."""
+    return _kind(path) not in ("", "notebook")
+
+
+def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[TextFile, str]:
+    """Give a file's text, converted if it is a document, and a note for its reader. With a `codec`, none is."""
+    own, name = TextFile(file, codec), clip(os.path.basename(path), 300)
+    kind = "pdf" if own.head.startswith(b"%PDF-") else _kind(path)
+    if not kind or (codec and own.encoding) or not own.head:
+        return own, ""
+    if kind != "notebook" and own.encoding and b"%PDF-" not in own.head[:1024]:
+        return own, f"[{name} is broken or misnamed: it is plain text, and not the document that its name says.]"
+    try:
+        text = TextFile(io.BytesIO(_convert(file, kind, name, deadline)), "utf-8")
+    except BridgeError as error:
+        if kind != "notebook":
+            raise
+        return own, f"[{error.cause} It is shown as it is stored.]"
+    return text, "[These are a notebook's cells. To edit it, read its JSON with encoding=utf-8.]" * (kind == "notebook")
+
+
+def _kind(path: str) -> str:
+    return _KINDS.get(os.path.splitext(path)[1].lower(), "")
+
+
+def _convert(file: BinaryIO, kind: str, name: str, deadline: float) -> bytes:
+    size = os.fstat(file.fileno()).st_size
+    if size > MAX_BYTES:
+        raise BridgeError("too_large", f"{name} is over 64 MiB.", "Ask for a part of it.", status=413)
+    if not _slots.acquire(timeout=max(deadline - time.monotonic(), 0)):
+        raise BridgeError("busy", "Other documents are being converted.", "Try again.", retryable=True, status=503)
+    try:
+        file.seek(0)
+        data = file.read(size)
+        key = kind + hashlib.sha256(data).hexdigest()
+        if (text := _recent.get(key)) is None:
+            text = _run(data, kind, name, deadline)
+            with _recent_lock:
+                _recent[key] = text
+                if len(_recent) > _KEPT_TEXTS:
+                    del _recent[next(iter(_recent))]
+        return text
+    finally:
+        _slots.release()
+
+
+def _run(data: bytes, kind: str, name: str, deadline: float) -> bytes:
+    script, pipe, ended = Path(converter.__file__), subprocess.PIPE, threading.Event()
+    # With -P, nothing is imported from the current folder, which may be a project.
+    command = [sys.executable, "-P", str(script), kind]
+    with subprocess.Popen(command, cwd=script.parent, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
+        stopped = threading.Event()
+        threading.Thread(target=_watch, args=(process, deadline, ended, stopped), daemon=True).start()
+        try:
+            text = process.communicate(data)[0]
+        finally:
+            ended.set()
+    if process.returncode == 0:
+        return text
+    status = converter.TOO_LARGE if stopped.is_set() else process.returncode
+    cause, remedy = _REFUSALS.get(status, _REFUSALS[converter.BROKEN])
+    if status == converter.TOO_LARGE:
+        raise BridgeError("too_large", f"{name} {cause}.", remedy, status=413)
+    raise BridgeError("unreadable_document", f"{name} {cause}.", remedy, status=422)
+
+
+def _watch(process: subprocess.Popen[bytes], deadline: float, ended: threading.Event, stopped: threading.Event) -> None:
+    """Kill the converter once it passes its time or its memory. Only Linux would enforce a limit on the latter."""
+    with suppress(psutil.Error):
+        watched = psutil.Process(process.pid)
+        while not ended.wait(0.02):
+            if time.monotonic() > deadline or watched.memory_info().rss > converter.MAX_MEMORY_BYTES:
+                stopped.set()
+                process.kill()
+                return
