@@ -12,7 +12,7 @@ from hermesbridge.gate.tools import Check
 from hermesbridge.lib.text import encodable
 from tools.access import switches
 from tools.access.view import CheckedPath, Confinement
-from tools.commands import rules
+from tools.commands import permits, rules
 from tools.fs import repository, safe_open
 from tools.fs.paths import is_inside
 from tools.fs.text import TextFile, decode_line
@@ -20,6 +20,12 @@ from tools.fs.text import TextFile, decode_line
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_INSTRUCTION_BYTES = 32 * 1024
 MAX_ROOTS = 200
+
+_UNLISTED = {
+    "refuse": "Only commands that a rule allows may run, with no shell.",
+    "ask": "Any shell line may be sent. The owner is asked first, unless a rule allows it.",
+    "sandbox": "Any shell line runs in a sandbox, which can change only writable roots. Rules may give more.",
+}
 
 
 def describe(caller: Caller, given: str) -> dict[str, Any]:
@@ -46,11 +52,18 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
     if len(confinement.roots) > MAX_ROOTS:
         reply["more_roots"] = len(confinement.roots) - MAX_ROOTS
     reply["editing"] = no_editing or "Files in writable roots may be changed, and each change can be undone."
-    reply["commands"] = no_commands or rules._allowed(confinement)
+    reply["commands"] = no_commands or _commands(confinement)
     if given and not os.path.lexists((place := confinement.locate(given)).real):
         raise confinement.failure(place, given, FileNotFoundError())
     chosen = confinement.locate(given) if given else default
     return reply | _project(confinement, chosen) if chosen else reply
+
+
+def _commands(confinement: Confinement) -> str:
+    mode = permits.unlisted()
+    if mode == "refuse" or rules.for_client(confinement):
+        return f"{_UNLISTED[mode]} {rules.allowed(confinement)}"
+    return _UNLISTED[mode]
 
 
 def _refusal(check: Check, caller: Caller) -> str:

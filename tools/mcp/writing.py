@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 from pydantic_core import from_json
 
 from hermesbridge.auth.clients import Caller
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Listed, Text
 from hermesbridge.gate.tools import Effect, tool
@@ -14,6 +15,7 @@ from hermesbridge.lib import network
 from hermesbridge.models import Group
 from tools import downloads
 from tools.access import switches
+from tools.access.view import Confinement
 from tools.changes import apply, journal
 from tools.fs.text import codec_named
 from tools.patching import parsing
@@ -108,6 +110,7 @@ class DownloadArguments(Arguments):
     url: str = Field("", max_length=8192)
     file: ChatFile | None = Field(None, description="A chat file, in place of url.")
     dest: str = Field(description="A new file in an existing folder.")
+    workdir: str = ""
 
     @field_validator("file", mode="before")
     @classmethod
@@ -139,4 +142,7 @@ class DownloadArguments(Arguments):
 )
 async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any]:
     """Download a file from an approved HTTPS host. At most 20 MiB; never overwrites."""
-    return await downloads.download(caller, arguments.source, arguments.dest)
+    dest = arguments.dest
+    if arguments.workdir:
+        dest = await pools.quick(lambda: Confinement(caller).within(arguments.workdir).spell_out(arguments.dest))
+    return await downloads.download(caller, arguments.source, dest)

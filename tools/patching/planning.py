@@ -124,6 +124,7 @@ class _Draft:
     def _load(self, place: CheckedPath, given: str) -> Content | None:
         if place.real not in self.now:
             try:
+                os.stat(place.root.real)  # A root whose disk is away must not be made anew.
                 content = disk.load(place.real, MAX_FILE_BYTES)
             except OSError as error:
                 raise self.confinement.failure(place, given, error) from None
