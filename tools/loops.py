@@ -1,10 +1,20 @@
 from hermesbridge import retention
-from hermesbridge.background import supervisor
-from tools.changes import journal, undo
-from tools.commands import records
+from hermesbridge.background import pools, supervisor
+from tools.changes import checkpoints, journal, keeping, snapshots
+from tools.commands import records, sessions
 
 # Commands first, so that none is still writing while a patch is settled.
 supervisor.startup_steps.add(records.end_leftovers)
 supervisor.startup_steps.add(journal.recover)
-retention.cleanups.add(undo.forget)
+supervisor.startup_steps.add(checkpoints.recover)
+supervisor.loops.add(snapshots.take_first_snapshots)
+supervisor.loops.add(snapshots.catch_up)
+retention.cleanups.add(keeping.forget)
 retention.cleanups.add(records.forget)
+
+
+@supervisor.after_each_change
+async def obey_stop_requests() -> None:
+    """End the commands that the owner has stopped from the terminal."""
+    for pk in await pools.database(records.stop_requests):
+        sessions.stop(pk)

@@ -41,7 +41,7 @@ class ChangeAdmin(RecordAdmin):
     def undo(self, request: HttpRequest, queryset: QuerySet[Change]) -> None:
         for pk in list(queryset.order_by("-id").values_list("pk", flat=True)):
             try:
-                self.message_user(request, f"{undo.undo(pk)} is undone.")
+                self.message_user(request, f"{undo.undo(pk).first} is undone.")
             except BridgeError as error:
                 self.message_user(request, error.message, messages.ERROR)
                 if error.code != "already_undone":

@@ -1,1 +1,1 @@
-"""Writing several files atomically, and undoing that."""
+"""The timeline of changes: writing several files atomically, noticing what commands changed, and undoing both."""

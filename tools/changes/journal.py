@@ -1,28 +1,28 @@
 """Changing several files so that all are new or all are old, whenever the disk fills or the process dies.
 
-The journal is synced first. Each new file is then written beside its place, and each old one gets a second name
-before it is replaced, so that going back takes only renames and no free space. The change counts from the moment that
-a `Change` row holds the journal's token. Whoever takes the lock next settles a journal that was left behind.
+The journal is synced first, and `swapping` then does the work. The change counts from the moment that a `Change` row
+holds the journal's token. Whoever takes the lock next settles a journal that was left behind. One whose folder is away
+is set aside until that is back, and holds up nothing meanwhile.
 """
 
 import json
 import logging
 import os
-import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from django.db.models import Q
 
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.files import sync_folder, write_through
+from hermesbridge.lib.files import sync_folder, write_atomically, write_through
 from hermesbridge.storage import data_folder, failures
-from tools.fs import disk
-from tools.fs.disk import FileWrite
+from tools.changes import swapping
+from tools.changes.swapping import Entry, Item
+from tools.fs.disk import FOLDER, FileWrite
 from tools.models import Change
 
 logger = logging.getLogger(__name__)
@@ -36,32 +36,23 @@ pool = pools.Pool("writing", 8)
 _turn = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Entry:
-    token: str
-    files: list[tuple[str, bool, str | None]]
-    """Each path, whether it existed, and the digest of its new content if it gets any."""
-    folders: list[str]
-    """Those to create, outermost first."""
-    needs_record: bool
-    """False for one new file, which appears whole or not at all, and so may stand as it is found."""
-
-    def beside(self, number: int, kind: str) -> str:
-        return os.path.join(os.path.dirname(self.files[number][0]), f".hermesbridge-{self.token}-{number}.{kind}")
-
-
 def journal_file() -> Path:
     return data_folder.path() / "undo" / "journal"
 
 
-def kept_file(token: str) -> Path:
-    return data_folder.path() / "undo" / token
+def waiting_files() -> list[Path]:
+    """List the journals that wait for a folder to come back."""
+    return sorted(journal_file().parent.glob("waiting-*"))
+
+
+def awaited_folder(file: Path) -> str:
+    return _common_anchor(_read(file))
 
 
 @contextmanager
 def locked() -> Iterator[None]:
-    """The one lock of patches, undo and downloads, in every process."""
-    busy = BridgeError("busy", "Another patch is still being written.", "Try again.", retryable=True, status=503)
+    """Hold the one lock of patches, scans, undo and downloads, in every process."""
+    busy = BridgeError("busy", "Another change is still being written.", "Try again.", retryable=True, status=503)
     if not _turn.acquire(timeout=WAIT_SECONDS):
         raise busy
     try:
@@ -70,146 +61,114 @@ def locked() -> Iterator[None]:
         except TimeoutError:
             raise busy from None
         with held:
-            _settle_leftover()
+            _settle_leftovers()
             yield
     finally:
         _turn.release()
 
 
 def recover() -> None:
-    if journal_file().exists():
+    if journal_file().exists() or waiting_files():
         try:
             with locked():
-                logger.info("Settled a patch that had been interrupted.")
+                pass
         except BridgeError as error:
             logger.error(error.message)
 
 
 @contextmanager
 def transaction(steps: Sequence[FileWrite], keep: bytes = b"", *, needs_record: bool = True) -> Iterator[Entry]:
-    """Write the files, under `locked`. The body records the token; if it fails, they are old again.
-
-    `keep` is stored as `kept_file(token)` for as long as the change stands.
-    """
-    folders = sorted({folder for step in steps if step.after for folder in disk.missing_folders(step.path)})
-    files = [(step.path, step.before is not None, step.after.digest if step.after else None) for step in steps]
-    entry = Entry(secrets.token_hex(8), files, folders, needs_record)
+    """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
+    steps = swapping.with_folders(steps)
     try:
-        _write(entry, steps, keep)
+        entry = swapping.plan(steps, needs_record=needs_record)
+    except OSError as error:
+        raise swapping.changed_meanwhile(error.filename) from None
+    try:
+        _begin(entry)
+        if keep:
+            write_through(journal_file().with_name(entry.token), keep)
+        swapping.write(entry, steps)
         yield entry
     except Exception:
-        _settle(entry, stands=False)
+        if rest := _settle(journal_file(), entry, stands=False):
+            raise BridgeError(
+                "root_missing",
+                f"{_common_anchor(rest)} went away while it was being written, so some of its files may be new.",
+                "They are made old again as soon as the folder is back. Then try again.",
+                status=503,
+            ) from None
         raise
     except KeyboardInterrupt:  # Perhaps just after the record was written.
-        _settle_leftover()
+        _settle_leftovers()
         raise
     with suppress(BridgeError):  # Only tidying is left, which the next holder of the lock tries again.
-        _settle(entry, stands=True)
+        _settle(journal_file(), entry, stands=True)
 
 
-def _write(entry: Entry, steps: Sequence[FileWrite], keep: bytes) -> None:
-    path = str(journal_file())
+def storage_failed(error: Exception) -> BridgeError:
+    found = failures.of_storage(error)
+    return BridgeError("write_failed", f"{found.cause} No file was changed.", found.remedy, retryable=True, status=507)
+
+
+def _begin(entry: Entry) -> None:
     try:
         data_folder.folder("undo")
-        write_through(journal_file(), json.dumps(asdict(entry)).encode())
-        if keep:
-            write_through(kept_file(entry.token), keep)
+        write_through(journal_file(), json.dumps(vars(entry)).encode())
         sync_folder(journal_file().parent)
-        for path in entry.folders:
-            disk.make_folder(path)
-        for number, step in enumerate(steps):
-            path = step.path
-            if step.after:
-                disk.create(entry.beside(number, "new"), step.after, owned_like=path)
-        for number, step in enumerate(steps):
-            path = step.path
-            _swap(step, entry.beside(number, "old"), entry.beside(number, "new"))
-        _sync(entry)
     except OSError as error:
-        cause = f"{path} could not be written: {error.strerror}. Fix that and try again."
-        raise BridgeError(
-            "write_failed",
-            f"{failures.of_storage(error).message if path == str(journal_file()) else cause} No file was changed.",
-            retryable=True,
-            status=507,
-        ) from None
+        raise storage_failed(error) from None
 
 
-def _swap(step: FileWrite, old: str, new: str) -> None:
-    """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
-    _require_unchanged(step, step.path)
-    if step.before is None:
-        disk.link(new, step.path)
-        return
-    if step.after is None:
-        disk.rename(step.path, old)
-    else:
-        disk.link(step.path, old)
-        disk.rename(new, step.path)
-    _require_unchanged(step, old)
+def _settle_leftovers() -> None:
+    for file in (journal_file(), *waiting_files()):
+        try:
+            entry = _read(file)
+        except FileNotFoundError:
+            continue
+        except ValueError:  # It was cut short, so nothing was done after it.
+            file.unlink()
+            continue
+        record = Change.objects.filter(Q(token=entry.token) | Q(undo_token=entry.token))
+        if not _settle(file, entry, stands=not entry.needs_record or record.exists()):
+            logger.info("Settled a change that had been interrupted.")
 
 
-def _require_unchanged(step: FileWrite, path: str) -> None:
-    if disk.digest_of(path) != (step.before and step.before.digest):
-        raise BridgeError(
-            "file_changed",
-            f"Something else changed {step.path} just now, so no file was changed.",
-            "Read it and try again.",
-            retryable=True,
-            status=409,
-        )
-
-
-def _settle_leftover() -> None:
+def _settle(file: Path, entry: Entry, *, stands: bool) -> Entry | None:
+    """Settle what can be reached, and give the part that must wait."""
     try:
-        entry = Entry(**json.loads(journal_file().read_bytes()))
-    except FileNotFoundError:
-        return
-    except ValueError:  # Cut short, so nothing was done after it.
-        journal_file().unlink()
-        return
-    record = Change.objects.filter(Q(token=entry.token) | Q(undo_token=entry.token))
-    _settle(entry, stands=not entry.needs_record or record.exists())
-
-
-def _settle(entry: Entry, *, stands: bool) -> None:
-    """Safe to repeat, since it may itself be interrupted."""
-    try:
-        for number in range(len(entry.files)):
-            if not stands:
-                _take_back(entry, number)
-            disk.remove(entry.beside(number, "old"))
-            disk.remove(entry.beside(number, "new"))
-        if not stands:
-            disk.remove_empty_folders(entry.folders)
-            kept_file(entry.token).unlink(missing_ok=True)
-            _sync(entry)
-        journal_file().unlink(missing_ok=True)
+        rest = swapping.settle(entry, stands=stands)
+        waiting = file.with_name(f"waiting-{entry.token}")
+        if rest and (file != waiting or rest != entry):
+            logger.warning("An interrupted change waits for %s to come back.", _common_anchor(rest))
+            # The record may be forgotten before the folder is back, so the verdict is kept here.
+            write_atomically(waiting, json.dumps(vars(rest) | {"needs_record": not stands}).encode())
+        if not rest or file != waiting:
+            file.unlink(missing_ok=True)
     except OSError as error:
         raise BridgeError(
             "write_failed",
-            f"An interrupted patch cannot be settled ({error}). Nothing is lost, but no patch can be applied until "
-            f"the owner makes its files writable again. {journal_file()} lists them.",
+            f"An interrupted change cannot be settled ({error}). Nothing is lost, but no patch can be applied.",
+            f"The owner must make its files writable again. {file} lists them.",
             status=507,
         ) from None
+    return rest
 
 
-def _take_back(entry: Entry, number: int) -> None:
-    path, existed, written = entry.files[number]
-    old, new = entry.beside(number, "old"), entry.beside(number, "new")
-    now = disk.digest_of(path)
-    if not os.path.lexists(old):
-        if not existed and now == written and (not os.path.lexists(new) or os.path.samefile(new, path)):
-            disk.remove(path)
-    elif now in (None, written):
-        disk.rename(old, path)
-    elif now != disk.digest_of(old):
-        saved = entry.beside(number, "saved")
-        disk.rename(old, saved)
-        logger.warning("%s was edited after a patch was interrupted, and stays. Its old content is %s.", path, saved)
+def _read(file: Path) -> Entry:
+    fields = json.loads(file.read_bytes())
+    if "files" in fields:
+        return _from_0_1(**fields)
+    return Entry(**fields | {"items": [Item(*item) for item in fields["items"]]})
 
 
-def _sync(entry: Entry) -> None:
-    for folder in {os.path.dirname(path) for path in (*entry.folders, *(path for path, _, _ in entry.files))}:
-        if os.path.isdir(folder) and os.access(folder, os.R_OK):
-            sync_folder(Path(folder))
+def _from_0_1(token: str, files: list[Any], folders: list[str], needs_record: bool) -> Entry:
+    """Read a journal that version 0.1 left. It names only the new digests."""
+    items = [Item(-1, folder, os.path.dirname(folder), None, FOLDER) for folder in folders]
+    for number, (path, existed, written) in enumerate(files):
+        items.append(Item(number, path, os.path.dirname(path), "" if existed else None, written))
+    return Entry(token, items, {item.anchor: 0 for item in items if item.anchor not in folders}, needs_record)
+
+
+def _common_anchor(entry: Entry) -> str:
+    return min((item.anchor for item in entry.items), key=len)

@@ -1,115 +1,231 @@
-"""Undoing a change, and keeping the data for that within bounds."""
+"""Undoing changes. An undo is a change too, and so can be undone."""
 
-from contextlib import suppress
-from datetime import datetime
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
-from django.db import DatabaseError
-from django.db.models import QuerySet, Sum
-from django.utils import timezone
+from django.db import transaction
+from django.db.models import QuerySet
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.changes import journal
-from tools.fs import disk
-from tools.fs.disk import Content, FileWrite
+from tools.changes import (
+    describing,
+    earlier_format,
+    git_files,
+    journal,
+    keeping,
+    recording,
+    reversing,
+    states,
+    timeline,
+)
+from tools.changes.reversing import Conflict, Reversal
+from tools.changes.states import State, Step
+from tools.changes.store import MissingContent, Store
+from tools.fs import disk, safe_open
+from tools.fs.disk import FOLDER, LINK, FileWrite
+from tools.fs.paths import fold, is_inside
 from tools.models import Change
-from tools.patching import planning
+from tools.models.changes import Cause
+
+OWNER = "owner"
+
+keep_within_size = keeping.keep_within_size
 
 
 def without_diffs() -> QuerySet[Change]:
     return Change.objects.defer("diff")
 
 
-MAX_KEPT_BYTES = 200 * 1024 * 1024
+@dataclass
+class Undo:
+    """What an undo did, or would do."""
+
+    first: Change
+    """This is the change that was named."""
+    changes: list[Change]
+    """These are all that it takes back, newest first."""
+    reversal: Reversal
+    roots: list[str]
+    record: Change | None = None
+
+    @property
+    def files(self) -> list[dict[str, str]]:
+        listed = describing.files(self.reversal.steps)
+        return [file | {"action": "delete" if file["action"] == "delete" else "restore"} for file in listed]
+
+    @property
+    def note(self) -> str:
+        """Say what stays as it is."""
+        notes = []
+        if self.reversal.left:
+            notes.append(f"These stay, since no change accounts for them: {describing.names(self.reversal.left)}.")
+        if self.reversal.keeps_objects:
+            notes.append("New git objects stay, since undo never removes one.")
+        notes += {change.note: f"{change}: {clip(change.note, 500)}" for change in self.changes if change.note}.values()
+        return clip(" ".join(notes), 3000)
+
+    @property
+    def seal(self) -> str:
+        """Give a digest of the changes and paths, by which a preview is known to be still true."""
+        what = [change.pk for change in self.changes], [step.path for step in self.reversal.steps]
+        return hashlib.sha256(json.dumps(what).encode()).hexdigest()
 
 
-def undo(change_id: str | int | None = None, caller: Caller | None = None) -> Change:
-    """Restore what a change replaced; the newest that stands, by default. With no caller, as the owner: anyone's."""
+def preview(change_id: str | int, *, since: bool) -> Undo:
+    """Work out what the owner's undo would do. It raises whatever that would."""
+    with journal.locked(), recording.storing() as store:
+        return _plan(change_id, None, since, store)
+
+
+def undo(
+    change_id: str | int | None = None, caller: Caller | None = None, *, since: bool = False, seal: str | None = None
+) -> Undo:
+    """Take back a change, by default the newest patch, and with `since` all later ones too, all or none.
+
+    A caller reaches only its own changes. With none, the owner reaches everyone's.
+    """
     with journal.locked():
-        change = _find(change_id, caller)
+        with recording.storing() as store:
+            planned = _plan(change_id, caller, since, store)
+            if seal not in (None, planned.seal):
+                cause = "More has changed since that preview, so nothing was undone."
+                raise BridgeError("file_changed", cause, "Look at the new preview.", status=409)
+            _keep_what_is_replaced(planned.reversal.steps, store)
+        with recording.storing() as store, _as_expired(planned.first):
+            _write(planned, caller, store)
+        keeping.keep_within_size()
+    return planned
+
+
+def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store: Store) -> Undo:
+    first = timeline.find(change_id, caller)
+    changes = timeline.since(first, caller) if since else [] if first.undone_at else [first]
+    if not changes:
+        raise BridgeError("already_undone", f"{first} has been undone already.", "Nothing more is needed.", status=409)
+    if caller:
+        switches.may_patch(caller)
+    steps: dict[Step, Change] = {}
+    for change in changes:
+        if change.kept_bytes is None:
+            raise _expired(change)
+        own = recording.steps_of(change)
+        steps |= dict.fromkeys(own, change)
         if caller:
-            switches.may_patch(caller)
-            confinement = Confinement(caller)
-            for step in change.steps:
-                write_policy.locate(confinement, step["path"])
-        with journal.transaction(_steps_back(change)) as entry:
-            change.undone_at = timezone.now()
-            Change.objects.filter(pk=change.pk).update(undone_at=change.undone_at, undo_token=entry.token)
-        disk.remove_empty_folders(change.folders)
-    return change
+            _require_allowed(Confinement(caller), own, was_patch=change.cause == Cause.PATCH)
+        if earlier_format.is_used_by(change):
+            earlier_format.copy_contents(change, store)
+    if not steps:
+        cause = f"Nothing of {first} is covered, so nothing was undone. {clip(first.note, 1000)}"
+        raise BridgeError("not_covered", cause.strip(), "Restore it by other means.", status=409)
+    roots = _require_roots(steps)
+    try:
+        reversal = reversing.plan(list(steps), store)
+    except Conflict as conflict:
+        raise _explain(conflict, steps[conflict.step], changes, caller) from None
+    for step in reversal.steps:
+        if step.after and step.after.is_file and not store.has(step.after.digest):
+            raise _expired(next(change for each, change in steps.items() if each.path == step.path))
+    return Undo(first, changes, reversal, roots)
 
 
-def undone_files(change: Change) -> list[dict[str, str]]:
-    return [{"path": step["path"], "action": "restore" if step["before"] else "delete"} for step in change.steps]
+def _require_allowed(confinement: Confinement, steps: list[Step], *, was_patch: bool) -> None:
+    """A command may change links and git's files, which no patch may, and so its undo may too."""
+    own_files, folders = [fold(path) for path in write_policy.own_files()], set()
+    for step in steps:
+        state = step.after or step.before
+        is_plain = all(each is None or each.is_file for each in (step.before, step.after))
+        is_closed = confinement.hides(step.path, describing.is_folder(state))
+        if is_closed or any(is_inside(fold(step.path), own) for own in own_files):
+            cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
+            raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
+        if was_patch and is_plain and not git_files.folder_of(step.path):
+            write_policy.locate(confinement, step.path)
+        folders.add(os.path.dirname(step.path))
+    roots = [root.real for root in confinement.every_root]
+    for folder in folders:
+        # It may not be a folder just now, so its root answers for it.
+        root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
+        write_policy.require_writable(confinement.locate(root), folder)
 
 
-def forget(cutoff: datetime) -> None:
-    while old := list(Change.objects.filter(at__lt=cutoff).order_by().values_list("pk", "token")[:200]):
-        with journal.locked():
-            for _, token in old:
-                journal.kept_file(token).unlink(missing_ok=True)
-            Change.objects.filter(pk__in=[pk for pk, _ in old]).delete()
+def _require_roots(steps: dict[Step, Change]) -> list[str]:
+    """Give the folders that hold these steps, and refuse if one has gone that the undo itself does not bring back."""
+    current, roots = [root.real for root in Confinement(None).every_root], set()
+    for step, change in steps.items():
+        folder = os.path.dirname(step.path)
+        holders = (root for root in change.roots or current if is_inside(folder, root))
+        roots.add(max(holders, key=len, default=folder))
+    recording.require_present(sorted(roots - {step.path for step in steps}))
+    return sorted(roots)
 
 
-def _find(change_id: str | int | None, caller: Caller | None) -> Change:
-    own = without_diffs().filter(client_id=caller.id) if caller else without_diffs()
-    given = "" if change_id is None else str(change_id).strip()
-    if not given:
-        change, cause = own.filter(undone_at=None).first(), "There is no change left to undo."
-    else:
-        change = own.filter(pk=int(given)).first() if given.isdecimal() and len(given) < 18 else None
-        remedy = "Give a change_id that apply_patch gave you." if caller else "The admin lists them under Changes."
-        cause = f"There is no change {clip(given, 40)!r}. {remedy}"
-    if change is None:
-        raise BridgeError("change_not_found", cause, status=404)
-    if change.undone_at:
-        raise BridgeError("already_undone", f"{change} has been undone already.", "Nothing more is needed.", status=409)
-    return change
+def _explain(conflict: Conflict, change: Change, undoing: list[Change], caller: Caller | None) -> BridgeError:
+    path = clip(conflict.path, 500)
+    later = Change.objects.defer("diff").filter(pk__gt=conflict.step.order[0], undone_at=None)
+    for other in later.exclude(pk__in=[each.pk for each in undoing][:5000]).iterator(20):
+        own = (step for step in recording.steps_of(other) if step.order > conflict.step.order)
+        is_spent = other.undid and min(other.undid) > change.pk
+        if not is_spent and any(step.path == conflict.path for step in own):
+            is_theirs = caller is not None and other.client_id != caller.id
+            what = other.cause if is_theirs else clip(other.origin, 100)
+            cause = f"{path} has changed since {change}, in {other} ({what}, by {other.client_name})."
+            if is_theirs:
+                remedy = f"Ask the owner to undo {other} first, or reverse this one with a new patch."
+            else:
+                remedy = f"Undo {other} first, or take back everything since {min(change.pk, other.pk)} at once."
+            return BridgeError("file_changed", f"{cause} Nothing was undone.", remedy, status=409)
+    cause = f"{path} has changed since {change}, by an edit that is on no record here. Nothing was undone."
+    return BridgeError("file_changed", cause, "Keep that edit, and reverse this change with a new patch.", status=409)
 
 
-def _steps_back(change: Change) -> list[FileWrite]:
-    gone = BridgeError(
-        "undo_expired", f"The undo data of {change} is no longer kept.", "Reverse it with a new patch.", status=410
-    )
-    if change.kept_bytes is None:
-        raise gone
-    kept = b""
-    with suppress(FileNotFoundError):
-        kept = journal.kept_file(change.token).read_bytes()
-    steps, offset = [], 0
-    for record in change.steps:
-        path, now, earlier = record["path"], None, None
-        try:
-            now = disk.load(path, planning.MAX_FILE_BYTES)
-            unchanged = (now and now.digest) == record["after"]
-        except OSError:
-            unchanged = False
-        if not unchanged:
-            raise BridgeError(
-                "file_changed",
-                f"{path} has changed since {change}, so nothing was undone.",
-                "Undo the later changes first, or reverse this one with a new patch.",
-                status=409,
-            )
-        if record["before"]:
-            mode = now.mode if now and not record["mode_changed"] else record["mode"]
-            earlier = Content(kept[offset : offset + record["size"]], mode)
-            offset += record["size"]
-            if earlier.digest != record["before"]:
-                raise gone
-        steps.append(FileWrite(path, now, earlier))
-    return steps
+def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
+    for step in steps:
+        if step.before and step.before.is_file and not store.has(step.before.digest):
+            with safe_open.open_file(step.path) as file:
+                store.put(file)
 
 
-def keep_within_size() -> None:
-    """Drop the undo data and diffs of the oldest changes. The patch has landed, so a failure here is not its own."""
-    with suppress(OSError, DatabaseError):
-        kept = Change.objects.filter(kept_bytes__gt=0)
-        excess = (kept.aggregate(total=Sum("kept_bytes"))["total"] or 0) - MAX_KEPT_BYTES
-        while excess > 0 and (oldest := kept.only("token", "kept_bytes").last()):
-            journal.kept_file(oldest.token).unlink(missing_ok=True)
-            Change.objects.filter(pk=oldest.pk).update(kept_bytes=None, diff="")
-            excess -= oldest.kept_bytes or 0
+def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
+    steps, ids = planned.reversal.steps, [change.pk for change in planned.changes]
+    record = Change(cause=Cause.UNDO, client_id=caller and caller.id, client_name=caller.name if caller else OWNER)
+    record.label = f"of change {ids[0]}" if len(ids) == 1 else f"of {len(ids)} changes, from {ids[-1]} on"
+    record.undid, record.roots = ids, planned.roots
+    writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
+    with journal.transaction(writes) as entry:
+        record.token = entry.token
+        with recording.storing() as holding:
+            holding.hold(record.token, states.kept_files(steps))
+        with transaction.atomic():
+            recording.save(record, steps)
+            timeline.mark(ids, undone=True)
+    planned.record = record
+
+
+def _node(state: State | None, store: Store) -> disk.Node | None:
+    if state is None:
+        return None
+    if state.is_file:
+        return disk.Stored(state.digest, state.mode, partial(store.chunks, state.digest))
+    return disk.Folder(state.mode) if state.digest == FOLDER else disk.Link(state.digest.removeprefix(LINK))
+
+
+@contextmanager
+def _as_expired(change: Change) -> Iterator[None]:
+    try:
+        yield
+    except MissingContent:
+        raise _expired(change) from None
+
+
+def _expired(change: Change) -> BridgeError:
+    cause = f"The undo data of {change} is no longer kept, so nothing was undone."
+    return BridgeError("undo_expired", cause, "Reverse it with a new patch.", status=410)

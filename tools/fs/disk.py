@@ -1,22 +1,30 @@
 """Single operations on a checked path, none of which follows a link."""
 
+import ctypes
 import errno
 import hashlib
 import os
 import stat
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from tools.fs import safe_open
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
+_EXCHANGE = 2  # This is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+
+FOLDER = "folder"
+LINK = "link:"
 
 
 @dataclass(frozen=True)
 class Content:
+    """A file's bytes and mode."""
+
     data: bytes = field(repr=False)
     mode: int | None
     """The file's mode, or None for a new file, which gets what the umask allows."""
@@ -27,6 +35,9 @@ class Content:
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
 
+    def chunks(self) -> Iterable[bytes]:
+        return [self.data]
+
     def made_executable(self, executable: bool | None) -> "Content":
         if executable is None:
             return self
@@ -35,8 +46,50 @@ class Content:
         return replace(self, mode=self.mode | (self.mode & 0o444) >> 2 if executable else self.mode & ~0o111)
 
 
+@dataclass(frozen=True)
+class Stored:
+    """A file whose bytes are fetched only when it is written."""
+
+    digest: str
+    mode: int | None
+    chunks: Callable[[], Iterable[bytes]] = field(compare=False)
+    executable = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """A symbolic link."""
+
+    target: str
+    mode = None
+
+    @property
+    def digest(self) -> str:
+        return LINK + self.target
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder, without what is in it. With no mode, a new one gets what the umask allows."""
+
+    mode: int | None = None
+    digest = FOLDER
+
+
+Node = Content | Stored | Link | Folder
+
+
+@dataclass(frozen=True)
+class FileWrite:
+    """What is at a path now, and what is to be there. None stands for nothing."""
+
+    path: str
+    before: Node | None
+    after: Node | None
+
+
 def load(path: str, limit: int) -> Content | None:
-    """None if there is no such file. Of a longer one, `limit` bytes and one more."""
+    """Read a file, or give None if there is none. Of a longer one, read `limit` bytes and one more."""
     try:
         with safe_open.open_file(path) as file:
             status = os.fstat(file.fileno())
@@ -45,9 +98,40 @@ def load(path: str, limit: int) -> Content | None:
         return None
 
 
-def digest_of(path: str) -> str | None:
-    """None if there is no such file, and empty if something is there that cannot be read."""
+def load_node(path: str, limit: int) -> Content | Link | Folder | None:
+    """Read whatever is at a path. A pipe, socket or device raises OSError."""
+    if (status := status_of(path)) is None:
+        return None
+    if stat.S_ISLNK(status.st_mode):
+        return Link(target_of(path))
+    return Folder(stat.S_IMODE(status.st_mode)) if stat.S_ISDIR(status.st_mode) else load(path, limit)
+
+
+def status_of(path: str) -> os.stat_result | None:
+    """Give None if nothing is at the path, also where a file or a link stands in place of one of its folders."""
     try:
+        with safe_open.parent_of(path) as (folder, name):
+            return os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
+
+
+def target_of(path: str) -> str:
+    with safe_open.parent_of(path) as (folder, name):
+        return os.readlink(name, dir_fd=folder)
+
+
+def digest_of(path: str) -> str | None:
+    """Give the `digest` of the node at a path: None if there is none, and empty if it cannot be read."""
+    try:
+        if (status := status_of(path)) is None:
+            return None
+        if stat.S_ISLNK(status.st_mode):
+            return LINK + target_of(path)
+        if stat.S_ISDIR(status.st_mode):
+            return FOLDER
         with safe_open.open_file(path) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
     except FileNotFoundError:
@@ -56,71 +140,123 @@ def digest_of(path: str) -> str | None:
         return ""
 
 
-def create(path: str, content: Content, *, owned_like: str) -> None:
-    """Write a new file through to the disk, with the owner of a neighbour if that exists and the system allows it."""
-    mode = 0o600 if content.mode is not None else 0o777 if content.executable else 0o666
-    with safe_open.parent_of(path) as (folder, name), open(os.open(name, _CREATE, mode, dir_fd=folder), "wb") as file:
-        file.write(content.data)
-        file.flush()
-        if folder is not None:
-            with suppress(OSError):
-                old = os.stat(os.path.basename(owned_like), dir_fd=folder, follow_symlinks=False)
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-        if content.mode is not None:
-            os.chmod(name if folder is None else file.fileno(), content.mode)
-        os.fsync(file.fileno())
+def are_one(path: str, other: str) -> bool:
+    """Tell whether both names exist, and are of the same file."""
+    first, second = status_of(path), status_of(other)
+    return first is not None and second is not None and os.path.samestat(first, second)
 
 
-def link(path: str, neighbour: str) -> None:
-    """Give a file a second name in its folder, never replacing one. Without hard links, it loses the first."""
+def create(path: str, node: Content | Stored | Link, *, owned_like: str) -> None:
+    """Write a new file through to the disk, with the owner of another if that exists and the system allows it."""
     with safe_open.parent_of(path) as (folder, name):
-        other = neighbour if folder is None else os.path.basename(neighbour)
+        if isinstance(node, Link):
+            os.symlink(node.target, name, dir_fd=folder)
+            return
+        mode = 0o600 if node.mode is not None else 0o777 if node.executable else 0o666
+        with open(os.open(name, _CREATE, mode, dir_fd=folder), "wb") as file:
+            file.writelines(node.chunks())
+            file.flush()
+            with suppress(OSError):
+                if folder is not None and (old := status_of(owned_like)):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            if node.mode is not None:
+                os.chmod(name if folder is None else file.fileno(), node.mode)
+            os.fsync(file.fileno())
+
+
+def link(path: str, other: str) -> None:
+    """Give a file a second name, never replacing one. Without hard links, it loses the first."""
+    with _both(path, other) as (folder, name, other_folder, other_name):
         try:
             if folder is None:  # On Windows, each value of follow_symlinks is refused by some version of Python.
-                os.link(name, other)
+                os.link(name, other_name)
             else:
-                os.link(name, other, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+                os.link(name, other_name, src_dir_fd=folder, dst_dir_fd=other_folder, follow_symlinks=False)
         except OSError as error:
-            if error.errno not in _NO_HARD_LINKS or os.path.lexists(neighbour):
+            if error.errno not in _NO_HARD_LINKS:
                 raise
-            os.rename(name, other, src_dir_fd=folder, dst_dir_fd=folder)
+            if os.path.lexists(other):
+                raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), other) from None
+            os.rename(name, other_name, src_dir_fd=folder, dst_dir_fd=other_folder)
 
 
-def rename(path: str, neighbour: str) -> None:
-    with safe_open.parent_of(path) as (folder, name):
-        other = neighbour if folder is None else os.path.basename(neighbour)
-        os.replace(name, other, src_dir_fd=folder, dst_dir_fd=folder)
+def rename(path: str, other: str) -> None:
+    with _both(path, other) as (folder, name, other_folder, other_name):
+        os.replace(name, other_name, src_dir_fd=folder, dst_dir_fd=other_folder)
+
+
+def replace_keeping(path: str, new: str, old: str) -> None:
+    """Put `new` at `path`, and give what was there at that instant the name `old`, so that no save is overwritten.
+
+    Where the system cannot exchange two names, the path is empty for a moment, and a save in that moment raises
+    FileExistsError. `old` is a second name of `new` until the exchange.
+    """
+    if exchange := _exchange_call():
+        with _both(new, old) as (folder, name, _, old_name), suppress(OSError):
+            os.link(name, old_name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
+            with safe_open.parent_of(path) as (other_folder, other_name):
+                if exchange(folder, os.fsencode(old_name), other_folder, os.fsencode(other_name), _EXCHANGE) == 0:
+                    return
+        remove(old)
+    rename(path, old)
+    link(new, path)
 
 
 def remove(path: str) -> None:
     if os.path.lexists(path):
         with safe_open.parent_of(path) as (folder, name):
-            if folder is None:  # Windows keeps a read-only file from being deleted.
+            if folder is None and not os.path.islink(name):  # Windows keeps a read-only file from being deleted.
                 os.chmod(name, stat.S_IREAD | stat.S_IWRITE)
             os.unlink(name, dir_fd=folder)
 
 
 def missing_folders(path: str) -> list[str]:
-    """The folders that a file needs and lacks, outermost first."""
+    """List the folders that a file needs and lacks, outermost first."""
     missing: list[str] = []
     while (above := os.path.dirname(path)) != path and not os.path.lexists(above):
         missing.insert(0, path := above)
     return missing
 
 
-def make_folder(path: str) -> None:
+def make_folder(path: str, *, private: bool = False) -> None:
     with safe_open.parent_of(path) as (folder, name):
-        os.mkdir(name, dir_fd=folder)
+        os.mkdir(name, 0o700 if private else 0o777, dir_fd=folder)
 
 
-def remove_empty_folders(outermost_first: Sequence[str]) -> None:
-    for path in reversed(outermost_first):
-        with suppress(OSError), safe_open.parent_of(path) as (folder, name):
+def set_folder_mode(path: str, mode: int) -> None:
+    """Change the mode of a folder, if one is at the path and has another."""
+    status = status_of(path)
+    if status is None or not stat.S_ISDIR(status.st_mode) or stat.S_IMODE(status.st_mode) == mode:
+        return
+    with safe_open.parent_of(path) as (folder, name):
+        if folder is None:
+            os.chmod(name, mode)
+        else:
+            os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
+
+
+def remove_if_empty(path: str) -> bool:
+    """Remove a folder, and tell whether it was one that held nothing."""
+    try:
+        with safe_open.parent_of(path) as (folder, name):
             os.rmdir(name, dir_fd=folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise
+        return False
+    return True
 
 
-@dataclass(frozen=True)
-class FileWrite:
-    path: str
-    before: Content | None
-    after: Content | None
+@contextmanager
+def _both(path: str, other: str) -> Iterator[tuple[int | None, str, int | None, str]]:
+    with safe_open.parent_of(path) as first, safe_open.parent_of(other) as second:
+        yield *first, *second
+
+
+def _exchange_call() -> Callable[..., int] | None:
+    return _system_exchange() if safe_open.CAN_WALK else None
+
+
+@cache
+def _system_exchange() -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), "renameatx_np" if sys.platform == "darwin" else "renameat2", None)

@@ -22,5 +22,5 @@ class UndoPatchArguments(Arguments):
 @tool("Undo a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
 def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
     """Undo one of your patches. Refused if its files have changed since."""
-    change = undo.undo(arguments.change_id, caller)
-    return {"change_id": str(change.pk), "files": undo.undone_files(change)}
+    done = undo.undo(arguments.change_id, caller)
+    return {"change_id": str(done.first.pk), "files": done.files}

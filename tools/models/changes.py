@@ -4,24 +4,46 @@ from django.utils import timezone
 from hermesbridge.models import Client
 
 
-class Change(models.Model):
-    """One applied patch. Writing this row is what makes the patch count: see `tools.changes.journal`."""
+class Cause(models.TextChoices):
+    PATCH = "patch"
+    COMMAND = "command"
+    TASK = "task"
+    WORKER = "worker"
+    UNDO = "undo"
 
-    at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was applied.")
+
+class Change(models.Model):
+    """What one patch or undo wrote, or what changed while one command or task ran.
+
+    Writing this row is what makes a patch or an undo count: see `tools.changes.journal`.
+    """
+
+    at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was recorded.")
     client = models.ForeignKey(Client, models.SET_NULL, null=True, related_name="+")
-    client_name = models.CharField("client", max_length=64, db_index=True, help_text="Who sent it.")
+    client_name = models.CharField("client", max_length=64, db_index=True, help_text="Who caused it.")
+    cause = models.CharField(max_length=10, choices=Cause, default=Cause.PATCH, db_index=True)
+    cause_id = models.CharField(max_length=64, blank=True, help_text="The id of its process or task.")
+    label = models.CharField(max_length=300, blank=True, help_text="Its command line, or its task's title.")
+    project = models.CharField(max_length=1000, blank=True, help_text="The repository or root that holds its files.")
     summary = models.CharField("files", max_length=300, help_text="The files that it changed.")
+    overlapped = models.BooleanField(default=False, help_text="Whether something else ran there at the same time.")
+    note = models.TextField("not covered", blank=True, help_text="What undo cannot bring back.")
+    flag = models.TextField("take care", blank=True, help_text="Why the owner should look at it.")
     undone_at = models.DateTimeField("undone", null=True, help_text="When it was undone, if it was.")
+    undid = models.JSONField(default=list, help_text="For an undo, the ids of the changes that it took back.")
     fingerprint = models.CharField(max_length=64, db_index=True)
-    token = models.CharField(max_length=32, unique=True, help_text="Names the file that holds its undo data.")
-    undo_token = models.CharField(max_length=32, blank=True, db_index=True)
+    token = models.CharField(max_length=32, unique=True, help_text="Names its journal or checkpoint, and its data.")
+    undo_token = models.CharField(max_length=32, blank=True, db_index=True, help_text="Only version 0.1 set this.")
     kept_bytes = models.PositiveBigIntegerField(
-        null=True, db_index=True, help_text="The size of its undo data and diff. Empty once they have been dropped."
+        null=True, db_index=True, help_text="The size of its undo data: 0 if it has none, and empty once dropped."
     )
+    holds_history = models.BooleanField(default=False, help_text="Whether it can bring back deleted git objects.")
+    roots = models.JSONField(default=list, help_text="The folders that must exist for it to be undone.")
     files = models.JSONField(help_text="What its client was told.")
-    steps = models.JSONField(help_text="Each path with its digest, size and mode before, and its digest after.")
-    folders = models.JSONField(help_text="The folders that it created.")
-    diff = models.TextField()
+    more_files = models.PositiveIntegerField(default=0, help_text="How many files that list leaves out.")
+    steps = models.JSONField(help_text="Each path with its state before and after.")
+    folders = models.JSONField(default=list, help_text="The folders that it created. Only version 0.1 set this.")
+    diff = models.TextField(help_text="A patch's hunks, as they were placed.")
 
     class Meta:
         ordering = ["-id"]
@@ -31,4 +53,36 @@ class Change(models.Model):
 
     @property
     def can_be_undone(self) -> bool:
-        return self.undone_at is None and self.kept_bytes is not None
+        return self.undone_at is None and bool(self.kept_bytes)
+
+    @property
+    def state(self) -> str:
+        if self.undone_at:
+            return "undone"
+        return "applied" if self.kept_bytes else "too old to undo" if self.kept_bytes is None else "not covered"
+
+    @property
+    def origin(self) -> str:
+        """Say what caused it, in a few words."""
+        if self.cause in (Cause.PATCH, Cause.UNDO):
+            return f"{self.cause} {self.label}".strip()
+        return f"{self.cause}: {self.label or self.cause_id}"
+
+
+class Checkpoint(models.Model):
+    """A command or task that is running, and whose changes are being collected. It becomes a `Change` at the end."""
+
+    token = models.CharField(max_length=32, unique=True)
+    at = models.DateTimeField(default=timezone.now)
+    client = models.ForeignKey(Client, models.SET_NULL, null=True, related_name="+")
+    client_name = models.CharField(max_length=64)
+    cause = models.CharField(max_length=10, choices=Cause)
+    cause_id = models.CharField(max_length=64)
+    label = models.CharField(max_length=300)
+    roots = models.JSONField(help_text="The folders that it covers.")
+    note = models.TextField(blank=True, help_text="Which folders it does not cover, and why.")
+    last_change = models.PositiveBigIntegerField(help_text="The id of the newest change at its start.")
+    overlapped = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return f"Checkpoint of {self.cause} {self.cause_id}"

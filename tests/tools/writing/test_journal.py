@@ -15,7 +15,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
 from tools.access import roots, write_policy
-from tools.changes import apply, journal, undo
+from tools.changes import apply, earlier_format, journal, keeping, undo
 from tools.commands import environment, rules
 from tools.fs import disk, safe_open
 from tools.models import Change
@@ -66,10 +66,10 @@ def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, mo
 def test_old_changes_are_forgotten_with_their_undo_data(caller):
     apply.apply(caller, PATCH)
     [change] = Change.objects.all()
-    undo.forget(timezone.now() - timedelta(days=1))
-    assert journal.kept_file(change.token).exists()
-    undo.forget(timezone.now())
-    assert (Change.objects.count(), journal.kept_file(change.token).exists()) == (0, False)
+    keeping.forget(timezone.now() - timedelta(days=1))
+    assert earlier_format.kept_file(change.token).exists()
+    keeping.forget(timezone.now())
+    assert (Change.objects.count(), earlier_format.kept_file(change.token).exists()) == (0, False)
 
 
 def refusal_to_add(caller, path):
@@ -105,13 +105,14 @@ def test_a_patch_lands_with_only_the_calls_that_windows_has(caller, tmp_path, mo
 
 
 def test_an_edit_saved_while_a_file_is_being_replaced_is_not_lost(caller, tmp_path, monkeypatch):
-    link = disk.link
+    replace = disk.replace_keeping
 
-    def save_then_link(path, neighbour):
-        (tmp_path / "kept").write_bytes(b"the owner's\n")
-        link(path, neighbour)
+    def save_then_replace(*names):
+        (tmp_path / "saving").write_bytes(b"the owner's\n")
+        (tmp_path / "saving").rename(tmp_path / "kept")
+        replace(*names)
 
-    monkeypatch.setattr(disk, "link", save_then_link)
+    monkeypatch.setattr(disk, "replace_keeping", save_then_replace)
     with pytest.raises(BridgeError, match="Something else changed"):
         apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"the owner's\n"}

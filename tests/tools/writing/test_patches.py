@@ -195,7 +195,7 @@ def test_a_full_disk_leaves_every_file_old(server, client, folder, files):
 def test_undo_data_is_bounded(server, client, files):
     a, b, _ = files
     first = client.call("apply_patch", patch=edit(a, "a", "A")).json["change_id"]
-    [(token,)] = server.sql("UPDATE tools_change SET kept_bytes = 210e6 WHERE id = ? RETURNING token", first)
+    [(token,)] = server.sql("UPDATE tools_change SET kept_bytes = 5e9 WHERE id = ? RETURNING token", first)
     assert os.stat(server.home / "undo" / token).st_mode & 0o777 == 0o600
     client.call("apply_patch", patch=edit(b, "b", "B"))
     assert not (server.home / "undo" / token).exists()

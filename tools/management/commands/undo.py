@@ -13,6 +13,7 @@ class Command(BridgeCommand):
         parser.add_argument("change_id", nargs="?", help="by default the newest that has not been undone")
 
     def handle(self, *args: Any, change_id: str | None = None, **options: Any) -> None:
-        change = undo.undo(change_id)
+        done = undo.undo(change_id)
+        change = done.first
         self.say(f"Undid change {change.pk}, by {change.client_name}:")
-        self.table(((f"  {file['action']}d", file["path"]) for file in undo.undone_files(change)), "")
+        self.table(((f"  {file['action']}d", file["path"]) for file in done.files), "")

@@ -1,0 +1,232 @@
+"""Checkpoints: what changes in some folders between `begin` and `finish` becomes one change on the timeline.
+
+Each folder is scanned at every begin and finish, under the journal's lock, and each scan tells all the checkpoints that
+are open there. A scan cannot tell who wrote. Only what patches and undos wrote meanwhile is known, and is left out.
+"""
+
+import asyncio
+import logging
+import os
+import secrets
+import sqlite3
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db import DatabaseError
+
+from hermesbridge.auth import clients
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip, encodable
+from hermesbridge.storage import data_folder, failures
+from tools.access.view import Confinement
+from tools.changes import closing, journal, keeping, scanner, store
+from tools.changes.scanning.protocol import Answer, Status
+from tools.fs.paths import is_inside
+from tools.models import Change
+from tools.models.changes import Cause, Checkpoint
+
+logger = logging.getLogger(__name__)
+
+FIRST_SNAPSHOT_SECONDS = 15
+PAUSE_SECONDS = 0.06
+"""Between two slices, this lets another process, which polls for the lock, have it."""
+
+_FAILURES = (BridgeError, DatabaseError, sqlite3.Error, OSError)
+
+_unopened: dict[str, str] = {}
+"""Why nothing is covered, for each checkpoint that could not even be stored."""
+_overdue: set[str] = set()
+"""The checkpoints whose work has ended, but that could not be closed yet."""
+
+
+@dataclass(frozen=True)
+class Begun:
+    id: str
+    repositories: frozenset[str] = frozenset()
+    """These are the `.git` folders whose whole history undo can bring back."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    change_id: str | None = None
+    files: list[dict[str, str]] = field(default_factory=list)
+    """These are the first few, each with its `path` and `action`."""
+    note: str = ""
+    """This tells of further files, of an overlap, and of whatever is not covered."""
+
+    def as_reply(self) -> dict[str, Any]:
+        return {"change_id": self.change_id, "files": self.files} if self.change_id else {}
+
+
+async def begin(
+    client_id: int | None, client_name: str, cause: str, cause_id: str, label: str, folder: str | None = None
+) -> Begun:
+    """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
+
+    A folder that cannot be covered is no reason to refuse: `finish` says so.
+    """
+    token, deadline = secrets.token_hex(8), time.monotonic() + FIRST_SNAPSHOT_SECONDS
+    point = Checkpoint(token=token, client_id=client_id, client_name=clip(client_name, 64), cause=Cause(cause))
+    point.cause_id, point.label = clip(cause_id, 64), clip(label, 300)
+    scans = _Scans()
+    try:
+        if _overdue:
+            await close_overdue()
+        while not (begun := await journal.pool(_try_to_open, point, folder, scans, time.monotonic() > deadline)):
+            await asyncio.sleep(PAUSE_SECONDS)
+    except _FAILURES as error:
+        _unopened[token] = f"What this changed is not covered, and cannot be undone. {failures.explain(error).cause}"
+        return Begun(token)
+    return begun
+
+
+async def finish(checkpoint_id: str) -> Finished:
+    """Close a checkpoint, and record what changed, if anything did. Asking again gives the same change."""
+    if note := _unopened.pop(checkpoint_id, ""):
+        return Finished(note=note)
+    _overdue.add(checkpoint_id)
+    scans = _Scans()
+    try:
+        while not (finished := await journal.pool(_try_to_close, checkpoint_id, scans)):
+            await asyncio.sleep(PAUSE_SECONDS)
+    except _FAILURES as error:
+        cause = failures.explain(error).cause
+        logger.error("A checkpoint could not be closed, and is tried again later. %s", cause)
+        return Finished(note=f"What this changed is not covered yet, and cannot be undone for now. {cause}")
+    _overdue.discard(checkpoint_id)
+    return finished
+
+
+async def discard(checkpoint_id: str) -> None:
+    """Close a checkpoint whose work never started, and record nothing."""
+    _unopened.pop(checkpoint_id, None)
+    with suppress(*_FAILURES):  # Retention then removes it.
+        await journal.pool(_drop, checkpoint_id)
+
+
+async def close_overdue() -> None:
+    """Close what could not be closed before. One whose folder is away waits, or all in it would pass for deleted."""
+    for token in await journal.pool(_closable):
+        await finish(token)
+
+
+def recover() -> None:
+    """Close the checkpoints of the commands that the last server left. A task's stays open, since it may still run."""
+    _overdue.update(Checkpoint.objects.filter(cause=Cause.COMMAND).values_list("token", flat=True))
+    for token in _closable():
+        scans = _Scans()
+        try:
+            while not _try_to_close(token, scans):
+                pass
+            _overdue.discard(token)
+        except _FAILURES as error:
+            logger.error("A checkpoint could not be closed. %s", failures.explain(error).message)
+
+
+def has_overdue() -> bool:
+    return bool(_overdue)
+
+
+def writable_roots(client_id: int | None = None) -> list[str]:
+    caller = None if client_id is None else clients.active().get(client_id)
+    confinement = Confinement(caller)
+    given = [root.real for root in confinement.roots]
+    # A root inside one of the client's is within its reach too.
+    reached = [root for root in confinement.every_root if any(is_inside(root.real, top) for top in given)]
+    return sorted({root.real for root in reached if not root.read_only and not confinement.hides(root.real, True)})
+
+
+class _Scans:
+    """The slices of one begin or finish. The last is longer, or a tree that never rests would never be done."""
+
+    def __init__(self) -> None:
+        self._caught_up: set[str] = set()
+
+    def next(self, top: str, *, begins: bool, wanted: list[str] | None = None) -> Answer:
+        seconds = scanner.WHOLE_SECONDS if top in self._caught_up else scanner.SLICE_SECONDS
+        answer = scanner.scan(top, begins=begins, seconds=seconds, wanted=wanted or ())
+        if answer.status == Status.CAUGHT_UP:
+            self._caught_up.add(top)
+        return answer
+
+
+def _is_unfinished(answer: Answer) -> bool:
+    return answer.status in (Status.SCANNING, Status.CAUGHT_UP)
+
+
+def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: bool) -> Begun | None:
+    if folder is None:
+        tops = writable_roots(point.client_id)
+    else:
+        folder = os.path.realpath(folder)
+        tops = sorted({folder, *(root for root in writable_roots() if is_inside(root, folder))})
+    with journal.locked():
+        answers, notes = {}, []
+        for top in tops:
+            answer = Answer(Status.FAILED, why) if (why := obstacle(top)) else scans.next(top, begins=True)
+            if answer.status == Status.READY:
+                answers[top] = answer
+            elif _is_unfinished(answer) and not is_late:
+                return None
+            else:
+                notes.append(f"{clip(top, 300)} is not covered, so changes there cannot be undone: {_why(answer)}.")
+        point.roots, point.note, point.last_change = list(answers), " ".join(notes[:5]), scanner.last_change()
+        point.note += f" The same holds for {len(notes) - 5} more roots." if len(notes) > 5 else ""
+        point.save()
+        repositories = [path for answer in answers.values() for path in answer.repositories]
+        return Begun(point.token, frozenset(repositories if keeping.has_room_for_history() else ()))
+
+
+def obstacle(top: str) -> str:
+    """Say why a folder cannot be scanned at all, if it cannot."""
+    if not os.path.isdir(top) or os.path.realpath(top) != top:
+        return "The folder is gone"
+    return "It is protected" if top != encodable(top) or Confinement(None).hides(top, True) else ""
+
+
+def _why(answer: Answer) -> str:
+    if answer.status == Status.TOO_LARGE:
+        return "it is too large for checkpoints"
+    if _is_unfinished(answer):
+        return "its first snapshot is still being taken"
+    return answer.failure[:1].lower() + answer.failure[1:]
+
+
+def _try_to_close(token: str, scans: _Scans) -> Finished | None:
+    with journal.locked():
+        if not (point := Checkpoint.objects.filter(token=token).first()):
+            return _finished(Change.objects.defer("diff").filter(token=token).first())
+        written, answers = closing.written_meanwhile(point), {}
+        for top in point.roots:
+            answer = answers[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
+            if answer.status == Status.FAILED:
+                raise BridgeError("storage_failed", f"{clip(top, 300)} could not be scanned: {_why(answer)}.")
+            if _is_unfinished(answer):
+                return None
+        change, note = closing.close(point, written, answers)
+        return _finished(change, note)
+
+
+def _finished(change: Change | None, note: str | None = None) -> Finished:
+    if change is None:
+        return Finished(note=note or "")
+    more = f"{change.more_files:,} more files are not listed." * bool(change.more_files)
+    overlap = "Something else ran there at the same time, and may have changed some of these." * change.overlapped
+    notes = (more, overlap, clip(change.note, 2000) if note is None else note, change.flag)
+    return Finished(str(change.pk), change.files, " ".join(filter(None, notes)))
+
+
+def _closable() -> list[str]:
+    if not (tokens := list(_overdue)):
+        return []
+    roots = dict(Checkpoint.objects.filter(token__in=tokens).values_list("token", "roots"))
+    return [token for token in tokens if all(map(os.path.isdir, roots.get(token, ())))]
+
+
+def _drop(token: str) -> None:
+    with journal.locked():
+        if Checkpoint.objects.filter(token=token).delete()[0]:
+            with store.opened(data_folder.folder()) as opened:
+                opened.release(token)

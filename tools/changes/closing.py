@@ -1,0 +1,126 @@
+"""Turning what the scans told a checkpoint into a change."""
+
+import json
+import os
+import sqlite3
+import sys
+from contextlib import suppress
+
+from django.db import transaction
+
+from hermesbridge.storage import data_folder
+from tools.changes import describing, recording, states, store
+from tools.changes.scanning.protocol import Answer, Status
+from tools.changes.states import State, Step
+from tools.fs.paths import is_inside
+from tools.models import Change
+from tools.models.changes import Cause, Checkpoint
+
+MAX_STORED_NAMES = 200
+
+
+def written_meanwhile(point: Checkpoint) -> list[Step]:
+    """List the steps of the patches and undos that came while a checkpoint was open."""
+    later = Change.objects.defer("diff").filter(pk__gt=point.last_change, cause__in=[Cause.PATCH, Cause.UNDO])
+    steps = (step for change in later.iterator() for step in recording.steps_of(change))
+    return [step for step in steps if any(is_inside(step.path, top) for top in point.roots)]
+
+
+def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) -> tuple[Change | None, str]:
+    """Record the change, if there is one, and give it with a short note on what is not covered."""
+    seen = []
+    if point.roots:
+        with store.opened(data_folder.folder()) as opened:
+            rows = opened.sql("SELECT step FROM seen WHERE token = ?", [point.token])
+            seen = [Step.from_json(json.loads(step)) for (step,) in rows]
+    final = {path: states.from_json(state) for answer in answers.values() for path, state in answer.states.items()}
+    own = _without_round_trips(_own_steps(seen, written, final))
+    lost_paths = {step.path for step in own if step.obstacle}
+    steps = [step for step in own if step.path not in lost_paths]
+    lost = [step for step in own if step.obstacle and not _is_cache(step.path)]
+    if not steps and not any(map(_is_a_loss, lost)):
+        point.delete()
+        _hold_only(point.token, [], was_told=bool(seen))
+        return None, _note(point, lost, answers, describing.MAX_NAMES, name_ignored=False)
+
+    change = Change(token=point.token, roots=point.roots)
+    for name in ("client_id", "client_name", "cause", "cause_id", "label"):
+        setattr(change, name, getattr(point, name))
+    change.note = _note(point, lost, answers, MAX_STORED_NAMES)
+    with recording.storing() as opened:
+        opened.hold(point.token, states.kept_files(steps))
+    with transaction.atomic():
+        change.overlapped = _mark_overlaps(point, [step.path for step in own]) or bool(written)
+        recording.save(change, steps, named=sorted(lost_paths))
+        Checkpoint.objects.filter(pk=point.pk).delete()
+    _hold_only(point.token, steps, was_told=True)
+    recording.announce(change, sorted({step.path for step in own}))
+    return change, _note(point, lost, answers, describing.MAX_NAMES)
+
+
+def _own_steps(seen: list[Step], written: list[Step], final: dict[str, State | None]) -> list[Step]:
+    """Take what patches and undos wrote out of what the scans saw, and keep what must have happened between."""
+    own = []
+    for path, chain in states.by_path([*seen, *written]).items():
+        scanned = [step for step in chain if step.was_scanned]
+        if path not in final:
+            own += scanned
+            continue
+        state = scanned[0].before if scanned else final[path]
+        for step in chain:
+            reached = step.after if step.was_scanned else step.before
+            if not states.same(state, reached):
+                order = step.order if step.was_scanned else (step.order[0] - 1, sys.maxsize)
+                own.append(Step(order, path, state, reached))
+            state = step.after
+        if not states.same(state, final[path]):
+            own.append(Step((chain[-1].order[0], chain[-1].order[1] + 1), path, state, final[path]))
+    return own
+
+
+def _without_round_trips(steps: list[Step]) -> list[Step]:
+    """Leave out each path that ended as it began, with nobody else's write between, such as a temporary file."""
+    kept = []
+    for chain in states.by_path(steps).values():
+        starts = [step.before for step in (*chain[1:], chain[0])]
+        if not all(states.same(step.after, start) for step, start in zip(chain, starts, strict=True)):
+            kept += chain
+    return kept
+
+
+def _is_cache(path: str) -> bool:
+    return os.path.basename(path) == "__pycache__"
+
+
+def _is_a_loss(step: Step) -> bool:
+    """Tell whether something that is not covered is worth a change of its own. Activity in an ignored folder is not."""
+    state = step.after or step.before
+    if state is None or step.obstacle == states.SPECIAL:
+        return False
+    return step.after is None or not state.is_skipped_folder
+
+
+def _note(point: Checkpoint, lost: list[Step], answers: dict[str, Answer], most: int, name_ignored: bool = True) -> str:
+    notes = [point.note, describing.not_covered(lost, point.roots, most)]
+    if grown := [top for top, answer in answers.items() if answer.status == Status.TOO_LARGE]:
+        notes.append(f"{describing.names(grown)} grew too large for checkpoints, so not all that is new is covered.")
+    named = {step.path for step in lost}
+    ignored = [path for answer in answers.values() for path in answer.ignored]
+    if name_ignored and (ignored := [path for path in ignored if path not in named and not _is_cache(path)]):
+        notes.append(f"Ignored folders are not covered: {describing.names(ignored, point.roots, most)}.")
+    return " ".join(filter(None, notes))
+
+
+def _mark_overlaps(point: Checkpoint, paths: list[str]) -> bool:
+    """Mark the open checkpoints that also saw these paths change, and tell whether this one overlapped any."""
+    others = Checkpoint.objects.exclude(pk=point.pk).values_list("pk", "roots")
+    shared = [pk for pk, tops in others if any(is_inside(path, top) for top in tops for path in paths)]
+    Checkpoint.objects.filter(pk__in=shared).update(overlapped=True)
+    return point.overlapped or bool(shared)
+
+
+def _hold_only(token: str, steps: list[Step], *, was_told: bool) -> None:
+    if was_told:
+        with suppress(OSError, sqlite3.Error), store.opened(data_folder.folder()) as opened:  # Retention tries again.
+            opened.release(token)
+            opened.hold(token, states.kept_files(steps))

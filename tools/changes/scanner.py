@@ -1,0 +1,117 @@
+"""The server's side of the scanner process. It is started at the first scan, and used only under the journal's lock."""
+
+import atexit
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hermesbridge.storage import data_folder
+from tools.access import view
+from tools.access.view import Confinement
+from tools.changes.scanning.protocol import Answer, Limits, Request, Status
+from tools.fs.paths import is_inside
+from tools.models import Change, workbench_settings
+from tools.models.changes import Checkpoint
+
+LIMITS = Limits()
+SLICE_SECONDS = 1.0
+"""Long work is cut into slices, between which patches and other commands have their turn."""
+WHOLE_SECONDS = 15.0
+STUCK_SECONDS = 120
+IDLE_SECONDS = 1800
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from tools.changes.scanning.worker import main; main()"
+
+_process: subprocess.Popen[str] | None = None
+_last_used = 0.0
+
+
+def last_change() -> int:
+    return Change.objects.values_list("pk", flat=True).first() or 0
+
+
+def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequence[str] = ()) -> Answer:
+    """Bring the index of a folder up to date, and tell the checkpoints that are open on it what changed."""
+    confinement = Confinement(None)
+    related = [root for root in confinement.every_root if is_inside(root.real, top) or is_inside(top, root.real)]
+    fences = [root.real for root in related if root.real != top and is_inside(root.real, top)]
+    deciding = workbench_settings().protected_patterns, view.hermes_homes(), [(r.real, r.enabled) for r in related]
+    request = Request(
+        data_folder=str(data_folder.folder()),
+        top=top,
+        policy=hashlib.sha256(json.dumps([deciding, LIMITS]).encode()).hexdigest(),
+        fences=fences,
+        watchers=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
+        last_change=last_change(),
+        begins=begins,
+        seconds=seconds,
+        wanted=[path for path in wanted if is_inside(path, top) and not any(is_inside(path, f) for f in fences)],
+        limits=LIMITS,
+    )
+
+    def is_hidden(path: str) -> bool:
+        return path not in fences and confinement.hides(path, os.path.isdir(path) and not os.path.islink(path))
+
+    try:
+        process = _running()
+        watchdog = threading.Timer(STUCK_SECONDS, process.kill)
+        watchdog.start()
+        try:
+            message = _exchange(process, request)
+            while "hidden" in message:
+                message = _exchange(process, list(filter(is_hidden, message["hidden"])))
+        finally:
+            watchdog.cancel()
+        return Answer._make(message["answer"])
+    except (OSError, ValueError):
+        stop()
+        return Answer(Status.FAILED, "The scanner stopped; logs/server.log may say why")
+    except BaseException:  # It would take the next request for the answer that it waits for.
+        stop()
+        raise
+
+
+def is_idle() -> bool:
+    return _process is not None and time.monotonic() - _last_used > IDLE_SECONDS
+
+
+@atexit.register
+def stop() -> None:
+    """End the scanner. Whatever it had not committed is found again by the next scan."""
+    global _process
+    if process := _process:
+        _process = None
+        process.kill()
+        with suppress(OSError), process:
+            pass
+
+
+def _running() -> subprocess.Popen[str]:
+    global _process, _last_used
+    _last_used = time.monotonic()
+    if _process is None or _process.poll() is not None:
+        stop()
+        # It must outlive a Ctrl-C, after which the commands that are ended still need their last scan.
+        _process = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parents[2]), *filter(None, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=os.path.abspath(os.sep),
+            encoding="ascii",
+            start_new_session=True,
+        )
+    return _process
+
+
+def _exchange(process: subprocess.Popen[str], message: object) -> dict[str, list[str]]:
+    assert process.stdin and process.stdout
+    process.stdin.write(json.dumps(message) + "\n")
+    process.stdin.flush()
+    return dict(json.loads(process.stdout.readline()))

@@ -1,0 +1,95 @@
+"""The scanner's main loop. It answers each request on stdin, and ends when the server closes that."""
+
+import json
+import os
+import sqlite3
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from tools.changes import git_files, states, store
+from tools.changes.scanning.index import Index
+from tools.changes.scanning.protocol import Answer, Limits, Request, Status
+from tools.changes.scanning.scan import Scan
+from tools.changes.store import Store
+
+RETRY_SECONDS = 3600
+"""A tree that was too large is not counted again for this long."""
+MAX_INDEXES = 32
+
+_indexes: dict[str, Index] = {}
+
+
+def main() -> None:
+    try:
+        for line in sys.stdin:
+            *fields, limits = json.loads(line)
+            _send({"answer": _answer(Request._make([*fields, Limits(*limits)]))})
+    except BrokenPipeError:
+        os._exit(0)
+
+
+def _send(message: dict[str, Any]) -> None:
+    sys.stdout.write(json.dumps(message) + "\n")
+    sys.stdout.flush()
+
+
+def _hidden(paths: list[str]) -> list[str]:
+    """Ask the server which paths are protected, so that only one piece of code decides that."""
+    _send({"hidden": paths})
+    if not (line := sys.stdin.readline()):
+        os._exit(0)
+    return list(json.loads(line))
+
+
+def _answer(request: Request) -> Answer:
+    """Scan in one transaction. If that fails, what is in memory is ahead of the store, and is dropped."""
+    try:
+        with store.opened(Path(request.data_folder)) as opened:
+            opened.sql("BEGIN IMMEDIATE")
+            return _scan(opened, request)
+    except (OSError, sqlite3.Error) as error:
+        _indexes.pop(request.top, None)
+        return Answer(Status.FAILED, getattr(error, "strerror", None) or str(error))
+
+
+def _scan(opened: Store, request: Request) -> Answer:
+    top, is_free = request.top, not request.watchers
+    found = opened.sql("SELECT policy, version, status, at FROM trees WHERE top = ?", [top]).fetchone()
+    policy, version, was, at = found or (None, None, None, 0)
+    if is_free and policy == request.policy and was == Status.TOO_LARGE and abs(time.time() - at) < RETRY_SECONDS:
+        return Answer(Status.TOO_LARGE)
+    if is_free and policy != request.policy:
+        opened.drop_tree(top)
+        version = None
+    index = _indexes.pop(top, None)
+    if index is None or version is None or index.version != version:
+        index = Index(opened, top)
+        index.policy = index.policy or request.policy
+    status = Scan(opened, index, request, _hidden).run()
+    if status == Status.TOO_LARGE and is_free:
+        opened.drop_tree(top)
+        index = Index(opened, top)
+        index.policy = request.policy
+        index.save(opened, Status.TOO_LARGE)
+        return Answer(status)
+    index.save(opened, status if status == Status.SCANNING else Status.READY)
+    _indexes[top] = index
+    for unused in list(_indexes)[:-MAX_INDEXES]:
+        del _indexes[unused]
+    return _describe(index, status, request.wanted)
+
+
+def _describe(index: Index, status: Status, wanted: list[str]) -> Answer:
+    lacking = (path for path, state in index.skipped.items() if state.reason != states.SPECIAL)
+    incomplete = {git_files.folder_of(path) for path in lacking if os.path.basename(path) != "config"}
+    ignored = sorted(path for path, state in index.skipped.items() if state.reason == states.IGNORED)
+    known = {path: states.to_json(index.states.get(path)) for path in wanted if _is_covered(index, path)}
+    return Answer(status, "", sorted(index.repositories - incomplete), ignored, known)
+
+
+def _is_covered(index: Index, path: str) -> bool:
+    while path not in index.states and path != index.top:
+        path = os.path.dirname(path)
+    return path not in index.skipped

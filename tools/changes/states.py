@@ -1,0 +1,106 @@
+"""What a path held at one moment, and the steps from one such state to the next."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from tools.fs.disk import FOLDER, LINK
+
+SKIPPED = "skipped"
+
+IGNORED = "ignored"
+PROTECTED = "protected"
+TOO_LARGE = "too large"
+UNREADABLE = "unreadable"
+SPECIAL = "not a regular file"
+
+
+class State(NamedTuple):
+    """A file, link or folder, or something that a scan passed over."""
+
+    digest: str
+    """This is as `disk.digest_of` gives it, or SKIPPED."""
+    mode: int | None = None
+    size: int = 0
+    staged: str = ""
+    """For git's index, this is a digest of what is staged. Any `git status` may rewrite the rest of that file."""
+    reason: str = ""
+    """This says why the content is not kept, if it is not."""
+    identity: str = ""
+    """This lets a scan know something whose content is not kept again, also under another name."""
+
+    @property
+    def is_file(self) -> bool:
+        return self.digest not in (FOLDER, SKIPPED) and not self.digest.startswith(LINK)
+
+    @property
+    def is_skipped_folder(self) -> bool:
+        return self.identity.startswith(FOLDER)
+
+
+class Step(NamedTuple):
+    """One path going from one state to another. None stands for nothing."""
+
+    order: tuple[int, int]
+    """The newest change's id at that moment, then 0 if that change wrote it, or else a time that orders the scans."""
+    path: str
+    before: State | None
+    after: State | None
+
+    @property
+    def was_scanned(self) -> bool:
+        return self.order[1] != 0
+
+    @property
+    def obstacle(self) -> str:
+        """Say why it cannot be taken back, if it cannot."""
+        if self.before and self.before.reason:
+            return self.before.reason
+        return self.after.reason if self.after and self.after.digest == SKIPPED else ""
+
+    def as_json(self) -> list[Any]:
+        return [self.order, self.path, to_json(self.before), to_json(self.after)]
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Any]) -> Self:
+        order, path, before, after = fields
+        return cls((order[0], order[1]), path, from_json(before), from_json(after))
+
+
+def to_json(state: State | None) -> list[Any] | None:
+    return state and list(state if state.staged or state.reason else state[:3])
+
+
+def from_json(fields: Sequence[Any] | None) -> State | None:
+    return State(*fields) if fields else None
+
+
+def same_content(one: State | None, other: State | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    if one.reason and other.reason:
+        return one.identity == other.identity
+    return one.digest == other.digest or (one.staged != "" and one.staged == other.staged)
+
+
+def same(one: State | None, other: State | None) -> bool:
+    return same_content(one, other) and (one and one.mode) == (other and other.mode)
+
+
+def by_path(steps: Iterable[Step]) -> dict[str, list[Step]]:
+    """Give each path's steps, oldest first. A step that two overlapping changes share counts once."""
+    grouped: dict[str, list[Step]] = {}
+    for step in sorted(set(steps), key=lambda step: (step.path, step.order)):
+        grouped.setdefault(step.path, []).append(step)
+    return grouped
+
+
+def net(steps: Iterable[Step]) -> list[Step]:
+    """Give one step for each path that these steps leave different."""
+    joined = (chain[-1]._replace(before=chain[0].before) for chain in by_path(steps).values())
+    return [step for step in joined if not same(step.before, step.after)]
+
+
+def kept_files(steps: Iterable[Step]) -> dict[str, int]:
+    """Give the size of each content that these steps name, by its digest."""
+    states = (state for step in steps for state in (step.before, step.after))
+    return {state.digest: state.size for state in states if state and state.is_file}

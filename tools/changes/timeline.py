@@ -1,0 +1,56 @@
+"""Finding changes, and working out which of them an undo takes back."""
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from hermesbridge.auth.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
+from tools.models import Change
+from tools.models.changes import Cause
+
+
+def visible_to(caller: Caller | None) -> QuerySet[Change]:
+    """Give a client's changes, or with no caller everyone's, newest first and without their large fields."""
+    changes = Change.objects.defer("diff", "steps")
+    return changes.filter(client_id=caller.id) if caller else changes
+
+
+def find(change_id: str | int | None, caller: Caller | None) -> Change:
+    """Find a change by its id. With none, find the newest patch that stands."""
+    own, given = visible_to(caller), "" if change_id is None else str(change_id).strip()
+    if not given:
+        change, cause = own.filter(undone_at=None, cause=Cause.PATCH).first(), "There is no patch left to undo."
+    else:
+        change = own.filter(pk=int(given)).first() if given.isdecimal() and len(given) < 18 else None
+        cause = f"There is no change {clip(given, 40)!r}."
+    if change is None:
+        remedy = "The changes tool lists your ids." if caller else f"`{program.NAME} changes` lists the ids."
+        raise BridgeError("change_not_found", cause, remedy, status=404)
+    return change
+
+
+def since(first: Change, caller: Caller | None) -> list[Change]:
+    """List a change and the later ones, newest first, without those that an undo among them has cancelled."""
+    later = Change.objects.defer("diff", "steps", "files").filter(pk__gte=first.pk)
+    if caller:
+        later = later.filter(Q(client_id=caller.id) | Q(cause=Cause.UNDO))
+    changes = list(later)
+    # Version 0.1 kept no record of an undo, and only marked the change.
+    left = {change.pk: change for change in changes if not change.undo_token}
+    for change in changes:
+        if change.cause == Cause.UNDO and change.pk in left:
+            is_anothers = caller is not None and change.client_id != caller.id
+            if is_anothers or left.keys() >= set(change.undid):
+                for pk in (change.pk, *change.undid):
+                    left.pop(pk, None)
+    return list(left.values())
+
+
+def mark(ids: list[int], *, undone: bool) -> None:
+    """Mark changes as undone or as standing. Whatever an undo among them took back goes the other way."""
+    for pk in sorted(ids, reverse=undone):
+        Change.objects.filter(pk=pk).update(undone_at=timezone.now() if undone else None)
+        if undid := Change.objects.filter(pk=pk).values_list("undid", flat=True).first():
+            mark(undid, undone=not undone)
