@@ -2,13 +2,14 @@
 
 import difflib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
+from hermesbridge import cautions
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, SecretField, lines
 from hermesbridge.lib import program
@@ -29,7 +30,7 @@ def fields() -> dict[str, "models.Field[Any, Any]"]:
 
 
 def show() -> dict[str, Any]:
-    """Every key and its value, with secrets masked."""
+    """Give every key and its value, with secrets masked."""
     rows = _rows()
     shown: dict[str, Any] = {}
     for key, field in fields().items():
@@ -41,7 +42,7 @@ def show() -> dict[str, Any]:
 
 
 def as_typed(value: object) -> str:
-    """A shown value as `config set` would take it."""
+    """Write a shown value as `config set` would take it."""
     if isinstance(value, list):
         return ",".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -58,14 +59,19 @@ def change(values: Mapping[str, Any]) -> None:
             raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}.", hint)
         setattr(rows[known[key].model], key, _parse(known[key], value))
     for model in {known[key].model for key in values}:
-        validate(rows[model])
+        validate(rows[model], exclude=known.keys() - values.keys())  # An old value must not hold up the kill switch.
         rows[model].save()
 
 
-def validate(row: models.Model) -> None:
+def cautions_for(key: str) -> list[str]:
+    """Say why this key's value has no effect yet, if it has none."""
+    return list(cautions.of(_rows()[fields()[key].model], [key]).values())
+
+
+def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
     """Run a model's own checks, as the admin would, and report what fails as one line."""
     try:
-        row.full_clean()
+        row.full_clean(exclude)
     except ValidationError as error:
         problems = (
             " ".join(messages) if name == "__all__" else f"{name}: {' '.join(messages)}"
@@ -96,7 +102,7 @@ def _parse(field: "models.Field[Any, Any]", value: Any) -> Any:
 
 
 def _items(text: str) -> list[Any]:
-    """A list typed as JSON, as lines, or with commas."""
+    """Read a list typed as JSON, as lines, or with commas."""
     try:
         if isinstance(parsed := json.loads(text), list):
             return parsed

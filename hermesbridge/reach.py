@@ -9,13 +9,18 @@ value does not see an open transaction. It describes a grant whether or not a sw
 nothing is granted unseen while the kill switch is on.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from django.db import DatabaseError
+
 from hermesbridge.models import BridgeSettings, Client
 from hermesbridge.registry import Registry
+
+logger = logging.getLogger(__name__)
 
 BRIDGE = "The bridge"
 
@@ -51,8 +56,8 @@ Reach = dict[str, list[Grants | None]]
 
 
 def measure() -> Reach:
-    clients = {client.name: [part(client) for part in client_parts] for client in Client.objects.filter(revoked=False)}
-    return clients | {BRIDGE: [part() for part in bridge_parts]}
+    clients = {client.name: _of(client) for client in Client.objects.filter(revoked=False)}
+    return clients | {BRIDGE: [_ask(part) for part in bridge_parts]}
 
 
 def growth(before: Reach) -> list[str]:
@@ -64,15 +69,36 @@ def growth(before: Reach) -> list[str]:
     return [f"{_listed(names)} {phrase}." for phrase, names in gainers.items()]
 
 
+def report(before: Reach, heading: str = "This opens more") -> list[str]:
+    """Give the growth as lines for a terminal, or none if nothing grew."""
+    opened = growth(before)
+    return [f"{heading}:", *(f"  {sentence}" for sentence in opened)] if opened else []
+
+
 def describe(client: Client) -> list[str]:
     """Word all that one client can reach, each phrase to follow its name."""
-    return [] if client.revoked else list(_gained([part(client) for part in client_parts], None))
+    return [] if client.revoked else list(_gained(_of(client), None))
+
+
+def _of(client: Client) -> list[Grants | None]:
+    return [_ask(part, client) for part in client_parts]
+
+
+def _ask(part: Callable[..., Grants | None], *arguments: Client) -> Grants | None:
+    """A stored value that breaks one part must not stop the edit that would correct it, or the kill switch."""
+    try:
+        return part(*arguments)
+    except DatabaseError:
+        raise
+    except Exception:
+        logger.exception("A part of what clients can reach could not be worked out.")
+        return Powers(("may reach more than could be worked out",))
 
 
 def _gained(now: list[Grants | None], before: list[Grants | None] | None) -> Iterator[str]:
     for grants, earlier in zip(now, before or [None] * len(now), strict=True):
         if grants is not None:
-            yield from dict.fromkeys(grants.beyond(earlier))
+            yield from dict.fromkeys(grants.beyond(earlier if type(earlier) is type(grants) else None))
 
 
 def _listed(names: list[str]) -> str:

@@ -45,17 +45,18 @@ class ClientOption:
 options: Registry[ClientOption] = Registry("client_options")
 
 
+def as_caller(c: Client) -> Caller:
+    return Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors, c.token_hash)
+
+
 @config_cache.cached
 def _by_token_hash() -> dict[str, Caller]:
-    return {
-        c.token_hash: Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors, c.token_hash)
-        for c in Client.objects.filter(revoked=False)
-    }
+    return {client.token_hash: as_caller(client) for client in Client.objects.filter(revoked=False)}
 
 
 @config_cache.cached
 def active() -> dict[int, Caller]:
-    """The clients that are not revoked, by id."""
+    """Give the clients that are not revoked, by id."""
     return {caller.id: caller for caller in _by_token_hash().values()}
 
 
@@ -100,7 +101,7 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
             status=409,
         )
     client.set_groups(groups)
-    for flag in ("read_only", "remote", "soft_errors"):
+    for flag in ("read_only", "remote", "soft_errors", "ask_in_client"):
         setattr(client, flag, bool(flags.get(flag)))
     client.revoked = False
     token = token or new_token()
@@ -126,6 +127,6 @@ def renewal_warning(name: str) -> str:
 
 
 def caller_in(scope: Mapping[str, Any]) -> Caller:
-    """The client that the guard let in. A worker's calls count as those of a client with no groups."""
+    """Give the client that the guard let in. A worker's calls count as those of a client with no groups."""
     caller: Caller = scope["caller"]
     return replace(caller, groups=frozenset()) if scope["from_worker"] else caller

@@ -1,14 +1,17 @@
 """Approving folders, and giving them to clients."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from django.db import transaction
 
 from hermesbridge import config
+from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import files, program
 from hermesbridge.models import Client
+from tools.access.view import Access, Confinement
 from tools.models import Root, RootAccess, RootGrant
 
 
@@ -19,7 +22,7 @@ def absolute(path: str) -> str:
 
 
 def matching(path: str) -> Root | None:
-    """The root that is this folder, by whatever path."""
+    """Find the root that is this folder, by whatever path."""
     real = os.path.realpath(absolute(path))
     return next((root for root in Root.objects.all() if os.path.realpath(root.path) == real), None)
 
@@ -40,6 +43,7 @@ def approve(path: str, *, read_only: bool) -> Root:
     root = matching(path) or Root(path=absolute(path))
     root.read_only, root.enabled = read_only, True
     config.validate(root)
+    root.resolve_again()
     root.save()
     return root
 
@@ -47,7 +51,74 @@ def approve(path: str, *, read_only: bool) -> Root:
 @transaction.atomic
 def grant(client: Client, roots: Sequence[Root] | None) -> None:
     """Give a client exactly these roots, or all of them for None."""
-    RootAccess.objects.update_or_create(client=client, defaults={"all_roots": roots is None})
+    RootAccess.objects.update_or_create(client=client, defaults={"all_roots": roots is None, "default_root": ""})
     RootGrant.objects.filter(client=client).delete()
     for root in dict.fromkeys(roots or ()):
         RootGrant.objects.create(client=client, root=root)
+
+
+def remove(root: Root) -> None:
+    with keeping_defaults():
+        root.delete()
+
+
+@transaction.atomic
+def make_default(root: Root, only: Client | None = None) -> list[Client]:
+    """Start relative paths in this root, for one client or for all that have it. Give the clients concerned."""
+    having = [c for c, view in _views(Access.load()).items() if root.resolved in _folders(view) and only in (None, c)]
+    if not having:
+        raise BridgeError(
+            "root_not_found",
+            f"{f'Client {only} does not have' if only else 'No client has'} {root}, or it is turned off.",
+            "Give it the root on its page in the admin.",
+        )
+    for client in having:
+        RootAccess.objects.update_or_create(client=client, defaults={"default_root": root.resolved})
+    return having
+
+
+def advice_on_defaults() -> str:
+    """Name the clients whose relative paths are refused for want of a default root, if there are any."""
+    views = {client: view for client, view in _views(Access.load()).items() if client.workbench and not client.revoked}
+    names = [client.name for client, view in views.items() if view.roots and view.default_path not in _folders(view)]
+    if not names:
+        return ""
+    return (
+        f"The default root is off or gone, so relative paths are refused, for: {', '.join(names)}. Choose another on "
+        f"the client's page in the admin, or with `{program.NAME} root default PATH`."
+    )
+
+
+@contextmanager
+def keeping_defaults() -> Iterator[None]:
+    """Wrap an edit of roots or grants, so that no client's relative paths move to another of its roots by themselves.
+
+    A client whose default would move gets the old one as its chosen default, even if that root has gone.
+    """
+    with transaction.atomic():
+        before = _views(earlier := Access.load())
+        yield
+        for client, now in _views(Access.load()).items():
+            then = before.get(client)
+            if then is None or client.pk in earlier.chosen_defaults:
+                if not now.roots:
+                    RootAccess.objects.filter(client=client).update(default_root="")
+            elif _would_move(then, now):
+                access, _ = RootAccess.objects.get_or_create(client=client)
+                access.default_root = access.default_root or then.default_path
+                access.save()
+
+
+def _would_move(then: Confinement, now: Confinement) -> bool:
+    if then.default_path in ("", now.default_path):
+        return False
+    was_just_limited = then.has_all_roots and not now.has_all_roots
+    return then.default_path in _folders(now) or (now.default_path in _folders(then) and not was_just_limited)
+
+
+def _views(access: Access) -> dict[Client, Confinement]:
+    return {client: Confinement(clients.as_caller(client), access) for client in Client.objects.all()}
+
+
+def _folders(view: Confinement) -> list[str]:
+    return [root.real for root in view.roots]

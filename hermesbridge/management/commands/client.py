@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge import cautions, reach
 from hermesbridge.auth import clients, tokens
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
@@ -23,6 +24,9 @@ class Command(BridgeCommand):
             help="no patches, commands, downloads or workers; it does not limit delegate",
         )
         add.add_argument("--remote", action="store_true", help="accept it through the tunnel too")
+        add.add_argument(
+            "--ask-in-client", action="store_true", help="let its own user answer its approvals, in its own prompt"
+        )
         for option in clients.options:
             option.add_arguments(add)
         actions.add_parser("list", help="show every client")
@@ -40,6 +44,8 @@ class Command(BridgeCommand):
             self.say(f"Added client {client} ({_terms(client)}). Its token is in {data_folder.token_file(client.name)}")
             if warning:
                 self.say(warning)
+            for line in (*(f"  It {phrase}." for phrase in reach.describe(client)), *cautions.of(client).values()):
+                self.say(line)
         elif action == "list":
             rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
@@ -55,7 +61,8 @@ class Command(BridgeCommand):
 
 
 def _terms(client: Client) -> str:
-    flags = {"read-only": client.read_only, "remote": client.remote, "revoked": client.revoked}
+    flags = {"read-only": client.read_only, "remote": client.remote}
+    flags |= {"asks in the client": client.ask_in_client, "revoked": client.revoked}
     return "; ".join([",".join(client.groups) or "no groups", *(flag for flag, on in flags.items() if on)])
 
 

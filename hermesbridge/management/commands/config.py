@@ -3,7 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import config
+from hermesbridge import config, reach
+from hermesbridge.gate import restarts
 from hermesbridge.management.base import BridgeCommand
 
 
@@ -20,9 +21,15 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["action"] == "set":
-            config.change({options["key"]: options["value"]})
-            self.say(f"{options['key']} = {config.as_typed(config.show()[options['key']])}")
+            self._set(options["key"], options["value"])
         elif options["json"]:
             self.say(json.dumps(config.show(), indent=2))
         else:
             self.table(((key, config.as_typed(value)) for key, value in config.show().items()), "")
+
+    def _set(self, key: str, value: str) -> None:
+        before, tools = reach.measure(), restarts.tool_lists()
+        config.change({key: value})
+        self.say(f"{key} = {config.as_typed(config.show()[key])}")
+        for line in filter(None, (*reach.report(before), *config.cautions_for(key), restarts.advice(tools))):
+            self.say(line)

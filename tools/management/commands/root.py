@@ -1,8 +1,12 @@
 import os
+import sys
 from typing import Any
 
 from django.core.management import CommandParser
+from django.db import transaction
 
+from hermesbridge import reach
+from hermesbridge.auth import clients
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
@@ -19,18 +23,46 @@ class Command(BridgeCommand):
         add.add_argument("path")
         add.add_argument("--read-only", action="store_true", help="never change anything in it")
         actions.add_parser("list", help="show every root")
-        actions.add_parser("remove", help="withdraw a folder; its files stay").add_argument("path")
+        remove = actions.add_parser("remove", help="withdraw a folder; its files stay")
+        remove.add_argument("path")
+        remove.add_argument("--yes", action="store_true", help="do not ask, even if that opens what it kept shut")
+        default = actions.add_parser("default", help="start relative paths in this root")
+        default.add_argument("path")
+        default.add_argument("--client", metavar="NAME", help="for this client alone, not for all that have the root")
 
     def handle(self, *args: Any, action: str = "", path: str = "", **options: Any) -> None:
         if action == "add":
+            before = reach.measure()
             root = roots.approve(path, read_only=options["read_only"])
-            self.say(f"Approved {root} ({_terms(root)}).")
+            self.say("\n".join([f"Approved {root} ({_terms(root)}).", *reach.report(before)]))
         elif action == "list":
             rows = ((root.path, _terms(root)) for root in Root.objects.all())
             self.table(rows, f"There are no roots. `{program.NAME} root add PATH` approves a folder.")
+        elif action == "default":
+            root, only = roots.named(path), clients.named(options["client"]) if options["client"] else None
+            names = ", ".join(client.name for client in roots.make_default(root, only))
+            self.say(f"Relative paths start in {root} for: {names}.")
         else:
-            (root := roots.named(path)).delete()
-            self.say(f"Removed {root}. Its files are untouched.")
+            self._remove(path, asks=not options["yes"] and sys.stdin.isatty())
+
+    def _remove(self, path: str, *, asks: bool) -> None:
+        before = reach.measure()
+        if asks:
+            with transaction.atomic():  # A trial, which ends before the question so that no lock waits for it.
+                roots.remove(roots.named(path))
+                opened = reach.report(before, "Removing it would open more")
+                transaction.set_rollback(True)
+            if opened and not self._agrees(opened):
+                self.say("Nothing was removed.")
+                return
+        roots.remove(root := roots.named(path))
+        self.say("\n".join([f"Removed {root}. Its files are untouched.", *reach.report(before)]))
+        if advice := roots.advice_on_defaults():
+            self.say(advice)
+
+    def _agrees(self, opened: list[str]) -> bool:
+        self.say("\n".join([*opened, "Remove it? [y/N]"]))
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _terms(root: Root) -> str:

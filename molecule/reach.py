@@ -1,0 +1,24 @@
+"""Who can reach Hermes through Molecule's listener, and where replies can go."""
+
+from hermesbridge import reach
+from hermesbridge.fields import lines
+from hermesbridge.lib import network
+from molecule.models import MoleculeSettings
+
+
+@reach.bridge_parts.add
+def listener() -> reach.Powers | None:
+    settings = MoleculeSettings.load()
+    if not settings.is_serving:
+        return None
+    host, callback = settings.molecule_host, settings.molecule_callback_url
+    hosts = [*lines(settings.molecule_callback_hosts), *([] if network.is_loopback_url(callback) else [callback])]
+    return reach.Powers.of(
+        {
+            f"lets Molecule's peers give tasks to Hermes's profile {settings.molecule_profile}": True,
+            f"takes Molecule's messages from other machines, at {host}": not network.is_loopback(host),
+            "takes Molecule's messages from any program on this machine, with no secret": not settings.molecule_secret,
+            "lets nameless Molecule senders see each other's messages": settings.molecule_shared_conversation,
+        }
+        | {f"may send Molecule's replies and secret to {each}": each for each in hosts}
+    )

@@ -1,0 +1,33 @@
+"""Why a root or a switch of the workbench has no effect yet."""
+
+import os
+
+from hermesbridge import cautions
+from hermesbridge.lib import program
+from tools.access.view import Access, Confinement
+from tools.models import Root, WorkbenchSettings
+
+for _switch in ("allow_patch", "allow_exec", "allow_save"):
+    cautions.behind_the_kill_switch(WorkbenchSettings, _switch)
+
+
+@cautions.about(WorkbenchSettings, "unlisted_commands")
+def _commands_are_off(settings: WorkbenchSettings) -> str:
+    is_idle = settings.unlisted_commands != "refuse" and not settings.allow_exec
+    return "unlisted_commands does nothing while allow_exec is off." if is_idle else ""
+
+
+@cautions.about(Root, "path", "enabled", "read_only")
+def why_shut(root: Root) -> str:
+    if not root.enabled:
+        return ""
+    if not os.path.isdir(root.path):
+        return "The folder is missing."
+    if (real := os.path.realpath(root.path)) != root.resolved:
+        return (
+            f"It leads to {real} now, which you never approved, so that stays shut. "
+            f"`{program.NAME} root add {program.quote(root.path)}` approves it."
+        )
+    if Confinement(None, Access.load()).hides(root.resolved, is_folder=True):
+        return "It is shut to clients: it matches protected_patterns, or belongs to the bridge or to Hermes."
+    return ""
