@@ -13,7 +13,10 @@ def delegation(client: Client) -> reach.Powers:
     delegates = client.delegate and settings.allow_delegate
     writes = not client.read_only and not BridgeSettings.load().read_only
     return reach.Powers.of(
-        {f"can give tasks to Hermes's profile {name}, which amounts to your shell": delegates for name in lines(grant.profiles)}
+        {
+            f"can give tasks to Hermes's profile {name}, which amounts to your shell": delegates
+            for name in lines(grant.profiles)
+        }
         | {
             "can approve Hermes's dangerous commands, with no person asked": delegates and grant.may_approve,
             "can call Hermes as an A2A agent": delegates and settings.a2a_server_enabled,

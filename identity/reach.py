@@ -21,4 +21,6 @@ def memory(client: Client) -> reach.Powers:
 @reach.bridge_parts.add
 def owners() -> reach.Powers:
     accounts = Account.objects.filter(peer__is_owner=True)
-    return reach.Powers(tuple(f"lets {account} change identities, and so reach anyone's memory" for account in accounts))
+    return reach.Powers(
+        tuple(f"lets {account} change identities, and so reach anyone's memory" for account in accounts)
+    )

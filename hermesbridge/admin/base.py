@@ -1,45 +1,66 @@
 """What every app's admin pages build on."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db import models
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.urls import URLPattern, path
-from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
+from hermesbridge import cautions
+from hermesbridge.admin.forms import FreshForm, FreshFormSet, ModelForm, SecretInput, SettingsForm
 from hermesbridge.admin.lists import IndexedValuesFilter, RecordList
+from hermesbridge.checks import doctor
+from hermesbridge.dashboard import asking
 from hermesbridge.dashboard.menu import Section
+from hermesbridge.dashboard.returning import back
 from hermesbridge.fields import LinesField, SecretField
 from hermesbridge.models import SettingsModel
 from hermesbridge.registry import Registry
+from hermesbridge.templatetags.wording import with_code
+
+__all__ = [
+    "FreshForm",
+    "ModelAdmin",
+    "ModelForm",
+    "RecordAdmin",
+    "SettingsAdmin",
+    "StackedInline",
+    "TabularInline",
+    "back",
+    "client_inlines",
+]
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]
-    ModelForm = forms.ModelForm[Any]
-    StackedInline = admin.StackedInline[Any, Any]
-    TabularInline = admin.TabularInline[Any, Any]
+    _StackedInline = admin.StackedInline[Any, Any]
+    _TabularInline = admin.TabularInline[Any, Any]
 else:
-    _ModelAdmin, ModelForm = admin.ModelAdmin, forms.ModelForm
-    StackedInline, TabularInline = admin.StackedInline, admin.TabularInline
+    _ModelAdmin, _StackedInline, _TabularInline = admin.ModelAdmin, admin.StackedInline, admin.TabularInline
+
+
+class StackedInline(_StackedInline):
+    form, formset = FreshForm, FreshFormSet
+
+
+class TabularInline(_TabularInline):
+    form, formset = FreshForm, FreshFormSet
+
 
 client_inlines: Registry[type[StackedInline | TabularInline]] = Registry("admin")
 """Each app's grants, shown on a client's page."""
 
 
-def back(request: HttpRequest) -> HttpResponse:
-    """Return to the admin page on which a button was pressed."""
-    wanted = request.POST.get("next") or request.headers.get("Referer", "")
-    is_own = url_has_allowed_host_and_scheme(wanted, request.get_host()) and urlsplit(wanted).path.startswith("/admin/")
-    return redirect(wanted if is_own else "admin:index")
-
-
 class ModelAdmin(_ModelAdmin):
+    """A page whose edits ask before they open anything, and say so when they have no effect yet."""
+
+    form: Any = FreshForm
+    edits = True
     section = Section.ACTIVITY
     position = 50
     """Where the sidebar lists it within its section, lowest first."""
@@ -54,55 +75,48 @@ class ModelAdmin(_ModelAdmin):
         return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        title = capfirst(self.opts.verbose_name_plural)
-        return super().changelist_view(request, {"title": title} | (extra_context or {}))
+        page = {"title": capfirst(self.opts.verbose_name_plural)} | (extra_context or {})
+        return self._asking_first(super().changelist_view, request, page)
 
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._asking_first(super().changeform_view, request, *args, **kwargs)
 
-class FreshForm(ModelForm):
-    """Saves only what the owner changed, so a page left open cannot undo a switch flipped elsewhere meanwhile."""
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        return self._asking_first(super().delete_view, request, *args, **kwargs)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name, field in self.fields.items():
-            was_shown = not self.is_bound or self.add_initial_prefix(name) in self.data
-            field.show_hidden_initial = was_shown and not isinstance(field.widget, forms.PasswordInput)
+    def _asking_first(self, view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        run = partial(view, request, *args, **kwargs)
+        return asking.first(request, run) if self.edits else run()
 
-    def clean(self) -> dict[str, Any]:
-        if self.instance.pk:
-            for name, field in self.fields.items():
-                if field.show_hidden_initial and name in self.initial and name not in self.changed_data:
-                    self.cleaned_data[name] = getattr(self.instance, name)
-        super().clean()
-        return self.cleaned_data
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        for each in (form, *(row for formset in formsets for row in formset)):
+            for caution in cautions.of(each.instance, each.changed_data).values():
+                messages.warning(request, caution)
+        if any(getattr(formset, "lost_an_edit", False) for formset in formsets):
+            messages.warning(request, "A row that you edited had been removed meanwhile, and stays removed.")
 
-
-class SettingsForm(FreshForm):
-    """A secret is write-only: left empty it stays, and a lone hyphen removes it."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for name in self._secrets():
-            state = "Set. Type a new one, or - to remove it." if getattr(self.instance, name) else "Not set"
-            self.fields[name].widget.attrs.update(placeholder=state, autocomplete="new-password", size=40)
-
-    def clean(self) -> dict[str, Any]:
-        for name in self._secrets():
-            typed = self.cleaned_data.get(name)
-            self.cleaned_data[name] = "" if typed == "-" else typed or getattr(self.instance, name)
-        return super().clean()
-
-    def _secrets(self) -> list[str]:
-        return [name for name, field in self.fields.items() if isinstance(field.widget, forms.PasswordInput)]
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if request.method == "GET" and (row := context["original"]):
+            fields = context["adminform"].form.fields
+            for name, caution in cautions.of(row).items():
+                note = '<span class="caution">{}</span>{}'
+                fields[name].help_text = format_html(note, with_code(caution), fields[name].help_text)
+        return super().render_change_form(request, context, *args, **kwargs)
 
 
 class SettingsAdmin(ModelAdmin):
     """The page of a `SettingsModel`: its one row, with no list before it."""
 
     form = SettingsForm
+    section = Section.SETTINGS
+    change_form_template = "admin/settings.html"
     formfield_overrides = {
-        SecretField: {"widget": forms.PasswordInput},
+        SecretField: {"widget": SecretInput},
         LinesField: {"widget": forms.Textarea(attrs={"rows": 6, "cols": 50})},
     }
+    doctor_checks: tuple[str, ...] = ()
+    """The checks that say whether this page's feature is working now. They run each time that it is shown."""
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return self.change_view(request, "1")
@@ -110,7 +124,12 @@ class SettingsAdmin(ModelAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        page = {"title": str(self.model()), "subtitle": None, "show_save_and_continue": False}
+        page: dict[str, Any] = {"title": str(self.model()), "subtitle": None, "show_save_and_continue": False}
+        page["is_settings"] = True
+        if request.method == "GET":
+            findings = doctor.examine_named(self.doctor_checks)
+            page["faults"] = sorted((each for each in findings if each.status != "ok"), key=lambda each: each.status)
+            page["passed"] = [each for each in findings if each.status == "ok"]
         return super().change_view(request, object_id, form_url, page)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> SettingsModel:
@@ -130,6 +149,7 @@ class RecordAdmin(ModelAdmin):
     A column in `list_filter` needs an index of its own. Then a page costs the same however many records there are.
     """
 
+    edits = False
     show_facets = admin.ShowFacets.NEVER
     sortable_by = ()
 
@@ -139,11 +159,16 @@ class RecordAdmin(ModelAdmin):
         return [path("<int:pk>/do/<action>/", act, name=name), *super().get_urls()]
 
     def act_view(self, request: HttpRequest, pk: int, action: str) -> HttpResponse:
-        """Runs one of the list's actions on one record, for a button elsewhere."""
+        """Run one of the list's actions on one record, for a button elsewhere."""
         if not (found := self.get_actions(request).get(action)):
             raise Http404
         found[0](self, request, self.get_queryset(request).filter(pk=pk))
         return back(request)
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if context["title"] == f"View {self.opts.verbose_name}":
+            context["title"] = capfirst(self.opts.verbose_name)
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[RecordList]:
         return RecordList

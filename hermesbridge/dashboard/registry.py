@@ -97,4 +97,4 @@ def _render(request: HttpRequest, panel: Panel) -> str:
     except Exception:
         logger.exception("The dashboard's panel %s failed.", name)
         body = format_html('<p class="errornote">The panel “{}” failed. See logs/server.log.</p>', name)
-    return format_html('<section id="panel-{}" class="module panel {}">{}</section>', name, panel.width, body)
+    return format_html('<section id="panel-{}" class="module panel {}" data-live>{}</section>', name, panel.width, body)

@@ -2,23 +2,22 @@
 
 import sqlite3
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
-from django.apps import apps
 from django.contrib import admin, auth, messages
 from django.db import DatabaseError
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, URLResolver, path
+from django.urls import URLPattern, URLResolver, path, reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from hermesbridge import config
 from hermesbridge.auth import signin
-from hermesbridge.dashboard import local_time, registry
+from hermesbridge.dashboard import asking, local_time, menu, registry, returning
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures
@@ -41,6 +40,7 @@ class OwnerSite(admin.AdminSite):
         return [
             path("enter/<code>/", enter, name="enter"),
             path("panels/", self.admin_view(panels), name="panels"),
+            path("waiting/", self.admin_view(waiting), name="waiting"),
             path("switch/<key>/", self.admin_view(switch), name="switch"),
             *super().get_urls(),
         ]
@@ -50,35 +50,49 @@ class OwnerSite(admin.AdminSite):
         return super().has_permission(request) and getattr(request.user, "is_superuser", False)
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        return super().admin_view(_for_the_owner(view), cacheable)
+        guarded = super().admin_view(_for_the_owner(view), cacheable)
+
+        @wraps(guarded)
+        def wrapped(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            if request.method != "POST" or self.has_permission(request) or request.path == reverse("admin:logout"):
+                return guarded(request, *args, **kwargs)
+            messages.error(request, "You had been signed out, so nothing was done. Sign in, and do it again.")
+            return redirect(reverse("admin:login", query={"next": returning.origin(request)}))
+
+        return wrapped
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        return super().each_context(request) | {"program": program.NAME}
-
-    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        """In the order of INSTALLED_APPS, which has the most used first."""
-        order = [app.label for app in apps.get_app_configs()]
-        return sorted(super().get_app_list(request, app_label), key=lambda app: order.index(app["app_label"]))
+        pages = [page for page in self._registry.values() if hasattr(page, "section")]
+        return super().each_context(request) | {
+            "program": program.NAME,
+            "menu": partial(menu.groups, pages, request.path),
+        }
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
         return super().index(request, {"panels": registry.render(request)})
 
 
 def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """Times are local, and a button that fails says why on the dashboard."""
+    """Show times as the owner's clock has them, and whatever goes wrong as a page or a message of the admin's."""
 
     @wraps(view)
     def wrapped(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
             with timezone.override(local_time.of(request)):
                 response = view(request, *args, **kwargs)
+                if isinstance(response, HttpResponseNotAllowed) and request.method == "GET":
+                    messages.warning(request, "That address belongs to a button, so opening it did nothing.")
+                    return redirect("admin:index")
                 return response.render() if isinstance(response, TemplateResponse) else response
+        except Http404:
+            page = admin.site.each_context(request) | {"title": "No such page"}
+            return render(request, "admin/no_such_page.html", page, status=404)
         except (BridgeError, DatabaseError, sqlite3.Error) as error:
             message = failures.explain(error).message
             if request.method != "POST" or not isinstance(error, BridgeError):  # A message is itself a write.
                 return HttpResponse(message, content_type="text/plain; charset=utf-8", status=503)
             messages.error(request, message)
-            return redirect("admin:index")
+            return returning.back(request)
 
     return wrapped
 
@@ -102,12 +116,21 @@ def panels(request: HttpRequest) -> HttpResponse:
     return render(request, "dashboard/panels.html", {"panels": registry.render(request)})
 
 
+@require_GET
+def waiting(request: HttpRequest) -> HttpResponse:
+    return JsonResponse({"waiting": sum(count() for count in registry.waiting)})
+
+
 @require_POST
 def switch(request: HttpRequest, key: str) -> HttpResponse:
-    """It sets and never toggles, so a second click or a stale page cannot do the opposite of what its button said."""
-    value = request.POST.get("value", "")
-    if (key, value) not in _SWITCHED:
-        raise Http404
-    config.change({key: value})
-    messages.success(request, _SWITCHED[key, value])
-    return redirect("admin:index")
+    """Set a switch. It never toggles, so a second click or an old page cannot do the opposite of what it said."""
+
+    def turn() -> HttpResponse:
+        value = request.POST.get("value", "")
+        if (key, value) not in _SWITCHED:
+            raise Http404
+        config.change({key: value})
+        messages.success(request, _SWITCHED[key, value])
+        return redirect("admin:index")
+
+    return turn() if request.POST.get("value") == "true" else asking.first(request, turn)

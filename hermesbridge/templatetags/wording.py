@@ -1,10 +1,14 @@
 """Filters for times and messages."""
 
+import re
 from datetime import datetime
 
 from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeData
+
+from hermesbridge.lib.visible import revealed
 
 register = template.Library()
 
@@ -16,18 +20,32 @@ def from_iso(text: str) -> datetime:
 
 @register.filter(expects_localtime=True)
 def briefly(moment: datetime) -> str:
-    """With no date if it is today. Never "ago", which would change a panel at every refresh."""
+    """Give a time, with no date if it is today. It never says "ago", which would change a panel at every refresh."""
     return (
         f"{moment:%H:%M:%S}" if moment.date() == timezone.localdate() else f"{moment:%b} {moment.day}, {moment:%H:%M}"
     )
 
 
 @register.filter
+def visible(text: object) -> str:
+    return revealed(str(text))
+
+
+@register.filter
 def with_code(message: object) -> str:
-    """Sets what a message has between backticks as code."""
+    """Set what a message has between backticks as code."""
     parts = str(message).split("`")
-    if len(parts) % 2 == 0:
+    if len(parts) % 2 == 0 or isinstance(message, SafeData):
         return str(message)
     return format_html_join(
         "", "{}", ((format_html("<code>{}</code>", p) if n % 2 else p,) for n, p in enumerate(parts))
     )
+
+
+@register.filter
+def keeping_its_end(text: object) -> str:
+    """Mark up a line so that, where it does not fit, its middle is cut and a file's name stays in sight."""
+    line = revealed(str(text)[:1000])
+    name = re.search(r"(?<=[/\\])[^/\\]{1,40}\Z", line)
+    head, tail = (line[: name.start()], name[0]) if name else (line, "")
+    return format_html('<span class="cut" title="{}"><span>{}</span><span>{}</span></span>', line, head, tail)

@@ -67,7 +67,9 @@ class Folders:
             return f"can read {folder}"
         if self.writing_is_on:
             return f"can write in {folder}" if then else f"can read and write {folder}"
-        return f"can write in {folder} once writing is on" if then else f"can read {folder}, and write once writing is on"
+        return (
+            f"can write in {folder} once writing is on" if then else f"can read {folder}, and write once writing is on"
+        )
 
 
 @dataclass(frozen=True)

@@ -1,2 +1,27 @@
-// Tells the server which time zone to show times in.
-document.cookie = `hermesbridge_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/admin/; max-age=31536000; samesite=lax`;
+// What every admin page does: tell the time zone, send forms with today's token, and count what waits in the title.
+"use strict";
+{
+  const EVERY_MS = 5000;
+  const countUrl = document.currentScript.dataset.waiting;
+  const title = document.title;
+
+  document.cookie = `hermesbridge_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/admin/; max-age=31536000; samesite=lax`;
+
+  // Signing in in another tab ends the token that this page came with.
+  addEventListener("formdata", (event) => {
+    const token = document.cookie.match(/(?:^|; )hermesbridge_csrf=(\w+)/)?.[1];
+    if (token && event.formData.has("csrfmiddlewaretoken")) event.formData.set("csrfmiddlewaretoken", token);
+  }, true);
+
+  // It goes on in a hidden tab, whose title is all that the owner sees of it.
+  async function count() {
+    const options = { redirect: "error", signal: AbortSignal.timeout(EVERY_MS) };
+    const { waiting } = await fetch(countUrl, options).then((answer) => answer.json()).catch(() => ({}));
+    document.title = waiting ? `(${waiting}) ${title}` : title;
+  }
+
+  if (countUrl) {
+    count();
+    setInterval(count, EVERY_MS);
+  }
+}
