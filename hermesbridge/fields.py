@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 else:
     _CharField, _TextField = models.CharField, models.TextField
 
+_HOST_LABEL = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", re.IGNORECASE | re.ASCII)
+
 
 class SecretField(_CharField):
     """Masked by `config show` and write-only in the admin."""
@@ -44,5 +46,5 @@ def validate_loopback_url(url: str) -> None:
 
 def validate_host_names(text: str) -> None:
     for name in lines(text):
-        if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name, re.IGNORECASE | re.ASCII):
+        if len(name) > 253 or not all(_HOST_LABEL.fullmatch(label) for label in name.split(".")):
             raise ValidationError("Give a bare host name, such as example.com, with no https://, port or path.")

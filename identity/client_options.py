@@ -17,6 +17,7 @@ def _apply(client: Client, flags: Mapping[str, Any]) -> None:
     PeerGrant.objects.filter(client=client).delete()
     # With no flag an existing account stays: dropping it would hand the client the owner's memory.
     if flags.get("peer") is not None:
+        editing.refuse_a_lookalike(flags["peer"])
         editing.put_account(names.BRIDGE, client.name, flags["peer"])
 
 

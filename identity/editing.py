@@ -8,18 +8,29 @@ from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from identity.hermes_plugin import names
-from identity.models import Account, Board, Peer
+from identity.models import Account, Board, IdentitySettings, Peer
 
 
 @transaction.atomic
 def put_peer(name: str, *, owner: bool | None = None) -> Peer:
-    """The peer of this name, made if need be. `owner` of None leaves that flag as it is."""
+    """Give the peer of this name, made if need be. `owner` of None leaves that flag as it is."""
     name = encodable(name).strip()
     peer = Peer.objects.filter(name=name).first() or Peer(name=name)
     if not peer.pk or owner not in (None, peer.is_owner):
         peer.is_owner = bool(owner)
         _save(peer)
     return peer
+
+
+def refuse_a_lookalike(name: str) -> None:
+    """Refuse a typed name that would make a second peer differing from another only in its letters' case."""
+    alike = Peer.objects.filter(name__iexact=encodable(name).strip()).values_list("name", flat=True)
+    if alike and name.strip() not in alike:
+        raise BridgeError(
+            "invalid_value",
+            f"There is a peer {alike[0]} already, and Honcho would keep the memories of {name.strip()} apart from it.",
+            f"Use {alike[0]}, or a name that differs by more than its case.",
+        )
 
 
 @transaction.atomic
@@ -49,9 +60,12 @@ def put_board(slug: str, peer: str) -> Board:
     return board
 
 
+@transaction.atomic
 def remove_peer(name: str) -> None:
-    """Remove a peer, with its accounts and boards. Honcho keeps its memories."""
+    """Remove a peer, with its accounts, its boards and its place as the fallback. Honcho keeps its memories."""
     _remove(Peer.objects.filter(name=encodable(name)), "peer", name)
+    if IdentitySettings.load().fallback_peer == name:
+        config.change({"fallback_peer": ""})
 
 
 def remove_account(platform: str, account_id: str) -> None:

@@ -142,6 +142,7 @@ class Board(_Checked):
 
     class Meta:
         ordering = ["slug"]
+        verbose_name = "board peer"
 
     def __str__(self) -> str:
         return self.slug

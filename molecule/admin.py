@@ -1,22 +1,28 @@
-from typing import Any
-
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import URLPattern, path, reverse
-from django.utils.decorators import method_decorator
+from django.http import HttpRequest
+from django.urls import reverse
 from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
-from hermesbridge.admin.base import RecordAdmin, SettingsAdmin
+from hermesbridge.admin.base import ModelAdmin, RecordAdmin, SettingsAdmin
+from hermesbridge.admin.lists import named
+from hermesbridge.dashboard.menu import Section
 from hermesbridge.lib.text import clip
 from molecule import inbox, outbox
 from molecule.models import Chat, Delivery, MoleculeSettings, molecule_settings
 
 
+class _MoleculePage(ModelAdmin):
+    section = Section.MOLECULE
+
+    def is_in_use(self) -> bool:
+        return molecule_settings().molecule_enabled
+
+
 @admin.register(MoleculeSettings)
-class MoleculeSettingsAdmin(SettingsAdmin):
+class MoleculeSettingsAdmin(_MoleculePage, SettingsAdmin):
+    position = 90
+    doctor_checks = ("molecule",)
     fieldsets = [
         ("Answering", {"fields": ["molecule_enabled", "molecule_profile", "molecule_shared_conversation"]}),
         ("Listening", {"fields": ["molecule_host", "molecule_port", "molecule_secret"]}),
@@ -25,12 +31,15 @@ class MoleculeSettingsAdmin(SettingsAdmin):
 
 
 @admin.register(Chat)
-class ChatAdmin(RecordAdmin):
+class ChatAdmin(_MoleculePage, RecordAdmin):
     list_display = ["name", "last_sender", "message_count", "last_message_at", "replies"]
     fields = ["name", "last_sender", "conversation", "callback_url", "message_count", "last_message_at", "replies"]
     search_fields = ["name", "last_sender"]
     help_texts = {"replies": "What was sent back to this chat, or waits to be."}
     actions = ["start_afresh"]
+
+    def buttons(self, chat: Chat) -> dict[str, str]:
+        return {"start_afresh": "Start afresh"}
 
     @admin.display(description="replies")
     def replies(self, chat: Chat) -> str:
@@ -41,18 +50,17 @@ class ChatAdmin(RecordAdmin):
     def start_afresh(self, request: HttpRequest, queryset: QuerySet[Chat]) -> None:
         for chat in queryset:
             inbox.start_afresh(chat)
-        self.message_user(request, "The next message in each of these chats begins a new conversation.")
+        self.message_user(request, f"The next message begins a new conversation in: {named(list(queryset))}.")
 
 
 @admin.register(Delivery)
-class DeliveryAdmin(RecordAdmin):
+class DeliveryAdmin(_MoleculePage, RecordAdmin):
     list_display = ["queued_at", "chat", "status", "attempts", "error"]
     list_filter = ["status"]
     list_select_related = ["message__chat"]
     search_fields = ["=message__name", "message__chat__name", "=task_public_id"]
     search_help_text = "By chat id, message id or task id."
     actions = ["send_again"]
-    change_form_template = "molecule/delivery.html"
     fieldsets = [
         (None, {"fields": ["chat", "message", "task", "task_state", "content"]}),
         ("Sending", {"fields": ["status", "callback", "attempts", "last_error"]}),
@@ -70,9 +78,11 @@ class DeliveryAdmin(RecordAdmin):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         return lookup == "message__chat" or super().lookup_allowed(lookup, value, request)
 
-    def get_urls(self) -> list[URLPattern]:
-        view: Any = self.admin_site.admin_view(self.send_one_again)
-        return [path("<int:pk>/again/", view, name="molecule_delivery_again"), *super().get_urls()]
+    def buttons(self, delivery: Delivery) -> dict[str, str]:
+        return {"send_again": "Send again"}
+
+    def is_live(self, delivery: Delivery) -> bool:
+        return delivery.status == Delivery.Status.WAITING
 
     @admin.display(description="chat")
     def chat(self, delivery: Delivery) -> str:
@@ -96,9 +106,6 @@ class DeliveryAdmin(RecordAdmin):
 
     @admin.action(description="Send again")
     def send_again(self, request: HttpRequest, queryset: QuerySet[Delivery]) -> None:
-        self.message_user(request, f"Back in the outbox: {outbox.send_again(queryset)}. Hermes is not asked again.")
-
-    @method_decorator(require_POST)
-    def send_one_again(self, request: HttpRequest, pk: int) -> HttpResponse:
-        self.send_again(request, Delivery.objects.filter(pk=pk))
-        return redirect("admin:molecule_delivery_change", pk)
+        names = named(list(queryset.select_related("message")))
+        outbox.send_again(queryset)
+        self.message_user(request, f"Back in the outbox: {names}. Hermes is not asked again.")

@@ -40,6 +40,7 @@ class DueReply:
     callback_url: str
     """Empty means the default callback."""
     reply: wire.Reply
+    queued_at: datetime
 
 
 def queue_reply(task: Task, **_: Any) -> None:
@@ -87,7 +88,8 @@ def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | N
 
 
 @transaction.atomic
-def record(pk: int, receipt: wire.Receipt) -> None:
+def record(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) -> None:
+    """Store how an attempt ended. If the reply was queued again since `queued_at`, it goes once more."""
     delivery, now = Delivery.objects.defer("content").filter(pk=pk).first(), timezone.now()
     if delivery is None:
         return
@@ -95,7 +97,9 @@ def record(pk: int, receipt: wire.Receipt) -> None:
     delivery.attempts += 1
     delivery.last_attempt_at, delivery.next_attempt_at = now, None
     delivery.last_error = clip(receipt.error, 500) or delivery.last_error
-    if not receipt.error:
+    if queued_at not in (None, delivery.queued_at):
+        delivery.next_attempt_at = now
+    elif not receipt.error:
         delivery.status = Delivery.Status.STALE if receipt.stale else Delivery.Status.DELIVERED
     elif receipt.final or age >= GIVE_UP_AFTER:
         delivery.status = Delivery.Status.FAILED
@@ -119,4 +123,4 @@ def _parcel(delivery: Delivery) -> DueReply:
     reply = wire.Reply(
         message.chat.name, delivery.content, message.name, message.thread, delivery.task_state, delivery.task_public_id
     )
-    return DueReply(delivery.pk, message.callback_url, reply)
+    return DueReply(delivery.pk, message.callback_url, reply, delivery.queued_at)

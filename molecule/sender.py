@@ -49,7 +49,7 @@ async def deliver() -> None:
 
 async def _carry(due_reply: DueReply) -> None:
     try:
-        await failures.persist(outbox.record, due_reply.pk, await _attempt(due_reply))
+        await failures.persist(outbox.record, due_reply.pk, await _attempt(due_reply), due_reply.queued_at)
     finally:
         del _under_way[due_reply.pk]
         outbox.changed.notify()

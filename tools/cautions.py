@@ -4,8 +4,9 @@ import os
 
 from hermesbridge import cautions
 from hermesbridge.lib import program
+from tools.access import roots
 from tools.access.view import Access, Confinement
-from tools.models import Root, WorkbenchSettings
+from tools.models import Root, RootAccess, WorkbenchSettings
 
 for _switch in ("allow_patch", "allow_exec", "allow_save"):
     cautions.behind_the_kill_switch(WorkbenchSettings, _switch)
@@ -31,3 +32,8 @@ def why_shut(root: Root) -> str:
     if Confinement(None, Access.load()).hides(root.resolved, is_folder=True):
         return "It is shut to clients: it matches protected_patterns, or belongs to the bridge or to Hermes."
     return ""
+
+
+@cautions.about(RootAccess, "default_root", "all_roots")
+def _no_default(_access: RootAccess) -> str:
+    return roots.advice_on_defaults()

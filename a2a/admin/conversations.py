@@ -7,11 +7,12 @@ from django.utils.html import format_html
 from a2a.ledger import conversations
 from a2a.models import Conversation
 from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.admin.lists import ChoiceFilter
+from hermesbridge.admin.lists import ChoiceFilter, named
 
 
 @admin.register(Conversation)
 class ConversationAdmin(RecordAdmin):
+    position = 70
     list_display = ["key", "held_by", "profile", "backend", "status", "turns", "updated_at"]
     list_filter = [("status", ChoiceFilter), "client", "profile"]
     list_select_related = ["client"]
@@ -25,6 +26,12 @@ class ConversationAdmin(RecordAdmin):
         "created_at": "When its first task arrived.",
     }
 
+    def is_in_use(self) -> bool:
+        return Conversation.objects.exists()
+
+    def buttons(self, conversation: Conversation) -> dict[str, str]:
+        return {"close": "Close this conversation"} if conversation.status == Conversation.Status.OPEN else {}
+
     @admin.display(description="held by")
     def held_by(self, conversation: Conversation) -> str:
         return str(conversation.client or conversation.holder)
@@ -36,5 +43,8 @@ class ConversationAdmin(RecordAdmin):
 
     @admin.action(description="Close, so that the key begins a new conversation")
     def close(self, request: HttpRequest, queryset: QuerySet[Conversation]) -> None:
-        closed = conversations.close(queryset)
-        self.message_user(request, f"Closed: {closed}. Unfinished tasks carry on.")
+        names = named(list(queryset.filter(status=Conversation.Status.OPEN)))
+        conversations.close(queryset)
+        self.message_user(
+            request, f"Closed: {names}. Unfinished tasks carry on." if names else "None of those is open."
+        )

@@ -11,19 +11,28 @@ from django.utils.formats import date_format
 from django.utils.html import format_html
 
 from a2a.kanban import boards, cards
-from a2a.kanban.reader import STATUSES, Board
+from a2a.kanban.reader import STATUSES, Board, Card
 from a2a.models import Epic, KanbanBoard, Project
-from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
+from hermesbridge.admin.base import ModelAdmin, RecordAdmin
+from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 
 CARDS_IN_A_COLUMN = 50
+EPICS_LOOKED_AT = 500
 _ALWAYS_SHOWN = ("todo", "ready", "running", "blocked", "done")
 _PAGES = "admin/a2a/kanbanboard"
 
 
+class _KanbanPage(ModelAdmin):
+    section = Section.KANBAN
+
+    def is_in_use(self) -> bool:
+        return Project.objects.exists() or Epic.objects.exists()
+
+
 @admin.register(Project)
-class ProjectAdmin(ModelAdmin):
-    form = FreshForm
+class ProjectAdmin(_KanbanPage):
+    position = 30
     list_display = ["folder", "board", "in_hermes"]
     search_fields = ["folder", "board"]
 
@@ -35,7 +44,8 @@ class ProjectAdmin(ModelAdmin):
 
 
 @admin.register(Epic)
-class EpicAdmin(RecordAdmin):
+class EpicAdmin(_KanbanPage, RecordAdmin):
+    position = 10
     list_display = ["__str__", "planning", "project_path", "board", "context_peer", "sent"]
     list_select_related = ["task"]
     fields = readonly_fields = (
@@ -72,7 +82,9 @@ class EpicAdmin(RecordAdmin):
 
 
 @admin.register(KanbanBoard)
-class KanbanBoardAdmin(RecordAdmin):
+class KanbanBoardAdmin(_KanbanPage, RecordAdmin):
+    position = 20
+
     def get_urls(self) -> list[URLPattern]:
         guarded = self.admin_site.admin_view
         return [
@@ -127,11 +139,16 @@ def _counted(board: Board) -> dict[str, Any]:
         return {"problem": error.message}
 
 
+def _epic_of(card: Card, epics: list[Epic]) -> Epic | None:
+    return next((epic for epic in epics if epic.mark in card.body), None)
+
+
 def _columns(board: Board) -> list[dict[str, Any]]:
     counts, columns = board.counts(), []
+    epics = list(Epic.objects.only("mark", "board", "context_peer")[:EPICS_LOOKED_AT])
     for status in dict.fromkeys([*STATUSES, *counts]):
         if status != "archived" and (status in counts or status in _ALWAYS_SHOWN):
-            shown = [cards.card_json(card) for card in board.cards(status, CARDS_IN_A_COLUMN)]
+            shown = [cards.card_json(card, _epic_of(card, epics)) for card in board.cards(status, CARDS_IN_A_COLUMN)]
             count = counts.get(status, 0)
             columns.append({"status": status, "count": count, "cards": shown, "more": max(count - len(shown), 0)})
     return columns

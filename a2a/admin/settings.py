@@ -8,6 +8,8 @@ from hermesbridge.fields import LinesField
 
 @admin.register(DelegationSettings)
 class DelegationSettingsAdmin(SettingsAdmin):
+    position = 30
+    doctor_checks = ("gateway", "profile", "lead_profile", "kanban_tools", "workers", "a2a_server")
     fieldsets = [
         ("Tasks", {"fields": ["allow_delegate", "hermes_backend", "max_concurrent_tasks", "max_turns"]}),
         ("Quick tasks and epics", {"fields": ["max_concurrent_dispatches", "lead_profile"]}),

@@ -9,9 +9,10 @@ from django.utils.html import format_html
 
 from a2a.ledger import transitions
 from a2a.ledger.states import ACTIVE
-from a2a.models import Kind, Task, Worker
+from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.workers.serializers import output_so_far
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
 
 SHOWN_CHARACTERS = 100_000
@@ -34,6 +35,7 @@ def _dollars(amount: float | None) -> str:
 
 @admin.register(Worker)
 class WorkerAdmin(RecordAdmin):
+    position = 80
     list_display = _LISTED
     fields = readonly_fields = (*_LISTED, "finished_at", "first_task", "report")
     help_texts = {
@@ -47,6 +49,15 @@ class WorkerAdmin(RecordAdmin):
     search_fields = ["public_id__exact"]
     search_help_text = "A worker's id."
     actions = ["stop"]
+
+    def is_in_use(self) -> bool:
+        return delegation_settings().agents_enabled or Worker.objects.exists()
+
+    def is_live(self, worker: Any) -> bool:
+        return worker.state in ACTIVE
+
+    def buttons(self, worker: Any) -> dict[str, str]:
+        return {"stop": "Stop this worker"} if self.is_live(worker) else {}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Worker]:
         runs = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER)
@@ -68,7 +79,8 @@ class WorkerAdmin(RecordAdmin):
         running = list(Task.objects.filter(state__in=ACTIVE, conversation__in=workers.values("conversation")))
         for run in running:
             transitions.request_cancel(run)
-        self.message_user(request, f"Stopping {len(running)}." if running else "None of those is running.")
+        names = named(list(Worker.objects.filter(conversation__in=[run.conversation_id for run in running])))
+        self.message_user(request, f"Stopping: {names}." if running else "None of those is running.")
 
     def client(self, worker: Worker) -> object:
         return worker.conversation.client

@@ -7,7 +7,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.db import models
 from django.http import Http404, HttpRequest, HttpResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
@@ -71,6 +71,26 @@ class ModelAdmin(_ModelAdmin):
         """Say whether its feature is on. The sidebar folds the page away while it is not."""
         return True
 
+    def buttons(self, row: Any) -> dict[str, str]:
+        """Give the list's actions that this row's own page offers now, each with its label."""
+        return {}
+
+    def get_urls(self) -> list[URLPattern]:
+        act = self.admin_site.admin_view(require_POST(self.act_view))
+        name = f"{self.opts.app_label}_{self.opts.model_name}_act"
+        return [path("<int:pk>/do/<action>/", act, name=name), *super().get_urls()]
+
+    def act_view(self, request: HttpRequest, pk: int, action: str) -> HttpResponse:
+        """Run one of the list's actions on one record, for a button elsewhere."""
+        if action == "delete_selected" or not (found := self.get_actions(request).get(action)):
+            raise Http404
+
+        def act() -> HttpResponse:
+            found[0](self, request, self.get_queryset(request).filter(pk=pk))
+            return back(request)
+
+        return self._asking_first(lambda _request: act(), request)
+
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
 
@@ -97,7 +117,10 @@ class ModelAdmin(_ModelAdmin):
             messages.warning(request, "A row that you edited had been removed meanwhile, and stays removed.")
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if request.method == "GET" and (row := context["original"]):
+        if (row := context["original"]) and row.pk:
+            act = f"admin:{self.opts.app_label}_{self.opts.model_name}_act"
+            context["buttons"] = {label: reverse(act, args=[row.pk, name]) for name, label in self.buttons(row).items()}
+        if row and request.method == "GET":
             fields = context["adminform"].form.fields
             for name, caution in cautions.of(row).items():
                 note = '<span class="caution">{}</span>{}'
@@ -153,22 +176,15 @@ class RecordAdmin(ModelAdmin):
     show_facets = admin.ShowFacets.NEVER
     sortable_by = ()
 
-    def get_urls(self) -> list[URLPattern]:
-        act = self.admin_site.admin_view(require_POST(self.act_view))
-        name = f"{self.opts.app_label}_{self.opts.model_name}_act"
-        return [path("<int:pk>/do/<action>/", act, name=name), *super().get_urls()]
-
-    def act_view(self, request: HttpRequest, pk: int, action: str) -> HttpResponse:
-        """Run one of the list's actions on one record, for a button elsewhere."""
-        if not (found := self.get_actions(request).get(action)):
-            raise Http404
-        found[0](self, request, self.get_queryset(request).filter(pk=pk))
-        return back(request)
-
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if context["title"] == f"View {self.opts.verbose_name}":
             context["title"] = capfirst(self.opts.verbose_name)
+        context["is_live"] = self.is_live(context["original"])
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def is_live(self, record: Any) -> bool:
+        """Say whether the record may still change, so that its page keeps itself current."""
+        return False
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[RecordList]:
         return RecordList

@@ -27,7 +27,8 @@ class FreshForm(ModelForm):
         self.data = self.data.copy()  # type: ignore[attr-defined]
         for name, field in self.fields.items():
             was_shown = not self.is_bound or self.add_initial_prefix(name) in self.data
-            field.show_hidden_initial = was_shown and not isinstance(field.widget, forms.PasswordInput)
+            is_secret = field.disabled or isinstance(field.widget, forms.PasswordInput)
+            field.show_hidden_initial = was_shown and not is_secret
             # After Back, a browser would put the old page's values beside the new page's hidden initial ones.
             getattr(field.widget, "widget", field.widget).attrs.setdefault("autocomplete", "off")
 

@@ -1,5 +1,6 @@
 """Lists that cost the same at any size: nothing is counted, sorted or scanned to show a page."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.contrib import admin
@@ -9,6 +10,10 @@ from django.db.models import QuerySet
 from django.db.models.functions import Lower
 from django.http import HttpRequest
 
+from hermesbridge.lib.text import clip
+from hermesbridge.lib.visible import one_line
+
+MAX_NAMED = 10
 MAX_CHOICES = 100
 MAX_PAGE = 1_000_000
 
@@ -48,7 +53,7 @@ class ChoiceFilter(admin.ChoicesFieldListFilter):
 
 
 class IndexedValuesFilter(admin.AllValuesFieldListFilter):
-    """Finds an indexed column's values by leaping from each to the next, where SELECT DISTINCT reads every row."""
+    """A filter that finds an indexed column's values by leaping from each to the next, where SELECT DISTINCT reads every row."""
 
     def __init__(self, field: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(field, *args, **kwargs)
@@ -58,3 +63,9 @@ class IndexedValuesFilter(admin.AllValuesFieldListFilter):
         while len(values) < MAX_CHOICES and (value := column.filter(**{f"{field.name}__gt": value}).first()):
             values.append(value)
         self.lookup_choices = values
+
+
+def named(rows: Sequence[object]) -> str:
+    """Name the records that a button acted on, for its message."""
+    names = ", ".join(one_line(clip(str(row), 120)) for row in rows[:MAX_NAMED])
+    return f"{names} and {len(rows) - MAX_NAMED} more" if rows[MAX_NAMED:] else names

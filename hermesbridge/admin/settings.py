@@ -6,6 +6,8 @@ from hermesbridge.models import BridgeSettings
 
 @admin.register(BridgeSettings)
 class BridgeSettingsAdmin(SettingsAdmin):
+    position = 10
+    doctor_checks = ("port", "paused", "tunnel", "oauth", "notifications", "hermes_home")
     fieldsets = [
         ("Switches", {"fields": ["read_only", "paused"]}),
         ("Server", {"fields": ["port", "tunnel_host", "oauth_enabled", "retention_days"]}),

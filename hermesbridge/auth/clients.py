@@ -3,9 +3,14 @@
 from argparse import ArgumentParser
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.auth.models import User
+from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
+from django.db.models import QuerySet
 
 from hermesbridge import config
 from hermesbridge.auth.tokens import digest, new_token, store
@@ -114,9 +119,36 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
     return client
 
 
+def give_token(client: Client) -> None:
+    """Save the client with a new token, whose file is written only if the transaction commits."""
+    token = new_token()
+    client.token_hash, client.revoked = digest(token), False
+    client.save()
+    transaction.on_commit(partial(store, client, token))
+
+
+@transaction.atomic
+def rotate(client: Client) -> None:
+    """End a client's token and give it a new one. A revoked client is let in again on its old terms."""
+    _note(client, "Let in again, with a new token." if client.revoked else "Given a new token.")
+    give_token(client)
+
+
+@transaction.atomic
 def revoke(client: Client) -> None:
-    Client.objects.filter(pk=client.pk).update(revoked=True)
-    data_folder.token_file(client.name).unlink(missing_ok=True)
+    if Client.objects.filter(pk=client.pk, revoked=False).update(revoked=True):
+        _note(client, "Revoked.")
+    transaction.on_commit(partial(data_folder.token_file(client.name).unlink, missing_ok=True))
+
+
+def history(client: Client) -> QuerySet[LogEntry]:
+    """List what was done to a client, in the admin or on the command line, newest first."""
+    return LogEntry.objects.filter(content_type=ContentType.objects.get_for_model(Client), object_id=client.pk)
+
+
+def _note(client: Client, what: str) -> None:
+    if owner := User.objects.filter(is_superuser=True).order_by("pk").first():
+        LogEntry.objects.log_actions(owner.pk, [client], CHANGE, what)  # type: ignore[arg-type]
 
 
 def renewal_warning(name: str) -> str:

@@ -3,23 +3,36 @@
 from typing import Any
 
 from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from hermesbridge.admin.base import FreshForm, ModelAdmin, SettingsAdmin, TabularInline, client_inlines
+from hermesbridge.dashboard.menu import Section
+from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from identity import lookup, snapshot
-from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant
+from identity import editing, lookup, snapshot
+from identity.models import Account, Board, FlaggedCard, IdentitySettings, Peer, PeerGrant, UnmappedAccount
+
+
+class MemoryPage(ModelAdmin):
+    """A page about who is who, which matters once there is a peer or Hermes has reported an account."""
+
+    section = Section.MEMORY
+
+    def is_in_use(self) -> bool:
+        return Peer.objects.exists() or UnmappedAccount.objects.exists() or FlaggedCard.objects.exists()
 
 
 @admin.register(IdentitySettings)
-class IdentitySettingsAdmin(SettingsAdmin):
+class IdentitySettingsAdmin(MemoryPage, SettingsAdmin):
+    position = 90
+    doctor_checks = ("plugin", "identity", "honcho")
     fields = ["fallback_peer", "enforce_context_peer"]
 
 
-class _DirectoryAdmin(ModelAdmin):
-    form = FreshForm
+class _DirectoryAdmin(MemoryPage):
     show_facets = admin.ShowFacets.NEVER
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
@@ -36,8 +49,20 @@ def _why_hermes_cannot_see() -> str | None:
     return None
 
 
+class PeerForm(FreshForm):
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        try:
+            editing.refuse_a_lookalike(name)
+        except BridgeError as error:
+            raise ValidationError(error.message) from None
+        return name
+
+
 @admin.register(Peer)
 class PeerAdmin(_DirectoryAdmin):
+    form = PeerForm
+    position = 10
     list_display = ["name", "is_owner", "its_accounts"]
     list_filter = ["is_owner"]
     search_fields = ["name"]
@@ -50,6 +75,15 @@ class PeerAdmin(_DirectoryAdmin):
         # Honcho would keep the memories under the old name.
         return ["name"] if obj else []
 
+    def delete_model(self, request: HttpRequest, obj: Peer) -> None:
+        self.delete_queryset(request, Peer.objects.filter(pk=obj.pk))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Peer]) -> None:
+        if queryset.filter(name=(fallback := IdentitySettings.load().fallback_peer)).exists():
+            messages.warning(request, f"{fallback} was the fallback peer, so there is none now.")
+        for peer in queryset:
+            editing.remove_peer(peer.name)
+
     @admin.display(description="accounts")
     def its_accounts(self, peer: Peer) -> str:
         return clip(", ".join(map(str, peer.accounts.all())), 200)
@@ -57,6 +91,7 @@ class PeerAdmin(_DirectoryAdmin):
 
 @admin.register(Account)
 class AccountAdmin(_DirectoryAdmin):
+    position = 20
     list_display = ["platform", "user_id", "peer"]
     list_display_links = ["platform", "user_id"]
     list_filter = ["platform"]
@@ -66,6 +101,7 @@ class AccountAdmin(_DirectoryAdmin):
 
 @admin.register(Board)
 class BoardAdmin(_DirectoryAdmin):
+    position = 40
     list_display = ["slug", "peer"]
     autocomplete_fields = ["peer"]
 

@@ -11,6 +11,7 @@ from django.urls import URLPattern, path
 
 from hermesbridge.admin.base import RecordAdmin
 from identity import lookup
+from identity.admin.directory import MemoryPage
 from identity.hermes_plugin import names
 from identity.hermes_plugin.resolver import Card, Person, resolve
 from identity.models import Question
@@ -39,7 +40,9 @@ class CardForm(forms.Form):
 
 
 @admin.register(Question)
-class QuestionAdmin(RecordAdmin):
+class QuestionAdmin(MemoryPage, RecordAdmin):
+    position = 60
+
     def get_urls(self) -> list[URLPattern]:
         return [path("", self.admin_site.admin_view(self.changelist_view), name="identity_question_changelist")]
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -12,22 +11,24 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.errors import BridgeError
+from hermesbridge.dashboard import asking
 from identity import editing, reports
-from identity.models import FlaggedCard, Peer, UnmappedAccount
+from identity.admin.directory import MemoryPage
+from identity.models import Account, FlaggedCard, Peer, UnmappedAccount
 
 MAX_SUGGESTIONS = 500
 
 
 @admin.register(FlaggedCard)
-class FlaggedCardAdmin(RecordAdmin):
+class FlaggedCardAdmin(MemoryPage, RecordAdmin):
     list_display = ["card", "board", "peer", "seen_at"]
     list_display_links = None
     search_fields = ["card", "board"]
 
 
 @admin.register(UnmappedAccount)
-class UnmappedAccountAdmin(RecordAdmin):
+class UnmappedAccountAdmin(MemoryPage, RecordAdmin):
+    position = 30
     list_display = ["platform", "user_id", "name", "seen_at", "map_to"]
     list_display_links = None
     search_fields = ["user_id", "name"]
@@ -55,13 +56,14 @@ class UnmappedAccountAdmin(RecordAdmin):
         )
 
     def map_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        if not request.user.has_perm("identity.add_account"):
-            raise PermissionDenied
-        seen = get_object_or_404(UnmappedAccount, pk=pk)
-        try:
-            account = editing.put_account(seen.platform, seen.user_id, request.POST.get("peer", ""))
-        except BridgeError as error:
-            messages.error(request, error.message)
+        return asking.first(request, lambda: self._map(request, get_object_or_404(UnmappedAccount, pk=pk)))
+
+    def _map(self, request: HttpRequest, seen: UnmappedAccount) -> HttpResponse:
+        peer = request.POST.get("peer", "")
+        if account := Account.objects.filter(platform=seen.platform, user_id=seen.user_id).first():
+            messages.error(request, f"{account} was mapped to {account.peer} meanwhile. Move it under Accounts.")
         else:
+            editing.refuse_a_lookalike(peer)
+            account = editing.put_account(seen.platform, seen.user_id, peer)
             messages.success(request, f"{account} is now {account.peer}. A chat that is under way changes after /new.")
         return redirect("admin:identity_unmappedaccount_changelist")

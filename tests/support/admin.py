@@ -7,6 +7,24 @@ import httpx
 
 from tests.support.processes import PATIENCE
 
+ASKED = 'name="_agreed"'
+
+
+def form_of(client, url):
+    """Give what a browser would send from this page, read through Django's test client."""
+    return _Fields(client.get(url).text).values
+
+
+def send(client, url, values, **options):
+    data = {name: "on" if value is True else value for name, value in values.items() if value is not False}
+    return client.post(url, data, **options)
+
+
+def save(client, url, values, **options):
+    """Post through Django's test client, and agree if the admin asks about what that opens."""
+    response = send(client, url, values, **options)
+    return client.post(url, _Fields(response.text).values, **options) if ASKED in response.text else response
+
 
 class _Fields(HTMLParser):
     def __init__(self, page):
@@ -63,7 +81,12 @@ class Admin:
         return _Fields(self.get(path)).values
 
     def post(self, path, values, **headers):
-        """True ticks a box, and False clears it."""
+        """Send a form, and agree if the admin asks about what it opens. True ticks a box, and False clears it."""
+        response = self.ask(path, values, **headers)
+        return self.ask(path, _Fields(response.text).values, **headers) if ASKED in response.text else response
+
+    def ask(self, path, values, **headers):
+        """Send a form, and leave any question unanswered."""
         data = {name: "on" if value is True else value for name, value in values.items() if value is not False}
         return self.http.post(
             f"{self.bridge.url}/admin/{path}", data=data, headers={"Origin": self.bridge.url} | headers

@@ -1,30 +1,67 @@
-import os
+"""The approved folders, and which of them each client has."""
+
 from typing import Any
 
-from django.contrib import admin
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
 
-from hermesbridge.admin.base import FreshForm, ModelAdmin, ModelForm, StackedInline, TabularInline, client_inlines
+from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline, client_inlines
+from hermesbridge.admin.forms import FreshFormSet
+from hermesbridge.dashboard.menu import Section
+from hermesbridge.templatetags.wording import with_code
+from tools import cautions
+from tools.access import roots
 from tools.models import Root, RootAccess, RootGrant
 
 
 @admin.register(Root)
 class RootAdmin(ModelAdmin):
-    form = FreshForm
-    list_display = ["path", "enabled", "read_only", "exists"]
-    readonly_fields = ["resolved"]
+    section, position = Section.ACCESS, 20
+    list_display = ["path", "state"]
 
-    @admin.display(boolean=True)
-    def exists(self, root: Root) -> bool:
-        return os.path.isdir(root.path)
+    def get_readonly_fields(self, request: HttpRequest, obj: Root | None = None) -> list[str]:
+        return ["resolved"] if obj else []
+
+    def state(self, root: Root) -> str:
+        if why := cautions.why_shut(root):
+            return format_html('<span class="caution">{}</span>', with_code(why))
+        return "Turned off" if not root.enabled else "Read-only" if root.read_only else "Writable"
+
+    def delete_model(self, request: HttpRequest, obj: Root) -> None:
+        self.delete_queryset(request, Root.objects.filter(pk=obj.pk))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Root]) -> None:
+        with roots.keeping_defaults():
+            queryset.delete()
+        if advice := roots.advice_on_defaults():
+            messages.warning(request, advice)
+
+
+class _KeepingDefaults(FreshFormSet):
+    def save(self, commit: bool = True) -> Any:
+        with roots.keeping_defaults():
+            return super().save(commit)
+
+
+class RootAccessForm(FreshForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        choices = {"": "The first of its roots"} | dict(Root.objects.values_list("resolved", "path"))
+        choices.setdefault(self.instance.default_root, f"Withdrawn: {self.instance.default_root}")
+        self.fields["default_root"].widget = forms.Select({"autocomplete": "off"}, list(choices.items()))
 
 
 @client_inlines.add
 class RootAccessInline(StackedInline):
     model = RootAccess
+    form, formset = RootAccessForm, _KeepingDefaults
     can_delete = False
 
 
-class RootGrantForm(ModelForm):
+class RootGrantForm(FreshForm):
     def save(self, commit: bool = True) -> Any:
         """Listing a root means "only these", also if the owner forgot the checkbox."""
         RootAccess.objects.update_or_create(client=self.instance.client, defaults={"all_roots": False})
@@ -34,5 +71,5 @@ class RootGrantForm(ModelForm):
 @client_inlines.add
 class RootGrantInline(TabularInline):
     model = RootGrant
-    form = RootGrantForm
+    form, formset = RootGrantForm, _KeepingDefaults
     extra = 0

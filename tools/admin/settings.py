@@ -6,8 +6,11 @@ from tools.models import WorkbenchSettings
 
 @admin.register(WorkbenchSettings)
 class WorkbenchSettingsAdmin(SettingsAdmin):
+    position = 20
+    doctor_checks = ("roots", "patches", "sandbox", "rules", "rg")
     fieldsets = [
         ("Files", {"fields": ["allow_patch", "protected_patterns"]}),
-        ("Commands", {"fields": ["allow_exec", "unlisted_commands", "sandbox_hosts", "exec_timeout"]}),
+        ("Commands", {"fields": ["allow_exec", "unlisted_commands", "exec_timeout", "max_exec_timeout"]}),
+        ("Sandbox", {"fields": ["sandbox_hosts", "sandbox_megabytes"]}),
         ("Downloads", {"fields": ["allow_save", "download_hosts"]}),
     ]

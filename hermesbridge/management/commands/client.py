@@ -53,7 +53,7 @@ class Command(BridgeCommand):
             self.say(tokens.url_of(clients.named(name)))
         elif action == "rotate":
             tokens.refuse_if_revoked(client := clients.named(name))
-            tokens.issue_token(client)
+            clients.rotate(client)
             self.say(f"The old token no longer works. The new one is in {data_folder.token_file(client.name)}")
         else:
             clients.revoke(clients.named(name))

@@ -47,19 +47,19 @@
   }
 
   const placesOf = (selector) => new Set([...document.querySelectorAll(selector)].map(place));
-  const isAtEnd = (box) => box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
+  const isAtEnd = (box) => box.matches(".following") && box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
 
   function replace(old, fresh) {
     const selection = getSelection();
     const html = content(fresh);
     if (served.get(old) === html || (!selection.isCollapsed && selection.containsNode(old, true))) return;
     const focused = old.contains(document.activeElement) && identity(document.activeElement);
-    const opened = [...old.querySelectorAll("details")].map((each) => each.open);
-    const scrolled = [...old.querySelectorAll("pre")].map((box) => (isAtEnd(box) ? null : box.scrollTop));
+    const opened = new Map([...old.querySelectorAll("details[id]")].map((each) => [each.id, each.open]));
+    const scrolled = new Map([...old.querySelectorAll("pre[id]")].map((box) => [box.id, isAtEnd(box) ? null : box.scrollTop]));
     old.replaceWith(fresh);
     served.set(fresh, html);
-    fresh.querySelectorAll("details").forEach((each, n) => (each.open = opened[n] ?? each.open));
-    fresh.querySelectorAll("pre").forEach((box, n) => (box.scrollTop = scrolled[n] ?? followed(box)));
+    fresh.querySelectorAll("details").forEach((each) => (each.open = opened.get(each.id) ?? each.open));
+    fresh.querySelectorAll("pre").forEach((box) => (box.scrollTop = scrolled.get(box.id) ?? followed(box)));
     if (focused) {
       [...fresh.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
     }

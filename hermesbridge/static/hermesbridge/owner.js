@@ -20,6 +20,12 @@
     document.title = waiting ? `(${waiting}) ${title}` : title;
   }
 
+  // A question answers a POST. Back to it would make the browser offer to send the form again.
+  addEventListener("DOMContentLoaded", () => {
+    const question = document.querySelector(".opens-more");
+    if (question) history.replaceState(null, "", question.elements.next.value);
+  });
+
   if (countUrl) {
     count();
     setInterval(count, EVERY_MS);

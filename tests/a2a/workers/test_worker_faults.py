@@ -222,6 +222,6 @@ def test_the_owner_sees_spending_and_stops_a_worker(bridge, agents):
     assert "1,234" in page and "$0.2500" in page and "&lt;script&gt;x" in page and "<script>x" not in page
     assert "$0.2500 by Hermes" in bridge.admin.get("a2a/worker/")
     form = bridge.admin.form("a2a/worker/") | {"action": "stop", "_selected_action": keys[worker]}
-    assert "Stopping 1." in bridge.admin.post("a2a/worker/", form).text
+    assert "Stopping: " in bridge.admin.post("a2a/worker/", form).text
     assert agents.ended(worker)["state"] == "canceled"
     assert not is_alive(pid)

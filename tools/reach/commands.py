@@ -1,0 +1,78 @@
+"""The commands that rules let a client run, and with which rights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hermesbridge import reach
+from hermesbridge.models import Client
+from tools.commands import cmdline, rules
+from tools.commands.rules import RuleSnapshot
+from tools.models import WorkbenchSettings
+from tools.reach.folders import Folders, Level
+
+_ANY_FURTHER_WORD = "\0"
+
+
+@dataclass(frozen=True)
+class Commands:
+    rules: list[RuleSnapshot]
+    workdirs: list[str]
+    folders: Folders
+    runs_unlisted: bool
+    are_on: bool
+
+    def beyond(self, earlier: "Commands | None") -> Iterator[str]:
+        """Try each rule's words, old and new, in each root: removing a strict rule can let a looser one decide."""
+        lines = {rule.words: None for rule in (*self.rules, *(earlier.rules if earlier else ()))}
+        edges = self.folders.edges | (earlier.folders.edges if earlier else set())
+        workdirs = [edge for edge in sorted(edges) if self.folders.level(edge) is Level.WRITE]
+        for start in lines:
+            for words in (start, (*start, _ANY_FURTHER_WORD)):
+                for workdir in workdirs:
+                    then = earlier._deciding(words, workdir) if earlier else None
+                    now = rules.best(self.rules, words, workdir)
+                    if now and then is None:
+                        yield self._worded(now.words, now, now.root)
+                    elif now and then and (then.ask > now.ask or not then.covers(now)):
+                        yield self._worded(max(now.words, then.words, key=len), now, now.root or then.root)
+                    elif then and not now and then.ask and self.runs_unlisted:
+                        yield self._worded(then.words, RuleSnapshot(exact=then.exact, shell=then.shell), then.root)
+
+    def _deciding(self, words: tuple[str, ...], workdir: str) -> RuleSnapshot | None:
+        """A rule for every root is no news in a new root, but a rule of that root's own is."""
+        rule = rules.best(self.rules, words, workdir)
+        could_run = self.folders.level(workdir) is Level.WRITE if rule and rule.root else bool(self.workdirs)
+        return rule if could_run else None
+
+    def _worded(self, words: tuple[str, ...], rule: RuleSnapshot, folder: str | None) -> str:
+        line = (words[0] if rule.shell and len(words) == 1 else cmdline.join(words)) + ("" if rule.exact else " …")
+        rights = {
+            "the network": rule.network,
+            "protected files": rule.read_protected,
+            "git's configuration": rule.git_config,
+            f"{', '.join(rule.read_folders)} to read": rule.read_folders,
+            f"{', '.join(rule.write_folders)} to write": rule.write_folders,
+        }
+        more = ", ".join(right for right, is_held in rights.items() if is_held)
+        parts = {
+            f"can {'ask you to run' if rule.ask else 'run'} `{line}`": True,
+            f" in {folder}": folder,
+            " with no sandbox": not rule.sandbox,
+            f", with {more}": rule.sandbox and more,
+            ", once commands are on": not self.are_on,
+        }
+        return "".join(part for part, is_said in parts.items() if is_said)
+
+
+@reach.client_parts.add
+def commands(client: Client) -> Commands | None:
+    if not client.workbench:
+        return None
+    folders, settings = Folders.of(client), WorkbenchSettings.load()
+    return Commands(
+        rules.load(),
+        [edge for edge in folders.edges if folders.level(edge) is Level.WRITE],
+        folders,
+        settings.unlisted_commands == "sandbox",
+        settings.allow_exec and folders.writing_is_on,
+    )
