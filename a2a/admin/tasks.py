@@ -6,21 +6,21 @@ from asgiref.sync import async_to_sync
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path, reverse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path
 from django.utils.decorators import method_decorator
 from django.utils.html import format_html
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
+from a2a import naming
 from a2a.approvals import tracker
 from a2a.dispatching import cancelling
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
 from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
-from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.admin.lists import ChoiceFilter
+from hermesbridge.admin.base import RecordAdmin, back
+from hermesbridge.admin.lists import ChoiceFilter, named
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
 
@@ -57,24 +57,45 @@ class AskerFilter(admin.SimpleListFilter):
 
 @admin.register(Task)
 class TaskAdmin(RecordAdmin):
+    position = 20
     change_form_template = "a2a/task.html"
-    list_display = ["short_id", "status", "asked_by", "kind", "created_at", "tokens", "short_key"]
+    list_display = ["short_name", "status", "asked_by", "kind", "created_at", "tokens"]
     list_filter = [ActivityFilter, "state", ("kind", ChoiceFilter), AskerFilter]
-    search_fields = ["public_id", "hermes_id", "conversation__key", "result", "error_message"]
-    search_help_text = "Searches ids, conversation keys, results and errors. Prompts are not kept."
+    search_fields = ["public_id", "title", "hermes_id", "conversation__key", "project_path", "files"]
+    search_fields += ["result", "error_message"]
+    search_help_text = "Searches ids, titles, conversations, projects, files, results and errors. Prompts are not kept."
     actions = ["cancel_selected"]
     fieldsets = [
-        (None, {"fields": ["public_id", "state", "kind", "asked_by", "conversation", "created_at", "updated_at"]}),
-        ("Hermes", {"fields": ["backend", "hermes_id", "usage_in_words", "result_source"]}),
-        ("Sending", {"fields": ["idempotency_key", "attempts", "next_attempt_at", "held_until"]}),
-        ("Stopping", {"fields": ["cancel_requested", "computation_stopped"]}),
+        (None, {"fields": ["public_id", "kind", "conversation", "created_at", "updated_at", "usage_in_words"]}),
+        (
+            "How it was sent",
+            {
+                "classes": ["collapse"],
+                "fields": [
+                    *("backend", "hermes_id", "idempotency_key", "attempts", "next_attempt_at", "held_until"),
+                    *("result_source", "cancel_requested", "computation_stopped"),
+                ],
+            },
+        ),
     ]
     help_texts = {
-        "asked_by": "The client that sent it, or Molecule, or you.",
+        "conversation": "The conversation that it is a turn of.",
         "created_at": "When it arrived.",
         "updated_at": "When it last changed.",
         "usage_in_words": "The tokens and cost that Hermes reported.",
+        "next_attempt_at": "When it will be offered again, if Hermes did not take it.",
+        "held_until": "How long later turns wait, if Hermes may still be working on this one.",
+        "result_source": "Where the result was found, if it had to be recovered.",
+        "cancel_requested": "Whether anyone asked for it to stop.",
+        "computation_stopped": "Whether it is certain that nothing runs for it.",
     }
+
+    def is_live(self, task: Task) -> bool:
+        """The files that a task changed are recorded just after it ends."""
+        return task.state not in FINAL or bool(task.checkpoint)
+
+    def buttons(self, task: Task) -> dict[str, str]:
+        return {} if task.state in FINAL else {"cancel_selected": "Stop this task"}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         return queries.for_listing()
@@ -89,7 +110,6 @@ class TaskAdmin(RecordAdmin):
         """Both take a POST, with an optional `next`. `answer` takes `approval_id` and `choice`: approve or deny."""
         guard = self.admin_site.admin_view
         return [
-            path("<int:pk>/cancel/", guard(self.cancel_view), name="a2a_task_cancel"),
             path("<int:pk>/answer/", guard(self.answer_view), name="a2a_task_answer"),
             *super().get_urls(),
         ]
@@ -98,20 +118,16 @@ class TaskAdmin(RecordAdmin):
         task: Task = context["original"]
         progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
         context |= {
-            "title": "Task",
-            "unfinished": task.state not in FINAL,
+            "title": naming.name_of(task),
+            "subtitle": None,
+            "prompt": task.prompt,
+            "asked_by": self.asked_by(task),
             "approval": approval_json(task),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
             "recovery_warning": task.result_source in transitions.TRANSCRIPTS and RECOVERY_WARNING,
             "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
         }
         return super().render_change_form(request, context, *args, **kwargs)
-
-    @method_decorator(require_POST)
-    def cancel_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        task = async_to_sync(cancelling.cancel)(get_object_or_404(Task, pk=pk), CANCEL_WAIT_SECONDS, REASON)
-        self.message_user(request, cancelling.explain(task))
-        return _back(request, task)
 
     @method_decorator(require_POST)
     def answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
@@ -121,18 +137,25 @@ class TaskAdmin(RecordAdmin):
             self.message_user(request, "Approved, this once." if approve else "Denied.")
         except BridgeError as error:
             self.message_user(request, error.message, messages.ERROR)
-        return _back(request, task)
+        return back(request)
 
-    @admin.action(description="Cancel")
+    @admin.action(description="Stop the selected tasks")
     def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
-        unfinished = list(queryset.exclude(state__in=FINAL))
+        tasks = list(queryset)
+        if len(tasks) == 1:
+            task = async_to_sync(cancelling.cancel)(tasks[0], CANCEL_WAIT_SECONDS, REASON)
+            self.message_user(request, f"{naming.in_full(task)}: {cancelling.explain(task)}")
+            return
+        unfinished = [task for task in tasks if task.state not in FINAL]
         for task in unfinished:
             transitions.request_cancel(task, REASON)
-        self.message_user(request, f"Unfinished tasks asked to stop: {len(unfinished)}.")
+        names = named([naming.in_full(task) for task in unfinished])
+        self.message_user(request, f"Asked to stop: {names}." if names else "None of those is unfinished.")
 
-    @admin.display(description="id")
-    def short_id(self, task: Task) -> str:
-        return format_html('<span class="nowrap" title="{}">{}…</span>', task.public_id, task.public_id[:11])
+    @admin.display(description="task")
+    def short_name(self, task: Task) -> str:
+        page = '<span class="cut" title="{0}"><span>{0}</span></span><span class="quiet nowrap">{1}…</span>'
+        return format_html(page, naming.name_of(task), task.public_id[:11])
 
     @admin.display(description="asked by")
     def asked_by(self, task: Task) -> str:
@@ -144,10 +167,6 @@ class TaskAdmin(RecordAdmin):
             return format_html('{}<br><span class="quiet nowrap">{}</span>', task.state, detail)
         return task.state
 
-    @admin.display(description="conversation")
-    def short_key(self, task: Task) -> str:
-        return format_html('<span title="{0}">{0}</span>', task.conversation.key)
-
     @admin.display(description="tokens")
     def tokens(self, task: Task) -> int | None:
         return (task.usage or {}).get("total_tokens")
@@ -156,9 +175,3 @@ class TaskAdmin(RecordAdmin):
     def usage_in_words(self, task: Task) -> str:
         known = (f"{name.replace('_', ' ')}: {v}" for name, v in (task.usage or {}).items() if v is not None)
         return ", ".join(known) or "Hermes has not told."
-
-
-def _back(request: HttpRequest, task: Task) -> HttpResponse:
-    wanted = request.POST.get("next", "")
-    is_own = wanted.startswith("/admin/") and url_has_allowed_host_and_scheme(wanted, None)
-    return redirect(wanted if is_own else reverse("admin:a2a_task_change", args=[task.pk]))

@@ -53,7 +53,7 @@ class ChoiceFilter(admin.ChoicesFieldListFilter):
 
 
 class IndexedValuesFilter(admin.AllValuesFieldListFilter):
-    """A filter that finds an indexed column's values by leaping from each to the next, where SELECT DISTINCT reads every row."""
+    """A filter that leaps from each value of an indexed column to the next, where SELECT DISTINCT reads every row."""
 
     def __init__(self, field: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(field, *args, **kwargs)

@@ -22,6 +22,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures
 
+_ONLY_A_BUTTON = "This address belongs to a button, and opening it does nothing. Press the button again."
+_NOTHING_THERE = "Nothing is at this address. If it was a record, it may have passed its retention."
 _SWITCHED = {
     ("read_only", "true"): "The kill switch is on. Running commands and workers are being ended.",
     ("read_only", "false"): "The kill switch is off. Clients may do what the settings allow.",
@@ -80,13 +82,11 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
         try:
             with timezone.override(local_time.of(request)):
                 response = view(request, *args, **kwargs)
-                if isinstance(response, HttpResponseNotAllowed) and request.method == "GET":
-                    messages.warning(request, "That address belongs to a button, so opening it did nothing.")
-                    return redirect("admin:index")
+                if isinstance(response, HttpResponseNotAllowed):
+                    return _notice(request, 405, "Nothing was done", _ONLY_A_BUTTON)
                 return response.render() if isinstance(response, TemplateResponse) else response
         except Http404:
-            page = admin.site.each_context(request) | {"title": "No such page"}
-            return render(request, "admin/no_such_page.html", page, status=404)
+            return _notice(request, 404, "No such page", _NOTHING_THERE)
         except (BridgeError, DatabaseError, sqlite3.Error) as error:
             message = failures.explain(error).message
             if request.method != "POST" or not isinstance(error, BridgeError):  # A message is itself a write.
@@ -95,6 +95,11 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
             return returning.back(request)
 
     return wrapped
+
+
+def _notice(request: HttpRequest, status: int, title: str, text: str) -> HttpResponse:
+    page = admin.site.each_context(request) | {"title": title, "text": text}
+    return render(request, "admin/notice.html", page, status=status)
 
 
 @never_cache

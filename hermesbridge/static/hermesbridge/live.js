@@ -47,6 +47,7 @@
   }
 
   const placesOf = (selector) => new Set([...document.querySelectorAll(selector)].map(place));
+  const heading = (details) => details.querySelector("summary").textContent;
   const isAtEnd = (box) => box.matches(".following") && box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
 
   function replace(old, fresh) {
@@ -54,11 +55,11 @@
     const html = content(fresh);
     if (served.get(old) === html || (!selection.isCollapsed && selection.containsNode(old, true))) return;
     const focused = old.contains(document.activeElement) && identity(document.activeElement);
-    const opened = new Map([...old.querySelectorAll("details[id]")].map((each) => [each.id, each.open]));
+    const opened = new Map([...old.querySelectorAll("details")].map((each) => [heading(each), each.open]));
     const scrolled = new Map([...old.querySelectorAll("pre[id]")].map((box) => [box.id, isAtEnd(box) ? null : box.scrollTop]));
     old.replaceWith(fresh);
     served.set(fresh, html);
-    fresh.querySelectorAll("details").forEach((each) => (each.open = opened.get(each.id) ?? each.open));
+    fresh.querySelectorAll("details").forEach((each) => (each.open = opened.get(heading(each)) ?? each.open));
     fresh.querySelectorAll("pre").forEach((box) => (box.scrollTop = scrolled.get(box.id) ?? followed(box)));
     if (focused) {
       [...fresh.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
