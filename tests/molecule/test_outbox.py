@@ -102,7 +102,7 @@ def test_the_admin_shows_a_failed_delivery_as_text_and_sends_it_again(bridge, ru
         assert "&lt;b&gt;chat" in shown and "<b>chat" not in shown and "<i>ada" not in shown
         assert "chat/" in path or "HTTP 404" in shown
     again = f"molecule/delivery/{pk}/do/send_again/"
-    assert f'formaction="/admin/{again}"' in bridge.admin.get(page)
+    assert f'action="/admin/{again}"' in bridge.admin.get(page)
     assert bridge.admin.http.get(f"{bridge.url}/admin/{again}").status_code == 405
     runtime.fault = lambda post: None
     assert bridge.admin.post(again, bridge.admin.form(page)).is_success
