@@ -115,6 +115,8 @@ class TextFile:
     def __init__(self, file: BinaryIO, stated: str = "") -> None:
         """`stated` is the file's codec, if the caller knows it."""
         self._file = file
+        self.size = file.seek(0, io.SEEK_END)
+        file.seek(0)
         self.head = file.read(SNIFF_BYTES)
         self.encoding = sniff(self.head, stated)
         """None for a binary file."""

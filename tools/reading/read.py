@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import BinaryIO
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.outcomes import PartlyRefused
@@ -63,17 +62,16 @@ def _read_one(confinement: Confinement, given: str, span: Span, budget: int, cod
         try:
             with safe_open.open_file(place.real) as file:
                 text, note = converting.as_text(file, place.real, codec, deadline)
-                return "\n".join(filter(None, [_contents(file, text, given, span, budget), note]))
+                return "\n".join(filter(None, [_contents(text, given, span, budget), note]))
         except IsADirectoryError:
             return _entries(confinement, place, span, budget)
     except OSError as error:
         raise confinement.failure(place, given, error) from None
 
 
-def _contents(file: BinaryIO, text: TextFile, given: str, span: Span, budget: int) -> str:
+def _contents(text: TextFile, given: str, span: Span, budget: int) -> str:
     if text.encoding is None:
-        size = os.fstat(file.fileno()).st_size
-        return f"[{clip(given, 300)} is a binary file of {size:,} bytes. If it is a picture, use view_image.]"
+        return f"[{clip(given, 300)} is a binary file of {text.size:,} bytes. If it is a picture, use view_image.]"
     shown, all_utf8 = _lines(text, span, budget)
     if text.encoding.codec != "utf-8":
         return f"{shown}\n[This file is not UTF-8. It is decoded as {text.encoding.codec.upper()}.]"

@@ -4,63 +4,88 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from tools.fs.text import TextFile, decode_line
+from tools.fs.text import WINDOWS_1252, TextFile, decode_line, is_utf8
 from tools.searching.query import Query
 
-MAX_SHOWN_CHARACTERS = 300
+MAX_SHOWN_CHARACTERS = 280
 MAX_LINE_BYTES = 8 * 1024 * 1024
+_BYTES_BEFORE_A_HIT = 100
+_WINDOW_BYTES = 4 * MAX_SHOWN_CHARACTERS + 8
+
+_STRAY_BYTES = {0xDC00 + byte: WINDOWS_1252[byte] for byte in range(128, 256)}
+_CONTROLS = dict.fromkeys(set(range(32)) - {9}, "\ufffd")
+
+Hits = dict[int, int]
+"""For each matching line's number, the byte in that line at which its first match starts."""
 
 
-def literal_pattern(query: Query) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, query.spellings())), 0 if query.case_sensitive else re.IGNORECASE)
-
-
-def matching_lines(text: TextFile, query: Query, limit: int) -> list[int]:
-    """The numbers of the lines that hold a literal text. It searches blocks, which is far quicker than lines."""
-    pattern, overlap = literal_pattern(query), 8 * len(query.text)
-    numbers: dict[int, None] = {}
-    number, rest = 1, b""
+def matching_lines(text: TextFile, query: Query, limit: int) -> Hits:
+    """Find the lines that hold a literal text. It searches blocks, which is far quicker than lines."""
+    pattern = re.compile("|".join(map(re.escape, query.spellings())), 0 if query.case_sensitive else re.IGNORECASE)
+    hits: Hits = {}
+    number, rest, passed = 1, b"", 0
     for chunk in text.chunks():
         block = rest + chunk
-        decoded, line, position = _decode_block(block), number, 0
-        while position >= 0 and len(numbers) < limit and (found := pattern.search(decoded, position)):
+        decoded, line, position = decode_block(block), number, 0
+        while position >= 0 and len(hits) < limit and (found := pattern.search(decoded, position)):
             line += decoded.count("\n", position, found.start())
-            numbers[line] = None
+            start = decoded.rfind("\n", 0, found.start()) + 1
+            exact = decoded if block.isascii() else block.decode(errors="surrogateescape")
+            before = len(exact[start : found.start()].encode(errors="surrogateescape"))
+            hits.setdefault(line, before + (0 if start else passed))
             position = decoded.find("\n", found.start())
         number += block.count(b"\n")
-        rest = block[block.rfind(b"\n") + 1 :][-overlap:]
-        if len(numbers) >= limit or query.out_of_time():
+        unended = block[block.rfind(b"\n") + 1 :]
+        rest = unended[-8 * len(query.text) :]
+        passed = len(unended) - len(rest) + (passed if len(unended) == len(block) else 0)
+        if len(hits) >= limit or query.out_of_time():
             break
-    return list(numbers)
+    return hits
 
 
-def _decode_block(block: bytes) -> str:
+def holds(binary: TextFile, query: Query) -> bool:
+    """Say whether a binary file has the text's UTF-8 bytes. Only ASCII letters match in either case."""
+    fold = bytes if query.case_sensitive else bytes.lower
+    wanted, rest = [fold(text.encode()) for text in query.spellings()], b""
+    for chunk in binary.chunks():
+        block = rest + fold(chunk)
+        if (found := any(each in block for each in wanted)) or query.out_of_time():
+            return found
+        rest = block[-8 * len(query.text) :]
+    return False
+
+
+def decode_block(block: bytes) -> str:
+    """Take bytes that are not UTF-8 as Windows-1252, one by one, since a block may also start inside a character."""
     try:
         return block.decode()
     except UnicodeDecodeError:
-        # Bytes that are not UTF-8 are taken as Latin-1, one by one, since a block may also start inside a character.
-        escaped = block.decode(errors="surrogateescape")
-        return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), escaped)
+        return block.decode(errors="surrogateescape").translate(_STRAY_BYTES)
 
 
-def show(text: TextFile, path: str, numbers: list[int], query: Query) -> Iterator[str]:
-    """`PATH:LINE: TEXT` for each hit, and `PATH-LINE- TEXT` for the lines around it."""
-    hits = set(numbers)
-    wanted = {around for n in numbers for around in range(max(n - query.context, 1), n + query.context + 1)}
-    first = min(wanted)
+def show(text: TextFile, path: str, hits: Hits, query: Query) -> Iterator[str]:
+    """Give `PATH:LINE: TEXT` for each hit, and `PATH-LINE- TEXT` for the lines around it."""
+    wanted = {around for n in hits for around in range(max(n - query.context, 1), n + query.context + 1)}
+    first, far = min(wanted), {}
+    for number, offset in hits.items():  # A match beyond what is kept of a line needs a pass of its own.
+        if offset > MAX_LINE_BYTES - _WINDOW_BYTES and not query.out_of_time():
+            far[number] = next(text.lines(number, _WINDOW_BYTES, offset - _BYTES_BEFORE_A_HIT), (b"", True))[0]
     lines = islice(text.lines(first, MAX_LINE_BYTES), max(wanted) - first + 1)
-    for number, (raw, whole) in enumerate(lines, first):
+    for number, (raw, _) in enumerate(lines, first):
         if number in wanted:
+            is_short = len(raw) <= _WINDOW_BYTES and len(decode_line(raw)) <= MAX_SHOWN_CHARACTERS
+            start = 0 if is_short else max(hits.get(number, 0) - _BYTES_BEFORE_A_HIT, 0)
+            shown = _excerpt(far.get(number) or raw[start : start + _WINDOW_BYTES], start)
             mark = ":" if number in hits else "-"
-            yield f"{path}{mark}{number}{mark} {_excerpt(decode_line(raw, whole=whole), query)}"
+            yield f"{path}{mark}{number}{mark} {shown if text.encoding else shown.translate(_CONTROLS)}"
         elif number % 4096 == 0 and query.out_of_time():
             return
 
 
-def _excerpt(line: str, query: Query) -> str:
-    if len(line) <= MAX_SHOWN_CHARACTERS:
-        return line
-    found = literal_pattern(query).search(line)
-    start = max(found.start() - MAX_SHOWN_CHARACTERS // 3, 0) if found else 0
-    end = start + MAX_SHOWN_CHARACTERS
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+def _excerpt(window: bytes, start: int) -> str:
+    """Show a part of a line, with the `start_byte` that `read` needs to get there."""
+    whole = len(window) < _WINDOW_BYTES
+    inside = next((n for n in range(4) if is_utf8(window[n:], whole=whole)), 0) if start else 0
+    line = decode_line(window[inside:], whole=whole)
+    shown = line[:MAX_SHOWN_CHARACTERS] + "…" * (len(line) > MAX_SHOWN_CHARACTERS)
+    return f"…{shown} [start_byte={start + inside}]" if start else shown

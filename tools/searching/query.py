@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hermesbridge.errors import BridgeError
+from tools.fs.gitignore import left_over
+from tools.searching.omissions import Omissions
 
 MAX_SECONDS = 10
 MAX_ALTERNATIVES = 64
@@ -25,17 +27,18 @@ class Query:
     max_results: int = 50
     deadline: float = field(default_factory=lambda: time.monotonic() + MAX_SECONDS)
     timed_out: bool = False
+    left_out: Omissions = field(default_factory=Omissions)
 
     def out_of_time(self) -> bool:
         self.timed_out = self.timed_out or time.monotonic() > self.deadline
         return self.timed_out
 
     def spellings(self) -> list[str]:
-        """Literal text in each Unicode normal form."""
+        """Give the literal text in each Unicode normal form."""
         return sorted({_composed(self.text), unicodedata.normalize("NFD", self.text)})
 
     def globs(self) -> list[str]:
-        """The pattern with its `{a,b}` spelled out."""
+        """Give the pattern with its `{a,b}` spelled out."""
         pattern = self.pattern.replace(os.sep, "/").removeprefix("./").lstrip("/")
         globs = [pattern + "**" * pattern.endswith("/")]
         while any(group := [re.search(r"\{([^{}]*,[^{}]*)\}", glob) for glob in globs]):
@@ -53,29 +56,19 @@ class Query:
         return globs
 
     def name_matcher(self) -> Callable[[str], bool]:
-        """A test for a relative path with `/` in it. The pattern may start at any depth, and `**` spans folders."""
+        """Make a test for a relative path with `/`. The pattern may start at any depth, and `**` spans folders."""
         if not self.pattern:
             return lambda _path: True
         flags = 0 if self.case_sensitive else re.IGNORECASE
-        globs = [
-            [
-                None if part == "**" else re.compile(fnmatch.translate(_composed(part)), flags)
-                for part in glob.split("/")
-            ]
-            for glob in self.globs()
-        ]
-        return lambda path: any(_ends_with(_composed(path).split("/"), glob) for glob in globs)
+        globs = [[_name_test(_composed(part), flags) for part in glob.split("/")] for glob in self.globs()]
+        return lambda path: any(left_over(_composed(path).split("/"), glob) for glob in globs)
+
+
+def _name_test(part: str, flags: int) -> re.Pattern[str] | None:
+    """Let brackets be a choice of characters or themselves, as in the folder `[id]` of a web project."""
+    literal = re.sub(r"\\([][()])", r"\1", part).replace("[", "[[]")
+    return None if part == "**" else re.compile("|".join(map(fnmatch.translate, {part, literal})), flags)
 
 
 def _composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
-
-
-def _ends_with(names: list[str], glob: list[re.Pattern[str] | None]) -> bool:
-    """Match from the right, keeping each count of names that may be left over, so that nothing backtracks."""
-    left = {len(names)}
-    for part in reversed(glob):
-        left = set(range(max(left) + 1)) if part is None else {n - 1 for n in left if n and part.match(names[n - 1])}
-        if not left:
-            return False
-    return True

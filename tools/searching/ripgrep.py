@@ -11,49 +11,60 @@ from typing import IO
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from tools.searching.hits import Hits
 from tools.searching.query import Query
 from tools.searching.walking import in_repository
 
+_QUIET = ("--no-config", "--no-messages", "--no-ignore-messages")
+# These find the files that rg would decode otherwise than `read` does, so that they are searched one by one.
+_UTF_16 = r"(?-u:^(?:[\t -~]\x00){4}|^(?:\x00[\t -~]){4})"
+_NOT_UTF_8 = r"(?-u:(?:^|[\x00-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$))"
+_BARE_CR = r"\r[^\r]"
+
+
+def files(rg: str, folder: str, query: Query) -> Iterator[str]:
+    """List paths relative to the folder, with `/`, in no order. Each .gitignore is among them."""
+    names = _name_flags(query)
+    return _list(rg, folder, query, ["--files", *names, *["--type-add=wanted:.gitignore"] * bool(names)])
+
 
 def candidates(rg: str, folder: str, query: Query) -> Iterator[str]:
-    """Paths relative to the folder, with `/`, in no order."""
-    flags = ["--null", "--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git"]
-    if query.include_ignored:
-        flags.append("--no-ignore")
-    elif not in_repository(folder):
-        flags += ["--no-require-git", "--no-ignore-parent"]
-    flags += ["--files-with-matches", *_pattern_flags(query)] if query.text else ["--files"]
-    with closing(_run([rg, *flags, *_name_flags(query), "."], query, b"\0", cwd=folder)) as records:
-        for record in records:
-            yield os.fsdecode(record)[2:].replace(os.sep, "/")
+    """List the files that may hold the text, some perhaps twice."""
+    flags, is_plain = ["--files-with-matches", *_name_flags(query)], query.text.isascii() and not query.regex
+    wide = r"\x00".join(map(_escaped, query.text)) if is_plain else _UTF_16
+    yield from _list(rg, folder, query, [*flags, "--text", *_pattern_flags(query), f"--regexp={wide}"])
+    if not is_plain:
+        yield from _list(rg, folder, query, [*flags, f"--regexp={_NOT_UTF_8}", f"--regexp={_BARE_CR}"])
 
 
-def matching_lines(rg: str, file: IO[bytes], query: Query, limit: int) -> list[int]:
-    """The numbers of the lines of an open file that match a regular expression."""
-    os.lseek(file.fileno(), 0, os.SEEK_SET)
-    flags = ["--line-number", "--no-filename", "--text", "--max-columns=1", f"--max-count={limit}"]
-    records = _run([rg, *flags, *_pattern_flags(query), "-"], query, b"\n", stdin=file)
-    return [int(record.partition(b":")[0]) for record in records]
+def matching_lines(rg: str, source: IO[bytes] | bytes, query: Query, limit: int) -> Hits:
+    """Find the lines of a text, or of an open file, that match a regular expression."""
+    flags = ["--line-number", "--column", "--no-filename", "--text", "--max-columns=1", f"--max-count={limit}"]
+    text, file = (source, None) if isinstance(source, bytes) else (None, source)
+    command, seconds = [rg, *_QUIET, *flags, *_pattern_flags(query), "-"], max(query.deadline - time.monotonic(), 0)
+    try:
+        done = subprocess.run(command, input=text, stdin=file, capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        query.timed_out = True
+        return {}
+    if done.returncode == 2:
+        _failed(query, done.stderr)
+    return {int(line): int(column) - 1 for line, column in re.findall(rb"(?m)^(\d+):(\d+):", done.stdout)}
 
 
 def _pattern_flags(query: Query) -> list[str]:
     case = "--case-sensitive" if query.case_sensitive else "--ignore-case"
     if query.regex:
         return [case, "--crlf", f"--regexp={query.text}"]
-    if query.text.isascii():
-        return [case, "--fixed-strings", f"--regexp={query.text}"]
-    return [case, *(f"--regexp={''.join(map(_either_encoding, text))}" for text in query.spellings())]
+    return [case, *(f"--regexp={''.join(map(_escaped, text))}" for text in query.spellings())]
 
 
-def _either_encoding(character: str) -> str:
-    """An expression for one character in UTF-8 or in Latin-1."""
-    forms = [form for form in {character, character.lower(), character.upper()} if len(form) == 1]
-    latin = "".join(rf"|(?-u:\x{ord(form):02x})" for form in forms if 128 <= ord(form) < 256)
-    return rf"(?:\x{{{ord(character):x}}}{latin})"
+def _escaped(character: str) -> str:
+    return rf"\x{{{ord(character):x}}}"
 
 
 def _name_flags(query: Query) -> list[str]:
-    """Let rg skip files by their endings. As a file type, since a glob would override .gitignore."""
+    """Let rg skip files by their endings. They are given as a file type, since a glob would override .gitignore."""
     endings = [re.search(r"[A-Za-z0-9_.-]*\Z", glob.rpartition("]")[2]) for glob in query.globs()]
     if not all(ending and ending[0] for ending in endings):
         return []
@@ -61,14 +72,22 @@ def _name_flags(query: Query) -> list[str]:
     return [*(f"--type-add=wanted:*{ending}" for ending in either_case), "--type=wanted"]
 
 
-def _run(
-    command: list[str], query: Query, separator: bytes, *, cwd: str | None = None, stdin: IO[bytes] | None = None
-) -> Generator[bytes, None, None]:
-    """The records that rg prints before the query's deadline."""
-    command = [command[0], "--no-config", "--no-messages", "--no-ignore-messages", *command[1:]]
+def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator[str]:
+    flags = ["--null", "--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git"]
+    if query.include_ignored:
+        flags.append("--no-ignore")
+    elif not in_repository(folder):
+        flags += ["--no-require-git", "--no-ignore-parent"]
+    with closing(_run([rg, *_QUIET, *flags, *more_flags, "."], folder, query)) as records:
+        for record in records:
+            yield os.fsdecode(record)[2:].replace(os.sep, "/")
+
+
+def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None, None]:
+    """Give the names that rg prints before the query's deadline."""
     # Its complaints fit a pipe, and a file would need room on a disk that may be full.
     with subprocess.Popen(
-        command, cwd=cwd, stdin=stdin or subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
         assert process.stdout and process.stderr
         timer = threading.Timer(max(query.deadline - time.monotonic(), 0), process.kill)
@@ -76,14 +95,21 @@ def _run(
         try:
             rest = b""
             while chunk := os.read(process.stdout.fileno(), 65536):
-                *records, rest = (rest + chunk).split(separator)
+                *records, rest = (rest + chunk).split(b"\0")
                 yield from records
-            failed = process.wait() == 2
+            failed = process.wait() not in (0, 1)
         finally:
             timer.cancel()
             process.kill()
-        complaint = process.stderr.read(2000).decode(errors="replace").strip()
-    if not query.out_of_time() and failed and query.regex and complaint and "No files were searched" not in complaint:
-        raise BridgeError(
-            "invalid_regex", f"{clip(complaint, 600)}\nCorrect the expression, or leave regex off for literal text."
-        )
+        complaint = process.stderr.read(2000)
+    if not query.out_of_time() and failed:
+        _failed(query, complaint)
+
+
+def _failed(query: Query, complaint: bytes) -> None:
+    if b"No files were searched" in complaint:
+        return
+    if query.regex and query.text and complaint:
+        cause = clip(complaint.decode(errors="replace").strip(), 600)
+        raise BridgeError("invalid_regex", cause, "Correct the expression, or leave regex off for literal text.")
+    query.left_out.unreadable = True

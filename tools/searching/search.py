@@ -1,21 +1,26 @@
 """One search over a client's roots: candidates from `rg` or a walk, each checked before anything of it is shown."""
 
+import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
 from tools.access.view import Confinement
+from tools.documents import converting
 from tools.fs import safe_open
-from tools.fs.text import TextFile
+from tools.fs.text import TextFile, is_utf8
 from tools.searching import hits, ripgrep, walking
 from tools.searching.query import MAX_SECONDS, Query
 
 MAX_REPLY_BYTES = 64 * 1024
 MAX_CANDIDATES = 200_000
+# For a regex, a larger file goes to rg as it is stored.
+_MAX_DECODED_BYTES = 16 * 1024 * 1024
 # Listing gets this share of the time, so that what it found can still be shown.
 _LISTING_SHARE = 0.9
 
@@ -28,14 +33,21 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
         )
     reserve = MAX_SECONDS * (1 - _LISTING_SHARE)
     query.deadline -= reserve
-    listed = list(islice(_candidates(confinement, given, query, rg), MAX_CANDIDATES))
+    starts = _starts(confinement, given, query)
+    listed = list(islice(_candidates(starts, query, rg), MAX_CANDIDATES))
     paths = sorted(set(listed))
     listing_cut, query.timed_out = query.timed_out, False
     query.deadline += reserve
 
+    is_named = bool(given) and paths == [starts[0][0]]
+    if query.text and not is_named:
+        documents = filter(converting.needs_converting, paths)
+        query.left_out.documents = [path for path in documents if not confinement.hides(path)]
+        paths = [path for path in paths if not converting.needs_converting(path)]
+
     shown: list[str] = []
     count, size, note = 0, 0, ""
-    for line, is_hit in _results(confinement, paths, query, rg):
+    for line, is_hit in _results(confinement, paths, query, rg, is_named=is_named):
         count, size = count + is_hit, size + len(line.encode()) + 1
         if count > query.max_results:
             note = f"[Stopped at max_results={query.max_results}; there are more. Narrow the search or raise it.]"
@@ -50,7 +62,7 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
         note = _no_matches(query)
-    return "\n".join([*shown, note] if note else shown)
+    return "\n".join(filter(None, [*shown, note, *query.left_out.notes()]))
 
 
 def _no_matches(query: Query) -> str:
@@ -64,9 +76,9 @@ def _no_matches(query: Query) -> str:
     return f"[No matches.{''.join(hint for hint, applies in hints.items() if applies)}]"
 
 
-def _candidates(confinement: Confinement, given: str | None, query: Query, rg: str | None) -> Iterator[str]:
+def _candidates(starts: list[tuple[str, str]], query: Query, rg: str | None) -> Iterator[str]:
     matches = query.name_matcher()
-    for start, root in _starts(confinement, given):
+    for start, root in starts:
         # A pattern may name the folders between the root and `path`, and an absolute one those above the root too.
         unmatched = 0 if os.path.isabs(query.pattern) else len(root.rstrip(os.sep)) + 1
         if not os.path.isdir(start):
@@ -74,13 +86,29 @@ def _candidates(confinement: Confinement, given: str | None, query: Query, rg: s
             continue
         prefix = start.rstrip(os.sep) + os.sep
         above = prefix[unmatched:].replace(os.sep, "/")
-        for relative in ripgrep.candidates(rg, start, query) if rg else walking.candidates(start, query):
-            if matches(above + relative):
-                yield prefix + relative.replace("/", os.sep)
+        for relative in _below(start, query, rg, above, matches):
+            yield prefix + relative.replace("/", os.sep)
 
 
-def _starts(confinement: Confinement, given: str | None) -> list[tuple[str, str]]:
-    """Each with its root. A nested root is searched by itself too, since the outer one's .gitignore may list it."""
+def _below(folder: str, query: Query, rg: str | None, above: str, matches: Callable[[str], bool]) -> Iterator[str]:
+    def is_wanted(name: str) -> bool:
+        return matches(above + name)
+
+    by_content = bool(rg and query.text)
+    if rg and by_content:
+        yield from filter(is_wanted, ripgrep.candidates(rg, folder, query))
+    listed: set[str] = set()
+    for name in ripgrep.files(rg, folder, query) if rg else walking.files(folder, query):
+        listed.add(name)
+        if (not by_content or converting.needs_converting(name)) and is_wanted(name):
+            yield name
+    if not query.include_ignored:
+        for name in filter(is_wanted, walking.tracked_but_unlisted(folder, listed, query)):
+            yield from [name] if walking.is_regular_file(folder, name) else []
+
+
+def _starts(confinement: Confinement, given: str | None, query: Query) -> list[tuple[str, str]]:
+    """Give each with its root. A nested root is searched by itself too, since an outer .gitignore may list it."""
     if given:
         place = confinement.locate(given)
         try:
@@ -94,11 +122,14 @@ def _starts(confinement: Confinement, given: str | None) -> list[tuple[str, str]
     }
     if not folders:
         raise BridgeError("not_found", "The approved folders are missing.", "Ask the owner to check them.", status=404)
+    query.left_out.missing_roots = [root.path for root in confinement.roots if root.real not in folders]
     return [(folder, folder) for folder in sorted(folders, key=len, reverse=True)]
 
 
-def _results(confinement: Confinement, paths: list[str], query: Query, rg: str | None) -> Iterator[tuple[str, bool]]:
-    """Each line of the reply, and whether it counts as a result."""
+def _results(
+    confinement: Confinement, paths: list[str], query: Query, rg: str | None, *, is_named: bool
+) -> Iterator[tuple[str, bool]]:
+    """Give each line of the reply, and whether it counts as a result."""
     for path in paths:
         if query.out_of_time():
             return
@@ -106,25 +137,50 @@ def _results(confinement: Confinement, paths: list[str], query: Query, rg: str |
             continue
         name = encodable(path).replace("\n", "\\n")
         try:
-            if not query.text:
-                with safe_open.parent_of(path):  # Fails if a folder on the way has become a link.
-                    yield name, True
-                continue
-            with safe_open.open_file(path) as file:
-                text, limit = TextFile(file), query.max_results + 1
-                if text.encoding is None:
-                    continue
-                if query.regex and rg:
-                    numbers = _regex_lines(rg, path, query, limit)
-                else:
-                    numbers = hits.matching_lines(text, query, limit)
-                for line in hits.show(text, name, numbers, query) if numbers else ():
+            if query.text:
+                for line in _search(path, name, query, rg, is_named=is_named):
                     yield line, line[len(name)] == ":"
-        except OSError:
+            else:
+                with safe_open.parent_of(path):  # It fails if a folder on the way has become a link.
+                    yield name, True
+        except FileNotFoundError:
             continue
+        except OSError:
+            query.left_out.unreadable = True
 
 
-def _regex_lines(rg: str, path: str, query: Query, limit: int) -> list[int]:
-    # Opened again, since rg moves the position that a shared descriptor's buffer relies on.
+def _search(path: str, name: str, query: Query, rg: str | None, *, is_named: bool) -> Iterator[str]:
     with safe_open.open_file(path) as file:
-        return ripgrep.matching_lines(rg, file, query, limit)
+        text = converting.as_text(file, path, "", query.deadline)[0] if is_named else TextFile(file)
+        is_shown = is_named or text.encoding is not None
+        if query.regex and rg:
+            found = _regex_lines(rg, path, text, query)
+        else:
+            found = hits.matching_lines(text, query, query.max_results + 1) if is_shown else {}
+        if not is_shown:
+            query.left_out.binaries += [path] if found or (not query.regex and hits.holds(text, query)) else []
+            return
+        if not query.text.isascii() and text.encoding and not found and not _is_all_utf8(text):
+            query.left_out.other_encodings.append(path)
+        yield from hits.show(text, name, found, query) if found else ()
+
+
+def _is_all_utf8(text: TextFile) -> bool:
+    try:
+        deque(codecs.iterdecode(text.chunks(), "utf-8"), maxlen=0)
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _regex_lines(rg: str, path: str, text: TextFile, query: Query) -> hits.Hits:
+    limit = query.max_results + 1
+    if text.size > _MAX_DECODED_BYTES or text.encoding is None:
+        # It is opened again, since rg moves the position that a shared descriptor's buffer relies on.
+        with safe_open.open_file(path) as file:
+            return ripgrep.matching_lines(rg, file, query, limit)
+    if is_utf8(data := b"".join(text.chunks())):
+        return ripgrep.matching_lines(rg, data, query, limit)
+    decoded = hits.decode_block(data).encode()
+    found, lines = ripgrep.matching_lines(rg, decoded, query, limit), decoded.split(b"\n")
+    return {number: len(lines[number - 1][:offset].decode(errors="ignore")) for number, offset in found.items()}

@@ -60,7 +60,8 @@ def test_a_linked_root_works_and_a_missing_one_spoils_nothing(reader, project, o
     roots.approve(str(tmp_path / "shortcut"), read_only=True)
     shutil.rmtree(project)
     assert reader("read", paths=f"{tmp_path}/shortcut/file") == "1\tsecret"
-    assert reader("find", text="secret") == f"{outside}/file:1: secret"
+    assert reader("find", text="secret").splitlines()[0] == f"{outside}/file:1: secret"
+    assert "roots are missing" in reader("find", text="secret")
 
 
 def test_a_client_has_only_its_own_roots_and_the_first_is_its_default(reader, project, outside, write):

@@ -1,10 +1,16 @@
 import os
+import re
+import subprocess
+import time
 import unicodedata
 
 import pytest
 
+from tests.support import documents
+from tests.support.processes import clean_environment
 from tools.access import roots
-from tools.searching import query, search
+from tools.fs.gitignore import Gitignore
+from tools.searching import hits, query, search
 
 
 @pytest.fixture(params=[pytest.param("rg", marks=pytest.mark.needs("rg")), "no rg"])
@@ -32,7 +38,10 @@ def test_text_in_files_as_people_have_them(find, project, write):
     write("binary", "\0\1\2Café (--x)".encode())
     os.mkfifo(project / "pipe")
     expected = [f"{name}:2: Café (--x)" for name in ("bom", "latin", "utf16", "utf8")]
-    assert find(text="CAFÉ (") == find(text="--x") == expected
+    expected.append("[These binary files match too. Give one as path to see where: binary]")
+    assert find(text="Café (") == find(text="--x") == expected
+    assert find(text="CAFÉ (")[:4] == expected[:4]
+    assert find(text="--x", path="binary") == ["binary:1: \ufffd\ufffd\ufffdCafé (--x)"]
     assert find(text="café", case_sensitive=True)[0].startswith("[No matches")
     assert find(text="--x", path="utf8", context=1) == ["utf8-1- one", "utf8:2: Café (--x)"]
 
@@ -99,3 +108,128 @@ def test_a_root_that_an_outer_root_ignores_is_searched_once(find, project, write
     for name in ("ignored", "plain"):
         roots.approve(str(write(f"{name}/file").parent), read_only=False)
     assert find(text="secret") == ["ignored/file:1: secret", "plain/file:1: secret"]
+
+
+@pytest.fixture
+def git(tmp_path):
+    def git(folder, *arguments, **more):
+        environment = clean_environment(tmp_path) | {"PATH": path}
+        return subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True, **more).stdout
+
+    path = os.defpath + os.pathsep + os.environ["PATH"]
+    return git
+
+
+def test_brackets_in_a_name_are_found(find, write):
+    page, rest = "app/(shop)/[id]/page.tsx", "app/[[...slug]].tsx"
+    write(page), write(rest)
+    for pattern in (page, "**/[id]/*.tsx", r"\[id\]/", "[op]age.tsx"):
+        assert find(pattern=pattern) == [page]
+    assert find(pattern="[[...slug]].*") == [rest]
+
+
+def test_text_is_found_where_rg_alone_would_miss_it(find, reader, write):
+    text = "first\nprice = “5 €”\n"
+    write("cr", text.replace("\n", "\r")), write("nul", text + "sep = '\0'\n"), write("windows", text.encode("cp1252"))
+    write("wide", ("// a long plain start\n" + text[6:]).replace("“5 €”", "5").encode("utf-16-le"))
+    hits = [f"{name}:2: price = “5 €”" for name in ("cr", "nul", "windows")]
+    assert find(text="5 €") == hits
+    assert find(text="price") == [*hits[:2], "wide:2: price = 5", hits[2]]
+    if os.environ["PATH"]:
+        assert find(text="^price = .+$", regex=True) == find(text="price")
+    write("windows", "// 温度\n".encode("gbk"))
+    assert find(text="温度")[1:] == [
+        "[These files are not UTF-8, so they may hold the text in another encoding: windows]"
+    ]
+
+
+@pytest.mark.parametrize(("options", "version"), [((), "2"), ((), "4"), (("--object-format=sha256",), "2")])
+def test_tracked_files_are_searched_though_they_are_ignored(git, find, project, write, options, version):
+    write("app/.gitignore", "scripts/*\n")
+    for name in ("main.py", "scripts/job.py", "scripts/gone.py", "scripts/untracked.py", "scripts/.env", "a" * 200):
+        write(f"app/{name}", "nightly" * (name[0] != "a"))
+    git(project / "app", "init", "--template=", *options, check=True)
+    git(project / "app", "add", "-f", "a" * 200, "scripts/job.py", "scripts/gone.py", "scripts/.env", check=True)
+    git(project / "app", "add", "--intent-to-add", "main.py", check=True)
+    git(project / "app", "update-index", "--index-version", version, check=True)
+    (project / "app/scripts/gone.py").unlink()
+    for path in (None, "app"):
+        assert find(text="nightly", path=path) == ["app/main.py:1: nightly", "app/scripts/job.py:1: nightly"]
+    assert find(pattern="*.py") == ["app/main.py", "app/scripts/job.py"]
+    assert find(path="app/scripts") == ["app/scripts/job.py"]
+
+
+def test_an_index_cannot_name_a_file_outside_the_folder(git, find, project, write, tmp_path):
+    (tmp_path / "out").write_bytes(b"secret\n"), write("aa/out", "")
+    git(project, "init", "--template=", check=True), git(project, "add", "aa/out", check=True)
+    index = project / ".git/index"
+    index.write_bytes(index.read_bytes().replace(b"aa/out", b"../out"))
+    assert find(text="secret")[0].startswith("[No matches")
+
+
+@pytest.mark.parametrize("kept", [hits.MAX_LINE_BYTES, 50_000])
+def test_a_hit_in_a_long_line_is_shown_with_the_way_there(find, reader, write, monkeypatch, kept):
+    monkeypatch.setattr(hits, "MAX_LINE_BYTES", kept)
+    write("big.json", "first\n" + "é€" * 40_000 + "x needle" + "y" * 200_000)
+    for more in ({}, {"regex": True}) if os.environ["PATH"] else ({},):
+        [hit] = find(text="needle", **more)
+        shown, start = re.fullmatch(r"big.json:2: …([é€]+x needley+)… \[start_byte=(\d+)]", hit).groups()
+        assert reader("read", paths="big.json", start_line=2, start_byte=start).startswith(f"2\t{shown}")
+
+
+def test_a_document_is_searched_when_it_is_named_and_mentioned_when_not(find, write):
+    write("a.pdf", documents.pdf("one", "the total")), write("b.txt", "total"), write(".ssh/c.pdf", "%PDF-")
+    assert find(text="total") == [
+        "b.txt:1: total",
+        "[These documents were not searched. Give one as path to search it: a.pdf]",
+    ]
+    assert find(text="total", pattern="*.txt") == ["b.txt:1: total"]
+    found = find(text="total", path="a.pdf", context=1, regex=bool(os.environ["PATH"]))
+    assert found == ["a.pdf-3- [Page 2 of 2]", "a.pdf:4: the total"]
+
+
+def test_what_cannot_be_opened_is_mentioned(find, project, write, tmp_path):
+    (away := tmp_path / "away").mkdir(), roots.approve(str(away), read_only=False), away.rmdir(), write("a")
+    assert find(text="secret") == ["a:1: secret", f"[These roots are missing, and were not searched: {away}]"]
+    os.mkfifo(project / "pipe")
+    assert "could not be opened" in find(text="secret", path="pipe")[-1]
+
+
+def test_no_gitignore_takes_long(find, write):
+    write(".git/HEAD"), write(".gitignore", "*a" * 40 + "*b\n" + "**/a*/" * 40 + "b\n" + "[" * 900)
+    name = write("/".join(["a" * 60] * 30) + "/x.py")
+    started = time.process_time()
+    assert find(pattern="*.py", path=str(name.parent))[0].endswith("x.py")
+    assert time.process_time() - started < 3
+
+
+def test_gitignore_patterns_mean_what_they_do_to_git(git, project, write):
+    names = ["a", "b.log", "#c", "!d", "e ", "f*", "[g]", "1", "src/a", "src/b.log", "src/x/a", "x/src/a", "src/x/y/z"]
+    patterns = ["a", "/a", "a/", "src/", "x/", "*.log", "*.log\n!src/*.log", "src/*", "src/**", "**/src/a", "src/**/a"]
+    patterns += [
+        "\\#c",
+        "#c",
+        "\\!d",
+        "e\\ ",
+        "a  ",
+        "f\\*",
+        "\\[g\\]",
+        "[^a]",
+        "[a-b]*",
+        "[[:digit:]]",
+        "?",
+        "**",
+        "a\r",
+    ]
+    patterns += ["*\n!*/\n!a", "src/**/", "/*\n!/src", "[", "[~-}]", "/", "!"]
+    for name in names:
+        write(name)
+    git(project, "init", "--template=", check=True)
+    for pattern in patterns:
+        write(".git/info/exclude", pattern + "\n")
+        rules, kept = Gitignore(pattern), set()
+        for name in names:
+            folders = [name[: slash.start()] for slash in re.finditer("/", name)]
+            if not (rules.verdict(name, False) or any(rules.verdict(folder, True) for folder in folders)):
+                kept.add(name)
+        assert kept == set(git(project, "ls-files", "-zo", "--exclude-standard").decode().split("\0")[:-1]), pattern

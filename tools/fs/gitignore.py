@@ -1,0 +1,90 @@
+"""The patterns of a .gitignore, matched in time that grows only with the lengths of pattern and path.
+
+Libraries turn a pattern into an expression that backtracks, so that one line of a cloned project could freeze the
+server. `fnmatch` does not, but knows single names only.
+"""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+Glob = Sequence[re.Pattern[str] | None]
+"""An expression for each name in a path. None stands for `**`."""
+
+_MAX_PATTERN_LENGTH = 1000
+_JOINED = 100
+"""This many patterns share an expression. Other threads run between two of those."""
+_PIECE = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*+)\]")
+_CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z", "space": " \t"}
+
+
+class _Pattern(NamedTuple):
+    ignores: bool
+    only_folders: bool
+    anchored: bool
+    names: list[str]
+
+
+class Gitignore:
+    def __init__(self, text: str) -> None:
+        self._rules: list[tuple[bool, bool, re.Pattern[str] | Glob]] = []
+        patterns = filter(None, map(_parse, text.split("\n")))
+        for ignores, group in groupby(patterns, key=lambda pattern: pattern.ignores):
+            by_name: dict[bool, list[str]] = {False: [], True: []}
+            for _, only_folders, anchored, names in group:
+                if anchored:
+                    glob = [None if name == "**" else re.compile(_translate(name)) for name in names]
+                    self._rules.append((ignores, only_folders, glob))
+                else:
+                    by_name[only_folders].append(_translate(names[0]))
+            self._rules += [
+                (ignores, only_folders, re.compile("|".join(each[start : start + _JOINED])))
+                for only_folders, each in by_name.items()
+                for start in range(0, len(each), _JOINED)
+            ]
+
+    def verdict(self, relative: str, is_folder: bool) -> bool | None:
+        """Say whether a path with `/` is ignored, or None if no pattern names it. The folders above it do not count."""
+        names = relative.split("/")
+        for ignores, only_folders, test in reversed(self._rules):
+            if only_folders and not is_folder:
+                continue
+            if test.match(names[-1]) if isinstance(test, re.Pattern) else 0 in left_over(names, test):
+                return ignores
+        return None
+
+
+def left_over(names: Sequence[str], glob: Glob) -> set[int]:
+    """Match a glob to the end of a path, and give each count of names that may be left before it."""
+    left = {len(names)}
+    for part in reversed(glob):
+        left = set(range(max(left) + 1)) if part is None else {n - 1 for n in left if n and part.match(names[n - 1])}
+        if not left:
+            break
+    return left
+
+
+def _parse(line: str) -> _Pattern | None:
+    line = line.removesuffix("\r")
+    text = line.rstrip(" ")
+    text += " " * (text.endswith("\\") and text != line)
+    body = text.removeprefix("!").removesuffix("/")
+    if not body or text.startswith("#") or len(text) > _MAX_PATTERN_LENGTH:
+        return None
+    names = body.removeprefix("/").split("/")
+    if len(names) > 1 and names[-1] == "**":  # It means what is inside a folder, and not the folder.
+        names.append("*")
+    return _Pattern(not text.startswith("!"), text.endswith("/"), "/" in body, names)
+
+
+def _translate(name: str) -> str:
+    return fnmatch.translate(_PIECE.sub(_as_fnmatch, name))
+
+
+def _as_fnmatch(piece: re.Match[str]) -> str:
+    if piece[1]:
+        return f"[{piece[1]}]" if piece[1] in "*?[" else piece[1]
+    members = re.sub(r"\[:(\w+):\]|\\(.)", lambda each: each[2] or _CLASSES.get(each[1], ""), piece[3])
+    return f"[{'!' * bool(piece[2])}{members}]"
