@@ -1,6 +1,7 @@
 from hermesbridge.models.approvals import Approval
 from hermesbridge.models.audit import AuditRecord
 from hermesbridge.models.clients import Client, Group
+from hermesbridge.models.oauth import OAuthGrant
 from hermesbridge.models.settings import BridgeSettings, SettingsModel, bridge_settings
 from hermesbridge.models.signin import SignInLink
 
@@ -10,6 +11,7 @@ __all__ = [
     "BridgeSettings",
     "Client",
     "Group",
+    "OAuthGrant",
     "SettingsModel",
     "SignInLink",
     "bridge_settings",
