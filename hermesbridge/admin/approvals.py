@@ -29,10 +29,14 @@ class ApprovalAdmin(RecordAdmin):
     search_fields = ["public_id", "command", "folder"]
     search_help_text = "Searches ids, commands and folders."
     fields = ["public_id"]
+    help_texts = {"public_id": "What the commands approve and deny take."}
 
     def get_urls(self) -> list[URLPattern]:
         answer = self.admin_site.admin_view(require_POST(self.answer_view))
         return [path("answer/", answer, name="hermesbridge_approval_answer"), *super().get_urls()]
+
+    def is_live(self, approval: Approval) -> bool:
+        return approval.is_open
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         context |= {"title": "Approval", "links": links.pages_of(context["original"].links)}

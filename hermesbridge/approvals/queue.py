@@ -69,6 +69,9 @@ def answer(approval_id: str, choice: Choice, by: str) -> Approval:
 def give(approval_id: str, choice: Choice, by: str) -> Approval:
     """Leave an answer for the request's source to find. Of two answers, only the first counts."""
     approval = find(approval_id)
+    if approval.is_open and not (approval.outlives_server or data_folder.running_server()):
+        approval.state, approval.note = State.WITHDRAWN, "The bridge stopped."
+        raise _not_pending(approval)
     unanswered = waiting().filter(pk=approval.pk, choice="")
     if not unanswered.exists():
         raise _not_pending(approval)

@@ -16,6 +16,7 @@ from hermesbridge.gate import elicitation
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.elicitation import Question
 from hermesbridge.lib import visible
+from hermesbridge.links import Ids
 from hermesbridge.models import Approval, Client
 from hermesbridge.storage import config_cache
 
@@ -43,7 +44,7 @@ def _trusted() -> frozenset[int]:
     return frozenset(Client.objects.filter(ask_in_client=True).values_list("pk", flat=True))
 
 
-def can_ask(caller: Caller) -> bool:
+def _can_ask(caller: Caller) -> bool:
     return elicitation.can_ask() and caller.id in _trusted()
 
 
@@ -51,7 +52,7 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> Question | 
     """Give the question for a tool to return, unless this request cannot be put to this client."""
     command = visible.revealed(approval.command)
     fits = len(command) <= MAX_CHARACTERS and command.count("\n") < MAX_LINES
-    if not (fits and can_ask(caller) and approval.can_approve):
+    if not (fits and _can_ask(caller) and approval.can_approve):
         return None
     state = secrets.token_urlsafe(24)
     _asked[state] = _Asked(caller.id, call, approval.public_id)
@@ -61,6 +62,15 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> Question | 
     quoted = "\n".join(f"| {line}" for line in command.split("\n"))
     terms = visible.one_line(" ".join([approval.reason, *approval.rights]))
     return Question(f"{approval.asker} asks to run this{where}:\n\n{quoted}\n\n{terms}", state, _FORM)
+
+
+async def question_about(caller: Caller, call: Arguments, links: Ids) -> Question | None:
+    """Give the question for a request that waits and belongs to these records of the caller's, if there is one."""
+    if not _can_ask(caller):
+        return None
+    own = queue.waiting().filter(choice="", **{f"links__{name}": value for name, value in links.items()})
+    approval = await pools.database(own.first)
+    return question(caller, call, approval) if approval else None
 
 
 async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:

@@ -3,14 +3,18 @@
 It needs Django: call `fill` in pytest's own process, or `fill_in(bridge, text)`.
 """
 
+from datetime import timedelta
+
 
 def fill_in(bridge, text):
     bridge.run("shell", "--command", f"from tests.support.records import fill; fill({text!r})")
 
 
 def fill(text):
+    from django.utils import timezone
+
     from a2a.models import Conversation, Epic, Project, Task, TaskEvent, Worker
-    from hermesbridge.models import AuditRecord, Client
+    from hermesbridge.models import Approval, AuditRecord, Client
     from identity.models import Account, Board, FlaggedCard, Peer, PeerGrant, UnmappedAccount
     from molecule.models import Chat, Delivery, Message
     from tools.models import Change, Process, Root, RootGrant, Rule
@@ -20,7 +24,11 @@ def fill(text):
     RootGrant.objects.create(client=client, root=root)
     Rule.objects.create(command=f"sh '{text}'", root=root)
     for outcome in ("ok", "command_not_allowed"):
-        AuditRecord.objects.create(client=client.name, tool=text, subject=text, outcome=outcome, duration_ms=3)
+        said = {"tool": text, "subject": text, "detail": text}
+        AuditRecord.objects.create(client=client.name, **said, outcome=outcome, duration_ms=3)
+    asked = dict.fromkeys(("command", "folder", "reason", "rule", "note"), text) | {"rights": [text]}
+    times = dict.fromkeys(("approve_by", "lapses_at"), timezone.now() + timedelta(hours=1))
+    Approval.objects.create(source="workbench", client=client.name, **asked, **times)
     Change.objects.create(
         client_name=client.name, summary=text, token="t", kept_bytes=1, files=[], steps=[], folders=[], diff=f"+{text}"
     )

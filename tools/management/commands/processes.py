@@ -1,0 +1,69 @@
+import time
+from typing import Any
+
+from django.core.management import CommandParser
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
+from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
+from hermesbridge.storage import data_folder
+from tools.commands import records
+from tools.models import Process
+
+STOP_SECONDS = 15
+
+
+class Command(BridgeCommand):
+    help = "List the commands that clients run or have run, or stop one."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_json(parser)
+        add_limit(parser, 20)
+        actions = parser.add_subparsers(dest="action")
+        actions.add_parser("stop", help="end it, with all that it started").add_argument("id", type=int)
+
+    def writes(self, options: dict[str, Any]) -> bool:
+        return bool(options["action"] == "stop")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if options["action"] == "stop":
+            return self._stop(options["id"])
+        found = sorted({*Process.objects.all()[: options["limit"]], *records.running()}, key=lambda each: -each.pk)
+        if options.get("json"):
+            return self.say_json([_as_json(process) for process in found])
+        rows = ((str(p.pk), local_time(p.started_at), p.client_name, p.state, clip(p.command, 200)) for p in found)
+        return self.table(rows, "No command has been run.")
+
+    def _stop(self, pk: int) -> None:
+        if not (process := Process.objects.filter(pk=pk).first()):
+            cause, remedy = f"There is no process {clip(str(pk), 30)}.", f"`{program.NAME} processes` lists them."
+            raise BridgeError("process_not_found", cause, remedy, status=404)
+        name = f"{process}, “{clip(process.command.partition(chr(10))[0], 120)}”,"
+        if not records.request_stop(pk):
+            return self.say(f"{name} had already ended.")
+        deadline = time.monotonic() + STOP_SECONDS
+        while Process.objects.filter(pk=pk, ended_at=None).exists():
+            if not data_folder.running_server():
+                records.end_leftover(process)
+            elif time.monotonic() > deadline:
+                cause = f"{name} has not ended after {STOP_SECONDS} s."
+                raise BridgeError("stop_failed", cause, f"`{program.NAME} stop` ends the server and all its commands.")
+            time.sleep(0.05)
+        return self.say(f"{name} has stopped.")
+
+
+def _as_json(process: Process) -> dict[str, Any]:
+    return {
+        "id": process.pk,
+        "client": process.client_name,
+        "command": process.command,
+        "folder": process.workdir,
+        "running": process.ended_at is None,
+        "state": process.state,
+        "sandboxed": process.sandboxed,
+        "started_at": process.started_at.isoformat(),
+        "ended_at": process.ended_at and process.ended_at.isoformat(),
+        "exit_code": process.exit_code,
+        "ended_by": process.ended_by or None,
+    }
