@@ -13,7 +13,7 @@ from a2a import grants
 from a2a.ledger import notifications, queries
 from a2a.ledger.holders import Holder
 from a2a.mcp.chat import ChatArguments
-from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments
+from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments, SteerArguments
 from a2a.models import Task
 from a2a.serializers import task_json
 from hermesbridge.auth.clients import Caller
@@ -67,9 +67,22 @@ async def get_task(request: HttpRequest, task_id: str) -> Result:
 )
 async def cancel_task(request: HttpRequest, task_id: str) -> Result:
     """Stop a task."""
+    return await _call_on(request, "hermes_task_cancel", task_id)
+
+
+@router.post(
+    "tasks/{task_id}/steer",
+    response=OBJECT,
+    openapi_extra=in_body({"type": "object", "properties": _properties(SteerArguments), "required": ["message"]}),
+)
+async def steer_task(request: HttpRequest, task_id: str) -> Result:
+    """Correct a task while Hermes works on it."""
+    return await _call_on(request, "hermes_task_steer", task_id)
+
+
+async def _call_on(request: HttpRequest, tool: str, task_id: str) -> Result:
     body = json_body(request)
-    arguments = body | {"task_id": task_id} if isinstance(body, dict) else body
-    return await calls.call(caller_of(request), "hermes_task_cancel", arguments)
+    return await calls.call(caller_of(request), tool, body | {"task_id": task_id} if isinstance(body, dict) else body)
 
 
 @router.get(

@@ -1,5 +1,6 @@
 """What a client may ask of Hermes."""
 
+from a2a.ledger.states import State
 from a2a.models import DelegationGrant, Task, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -8,6 +9,7 @@ from hermesbridge.gate import access
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
 from hermesbridge.storage import config_cache
+from tools.access.view import Confinement
 
 
 @config_cache.cached
@@ -60,7 +62,7 @@ def require_still_listening(caller: Caller) -> None:
 
 
 def objection(task: Task, *, any_profile: bool = False) -> str:
-    """Why the client that asked for this task may no longer have it run, or nothing."""
+    """Say why the client that asked for this task may no longer have it run, or nothing."""
     if not task.holder.startswith("client:"):
         return ""
     try:
@@ -68,6 +70,8 @@ def objection(task: Task, *, any_profile: bool = False) -> str:
         require_delegation(caller)
         if not any_profile:
             require_profile(caller, task.conversation.profile)
+        if task.project_path and task.state == State.QUEUED:
+            Confinement(caller).locate(task.project_path)
     except BridgeError as error:
         return error.message
     return ""

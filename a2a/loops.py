@@ -2,12 +2,14 @@
 
 from a2a.dispatching import dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
+from a2a.ledger import attachments
 from a2a.ledger.retention import forget_finished, purge_erased_prompts
 from a2a.workers import records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
 
 supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
+supervisor.startup_steps.add(attachments.erase_leftovers)
 supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
 supervisor.loops.add(purge_erased_prompts)

@@ -11,12 +11,18 @@ from a2a.ledger.states import IN_FLIGHT, TRANSITIONS, State
 from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import network
+from hermesbridge.lib import network, program
 
 RESULT_PAGE_CHARACTERS = 24_000
 LISTED_RESULT_CHARACTERS = 1000
 PROGRESS_CHARACTERS = 2000
 EVENTS_SHOWN = 20
+LISTED_ITEMS = 3
+PROJECT_WARNING = (
+    "Hermes was told the project in words only, so its tools started in its usual folder. Starting them in the project "
+    "takes the gateway API and the bridge's plugin. "
+    f"The owner can run `{program.NAME} connect hermes`, then restart the gateway."
+)
 RECOVERY_WARNING = (
     "This was read from Hermes's transcript, which records what was said and not how the turn ended. "
     "Check the result before relying on it."
@@ -30,6 +36,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     shown: dict[str, Any] = {
         "ok": task.state not in (State.FAILED, State.REJECTED),
         "bridge_task_id": task.public_id,
+        "title": task.title or None,
         "a2a_task_id": task.hermes_id or None,
         "conversation_key": task.conversation.key,
         "context_id": task.conversation.context_id,
@@ -40,10 +47,21 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
         "needs_input": task.state == State.INPUT_REQUIRED,
         "cancel_requested": task.cancel_requested,
         "progress": progress and {"tool": progress.tool or None, "text": progress.text[-PROGRESS_CHARACTERS:]},
+        "project_path": task.project_path or None,
+        "steps": steps_json(task),
+        **change_json(task),
         "usage": task.usage,
         "created_at": task.created_at.isoformat(),
         "updated_at": task.updated_at.isoformat(),
     }
+    if task.state == State.QUEUED:
+        shown["waiting_for"] = task.waiting_for or "Nothing: it is being sent."
+    if task.project_entered is False:
+        shown["project_warning"] = PROJECT_WARNING
+    if task.attachments:
+        shown["attachments"] = task.attachments
+    if task.corrections:
+        shown["corrections"] = [{key: each[key] for key in each if key != "digest"} for each in task.corrections]
     if end < len(task.result):
         shown["next_offset"] = end
     if task.error_code:
@@ -62,6 +80,21 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     return shown
 
 
+def steps_json(task: Task) -> list[dict[str, str]]:
+    """A step whose end was never heard does not count as running once its task has stopped."""
+    states = {} if task.state in IN_FLIGHT else {"running": "unknown"}
+    return [
+        {"tool": step["tool"], "preview": step["preview"], "state": states.get(step["state"], step["state"])}
+        for step in task.steps
+    ]
+
+
+def change_json(task: Task) -> dict[str, Any]:
+    """Describe what changed in a task's project while it ran."""
+    shown = {"files": task.files, "change_id": str(task.change_id) if task.change_id else None}
+    return shown | ({"files_note": task.files_note} if task.files_note else {})
+
+
 def approval_json(task: Task) -> dict[str, Any] | None:
     """What Hermes waits to have approved, with whether a yes would be passed on now."""
     if not task.approval:
@@ -72,9 +105,17 @@ def approval_json(task: Task) -> dict[str, Any] | None:
 
 
 def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:
-    """The newest first, each with the start of its result."""
+    """List the newest first, each with the start of its result and only a few of its steps and files."""
     newest = queries.newest(tasks, limit, LISTED_RESULT_CHARACTERS + 1)
-    return [task_json(task, page=LISTED_RESULT_CHARACTERS) for task in newest]
+    return [_abridged(task_json(task, page=LISTED_RESULT_CHARACTERS)) for task in newest]
+
+
+def _abridged(shown: dict[str, Any]) -> dict[str, Any]:
+    if len(shown["files"]) > LISTED_ITEMS:
+        shown["files_note"] = "These are only the first files. hermes_task_get gives more."
+    if "corrections" in shown:
+        shown["corrections"] = [{"state": each["state"]} for each in shown["corrections"]]
+    return shown | {"steps": shown["steps"][-LISTED_ITEMS:], "files": shown["files"][:LISTED_ITEMS]}
 
 
 def context_json(conversation: Conversation) -> dict[str, Any]:
@@ -83,6 +124,7 @@ def context_json(conversation: Conversation) -> dict[str, Any]:
         "context_id": conversation.context_id,
         "conversation_key": conversation.key,
         "profile": conversation.profile,
+        "project_path": conversation.project_path or None,
         "backend": conversation.backend or None,
         "endpoint": endpoint_of(conversation.backend),
         "tenant": None,

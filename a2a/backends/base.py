@@ -8,6 +8,7 @@ from typing import Any
 
 from a2a.ledger.outcomes import Outcome
 from a2a.models import Task
+from hermesbridge.errors import BridgeError
 
 Claim = Callable[[], Awaitable[None]]
 """Records the intent to send, or raises. A kill between this and the send may leave a task that never ran and that
@@ -38,6 +39,11 @@ class Evidence:
     """When the conversation's transcript last grew. The task holds its conversation for ten minutes from then."""
 
 
+def cannot_steer(cause: str) -> BridgeError:
+    remedy = "Wait for its end or cancel it, then send the correction as the next message."
+    return BridgeError("steer_unsupported", cause, remedy, status=409)
+
+
 class Backend(ABC):
     name: str
 
@@ -62,6 +68,21 @@ class Backend(ABC):
 
         Raise a BridgeError if the request may not have got through, and it is tried again.
         """
+
+    async def require_steering(self, task: Task) -> None:
+        """Raise `steer_unsupported` unless this task's turn can take a correction."""
+        raise cannot_steer(f"A task that is sent by the {self.name} backend cannot be steered.")
+
+    async def steer(self, task: Task, message: str) -> bool:
+        """Pass a correction on, at most once, and say whether the turn took it.
+
+        NotTaken means that it certainly did not. Any other BridgeError means that nobody knows.
+        """
+        return False
+
+    async def find_corrections(self, task: Task, messages: list[str]) -> dict[str, bool]:
+        """Say whether the model read each correction of a turn that has ended. Leave out what cannot be told."""
+        return {}
 
     @abstractmethod
     async def recover(self, task: Task) -> Evidence:

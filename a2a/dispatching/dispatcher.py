@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
@@ -14,7 +15,7 @@ from django.utils import timezone
 
 from a2a import backends
 from a2a.backends.base import Turn
-from a2a.dispatching import revocation, scheduling
+from a2a.dispatching import revocation, scheduling, steering
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
@@ -70,9 +71,18 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     supervisor.spawn(carry())
 
 
+async def wrap_up(task: Task) -> None:
+    """Record what came of a turn that is over. It is done before the task ends, so that whoever waits sees it."""
+    await steering.settle(task)
+
+
 async def _store(task: Task, outcome: Outcome) -> None:
     """A bug in storing an outcome must not keep the task in flight, holding its slot."""
     try:
+        if outcome.state == State.CANCELED and not outcome.result and (progress := notifications.progress_of(task)):
+            outcome = replace(outcome, result=progress.text.strip())
+        if outcome.state != State.OUTCOME_UNKNOWN:
+            await wrap_up(task)
         await failures.persist(transitions.end, task, outcome)
     except Exception as error:
         logger.exception("The outcome of %s could not be stored.", task)

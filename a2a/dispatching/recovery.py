@@ -107,6 +107,8 @@ async def _look(task: Task) -> str:
         if _is_known(task):
             return ""
         evidence, problem = await _gather(task)
+        if evidence.outcome and task.hermes_id:
+            await dispatcher.wrap_up(task)
         if await pools.database(_weigh, task, evidence) and problem:
             supervisor.spawn(_stop_later(task))
         return problem
@@ -153,8 +155,25 @@ async def _stop_later(task: Task) -> None:
                 await dispatcher.insist_on_stop(await pools.database(queries.fresh, task))
 
 
-async def wait_for_client(task: Task, seconds: float, *, may_approve: bool) -> tuple[Task, bool]:
-    """The task once it has ended or needs an approval, and whether the time ran out first."""
+async def wait_for_client(tasks: list[Task], seconds: float, *, may_approve: bool) -> tuple[Task, bool]:
+    """Give the first of the tasks that ends or needs an approval. If the time runs out, say so, with the first."""
+    waits = [asyncio.ensure_future(_wait_for_news(task, seconds, may_approve)) for task in tasks]
+    try:
+        for ended in asyncio.as_completed(waits):
+            task, timed_out = await ended
+            if not timed_out:
+                break
+        else:
+            task, timed_out = waits[0].result()
+    finally:
+        for each in waits:
+            each.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+    tracker.note_told(task)
+    return task, timed_out
+
+
+async def _wait_for_news(task: Task, seconds: float, may_approve: bool) -> tuple[Task, bool]:
     deadline = time.monotonic() + seconds
     task = await wait(task, seconds)
     if task.state == State.OUTCOME_UNKNOWN:
@@ -166,5 +185,4 @@ async def wait_for_client(task: Task, seconds: float, *, may_approve: bool) -> t
         return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
 
     task = await queries.wait(task, deadline - time.monotonic(), has_news)
-    tracker.note_told(task)
     return task, not has_news(task)

@@ -1,10 +1,10 @@
 """Quick tasks and epics: work handed to Hermes in a new conversation, where a repeat gets the first task."""
 
 import json
-import os
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from django.db import transaction
@@ -12,18 +12,17 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends, grants
+from a2a.inputs import project_folder, read_attachments
 from a2a.kanban import boards, lead
-from a2a.ledger import intake
+from a2a.ledger import attachments, intake
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import Submission
 from a2a.ledger.states import FINAL, State
 from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program, text
-from hermesbridge.lib.text import clip, encodable
+from hermesbridge.lib import text
 from identity import lookup
-from tools.access.view import Confinement
 
 EPIC_WINDOW = timedelta(hours=1)
 
@@ -38,37 +37,18 @@ class _Request(Submission):
         return text.digest(json.dumps([self.kind, *self.asked]))
 
 
-def project_folder(caller: Caller, given: str) -> str:
-    """The real path of a folder that exists inside the client's roots."""
-    view = Confinement(caller)
-    remedy = f"The owner can approve a project with `{program.NAME} root add PATH`."
-    if not given.strip():
-        approved = clip(", ".join(root.path for root in view.roots), 1000) or "none"
-        raise BridgeError(
-            "project_path_required",
-            f"Give project_path: the project's folder, inside an approved one ({approved}).",
-            remedy,
-        )
-    real = view.locate(given).real
-    if not os.path.isdir(real):
-        raise BridgeError(
-            "not_found",
-            f"{clip(given, 300)} is not a folder that exists.",
-            f"Correct project_path, and do not guess. {remedy}",
-            status=404,
-        )
-    if real != encodable(real) or len(real.splitlines()) > 1:
-        raise BridgeError("invalid_path", "That folder's name cannot be told to Hermes on one line.", "Rename it.")
-    return real
-
-
-def quick(caller: Caller, text: str, profile: str, project_path: str, key: str) -> tuple[Task, bool]:
-    """The task, and whether it is an earlier one."""
+def quick(
+    caller: Caller, text: str, profile: str, project_path: str, key: str, paths: Sequence[str] = (), title: str = ""
+) -> tuple[Task, bool]:
+    """Give the task, and whether it is an earlier one. `paths` are the files to attach."""
     grants.require_profile(caller, profile)
     project = project_folder(caller, project_path) if project_path else ""
     prompt = f"Project path: {project}\nWork in that folder.\n\n{text}" if project else text
-    request = _request(caller, Kind.QUICK, prompt, profile, key, (text.strip(), project, profile))
-    return _submit(request, ~Q(state__in=FINAL) & Q(cancel_requested=False))
+    with attachments.staged(read_attachments(caller, paths)) as attached:
+        asked = (text.strip(), project, profile, *attached.identity)
+        request = _request(caller, Kind.QUICK, prompt, profile, key, asked)
+        request = replace(request, title=title, project_path=project, attached=attached)
+        return _submit(request, ~Q(state__in=FINAL) & Q(cancel_requested=False))
 
 
 def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> tuple[Epic, bool]:

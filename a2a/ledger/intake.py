@@ -2,17 +2,20 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from a2a.ledger import kinds, notifications
+from a2a.ledger import attachments, conversations, kinds, line, notifications
+from a2a.ledger.attachments import Staged
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import State
 from a2a.models import Conversation, Kind, Task
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
+from hermesbridge.models import bridge_settings
 
 MAX_MESSAGE_CHARACTERS = 32_768
 """The longest message that a client may send. Each edge refuses a longer one in its own words."""
@@ -37,15 +40,21 @@ class Submission:
     """If this is empty, the settings choose the backend."""
     patient: bool = False
     max_turns: int | None = None
+    title: str = ""
+    project_path: str = ""
+    """A checked folder. If this is empty, the task is in its conversation's project."""
+    attached: Staged = field(default_factory=Staged)
 
     @property
     def fingerprint(self) -> str:
-        return digest(json.dumps([self.kind, self.profile, self.prompt.strip(), self.instructions]))
+        asked = [self.kind, self.profile, self.prompt.strip(), self.instructions]
+        # Absent parts add nothing, so that a task stored by an earlier version still matches its repeat.
+        return digest(json.dumps([*asked, *filter(None, [self.project_path]), *self.attached.identity]))
 
 
 @transaction.atomic
 def submit(submission: Submission) -> tuple[Task, bool]:
-    """The task, and whether it is an earlier one replayed. Call it in your own transaction to add rows of your own."""
+    """Give the task, and whether it is an earlier one replayed. Call it in a transaction to add rows of your own."""
     if earlier := replay(submission):
         return earlier, True
     if Task.objects.filter(state=State.QUEUED, holder=submission.holder.name).count() >= MAX_QUEUED:
@@ -65,9 +74,10 @@ def submit(submission: Submission) -> tuple[Task, bool]:
             status=409,
         )
     conversation.turn_count += 1
+    conversation.project_path = submission.project_path or conversation.project_path
     conversation.updated_at = timezone.now()
     conversation.save()
-    task = Task.objects.create(
+    task = Task(
         conversation=conversation,
         holder=submission.holder.name,
         kind=submission.kind,
@@ -75,19 +85,26 @@ def submit(submission: Submission) -> tuple[Task, bool]:
         instructions=submission.instructions,
         sender_platform=submission.sender[0],
         sender_id=submission.sender[1],
-        prompt_hash=digest(submission.prompt),
+        title=submission.title,
+        project_path=conversation.project_path,
         fingerprint=submission.fingerprint,
         idempotency_key=submission.idempotency_key,
         patient=submission.patient,
         backend=submission.backend,
     )
+    attachments.adopt(task, submission.attached)
+    task.prompt_hash = digest(task.prompt)
+    task.save()
+    if reason := line.survey((), Q(), paused=bridge_settings().paused).reasons.get(task.pk):
+        task.waiting_for = reason
+        task.save(update_fields=["waiting_for"])
     task.events.create(name=State.QUEUED)
     notifications.announce(task)
     return task, False
 
 
 def replay(submission: Submission) -> Task | None:
-    """The task that the submission's idempotency key names already, whichever edge it came by."""
+    """Find the task that the submission's idempotency key names already, whichever edge it came by."""
     if not (key := submission.idempotency_key):
         return None
     tasks, holder = Task.objects.select_related("conversation"), submission.holder.name
@@ -106,6 +123,12 @@ def replay(submission: Submission) -> Task | None:
             status=409,
         )
     return task
+
+
+def remembered_project(holder: Holder, key: str, context_id: str) -> str:
+    """Give the project of the open conversation that these names would continue, or nothing."""
+    found = conversations.named(holder, key, context_id).first() if key or context_id else None
+    return found.project_path if found and found.status == Conversation.Status.OPEN else ""
 
 
 def _conversation_for(submission: Submission) -> Conversation:

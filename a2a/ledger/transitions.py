@@ -1,12 +1,13 @@
 """Every change of a task's state. Each is a conditional update, so of two that race, one does nothing."""
 
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import notifications
+from a2a.ledger import attachments, notifications, projects
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import FINAL, TRANSITIONS, State
 from a2a.models import Conversation, Task
@@ -31,8 +32,9 @@ def record_intent(task: Task, backend: str, transcript_mark: int | None, repeata
 
     `repeatable` is what the backend needs to repeat the send safely. It is kept until Hermes has accepted the task.
     """
-    sending = {"backend": backend, "transcript_mark": transcript_mark, "repeatable_send": repeatable}
-    return _move(task, State.SUBMITTED, prompt="", instructions="", **sending)
+    sending: dict[str, Any] = {"backend": backend, "transcript_mark": transcript_mark, "repeatable_send": repeatable}
+    sending["project_entered"] = task.project_entered
+    return _move(task, State.SUBMITTED, prompt="", instructions="", waiting_for="", **sending)
 
 
 @transaction.atomic
@@ -71,6 +73,7 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
             backend=backend,
             transcript_mark=None,
             repeatable_send=None,
+            project_entered=None,
             attempts=attempts,
             attempts_while_down=while_down,
             first_refused_at=since,
@@ -97,6 +100,7 @@ def end(task: Task, outcome: Outcome) -> bool:
         usage=outcome.usage,
         computation_stopped=outcome.stopped,
         approval=None,
+        waiting_for="",
         next_attempt_at=None,
         held_until=timezone.now() + QUIET if outcome.state == State.OUTCOME_UNKNOWN else None,
     )
@@ -104,6 +108,8 @@ def end(task: Task, outcome: Outcome) -> bool:
         task.refresh_from_db()
         if outcome.source:
             _bind_conversation(task)
+        if outcome.state in FINAL:
+            _release_files(task)
         notifications.task_ended.send(Task, task=task)
     return moved
 
@@ -138,7 +144,18 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
         held.filter(held_until__lt=until).update(held_until=until)
     if held.filter(held_until__lte=now).update(held_until=None):
         note(task, "conversation_released", "Nothing was heard of it for ten minutes.")
+        _release_files(task)
         notifications.announce(task)
+
+
+def _release_files(task: Task) -> None:
+    """Remove what was left on the disk for Hermes, once it is done with the task."""
+    transaction.on_commit(partial(attachments.erase, task))
+    if task.project_path and task.project_entered is None:
+        unread = projects.withdraw_note(task)
+        if task.hermes_id or task.result_source:
+            task.project_entered = not unread
+            task.save(update_fields=["project_entered"])
 
 
 def _bind_conversation(task: Task) -> None:

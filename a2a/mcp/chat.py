@@ -4,23 +4,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from a2a import backends, grants
-from a2a.ledger import conversations, intake, queries
+from a2a import backends, grants, inputs
+from a2a.ledger import attachments, conversations, intake, queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
-from a2a.models import Conversation, delegation_settings
+from a2a.models import Conversation, Task, delegation_settings
 from a2a.serializers import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.arguments import Arguments, Listed, Text
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
 INLINE_SECONDS = {"auto": 15, "sync": 30, "async": 0}
 
 ConversationKey = Annotated[Text, Field(max_length=256), AfterValidator(str.strip)]
+Attachments = Annotated[list[str], Listed, Field(description="Files to hand over.")]
+Title = Annotated[Text, Field(max_length=200), AfterValidator(lambda given: " ".join(given.split()))]
 
 
 @tool("Check Hermes", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
@@ -40,6 +42,9 @@ class ChatArguments(Arguments):
     message: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
     conversation_key: ConversationKey = Field("", description="Reuse it to continue a conversation.")
     context_id: Text = Field("", max_length=256)
+    project_path: str = Field("", description="The folder to work in. What changes there can be undone.")
+    attachments: Attachments = Field(default_factory=list)
+    title: Title = ""
     profile: str = Field("default", max_length=64)
     mode: Literal["auto", "sync", "async"] = Field("auto", description="Waits 15 s, 30 s, or not at all.")
     timeout: float = Field(60, ge=1, le=300, description="Limits the wait, never the task.")
@@ -63,19 +68,33 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
     """Give Hermes Agent a message or a job. If the task has not ended when this returns, it carries on:
     use hermes_task_wait, and never send it again."""
     grants.require_profile(caller, arguments.profile)
-    submission = Submission(
-        Holder.of(caller),
-        arguments.message,
-        conversation_key=arguments.conversation_key,
-        context_id=arguments.context_id,
-        profile=arguments.profile,
-        sender=("bridge", caller.name),
-        idempotency_key=arguments.idempotency_key,
-        max_turns=delegation_settings().max_turns,
-    )
-    task, replayed = await pools.database(intake.submit, submission)
+    # The database's own thread keeps messages in their order of arrival, but it must not wait for files.
+    task, replayed = await (pools.quick if arguments.attachments else pools.database)(_submit, caller, arguments)
     task = await queries.wait(task, min(INLINE_SECONDS[arguments.mode], arguments.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})
+
+
+def _submit(caller: Caller, arguments: ChatArguments) -> tuple[Task, bool]:
+    holder, key, context_id = Holder.of(caller), arguments.conversation_key, arguments.context_id
+    project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
+    with attachments.staged(inputs.read_attachments(caller, arguments.attachments)) as attached:
+        submission = Submission(
+            holder,
+            arguments.message,
+            conversation_key=key,
+            context_id=context_id,
+            profile=arguments.profile,
+            sender=("bridge", caller.name),
+            idempotency_key=arguments.idempotency_key,
+            max_turns=delegation_settings().max_turns,
+            title=arguments.title,
+            project_path=project,
+            attached=attached,
+        )
+        remembered = "" if project else intake.remembered_project(holder, key, context_id)
+        if remembered and not intake.replay(submission):
+            inputs.project_folder(caller, remembered)
+        return intake.submit(submission)
 
 
 class ContextArguments(Arguments):

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from a2a import grants
+from a2a import grants, inputs
 from a2a.kanban import boards, client_view, submit
 from a2a.kanban.reader import Status
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS
+from a2a.mcp.chat import Attachments, Title
 from a2a.models import Epic, Task
 from a2a.serializers import task_json
 from hermesbridge.auth.clients import Caller
@@ -32,6 +33,8 @@ class _ProjectArguments(Arguments):
 class QuickArguments(_ProjectArguments):
     task: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
     profile: str = Field("default", max_length=64)
+    attachments: Attachments = Field(default_factory=list)
+    title: Title = ""
     idempotency_key: Text = Field("", max_length=256)
 
     error_codes = {
@@ -45,7 +48,9 @@ class QuickArguments(_ProjectArguments):
 def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     """Give Hermes one self-contained job. Returns a task_id at once, for hermes_task_wait."""
     given = arguments
-    task, repeated = submit.quick(caller, given.task, given.profile, given.project_path, given.idempotency_key)
+    task, repeated = submit.quick(
+        caller, given.task, given.profile, given.project_path, given.idempotency_key, given.attachments, given.title
+    )
     return _task_json(task) | ({"deduplicated": True} if repeated else {})
 
 
@@ -105,7 +110,7 @@ def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not (arguments.board or arguments.project_path or arguments.status):
         return client_view.overview(caller)
-    project = submit.project_folder(caller, arguments.project_path) if arguments.project_path else ""
+    project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
     return client_view.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
 
 

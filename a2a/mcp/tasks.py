@@ -1,13 +1,13 @@
-"""Following, stopping and approving the tasks that a client has given Hermes."""
+"""Following, steering, stopping and approving the tasks that a client has given Hermes."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from a2a import grants
 from a2a.approvals import tracker
-from a2a.dispatching import cancelling, recovery
-from a2a.ledger import queries
+from a2a.dispatching import cancelling, recovery, steering
+from a2a.ledger import corrections, queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import FINAL, State
 from a2a.mcp.chat import ConversationKey
@@ -15,9 +15,11 @@ from a2a.models import Task
 from a2a.serializers import events_json, task_json, tasks_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.gate.arguments import Arguments
+from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
+
+MAX_AWAITED = 20
 
 _WAIT_STRATEGIES = {"": "active_stream", "hermes_task": "poll", "transcript": "conversation_store"}
 
@@ -64,21 +66,58 @@ def hermes_tasks_list(caller: Caller, arguments: ListArguments) -> dict[str, Any
     return {"tasks": tasks, "count": len(tasks)}
 
 
-class WaitArguments(TaskArguments):
+class WaitArguments(Arguments):
+    task_id: str = Field("", max_length=256)
+    task_ids: Annotated[list[Annotated[str, Field(max_length=256)]], Listed] = Field(
+        default_factory=list, max_length=MAX_AWAITED, description="In place of task_id: gives the first with news."
+    )
     timeout: float = Field(30, ge=1, le=300)
+
+    error_codes = {"timeout": "invalid_timeout"}
+
+    def subject(self) -> str:
+        return self.task_id or " ".join(self.task_ids)
+
+    @model_validator(mode="after")
+    def _name_tasks_once(self) -> Self:
+        if bool(self.task_id) == bool(self.task_ids):
+            raise ValueError("give either task_id or task_ids")
+        return self
 
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
     """Wait until a task ends or needs an approval. The owner gives that in the admin. Until it ends, wait again."""
-    task = await arguments.task_of(caller)
-    if task.state in FINAL:
-        return task_json(task) | {"wait_strategy": "already_terminal"}
-    task, timed_out = await recovery.wait_for_client(task, arguments.timeout, may_approve=grants.of(caller).may_approve)
+    names = arguments.task_ids or [arguments.task_id]
+    tasks = await pools.database(lambda: [queries.find(Holder.of(caller), name) for name in names])
+    if ended := next((task for task in tasks if task.state in FINAL), None):
+        return task_json(ended) | {"wait_strategy": "already_terminal"}
+    may_approve = grants.of(caller).may_approve
+    task, timed_out = await recovery.wait_for_client(tasks, arguments.timeout, may_approve=may_approve)
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
     if task.state == State.OUTCOME_UNKNOWN and timed_out:
         strategy = "correlation_recovery"
     return task_json(task) | {"wait_strategy": strategy, "timed_out": timed_out}
+
+
+def _trimmed(message: str) -> str:
+    if not message.strip():
+        raise ValueError("it must not be blank")
+    return message.strip()
+
+
+class SteerArguments(TaskArguments):
+    message: Annotated[str, Field(max_length=corrections.MAX_CHARACTERS), AfterValidator(_trimmed)]
+
+    error_codes = {"message": "invalid_message", "message.string_too_long": "message_too_large"}
+
+
+@tool("Correct a task", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
+async def hermes_task_steer(caller: Caller, arguments: SteerArguments) -> dict[str, Any]:
+    """Correct a task while Hermes works on it."""
+    steered = await steering.steer(await arguments.task_of(caller), arguments.message)
+    said = {"delivered": steered.delivered, "note": steered.note}
+    return task_json(steered.task) | said | ({"deduplicated": True} if steered.repeated else {})
 
 
 class CancelArguments(TaskArguments):

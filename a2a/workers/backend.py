@@ -33,6 +33,7 @@ class OneShotBackend(Backend):
         worker = await pools.database(_worker_of, task)
         await pools.quick(permission.require, worker)
         command = await pools.quick(launch.base_command)
+        task.project_entered = True
         resume = ["--resume", worker.session_id] if worker.session_id else []
         return Turn(partial(_send, command + resume, task, worker.folder))
 

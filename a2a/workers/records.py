@@ -36,7 +36,7 @@ You worked on a task before, and now there is a new message about it.
 @transaction.atomic
 def spawn(holder: Holder, folder: str, text: str) -> Task:
     worker = Worker(folder=folder, first_task=text)
-    run = _submit(holder, text, conversation_key=worker.public_id)
+    run = _submit(holder, text, conversation_key=worker.public_id, folder=folder)
     worker.conversation = run.conversation
     worker.save()
     return latest_run(holder, worker.public_id)
@@ -59,7 +59,7 @@ def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
     worker.session_id = RunFiles.of(last).resumable_session()
     worker.save(update_fields=["session_id"])
     prompt = text if worker.session_id else _revival(worker.first_task, last, text)
-    _submit(holder, prompt, context_id=last.conversation.context_id)
+    _submit(holder, prompt, context_id=last.conversation.context_id, folder=worker.folder)
     return latest_run(holder, worker_id), True
 
 
@@ -124,7 +124,7 @@ def _runs() -> QuerySet[Task]:
     return Task.objects.filter(kind=Kind.WORKER).select_related("conversation__worker").order_by("-id")
 
 
-def _submit(holder: Holder, prompt: str, conversation_key: str = "", context_id: str = "") -> Task:
+def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = "", context_id: str = "") -> Task:
     launch.require_fit(prompt)
     most = delegation_settings().agents_max_workers
     if Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE).count() >= most:
@@ -135,7 +135,9 @@ def _submit(holder: Holder, prompt: str, conversation_key: str = "", context_id:
             retryable=True,
             status=429,
         )
-    submission = Submission(holder, prompt, Kind.WORKER, conversation_key, context_id, backend=OneShotBackend.name)
+    submission = Submission(
+        holder, prompt, Kind.WORKER, conversation_key, context_id, backend=OneShotBackend.name, project_path=folder
+    )
     return intake.submit(submission)[0]
 
 

@@ -11,6 +11,8 @@ from hermesbridge.hermes import installation
 from hermesbridge.lib.nested import dig
 
 OLDEST = "0.19"
+MAX_REQUEST_BYTES = 10_000_000
+"""The gateway of every version refuses a larger body."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class ApiFeatures:
     """Earlier gateways may show an id, but give an answer to whichever request is oldest."""
     remembers_keys_seconds: int = 0
     """How long a run's `Idempotency-Key` is kept, also through a restart."""
+    takes_corrections: bool = False
+    """A run can be steered."""
 
     @classmethod
     def from_capabilities(cls, capabilities: Mapping[str, Any]) -> Self:
@@ -30,7 +34,8 @@ class ApiFeatures:
         keys = dig(capabilities, "features", "runs_idempotency")
         seconds, offered = dig(keys, "retention_seconds"), dig(keys, "supported") is True
         durable = offered and dig(keys, "durable") is True and isinstance(seconds, int)
-        return cls(offered, offered, min(max(seconds, 0), 365 * 86_400) if durable else 0)
+        remembered = min(max(seconds, 0), 365 * 86_400) if durable else 0
+        return cls(offered, offered, remembered, dig(capabilities, "features", "run_steer") is True)
 
 
 @dataclass(frozen=True)

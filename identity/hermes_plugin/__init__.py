@@ -5,8 +5,8 @@ from typing import Any
 
 def register(ctx: Any) -> None:
     """Each part stands alone, so a Hermes that has dropped one hook keeps the others."""
-    from . import api_sessions, chatbridge, dispatch, log, memory, session_search, slash
+    from . import api_sessions, chatbridge, dispatch, log, memory, projects, session_search, slash
 
-    for part in (memory, api_sessions, dispatch, slash, chatbridge, session_search):
+    for part in (memory, api_sessions, dispatch, slash, chatbridge, session_search, projects):
         with log.never_failing(f"setting up {part.__name__.rpartition('.')[2]}"):
             part.install(ctx)

@@ -12,6 +12,7 @@ FOLDER = "hermesbridge"
 SNAPSHOT = "identity.json"
 LINK = "link.json"
 REPORTS = "reports"
+PROJECTS = "projects"
 
 
 def root_home() -> Path:

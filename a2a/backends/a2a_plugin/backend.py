@@ -12,7 +12,7 @@ from a2a.backends.a2a_plugin import contexts, conversation_file, discovery, evid
 from a2a.backends.a2a_plugin.discovery import Address
 from a2a.backends.a2a_plugin.replies import Reply
 from a2a.backends.base import Backend, Claim, Evidence, Turn
-from a2a.ledger import notifications, queries, transitions
+from a2a.ledger import notifications, projects, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -49,7 +49,10 @@ class A2APluginBackend(Backend):
                 retry_after=5,
             )
         context_id = await pools.database(contexts.choose, task)
-        text = task.prompt + (evidence.NOTES + task.instructions if task.instructions else "")
+        notes = "\n\n".join(filter(None, (task.instructions, projects.in_words(task))))
+        text = task.prompt + (evidence.NOTES + notes if notes else "")
+        if task.project_path:
+            task.project_entered = False  # Hermes chooses the session, so the plugin could not tell whose note it is.
         message = wire.UserMessage(
             message_id=task.public_id, context_id=context_id, role="ROLE_USER", parts=[wire.Part(text=text)]
         )

@@ -10,11 +10,11 @@ from typing import Any
 import httpx
 
 from a2a.backends import http
-from a2a.backends.base import Backend, Claim, Evidence, Turn
-from a2a.backends.runs import following, questions, sessions, transcript
+from a2a.backends.base import Backend, Claim, Evidence, Turn, cannot_steer
+from a2a.backends.runs import following, request, sessions, steering, transcript
 from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
-from a2a.ledger import kinds, transitions
+from a2a.ledger import projects, transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -49,7 +49,9 @@ class RunsBackend(Backend):
                 "Close it, or use a new conversation_key.",
                 status=404,
             )
-        body = await _body(api, task, session, features, answered)
+        body = await request.body_of(api, task, session, features, answered)
+        if task.project_path and not await pools.quick(projects.leave_note, task, session.id):
+            task.project_entered = False
         send = Send(body=body, headers={"X-Hermes-Session-Key": session_key(task)})
         if features.remembers_keys_seconds:
             send = send.keyed(task.public_id, api, features)
@@ -78,7 +80,7 @@ class RunsBackend(Backend):
         return await _follow_if_accepted(api, task, answer, features)
 
     async def stop(self, task: Task) -> Outcome | None:
-        """Asks until the run has ended, since a stop that comes just as its turn begins can be missed."""
+        """Ask until the run has ended, since a stop that comes just as its turn begins can be missed."""
         api = GatewayApi(task.conversation.profile)
         while True:
             try:
@@ -90,6 +92,16 @@ class RunsBackend(Backend):
             if answer.status != 200:
                 raise answer.refusal()
             await asyncio.sleep(STOP_AGAIN_SECONDS)
+
+    async def require_steering(self, task: Task) -> None:
+        if not (await GatewayApi(task.conversation.profile).features()).takes_corrections:
+            raise cannot_steer("This Hermes cannot be steered while it works. That came with Hermes 0.20.")
+
+    async def steer(self, task: Task, message: str) -> bool:
+        return await steering.send(GatewayApi(task.conversation.profile), task, message)
+
+    async def find_corrections(self, task: Task, messages: list[str]) -> dict[str, bool]:
+        return await steering.find(GatewayApi(task.conversation.profile), task, messages)
 
     async def recover(self, task: Task) -> Evidence:
         """Hermes has no list of runs, so after the id comes the transcript."""
@@ -120,30 +132,6 @@ class RunsBackend(Backend):
         return {"endpoint": api.endpoint, "health": health.body, "agent_card": None}
 
 
-async def _body(
-    api: GatewayApi, task: Task, session: sessions.Session, features: ApiFeatures, answered: set[str]
-) -> dict[str, Any]:
-    """Besides the prompt and the history, it keeps the model from taking up an earlier turn that was cut off."""
-    body: dict[str, Any] = {"input": task.prompt, "session_id": session.id}
-    instructions = [task.instructions, questions.ASK_FOR_MARK if kinds.of(task.kind).may_ask else ""]
-    send_history = not features.loads_history
-    if features.loads_history:
-        left = transcript.open_end(session.rows)
-        if left and left.get("role") == "user":
-            # Hermes merges a lone prompt into the next, in later turns too, so the notice must be stored between them.
-            body["input"] = transcript.AFTER_UNFINISHED + task.prompt
-            send_history = await sessions.shows_all(api, task, session)
-        elif not session.rows:
-            # A run that may load history leaves its subagents in the background, and their results for a later turn.
-            # Naming an earlier response rules that out, and Hermes ignores one that it does not know.
-            body["previous_response_id"] = "none"
-        elif left is not None or await pools.database(_follows_a_cut_turn, task):
-            instructions.append(transcript.AFTER_UNFINISHED.strip())
-    if send_history:
-        body["conversation_history"] = transcript.history(session.rows, lambda prompt: digest(prompt) in answered)
-    return body | {"instructions": "\n\n".join(filter(None, instructions)) or None}
-
-
 def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
     outcome = following.ending(task, run.get("status"), run)
     if outcome is None:
@@ -161,7 +149,7 @@ async def _is_in_transcript(api: GatewayApi, task: Task) -> bool:
 
 
 def _past(task: Task) -> tuple[set[str], bool]:
-    """The hashes of prompts that were answered each time they were sent, and whether Hermes must have a transcript."""
+    """Give the hashes of the prompts that were always answered, and whether Hermes must have a transcript."""
     conversation = task.conversation
     if conversation.turn_count == 1:
         return set(), False
@@ -172,14 +160,8 @@ def _past(task: Task) -> tuple[set[str], bool]:
     return answered - set(sent.exclude(state__in=_ANSWERED)), has_past
 
 
-def _follows_a_cut_turn(task: Task) -> bool:
-    sent = task.conversation.tasks.filter(transcript_mark__isnull=False, pk__lt=task.pk).order_by("-id")
-    last = sent.values_list("state", "error_code").first()
-    return last is not None and (last[0] == State.CANCELED or last[1] == "hermes_interrupted")
-
-
 def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
-    """Those written after this task was sent and before the next was; none if another run may have written them."""
+    """Keep the rows from between this task's sending and the next one's, unless another run may have written them."""
     siblings = task.conversation.tasks.filter(transcript_mark__isnull=False)
     unstoppable = siblings.filter(state=State.CANCELED, computation_stopped=False, hermes_id="", pk__lt=task.pk)
     if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - transitions.QUIET).exists():

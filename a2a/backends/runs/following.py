@@ -9,12 +9,13 @@ from typing import Any
 from urllib.parse import quote
 
 import httpx
+from django.db import DatabaseError
 
 from a2a.approvals import tracker
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.hermes_output import placeholders
-from a2a.ledger import kinds, notifications, queries
+from a2a.ledger import kinds, notifications, queries, steps
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -115,7 +116,7 @@ class _Follower:
     async def stream(self) -> Outcome | None:
         async with aclosing(self._api.events(self._task.hermes_id)) as events:
             async for event in events:
-                self._show_progress(event)
+                await self._show_progress(event)
                 name = str(event.get("event"))
                 if name.startswith("run.") and (outcome := ending(self._task, name.removeprefix("run."), event)):
                     return outcome
@@ -156,10 +157,10 @@ class _Follower:
                 async for event in events:
                     if "seq" in event:
                         empty = 0
-                        self._show_progress(event)
+                        await self._show_progress(event)
             await asyncio.sleep(POLL_SECONDS)
 
-    def _show_progress(self, event: dict[str, Any]) -> None:
+    async def _show_progress(self, event: dict[str, Any]) -> None:
         task, name = self._task, event.get("event")
         if isinstance(event.get("seq"), int):
             self._last_seq = event["seq"]
@@ -173,6 +174,17 @@ class _Follower:
             notifications.report_progress(
                 task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else ""
             )
+            await self._record_step(event)
+
+    async def _record_step(self, event: dict[str, Any]) -> None:
+        task, tool = self._task, str(event.get("tool"))
+        if event["event"] == "tool.started":
+            changed = steps.started(task, tool, str(event.get("preview") or ""), self._last_seq)
+        else:
+            changed = steps.ended(task, tool, bool(event.get("error")), self._last_seq)
+        if changed:
+            with suppress(DatabaseError):  # The next step stores this one too.
+                await pools.database(steps.save, task)
 
     async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
         """Add `answer_id` to an event that names an approval request, if Hermes would honour that name in an answer."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from a2a.backends.runs import transcript
 from a2a.backends.runs.gateway import GatewayApi
@@ -19,15 +20,17 @@ class Session:
     rows: list[transcript.Row]
 
 
-async def read(api: GatewayApi, task: Task, *, whole: bool = False) -> Session:
+async def read(api: GatewayApi, task: Task, *, whole: bool = False, compacted: bool = False) -> Session:
     """From 0.20 Hermes gives only the newest 500 rows, unless the rest is asked for page by page."""
     own = task.conversation.session_id
-    page = await _read_page(api, own, "")
+    archived = {"include_compacted": "true"} if compacted else {}
+    page = await _read_page(api, own, archived)
     rows, size = page["data"], dig(page, "pagination", "limit")
     if whole and isinstance(size, int) and 0 < size <= len(rows):
         rows = []
         for _ in range(MAX_PAGES):
-            more = (await _read_page(api, own, f"?order=oldest&limit={size}&offset={len(rows)}"))["data"]
+            query = archived | {"order": "oldest", "limit": str(size), "offset": str(len(rows))}
+            more = (await _read_page(api, own, query))["data"]
             rows += more
             if len(more) < size:
                 break
@@ -38,15 +41,16 @@ async def read(api: GatewayApi, task: Task, *, whole: bool = False) -> Session:
 
 
 async def shows_all(api: GatewayApi, task: Task, session: Session) -> bool:
-    """Whether its rows are the whole session. After a compression they are not: the gateway hides the summary."""
-    page = await _read_page(api, task.conversation.session_id, "?include_compacted=true")
+    """Say whether its rows are the whole session. After a compression they are not: the gateway hides the summary."""
+    if any(row.get("display_kind") == "hidden" for row in session.rows[:-1]):
+        return False
+    page = await _read_page(api, task.conversation.session_id, {"include_compacted": "true"})
     size = dig(page, "pagination", "limit")
-    hidden = any(row.get("display_kind") == "hidden" for row in session.rows[:-1])
-    return not hidden and isinstance(size, int) and len(page["data"]) == len(session.rows) < size
+    return isinstance(size, int) and len(page["data"]) == len(session.rows) < size
 
 
-async def _read_page(api: GatewayApi, session_id: str, query: str) -> dict[str, Any]:
-    answer = await api.get(f"/api/sessions/{session_id}/messages{query}")
+async def _read_page(api: GatewayApi, session_id: str, query: dict[str, str]) -> dict[str, Any]:
+    answer = await api.get(f"/api/sessions/{session_id}/messages?{urlencode(query)}".removesuffix("?"))
     if answer.status == 404:
         return {"data": []}
     if answer.status != 200:

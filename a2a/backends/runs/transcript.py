@@ -1,5 +1,6 @@
 """Hermes's transcript of a session, read as turns."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,12 +8,13 @@ from itertools import takewhile
 from typing import Any
 
 from a2a.hermes_output import placeholders
+from a2a.hermes_output.prompts import CORRECTION_MARK, as_submitted
 
 Row = dict[str, Any]
 
 UNFINISHED = "[This turn was cancelled or cut off before it was answered. It is not to be resumed.]"
 
-AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
+TRIMMED = "[The earlier turns of this conversation are left out, since it has grown too long.]"
 NO_STEPS_LEFT = "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
 
 _SUBAGENT_RESULT = "async_delegation_complete"
@@ -26,6 +28,7 @@ _NUDGES = (
     "[System: Continue now.",
     "[Your active task list was preserved ",
     _OUT_OF_STEPS,
+    CORRECTION_MARK,
 )
 # How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
@@ -51,7 +54,7 @@ def turns(rows: list[Row]) -> list[PastTurn]:
     for row in rows:
         role, text = row.get("role"), row["content"] if isinstance(row.get("content"), str) else ""
         if role == "user" and not (found and not found[-1].finished and text.startswith(_NUDGES)):
-            found.append(PastTurn(text.removeprefix(AFTER_UNFINISHED)))
+            found.append(PastTurn(as_submitted(text)))
         elif found and _is_summary(row):
             found[-1].summaries.append(text)
             found[-1].said, found[-1].finished = [], False
@@ -80,6 +83,24 @@ def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[s
             whole = "\n\n".join([*turn.summaries, *([] if placeholders.is_placeholder(text) else [text]), UNFINISHED])
         messages += [{"role": "user", "content": turn.prompt}, {"role": "assistant", "content": whole}]
     return messages
+
+
+def trimmed(messages: list[dict[str, str]], room: int) -> list[dict[str, str]]:
+    """Keep the newest whole turns of a history that fit in so many bytes of JSON, and say if any are left out."""
+    sizes = [len(json.dumps(message, ensure_ascii=False).encode(errors="replace")) + 2 for message in messages]
+    if (size := sum(sizes)) <= room:
+        return messages
+    start = 0
+    while start < len(messages) and (size > room - 2 * len(TRIMMED) or messages[start]["role"] != "user"):
+        size -= sizes[start]
+        start += 1
+    return [{"role": "assistant", "content": TRIMMED}, *messages[start:]]
+
+
+def has_correction(rows: list[Row], message: str) -> bool:
+    """Hermes stores a correction that it has shown its model as a row of the user's, or at the end of a tool's."""
+    texts = (str(row.get("content")) for row in rows if row.get("role") != "assistant")
+    return any(f"\n{message}\n" in text.partition(CORRECTION_MARK)[2] for text in texts)
 
 
 def open_end(rows: list[Row]) -> Row | None:

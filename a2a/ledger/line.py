@@ -1,0 +1,79 @@
+"""The line of unfinished tasks: which may go now, and what each of the others waits for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Q
+from django.utils import timezone
+
+from a2a.ledger import kinds
+from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
+from a2a.models import Task, delegation_settings
+
+
+class Row(NamedTuple):
+    pk: int
+    public_id: str
+    conversation_id: int
+    kind: str
+    state: str
+    next_attempt_at: datetime | None
+    waiting_for: str
+
+
+@dataclass
+class Line:
+    rows: list[Row]
+    """The tasks that are queued, are in flight, or hold their conversation, oldest first."""
+    may_go: list[int] = field(default_factory=list)
+    due: datetime | None = None
+    """When the first of those that are backing off may be tried again."""
+    reasons: dict[int, str] = field(default_factory=dict)
+    """What each task that may not go waits for."""
+
+    def save_reasons(self) -> None:
+        changed = defaultdict(list)
+        for row in self.rows:
+            if row.pk in self.reasons and self.reasons[row.pk] != row.waiting_for:
+                changed[self.reasons[row.pk]].append(row.pk)
+        for reason, keys in changed.items():
+            Task.objects.filter(pk__in=keys, state=State.QUEUED).update(waiting_for=reason)
+
+
+def survey(carried: Collection[int], scope: Q, *, paused: bool = False) -> Line:
+    """Look at the line. The tasks that the dispatcher has in hand already are `carried`."""
+    unfinished = Task.objects.filter(scope, state__in=UNFINISHED).order_by("id")
+    holding = unfinished.exclude(state=State.OUTCOME_UNKNOWN, held_until=None)
+    line = Line([Row(*row) for row in holding.values_list(*Row._fields)])
+    settings, now = delegation_settings(), timezone.now()
+    running = [row for row in line.rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
+    used = Counter(limit for row in running for limit in kinds.of(row.kind).slots)
+    first = {row.conversation_id: row for row in line.rows if row.state != State.QUEUED}
+    for row in line.rows:
+        ahead = first.setdefault(row.conversation_id, row)
+        if row.pk in carried or row.state != State.QUEUED:
+            continue
+        slots = kinds.of(row.kind).slots
+        if paused:
+            line.reasons[row.pk] = "The owner, who has paused the bridge."
+        elif ahead is not row:
+            line.reasons[row.pk] = _behind(ahead)
+        elif row.next_attempt_at and row.next_attempt_at > now:
+            line.due = min(line.due or row.next_attempt_at, row.next_attempt_at)
+            line.reasons[row.pk] = "Hermes, which has not taken it yet. The bridge keeps trying."
+        elif full := next((limit for limit in slots if used[limit] >= getattr(settings, limit)), None):
+            line.reasons[row.pk] = f"A free slot: {full} allows {getattr(settings, full)} at once."
+        else:
+            line.may_go.append(row.pk)
+            used.update(slots)
+    return line
+
+
+def _behind(ahead: Row) -> str:
+    said = f"Task {ahead.public_id}, which is ahead of it in its conversation."
+    if ahead.state == State.OUTCOME_UNKNOWN:
+        return f"{said} Its outcome is unknown; cancel it to go on."
+    return said
