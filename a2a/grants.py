@@ -21,6 +21,10 @@ def of(caller: Caller) -> DelegationGrant:
     return _grants().get(caller.id) or DelegationGrant()
 
 
+def may_approve(client_id: int | None) -> bool:
+    return _grants().get(client_id or 0, DelegationGrant()).may_approve
+
+
 def require_delegation(_caller: Caller) -> None:
     if not delegation_settings().allow_delegate:
         raise access.switched_off("allow_delegate")

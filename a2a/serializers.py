@@ -6,18 +6,21 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from a2a import grants
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.states import IN_FLIGHT, TRANSITIONS, State
 from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network, program
+from hermesbridge.lib.text import clip
 
 RESULT_PAGE_CHARACTERS = 24_000
 LISTED_RESULT_CHARACTERS = 1000
 PROGRESS_CHARACTERS = 2000
 EVENTS_SHOWN = 20
 LISTED_ITEMS = 3
+REFUSAL_WARNING = "Hermes was not allowed to run some commands, so its result may be incomplete."
 PROJECT_WARNING = (
     "Hermes was told the project in words only, so its tools started in its usual folder. Starting them in the project "
     "takes the gateway API and the bridge's plugin. "
@@ -58,6 +61,8 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
         shown["waiting_for"] = task.waiting_for or "Nothing: it is being sent."
     if task.project_entered is False:
         shown["project_warning"] = PROJECT_WARNING
+    if task.refused_approvals:
+        shown |= {"refused_approvals": task.refused_approvals, "refusal_warning": REFUSAL_WARNING}
     if task.attachments:
         shown["attachments"] = task.attachments
     if task.corrections:
@@ -96,12 +101,13 @@ def change_json(task: Task) -> dict[str, Any]:
 
 
 def approval_json(task: Task) -> dict[str, Any] | None:
-    """What Hermes waits to have approved, with whether a yes would be passed on now."""
+    """Describe what Hermes waits to have approved, and whether its client's yes would be passed on now."""
     if not task.approval:
         return None
     deadline = task.approval["approve_by"]
     in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
-    return {**task.approval, "can_approve": in_time and not task.cancel_requested}
+    granted = grants.may_approve(task.conversation.client_id)
+    return {**task.approval, "can_approve": granted and in_time and not task.cancel_requested}
 
 
 def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:
@@ -137,13 +143,13 @@ def context_json(conversation: Conversation) -> dict[str, Any]:
 
 
 def events_json(task: Task) -> list[dict[str, Any]]:
-    """The latest of its timeline, oldest first."""
+    """List the latest of its timeline, oldest first."""
     latest = task.events.order_by("-id")[:EVENTS_SHOWN]
     return [
         {
             "event_type": event.name,
             "state": event.name if event.name in TRANSITIONS else None,
-            "message": event.detail,
+            "message": clip(event.detail, transitions.DETAIL_CHARACTERS),
             "created_at": event.at.isoformat(),
         }
         for event in reversed(latest)

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 VERSION = "1.0"
@@ -53,6 +53,11 @@ class TaskState(StrEnum):
     AUTH_REQUIRED = "TASK_STATE_AUTH_REQUIRED"
 
 
+def _state_by_number(given: object) -> object:
+    """ProtoJSON also takes an enum's number, which for these is the place in `TaskState`."""
+    return dict(enumerate(TaskState)).get(given, given) if type(given) is int else given
+
+
 RUNNING = frozenset({TaskState.SUBMITTED, TaskState.WORKING})
 TERMINAL = frozenset({TaskState.COMPLETED, TaskState.FAILED, TaskState.CANCELED, TaskState.REJECTED})
 
@@ -78,6 +83,7 @@ class Part(Model):
     data: Any = None
     raw: str | None = None
     url: str | None = None
+    filename: str = ""
     media_type: str = ""
 
 
@@ -159,6 +165,7 @@ class UserMessage(Model):
 
 class SendConfiguration(Model):
     return_immediately: bool = False
+    accepted_output_modes: list[str] = []
     history_length: HistoryLength = None
     task_push_notification_config: dict[str, Any] | None = None
 
@@ -178,7 +185,7 @@ class TaskRequest(Model):
 
 class ListRequest(Model):
     context_id: Id = ""
-    status: TaskState = TaskState.UNSPECIFIED
+    status: Annotated[TaskState, BeforeValidator(_state_by_number)] = TaskState.UNSPECIFIED
     page_size: int = Field(default=50, ge=1, le=100)
     page_token: Id = ""
     history_length: HistoryLength = None

@@ -7,7 +7,8 @@ import asyncio
 import os
 import ssl
 import zlib
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import httpx
@@ -29,22 +30,30 @@ MAX_BYTES = 20 * 1024 * 1024
 MAX_REDIRECTS = 5
 MAX_SECONDS = 28
 
+Check = Callable[[], None]
+
 _slots = asyncio.Semaphore(4)
 
 
 async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
     _require_allowed(url, "The URL")
     await pools.quick(_destination, caller, dest)
+    data = await fetch(url, partial(switches.may_download, caller))
+    return await journal.pool(_save, caller, dest, Content(data, None))
+
+
+async def fetch(url: str, still_allowed: Check) -> bytes:
+    """Fetch a file from one of the download hosts. `still_allowed` raises if the fetching must stop."""
+    _require_allowed(url, "The URL")
     try:
         async with asyncio.timeout(MAX_SECONDS), _slots:
-            data = await _fetch(caller, url)
+            return await _fetch(url, still_allowed)
     except TimeoutError:
         raise _failed(f"it took over {MAX_SECONDS} s", retryable=True) from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, zlib.error) as error:
         untrusted = _is_untrusted(error)
         cause = "the host's certificate is not trusted" if untrusted else type(error).__name__
         raise _failed(cause, retryable=not untrusted) from None
-    return await journal.pool(_save, caller, dest, Content(data, None))
 
 
 def _require_allowed(url: str, what: str) -> None:
@@ -86,20 +95,20 @@ def _trust() -> ssl.SSLContext:
     return httpx.create_ssl_context(trust_env=True)
 
 
-async def _fetch(caller: Caller, url: str) -> bytes:
+async def _fetch(url: str, still_allowed: Check) -> bytes:
     verify = await pools.quick(_trust)
     headers = {"Accept-Encoding": "identity"}
     async with httpx.AsyncClient(verify=verify, trust_env=False, timeout=None, headers=headers) as http:
         for _ in range(MAX_REDIRECTS + 1):
             async with http.stream("GET", url) as response:
                 if response.next_request is None:
-                    return await _body(caller, response)
+                    return await _body(response, still_allowed)
                 url = str(response.next_request.url)
                 _require_allowed(url, "A redirect")
     raise _failed(f"it was redirected over {MAX_REDIRECTS} times")
 
 
-async def _body(caller: Caller, response: httpx.Response) -> bytes:
+async def _body(response: httpx.Response, still_allowed: Check) -> bytes:
     if response.status_code != 200:
         raise _failed(f"the host answered HTTP {response.status_code}", retryable=response.is_server_error)
     packing = response.headers.get("Content-Encoding", "identity").lower()
@@ -109,7 +118,7 @@ async def _body(caller: Caller, response: httpx.Response) -> bytes:
     unpacker = None if packing == "identity" else zlib.decompressobj(zlib.MAX_WBITS | 32)
     data, received = bytearray(), 0
     async for chunk in response.aiter_raw():
-        switches.may_download(caller)
+        still_allowed()
         received += len(chunk)
         data += unpacker.decompress(chunk, MAX_BYTES + 1 - len(data)) if unpacker else chunk
         if max(received, len(data)) > MAX_BYTES:

@@ -2,20 +2,25 @@
 
 import json
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from a2a.ledger import attachments, conversations, kinds, line, notifications
-from a2a.ledger.attachments import Staged
+from a2a.ledger.attachments import Attachment, Staged
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import State
 from a2a.models import Conversation, Kind, Task
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
 from hermesbridge.models import bridge_settings
+
+T = TypeVar("T")
 
 MAX_MESSAGE_CHARACTERS = 32_768
 """The longest message that a client may send. Each edge refuses a longer one in its own words."""
@@ -125,10 +130,23 @@ def replay(submission: Submission) -> Task | None:
     return task
 
 
-def remembered_project(holder: Holder, key: str, context_id: str) -> str:
-    """Give the project of the open conversation that these names would continue, or nothing."""
-    found = conversations.named(holder, key, context_id).first() if key or context_id else None
-    return found.project_path if found and found.status == Conversation.Status.OPEN else ""
+async def with_files(files: Sequence[Attachment], submission: Submission, record: Callable[[Submission], T]) -> T:
+    """Store the files, and `record` the submission with them attached."""
+
+    def stage_and_record() -> T:
+        with attachments.staged(files) as attached:
+            return record(replace(submission, attached=attached))
+
+    # In one piece, so that a caller who hangs up cannot part a task from its files.
+    return await (pools.slow if files else pools.database)(stage_and_record)
+
+
+def inherited_project(submission: Submission) -> str:
+    """Give the project that a submission which names none would take from its conversation, or nothing."""
+    names = (submission.conversation_key, submission.context_id)
+    found = conversations.named(submission.holder, *names).first() if any(names) else None
+    inherits = found and found.status == Conversation.Status.OPEN and not submission.project_path
+    return found.project_path if found and inherits else ""
 
 
 def _conversation_for(submission: Submission) -> Conversation:

@@ -15,6 +15,8 @@ from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.text import clip
 
 MAX_RESULT_CHARACTERS = 2_000_000
+DETAIL_CHARACTERS = 500
+MAX_REFUSALS = 5
 ATTEMPTS_WHEN_DOWN = 3
 PATIENCE = timedelta(minutes=10)
 MAX_BACKOFF_SECONDS = 30
@@ -23,6 +25,8 @@ QUIET = timedelta(minutes=10)
 TRANSCRIPTS = ("transcript", "conversation_store")
 """The sources that record what was said, and not how the turn ended."""
 
+_LONG_DETAILS = {"approval_requested": 18_000}
+"""The owner must be able to read the whole of a command that was approved."""
 _FREE_NOTHING = ((State.QUEUED, State.SUBMITTED), (State.SUBMITTED, State.WORKING))
 """The dispatcher made these moves itself, and they let no other task go."""
 
@@ -131,7 +135,16 @@ def show_approval(task: Task, approval: dict[str, Any] | None, event: str = "", 
 
 def note(task: Task, event: str, detail: str = "") -> None:
     """Add a line to the timeline."""
-    task.events.create(name=event, detail=clip(detail, 500))
+    task.events.create(name=event, detail=clip(detail, _LONG_DETAILS.get(event, DETAIL_CHARACTERS)))
+
+
+@transaction.atomic
+def note_refusal(task: Task, entry: dict[str, str]) -> None:
+    """Record a command that Hermes was not allowed to run. A request may also lapse just as its task ends."""
+    task.refresh_from_db(fields=["refused_approvals"])
+    task.refused_approvals, task.updated_at = [*task.refused_approvals, entry][-MAX_REFUSALS:], timezone.now()
+    task.save(update_fields=["refused_approvals", "updated_at"])
+    notifications.announce(task, to_queue=False)
 
 
 @transaction.atomic

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from a2a import backends, grants, inputs
-from a2a.ledger import attachments, conversations, intake, queries
+from a2a.ledger import conversations, intake, queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
-from a2a.models import Conversation, Task, delegation_settings
+from a2a.models import Conversation, delegation_settings
 from a2a.serializers import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
 from hermesbridge.auth.clients import Caller
@@ -68,33 +68,25 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
     """Give Hermes Agent a message or a job. If the task has not ended when this returns, it carries on:
     use hermes_task_wait, and never send it again."""
     grants.require_profile(caller, arguments.profile)
-    # The database's own thread keeps messages in their order of arrival, but it must not wait for files.
-    task, replayed = await (pools.quick if arguments.attachments else pools.database)(_submit, caller, arguments)
-    task = await queries.wait(task, min(INLINE_SECONDS[arguments.mode], arguments.timeout), queries.needs_attention)
+    given = arguments
+    submission = Submission(
+        Holder.of(caller),
+        given.message,
+        conversation_key=given.conversation_key,
+        context_id=given.context_id,
+        profile=given.profile,
+        sender=("bridge", caller.name),
+        idempotency_key=given.idempotency_key,
+        max_turns=delegation_settings().max_turns,
+        title=given.title,
+        project_path=given.project_path and await pools.quick(inputs.project_folder, caller, given.project_path),
+    )
+    if remembered := await pools.database(intake.inherited_project, submission):
+        await pools.quick(inputs.project_folder, caller, remembered)
+    files = await pools.slow(inputs.read_attachments, caller, given.attachments) if given.attachments else []
+    task, replayed = await intake.with_files(files, submission, intake.submit)
+    task = await queries.wait(task, min(INLINE_SECONDS[given.mode], given.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})
-
-
-def _submit(caller: Caller, arguments: ChatArguments) -> tuple[Task, bool]:
-    holder, key, context_id = Holder.of(caller), arguments.conversation_key, arguments.context_id
-    project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
-    with attachments.staged(inputs.read_attachments(caller, arguments.attachments)) as attached:
-        submission = Submission(
-            holder,
-            arguments.message,
-            conversation_key=key,
-            context_id=context_id,
-            profile=arguments.profile,
-            sender=("bridge", caller.name),
-            idempotency_key=arguments.idempotency_key,
-            max_turns=delegation_settings().max_turns,
-            title=arguments.title,
-            project_path=project,
-            attached=attached,
-        )
-        remembered = "" if project else intake.remembered_project(holder, key, context_id)
-        if remembered and not intake.replay(submission):
-            inputs.project_folder(caller, remembered)
-        return intake.submit(submission)
 
 
 class ContextArguments(Arguments):

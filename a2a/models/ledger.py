@@ -122,6 +122,9 @@ class Task(models.Model):
         "Hermes's id", max_length=256, blank=True, db_index=True, help_text="Known once Hermes has taken it."
     )
     approval = models.JSONField(null=True, blank=True, help_text="The dangerous command that Hermes is asking about.")
+    refused_approvals = models.JSONField(
+        default=list, blank=True, help_text="The latest commands that were denied, or whose request lapsed."
+    )
     held_until = models.DateTimeField(
         "holds its conversation until",
         null=True,
@@ -174,7 +177,7 @@ class TaskEvent(models.Model):
     task = models.ForeignKey(Task, models.CASCADE, related_name="events")
     at = models.DateTimeField("time", default=timezone.now)
     name = models.CharField("event", max_length=40)
-    detail = models.CharField(max_length=500, blank=True)
+    detail = models.TextField(blank=True)
 
     class Meta:
         ordering = ["id"]

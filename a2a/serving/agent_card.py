@@ -9,6 +9,7 @@ from django.utils.http import http_date
 from django.views.decorators.http import require_safe
 
 from a2a import grants, wire
+from a2a.serving import parts
 from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network
@@ -42,13 +43,14 @@ def _card(scope: Scope) -> wire.AgentCard:
         capabilities=wire.Capabilities(streaming=True, push_notifications=False, extended_agent_card=False),
         security_schemes={"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
         security_requirements=[] if scope["token_prefix"] else [{"schemes": {"bearer": {"list": []}}}],
-        default_input_modes=["text/plain", "application/json"],
-        default_output_modes=["text/plain"],
+        default_input_modes=parts.INPUT_MODES,
+        default_output_modes=[parts.OUTPUT_MODE],
         skills=[
             {
                 "id": "hermes",
                 "name": "Ask Hermes",
-                "description": "Answers a question or carries out a job, with the tools that its owner gave it.",
+                "description": "Answers a question or carries out a job, with the tools that its owner gave it. "
+                "It takes files, as bytes or by URL from the hosts that its owner allows.",
                 "tags": ["general", "chat", "tasks"],
             }
         ],

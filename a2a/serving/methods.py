@@ -2,16 +2,18 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from a2a import grants, wire
 from a2a.dispatching import cancelling, recovery
+from a2a.ledger import intake
 from a2a.ledger.holders import Holder
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
+from a2a.ledger.intake import Submission
 from a2a.models import Kind
-from a2a.serving import chains, feeds, serializers
+from a2a.serving import chains, feeds, parts, serializers
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
 from hermesbridge.auth.clients import Caller
@@ -40,7 +42,7 @@ class Call:
         return Holder.of(self.caller)
 
     def require_allowed(self) -> None:
-        """While it stays open."""
+        """Raise if the call may no longer stay open."""
         grants.require_server()
         grants.require_still_listening(self.caller)
 
@@ -56,7 +58,7 @@ class Call:
         return await pools.database(chains.find, self.holder, chain_id)
 
     async def refreshed(self, chain_id: str) -> Chain:
-        """After a look for evidence, if its outcome is unknown."""
+        """Find a chain, after a look for evidence if its outcome is unknown."""
         chain = await self.chain(chain_id)
         if chain.state != TaskState.UNSPECIFIED:
             return chain
@@ -138,7 +140,7 @@ WRITING = frozenset({"SendMessage", "SendStreamingMessage", "CancelTask"})
 
 
 async def _until_rest(call: Call, chain: Chain, history_length: int | None = None, *, waits: bool = False) -> Stream:
-    """The task, then its events. With `waits`, a task that is at rest but not over is followed when it moves on."""
+    """Give the task, then its events. With `waits`, one that is at rest but not over is followed as it moves on."""
     call.following = chain.id
     async with feeds.subscribe(call.holder, chain, history_length) as subscription:
         state = subscription.opening.status.state
@@ -153,7 +155,8 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
         raise _no_push()
     if len(call.idempotency_key) > MAX_KEY_CHARACTERS:
         raise BridgeError("invalid_params", f"Idempotency-Key is over {MAX_KEY_CHARACTERS} characters.", "Shorten it.")
-    message, prompt = asked.message, _prompt(asked.message.parts)
+    message, prompt = asked.message, parts.prompt_of(asked.message.parts)
+    parts.require_text_is_accepted(asked.configuration.accepted_output_modes)
     context_id, profile = message.context_id, asked.tenant or "default"
     if message.task_id:
         conversation = (await call.chain(message.task_id)).task.conversation
@@ -170,27 +173,10 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
         sender=("bridge", call.caller.name),
         idempotency_key=call.idempotency_key,
     )
-    chain = await pools.database(chains.extend, submission, message.task_id)
+    files = await parts.files_of(message.parts, call.require_allowed)
+    chain = await intake.with_files(files, submission, partial(chains.extend, chain_id=message.task_id))
     call.entry.subject = chain.id
     return chain
-
-
-def _prompt(parts: list[wire.Part]) -> str:
-    for part in parts:
-        media_type = part.media_type.partition(";")[0].strip().lower()
-        readable = not media_type or media_type.startswith("text/") or media_type.endswith(("/json", "+json"))
-        if part.raw is not None or part.url is not None or not readable:
-            raise BridgeError("content_type_not_supported", "Only text and data parts are taken.", "Send it as text.")
-        if (part.text is None) == (part.data is None):
-            raise BridgeError("invalid_params", "Each part needs either `text` or `data`.", "Give it one of them.")
-    prompt = wire.text_of(parts)
-    if not prompt.strip():
-        raise BridgeError("invalid_message", "The message is empty.", "Give it some text.")
-    if len(prompt) > MAX_MESSAGE_CHARACTERS:
-        raise BridgeError(
-            "message_too_large", f"The message is over {MAX_MESSAGE_CHARACTERS} characters.", "Shorten it."
-        )
-    return prompt
 
 
 def _no_push() -> BridgeError:

@@ -52,10 +52,13 @@ def _note(chain: Chain) -> str:
     if chain.state == TaskState.UNSPECIFIED:
         return f"The outcome is unknown. {latest.error_message}"
     if chain.state == TaskState.COMPLETED:
-        return serializers.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
+        recovered = serializers.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
+        return f"{recovered} {serializers.REFUSAL_WARNING if latest.refused_approvals else ''}".strip()
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED
         return "" if certain else "Hermes did not confirm that it stopped."
+    if latest.state == State.QUEUED and latest.waiting_for and not latest.error_message:
+        return f"It waits for: {latest.waiting_for}"
     if chain.state != TaskState.WORKING:
         return latest.error_message
     if latest.cancel_requested:

@@ -1,9 +1,7 @@
 """How Hermes's gateway is set up: where its API listens, its key, and which profiles it serves."""
 
 import os
-import time
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from hermesbridge.errors import BridgeError
@@ -71,16 +69,10 @@ def block_setting(name: str, profile_home: Path) -> str:
     """Read a setting of the API from the `API_BLOCKS` of one profile alone."""
     blocks = [dig(config(profile_home), *keys) for keys in API_BLOCKS]
     # A block with a key is followed on any version, since `connect` copies it to where an older Hermes looks.
-    if dig(blocks[0], name) and not dig(blocks[0], "key") and not _reads_gateway_block(int(time.time() / 60), home()):
+    if dig(blocks[0], name) and not dig(blocks[0], "key") and not features.installed().reads_gateway_api_block:
         del blocks[0]
     places = [*(dig(block, "extra", name) for block in blocks), *(dig(block, name) for block in blocks)]
     return next((str(value).strip() for value in places if value), "")
-
-
-@lru_cache(maxsize=1)
-def _reads_gateway_block(_minute: int, _home: Path) -> bool:
-    """Looking at the installation is too slow to do for each request."""
-    return features.installed().reads_gateway_api_block
 
 
 def multiplex_keys() -> tuple[str, ...]:

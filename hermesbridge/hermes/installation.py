@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from hermesbridge.hermes.homes import default_home, root_home
 from hermesbridge.lib.nested import dig
 
 VERSION_SECONDS = 10
+CACHE_SECONDS = 60
 _PLACEHOLDER_VERSION = "0.0.0"
 _WRAPPER_BYTES = 65_536
 
@@ -60,10 +62,16 @@ def find() -> Installation | None:
     Raises a BridgeError if there is no such command.
     """
     binary = command.binary().resolve()
+    # An update need not touch the command, so the answer is also only kept for a short while.
+    return _find(binary, binary.stat().st_mtime_ns, root_home(), int(time.monotonic() / CACHE_SECONDS))
+
+
+@lru_cache(maxsize=1)
+def _find(binary: Path, modified: int, _home: Path, _period: int) -> Installation | None:
     found = next(_layouts(binary), None)
     if found and found.version:
         return found
-    if said := _ask(binary, binary.stat().st_mtime_ns):
+    if said := _ask(binary, modified):
         return Installation(said.code, said.version, found.packages if found else None)
     return found
 
