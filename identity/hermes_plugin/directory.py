@@ -16,10 +16,12 @@ class Directory:
     owners: frozenset[str] = frozenset()
     fallback_peer: str | None = None
     enforce_context_peer: bool = True
+    idle: frozenset[str] = frozenset()
+    """The peers that nothing above names. A card can still name one."""
 
     @cached_property
     def peers(self) -> frozenset[str]:
-        return frozenset({*self.accounts.values(), *self.boards.values(), *self.guarded})
+        return frozenset({*self.accounts.values(), *self.boards.values(), *self.guarded, *self.idle})
 
     @cached_property
     def guarded(self) -> frozenset[str]:
@@ -33,7 +35,7 @@ class Directory:
             "fallback_peer": self.fallback_peer,
             "enforce_context_peer": self.enforce_context_peer,
             "owners": sorted(self.owners),
-        }
+        } | ({"idle": sorted(self.idle)} if self.idle else {})
 
     @classmethod
     def from_json(cls, tree: Any) -> "Directory":
@@ -45,6 +47,7 @@ class Directory:
                 frozenset(map(_peer, list.copy(tree.get("owners", [])))),  # A string is no list of names.
                 _peer(tree["fallback_peer"]) if tree.get("fallback_peer") else None,
                 bool(tree.get("enforce_context_peer", True)),
+                frozenset(map(_peer, list.copy(tree.get("idle", [])))),
             )
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError("it does not have the shape of a snapshot") from error
