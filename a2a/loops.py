@@ -1,6 +1,6 @@
 """The ledger's background work."""
 
-from a2a.dispatching import dispatcher, recovery
+from a2a.dispatching import changes, dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
 from a2a.ledger import attachments
 from a2a.ledger.retention import forget_finished, purge_erased_prompts
@@ -12,6 +12,7 @@ supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.startup_steps.add(attachments.erase_leftovers)
 supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
+supervisor.loops.add(changes.close_leftovers)
 supervisor.loops.add(purge_erased_prompts)
 supervisor.after_each_change(end_forbidden_tasks)
 retention.cleanups.add(records.forget_old)

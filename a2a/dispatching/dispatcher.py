@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from a2a import backends
 from a2a.backends.base import Turn
-from a2a.dispatching import revocation, scheduling, steering
+from a2a.dispatching import changes, revocation, scheduling, steering
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
@@ -73,6 +73,7 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
 
 async def wrap_up(task: Task) -> None:
     """Record what came of a turn that is over. It is done before the task ends, so that whoever waits sees it."""
+    await changes.finish(task)
     await steering.settle(task)
 
 
@@ -109,6 +110,7 @@ async def _send(task: Task) -> Outcome | None:
     try:
         backend = backends.of(task)
         turn = await backend.prepare(task)
+        await changes.begin(task)
         outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn)))
         if task.state == State.QUEUED and outcome.state == State.OUTCOME_UNKNOWN:
             raise NotTaken("a2a_unreachable", "Hermes hung up before it was given the task.", "See its gateway's log.")
@@ -116,12 +118,14 @@ async def _send(task: Task) -> Outcome | None:
             return None  # It stays in flight, and is taken in hand again as after a restart.
         return outcome
     except _Withheld:
+        await changes.drop(task)
         return None
     except NotTaken as refusal:
         if task.state == State.WORKING:
             raise
         # A machine that has just started may start the bridge before Hermes.
         refusal.expected_back |= task.pk in _inherited
+        await changes.drop(task)
         await failures.persist(transitions.requeue, task, refusal, queued_with)
         return None
 

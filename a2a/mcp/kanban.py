@@ -71,7 +71,10 @@ def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
     given = arguments
     epic, repeated = submit.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
     shown = _task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
-    if epic.board not in boards.existing():
+    if repeated and (now := boards.route(epic.project_path).board) != epic.board:
+        shown["board_reason"] = f"It was sent before its folder was mapped to board {now}."
+        shown["warnings"] = [f"This is the earlier epic. To plan it on board {now}, send it in other words."]
+    elif epic.board not in boards.existing():
         remedy = f"The owner can run `hermes kanban boards create {epic.board}`."
         shown["warnings"] = [f"Hermes has no board {epic.board} yet, and may refuse the cards. {remedy}"]
     return shown

@@ -87,7 +87,7 @@ class WaitArguments(Arguments):
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
 async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
-    """Wait until a task ends or needs an approval. The owner gives that in the admin. Until it ends, wait again."""
+    """Wait until a task ends or needs an approval. The owner gives that. Until it ends, wait again."""
     names = arguments.task_ids or [arguments.task_id]
     tasks = await pools.database(lambda: [queries.find(Holder.of(caller), name) for name in names])
     if ended := next((task for task in tasks if task.state in FINAL), None):

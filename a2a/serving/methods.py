@@ -13,6 +13,7 @@ from a2a.ledger import intake
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import Submission
 from a2a.models import Kind
+from a2a.serializers import task_json
 from a2a.serving import chains, feeds, parts, serializers
 from a2a.serving.chains import Chain
 from a2a.wire import TaskState
@@ -55,7 +56,9 @@ class Call:
 
     async def chain(self, chain_id: str) -> Chain:
         self.entry.subject = chain_id
-        return await pools.database(chains.find, self.holder, chain_id)
+        chain = await pools.database(chains.find, self.holder, chain_id)
+        self.entry.links["bridge_task_id"] = chain.task.public_id
+        return chain
 
     async def refreshed(self, chain_id: str) -> Chain:
         """Find a chain, after a look for evidence if its outcome is unknown."""
@@ -73,6 +76,7 @@ async def send_message(call: Call) -> wire.Event:
         async for _ in _until_rest(call, chain):
             pass
         chain = await call.refreshed(chain.id)
+    call.entry.read(task_json(chain.task))
     return wire.Event(task=serializers.task(chain, asked.configuration.history_length))
 
 
@@ -176,6 +180,7 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
     files = await parts.files_of(message.parts, call.require_allowed)
     chain = await intake.with_files(files, submission, partial(chains.extend, chain_id=message.task_id))
     call.entry.subject = chain.id
+    call.entry.links["bridge_task_id"] = chain.task.public_id
     return chain
 
 

@@ -19,11 +19,11 @@ def require_workers(caller: Caller) -> None:
 
 
 def default_folder(caller: Caller) -> str:
-    folder = Confinement(caller).default_root().real
+    folder = Confinement(caller).default_folder()
     _require_writable(caller, folder)
     if not os.path.isdir(folder):
         raise BridgeError(
-            "not_found", f"The default root {folder} is gone.", "Ask the owner to restore it.", status=404
+            "not_found", f"The default folder {folder} is gone.", "Ask the owner to restore it.", status=404
         )
     return folder
 

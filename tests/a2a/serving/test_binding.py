@@ -108,9 +108,9 @@ def test_a_bad_envelope_gets_its_code(local_bridge, caller, body, code):
         ("SendMessage", {"message": message("x" * 32_769)}, -32602),
         ("SendMessage", {"message": message("hi", taskId="none")}, -32001),
         ("SendMessage", {"message": message("hi"), "tenant": "coder"}, -32000),
-        ("SendMessage", {"message": message("hi", parts=[{"text": "a"}, {"raw": "AA=="}])}, -32005),
+        ("SendMessage", {"message": message("hi", parts=[{"text": "a"}, {"raw": "not base64!"}])}, -32602),
         ("SendMessage", {"message": message("hi", parts=[{"text": "a", "mediaType": "image/png"}])}, -32005),
-        ("SendStreamingMessage", {"message": message("hi", parts=[{"url": "https://files.example/a"}])}, -32005),
+        ("SendStreamingMessage", {"message": message("hi", parts=[{"url": "https://files.example/a"}])}, -32000),
         (
             "SendMessage",
             {"message": message("a"), "configuration": {"taskPushNotificationConfig": {"id": "a"}}},
