@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import hermes
-from hermesbridge.connect.targets import is_bridge
+from hermesbridge.connect.entries import is_bridge
 from hermesbridge.lib.nested import dig, listed
 
 _POWERS = {

@@ -15,7 +15,8 @@ def modes() -> Iterator[doctor.Finding]:
     elif not folder.is_dir() or not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         yield doctor.fail(f"{folder} is not a folder that you can write.", "Set HERMESBRIDGE_HOME to one that is.")
     elif exposed := _open_to_others():
-        yield doctor.fail(f"Other users have access to {', '.join(exposed[:5])}.", f'Run `chmod -R go-rwx "{folder}"`.')
+        fix = f"Run `chmod -R go-rwx {program.quote(folder)}`."
+        yield doctor.fail(f"Other users have access to {', '.join(exposed[:5])}.", fix)
     else:
         yield doctor.ok(f"{folder} is private.")
 

@@ -8,6 +8,7 @@ A check changes nothing, works with the server down, and waits at most `WAIT_SEC
 off is `ok`. A BridgeError that escapes is a failure, with its message.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -75,7 +76,7 @@ def examine(conversation_key: str | None = None) -> Iterator[Finding]:
 
 
 def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:
-    """One check's findings. Whatever goes wrong in it, the other checks still run."""
+    """Run one check. Whatever goes wrong in it, the other checks still run."""
     findings: list[Finding] = []
     try:
         findings.extend(function())
@@ -84,6 +85,19 @@ def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:
     except Exception as error:
         findings.append(fail(f"The check could not finish: {type(error).__name__}: {error}", "Fix what it names."))
     return [replace(f, name=f"{name}:{f.name}" if f.name else name, detail=clip(f.detail, 2000)) for f in findings]
+
+
+def lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """Word findings for a terminal."""
+    for finding in findings:
+        yield f"{finding.status:<5} {finding.name}: {finding.detail}"
+        if finding.fix:
+            yield f"      Fix: {finding.fix}"
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    counts = Counter(finding.status for finding in findings)
+    return f"{counts['ok']} ok, {counts['warn']} to look at, {counts['fail']} failed."
 
 
 def from_error(error: BridgeError, *, name: str = "") -> Finding:

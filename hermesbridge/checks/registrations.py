@@ -1,6 +1,5 @@
 """Whether what `connect` registered would still start the relay, and whether Hermes's gateway has done so."""
 
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,17 +7,17 @@ from typing import Any
 
 import psutil
 
-from hermesbridge.auth import clients, tokens
+from hermesbridge.auth import tokens
 from hermesbridge.checks import doctor
-from hermesbridge.connect import record
+from hermesbridge.connect import earlier, entries, record
 from hermesbridge.connect.plan import read
 from hermesbridge.connect.record import Registration
-from hermesbridge.connect.targets import TARGETS, is_bridge, is_relay, token_in
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.hermes import features
+from hermesbridge.hermes import features, runtime_state
 from hermesbridge.lib import nested, program
-from hermesbridge.lib.nested import dig
+from hermesbridge.models import Client, bridge_settings
 from hermesbridge.storage import data_folder
 
 # Hermes waits two minutes for its servers. One that it reaches later is connected, but no turn gets its tools.
@@ -28,7 +27,7 @@ DISCOVERY_SECONDS = 150
 @doctor.check("registration")
 def registrations() -> Iterator[doctor.Finding]:
     if not (registered := record.load().registrations):
-        yield doctor.ok("`connect` has registered the bridge nowhere.")
+        yield doctor.ok("No program has been connected.")
     for each in registered:
         try:
             fault = _fault(each)
@@ -48,36 +47,44 @@ def _entry(registration: Registration) -> Any:
 
 def _fault(registration: Registration) -> str | None:
     file, target, entry = registration.file, TARGETS[registration.target], _entry(registration)
-    client = clients.unrevoked(target.name)
-    if not is_bridge(entry):
+    client = earlier.client_of(entry)
+    if not (client or entries.is_bridge(entry)):
         return f"{file} no longer starts the bridge as server {target.server}."
-    if fault := _relay_fault(entry) if is_relay(entry) else _url_fault(entry):
+    if fault := _relay_fault(entry) if entries.is_relay(entry) else _url_fault(entry, client):
         return f"{file} {fault}."
     if entry.get("enabled") is False:
         return f"{file} has server {target.server} turned off."
-    if client is None:
-        return f"Client {target.name} is revoked or deleted, so {file} leads nowhere."
+    if client is None or client.revoked:
+        return f"Client {client or target.name} is revoked or deleted, so {file} leads nowhere."
     if target.name == "hermes" and client.delegate:
-        return "Client hermes has delegate, so Hermes can call itself in a loop."
+        return f"Client {client} has delegate, so Hermes can call itself in a loop."
     return None
 
 
 def _relay_fault(entry: dict[str, Any]) -> str | None:
-    command, first = str(entry.get("command")), str(entry["args"][0])
+    command, first, *_ = entries.command_in(entry)
     if not (os.path.isfile(command) and os.access(command, os.X_OK)):
         return f"runs {command}, which is no program"
     if os.path.isabs(first) and not os.path.isfile(first):
         return f"runs {first}, which is gone"
-    if os.path.realpath(str(dig(entry, "env", "HERMESBRIDGE_HOME"))) != os.path.realpath(data_folder.path()):
+    home = entries.environment_in(entry).get("HERMESBRIDGE_HOME")
+    if os.path.realpath(str(home)) != os.path.realpath(data_folder.path()):
         return f"leads to another data folder than {data_folder.path()}"
     return None
 
 
-def _url_fault(entry: dict[str, Any]) -> str | None:
-    if clients.authenticate(token_in(entry)) is None:
+def _url_fault(entry: dict[str, Any], client: Client | None) -> str | None:
+    if client is None or client.revoked:
         return "holds a token that no longer works"
-    if entry.get("url") != (url := f"{tokens.local_url()}/mcp"):
-        return f"does not name the bridge's address, {url}"
+    local, tunnel = tokens.local_url(), bridge_settings().tunnel_host
+    origins = [
+        local,
+        local.replace("127.0.0.1", "localhost"),
+        *[f"https://{tunnel}"] * (client.remote and bool(tunnel)),
+    ]
+    paths = ["/mcp", f"/{entries.secret_in_url(entry)}/mcp"]
+    if entry.get("url") not in [origin + path for origin in origins for path in paths]:
+        return f"does not name the bridge's address, {local}/mcp"
     return None
 
 
@@ -87,7 +94,7 @@ def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
     for each in record.load().registrations:
         if each.target != "hermes":
             continue
-        if token_in(_entry(each)):
+        if nested.dig(_entry(each), "url"):
             down = "Hermes reaches the bridge by URL, and cannot start it."
             fix = f"Run `{program.NAME} runserver`."
             yield (
@@ -96,14 +103,10 @@ def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
                 else doctor.warn(down, fix)
             )
             continue
-        try:
-            gateway = psutil.Process(json.loads(Path(each.file).with_name("gateway.pid").read_bytes())["pid"])
-            running = "gateway" in " ".join(gateway.cmdline())
-        except (OSError, ValueError, TypeError, KeyError, psutil.Error):
-            running = False
+        gateway = runtime_state.gateway_process(Path(each.file).parent)
         remedy = f"With the bridge running (`{program.NAME} runserver`), run `hermes gateway restart`."
         retries = features.installed().retries_mcp_servers
-        if not running:
+        if gateway is None:
             yield doctor.ok("Hermes's gateway is not running. It connects to the bridge when it starts.")
         elif (since := _relay_start(gateway)) is None and retries:
             yield doctor.warn("Hermes's gateway has not reached the bridge. It tries again within ten minutes.", remedy)
@@ -121,7 +124,7 @@ def _relay_start(gateway: psutil.Process) -> float | None:
     starts = []
     for child in gateway.children(recursive=True):
         try:
-            if child.cmdline()[-3:] == ["stdio", "--client", "hermes"]:
+            if entries.relay_client(child.cmdline()) == "hermes":
                 starts.append(child.create_time())
         except psutil.Error:
             continue

@@ -8,7 +8,7 @@ from pathlib import Path
 from hermesbridge import hermes
 from hermesbridge.connect.plan import Plan
 from hermesbridge.hermes import api, features
-from hermesbridge.lib import network
+from hermesbridge.lib import network, program
 from hermesbridge.models import bridge_settings
 
 _VARIABLE = "API_SERVER_KEY"
@@ -68,4 +68,4 @@ def _write_key(plan: Plan, profile_home: Path, key: str) -> None:
 def warn_if_readable(plan: Plan, file: Path) -> None:
     """Warn if other users may read a file that the plan puts a secret in."""
     if sys.platform != "win32" and file.exists() and file.stat().st_mode & 0o077:
-        plan.note(f'Other users may be able to read the key. Run `chmod 600 "{file}"`.')
+        plan.note(f"Other users may be able to read the key. Run `chmod 600 {program.quote(file)}`.")

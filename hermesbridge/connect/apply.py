@@ -2,8 +2,8 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +11,48 @@ from django.db import transaction
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connect import record, restore_file
-from hermesbridge.connect.api_keys import warn_if_readable
+from hermesbridge.connect import earlier, new_entry, record, restore_file
 from hermesbridge.connect.plan import Draft, Plan, read, steps
 from hermesbridge.connect.record import FileEdit, Record, Registration
-from hermesbridge.connect.targets import Target, is_bridge, token_in
+from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.models import Group
 from hermesbridge.storage import data_folder
 
-_RECORDED = ("PATH", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "HERMES_KANBAN_HOME")
+_RECORDED = (
+    *("PATH", "DBUS_SESSION_BUS_ADDRESS", "HERMES_KANBAN_HOME"),
+    *("CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME"),
+)
 
 
-def groups_for(target: Target, allow: str | None, *, by_url: bool = False) -> list[Group]:
-    """Those asked for; else those that the client has, so that connecting again widens nothing; else the usual.
+def prepare(target: Target, flags: Mapping[str, Any] | None = None) -> Plan:
+    """Work out what connecting would change. `flags` are the options of `connect`; one that is absent is off."""
+    plan = Plan(target, defaultdict(bool, flags or {}))
+    earlier.take_over(plan)
+    for step in steps:
+        if step.target == target.name:
+            step.prepare(plan)
+    new_entry.add(plan)
+    plan.groups = _groups(plan)
+    if (client := clients.find(target.name)) and client.revoked:
+        plan.note(f"Client {client} had been revoked. It gets a new token, and keeps the limits that it had.")
+    return plan
 
-    By URL, a worker cannot be told from the Hermes that started it, so `workers` must be asked for.
-    """
-    if allow is None:
-        client = clients.unrevoked(target.name)
-        withheld = {Group.DELEGATE if target.name == "hermes" else None, Group.WORKERS if by_url else None}
-        usual = client.groups if client else clients.parse_groups(target.groups)
-        return [group for group in usual if group not in withheld]
+
+def _groups(plan: Plan) -> list[Group]:
+    """Choose those asked for; else those that the client has, so that connecting widens nothing; else the usual."""
+    target = plan.target
+    if isinstance(allow := plan.flags["allow"], str):
+        return _asked_groups(target, allow)
+    client = clients.find(target.name) or plan.replaced
+    usual = client.groups if client else clients.parse_groups(target.groups)
+    # The bridge cannot start a worker in a container.
+    withheld = {Group.DELEGATE if target.name == "hermes" else None, Group.WORKERS if plan.flags["http"] else None}
+    return [group for group in usual if group not in withheld]
+
+
+def _asked_groups(target: Target, allow: str) -> list[Group]:
     groups = clients.parse_groups(allow)
     if not groups:
         raise BridgeError("unknown_group", "--allow names no group.", f"Choose from {', '.join(Group)}.")
@@ -47,49 +65,7 @@ def groups_for(target: Target, allow: str | None, *, by_url: bool = False) -> li
     return groups
 
 
-def prepare(target: Target, flags: Mapping[str, Any]) -> Plan:
-    plan = Plan(target, flags)
-    if warning := clients.renewal_warning(target.name):
-        plan.note(warning)
-    for step in steps:
-        if step.target == target.name:
-            step.prepare(plan)
-    earlier = plan.get(target.file(), target.keys)
-    tuned = earlier if is_bridge(earlier) else {}
-    by_url = flags.get("http") or (target.name == "hermes" and token_in(tuned) and not flags.get("stdio"))
-    entry = _url_entry(plan, tuned) if by_url else _relay_entry(target, tuned)
-    if tuned.get("enabled") is False:
-        entry["enabled"] = True
-    # What the owner added to the entry may be a secret.
-    plan.set(target.file(), target.keys, entry, secret=bool(tuned or by_url))
-    return plan
-
-
-def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
-    command, *arguments = program.command("stdio", "--client", target.name)
-    environment = _mapping(tuned.get("env")) | {"HERMESBRIDGE_HOME": str(data_folder.path())}
-    kept = {key: value for key, value in tuned.items() if key not in ("url", "headers")}
-    return kept | {"command": command, "args": arguments, "env": environment}
-
-
-def _url_entry(plan: Plan, tuned: dict[str, Any]) -> dict[str, Any]:
-    plan.token = tokens.new_token()
-    if client := clients.unrevoked(plan.target.name):
-        with suppress(BridgeError):
-            plan.token = tokens.token_of(client)
-    url = f"{tokens.local_url()}/mcp"
-    plan.note(f"The bridge is registered at {url}.")
-    warn_if_readable(plan, plan.target.file())
-    headers = _mapping(tuned.get("headers")) | {"Authorization": f"Bearer {plan.token}"}
-    kept = {key: value for key, value in tuned.items() if key not in ("command", "args", "env")}
-    return kept | {"url": url, "headers": headers}
-
-
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def carry_out(plan: Plan, groups: Collection[Group]) -> None:
+def carry_out(plan: Plan) -> None:
     """Write all of the plan, or none of it.
 
     The record is saved first, so that `rollback` also undoes a run that was cut short.
@@ -104,7 +80,7 @@ def carry_out(plan: Plan, groups: Collection[Group]) -> None:
     written: list[Path] = []
     try:
         with transaction.atomic():
-            _note_registration(after, plan.target, made_client=_admit(plan.target, groups, plan.token))
+            _note_registration(after, plan.target, made_client=_admit(plan))
             record.save(after)
             for path, draft in drafts.items():
                 replace(path, draft.original, draft.data)
@@ -146,20 +122,20 @@ def remove_empty(folders: Collection[str]) -> None:
 
 
 def _note_edit(into: Record, path: Path, draft: Draft) -> None:
-    earlier, base = into.files.get(str(path)), draft.original
+    noted, base = into.files.get(str(path)), draft.original
     if base is not None:
         record.back_up(path, base)
-    if earlier and not earlier.changes and base is not None:
+    if noted and not noted.changes and base is not None:
         # An installed file is the bridge's own, whatever happened to it since.
-        base = restore_file.reverted(earlier.model_copy(update={"written": record.digest(base)}), base)
-    elif earlier:
+        base = restore_file.reverted(noted.model_copy(update={"written": record.digest(base)}), base)
+    elif noted:
         # Not the first backup: the owner may have changed the file since.
-        base = restore_file.reverted(earlier, base)
+        base = restore_file.reverted(noted, base)
     into.files[str(path)] = FileEdit(
         named=str(draft.named),
         backup=None if base is None else record.back_up(path, base),
         written=record.digest(draft.data or b""),
-        changes=[*(earlier.changes if earlier else []), *draft.changes],
+        changes=[*(noted.changes if noted else []), *draft.changes],
     )
     into.folders = sorted({*into.folders, *(str(folder) for folder in path.parents if not folder.exists())})
 
@@ -171,24 +147,31 @@ def _note_registration(into: Record, target: Target, *, made_client: bool) -> No
     into.registrations.append(Registration(target=target.name, file=str(target.file()), made_client=made_client))
 
 
-def _admit(target: Target, groups: Collection[Group], token: str) -> bool:
-    """Whether the client is new. One that exists keeps its token and its other terms."""
-    client = clients.unrevoked(target.name)
+def _admit(plan: Plan) -> bool:
+    """Give the target's client its groups, and say whether it was shut out until now.
+
+    One that exists keeps its other terms. It gets a new token only if it has none that works.
+    """
+    name = plan.target.name
+    client = clients.find(name)
     if client is None:
-        clients.add(target.name, groups, token=token, soft_errors=target.name == "hermes")
+        client = clients.add(name, plan.groups, token=plan.token, soft_errors=name == "hermes")
+        if plan.replaced:
+            earlier.pass_limits(plan.replaced, client)
         return True
-    client.set_groups(groups)
-    client.soft_errors |= target.name == "hermes"
+    was_revoked = client.revoked
+    client.set_groups(plan.groups)
+    client.soft_errors |= name == "hermes"
     client.save()
     try:
         tokens.token_of(client)
     except BridgeError:
-        tokens.issue_token(client, token)
-    return False
+        tokens.issue_token(client, plan.token)
+    return was_revoked
 
 
 def _record_environment(target: Target) -> None:
-    """A desktop program starts its relay with almost no environment, and the relay may have to start the server."""
+    """Keep what a server needs, since a desktop program starts its relay with almost no environment."""
     values = data_folder.recorded_environment() | {"HERMESBRIDGE_HOME": str(data_folder.path())}
     values |= {name: os.environ[name] for name in _RECORDED if name in os.environ}
     # Connecting another program from a shell without HERMES_HOME must not lose the Hermes that was connected.

@@ -2,8 +2,9 @@
 
 from hermesbridge import hermes
 from hermesbridge.connect import api_keys, old_addons
+from hermesbridge.connect.entries import is_bridge
 from hermesbridge.connect.plan import Plan, Step, steps
-from hermesbridge.connect.targets import TARGETS, is_bridge
+from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 
 
@@ -53,7 +54,7 @@ def _set_aside_namesake(plan: Plan) -> None:
     if not isinstance(entry, dict) or is_bridge(entry):
         return
     if table != "mcp_servers":
-        plan.note(f"Another server was called {name}. It is in the backup, and `rollback` puts it back.")
+        plan.note(f"Another server was called {name}. It is in the backup, and a rollback puts it back.")
         return
     aside = f"{name}-replaced"
     while plan.get(file, (table, aside)) is not None:

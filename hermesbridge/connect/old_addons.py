@@ -23,13 +23,15 @@ class OldAddOn:
     """Where config.yaml may turn it on as a platform."""
     servers: tuple[str, ...] = ()
     """What a client's entry for its MCP server would contain."""
+    is_entry: Callable[[Any], bool] = lambda _entry: False
+    """Says whether one of Hermes's MCP servers is this add-on, whose place the bridge then takes."""
 
 
 known: Registry[OldAddOn] = Registry("connect")
 
 
 def plugins(profile_home: Path) -> list[str]:
-    """Those that this profile loads, each as `plugins.enabled` names it."""
+    """List the old plugins that this profile loads, each as `plugins.enabled` names it."""
     config = hermes.config(profile_home)
     enabled = [name for name in listed(config, "plugins", "enabled") if isinstance(name, str)]
     disabled = listed(config, "plugins", "disabled")
@@ -42,7 +44,7 @@ def plugins(profile_home: Path) -> list[str]:
 
 
 def platforms(profile_home: Path) -> list[tuple[str, ...]]:
-    """Where this profile's config.yaml has one turned on as a platform."""
+    """List the places where this profile's config.yaml turns an old add-on on as a platform."""
     config = hermes.config(profile_home)
     return [keys for old in known for keys in old.platforms if dig(config, *keys, "enabled")]
 

@@ -25,6 +25,7 @@ from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import jobs
 from hermesbridge.lib import nested, program
 from hermesbridge.lib.nested import MISSING, Keys
+from hermesbridge.models import Client, Group
 from hermesbridge.registry import Registry
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
@@ -32,7 +33,7 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 
 @dataclass
 class Draft:
-    """A file as it is, and as it will be. None is no file."""
+    """A draft holds a file as it is and as it will be. None stands for no file."""
 
     named: Path
     original: bytes | None
@@ -41,12 +42,20 @@ class Draft:
 
 
 class Plan:
-    """A file is YAML, JSON or TOML by its suffix, and otherwise `.env`. Asking for what is already so does nothing."""
+    """A plan collects the edits that connecting one target needs. Asking for what is already so does nothing.
+
+    A file is YAML, JSON or TOML by its suffix, and otherwise `.env`.
+    """
 
     def __init__(self, target: Target, flags: Mapping[str, Any]) -> None:
         self.target = target
         self.flags = flags
         """The command's options: `--kanban` is `flags["kanban"]`."""
+        self.groups: list[Group] = []
+        self.replaced: Client | None = None
+        """Another client, as which the target has called the bridge so far."""
+        self.filters: dict[str, Any] = {}
+        """The target's own limits on the server's tools, which go into the new entry."""
         self.token = ""
         """The token that the target's client must have, where its entry holds one."""
         self.drafts: dict[Path, Draft] = {}
@@ -59,7 +68,7 @@ class Plan:
         """Files and folders that the bridge's own parts will write later, for `rollback` to remove."""
 
     def get(self, file: Path, keys: Keys) -> Any:
-        """An entry as it will be after the steps so far, or None."""
+        """Give an entry as it will be after the steps so far, or None."""
         return nested.dig(self._tree(file), *keys)
 
     def set(self, file: Path, keys: Keys, value: Any, *, secret: bool = False) -> None:
@@ -99,7 +108,7 @@ class Plan:
     def suggest_import(self, file: Path, what: str) -> None:
         """Suggest it once only: a second import would overwrite what the owner has set since."""
         if file.is_file() and str(file) not in jobs.imported():
-            self.note(f'`{program.NAME} import_config "{file}"` takes over {what}.')
+            self.note(f"`{program.NAME} import_config {program.quote(file)}` takes over {what}.")
 
     def afterwards(self, action: Callable[[], object]) -> None:
         """Run this once the files are written. `--print` skips it, and `rollback` does not undo it."""

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge.connect import record
+from hermesbridge.connect.entries import command_in, is_bridge, is_relay, token_in
 from hermesbridge.connect.plan import parsing, read
 from hermesbridge.connect.record import FileEdit, KeyEdit, Record
-from hermesbridge.connect.targets import is_bridge, token_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import documents
 from hermesbridge.formats.trees import FormatError
@@ -17,7 +17,7 @@ from hermesbridge.lib.nested import MISSING
 
 
 def load_record() -> Record:
-    """The record, with each file where it is now.
+    """Load the record, with each file where it is now.
 
     The owner may have moved one and left a link to it, or a program may have saved a copy in a link's place.
     """
@@ -30,7 +30,7 @@ def load_record() -> Record:
 
 
 def _is_a_copy(edit: FileEdit, path: Path) -> bool:
-    """Whether a file is a copy of what `connect` wrote, and not some other file that the link has been turned to."""
+    """Tell a copy of what `connect` wrote from some other file that the link has been turned to."""
     with suppress(BridgeError, OSError, FormatError):
         data = read(path) or b""
         return record.digest(data) == edit.written or any(
@@ -42,7 +42,7 @@ def _is_a_copy(edit: FileEdit, path: Path) -> bool:
 
 
 def is_untouched(edit: FileEdit, data: bytes | None) -> bool:
-    """Whether the saved bytes can simply go back."""
+    """Say whether the saved bytes can simply go back."""
     saved = edit.backup is None or record.backup_file(edit.backup).is_file()
     return saved and data is not None and record.digest(data) == edit.written
 
@@ -81,8 +81,8 @@ def _undo(name: str, data: bytes, change: KeyEdit) -> bytes:
 
 def _is_still(written: Any, now: Any) -> bool:
     """A server entry stays the bridge's when the owner tunes it, as long as it has the same relay or token."""
-    if isinstance(written, dict) and isinstance(now, dict) and "args" in written:
-        return bool(now.get("args") == written["args"])
+    if is_relay(written):
+        return set(command_in(written)[1:]) ^ set(command_in(now)[1:]) <= {"--follow-cwd"}
     if token := token_in(written):
         return token_in(now) == token
     return bool(now == written)

@@ -1,5 +1,6 @@
 """Undoing `connect`."""
 
+import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,13 +26,15 @@ class Reversal:
 @dataclass(frozen=True)
 class Rollback:
     record: Record
+    """The part of the record that is to be undone."""
+    rest: Record
     reversals: list[Reversal]
     clients: list[Client]
     problems: list[str]
     """Files that cannot be put back. They stay in the record, for another try."""
 
     def describe_files(self) -> list[str]:
-        """A line for each file, but one for all that were installed in a folder."""
+        """Give a line for each file, but one for all that were installed in a folder."""
         lines = (
             f"{each.path.parent}: remove what connect put there"
             if each.wanted is None and each.now is not None and not self.record.files[str(each.path)].changes
@@ -42,8 +45,9 @@ class Rollback:
         return [*dict.fromkeys(lines), *leftovers]
 
 
-def prepare() -> Rollback:
-    recorded = restore_file.load_record()
+def prepare(target: str | None = None) -> Rollback:
+    """Work out how to undo one target's connection, or all of them."""
+    recorded, rest = _split(restore_file.load_record(), target)
     reversals, problems = [], []
     for name, edit in recorded.files.items():
         try:
@@ -53,32 +57,54 @@ def prepare() -> Rollback:
         except (BridgeError, OSError) as error:
             problems.append(_explain(name, error))
     made = {each.target for each in recorded.registrations if each.made_client} | set(recorded.clients)
-    return Rollback(
-        recorded, reversals, [c for c in Client.objects.filter(revoked=False) if c.name.lower() in made], problems
-    )
+    admitted = [client for client in Client.objects.filter(revoked=False) if client.name.lower() in made]
+    return Rollback(recorded, rest, reversals, admitted, problems)
+
+
+def _split(whole: Record, target: str | None) -> tuple[Record, Record]:
+    """Part the record into what belongs to a target and the rest. Only Hermes has more than the file with its entry."""
+    if target is None:
+        return whole, Record()
+    owners = {os.path.realpath(each.file): each.target for each in whole.registrations}
+    its, rest = Record(), Record()
+    for each in whole.registrations:
+        (its if each.target == target else rest).registrations.append(each)
+    for path, edit in whole.files.items():
+        owner = owners.get(os.path.realpath(edit.named), "hermes")
+        (its if owner == target else rest).files[path] = edit
+    for folder in whole.folders:
+        (rest if any(Path(path).is_relative_to(folder) for path in rest.files) else its).folders.append(folder)
+    of_hermes = its if target == "hermes" else rest
+    of_hermes.clients, of_hermes.leftovers = whole.clients, whole.leftovers
+    return its, rest
 
 
 def carry_out(rollback: Rollback) -> list[str]:
-    """Everything that can be done is done. Returns what could not."""
-    left, problems = rollback.record.model_copy(deep=True), list(rollback.problems)
+    """Do everything that can be done, and say what could not."""
+    undone, problems = rollback.record, list(rollback.problems)
+    stuck = dict(undone.files)
     for client in rollback.clients:
         clients.revoke(client)
     for each in rollback.reversals:
         try:
             if each.wanted != each.now:
                 replace(each.path, each.now, each.wanted)
-            del left.files[str(each.path)]
+            del stuck[str(each.path)]
         except (BridgeError, OSError) as error:
             problems.append(_explain(str(each.path), error))
-    for path in map(Path, left.leftovers):
+    for path in map(Path, undone.leftovers):
         shutil.rmtree(path, ignore_errors=True)
         with suppress(OSError):
             path.unlink()
-    for folder in left.folders:
+    for folder in undone.folders:
         shutil.rmtree(Path(folder) / "__pycache__", ignore_errors=True)
-    remove_empty(left.folders)
-    if left.files or left.registrations:
-        record.save(Record(files=left.files, folders=left.folders if left.files else []))
+    remove_empty(undone.folders)
+    if undone.files or undone.registrations:
+        left = rollback.rest.model_copy(deep=True)
+        left.files |= stuck
+        left.folders += undone.folders if stuck else []
+        left.registrations += [each for each in undone.registrations if each.file in {e.named for e in stuck.values()}]
+        record.save(left)
     return problems
 
 

@@ -11,7 +11,7 @@ from hermesbridge.formats.trees import FormatError
 from hermesbridge.lib import nested
 from hermesbridge.lib.nested import Keys
 
-_BY_SUFFIX = {".json": json_text, ".toml": toml_text, ".yaml": yaml_text}
+_BY_SUFFIX = {".json": json_text, ".jsonc": json_text, ".toml": toml_text, ".yaml": yaml_text}
 
 
 def _format(name: str) -> ModuleType:

@@ -21,6 +21,7 @@ PLACES = {
     "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
     "claude-code": (".claude.json", "mcpServers"),
     "cursor": (".cursor/mcp.json", "mcpServers"),
+    "gemini": (".gemini/settings.json", "mcpServers"),
 }
 
 
@@ -31,9 +32,10 @@ def load(file):
 def test_each_desktop_client_gets_the_relay_and_no_token(owner):
     for target, (place, table) in PLACES.items():
         said = owner.run("connect", target)
+        follows = ["--follow-cwd"] * (target not in ("claude-desktop", "cursor"))
         assert load(owner.user / place)[table]["hermesbridge"] == {
             "command": sys.executable,
-            "args": [str(CHECKOUT / "manage.py"), "stdio", "--client", target],
+            "args": [str(CHECKOUT / "manage.py"), "stdio", "--client", target, *follows],
             "env": {"HERMESBRIDGE_HOME": str(owner.home)},
         }
         assert "granted workbench,delegate" in said
@@ -162,7 +164,7 @@ def test_hermes_never_gets_delegate(owner):
 
 
 def test_mistakes_are_refused(owner, monkeypatch):
-    with pytest.raises(BridgeError, match="only for `connect hermes`"):
+    with pytest.raises(BridgeError, match="only for the target hermes"):
         owner.run("connect", "codex", "--a2a")
     with pytest.raises(BridgeError, match="unknown group"):
         owner.run("connect", "codex", "--allow", "everything")

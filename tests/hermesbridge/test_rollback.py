@@ -47,6 +47,37 @@ def test_the_plan_changes_nothing_and_applying_it_restores_every_byte(owner):
     assert active() == ["codex", "cursor"]
 
 
+def test_each_target_can_be_undone_alone_in_any_order(owner):
+    owner.write(owner.hermes / "config.yaml", "model: x\n")
+    before = owner.files()
+    for target in TARGETS:
+        owner.run("connect", target)
+    assert f"`{program.NAME} rollback gemini --apply`" in owner.run("rollback", "gemini")
+    left = set(TARGETS)
+    for target in ("claude-desktop", "hermes", "opencode", "codex", "gemini", "cursor", "claude-code"):
+        left.remove(target)
+        said = owner.run("rollback", target, "--apply")
+        assert said.count("Restart") == 1
+        assert set(active()) == left | ({"hermes-identity"} if "hermes" in left else set())
+        found = owner.doctor("registration")
+        assert {name.partition(":")[2] for name in found} == (left or {""})
+        assert {finding.status for finding in found.values()} == {"ok"}
+        assert "nothing to undo" in owner.run("rollback", target)
+    assert owner.files() == before
+
+
+def test_a_target_whose_file_is_broken_can_be_tried_again_alone(owner):
+    cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
+    owner.run("connect", "cursor")
+    owner.run("connect", "codex")
+    edit(cursor, '"x"', "oops")
+    with pytest.raises(BridgeError, match="line 4"):
+        owner.run("rollback", "cursor", "--apply")
+    edit(cursor, "oops", '"x"')
+    owner.run("rollback", "cursor", "--apply")
+    assert (cursor.read_text(encoding="utf-8"), active()) == (CURSOR, ["codex"])
+
+
 def test_later_changes_stay(owner):
     cursor = owner.write(owner.user / ".cursor/mcp.json", CURSOR)
     codex, env = owner.user / ".codex/config.toml", owner.hermes / ".env"

@@ -22,8 +22,8 @@ def hermes_home(owner):
 
 
 def connect():
-    plan = apply.prepare(TARGETS["hermes"], {"a2a": False, "kanban": False})
-    apply.carry_out(plan, [Group.WORKBENCH])
+    plan = apply.prepare(TARGETS["hermes"], {"allow": Group.WORKBENCH})
+    apply.carry_out(plan)
     return plan
 
 

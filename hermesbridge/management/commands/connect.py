@@ -39,12 +39,12 @@ class Command(BridgeCommand):
         for step in steps:
             for flag in step.flags:
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
-                    raise BridgeError("invalid_flag", f"{flag} is only for `connect {step.target}`.", "Leave it out.")
+                    raise BridgeError("invalid_flag", f"{flag} is only for the target {step.target}.", "Leave it out.")
         with nullcontext() if printing else data_folder.lock("connect"):
-            groups = apply.groups_for(target, options["allow"], by_url=options["http"])
             plan = apply.prepare(target, options)
             if not printing:
-                apply.carry_out(plan, groups)
+                apply.carry_out(plan)
+        groups = plan.groups
         self.say(f"Client {target.name} {'would be' if printing else 'is'} granted {','.join(groups) or 'nothing'}:")
         for group in groups:
             self.say(f"  {group}: {_MEANING[group]}")
@@ -57,5 +57,6 @@ class Command(BridgeCommand):
             return self.say("Nothing was changed.")
         if data_folder.stop_marker().exists():
             self.say(f"The bridge was stopped, and stays so until `{program.NAME} runserver`.")
-        self.say(f"`{program.NAME} rollback` shows how to undo this. Backups are in {data_folder.path() / 'backups'}.")
+        backups = data_folder.path() / "backups"
+        self.say(f"`{program.NAME} rollback {target.name}` shows how to undo this. Backups are in {backups}.")
         return self.say(target.restart)

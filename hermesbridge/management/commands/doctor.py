@@ -1,7 +1,6 @@
 import json
 import sqlite3
 import sys
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
@@ -25,16 +24,13 @@ class Command(BridgeCommand):
     def execute(self, *args: Any, **options: Any) -> None:
         """It opens the database itself, since one that cannot be opened is a finding like any other."""
         findings = _examine(options["conversation_key"])
-        counts = Counter(finding.status for finding in findings)
+        failed = any(finding.status == "fail" for finding in findings)
         if options["json"]:
-            self.say(json.dumps({"ok": not counts["fail"], "checks": [asdict(f) for f in findings]}, indent=2))
+            self.say(json.dumps({"ok": not failed, "checks": [asdict(f) for f in findings]}, indent=2))
         else:
-            for finding in findings:
-                self.say(f"{finding.status:<5} {finding.name}: {finding.detail}")
-                if finding.fix:
-                    self.say(f"      Fix: {finding.fix}")
-            self.say(f"\n{counts['ok']} ok, {counts['warn']} to look at, {counts['fail']} failed.")
-        if counts["fail"]:
+            for line in (*doctor.lines(findings), "", doctor.tally(findings)):
+                self.say(line)
+        if failed:
             sys.exit(1)
 
 

@@ -15,6 +15,7 @@ class Command(BridgeCommand):
     help = "Show how `connect` would be undone; with --apply, undo it."
 
     def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("target", nargs="?", choices=list(TARGETS), type=str.lower, help="undo only this one")
         parser.add_argument("--apply", action="store_true", help="carry the plan out")
         parser.add_argument(
             "--include-gateway-service", action="store_true", help="also uninstall the service of Hermes's gateway"
@@ -24,8 +25,11 @@ class Command(BridgeCommand):
         return bool(options["apply"]) and data_folder.database().exists()
 
     def handle(self, *args: Any, apply: bool = False, include_gateway_service: bool = False, **options: Any) -> None:
+        target = options["target"]
+        if include_gateway_service and target not in (None, "hermes"):
+            raise BridgeError("invalid_flag", "--include-gateway-service is only for Hermes.", "Leave it out.")
         with data_folder.lock("connect") if apply and data_folder.database().exists() else nullcontext():
-            plan = rollback.prepare()
+            plan = rollback.prepare(target)
             lines = plan.describe_files()
             lines += [f"client {client}: revoke it" for client in plan.clients]
             lines += ["the gateway's service: run `hermes gateway uninstall`"] * include_gateway_service
@@ -36,16 +40,17 @@ class Command(BridgeCommand):
         if not apply:
             for problem in problems:
                 self.say(f"Cannot be undone yet: {problem}")
-            return self.say(f"Nothing was changed. `{program.NAME} rollback --apply` carries this out.")
+            words = filter(None, (target, "--apply", "--include-gateway-service" * include_gateway_service))
+            return self.say(f"Nothing was changed. `{program.NAME} rollback {' '.join(words)}` carries this out.")
         if include_gateway_service:
             try:
                 self.say(service.remove())
             except BridgeError as error:
                 problems.append(error.message)
-        if data_folder.running_server():
+        if data_folder.running_server() and target in (None, "hermes"):
             self.say(f"The server still runs, and may hold an older add-on's port. `{program.NAME} stop` ends it.")
-        for target in dict.fromkeys(each.target for each in plan.record.registrations):
-            self.say(TARGETS[target].restart)
+        for name in dict.fromkeys(each.target for each in plan.record.registrations):
+            self.say(TARGETS[name].restart)
         if problems:
             raise BridgeError("rollback_incomplete", "\n".join([*problems, "Everything else was undone."]))
         return self.say("Done.")

@@ -1,0 +1,114 @@
+"""Taking a folder from nothing to working: one level of access, and a connection to each program."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from django.db import transaction
+
+from hermesbridge import hermes, reach
+from hermesbridge.auth import clients
+from hermesbridge.connect import apply, earlier, levels, record
+from hermesbridge.connect.levels import Level
+from hermesbridge.connect.plan import Plan
+from hermesbridge.connect.targets import TARGETS, Target
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.models import Client, Group
+from hermesbridge.storage import data_folder
+
+
+@dataclass(frozen=True)
+class Choices:
+    folder: Path | None
+    level: Level | None
+    """With none, the switches stay as they are."""
+    targets: Sequence[Target] = ()
+
+
+@dataclass
+class Outcome:
+    opened: list[str] = field(default_factory=list)
+    """What clients can reach that they could not before, in sentences."""
+    shut: list[str] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Why a program could not be connected. The others are connected all the same."""
+
+
+def is_a_project(folder: Path) -> bool:
+    """Say whether a folder may be approved without being named. The home and the bridge's own code may not."""
+    real = folder.resolve()
+    return not (Path.home().resolve().is_relative_to(real) or real.is_relative_to(program.CODE))
+
+
+def was_shut_out(target: Target) -> bool:
+    """Say whether the owner has revoked a connected program's client, as opposed to rolling its connection back."""
+    client = clients.find(target.name)
+    connected = any(each.target == target.name for each in record.load().registrations)
+    return bool(client and client.revoked and connected)
+
+
+def preview(choices: Choices) -> Outcome:
+    """Work out what `carry_out` would do, and change nothing."""
+    with transaction.atomic():
+        outcome = _run(choices, for_real=False)
+        transaction.set_rollback(True)
+    return outcome
+
+
+def carry_out(choices: Choices) -> Outcome:
+    """Grant the access, then connect each program."""
+    with data_folder.lock("connect"):
+        return _run(choices, for_real=True)
+
+
+def _run(choices: Choices, *, for_real: bool) -> Outcome:
+    before = reach.measure()
+    outcome = Outcome(shut=levels.grant(choices.folder, choices.level))
+    # Hermes goes first, since the others may give it tasks only if it could be connected.
+    for target in sorted(choices.targets, key=lambda each: each.name != "hermes"):
+        try:
+            plan = apply.prepare(target)
+            _suit_to_hermes(plan, outcome.plans)
+            if for_real:
+                apply.carry_out(plan)
+            else:
+                _pretend_to_admit(plan)
+            outcome.plans.append(plan)
+        except BridgeError as error:
+            outcome.problems.append(f"{target.title} cannot be connected. {error.message}")
+        except OSError as error:
+            outcome.problems.append(f"{target.title} cannot be connected. {error.filename}: {error.strerror}.")
+    outcome.opened = reach.growth(before)
+    return outcome
+
+
+def _pretend_to_admit(plan: Plan) -> None:
+    """Store the client's terms but write no token, since no transaction takes a file back."""
+    client = clients.find(plan.target.name) or Client(name=plan.target.name, token_hash=plan.target.name)
+    client.revoked = False
+    client.set_groups(plan.groups)
+    client.save()
+    if plan.replaced:
+        earlier.pass_limits(plan.replaced, client)
+
+
+def _suit_to_hermes(plan: Plan, done: list[Plan]) -> None:
+    """A new client gets `delegate` only if there is a Hermes to take its tasks. An old one keeps its groups."""
+    name = plan.target.name
+    with_hermes = any(each.target is TARGETS["hermes"] for each in done)
+    if not clients.find(name):
+        if not (with_hermes or _has_gateway()):
+            plan.groups = [group for group in plan.groups if group is not Group.DELEGATE]
+    elif with_hermes and Group.DELEGATE not in plan.groups:
+        allowed = ",".join([*plan.groups, Group.DELEGATE])
+        plan.note(f"`{program.NAME} connect {name} --allow {allowed}` lets {plan.target.title} give Hermes tasks.")
+
+
+def _has_gateway() -> bool:
+    try:
+        hermes.gateway()
+    except BridgeError:
+        return False
+    return True
