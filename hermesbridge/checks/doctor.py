@@ -9,7 +9,7 @@ off is `ok`. A BridgeError that escapes is a failure, with its message.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeVar
@@ -73,6 +73,11 @@ def examine(conversation_key: str | None = None) -> Iterator[Finding]:
     if conversation_key is not None:
         for name, of_conversation in _conversation_checks:
             yield from run(name, partial(of_conversation, conversation_key))
+
+
+def examine_named(names: Collection[str]) -> list[Finding]:
+    """Run only the checks of these names."""
+    return [finding for name, function in _checks if name in names for finding in run(name, function)]
 
 
 def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:
