@@ -47,7 +47,7 @@ def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Nod
         raise mapping.error(f"line {first.line} gives this account to another peer. Keep one of the two")
     with job.at(mapping["peer"]):
         editing.put_peer(peer)
-    with job.at(mapping):
+    with job.at(mapping, user_id="id"):
         account = editing.put_account(*key, peer)
     job.say(f"account {account} is {peer}")
     if account.platform == "molecule-a2a":

@@ -17,6 +17,7 @@ and read rows with the ORM, since `config_cache.cached` values show only what is
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -70,12 +71,18 @@ class Job:
             self.say(f"{setting} = {config.as_typed(config.show()[setting])}")
 
     @contextmanager
-    def at(self, node: Node) -> Iterator[None]:
-        """Give a BridgeError raised inside this node's line."""
+    def at(self, node: Node, **keys: str) -> Iterator[None]:
+        """Give a BridgeError raised inside this node's line, naming the file's key in place of a model's field.
+
+        For a mapping, `keys` says which key fills each field that has another name.
+        """
         try:
             yield
         except BridgeError as error:
-            raise FormatError(error.message, node.line) from None
+            if not (named := re.fullmatch(r"([a-z_]+): (.*)", error.message, re.DOTALL)):
+                raise FormatError(error.message, node.line) from None
+            at_fault = node[keys.get(named[1], named[1])] if isinstance(node.value, tuple) else node
+            raise at_fault.error(named[2]) from None
 
 
 @dataclass(frozen=True)

@@ -77,12 +77,12 @@ def test_a_dry_run_changes_nothing_and_names_unknown_keys(load):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"peer": "lin"', '"peer": "Zoë A."', r"line 5: .*such as Zoe-A"),
+        ('"peer": "lin"', '"peer": "Zoë A."', r"line 5: peer: Honcho .*such as Zoe-A"),
         (', "peer": "lin"', "", r"line 5: .*has no peer"),
         ('"telegram", "id": "007"', '"discord", "id": "1234567890123456789"', r"line 5: .*line 3 gives"),
         ('"Discord"', '"molecule"', r"line 4: .*none may belong to an owner"),
-        ("1234567890123456789", "1.2345678901234568e+18", r"line 3: .*rounded"),
-        ('"Garden"', '"my garden"', r"line 7: .*slug"),
+        ("1234567890123456789", "1.2345678901234568e+18", r"line 3: id: .*rounded"),
+        ('"Garden"', '"my garden"', r"line 7: my garden: "),
         ('"user"', '"a user"', r"line 8: .*such as a-user"),
     ],
 )

@@ -1,23 +1,20 @@
-"""Applying a patch, and recording it as a change."""
+"""Applying a patch, an edit or a whole file, and recording it as a change."""
 
 import hashlib
-import os
+import stat
+from contextlib import nullcontext
 from typing import Any
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.changes import journal
-from tools.changes.undo import keep_within_size, without_diffs
+from tools.changes import journal, recording
 from tools.fs import disk
-from tools.fs.disk import FileWrite
-from tools.models import Change
 from tools.patching import diff_view, parsing, planning
 from tools.patching.edits import Edit
 
-# A file takes at least a block of the disk, so that many small changes are bounded too.
-_LEAST_KEPT_BYTES = 4096
+MAX_NOTE_CHARACTERS = 4000
 
 
 def apply(
@@ -31,45 +28,30 @@ def apply_edits(
     caller: Caller, edits: list[Edit], request: str, *, workdir: str, dry_run: bool = False, create_dirs: bool = False
 ) -> dict[str, Any]:
     """Make all of the edits or none. `request` is a text by which a repeat of the same call is known."""
-    with journal.locked():
+    with nullcontext() if dry_run else journal.locked():
         switches.may_patch(caller)
         confinement = Confinement(caller).within(workdir)
         # Relative paths mean other files once the default folder is another.
-        places = [write_policy.locate(confinement, edit.target or edit.path).real for edit in edits]
-        fingerprint = hashlib.sha256("\0".join([request, *places]).encode()).hexdigest()
+        places = [write_policy.locate(confinement, edit.target or edit.path) for edit in edits]
+        recording.require_present([place.root.real for place in places])
+        paths = [place.real for place in places]
+        fingerprint = hashlib.sha256("\0".join([request, *paths]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
-        first = without_diffs().filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
-        if first and all(disk.digest_of(step["path"]) == step["after"] for step in first.steps):
+        if (first := recording.repeated(caller, fingerprint)) and all(map(_has_its_mode, edits, paths)):
             return {"change_id": str(first.pk), "files": first.files, "deduplicated": True} | marks
         plan = planning.make(confinement, edits, create_dirs=create_dirs)
         if dry_run:
-            return {"files": plan.files} | marks
-        change = _write(caller, fingerprint, plan)
-        keep_within_size()
-    return {"change_id": str(change.pk), "files": change.files}
+            return {"files": plan.files} | _note(plan.notes) | marks
+        diff = diff_view.joined(plan.diffs)
+        change = recording.write(caller, plan.steps, files=plan.files, diff=diff, fingerprint=fingerprint)
+    return {"change_id": str(change.pk), "files": change.files} | _note([change.flag, *plan.notes])
 
 
-def _write(caller: Caller, fingerprint: str, plan: planning.Plan) -> Change:
-    kept = b"".join(step.before.data for step in plan.steps if step.before)
-    diff = diff_view.joined(plan.diffs)
-    with journal.transaction(plan.steps, keep=kept) as entry:
-        return Change.objects.create(
-            client_id=caller.id,
-            client_name=caller.name,
-            summary=clip(", ".join(os.path.basename(file["path"]) for file in plan.files), 300),
-            fingerprint=fingerprint,
-            token=entry.token,
-            kept_bytes=len(kept) + len(diff.encode()) + _LEAST_KEPT_BYTES,
-            files=plan.files,
-            steps=[_record(step) for step in plan.steps],
-            folders=entry.folders,
-            diff=diff,
-        )
+def _has_its_mode(edit: Edit, path: str) -> bool:
+    status = None if edit.executable is None else disk.status_of(path)
+    return status is None or bool(status.st_mode & stat.S_IXUSR) == edit.executable
 
 
-def _record(step: FileWrite) -> dict[str, Any]:
-    record: dict[str, Any] = {"path": step.path, "before": None, "after": step.after and step.after.digest}
-    if step.before:
-        record |= {"before": step.before.digest, "size": len(step.before.data), "mode": step.before.mode}
-        record["mode_changed"] = step.after is not None and step.after.mode != step.before.mode
-    return record
+def _note(sentences: list[str]) -> dict[str, str]:
+    text = " ".join(filter(None, sentences))
+    return {"note": clip(text, MAX_NOTE_CHARACTERS)} if text else {}

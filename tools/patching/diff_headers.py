@@ -15,8 +15,12 @@ def unquote(name: str) -> str:
     return codecs.decode(name[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="surrogateescape")
 
 
+def has_time(row: str) -> bool:
+    return _TIME.search(row[4:].strip()) is not None
+
+
 def from_header(row: str) -> str | None:
-    """The name on a `---` or `+++` line. None if it says that there is no such file."""
+    """Give the name on a `---` or `+++` line, or None if it says that there is no such file."""
     name = row[4:].strip()
     if time := _TIME.search(name):
         if _EPOCH.match(time[1]):  # How `diff -N` says it.
@@ -26,7 +30,7 @@ def from_header(row: str) -> str | None:
 
 
 def from_git_line(row: str) -> tuple[str, str]:
-    """Both names of `diff --git OLD NEW`. They may hold spaces, so only equal halves can be told apart for certain."""
+    """Give both names of `diff --git OLD NEW`. They may hold spaces, so only equal halves are certain."""
     rest = row.removeprefix("diff --git ").strip()
     if quoted := re.fullmatch(f"({_QUOTED}) (.*)", rest) or re.fullmatch(f'([^"]*) ({_QUOTED})', rest):
         return unquote(quoted[1]), unquote(quoted[2])

@@ -98,7 +98,8 @@ def is_body(row: str) -> bool:
 
 
 def malformed(number: int, row: str, remedy: str) -> BridgeError:
-    return BridgeError("invalid_patch", f"Line {number + 1} of the patch, {clip(row, 120)!r}: {remedy}")
+    cause = f"Line {number + 1} of the patch, {clip(row, 120)!r}, is out of place."
+    return BridgeError("invalid_patch", cause, remedy[0].upper() + remedy[1:])
 
 
 NO_SIGN = "start each line of a hunk with a space, - or +."

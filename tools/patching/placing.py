@@ -1,12 +1,12 @@
 """Finding the one place where each hunk fits."""
 
-import re
 import time
 from bisect import bisect_left
 from itertools import pairwise
 
 from hermesbridge.errors import BridgeError
-from tools.patching import mismatch
+from hermesbridge.lib.text import clip
+from tools.patching import blocks, mismatch
 from tools.patching.document import Document
 from tools.patching.edits import Hunk
 
@@ -16,7 +16,7 @@ MAX_SECONDS = 20
 
 
 def deadline() -> float:
-    """When the search for all of one patch's hunks must end.
+    """Say when the search for all of one patch's hunks must end.
 
     Each may need a search of its whole file, and other patches wait meanwhile.
     """
@@ -24,7 +24,7 @@ def deadline() -> float:
 
 
 def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int, Hunk]]:
-    """Each hunk with the index of its first old line, in the file's order."""
+    """Give each hunk with the index of its first old line, in the file's order."""
     whole = "\n".join(["", *document.texts, ""])
     options: list[list[int]] = []
     drift = 0
@@ -53,6 +53,23 @@ def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int
                 "Join them into one.",
             )
     return placed
+
+
+def strays(document: Document, placed: list[tuple[int, Hunk]], until: float) -> list[str]:
+    """Say which hunks changed lines beyond the block that their `@@` line opens, which a model may not have meant."""
+    notes = []
+    for index, hunk in placed:
+        if not hunk.anchors or time.monotonic() > until:
+            continue
+        first, after = _core(index, hunk)
+        anchor = max((line for line in _lines_like(document.texts, hunk.anchors[-1]) if line <= first), default=first)
+        is_below = anchor < first < after and blocks.opens_one(document.texts, anchor)
+        if is_below and blocks.end_of(document.texts, anchor, first) < first:
+            notes.append(
+                f"A hunk changed line {first + 1} of {document.name}, which is past the block that "
+                f"{clip(hunk.anchors[-1], 80)!r} opens. Undo it if that was not meant."
+            )
+    return notes
 
 
 def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int) -> list[int]:
@@ -120,7 +137,7 @@ def _occurrences(whole: str, old: list[str]) -> list[int]:
 
 
 def _anchor_lines(document: Document, number: int, anchors: list[str]) -> list[int]:
-    """Where the last anchor may be, given those before it."""
+    """Find where the last anchor may be, given those before it."""
     lines = _lines_like(document.texts, anchors[0])
     for anchor in anchors[1:]:
         lines = _first_below(_lines_like(document.texts, anchor), lines)
@@ -139,21 +156,19 @@ def _first_below(found: list[int], lines: list[int]) -> list[int]:
 
 
 def _under(texts: list[str], found: list[int], lines: list[int]) -> list[int]:
-    """The first place below an anchor. One that opens a block, such as a class, does not choose within that block."""
+    """Pick the first place below an anchor. One that opens a block, such as a class, does not choose within it."""
     first = _first_below(found, lines)
     if len(first) != 1:
         return first
     anchor = max(line for line in lines if line <= first[0])
     if first[0] - anchor <= 1:
         return first
-    # A bracket at the anchor's own depth ends a long signature, or opens the body.
-    inside = re.compile(rf"\s{{{len(texts[anchor]) - len(texts[anchor].lstrip()) + 1}}}|\s*([){{]|\Z)").match
-    end = next((index for index in range(anchor + 1, found[-1] + 1) if not inside(texts[index])), len(texts))
+    end = blocks.end_of(texts, anchor, found[-1])
     return [index for index in found if anchor < index < end] or first
 
 
 def _in_order(options: list[list[int]], hunks: list[Hunk]) -> list[list[int]] | None:
-    """The options that are left if the hunks come in the file's order. None if they cannot."""
+    """Give the options that are left if the hunks come in the file's order, or None if they cannot."""
     left = list(options)
     for n in range(1, len(left)):
         floor = _core(left[n - 1][0], hunks[n - 1])[1]
@@ -171,7 +186,7 @@ def _changes(hunk: Hunk) -> bool:
 
 
 def _core(index: int, hunk: Hunk) -> tuple[int, int]:
-    """The old lines from the hunk's first change to its last. Two hunks may share context, but not these."""
+    """Give the old lines from the hunk's first change to its last. Two hunks may share context, but not these."""
     signs = "".join(line.sign for line in hunk.lines)
     before, after = len(signs) - len(signs.lstrip()), len(signs) - len(signs.rstrip())
     return index + before, index + len(signs) - signs.count("+") - (after if signs.strip() else 0)

@@ -9,14 +9,13 @@ from hermesbridge.lib.text import clip
 from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
 from tools.fs import disk
-from tools.fs.disk import Content, FileWrite
-from tools.patching import diff_view, placing, rewriting
+from tools.fs.disk import Content, FileWrite, Folder
+from tools.patching import diff_view, folders, placing, rewriting
+from tools.patching.draft import MAX_PATCHED_BYTES, Draft, require_size
 from tools.patching.edits import Action, Edit
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
-MAX_PATCHED_BYTES = 50 * 1024 * 1024
 MAX_NEW_FOLDERS = 1000
-_ADVICE = ("Update it instead, or delete it earlier in the same patch.", "Set overwrite to replace it, or use edit.")
 
 
 @dataclass
@@ -24,33 +23,129 @@ class Plan:
     steps: list[FileWrite] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)
     """What the client is told."""
+    notes: list[str] = field(default_factory=list)
     diffs: list[str] = field(default_factory=list)
 
 
 def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> Plan:
-    draft, plan = _Draft(confinement), Plan()
+    draft, plan, deadline = Draft(confinement), Plan(), placing.deadline()
     replaced_in: set[str] = set()
     for edit in edits:
-        if edit.replacement:  # A file that is named twice, perhaps through a link, is edited once.
-            if (real := confinement.locate(edit.path).real) in replaced_in:
-                continue
-            replaced_in.add(real)
-        draft.take(edit, plan)
+        if edit.path_if_missing and not os.path.lexists(confinement.locate(edit.path).real):
+            edit = replace(edit, path=edit.path_if_missing)
+        is_copy = edit.action is Action.COPY
+        place = confinement.locate(edit.path) if is_copy else write_policy.locate(confinement, edit.path)
+        if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
+            continue
+        replaced_in.add(place.real)
+        _take(draft, plan, edit, place, deadline)
+    folders.keep_those_in_use(draft)
+    if any(edit.from_git for edit in edits):
+        folders.remove_emptied(draft, [path for path, now in draft.now.items() if draft.before[path] and not now])
     plan.steps = [
         FileWrite(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]
     ]
+    if not plan.steps and (edits[0].replacement or edits[0].content is not None):
+        raise BridgeError("no_change", "The new text is the same as the old.", "Nothing more is needed.")
     if not plan.steps:
-        if edits[0].replacement or edits[0].content is not None:
-            raise BridgeError("no_change", "The new text is the same as the old.", "Nothing more is needed.")
         raise BridgeError(
             "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
         )
-    created = {step.path for step in plan.steps if step.after}
+    _check_new_folders(draft, plan, create_dirs=create_dirs)
+    return plan
+
+
+def _take(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath, deadline: float) -> None:
+    confinement, action, name = draft.confinement, edit.action, clip(edit.path, 300)
+    if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(confinement, edit.path):
+        raise BridgeError("invalid_path", f"{name} is a link, which a patch cannot delete or move.", "Use a command.")
+    is_whole = edit.blind or (action is Action.MOVE and not edit.hunks)
+    limit = MAX_PATCHED_BYTES if is_whole else MAX_FILE_BYTES
+    old = draft.load(place, edit.path, limit)
+    if is_whole and isinstance(old, Folder):
+        _take_folder(draft, plan, edit, place)
+        return
+    if action is Action.COPY:
+        old = draft.before[place.real]  # As git means it.
+    fills_it = edit.content is not None or [(hunk.stated, hunk.old) for hunk in edit.hunks] == [(0, [])]
+    if action is Action.UPDATE and old is None and fills_it:
+        action = Action.ADD
+    if not isinstance(old, Content | None):
+        raise confinement.failure(place, edit.path, OSError(0, "It is a folder or a link, and not a file"))
+    if action is Action.ADD:
+        _require_free(draft, place, edit.path, can_overwrite=edit.content is not None)
+    elif old is None:
+        raise confinement.failure(place, edit.path, FileNotFoundError())
+
+    old = old or Content(b"", None)
+    result = rewriting.rewrite(edit, old.data, deadline)
+    require_size(edit.path, len(result.data), limit)
+    draft.count(max(len(old.data), len(result.data)))
+    plan.notes += result.notes
+    if action in (Action.UPDATE, Action.MOVE) and result.data != old.data:
+        _check_rewritten(plan, place, old, name)
+    target = place
+    if action in (Action.MOVE, Action.COPY):
+        target = write_policy.locate(confinement, edit.target)
+        if target.real == place.real and not write_policy.is_link(confinement, edit.target):
+            action = Action.UPDATE
+        else:
+            _require_free(draft, target, edit.target)
+    if action in (Action.DELETE, Action.MOVE):
+        draft.now[place.real] = None
+    if action is not Action.DELETE:
+        draft.now[target.real] = replace(old, data=result.data).made_executable(edit.executable)
+
+    signs = [line.sign for _, hunk in result.placed for line in hunk.lines]
+    entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
+    plan.files.append(entry if target.real == place.real else entry | {"from": place.real})
+    names = None if action is Action.ADD else place.real, None if action is Action.DELETE else target.real
+    plan.diffs.append(diff_view.file_diff(*names, result.placed))
+
+
+def _take_folder(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath) -> None:
+    taken, target = folders.take_away(draft, place, edit.path), None
+    entry = {"path": place.real, "action": edit.action.value, "added": 0, "removed": 0, "entries": len(taken) - 1}
+    if edit.action is Action.MOVE:
+        target = write_policy.locate(draft.confinement, edit.target)
+        folders.put(draft, taken, place.real, target, edit.target)
+        entry |= {"path": target.real, "from": place.real}
+    plan.files.append(entry)
+    plan.diffs.append(diff_view.file_diff(place.real, target.real if target else None, []))
+
+
+def _require_free(draft: Draft, place: CheckedPath, given: str, *, can_overwrite: bool = False) -> None:
+    if given.endswith(("/", os.sep)):
+        raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
+    if can_overwrite:
+        draft.require_free(place, given, "Set overwrite to replace it, or use edit.")
+    else:
+        draft.require_free(place, given, "Update it instead, or delete it earlier in the same patch.")
+
+
+def _check_rewritten(plan: Plan, place: CheckedPath, old: Content, name: str) -> None:
+    """Look at what is lost on a file that is replaced by a new one, and not written to."""
+    if old.mode is None or (status := disk.status_of(place.real)) is None:
+        return
+    if not (old.mode & 0o222 and os.access(place.real, os.W_OK)):
+        raise BridgeError(
+            "read_only",
+            f"{name} is a read-only file, with mode {old.mode:o}, so nothing was changed.",
+            "If it is meant to be edited, make it writable with chmod, or ask the owner to.",
+            status=403,
+        )
+    if status.st_nlink > 1:
+        plan.notes.append(f"{name} had other hard links, which keep the old content.")
+
+
+def _check_new_folders(draft: Draft, plan: Plan, *, create_dirs: bool) -> None:
     new_folders: set[str] = set()
-    for path in sorted(created):
-        missing = disk.missing_folders(path)
-        if clash := next((folder for folder in missing if folder in created), None):
-            raise BridgeError("invalid_patch", f"The patch makes {clash} both a file and a folder.", "Rename one.")
+    for path in sorted(step.path for step in plan.steps if step.after):
+        above = path
+        while above != (above := os.path.dirname(above)):
+            if not isinstance(draft.now.get(above), Folder | None):
+                raise BridgeError("invalid_patch", f"The patch makes {above} both a file and a folder.", "Rename one.")
+        missing = [folder for folder in disk.missing_folders(path) if not draft.now.get(folder)]
         if missing and not create_dirs:
             raise BridgeError(
                 "no_parent",
@@ -64,84 +159,4 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
                 "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
             )
     for folder in sorted(new_folders):
-        write_policy.locate(confinement, folder)
-    return plan
-
-
-class _Draft:
-    """The files as the patch has left them so far, since it may name one twice."""
-
-    def __init__(self, confinement: Confinement) -> None:
-        self.confinement = confinement
-        self.before: dict[str, Content | None] = {}
-        self.now: dict[str, Content | None] = {}
-        self.handled_bytes = 0
-        self.deadline = placing.deadline()
-
-    def take(self, edit: Edit, plan: Plan) -> None:
-        action, is_copy = edit.action, edit.action is Action.COPY
-        place = self.confinement.locate(edit.path) if is_copy else write_policy.locate(self.confinement, edit.path)
-        old = self._load(place, edit.path)
-        if is_copy:
-            old = self.before[place.real]  # As git means it.
-        fills_it = edit.content is not None or [(h.stated, h.old) for h in edit.hunks] == [(0, [])]
-        if action is Action.UPDATE and old is None and fills_it:
-            action = Action.ADD
-        if action is Action.ADD:
-            self._require_free(place, edit.path, _ADVICE[edit.content is not None])
-        elif old is None:
-            raise self.confinement.failure(place, edit.path, FileNotFoundError())
-        if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(self.confinement, edit.path):
-            raise BridgeError(
-                "invalid_path",
-                f"{clip(edit.path, 300)} is a link, which a patch cannot delete or move.",
-                "Use a command.",
-            )
-
-        old = old or Content(b"", None)
-        result = rewriting.rewrite(edit, old.data, self.deadline)
-        self.handled_bytes += max(len(old.data), len(result.data))
-        self._check_size(edit.path, len(result.data))
-        new = replace(old, data=result.data).made_executable(edit.executable)
-        target = place
-        if action in (Action.MOVE, Action.COPY):
-            target = write_policy.locate(self.confinement, edit.target)
-            if target.real == place.real and not write_policy.is_link(self.confinement, edit.target):
-                action = Action.UPDATE
-            else:
-                self._require_free(target, edit.target, _ADVICE[False])
-        if action in (Action.DELETE, Action.MOVE):
-            self.now[place.real] = None
-        if action is not Action.DELETE:
-            self.now[target.real] = new
-
-        signs = [line.sign for _, hunk in result.placed for line in hunk.lines]
-        entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
-        plan.files.append(entry if target.real == place.real else entry | {"from": place.real})
-        names = None if action is Action.ADD else place.real, None if action is Action.DELETE else target.real
-        plan.diffs.append(diff_view.file_diff(*names, result.placed))
-
-    def _load(self, place: CheckedPath, given: str) -> Content | None:
-        if place.real not in self.now:
-            try:
-                os.stat(place.root.real)  # A root whose disk is away must not be made anew.
-                content = disk.load(place.real, MAX_FILE_BYTES)
-            except OSError as error:
-                raise self.confinement.failure(place, given, error) from None
-            self._check_size(given, len(content.data) if content else 0)
-            self.before[place.real] = self.now[place.real] = content
-        return self.now[place.real]
-
-    def _require_free(self, place: CheckedPath, given: str, advice: str) -> None:
-        if given.endswith(("/", os.sep)):
-            raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
-        taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
-        if taken or write_policy.is_link(self.confinement, given):
-            raise write_policy.already_there(given, advice)
-        self._load(place, given)
-
-    def _check_size(self, given: str, size: int) -> None:
-        if size > MAX_FILE_BYTES:
-            raise BridgeError("too_large", f"{clip(given, 300)} is over 10 MiB.", "Use a command for it.", status=413)
-        if self.handled_bytes > MAX_PATCHED_BYTES:
-            raise BridgeError("too_large", "The patch's files are over 50 MiB in all.", "Send it in parts.", status=413)
+        write_policy.locate(draft.confinement, folder)

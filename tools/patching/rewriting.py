@@ -63,7 +63,7 @@ def _patch(edit: Edit, data: bytes, deadline: float) -> Rewritten:
     if edit.action is Action.DELETE and lines:
         cause = f"{document.name} has lines that its deletion does not list. List every line, each with -."
         raise mismatch.refusal(document, cause, document.lines.index(lines[0]) if lines[0] in document.lines else 0, 5)
-    return Rewritten(document.assemble(lines), placed)
+    return Rewritten(document.assemble(lines), placed, tuple(placing.strays(document, placed, deadline)))
 
 
 def _is_blob(data: bytes, name: str) -> bool:

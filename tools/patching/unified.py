@@ -18,6 +18,8 @@ class _Section:
     details: dict[str, str] = field(default_factory=dict)
     header: tuple[str | None, str | None] | None = None
     two_trees: bool = False
+    from_diff: bool = False
+    """The diff program wrote it, so its second name is that of a corrected copy, and no new name for the file."""
     hunks: list[Hunk] = field(default_factory=list)
 
 
@@ -37,7 +39,7 @@ def parse(rows: list[str]) -> list[Edit]:
             header = diff_headers.from_header(row), diff_headers.from_header(rows[number + 1])
             if not (section and in_git_header and _belongs(header, section)):
                 sections.append(section := _Section(two_trees=number > 0 and rows[number - 1].startswith("diff -")))
-            section.header = header
+            section.header, section.from_diff = header, section.two_trees or diff_headers.has_time(row)
             number += 2
             if number < len(rows) and rows[number].startswith(("+", "-", " ")) and not _is_pair(rows, number):
                 number = _read_hunk(rows, number, "@@", section)
@@ -61,7 +63,7 @@ def _is_pair(rows: list[str], number: int) -> bool:
 
 
 def _belongs(header: tuple[str | None, str | None], section: _Section) -> bool:
-    """Whether `---` and `+++` go with the `diff --git` before them, which may have been a whole section by itself."""
+    """Say whether `---` and `+++` go with the `diff --git` before them, which may have been a section by itself."""
     return any(name and own.endswith(name[2:]) for name in header for own in section.git_names or ())
 
 
@@ -110,14 +112,23 @@ def _edit(section: _Section) -> Edit:
     mode = details.get("new file mode") or details.get("new mode")
     old, new = _names(section)
     if any(each[:2] in ("12", "16") for each in (index_mode, mode or "", details.get("deleted file mode", ""))):
-        message = f"The patch changes {clip(old or new or '', 300)}, a link or a submodule. Only files can be patched."
-        raise BridgeError("invalid_patch", message)
-    edit = Edit(Action.UPDATE, old or new or "", hunks=section.hunks, blob=blob.partition("..")[0])
+        cause = f"The patch changes {clip(old or new or '', 300)}, a link or a submodule."
+        raise BridgeError("invalid_patch", cause, "Only files can be patched.")
+    edit = Edit(Action.UPDATE, old or new or "", hunks=section.hunks, from_git=section.git_names is not None)
+    edit.blob, _, edit.new_blob = blob.partition("..")
     edit.executable = mode.endswith("755") if mode else None
     if old is None or "new file mode" in details:
         edit.action = Action.ADD
     elif new is None or "deleted file mode" in details:
         edit.action = Action.DELETE
+    elif old != new and not edit.from_git:
+        if not section.from_diff:
+            raise BridgeError(
+                "invalid_patch",
+                f"The diff names two files, {clip(old, 300)} and {clip(new, 300)}.",
+                "Name the same file after --- and +++. To rename one, use *** Move to: or git's rename from and to.",
+            )
+        edit.path_if_missing = new
     elif old != new:
         edit.action, edit.target = Action.COPY if "copy to" in details else Action.MOVE, new
     return edit

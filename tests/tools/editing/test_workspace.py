@@ -115,6 +115,6 @@ def test_a_root_that_is_away_is_not_made_anew(writer, project):
         writer.refusal("apply_patch", patch=patch, create_dirs=True),
         writer.refusal("apply_patch", patch=patch, create_dirs=True, dry_run=True),
     ):
-        assert (refusal.code, "is missing" in refusal.cause) == ("not_found", True)
+        assert refusal.code == "root_missing"
     assert not project.exists()
     assert writer("workspace")["roots"][0]["missing"]

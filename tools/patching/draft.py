@@ -1,0 +1,57 @@
+"""The files as a patch has left them so far, since it may name one twice."""
+
+import os
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
+from tools.access import write_policy
+from tools.access.view import CheckedPath, Confinement
+from tools.fs import disk
+from tools.fs.disk import Content, Folder, Link
+
+MAX_PATCHED_BYTES = 50 * 1024 * 1024
+
+Node = Content | Link | Folder
+
+
+class Draft:
+    def __init__(self, confinement: Confinement) -> None:
+        self.confinement = confinement
+        self.before: dict[str, Node | None] = {}
+        self.now: dict[str, Node | None] = {}
+        self.folder_entries = 0
+        self._handled_bytes = 0
+
+    def load(self, place: CheckedPath, given: str, limit: int = MAX_PATCHED_BYTES) -> Node | None:
+        """Give what is at a path by now, following no link."""
+        if place.real not in self.now:
+            try:
+                status = disk.status_of(place.real)
+                if status is None:
+                    disk.load(place.real, 0)  # It raises if a file stands in place of one of the folders.
+                else:
+                    require_size(given, status.st_size, limit)
+                node = disk.load_node(place.real, limit)
+            except OSError as error:
+                raise self.confinement.failure(place, given, error) from None
+            require_size(given, len(node.data) if isinstance(node, Content) else 0, limit)
+            self.before[place.real] = self.now[place.real] = node
+        return self.now[place.real]
+
+    def require_free(self, place: CheckedPath, given: str, remedy: str) -> None:
+        taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
+        if taken or write_policy.is_link(self.confinement, given):
+            raise write_policy.already_there(given, remedy)
+        self.load(place, given)
+
+    def count(self, size: int) -> None:
+        self._handled_bytes += size
+        if self._handled_bytes > MAX_PATCHED_BYTES:
+            remedy = "Send it in parts, or use a command."
+            raise BridgeError("too_large", "The change's files are over 50 MiB in all.", remedy, status=413)
+
+
+def require_size(given: str, size: int, limit: int) -> None:
+    if size > limit:
+        cause = f"{clip(given, 300)} is over {limit // 1024 // 1024} MiB."
+        raise BridgeError("too_large", cause, "Use a command for it.", status=413)
