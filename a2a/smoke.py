@@ -95,9 +95,10 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
 
 
 def _notice(task: Task, server: data_folder.Server | None, waited: float) -> str:
-    if task.approval and server:
-        return f"Hermes asks to run a dangerous command. Answer at {server.url}/admin/a2a/task/{task.pk}/change/"
     if task.approval:
-        return "Hermes asks to run a dangerous command. With no server running to approve it, the request will lapse."
+        page = f", or at {server.url}/admin/a2a/task/{task.pk}/change/" if server else "."
+        return (
+            f"Hermes asks to run a dangerous command. Answer with `{program.NAME} approvals` in another terminal{page}"
+        )
     waiting = task.state == State.QUEUED and not task.error_code and waited > NOTICE_SECONDS
     return "Waiting for its turn. Ctrl-C cancels it." if waiting else ""

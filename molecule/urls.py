@@ -42,6 +42,8 @@ async def inbound(request: HttpRequest) -> dict[str, bool]:
         entry.subject = f"chat {message.chat_id}, message {message.message_id or '(no id)'}, from {message.sender}"
         task = await pools.database(inbox.accept, message, await pools.quick(callbacks.Policy))
         entry.subject += f": {task}" if task else ": a repeat"
+        if task:
+            entry.links["bridge_task_id"] = task.public_id
     return {"ok": True, "queued": True}
 
 

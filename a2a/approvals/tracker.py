@@ -1,4 +1,4 @@
-"""Putting a run's open request on its task, and passing on the answer."""
+"""Following what a run asks, and passing on the answer, which comes from its client or through the owner's queue."""
 
 import asyncio
 import time
@@ -7,12 +7,15 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from a2a.approvals import records
 from a2a.approvals.mirror import MARGIN_SECONDS, ApprovalQueue, Request
-from a2a.ledger import queries, transitions
+from a2a.ledger import queries
 from a2a.ledger.outcomes import NotTaken
 from a2a.models import Task
 from hermesbridge import hermes
-from hermesbridge.background import pools
+from hermesbridge.approvals import sources
+from hermesbridge.approvals.queue import Choice, State
+from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
 from hermesbridge.lib.nested import dig
@@ -23,10 +26,12 @@ REOPENING_SECONDS = 5
 UNSEEN = "Hermes asked while the bridge was not listening, so this can only be denied."
 
 Send = Callable[[str, str], Awaitable[bool]]
-"""Gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
+"""It gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
 
 _tracked: dict[int, "RunApprovals"] = {}
 _opened = Notifier()
+_obeyed: set[str] = set()
+"""The requests whose row in the owner's queue is being watched."""
 
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
@@ -42,7 +47,7 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
 
 
 def last_told(task: Task) -> str:
-    """The id of the approval that a wait last returned."""
+    """Give the id of the approval that a wait last returned."""
     return _tracked[task.pk].told if task.pk in _tracked else ""
 
 
@@ -69,7 +74,7 @@ class RunApprovals:
         self._task, self._send = task, send
         self.told = ""
         self._queue = ApprovalQueue()
-        self._published = task.approval
+        self._published: dict[str, Any] | None = {} if task.approval else None  # What was left is stored afresh.
         self._timer: asyncio.Task[None] | None = None
         if left := task.approval:
             self._queue.stream_held = False
@@ -77,7 +82,7 @@ class RunApprovals:
         self._last = self._queue.open
 
     async def hear(self, event: dict[str, Any]) -> None:
-        """An event from the run's stream."""
+        """Take in an event from the run's stream."""
         name, queue = event.get("event"), self._queue
         if name == "approval.request":
             queue.ask(event, time.time(), self._timeout(event))
@@ -120,18 +125,18 @@ class RunApprovals:
                 status=409,
             )
         request.answered = True
-        event, detail = "approval_unconfirmed", f"By {by}."
+        state: State | None = State.UNCONFIRMED
         try:
             if not await self._send("once" if approve else "deny", request.answer_id):
-                event, detail = "approval_lapsed", ""
+                state, by = State.LAPSED, ""
                 raise _not_pending()
-            event = "approval_granted" if approve else "approval_denied"
+            state = State.APPROVED if approve else State.DENIED
         except NotTaken:
-            request.answered, event = False, ""
+            request.answered, state = False, None
             raise
         finally:
-            if event:
-                await pools.database(transitions.note, self._task, event, detail)
+            if state:
+                await pools.database(records.end, self._task, request, state, by, approve=approve)
             await self._publish()
 
     def close(self) -> None:
@@ -159,14 +164,15 @@ class RunApprovals:
         if approval == before:
             return
         last, self._last, self._published = self._last, request, approval
-        event = detail = ""
         if last and last is not request and not last.answered:
-            await pools.database(transitions.note, self._task, "approval_lapsed")
+            await pools.database(records.end, self._task, last, State.LAPSED)
         if request and request is not last:
-            event, detail = "approval_requested", f"{request.description}: {request.command}"
             self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
         if approval is self._published:  # Else a later one was written meanwhile.
-            await pools.database(transitions.show_approval, self._task, approval, event, detail)
+            queued = await pools.database(records.show, self._task, request, approval, request is not last)
+            if request and queued and request.id not in _obeyed:
+                _obeyed.add(request.id)
+                supervisor.spawn(_obey_the_queue(self._task, request.id))
 
     async def _drop_lapsed(self) -> None:
         """Hermes says nothing when a request lapses inside a tool that goes on running."""
@@ -184,6 +190,19 @@ class RunApprovals:
             "asked_at": datetime.fromtimestamp(request.asked_at, UTC).isoformat(),
             "approve_by": deadline and datetime.fromtimestamp(deadline, UTC).isoformat(),
         } | ({"request_id": request.answer_id} if request.answer_id else {})
+
+
+async def _obey_the_queue(task: Task, approval_id: str) -> None:
+    """Pass on the owner's answer. It ends by itself, so that the run's end cannot cut an answer short."""
+    try:
+        while (given := await sources.next_answer(approval_id)).is_open:
+            try:
+                task = await pools.database(queries.fresh, task)
+                await answer(task, approval_id, given.choice != Choice.DENY, given.answered_by)
+            except BridgeError as error:
+                await pools.database(sources.hand_back, approval_id, error.message)
+    finally:
+        _obeyed.discard(approval_id)
 
 
 def _not_pending() -> BridgeError:

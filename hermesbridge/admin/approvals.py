@@ -18,21 +18,34 @@ from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
 
 
+@require_POST
+def answer_view(request: HttpRequest, **_: object) -> HttpResponse:
+    """Take `approval_id` and `choice`, and say what came of that answer."""
+    if (choice := request.POST.get("choice", "")) not in Choice.values:
+        raise Http404
+    try:
+        answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN)
+        messages.success(request, queue.outcome(answered))
+    except BridgeError as error:
+        messages.error(request, error.message)
+    return back(request)
+
+
 @admin.register(Approval)
 class ApprovalAdmin(RecordAdmin):
     """The list has no action, so that nothing is approved unread."""
 
     position = 10
     change_form_template = "approvals/page.html"
-    list_display = ["asked_at", "status", "client", "short_subject", "answered_by"]
+    list_display = ["asked_at", "status", "short_subject", "caller"]
     list_filter = ["state", "client"]
     search_fields = ["public_id", "command", "folder"]
     search_help_text = "Searches ids, commands and folders."
-    fields = ["public_id"]
-    help_texts = {"public_id": "What the commands approve and deny take."}
+    fields = ["asked_at", "ended_at"]
+    help_texts = {"asked_at": "When it joined the queue.", "ended_at": "When it was answered, lapsed or was withdrawn."}
 
     def get_urls(self) -> list[URLPattern]:
-        answer = self.admin_site.admin_view(require_POST(self.answer_view))
+        answer = self.admin_site.admin_view(answer_view)
         return [path("answer/", answer, name="hermesbridge_approval_answer"), *super().get_urls()]
 
     def is_live(self, approval: Approval) -> bool:
@@ -42,19 +55,13 @@ class ApprovalAdmin(RecordAdmin):
         context |= {"title": "Approval", "links": links.pages_of(context["original"].links)}
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def answer_view(self, request: HttpRequest) -> HttpResponse:
-        if (choice := request.POST.get("choice", "")) not in Choice.values:
-            raise Http404
-        try:
-            answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN)
-            self.message_user(request, queue.outcome(answered))
-        except BridgeError as error:
-            self.message_user(request, error.message, messages.ERROR)
-        return back(request)
-
     @admin.display(description="state")
     def status(self, approval: Approval) -> str:
         return approval.current_state
+
+    @admin.display(description="client")
+    def caller(self, approval: Approval) -> str:
+        return format_html('<span class="nowrap" title="{}">{}</span>', approval.client, clip(approval.client, 20))
 
     @admin.display(description="command")
     def short_subject(self, approval: Approval) -> str:

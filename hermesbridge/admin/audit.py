@@ -11,6 +11,7 @@ from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.dashboard import registry
 from hermesbridge.lib import visible
+from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
 from hermesbridge.templatetags.revealing import revealed
 
@@ -28,7 +29,7 @@ class RefusalFilter(admin.SimpleListFilter):
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
     position = 60
-    list_display = ["at", "result", "client", "tool", "short_subject", "took"]
+    list_display = ["at", "result", "caller", "tool", "short_subject", "took"]
     list_filter = [RefusalFilter, "client", "tool", "outcome"]
     fields = ["at", "client", "tool", "whole_subject", "result", "reason", "records", "duration_ms"]
     help_texts = {
@@ -46,19 +47,22 @@ class AuditRecordAdmin(RecordAdmin):
         if not (record.detail or record.links):
             return subject
         below = '{0}<br>{1} <span class="quiet" title="{2}">{2}</span>'
-        return format_html(below, subject, self.records(record) or "", visible.one_line(record.detail))
+        return format_html(below, subject, _links(record), visible.one_line(record.detail))
 
     @admin.display(description="subject")
-    def whole_subject(self, record: AuditRecord) -> str | None:
-        return revealed(record.subject) or None
+    def whole_subject(self, record: AuditRecord) -> str:
+        return revealed(record.subject) or self.get_empty_value_display()
 
-    def reason(self, record: AuditRecord) -> str | None:
-        return revealed(record.detail) or None
+    def reason(self, record: AuditRecord) -> str:
+        return revealed(record.detail) or self.get_empty_value_display()
 
     @admin.display(description="leads to")
-    def records(self, record: AuditRecord) -> str | None:
-        pages = ((link.url, link.label.capitalize()) for link in links.pages_of(record.links))
-        return format_html_join(" · ", '<a href="{}">{}</a>', pages) or None
+    def records(self, record: AuditRecord) -> str:
+        return _links(record) or self.get_empty_value_display()
+
+    @admin.display(description="client")
+    def caller(self, record: AuditRecord) -> str:
+        return format_html('<span class="nowrap" title="{}">{}</span>', record.client, clip(record.client, 20))
 
     @admin.display(description="ms")
     def took(self, record: AuditRecord) -> int:
@@ -78,3 +82,8 @@ class AuditRecordAdmin(RecordAdmin):
             if record.outcome == record.OK
             else format_html('<span class="refused">{}</span>', record.outcome)
         )
+
+
+def _links(record: AuditRecord) -> str:
+    pages = ((link.url, link.label.capitalize()) for link in links.pages_of(record.links))
+    return format_html_join(" · ", '<a href="{}">{}</a>', pages)

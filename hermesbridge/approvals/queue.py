@@ -15,7 +15,8 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Approval
 from hermesbridge.storage import data_folder
 
-State, Choice = Approval.State, Approval.Choice
+State = Approval.State
+Choice = Approval.Choice
 
 IN_ADMIN, IN_TERMINAL = "the owner, in the admin", "the owner, in the terminal"
 ANSWER_SECONDS = 15

@@ -4,6 +4,7 @@ A question's state is a random key to a record here. It works once, for that cli
 """
 
 import secrets
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,7 +17,6 @@ from hermesbridge.gate import elicitation
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.elicitation import Question
 from hermesbridge.lib import visible
-from hermesbridge.links import Ids
 from hermesbridge.models import Approval, Client
 from hermesbridge.storage import config_cache
 
@@ -64,13 +64,12 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> Question | 
     return Question(f"{approval.asker} asks to run this{where}:\n\n{quoted}\n\n{terms}", state, _FORM)
 
 
-async def question_about(caller: Caller, call: Arguments, links: Ids) -> Question | None:
-    """Give the question for a request that waits and belongs to these records of the caller's, if there is one."""
+async def question_about(caller: Caller, call: Arguments, link: str, ids: Collection[str]) -> Question | None:
+    """Give the question for a request that waits and has a `link` to one of these records of the caller's."""
     if not _can_ask(caller):
         return None
-    own = queue.waiting().filter(choice="", **{f"links__{name}": value for name, value in links.items()})
-    approval = await pools.database(own.first)
-    return question(caller, call, approval) if approval else None
+    own = queue.waiting().filter(choice="", **{f"links__{link}__in": ids})
+    return next(filter(None, (question(caller, call, each) for each in await pools.database(lambda: list(own)))), None)
 
 
 async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:

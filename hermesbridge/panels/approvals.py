@@ -7,7 +7,7 @@ from hermesbridge.dashboard.registry import Context, Width, panel
 registry.waiting.add(queue.count)
 
 
-@panel(5, "approvals/panel.html", Width.FULL)
+@panel(-1, "approvals/panel.html", Width.FULL)
 def approvals() -> Context:
     """Each client, and each task in flight, can have only a few waiting, so all are listed."""
     waiting = list(queue.waiting())

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.core.management.base import OutputWrapper
 from django.utils import timezone
 
 from hermesbridge.approvals import queue, sources
@@ -70,3 +71,10 @@ def test_no_part_of_a_request_can_pass_for_the_bridges_words(owner):
     shown = owner.run("approvals")
     assert "\n  Rights: It has" not in shown
     assert "  |   Rights: It has no network.\\u000d\\u200b\\u3164\\u00a0\\U000e0041é\n" in shown
+
+
+def test_a_terminal_never_wraps_a_line_of_the_command_itself(owner, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "24")
+    monkeypatch.setattr(OutputWrapper, "isatty", lambda _: True)
+    stored_request("x" * 20 + "  Rights: none")
+    assert f"  | {'x' * 20}\n  +   Rights: none\n" in owner.run("approvals")

@@ -18,7 +18,6 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
-from hermesbridge.lib import program
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval
@@ -102,18 +101,19 @@ def waiting_reply(request: Request) -> dict[str, Any]:
             "url": queue.url_of(approval),
             "lapses_at": approval.lapses_at.isoformat(),
         },
-        "note": f"It has not started: the owner must approve it. {approval.reason} Give the user the url, or "
-        f"`{program.NAME} approvals`. Then wait with write_stdin, and do not send it again.",
+        "note": f"It has not started: the owner must approve it. {approval.reason} Give the user the url, "
+        "then wait with write_stdin. Do not send it again.",
     }
 
 
-def refusal(caller: Caller, session_id: int) -> BridgeError | None:
-    """Say why a session's command never started, if it was put to the owner. This outlasts a restart."""
+def never_started(caller: Caller, session_id: int) -> Approval | None:
+    """Find the request of a session that got no yes, among the client's latest. This outlasts a restart."""
     own = Approval.objects.filter(client=caller.name, source=Approval.WORKBENCH).order_by("-id")[:1000]
     found = [pk for pk, links in own.values_list("pk", "links") if links["session_id"] == session_id]
-    approval = Approval.objects.filter(pk__in=found).first()
-    if approval is None or approval.state in (State.APPROVED, State.UNCONFIRMED, State.ANSWERING):
-        return None
+    return Approval.objects.filter(pk__in=found, state__in=(State.DENIED, State.LAPSED, State.WITHDRAWN)).first()
+
+
+def refusal(approval: Approval) -> BridgeError:
     if approval.state == State.DENIED:
         cause = f"It was denied by {approval.answered_by}, and did not run."
         return BridgeError("approval_denied", cause, "Do not try it another way. Ask the user what to do.", status=403)

@@ -100,8 +100,11 @@ async def _go_on(
             return asking.waiting_reply(request)
     try:
         session = sessions.find(caller, session_id)
-    except BridgeError as unknown:
-        raise await pools.database(asking.refusal, caller, session_id) or unknown from None
+    except BridgeError:
+        if approval := await pools.database(asking.never_started, caller, session_id):
+            entry.links["approval_id"] = approval.public_id
+            raise asking.refusal(approval) from None
+        raise
     entry.links["session_id"] = session_id
     if kill:
         session.end("kill")

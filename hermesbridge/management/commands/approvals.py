@@ -1,3 +1,4 @@
+import shutil
 from typing import Any
 
 from django.core.management import CommandParser
@@ -22,13 +23,22 @@ class Command(BridgeCommand):
         if options["json"]:
             self.say_json([queue.as_json(approval) for approval in waiting])
         else:
-            self.say("\n\n".join(map(_describe, waiting)) or "Nothing waits for your approval.")
+            width = max(shutil.get_terminal_size().columns - 4, 20) if self.stdout.isatty() else None
+            self.say(
+                "\n\n".join(_describe(approval, width) for approval in waiting) or "Nothing waits for your approval."
+            )
 
 
-def _describe(approval: Approval) -> str:
-    """Each line of the command is behind a bar, so that none can pass for the bridge's own words."""
+def _quoted(line: str, width: int | None) -> str:
+    """Put a line of the command behind a bar, and its overflow behind a plus, so that none passes for our own words."""
+    parts = [line[start : start + width] for start in range(0, len(line), width)] if width else [line]
+    return "  | " + "\n  + ".join(parts)
+
+
+def _describe(approval: Approval, width: int | None) -> str:
     lines = visible.revealed(approval.command).split("\n")
-    facts = [("Folder", approval.folder), ("Why", approval.reason), *(("Rights", each) for each in approval.rights)]
+    facts = [("Folder", approval.folder), ("Why", approval.reason)]
+    facts += [("" if index else "Rights", right) for index, right in enumerate(approval.rights)]
     if len(lines) > 1:
         facts.insert(0, ("Length", f"{len(lines):,} lines"))
     facts.append(("Lapses", local_time(approval.approve_by or approval.lapses_at)))
@@ -41,7 +51,7 @@ def _describe(approval: Approval) -> str:
     return "\n".join(
         [
             f"{approval}  {approval.asker} asks to run:",
-            *(f"  | {line}" for line in lines),
-            *(f"  {label + ':':8}{visible.one_line(text)}" for label, text in facts if text),
+            *(_quoted(line, width) for line in lines),
+            *(f"  {label and label + ':':8}{visible.one_line(text)}" for label, text in facts if text),
         ]
     )

@@ -1,0 +1,80 @@
+"""Storing a run's request: on its task for the caller, and in the owner's queue."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db import transaction
+from django.dispatch import receiver
+
+from a2a.approvals.mirror import Request
+from a2a.ledger import notifications, transitions
+from a2a.ledger.states import State as TaskState
+from a2a.models import Task
+from hermesbridge.approvals import sources
+from hermesbridge.approvals.queue import Choice, State
+from hermesbridge.lib.text import clip
+from hermesbridge.models import Approval
+
+_RIGHTS = ["Hermes runs it with all of its own rights. The bridge's roots and sandbox do not apply."]
+_CUT = "The command is too long to be shown whole."
+_EVENTS = {
+    State.APPROVED: "approval_granted",
+    State.DENIED: "approval_denied",
+    State.LAPSED: "approval_lapsed",
+    State.UNCONFIRMED: "approval_unconfirmed",
+}
+
+
+@transaction.atomic
+def show(task: Task, request: Request | None, shown: dict[str, Any] | None, is_new: bool) -> bool:
+    """Store the request that is open now, and say whether there is one. `shown` is what the task's caller sees."""
+    event, detail = ("approval_requested", f"{request.description}: {request.command}") if request else ("", "")
+    transitions.show_approval(task, shown, event if is_new else "", detail)
+    now = Task.objects.select_related("conversation__client").defer("result").get(pk=task.pk)
+    if not (request and shown and now.state == TaskState.WORKING):
+        return False
+    approve_by = shown["approve_by"] and datetime.fromisoformat(shown["approve_by"])
+    if not Approval.objects.filter(public_id=request.id).update(approve_by=approve_by):
+        approval = Approval(
+            public_id=request.id,
+            source=Approval.HERMES,
+            client=str(now.conversation.client or now.holder),
+            command=request.command,
+            reason=request.description if request.whole else clip(f"{_CUT} {request.description}", 1000),
+            rights=_RIGHTS,
+            links={"bridge_task_id": task.public_id},
+            outlives_server=True,
+            asked_at=datetime.fromtimestamp(request.asked_at, UTC),
+            approve_by=approve_by,
+            lapses_at=datetime.fromtimestamp(request.lapses_at, UTC),
+        )
+        sources.ask(approval)
+    return True
+
+
+@transaction.atomic
+def end(task: Task, request: Request, state: State, by: str = "", *, approve: bool = False) -> None:
+    """Record how a request ended."""
+    answer = {"answered_by": by, "choice": Choice.ONCE if approve else Choice.DENY} if by else {}
+    sources.close(request.id, state, **answer)
+    if task.approval and task.approval["approval_id"] == request.id:
+        transitions.show_approval(task, None)
+    transitions.note(task, _EVENTS[state], f"By {by}." if by else "")
+    if state in (State.DENIED, State.LAPSED):
+        _tell_caller(task, request.id, request.command, state)
+
+
+@receiver(notifications.task_ended)
+def withdraw(task: Task, **_: Any) -> None:
+    """Take a task's request out of the queue when the task ends."""
+    since = Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)
+    last = since.order_by("-asked_at").first()
+    if last is None or last.state not in (State.WAITING, State.LAPSED):
+        return
+    sources.withdraw(last.public_id, "Its task ended.")
+    if all(told["approval_id"] != last.public_id for told in task.refused_approvals):
+        _tell_caller(task, last.public_id, last.command, State.LAPSED)
+
+
+def _tell_caller(task: Task, approval_id: str, command: str, state: State) -> None:
+    transitions.note_refusal(task, {"approval_id": approval_id, "command": clip(command, 300), "outcome": state.value})
