@@ -1,9 +1,12 @@
 """Which clients must be restarted to see that their list of tools has changed."""
 
+import logging
 from typing import Any
 
 from hermesbridge.auth import clients
 from hermesbridge.gate import calls
+
+logger = logging.getLogger(__name__)
 
 LISTENING = ("claude-code", "hermes")
 """The clients that `connect` makes and that ask for the list again when they are sent `tools/list_changed`."""
@@ -12,7 +15,12 @@ ToolLists = dict[str, list[dict[str, Any]]]
 
 
 def tool_lists() -> ToolLists:
-    return {caller.name: [tool.listing for tool in calls.offered(caller)] for caller in clients.active().values()}
+    """Give each client's tools. A stored value that breaks this must not stop the edit that would correct it."""
+    try:
+        return {caller.name: [tool.listing for tool in calls.offered(caller)] for caller in clients.active().values()}
+    except Exception:
+        logger.exception("The clients' tools could not be listed.")
+        return {}
 
 
 def advice(before: ToolLists) -> str:

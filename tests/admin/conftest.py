@@ -6,7 +6,7 @@ from tests.support.admin_in_process import LocalAdmin
 
 @pytest.fixture
 def admin(owner, client, dead_url):
-    config.change({"hermes_a2a_url": dead_url, "port": 0})
+    config.change({"hermes_a2a_url": dead_url, "port": dead_url.rpartition(":")[2]})
     return LocalAdmin(client)
 
 
