@@ -2,43 +2,10 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import chromium
-from tests.support.processes import PATIENCE, eventually
-
-expect.set_options(timeout=PATIENCE * 1000)
-A_REFRESH_MS = 3000
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser, bridge):
-    """Signed in by the link. Its clock can be moved on, so that no test waits for a refresh."""
-    bridge.start()
-    problems = []
-    with browser.new_context(timezone_id="Asia/Tokyo") as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        context.on("weberror", lambda error: problems.append(error.error))
-        context.on("request", lambda request: request.url.startswith(bridge.url) or problems.append(request.url))
-        context.on("response", lambda response: response.status < 400 or problems.append(response.url))
-        context.clock.install()
-        page = context.new_page()
-        page.goto(bridge.run("login").stdout.strip())
-        yield page
-    assert problems == []
-
-
-def refresh(page):
-    with page.expect_response("**/admin/panels/") as answer:
-        page.clock.run_for(A_REFRESH_MS)
-    answer.value.finished()
+from tests.support.browser import A_REFRESH_MS, refresh
+from tests.support.processes import eventually
 
 
 def test_the_owner_approves_a_folder_flips_the_kill_switch_and_undoes_a_change(page, bridge, tmp_path):
@@ -50,11 +17,14 @@ def test_the_owner_approves_a_folder_flips_the_kill_switch_and_undoes_a_change(p
     page.get_by_role("link", name="approve one here").click()
     page.get_by_label("Path").fill(str(tmp_path))
     page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_role("button", name="Yes, open it").click()
     page.get_by_role("link", name="Hermes Bridge").click()
     expect(page.locator(".checklist .done").first).to_contain_text("Approve a folder")
     assert client.call("apply_patch", patch=patch).code == "read_only"
 
     page.get_by_role("button", name="Turn the kill switch off").click()
+    expect(page.locator(".opens-more")).to_contain_text("can change files")
+    page.get_by_role("button", name="Yes, open it").click()
     expect(page.locator("#panel-kill_switch")).to_contain_text("Off")
     assert not client.call("apply_patch", patch=patch).is_error
     assert notes.read_bytes() == b"after\n"
@@ -109,13 +79,13 @@ def test_signing_out_works_after_a_refresh_and_reaches_other_tabs(page, bridge):
     assert bridge.sql("SELECT * FROM django_session") == []
 
 
-def test_a_hidden_tab_asks_nothing_and_a_stopped_server_is_noticed(page, bridge):
+def test_a_hidden_tab_asks_only_what_waits_and_a_stopped_server_is_noticed(page, bridge):
     expect(page.get_by_role("alert")).to_be_hidden()
     page.evaluate("""() => {
         Object.defineProperty(document, "hidden", {value: true, configurable: true});
         const real = fetch;
         window.asked = 0;
-        window.fetch = (...given) => (asked++, real(...given));
+        window.fetch = (...given) => ((asked += !given[0].endsWith("/waiting/")), real(...given));
     }""")
     page.clock.run_for(10 * A_REFRESH_MS)
     assert page.evaluate("asked") == 0

@@ -31,7 +31,7 @@ class LocalAdmin:
     def opens(self, path, /, **changes):
         """Send a form, and give the question's sentences without answering it. With no question, the edit is saved."""
         page = self.send(path, self.form(path) | changes).text
-        assert "errornote\">" not in page
+        assert 'errornote">' not in page
         return sentences(page)
 
 

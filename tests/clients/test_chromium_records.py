@@ -1,0 +1,112 @@
+"""Watching work in a real browser, and acting on the record that was read."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import records
+from tests.support.browser import go, press, signed_in
+from tests.support.delegating import Delegate
+from tests.support.model import call, drip, script
+
+LONG = "a-very-long-name-" * 8
+
+
+@pytest.fixture
+def runner(bridge, tmp_path):
+    bridge.add_root(tmp_path)
+    bridge.configure(read_only=False, allow_exec=True)
+    bridge.run("rule", "add", "cat")
+    return lambda: bridge.client()
+
+
+def test_a_second_click_does_not_stop_the_next_rows_command(page, bridge, runner):
+    client = runner()
+    for flag in ("-u", "-n"):
+        client.call("exec_command", cmd=f"cat {flag}", tty=True, yield_time_ms=250)
+    page.reload()
+    stop = page.locator("#panel-commands").get_by_role("button", name="Stop")
+    expect(stop).to_have_count(2)
+    stop.first.click()
+    expect(page.locator(".messagelist")).to_contain_text(re.compile(r"Stopping: Process \d \(cat -[un]\)"))
+    expect(stop).to_have_count(1)
+
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 1)
+    page.reload()
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    stop.click(force=True)
+    expect(stop).to_be_disabled()
+    page.clock.resume()
+    expect(stop).to_be_enabled()
+    assert posts == []
+    assert bridge.sql("SELECT count(*) FROM tools_process WHERE ended_at IS NULL") == [(1,)]
+
+
+def test_a_process_shows_its_output_live_and_its_client_still_gets_all_of_it(page, bridge, runner, tmp_path):
+    (tmp_path / "talk.sh").write_text("until [ -e go ]; do sleep 0.05; done; echo '<b>later</b>'; exec sleep 600\n")
+    bridge.run("rule", "add", "sh talk.sh")
+    client = runner()
+    session = client.call("exec_command", cmd="sh talk.sh", yield_time_ms=250).json["session_id"]
+    go(page, "Processes")
+    page.get_by_role("link", name="sh talk.sh").click()
+    expect(page.locator("#record")).to_contain_text("It has printed nothing yet")
+    (tmp_path / "go").touch()
+    expect(page.locator("#output")).to_contain_text("<b>later</b>")
+
+    address = page.url
+    press(page, "Stop this process")
+    expect(page.locator("#record")).to_contain_text("ended: owner")
+    assert page.url == address
+    assert "<b>later</b>" in client.call("write_stdin", session_id=session).json["output"]
+    page.reload()
+    expect(page.locator("#output")).to_contain_text("later")
+
+
+def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, shared_hermes, model):
+    bridge = new_bridge(shared_hermes.home).start()
+    client = Delegate(bridge, "boss")
+    prompt = script(call("terminal", command="echo $((6 * 7))000"), drip("Half way", " there.", after="the page"))
+    with signed_in(browser, bridge) as page:
+        bridge.configure(max_concurrent_tasks=0)
+        task = client.start(prompt, title="Work it out")
+        go(page, "Tasks")
+        page.get_by_role("link", name="Work it out").click()
+        expect(page.locator("#record .state")).to_contain_text("Queued")
+        bridge.configure(max_concurrent_tasks=4)
+        expect(page.locator("#so-far")).to_contain_text("Half way")
+        expect(page.locator("#steps")).to_contain_text("terminal")
+        model.release("the page")
+        expect(page.locator("#result")).to_contain_text("Half way there.")
+        expect(page.locator("#prompt")).to_contain_text(prompt)
+        expect(page.locator("#steps")).to_contain_text("42000")
+        expect(page.locator("#record")).not_to_contain_text("may have run")
+        assert bridge.sql("SELECT prompt FROM a2a_task") == [("",)]
+
+        page.get_by_role("link", name=client.get(task)["conversation_key"]).click()
+        press(page, "Close this conversation")
+        expect(page.locator(".messagelist")).to_contain_text("Closed: ")
+        assert bridge.sql("SELECT status FROM a2a_conversation") == [("closed",)]
+
+
+def test_the_menu_folds_what_is_off_and_no_page_is_wider_than_a_phone(browser, bridge):
+    with signed_in(browser, bridge.start(), viewport={"width": 390, "height": 800}) as page:
+        shown = page.locator("#menu a:visible").all_inner_texts()
+        assert len(shown) <= 14 and "Deliveries" not in shown
+        assert shown.index("Tasks") < shown.index("Clients") < shown.index("Bridge settings")
+
+        records.fill_in(bridge, LONG)
+        page.reload()
+        too_wide = []
+        for listing in page.locator("#menu a").evaluate_all("links => links.map(link => link.href)"):
+            page.goto(listing)
+            rows = page.locator("#result_list tbody th a").evaluate_all("links => links.map(link => link.href)")
+            for address in (listing, *rows[:1]):
+                page.goto(address)
+                if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+                    too_wide.append(address)
+        assert too_wide == []
+        go(page, "Audit records")
+        outcome = page.locator("#result_list .field-result").first.bounding_box()
+        assert outcome["x"] + outcome["width"] <= 390
