@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 from django.db import models
 
+from hermesbridge import notifications
+from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import BridgeSettings, Client
 from hermesbridge.registry import Registry
@@ -68,6 +70,16 @@ def _missing_program(settings: BridgeSettings) -> str:
     path = os.path.expanduser(settings.hermes_bin)
     is_missing = os.path.dirname(path) and not shutil.which(path)
     return f"There is no program at {path}, so Hermes cannot be run. Correct it, or empty it." if is_missing else ""
+
+
+@about(BridgeSettings, "notify_command")
+def _unusable_command(settings: BridgeSettings) -> str:
+    try:
+        if settings.notify_command:
+            notifications.command_words(settings.notify_command)
+    except BridgeError as error:
+        return error.message
+    return ""
 
 
 @about(Client, "remote")

@@ -17,6 +17,7 @@ from typing import Any, Protocol
 
 from django.db import DatabaseError
 
+from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
 from hermesbridge.registry import Registry
 
@@ -123,5 +124,9 @@ def _doors() -> Powers:
         {
             f"answers on the internet, as {settings.tunnel_host}": settings.tunnel_host,
             "lets an app sign in by OAuth, as a client that you pair it with": settings.oauth_enabled,
+        }
+        | {
+            f"fetches apps' descriptions from {host}": settings.oauth_enabled
+            for host in lines(settings.oauth_metadata_hosts)
         }
     )

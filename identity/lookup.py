@@ -1,5 +1,7 @@
 """Who is who right now. All but `load` are cached, and safe on any thread."""
 
+from dataclasses import replace
+
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
@@ -13,13 +15,14 @@ from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant
 def load() -> Directory:
     settings = IdentitySettings.load()
     accounts = Account.objects.values_list("platform", "user_id", "peer__name")
-    return Directory(
+    named = Directory(
         {(platform, user_id): peer for platform, user_id, peer in accounts},
         dict(Board.objects.values_list("slug", "peer__name")),
         frozenset(Peer.objects.filter(is_owner=True).values_list("name", flat=True)),
         settings.fallback_peer or None,
         settings.enforce_context_peer,
     )
+    return replace(named, idle=frozenset(Peer.objects.values_list("name", flat=True)) - named.peers)
 
 
 directory = config_cache.cached(load)

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from a2a import naming
 from a2a.approvals import tracker
 from a2a.dispatching import cancelling
-from a2a.ledger import notifications, queries, transitions
+from a2a.ledger import notifications, queries, transcripts, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
 from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
@@ -117,10 +117,12 @@ class TaskAdmin(RecordAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
         progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
+        transcript = transcripts.of(task)
         context |= {
             "title": naming.name_of(task),
             "subtitle": None,
-            "prompt": task.prompt,
+            "prompt": transcript.prompt if transcript else task.prompt,
+            "lines": transcript.steps if transcript else [],
             "asked_by": self.asked_by(task),
             "approval": approval_json(task),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},

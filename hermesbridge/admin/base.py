@@ -150,7 +150,7 @@ class SettingsAdmin(ModelAdmin):
         page: dict[str, Any] = {"title": str(self.model()), "subtitle": None, "show_save_and_continue": False}
         page["is_settings"] = True
         if request.method == "GET":
-            findings = [f for name, run in doctor._checks if name in self.doctor_checks for f in doctor.run(name, run)]
+            findings = doctor.examine_named(self.doctor_checks)
             page["faults"] = sorted((each for each in findings if each.status != "ok"), key=lambda each: each.status)
             page["passed"] = [each for each in findings if each.status == "ok"]
         return super().change_view(request, object_id, form_url, page)

@@ -37,6 +37,8 @@ class Caller:
     """This call came through the tunnel."""
     cwd: str = ""
     """The folder in which the client's relay started, if it follows that. It grants nothing."""
+    grant_id: int | None = None
+    """The OAuth grant that let this call in, if the client's own token did not."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,7 @@ def rotate(client: Client) -> None:
 def revoke(client: Client) -> None:
     if Client.objects.filter(pk=client.pk, revoked=False).update(revoked=True):
         _note(client, "Revoked.")
+    client.oauth_grants.all().delete()  # So that letting the client in again brings back no app.
     transaction.on_commit(partial(data_folder.token_file(client.name).unlink, missing_ok=True))
 
 

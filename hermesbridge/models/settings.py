@@ -5,7 +5,7 @@ from typing import Any, Self
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from hermesbridge.fields import SecretField, between, validate_host_names, validate_loopback_url
+from hermesbridge.fields import LinesField, SecretField, between, validate_host_names, validate_loopback_url
 from hermesbridge.lib import network
 from hermesbridge.storage import config_cache
 from hermesbridge.storage.config_cache import Watched
@@ -89,6 +89,14 @@ class BridgeSettings(SettingsModel):
         "OAuth",
         default=False,
         help_text="Lets a client sign in to MCP with OAuth, through the tunnel too. You approve each sign-in.",
+    )
+    oauth_metadata_hosts = LinesField(
+        "OAuth metadata hosts",
+        blank=True,
+        default="chatgpt.com\nclaude.ai\nvscode.dev\nnousresearch.github.io",
+        validators=[validate_host_names],
+        help_text="The hosts from which the bridge fetches an app's description while pairing is open, one a line. "
+        "Empty means that it fetches nothing, and apps register themselves.",
     )
 
     class Meta:

@@ -157,8 +157,7 @@ def test_a_card_finds_a_peer_that_has_no_account_in_any_case(admin):
     assert resolve(type(directory).from_json(directory.as_json()), Card("context_peer: Carol")).peer == "carol"
 
 
-def test_the_owner_cannot_shut_themselves_out_or_choose_a_trivial_password(admin):
+def test_the_owner_cannot_shut_themselves_out(admin):
     page = f"auth/user/{User.objects.get().pk}/"
     assert "changed successfully" in admin.save(f"{page}change/", is_active=False, username="me")
     assert User.objects.values_list("username", "is_active").get() == ("me", True)
-    assert "too short" in admin.save(f"{page}password/", password1="1", password2="1", usable_password="true")

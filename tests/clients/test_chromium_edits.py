@@ -40,7 +40,7 @@ def test_back_or_an_older_tab_gives_a_limited_client_nothing_back(page, bridge, 
 
     page.get_by_text("Add another Listed root").click()
     page.locator("[name=root_grants-0-root]").select_option(label=str(tmp_path / "alpha"))
-    page.get_by_label("May approve").uncheck()
+    page.get_by_role("checkbox", name="May approve").uncheck()
     saved(page)
     page.go_back()
     page.get_by_label("Soft errors").check()
