@@ -3,25 +3,22 @@
 from typing import Any
 
 from asgiref.sync import async_to_sync
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404
+from django.http import HttpRequest
 from django.urls import URLPattern, path
-from django.utils.decorators import method_decorator
 from django.utils.html import format_html
-from django.views.decorators.http import require_POST
 
 from a2a import naming
-from a2a.approvals import tracker
 from a2a.dispatching import cancelling
 from a2a.ledger import notifications, queries, transcripts, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
-from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING, approval_json
-from hermesbridge.admin.base import RecordAdmin, back
+from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING
+from hermesbridge.admin.approvals import answer_view
+from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter, named
-from hermesbridge.errors import BridgeError
+from hermesbridge.approvals import queue
 from hermesbridge.models import Client
 
 EVENTS_SHOWN = 200
@@ -107,12 +104,8 @@ class TaskAdmin(RecordAdmin):
         return super().get_search_results(request, queryset, search_term)
 
     def get_urls(self) -> list[URLPattern]:
-        """Both take a POST, with an optional `next`. `answer` takes `approval_id` and `choice`: approve or deny."""
-        guard = self.admin_site.admin_view
-        return [
-            path("<int:pk>/answer/", guard(self.answer_view), name="a2a_task_answer"),
-            *super().get_urls(),
-        ]
+        """Add the address to which a task's page of 0.1 sends its answer to an approval."""
+        return [path("<int:pk>/answer/", self.admin_site.admin_view(answer_view)), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
@@ -124,22 +117,12 @@ class TaskAdmin(RecordAdmin):
             "prompt": transcript.prompt if transcript else task.prompt,
             "lines": transcript.steps if transcript else [],
             "asked_by": self.asked_by(task),
-            "approval": approval_json(task),
+            "approvals": queue.waiting().filter(links__bridge_task_id=task.public_id),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
             "recovery_warning": task.result_source in transitions.TRANSCRIPTS and RECOVERY_WARNING,
             "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
         }
         return super().render_change_form(request, context, *args, **kwargs)
-
-    @method_decorator(require_POST)
-    def answer_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        task, approve = get_object_or_404(Task, pk=pk), request.POST.get("choice") == "approve"
-        try:
-            async_to_sync(tracker.answer)(task, request.POST.get("approval_id", ""), approve, "the owner")
-            self.message_user(request, "Approved, this once." if approve else "Denied.")
-        except BridgeError as error:
-            self.message_user(request, error.message, messages.ERROR)
-        return back(request)
 
     @admin.action(description="Stop the selected tasks")
     def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
