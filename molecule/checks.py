@@ -15,6 +15,7 @@ from hermesbridge.lib import network, program
 from hermesbridge.storage import data_folder
 from identity import honcho, installation
 from molecule import callbacks, exposure, listener, outbox
+from molecule.connect import OWN_HOME, REWRITTEN, is_the_runtimes_home
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
 MIN_SECRET_LENGTH = 16
@@ -36,6 +37,8 @@ def molecule() -> Iterator[Finding]:
     parts = {"listener": _listener, "secret": _secret, "profile": _profile, "callback": _callback, "outbox": _outbox}
     for name, check in parts.items():
         yield from doctor.run(name, partial(findings, check))
+    if is_the_runtimes_home():
+        yield doctor.warn(REWRITTEN, OWN_HOME, name="home")
 
 
 def _listener(settings: MoleculeSettings) -> Finding:

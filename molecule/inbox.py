@@ -11,7 +11,7 @@ from a2a.ledger import holders, intake
 from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task
 from hermesbridge import retention
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, digest
 from identity import lookup
 from identity.hermes_plugin.names import MOLECULE
 from molecule.callbacks import Policy
@@ -25,9 +25,9 @@ SHARED = "shared-conversation"
 
 @transaction.atomic
 def accept(inbound: Inbound, policy: Policy) -> Task | None:
-    """The message's task, or None for a repeat. A refusal stores nothing."""
+    """Give the message's task, or None for a repeat. A refusal stores nothing."""
     chat = Chat.objects.filter(name=inbound.chat_id).first() or Chat(name=inbound.chat_id)
-    if chat.pk and inbound.message_id and Message.objects.filter(name=inbound.message_id, chat=chat).exists():
+    if chat.pk and inbound.message_id and _is_repeat(inbound, chat):
         return None
     chat.callback_url = inbound.callback_url or chat.callback_url
     policy.approve(chat.callback_url)
@@ -55,8 +55,18 @@ def accept(inbound: Inbound, policy: Policy) -> Task | None:
     return task
 
 
+def is_in_shared_conversation(task: Task) -> bool:
+    return task.conversation.key == f"{SHARED} @{task.conversation.profile}"
+
+
+def _is_repeat(inbound: Inbound, chat: Chat) -> bool:
+    """An id alone does not make a repeat, since a sender's counter may start again."""
+    same_content = Q(task__prompt_hash=digest(inbound.content)) | Q(task=None)
+    return Message.objects.filter(same_content, name=inbound.message_id, chat=chat).exists()
+
+
 def start_afresh(chat: Chat) -> None:
-    """Its next message begins a new conversation, in each of its threads."""
+    """Have the chat's next message begin a new conversation, in each of its threads."""
     its_own = Q(pk=chat.conversation_id) | Q(key__contains=f" #{_mark(chat.name)}.")
     Conversation.objects.filter(its_own, holder=HOLDER.name).update(status=Conversation.Status.CLOSED)
 

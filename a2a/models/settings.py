@@ -12,7 +12,8 @@ class DelegationSettings(SettingsModel):
     allow_delegate = models.BooleanField(
         "allow delegation",
         default=True,
-        help_text="Lets clients with the delegate group give Hermes tasks. Read-only does not limit what Hermes does.",
+        help_text="Lets clients with the delegate group give Hermes tasks. "
+        "The kill switch does not limit what Hermes does.",
     )
     a2a_server_enabled = models.BooleanField(
         "serve A2A", default=False, help_text="Serves an agent card and /a2a/rpc, so that A2A agents can call Hermes."
@@ -60,7 +61,7 @@ class DelegationSettings(SettingsModel):
         "allow workers",
         default=False,
         help_text="Lets clients with the workers group start Hermes in the background. Workers spend your model quota "
-        "and run with Hermes's approvals off. Read-only must be off too.",
+        "and run with Hermes's approvals off. The kill switch must be off too.",
     )
     agents_max_workers = models.PositiveIntegerField(
         "workers at once", default=2, validators=between(1, 8), help_text="One more than this is refused."

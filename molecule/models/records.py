@@ -43,11 +43,6 @@ class Message(models.Model):
     task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="+")
     received_at = models.DateTimeField("received", default=timezone.now, db_index=True)
 
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["chat", "name"], condition=~models.Q(name=""), name="message_id_unique")
-        ]
-
     def __str__(self) -> str:
         return self.name or "(no id)"
 

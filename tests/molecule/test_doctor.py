@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from hermesbridge import config
+from hermesbridge import config, hermes
 from hermesbridge.checks import doctor
 from molecule import checks
 from tests.support.processes import eventually, free_port
@@ -98,3 +98,13 @@ def test_doctor_warns_of_the_owners_notes_in_a_profile_with_no_tools(owner):
     assert "memories/USER.md" in profile_finding("default").detail
     owner.write(config_file, config_file.read_bytes() + b"memory: {user_profile_enabled: false}\n")
     assert profile_finding("default").status == "ok"
+
+
+def test_doctor_warns_of_a_home_that_the_runtime_rewrites_at_each_boot(owner):
+    config.change({"molecule_profile": "default", "molecule_enabled": True})
+    file = hermes.home() / "config.yaml"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for heading, warnings in (("# Mine", []), ("# Seeded by molecule template-hermes start.sh.", ["warn"])):
+        file.write_text(f"{heading}\nmodel: {{default: any}}\n", encoding="utf-8")
+        found = doctor.run("molecule", checks.molecule)
+        assert [each.status for each in found if each.name == "molecule:home"] == warnings

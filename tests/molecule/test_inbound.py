@@ -28,7 +28,7 @@ def test_a_message_is_stored_before_it_is_acknowledged_and_audited_without_its_t
 
 def test_a_repeated_message_id_in_a_chat_is_acknowledged_and_stored_once(bridge, runtime):
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda n: runtime.send(f"try {n}", chat_id="c", message_id="m1", thread_id=f"t{n}"), range(6)))
+        list(pool.map(lambda n: runtime.send("once", chat_id="c", message_id="m1", thread_id=f"t{n}"), range(6)))
     runtime.send(chat_id="other", message_id="m1")
     runtime.send(chat_id="c", message_id=None)
     runtime.send(chat_id="c", message_id=None)

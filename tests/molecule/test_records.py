@@ -1,12 +1,14 @@
 """Messages and their replies over time, in pytest's own process. Nothing is sent."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from a2a.backends.runs.backend import session_key
-from a2a.ledger import transitions
+from a2a.dispatching import revocation
+from a2a.ledger import queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
 from a2a.models import Conversation, Task
@@ -29,6 +31,24 @@ def accept(chat_id="c", **fields):
 
 def ago(**span):
     return timezone.now() - timedelta(**span)
+
+
+def test_a_message_id_that_comes_again_with_other_content_is_answered():
+    tasks = [accept(message_id="1", content=content) for content in ("before the restart", "after it")]
+    assert [accept(message_id="1", content=content) for content in ("before the restart", "after it")] == [None, None]
+    for task, answer in zip(tasks, "ab", strict=True):
+        transitions.record_intent(task, "runs", 0)
+        transitions.end(task, Outcome(State.COMPLETED, answer))
+    assert list(Delivery.objects.order_by("pk").values_list("message__name", "content")) == [("1", "a"), ("1", "b")]
+
+
+@pytest.mark.parametrize(("peer", "minutes", "dropped"), [("c", 11, True), ("c", 9, False), ("ada", 11, False)])
+def test_a_message_whose_reply_the_stock_runtime_no_longer_takes_spends_no_turn(peer, minutes, dropped):
+    config.change({"molecule_enabled": True, "molecule_shared_conversation": True})
+    task = accept(peer_id=peer, peer_name=peer)
+    Task.objects.update(created_at=ago(minutes=minutes))
+    assert asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task))) == dropped
+    assert list(Delivery.objects.values_list("task_state", flat=True)) == ["canceled"] * dropped
 
 
 def test_a_task_that_settles_later_gets_no_second_reply():

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import httpx
 import trustme
 from ruamel.yaml import YAML
 
-from tests.support.processes import HERMES, PATIENCE, clean_environment, eventually, free_port, kill_tree
+from tests.support.processes import CHECKOUT, HERMES, PATIENCE, clean_environment, eventually, free_port, kill_tree
 
 _OFFLINE = {
     "model_catalog": {"enabled": False},
@@ -85,6 +86,13 @@ class Hermes:
             yield
         finally:
             file.write_bytes(before)
+
+    def enable_plugin(self):
+        """Give it the bridge's plugin, with nothing else that `connect` does."""
+        shutil.copytree(CHECKOUT / "identity" / "hermes_plugin", self.home / "plugins" / "hermesbridge")
+        file = self.home / "config.yaml"
+        YAML().dump(dict(YAML().load(file)) | {"plugins": {"enabled": ["hermesbridge"]}}, file)
+        return self
 
     def enable_api(self):
         with open(self.home / ".env", "a", encoding="utf-8") as file:

@@ -24,7 +24,7 @@ def hermes(tmp_path_factory, model):
         tmp_path_factory.mktemp("hermes"), model, approvals=approvals, agent={"max_turns": 90, "cron_drain_timeout": 1}
     ).enable_api()
     try:
-        yield hermes.start()
+        yield hermes.enable_plugin().start()
     finally:
         hermes.kill()
 

@@ -25,7 +25,7 @@ def bridge(new_bridge, hermes, project, dead_url):
 
 
 def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, agents, model, project):
-    first_task = script(call("terminal", command="pwd"), say("First report.", after="both"))
+    first_task = script(call("terminal", command="pwd | tee where.txt"), say("First report.", after="both"))
     second_task = "--version " + script(say("Second report.", after="both"))
     first, second = agents.spawn(first_task), agents.spawn(second_task)
     assert agents("spawn", text="one more").code == "too_many_workers"
@@ -42,7 +42,11 @@ def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, a
     bridge.start(PORT)
     assert agents("spawn", text="one more").code == "too_many_workers"
     model.release("both")
-    assert agents.ended(first)["report"] == "First report."
+    reported = agents.ended(first)
+    assert reported["report"] == "First report."
+    assert reported["files"] == [{"path": str(project / "where.txt"), "action": "add"}]
+    bridge.run("undo", reported["change_id"])
+    assert not (project / "where.txt").exists()
     done = agents.ended(second)
     assert (done["state"], done["report"], done["usage"]["total_tokens"]) == ("completed", "Second report.", 15)
     assert len(model.turns(first_task)) == len(model.turns(second_task)) == 1

@@ -1,0 +1,148 @@
+"""What a task may be given, and what it shows while it waits. Nothing is sent to Hermes."""
+
+import json
+import shutil
+
+import pytest
+
+from a2a.backends.runs import transcript
+from a2a.ledger import attachments, projects, transitions
+from a2a.ledger.outcomes import Outcome
+from a2a.ledger.states import State
+from a2a.models import Task
+from hermesbridge import config, hermes
+from hermesbridge.models import Group
+from hermesbridge.storage import data_folder
+from identity import installation
+from tools.models import Root
+
+
+@pytest.fixture
+def root(owner, tmp_path):
+    (root := tmp_path.resolve() / "root").mkdir()
+    Root.objects.create(path=str(root), resolved=str(root))
+    (root / "notes.txt").write_bytes(b"first")
+    return root
+
+
+@pytest.fixture
+def coder(root, tool_caller):
+    return tool_caller(Group.DELEGATE, Group.WORKBENCH)
+
+
+def ask(caller, **arguments):
+    return caller("hermes_chat", **{"message": "Hello.", "mode": "async"} | arguments)
+
+
+def refused(caller, **arguments):
+    return caller.refusal("hermes_chat", message="Hello.", mode="async", **arguments).code
+
+
+def copies():
+    return [file.read_bytes() for file in sorted(data_folder.path().glob("attachments/*/*"))]
+
+
+def accepted(shown):
+    task = Task.objects.get(public_id=shown["bridge_task_id"])
+    transitions.record_intent(task, "runs", 0)
+    transitions.record_acceptance(task, f"run_{task.pk}")
+    return task
+
+
+def test_only_what_a_client_could_read_is_attached(coder, root, tool_caller):
+    (root / ".env").write_text("KEY=1")
+    (root.parent / "outside.txt").write_text("private")
+    (root / "link.txt").symlink_to(root.parent / "outside.txt")
+    (root / "half.bin").write_bytes(bytes(attachments.MAX_BYTES // 2 + 1))
+    for paths, code in [
+        (["notes.txt", ".env"], "protected_path"),
+        (["../outside.txt"], "outside_roots"),
+        (["link.txt"], "outside_roots"),
+        (["missing.txt"], "not_found"),
+        (["."], "unreadable"),
+        (["half.bin"] * 2, "too_large"),
+        (["notes.txt"] * 11, "too_large"),
+    ]:
+        assert refused(coder, attachments=paths) == code
+        assert coder.refusal("quick_task", task="Hurry.", attachments=paths).code == code
+    assert refused(tool_caller(Group.DELEGATE), attachments=["notes.txt"]) == "not_allowed"
+    assert (Task.objects.count(), copies()) == (0, [])
+
+
+def test_attachments_count_in_a_repeat_and_are_erased_when_the_task_ends(coder, root):
+    first = ask(coder, attachments="notes.txt", idempotency_key="k")
+    assert first["attachments"] == [{"name": "1-notes.txt", "size": 5}]
+    assert ask(coder, attachments=["notes.txt"], idempotency_key="k")["deduplicated"]
+    quick = coder("quick_task", task="Hurry.", attachments=["notes.txt"])
+    assert coder("quick_task", task="Hurry.", attachments=["notes.txt"])["task_id"] == quick["task_id"]
+    (root / "notes.txt").write_bytes(b"other")
+    assert refused(coder, attachments=["notes.txt"], idempotency_key="k") == "idempotency_conflict"
+    assert refused(coder, idempotency_key="k") == "idempotency_conflict"
+    assert sorted(copies()) == [b"first", b"first"]
+    coder("hermes_task_cancel", task_id=quick["task_id"])
+    assert coder("quick_task", task="Hurry.", attachments=["notes.txt"])["task_id"] != quick["task_id"]
+
+    task = accepted(first)
+    transitions.end(task, Outcome.unknown("Hermes may still be reading it."))
+    (data_folder.path() / "attachments" / "new-left-by-a-crash").mkdir()
+    attachments.erase_leftovers()
+    assert sorted(copies()) == [b"first", b"other"]
+    transitions.end(task, Outcome(State.COMPLETED, "Done."))
+    assert copies() == [b"other"]
+    assert len(list(data_folder.path().glob("attachments/*"))) == 1
+
+
+def test_one_client_cannot_fill_the_disk_with_attachments(coder, monkeypatch):
+    monkeypatch.setattr(attachments, "MAX_HELD_BYTES", 9)
+    ask(coder, attachments=["notes.txt"])
+    assert refused(coder, attachments=["notes.txt"]) == "queue_full"
+    assert (Task.objects.count(), copies()) == (1, [b"first"])
+
+
+def test_a_conversation_remembers_its_project_for_as_long_as_the_client_may_use_it(coder, root):
+    (project := root / "garden").mkdir()
+    assert refused(coder, project_path=str(root.parent)) == "outside_roots"
+    assert ask(coder, project_path="garden", conversation_key="c", idempotency_key="k")["project_path"] == str(project)
+    assert refused(coder, project_path=".", conversation_key="c", idempotency_key="k") == "idempotency_conflict"
+    assert ask(coder, conversation_key="c")["project_path"] == str(project)
+    assert ask(coder)["project_path"] is None
+    project.rmdir()
+    assert refused(coder, conversation_key="c") == "not_found"
+    assert ask(coder, conversation_key="c", project_path=".")["project_path"] == str(root)
+
+
+def test_a_task_says_so_when_no_plugin_took_up_its_project(coder, root):
+    task = accepted(ask(coder, project_path=str(root)))
+    assert not projects.leave_note(task, "session")
+    shutil.copytree(installation.hermes_plugin.__path__[0], installation.folder(hermes.home()))
+    assert projects.leave_note(task, "session")
+    transitions.end(task, Outcome(State.COMPLETED, "From a gateway that has not loaded the plugin yet."))
+    assert "in words only" in coder("hermes_task_get", task_id=task.public_id)["project_warning"]
+    assert not projects.withdraw_note(task)
+
+
+def test_a_queued_task_says_what_it_waits_for_and_a_wait_gives_the_first_to_end(coder, tool_caller):
+    config.change({"max_concurrent_tasks": 1})
+    first = ask(coder, conversation_key="c", title="Weed the beds")
+    running = accepted(first)
+    behind, other = ask(coder, conversation_key="c"), ask(coder)
+    assert running.public_id in behind["waiting_for"]
+    assert "max_concurrent_tasks" in other["waiting_for"]
+    assert [task["title"] for task in coder("hermes_tasks_list")["tasks"]] == [None, None, "Weed the beds"]
+
+    ids = [running.public_id, other["bridge_task_id"]]
+    assert coder("hermes_task_wait", task_ids=ids, timeout=1)["timed_out"]
+    coder("hermes_task_cancel", task_id=ids[1])
+    ended = coder("hermes_task_wait", task_ids=json.dumps(ids))
+    assert (ended["bridge_task_id"], "waiting_for" in ended) == (ids[1], False)
+    assert tool_caller(Group.DELEGATE).refusal("hermes_task_wait", task_ids=ids).code == "task_not_found"
+    for names in ({}, {"task_id": ids[0], "task_ids": ids}):
+        assert coder.refusal("hermes_task_wait", **names).code == "invalid_arguments"
+
+
+def test_a_history_that_is_too_long_keeps_its_newest_whole_turns():
+    history = [{"role": role, "content": f"{n} " + "é" * 500} for n in range(10) for role in ("user", "assistant")]
+    assert transcript.trimmed(history, 100_000) == history
+    notice, *kept = fitted = transcript.trimmed(history, 5500)
+    assert (notice["content"], kept) == (transcript.TRIMMED, history[-4:])
+    assert len(json.dumps(fitted, ensure_ascii=False).encode()) <= 5500
