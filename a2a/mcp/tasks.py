@@ -1,5 +1,6 @@
 """Following, steering, stopping and approving the tasks that a client has given Hermes."""
 
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -15,7 +16,9 @@ from a2a.models import Task
 from a2a.serializers import events_json, task_json, tasks_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
+from hermesbridge.gate import client_prompt
 from hermesbridge.gate.arguments import Arguments, Listed
+from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
@@ -86,14 +89,20 @@ class WaitArguments(Arguments):
 
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
-async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any]:
+async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any] | Question:
     """Wait until a task ends or needs an approval. The owner gives that. Until it ends, wait again."""
+    await client_prompt.pass_on_answer(caller, arguments)
     names = arguments.task_ids or [arguments.task_id]
     tasks = await pools.database(lambda: [queries.find(Holder.of(caller), name) for name in names])
     if ended := next((task for task in tasks if task.state in FINAL), None):
         return task_json(ended) | {"wait_strategy": "already_terminal"}
+    ask = partial(client_prompt.question_about, caller, arguments, "bridge_task_id", [task.public_id for task in tasks])
+    if question := await ask():
+        return question
     may_approve = grants.of(caller).may_approve
     task, timed_out = await recovery.wait_for_client(tasks, arguments.timeout, may_approve=may_approve)
+    if task.approval and (question := await ask()):
+        return question
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
     if task.state == State.OUTCOME_UNKNOWN and timed_out:
         strategy = "correlation_recovery"
