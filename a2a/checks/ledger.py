@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends
+from a2a import backends, profiles
 from a2a.backends import health
 from a2a.backends.base import Backend
 from a2a.ledger import kinds, queries
@@ -17,7 +17,7 @@ from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
-from hermesbridge.models import bridge_settings
+from hermesbridge.models import Client, bridge_settings
 from hermesbridge.storage import data_folder
 
 LONG_WAIT = timedelta(minutes=15)
@@ -33,8 +33,10 @@ def gateway() -> Iterator[doctor.Finding]:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
     elif unset := health.never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
+    elif (finding := _reach(backends.preferred())).status == "fail" and not _is_needed():
+        yield doctor.warn(f"{finding.detail} No client may give Hermes tasks, so none needs it yet.", finding.fix)
     else:
-        yield _reach(backends.preferred())
+        yield finding
 
 
 @doctor.check("tasks")
@@ -52,6 +54,13 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
     for each in found:
         yield _describe(each)
         yield from _troubles(Q(conversation=each))
+
+
+def _is_needed() -> bool:
+    """Molecule sends tasks with no client, as a profile of its own."""
+    return Client.objects.filter(delegate=True, revoked=False).exists() or any(
+        name for source in profiles.sources for name in source()
+    )
 
 
 def _reach(backend: Backend) -> doctor.Finding:

@@ -61,7 +61,7 @@ def handshake() -> Iterator[doctor.Finding]:
         except BridgeError as error:
             yield doctor.from_error(error, name=client.name)
     if not usable:
-        yield doctor.warn("There is no client to try it with.", f"Run `{program.NAME} connect TARGET`.")
+        yield doctor.warn("There is no client to try it with.", f"Run `{program.NAME} setup`.")
     elif server := data_folder.running_server():
         yield _shake_hands(server, *next(iter(usable.items())))
     else:
@@ -94,7 +94,8 @@ def tunnel() -> Iterator[doctor.Finding]:
     elif not remote:
         yield doctor.warn(
             f"No client may come in through {host}.",
-            f"Run `{program.NAME} client add NAME --remote`, or close it with `config set tunnel_host ''`.",
+            "Tick Remote on a client's page in the admin, and its URL works there too. "
+            f'To close the way in, run `{program.NAME} config set tunnel_host ""`.',
         )
     elif not bridge_settings().port:
         yield doctor.warn(

@@ -18,7 +18,7 @@ def install(ctx: Any) -> None:
 def _add_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="chatbridge_action")
     actions.add_parser("status", help="say whether the bridge runs, and what is switched on")
-    serve = actions.add_parser("serve", help="run the bridge, until Ctrl-C")
+    serve = actions.add_parser("serve", help="run the bridge until Ctrl-C, unless it runs already")
     serve.add_argument("--port", type=int, metavar="N", help="listen here, not on the bridge's own setting")
 
 
@@ -26,7 +26,7 @@ def _run(arguments: Namespace) -> None:
     """Hermes ignores what this returns, so it exits by itself."""
     words = ["status"]
     if arguments.chatbridge_action == "serve":
-        words = ["runserver"] if arguments.port is None else ["runserver", str(arguments.port)]
+        words = ["runserver", "--unless-running", *([] if arguments.port is None else [str(arguments.port)])]
     try:
         bridge = link.read()
         command = [*bridge["command"], *words]
@@ -42,7 +42,7 @@ def _run(arguments: Namespace) -> None:
 
 
 def _connected_home(data_folder: str) -> str:
-    """The one that `connect` recorded, whichever profile this command was typed in."""
+    """Give the home that `connect` recorded, whichever profile this command was typed in."""
     try:
         return str(json.loads(Path(data_folder, "environment.json").read_bytes())["HERMES_HOME"])
     except (OSError, ValueError, KeyError, TypeError):

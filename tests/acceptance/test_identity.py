@@ -242,6 +242,8 @@ def test_hermes_starts_the_bridge_which_fixes_the_snapshot_and_shows_the_flagged
         try:
             assert f"http://127.0.0.1:{port}" in server.stdout.readline()
             assert f"is running at http://127.0.0.1:{port}" in world.hermes.run("chatbridge", "status").stdout
+            again = world.hermes.run("chatbridge", "serve")
+            assert (again.returncode, f"{port} already" in again.stdout) == (0, True)
             flagged = "SELECT peer FROM identity_flaggedcard"
             eventually(lambda: world.bridge.sql(flagged) == [("gardener",)] * 2, "both flagged cards")
             assert world.peer_in_chat("forum", "777") == "lin"

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge import reach
 from hermesbridge.connect import apply
 from hermesbridge.connect.plan import steps
 from hermesbridge.connect.targets import TARGETS
@@ -41,6 +42,7 @@ class Command(BridgeCommand):
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
                     raise BridgeError("invalid_flag", f"{flag} is only for the target {step.target}.", "Leave it out.")
         with nullcontext() if printing else data_folder.lock("connect"):
+            before = reach.measure()
             plan = apply.prepare(target, options)
             if not printing:
                 apply.carry_out(plan)
@@ -48,6 +50,8 @@ class Command(BridgeCommand):
         self.say(f"Client {target.name} {'would be' if printing else 'is'} granted {','.join(groups) or 'nothing'}:")
         for group in groups:
             self.say(f"  {group}: {_MEANING[group]}")
+        for line in [] if printing else reach.report(before):
+            self.say(line)
         self.say(("Would change:" if printing else "Changed:") if plan.lines else "Its files need no change.")
         for line in plan.lines:
             self.say(f"  {line}")

@@ -25,6 +25,7 @@ class Command(BridgeCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("address", nargs="?", help="PORT or 127.0.0.1:PORT; 0 picks a free port")
         parser.add_argument("--noreload", action="store_true", help="accepted out of habit: it never reloads")
+        parser.add_argument("--unless-running", action="store_true", help="if it runs already, say where and succeed")
 
     def execute(self, *args: Any, **options: Any) -> None:
         port = _parse_port(options["address"])
@@ -32,7 +33,11 @@ class Command(BridgeCommand):
             # A short wait, since relays and `stop` take this lock for an instant to see whether it is free.
             held = data_folder.lock("server").acquire(timeout=1)
         except TimeoutError:
-            where = f" at {server.url}" if (server := data_folder.running_server()) else ""
+            server = data_folder.running_server()
+            if server and options["unless_running"] and port in (None, server.port):
+                self.say(f"Hermes Bridge is running at {server.url} already, so no other was started.")
+                return self.say(f"`{program.NAME} login` prints a sign-in link, and `{program.NAME} stop` ends it.")
+            where = f" at {server.url}" if server else ""
             raise BridgeError(
                 "server_running",
                 f"A server for {data_folder.path()} is already running{where}.",
@@ -77,7 +82,7 @@ def _parse_port(address: str | None) -> int | None:
     if not match or int(match[1]) > 65535:
         raise BridgeError(
             "invalid_address",
-            f"Cannot serve at {clip(address, 80)!r}: give PORT or 127.0.0.1:PORT. "
-            "The bridge listens only on loopback; other machines reach it through a tunnel.",
+            f"Cannot serve at {clip(address, 80)!r}: the bridge listens only on loopback.",
+            "Give PORT or 127.0.0.1:PORT. Other machines reach it through a tunnel.",
         )
     return int(match[1])
