@@ -1,48 +1,146 @@
+"""The timeline of changes, with their diffs and undo."""
+
+from typing import Any
+
 from django.contrib import admin, messages
 from django.db.models import QuerySet
-from django.http import HttpRequest
-from django.utils.html import format_html, format_html_join
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
 
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.lists import named
 from hermesbridge.errors import BridgeError
-from tools.changes import undo
+from hermesbridge.lib import visible
+from hermesbridge.lib.text import clip
+from hermesbridge.templatetags.wording import keeping_its_end
+from tools.changes import diffs, snapshots, undo
+from tools.changes.undo import Undo
 from tools.models import Change
+from tools.models.changes import Cause
 
-_COLOURS = {"+": "rgba(46, 160, 67, 0.2)", "-": "rgba(248, 81, 73, 0.2)", "@": "rgba(56, 139, 253, 0.15)"}
+MAX_PREVIEWED = 200
+MAX_REASONS = 5
+_ROW_CLASSES = {"+": "added", "-": "removed", "@": "place", "[": "remark", "\\": "remark"}
 
 
 @admin.register(Change)
 class ChangeAdmin(RecordAdmin):
-    list_display = ["__str__", "at", "client_name", "summary", "state"]
-    list_filter = ["client_name"]
-    search_fields = ["summary"]
-    fields = ["at", "client_name", "summary", "state", "undone_at", "shown_diff"]
-    help_texts = {
-        "state": "It can be undone while its files are as it left them, and its undo data is kept.",
-        "shown_diff": "Green lines were added, and red ones removed.",
-    }
+    position = 40
+    list_display = ["number", "at", "client_name", "shown_project", "short_origin", "short_summary", "shown_state"]
+    list_filter = ["client_name", "cause"]
+    search_fields = ["summary", "project", "label"]
+    search_help_text = "Search by file, project or command."
+    fields = ["at", "client_name", "whole_project", "caused_by", "shown_state"]
     actions = ["undo"]
 
+    class Media:
+        css = {"all": ["tools/changes.css"]}
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
-        return Change.objects.defer("diff", "files", "steps")
+        return Change.objects.defer("diff", "files", "steps", "note")
 
-    def state(self, change: Change) -> str:
-        return "undone" if change.undone_at else "applied" if change.can_be_undone else "applied; too old to undo"
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.undo_since_view)
+        return [path("<int:pk>/undo-to-here/", view, name="tools_change_undo_since"), *super().get_urls()]
 
-    @admin.display(description="diff")
-    def shown_diff(self, change: Change) -> str:
-        if not change.diff:
-            return "No longer kept."
-        rows = ((_COLOURS.get(row[:1], "none"), row) for row in change.diff.split("\n"))
-        spans = format_html_join("\n", '<span style="background: {}">{}</span>', rows)
-        return format_html('<pre style="margin: 0; white-space: pre-wrap; color: inherit">{}</pre>', spans)
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        return super().changelist_view(request, {"gaps": snapshots.gaps()})
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        change: Change = context["original"]
+        context |= {"title": str(change), "subtitle": None, "rows": _rows(diffs.of_changes([change]))}
+        context["has_later"] = Change.objects.filter(pk__gt=change.pk).exists()
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    @admin.display(description="change")
+    def number(self, change: Change) -> str:
+        return str(change.pk)
+
+    @admin.display(description="project")
+    def shown_project(self, change: Change) -> str:
+        return keeping_its_end(change.project)
+
+    @admin.display(description="project")
+    def whole_project(self, change: Change) -> str:
+        return visible.one_line(change.project)
+
+    @admin.display(description="cause")
+    def short_origin(self, change: Change) -> str:
+        return visible.one_line(clip(change.origin, 50))
+
+    @admin.display(description="files")
+    def short_summary(self, change: Change) -> str:
+        return keeping_its_end(change.summary)
+
+    @admin.display(description="cause")
+    def caused_by(self, change: Change) -> str:
+        origin = visible.revealed(change.origin)
+        if change.cause == Cause.COMMAND and change.cause_id.isdecimal():
+            process = reverse("admin:tools_process_change", args=[change.cause_id])
+            return format_html('<a href="{}">{}</a>', process, origin)
+        return f"{origin} ({change.cause_id})" if change.cause_id and change.label else origin
+
+    @admin.display(description="state")
+    def shown_state(self, change: Change) -> str:
+        return change.state + ", overlapped" * change.overlapped + ", flagged" * bool(change.flag)
 
     @admin.action(description="Undo the selected changes, newest first")
     def undo(self, request: HttpRequest, queryset: QuerySet[Change]) -> None:
-        for pk in list(queryset.order_by("-id").values_list("pk", flat=True)):
+        undone, skipped = [], {}
+        for change in queryset.order_by("-id"):
+            name = f"{change} ({clip(change.summary, 60)})"
             try:
-                self.message_user(request, f"{undo.undo(pk).first} is undone.")
+                done = undo.undo(change.pk)
             except BridgeError as error:
-                self.message_user(request, error.message, messages.ERROR)
-                if error.code != "already_undone":
-                    return
+                skipped[name] = error.message
+            else:
+                undone.append(name)
+                self._tell_note(request, done)
+        if undone:
+            self.message_user(request, f"{named(undone)} {'are' if undone[1:] else 'is'} undone.")
+        for name, reason in list(skipped.items())[:MAX_REASONS]:
+            self.message_user(request, visible.one_line(f"Skipped {name}: {reason}"), messages.ERROR)
+        if rest := list(skipped)[MAX_REASONS:]:
+            self.message_user(request, f"Also skipped: {named(rest)}.", messages.ERROR)
+
+    def undo_since_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """Show what taking back a change and all later ones would do, and do it if that is still so."""
+        change = get_object_or_404(self.get_queryset(request), pk=pk)
+        if request.method == "POST":
+            try:
+                done = undo.undo(pk, since=True, seal=request.POST.get("seal", ""))
+            except BridgeError as error:
+                self.message_user(request, visible.one_line(error.message), messages.ERROR)
+                return redirect(request.path)
+            self.message_user(request, f"Undone: {named(done.changes)}.")
+            self._tell_note(request, done)
+            return redirect("admin:tools_change_change", done.record_id)
+        context = self.admin_site.each_context(request) | {"opts": self.opts, "media": self.media, "change": change}
+        context["title"] = f"Undo {change} and everything after it"
+        try:
+            planned = undo.preview(pk, since=True)
+        except BridgeError as error:
+            context["refusal"] = error.message
+        else:
+            files = planned.files
+            context |= {"planned": planned, "changes": planned.changes[:MAX_PREVIEWED], "file_count": len(files)}
+            context |= {"files": files[:MAX_PREVIEWED], "rows": _rows(diffs.of_steps(planned.reversal.steps))}
+        return TemplateResponse(request, "admin/tools/change/undo_since.html", context)
+
+    def _tell_note(self, request: HttpRequest, done: Undo) -> None:
+        if done.note:
+            self.message_user(request, visible.one_line(clip(done.note, 600)), messages.WARNING)
+
+
+def _rows(diff: str) -> list[tuple[str, str]]:
+    """Give each row of a diff with its CSS class."""
+    lines = diff.split("\n") if diff else []
+    rows: list[tuple[str, str]] = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        opens_a_file = line.startswith("--- /") and following.startswith("+++ /")
+        is_heading = opens_a_file or (line.startswith("+++ /") and rows[-1:] and rows[-1][0] == "file")
+        rows.append(("file" if is_heading else _ROW_CLASSES.get(line[:1], "same"), line))
+    return rows

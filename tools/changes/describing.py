@@ -8,9 +8,11 @@ from tools.changes import git_files, states
 from tools.changes.states import State, Step
 from tools.fs.disk import FOLDER
 from tools.fs.paths import is_inside
+from tools.models import Change
 
 MAX_FILES = 50
 MAX_NAMES = 10
+MAX_IDS = 500
 
 
 def files(steps: Iterable[Step]) -> list[dict[str, str]]:
@@ -49,6 +51,11 @@ def not_covered(steps: Iterable[Step], roots: Sequence[str], most: int) -> str:
         by_reason.setdefault(step.obstacle, {})[step.path] = None
     groups = [f"{names(list(paths), roots, most)} ({reason})" for reason, paths in sorted(by_reason.items())]
     return f"These changed but are not covered, so they cannot be undone: {'; '.join(groups)}." if groups else ""
+
+
+def notes_of(changes: Iterable[Change]) -> str:
+    """Join what some changes say is not covered, saying the same thing only once."""
+    return " ".join({each.note: f"{each}: {clip(each.note, 500)}" for each in changes if each.note}.values())
 
 
 def is_folder(state: State | None) -> bool:

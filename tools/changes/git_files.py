@@ -6,6 +6,7 @@ import re
 import struct
 
 _OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[^/]+|[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{64})\Z")
+_FOR_PEOPLE = re.compile(r"/\.git(/(HEAD|commondir|config[^/]*|(refs|hooks|info)/.*))?\Z")
 _GIT = f"{os.sep}.git{os.sep}"
 
 
@@ -18,6 +19,11 @@ def folder_of(path: str) -> str | None:
     """Give the `.git` that a path is or lies in."""
     above, found, _ = (path + os.sep).partition(_GIT)
     return above + _GIT[:-1] if found else None
+
+
+def is_for_people(path: str) -> bool:
+    """Tell whether a path in a `.git` is one whose diff a person would want to read."""
+    return _FOR_PEOPLE.search(path.replace(os.sep, "/")) is not None and not path.endswith(".sample")
 
 
 def is_lock(path: str) -> bool:

@@ -59,9 +59,9 @@ def write(
 def repeated(caller: Caller, fingerprint: str) -> Change | None:
     """Find the same patch by the same client, if its files are still as it left them."""
     first = Change.objects.defer("diff").filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
-    if first and all(disk.digest_of(step.path) == (step.after and step.after.digest) for step in steps_of(first)):
-        return first
-    return None
+    steps = steps_of(first) if first else []
+    stands = all(disk.digest_of(step.path) == (step.after and step.after.digest) for step in steps)
+    return first if steps and stands else None
 
 
 def steps_of(change: Change) -> list[Step]:

@@ -17,6 +17,7 @@ from tools.models import workbench_settings
 
 CHECK_SECONDS = 5
 SLICE_SECONDS = 0.3
+TOO_LARGE = "It is too large for checkpoints, so what commands change there cannot be undone."
 
 
 async def take_first_snapshots() -> None:
@@ -46,22 +47,20 @@ async def catch_up() -> None:
             await journal.pool(_end_scanner)
 
 
-def coverage() -> dict[str, str]:
-    """Say of each writable root, while commands are allowed, what keeps it from being covered. "" means nothing."""
+def gaps() -> dict[str, str]:
+    """Say of each writable root that is too large, or whose snapshot is under way, why it is not covered."""
     rows = {}
     with suppress(OSError, sqlite3.Error):
         if store.file_in(data_folder.path()).exists():
             with store.opened(data_folder.path()) as opened:
                 rows = {top: rest for top, *rest in opened.sql("SELECT top, status, done, total FROM trees")}
-    return {top: _in_words(*rows.get(top, ("", 0, 0))) for top in _wanted()}
+    return {top: gap for top in _wanted() if top in rows and (gap := _in_words(*rows[top]))}
 
 
 def _in_words(status: str, done: int, total: int) -> str:
     if status == Status.SCANNING:
-        return f"Its snapshot is being taken: {done:,} of {total:,} files and folders found so far."
-    if status == Status.TOO_LARGE:
-        return "It is too large for checkpoints, so what commands change there cannot be undone."
-    return "" if status == Status.READY else "Its first snapshot has not been taken yet."
+        return f"Its snapshot is being taken: {done:,} of {total:,} files and folders so far."
+    return TOO_LARGE if status == Status.TOO_LARGE else ""
 
 
 def _wanted() -> list[str]:

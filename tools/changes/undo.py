@@ -55,7 +55,12 @@ class Undo:
     """These are all that it takes back, newest first."""
     reversal: Reversal
     roots: list[str]
-    record: Change | None = None
+    record_id: int = 0
+    """This is the id of the undo's own change, once it is done."""
+
+    @property
+    def is_of_one_patch(self) -> bool:
+        return [change.cause for change in self.changes] == [Cause.PATCH]
 
     @property
     def files(self) -> list[dict[str, str]]:
@@ -70,8 +75,7 @@ class Undo:
             notes.append(f"These stay, since no change accounts for them: {describing.names(self.reversal.left)}.")
         if self.reversal.keeps_objects:
             notes.append("New git objects stay, since undo never removes one.")
-        notes += {change.note: f"{change}: {clip(change.note, 500)}" for change in self.changes if change.note}.values()
-        return clip(" ".join(notes), 3000)
+        return clip(" ".join([*notes, describing.notes_of(self.changes)]).strip(), 3000)
 
     @property
     def seal(self) -> str:
@@ -207,7 +211,7 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
         with transaction.atomic():
             recording.save(record, steps)
             timeline.mark(ids, undone=True)
-    planned.record = record
+    planned.record_id = record.pk
 
 
 def _node(state: State | None, store: Store) -> disk.Node | None:

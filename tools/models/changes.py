@@ -1,3 +1,5 @@
+import os
+
 from django.db import models
 from django.utils import timezone
 
@@ -60,6 +62,10 @@ class Change(models.Model):
         if self.undone_at:
             return "undone"
         return "applied" if self.kept_bytes else "too old to undo" if self.kept_bytes is None else "not covered"
+
+    @property
+    def project_name(self) -> str:
+        return os.path.basename(self.project)
 
     @property
     def origin(self) -> str:

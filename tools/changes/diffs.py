@@ -1,0 +1,145 @@
+"""The diff of a change, or the net diff of several, worked out from the store whenever it is asked for."""
+
+import stat
+import time
+from collections.abc import Iterator, Sequence
+
+from hermesbridge.auth.clients import Caller
+from hermesbridge.lib.text import encodable
+from hermesbridge.storage import data_folder
+from tools.access.view import Confinement
+from tools.changes import describing, earlier_format, git_files, line_diff, recording, states, store
+from tools.changes.states import State, Step
+from tools.changes.store import MissingContent, Store
+from tools.fs.disk import LINK
+from tools.fs.paths import is_inside
+from tools.models import Change
+
+MAX_CHARACTERS = 200_000
+MAX_FILE_ROWS = 5000
+MAX_FILE_BYTES = 10 * 1024 * 1024
+SECONDS = 3
+
+
+def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
+    """Give the net diff of some changes, listed newest first. A client is not shown what it may not read now."""
+    if gone := [str(change) for change in changes if change.kept_bytes is None]:
+        return f"[The diff is no longer kept for {describing.names(gone)}.]"
+    if len(changes) > 1 and any(map(earlier_format.is_used_by, changes)):
+        return _cut("\n".join(of_changes([change], caller, limit) for change in reversed(changes)), limit)
+    steps = [step for change in changes for step in recording.steps_of(change)]
+    readable = _readable(steps, Confinement(caller)) if caller else steps
+    if len(changes) == 1 and changes[0].diff and len(readable) == len(steps) and _needs_its_hunks(changes[0], steps):
+        return _cut(changes[0].diff, limit)
+    moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
+    withheld = "\n[Files that you may no longer read are left out.]" * (len(readable) < len(steps))
+    return (of_steps(readable, limit, moved) + withheld).lstrip("\n")
+
+
+def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str, str] | None = None) -> str:
+    """Give a diff in git's style. `moved` gives the old paths of files that were moved and edited at once."""
+    rows, size = [], 0
+    if steps:
+        with store.opened(data_folder.path()) as opened:
+            for row in _rows(states.net(steps), moved or {}, opened):
+                rows.append(row)
+                if (size := size + len(row) + 1) > limit + 1:
+                    break
+    return _cut(encodable("\n".join(rows)), limit)
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "\n[The rest of the diff is not shown.]"
+
+
+def _needs_its_hunks(change: Change, steps: list[Step]) -> bool:
+    """Tell whether only the hunks that a patch placed can show it: its new content is not kept, or is very long."""
+    sizes = states.kept_files(step for step in steps if step.before and step.after).values()
+    return not steps or earlier_format.is_used_by(change) or any(size > MAX_FILE_BYTES / 5 for size in sizes)
+
+
+def _readable(steps: list[Step], confinement: Confinement) -> list[Step]:
+    inside = (step for step in steps if any(is_inside(step.path, root.real) for root in confinement.roots))
+    return [step for step in inside if not confinement.hides(step.path)]
+
+
+def _rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
+    deadline = time.monotonic() + SECONDS
+    listed = {file["path"] for file in describing.files(net)}
+    own = [step for step in net if not git_files.folder_of(step.path) and encodable(step.path) in listed]
+    gone = {step.path: step.before for step in own if step.before and step.before.is_file and not step.after}
+    by_digest = {state.digest: path for path, state in gone.items() if state.size}
+    sources: dict[str, str] = {}
+    for step in own:
+        if step.after and not step.before and (source := moved.get(step.path) or by_digest.get(step.after.digest)):
+            sources |= {step.path: source} if source in gone else {}
+    used = set(sources.values())
+    for step in own:
+        if source := sources.get(step.path):
+            yield from _file(source, step.path, gone[source], step.after, opened, deadline)
+        elif step.path not in used:
+            yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
+    yield from _git_rows([step for step in net if git_files.folder_of(step.path)], opened, deadline)
+
+
+def _git_rows(steps: list[Step], opened: Store, deadline: float) -> Iterator[str]:
+    """Show refs, configuration and hooks as any other file, and only count the rest of git's own."""
+    counts: dict[str, int] = {}
+    for step in steps:
+        if git_files.is_for_people(step.path) and not describing.is_folder(step.after or step.before):
+            yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
+        elif repository := git_files.folder_of(step.path):
+            counts[repository] = counts.get(repository, 0) + 1
+    for repository, count in counts.items():
+        yield f"[{count:,} other entries changed in {_quoted(repository)}.]"
+
+
+def _file(
+    source: str, path: str, before: State | None, after: State | None, opened: Store, deadline: float
+) -> Iterator[str]:
+    yield f"--- {_quoted(source) if before else '/dev/null'}"
+    yield f"+++ {_quoted(path) if after else '/dev/null'}"
+    if before and after and (kinds := (_kind(before), _kind(after)))[0] != kinds[1]:
+        yield f"[It was {kinds[0]}, and became {kinds[1]}.]"
+    elif before and after and before.mode != after.mode:
+        yield f"[Its mode went from {before.mode or 0:o} to {after.mode or 0:o}.]"
+    elif (one := before or after) and not (before and after) and _kind(one) != "a file":
+        yield f"[It is {_kind(one)}.]"
+    elif after and not before and (after.mode or 0) & stat.S_IXUSR:
+        yield f"[Its mode is {after.mode:o}.]"
+    if states.same_content(before, after):
+        return
+    try:
+        old, new = _text(before, opened), _text(after, opened)
+    except MissingContent:
+        yield "[Its content is not kept.]"
+        return
+    if old is None or new is None:
+        sizes = [state.size if state else 0 for state in (before, after)]
+        yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
+        return
+    count = 0
+    for count, row in enumerate(line_diff.hunks(old, new, deadline), 1):
+        if count > MAX_FILE_ROWS:
+            yield "[The rest of this file's diff is not shown.]"
+            return
+        yield row
+    if not count and old:
+        yield "[Only its encoding changed.]"
+
+
+def _quoted(path: str) -> str:
+    """Keep a name that holds a line break from passing for rows of the diff."""
+    return path.replace("\n", "\\n")
+
+
+def _kind(state: State) -> str:
+    return "a file" if state.is_file else "a folder" if describing.is_folder(state) else "a link"
+
+
+def _text(state: State | None, opened: Store) -> str | None:
+    if state is None or describing.is_folder(state):
+        return ""
+    if not state.is_file:
+        return state.digest.removeprefix(LINK) + "\n"
+    return None if state.size > MAX_FILE_BYTES else line_diff.as_text(b"".join(opened.chunks(state.digest)))

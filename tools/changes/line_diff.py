@@ -1,0 +1,93 @@
+"""The hunks between two versions of a file, within a bound of time and of width."""
+
+import codecs
+import difflib
+import os
+import time
+from collections.abc import Iterator, Sequence
+
+CONTEXT = 3
+MAX_WIDTH = 1000
+MAX_COMPARED_LINES = 50_000
+_MARGIN = 100
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """Past its deadline it finds no further matches, which makes the hunks coarser and leaves them true."""
+
+    deadline = 0.0
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if time.monotonic() > self.deadline or (ahi or 0) - alo > MAX_COMPARED_LINES:
+            return difflib.Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def as_text(data: bytes) -> str | None:
+    """Decode a file for showing, or give None if it is binary."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "backslashreplace")
+    return None if b"\0" in data else data.decode("utf-8", "backslashreplace")
+
+
+def hunks(old: str, new: str, deadline: float) -> Iterator[str]:
+    if all("\r\n" in text and text.count("\r\n") == text.count("\n") for text in (old, new) if text):
+        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    before, after = _lines(old), _lines(new)
+    start = max(_shared(before, after) - CONTEXT, 0)
+    before, after = before[start:], after[start:]
+    end = max(_shared(before[::-1], after[::-1]) - 2 * CONTEXT, 0)
+    before, after = before[: len(before) - end], after[: len(after) - end]
+    matcher = _Matcher(None, before, after)
+    matcher.deadline = deadline
+    for group in matcher.get_grouped_opcodes(CONTEXT):
+        first, last = group[0], group[-1]
+        yield f"@@ -{_span(start + first[1], last[2] - first[1])} +{_span(start + first[3], last[4] - first[3])} @@"
+        for kind, old_from, old_to, new_from, new_to in group:
+            removed, added = before[old_from:old_to], after[new_from:new_to]
+            if kind == "equal":
+                yield from _rows(" ", removed, [])
+            else:
+                yield from _rows("-", removed, added)
+                yield from _rows("+", added, removed)
+
+
+def _lines(text: str) -> list[str]:
+    *ended, last = text.split("\n")
+    return [f"{line}\n" for line in ended] + [last] * bool(last)
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (number for number, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(one), len(other)))
+
+
+def _span(start: int, count: int) -> str:
+    return f"{start + bool(count)},{count}"
+
+
+def _rows(sign: str, lines: list[str], counterparts: list[str]) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        counterpart = counterparts[number] if number < len(counterparts) else ""
+        yield sign + _fitted(line.removesuffix("\n"), counterpart.removesuffix("\n"))
+        if not line.endswith("\n"):
+            yield "\\ No newline at end of file"
+
+
+def _fitted(line: str, counterpart: str) -> str:
+    """Cut a long line down to the part in which it differs from the one that it replaces."""
+    if len(line) <= MAX_WIDTH:
+        return line
+    start = max(len(os.path.commonprefix([line, counterpart])) - _MARGIN, 0)
+    same_end = len(os.path.commonprefix([line[start:][::-1], counterpart[start:][::-1]]))
+    end = min(max(len(line) - same_end, start + _MARGIN) + _MARGIN, len(line))
+    middle = line[start:end]
+    if len(middle) > MAX_WIDTH:
+        middle = middle[: MAX_WIDTH // 2] + _gap(len(middle) - MAX_WIDTH) + middle[-MAX_WIDTH // 2 :]
+    return _gap(start) + middle + _gap(len(line) - end)
+
+
+def _gap(count: int) -> str:
+    return f"[… {count:,} characters …]" if count else ""
