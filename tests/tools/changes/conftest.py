@@ -7,17 +7,18 @@ from types import SimpleNamespace
 import pytest
 
 from hermesbridge import config
-from hermesbridge.models import Client, Group
+from hermesbridge.models import Group
 from tools.access import roots
-from tools.changes import checkpoints
+from tools.changes import checkpoints, scanner
 
 
 @pytest.fixture
-def root(transactional_db, tmp_path):
+def root(owner, tmp_path):
     (folder := tmp_path / "project").mkdir()
     roots.approve(str(folder), read_only=False)
     config.change({"read_only": False, "allow_patch": True})
-    return folder
+    yield folder
+    checkpoints._overdue.clear()
 
 
 @pytest.fixture
@@ -26,9 +27,25 @@ def client(root, tool_caller):
 
 
 @pytest.fixture
+def other(client, tool_caller):
+    return tool_caller(Group.WORKBENCH)
+
+
+@pytest.fixture
+def patch(client):
+    """Replaces a line, or with no old one adds a file, and gives the change's id."""
+
+    def patch(path, old, new, by=client):
+        text = f"--- {path}\n+++ {path}\n@@\n-{old}\n+{new}\n" if old else f"--- /dev/null\n+++ {path}\n@@\n+{new}\n"
+        return by("apply_patch", patch=text, create_dirs=True)["change_id"]
+
+    return patch
+
+
+@pytest.fixture
 def begin(client):
-    def begin(cause="command", label="make it", folder=None, name="caller1"):
-        return asyncio.run(checkpoints.begin(Client.objects.get(name=name).pk, name, cause, "7", label, folder))
+    def begin(cause="command", label="make it", folder=None, by=client):
+        return asyncio.run(checkpoints.begin(by.client.pk, by.client.name, cause, "7", label, folder))
 
     return begin
 
@@ -50,3 +67,8 @@ def command(begin, finish):
         vars(result).update(vars(finish(begun)))
 
     return command
+
+
+@pytest.fixture
+def limit(monkeypatch):
+    return lambda **limits: monkeypatch.setattr(scanner, "LIMITS", scanner.LIMITS._replace(**limits))

@@ -1,15 +1,289 @@
-"""What changes while a command runs becomes a change, and can be taken back."""
+"""What changes while a command runs becomes a change, and what is not covered is said."""
 
+import asyncio
+import os
+import resource
 import shutil
 
+import psutil
+import pytest
+
+from hermesbridge import config
+from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
+from tests.tools.changes.trees import exactly
+from tools.access import roots
+from tools.changes import checkpoints, recording, scanner, snapshots, store
+from tools.models import Change
+from tools.models.changes import Checkpoint
 
 
-def test_a_deleted_folder_comes_back(root, client, command):
-    put(root / "src" / "a.py", "a")
-    before = tree(root)
+def actions(result, root):
+    return {os.path.relpath(file["path"], root): file["action"] for file in result.files}
+
+
+def stored():
+    with store.opened(data_folder.path()) as opened:
+        digests = [digest for (digest,) in opened.sql("SELECT DISTINCT digest FROM chunks")]
+        return {b"".join(opened.chunks(digest)) for digest in digests}
+
+
+def test_each_kind_of_change_is_listed_and_taken_back(root, client, command):
+    for name in ("src/a.py", "src/deep/b.py", "edited", "run.sh"):
+        put(root / name, name)
+    big = put(root / "picture.bin", os.urandom(2_500_000))
+    before = exactly(root)
     with command() as ran:
         shutil.rmtree(root / "src")
-    assert ran.files == [{"path": f"{root}/src/a.py", "action": "delete"}]
+        put(root / "edited", "new")
+        (root / "run.sh").chmod(0o755)
+        (root / "link").symlink_to("edited")
+        (root / "empty").mkdir()
+        big.rename(root / "moved.bin")
+    assert actions(ran, root) == {
+        **dict.fromkeys(["src/a.py", "src/deep/b.py", "picture.bin"], "delete"),
+        **dict.fromkeys(["link", "empty", "moved.bin"], "add"),
+        **dict.fromkeys(["edited", "run.sh"], "update"),
+    }
+    assert ran.note == ""
     client("undo_patch", change_id=ran.change_id)
-    assert tree(root) == before
+    assert exactly(root) == before
+
+
+def test_a_command_that_changed_nothing_makes_no_change(root, command):
+    put(root / "a", "a")
+    with command() as ran:
+        put(root / "a", "a")
+        put(root / "temporary").unlink()
+    assert (ran.change_id, ran.note, Change.objects.count(), Checkpoint.objects.count()) == (None, "", 0, 0)
+
+
+def test_what_the_owner_did_between_commands_belongs_to_neither(root, command):
+    with command():
+        put(root / "first")
+    put(root / "the owner's")
+    with command() as ran:
+        put(root / "second")
+    assert actions(ran, root) == {"second": "add"}
+
+
+def test_the_list_of_files_is_bounded_and_all_are_undone(root, client, command):
+    with command() as ran:
+        for number in range(60):
+            put(root / f"{number}.txt")
+    assert (len(ran.files), ran.note) == (50, "10 more files are not listed.")
+    assert client("undo_patch", change_id=ran.change_id)["more_files"] == 10
+    assert tree(root) == {}
+
+
+def test_ignored_folders_go_by_the_rules_from_before_the_command(root, client, command):
+    put(root / ".gitignore", b"\xef\xbb\xbfbuild/\r\n*.log\r\n")
+    for name in ("build/out", "src/a.py", "notes.log"):
+        put(root / name, name)
+    with command() as ran:
+        put(root / ".gitignore", "src/\n")
+        for name in ("build/out", "src/a.py", "notes.log"):
+            put(root / name, "overwritten")
+    assert actions(ran, root) == dict.fromkeys([".gitignore", "src/a.py", "notes.log"], "update")
+    assert ran.note == "Ignored folders are not covered: build."
+    assert b"build/out" not in stored()
+    with command() as later:
+        put(root / "build/out", "again")
+        shutil.rmtree(root / "src")
+    assert actions(later, root) == {"build/out": "update"}
+    assert "cannot be undone: src (ignored)" in later.note
+
+
+def test_the_rules_of_the_repository_above_apply_and_stop_at_a_nested_one(root, command):
+    for name in (".git/HEAD", "app/out/x", "app/inner/.git/HEAD", "app/inner/out/x"):
+        put(root / name)
+    put(root / ".git/info/exclude", "out\n")
+    with command(cause="task", folder=str(root / "app")) as ran:
+        for name in ("app/out/x", "app/inner/out/x", "elsewhere"):
+            put(root / name, "new")
+    assert actions(ran, root) == {"app/inner/out/x": "update"}
+
+
+def test_a_cache_that_ignores_itself_does_not_block_the_undo(root, client, command):
+    with command() as first:
+        put(root / "a.py")
+        put(root / ".cache/.gitignore", "*\n")
+        put(root / ".cache/v/last", "1")
+    with command() as second:
+        put(root / ".cache/v/last", "2")
+    assert second.change_id is None
+    assert ".cache/v/last" in client("undo_patch", change_id=first.change_id)["note"]
+    assert {name for name, data in tree(root).items() if data} == {".cache/v/last"}
+
+
+def test_protected_files_are_never_copied_under_any_name(root, client, command):
+    put(root / ".env", "SECRET=1")
+    put(root / ".ssh/key", "SECRET=2")
+    put(root / "server.pem", "SECRET=3")
+    with command() as ran:
+        put(root / ".env", "SECRET=44")
+        (root / "server.pem").rename(root / "innocent.txt")
+        (root / ".ssh").rename(root / "plain")
+        put(root / "a.txt", "public")
+    assert stored() == {b"public"}
+    assert "cannot be undone: .env, .ssh, innocent.txt, plain, server.pem (protected)" in ran.note
+    assert "(protected)" in client("undo_patch", change_id=ran.change_id)["note"]
+    assert set(tree(root)) == {".env", "innocent.txt", "plain", "plain/key"}
+
+
+def test_a_file_that_is_protected_later_is_no_longer_shown_or_restored_for_a_client(root, client, command):
+    put(root / "notes.txt", "private\n")
+    with command() as ran:
+        (root / "notes.txt").unlink()
+    config.change({"protected_patterns": "notes.txt"})
+    assert "private" not in client("changes", change_id=ran.change_id)["diff"]
+    assert client.refusal("undo_patch", change_id=ran.change_id).code == "protected_path"
+
+
+def test_a_large_file_is_named_and_one_that_grew_large_gets_its_content_back(root, client, command, limit):
+    limit(file_bytes=100)
+    put(root / "large", "x" * 200)
+    put(root / "small", "small")
+    with command() as lost:
+        (root / "large").unlink()
+    assert (lost.files, "large (too large)" in lost.note) == ([], True)
+    assert client("changes")["changes"][0]["state"] == "not covered"
+    assert client.refusal("undo_patch", change_id=lost.change_id).code == "not_covered"
+    with command() as grown:
+        put(root / "small", "y" * 200)
+        os.mkfifo(root / "pipe")
+    assert "pipe (not a regular file)" in grown.note
+    undone = client("undo_patch", change_id=grown.change_id)
+    assert (root / "small").read_bytes() == b"small"
+    client("undo_patch", change_id=undone["undo_id"])
+    assert (root / "small").read_bytes() == b"y" * 200
+
+
+@pytest.mark.parametrize("limits", [{"entries": 10}, {"tree_bytes": 50}])
+def test_a_root_that_is_too_large_is_served_without_checkpoints(root, owner, client, command, limit, limits):
+    limit(**limits)
+    config.change({"allow_exec": True})
+    put(root / "precious", "precious")
+    with command() as growing:
+        (root / "precious").unlink()
+        for number in range(20):
+            put(root / f"many/{number}", "some text")
+    assert "grew too large" in growing.note
+    with command() as ran:
+        put(root / "new")
+    assert (ran.change_id, ran.repositories) == (None, frozenset())
+    assert ran.note == f"{root} is not covered, so changes there cannot be undone: it is too large for checkpoints."
+    assert snapshots.gaps() == {str(root): snapshots.TOO_LARGE}
+    assert owner.status("checkpoints") == "warn"
+    client("undo_patch", change_id=growing.change_id)
+    assert (root / "precious").read_bytes() == b"precious"
+
+
+def test_the_first_snapshot_goes_in_slices_and_shows_its_progress(root, command, monkeypatch):
+    config.change({"allow_exec": True})
+    for number in range(1200):
+        put(root / str(number), "")
+    monkeypatch.setattr(snapshots, "SLICE_SECONDS", 0.002)
+    assert not snapshots._advance(str(root))
+    assert "being taken" in snapshots.gaps()[str(root)]
+    with monkeypatch.context() as hurry:
+        hurry.setattr(scanner, "SLICE_SECONDS", 0.002)
+        hurry.setattr(checkpoints, "FIRST_SNAPSHOT_SECONDS", -1)
+        with command() as early:
+            put(root / "early")
+    assert "its first snapshot is still being taken" in early.note
+    scanner.stop()
+    with command() as ran:
+        (root / "7").unlink()
+    assert (actions(ran, root), snapshots.gaps()) == ({"7": "delete"}, {})
+
+
+def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(root, client, begin, finish):
+    put(root / "precious", "precious")
+    begun, scanning = begin(), psutil.Process(scanner._process.pid)
+    usual = scanning.rlimit(resource.RLIMIT_FSIZE)
+    scanning.rlimit(resource.RLIMIT_FSIZE, (200_000, usual[1]))
+    try:
+        put(root / "precious", os.urandom(400_000))
+        assert "is not covered yet" in finish(begun).note
+        assert "is not covered, so changes there cannot be undone" in finish(begin()).note
+    finally:
+        scanning.rlimit(resource.RLIMIT_FSIZE, usual)
+    asyncio.run(checkpoints.close_overdue())
+    client("undo_patch", change_id=Change.objects.get().pk)
+    assert tree(root) == {"precious": b"precious"}
+
+
+def test_a_full_store_covers_nothing_more_and_says_so(root, command, limit):
+    limit(store_bytes=200_000)
+    put(root / "large", os.urandom(300_000))
+    with command() as ran:
+        pass
+    assert "the store of undo data is full" in ran.note
+
+
+def test_the_next_start_closes_a_command_and_leaves_a_task_open(root, begin, finish):
+    task, _ = begin("task", folder=str(root)), begin()
+    put(root / "before the kill")
+    scanner.stop()
+    checkpoints.recover()
+    assert [(change.cause, change.summary) for change in Change.objects.all()] == [("command", "before the kill")]
+    put(root / "after it")
+    done = finish(task)
+    assert actions(done, root) == {"before the kill": "add", "after it": "add"}
+    assert finish(task) == done
+
+
+def test_a_root_that_is_away_at_the_next_start_does_not_pass_for_deleted(root, begin):
+    put(root / "kept")
+    begin()
+    put(root / "new")
+    away = root.rename(root.with_name("away"))
+    checkpoints.recover()
+    assert not Change.objects.exists()
+    away.rename(root)
+    asyncio.run(checkpoints.close_overdue())
+    assert Change.objects.get().summary == "new"
+
+
+def test_a_discarded_checkpoint_records_nothing(root, begin, finish):
+    begun = begin("task")
+    put(root / "the owner's")
+    asyncio.run(checkpoints.discard(begun.id))
+    assert (finish(begun).change_id, Change.objects.count()) == (None, 0)
+
+
+def test_overlapping_commands_are_marked_and_a_patch_meanwhile_is_not_theirs(root, client, other, begin, finish, patch):
+    slow, quick = begin(), begin(by=other)
+    put(root / "either's")
+    first = finish(quick)
+    patch("patched", "", "text")
+    put(root / "the slow one's")
+    second = finish(slow)
+    assert actions(second, root) == {"either's": "add", "the slow one's": "add"}
+    assert all("at the same time" in each.note for each in (first, second))
+    assert [change.overlapped for change in Change.objects.all()] == [True, False, True]
+    other("undo_patch", change_id=first.change_id)
+    client("undo_patch", change_id=second.change_id)
+    assert set(tree(root)) == {"patched"}
+
+
+def test_nested_roots_are_covered_only_if_writable(root, client, command):
+    for name, read_only in (("vendor", True), ("vendor/mine", False), ("inner", False)):
+        put(root / name / "file", name)
+        roots.approve(str(root / name), read_only=read_only)
+    with command() as ran:
+        put(root / "vendor/file", "the owner's")
+        put(root / "vendor/mine/file", "new")
+        shutil.rmtree(root / "inner")
+    assert actions(ran, root) == {"vendor/mine/file": "update", "inner/file": "delete"}
+    client("undo_patch", change_id=ran.change_id)
+    assert [data for _, data in sorted(tree(root).items()) if data] == [b"inner", b"the owner's", b"vendor/mine"]
+
+
+def test_a_listener_flags_a_change_and_its_failure_costs_nothing(root, command, monkeypatch):
+    listeners = [lambda _change, _paths: 1 / 0, lambda _change, paths: f"Look at {os.path.basename(paths[0])}."]
+    monkeypatch.setattr(recording, "listeners", listeners)
+    with command() as ran:
+        put(root / ".envrc")
+    assert ran.note == Change.objects.get().flag == "Look at .envrc."

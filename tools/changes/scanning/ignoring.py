@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tools.changes import git_files
 from tools.fs import safe_open
+from tools.fs.gitignore import Gitignore
 
 MAX_RULE_BYTES = 256 * 1024
 _OWN_REPOSITORY = "#repository\n"
@@ -36,14 +37,10 @@ def is_ignored(folder: str, rules: dict[str, str]) -> bool:
     above = folder
     while above != (above := os.path.dirname(above)):
         if text := rules.get(above):
-            verdict = _compiled(text).check_file(folder[len(above) :].lstrip(os.sep) + "/").include
+            verdict = _compiled(text).verdict(folder[len(above) :].replace(os.sep, "/").lstrip("/"), is_folder=True)
             if verdict is not None or text.startswith(_OWN_REPOSITORY):
                 return bool(verdict)
     return False
 
 
-@lru_cache(maxsize=1000)
-def _compiled(text: str):  # type: ignore[no-untyped-def]
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(text.splitlines())
+_compiled = lru_cache(maxsize=1000)(Gitignore)

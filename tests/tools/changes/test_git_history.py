@@ -1,0 +1,131 @@
+"""Undo brings a repository's history back, and never removes an object."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.files import put
+from tests.tools.changes.trees import exactly, git, repository
+from tools.changes import keeping
+from tools.models import Change
+
+
+@pytest.fixture
+def project(root):
+    put(root / "a.txt", "one\n")
+    repository(root)
+    return root
+
+
+def test_deleted_and_overwritten_history_comes_back_in_a_nested_repository_too(project, client, command):
+    put(project / "lib/b.txt")
+    repository(project / "lib")
+    git(project / "lib", "gc", "-q")
+    before = exactly(project)
+    with command() as ran:
+        shutil.rmtree(project / ".git")
+        for pack in (project / "lib/.git/objects/pack").iterdir():
+            pack.chmod(0o644)
+            pack.write_bytes(b"")
+    assert ran.repositories == {f"{project}/.git", f"{project}/lib/.git"}
+    assert ran.files == [
+        {"path": f"{project}/.git", "action": "delete"},
+        {"path": f"{project}/lib/.git", "action": "update"},
+    ]
+    client("undo_patch", change_id=ran.change_id)
+    assert exactly(project) == before
+
+
+@pytest.mark.parametrize(("version", "hashing"), [("2", "sha1"), ("4", "sha1"), ("3", "sha256")])
+def test_a_commit_is_undone_after_a_git_status_and_its_objects_stay(root, client, command, version, hashing):
+    put(root / "a.txt", "one\n")
+    put(root / "folder/with a longer name.txt")
+    repository(root, f"--object-format={hashing}")
+    git(root, "update-index", "--index-version", version)
+    first = git(root, "rev-parse", "HEAD")
+
+    def refresh_the_index(time):
+        os.utime(root / "a.txt", (time, time))
+        index = (root / ".git/index").read_bytes()
+        git(root, "status")
+        assert (root / ".git/index").read_bytes() != index
+
+    with command() as looked:
+        refresh_the_index(1000)
+    assert looked.change_id is None
+    with command() as ran:
+        put(root / "a.txt", "two\n")
+        git(root, "commit", "-qam", "Second")
+    second = git(root, "rev-parse", "HEAD").strip()
+    refresh_the_index(2000)
+    assert "New git objects stay" in client("undo_patch", change_id=ran.change_id)["note"]
+    assert (git(root, "rev-parse", "HEAD"), git(root, "status", "--porcelain")) == (first, "")
+    assert git(root, "show", f"{second}:a.txt") == "two\n"
+
+
+@pytest.mark.parametrize("owners", [("add", "mine"), ("commit", "-qm", "Mine", "--allow-empty")])
+def test_what_the_owner_staged_or_committed_since_is_not_lost(project, client, command, owners):
+    with command() as ran:
+        put(project / "a.txt", "two\n")
+        git(project, "commit", "-qam", "Second")
+    put(project / "mine")
+    git(project, *owners)
+    before = exactly(project)
+    assert client.refusal("undo_patch", change_id=ran.change_id).code == "file_changed"
+    assert exactly(project) == before
+
+
+def test_a_pruned_branch_comes_back(project, client, command):
+    git(project, "checkout", "-qb", "idea")
+    put(project / "idea.txt", "idea\n")
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", "Idea")
+    git(project, "checkout", "-q", "main")
+    with command() as ran:
+        git(project, "branch", "-qD", "idea")
+        git(project, "reflog", "expire", "--expire=now", "--all")
+        git(project, "gc", "-q", "--prune=now")
+    client("undo_patch", change_id=ran.change_id)
+    assert git(project, "show", "idea:idea.txt") == "idea\n"
+    git(project, "fsck", "--full")
+
+
+def test_a_moved_repository_moves_back_whole(root, client, command):
+    put(root / "old/a.txt")
+    repository(root / "old")
+    before = exactly(root)
+    with command() as ran:
+        (root / "old").rename(root / "new")
+    client("undo_patch", change_id=ran.change_id)
+    assert exactly(root) == before
+
+
+def test_history_that_is_not_kept_is_not_promised(project, command, limit):
+    put(project / ".gitignore", "vendor\n")
+    put(project / "vendor/file")
+    repository(project / "vendor")
+    with command() as ran:
+        pass
+    assert ran.repositories == {f"{project}/.git"}
+    limit(history_bytes=100)
+    with command() as ran:
+        shutil.rmtree(project / ".git")
+    assert ran.repositories == frozenset()
+    assert "(too large)" in ran.note
+
+
+def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, client, command, monkeypatch):
+    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 100_000)
+    with command() as deleting:
+        shutil.rmtree(project / ".git")
+    for number in range(4):
+        with command():
+            put(project / f"junk{number}", os.urandom(40_000))
+    assert Change.objects.filter(kept_bytes=None).exists()
+    client("undo_patch", change_id=deleting.change_id)
+    assert "First" in git(project, "log")
+    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 1000)
+    with command() as ran:
+        pass
+    assert ran.repositories == frozenset()

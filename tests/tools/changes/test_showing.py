@@ -1,0 +1,142 @@
+"""Diffs, for a client and in the admin."""
+
+import difflib
+import random
+import re
+
+import pytest
+from django.contrib.auth.models import User
+from django.test import Client
+
+from tests.support.files import put, tree
+from tools.access import roots
+from tools.changes import line_diff
+
+LIST = "/admin/tools/change/"
+
+
+@pytest.fixture
+def browser(root):
+    browser = Client(headers={"host": "127.0.0.1"})
+    browser.force_login(User.objects.create_superuser("someone"))
+    return browser
+
+
+@pytest.fixture
+def diff_of(root, client, command):
+    def diff_of(old, new):
+        put(root / "f", old)
+        with command() as ran:
+            put(root / "f", new)
+        return client("changes", change_id=ran.change_id)["diff"].split("\n")[2:]
+
+    return diff_of
+
+
+def test_a_client_lists_its_own_changes_and_gets_their_net_diff(root, client, other, patch, command):
+    first = patch("a.py", "", "one")
+    theirs = patch("theirs", "", "theirs", by=other)
+    with command(label="make") as ran:
+        put(root / "a.py", "two\n")
+    listed = client("changes")["changes"]
+    assert [(each["change_id"], each["cause"], each.get("label")) for each in listed] == [
+        (ran.change_id, "command", "make"),
+        (first, "patch", None),
+    ]
+    assert client("changes", change_id=first, since=True)["diff"] == (
+        f"--- /dev/null\n+++ {root}/a.py\n@@ -0,0 +1,1 @@\n+two"
+    )
+    assert client.refusal("changes", change_id=theirs).code == "change_not_found"
+
+
+def test_what_is_hard_to_see_is_shown(diff_of):
+    assert diff_of("a\r\nb\r\n", "a\r\nc\r\n") == ["@@ -1,2 +1,2 @@", " a", "-b", "+c"]
+    assert diff_of("a\n", "a\r\n")[1:] == ["-a", "+a\r"]
+    assert diff_of("a\n", "a")[1:] == ["-a", "+a", "\\ No newline at end of file"]
+    assert diff_of(b"caf\xe9\n", b"caf\xe8\n")[1:] == ["-caf\\xe9", "+caf\\xe8"]
+    assert diff_of("a\n".encode("utf-16"), "b\n".encode("utf-16"))[1:] == ["-a", "+b"]
+    assert diff_of(b"\0", b"\0\1") == ["[It is binary or very large, and went from 1 to 2 bytes.]"]
+    _, removed, added = diff_of("x" * 5000 + "safe" + "y" * 5000 + "\n", "x" * 5000 + "evil" + "y" * 5000 + "\n")
+    assert ("xsafey" in removed, "xevily" in added, len(added) < 400) == (True, True, True)
+    assert diff_of("", "".join(f"{n:99}\n" for n in range(4000)))[-1] == "[The rest of the diff is not shown.]"
+
+
+def test_modes_links_and_moves_are_shown(root, client, command):
+    for name in ("script", "old", "file"):
+        put(root / name, f"{name}\n").chmod(0o644)
+    with command() as ran:
+        (root / "script").chmod(0o755)
+        (root / "old").rename(root / "new")
+        (root / "file").unlink()
+        (root / "file").symlink_to("/etc/passwd")
+    assert client("changes", change_id=ran.change_id)["diff"].replace(f"{root}/", "").split("\n") == [
+        *("--- file", "+++ file", "[It was a file, and became a link.]", "@@ -1,1 +1,1 @@", "-file", "+/etc/passwd"),
+        *("--- old", "+++ new"),
+        *("--- script", "+++ script", "[Its mode went from 644 to 755.]"),
+    ]
+
+
+@pytest.mark.parametrize("deadline", [0, float("inf")])
+def test_hunks_lead_from_the_old_text_to_the_new_also_when_time_is_up(deadline):
+    chance = random.Random(1)
+    for _ in range(200):
+        old = [f"{chance.randrange(6)}\n" for _ in range(chance.randrange(40))]
+        new = [line if chance.random() < 0.9 else chance.choice(["", "x\n", line * 2]) for line in old]
+        rebuilt, at = [], 0
+        for row in line_diff.hunks("".join(old), "".join(new), deadline):
+            if place := re.match(r"@@ -(\d+),(\d+)", row):
+                start = int(place[1]) - (place[2] != "0")
+                rebuilt, at = rebuilt + old[at:start], start
+            else:
+                assert row[0] == "+" or old[at] == f"{row[1:]}\n"
+                rebuilt, at = rebuilt + [f"{row[1:]}\n"] * (row[0] != "-"), at + (row[0] != "+")
+        assert not list(difflib.unified_diff("".join(rebuilt + old[at:]), "".join(new)))
+
+
+def test_the_admin_names_the_project_and_finds_it(root, browser, patch, tmp_path):
+    put(root / "shop/.git/HEAD")
+    (tmp_path / "blog").mkdir()
+    roots.approve(str(tmp_path / "blog"), read_only=False)
+    patch(f"{root}/shop/README.md", "", "text")
+    patch(f"{tmp_path}/blog/README.md", "", "text")
+    for word, project in (("shop", root / "shop"), ("blog", tmp_path / "blog")):
+        [found] = browser.get(f"{LIST}?q={word}").context["cl"].result_list
+        assert (found.project, found.summary) == (str(project), "README.md")
+        assert f">{word}<" in browser.get("/admin/panels/").text.replace("\\u003c", "<").replace("\\u003e", ">")
+
+
+def test_a_page_shows_a_mode_and_hidden_characters_and_its_undo_stays_there(root, browser, client, patch):
+    put(root / "run", "a\n").chmod(0o644)
+    mode = client("apply_patch", patch="diff --git a/run b/run\nold mode 100644\nnew mode 100755\n")["change_id"]
+    assert "Its mode went from 644 to 755" in browser.get(f"{LIST}{mode}/change/").text
+    page = f"{LIST}{(hidden := patch('run', 'a', '<b>' + chr(0x202E)))}/change/"
+    text = browser.get(page).text
+    assert ("\u202e" in text, "+&lt;b&gt;<mark" in text) == (False, True)
+    answer = browser.post(f"{LIST}{hidden}/do/undo/", headers={"referer": f"http://127.0.0.1{page}"}, follow=True)
+    assert answer.request["PATH_INFO"] == page
+    assert f"Change {hidden} (run) is undone" in answer.text
+
+
+def test_a_bulk_undo_goes_on_and_names_what_it_skipped(root, browser, patch):
+    ids = [patch(name, "", "text") for name in "abc"]
+    put(root / "b", "the owner's")
+    text = browser.post(LIST, {"action": "undo", "_selected_action": ids}, follow=True).text
+    assert f"Change {ids[2]} (c), Change {ids[0]} (a) are undone" in text
+    assert f"Skipped Change {ids[1]} (b): {root}/b has changed" in text
+    assert set(tree(root)) == {"b"}
+
+
+def test_undo_to_here_does_only_what_its_preview_showed(root, browser, other, patch, command):
+    first = patch("a", "", "text")
+    with command(label="touch b", by=other):
+        put(root / "b")
+    assert (page := f"{LIST}{first}/undo-to-here/") in browser.get(f"{LIST}{first}/change/").text
+    preview = browser.get(page)
+    assert all(words in preview.text for words in ("command: touch b", f"{root}/b", "2 files will change", "-text"))
+    patch("c", "", "text")
+    stale = browser.post(page, {"seal": preview.context["planned"].seal}, follow=True)
+    assert "More has changed since that preview" in stale.text
+    assert set(tree(root)) == {"a", "b", "c"}
+    assert "undo of 3 changes" in browser.post(page, {"seal": stale.context["planned"].seal}, follow=True).text
+    assert tree(root) == {}
+    assert "undone already" in browser.get(page).text
