@@ -34,7 +34,10 @@ def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) ->
             rows = opened.sql("SELECT step FROM seen WHERE token = ?", [point.token])
             seen = [Step.from_json(json.loads(step)) for (step,) in rows]
     final = {path: states.from_json(state) for answer in answers.values() for path, state in answer.states.items()}
-    own = _without_round_trips(_own_steps(seen, written, final))
+    own = _own_steps(seen, written, final)
+    overlapping = _overlapping(point, [step.path for step in own])
+    if not (point.overlapped or overlapping):  # Another change may hold one leg of a round trip.
+        own = _without_round_trips(own)
     lost_paths = {step.path for step in own if step.obstacle}
     steps = [step for step in own if step.path not in lost_paths]
     lost = [step for step in own if step.obstacle and not _is_cache(step.path)]
@@ -50,7 +53,8 @@ def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) ->
     with recording.storing() as opened:
         opened.hold(point.token, states.kept_files(steps))
     with transaction.atomic():
-        change.overlapped = _mark_overlaps(point, [step.path for step in own]) or bool(written)
+        change.overlapped = bool(point.overlapped or overlapping or written)
+        Checkpoint.objects.filter(pk__in=overlapping).update(overlapped=True)
         recording.save(change, steps, named=sorted(lost_paths))
         Checkpoint.objects.filter(pk=point.pk).delete()
     _hold_only(point.token, steps, was_told=True)
@@ -60,21 +64,22 @@ def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) ->
 
 def _own_steps(seen: list[Step], written: list[Step], final: dict[str, State | None]) -> list[Step]:
     """Take what patches and undos wrote out of what the scans saw, and keep what must have happened between."""
-    own = []
-    for path, chain in states.by_path([*seen, *written]).items():
+    own, marks = [], [step for step in seen if not step.before and not step.after]
+    for path, chain in states.by_path([*(step for step in seen if step.before or step.after), *written]).items():
         scanned = [step for step in chain if step.was_scanned]
         if path not in final:
             own += scanned
             continue
-        state = scanned[0].before if scanned else final[path]
-        for step in chain:
-            reached = step.after if step.was_scanned else step.before
+        top = max((mark.path for mark in marks if is_inside(os.path.dirname(path), mark.path)), key=len, default="")
+        state = indexed = scanned[0].before if scanned else final[path]
+        for step in sorted([*chain, *(mark for mark in marks if mark.path == top)], key=lambda step: step.order):
+            if step.was_scanned and step.path == path:
+                indexed = step.after
+            reached = indexed if step.was_scanned else step.before
             if not states.same(state, reached):
                 order = step.order if step.was_scanned else (step.order[0] - 1, sys.maxsize)
                 own.append(Step(order, path, state, reached))
-            state = step.after
-        if not states.same(state, final[path]):
-            own.append(Step((chain[-1].order[0], chain[-1].order[1] + 1), path, state, final[path]))
+            state = indexed if step.was_scanned else step.after
     return own
 
 
@@ -111,12 +116,10 @@ def _note(point: Checkpoint, lost: list[Step], answers: dict[str, Answer], most:
     return " ".join(filter(None, notes))
 
 
-def _mark_overlaps(point: Checkpoint, paths: list[str]) -> bool:
-    """Mark the open checkpoints that also saw these paths change, and tell whether this one overlapped any."""
+def _overlapping(point: Checkpoint, paths: list[str]) -> list[int]:
+    """List the other checkpoints that are open where these paths are."""
     others = Checkpoint.objects.exclude(pk=point.pk).values_list("pk", "roots")
-    shared = [pk for pk, tops in others if any(is_inside(path, top) for top in tops for path in paths)]
-    Checkpoint.objects.filter(pk__in=shared).update(overlapped=True)
-    return point.overlapped or bool(shared)
+    return [pk for pk, tops in others if any(is_inside(path, top) for top in tops for path in paths)]
 
 
 def _hold_only(token: str, steps: list[Step], *, was_told: bool) -> None:

@@ -77,7 +77,7 @@ def recover() -> None:
 
 
 @contextmanager
-def transaction(steps: Sequence[FileWrite], keep: bytes = b"", *, needs_record: bool = True) -> Iterator[Entry]:
+def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[Entry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
     steps = swapping.with_folders(steps)
     try:
@@ -86,8 +86,6 @@ def transaction(steps: Sequence[FileWrite], keep: bytes = b"", *, needs_record: 
         raise swapping.changed_meanwhile(error.filename) from None
     try:
         _begin(entry)
-        if keep:
-            write_through(journal_file().with_name(entry.token), keep)
         swapping.write(entry, steps)
         yield entry
     except Exception:

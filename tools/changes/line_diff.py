@@ -2,7 +2,6 @@
 
 import codecs
 import difflib
-import os
 import time
 from collections.abc import Iterator, Sequence
 
@@ -80,8 +79,8 @@ def _fitted(line: str, counterpart: str) -> str:
     """Cut a long line down to the part in which it differs from the one that it replaces."""
     if len(line) <= MAX_WIDTH:
         return line
-    start = max(len(os.path.commonprefix([line, counterpart])) - _MARGIN, 0)
-    same_end = len(os.path.commonprefix([line[start:][::-1], counterpart[start:][::-1]]))
+    start = max(_shared(line, counterpart) - _MARGIN, 0)
+    same_end = _shared(line[start:][::-1], counterpart[start:][::-1])
     end = min(max(len(line) - same_end, start + _MARGIN) + _MARGIN, len(line))
     middle = line[start:end]
     if len(middle) > MAX_WIDTH:

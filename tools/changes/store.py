@@ -56,7 +56,9 @@ class Store:
                 self._add(digest, 0, first, compress)
             return digest, len(first)
         file.seek(0)
-        if self.has(digest := hashlib.file_digest(file, "sha256").hexdigest()):  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        file.seek(0, 2)  # Hashing a file in memory does not move its position.
+        if self.has(digest):
             return digest, file.tell()
         # It may change between the two readings, so the second one names it, and reads no more than the first.
         count, hasher = -(-file.tell() // CHUNK_BYTES), hashlib.sha256()

@@ -46,10 +46,6 @@ class Entry:
     needs_record: bool
     """This is false for one new file, which appears whole or not at all, and so may stand as it is found."""
 
-    @property
-    def folders(self) -> list[str]:
-        return [item.path for item in self.items if item.after == FOLDER]
-
     def hidden(self, item: Item, kind: str) -> str:
         return os.path.join(item.anchor, f".hermesbridge-{self.token}-{item.number}.{kind}")
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -37,12 +36,6 @@ from tools.models import Change
 from tools.models.changes import Cause
 
 OWNER = "owner"
-
-keep_within_size = keeping.keep_within_size
-
-
-def without_diffs() -> QuerySet[Change]:
-    return Change.objects.defer("diff")
 
 
 @dataclass

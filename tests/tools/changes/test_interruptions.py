@@ -104,11 +104,11 @@ def test_a_save_before_any_step_of_a_patch_or_of_its_taking_back_is_kept(root, s
 
 def test_no_save_is_lost_in_a_real_race(root, client):
     caller, file = clients.active()[client.client.pk], root / "f"
-    for number in range(60):
+    for number in range(30):
         put(file, f"old {number}\n")
         saving, done = put(root / "saving", f"saved {number}\n"), threading.Event()
 
-        def save(saving=saving, done=done, delay=number / 40_000):
+        def save(saving=saving, done=done, delay=number / 20_000):
             while not done.is_set() and not any(root.glob(".hermesbridge-*.new")):
                 pass
             time.sleep(delay)

@@ -70,7 +70,7 @@ def send_a_patch(root, client, chance):
         path
         for path in entries(root)
         if str(path).isascii() and path.is_file() and not path.is_symlink() and os.access(path.parent, os.W_OK)
-        if path.read_bytes().startswith(b"line")
+        if path.read_bytes().startswith(b"line") and path.stat().st_mode & 0o200
     ]
     new = f"{root}/made{chance.randrange(10**6)}/deep/file"
     bodies = [f"*** Add File: {new}\n+line 0"]

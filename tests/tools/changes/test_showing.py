@@ -109,7 +109,8 @@ def test_a_page_shows_a_mode_and_hidden_characters_and_its_undo_stays_there(root
     put(root / "run", "a\n").chmod(0o644)
     mode = client("apply_patch", patch="diff --git a/run b/run\nold mode 100644\nnew mode 100755\n")["change_id"]
     assert "Its mode went from 644 to 755" in browser.get(f"{LIST}{mode}/change/").text
-    page = f"{LIST}{(hidden := patch('run', 'a', '<b>' + chr(0x202E)))}/change/"
+    hidden = patch("run", "a", "<b>\u202e")
+    page = f"{LIST}{hidden}/change/"
     text = browser.get(page).text
     assert ("\u202e" in text, "+&lt;b&gt;<mark" in text) == (False, True)
     answer = browser.post(f"{LIST}{hidden}/do/undo/", headers={"referer": f"http://127.0.0.1{page}"}, follow=True)
@@ -130,7 +131,8 @@ def test_undo_to_here_does_only_what_its_preview_showed(root, browser, other, pa
     first = patch("a", "", "text")
     with command(label="touch b", by=other):
         put(root / "b")
-    assert (page := f"{LIST}{first}/undo-to-here/") in browser.get(f"{LIST}{first}/change/").text
+    page = f"{LIST}{first}/undo-to-here/"
+    assert page in browser.get(f"{LIST}{first}/change/").text
     preview = browser.get(page)
     assert all(words in preview.text for words in ("command: touch b", f"{root}/b", "2 files will change", "-text"))
     patch("c", "", "text")

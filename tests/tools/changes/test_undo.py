@@ -72,7 +72,7 @@ def test_another_clients_changes_stay_and_are_named_when_they_came_between(root,
     assert f"in Change {between} (patch, by caller2)" in client.refusal("undo_patch", change_id=again, since=True).cause
     assert client.refusal("undo_patch", change_id=theirs, since=True).code == "change_not_found"
     assert "by caller1, caller2" in owner.run("undo", theirs, "--since")
-    assert tree(root) == {}
+    assert tree(root) == {"a": b"one\n"}
 
 
 def test_changes_that_are_undone_already_are_passed_over(root, client, patch):
@@ -170,7 +170,14 @@ def test_damaged_undo_data_is_not_written(root, client, patch):
 def test_a_change_of_version_0_1_is_undone_together_with_later_ones(root, client, patch):
     old, new = Content(b"old\n", 0o644), Content(b"new\n", 0o644)
     steps = [
-        {"path": f"{root}/a", "before": old.digest, "after": new.digest, "size": 4, "mode": 0o644, "mode_changed": True},
+        {
+            "path": f"{root}/a",
+            "before": old.digest,
+            "after": new.digest,
+            "size": 4,
+            "mode": 0o644,
+            "mode_changed": True,
+        },
         {"path": f"{root}/made/b", "before": None, "after": new.digest},
     ]
     fields = {"token": "early", "kept_bytes": 4096, "files": [], "folders": [f"{root}/made"], "diff": "-old\n+new"}

@@ -3,11 +3,9 @@
 import errno
 import os
 import sys
-from datetime import timedelta
 
 import pytest
 from django.db import OperationalError
-from django.utils import timezone
 
 from hermesbridge import config
 from hermesbridge.auth import clients
@@ -15,7 +13,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
 from tools.access import roots, write_policy
-from tools.changes import apply, earlier_format, journal, keeping, undo
+from tools.changes import apply, journal, undo
 from tools.commands import environment, rules
 from tools.fs import disk, safe_open
 from tools.models import Change
@@ -61,15 +59,6 @@ def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, mo
     found = tree(tmp_path)
     assert found.pop("kept") == b"the owner's\n"
     assert [(name.endswith(".saved"), data) for name, data in found.items()] == [(True, b"old\n")]
-
-
-def test_old_changes_are_forgotten_with_their_undo_data(caller):
-    apply.apply(caller, PATCH)
-    [change] = Change.objects.all()
-    keeping.forget(timezone.now() - timedelta(days=1))
-    assert earlier_format.kept_file(change.token).exists()
-    keeping.forget(timezone.now())
-    assert (Change.objects.count(), earlier_format.kept_file(change.token).exists()) == (0, False)
 
 
 def refusal_to_add(caller, path):

@@ -1,6 +1,5 @@
 """apply_patch and undo, through a real server."""
 
-import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
@@ -190,17 +189,6 @@ def test_a_full_disk_leaves_every_file_old(server, client, folder, files):
     assert (reply.code, reply.json["retryable"]) == ("write_failed", True)
     assert tree(folder) == before
     assert client.call("apply_patch", patch=patch, create_dirs=True).json["ok"]
-
-
-def test_undo_data_is_bounded(server, client, files):
-    a, b, _ = files
-    first = client.call("apply_patch", patch=edit(a, "a", "A")).json["change_id"]
-    [(token,)] = server.sql("UPDATE tools_change SET kept_bytes = 5e9 WHERE id = ? RETURNING token", first)
-    assert os.stat(server.home / "undo" / token).st_mode & 0o777 == 0o600
-    client.call("apply_patch", patch=edit(b, "b", "B"))
-    assert not (server.home / "undo" / token).exists()
-    assert client.call("undo_patch", change_id=first).code == "undo_expired"
-    assert client.call("undo_patch").json["ok"]
 
 
 def test_a_link_named_in_the_other_normal_form_is_still_a_link(client, folder):

@@ -41,6 +41,8 @@ class Index:
         self.to_read: dict[str, int] = {}
         """The size of each file that is waiting to be read."""
         self.is_changed = False
+        self.last_change = -1
+        """This was the newest change at the last whole scan."""
         for path, fields in store.sql("SELECT path, fields FROM entries WHERE tree = ?", [self.id]):
             stamp, state = json.loads(fields)
             self._add(os.fsdecode(path), stamp and tuple(stamp), State(*state))

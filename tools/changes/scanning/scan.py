@@ -52,6 +52,10 @@ class Scan:
             self._read(index.to_read.popitem()[0])
         if index.to_visit or index.to_read:
             return Status.SCANNING
+        if is_whole and index.last_change != self.request.last_change:
+            # A step of the top itself marks this scan: after a patch, it is news that a path is as it was before.
+            index.last_change = self.request.last_change
+            self._send(Step((self.order[0], self.order[1] + 1), index.top, None, None))
         return Status.TOO_LARGE if self.is_too_large else Status.READY if is_whole else Status.CAUGHT_UP
 
     def _find_work(self) -> None:
@@ -205,10 +209,12 @@ class Scan:
     def _tell(self, path: str, state: State | None) -> None:
         known = self.index.states.get(path)
         if self.request.watchers and path != self.index.top and not states.same(known, state):
-            step = Step(self.order, path, known, state)
-            for token in self.request.watchers:
-                self.store.sql("INSERT INTO seen VALUES (?, ?)", [token, json.dumps(step.as_json())])
-                self.store.hold(token, states.kept_files([step]))
+            self._send(Step(self.order, path, known, state))
+
+    def _send(self, step: Step) -> None:
+        for token in self.request.watchers:
+            self.store.sql("INSERT INTO seen VALUES (?, ?)", [token, json.dumps(step.as_json())])
+            self.store.hold(token, states.kept_files([step]))
 
 
 def _identity(status: os.stat_result) -> str:
