@@ -16,7 +16,7 @@ TOO_OLD := Hermes Bridge needs Python 3.11 or later, and $(PYTHON) is older or m
 .PHONY: run test-fast test-fast-newest test test-slow test-hermes test-repackaged test-clients fuzz soak bench lint reference release lock
 
 run: .venv/.runtime
-	$(BIN)/python manage.py runserver $(PORT)
+	$(BIN)/python manage.py runserver --unless-running $(PORT)
 
 # What runs in pytest's own process, in under a minute.
 NOT_SLOW := --ignore tests/fuzz --ignore tests/soak --ignore tests/releases
