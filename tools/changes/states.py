@@ -41,7 +41,7 @@ class Step(NamedTuple):
     """One path going from one state to another. None stands for nothing."""
 
     order: tuple[int, int]
-    """The newest change's id at that moment, then 0 if that change wrote it, or else a time that orders the scans."""
+    """This is the newest change's id at that moment, then 0 if that change wrote it, or else a growing number."""
     path: str
     before: State | None
     after: State | None

@@ -14,11 +14,11 @@ from tools.fs.disk import FOLDER
 Stamp = tuple[int, int, int, int, int]
 
 
-def stamp_of(status: os.stat_result) -> Stamp | None:
+def stamp_of(status: os.stat_result, scan_began: int) -> Stamp | None:
     """Give what changes whenever a file does, or None if a write within the same tick of its clock could follow."""
     changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
     tick = 50_000_000 if changed % 1_000_000_000 else 2_100_000_000
-    if abs(time.time_ns() - changed) < tick:
+    if scan_began - tick < changed < time.time_ns() + tick:
         return None
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode
 

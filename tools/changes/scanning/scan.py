@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -23,11 +24,13 @@ _AT_A_TIME = 500
 _SPARE_BYTES = 64 * 1024 * 1024
 _MAX_HASHED_BYTES = 1024**3
 
+_ticks = itertools.count(time.time_ns())
+
 
 class Scan:
     def __init__(self, store: Store, index: Index, request: Request, hidden: Callable[[list[str]], list[str]]) -> None:
         self.store, self.index, self.request, self.hidden = store, index, request, hidden
-        self.order = (request.last_change, time.time_ns())
+        self.began = time.time_ns()
         # What is covered may change only while no checkpoint is open, or it would pass for a command's work.
         self.may_rejudge = request.begins and not request.watchers
         self.not_kept = {state.identity: state.reason for state in index.skipped.values()}
@@ -55,7 +58,7 @@ class Scan:
         if is_whole and index.last_change != self.request.last_change:
             # A step of the top itself marks this scan: after a patch, it is news that a path is as it was before.
             index.last_change = self.request.last_change
-            self._send(Step((self.order[0], self.order[1] + 1), index.top, None, None))
+            self._send(index.top, None, None)
         return Status.TOO_LARGE if self.is_too_large else Status.READY if is_whole else Status.CAUGHT_UP
 
     def _find_work(self) -> None:
@@ -172,7 +175,7 @@ class Scan:
         try:
             with safe_open.open_file(path) as file:
                 status = os.fstat(file.fileno())
-                stamp, mode = stamp_of(status), stat.S_IMODE(status.st_mode)
+                stamp, mode = stamp_of(status, self.began), stat.S_IMODE(status.st_mode)
                 if status.st_size <= self._most_bytes(path):
                     digest, size = self.store.put(file, compress=not git_files.is_object(path))
                     file.seek(0)
@@ -202,16 +205,17 @@ class Scan:
                 index.drop(self.store, child)
         self._tell(path, state)
         if state:
-            index.put(self.store, path, status and stamp_of(status), state)
+            index.put(self.store, path, status and stamp_of(status, self.began), state)
         elif path in index.states:
             index.drop(self.store, path)
 
     def _tell(self, path: str, state: State | None) -> None:
         known = self.index.states.get(path)
         if self.request.watchers and path != self.index.top and not states.same(known, state):
-            self._send(Step(self.order, path, known, state))
+            self._send(path, known, state)
 
-    def _send(self, step: Step) -> None:
+    def _send(self, path: str, before: State | None, after: State | None) -> None:
+        step = Step((self.request.last_change, next(_ticks)), path, before, after)
         for token in self.request.watchers:
             self.store.sql("INSERT INTO seen VALUES (?, ?)", [token, json.dumps(step.as_json())])
             self.store.hold(token, states.kept_files([step]))
