@@ -99,6 +99,7 @@ def test_the_hermes_under_test_is_recognised(owner):
 
 
 def test_the_hermes_installation(owner, monkeypatch, dead_url):
+    monkeypatch.setattr("hermesbridge.hermes.installation.CACHE_SECONDS", 1e-6)  # Each doctor is a new process.
     config.change({"hermes_api_url": dead_url})
     owner.run("connect", "hermes")
     monkeypatch.setenv("PATH", "")

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from a2a.backends.runs.transcript import TRIMMED
 from tests.support.compression import converse_through_a_compression
 from tests.support.delegating import new_name
 from tests.support.model import call, drip, say, script
@@ -68,3 +69,19 @@ def test_a_turn_cancelled_in_mid_sentence_is_not_to_be_resumed(client, model):
     assert client.cancel(task_id)["state"] == "canceled"
     client.ask(later, conversation_key=key)
     assert "not to be resumed" in str(model.turns(later)[0].messages)
+
+
+@pytest.mark.hermes(before="0.21")
+def test_a_conversation_that_outgrows_a_request_goes_on_without_its_oldest_turns(client, hermes, proxy):
+    key = new_name()
+    client.ask("The oldest turn.", conversation_key=key)
+    [(session,)] = client.bridge.sql("SELECT session_id FROM a2a_conversation WHERE key = ?", key)
+    turns = [("user", "é" * 2_000_000), ("assistant", "Long.")] * 3 + [("user", "The newest."), ("assistant", "Short.")]
+    with closing(sqlite3.connect(hermes.home / "state.db", timeout=20)) as database, database:
+        insert = (
+            "INSERT INTO messages (session_id, role, content, timestamp, finish_reason) VALUES (?, ?, ?, 1, 'stop')"
+        )
+        database.executemany(insert, [(session, *turn) for turn in turns])
+    assert client.ask(script(say("Still here.")), conversation_key=key)["result"] == "Still here."
+    sent = next(body for line, body in reversed(proxy.seen) if line == "POST /v1/runs")["conversation_history"]
+    assert [message["content"] for message in sent] == [TRIMMED, *(text for _, text in turns[2:])]

@@ -59,7 +59,7 @@ def test_a_turn_works_in_its_project_through_a_restart_and_what_it_changed_is_un
     task = coder.end_of(task_id)
     assert (task["title"], task["project_path"], task.get("project_warning")) == ("Tidy up", str(project), None)
     assert [step["tool"] for step in task["steps"]] == ["terminal", "write_file"]
-    assert task["steps"][0]["preview"].startswith("echo new")
+    assert task["steps"][1]["preview"] == "report.md"
     assert {file["path"].rpartition("/")[2]: file["action"] for file in task["files"]} == {
         "kept.txt": "update",
         "gone.txt": "delete",
@@ -105,7 +105,7 @@ def test_attachments_arrive_as_they_were_sent_and_a_cancel_keeps_the_text_so_far
     [url] = re.findall(r"data:image/png;base64,([^\"]+)", json.dumps(model.wait_for(prompt).messages))
     assert Image.open(io.BytesIO(base64.b64decode(url))).getpixel((0, 0)) == (255, 0, 0)
     assert not list((bridge.home / "attachments").iterdir())
-    page = bridge.admin.get(coder.page(second)).text
+    page = bridge.admin.get(coder.page(second))
     assert prompt in page
     assert "1-my_notes.txt" in page
 
