@@ -10,6 +10,7 @@ import os
 import secrets
 import sqlite3
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +22,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.view import Confinement
-from tools.changes import closing, journal, keeping, scanner, store
+from tools.changes import closing, git_files, journal, keeping, scanner, store
 from tools.changes.scanning.protocol import Answer, Status
 from tools.fs.paths import is_inside
 from tools.models import Change
@@ -61,16 +62,24 @@ class Finished:
 
 
 async def begin(
-    client_id: int | None, client_name: str, cause: str, cause_id: str, label: str, folder: str | None = None
+    client_id: int | None,
+    client_name: str,
+    cause: str,
+    cause_id: str,
+    label: str,
+    folder: str | None = None,
+    *,
+    git_folders: Iterable[str] = (),
 ) -> Begun:
     """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
 
-    A folder that cannot be covered is no reason to refuse: `finish` says so.
+    `git_folders` are further folders that the work may write: those of a worktree, or of a root below the top of its
+    repository. A folder that cannot be covered is no reason to refuse: `finish` says so.
     """
     token, deadline = secrets.token_hex(8), time.monotonic() + FIRST_SNAPSHOT_SECONDS
     point = Checkpoint(token=token, client_id=client_id, client_name=clip(client_name, 64), cause=Cause(cause))
     point.cause_id, point.label = clip(cause_id, 64), clip(label, 300)
-    scans = _Scans()
+    point.git_folders, scans = sorted(set(git_folders)), _Scans()
     try:
         if _overdue:
             await close_overdue()
@@ -162,10 +171,15 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: 
     else:
         folder = os.path.realpath(folder)
         tops = sorted({folder, *(root for root in writable_roots() if is_inside(root, folder))})
+    for git_folder in point.git_folders:
+        tops += [] if any(is_inside(git_folder, top) for top in tops) else [git_folder]
+    point.git_folders = [git_folder for git_folder in point.git_folders if git_folder in tops]
     with journal.locked():
         answers, notes = {}, []
         for top in tops:
-            answer = Answer(Status.FAILED, why) if (why := obstacle(top)) else scans.next(top, begins=True)
+            is_bare = top in point.git_folders and not git_files.folder_of(top)
+            why = "It is a bare repository outside the roots" if is_bare else obstacle(top)
+            answer = Answer(Status.FAILED, why) if why else scans.next(top, begins=True)
             if answer.status == Status.READY:
                 answers[top] = answer
             elif _is_unfinished(answer) and not is_late:

@@ -67,7 +67,7 @@ def _action(before: State | None, after: State | None) -> str:
 
 
 def _project(path: str, roots: Sequence[str]) -> str:
-    folder = os.path.dirname(path)
+    folder = os.path.dirname(git_files.folder_of(path) or path)
     root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
     while folder != root and not os.path.lexists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)

@@ -32,7 +32,7 @@ def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: i
     if len(changes) == 1 and changes[0].diff and len(readable) == len(steps) and _needs_its_hunks(changes[0], steps):
         return _cut(changes[0].diff, limit)
     moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
-    withheld = "\n[Files that you may no longer read are left out.]" * (len(readable) < len(steps))
+    withheld = "\n[Files that you may not read are left out.]" * (len(readable) < len(steps))
     return (of_steps(readable, limit, moved) + withheld).lstrip("\n")
 
 

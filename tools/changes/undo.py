@@ -18,7 +18,6 @@ from tools.access.view import Confinement
 from tools.changes import (
     describing,
     earlier_format,
-    git_files,
     journal,
     keeping,
     recording,
@@ -117,7 +116,7 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
         own = recording.steps_of(change)
         steps |= dict.fromkeys(own, change)
         if caller:
-            _require_allowed(Confinement(caller), own, was_patch=change.cause == Cause.PATCH)
+            _require_allowed(Confinement(caller), change, own)
         if earlier_format.is_used_by(change):
             earlier_format.copy_contents(change, store)
     if not steps:
@@ -134,7 +133,7 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
     return Undo(first, changes, reversal, roots)
 
 
-def _require_allowed(confinement: Confinement, steps: list[Step], *, was_patch: bool) -> None:
+def _require_allowed(confinement: Confinement, change: Change, steps: list[Step]) -> None:
     """A command may change links and git's files, which no patch may, and so its undo may too."""
     own_files, folders = [fold(path) for path in write_policy.own_files()], set()
     for step in steps:
@@ -144,9 +143,12 @@ def _require_allowed(confinement: Confinement, steps: list[Step], *, was_patch: 
         if is_closed or any(is_inside(fold(step.path), own) for own in own_files):
             cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
             raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
-        if was_patch and is_plain and not git_files.folder_of(step.path):
+        if change.cause == Cause.PATCH and is_plain and os.path.realpath(step.path) == step.path:
             write_policy.locate(confinement, step.path)
-        folders.add(os.path.dirname(step.path))
+        if any(is_inside(step.path, folder) for folder in change.git_folders):
+            folders.update(set(change.roots) - set(change.git_folders))  # These gave the right to write there.
+        else:
+            folders.add(os.path.dirname(step.path))
     roots = [root.real for root in confinement.every_root]
     for folder in folders:
         # It may not be a folder just now, so its root answers for it.
@@ -196,6 +198,9 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
     record = Change(cause=Cause.UNDO, client_id=caller and caller.id, client_name=caller.name if caller else OWNER)
     record.label = f"of change {ids[0]}" if len(ids) == 1 else f"of {len(ids)} changes, from {ids[-1]} on"
     record.undid, record.roots = ids, planned.roots
+    if lenders := [change for change in planned.changes if change.git_folders]:
+        record.git_folders = sorted({folder for change in lenders for folder in change.git_folders})
+        record.roots = sorted({*record.roots, *(root for change in lenders for root in change.roots)})
     writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
     with journal.transaction(writes) as entry:
         record.token = entry.token

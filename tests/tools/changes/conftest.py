@@ -44,8 +44,8 @@ def patch(client):
 
 @pytest.fixture
 def begin(client):
-    def begin(cause="command", label="make it", folder=None, by=client):
-        return asyncio.run(checkpoints.begin(by.client.pk, by.client.name, cause, "7", label, folder))
+    def begin(cause="command", label="make it", folder=None, by=client, **more):
+        return asyncio.run(checkpoints.begin(by.client.pk, by.client.name, cause, "7", label, folder, **more))
 
     return begin
 

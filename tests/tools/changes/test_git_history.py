@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.files import put
 from tests.tools.changes.trees import exactly, git, repository
+from tools.access import roots
 from tools.changes import keeping
 from tools.models import Change
 
@@ -129,3 +130,19 @@ def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, cli
     with command() as ran:
         pass
     assert ran.repositories == frozenset()
+
+
+def test_the_history_of_a_worktree_is_covered_outside_its_root(root, client, command, tmp_path):
+    put(tmp_path / "main/a.txt")
+    repository(main := tmp_path / "main")
+    git(main, "worktree", "add", "-q", str(root))
+    before = exactly(main)
+    with command(git_folders=[f"{main}/.git", f"{main}/.git/worktrees/project"]) as ran:
+        shutil.rmtree(main / ".git/objects")
+    assert (f"{main}/.git" in ran.repositories, ran.files) == (True, [{"path": f"{main}/.git", "action": "update"}])
+    undone = client("undo_patch", change_id=ran.change_id)
+    assert exactly(main) == before
+    roots.approve(str(root), read_only=True)
+    put(tmp_path / "second/file")
+    roots.approve(str(tmp_path / "second"), read_only=False)
+    assert client.refusal("undo_patch", change_id=undone["undo_id"]).code == "read_only"

@@ -86,7 +86,8 @@ def _describe(index: Index, status: Status, wanted: list[str]) -> Answer:
     incomplete = {git_files.folder_of(path) for path in lacking if os.path.basename(path) != "config"}
     ignored = sorted(path for path, state in index.skipped.items() if state.reason == states.IGNORED)
     known = {path: states.to_json(index.states.get(path)) for path in wanted if _is_covered(index, path)}
-    return Answer(status, "", sorted(index.repositories - incomplete), ignored, known)
+    repositories = index.repositories | ({index.top} if git_files.folder_of(index.top) and not incomplete else set())
+    return Answer(status, "", sorted(repositories - incomplete), ignored, known)
 
 
 def _is_covered(index: Index, path: str) -> bool:
