@@ -1,6 +1,23 @@
-"""Clients may write in the writable roots, so the bridge trusts no program there."""
+"""The bridge trusts no program in the writable roots, and flags the files there that other programs run."""
+
+import os
 
 from hermesbridge import protected
+from hermesbridge.lib.text import clip
 from tools.access import view
+from tools.changes import recording
+from tools.commands import flagging
+from tools.models import Change
 
 protected.writable_folders.add(view.writable_roots)
+
+
+@recording.listeners.add
+def flag_what_runs_unasked(change: Change, paths: list[str]) -> str | None:
+    if not (
+        found := [path for path in flagging.run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
+    ):
+        return None
+    source = f"process {change.cause_id}" if change.cause == "command" else f"change {change.pk}"
+    flagging.flag(change.client_name, source, found, {})
+    return f"Other programs run {clip(', '.join(found), 500)} unasked, so the owner is told of this change."

@@ -11,7 +11,7 @@ import pytest
 from tests.support.files import tree
 from tests.support.hermes import Hermes
 from tests.support.model import call, say, script
-from tests.support.processes import CHECKOUT, eventually, is_alive
+from tests.support.processes import CHECKOUT, eventually, working_in
 
 BROKEN = b"def add(a, b):\r\n    return a - b\r\n"
 FIX = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
@@ -90,25 +90,28 @@ def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(
 
 
 @pytest.mark.parametrize(("how", "why"), [(signal.SIGTERM, "shutdown"), (signal.SIGKILL, "crash")])
-def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, project, how, why):
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.needs("landlock", "bwrap")
+def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, project, how, why, sandbox):
     user = bridge.folder / "user"
     (user / "tools").mkdir()
     (user / ".profile").write_text('echo Welcome\nPATH="$HOME/tools:$PATH"\n', encoding="ascii")
-    (user / "tools" / "serve").write_text(
-        "#!/bin/sh\nsleep 100 &\necho $$ $! $TMPDIR > facts\nwait\n", encoding="ascii"
-    )
+    (user / "tools" / "serve").write_text("#!/bin/sh\nsleep 100 &\ntouch up\nwait\n", encoding="ascii")
     (user / "tools" / "serve").chmod(0o755)
     bridge.env |= {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh"}
-    bridge.add_rule("serve")
+    bridge.add_rule("serve", sandbox=sandbox)
     client = bridge.start().client()
     session = client.call("exec_command", cmd="serve", yield_time_ms=0).json["session_id"]
-    *pids, temporary = eventually(lambda: (project / "facts").exists() and (project / "facts").read_bytes().split())
+    eventually((project / "up").exists)
+    [(temporary,)] = bridge.sql("SELECT temporary FROM tools_process")
+    assert len(working_in(project)) >= 2
     bridge.stop(how)
     if how == signal.SIGKILL:
-        assert all(is_alive(int(pid)) for pid in pids)
+        # The full sandbox ends with the server. Anything else is left for the next start.
+        eventually(lambda: bool(working_in(project)) != sandbox)
         bridge.start()
         assert client.call("write_stdin", session_id=session).code == "session_not_found"
-    assert not any(is_alive(int(pid)) for pid in pids)
+    assert not working_in(project)
     assert not os.path.exists(temporary)
     assert bridge.sql("SELECT ended_by FROM tools_process") == [(why,)]
 

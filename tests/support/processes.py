@@ -52,6 +52,12 @@ def is_alive(pid):
         return False
 
 
+def working_in(folder):
+    """The processes that work in a folder. In the sandbox, a process does not know the pid that it has outside."""
+    found = psutil.process_iter(["cwd"])
+    return [process.pid for process in found if process.info["cwd"] == str(folder) and is_alive(process.pid)]
+
+
 def kill_tree(process):
     """End a Popen that a test started, with its descendants."""
     if process.poll() is None:

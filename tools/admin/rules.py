@@ -1,55 +1,92 @@
+"""The owner edits rules here, and reads about flagged files."""
+
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.html import escape
 
-from hermesbridge.admin.base import FreshForm, ModelAdmin
+from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
+from hermesbridge.admin.lists import named
+from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField
-from tools.commands import rules
-from tools.commands.sandbox import landlock
+from hermesbridge.templatetags.wording import keeping_its_end
+from tools.commands import cmdline, rule_warnings
+from tools.commands.sandbox import levels
 from tools.models import Rule
+from tools.models.commands import FlaggedFile
 
 
 @admin.register(Rule)
 class RuleAdmin(ModelAdmin):
     """Its add page takes `?command=…`, so that a refused command can be offered as a rule."""
 
+    section, position = Section.ACCESS, 30
     form = FreshForm
     formfield_overrides = {LinesField: {"widget": forms.Textarea(attrs={"rows": 3, "cols": 50})}}
-    list_display = ["command", "exact", "root", "confined", "network", "warning"]
+    list_display = ["command", "exact", "short_root", "ask", "confined", "network", "warning"]
     list_select_related = ["root"]
     search_fields = ["command"]
     readonly_fields = ["warning"]
     help_texts = {"warning": "Why this rule allows more than it may seem to."}
 
     def get_fieldsets(self, request: HttpRequest, obj: Rule | None = None) -> list[Any]:
-        words = ["command", "exact", "root", *(["warning"] if obj and self.warning(obj) else [])]
-        confinement = ["sandbox", "network", "read_folders", "write_folders"]
-        return [(None, {"fields": words}), ("Sandbox", {"fields": confinement, "description": _sandbox_here()})]
+        words = ["command", "exact", "shell", "root", "ask", "timeout", *["warning"] * bool(obj and self.warning(obj))]
+        rights = ["sandbox", "network", "read_protected", "git_config", "read_folders", "write_folders"]
+        here = escape(f"{levels.summary()} {levels.remedy()}")
+        return [(None, {"fields": words}), ("Sandbox", {"fields": rights, "description": here})]
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        # A box of one line would drop the line breaks of a here-document.
+        has_lines = "\n" in (obj.command if obj else request.GET.get("command", ""))
+        widgets = {"command": forms.Textarea(attrs={"rows": 6})} if has_lines else None
+        return super().get_form(request, obj, change, widgets=widgets, **kwargs)
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
-        """Only the words: a link must not be able to untick the sandbox."""
-        return {"command": request.GET.get("command", "")}
+        """Offer exactly that command and no more. A link must not be able to untick the sandbox."""
+        if not (command := request.GET.get("command", "")):
+            return {}
+        return {"command": command, "exact": True, "shell": not cmdline.plain_words(command)}
 
     def save_model(self, request: HttpRequest, obj: Rule, form: Any, change: bool) -> None:
         obj.save()
         if warning := self.warning(obj):
             self.message_user(request, warning, messages.WARNING)
 
+    @admin.display(description="root", ordering="root")
+    def short_root(self, rule: Rule) -> str:
+        return keeping_its_end(rule.root.path) if rule.root else "every root"
+
     @admin.display(description="sandboxed", boolean=True)
     def confined(self, rule: Rule) -> bool:
-        return landlock.confines(rule)
+        return rule_warnings.is_confined(rule)
 
     def warning(self, rule: Rule) -> str:
-        warnings = [rules.SHELL_WARNING] if rules.is_a_shell(rule) else []
-        if not self.confined(rule):
-            warnings.append("There is no sandbox for it: it can read and change all that you can.")
-        return " ".join(warnings)
+        return " ".join(rule_warnings.about(rule))
 
 
-def _sandbox_here() -> str:
-    if cause := landlock.absence():
-        return f"There is no sandbox on this machine: {cause}. Nothing confines a command, whatever is set here."
-    gaps = f" On this kernel it does not stop {', '.join(landlock.gaps())}." if landlock.gaps() else ""
-    return f"Inside the client's roots, protected patterns and .git do not bind a command.{gaps}"
+@admin.register(FlaggedFile)
+class FlaggedFileAdmin(RecordAdmin):
+    position = 45
+    list_display = ["short_path", "at", "client_name", "source", "reverted", "dismissed"]
+    search_fields = ["path"]
+    fields = ["path", "advice", "at", "client_name", "source", "reverted", "held", "dismissed"]
+    help_texts = {"advice": "Why it is flagged."}
+    actions = ["dismiss"]
+
+    def is_in_use(self) -> bool:
+        return FlaggedFile.objects.exists()
+
+    def buttons(self, flagged: FlaggedFile) -> dict[str, str]:
+        return {} if flagged.dismissed else {"dismiss": "Dismiss"}
+
+    @admin.display(description="file")
+    def short_path(self, flagged: FlaggedFile) -> str:
+        return keeping_its_end(flagged.path)
+
+    @admin.action(description="Dismiss the selected files")
+    def dismiss(self, request: HttpRequest, queryset: QuerySet[FlaggedFile]) -> None:
+        self.message_user(request, f"Dismissed: {named(list(map(str, queryset)))}.")
+        queryset.update(dismissed=True)

@@ -1,4 +1,4 @@
-"""One running program, with the threads that read it, feed it and see it end."""
+"""A child is one running program, with the threads that read it, feed it and see it end."""
 
 import marshal
 import os
@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
@@ -21,6 +21,7 @@ from tools.commands.output import Output
 
 MAX_WAITING_INPUTS = 16
 MAX_TYPED_LINE_BYTES = 4095 if sys.platform == "linux" else 1023
+MAX_HELPER_BYTES = 32 * 1024 * 1024
 ROWS, COLUMNS = 40, 160
 INTERRUPT, END_OF_INPUT = "\x03", "\x04"
 
@@ -33,8 +34,16 @@ class SpawnSpec:
     environment: dict[str, str]
     tty: bool
     grants: list[tuple[str, int]] | None
-    """What the sandbox grants, or None for no sandbox."""
+    """These are what Landlock grants. None means no sandbox."""
     network: bool
+    links: dict[str, str] = field(default_factory=dict)
+    """These links are made in its private home, once it is confined."""
+    bubblewrap: list[str] = field(default_factory=list)
+    """This command line starts the launcher again inside the full sandbox."""
+    mounted: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Each of these paths must have this device and inode inside."""
+    loopback: int | None = None
+    """This descriptor holds the network namespace to join."""
 
 
 class Child:
@@ -42,12 +51,13 @@ class Child:
         self.output = Output()
         self.last_output = time.monotonic()
         self.exit_code: int | None = None
-        """Set once its whole tree has gone and all of its output is in."""
+        """It is set once the whole tree has gone and all of its output is in."""
+        self.left_some_running = False
         self.ended = Notifier()
         self._tty, self._tag = orders.tty, orders.environment[processes.TAG_VARIABLE]
         self._inputs: queue.Queue[bytes | None] = queue.Queue()
         self._takes_input = True
-        self._popen, reading, writing = _start(orders)
+        self._popen, reading, writing, self._report = _start(orders)
         self.mark = processes.mark(self._popen.pid)
         self._reader = _thread(lambda: self._read(reading))
         _thread(lambda: self._feed(writing))
@@ -109,6 +119,10 @@ class Child:
             processes.end_tree(self.mark, self._tag, just_ended=True)
             self._inputs.put(None)
             self._reader.join(5)
+            # Bubblewrap turns a signal into an exit code, so the first process inside tells how the command ended.
+            with open(self._report, "rb") as report:
+                if said := report.read().split():
+                    code, self.left_some_running = int(said[0]), said[1] == b"1"
         finally:
             self.exit_code = code
             self.ended.notify()
@@ -120,22 +134,24 @@ def _thread(work: Callable[[], None]) -> threading.Thread:
     return thread
 
 
-def _start(orders: SpawnSpec) -> tuple[subprocess.Popen[bytes], int, int]:
-    """The process, and the descriptors of its output and its input."""
+def _start(orders: SpawnSpec) -> tuple[subprocess.Popen[bytes], int, int, int]:
+    """Give the process, and the descriptors of its output, its input and its report."""
     if orders.tty:
         reading, its_output = _open_terminal()
         writing, its_input = os.dup(reading), os.dup(its_output)
     else:
         (reading, its_output), (its_input, writing) = os.pipe(), os.pipe()
+    ours, its = [reading, writing], [its_input, its_output]
     try:
-        return spawn(orders, its_input, its_output), reading, writing
-    except BaseException:
-        os.close(reading)
-        os.close(writing)
-        raise
+        report, its_report = os.pipe()
+        ours.append(report)
+        its.append(its_report)
+        started = spawn(orders, its_input, its_output, its_report), reading, writing, report
+        ours.clear()
+        return started
     finally:
-        os.close(its_input)
-        os.close(its_output)
+        for descriptor in ours + its:
+            os.close(descriptor)
 
 
 def _open_terminal() -> tuple[int, int]:
@@ -148,7 +164,23 @@ def _open_terminal() -> tuple[int, int]:
     return ours, its
 
 
-def spawn(orders: SpawnSpec, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
+def run(orders: SpawnSpec, given: bytes = b"", *, seconds: float = 20) -> tuple[bool, bytes]:
+    """Run a helper of the bridge's own to its end. Give whether it succeeded, and what it printed."""
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as said, tempfile.TemporaryFile() as report:
+        stdin.write(given)
+        stdin.seek(0)
+        with spawn(orders, stdin.fileno(), said.fileno(), report.fileno()) as process:
+            try:
+                process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        said.seek(0)
+        report.seek(0)
+        return process.returncode == 0 and report.read(2) in (b"", b"0 "), said.read(MAX_HELPER_BYTES)
+
+
+def spawn(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None) -> subprocess.Popen[bytes]:
+    """Start the process. A full sandbox ends when the thread that started it does."""
     if sys.platform == "win32":
         line: str | list[str] = orders.words
         if orders.words[0].lower().endswith((".cmd", ".bat")):
@@ -163,8 +195,9 @@ def spawn(orders: SpawnSpec, stdin: int, stdout: int) -> subprocess.Popen[bytes]
             creationflags=subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
         )
     with tempfile.TemporaryFile() as file:
-        marshal.dump(vars(orders), file)
-        file.seek(0)
+        marshal.dump(vars(orders) | {"report": report}, file)
+        file.flush()
+        passed = [file.fileno(), orders.loopback, report if orders.bubblewrap else None]
         return subprocess.Popen(
             [sys.executable, "-I", "-S", launcher.__file__, str(file.fileno())],
             cwd=orders.workdir,
@@ -172,6 +205,6 @@ def spawn(orders: SpawnSpec, stdin: int, stdout: int) -> subprocess.Popen[bytes]
             stdin=stdin,
             stdout=stdout,
             stderr=subprocess.STDOUT,
-            pass_fds=[file.fileno()],
+            pass_fds=[descriptor for descriptor in passed if descriptor is not None],
             start_new_session=True,
         )

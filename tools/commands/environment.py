@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
@@ -15,6 +17,7 @@ from hermesbridge.lib.text import clip
 LOGIN_SECONDS = 5
 
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+_SYSTEM_EXTRAS = ("/usr/games", "/usr/local/games", "/snap/bin")
 _PASSED = re.compile(
     r"HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|TZ|XDG_CONFIG_HOME|XDG_DATA_HOME|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS"
     r"|LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME)|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)|GIT_CONFIG_GLOBAL"
@@ -22,6 +25,8 @@ _PASSED = re.compile(
     r"|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT|USERPROFILE|USERNAME|HOMEDRIVE|HOMEPATH|(LOCAL)?APPDATA"
     r"|PROGRAM(DATA|FILES|FILES\(X86\))|PROCESSOR_ARCHITECTURE|NUMBER_OF_PROCESSORS"
 )
+_SESSION = ("SSH_AUTH_SOCK", "GNUPGHOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "XDG_CACHE_HOME")
+"""These lead to the owner's agents and keyring, so only a command with no sandbox gets them all."""
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 # Nobody is there to turn a page, use an editor or type a password.
 _UNATTENDED = {
@@ -37,9 +42,13 @@ _UNATTENDED = {
 
 @cache
 def owners_path() -> tuple[str, ...]:
-    """The server's own additions, such as an active venv, then the login shell's, which a desktop app leaves out."""
-    own = os.environ.get("PATH", os.defpath).split(os.pathsep)
-    folders = [folder for folder in own if folder not in _SYSTEM_PATH] + _login_path() + own
+    """Give the server's PATH in its own order, with what the login shell adds, which a desktop app leaves out."""
+    own, login = os.environ.get("PATH", os.defpath).split(os.pathsep), _login_path()
+    added = list(takewhile(lambda folder: folder not in _SYSTEM_PATH, own))
+    # If the server's PATH has the system's folders ahead of others, the owner chose that, and nothing goes before them.
+    is_usual = all(folder in _SYSTEM_PATH + _SYSTEM_EXTRAS for folder in own[len(added) :])
+    ahead = takewhile(lambda folder: folder not in ("/usr/bin", "/bin"), login if is_usual else [])
+    folders = [*added, *(folder for folder in ahead if folder not in own), *own, *login]
     # A relative entry would let a client put its own program in the place of an allowed one.
     return tuple(dict.fromkeys(os.path.normpath(folder) for folder in folders if os.path.isabs(folder)))
 
@@ -66,16 +75,16 @@ def _login_path() -> list[str]:
     return []
 
 
-def find_program(name: str, workdir: str) -> str:
+def find_program(name: str, workdir: str, path: Sequence[str]) -> str:
     """Find a command's program. The working folder is not searched, unless the name says so."""
-    folders = (workdir,) if os.path.dirname(name) else owners_path()
+    folders = (workdir,) if os.path.dirname(name) else path
     endings = [""]
     if sys.platform == "win32":
         known = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
         endings = [""] if name.lower().endswith(tuple(known)) else known
-    for path in (os.path.join(folder, name + ending) for folder in folders for ending in endings):
-        if os.path.isfile(path) and os.access(path, os.X_OK):
-            return path
+    for found in (os.path.join(folder, name + ending) for folder in folders for ending in endings):
+        if os.path.isfile(found) and os.access(found, os.X_OK):
+            return found
     where = f"in {workdir}" if os.path.dirname(name) else "on the owner's PATH"
     raise BridgeError(
         "program_not_found",
@@ -97,15 +106,25 @@ def shell(line: str) -> list[str]:
     )
 
 
-def build(workdir: str, temporary: str, tag: str, *, tty: bool, sandboxed: bool) -> dict[str, str]:
+def project_path(workdir: str, root: str) -> list[str]:
+    """List the project's own folders of programs, nearest first. Those of the workdir need not exist yet."""
+    found, folder = [], workdir
+    while True:
+        own = (os.path.join(folder, ".venv", "bin"), os.path.join(folder, "node_modules", ".bin"))
+        found += [each for each in own if os.pathsep not in each and (folder == workdir or os.path.isdir(each))]
+        if len(folder) <= len(root):
+            return found
+        folder = os.path.dirname(folder)
+
+
+def build(workdir: str, temporary: str, path: Sequence[str], *, tty: bool, sandboxed: bool) -> dict[str, str]:
     given = {
         name: value
         for name, value in os.environ.items()
-        if _PASSED.fullmatch(name) or (_PROXY.fullmatch(name) and "@" not in value)
+        if _PASSED.fullmatch(name)
+        or (_PROXY.fullmatch(name) and "@" not in value)
+        or (name in _SESSION and not sandboxed)
     }
     given.setdefault("LANG", "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8")
     given |= _UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
-    if sandboxed:
-        given |= {"XDG_CACHE_HOME": f"{temporary}/.cache", "npm_config_cache": f"{temporary}/.npm"}
-    path = os.pathsep.join(owners_path())
-    return given | {"PATH": path, "PWD": workdir, "TERM": "xterm" if tty else "dumb", processes.TAG_VARIABLE: tag}
+    return given | {"PATH": os.pathsep.join(path), "PWD": workdir, "TERM": "xterm" if tty else "dumb"}

@@ -1,7 +1,8 @@
-"""Becomes a command on POSIX: takes its terminal, confines itself, then executes it.
+"""This script becomes a command on POSIX: it takes its terminal, confines itself, then executes the command.
 
 It runs as a script under `python -I -S`, because a threaded server cannot safely do this between fork and exec.
 So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
+In the full sandbox it runs twice: outside, where it becomes bubblewrap, and again as the first process inside.
 """
 
 import ctypes
@@ -12,6 +13,11 @@ import signal
 import stat
 import struct
 import sys
+import time
+
+TYPE_CHECKING = False  # Importing `typing` would slow the start of every command.
+if TYPE_CHECKING:
+    from typing import Any
 
 # Landlock's rights, from <linux/landlock.h>.
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK = 1, 2, 4, 8, 1 << 6, 1 << 11
@@ -23,16 +29,18 @@ WRITE = EVERY_RIGHT & ~(MAKE_CHAR | MAKE_BLOCK | IOCTL_DEV)
 DEVICE = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV
 
 SECCOMP_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-"""The audit architecture, and the number of socket(2)."""
+"""Each machine has its audit architecture and its number for socket(2)."""
 
 _OF_A_FILE = EXECUTE | DEVICE | RESOLVE_UNIX
 _SINCE_VERSION = {REFER: 2, TRUNCATE: 3, IOCTL_DEV: 5, RESOLVE_UNIX: 9}
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _IO_URING_SETUP = 444, 445, 446, 425
 _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
+_GET_OWNING_USER_NAMESPACE = 0xB701
+_LINGER_SECONDS = 0.2
 
 
 def landlock_version() -> int:
-    """0 where there is no Landlock."""
+    """Give the kernel's version of Landlock, which is 0 where there is none."""
     try:
         return _call("syscall", _CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
     except OSError:
@@ -89,7 +97,7 @@ def _drop_capabilities() -> None:
 
 
 def _refuse_sockets(architecture: int, socket_call: int) -> None:
-    """A seccomp filter that leaves only Unix and netlink sockets: Landlock knows only TCP on most kernels."""
+    """Install a seccomp filter that leaves only Unix and netlink sockets: Landlock knows only TCP on most kernels."""
     load, equals, at_least, answer = 0x20, 0x15, 0x35, 0x06
     program = [  # Each is an operation, how many to skip if true and if false, and a value.
         (load, 0, 0, 4),
@@ -108,23 +116,94 @@ def _refuse_sockets(architecture: int, socket_call: int) -> None:
     _call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
 
 
-def main() -> None:
+def _link(links: dict[str, str]) -> None:
+    """Put links into the private home, where an empty target removes one. It is confined by now."""
+    for path, target in links.items():
+        try:
+            if os.path.islink(path) and os.readlink(path) == target:
+                continue
+            if os.path.islink(path) or (target and os.path.isfile(path)):
+                os.unlink(path)
+            if target:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                os.symlink(target, path)
+        except OSError:
+            continue  # An earlier command made a folder there, or another is making the same link.
+
+
+def _join(network: int) -> None:
+    """Enter a client's network namespace, and first the user namespace that owns it."""
+    import fcntl
+
+    owner = fcntl.ioctl(network, _GET_OWNING_USER_NAMESPACE)
+    if not os.path.samestat(os.fstat(owner), os.stat("/proc/self/ns/user")):
+        _call("setns", owner, 0)
+    _call("setns", network, 0)
+    os.close(owner)
+    os.close(network)
+
+
+def _check_mounts(expected: dict[str, tuple[int, int]]) -> None:
+    """A running command may have swapped a folder for a link while bubblewrap was mounting it."""
+    for path, identity in expected.items():
+        found = os.lstat(path)
+        if (found.st_dev, found.st_ino) != identity:
+            raise OSError(errno.ESTALE, f"{path} changed just now, so try again")
+
+
+def _see_out(command: int, report: int) -> None:
+    """Reap processes until the command ends. Report its exit code, and whether it left any running."""
+    while (ended := os.wait())[0] != command:
+        pass
+    deadline, left_some = time.monotonic() + _LINGER_SECONDS, True
+    try:
+        while time.monotonic() < deadline:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(0.01)
+    except ChildProcessError:
+        left_some = False
+    os.write(report, f"{os.waitstatus_to_exitcode(ended[1])} {left_some:d}".encode())
+    os._exit(0)
+
+
+def _enter(orders: "dict[str, Any]") -> None:
+    """Take the terminal and the network, and become bubblewrap if the orders have it."""
     import fcntl
     import termios
 
-    with open(int(sys.argv[1]), "rb") as file:
-        orders = marshal.load(file)
-    # Python ignores the first two, and a server started in the background may have inherited the rest as ignored.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
+    if os.isatty(0):
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    if orders["loopback"] is not None:
+        _join(orders["loopback"])
+    if words := orders["bubblewrap"]:
+        # These would end bubblewrap, and with it the command before it could clean up.
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        # The command could read any other variable from its first process.
+        kept = {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"}
+        os.execve(words[0], [*words, sys.argv[1], "inside"], kept)
+
+
+def main() -> None:
+    descriptor, inside = int(sys.argv[1]), len(sys.argv) > 2
+    orders = marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
     step = "confined"
     try:
-        terminal = []
-        if os.isatty(0):
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            terminal = [(os.ttyname(0), DEVICE)]
+        if inside:
+            _check_mounts(orders["mounted"])
+            if command := os.fork():
+                _see_out(command, orders["report"])
+            os.close(orders["report"])
+        else:
+            _enter(orders)
+        os.close(descriptor)
+        # Python ignores the first two, and a server started in the background may have inherited the rest as ignored.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
         if orders["grants"] is not None:
-            _confine(orders["grants"] + terminal, orders["network"])
+            terminal = [(os.ttyname(0), DEVICE)] if os.isatty(0) and not inside else []
+            _confine(orders["grants"] + terminal, orders["network"] or inside)
+            _link(orders["links"])
         step = "started"
         os.execve(orders["words"][0], orders["words"], orders["environment"])
     except OSError as error:

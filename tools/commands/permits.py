@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
+from hermesbridge.lib import processes
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
-from tools.access.view import Confinement
-from tools.commands import cmdline, environment, launcher, rules
+from tools.access.view import Confinement, writable_roots
+from tools.commands import cmdline, environment, rules
 from tools.commands.child import SpawnSpec
 from tools.commands.rules import RuleSnapshot
-from tools.commands.sandbox import landlock, levels, policy
+from tools.commands.sandbox import levels, policy, toolchains
 from tools.commands.sandbox.levels import Level
+from tools.fs.paths import is_inside
 from tools.models import Rule, workbench_settings
 
 
@@ -28,6 +30,8 @@ class Permit:
     program: str
     """The full path of what is started, which is the shell for a shell line."""
     arguments: tuple[str, ...]
+    path: tuple[str, ...]
+    """These folders are its PATH."""
     terms: RuleSnapshot
     """Its rule's terms, or those of an unlisted line, with the network added if the call asks for it."""
     level: Level
@@ -43,20 +47,13 @@ class Permit:
     def sandboxed(self) -> bool:
         return self.level is not Level.NONE
 
-    @property
-    def words(self) -> list[str]:
-        return [self.line]
-
-    @property
-    def grants(self) -> list[landlock.Grant] | None:
-        if not self.sandboxed:
-            return None
-        return landlock.grants(policy.Policy.of(Confinement(self.caller), self.terms, self.program))
-
     def orders(self, temporary: str, tag: str, *, tty: bool) -> SpawnSpec:
-        variables = environment.build(self.workdir, temporary, tag, tty=tty, sandboxed=self.sandboxed)
-        grants = None if self.grants is None else [*self.grants, (temporary, launcher.WRITE)]
-        return SpawnSpec([self.program, *self.arguments], self.workdir, variables, tty, grants, self.terms.network)
+        """Give the orders that would run it with no sandbox."""
+        variables = environment.build(self.workdir, temporary, self.path, tty=tty, sandboxed=self.sandboxed)
+        variables[processes.TAG_VARIABLE] = tag
+        if self.path[:1] != environment.owners_path()[:1] and self.terms.shell:
+            variables.pop("VIRTUAL_ENV", None)  # It would send installers past the project's own.
+        return SpawnSpec([self.program, *self.arguments], self.workdir, variables, tty, None, self.terms.network)
 
     def approved(self) -> "Permit":
         """Give the same permit with the owner's yes on it."""
@@ -128,18 +125,20 @@ class Permit:
 def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, timeout: int | None = None) -> Permit:
     """Decide on a line, or raise why it cannot run. It may block for seconds the first time."""
     confinement = Confinement(caller)
-    given = workdir or confinement.default_root().real
+    given = workdir or confinement.default_folder()
     place = confinement.locate(given)
     write_policy.require_writable(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
     terms, why_ask = _terms(confinement, line, place.real, network=network)
+    level = levels.best() if terms.sandbox else Level.NONE
+    path = _owners_path(terms, level)
     if terms.shell:
+        path = [*environment.project_path(place.real, place.root.real) * (level is not Level.NONE), *path]
         program, *arguments = environment.shell(line)
     else:
         name, *arguments = cmdline.split(line)
-        program = environment.find_program(name, place.real)
-    environment.owners_path()  # It is slow the first time, so it is not left for the event loop.
+        program = environment.find_program(name, place.real, path)
     return Permit(
         caller=caller,
         line=line,
@@ -147,13 +146,26 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
         root_id=place.root.id,
         program=program,
         arguments=tuple(arguments),
+        path=tuple(path),
         terms=terms,
-        level=levels.best() if terms.sandbox else Level.NONE,
+        level=level,
         reach=policy.Reach.of(confinement),
         asks_for_network=network,
         timeout=timeout,
         why_ask=why_ask,
     )
+
+
+def _owners_path(terms: RuleSnapshot, level: Level) -> list[str]:
+    """Give the owner's PATH. Once any line may run, a command with more rights gets no folder that clients write."""
+    path = list(environment.owners_path())
+    if workbench_settings().unlisted_commands == "refuse" or (level is not Level.NONE and not terms.has_more_rights):
+        return path
+    # A root that holds the home folder has the shell's start-up files anyway, and perhaps the only copy of a program.
+    projects = [root for root in writable_roots() if not is_inside(toolchains.home(), root)]
+    return [
+        each for each in path if not any(policy.inside_any(form, projects) for form in (each, os.path.realpath(each)))
+    ]
 
 
 def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) -> tuple[RuleSnapshot, str]:
@@ -172,6 +184,8 @@ def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) 
             reasons.append("No rule allows it.")
         elif levels.best() is not Level.FULL:
             reasons.append("No rule allows it, and this machine has no sandbox that hides protected files.")
+    elif not terms.has_more_rights and unlisted() == "sandbox":
+        terms = replace(terms, shell=True)  # It must find the same programs as it would in a pipe.
     if network and not terms.network and terms.sandbox and levels.best() is not Level.NONE:
         terms = replace(terms, network=True)
         reasons.append("It asks for the network.")

@@ -1,4 +1,4 @@
-"""The rules: keeping them, and finding the one that allows a command."""
+"""This module keeps the rules, and finds the one that allows a command."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ from hermesbridge.storage import config_cache
 from tools.access.view import Confinement
 from tools.commands import cmdline
 from tools.fs.paths import is_inside
-from tools.models import Rule
+from tools.models import Root, Rule
 
 SHELL_WARNING = (
     "This rule amounts to a shell: it lets a client run any code it likes, and only the sandbox bounds that. "
@@ -27,7 +27,7 @@ SHELL_WARNING = (
 
 @dataclass(frozen=True)
 class RuleSnapshot:
-    """A rule, safe to use on any thread. The defaults are the rights of a line that no rule matches."""
+    """This is a rule that is safe to use on any thread. The defaults are the rights of a line that no rule matches."""
 
     words: tuple[str, ...] = ()
     exact: bool = True
@@ -182,8 +182,9 @@ def remember(rule: Rule) -> Rule:
 
 
 @transaction.atomic
-def remove(command: str) -> None:
-    if not (found := with_words(command)):
+def remove(command: str, root: Root | None = None) -> None:
+    """Remove every rule with these words, or only those that are tied to one root."""
+    if not (found := [rule for rule in with_words(command) if root in (None, rule.root)]):
         raise BridgeError(
             "rule_not_found",
             f"There is no rule {clip(command, 200)!r}.",

@@ -1,12 +1,12 @@
-"""The server's running commands. A session lasts from a command's start until its last output has been collected."""
+"""This module starts the server's commands, watches them, and winds them up."""
 
 import asyncio
 import logging
 import os
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import DatabaseError
@@ -18,77 +18,68 @@ from hermesbridge.gate import calls
 from hermesbridge.lib import processes
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
-from tools.commands import permits, records
+from tools.changes import checkpoints
+from tools.commands import flagging, records, replies
 from tools.commands.child import Child
+from tools.commands.confined import Confined
 from tools.commands.permits import Permit
-from tools.commands.sandbox import hints, landlock
+from tools.commands.sandbox import scratch
+from tools.commands.session import Held, Session
 
 logger = logging.getLogger(__name__)
 
-MAX_RUNNING = 16
+MAX_RUNNING, MAX_RUNNING_IN_ALL = 16, 48
 MAX_UNCOLLECTED = 64
 PROMPT_SECONDS = 1
-"""How long a command must be silent after what looks like a prompt, before that is taken for one."""
+"""A command must be silent this long after what looks like a prompt, before that is taken for one."""
+WATCH_SECONDS = 1
 
-_ENDINGS = {
-    "timeout": "It ran past exec_timeout, and was ended.",
-    "kill": "It was killed.",
-    "owner": "The owner stopped it.",
-    "forbidden": "It was ended, because the owner changed a switch, root or rule that it ran under.",
-    "shutdown": "It was ended, because the bridge is stopping.",
-}
-
-
-@dataclass
-class Session:
-    id: int
-    permit: Permit
-    child: Child
-    started: float = field(default_factory=time.monotonic)
-    ended_by: str = ""
-    done: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def end(self, why: str) -> None:
-        if not self.ended_by and self.child.exit_code is None:
-            self.ended_by = why
-            self.child.end()
+pool = pools.Pool("commands", 4)
+"""Commands are set up and checked here, so that no search holds one up."""
 
 
 _sessions: dict[int, Session] = {}
-_slots = asyncio.Semaphore(MAX_RUNNING)
+_running: Counter[int] = Counter()
+"""Each client has this many commands that hold a slot."""
 
 
-async def start(
-    permit: Permit | Caller, line: str = "", workdir: str = "", *, tty: bool, session_id: int | None = None
-) -> Session:
+async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> Session:
     """Start a permit's command, under an id that was reserved for it if one is given."""
-    if isinstance(permit, Caller):
-        permit = await pools.slow(permits.issue, permit, line, workdir)
-    caller, line = permit.caller, permit.line
+    caller = permit.caller
     if permit.why_ask and not permit.is_approved:
         raise BridgeError("command_not_allowed", permit.why_ask, "It needs the owner's approval.", status=403)
-    if _slots.locked():
+    if _running[caller.id] >= MAX_RUNNING or _running.total() >= MAX_RUNNING_IN_ALL:
         raise BridgeError(
             "too_many_processes",
-            f"{MAX_RUNNING} commands are running, which is the most.",
+            f"{_running[caller.id]} of your commands are running, and {_running.total()} in all, which is the most.",
             f"Wait, or kill one. {_own(caller)}",
             retryable=True,
             status=429,
         )
-    await _slots.acquire()
-    reserved = {"pk": session_id} if session_id else {}
-    tag, temporary, pk = processes.new_tag(), "", 0
+    _running[caller.id] += 1
+    held, tag = Held(permit), processes.new_tag()
     try:
-        temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
-        pk = await pools.database(records.open_record, permit, line, temporary, tag, **reserved)
+        held.temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
+        held.pk = await pools.database(records.open_record, permit, permit.line, held.temporary, tag, session_id)
+        held.confined = await pool(Confined, permit) if permit.sandboxed else None
+        outer = held.confined.outer_git_folders(writable=True) if held.confined else []
+        first, _, more = permit.line.strip().partition("\n")
+        label = first + " …" * bool(more)
+        point = await checkpoints.begin(caller.id, caller.name, "command", str(held.pk), label, git_folders=outer)
+        held.checkpoint, orders = point.id, permit.orders(held.temporary, tag, tty=tty)
+        if held.confined:
+            orders = await pool(held.confined.enclose, orders, point.repositories)
         if not permit.still_holds():
             raise BridgeError(
                 "not_allowed", "The owner changed what is allowed just now.", "Try again.", retryable=True
             )
         # On the event loop, so that shutdown cannot come between the start and the watch. It takes a millisecond.
-        session = _sessions[pk] = Session(pk, permit, Child(permit.orders(temporary, tag, tty=tty)))
+        session = _sessions[held.pk] = Session(held, Child(orders))
     except BaseException as error:
-        await _release(pk, temporary, None, "not started")
+        if held.confined:
+            await pool(held.confined.discard)
+        await checkpoints.discard(held.checkpoint)
+        await _release(held, None, "not started")
         if isinstance(error, OSError):
             remedy = "Free some disk space if the disk is full, or else fix that, and try again."
             raise BridgeError(
@@ -99,7 +90,7 @@ async def start(
                 status=503,
             ) from None
         raise
-    supervisor.spawn(_watch(session, temporary))
+    supervisor.spawn(_watch(session))
     return session
 
 
@@ -108,7 +99,8 @@ def find(caller: Caller, session_id: int) -> Session:
     if session is None or session.permit.caller.id != caller.id:
         raise BridgeError(
             "session_not_found",
-            f"You have no such session: its end was collected, or the bridge has restarted. {_own(caller)}",
+            "You have no such session: its end was collected, or the bridge has restarted.",
+            _own(caller),
             status=404,
         )
     return session
@@ -142,28 +134,11 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
     finished = session.done.is_set()
     if finished:
         _sessions.pop(session.id, None)
-    output = await pools.quick(child.output.take, limit, final=finished)
-    reply: dict[str, Any] = {"output": output}
-    reply |= {"exit_code": child.exit_code} if finished else {"session_id": session.id}
-    reply["sandboxed"] = session.permit.sandboxed
-    if finished and session.ended_by:
-        reply["ended_by"] = session.ended_by
-    if note := " ".join(filter(None, _notes(session, output, finished))):
-        reply["note"] = note
-    return reply
+    return await pools.quick(replies.build, session, limit, finished)
 
 
-def _notes(session: Session, output: str, finished: bool) -> list[str]:
-    permit, notes = session.permit, [_ENDINGS.get(session.ended_by, "") if finished else ""]
-    if permit.grants is None:
-        notes.append(f"There is no sandbox: {landlock.absence() or 'its rule opts out'}.")
-    elif finished and session.child.exit_code and not session.ended_by:
-        notes.append(hints.hint(output, permit.terms, permit.grants, permit.workdir))
-    return notes
-
-
-async def _watch(session: Session, temporary: str) -> None:
-    child = session.child
+async def _watch(session: Session) -> None:
+    child, confined = session.child, session.held.confined
     with listening(child.ended, supervisor.config_changed) as listener:
         try:
             with suppress(DatabaseError):
@@ -174,27 +149,66 @@ async def _watch(session: Session, temporary: str) -> None:
                     session.end("timeout")
                 elif not session.permit.still_holds():
                     session.end("forbidden")
-                await listener.wait(None if session.ended_by else left)
+                woken = await listener.wait(None if session.ended_by else min(left, WATCH_SECONDS))
+                if confined and not woken and (why := await pool(confined.watch, _git_was_configured(session))):
+                    session.end(*why)
         finally:
             session.end("shutdown")
             while child.exit_code is None:
                 await listener.wait()
-            await _release(session.id, temporary, child.exit_code, session.ended_by)
-            session.done.set()
-            for old in [each for each in _sessions.values() if each.done.is_set()][:-MAX_UNCOLLECTED]:
-                del _sessions[old.id]
+            # A shutdown that comes just now must not keep what was planted from being taken back.
+            await _to_its_end(asyncio.ensure_future(_wind_up(session)))
 
 
-async def _release(pk: int, temporary: str, exit_code: int | None, ended_by: str) -> None:
-    _slots.release()
-    await pools.quick(records.remove_temporary, temporary)
+async def _to_its_end(work: "asyncio.Future[None]") -> None:
     try:
-        await pools.database(records.close_record, pk, exit_code, ended_by)
+        await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await work
+        raise
+
+
+def _configures_git(permit: Permit) -> bool:
+    return permit.terms.git_config or not permit.sandboxed
+
+
+def _git_was_configured(session: Session) -> bool:
+    """Tell whether a command that may configure git has run since this was last asked."""
+    was, session.git_was_configured = session.git_was_configured, False
+    return was or any(_configures_git(each.permit) for each in _sessions.values() if not each.done.is_set())
+
+
+async def _wind_up(session: Session) -> None:
+    held, confined = session.held, session.held.confined
+    try:
+        if confined:
+            await pool(confined.finish, _git_was_configured(session))
+            reverted = dict(confined.reverted)
+            if reverted or confined.flagged:
+                source = f"process {session.id}"
+                await pools.database(flagging.flag, session.permit.caller.name, source, confined.flagged, reverted)
+    except Exception:
+        logger.exception("Process %d could not be checked after its end.", session.id)
+        session.explanation += " What it changed for git could not be checked. The owner should see the server's log."
+    session.changes = await checkpoints.finish(held.checkpoint)
+    await _release(held, session.child.exit_code, session.ended_by)
+    for other in _sessions.values():
+        other.git_was_configured |= _configures_git(session.permit)
+    session.done.set()
+    for old in [each for each in _sessions.values() if each.done.is_set()][:-MAX_UNCOLLECTED]:
+        del _sessions[old.id]
+
+
+async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
+    _running[held.permit.caller.id] -= 1
+    await pools.quick(scratch.remove, held.temporary)
+    try:
+        await pools.database(records.close_record, held.pk, exit_code, ended_by)
     except DatabaseError as error:
-        logger.error("The end of process %d could not be recorded: %s", pk, error)
+        logger.error("The end of process %d could not be recorded: %s", held.pk, error)
 
 
 def _own(caller: Caller) -> str:
     own = [session for session in _sessions.values() if session.permit.caller.id == caller.id]
-    listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.words), 40)})" for session in own)
+    listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.line.split()), 40)})" for session in own)
     return f"Your sessions are: {listed}." if own else "You have no open session."

@@ -1,9 +1,10 @@
-"""The rules that allow commands."""
+"""Rules allow commands, and flags tell the owner of files that deserve a look."""
 
 import os
 
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, between, lines
@@ -137,3 +138,31 @@ class Rule(Watched):
         if is_new and self.twin():
             return "There is a rule with these words already. Change that one instead."
         return ""
+
+
+class FlaggedFile(models.Model):
+    """A client changed this file, which another program runs without being asked."""
+
+    at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was noticed.")
+    client_name = models.CharField("client", max_length=64, help_text="Whose work changed it.")
+    source = models.CharField(max_length=80, db_index=True, help_text="The process or change in which it happened.")
+    path = models.CharField(max_length=4096, help_text="The file.")
+    reverted = models.BooleanField(default=False, help_text="Whether the bridge put it back as it was.")
+    held = models.TextField(
+        "what was taken out",
+        blank=True,
+        help_text="Its content before it was put back, in case that was your own work.",
+    )
+    dismissed = models.BooleanField(default=False, db_index=True, help_text="Whether it has left the dashboard.")
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def advice(self) -> str:
+        if self.reverted:
+            return "Your git would have obeyed it, so it was put back."
+        return "Other programs run it unasked, so read it before you open the project."

@@ -60,17 +60,18 @@ class WorkbenchSettings(SettingsModel):
     allow_patch = models.BooleanField(
         "allow patches",
         default=False,
-        help_text="Lets clients edit files in writable roots, and undo their edits. Read-only must be off too.",
+        help_text="Lets clients edit files in writable roots, and undo their edits. The kill switch must be off too.",
     )
     allow_exec = models.BooleanField(
         "allow commands",
         default=False,
-        help_text="Lets clients run commands in writable roots. Read-only must be off too.",
+        help_text="Lets clients run commands in writable roots. The kill switch must be off too.",
     )
     allow_save = models.BooleanField(
         "allow downloads",
         default=False,
-        help_text="Lets clients save files from the download hosts into writable roots. Read-only must be off too.",
+        help_text="Lets clients save files from the download hosts into writable roots. "
+        "The kill switch must be off too.",
     )
     protected_patterns = LinesField(
         default=DEFAULT_PROTECTED,

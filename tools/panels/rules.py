@@ -1,12 +1,19 @@
-"""The offer to make a rule of a refused command."""
+"""The dashboard offers to make a rule of a refused command, and lists flagged files."""
 
 from urllib.parse import urlencode
 
 from django.urls import reverse
 
 from hermesbridge.dashboard import registry
-from hermesbridge.dashboard.registry import Offer
+from hermesbridge.dashboard.registry import ROWS, Context, Offer, Width, panel
 from hermesbridge.models import AuditRecord
+from tools.models.commands import FlaggedFile
+
+
+@panel(12, "tools/panels/flagged.html", Width.FULL)
+def flagged_files() -> Context:
+    files = list(FlaggedFile.objects.filter(dismissed__in=[False]).defer("held")[:ROWS])
+    return {"files": files} if files else None
 
 
 @registry.offers.add

@@ -5,18 +5,16 @@ import os
 import httpx
 import pytest
 
-from tests.support.processes import eventually, is_alive
+from tests.support.processes import eventually, is_alive, working_in
 
 FAMILY = """
 import os, signal, time
-PARENT = os.getpid()
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 if os.fork() == 0:
     os.setsid()
     if os.fork():
         os._exit(0)
-    open("pids.tmp", "w").write(f"{PARENT} {os.getpid()}")
-    os.rename("pids.tmp", "pids")
+    open("up", "w").close()
 time.sleep(100)
 """
 
@@ -33,10 +31,13 @@ def go_on(client):
 def family(python, folder):
     """A running command that ignores SIGTERM, as does the daemon that it has started."""
     reply = python(FAMILY, yield_time_ms=0)
-    eventually((folder / "pids").exists)
-    return reply, [int(pid) for pid in (folder / "pids").read_text(encoding="utf-8").split()]
+    eventually((folder / "up").exists)
+    pids = working_in(folder)
+    assert len(pids) >= 2
+    return reply, pids
 
 
+@pytest.mark.needs("landlock", "bwrap")
 def test_only_what_a_rule_allows_runs(allow, run, folder, add_root):
     allow("echo hello")
     allow("pwd", exact=True)
@@ -46,11 +47,13 @@ def test_only_what_a_rule_allows_runs(allow, run, folder, add_root):
         "output": "hello a; b $(c) *\n",
         "exit_code": 0,
         "sandboxed": True,
+        "sandbox": "bubblewrap",
     }
     assert run("pwd")["output"] == f"{folder}\n"
     assert run("true", workdir=str(folder / "inner"))["exit_code"] == 0
     for cmd in ("echo hellothere", "echo", "pwd -P", "true", "./echo hello", "A=1 pwd"):
         assert run(cmd)["error"]["code"] == "command_not_allowed", cmd
+    assert "passed as text" in run('echo hello "$(pwd)"')["note"]
     refusal = run("echo hello && pwd")["error"]
     assert refusal["code"] == "shell_syntax"
     assert "echo hello …, pwd" in refusal["message"]
@@ -150,11 +153,11 @@ def test_only_a_narrowed_root_ends_a_command(family, go_on, add_root, tmp_path, 
     assert go_on(reply)["ended_by"] == "forbidden"
 
 
-def test_what_a_finished_command_left_running_is_ended(allow, run):
-    allow("sh")
-    reply = run("sh -c 'sleep 100 & echo $!; exit 3'")
-    assert reply["exit_code"] == 3
-    assert not is_alive(int(reply["output"]))
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_what_a_finished_command_left_running_is_ended(allow, run, folder, sandbox):
+    allow("sh", sandbox=sandbox)
+    assert run("sh -c 'sleep 100 & exit 3'")["exit_code"] == 3
+    assert not working_in(folder)
 
 
 def test_the_owner_stops_a_command_in_the_admin(server, family, go_on):

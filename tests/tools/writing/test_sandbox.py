@@ -1,22 +1,20 @@
-"""What a confined command can and cannot do."""
+"""What a command that a rule allows can and cannot do. tests/tools/sandbox has the shell, and Landlock alone."""
 
 import json
 import os
-import socket
 
 import pytest
 
 from tests.support.files import put
-from tools.commands import launcher
 from tools.commands.sandbox import toolchains
 
 TRY = """
-import os, socket
+import os
 for attempt in {!r}:
     try:
         eval(attempt)
         print("yes")
-    except PermissionError:
+    except OSError:
         print("no")
 """
 
@@ -57,8 +55,8 @@ def test_it_reads_and_writes_only_its_own(server, can, folder, add_root, tmp_pat
     assert can(*refused) == [False] * len(refused)
 
 
-@pytest.mark.needs("landlock")
-def test_a_root_is_granted_around_what_must_stay_shut(server, can, python, folder, add_root):
+@pytest.mark.needs("landlock", "bwrap")
+def test_a_root_is_granted_around_what_must_stay_shut(server, can, folder, add_root):
     add_root(server.folder)
     add_root(folder / "frozen", read_only=True)
     add_root(folder / "frozen" / "thawed")
@@ -70,24 +68,7 @@ def test_a_root_is_granted_around_what_must_stay_shut(server, can, python, folde
     refused = [reads(server.home / "secret_key"), writes(server.home / "x"), reads(put(server.hermes_home / ".env"))]
     refused += [writes(frozen), reads(put(folder / "off" / "file")), "os.rename('frozen', 'moved')"]
     assert can(*refused) == [False] * len(refused)
-    assert "work in a subfolder" in python(writes("new"))["note"]
-
-
-@pytest.mark.needs("landlock")
-def test_the_network_needs_a_rule(server, can, python, tmp_path_factory):
-    path = str(tmp_path_factory.mktemp("s") / "socket")
-    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server(path, family=socket.AF_UNIX):
-        with socket.socket(type=socket.SOCK_DGRAM) as udp:
-            udp.bind(("127.0.0.1", 0))
-            attempts = [f"socket.create_connection({tcp.getsockname()})"]
-            attempts.append(f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})")
-            assert can(*attempts, "socket.socketpair()") == [False, False, True]
-            assert "has no network" in python(f"import socket; {attempts[0]}")["note"]
-            server.sql("UPDATE tools_rule SET network = 1")
-            assert can(*attempts) == [True, True]
-        version = launcher.landlock_version()
-        scoped = can(f"socket.socket(socket.AF_UNIX).connect({path!r})", f"os.kill({server.process.pid}, 0)")
-        assert scoped == [version < 9, version < 6]
+    assert all(can(writes("new")))
 
 
 @pytest.mark.needs("landlock")
@@ -137,8 +118,8 @@ def test_a_folder_on_path_does_not_open_what_lies_around_it(tmp_path, monkeypatc
     assert toolchains.beside(os.path.join(tmp_path, "venv", "bin")) == [str(tmp_path / "venv")]
 
 
-@pytest.mark.needs("landlock")
+@pytest.mark.needs("landlock", "bwrap")
 def test_doctor_tries_the_sandbox(server):
     checks = server.doctor()
-    assert checks["sandbox"]["status"] == ("ok" if launcher.landlock_version() >= 9 else "warn")
+    assert checks["sandbox"]["status"] == "ok"
     assert (checks["rules"]["status"], checks["patches"]["status"]) == ("warn", "ok")

@@ -1,12 +1,25 @@
+"""The `rule` command manages the commands that clients may run."""
+
 from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge import reach
+from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
-from tools.commands import rules
-from tools.commands.sandbox import landlock
+from tools.access import roots
+from tools.commands import rule_warnings, rules
 from tools.models import Rule
+
+_SWITCHES = {
+    "exact": "allow no further words",
+    "shell": "allow exactly this shell line, pipes and all",
+    "ask": "ask you each time",
+    "network": "let it use the network",
+    "read_protected": "show it protected files, such as .env",
+    "git_config": "let it change git's configuration and hooks",
+}
 
 
 class Command(BridgeCommand):
@@ -16,35 +29,51 @@ class Command(BridgeCommand):
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="allow commands that start with these words")
         add.add_argument("command", help='in quotes, such as "git status"')
-        add.add_argument("--exact", action="store_true", help="allow no further words")
-        add.add_argument("--network", action="store_true", help="let it use the network")
+        for name, meaning in _SWITCHES.items():
+            add.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
         add.add_argument("--no-sandbox", action="store_true", help="let it read and change all that you can")
+        add.add_argument("--root", metavar="PATH", help="allow it only in this root")
+        add.add_argument("--read", action="append", metavar="PATH", help="a further folder or file that it may read")
+        add.add_argument("--write", action="append", metavar="PATH", help="a further folder that it may change")
+        add.add_argument("--timeout", type=int, metavar="SECONDS", help="its own time limit")
         actions.add_parser("list", help="show every rule")
-        actions.add_parser("remove", help="withdraw every rule with these words").add_argument("command")
+        remove = actions.add_parser("remove", help="withdraw every rule with these words")
+        remove.add_argument("command")
+        remove.add_argument("--root", metavar="PATH", help="withdraw only the one that is tied to this root")
 
     def handle(self, *args: Any, action: str = "", command: str = "", **options: Any) -> None:
-        if action == "add":
-            rule = rules.add(
-                command, exact=options["exact"], network=options["network"], sandbox=not options["no_sandbox"]
-            )
-            self.say(f"Allowed {rule} ({_terms(rule)}).")
-            if rules.is_a_shell(rule):
-                self.say(rules.SHELL_WARNING)
-        elif action == "list":
+        if action == "list":
             rows = ((rule.command, _terms(rule)) for rule in Rule.objects.select_related("root"))
             self.table(rows, f'There are no rules. `{program.NAME} rule add "COMMAND"` allows a command.')
+            return
+        before, root = reach.measure(), roots.named(options["root"]) if options["root"] is not None else None
+        if action == "add":
+            terms = {name: options[name] for name in (*_SWITCHES, "timeout")}
+            for flag in ("read", "write"):
+                if options[flag]:
+                    terms[f"{flag}_folders"] = "\n".join(map(roots.absolute, options[flag]))
+            rule = rules.add(command, root=root, sandbox=not options["no_sandbox"], **terms)
+            said = [f"Allowed {rule} ({_terms(rule)}).", *rule_warnings.about(rule)]
         else:
-            rules.remove(command)
-            self.say(f"Removed the rule {command}.")
+            rules.remove(command, root)
+            said = [f"Removed the rule {command}."]
+        for line in (*said, *reach.report(before)):
+            self.say(line)
 
 
 def _terms(rule: Rule) -> str:
-    confined = landlock.confines(rule)
+    confined = rule_warnings.is_confined(rule)
     flags = {
         "exact" if rule.exact else "prefix": True,
+        "in a shell": rule.shell,
         f"in {rule.root}": rule.root is not None,
+        "asks": rule.ask,
         "sandboxed" if confined else "no sandbox": True,
         "network": confined and rule.network,
-        "more folders": confined and bool(rule.read_folders or rule.write_folders),
+        "reads protected files": confined and rule.read_protected,
+        "configures git": confined and rule.git_config,
+        f"reads {' and '.join(lines(rule.read_folders))}": confined and bool(rule.read_folders),
+        f"writes {' and '.join(lines(rule.write_folders))}": confined and bool(rule.write_folders),
+        f"{rule.timeout} s": bool(rule.timeout),
     }
     return ", ".join(flag for flag, on in flags.items() if on)

@@ -1,0 +1,178 @@
+"""A `Confined` sets up one command's sandbox, watches it while the command runs, and checks it afterwards."""
+
+import os
+import tempfile
+from dataclasses import replace
+
+from tools.access.view import Confinement
+from tools.commands import flagging, launcher
+from tools.commands.child import SpawnSpec
+from tools.commands.permits import Permit
+from tools.commands.sandbox import (
+    git_guard,
+    landlock,
+    layout,
+    levels,
+    loopback,
+    masks,
+    outer_repositories,
+    scratch,
+    survey,
+)
+from tools.commands.sandbox.bubblewrap import Bubblewrap, FileSystem, Mount, enclose
+from tools.commands.sandbox.git_guard import Guard, Reverted
+from tools.commands.sandbox.levels import Level
+from tools.commands.sandbox.policy import Policy, inside_any
+from tools.commands.sandbox.private_home import PrivateHome
+from tools.fs.paths import is_inside
+
+MAX_REOPENINGS = 100
+MAX_SEALED = 30
+"""This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
+
+
+class Confined:
+    """Every method blocks, and none may run beside another."""
+
+    def __init__(self, permit: Permit) -> None:
+        self.permit, terms = permit, permit.terms
+        self._confinement = Confinement(permit.caller)
+        self.policy = Policy.of(self._confinement, terms, permit.program)
+        self.system: FileSystem | None = None
+        self.loopback: loopback.Loopback | None = None
+        self.masks = masks.Masks()
+        self.reverted: list[Reverted] = []
+        self.flagged: list[str] = []
+        """These files, which other programs run unasked, changed while it ran."""
+        self.unsaved_history: list[str] = []
+        """These git folders are read-only, because undo could not bring them back."""
+        self.guard: Guard | None = None
+        self._autorun: dict[str, tuple[int, int]] | None = None
+        self._outer = {root: outer_repositories.find(root, self._confinement) for root in permit.reach.readable}
+        if permit.level is Level.FULL:
+            self._open_outer_repositories()
+        self._is_shared = permit.level is Level.FULL and not terms.has_more_rights
+        self.scratch = scratch.shared(permit.caller.id) if self._is_shared else scratch.Scratch()
+        self._copies = tempfile.mkdtemp(prefix="settings-", dir=scratch.top())
+
+    def outer_git_folders(self, *, writable: bool = False) -> list[str]:
+        """List the git folders of the roots that lie outside them."""
+        every = sorted({repository.common for repository in self._outer.values() if repository})
+        return [folder for folder in every if folder in self.policy.write or not writable]
+
+    def _open_outer_repositories(self) -> None:
+        for root, repository in self._outer.items():
+            if repository:
+                self.policy.read.append(repository.common)
+                if root in self.policy.write and not inside_any(repository.common, self.policy.deny_write):
+                    self.policy.write.append(repository.common)
+
+    def enclose(self, orders: SpawnSpec, saved_history: frozenset[str]) -> SpawnSpec:
+        """Give orders that run the same command in its sandbox. `saved_history` has the `.git` that undo covers."""
+        terms, bubblewrap = self.permit.terms, levels.bubblewrap()
+        self.scratch.prepare()
+        found, hides = survey.Survey(), bool(bubblewrap) and not terms.read_protected
+        if hides or not terms.git_config:
+            tops = {*self.policy.write, *(self.permit.reach.readable if hides else ())}
+            found = survey.take(tops, self.policy.deny_read, whole=hides)
+            self._autorun = flagging.versions(found.autorun)
+        if not terms.git_config:
+            self.guard = Guard(self.policy, found)
+        if bubblewrap:
+            return self._in_bubblewrap(orders, bubblewrap, found, saved_history)
+        home = PrivateHome(self.permit, self.policy, self.scratch.home, self._copies, self._copies)
+        grants = landlock.grants(self.policy) + [(path, launcher.READ) for path in (self._copies, *home.authorities())]
+        grants += [(path, launcher.WRITE) for path in (self.scratch.home, orders.environment["TMPDIR"])]
+        return replace(orders, environment=home.variables(orders.environment, []), grants=grants, links=home.links())
+
+    def _in_bubblewrap(
+        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: survey.Survey, saved_history: frozenset[str]
+    ) -> SpawnSpec:
+        terms, roots = self.permit.terms, list(self.permit.reach.readable)
+        home = PrivateHome(self.permit, self.policy, layout.HOME, self._copies, layout.SETTINGS)
+        home.write("empty", "")
+        empty_file = os.path.join(self._copies, "empty")
+        system = self.system = layout.of(self.policy, empty_file)
+        for path in home.authorities():
+            system.show(path)
+        self._guard_repositories(system, saved_history)
+        if not terms.read_protected:
+            in_roots = [path for path in found.suspects if inside_any(path, roots)]
+            self.masks = masks.put_on(system, replace(found, suspects=in_roots), self._confinement, empty_file)
+        for repository in set(filter(None, self._outer.values())):
+            if not system.shows(repository.top) and (tree := outer_repositories.fill_in(system, repository)):
+                self.masks.trees.append(tree)
+        # A service of the owner's may listen in a root. Landlock can shut that, but a root in /tmp has /tmp's rights.
+        without_sockets = [] if terms.network or terms.read_protected else roots
+        for path in found.sockets:
+            is_open = launcher.landlock_version() < 9 or inside_any(path, ("/tmp", "/dev/shm"))
+            if is_open and inside_any(path, without_sockets) and system.shows(path) and path not in terms.write_folders:
+                system.mounts[path] = Mount(empty_file)
+        temporary = layout.add_scratch(system, self.scratch, self._copies)
+        variables = home.variables(orders.environment, list(self.masks.hidden))
+        variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
+        if not terms.network:
+            self.loopback = loopback.of(self.permit.caller.id, bubblewrap)
+            variables = {name: value for name, value in variables.items() if name.lower() != "all_proxy"}
+            variables |= self.loopback.variables()
+        orders = replace(
+            orders, environment=variables, grants=layout.grants(system, without_sockets), links=home.links()
+        )
+        return enclose(replace(orders, loopback=self.loopback and self.loopback.namespace), bubblewrap, system)
+
+    def _guard_repositories(self, system: FileSystem, saved_history: frozenset[str]) -> None:
+        """Mount the hooks and configuration of the owner's repositories read-only, and keep each in its place."""
+        workdir, outer = self.permit.workdir, self.outer_git_folders()
+        if not self.guard:
+            return
+        owners = [
+            folder
+            for folder, identity in self.guard.repositories.items()
+            if (folder.endswith("/.git") or folder in outer) and (folder, identity) not in git_guard.made_by_commands
+        ]
+        owners.sort(key=lambda folder: (not is_inside(workdir, os.path.dirname(folder)), len(folder)))
+        for folder in owners[:MAX_SEALED]:
+            for path in self.guard.seal(folder):
+                system.freeze(path)
+        if not self.permit.terms.words and not self.permit.is_approved:
+            self.unsaved_history = [folder for folder in owners if folder not in saved_history]
+            for folder in self.unsaved_history:
+                system.freeze(folder)
+
+    def _survey(self) -> survey.Survey:
+        return survey.take(self.policy.write, self.policy.deny_read, whole=False)
+
+    def watch(self, git_was_configured: bool) -> tuple[str, str] | None:
+        """Give the reason for which the command must end now, if there is one, and a sentence about it."""
+        if fallen := self.masks.fallen():
+            return "exposed", f"It was ended, because {fallen[0]} was replaced and was no longer hidden. Run it again."
+        if self.guard and git_was_configured:
+            self.guard.accept_sealed()
+        if self.guard and (reverted := self.guard.check_sealed()):
+            self.reverted += reverted
+            return "exposed", "It was ended, because git's configuration changed while it ran."
+        return ("size", "") if self.scratch.measure() else None
+
+    def finish(self, git_was_configured: bool) -> None:
+        """Take back what was planted for git, note what else must be flagged, and remove what only it used."""
+        try:
+            if self.guard and git_was_configured:
+                self.guard.accept_sealed()
+            if self._autorun is not None:
+                found = self._survey()
+                for _ in range(MAX_REOPENINGS):
+                    if not (self.guard and self.guard.reopen(found)):
+                        break
+                    found = self._survey()
+                self.reverted += self.guard.check(found) if self.guard else []
+                now = flagging.versions(found.autorun)
+                changed = (path for path, version in now.items() if self._autorun.get(path) != version)
+                self.flagged = list(filter(self.policy.may_write, changed))
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        scratch.remove(self._copies)
+        if self.scratch.measure() or not self._is_shared:
+            scratch.remove(self.scratch.path)
+        self.masks.trees.clear()

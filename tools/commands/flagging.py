@@ -1,0 +1,72 @@
+"""Flagging tells the owner of a change to a file that other programs run unasked, and of what the guard took back."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+
+from django.urls import reverse
+
+from hermesbridge import notifications, retention
+from hermesbridge.lib.text import clip, encodable
+from tools.access import autorun
+from tools.access.view import Confinement
+from tools.fs.paths import is_inside
+from tools.models.commands import FlaggedFile
+
+MAX_FLAGS = 20
+"""One command or patch has at most this many files listed."""
+_MAX_FILES_IN_A_FOLDER = 1000
+
+
+def run_unasked(paths: Iterable[str]) -> list[str]:
+    """Pick the paths that other programs run unasked. Only the part of each below its root counts."""
+    roots = sorted((root.real for root in Confinement(None).every_root), key=len, reverse=True)
+    tops = ((path, next((root for root in roots if is_inside(path, root)), os.path.dirname(path))) for path in paths)
+    return [path for path, top in tops if autorun.is_run_unasked(os.path.relpath(path, top))]
+
+
+def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """Give each such file at or below these places, with numbers that any change to it alters."""
+    found = {}
+    for path in (path for place in run_unasked(places) for path in islice(_files(place), _MAX_FILES_IN_A_FOLDER)):
+        with suppress(OSError):
+            status = os.lstat(path)
+            found[path] = (status.st_ino, status.st_ctime_ns)
+    return found
+
+
+def _files(place: str) -> Iterator[str]:
+    waiting = [place]
+    while waiting:
+        if os.path.islink(path := waiting.pop()) or not os.path.isdir(path):
+            yield path
+        elif os.path.basename(path) not in autorun.NOT_RUN:
+            with suppress(OSError):
+                waiting += [os.path.join(path, name) for name in os.listdir(path)]
+
+
+def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mapping[str, str]) -> None:
+    """Record files for the dashboard, once for each source, and notify the owner. `reverted` has what each held."""
+    known = set(FlaggedFile.objects.filter(source=source).values_list("path", flat=True))
+    paths = [path for path in dict.fromkeys([*reverted, *changed]) if encodable(path) not in known]
+    rows = [
+        FlaggedFile.objects.create(
+            client_name=clip(client_name, 64),
+            source=source,
+            path=encodable(path),
+            reverted=path in reverted,
+            held=clip(reverted.get(path, ""), 20_000),
+        )
+        for path in paths[:MAX_FLAGS]
+    ]
+    if rows:
+        more = f" It is one of {len(paths)} such files." * (len(paths) > 1)
+        url = reverse("admin:tools_flaggedfile_change", args=[rows[0].pk])
+        summary = f"{rows[0].path} changed in {client_name}'s {source}. {rows[0].advice}{more}"
+        notifications.notify("change_flagged", rows[0].pk, client_name, summary, url)
+
+
+def forget(cutoff: datetime) -> None:
+    retention.delete(FlaggedFile.objects.filter(at__lt=cutoff), 5000)

@@ -1,0 +1,159 @@
+"""Bubblewrap gives a command a file system of its own. This module turns a list of mounts into its command line."""
+
+import os
+import stat
+import sys
+import sysconfig
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from tools.commands import launcher
+from tools.commands.child import SpawnSpec
+from tools.commands.sandbox import policy
+from tools.fs import safe_open
+from tools.fs.links import links_on_the_way
+from tools.fs.paths import is_inside
+
+OWN = "/run/hermesbridge"
+"""The bridge's own files lie here inside the sandbox."""
+
+Identity = tuple[int, int]
+
+_LAUNCHER, _PINS = f"{OWN}/launcher.py", f"{OWN}/pins"
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    """This is the program, with the flags that a trial run has shown to work on this machine."""
+
+    program: str
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str | None
+    """This is a real path on the host. None stands for an empty folder."""
+    writable: bool = False
+
+
+@dataclass
+class FileSystem:
+    """This is all that a command sees, by the path at which it sees it. The deepest mount decides."""
+
+    mounts: dict[str, Mount] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def minimal(cls) -> "FileSystem":
+        """Give the system's folders, and the Python that the launcher needs."""
+        system = cls()
+        library = [sysconfig.get_path("stdlib"), *(os.path.join(sys.base_prefix, name) for name in ("lib", "lib64"))]
+        needed = [*(folder for folder in policy.SYSTEM if folder != "/proc"), _python(), *library]
+        for path in sorted(map(os.path.realpath, needed), key=len):
+            system.show(path)
+        system.keep_links(needed)
+        system.mounts[_LAUNCHER] = Mount(os.path.realpath(launcher.__file__))
+        return system
+
+    def holder(self, path: str) -> str | None:
+        """Find the deepest mount at or above a path."""
+        while path not in self.mounts:
+            if path == "/":
+                return None
+            path = os.path.dirname(path)
+        return path
+
+    def shows(self, path: str) -> bool:
+        """Tell whether the host's own file is seen at this path."""
+        holder = self.holder(path)
+        return holder is not None and self.mounts[holder].source == holder
+
+    def lets_write(self, path: str) -> bool:
+        holder = self.holder(path)
+        return holder is not None and self.mounts[holder] == Mount(holder, writable=True)
+
+    def show(self, path: str, *, writable: bool = False) -> None:
+        """Mount a real path at its own place, if it exists and is not seen that way already."""
+        if not (self.lets_write(path) if writable else self.shows(path)) and _is_real(path):
+            self.mounts[path] = Mount(path, writable)
+
+    def freeze(self, path: str) -> None:
+        if self.lets_write(path) and _is_real(path):
+            self.mounts[path] = Mount(path)
+
+    def keep_links(self, paths: Iterable[str]) -> None:
+        """Make again the links by which these paths lead to something that is seen."""
+        for path in paths:
+            if (real := os.path.realpath(path)) != path and self.shows(real):
+                self.links |= {link: os.readlink(link) for link in links_on_the_way(path)}
+
+    def arguments(self) -> list[str]:
+        words = self._pins()
+        links = {path: target for path, target in self.links.items() if self._is_empty_at(path)}
+        for path in sorted({*self.mounts, *links, "/dev", "/proc"}):
+            if path in ("/dev", "/proc"):
+                # Root could otherwise change the kernel's settings.
+                words += ["--dev", path] if path == "/dev" else ["--proc", path, "--ro-bind", "/proc/sys", "/proc/sys"]
+            elif path in links:
+                words += ["--symlink", links[path], path]
+            elif (source := self.mounts[path].source) is None:
+                words += ["--tmpfs", path]
+            else:
+                bind = "--dev-bind" if is_inside(source, "/dev") else "--bind"
+                words += [bind if self.mounts[path].writable else "--ro-bind", source, path]
+        empty = [path for path, mount in self.mounts.items() if mount.source is None]
+        for path in [*empty, "/dev", *["/"] * ("/" not in self.mounts)]:
+            words += ["--remount-ro", path]
+        return words
+
+    def _is_empty_at(self, path: str) -> bool:
+        holder = self.holder(path)
+        return holder is None or self.mounts[holder].source is None
+
+    def _pins(self) -> list[str]:
+        """Keep the folders above a mount from being renamed, which would take what it guards out from under it.
+
+        A folder that is mounted on anywhere cannot be renamed. So each is mounted on in a second view, which is then
+        covered. A mount in the view that the command uses would make renames across it fail.
+        """
+        pinned: dict[str, set[str]] = {}
+        for start in map(os.path.dirname, self.mounts):
+            if (holder := self.holder(start)) and self.lets_write(start):
+                while start != holder:
+                    pinned.setdefault(holder, set()).add(start)
+                    start = os.path.dirname(start)
+        words = []
+        for number, (holder, folders) in enumerate(pinned.items()):
+            words += ["--ro-bind", holder, f"{_PINS}/{number}"]
+            for folder in sorted(folders, reverse=True):
+                words += ["--tmpfs", f"{_PINS}/{number}/{os.path.relpath(folder, holder)}"]
+        return [*words, "--tmpfs", _PINS, "--remount-ro", _PINS] if words else []
+
+
+def identity(real: str) -> Identity | None:
+    """Give the device and inode at a path, or None if nothing is there or a link is on the way."""
+    try:
+        with safe_open.parent_of(real) as (folder, name):
+            found = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except OSError:
+        return None
+    return None if stat.S_ISLNK(found.st_mode) else (found.st_dev, found.st_ino)
+
+
+def _is_real(path: str) -> bool:
+    return identity(path) is not None and not is_inside(path, "/proc") and path != "/dev"
+
+
+def _python() -> str:
+    return os.path.realpath(sys.executable)
+
+
+def enclose(orders: SpawnSpec, bubblewrap: Bubblewrap, system: FileSystem) -> SpawnSpec:
+    """Give orders that run the same command in this file system."""
+    words = [bubblewrap.program, *bubblewrap.flags, "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"]
+    if not orders.network and orders.loopback is None:
+        words.append("--unshare-net")
+    words += [*system.arguments(), "--chdir", orders.workdir, "--", _python(), "-I", "-S", _LAUNCHER]
+    mounted = {path: identity(mount.source) or (0, 0) for path, mount in system.mounts.items() if mount.source}
+    return replace(orders, bubblewrap=words, mounted=mounted)

@@ -1,0 +1,208 @@
+"""Mounts cannot stop every way of planting something for the owner's git to run. The guard takes those back.
+
+The owner may change the same files while a command runs, and nothing tells who wrote. So a change is left alone
+wherever it is known to run nothing, or cannot have been the command's.
+"""
+
+import os
+import re
+import secrets
+import stat
+from collections import deque
+from contextlib import suppress
+from itertools import groupby
+from typing import NamedTuple
+
+from tools.access import git_folders
+from tools.access.git_folders import Kind, Setting
+from tools.commands.sandbox.bubblewrap import Identity, identity
+from tools.commands.sandbox.policy import Policy
+from tools.commands.sandbox.survey import Survey
+from tools.fs import safe_open
+from tools.fs.paths import is_inside
+
+_HARMLESS = re.compile(
+    r"core\.(autocrlf|eol|safecrlf|whitespace|commentchar|abbrev|logallrefupdates)|init\.defaultbranch"
+    r"|(user|author|committer)\.(name|email)|extensions\.(objectformat|refstorage|partialclone)"
+    r"|branch\.\*\.(merge|rebase|description|[a-z]+-(merge-base|pr-[a-z-]+))|(color|advice)\.[a-z.*]+"
+    r"|remote\.\*\.(fetch|push|tagopt|partialclonefilter|gh-resolved)|submodule\.active|submodule\.\*\.(branch|ignore)"
+    r"|pull\.(rebase|ff)|push\.default|merge\.(ff|conflictstyle)|diff\.algorithm|lfs\.\*\.access"
+)
+_ADDRESS = re.compile(r"(remote|submodule)\.\*\.(url|pushurl)|branch\.\*\.(remote|pushremote)|remote\.pushdefault")
+# A program's name or a path could be "1" or "true" too, so a plain value is harmless only in these places.
+_SWITCH = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|ignorecase|precomposeunicode|symlinks|sparsecheckout(cone)?"
+    r"|untrackedcache|quotepath|longpaths)|extensions\.(worktreeconfig|relativeworktrees)|(commit|tag)\.gpgsign"
+    r"|(branch|fetch|gc|index|lfs|log|maintenance|pack|pull|push|rebase|rerere|status|submodule)\.[a-z.*]+"
+    r"|remote\.\*\.(promisor|mirror|prune)"
+)
+
+made_by_commands: deque[tuple[str, Identity | None]] = deque(maxlen=1000)
+"""These repositories appeared while a command ran. They are guarded but not mounted, so a command can remove them."""
+
+
+class State(NamedTuple):
+    mode: int
+    data: bytes
+    """This is a file's content or a link's target."""
+    size: int
+
+
+class Reverted(NamedTuple):
+    path: str
+    held: str
+    """This is what the file held before it was put back."""
+
+
+class Guard:
+    def __init__(self, policy: Policy, found: Survey) -> None:
+        self._policy = policy
+        self.repositories = {folder: identity(folder) for folder in found.git_folders if policy.may_write(folder)}
+        self._unlisted = set(found.unlisted)
+        self._sealed: dict[str, Identity | None] = {}
+        self._watched: list[str] = []
+        self._before = {pointer: _state(pointer) for pointer in found.pointers}
+        for folder in self.repositories:
+            self._remember(folder)
+
+    def _remember(self, folder: str) -> None:
+        self._before |= {path: _state(path) for path, _ in git_folders.controls(folder) if self._policy.may_write(path)}
+
+    def seal(self, folder: str) -> list[str]:
+        """List what must be mounted read-only for a repository, and from now on trust those mounts."""
+        with suppress(OSError), safe_open.parent_of(os.path.join(folder, "hooks")) as (parent, name):
+            os.mkdir(name, dir_fd=parent)
+        paths = [path for path, _ in git_folders.controls(folder) if self._policy.may_write(path)]
+        sealed = {path: found for path in paths if (found := identity(path)) and not is_inside(folder, path)}
+        sealed = {path: found for path, found in sealed.items() if os.path.dirname(path) not in sealed}
+        self._sealed |= sealed
+        self._watched.append(folder)
+        return list(sealed)
+
+    def accept_sealed(self) -> None:
+        """Take the sealed repositories as they are now, after a command that was allowed to configure them."""
+        for folder in self._watched:
+            before = self._before.get(commondir := os.path.join(folder, "commondir"))
+            self._remember(folder)
+            self._before[commondir] = before
+
+    def check_sealed(self) -> list[Reverted]:
+        """Check the sealed repositories while the command runs: a mount goes when the host replaces its file."""
+        return [each for folder in self._watched for each in self._check(folder, folder, set(self.repositories))]
+
+    def reopen(self, found: Survey) -> bool:
+        """Make the folders that the command closed listable again, and say whether there were any."""
+        opened = False
+        for folder in set(found.unlisted) - self._unlisted:
+            with suppress(OSError):
+                _open_up(folder)
+                opened = True
+        return opened
+
+    def check(self, found: Survey) -> list[Reverted]:
+        """Check every repository once the command has ended, given a new survey."""
+        known, reverted = set(found.git_folders), []
+        origins = {was: folder for folder, was in self.repositories.items()}
+        for folder in filter(self._policy.may_write, found.git_folders):
+            now = identity(folder)
+            if folder not in self.repositories:
+                made_by_commands.append((folder, now))
+            reverted += self._check(folder, folder if folder in self.repositories else origins.get(now, folder), known)
+        for pointer in filter(self._policy.may_write, found.pointers):
+            is_link = os.path.islink(pointer)
+            target = os.path.realpath(pointer) if is_link else git_folders.named_in(pointer, "gitdir: ")
+            state, before = _state(pointer), self._before.get(pointer)
+            if state and state != before and target and target not in known:
+                reverted.append(_put_back(pointer, state, before))
+        return reverted
+
+    def _check(self, folder: str, origin: str, known: set[str]) -> list[Reverted]:
+        """Check one repository against what it held at the start, when it lay at `origin`."""
+        reverted = []
+        for path, kind in git_folders.controls(folder):
+            if not self._policy.may_write(path) or self._is_sealed(path):
+                continue
+            was_at = os.path.normpath(os.path.join(origin, os.path.relpath(path, folder)))
+            now, before = _state(path), self._before.get(was_at)
+            if now is None or now == before:
+                continue
+            if stat.S_ISDIR(now.mode):
+                if kind is Kind.HOOKS and not os.access(path, os.R_OK):
+                    with suppress(OSError):
+                        _open_up(path)
+            elif kind is Kind.CONFIG and stat.S_ISREG(now.mode):
+                if (harmless := self._made_harmless(folder, now, before)) != now:
+                    reverted.append(_put_back(path, now, harmless))
+            elif not _is_worktree_link(path, known):
+                reverted.append(_put_back(path, now, before))
+        return reverted
+
+    def _is_sealed(self, path: str) -> bool:
+        return any(is_inside(path, top) and identity(top) == was for top, was in self._sealed.items())
+
+    def _made_harmless(self, folder: str, now: State, before: State | None) -> State:
+        """Give a configuration without its new settings that could run something."""
+        earlier = set(git_folders.settings(before.data if before else b""))
+        every = list(git_folders.settings(now.data))
+        kept = [setting for setting in every if setting in earlier or self._is_harmless(setting, folder)]
+        if len(kept) == len(every) and now.size == len(now.data) and (every or not earlier):
+            return now
+        if before and not earlier < set(kept):
+            return before
+        # What else was added may be the owner's.
+        sections = groupby(kept, key=lambda setting: setting.header)
+        data = os.fsencode("".join(f"{top}\n" + "".join(f"{each.line}\n" for each in rest) for top, rest in sections))
+        return State(now.mode, data, len(data))
+
+    def _is_harmless(self, setting: Setting, folder: str) -> bool:
+        name, value = setting.name, setting.value
+        if name == "core.worktree":
+            is_plain = re.fullmatch(r"[^\"\\#;~]+", value) and "/modules/" in folder
+            return bool(is_plain) and self._policy.may_write(os.path.realpath(os.path.join(folder, value)))
+        if _ADDRESS.fullmatch(name):  # "NAME::" would start the program git-remote-NAME.
+            return bool(re.fullmatch(r"[\w/.~][^\"\\]*", value)) and "::" not in value
+        if name.startswith("alias."):
+            return bool(re.fullmatch(r"[a-z][a-z-]*", value))
+        return bool(_HARMLESS.fullmatch(name) or (_SWITCH.fullmatch(name) and re.fullmatch(r"true|false|\d+", value)))
+
+
+def _is_worktree_link(path: str, known: set[str]) -> bool:
+    """Tell whether a file is the `commondir` that `git worktree add` writes."""
+    common = os.path.normpath(os.path.join(path, "../../.."))
+    return os.path.basename(path) == "commondir" and common in known and git_folders.read(path) == b"../..\n"
+
+
+def _state(path: str) -> State | None:
+    try:
+        with safe_open.parent_of(path) as (parent, name):
+            status = os.stat(name, dir_fd=parent, follow_symlinks=False)
+            if stat.S_ISLNK(status.st_mode):
+                target = os.fsencode(os.readlink(name, dir_fd=parent))
+                return State(status.st_mode, target, len(target))
+    except OSError:
+        return None
+    return State(status.st_mode, git_folders.read(path), status.st_size if stat.S_ISREG(status.st_mode) else 0)
+
+
+def _open_up(folder: str) -> None:
+    with safe_open.parent_of(os.path.join(folder, "entry")) as (descriptor, _):
+        held = f"/proc/self/fd/{descriptor}"
+        os.chmod(held, stat.S_IMODE(os.stat(held).st_mode) | stat.S_IRWXU)
+
+
+def _put_back(path: str, now: State, before: State | None) -> Reverted:
+    with suppress(OSError):
+        _open_up(os.path.dirname(path))
+    with safe_open.parent_of(path) as (parent, name):
+        draft = f".hermesbridge-{secrets.token_hex(4)}.new"
+        if before and stat.S_ISLNK(before.mode):
+            os.symlink(before.data, draft, dir_fd=parent)
+        elif before and stat.S_ISREG(before.mode) and before.size == len(before.data):
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb") as file:
+                file.write(before.data)
+                os.fchmod(file.fileno(), stat.S_IMODE(before.mode))
+        else:
+            os.unlink(name, dir_fd=parent)
+            return Reverted(path, now.data.decode(errors="replace"))
+        os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+    return Reverted(path, now.data.decode(errors="replace"))
