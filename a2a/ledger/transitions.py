@@ -166,7 +166,7 @@ def _release_files(task: Task) -> None:
     transaction.on_commit(partial(attachments.erase, task))
     if task.project_path and task.project_entered is None:
         unread = projects.withdraw_note(task)
-        if task.hermes_id or task.result_source:
+        if task.transcript_mark is not None:
             task.project_entered = not unread
             task.save(update_fields=["project_entered"])
 
