@@ -74,6 +74,28 @@ CSRF_COOKIE_SAMESITE = "Strict"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+# django-oauth-toolkit is not in INSTALLED_APPS, and its own migrations are not used: see `auth.oauth.loading`.
+MIGRATION_MODULES = {"oauth2_provider": None}
+OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.BridgeApplication"
+OAUTH2_PROVIDER_GRANT_MODEL = "oauth2_provider.BridgeCode"
+OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "oauth2_provider.BridgeAccessToken"
+OAUTH2_PROVIDER_REFRESH_TOKEN_MODEL = "oauth2_provider.BridgeRefreshToken"
+OAUTH2_PROVIDER = {
+    "OAUTH2_SERVER_CLASS": "hermesbridge.auth.oauth.toolkit.validator.Server",
+    "OAUTH2_VALIDATOR_CLASS": "hermesbridge.auth.oauth.toolkit.validator.Validator",
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,
+    # Claude Code listens on `localhost`, at a new port each time.
+    "ALLOW_LOCALHOST_LOOPBACK": True,
+    "CIMD_ENABLED": True,
+    "CIMD_METADATA_FETCHER": "hermesbridge.auth.oauth.toolkit.registration.DocumentFetcher",
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["hermesbridge.auth.oauth.toolkit.registration.MayFetch"],
+}
 
 USE_I18N = False
 USE_TZ = True

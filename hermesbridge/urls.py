@@ -1,3 +1,5 @@
+"""The paths that Django serves."""
+
 import sys
 
 from django.contrib import admin
@@ -7,6 +9,7 @@ from django.views.decorators.http import require_safe
 from django.views.defaults import server_error
 from django.views.generic import RedirectView
 
+from hermesbridge.auth import signin
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
@@ -35,6 +38,7 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("health", health),
     *(path(each.path[1:], each.view) for each in policies if each.view),
+    path("admin/login/", signin.throttled(admin.site.login)),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),
 ]

@@ -1,15 +1,40 @@
-"""Sign-in links for the admin: one use, ten minutes."""
+"""Signing in to the admin: by a link that works once, or by a password that cannot be guessed quickly."""
 
+import logging
+import math
 import secrets
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import wraps
 
 from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from hermesbridge.auth.tokens import digest
+from hermesbridge.lib import program
 from hermesbridge.models import SignInLink
 
 LIFETIME = timedelta(minutes=10)
+FREE_TRIES = 5
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 30, 900
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Failures:
+    """The wrong passwords since the last right one. All come from this machine, so one count serves every name."""
+
+    count: int = 0
+    next_try: float = 0
+
+
+_failures = _Failures()
+_one_at_a_time = threading.Lock()
 
 
 def new_path() -> str:
@@ -21,3 +46,32 @@ def new_path() -> str:
 def redeem(code: str) -> User | None:
     used, _ = SignInLink.objects.filter(code_hash=digest(code), expires_at__gt=timezone.now()).delete()
     return User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first() if used else None
+
+
+def throttled(login: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Wrap the admin's login view, so that after a few wrong passwords each further one doubles a wait."""
+
+    @wraps(login)
+    def view(request: HttpRequest) -> HttpResponse:
+        if request.method in ("GET", "HEAD"):
+            return login(request)
+        with _one_at_a_time:
+            if (seconds := math.ceil(_failures.next_try - time.monotonic())) > 0:
+                return _too_soon(seconds)
+            response = login(request)
+            _failures.count = 0 if response.status_code == 302 else _failures.count + 1
+            if _failures.count >= FREE_TRIES:
+                seconds = min(FIRST_WAIT_SECONDS * 2 ** (_failures.count - FREE_TRIES), LONGEST_WAIT_SECONDS)
+                _failures.next_try = time.monotonic() + seconds
+                logger.warning("%d wrong passwords in a row. No other is tried for %d s.", _failures.count, seconds)
+            return response
+
+    return view
+
+
+def _too_soon(seconds: int) -> HttpResponse:
+    text = (
+        f"There were too many wrong passwords. Try again in {seconds} seconds, or run `{program.NAME} login`, whose "
+        "link needs none."
+    )
+    return HttpResponse(text, "text/plain; charset=utf-8", status=429, headers={"Retry-After": seconds})

@@ -53,13 +53,13 @@ def token_of(client: Client) -> str:
 
 
 def url_of(client: Client) -> str:
-    """The MCP address with the token in it: through the tunnel for a remote client, if there is one."""
+    """Give the MCP address with the token in it: through the tunnel for a remote client, if there is one."""
     tunnel = bridge_settings().tunnel_host
     return f"{f'https://{tunnel}' if client.remote and tunnel else local_url()}/{token_of(client)}/mcp"
 
 
 def local_url() -> str:
-    """Where the server listens, or will."""
+    """Give the address at which the server listens, or will."""
     if server := data_folder.running_server():
         return server.url
     if not (port := bridge_settings().port):

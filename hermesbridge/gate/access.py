@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
+from hermesbridge.auth.oauth import grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Group, bridge_settings
@@ -35,7 +36,7 @@ def require_group(caller: Caller, group: Group) -> None:
 
 
 def require_writing(caller: Caller) -> None:
-    """The part of a `check` that every tool behind the kill switch shares."""
+    """Raise if the kill switch is on, or the client is read-only."""
     if bridge_settings().read_only:
         raise BridgeError(
             "read_only",
@@ -55,7 +56,7 @@ def require_writing(caller: Caller) -> None:
 def switched_off(key: str) -> BridgeError:
     return BridgeError(
         "switched_off",
-        "This is switched off.",
+        f"{key} is switched off.",
         f"The owner can run `{program.NAME} config set {key} true`.",
         status=403,
     )
@@ -87,7 +88,7 @@ def require_still_listening(caller: Caller, group: Group) -> None:
 
 @asynccontextmanager
 async def while_admitted(caller: Caller) -> AsyncIterator[None]:
-    """Around a call that may stay open, so that a token which is withdrawn meanwhile gets no reply."""
+    """Watch a call that may stay open, so that a token which is withdrawn meanwhile gets no reply."""
     try:
         async with asyncio.timeout(None) as limit:
             _open_calls[limit] = caller
@@ -106,11 +107,13 @@ async def end_withdrawn_calls() -> None:
 
 
 def _is_still_admitted(caller: Caller) -> bool:
-    """Whether the guard would let an open call in again, with the same token by the same way."""
+    """Say whether what let an open call in still stands: its way in, and its OAuth grant or else its token."""
     now = clients.active().get(caller.id)
-    return now is not None and now.token_hash == caller.token_hash and (now.remote or not caller.tunnelled)
+    if now is None or (caller.tunnelled and not now.remote):
+        return False
+    return grants.stands(caller.grant_id) if caller.grant_id else now.token_hash == caller.token_hash
 
 
 def _withdrawn() -> BridgeError:
-    message = "The owner withdrew this token while the call was open. What it began may carry on, so do not repeat it."
-    return BridgeError("unauthorized", message, status=401)
+    cause = "The owner withdrew this token while the call was open."
+    return BridgeError("unauthorized", cause, "What it began may carry on, so do not repeat it.", status=401)

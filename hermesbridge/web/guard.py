@@ -10,8 +10,9 @@ from django.db import DatabaseError
 
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
+from hermesbridge.auth.oauth import discovery, grants
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import audit
+from hermesbridge.gate import audit, dead_tokens
 from hermesbridge.lib import network
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
@@ -27,10 +28,18 @@ _STATIC_FILE = re.compile(r"(/\w[\w.-]*)+")
 _FORWARDING_HEADERS = frozenset(
     {"forwarded", "via", "x-real-ip", "x-original-host", "cf-connecting-ip", "cf-ray", "true-client-ip"}
 )
+# OpenAI's tunnel removes those, but passes on what ChatGPT sends, and names itself in requests of its own.
+_CHATGPT_HEADERS = frozenset({"x-openai-session", "x-openai-subject"})
+_CHATGPT_AGENTS = ("openai-mcp/", "oai-tunnel-client/")
+_MUST_BE_REMOTE = "Through a tunnel, the client must be remote: the owner can tick that under Clients in the admin."
 
 
 class Guard:
-    """Adds to the scope: `caller`, `tunnelled`, `from_worker`, and `token_prefix` (`/TOKEN`, or empty)."""
+    """Refuses a request, or passes it on with more in its scope.
+
+    That is `caller`, `tunnelled`, `from_worker`, `token_prefix` (`/TOKEN`, or empty) and `base_url`, the bridge's
+    address as the sender knows it.
+    """
 
     def __init__(self, application: Application) -> None:
         self._application = application
@@ -44,12 +53,23 @@ class Guard:
             await self._application(admitted, receive, send)
 
 
-def not_found() -> BridgeError:
-    return BridgeError("not_found", "Nothing is here.", "Check the address, and the token if it holds one.", status=404)
+class _Unauthorized(BridgeError):
+    """A refusal whose `challenge` tells an OAuth app where to sign in."""
+
+    def __init__(self, challenge: str, tunnelled: bool) -> None:
+        remedy = "Send a client's token as `Authorization: Bearer TOKEN`." + f" {_MUST_BE_REMOTE}" * tunnelled
+        super().__init__("unauthorized", "The request has no token that is accepted here.", remedy, status=401)
+        self.challenge = challenge
+
+
+def not_found(tunnelled: bool = False) -> BridgeError:
+    """Give the one answer to an unknown path and to a refused token in a path, so that neither gives a token away."""
+    remedy = "Check the address, and the token if it holds one." + f" {_MUST_BE_REMOTE}" * tunnelled
+    return BridgeError("not_found", "Nothing is here.", remedy, status=404)
 
 
 def headers_of(scope: Scope) -> dict[str, str]:
-    """A repeated header is joined, so that it matches no single host, origin or token."""
+    """Give the headers by name. A repeated one is joined, so that it matches no single host, origin or token."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1").lower(), raw_value.decode("latin-1")
@@ -58,7 +78,9 @@ def headers_of(scope: Scope) -> dict[str, str]:
 
 
 def is_forwarded(headers: dict[str, str]) -> bool:
-    return any(name in _FORWARDING_HEADERS or name.startswith("x-forwarded-") for name in headers)
+    return headers.get("user-agent", "").startswith(_CHATGPT_AGENTS) or any(
+        name in _FORWARDING_HEADERS or name in _CHATGPT_HEADERS or name.startswith("x-forwarded-") for name in headers
+    )
 
 
 def refuse_foreign_pages(headers: dict[str, str]) -> None:
@@ -71,7 +93,8 @@ async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
     body = json.dumps(error.as_json()).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if error.status == 401:
-        headers.append((b"www-authenticate", b"Bearer"))
+        challenge = error.challenge if isinstance(error, _Unauthorized) else "Bearer"
+        headers.append((b"www-authenticate", challenge.encode()))
     await send({"type": "http.response.start", "status": error.status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
 
@@ -79,13 +102,19 @@ async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
 def _admit(scope: Scope) -> Scope:
     headers = headers_of(scope)
     tunnelled = _check_source(scope, headers)
-    policy, path, path_token = _locate(scope["path"])
-    caller = _identify(policy, path_token, headers, tunnelled)
+    policy, path, path_token = _locate(scope["path"], tunnelled)
+    base_url = _base_url(headers["host"].lower(), tunnelled)
+    token = path_token or (_bearer_token(headers) if policy.needs_token else "")
+    oauth_resource = base_url + path if path == discovery.RESOURCE and not path_token else ""
+    caller = _identify(token, oauth_resource, tunnelled)
+    if token and caller is None and not grants.is_due_for_refresh(token):
+        dead_tokens.note(token, policy.path, tunnelled=tunnelled)
+    if path_token and caller is None:
+        raise not_found(tunnelled)
     if tunnelled and not policy.through_tunnel:
         raise BridgeError("local_only", "This is not served through a tunnel.", "Open it on the machine.", status=403)
     if policy.needs_token and caller is None:
-        remedy = "Send a client's token as `Authorization: Bearer TOKEN`. Through a tunnel, the client must be remote."
-        raise BridgeError("unauthorized", remedy, status=401)
+        raise _Unauthorized(_challenge(base_url, token) if oauth_resource else "Bearer", tunnelled)
     if policy.path == "/admin/" and scope["method"] not in ("GET", "HEAD"):
         _check_exact_origin(headers)
     # `doctor` borrows a client's token for its handshake, and must not make that client look connected.
@@ -98,6 +127,7 @@ def _admit(scope: Scope) -> Scope:
         "root_path": "",
         "caller": caller,
         "tunnelled": tunnelled,
+        "base_url": base_url,
         "token_prefix": f"/{path_token}" if path_token else "",
         "from_worker": headers.get("x-hermes-chatbridge-worker") == "1",
     }
@@ -121,33 +151,49 @@ def _check_source(scope: Scope, headers: dict[str, str]) -> bool:
     return not local or is_forwarded(headers)
 
 
-def _locate(path: str) -> tuple[RoutePolicy, str, str]:
-    """The policy, the path without a token, and the token."""
+def _base_url(authority: str, tunnelled: bool) -> str:
+    """Give the bridge's address as the sender knows it. A tunnel serves HTTPS, and may have rewritten Host."""
+    if not (tunnelled and (tunnel := bridge_settings().tunnel_host)):
+        return f"http://{authority}"
+    return f"https://{authority.removesuffix(':443') if authority.partition(':')[0] == tunnel else tunnel}"
+
+
+def _locate(path: str, tunnelled: bool) -> tuple[RoutePolicy, str, str]:
+    """Give the policy, the path without a token, and the token."""
     token, _, rest = path[1:].partition("/")
     if path.startswith("/static/") and not _STATIC_FILE.fullmatch(path):  # Django fails on one that leads out.
-        raise not_found()
+        raise not_found(tunnelled)
     for policy in policies:
-        if policy.holds(path):
+        if policy.holds(path) and policy.is_served():
             return policy, policy.path if policy.token_in_path else path, ""
     for policy in policies:
         if policy.token_in_path and token and policy.holds(f"/{rest}"):
             return policy, policy.path, token
-    raise not_found()
+    raise not_found(tunnelled)
 
 
-def _identify(policy: RoutePolicy, path_token: str, headers: dict[str, str], tunnelled: bool) -> Caller | None:
-    scheme, _, bearer = headers.get("authorization", "").partition(" ")
-    token = path_token or (bearer.strip() if scheme.lower() == "bearer" and policy.needs_token else "")
-    caller = clients.authenticate(token) if token else None
+def _bearer_token(headers: dict[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _identify(token: str, oauth_resource: str, tunnelled: bool) -> Caller | None:
+    """Find the client of its own token, or of an OAuth token that was issued for this resource."""
+    caller = (clients.authenticate(token) or grants.authenticate(token, oauth_resource)) if token else None
     if caller and tunnelled:
-        caller = replace(caller, tunnelled=True) if caller.remote else None
-    if path_token and caller is None:
-        raise not_found()
+        return replace(caller, tunnelled=True) if caller.remote else None
     return caller
 
 
+def _challenge(base_url: str, token: str) -> str:
+    if not discovery.is_on():
+        return "Bearer"
+    error = 'error="invalid_token", ' if token else ""
+    return f'Bearer {error}resource_metadata="{base_url}{discovery.RESOURCE_METADATA}", scope="mcp"'
+
+
 def _check_exact_origin(headers: dict[str, str]) -> None:
-    """Any other program on this machine can serve a page, and the browser sends it the same cookies."""
+    """Refuse pages that other programs on this machine serve, whose requests carry the same cookies."""
     own = f"http://{headers['host']}"
     if headers.get("origin", own) != own or headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
         raise BridgeError("wrong_origin", "Only the admin's own pages may change anything here.", status=403)

@@ -19,6 +19,8 @@ class RoutePolicy:
     """An ASGI application that serves it in place of Django."""
     view: Callable[..., Any] | None = None
     """A Django view that serves it, where the core's URLs do not."""
+    is_served: Callable[[], bool] = lambda: True
+    """While this gives False, the path is answered like any unknown one. It is called on the event loop."""
 
     def holds(self, path: str) -> bool:
         return path.rstrip("/") == self.path.rstrip("/") or (self.path.endswith("/") and path.startswith(self.path))

@@ -10,6 +10,7 @@ from hermesbridge.web.guard import Guard
 PING = {"json": {"jsonrpc": "2.0", "id": 1, "method": "ping"}}
 TUNNEL = {"Host": "bridge.example.test"}
 FORWARDED = [TUNNEL, {"X-Forwarded-For": "127.0.0.1"}, {"Forwarded": "for=127.0.0.1"}, {"CF-Connecting-IP": "::1"}]
+FORWARDED += [{"X-OpenAI-Session": "v1/1"}, {"User-Agent": "oai-tunnel-client/0.0.15"}]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +69,13 @@ def test_a_tunnel_reaches_only_mcp_and_only_for_a_remote_client(bridge, local, r
     assert bridge.request("POST", "/mcp", headers=tunnel | local.headers, **PING).status_code == 401
     for path in ("/", "/admin/login/", "/api/v1/status", "/static/admin/css/base.css"):
         assert bridge.request("GET", path, headers=tunnel | remote.headers).status_code == 403
+
+
+def test_a_client_that_is_not_remote_is_told_so_and_a_stranger_learns_nothing(bridge, local):
+    answers = [bridge.request("POST", f"/{token}/mcp", headers=TUNNEL, **PING) for token in (local.token, "wrong")]
+    assert answers[0].text == answers[1].text
+    assert "must be remote" in answers[0].text
+    assert "remote" not in bridge.request("POST", "/wrong/mcp", **PING).text
 
 
 def test_the_peer_comes_from_the_socket():
