@@ -13,5 +13,5 @@ def test_a_printed_command_runs_in_a_shell_with_no_path(owner):
 
 
 def test_a_quoted_word_comes_back_unchanged():
-    word = "it's $HOME `id` \"x\" é"
+    word = 'it\'s $HOME `id` "x" é'
     assert subprocess.check_output(f"printf %s {program.quote(word)}", shell=True).decode() == word

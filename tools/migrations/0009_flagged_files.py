@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("tools", "0006_timeline"),
+        ("tools", "0008_projects_of_earlier_changes"),
     ]
 
     operations = [
