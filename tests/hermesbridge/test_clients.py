@@ -58,13 +58,17 @@ def test_a_token_is_hashed_rotated_and_revoked(bridge):
     assert "revoked" in bridge.run("client", "list").stdout
 
 
-def test_letting_a_revoked_client_in_again_says_that_its_limits_are_gone(owner):
-    for again in (("client", "add", "cursor"), ("connect", "cursor")):
-        clients.revoke(clients.unrevoked("cursor") or clients.add("cursor", [], read_only=True))
-        with pytest.raises(BridgeError, match="on its old terms"):
-            owner.run("client", "rotate", "cursor")
-        assert "do not carry over" in owner.run(*again)
-    assert "carry over" not in owner.run("connect", "cursor") + owner.run("client", "add", "new")
+@pytest.mark.parametrize(
+    ("again", "words", "keeps"),
+    [(("client", "add"), "do not carry over", False), (("connect",), "keeps the limits that it had", True)],
+)
+def test_letting_a_revoked_client_in_again_says_what_becomes_of_its_limits(owner, again, words, keeps):
+    clients.revoke(clients.add("cursor", [], read_only=True))
+    with pytest.raises(BridgeError, match="on its old terms"):
+        owner.run("client", "rotate", "cursor")
+    assert words in owner.run(*again, "cursor")
+    assert clients.unrevoked("cursor").read_only == keeps
+    assert "had been revoked" not in owner.run("connect", "cursor") + owner.run("client", "add", "new")
 
 
 def test_no_address_is_made_up_for_port_0(owner):

@@ -15,9 +15,11 @@ def fill(text):
 
     from a2a.models import Conversation, Epic, Project, Task, TaskEvent, Worker
     from hermesbridge.models import Approval, AuditRecord, Client
+    from hermesbridge.models.oauth import OAuthApp, OAuthGrant
     from identity.models import Account, Board, FlaggedCard, Peer, PeerGrant, UnmappedAccount
     from molecule.models import Chat, Delivery, Message
     from tools.models import Change, Process, Root, RootGrant, Rule
+    from tools.models.commands import FlaggedFile
 
     client = Client.objects.create(name="filled", token_hash="none")
     root = Root.objects.create(path=f"/nowhere/{text}")
@@ -29,10 +31,14 @@ def fill(text):
     asked = dict.fromkeys(("command", "folder", "reason", "rule", "note"), text) | {"rights": [text]}
     times = dict.fromkeys(("approve_by", "lapses_at"), timezone.now() + timedelta(hours=1))
     Approval.objects.create(source="workbench", client=client.name, **asked, **times)
+    app = OAuthApp.objects.create(client_id="filled", name=text, created=timezone.now())
+    addresses = {"resource": text, "redirect_uri": f"https://app.example/{text}"}
+    OAuthGrant.objects.create(app=app, client=client, **addresses, expires_at=times["lapses_at"])
     Change.objects.create(
         client_name=client.name, summary=text, token="t", kept_bytes=1, files=[], steps=[], folders=[], diff=f"+{text}"
     )
     Process.objects.create(client_name=client.name, command=text, workdir=text, sandboxed=True)
+    FlaggedFile.objects.create(client_name=client.name, path=f"/nowhere/{text}", source=text)
 
     owned = {"holder": f"client:{client.pk}"}
     conversation = Conversation.objects.create(**owned, client=client, key=text, context_id=text, profile=text)

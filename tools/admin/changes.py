@@ -34,6 +34,11 @@ class ChangeAdmin(RecordAdmin):
     search_fields = ["summary", "project", "label"]
     search_help_text = "Search by file, project or command."
     fields = ["at", "client_name", "whole_project", "caused_by", "shown_state"]
+    help_texts = {
+        "whole_project": "The root in which the files lie.",
+        "caused_by": "The edit, command, task or undo that it came of.",
+        "shown_state": "Whether it still stands, and can be undone.",
+    }
     actions = ["undo"]
 
     class Media:
