@@ -11,7 +11,7 @@ nothing is granted unseen while the kill switch is on.
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,7 +40,7 @@ class Powers:
     phrases: tuple[str, ...]
 
     @classmethod
-    def of(cls, held: dict[str, object]) -> "Powers":
+    def of(cls, held: Mapping[str, object]) -> "Powers":
         return cls(tuple(phrase for phrase, is_held in held.items() if is_held))
 
     def beyond(self, earlier: "Powers | None") -> list[str]:

@@ -43,7 +43,8 @@ and `find`, a picture from `view_image`, and from the rest a JSON object with `"
 ```
 
 An unknown argument is an error, and over-long input is refused, never cut. For the results and bounds, see
-[the workbench](workbench.md), [workers](workers.md), [delegation](delegation.md) and [kanban](kanban.md).
+[the workbench](workbench.md), [commands](commands.md), [undo](undo.md), [workers](workers.md),
+[delegation](delegation.md) and [kanban](kanban.md).
 """
 HTTP = """\
 ## HTTP
@@ -55,6 +56,9 @@ A body may have 1 MiB. A token goes in `Authorization: Bearer TOKEN`.
 | `/mcp` | MCP's Streamable HTTP, stateless | Header, or `/TOKEN/mcp` | Yes |
 | `/a2a/rpc` | [A2A](a2a.md) | Header, or `/TOKEN/a2a/rpc` | Yes |
 | `/.well-known/agent-card.json` | The agent card | None | Yes |
+| `/.well-known/oauth-protected-resource/mcp` | With `oauth_enabled`, where to sign in | None | Yes |
+| `/.well-known/oauth-authorization-server` | With `oauth_enabled`, what [OAuth](oauth.md) offers | None | Yes |
+| `/oauth/authorize`, `/oauth/register`, `/oauth/token`, `/oauth/revoke` | With `oauth_enabled`, OAuth | None | Yes |
 | `/health` | `{"ok": true}` | None | Yes |
 | `/api/v1/` | REST, described by `/api/v1/openapi.json` | Header | No |
 | `/admin/`, `/static/` | [The admin](admin.md) | A sign-in | No |
@@ -77,10 +81,9 @@ def table(header, rows):
 def commands():
     from django.core.management import get_commands, load_command_class
 
-    yield (
-        "`stdio --client NAME [--follow-cwd]`",
-        "Serve MCP on stdin and stdout, as one client.",
-    )  # It runs before Django loads.
+    # The relay runs before Django loads, so it is none of Django's commands.
+    note = "`--follow-cwd`: If it starts inside one of the client's roots, relative paths mean that folder."
+    yield "`stdio --client NAME [--follow-cwd]`", f"Serve MCP on stdin and stdout, as one client.<br>{note}"
     for name, app in get_commands().items():
         if not app.startswith("django."):
             command, parser = load_command_class(app, name), argparse.ArgumentParser()
@@ -137,7 +140,7 @@ def tools():
 
     for tool in sorted(registry, key=lambda tool: (list(Group).index(tool.group), tool.name)):
         yield f"### `{tool.name}`\n\nGroup `{tool.group}`. {' '.join(tool.description.split())}\n"
-        if rows := list(arguments(tool.listing["inputSchema"])):
+        if rows := list(arguments(tool.input_schema)):
             yield table(("Argument", "Takes", "Default", "Note"), rows)
 
 
