@@ -50,13 +50,13 @@ async def create_task(request: HttpRequest) -> Result:
 
 @router.get("tasks", response=OBJECT, openapi_extra=_in_query(ListArguments))
 async def list_tasks(request: HttpRequest) -> Result:
-    """This client's tasks, newest first."""
+    """List this client's tasks, newest first."""
     return await calls.call(caller_of(request), "hermes_tasks_list", request.GET.dict())
 
 
 @router.get("tasks/{task_id}", response=OBJECT, openapi_extra=_in_query(GetArguments))
 async def get_task(request: HttpRequest, task_id: str) -> Result:
-    """A task, with its latest events."""
+    """Give a task, with its latest events."""
     return await calls.call(caller_of(request), "hermes_task_get", request.GET.dict() | {"task_id": task_id})
 
 

@@ -33,7 +33,7 @@ RECOVERY_WARNING = (
 
 
 def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARACTERS) -> dict[str, Any]:
-    """The task must have been loaded with its conversation."""
+    """Give a task as its client sees it. The task must have been loaded with its conversation."""
     end = result_offset + page
     progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
     shown: dict[str, Any] = {
@@ -86,7 +86,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
 
 
 def steps_json(task: Task) -> list[dict[str, str]]:
-    """A step whose end was never heard does not count as running once its task has stopped."""
+    """List a task's steps. A step whose end was never heard does not count as running once its task has stopped."""
     states = {} if task.state in IN_FLIGHT else {"running": "unknown"}
     return [
         {"tool": step["tool"], "preview": step["preview"], "state": states.get(step["state"], step["state"])}
@@ -125,7 +125,7 @@ def _abridged(shown: dict[str, Any]) -> dict[str, Any]:
 
 
 def context_json(conversation: Conversation) -> dict[str, Any]:
-    """The conversation must have come from `conversations.named`."""
+    """Give a conversation as its client sees it. The conversation must have come from `conversations.named`."""
     return {
         "context_id": conversation.context_id,
         "conversation_key": conversation.key,

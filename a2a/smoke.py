@@ -29,7 +29,7 @@ Tell = Callable[[str], None]
 
 
 def ask(message: str, conversation_key: str, tell: Tell) -> Task:
-    """The task once it has ended. `tell` is given what the owner should know meanwhile."""
+    """Ask Hermes, and give the task once it has ended. `tell` is given what the owner should know meanwhile."""
     if bridge_settings().paused:
         raise BridgeError("paused", "The bridge is paused.", f"Run `{program.NAME} config set paused false`.")
     submission = Submission(OWNER, message, conversation_key=conversation_key, sender=("terminal", "default"))

@@ -18,7 +18,7 @@ MAX_PARTS = 1000
 
 
 def is_supported(version: str) -> bool:
-    """A patch number takes no part in negotiation."""
+    """Tell whether the bridge speaks this version of A2A. A patch number takes no part in negotiation."""
     return version.strip().split(".")[:2] == VERSION.split(".")
 
 
@@ -88,7 +88,7 @@ class Part(Model):
 
 
 def text_of(parts: list[Part], separator: str = "\n") -> str:
-    """The text parts, and the data parts as JSON."""
+    """Give the text parts, and the data parts as JSON."""
     return separator.join(
         json.dumps(part.data, ensure_ascii=False) if part.text is None else part.text
         for part in parts

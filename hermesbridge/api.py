@@ -20,14 +20,14 @@ routers.add(("", router))
 
 @router.get("status", response=OBJECT)
 async def get_status(request: HttpRequest) -> dict[str, Any]:
-    """What is switched on, and who is asking. It answers while the bridge is paused too."""
+    """Say what is switched on, and who is asking. It answers while the bridge is paused too."""
     caller = caller_of(request)
     return await pools.database(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
 
 
 @router.get("tools", response=OBJECT)
 async def list_tools(request: HttpRequest) -> dict[str, Any]:
-    """The tools that this client may call, as MCP lists them."""
+    """List the tools that this client may call, as MCP lists them."""
     return {"ok": True, "tools": [tool.listing for tool in calls.offered(caller_of(request))]}
 
 

@@ -86,7 +86,7 @@ def _of(client: Client) -> list[Grants | None]:
 
 
 def _ask(part: Callable[..., Grants | None], *arguments: Client) -> Grants | None:
-    """A stored value that breaks one part must not stop the edit that would correct it, or the kill switch."""
+    # A stored value that breaks one part must not stop the edit that would correct it, or the kill switch.
     try:
         return part(*arguments)
     except DatabaseError:

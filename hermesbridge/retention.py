@@ -19,7 +19,10 @@ cleanups: Registry[Callable[[datetime], None]] = Registry("loops")
 
 
 def apply() -> None:
-    """A cleanup that fails holds up no other: a patch that cannot be settled must not keep old prompts alive."""
+    """Run every cleanup.
+
+    A cleanup that fails holds up no other: a patch that cannot be settled must not keep old prompts alive.
+    """
     cutoff = timezone.now() - timedelta(days=bridge_settings().retention_days)
     for cleanup in cleanups:
         try:

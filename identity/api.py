@@ -65,7 +65,7 @@ async def get_identity(request: HttpRequest) -> dict[str, Any]:
 
 @router.post("resolve", response=OBJECT)
 async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
-    """Who would this be, and why?"""
+    """Say which peer this would be, and why."""
     async with audited_call(caller_of(request), "identity.resolve", Group.IDENTITY):
         return {"ok": True, **asdict(await pools.slow(resolve, lookup.directory(), _subject(question)))}
 

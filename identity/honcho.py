@@ -24,7 +24,7 @@ def file_of(profile_home: Path) -> Path:
 
 
 def settings(profile: str, profile_home: Path) -> dict[str, Any]:
-    """A profile's own block wins over the top level."""
+    """Read Honcho's settings for a profile. A profile's own block wins over the top level."""
     file = file_of(profile_home)
     try:
         tree = documents.load("honcho.json", file.read_bytes() if file.exists() else b"")
@@ -40,7 +40,7 @@ def settings(profile: str, profile_home: Path) -> dict[str, Any]:
 
 
 def lacks_provider(profile_home: Path) -> bool:
-    """Whether the provider is certainly nowhere: not bundled, not among the profile's plugins, and not a package."""
+    """Tell whether the provider is certainly nowhere: not bundled, not a plugin of the profile, not a package."""
     found = None
     with suppress(BridgeError):
         found = installation.find()
@@ -54,6 +54,6 @@ def lacks_provider(profile_home: Path) -> bool:
 
 
 def gives_notes_to_strangers(chosen: dict[str, Any]) -> bool:
-    """Whether Hermes uploads the owner's USER.md into each empty session, as that session's user."""
+    """Tell whether Hermes uploads the owner's USER.md into each empty session, as that session's user."""
     on = chosen.get("enabled") is not False
     return on and chosen.get("sessionStrategy") != "per-session" and not features.installed().keeps_notes_from_strangers

@@ -29,7 +29,7 @@ def files() -> dict[str, bytes]:
 
 
 def link() -> bytes:
-    """How the plugin finds the bridge. It holds no secret."""
+    """Give what the plugin needs to find the bridge. It holds no secret."""
     return json.dumps(
         {"home": str(data_folder.path()), "client": CLIENT, "command": program.command()}, indent=1
     ).encode()
@@ -44,14 +44,14 @@ def client_works() -> bool:
 
 
 def isolation_remedy(profile_home: Path) -> str | None:
-    """What to do if this profile runs plugins in another process, from where none can set a peer."""
+    """Say what to do if this profile runs plugins in another process, from where none can set a peer."""
     if str(dig(hermes.config(profile_home), "plugins", "isolation")).strip().lower() == "host":
         return f"Remove plugins.isolation from {profile_home / 'config.yaml'}, then restart Hermes's gateway."
     return None
 
 
 def fault_in(profile_home: Path) -> str | None:
-    """What is wrong with the plugin in one profile, to follow the words "The plugin"."""
+    """Say what is wrong with the plugin in one profile, to follow the words "The plugin"."""
     config = hermes.config(profile_home)
     if not (folder(profile_home) / "plugin.yaml").is_file():
         return "is not installed"

@@ -38,12 +38,15 @@ def is_mapped(platform: str, account_id: str) -> bool:
 
 
 def peer_of(platform: str, account_id: str) -> str | None:
-    """The peer of a task's sender. With no platform, the sender is the owner at the terminal."""
+    """Give the peer of a task's sender. With no platform, the sender is the owner at the terminal."""
     return resolve(directory(), Person(platform, account_id) if platform else Person(*names.TERMINAL)).peer
 
 
 def context_peer_for(caller: Caller, wanted: str | None) -> str | None:
-    """The peer for a client's epic: its own, or one that the owner listed for it. None if it has and names none."""
+    """Give the peer for a client's epic: its own, or one that the owner listed for it.
+
+    None if it has and names none.
+    """
     own = peer_of(names.BRIDGE, caller.name)
     if not wanted:
         return own

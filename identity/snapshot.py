@@ -23,12 +23,12 @@ _thread = threading.local()
 
 
 def path(name: str = shared.SNAPSHOT) -> Path:
-    """The snapshot, or another file that the bridge shares with the plugin."""
+    """Give the snapshot, or another file that the bridge shares with the plugin."""
     return hermes.root_home() / shared.FOLDER / name
 
 
 def link() -> dict[str, Any]:
-    """What `connect hermes` left for the plugin; empty if it was not run, or was run for another data folder."""
+    """Give what `connect hermes` left for the plugin; empty if it was not run, or was run for another data folder."""
     found = _any_link()
     return found if os.path.realpath(found.get("home", "/")) == os.path.realpath(data_folder.path()) else {}
 
@@ -75,7 +75,7 @@ def publish_on_commit(**_: Any) -> None:
 
 
 def _publish_once() -> None:
-    """One write for a transaction, however many rows it changed."""
+    """Write once for a transaction, however many rows it changed."""
     if _thread.changed:
         _thread.changed = False
         try:

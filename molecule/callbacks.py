@@ -24,7 +24,7 @@ class Policy:
         self._tunnel_host = bridge_settings().tunnel_host
 
     def approve(self, named_url: str) -> str:
-        """The address to call: the named one, or else the default."""
+        """Give the address to call: the named one, or else the default."""
         url = named_url or self.settings.molecule_callback_url
         if not url:
             raise BridgeError(
@@ -50,7 +50,7 @@ class Policy:
 
 
 def _own_ports(settings: MoleculeSettings) -> set[int]:
-    """They are refused on every host, since any name may lead back to this machine."""
+    # They are refused on every host, since any name may lead back to this machine.
     urls = [bridge_settings().hermes_api_url, delegation_settings().hermes_a2a_url]
     with suppress(BridgeError):
         urls.append(hermes.gateway().url)

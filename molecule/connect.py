@@ -15,7 +15,10 @@ _SEEDED = b"# Seeded by molecule"
 
 
 def is_the_runtimes_home() -> bool:
-    """The stock runtime's start script signs the config.yaml that it writes."""
+    """Tell whether Hermes's home is the runtime's.
+
+    The stock runtime's start script signs the config.yaml that it writes.
+    """
     file = hermes.root_home() / "config.yaml"
     return file.is_file() and _SEEDED in file.read_bytes()
 

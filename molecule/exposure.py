@@ -49,7 +49,7 @@ def _tools(config: Mapping[str, Any]) -> list[str]:
 
 
 def _notes(config: Mapping[str, Any], folder: Path) -> Iterator[str]:
-    """Hermes puts these in every system prompt, whoever is asking and whatever the toolsets."""
+    # Hermes puts these in every system prompt, whoever is asking and whatever the toolsets.
     for name in written_notes(folder):
         if dig(config, "memory", _NOTES[name]) is not False:
             yield f"the notes in memories/{name}"

@@ -46,7 +46,7 @@ def _apply(job: Job) -> None:
 
 
 def _expanded(job: Job, node: Node) -> Node:
-    """As it stands, `${NAME}` would be a secret that anyone can guess."""
+    # As it stands, `${NAME}` would be a secret that anyone can guess.
 
     def value_of(reference: re.Match[str]) -> str:
         with job.at(node):

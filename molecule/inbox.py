@@ -60,7 +60,7 @@ def is_in_shared_conversation(task: Task) -> bool:
 
 
 def _is_repeat(inbound: Inbound, chat: Chat) -> bool:
-    """An id alone does not make a repeat, since a sender's counter may start again."""
+    # An id alone does not make a repeat, since a sender's counter may start again.
     same_content = Q(task__prompt_hash=digest(inbound.content)) | Q(task=None)
     return Message.objects.filter(same_content, name=inbound.message_id, chat=chat).exists()
 
@@ -72,7 +72,7 @@ def start_afresh(chat: Chat) -> None:
 
 
 def _conversation_key(inbound: Inbound, profile: str, shared: bool) -> str:
-    """A conversation keeps its profile, so another profile has another key. The marks keep look-alikes apart."""
+    # A conversation keeps its profile, so another profile has another key. The marks keep look-alikes apart.
     if shared:
         return f"{SHARED} @{profile}"
     label = "/".join(clip(part, 60) for part in (inbound.chat_id, inbound.thread_id) if part)
@@ -84,7 +84,9 @@ def _mark(name: str) -> str:
 
 
 def forget_answered_messages(cutoff: datetime) -> None:
-    """A message that is owed its reply stays. So do the conversation and callback of a chat that ever came back.
+    """Delete old messages.
+
+    A message that is owed its reply stays. So do the conversation and callback of a chat that ever came back.
 
     The stock runtime makes a chat of each message, so those that did not come back must go.
     """

@@ -71,7 +71,7 @@ def waiting() -> QuerySet[Delivery]:
 
 
 def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | None]:
-    """The first waiting reply of each chat, if its time has come; and when the next one's will."""
+    """Give the first waiting reply of each chat, if its time has come; and when the next one's will."""
     firsts = waiting().order_by().values("message__chat").annotate(first=Min("pk")).values("first")
     rows = Delivery.objects.filter(pk__in=firsts).order_by("next_attempt_at")
     busy_chats = {due_reply.reply.chat_id for due_reply in under_way.values()}
@@ -111,7 +111,7 @@ def record(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) ->
 
 
 def send_again(deliveries: QuerySet[Delivery]) -> int:
-    """The same reply goes again; Hermes is not asked again. Call it in the server."""
+    """Send the same reply again, without asking Hermes again. Call it in the server."""
     now = timezone.now()
     count = deliveries.update(status=Delivery.Status.WAITING, queued_at=now, next_attempt_at=now)
     transaction.on_commit(changed.notify)

@@ -39,7 +39,7 @@ class Inbound(BaseModel):
 
     @property
     def is_nameless(self) -> bool:
-        """As the stock runtime sends a message whose sender it does not know."""
+        """Whether it came as the stock runtime sends a message whose sender it does not know."""
         return self.chat_id == self.peer_id == self.peer_name
 
     @property
@@ -76,7 +76,7 @@ class Destination(NamedTuple):
 
 
 def destination(url: str) -> Destination | None:
-    """Where a request to this URL would go. None unless it is plain HTTP(S), and our parser and httpx's agree."""
+    """Say where a request to this URL would go. None unless it is plain HTTP(S), and our parser and httpx's agree."""
     try:
         parsed = httpx.URL(url)
         host = parsed.raw_host.decode("ascii").lower()
@@ -88,7 +88,10 @@ def destination(url: str) -> Destination | None:
 
 
 def reply_text(state: str, result: str, error_code: str) -> str:
-    """The runtime has no field for an error. Hermes's own words for one may hold paths or keys, so they stay here."""
+    """Give the text of a reply.
+
+    The runtime has no field for an error. Hermes's own words for one may hold paths or keys, so they stay here.
+    """
     if state in (State.COMPLETED, State.INPUT_REQUIRED):
         return result
     if state == State.CANCELED:
@@ -128,7 +131,7 @@ class Receipt:
 
 
 def receipt(status: int, body: dict[str, Any], retry_after: str) -> Receipt:
-    """The body is never quoted, since a callback may echo the secret."""
+    """Read a callback's answer. The body is never quoted, since a callback may echo the secret."""
     if 200 <= status < 300:
         return Receipt(stale=body.get("stale") is True)
     said = f"The callback answered HTTP {status}."

@@ -91,7 +91,7 @@ def _destination(caller: Caller, dest: str) -> str:
 
 @cache
 def _trust() -> ssl.SSLContext:
-    """The usual authorities, or those of SSL_CERT_FILE or SSL_CERT_DIR."""
+    """Give the usual authorities, or those of SSL_CERT_FILE or SSL_CERT_DIR."""
     return httpx.create_ssl_context(trust_env=True)
 
 

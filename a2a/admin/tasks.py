@@ -40,7 +40,9 @@ class ActivityFilter(admin.SimpleListFilter):
 
 
 class AskerFilter(admin.SimpleListFilter):
-    """By the task's own indexed column: through its conversation, a client's tasks would all have to be sorted."""
+    """Filters tasks by their own indexed column: through its conversation, a client's tasks would all have to be
+    sorted.
+    """
 
     title, parameter_name = "who asked", "holder"
 
@@ -88,7 +90,7 @@ class TaskAdmin(RecordAdmin):
     }
 
     def is_live(self, task: Task) -> bool:
-        """The files that a task changed are recorded just after it ends."""
+        # The files that a task changed are recorded just after it ends.
         return task.state not in FINAL or bool(task.checkpoint)
 
     def buttons(self, task: Task) -> dict[str, str]:
@@ -98,7 +100,7 @@ class TaskAdmin(RecordAdmin):
         return queries.for_listing()
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Task], search_term: str) -> Any:
-        """A whole id is looked up. Any other text is looked for in every task."""
+        """Look a whole id up, and search every task for any other text."""
         if (named := queryset.filter(public_id=search_term.strip())).exists():
             return named, False
         return super().get_search_results(request, queryset, search_term)

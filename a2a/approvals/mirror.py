@@ -51,7 +51,7 @@ class ApprovalQueue:
         return self.requests[0] if self.requests and not self.requests[0].answered else None
 
     def approve_by(self, request: Request) -> float | None:
-        """Until when a yes is safe, if it is at all."""
+        """Give the time until which a yes is safe, if it is at all."""
         if request.answer_id:
             return request.lapses_at if request.whole else None
         safe = self.stream_held and request.whole and not self._in_doubt
@@ -64,7 +64,7 @@ class ApprovalQueue:
         self.requests.append(Request.of(event, now, timeout))
 
     def responded(self, count: int, now: float, answer_id: str = "") -> None:
-        """Hermes took an answer, the bridge's or anyone's."""
+        """Note that Hermes took an answer, the bridge's or anyone's."""
         if answer_id:
             self.requests = [request for request in self.requests if request.answer_id != answer_id]
             return

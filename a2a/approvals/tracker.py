@@ -175,7 +175,7 @@ class RunApprovals:
                 supervisor.spawn(_obey_the_queue(self._task, request.id))
 
     async def _drop_lapsed(self) -> None:
-        """Hermes says nothing when a request lapses inside a tool that goes on running."""
+        # Hermes says nothing when a request lapses inside a tool that goes on running.
         while self._queue.stream_held:
             await asyncio.sleep(MARGIN_SECONDS)
             self._queue.drop_lapsed(time.time())

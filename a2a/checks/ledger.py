@@ -46,7 +46,7 @@ def tasks() -> Iterator[doctor.Finding]:
 
 @doctor.conversation_check("conversation")
 def conversation(key: str) -> Iterator[doctor.Finding]:
-    """Each holder's open conversation of that name, or else the last one closed."""
+    """Check each holder's open conversation of that name, or else the last one closed."""
     named = Conversation.objects.filter(key=encodable(key)).select_related("client")
     found = list(named.filter(status=Conversation.Status.OPEN)[:20]) or list(named[:1])
     if not found:

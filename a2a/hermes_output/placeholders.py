@@ -20,5 +20,5 @@ def is_placeholder(reply: str) -> bool:
 
 
 def explain(reply: str) -> str:
-    """The error to give for a placeholder."""
+    """Give the error that a placeholder stands for."""
     return f"Hermes ended without a whole answer: {reply.strip()[-500:] or 'its reply was empty.'}"

@@ -47,7 +47,7 @@ def route(project: str) -> Route:
 
 
 def seen_by(caller: Caller, project: str = "") -> set[str]:
-    """The slugs that a client may look at, existing or not. `project` is a real path that it has just named."""
+    """Give the slugs that a client may look at, existing or not. `project` is a real path that it has just named."""
     view, mapped = Confinement(caller), _mapped()
     if view.has_all_roots:
         return {*existing(), *mapped.values()}
@@ -61,7 +61,7 @@ def seen_by(caller: Caller, project: str = "") -> set[str]:
 
 
 def not_found(slug: str, seen: set[str]) -> BridgeError:
-    """The same for a board that is hidden as for one that does not exist."""
+    """Give the error, which is the same for a board that is hidden as for one that does not exist."""
     names = clip(", ".join(sorted(seen)), 1000)
     return BridgeError("board_not_found", f"You have no board {clip(slug, 80)!r}.", f"Yours are: {names}.", status=404)
 
@@ -92,7 +92,7 @@ def _is_open(view: Confinement, folder: str) -> bool:
 
 
 def _folders_in(root: str) -> Iterator[str]:
-    """The shallowest first."""
+    """List the folders, the shallowest first."""
     waiting, left = deque([root]), MAX_ENTRIES_SEARCHED
     while waiting:
         yield (folder := waiting.popleft())

@@ -20,7 +20,7 @@ def overview(caller: Caller) -> dict[str, Any]:
 
 
 def listing(caller: Caller, slug: str, project: str, status: str, limit: int) -> dict[str, Any]:
-    """The cards of a board, or of a project's, or with neither of all that the client sees."""
+    """Give the cards of a board, or of a project's, or with neither of all that the client sees."""
     seen = boards.seen_by(caller, project)
     shown: dict[str, Any] = {}
     if project:
@@ -51,7 +51,10 @@ def listing(caller: Caller, slug: str, project: str, status: str, limit: int) ->
 
 
 def one_card(caller: Caller, card_id: str, slug: str) -> dict[str, Any]:
-    """A client also sees the cards of its own epics, where they are on the board that the epic was sent to."""
+    """Give one card.
+
+    A client also sees the cards of its own epics, where they are on the board that the epic was sent to.
+    """
     seen, problem = boards.seen_by(caller), None
     for board in boards.existing().values():
         if slug in ("", board.slug):

@@ -73,7 +73,7 @@ class Board:
             return dict(rows)
 
     def cards(self, status: str, limit: int) -> list[Card]:
-        """The newest first. With no status, all but the archived."""
+        """List cards, the newest first. With no status, list all but the archived."""
         return self._select("status = ?" if status else "status != ?", [status or "archived"], limit)
 
     def card(self, card_id: str) -> Card | None:
@@ -137,7 +137,7 @@ def boards_in(home: Path) -> dict[str, Board]:
 
 @contextmanager
 def _blank() -> Iterator[sqlite3.Connection]:
-    """What a board holds before its first card."""
+    """Give what a board holds before its first card."""
     with closing(sqlite3.connect(":memory:")) as database:
         for table, columns in _NEEDED.items():
             database.execute(f"CREATE TABLE {table} ({', '.join(columns)})")

@@ -31,7 +31,7 @@ def require_fit(prompt: str) -> None:
 
 
 def base_command() -> list[str]:
-    """The program and the owner's choice of model."""
+    """Give the program and the owner's choice of model."""
     settings, binary = delegation_settings(), hermes.binary()
     if settings.worker_provider and not settings.worker_model:
         raise BridgeError(
@@ -81,7 +81,7 @@ def start(base: list[str], task: Task, folder: str) -> subprocess.Popen[bytes]:
 
 
 def _environment(task: Task, folder: Path) -> dict[str, str]:
-    """A server that Hermes started has inherited Hermes's token for the bridge, and Hermes's working folder."""
+    # A server that Hermes started has inherited Hermes's token for the bridge, and Hermes's working folder.
     inherited = {
         name: value
         for name, value in hermes.child_environment().items()

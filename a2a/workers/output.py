@@ -51,11 +51,14 @@ class RunFiles:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def printed(self, limit: int) -> str:
-        """The latest that it wrote to either stream."""
+        """Give the latest that it wrote to either stream."""
         return "\n".join(filter(None, (_text(self.stdout, limit, end=True), _text(self.stderr, limit, end=True))))
 
     def outcome(self, exit_code: int | None) -> Outcome:
-        """Hermes exits 0 when the model fails, and prints the error as its answer. Only the usage file tells."""
+        """Work out how a run ended.
+
+        Hermes exits 0 when the model fails, and prints the error as its answer. Only the usage file tells.
+        """
         report, complaint = _text(self.stdout, 4 * MAX_RESULT_CHARACTERS), _text(self.stderr, 1000, end=True)
         verdict = self._verdict()
         usage = _usage(verdict) if verdict else None
@@ -75,7 +78,7 @@ class RunFiles:
         return Outcome(State.FAILED, report, "hermes_failed", message, usage)
 
     def resumable_session(self) -> str:
-        """The run's session, if the Hermes that made it can resume one."""
+        """Give the run's session, if the Hermes that made it can resume one."""
         verdict = self._verdict()
         session_id = str(verdict.get("session_id") or "")
         return (

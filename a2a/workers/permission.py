@@ -29,7 +29,7 @@ def default_folder(caller: Caller) -> str:
 
 
 def require(worker: Worker) -> None:
-    """The worker must have been loaded with its conversation."""
+    """Refuse a worker that may not run now. The worker must have been loaded with its conversation."""
     caller = access.client_now(worker.conversation.client_id, Group.WORKERS)
     require_workers(caller)
     _require_writable(caller, worker.folder)

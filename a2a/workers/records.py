@@ -44,7 +44,7 @@ def spawn(holder: Holder, folder: str, text: str) -> Task:
 
 @transaction.atomic
 def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
-    """The worker's run, and whether it is a new one that was given the text."""
+    """Give the worker's run, and whether it is a new one that was given the text."""
     last = latest_run(holder, worker_id)
     worker = last.conversation.worker
     if last.state in ACTIVE:
@@ -96,7 +96,7 @@ def runs_of(run: Task) -> list[Task]:
 
 
 def latest_runs(holder: Holder) -> list[Task]:
-    """One for each worker: the running, then the most recently started."""
+    """List the latest run of each worker: the running, then the most recently started."""
     later = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER, pk__gt=OuterRef("pk"))
     # Apart and unordered, or SQLite would walk all of the holder's tasks for the sake of their order.
     runs = Task.objects.filter(holder=holder.name, kind=Kind.WORKER).order_by().values("pk")
@@ -142,7 +142,7 @@ def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = ""
 
 
 def _revival(first_task: str, last: Task, text: str) -> str:
-    """Only the report may be cut to fit. Else one long report would make its worker unrevivable."""
+    # Only the report may be cut to fit. Else one long report would make its worker unrevivable.
     report = (last.result or f"None: that run ended as {last.state}. {last.error_message}").replace("\0", "")
     room = launch.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
     if len(report.encode()) > room:

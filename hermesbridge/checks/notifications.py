@@ -11,7 +11,7 @@ from hermesbridge.models import bridge_settings
 
 @doctor.check("notifications")
 def ways_to_tell_the_owner() -> Iterator[doctor.Finding]:
-    """It sends nothing. Having no desktop is no fault, since a server has none."""
+    """Check how the owner can be notified. It sends nothing. Having no desktop is no fault, since a server has none."""
     settings, ways = bridge_settings(), []
     if settings.notify_desktop:
         with suppress(BridgeError):

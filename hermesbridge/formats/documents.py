@@ -40,7 +40,7 @@ def load(name: str, data: bytes) -> dict[str, Any]:
 
 
 def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
-    """The file with this entry set or removed. The result is read back, and refused if anything else differs."""
+    """Give the file with this entry set or removed. The result is read back, and refused if anything else differs."""
     tree = load(name, data)
     if nested.get(tree, keys) == value:
         return data
@@ -57,7 +57,7 @@ def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
 
 
 def _comparable(tree: Any, keys: Keys) -> Any:
-    """A TOML table that was only implied goes with its last entry. NaN, which equals nothing, compares as text."""
+    # A TOML table that was only implied goes with its last entry. NaN, which equals nothing, compares as text.
     for depth in range(len(keys) - 1, 0, -1):
         if nested.get(tree, keys[:depth]) == {}:
             tree = trees.changed(tree, keys[:depth], nested.MISSING)

@@ -44,7 +44,7 @@ def load(text: str) -> Any:
 
 
 def skip(plain: str, index: int) -> int:
-    """Where the next key, value or closing bracket is."""
+    """Say where the next key, value or closing bracket is."""
     gap = _GAP.match(plain, index)
     return gap.end() if gap else index
 

@@ -27,7 +27,7 @@ def invalid(cause: str, text: str, line: int | None) -> FormatError:
 
 
 def changed(tree: Any, keys: Keys, value: Any) -> Any:
-    """A copy with the value at these keys."""
+    """Give a copy with the value at these keys."""
     if not keys:
         return value
     if tree is MISSING or tree is None:
@@ -43,5 +43,5 @@ def line_start(text: str, index: int) -> int:
 
 
 def line_end(text: str, index: int) -> int:
-    """Where the next line starts."""
+    """Say where the next line starts."""
     return text.find("\n", index) + 1 or len(text)

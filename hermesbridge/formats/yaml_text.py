@@ -37,7 +37,7 @@ def load(text: str) -> Any:
 
 
 def compose(text: str) -> Any:
-    """The parser's nodes, which know where they are."""
+    """Give the parser's nodes, which know where they are."""
     return _parse(YAML.compose, text)
 
 

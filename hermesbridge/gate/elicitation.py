@@ -32,12 +32,12 @@ _request: ContextVar[tuple[bool, Answer | None]] = ContextVar("elicitation", def
 
 
 def can_ask() -> bool:
-    """Whether the tool that is running may return a `Question`."""
+    """Tell whether the tool that is running may return a `Question`."""
     return _request.get()[0]
 
 
 def answer() -> Answer | None:
-    """The answer that came with this call, if it repeats one that returned a `Question`."""
+    """Give the answer that came with this call, if it repeats one that returned a `Question`."""
     return _request.get()[1]
 
 

@@ -27,7 +27,7 @@ class Gateway:
 
 
 def gateway() -> Gateway:
-    """Where Hermes's API listens: from the bridge's settings, else from Hermes's files as they are now."""
+    """Say where Hermes's API listens: from the bridge's settings, else from Hermes's files as they are now."""
     settings = bridge_settings()
     key = settings.hermes_api_key or api_setting("key")
     if not is_usable_key(key):
@@ -36,7 +36,7 @@ def gateway() -> Gateway:
 
 
 def profile_key(profile: str) -> str:
-    """The key in a named profile's own `.env`, or nothing."""
+    """Give the key in a named profile's own `.env`, or nothing."""
     folder = None if profile == "default" else home_of(profile)
     key = str(dotenv(folder).get("API_SERVER_KEY") or "").strip() if folder else ""
     return key if is_usable_key(key) else ""
@@ -59,7 +59,7 @@ def _api_url() -> str:
 
 
 def api_setting(name: str) -> str:
-    """The `key`, `host` or `port` that Hermes gives its API, or nothing."""
+    """Give the `key`, `host` or `port` that Hermes gives its API, or nothing."""
     variable = f"API_SERVER_{name.upper()}"
     places = (dotenv().get(variable), os.environ.get(variable), config().get(variable), block_setting(name, home()))
     return next((str(value).strip() for value in places if value), "")
@@ -76,12 +76,15 @@ def block_setting(name: str, profile_home: Path) -> str:
 
 
 def multiplex_keys() -> tuple[str, ...]:
-    """Where the switch for serving other profiles is in config.yaml. One at the top beats one under `gateway`."""
+    """Say where the switch for serving other profiles is in config.yaml. One at the top beats one under `gateway`."""
     return ("multiplex_profiles",) if "multiplex_profiles" in config() else ("gateway", "multiplex_profiles")
 
 
 def serves(profile: str) -> bool:
-    """A Hermes that multiplexes by default also overwrites a `false` in its config.yaml."""
+    """Tell whether the gateway serves this profile.
+
+    A Hermes that multiplexes by default also overwrites a `false` in its config.yaml.
+    """
     if profile == "default":
         return True
     if (forced := _switch(dotenv().get("GATEWAY_MULTIPLEX_PROFILES"))) is not None:
@@ -94,7 +97,7 @@ def _switch(value: object) -> bool | None:
 
 
 def _why_no_api(key: str) -> tuple[str, str]:
-    """The cause and the remedy."""
+    """Give the cause and the remedy."""
     turn_on = f"run `{program.NAME} connect hermes`, then `hermes gateway run`"
     if key:
         cause = f"Hermes's API key must be {MIN_KEY_LENGTH} or more plain characters."

@@ -13,7 +13,7 @@ from hermesbridge.models import bridge_settings
 
 
 def binary() -> Path:
-    """The absolute path of the `hermes` command."""
+    """Give the absolute path of the `hermes` command."""
     chosen = os.path.expanduser(bridge_settings().hermes_bin)
     name, code = chosen or "hermes", root_home() / "hermes-agent"
     usual = (

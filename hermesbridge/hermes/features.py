@@ -30,7 +30,7 @@ class ApiFeatures:
 
     @classmethod
     def from_capabilities(cls, capabilities: Mapping[str, Any]) -> Self:
-        """The first two have no flag of their own. They came in the same release as idempotency."""
+        # The first two have no flag of their own. They came in the same release as idempotency.
         keys = dig(capabilities, "features", "runs_idempotency")
         seconds, offered = dig(keys, "retention_seconds"), dig(keys, "supported") is True
         durable = offered and dig(keys, "durable") is True and isinstance(seconds, int)
@@ -58,7 +58,10 @@ class InstalledFeatures:
 
     @classmethod
     def of(cls, version: str) -> Self:
-        """An unknown version is taken for the newest, since the layouts of the old ones all tell theirs."""
+        """Give the features of an installation.
+
+        An unknown version is taken for the newest, since the layouts of the old ones all tell theirs.
+        """
 
         def since(release: str) -> bool:
             return not version or _numbers(version) >= _numbers(release)
@@ -83,12 +86,15 @@ def installed() -> InstalledFeatures:
 
 
 def default_approval_seconds(request: Mapping[str, Any]) -> int:
-    """How long Hermes waits for an answer unless configured. It grew in the release that gave requests an id."""
+    """Say how long Hermes waits for an answer unless configured. It grew in the release that gave requests an id."""
     return 300 if request.get("request_id") else 60
 
 
 def resumes_one_shots(usage_file: Mapping[str, Any]) -> bool:
-    """Whether the Hermes that wrote this obeys `-z --resume`. One without this field ignores the flag in silence."""
+    """Tell whether the Hermes that wrote this obeys `-z --resume`.
+
+    One without this field ignores the flag in silence.
+    """
     return "turn_exit_reason" in usage_file
 
 

@@ -32,12 +32,12 @@ def home() -> Path:
 
 
 def root_home() -> Path:
-    """The home that holds the profiles and the kanban boards, also when HERMES_HOME names one profile."""
+    """Give the home that holds the profiles and the kanban boards, also when HERMES_HOME names one profile."""
     return home().parent.parent if home().parent.name == "profiles" else home()
 
 
 def profiles() -> dict[str, Path]:
-    """Each profile's home, by name. A gateway that multiplexes makes a `profiles/default`, which is none."""
+    """Give each profile's home, by name. A gateway that multiplexes makes a `profiles/default`, which is none."""
     folders = sorted(path for path in (root_home() / "profiles").glob("*") if path.is_dir())
     others = {path.name: path for path in folders if path.name != "default" and _PROFILE_NAME.fullmatch(path.name)}
     return {"default": root_home()} | others
@@ -49,7 +49,7 @@ def home_of(profile: str) -> Path | None:
 
 
 def active_profile_home() -> Path | None:
-    """The home that a plain `hermes` runs in after `hermes profile use`, if that is not `home()`."""
+    """Give the home that a plain `hermes` runs in after `hermes profile use`, if that is not `home()`."""
     file = home() / "active_profile"
     if home() != root_home() or not file.is_file():
         return None
@@ -58,7 +58,7 @@ def active_profile_home() -> Path | None:
 
 
 def config(profile_home: Path | None = None) -> Mapping[str, Any]:
-    """A profile's config.yaml as it is now; empty if there is none."""
+    """Give a profile's config.yaml as it is now; empty if there is none."""
     return _read((profile_home or home()) / "config.yaml")
 
 

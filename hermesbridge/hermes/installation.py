@@ -42,7 +42,7 @@ class Installation:
         return list(metadata.distributions(path=[str(self.packages)])) if self.packages else []
 
     def lacks(self, package: str) -> bool:
-        """Whether the package is certainly not installed."""
+        """Tell whether the package is certainly not installed."""
         return bool(self.packages) and not any(metadata.distributions(name=package, path=[str(self.packages)]))
 
 
@@ -91,7 +91,7 @@ def plugins_in(folder: Path) -> list[Plugin]:
 
 
 def _layouts(binary: Path) -> Iterator[Installation]:
-    """What the command itself points to comes before the usual places, where an older install may be left."""
+    # What the command itself points to comes before the usual places, where an older install may be left.
     with open(binary, "rb") as file:
         wrapper = file.read(_WRAPPER_BYTES).decode(errors="replace")
     if nix := re.search(r"""HERMES_INSTALL_ROOT=["']?(/[^"'\s]+)""", wrapper):
@@ -131,7 +131,7 @@ def _python_environment(prefix: Path) -> Iterator[Installation]:
 
 
 def _script_checkout(code: Path) -> Iterator[Installation]:
-    """Its environment is replaced by each sync, and a file under `installs` names the live one."""
+    # Its environment is replaced by each sync, and a file under `installs` names the live one.
     key = hashlib.sha256(os.fsencode(code.resolve())).hexdigest()[:16]
     facts = (_json(home / "installs" / key / "facts.json") for home in (root_home(), code.parent, default_home()))
     environment = next(filter(None, (dig(each, "packages", "venv", "environment") for each in facts)), None)

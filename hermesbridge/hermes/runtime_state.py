@@ -13,7 +13,10 @@ WARM_UP = timedelta(seconds=25)
 
 
 def would_lose_a_reply(platform: str) -> bool:
-    """While it starts or stops, a platform's port is open, but a turn's reply never comes back through it."""
+    """Tell whether the gateway is starting or stopping.
+
+    A platform's port is open then, but a turn's reply never comes back through it.
+    """
     try:
         said = json.loads((home() / "gateway_state.json").read_bytes())
         if said["gateway_state"] in ("starting", "draining"):
@@ -34,6 +37,6 @@ def gateway_process(profile_home: Path) -> psutil.Process | None:
 
 
 def _as_gateway(pid: int) -> psutil.Process | None:
-    """A pid that a gateway left behind may be another program's by now."""
+    # A pid that a gateway left behind may be another program's by now.
     process = psutil.Process(pid)
     return process if "gateway" in " ".join(process.cmdline()) else None

@@ -42,7 +42,7 @@ class Node:
         return next((each for each in entries if fold(each.key) == fold(key)), Node(key, self.line, None))
 
     def has(self, *keys: str) -> bool:
-        """Whether any of these keys is there, even with no value."""
+        """Tell whether any of these keys is there, even with no value."""
         return isinstance(self.value, tuple) and any(fold(each.key) in map(fold, keys) for each in self.value)
 
     def entries(self) -> tuple["Node", ...]:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 async def read_json(chunks: AsyncIterable[bytes], max_bytes: int) -> dict[str, Any]:
-    """The body as a JSON object. It is empty if the body is anything else, or longer than the bound."""
+    """Give the body as a JSON object. It is empty if the body is anything else, or longer than the bound."""
     body = bytearray()
     async for chunk in chunks:
         body += chunk
@@ -16,7 +16,7 @@ async def read_json(chunks: AsyncIterable[bytes], max_bytes: int) -> dict[str, A
 
 
 def parse_object(text: str | bytes | bytearray) -> dict[str, Any]:
-    """The text as a JSON object, or an empty one."""
+    """Give the text as a JSON object, or an empty one."""
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

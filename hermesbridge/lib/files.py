@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def absolute(typed: str | Path) -> Path:
-    """A path as the owner typed it, with `~` spelled out. Links stay as they are."""
+    """Give a path as the owner typed it, with `~` spelled out. Links stay as they are."""
     return Path(os.path.abspath(os.path.expanduser(typed)))
 
 
@@ -17,7 +17,7 @@ def holds(path: Path, data: bytes) -> bool:
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """A crash leaves the old bytes or the new, never a part."""
+    """Write a file so that a crash leaves the old bytes or the new, never a part."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         write_through(temporary, data)
@@ -29,7 +29,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 
 def write_through(path: Path, data: bytes) -> None:
-    """A new, private file, which is on the disk when this returns."""
+    """Write a new, private file, which is on the disk when this returns."""
     with open(path, "xb", opener=private_opener) as file:
         file.write(data)
         file.flush()
@@ -37,7 +37,7 @@ def write_through(path: Path, data: bytes) -> None:
 
 
 def private_opener(path: str, flags: int) -> int:
-    """An `opener` for `open` that creates files only their owner can read."""
+    """Serve `open` as an `opener` that creates files only their owner can read."""
     return os.open(path, flags, 0o600)
 
 

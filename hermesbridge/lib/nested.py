@@ -27,5 +27,5 @@ def dig(tree: Any, *keys: str) -> Any:
 
 
 def listed(tree: Any, *keys: str) -> list[Any]:
-    """The list at these keys. Anything else counts as an empty one."""
+    """Give the list at these keys. Anything else counts as an empty one."""
     return items if isinstance(items := get(tree, keys), list) else []

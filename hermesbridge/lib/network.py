@@ -14,7 +14,9 @@ def is_loopback(host: str | None) -> bool:
 
 
 def host_of(url: str) -> str | None:
-    """The lower-case host of a plain HTTP(S) URL; None for anything else, or anything that parsers may disagree on."""
+    """Give the lower-case host of a plain HTTP(S) URL; None for anything else, or anything that parsers may disagree
+    on.
+    """
     if not url.isprintable() or " " in url or "\\" in url:
         return None
     try:
@@ -30,7 +32,7 @@ def is_loopback_url(url: str) -> bool:
 
 
 def origin_of(url: str) -> str:
-    """Without its path, which may hold a token."""
+    """Give a URL without its path, which may hold a token."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}"
 
@@ -40,12 +42,15 @@ def authority(host: str, port: int | str) -> str:
 
 
 def url_of_listener(host: str, port: int | str) -> str:
-    """How this machine reaches what listens there. One that listens on every address is called on loopback."""
+    """Give the URL by which this machine reaches what listens there.
+
+    One that listens on every address is called on loopback.
+    """
     return "http://" + authority({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
 
 
 def retry_after(header: str) -> int | None:
-    """The seconds that a Retry-After asks for, and at least one. None for a date, or anything else."""
+    """Give the seconds that a Retry-After asks for, and at least one. None for a date, or anything else."""
     return max(int(header), 1) if header.isdecimal() and len(header) < 10 else None
 
 

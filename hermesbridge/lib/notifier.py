@@ -15,7 +15,7 @@ class Listener:
             self._loop.call_soon_threadsafe(self._notified.set)
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Whether a notifier rang since the last wait, or does within `timeout` seconds."""
+        """Tell whether a notifier has notified since the last wait, or does within `timeout` seconds."""
         if not self._notified.is_set():
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):

@@ -36,7 +36,7 @@ def mark(pid: int) -> str:
 
 
 def find(recorded: str) -> psutil.Process | None:
-    """The process of a `mark`, if it still runs."""
+    """Give the process of a `mark`, if it still runs."""
     with suppress(ValueError, psutil.Error):
         process = psutil.Process(_pid(recorded))
         if mark(process.pid) == recorded and _runs(process):

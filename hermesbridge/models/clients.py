@@ -84,7 +84,10 @@ class Client(Watched):
 
     @property
     def has_tools(self) -> bool:
-        """Without any it uses only REST, and has no reason to call until it needs something."""
+        """Whether it has a group with tools.
+
+        Without any it uses only REST, and has no reason to call until it needs something.
+        """
         return any(group is not Group.IDENTITY for group in self.groups)
 
     def set_groups(self, groups: Collection[Group]) -> None:

@@ -35,7 +35,7 @@ class Headers:
 
 
 def stated_version(message: dict[str, Any]) -> str:
-    """The revision that a request names, as each does from 2026-07-28."""
+    """Give the revision that a request names, as each does from 2026-07-28."""
     match message:
         case {"params": {"_meta": dict(meta)}} if isinstance(version := meta.get(_VERSION_KEY), str):
             return version
@@ -43,10 +43,8 @@ def stated_version(message: dict[str, Any]) -> str:
 
 
 def _is_below_a_worker() -> bool:
-    """Hermes passes its servers none of its environment, so the mark is looked for in the processes above.
-
-    A `${…}` in the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
-    """
+    # Hermes passes its servers none of its environment, so the mark is looked for in the processes above.  A `${…}` in
+    # the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
     process: psutil.Process | None = psutil.Process()
     with suppress(psutil.Error, OSError):
         while process:

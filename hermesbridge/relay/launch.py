@@ -74,7 +74,7 @@ def _spawn() -> subprocess.Popen[bytes]:
 
 
 def _environment() -> dict[str, str]:
-    """The owner's homes and PATH, as `connect` saw them. A worker's mark must not pass to the whole server."""
+    """Give the owner's homes and PATH, as `connect` saw them. A worker's mark must not pass to the whole server."""
     inherited = {name: value for name, value in os.environ.items() if name != "HERMES_CHATBRIDGE_WORKER"}
     return inherited | data_folder.recorded_environment() | {"HERMESBRIDGE_HOME": str(data_folder.path())}
 

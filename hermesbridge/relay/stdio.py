@@ -176,7 +176,7 @@ def _parse(status: int, body: bytes) -> dict[str, Any]:
 
 
 def _has_a_reader() -> bool:
-    """Whether the other end of the output is still open. Windows cannot tell without writing."""
+    """Tell whether the other end of the output is still open. Windows cannot tell without writing."""
     if sys.platform == "win32":
         return True
     watch = select.poll()

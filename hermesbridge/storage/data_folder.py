@@ -31,7 +31,7 @@ def path() -> Path:
 
 
 def folder(name: str = "") -> Path:
-    """The data folder, or the named one inside it, created if need be and closed to other users."""
+    """Give the data folder, or the named one inside it, created if need be and closed to other users."""
     for each in (path(), path() / name):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
         if each.stat().st_mode & 0o077:
@@ -57,7 +57,7 @@ def write_table(name: str, table: dict[str, str]) -> None:
 
 
 def read_table(name: str) -> dict[str, str]:
-    """For a file that can be done without: one that is missing or damaged is empty."""
+    """Read a JSON file that can be done without. One that is missing or damaged counts as empty."""
     try:
         return dict(json.loads((path() / name).read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -69,12 +69,12 @@ def record_environment(variables: dict[str, str]) -> None:
 
 
 def recorded_environment() -> dict[str, str]:
-    """The variables that `connect` recorded, for a server that a relay starts."""
+    """Give the variables that `connect` recorded, for a server that a relay starts."""
     return read_table("environment.json")
 
 
 def lock(name: str) -> "BaseFileLock":
-    """A lock between processes, which the system releases when its holder dies."""
+    """Give a lock between processes, which the system releases when its holder dies."""
     from filelock import FileLock
 
     return FileLock(folder() / f"{name}.lock", mode=0o600)
@@ -89,7 +89,7 @@ def forget_server() -> None:
 
 
 def running_server() -> Server | None:
-    """The server that listens for this folder. A record left by a crash does not count."""
+    """Give the server that listens for this folder. A record left by a crash does not count."""
     try:
         server = Server(**json.loads((path() / "server.json").read_bytes()))
         # A dead server's pid may be reused, and a zombie's command line is empty.

@@ -47,7 +47,7 @@ def prepare() -> None:
 
 
 def create_database() -> None:
-    """Before SQLite does, so that it and the side files that copy its mode are private."""
+    """Create the file before SQLite does, so that it and the side files that copy its mode are private."""
     data_folder.folder()
     _refuse_if_emptied()
     if not data_folder.database().exists():
@@ -135,7 +135,7 @@ def require_sound(seconds: float | None = None) -> None:
 
 
 def _refuse_if_emptied() -> None:
-    """SQLite would take an empty file for a new database, and delete its write-ahead log."""
+    # SQLite would take an empty file for a new database, and delete its write-ahead log.
     file = Path(connections.settings["default"]["NAME"])
     if file.exists() and not file.stat().st_size and (data_folder.path() / "tokens").exists():
         raise failures.damaged("db.sqlite3 is an empty file, not a database")

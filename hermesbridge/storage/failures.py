@@ -52,7 +52,10 @@ def explain(error: Exception) -> BridgeError:
 
 
 def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
-    """Whether the data folder is to blame, and not the bridge. A constraint or a wrong statement is the bridge's."""
+    """Tell whether the data folder is to blame, and not the bridge.
+
+    A constraint or a wrong statement is the bridge's.
+    """
     if not isinstance(error, OSError):
         return _sqlite_code(error) in _SQLITE_REMEDIES
     if isinstance(error.filename, str | Path):
@@ -61,7 +64,7 @@ def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
 
 
 def of_storage(error: Exception) -> BridgeError:
-    """A database or disk failure, in words that the owner can act on."""
+    """Put a database or disk failure in words that the owner can act on."""
     if isinstance(error, OSError):
         return _unusable(error, _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER)
     return _unusable(error, _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER))
@@ -91,6 +94,6 @@ def _unusable(why: object, remedy: str) -> BridgeError:
 
 
 def _sqlite_code(error: BaseException | None) -> int:
-    """SQLite's primary result code, also from inside Django's wrapper; 0 for any other error."""
+    """Give SQLite's primary result code, also from inside Django's wrapper; 0 for any other error."""
     raw = error.__cause__ if isinstance(error, DatabaseError) else error
     return int(getattr(raw, "sqlite_errorcode", 0)) & 0xFF

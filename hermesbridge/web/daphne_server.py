@@ -143,7 +143,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         self.stop()
 
     def kill_all_applications(self) -> Deferred[None]:
-        """Daphne's hook before shutdown. The stock one fails on a connection whose request is half sent."""
+        """Replace Daphne's hook before shutdown, which fails on a connection whose request is half sent."""
         return Deferred.fromFuture(asyncio.ensure_future(self._end()))
 
     def _begin(self) -> None:
@@ -222,7 +222,10 @@ class ExtraPortFactory(http_protocol.HTTPFactory):  # type: ignore[misc]
                     logger.exception("The %s listener could not follow its settings.", self.listener.name)
 
     async def adjust(self) -> None:
-        """A port that cannot be had is reported once, and tried again at each call."""
+        """Open and close the further ports as the settings say.
+
+        A port that cannot be had is reported once, and tried again at each call.
+        """
         wanted = self.listener.address()
         moved, self._address = wanted != self._address, wanted
         if moved:
@@ -238,7 +241,7 @@ class ExtraPortFactory(http_protocol.HTTPFactory):  # type: ignore[misc]
                 logger.warning("%s cannot listen at %s (%s), and keeps trying.", self.listener.name, wanted, cause)
 
     def retire(self) -> None:
-        """The server is leaving."""
+        """Close for good, as the server is leaving."""
         self._retired = True
         self._stop_listening()
 

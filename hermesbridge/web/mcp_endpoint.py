@@ -91,7 +91,7 @@ async def _listen(context: Context, params: types.SubscriptionsListenRequestPara
 
 
 def _caller(scope: Scope) -> Caller:
-    """The client, with the folder that its relay follows, if any."""
+    """Give the client, with the folder that its relay follows, if any."""
     cwd = next((value for name, value in scope["headers"] if name == CWD_HEADER), b"")
     folder = unquote(cwd.decode("latin-1"), errors="surrogateescape")
     return replace(caller_in(scope), cwd=folder) if folder and "\0" not in folder else caller_in(scope)

@@ -114,7 +114,7 @@ async def _stream_changes(scope: Scope, send: Send) -> None:
 
 
 def _may_batch(scope: Scope) -> bool:
-    """That revision has no header for its version, so a request without one counts as its."""
+    # That revision has no header for its version, so a request without one counts as its.
     return headers_of(scope).get("mcp-protocol-version", _BATCHING_REVISION) == _BATCHING_REVISION
 
 

@@ -33,7 +33,7 @@ OBJECT: dict[Any, Any] = {200: dict[str, Any], **FAILURES}
 
 
 def in_body(schema: dict[str, Any]) -> dict[str, Any]:
-    """The `openapi_extra` of a route that leaves its body to the gate."""
+    """Give the `openapi_extra` of a route that leaves its body to the gate."""
     return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
 
 
@@ -42,7 +42,7 @@ def caller_of(request: HttpRequest) -> Caller:
 
 
 def json_body(request: HttpRequest) -> Any:
-    """The body as JSON; an empty one counts as an empty object."""
+    """Give the body as JSON; an empty one counts as an empty object."""
     try:
         return json.loads(request.body or b"{}")
     except (ValueError, RecursionError) as error:

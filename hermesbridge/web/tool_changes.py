@@ -39,6 +39,6 @@ async def announce(scope: Scope, begin: Callable[[], Awaitable[None]], changed: 
 
 
 def _listing(scope: Scope) -> list[dict[str, Any]]:
-    """The tools that a new request of this stream's client would be offered."""
+    """Give the tools that a new request of this stream's client would be offered."""
     now = clients.active().get(scope["caller"].id)
     return [tool.listing for tool in calls.offered(clients.caller_in({**scope, "caller": now}))] if now else []

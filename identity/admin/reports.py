@@ -46,7 +46,7 @@ class UnmappedAccountAdmin(MemoryPage, RecordAdmin):
 
     @admin.display(description="map to peer")
     def map_to(self, seen: UnmappedAccount) -> str:
-        """The row's form is outside the table, since the list is one form already."""
+        # The row's form is outside the table, since the list is one form already.
         return format_html(
             '<input type="text" name="peer" form="map-{0}" list="peers" required aria-label="Peer of {1}" '
             'placeholder="A peer, old or new"> '

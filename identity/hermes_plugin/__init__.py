@@ -4,7 +4,7 @@ from typing import Any
 
 
 def register(ctx: Any) -> None:
-    """Each part stands alone, so a Hermes that has dropped one hook keeps the others."""
+    """Attach the plugin to Hermes. Each part stands alone, so a Hermes that has dropped one hook keeps the others."""
     from . import api_sessions, chatbridge, dispatch, log, memory, projects, session_search, slash
 
     for part in (memory, api_sessions, dispatch, slash, chatbridge, session_search, projects):

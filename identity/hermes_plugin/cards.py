@@ -17,7 +17,10 @@ _NOBODY = ("none", "null", "-")
 
 
 def context_peer(body: str) -> str | None:
-    """A `metadata` block counts first, then a line of its own, then a mention in a line. Among equals, the first."""
+    """Find the peer that a card names.
+
+    A `metadata` block counts first, then a line of its own, then a mention in a line. Among equals, the first.
+    """
     for written, meant in _PLAIN.items():
         body = body.replace(written, meant)
     found: dict[int, str] = {}

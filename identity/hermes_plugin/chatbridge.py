@@ -23,7 +23,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> None:
-    """Hermes ignores what this returns, so it exits by itself."""
+    # Hermes ignores what this returns, so it exits by itself.
     words = ["status"]
     if arguments.chatbridge_action == "serve":
         words = ["runserver", "--unless-running", *([] if arguments.port is None else [str(arguments.port)])]

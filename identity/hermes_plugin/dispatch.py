@@ -32,7 +32,7 @@ class Sender:
         return f"{self.platform} {self.id!r:.100}"
 
     def account(self, directory: Directory) -> str | None:
-        """The id by which it is mapped."""
+        """Give the id by which it is mapped."""
         ids = filter(None, (self.id, self.other_id))
         return next((each for each in ids if account_key(self.platform, each) in directory.accounts), None)
 
@@ -51,7 +51,7 @@ def install(ctx: Any) -> None:
 
 
 def caller() -> Sender | None:
-    """Who typed the slash command being handled; None for the terminal. A gateway never counts as the terminal."""
+    """Say who typed the slash command being handled; None for the terminal. A gateway never counts as the terminal."""
     if _is_gateway or (os.environ.get("_HERMES_GATEWAY") == "1" and on_event_loop()):
         return _sender.get() or Sender()
     return None

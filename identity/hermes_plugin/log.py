@@ -12,7 +12,7 @@ _standing: dict[str, str] = {}
 
 
 def trouble(topic: str, message: str) -> None:
-    """One line for a fault, however many turns meet it."""
+    """Log one line for a fault, however many turns meet it."""
     if _standing.get(topic) != message:
         _standing[topic] = message
         logger.warning("hermesbridge: %s", message)

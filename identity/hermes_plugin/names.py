@@ -25,13 +25,13 @@ def as_hermes_spells(text: str) -> str:
 
 
 def suggestion(text: str) -> str:
-    """A valid peer name that looks like this text."""
+    """Give a valid peer name that looks like this text."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return "-".join(re.findall(r"[A-Za-z0-9_]+", letters))[:MAX_PEER] or "someone"
 
 
 def own_peer(platform: str, account_id: str) -> str:
-    """A peer for this account alone. The digest keeps apart ids that differ only where the spelling cannot."""
+    """Give a peer for this account alone. The digest keeps apart ids that differ only where the spelling cannot."""
     digest = hashlib.sha256(f"{platform}\n{account_id}".encode("utf-8", "surrogatepass")).hexdigest()
     return f"{suggestion(platform)[:20]}-{suggestion(account_id)[:40]}-{digest[:16]}"
 

@@ -21,7 +21,7 @@ def install(ctx: Any) -> None:
 
 
 def _enter_project(task_id: str = "", platform: str = "", **_: Any) -> None:
-    """Hermes's `task_id` is the session that the run named, and it keys the working folder."""
+    # Hermes's `task_id` is the session that the run named, and it keys the working folder.
     if platform != "api_server":
         return
     with log.never_failing("starting a task in its project"):

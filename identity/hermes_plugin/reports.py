@@ -15,7 +15,7 @@ _told: dict[tuple[str, str], float] = {}
 
 
 def unmapped_account(platform: str, account_id: str, name: str) -> None:
-    """On a thread, since this is called on the gateway's event loop."""
+    """Report an account that has no peer. It works on a thread, since it is called on the gateway's event loop."""
     key, now = (platform, account_id), time.monotonic()
     if key in _told and now - _told[key] < REPEAT_SECONDS:
         return

@@ -55,7 +55,7 @@ def resolve(directory: Directory, who: Person | Card) -> Resolution:
 
 
 def session_key(session_id: str, peer: str | None) -> str:
-    """What carries a task's peer from the bridge to the plugin. It is plain ASCII, and under 256 characters."""
+    """Give what carries a task's peer from the bridge to the plugin. It is plain ASCII, and under 256 characters."""
     return f"hermesbridge:{session_id}:{peer}" if peer else f"hermesbridge:{session_id}"
 
 

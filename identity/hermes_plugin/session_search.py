@@ -23,7 +23,7 @@ def install(_ctx: Any) -> None:
 
 
 def _given_user_id(source: str) -> set[str]:
-    """The methods that are called with it by name, or with `**` where the source mentions it."""
+    """Give the methods that are called with it by name, or with `**` where the source mentions it."""
     if "user_id" not in source:
         return set()
     return {

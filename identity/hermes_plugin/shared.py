@@ -16,7 +16,7 @@ PROJECTS = "projects"
 
 
 def root_home() -> Path:
-    """The home that holds every profile, found from where this copy of the plugin lies."""
+    """Give the home that holds every profile, found from where this copy of the plugin lies."""
     profile = Path(os.path.abspath(__file__)).parents[2]
     return profile.parent.parent if profile.parent.name == "profiles" else profile
 
@@ -30,7 +30,7 @@ def snapshot_file() -> Path:
 
 
 def directory() -> Directory | None:
-    """The snapshot as it is at this moment; None if it is missing or broken."""
+    """Give the snapshot as it is at this moment; None if it is missing or broken."""
     file = snapshot_file()
     try:
         found = parse(file.read_bytes())

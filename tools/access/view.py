@@ -55,7 +55,7 @@ def _roots() -> dict[int, RootSnapshot]:
 
 
 def _limited_clients() -> dict[int, list[int]]:
-    """The ids of each limited client's roots, its default first."""
+    """Give the ids of each limited client's roots, its default first."""
     limited: dict[int, list[int]] = {access.client_id: [] for access in RootAccess.objects.filter(all_roots=False)}
     for grant in RootGrant.objects.filter(client_id__in=limited):
         limited[grant.client_id].append(grant.root_id)

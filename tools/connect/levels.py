@@ -34,7 +34,7 @@ def _grant(folder: Path | None, level: Level | None) -> list[str]:
 
 
 def _is_in_a_root(folder: Path) -> bool:
-    """A root that is read-only or turned off counts too: only a level that the owner names may open it."""
+    # A root that is read-only or turned off counts too: only a level that the owner names may open it.
     return any(folder.resolve().is_relative_to(root.resolved) for root in Root.objects.all())
 
 

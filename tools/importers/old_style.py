@@ -16,7 +16,7 @@ _ONE_SCALAR = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|~|null)\s*(?:#.
 
 
 def as_yaml(text: str) -> str:
-    """The same lines, with free text quoted and a Windows path's backslashes kept."""
+    """Give the same lines, with free text quoted and a Windows path's backslashes kept."""
     # Each free text adds three pieces: what comes before it, its key and its value.
     pieces = _FREE_TEXT.split(_NO_SPACE.sub(r"\1 ", text))
     for index in range(0, len(pieces), 3):

@@ -65,7 +65,7 @@ class Root(Watched):
 
 
 class RootAccess(Watched):
-    """Whether a client has every root, and which is its default. One without this row has all, and the oldest."""
+    """Says whether a client has every root, and which is its default. One without this row has all, and the oldest."""
 
     client = models.OneToOneField(Client, models.CASCADE, related_name="root_access")
     all_roots = models.BooleanField(

@@ -18,7 +18,10 @@ def flagged_files() -> Context:
 
 @registry.offers.add
 def offer_a_rule(record: AuditRecord) -> Offer | None:
-    """The offer only fills in the form. A command that the record had to cut is not the one that was refused."""
+    """Offer a rule for a command that was refused.
+
+    The offer only fills in the form. A command that the record had to cut is not the one that was refused.
+    """
     if record.outcome != "command_not_allowed" or record.subject.endswith("…"):
         return None
     return Offer("Make it a rule", f"{reverse('admin:tools_rule_add')}?{urlencode({'command': record.subject})}")

@@ -39,7 +39,7 @@ class Commands:
                         yield self._worded(then.words, RuleSnapshot(exact=then.exact, shell=then.shell), then.root)
 
     def _deciding(self, words: tuple[str, ...], workdir: str) -> RuleSnapshot | None:
-        """A rule for every root is no news in a new root, but a rule of that root's own is."""
+        # A rule for every root is no news in a new root, but a rule of that root's own is.
         rule = rules.best(self.rules, words, workdir)
         could_run = self.folders.level(workdir) is Level.WRITE if rule and rule.root else bool(self.workdirs)
         return rule if could_run else None

@@ -102,7 +102,7 @@ class Patterns:
                 yield f"lets `{exception}` override `{line}`"
 
     def _overrides(self, one: str, other: str) -> bool:
-        """The last pattern that matches a file decides."""
+        # The last pattern that matches a file decides.
         places = {line: place for place, line in enumerate(self.lines)}
         return one in places and other in places and places[one] > places[other]
 

@@ -22,7 +22,7 @@ class Command(BridgeCommand):
         parser.add_argument("--conversation-key", metavar="KEY", help="check this conversation too")
 
     def execute(self, *args: Any, **options: Any) -> None:
-        """It opens the database itself, since one that cannot be opened is a finding like any other."""
+        # It opens the database itself, since one that cannot be opened is a finding like any other.
         findings = _examine(options["conversation_key"])
         failed = any(finding.status == "fail" for finding in findings)
         if options["json"]:

@@ -11,7 +11,7 @@ class Command(BridgeCommand):
     help = "End the running server cleanly. No relay starts another until the next `runserver`."
 
     def execute(self, *args: Any, **options: Any) -> None:
-        """It opens no database, so that it works when the database does not."""
+        # It opens no database, so that it works when the database does not.
         if not data_folder.path().is_dir():
             return self.say("Hermes Bridge is not running.")
         server = data_folder.running_server()
