@@ -89,7 +89,8 @@ def _parse(field: "models.Field[Any, Any]", value: Any) -> Any:
         value = "\n".join(map(str, value if isinstance(value, list) else _items(str(value))))
     text = str(value).strip()
     if text != encodable(text) or "\0" in text or len(text) > 20_000:
-        raise BridgeError("invalid_value", f"{field.name}: give valid text of at most 20,000 characters.")
+        cause = f"{field.name}: this is too long, or is not text."
+        raise BridgeError("invalid_value", cause, "Give valid text of at most 20,000 characters.")
     if isinstance(field, models.BooleanField):
         if text.lower() not in SWITCH_WORDS:
             raise BridgeError("invalid_value", f"{field.name}: give true or false, not {clip(text, 40)!r}.")

@@ -139,7 +139,8 @@ def _subject(question: Question) -> Person | Card:
         return Card(question.body or "", question.board or "default")
     if not is_card and question.platform and question.id is not None:
         return Person(question.platform, str(question.id))
-    raise BridgeError("invalid_arguments", "Give an account's platform and id, or else a card's body and board.")
+    remedy = "Give an account's platform and id, or else a card's body and board."
+    raise BridgeError("invalid_arguments", "The question names neither an account nor a card alone.", remedy)
 
 
 async def _page(request: HttpRequest, name: str, rows: Any, keys: tuple[str, ...], offset: int) -> dict[str, Any]:

@@ -52,7 +52,8 @@ def _check_secret(given: str) -> None:
     # Digests, so that the time taken does not show the secret's length either.
     if secret and not hmac.compare_digest(_digest(given), _digest(secret)):
         _note_refusal()
-        raise BridgeError("unauthorized", f"Send the owner's molecule_secret as {wire.SECRET_HEADER}.", status=401)
+        remedy = f"Send the owner's molecule_secret as {wire.SECRET_HEADER}."
+        raise BridgeError("unauthorized", "The secret is missing or wrong.", remedy, status=401)
 
 
 def _note_refusal() -> None:

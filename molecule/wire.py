@@ -58,7 +58,7 @@ class Inbound(BaseModel):
 
 def parse(body: object) -> Inbound:
     if not isinstance(body, dict):
-        raise BridgeError("invalid_arguments", "The body must be one JSON object, with chat_id and content.")
+        raise BridgeError("invalid_arguments", "The body is not one JSON object.", "Send one with chat_id and content.")
     try:
         return Inbound.model_validate(body)
     except ValidationError as error:

@@ -193,7 +193,8 @@ class Confinement:
         try:
             real = os.path.realpath(named)
         except (OSError, RecursionError):
-            raise BridgeError("invalid_path", f"{clip(given, 300)} has too many links, or one changed.") from None
+            cause = f"{clip(given, 300)} has too many links, or one changed."
+            raise BridgeError("invalid_path", cause, "Name the file by its real path.") from None
         root = self._deepest(real)
         if root is None:
             raise BridgeError(
