@@ -85,6 +85,7 @@ OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.BridgeApplication"
 OAUTH2_PROVIDER_GRANT_MODEL = "oauth2_provider.BridgeCode"
 OAUTH2_PROVIDER_ACCESS_TOKEN_MODEL = "oauth2_provider.BridgeAccessToken"
 OAUTH2_PROVIDER_REFRESH_TOKEN_MODEL = "oauth2_provider.BridgeRefreshToken"
+OAUTH2_PROVIDER_ID_TOKEN_MODEL = OAUTH2_PROVIDER_DEVICE_GRANT_MODEL = "oauth2_provider.Unused"
 OAUTH2_PROVIDER = {
     "OAUTH2_SERVER_CLASS": "hermesbridge.auth.oauth.toolkit.validator.Server",
     "OAUTH2_VALIDATOR_CLASS": "hermesbridge.auth.oauth.toolkit.validator.Validator",

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 
+from hermesbridge.auth.oauth import grants
 from hermesbridge.auth.tokens import digest
 from hermesbridge.gate import audit
 from hermesbridge.models import Client
@@ -29,7 +30,9 @@ def note(token: str, route: str, *, tunnelled: bool = False) -> None:
     Call it on the event loop. `route` is a policy's path, never one that holds the token.
     """
     name, revoked = _holders().get(digest(token), (UNKNOWN, False))
-    if name == UNKNOWN:
+    if acts_as := grants.client_name(token):
+        name, cause = acts_as, f"An app's OAuth token for client {acts_as} does not open this. See `oauth list`."
+    elif name == UNKNOWN:
         cause = "The token is no client's: it was replaced, has expired, or never was one."
     elif revoked:
         cause = f"Client {name} is revoked."

@@ -53,3 +53,9 @@ def test_deleting_a_client_takes_its_grants(app, press):
     app.sign_in("cloud").refresh()
     press(f"/admin/hermesbridge/client/{Client.objects.get().pk}/delete/", post="yes")
     assert (Client.objects.count(), OAuthGrant.objects.count()) == (0, 0)
+
+
+def test_a_user_can_be_deleted_once_the_toolkit_is_loaded(app, press):
+    second = User.objects.create_superuser("second")
+    press(f"/admin/auth/user/{second.pk}/delete/", post="yes")
+    assert not User.objects.filter(username="second").exists()

@@ -10,7 +10,7 @@ from hermesbridge import config
 from hermesbridge.auth.oauth import grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, audit, dead_tokens
-from hermesbridge.models import AuditRecord, Client, Group, OAuthGrant
+from hermesbridge.models import AuditRecord, Client, Group, OAuthGrant, bridge_settings
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthRefreshToken
 from tests.support.oauth import TUNNEL, App
 
@@ -142,3 +142,25 @@ def test_an_app_that_refreshes_without_end_fills_nothing(app, monkeypatch):
     assert {app.refresh().status_code for _ in range(6)} == {200}
     assert (OAuthAccessToken.objects.count(), OAuthRefreshToken.objects.count()) == (1, 3)
     assert OAuthGrant.objects.get().resource == f"https://{TUNNEL}/mcp"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda: Client.objects.update(remote=False), "tick remote for cloud"),
+        (lambda: config.change({"oauth_enabled": False}), "while OAuth is off"),
+        (lambda: config.change({"tunnel_host": "new.example.test"}), "no longer the tunnel"),
+    ],
+)
+def test_the_owner_is_told_why_a_grant_opens_nothing(app, owner, admitted, change, cause):
+    assert owner.status("oauth") == "ok"
+    token = app.sign_in("cloud").tokens["access_token"]
+    assert [finding.status for finding in owner.doctor("oauth").values()] == ["ok"]
+    change()
+    [finding] = owner.doctor("oauth").values()
+    assert (finding.status, cause in finding.detail) == ("warn", True)
+
+    dead_tokens._noted_at.clear()
+    assert not admitted(token, host=bridge_settings().tunnel_host)
+    asyncio.run(audit.flush())
+    assert "OAuth token" in AuditRecord.objects.get(client="cloud", outcome="unauthorized").detail

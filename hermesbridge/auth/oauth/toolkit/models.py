@@ -61,3 +61,10 @@ class BridgeRefreshToken(toolkit.AbstractRefreshToken):
 
     class Meta:
         app_label, db_table, managed = "oauth2_provider", oauth.OAuthRefreshToken._meta.db_table, False
+
+
+class Unused(models.Model):  # noqa: DJ008 - it has no rows
+    """Takes the place of ID tokens and device grants, in whose absent tables Django would look for a deleted user."""
+
+    class Meta:
+        app_label, managed = "oauth2_provider", False
