@@ -12,7 +12,8 @@ T = TypeVar("T")
 
 
 def own_apps() -> list[AppConfig]:
-    return [app for app in apps.get_app_configs() if not app.name.startswith("django.")]
+    """List the bridge's apps. OAuth's toolkit joins Django's list when it is first used, and is not one of them."""
+    return [app for app in apps.get_app_configs() if not app.name.startswith(("django.", "oauth2_provider"))]
 
 
 def import_from_apps(name: str) -> None:
