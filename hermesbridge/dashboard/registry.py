@@ -4,7 +4,7 @@ The page asks again every few seconds, so everything here must cost the same how
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -53,6 +53,8 @@ class ChecklistItem:
     """The command that does it, without the program's name."""
     url: str
     link: str
+    choices: Sequence[tuple[str, str, str]] = ()
+    """Ways to do it in the admin, each with a name, what it means, and the address of its page."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`setup`, in a home where only the programs that a test puts there are installed."""
 
 import io
+import re
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Client
+from tests.support.admin_in_process import LocalAdmin
 from tools.models import Root
 
 SWITCHES = ("read_only", "allow_patch", "allow_exec", "unlisted_commands")
@@ -152,3 +154,18 @@ def test_on_a_terminal_it_asks_and_no_leaves_no_trace(owner, project, typing):
     assert (roots(), switches(), set(groups())) == ({str(project): False}, EDIT, {"cursor"})
     typing()
     owner.run("setup", "--yes")
+
+
+@pytest.mark.parametrize(("level", "expected"), [("Read", CLOSED), ("Edit", EDIT), ("Work", WORK)])
+def test_the_dashboards_checklist_offers_each_level_and_asks_first(owner, project, client, level, expected):
+    owner.run("client", "add", "codex")
+    admin = LocalAdmin(client)
+    page = re.search(rf'href="/admin/([^"]+)">{level}<', admin.get(""))[1]
+    assert re.search(r'value="(\w+)"[^>]* checked', admin.get(page))[1] == (access := level.lower())
+    for wrong, cause in (("my project", "full path"), (project / "absent", "folder")):
+        assert re.search(f"errorlist.*{cause}", admin.save(page, path=wrong))
+    assert any(str(project) in sentence for sentence in admin.opens(page, path=project, access=access))
+    assert (roots(), switches()) == ({}, CLOSED)
+
+    assert "Approve a folder<span" in admin.save(page, path=f' "{project}" ', access=access)
+    assert (roots(), switches()) == ({str(project): level == "Read"}, expected)

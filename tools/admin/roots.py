@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.urls import URLPattern, path
 from django.utils.html import format_html
 
 from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline, client_inlines
@@ -14,6 +15,7 @@ from hermesbridge.dashboard.menu import Section
 from hermesbridge.templatetags.wording import with_code
 from tools import cautions
 from tools.access import roots
+from tools.admin import first_folder
 from tools.models import Root, RootAccess, RootGrant
 
 
@@ -21,6 +23,10 @@ from tools.models import Root, RootAccess, RootGrant
 class RootAdmin(ModelAdmin):
     section, position = Section.ACCESS, 20
     list_display = ["path", "state"]
+
+    def get_urls(self) -> list[URLPattern]:
+        set_up = path("set-up/", self.admin_site.admin_view(first_folder.view), name="tools_root_set_up")
+        return [set_up, *super().get_urls()]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Root | None = None) -> list[str]:
         return ["resolved"] if obj else []

@@ -1,0 +1,55 @@
+"""The page on which the owner approves a folder at one of the three levels of `setup`."""
+
+import os
+from pathlib import Path
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+
+from hermesbridge.connect import levels
+from hermesbridge.connect.levels import Level
+from hermesbridge.dashboard import asking
+from hermesbridge.errors import BridgeError
+
+
+class FolderForm(forms.Form):
+    path = forms.CharField(
+        label="Folder",
+        max_length=4096,
+        help_text="Its full path, such as ~/code/my-project.",
+        widget=forms.TextInput({"class": "vTextField", "autofocus": True}),
+    )
+    access = forms.ChoiceField(
+        label="What clients may do there",
+        choices=[(level.value, f"{level.capitalize()}: {level.meaning}") for level in Level],
+        widget=forms.RadioSelect,
+    )
+
+    def clean_path(self) -> Path:
+        # Windows's "Copy as path" adds quotes.
+        folder = Path(os.path.expanduser(self.cleaned_data["path"].strip("\"'")))
+        if not folder.is_absolute():
+            raise forms.ValidationError("Give the folder's full path.")
+        return folder
+
+
+def view(request: HttpRequest) -> HttpResponse:
+    return asking.first(request, lambda: _approve(request))
+
+
+def _approve(request: HttpRequest) -> HttpResponse:
+    form = FolderForm(request.POST or None, initial={"access": request.GET.get("access", Level.READ)})
+    if form.is_valid():
+        folder, level = form.cleaned_data["path"], Level(form.cleaned_data["access"])
+        try:
+            shut = levels.grant(folder, level)
+        except BridgeError as error:
+            form.add_error("path", error.message.removeprefix("path: "))
+        else:
+            messages.success(request, " ".join([f"Clients may now {level} in {folder}.", *shut]))
+            return redirect("admin:index")
+    page = admin.site.each_context(request) | {"title": "Approve a folder", "form": form}
+    return TemplateResponse(request, "dashboard/first_folder.html", page)
