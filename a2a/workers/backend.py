@@ -16,7 +16,7 @@ from a2a.workers.output import RunFiles
 from hermesbridge import hermes
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import processes
+from hermesbridge.lib import processes, worker_calls
 from hermesbridge.storage import failures
 
 POLL_SECONDS = 0.1
@@ -84,8 +84,9 @@ async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outco
 
 
 async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
-    while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
-        await asyncio.sleep(POLL_SECONDS)
+    with worker_calls.watching(processes.mark(child.pid) if child else task.hermes_id):
+        while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
+            await asyncio.sleep(POLL_SECONDS)
     outcome = await pools.quick(RunFiles.of(task).outcome, child.returncode if child else None)
     if not (await pools.database(queries.fresh, task)).cancel_requested:
         return outcome

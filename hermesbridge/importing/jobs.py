@@ -17,8 +17,9 @@ and read rows with the ORM, since `config_cache.cached` values show only what is
 import difflib
 import hashlib
 import json
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -95,6 +96,8 @@ class Importer:
     """The part whose later change `doctor` reports, if the rest of the file is another program's business."""
     normalise: Callable[[str], str] = lambda text: text
     """Turns the old tool's own style into YAML, line for line."""
+    unheeded: Callable[[Node], Iterable[str]] = lambda root: ()
+    """Names each limit in the file that the bridge does not apply now, with the command that would."""
 
 
 importers: Registry[Importer] = Registry("importers")
@@ -121,13 +124,17 @@ def imported() -> dict[str, str]:
     return data_folder.read_table("imported.json")
 
 
-def fingerprint(file: Path) -> str | None:
-    """Hash what the file says now, so that a comment or a new encoding is no change. None if it cannot be imported."""
+def drift(file: Path) -> list[str]:
+    """Say that an imported file has changed, and which of its limits do not hold. A comment is no change."""
+    changed = f"{file} has changed since it was imported, and the bridge does not follow it."
+    if not os.path.exists(file):
+        return []
     try:
         importer, root = _read(file)
-    except FormatError:
-        return None
-    return _fingerprint(importer.watched(root))
+        is_same = _fingerprint(importer.watched(root)) == imported().get(str(file))
+        return [] if is_same else [changed, *importer.unheeded(root)]
+    except (FormatError, OSError):
+        return [changed]
 
 
 def _fingerprint(node: Node) -> str:

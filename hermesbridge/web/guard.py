@@ -11,10 +11,11 @@ from django.db import DatabaseError
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import discovery, grants
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import audit, dead_tokens
-from hermesbridge.lib import network
-from hermesbridge.models import bridge_settings
+from hermesbridge.lib import network, worker_calls
+from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import failures
 from hermesbridge.web.route_policies import RoutePolicy, policies
 
@@ -50,6 +51,8 @@ class Guard:
         except (BridgeError, DatabaseError) as error:
             await refuse(send, error)
         else:
+            if _may_be_an_unmarked_worker(admitted):
+                admitted["from_worker"] = await pools.quick(worker_calls.come_from, *scope["client"])
             await self._application(admitted, receive, send)
 
 
@@ -131,6 +134,15 @@ def _admit(scope: Scope) -> Scope:
         "token_prefix": f"/{path_token}" if path_token else "",
         "from_worker": headers.get("x-hermes-chatbridge-worker") == "1",
     }
+
+
+def _may_be_an_unmarked_worker(admitted: Scope) -> bool:
+    """Only a client that could set Hermes to work again is worth the look at the workers' connections."""
+    caller = admitted["caller"]
+    starts_hermes = caller and caller.groups & {Group.WORKERS, Group.DELEGATE}
+    return bool(
+        worker_calls.are_possible() and starts_hermes and not (admitted["from_worker"] or admitted["tunnelled"])
+    )
 
 
 def _check_source(scope: Scope, headers: dict[str, str]) -> bool:

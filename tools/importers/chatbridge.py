@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 
+from hermesbridge import config
 from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import FormatError
@@ -10,7 +12,7 @@ from hermesbridge.importing import nodes
 from hermesbridge.importing.jobs import Importer, Job, importers
 from hermesbridge.importing.nodes import Node
 from hermesbridge.lib import program
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import SWITCH_WORDS, clip
 from hermesbridge.models import Client, Group
 from tools.access import roots
 from tools.commands import cmdline, rules
@@ -23,6 +25,8 @@ _SETTINGS = (
     *("read_only", "allow_patch", "allow_exec", "allow_save", "tunnel_host", "hermes_bin"),
     *("agents_enabled", "agents_max_workers", "worker_provider", "worker_model"),
 )
+_SHUT = {"read_only": True, "allow_patch": False, "allow_exec": False, "allow_save": False, "agents_enabled": False}
+"""The value of each switch that lets clients do less."""
 _OWN_KEYS = ("approved_roots", "exec_allowlist", "worker_argv", *_SETTINGS)
 
 
@@ -50,6 +54,14 @@ def _apply(job: Job) -> None:
     for node, command in _listed(job.root["exec_allowlist"], ";"):
         _import_rule(job, node, command)
     _import_token(job, [root for root in dict.fromkeys(approved) if root])
+
+
+def _unheeded(root: Node) -> Iterator[str]:
+    now = config.show()
+    for key, shut in _SHUT.items():
+        if SWITCH_WORDS.get(root[key].text().lower()) is shut and now[key] is not shut:
+            value = config.as_typed(shut)
+            yield f"Its `{key}: {value}` DOES NOTHING. To apply it, run `{program.NAME} config set {key} {value}`."
 
 
 def _listed(node: Node, separator: str) -> list[tuple[Node, str]]:
@@ -126,4 +138,4 @@ def _import_token(job: Job, approved: list[Root]) -> None:
         job.say(f"client {CLIENT} ({terms}), with the old token: `{program.NAME} client url {CLIENT}` prints its URL")
 
 
-importers.add(Importer("chatbridge.yaml", _recognises, _apply, normalise=old_style.as_yaml))
+importers.add(Importer("chatbridge.yaml", _recognises, _apply, normalise=old_style.as_yaml, unheeded=_unheeded))

@@ -1,9 +1,11 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandParser
 
 from hermesbridge.approvals import queue
 from hermesbridge.dashboard import status
+from hermesbridge.importing import jobs
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
@@ -20,8 +22,11 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         summary, waiting = status.summary(), queue.waiting_for_terminal().count()
+        warnings = [line for name in jobs.imported() for line in jobs.drift(Path(name))]
         if options["json"]:
-            return self.say_json(summary | {"home": str(data_folder.path()), "approvals": waiting})
+            return self.say_json(
+                summary | {"home": str(data_folder.path()), "approvals": waiting, "warnings": warnings}
+            )
         if summary["running"]:
             self.say(f"Hermes Bridge {summary['version']} is running at {summary['url']} (process {summary['pid']}).")
         else:
@@ -31,4 +36,6 @@ class Command(BridgeCommand):
             self.say(f"{label}: {', '.join(k for k, on in summary['switches'].items() if on is wanted) or 'nothing'}")
         if waiting:
             self.say(f"Waiting for your approval: {waiting}. `{program.NAME} approvals` shows what.")
+        for line in warnings:
+            self.say(f"WARNING: {line}")
         return None
