@@ -24,7 +24,7 @@ class _HashedField(models.CharField):  # type: ignore[type-arg]
         return digest(value)
 
 
-class BridgeApplication(toolkit.AbstractApplication):
+class BridgeApplication(toolkit.AbstractApplication):  # type: ignore[misc]
     authorization_grant_type = toolkit.AbstractApplication.GRANT_AUTHORIZATION_CODE
     client_secret: Any = models.CharField(max_length=255, blank=True)
     user = updated = None
@@ -35,7 +35,7 @@ class BridgeApplication(toolkit.AbstractApplication):
         app_label, db_table, managed = "oauth2_provider", oauth.OAuthApp._meta.db_table, False
 
 
-class BridgeCode(toolkit.AbstractGrant):
+class BridgeCode(toolkit.AbstractGrant):  # type: ignore[misc]
     user = _the_grant()
     code = _HashedField(max_length=255, unique=True)
     created = updated = None
@@ -44,7 +44,7 @@ class BridgeCode(toolkit.AbstractGrant):
         app_label, db_table, managed = "oauth2_provider", oauth.OAuthCode._meta.db_table, False
 
 
-class BridgeAccessToken(toolkit.AbstractAccessToken):
+class BridgeAccessToken(toolkit.AbstractAccessToken):  # type: ignore[misc]
     user = _the_grant()
     token = ""
     id_token = property(lambda _: None, lambda _, _value: None)
@@ -54,7 +54,7 @@ class BridgeAccessToken(toolkit.AbstractAccessToken):
         app_label, db_table, managed = "oauth2_provider", oauth.OAuthAccessToken._meta.db_table, False
 
 
-class BridgeRefreshToken(toolkit.AbstractRefreshToken):
+class BridgeRefreshToken(toolkit.AbstractRefreshToken):  # type: ignore[misc]
     user = _the_grant()
     token = ""
     created = None

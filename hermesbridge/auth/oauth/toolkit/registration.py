@@ -83,7 +83,7 @@ class MayFetch:
         return is_sign_in and is_listed and len(client_id) <= 255 and pairing.open_until() is not None
 
 
-class DocumentFetcher(cimd.SafeMetadataFetcher):
+class DocumentFetcher(cimd.SafeMetadataFetcher):  # type: ignore[misc]
     """Fetches a metadata document with the toolkit's precautions, and narrows it."""
 
     def fetch(self, client_id: str) -> tuple[dict[str, Any], int]:

@@ -13,7 +13,7 @@ from hermesbridge.auth.oauth import discovery, grants
 from hermesbridge.models.oauth import OAuthGrant, OAuthRefreshToken
 
 
-class Validator(OAuth2Validator):
+class Validator(OAuth2Validator):  # type: ignore[misc]
     """The toolkit's answers to oauthlib, in which `request.user` is the grant."""
 
     def validate_scopes(self, client_id: str, scopes: list[str], client: Any, request: Any, *_: Any) -> bool:
@@ -52,7 +52,7 @@ class Validator(OAuth2Validator):
                 grants.revoke(grant, "The app signed out.")
 
 
-class Server(oauth2.WebApplicationServer):
+class Server(oauth2.WebApplicationServer):  # type: ignore[misc]
     """A server with only the code grant and refreshing, where the toolkit's has every grant that OAuth knows."""
 
     def __init__(self, validator: Validator, token_expires_in: int, **_: Any) -> None:
