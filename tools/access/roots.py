@@ -33,7 +33,7 @@ def named(path: str) -> Root:
     raise BridgeError(
         "root_not_found",
         f"{absolute(path)} is not a root.",
-        f"`{program.NAME} root list` shows them, and `root add PATH` approves one.",
+        f"`{program.NAME} root list` shows them, and `{program.NAME} root add PATH` approves one.",
     )
 
 
