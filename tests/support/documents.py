@@ -8,11 +8,16 @@ _OFFICE = "http://schemas.openxmlformats.org"
 _RELATED = f"{_OFFICE}/officeDocument/2006/relationships"
 
 
-def pdf(*pages, encrypted=False):
-    """A PDF with these texts as its pages. An empty text gives a page with nothing to read, as a scan does."""
+def pdf(*pages, encrypted=False, typed=""):
+    """A PDF with these texts as its pages. An empty text gives a page with nothing to read, as a scan does.
+
+    `typed` is the value of a form's field on each page.
+    """
     kids = " ".join(f"{4 + 2 * number} 0 R" for number in range(len(pages)))
+    field = f"[{4 + 2 * len(pages)} 0 R]" if typed else "[]"
+    form = f"/AcroForm << /Fields {field} /DR << /Font << /F1 3 0 R >> >> >>" * bool(typed)
     objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
+        f"<< /Type /Catalog /Pages 2 0 R {form} >>",
         f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
@@ -21,9 +26,10 @@ def pdf(*pages, encrypted=False):
         stream = f"BT /F1 12 Tf 14 TL 72 720 Td {shown} ET"
         objects += [
             "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> "
-            f"/Contents {len(objects) + 2} 0 R >>",
+            f"/Annots {field} /Contents {len(objects) + 2} 0 R >>",
             f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream",
         ]
+    objects.append(f"<< /Subtype /Widget /FT /Tx /T (name) /V ({typed}) /DA (/F1 12 Tf) /Rect [72 600 300 620] >>")
     body, table = "%PDF-1.4\n", "0000000000 65535 f \n"
     for number, text in enumerate(objects, 1):
         table += f"{len(body):010} 00000 n \n"
@@ -37,6 +43,14 @@ def docx(*paragraphs):
     body = "".join(f"<p><r><t>{escape(text)}</t></r></p>" for text in paragraphs)
     main = f'<document xmlns="{_OFFICE}/wordprocessingml/2006/main"><body>{body}</body></document>'
     return _package("word/document.xml", "wordprocessingml.document", main)
+
+
+def with_part(data, name, xml):
+    """An Office file with one part added or replaced."""
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(result := io.BytesIO(), "w") as new:
+        for path, content in ({path: old.read(path) for path in old.namelist()} | {name: xml}).items():
+            new.writestr(path, content)
+    return result.getvalue()
 
 
 def xlsx(**sheets):

@@ -6,7 +6,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 from xml.etree import ElementTree
 
 MAX_MEMORY_BYTES = 1024 * 1024 * 1024
@@ -17,6 +17,14 @@ MAX_OUTPUT_CHARACTERS = 10_000
 BROKEN, ENCRYPTED, SCANNED, TOO_LARGE, UNSUPPORTED = range(10, 15)
 """The exit codes that say why there is no text."""
 
+NO_TEXT = "[This page has no text. It is scanned, or blank.]"
+UNREADABLE = "[This part cannot be read. It is broken, or only a chart.]"
+OUTPUT_CUT = "[The rest of this output is left out.]"
+TEXT_CUT = "[The document goes on, but only 8 MiB of its text are converted.]"
+GAPS = (NO_TEXT, UNREADABLE, OUTPUT_CUT, TEXT_CUT)
+"""The lines that stand where some of a document is missing from its text."""
+
+_BESIDE_THE_BODY = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
 _DATA_URL = re.compile(r"data:([\w.+/-]{1,100});base64,[A-Za-z0-9+/=]+")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _HIDDEN_CELLS = re.compile(rb'(<(?:\w+:)?(?:row|col) [^<>]*?)\bhidden="(?:1|true)"')
@@ -31,19 +39,24 @@ def pdf(data: bytes) -> Iterator[str]:
     except pypdfium2.PdfiumError as error:
         locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
         sys.exit(ENCRYPTED if locked else BROKEN)
+    document.init_forms()
     has_text = False
     for index in range(len(document)):
         yield f"[Page {index + 1} of {len(document)}]"
         try:
             page = document[index]
+            if document.formenv:  # What was typed into a form is text only once it is a part of the page.
+                page.flatten()
+                page.close()
+                page = document[index]
             text = page.get_textpage().get_text_bounded()
             page.close()
         except pypdfium2.PdfiumError:
-            yield "[This page is broken.]"
+            yield UNREADABLE
             continue
         has_text = has_text or bool(text.strip())
         # PDFium joins a word that was hyphenated at a line's end, and marks the place.
-        yield re.sub("[\x02\ufffe]", "-", text) if text.strip() else "[This page has no text. It is scanned, or blank.]"
+        yield re.sub("[\x02\ufffe]", "-", text) if text.strip() else NO_TEXT
     if not has_text:
         sys.exit(SCANNED)
 
@@ -55,18 +68,37 @@ def office(data: bytes) -> Iterator[str]:
         kind = anydoc.format_from_bytes(data)
         if kind == "pptx":
             for mark, _, one in _one_at_a_time(data, "ppt/presentation.xml", "sldIdLst"):
-                yield f"[Slide {mark}]\n{anydoc.to_markdown_bytes(one, kind)}"
+                yield f"[Slide {mark}]\n{_slide_or_sheet(one, kind)}"
         elif kind == "xlsx" and zipfile.is_zipfile(io.BytesIO(data)):
             for mark, name, one in _one_at_a_time(data, "xl/workbook.xml", "sheets"):
-                yield f"[Sheet {mark}: {name}]\n{anydoc.to_markdown_bytes(one, kind)}"
+                yield f"[Sheet {mark}: {name}]\n{_slide_or_sheet(one, kind)}"
             if any(_UNSAVED_FORMULA.search(xml) for name, xml in _parts(data) if "worksheets/" in name):
                 yield "[Some formulas have no saved value, and show as empty cells.]"
         else:
             yield anydoc.to_markdown_bytes(data, kind or "docx").strip() or "[This document has no text.]"
+            yield from _beside_the_body(data) if kind == "docx" else ()
     except anydoc.EncryptedError:
         sys.exit(ENCRYPTED)
     except anydoc.ResourceLimitError:
         sys.exit(TOO_LARGE)
+
+
+def _slide_or_sheet(data: bytes, kind: Literal["pptx", "xlsx"]) -> str:
+    import anydoc
+
+    try:
+        return anydoc.to_markdown_bytes(data, kind)
+    except (anydoc.MalformedError, anydoc.MissingPartError):
+        return UNREADABLE
+
+
+def _beside_the_body(data: bytes) -> Iterator[str]:
+    """Give a Word file's headers, footers and comments, which anydoc leaves out."""
+    for name, xml in _parts(data):
+        if part := _BESIDE_THE_BODY.fullmatch(name):
+            for paragraph in ElementTree.fromstring(xml).iterfind(".//{*}p"):
+                if text := "".join(run.text or "" for run in paragraph.iterfind(".//{*}t")).strip():
+                    yield f"[{part[1].title()}] {text}"
 
 
 def _one_at_a_time(data: bytes, index: str, listing: str) -> Iterator[tuple[str, str, bytes]]:
@@ -109,7 +141,7 @@ def notebook(data: bytes) -> Iterator[str]:
             yield f"[Output. Left out: {others}]" if others else "[Output]"
             text = _joined(output.get("text") or shown.get(kept) or "\n".join(output.get("traceback", ())))
             if len(text) > MAX_OUTPUT_CHARACTERS:
-                text = f"{text[:MAX_OUTPUT_CHARACTERS]}\n[The rest of this output is left out.]"
+                text = f"{text[:MAX_OUTPUT_CHARACTERS]}\n{OUTPUT_CUT}"
             yield _COLOUR.sub("", text)
 
 
@@ -133,7 +165,7 @@ def main() -> None:
             text = re.sub("\r\n?", "\n", piece).rstrip("\n").encode(errors="replace") + b"\n"
             sys.stdout.buffer.write(text[:left].decode(errors="ignore").encode())
             if (left := left - len(text)) < 0:
-                sys.stdout.buffer.write(b"\n[The document goes on, but only 8 MiB of its text are converted.]\n")
+                sys.stdout.buffer.write(f"\n{TEXT_CUT}\n".encode())
                 return
     except MemoryError:
         sys.exit(TOO_LARGE)

@@ -27,7 +27,7 @@ _KINDS = {
     for kind, endings in {
         "pdf": "pdf",
         "notebook": "ipynb",
-        "office": "docx docm doc odt xlsx xlsm xls ods pptx pptm ppt odp",
+        "office": "docx docm dotx doc odt xlsx xlsm xltx xls ods pptx pptm ppsx potx ppt odp",
     }.items()
     for ending in endings.split()
 }
@@ -69,6 +69,12 @@ def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[Tex
             raise
         return own, f"[{error.cause} It is shown as it is stored.]"
     return text, "[These are a notebook's cells. To edit it, read its JSON with encoding=utf-8.]" * (kind == "notebook")
+
+
+def has_gaps(text: TextFile) -> bool:
+    """Say whether a converted text marks some part of its document as missing."""
+    gaps = {gap.encode() for gap in converter.GAPS}
+    return any(line in gaps for line, _ in text.lines(1, max(map(len, gaps))))
 
 
 def _kind(path: str) -> str:

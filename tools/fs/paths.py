@@ -40,7 +40,7 @@ def nearest(path: str, top: str, hides: Callable[[str, bool], bool]) -> str | No
     folder, name = os.path.split(path)
     while is_inside(folder, top) and not os.path.isdir(folder):
         folder, name = os.path.split(folder)
-    if not is_inside(folder, top):
+    if "*" in name or not is_inside(folder, top):  # A glob is no misspelling of one file.
         return None
     try:
         with safe_open.scan_folder(folder) as entries:

@@ -1,11 +1,12 @@
 """Text files: telling their encoding, and walking one of any size by lines in flat memory.
 
-No encoding is guessed, since detectors are wrong about most short texts. A line that is not UTF-8 is taken as
-Windows-1252, which keeps every byte, and the caller may name another encoding.
+No code page is guessed for showing a file, since detectors are often wrong about short texts. A line that is not UTF-8
+is taken as Windows-1252, which keeps every byte, and the caller may name another encoding.
 """
 
 import codecs
 import io
+import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,7 +30,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"\x1f\x8b", b"PK\x03\x04")
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
@@ -62,15 +63,13 @@ def sniff(head: bytes, stated: str = "") -> Encoding | None:
         if head.startswith(bom):
             return Encoding(codec, bom)
     if stated:
-        return Encoding(stated)
+        return Encoding(stated, certain=stated != "utf-8")  # Models name UTF-8 out of habit.
     # Source code sometimes holds a NUL in a string.
-    if b"\0" not in head or (head.count(0) * 16 < len(head) and not _CONTROL.search(head)):
+    if b"\0" not in head or (head.count(0) * 16 < len(head) and not _CONTROL.search(head.decode("latin-1"))):
         return Encoding("utf-8", certain=False)
-    # UTF-16 without a BOM is recognised only when it is mostly ASCII.
-    for codec, zeros, letters in (("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2])):
-        if zeros.count(0) > 0.9 * len(zeros) and all(byte >= 32 or byte in b"\t\n\r" for byte in letters):
-            return Encoding(codec)
-    return None
+    # With more NULs it is binary, unless it is lines of UTF-16 or UTF-32 that have no BOM.
+    text = head.decode(codec := json.detect_encoding(head), "replace")
+    return Encoding(codec) if "\n" in text and "\0" not in text and not _CONTROL.search(text) else None
 
 
 def is_utf8(line: bytes, *, whole: bool = True) -> bool:

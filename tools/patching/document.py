@@ -15,12 +15,8 @@ NAME_THE_ENCODING = "If you know its encoding, give that as `encoding` to read a
 
 _TO_BYTES = str.maketrans(WINDOWS_1252, "".join(map(chr, range(256))))
 _NOT_ASCII = re.compile("[^\0-\x7f]+")
-_LONE_ACCENT = re.compile(rb"(?<=[A-Za-z])[\xc0-\xff](?![\x80-\xff])|(?<![\x80-\xff])[\xc0-\xff](?=[a-z])")
-_SAME_IN_LATIN_CODE_PAGES = frozenset(
-    character
-    for byte, character in enumerate(WINDOWS_1252)
-    if all(bytes([byte]).decode(page, "ignore") == character for page in ("cp1250", "cp1254"))
-)
+_LATIN_CODE_PAGES = ("cp1250", "cp1252", "cp1254")
+_GUESSED_BYTES = 20_000
 
 
 class Document:
@@ -107,6 +103,8 @@ class Document:
         return self._bom + body
 
     def _as_utf8(self, body: bytes, stated: str) -> bytes:
+        if self._codec == stated and not (self._bom or body.isascii() or b"\0" in body) and is_utf8(body):
+            raise BridgeError("unencodable", f"{self.name} is in UTF-8, and not {stated}.", "Name no encoding for it.")
         with suppress(UnicodeError):
             text = body.decode(self._codec, "surrogatepass")
             if text.encode(self._codec, "surrogatepass") == body:
@@ -121,10 +119,13 @@ class Document:
         return {index for index, line in enumerate(self.lines) if not (line.isascii() or is_utf8(line))}
 
     @cached_property
+    def _accented(self) -> int:
+        return sum(not line.isascii() for line in self.lines)
+
+    @cached_property
     def _is_unicode(self) -> bool:
         """Let the accented lines vote, so that one stray byte does not make a UTF-8 file 8-bit."""
-        accented = sum(not line.isascii() for line in self.lines)
-        return self._certain or not accented or 2 * len(self._eight_bit) < accented
+        return self._certain or not self._accented or 2 * len(self._eight_bit) < self._accented
 
     @cached_property
     def _eight_bit_runs(self) -> set[str]:
@@ -132,12 +133,23 @@ class Document:
 
     @cached_property
     def _latin_characters(self) -> frozenset[str]:
-        """Give the characters that have one byte in whichever Latin code page this is. In other scripts, none do."""
-        sample = b"".join(self.lines[index] for index in sorted(self._eight_bit))[:1_000_000]
-        letters = sum(max(run) >= 0xC0 for run in re.findall(rb"[\x80-\xff]+", sample))
-        if not 0 < letters <= 2 * len(_LONE_ACCENT.findall(sample)):
+        """Give the characters that have the same byte in whichever Latin code page this is, or none if it may not be.
+
+        A guess seldom takes another script for Latin, but often one Latin code page for another.
+        """
+        import chardet  # It is slow to load, and few files need it.
+
+        if len(self._eight_bit) < self._accented:  # Some of it is UTF-8.
             return frozenset()
-        return _SAME_IN_LATIN_CODE_PAGES.union(*self._eight_bit_runs)
+        sample = b"".join(self.lines[index] for index in sorted(self._eight_bit))
+        guess = chardet.detect(sample, max_bytes=_GUESSED_BYTES, compat_names=False)["encoding"]
+        if guess not in (*_LATIN_CODE_PAGES, "iso8859-1", "iso8859-9", "iso8859-15"):
+            return frozenset()
+        return frozenset(
+            character
+            for byte, character in enumerate(WINDOWS_1252)
+            if all(bytes([byte]).decode(page, "ignore") == character for page in (*_LATIN_CODE_PAGES, guess))
+        ).union(*self._eight_bit_runs)
 
     def _binary(self) -> BridgeError:
         return BridgeError(

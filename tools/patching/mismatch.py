@@ -3,6 +3,7 @@
 import difflib
 import heapq
 import re
+import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from itertools import accumulate, islice
@@ -42,6 +43,10 @@ def no_text(document: Document, old: str) -> BridgeError:
         start = _nearest(document.texts, wanted, 0)
         if all(re.match(r" *\d+\t", line) for line in wanted):
             cause += " Leave out the line numbers that read shows."
+    for number, text in enumerate(document.texts[start : start + len(wanted)], start + 1):
+        if not (text.isascii() or unicodedata.is_normalized("NFKC", text)):
+            cause += f" Line {number} has characters that look like others: {clip(text, MAX_SHOWN_WIDTH)!a}."
+            break
     return refusal(document, cause, start + min(len(wanted), MAX_SHOWN_LINES - 4) // 2, len(wanted), "old")
 
 

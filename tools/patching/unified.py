@@ -121,8 +121,8 @@ def _edit(section: _Section) -> Edit:
         edit.action = Action.ADD
     elif new is None or "deleted file mode" in details:
         edit.action = Action.DELETE
-    elif old != new and not edit.from_git:
-        if not section.from_diff:
+    elif old != new and not details.keys() & {"rename to", "copy to"}:
+        if not (section.from_diff or "index" in details):  # `git diff --no-index` writes the latter.
             raise BridgeError(
                 "invalid_patch",
                 f"The diff names two files, {clip(old, 300)} and {clip(new, 300)}.",

@@ -15,6 +15,7 @@ class Omissions:
     binaries: list[str] = field(default_factory=list)
     """Those that hold the text."""
     other_encodings: list[str] = field(default_factory=list)
+    with_gaps: list[str] = field(default_factory=list)
 
     def notes(self) -> list[str]:
         groups = (
@@ -22,6 +23,7 @@ class Omissions:
             (self.binaries, "These binary files match too. Give one as path to see where"),
             (self.documents, "These documents were not searched. Give one as path to search it"),
             (self.other_encodings, "These files are not UTF-8, so they may hold the text in another encoding"),
+            (self.with_gaps, "Only a part of this document became text, and read shows what is missing"),
         )
         notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
         return notes + ["[Some files or folders could not be opened, and were not searched.]"] * self.unreadable

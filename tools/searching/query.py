@@ -46,7 +46,7 @@ class Query:
                 spelled
                 for glob, found in zip(globs, group, strict=True)
                 for spelled in (
-                    [glob[: found.start()] + choice + glob[found.end() :] for choice in found[1].split(",")]
+                    [glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in found[1].split(",")]
                     if found
                     else [glob]
                 )
@@ -65,9 +65,13 @@ class Query:
 
 
 def _name_test(part: str, flags: int) -> re.Pattern[str] | None:
-    """Let brackets be a choice of characters or themselves, as in the folder `[id]` of a web project."""
+    """Let brackets be a choice of characters or themselves, as in the folder `[id]` of a web project.
+
+    Braces around one choice, as in `*.{py}`, may mean either too.
+    """
     literal = re.sub(r"\\([][()])", r"\1", part).replace("[", "[[]")
-    return None if part == "**" else re.compile("|".join(map(fnmatch.translate, {part, literal})), flags)
+    meanings = {part, literal, re.sub(r"\{(\w+)\}", r"\1", part)}
+    return None if part == "**" else re.compile("|".join(map(fnmatch.translate, meanings)), flags)
 
 
 def _composed(text: str) -> str:

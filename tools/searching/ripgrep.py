@@ -17,7 +17,7 @@ from tools.searching.walking import in_repository
 
 _QUIET = ("--no-config", "--no-messages", "--no-ignore-messages")
 # These find the files that rg would decode otherwise than `read` does, so that they are searched one by one.
-_UTF_16 = r"(?-u:^(?:[\t -~]\x00){4}|^(?:\x00[\t -~]){4})"
+_UTF_16_OR_32 = r"^\x00?(?:[^\x00-\x08]\x00){4}"
 _NOT_UTF_8 = r"(?-u:(?:^|[\x00-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$))"
 _BARE_CR = r"\r[^\r]"
 
@@ -31,7 +31,7 @@ def files(rg: str, folder: str, query: Query) -> Iterator[str]:
 def candidates(rg: str, folder: str, query: Query) -> Iterator[str]:
     """List the files that may hold the text, some perhaps twice."""
     flags, is_plain = ["--files-with-matches", *_name_flags(query)], query.text.isascii() and not query.regex
-    wide = r"\x00".join(map(_escaped, query.text)) if is_plain else _UTF_16
+    wide = r"\x00".join(map(_escaped, query.text)) if is_plain else _UTF_16_OR_32
     yield from _list(rg, folder, query, [*flags, "--text", *_pattern_flags(query), f"--regexp={wide}"])
     if not is_plain:
         yield from _list(rg, folder, query, [*flags, f"--regexp={_NOT_UTF_8}", f"--regexp={_BARE_CR}"])

@@ -61,17 +61,22 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
     elif len(listed) == MAX_CANDIDATES:
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
-        note = _no_matches(query)
+        note = _no_matches(query, paths[0] if is_named else "")
     return "\n".join(filter(None, [*shown, note, *query.left_out.notes()]))
 
 
-def _no_matches(query: Query) -> str:
+def _no_matches(query: Query, named: str) -> str:
     hints = {
         " pattern matches whole file names: try *PART*, or FOLDER/ for a folder's files.": (
             query.pattern and "*" not in query.pattern
         ),
+        " pattern is one glob, with no !: write choices as *.{py,ts}.": re.search(r"\A!|\A[^{]*[,|]", query.pattern),
         " text is literal unless regex is true.": not query.regex and re.search(r"[|\\^]|\.[*+]", query.text),
-        " Files in .gitignore need include_ignored.": not query.include_ignored,
+        " In a document, a line break, a hyphen or Markdown may split the text: try a short word.": (
+            converting.needs_converting(named)
+        ),
+        " Files in .gitignore need include_ignored.": not (query.include_ignored or named),
+        " Links are skipped, unless given as path.": not named,
     }
     return f"[No matches.{''.join(hint for hint, applies in hints.items() if applies)}]"
 
@@ -152,6 +157,8 @@ def _results(
 def _search(path: str, name: str, query: Query, rg: str | None, *, is_named: bool) -> Iterator[str]:
     with safe_open.open_file(path) as file:
         text = converting.as_text(file, path, "", query.deadline)[0] if is_named else TextFile(file)
+        if is_named and converting.has_document_name(path) and converting.has_gaps(text):
+            query.left_out.with_gaps.append(path)
         is_shown = is_named or text.encoding is not None
         if query.regex and rg:
             found = _regex_lines(rg, path, text, query)

@@ -68,11 +68,13 @@ def test_an_edit_and_an_overwrite_give_exactly_the_new_text(start, old, end, new
 def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
     write("good", "if x:\n    y = 1\n"), write("tabs", "pad\n" * 50 + "if x:\n\ty = 1\n"), write("empty", "")
     write("twice", "y = 1\n\ny = 1\n"), write("picture", b"\x89PNG y = 1"), write(".env", "y = 1")
+    write("spaced", "y\u00a0= 1\n")
     before = tree(project)
     for path, old, code, said in [
         ("tabs", "if x:\n    y = 1", "patch_mismatch", "Only spaces, tabs or line breaks differ"),
         ("tabs", "    y = 1", "patch_mismatch", "51\tif x:\n52\t\ty = 1"),
         ("good", "2\t    y = 1", "patch_mismatch", "line numbers"),
+        ("spaced", "y = 1", "patch_mismatch", r"look like others: 'y\xa0= 1'"),
         ("empty", "y = 1", "patch_mismatch", "is empty"),
         ("twice", "y = 1", "ambiguous_hunk", "lines 1, 3"),
         ("picture", "y = 1", "binary_file", "binary"),
@@ -83,6 +85,7 @@ def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
     ]:
         refusal = writer.refusal("edit", paths=["good", path], old=old, new="z")
         assert (refusal.code, said in refusal.message) == (code, True), refusal.message
+    assert "Did you mean" not in writer.refusal("edit", paths="goo*", old="y", new="z").message
     assert writer.refusal("edit", paths="good", old="y", new="y").code == "no_change"
     assert writer.refusal("edit", paths="tabs", old="pad", new="x" * 300_000, all=True).code == "too_large"
     assert tree(project) == before

@@ -80,3 +80,26 @@ def test_a_git_diff_that_converts_a_line_to_utf8_does(writer, write):
     head = f"diff --git a/f b/f\nindex {index} 100644\n--- a/f\n+++ b/f\n"
     writer("apply_patch", patch=head + "@@ -1,2 +1,2 @@\n-x = 'é'\n-y\n+x = 'é'\n+z\n")
     assert file.read_bytes() == new
+
+
+@pytest.mark.parametrize(
+    ("first", "codec", "new"),
+    [
+        ("Die Größe der Datei überschreitet das zulässige Maß, bitte wählen Sie eine kürzere.", "cp850", "é"),
+        ("Le fichier a été modifié après sa création, et sera déplacé dès que possible.", "mac_roman", "ü"),
+        ("Zażółć gęślą jaźń. Wprowadź prawidłową wartość, która będzie większa niż dziś.", "iso8859_2", "©"),
+    ],
+)
+def test_other_encodings_of_latin_letters_are_not_taken_for_windows_1252(writer, write, first, codec, new):
+    assert set(each_way(writer, write, f"{first}\nx\n".encode(codec), new)) == {"unencodable"}
+
+
+def test_a_file_that_is_half_utf8_takes_no_new_accents(writer, write):
+    assert set(each_way(writer, write, b"caf\xe9\nx\ncaf\xc3\xa9\n", "ü")) == {"unencodable"}
+
+
+def test_a_named_encoding_that_the_file_contradicts_is_refused(writer, write):
+    for actual, named in (("gbk", "utf-8"), ("utf-8", "latin-1"), ("utf-8", "gbk")):
+        file = write("f", data := "// 温度\nx\n".encode(actual))
+        assert writer.refusal("edit", paths="f", old="x", new="°", encoding=named).code == "unencodable"
+        assert file.read_bytes() == data

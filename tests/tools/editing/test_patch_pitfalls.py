@@ -41,7 +41,12 @@ def test_an_anchor_chooses_its_own_block_and_leaving_it_is_reported(writer, writ
 
 def test_a_plain_diff_with_two_names_renames_nothing(writer, project, write):
     time, hunk = "\t2026-01-02 10:00:00.0 +0000", "@@ -1 +1 @@\n-a\n+b\n"
-    for patch in (f"--- f{time}\n+++ f_fixed{time}\n", "diff -u f g\n--- f\n+++ g\n", f"--- gone{time}\n+++ f{time}\n"):
+    for patch in (
+        f"--- f{time}\n+++ f_fixed{time}\n",
+        "diff -u f g\n--- f\n+++ g\n",
+        f"--- gone{time}\n+++ f{time}\n",
+        "diff --git a/f b/f_fixed\nindex 7898192..6178079 100644\n--- a/f\n+++ b/f_fixed\n",
+    ):
         file = write("f", "a\n")
         assert writer("apply_patch", patch=patch + hunk)["files"][0]["action"] == "update"
         assert (file.read_bytes(), os.listdir(project)) == (b"b\n", ["f"])

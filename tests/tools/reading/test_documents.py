@@ -43,6 +43,22 @@ def test_office_files_have_sheet_and_slide_marks(text_of):
     assert {"| item | n |", "| tea |  |", "| kept |"} <= set(book)
 
 
+def test_text_outside_the_body_is_not_left_out(text_of):
+    assert text_of("form.pdf", documents.pdf("Name:", typed="Ada")) == ["[Page 1 of 1]", "Name:", "Ada"]
+    data = documents.docx("Body")
+    for part in ("header1", "comments"):
+        data = documents.with_part(data, f"word/{part}.xml", f"<x><p><r><t>In </t></r><r><t>{part}</t></r></p><p/></x>")
+    assert text_of("a.docx", data) == ["Body", "[Header] In header1", "[Comment] In comments"]
+
+
+def test_a_chart_sheet_does_not_spoil_its_workbook(text_of):
+    data = documents.with_part(
+        documents.xlsx(Chart=[], Sales=[["tea"]]), "xl/worksheets/worksheet1.xml", "<chartsheet/>"
+    )
+    book = text_of("a.xlsx", data)
+    assert (book[:2], book[-1]) == (["[Sheet 1 of 2: Chart]", converter.UNREADABLE], "| tea |")
+
+
 def test_a_notebook_gives_its_cells_without_base64(text_of):
     picture = "iVBORw0KGgo" * 1000
     outputs = [

@@ -95,10 +95,13 @@ def test_an_rg_that_a_client_could_have_written_is_not_run(find, project, write,
 
 def test_patterns_as_models_write_them(find, project, write):
     write("src/db/a.py"), write("b.py")
-    for pattern in (f"{project}/src/**/*.py", "/src/db/*.py", "src/db/*.py", "db/"):
+    for pattern in (f"{project}/src/**/*.py", "/src/db/*.py", "src/db/*.py", "db/", "db/*.{py}", "a.{ts, py}"):
         for path in (None, "src/db", "src/db/a.py"):
             assert find(pattern=pattern, path=path) == ["src/db/a.py"]
     assert find(pattern=f"{project.name}/*.py")[0].startswith("[No matches")
+    assert "one glob" in find(pattern="*.py,*.ts")[0]
+    (project / "link.py").symlink_to("b.py")
+    assert "Links are skipped" in find(pattern="link.py")[0]
     assert "FOLDER/" in find(pattern="db")[0]
     assert "unless regex" in find(text="secret|other")[0]
 
@@ -137,6 +140,8 @@ def test_text_is_found_where_rg_alone_would_miss_it(find, reader, write):
     assert find(text="price") == [*hits[:2], "wide:2: price = 5", hits[2]]
     if os.environ["PATH"]:
         assert find(text="^price = .+$", regex=True) == find(text="price")
+    write("wider", "привет мир\n".encode("utf-32"))
+    assert find(text="мир")[0] == "wider:1: привет мир"
     write("windows", "// 温度\n".encode("gbk"))
     assert find(text="温度")[1:] == [
         "[These files are not UTF-8, so they may hold the text in another encoding: windows]"
@@ -186,6 +191,9 @@ def test_a_document_is_searched_when_it_is_named_and_mentioned_when_not(find, wr
     assert find(text="total", pattern="*.txt") == ["b.txt:1: total"]
     found = find(text="total", path="a.pdf", context=1, regex=bool(os.environ["PATH"]))
     assert found == ["a.pdf-3- [Page 2 of 2]", "a.pdf:4: the total"]
+    assert "try a short word" in find(text="one the", path="a.pdf")[0]
+    write("a.pdf", documents.pdf("the total", ""))
+    assert find(text="total", path="a.pdf")[1].startswith("[Only a part of this document")
 
 
 def test_what_cannot_be_opened_is_mentioned(find, project, write, tmp_path):
