@@ -4,7 +4,8 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from a2a.ledger import conversations
+from a2a import naming
+from a2a.ledger import conversations, queries
 from a2a.models import Conversation
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter, named
@@ -13,7 +14,7 @@ from hermesbridge.admin.lists import ChoiceFilter, named
 @admin.register(Conversation)
 class ConversationAdmin(RecordAdmin):
     position = 70
-    list_display = ["key", "held_by", "profile", "backend", "status", "turns", "updated_at"]
+    list_display = ["short_name", "held_by", "profile", "backend", "status", "turns", "updated_at"]
     list_filter = [("status", ChoiceFilter), "client", "profile"]
     list_select_related = ["client"]
     search_fields = ["key", "context_id", "session_id"]
@@ -31,6 +32,13 @@ class ConversationAdmin(RecordAdmin):
 
     def buttons(self, conversation: Conversation) -> dict[str, str]:
         return {"close": "Close this conversation"} if conversation.status == Conversation.Status.OPEN else {}
+
+    @admin.display(description="conversation")
+    def short_name(self, conversation: Conversation) -> str:
+        """Call it after its first task, since most keys are made up."""
+        first = queries.for_listing().filter(conversation=conversation).order_by("id").first()
+        page = '<span class="cut" title="{0}"><span>{0}</span></span><span class="quiet">{1}</span>'
+        return format_html(page, naming.name_of(first) if first else "No task is kept", conversation.key)
 
     @admin.display(description="held by")
     def held_by(self, conversation: Conversation) -> str:

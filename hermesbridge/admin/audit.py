@@ -14,6 +14,7 @@ from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
 from hermesbridge.templatetags.revealing import revealed
+from hermesbridge.templatetags.wording import keeping_its_end
 
 
 class RefusalFilter(admin.SimpleListFilter):
@@ -43,10 +44,10 @@ class AuditRecordAdmin(RecordAdmin):
 
     @admin.display(description="subject")
     def short_subject(self, record: AuditRecord) -> str:
-        subject = format_html('<span title="{0}">{0}</span>', visible.one_line(record.subject))
+        subject = keeping_its_end(visible.one_line(record.subject))
         if not (record.detail or record.links):
             return subject
-        below = '{0}<br>{1} <span class="quiet" title="{2}">{2}</span>'
+        below = '{0}{1} <span class="quiet" title="{2}">{2}</span>'
         return format_html(below, subject, _links(record), visible.one_line(record.detail))
 
     @admin.display(description="subject")

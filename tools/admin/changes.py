@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils import timezone
 from django.utils.html import format_html
 
 from hermesbridge.admin.base import RecordAdmin
@@ -15,7 +16,7 @@ from hermesbridge.admin.lists import named
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
-from hermesbridge.templatetags.wording import keeping_its_end
+from hermesbridge.templatetags.wording import briefly, keeping_its_end
 from tools.changes import diffs, snapshots, undo
 from tools.changes.undo import Undo
 from tools.models import Change
@@ -29,13 +30,14 @@ _ROW_CLASSES = {"+": "added", "-": "removed", "@": "place", "[": "remark", "\\":
 @admin.register(Change)
 class ChangeAdmin(RecordAdmin):
     position = 40
-    list_display = ["number", "at", "client_name", "shown_project", "short_origin", "short_summary", "shown_state"]
+    list_display = ["number", "short_summary", "shown_project", "short_origin", "client_name", "time", "shown_state"]
+    list_display_links = ["number", "short_summary"]
     list_filter = ["client_name", "cause"]
     search_fields = ["summary", "project", "label"]
     search_help_text = "Search by file, project or command."
     fields = ["at", "client_name", "whole_project", "caused_by", "shown_state"]
     help_texts = {
-        "whole_project": "The root in which the files lie.",
+        "whole_project": "The repository or root that holds its files.",
         "caused_by": "The edit, command, task or undo that it came of.",
         "shown_state": "Whether it still stands, and can be undone.",
     }
@@ -64,9 +66,13 @@ class ChangeAdmin(RecordAdmin):
     def number(self, change: Change) -> str:
         return str(change.pk)
 
+    def time(self, change: Change) -> str:
+        return format_html('<span class="nowrap">{}</span>', briefly(timezone.localtime(change.at)))
+
     @admin.display(description="project")
     def shown_project(self, change: Change) -> str:
-        return keeping_its_end(change.project)
+        names = map(visible.one_line, (change.project, change.project_name))
+        return format_html('<span title="{}">{}</span>', *names)
 
     @admin.display(description="project")
     def whole_project(self, change: Change) -> str:
@@ -74,7 +80,7 @@ class ChangeAdmin(RecordAdmin):
 
     @admin.display(description="cause")
     def short_origin(self, change: Change) -> str:
-        return visible.one_line(clip(change.origin, 50))
+        return keeping_its_end(change.origin)
 
     @admin.display(description="files")
     def short_summary(self, change: Change) -> str:
@@ -124,7 +130,7 @@ class ChangeAdmin(RecordAdmin):
             self._tell_note(request, done)
             return redirect("admin:tools_change_change", done.record_id)
         context = self.admin_site.each_context(request) | {"opts": self.opts, "media": self.media, "change": change}
-        context["title"] = f"Undo {change} and everything after it"
+        context["title"] = f"Undo change {change.pk} and everything after it"
         try:
             planned = undo.preview(pk, since=True)
         except BridgeError as error:

@@ -13,7 +13,8 @@ from hermesbridge.lib.text import clip
 from hermesbridge.templatetags.wording import keeping_its_end
 from tools.commands import sessions
 from tools.commands.output import Output
-from tools.models import Process
+from tools.models import Change, Process
+from tools.models.changes import Cause
 
 MAX_WATCHED = 8
 
@@ -50,6 +51,9 @@ class ProcessAdmin(RecordAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         process: Process = context["original"]
         context |= {"title": str(process), "subtitle": None, "output": _output(process)}
+        context["change_ids"] = Change.objects.filter(
+            at__gte=process.started_at, cause=Cause.COMMAND, cause_id=process.pk
+        ).values_list("pk", flat=True)
         return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.display(description="command")

@@ -6,12 +6,14 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.utils.html import escape
+from django.urls import reverse
+from django.utils.html import escape, format_html
 
 from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField
+from hermesbridge.templatetags.revealing import revealed
 from hermesbridge.templatetags.wording import keeping_its_end
 from tools.commands import cmdline, rule_warnings
 from tools.commands.sandbox import levels
@@ -26,7 +28,7 @@ class RuleAdmin(ModelAdmin):
     section, position = Section.ACCESS, 30
     form = FreshForm
     formfield_overrides = {LinesField: {"widget": forms.Textarea(attrs={"rows": 3, "cols": 50})}}
-    list_display = ["command", "exact", "short_root", "ask", "confined", "network", "warning"]
+    list_display = ["command", "exact", "short_root", "asks", "confined", "has_network", "warning"]
     list_select_related = ["root"]
     search_fields = ["command"]
     readonly_fields = ["warning"]
@@ -43,6 +45,9 @@ class RuleAdmin(ModelAdmin):
         has_lines = "\n" in (obj.command if obj else request.GET.get("command", ""))
         widgets = {"command": forms.Textarea(attrs={"rows": 6})} if has_lines else None
         return super().get_form(request, obj, change, widgets=widgets, **kwargs)
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return super().formfield_for_foreignkey(db_field, request, empty_label="Every root", **kwargs)
 
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         """Offer exactly that command and no more. A link must not be able to untick the sandbox."""
@@ -63,6 +68,14 @@ class RuleAdmin(ModelAdmin):
     def confined(self, rule: Rule) -> bool:
         return rule_warnings.is_confined(rule)
 
+    @admin.display(description="asks you", boolean=True, ordering="ask")
+    def asks(self, rule: Rule) -> bool:
+        return rule.ask
+
+    @admin.display(description="network", boolean=True, ordering="network")
+    def has_network(self, rule: Rule) -> bool:
+        return rule.network
+
     def warning(self, rule: Rule) -> str:
         return " ".join(rule_warnings.about(rule))
 
@@ -70,10 +83,15 @@ class RuleAdmin(ModelAdmin):
 @admin.register(FlaggedFile)
 class FlaggedFileAdmin(RecordAdmin):
     position = 45
-    list_display = ["short_path", "at", "client_name", "source", "reverted", "dismissed"]
+    list_display = ["short_path", "at", "client_name", "cause", "reverted", "dismissed"]
     search_fields = ["path"]
-    fields = ["path", "advice", "at", "client_name", "source", "reverted", "held", "dismissed"]
-    help_texts = {"advice": "Why it is flagged."}
+    fields = ["whole_path", "advice", "at", "client_name", "cause", "reverted", "taken_out", "dismissed"]
+    help_texts = {
+        "whole_path": "The file that changed.",
+        "advice": "Why it is flagged.",
+        "cause": "The process or change in which it happened.",
+        "taken_out": "Its content before it was put back, in case that was your own work.",
+    }
     actions = ["dismiss"]
 
     def is_in_use(self) -> bool:
@@ -85,6 +103,21 @@ class FlaggedFileAdmin(RecordAdmin):
     @admin.display(description="file")
     def short_path(self, flagged: FlaggedFile) -> str:
         return keeping_its_end(flagged.path)
+
+    @admin.display(description="file")
+    def whole_path(self, flagged: FlaggedFile) -> str:
+        return revealed(flagged.path)
+
+    def cause(self, flagged: FlaggedFile) -> str:
+        kind, _, number = flagged.source.partition(" ")
+        if kind not in ("change", "process") or not number.isdecimal():
+            return flagged.source
+        page = reverse(f"admin:tools_{kind}_change", args=[number])
+        return format_html('<a class="nowrap" href="{}">{}</a>', page, flagged.source)
+
+    @admin.display(description="what was taken out")
+    def taken_out(self, flagged: FlaggedFile) -> str:
+        return format_html("<pre>{}</pre>", revealed(flagged.held)) if flagged.held else self.get_empty_value_display()
 
     @admin.action(description="Dismiss the selected files")
     def dismiss(self, request: HttpRequest, queryset: QuerySet[FlaggedFile]) -> None:

@@ -1,4 +1,4 @@
-// What every admin page does: tell the time zone, send forms with today's token, and count what waits in the title.
+// What every admin page does: tell the time zone, send forms with today's token, count what waits, and label the cells of a list.
 "use strict";
 {
   const EVERY_MS = 5000;
@@ -18,12 +18,20 @@
     const options = { redirect: "error", signal: AbortSignal.timeout(EVERY_MS) };
     const { waiting } = await fetch(countUrl, options).then((answer) => answer.json()).catch(() => ({}));
     document.title = waiting ? `(${waiting}) ${title}` : title;
+    const entry = document.querySelector('#menu a[href$="/approval/"]');
+    if (waiting) entry?.setAttribute("data-count", waiting);
+    else entry?.removeAttribute("data-count");
   }
 
   // A question answers a POST. Back to it would make the browser offer to send the form again.
   addEventListener("DOMContentLoaded", () => {
     const question = document.querySelector(".opens-more");
     if (question) history.replaceState(null, "", question.elements.next.value);
+  });
+
+  addEventListener("DOMContentLoaded", () => {
+    const names = [...document.querySelectorAll("#result_list thead .text")].map((head) => head.textContent.trim());
+    document.querySelectorAll("#result_list tbody :is(td, th)").forEach((cell) => (cell.dataset.label = names[cell.cellIndex] ?? ""));
   });
 
   if (countUrl) {
