@@ -151,7 +151,7 @@ def history(client: Client) -> QuerySet[LogEntry]:
 
 def _note(client: Client, what: str) -> None:
     if owner := User.objects.filter(is_superuser=True).order_by("pk").first():
-        LogEntry.objects.log_actions(owner.pk, [client], CHANGE, what)  # type: ignore[arg-type]
+        LogEntry.objects.log_actions(owner.pk, [client], CHANGE, what)
 
 
 def renewal_warning(name: str) -> str:

@@ -7,7 +7,7 @@ import re
 import ssl
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 
 import httpx
 import pytest
@@ -20,6 +20,7 @@ from tests.support.processes import PATIENCE, clean_environment, free_port, kill
 from tests.support.tunnel import Tunnel
 
 URL = f"https://{TUNNEL}/mcp"
+HELLO = "1\tHello from afar."
 SIGN_IN_PAGE = re.compile(rb"(https://[\w.]+/oauth/authorize\?[!-~]+)[\x00- ]")
 
 
@@ -33,13 +34,28 @@ class Codex:
 
     def read(self):
         """What the tool gave, or None if Codex has no such tool."""
-        with closing(AppServer(self.folder, self.env)) as codex:
-            codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
+        with self._running() as codex:
             [server] = codex.ask("mcpServerStatus/list")["data"]
             return codex.call("read", paths=["hello.txt"]) if "read" in server["tools"] else None
 
+    @contextmanager
+    def another_window(self):
+        """A second Codex, which shares the tokens and must still be served after the block has replaced them."""
+        with self._running() as codex:
+            assert codex.call("read", paths=["hello.txt"]) == HELLO
+            yield
+            assert codex.call("read", paths=["hello.txt"]) == HELLO
+
+    @contextmanager
+    def _running(self):
+        with closing(AppServer(self.folder, self.env)) as codex:
+            codex.ask("initialize", clientInfo={"name": "test", "version": "1"})
+            yield codex
+
 
 class ClaudeCode:
+    another_window = nullcontext
+
     def __init__(self, folder, tunnel):
         self.folder, self.tunnel = folder, tunnel
         self.env = self._environment(f"http://127.0.0.1:{free_port()}")
@@ -109,13 +125,14 @@ def test_it_signs_in_calls_refreshes_and_is_shut_out(bridge, tmp_path, kind, kno
         bridge.run("oauth", "open")
         sign_in(client, bridge, tunnel)
         assert bridge.sql("SELECT DISTINCT registration_source FROM hermesbridge_oauthapp") == [(known_by,)]
-        assert client.read() == "1\tHello from afar."
+        assert client.read() == HELLO
 
         used = "SELECT count(*) FROM hermesbridge_oauthrefreshtoken WHERE revoked IS NOT NULL"
-        before = bridge.sql(used)
-        bridge.sql("UPDATE hermesbridge_oauthaccesstoken SET expires = '2000-01-01'")
-        assert client.read() == "1\tHello from afar."
-        assert bridge.sql(used) > before
+        with client.another_window():
+            before = bridge.sql(used)
+            bridge.sql("UPDATE hermesbridge_oauthaccesstoken SET expires = '2000-01-01'")
+            assert client.read() == HELLO
+            assert bridge.sql(used) > before
 
         [grant] = json.loads(bridge.run("oauth", "list", "--json").stdout)
         assert grant["resource"] == URL
