@@ -121,7 +121,7 @@ def test_with_hermes_the_others_may_give_it_tasks_and_are_told_so(owner, project
         "hermes": ["workbench", "workers"],
         "hermes-identity": ["identity"],
     }
-    assert "your shell" in said and "hermes gateway restart" in said
+    assert "your shell" in said and "hermes gateway restart" in said and ", 0 failed." in said
     assert f"`{program.NAME} connect codex --allow workbench,delegate`" in said
 
 

@@ -15,6 +15,9 @@ from hermesbridge.lib.files import absolute
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
 
+_NEED_THE_RESTART = ("gateway", "hermes_tools", "profile")
+"""The checks that cannot pass until Hermes's gateway has read what `connect` wrote."""
+
 
 class Command(BridgeCommand):
     help = "Approve a folder, choose what clients may do there, and connect Hermes and the installed clients."
@@ -97,6 +100,8 @@ class Command(BridgeCommand):
     def _report(self, outcome: setup.Outcome) -> None:
         self._list("Notes:", [note for plan in outcome.plans for note in plan.notes])
         findings = [*doctor.run("data_folder", folder_checks.modes), *doctor.examine()]
+        if any(plan.target.name == "hermes" and plan.lines for plan in outcome.plans):
+            findings = [each for each in findings if each.name.partition(":")[0] not in _NEED_THE_RESTART]
         troubles = doctor.lines(finding for finding in findings if finding.status != "ok")
         self._list("Checks, before any restart:", [*troubles, doctor.tally(findings)])
         to_do = [plan.target.restart for plan in outcome.plans if plan.lines or outcome.opened or outcome.shut]
