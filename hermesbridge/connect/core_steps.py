@@ -6,6 +6,7 @@ from hermesbridge.connect.entries import is_bridge
 from hermesbridge.connect.plan import Plan, Step, steps
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 
 
 def _require_hermes(plan: Plan) -> None:
@@ -23,7 +24,7 @@ def _require_hermes(plan: Plan) -> None:
     if other := hermes.active_profile_home():
         plan.note(
             f"Hermes's active profile is {other.name}, so `hermes gateway` would start without the bridge. "
-            f"Run `hermes profile use default`, or connect again with HERMES_HOME={other}."
+            f"Run `hermes profile use default`, or connect again with HERMES_HOME={program.quote(other)}."
         )
 
 

@@ -19,13 +19,13 @@ def roots() -> Iterator[doctor.Finding]:
 
 
 def _examine(root: Root) -> doctor.Finding | None:
-    remove = f'`{program.NAME} root remove "{root.path}"`'
+    remove = f"`{program.NAME} root remove {program.quote(root.path)}`"
     if not os.path.isdir(root.path):
         return doctor.fail(f"{root.path} is not a folder any more.", f"Put it back, or run {remove}.")
     if (real := os.path.realpath(root.path)) != root.resolved:
         return doctor.fail(
             f"{root.path} leads to {real} now, which was never approved.",
-            f'If that is right, run `{program.NAME} root add "{root.path}"`.',
+            f"If that is right, run `{program.NAME} root add {program.quote(root.path)}`.",
         )
     if not os.access(real, os.R_OK | os.X_OK):
         return doctor.fail(f"{root.path} cannot be read.", f"Change its permissions, or run {remove}.")
