@@ -6,3 +6,5 @@ kind: standalone
 provides_hooks:
   - pre_gateway_dispatch
   - pre_llm_call
+provides_middleware:
+  - tool_request

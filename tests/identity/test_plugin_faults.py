@@ -30,7 +30,8 @@ logging.basicConfig()
 handlers = {}
 def keep(name, handler, *more, **_): handlers[name] = handler
 import hermesbridge
-hermesbridge.register(types.SimpleNamespace(register_hook=keep, register_command=keep, register_cli_command=keep))
+registrars = ("register_hook", "register_middleware", "register_command", "register_cli_command")
+hermesbridge.register(types.SimpleNamespace(**dict.fromkeys(registrars, keep)))
 
 class Honcho:
     name = "honcho"

@@ -79,6 +79,32 @@ def test_a_turn_works_in_its_project_through_a_restart_and_what_it_changed_is_un
     assert folder_of() != str(project)
 
 
+def test_turns_that_overlap_keep_to_their_own_projects_and_a_conversation_can_move(coder, model, project):
+    here, there, key, gate = project / "é b", project / "there", new_name(), new_name()
+    for folder in (here, there):
+        folder.mkdir()
+
+    def leave(name):
+        return call("write_file", path=f"{name}.md", content="x"), call("terminal", command=f"touch {name}.txt; cd /")
+
+    def changed(task):
+        return sorted(file["path"].removeprefix(f"{project}/") for file in task["files"])
+
+    (here / "old.txt").write_text("x\n")
+    patch = "*** Begin Patch\n*** Add File: first.py\n+x = 1\n*** Move File: old.txt -> new.txt\n*** End Patch"
+    searching = call("search_files", pattern="*.txt", target="files") | {"after": gate}
+    prompt = script(searching, call("patch", mode="patch", patch=patch), *leave("first"))
+    first = coder.start(prompt, project_path=str(here), conversation_key=key)
+    model.wait_for(prompt)
+    assert changed(coder.ask(script(*leave("other")), project_path=str(there))) == ["there/other.md", "there/other.txt"]
+    model.release(gate)
+    names = ("first.md", "first.py", "first.txt", "new.txt", "old.txt")
+    assert changed(coder.end_of(first)) == [f"é b/{name}" for name in names]
+    assert re.findall(r"\w+\.txt", model.wait_for(prompt, 1).results[0]) == ["old.txt"]
+    moved = coder.ask(script(*leave("moved")), project_path=str(there), conversation_key=key)
+    assert changed(moved) == ["there/moved.md", "there/moved.txt"]
+
+
 def test_attachments_arrive_as_they_were_sent_and_a_cancel_keeps_the_text_so_far(bridge, hermes, coder, model, project):
     notes, picture, key = project / "my notes.txt", project / "plan.png", new_name()
     notes.write_text("as sent")

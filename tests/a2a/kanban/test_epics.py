@@ -190,6 +190,15 @@ def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
     assert repeat(idempotency_key="new")["task_id"] == anew["task_id"] != tasks[0]["task_id"]
 
 
+def test_a_named_profile_starts_in_the_project_too(bridge, code):
+    client = bridge.client("--allow", "delegate", "--may-approve")
+    bridge.sql("UPDATE a2a_delegationgrant SET profiles = 'planner' WHERE may_approve")
+    text = script(call("write_file", path="plan.md", content="x"), call("terminal", command="touch made.txt"))
+    task = ended(client, client.call("quick_task", task=text, project_path="loose", profile="planner").json)
+    assert "project_warning" not in task
+    assert sorted(file["path"] for file in task["files"]) == [str(code / "loose" / n) for n in ("made.txt", "plan.md")]
+
+
 def test_a_board_that_cannot_be_made_is_a_warning(bridge, client, hermes, code):
     (code / "attic").mkdir()
     bridge.admin.submit("a2a/project/add/", folder="attic", board="attic")
