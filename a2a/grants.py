@@ -1,5 +1,7 @@
 """What a client may ask of Hermes."""
 
+import os
+
 from a2a.ledger.states import State
 from a2a.models import DelegationGrant, Task, delegation_settings
 from hermesbridge.auth.clients import Caller
@@ -74,8 +76,9 @@ def objection(task: Task, *, any_profile: bool = False) -> str:
         require_delegation(caller)
         if not any_profile:
             require_profile(caller, task.conversation.profile)
-        if task.project_path and task.state == State.QUEUED:
-            Confinement(caller).locate(task.project_path)
+        to_enter = task.project_path if task.state == State.QUEUED else ""
+        if to_enter and not os.path.isdir(Confinement(caller).locate(to_enter).real):
+            return "Its project's folder is gone, so Hermes would have worked somewhere else."
     except BridgeError as error:
         return error.message
     return ""

@@ -34,6 +34,8 @@ class Steered:
     def note(self) -> str:
         if self.fate == Fate.MISSED:
             return f"It was not delivered. {_why_missed(self.task)}"
+        if self.fate == Fate.UNCONFIRMED and self.task.state in FINAL:
+            return "The turn is over, and Hermes did not tell whether it read this. Check the result."
         return {
             Fate.READ: "Hermes has read it.",
             Fate.ACCEPTED: "Hermes reads it after its next tool result. If the turn ends first, the task's "
@@ -51,13 +53,12 @@ async def steer(task: Task, message: str) -> Steered:
     fate, repeated = await pools.database(corrections.claim, task, message)
     task = await pools.database(queries.fresh, task)
     if fate == Fate.UNCONFIRMED and not repeated:
-        fate = await _send(task, message)
-        await failures.persist(corrections.record_answer, task, message, fate)
+        fate = await failures.persist(corrections.record_answer, task, message, await _send(task, message))
     return Steered(await pools.database(queries.fresh, task), fate, repeated)
 
 
 async def settle(task: Task) -> None:
-    """Look up the open corrections of a turn that has ended. They stay as they are where Hermes does not tell."""
+    """Look up the open corrections of a turn that has ended. They stay open where Hermes does not tell."""
     if messages := await pools.database(lambda: corrections.unsettled(queries.fresh(task))):
         with suppress(BridgeError, TimeoutError):
             async with asyncio.timeout(LOOK_SECONDS):

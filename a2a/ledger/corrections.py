@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from typing import Any
 
 from django.db import transaction
+from django.dispatch import receiver
 from django.utils import timezone
 
 from a2a.ledger import notifications, transitions
-from a2a.ledger.states import State
+from a2a.ledger.states import FINAL, State
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import digest
@@ -18,7 +20,7 @@ MAX_PER_TASK = 20
 
 class Fate(StrEnum):
     UNCONFIRMED = "unconfirmed"
-    """It was sent, or was about to be, and Hermes's answer is not known. It is never sent again."""
+    """It was sent, or was about to be, and what became of it is not known. It is never sent again."""
     ACCEPTED = "accepted"
     """The running turn has it, and shows it to the model after the next tool result."""
     READ = "read"
@@ -52,9 +54,13 @@ def claim(task: Task, message: str) -> tuple[Fate, bool]:
     return fate, False
 
 
-def record_answer(task: Task, message: str, fate: Fate) -> None:
-    """Store Hermes's answer to the sending, unless the end of the turn has settled the matter meanwhile."""
-    _revise(task, lambda text, was: fate if text == message and was == Fate.UNCONFIRMED else was)
+@transaction.atomic
+def record_answer(task: Task, message: str, fate: Fate) -> Fate:
+    """Store Hermes's answer to the sending, unless the end of the turn has overtaken it. Give the fate that stands."""
+    task.refresh_from_db(fields=["state", "corrections"])
+    if fate != Fate.ACCEPTED or task.state not in FINAL:
+        _revise(task, lambda text, was: fate if text == message and was == Fate.UNCONFIRMED else was)
+    return next(Fate(each["state"]) for each in task.corrections if each["digest"] == digest(message))
 
 
 def unsettled(task: Task) -> list[str]:
@@ -65,6 +71,13 @@ def settle(task: Task, was_read: dict[str, bool]) -> None:
     """Store what the transcript of a turn that has ended shows of these corrections."""
     fates = {text: Fate.READ if read else Fate.MISSED for text, read in was_read.items()}
     _revise(task, fates.get)
+
+
+@receiver(notifications.task_ended)
+def _doubt_the_unsettled(task: Task, **_: Any) -> None:
+    """Mark as unconfirmed what a turn had accepted, if it ended with no transcript to show whether that was read."""
+    if task.state in FINAL and unsettled(task):
+        _revise(task, lambda _text, was: Fate.UNCONFIRMED if was == Fate.ACCEPTED else was)
 
 
 @transaction.atomic

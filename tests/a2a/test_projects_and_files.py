@@ -1,12 +1,15 @@
 """What a task may be given, and what it shows while it waits. Nothing is sent to Hermes."""
 
+import asyncio
 import json
 import shutil
 
 import pytest
 
 from a2a.backends.runs import transcript
-from a2a.ledger import attachments, projects, transitions
+from a2a.dispatching import revocation
+from a2a.ledger import attachments, corrections, projects, queries, transitions
+from a2a.ledger.corrections import Fate
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -109,6 +112,47 @@ def test_a_conversation_remembers_its_project_for_as_long_as_the_client_may_use_
     project.rmdir()
     assert refused(coder, conversation_key="c") == "not_found"
     assert ask(coder, conversation_key="c", project_path=".")["project_path"] == str(root)
+
+
+def test_a_task_whose_project_went_while_it_waited_is_not_sent(coder, root):
+    (project := root / "garden").mkdir()
+    task = Task.objects.get(public_id=ask(coder, project_path="garden")["bridge_task_id"])
+    assert not asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task)))
+    project.rmdir()
+    assert asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task)))
+    shown = coder("hermes_task_get", task_id=task.public_id)
+    assert (shown["state"], "folder is gone" in str(shown["events"])) == ("canceled", True)
+
+
+def test_no_correction_counts_as_on_its_way_once_its_turn_is_over(coder):
+    task = accepted(ask(coder))
+    for message in ("Taken.", "Overtaken.", "Answered late."):
+        assert corrections.claim(task, message) == (Fate.UNCONFIRMED, False)
+    assert corrections.record_answer(task, "Taken.", Fate.ACCEPTED) == Fate.ACCEPTED
+    corrections.settle(task, {"Overtaken.": False})
+    assert corrections.record_answer(task, "Overtaken.", Fate.ACCEPTED) == Fate.MISSED
+    transitions.end(task, Outcome(State.FAILED, error_code="hermes_interrupted"))
+    assert corrections.record_answer(task, "Answered late.", Fate.ACCEPTED) == Fate.UNCONFIRMED
+    assert coder("hermes_task_get", task_id=task.public_id)["corrections"] == [
+        {"state": "unconfirmed", "message": "Taken."},
+        {"state": "missed", "message": "Overtaken."},
+        {"state": "unconfirmed", "message": "Answered late."},
+    ]
+
+
+def test_the_terminal_shows_a_tasks_project_steps_corrections_and_files(owner, coder, root):
+    task_id = ask(coder, project_path=str(root), attachments=["notes.txt"], conversation_key="c")["bridge_task_id"]
+    behind = ask(coder, conversation_key="c")["bridge_task_id"]
+    Task.objects.filter(public_id=task_id).update(
+        steps=[{"tool": "terminal", "preview": "make", "state": "failed", "seq": 1}],
+        corrections=[{"digest": "", "state": "missed", "message": "Use\nblue."}],
+        files=[{"path": "/a/report.md", "action": "add"}],
+        project_entered=False,
+    )
+    shown = " ".join(owner.run("tasks", "show", task_id).split())
+    for words in (f"Project: {root}", "1-notes.txt", "words only", "failed terminal make", "missed Use", "add /a/"):
+        assert words in shown
+    assert task_id in owner.run("tasks", "show", behind)
 
 
 def test_a_task_says_so_when_no_plugin_took_up_its_project(coder, root):

@@ -133,6 +133,22 @@ def test_the_stock_runtimes_messages_share_one_conversation(runtime, bridge, mod
     assert {task_of(bridge, reply, "sender_id") for reply in replies} == {("shared-conversation",)}
 
 
+def test_a_message_that_the_stock_runtime_has_given_up_on_spends_no_turn(runtime, bridge, model):
+    slow, late = script(say("At last.", after="slow")), script(say("Never."))
+    runtime.send(slow)
+    model.wait_for(slow)
+    overdue = runtime.send(late)
+    bridge.sql("UPDATE a2a_task SET created_at = datetime('now', '-11 minutes') WHERE state = 'queued'")
+    model.release("slow")
+    assert (runtime.reply_to(overdue)["metadata"]["state"], model.turns(late)) == ("canceled", [])
+
+
+def test_a_sender_whose_counter_starts_again_is_answered(runtime):
+    for answer in ("Before the restart.", "After it."):
+        runtime.replies.pop("1", None)
+        assert runtime.ask(script(say(answer)), chat_id="counting", message_id="1")["content"] == answer
+
+
 def test_a_failed_turn_gets_a_reply_that_says_so_without_hermess_words(runtime):
     reply = runtime.ask(script(fail(401)), peer_id="ada")
     assert reply["metadata"]["state"] == "failed"

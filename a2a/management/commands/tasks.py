@@ -3,13 +3,14 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from a2a import naming
 from a2a.dispatching import cancelling
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, UNFINISHED
 from a2a.models import Task
 from a2a.serializers import LISTED_RESULT_CHARACTERS, events_json, task_json
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program, visible
+from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
 from hermesbridge.storage import config_cache, data_folder
@@ -62,11 +63,25 @@ class Command(BridgeCommand):
             "State": _state(task),
             "Asked by": f"{_asker(task)} ({task.kind})",
             "Conversation": task.conversation.key,
+            "Project": task.project_path,
+            "Attached": ", ".join(file["name"] for file in task.attachments),
+            "Waits for": shown.get("waiting_for"),
             "Error": task.error_message,
             "Approval": task.approval and f"`{program.NAME} approvals` shows {task.approval['approval_id']}.",
-            "Warning": shown.get("recovery_warning"),
+            "Warning": " ".join(text for name, text in shown.items() if name.endswith("_warning")),
+            "Change": task.change_id and f"`{program.NAME} changes show {task.change_id}` shows the diff.",
+            "Files note": task.files_note,
         }
         self.table(((f"{label}:", text) for label, text in facts.items() if text), "")
+        lists = {
+            "Steps": [("", step["state"], step["tool"], step["preview"]) for step in shown["steps"]],
+            "Corrections": [("", each["state"], each.get("message", "")) for each in task.corrections],
+            "Files": [("", file["action"], file["path"]) for file in task.files],
+        }
+        for heading, rows in lists.items():
+            if rows:
+                self.say(f"\n{heading}:")
+                self.table(rows, "")
         self.say("\nTimeline:")
         events = reversed(task.events.order_by("-id")[:100])
         self.table((("", local_time(event.at), event.name, event.detail) for event in events), "  Nothing yet.")
@@ -105,7 +120,7 @@ def _asker(task: Task) -> str:
 
 
 def _title(task: Task) -> str:
-    return clip(visible.one_line(task.title or task.conversation.key), 60)
+    return clip(naming.name_of(task), 60)
 
 
 def _state(task: Task) -> str:

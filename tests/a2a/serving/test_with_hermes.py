@@ -1,5 +1,6 @@
 """The A2A server with real Hermes behind it."""
 
+import base64
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -43,6 +44,16 @@ def until_text(events, text):
     while assembled(seen) != text:
         seen.append(next(events))
     return seen
+
+
+def test_hermes_reads_a_file_that_the_official_client_sent(official, model, monkeypatch):
+    def read_it(request):
+        return [call("read_file", path=re.search(r"^- (\S+)", request.prompt, re.MULTILINE)[1])]
+
+    monkeypatch.setattr(model, "improvise", read_it)
+    file = {"raw": base64.b64encode("Row 17 is naïve.".encode()).decode(), "mediaType": "text/plain"}
+    [answer] = official.call("send_message", streaming=False, message=message("", parts=[file]))
+    assert "Row 17 is naïve." in said(answer["task"]["artifacts"][0])
 
 
 def test_the_official_client_sends_gets_and_lists(official, model):
