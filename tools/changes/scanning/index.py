@@ -4,9 +4,10 @@ import json
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tools.changes import git_files, states
+from tools.changes.scanning.watching import Watch
 from tools.changes.states import State
 from tools.changes.store import Store
 from tools.fs.disk import FOLDER
@@ -23,6 +24,20 @@ def stamp_of(status: os.stat_result, scan_began: int) -> Stamp | None:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode
 
 
+def _differing(stamps: Iterable[tuple[str, Stamp | None]]) -> list[str]:
+    """List the paths that no longer have these stamps. Nearly all the time of a scan is spent here."""
+    lstat, found = os.lstat, []
+    for path, stamp in stamps:
+        try:
+            now = lstat(path)
+        except OSError:
+            found.append(path)
+        else:
+            if (now.st_ctime_ns, now.st_mtime_ns, now.st_size, now.st_ino, now.st_mode) != stamp:
+                found.append(path)
+    return found
+
+
 class Index:
     def __init__(self, store: Store, top: str) -> None:
         self.top = top
@@ -33,6 +48,7 @@ class Index:
         """The ignore rules of each folder that may have some, as they were when a command last began."""
         self.states: dict[str, State] = {}
         self.stamps: dict[str, Stamp | None] = {}
+        self.unstamped: set[str] = set()
         self.children: dict[str, set[str]] = {}
         self.skipped: dict[str, State] = {}
         self.repositories: set[str] = set()
@@ -48,19 +64,17 @@ class Index:
             self._add(os.fsdecode(path), stamp and tuple(stamp), State(*state))
         self.to_judge = {path for path, state in self.states.items() if state.digest == FOLDER} | set(self.skipped)
         """What must be held against the ignore rules again, once no checkpoint is open."""
+        self.watch = Watch(top)
+        for folder in filter(self.is_folder, self.states):
+            self.watch.add(folder)
 
-    def stale(self) -> list[str]:
-        """List the known paths whose stamps have changed. Nearly all the time of a scan is spent here."""
-        lstat, found = os.lstat, []
-        for path, stamp in self.stamps.items():
-            try:
-                now = lstat(path)
-            except OSError:
-                found.append(path)
-            else:
-                if (now.st_ctime_ns, now.st_mtime_ns, now.st_size, now.st_ino, now.st_mode) != stamp:
-                    found.append(path)
-        return found
+    def stale(self, *, trusts_the_watch: bool) -> list[str]:
+        """List the known paths whose stamps have changed."""
+        written = self.watch.written()
+        if written is None or not trusts_the_watch or _differing([(self.top, self.stamps.get(self.top))]):
+            return _differing(self.stamps.items())
+        doubtful = {*written, *self.skipped, *self.unstamped}
+        return _differing((path, self.stamps[path]) for path in doubtful if path in self.stamps)
 
     def is_folder(self, path: str) -> bool:
         return path in self.states and self.states[path].digest == FOLDER
@@ -101,6 +115,8 @@ class Index:
 
     def _add(self, path: str, stamp: Stamp | None, state: State) -> None:
         self.states[path], self.stamps[path] = state, stamp
+        if stamp is None:
+            self.unstamped.add(path)
         if path != self.top:
             self.children.setdefault(os.path.dirname(path), set()).add(path)
         if state.reason:
@@ -112,6 +128,7 @@ class Index:
     def _subtract(self, path: str) -> None:
         self.skipped.pop(path, None)
         self.repositories.discard(path)
+        self.unstamped.discard(path)
         if state := self.states.get(path):
             self._count(path, state, -1)
 

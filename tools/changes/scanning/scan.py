@@ -63,7 +63,7 @@ class Scan:
 
     def _find_work(self) -> None:
         index = self.index
-        work = {index.top, *index.stale()}
+        work = {index.top, *index.stale(trusts_the_watch=self.may_rejudge)}
         if os.name == "nt":  # On FAT, a folder's time does not follow its entries.
             work.update(index.children)
         if self.request.begins:
@@ -121,6 +121,7 @@ class Scan:
             return self._skip(path, status, known.reason)
         if (self.may_rejudge or not index.is_folder(path)) and self._is_ignored(path):
             return self._skip(path, status, states.IGNORED)
+        index.watch.add(path)
         try:
             with safe_open.scan_folder(path) as entries:
                 names = {entry.name for entry in entries}

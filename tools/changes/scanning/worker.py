@@ -50,7 +50,7 @@ def _answer(request: Request) -> Answer:
             opened.sql("BEGIN IMMEDIATE")
             return _scan(opened, request)
     except (OSError, sqlite3.Error) as error:
-        _indexes.pop(request.top, None)
+        _forget(request.top)
         return Answer(Status.FAILED, getattr(error, "strerror", None) or str(error))
 
 
@@ -63,22 +63,27 @@ def _scan(opened: Store, request: Request) -> Answer:
     if is_free and policy != request.policy:
         opened.drop_tree(top)
         version = None
-    index = _indexes.pop(top, None)
-    if index is None or version is None or index.version != version:
-        index = Index(opened, top)
-        index.policy = index.policy or request.policy
+    if top in _indexes and (version is None or _indexes[top].version != version):
+        _forget(top)
+    index = _indexes[top] = _indexes.pop(top, None) or Index(opened, top)  # The last in the table is the newest.
+    index.policy = index.policy or request.policy
     status = Scan(opened, index, request, _hidden).run()
     if status == Status.TOO_LARGE and is_free:
+        _forget(top)
         opened.drop_tree(top)
-        index = Index(opened, top)
+        index = _indexes[top] = Index(opened, top)
         index.policy = request.policy
         index.save(opened, Status.TOO_LARGE)
         return Answer(status)
     index.save(opened, status if status == Status.SCANNING else Status.READY)
-    _indexes[top] = index
     for unused in list(_indexes)[:-MAX_INDEXES]:
-        del _indexes[unused]
+        _forget(unused)
     return _describe(index, status, request.wanted)
+
+
+def _forget(top: str) -> None:
+    if index := _indexes.pop(top, None):
+        index.watch.close()
 
 
 def _describe(index: Index, status: Status, wanted: list[str]) -> Answer:

@@ -1,0 +1,85 @@
+"""On Linux, the system tells which paths of a tree were written, so that a command need not wait for a whole scan.
+
+It does not tell of a write through a hard link from elsewhere, so the scan after a command never relies on it.
+"""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from hermesbridge.lib import inotify
+
+_ENTRIES = inotify.MOVED_FROM | inotify.MOVED_TO | inotify.CREATE | inotify.DELETE
+_WANTED = _ENTRIES | inotify.MODIFY | inotify.ATTRIB | inotify.CLOSE_WRITE
+_CALL_FOR_A_SCAN = inotify.IS_FOLDER | inotify.OVERFLOW | inotify.IGNORED
+_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay"}
+"""Other file systems may be written by another machine or program, unannounced."""
+_SHARE_OF_WATCHES = 0.25
+"""The rest is left for the owner's editors."""
+
+_open: set["Watch"] = set()
+
+
+class Watch:
+    """This watches the folders of one tree. After any failure it is closed, and knows nothing from then on."""
+
+    def __init__(self, top: str) -> None:
+        self._top, self._most = top, 0
+        self._folders: dict[int, str] = {}
+        self._mounts: list[tuple[str, str]] = []
+        self._queue: inotify.Inotify | None = None
+        if sys.platform == "linux":
+            with suppress(OSError):
+                self._most = int(int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) * _SHARE_OF_WATCHES)
+                self._queue = inotify.Inotify()
+                _open.add(self)
+
+    def add(self, folder: str) -> None:
+        """Watch a folder. This must come before it is listed."""
+        if self._queue:
+            try:
+                self._folders[self._queue.add(folder, _WANTED)] = folder
+            except (FileNotFoundError, NotADirectoryError, PermissionError):  # The scan cannot list it either.
+                return
+            except OSError:
+                return self.close()
+            if sum(len(watch._folders) for watch in _open) > self._most:
+                self.close()
+
+    def written(self) -> set[str] | None:
+        """Give the paths that were written since this was last asked, with their folders, or None if it is unsure."""
+        if not self._queue:
+            return None
+        earlier, self._mounts = self._mounts, _mounts_of(self._top)
+        paths, is_sure = set(), bool(earlier) and earlier == self._mounts
+        for event in self._queue.drain():
+            is_sure = is_sure and not event.mask & _CALL_FOR_A_SCAN
+            if event.mask & inotify.IGNORED:
+                self._folders.pop(event.watch, None)
+            elif folder := self._folders.get(event.watch):
+                paths.update((folder, os.path.join(folder, event.name)))
+        if any(kind not in _LOCAL for _, kind in self._mounts):
+            self.close()
+        return paths if is_sure and self._queue else None
+
+    def close(self) -> None:
+        if self._queue:
+            self._queue.close()
+        self._queue, self._folders = None, {}
+        _open.discard(self)
+
+
+def _mounts_of(top: str) -> list[tuple[str, str]]:
+    """List the place and kind of the file system that holds a tree, and of those that are mounted in it."""
+    holder, inside = ("", ""), []
+    with suppress(OSError):
+        for line in Path("/proc/self/mounts").read_bytes().splitlines():
+            _, escaped, kind, _ = line.split(b" ", 3)
+            place = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), escaped))
+            if f"{top}/".startswith(place.rstrip("/") + "/") and len(place) >= len(holder[0]):
+                holder = place, os.fsdecode(kind)
+            elif place.startswith(top.rstrip("/") + "/"):
+                inside.append((place, os.fsdecode(kind)))
+    return [holder, *inside]
