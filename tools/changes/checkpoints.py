@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 FIRST_SNAPSHOT_SECONDS = 15
 PAUSE_SECONDS = 0.06
 """Between two slices, this lets another process, which polls for the lock, have it."""
+CUT_SHORT = "The bridge died while this ran, so it holds all that changed until the next start, by whatever hand."
 
 _FAILURES = (BridgeError, DatabaseError, sqlite3.Error, OSError)
 
@@ -95,15 +96,18 @@ async def finish(checkpoint_id: str) -> Finished:
     """Close a checkpoint, and record what changed, if anything did. Asking again gives the same change."""
     if note := _unopened.pop(checkpoint_id, ""):
         return Finished(note=note)
-    _overdue.add(checkpoint_id)
     scans = _Scans()
     try:
         while not (finished := await journal.pool(_try_to_close, checkpoint_id, scans)):
             await asyncio.sleep(PAUSE_SECONDS)
     except _FAILURES as error:
+        _overdue.add(checkpoint_id)
         cause = failures.explain(error).cause
         logger.error("A checkpoint could not be closed, and is tried again later. %s", cause)
         return Finished(note=f"What this changed is not covered yet, and cannot be undone for now. {cause}")
+    except asyncio.CancelledError:
+        _overdue.add(checkpoint_id)
+        raise
     _overdue.discard(checkpoint_id)
     return finished
 
@@ -123,7 +127,11 @@ async def close_overdue() -> None:
 
 def recover() -> None:
     """Close the checkpoints of the commands that the last server left. A task's stays open, since it may still run."""
-    _overdue.update(Checkpoint.objects.filter(cause=Cause.COMMAND).values_list("token", flat=True))
+    left = Checkpoint.objects.filter(cause=Cause.COMMAND)
+    _overdue.update(left.values_list("token", flat=True))
+    with suppress(DatabaseError):
+        for point in left.exclude(note__contains=CUT_SHORT):
+            left.filter(pk=point.pk).update(note=f"{CUT_SHORT} {point.note}".strip())
     for token in _closable():
         scans = _Scans()
         try:

@@ -27,7 +27,7 @@ from tools.models import Change
 logger = logging.getLogger(__name__)
 
 listeners: Registry[Callable[[Change, list[str]], str | None]] = Registry("confinement")
-"""Each is called with every new change but an undo, and its paths. A sentence that it gives becomes the `flag`."""
+"""Each is called with every new change but an owner's undo, and its paths. A sentence that it gives is the `flag`."""
 
 # A row takes room too, so that many small changes are bounded as well.
 _LEAST_KEPT_BYTES = 4096

@@ -18,6 +18,7 @@ from tools.access.view import Confinement
 from tools.changes import (
     describing,
     earlier_format,
+    git_safety,
     journal,
     keeping,
     recording,
@@ -32,7 +33,7 @@ from tools.fs import disk, safe_open
 from tools.fs.disk import FOLDER, LINK, FileWrite
 from tools.fs.paths import fold, is_inside
 from tools.models import Change
-from tools.models.changes import Cause
+from tools.models.changes import Cause, Checkpoint
 
 OWNER = "owner"
 
@@ -49,6 +50,7 @@ class Undo:
     roots: list[str]
     record_id: int = 0
     """This is the id of the undo's own change, once it is done."""
+    flag: str = ""
 
     @property
     def is_of_one_patch(self) -> bool:
@@ -61,8 +63,8 @@ class Undo:
 
     @property
     def note(self) -> str:
-        """Say what stays as it is."""
-        notes = []
+        """Say what stays as it is, and what the owner is told of."""
+        notes = [self.flag]
         if self.reversal.left:
             notes.append(f"These stay, since no change accounts for them: {describing.names(self.reversal.left)}.")
         if self.reversal.keeps_objects:
@@ -130,6 +132,9 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
     for step in reversal.steps:
         if step.after and step.after.is_file and not store.has(step.after.digest):
             raise _expired(next(change for each, change in steps.items() if each.path == step.path))
+    if caller:
+        with _as_expired(first):
+            git_safety.require_a_checked_state(reversal.steps, changes, store)
     return Undo(first, changes, reversal, roots)
 
 
@@ -182,6 +187,11 @@ def _explain(conflict: Conflict, change: Change, undoing: list[Change], caller: 
             else:
                 remedy = f"Undo {other} first, or take back everything since {min(change.pk, other.pk)} at once."
             return BridgeError("file_changed", f"{cause} Nothing was undone.", remedy, status=409)
+    for point in Checkpoint.objects.all():
+        if any(is_inside(conflict.path, top) for top in point.roots):
+            running = f"{point.cause} {point.cause_id} (by {point.client_name})"
+            cause = f"{path} has changed since {change}, perhaps by {running}, which still runs. Nothing was undone."
+            return BridgeError("file_changed", cause, "Try again once that has ended.", status=409)
     cause = f"{path} has changed since {change}, by an edit that is on no record here. Nothing was undone."
     return BridgeError("file_changed", cause, "Keep that edit, and reverse this change with a new patch.", status=409)
 
@@ -198,6 +208,7 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
     record = Change(cause=Cause.UNDO, client_id=caller and caller.id, client_name=caller.name if caller else OWNER)
     record.label = f"of change {ids[0]}" if len(ids) == 1 else f"of {len(ids)} changes, from {ids[-1]} on"
     record.undid, record.roots = ids, planned.roots
+    record.overlapped = any(change.overlapped for change in planned.changes)
     if lenders := [change for change in planned.changes if change.git_folders]:
         record.git_folders = sorted({folder for change in lenders for folder in change.git_folders})
         record.roots = sorted({*record.roots, *(root for change in lenders for root in change.roots)})
@@ -209,7 +220,9 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
         with transaction.atomic():
             recording.save(record, steps)
             timeline.mark(ids, undone=True)
-    planned.record_id = record.pk
+    if caller:
+        recording.announce(record, [step.path for step in steps])
+    planned.record_id, planned.flag = record.pk, record.flag
 
 
 def _node(state: State | None, store: Store) -> disk.Node | None:

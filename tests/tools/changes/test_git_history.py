@@ -146,3 +146,40 @@ def test_the_history_of_a_worktree_is_covered_outside_its_root(root, client, com
     put(tmp_path / "second/file")
     roots.approve(str(tmp_path / "second"), read_only=False)
     assert client.refusal("undo_patch", change_id=undone["undo_id"]).code == "read_only"
+
+
+@pytest.mark.parametrize(
+    ("restored", "later"),
+    [
+        ("x/.git/HEAD", ["x/.git/objects/a", "x/.git/refs/a", "x/.git/config"]),
+        ("x/.git/hooks/pre-commit", ["x/.git/HEAD", "x/.git/objects/a", "x/.git/refs/a"]),
+        ("bare/config", ["bare/HEAD", "bare/objects/a", "bare/refs/a"]),
+        ("x/.git/config", ["x/.husky/pre-commit"]),
+    ],
+)
+def test_an_undo_out_of_order_puts_nothing_together_for_git(root, client, command, restored, later):
+    put(root / restored, "[core]\n\thooksPath = .husky\n")
+    if len(later) == 1:
+        for name in ("HEAD", "objects/a", "refs/a"):
+            put(root / "x/.git" / name)
+    with command() as removed:
+        (root / restored).unlink()
+    with command() as built:
+        for name in later:
+            put(root / name)
+    refusal = client.refusal("undo_patch", change_id=removed.change_id)
+    assert refusal.code == "protected_path" and f"Change {built.change_id} " in refusal.message
+    assert not (root / restored).exists()
+    client("undo_patch", change_id=removed.change_id, since=True)
+    assert (root / restored).exists()
+
+
+def test_what_was_reverted_for_git_does_not_return_through_an_overlapping_change(project, owner, client, begin, finish):
+    planting = begin()
+    put(project / ".git/commondir", "../evil")
+    witness = begin()
+    (project / ".git/commondir").unlink()
+    finish(planting)
+    change_id = finish(witness).change_id
+    assert client.refusal("undo_patch", change_id=change_id).code == "protected_path"
+    assert not (project / ".git/commondir").exists()

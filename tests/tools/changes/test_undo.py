@@ -207,3 +207,16 @@ def test_the_command_lists_changes_and_shows_them_as_text(root, owner, patch, co
     ]
     assert "-one\n+two \\u202e" in owner.run("changes", "show", ran.change_id)
     assert "one" not in json.loads(owner.run("changes", "show", first, "--since", "--json"))["diff"].split("@@")[-1]
+
+
+def test_a_command_that_still_runs_is_named_as_what_may_have_come_between(root, client, patch, begin):
+    patch("a.txt", "", "one")
+    begin()
+    (root / "a.txt").write_text("two\n", encoding="utf-8")
+    assert "perhaps by command 7" in client.refusal("undo_patch").message
+
+
+def test_a_clients_undo_is_flagged_like_its_patch(root, client, patch):
+    patch(".envrc", "", "one")
+    patch(".envrc", "one", "two")
+    assert ".envrc unasked" in client("undo_patch")["note"]
