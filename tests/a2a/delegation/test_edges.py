@@ -71,11 +71,13 @@ def test_the_admin_finds_shows_cancels_and_closes(bridge, client, model):
     assert (done in found, running in found) == (True, False)
     page = bridge.admin.get(f"{client.page(done)}change/")
     assert all(text in page for text in (f"&lt;i&gt;{word}", "total tokens: 15", "submitted"))
-    assert "Cancel this task" not in page
+    assert "Stop this task" not in page
 
     form = bridge.admin.form(f"{client.page(running)}change/")
-    assert bridge.admin.http.get(f"{bridge.url}/admin/{client.page(running)}cancel/").status_code == 405
-    assert bridge.admin.post(f"{client.page(running)}cancel/", form | {"next": "/admin/"}).url.path == "/admin/"
+    stop = f"{client.page(running)}do/cancel_selected/"
+    assert stop in bridge.admin.get(f"{client.page(running)}change/")
+    assert bridge.admin.http.get(f"{bridge.url}/admin/{stop}").status_code == 405
+    assert bridge.admin.post(stop, form | {"next": "/admin/"}).url.path == "/admin/"
     assert client.end_of(running)["computation_stopped"] is True
 
     [(pk,)] = bridge.sql("SELECT id FROM a2a_conversation WHERE key = ?", key)

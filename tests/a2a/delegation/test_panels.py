@@ -24,7 +24,7 @@ def test_an_approval_is_shown_as_text_and_answered(bridge, client, tmp_path):
     client.until(task, lambda task: "approval" in task)
     panel = bridge.admin.panel("approvals")
     assert "&lt;b&gt;victim" in panel
-    assert "Approved, this once" in bridge.admin.press(panel, "Approve once", choice="approve")
+    assert "Approved once:" in bridge.admin.press(panel, "Approve once", choice="approve")
     used = client.end_of(task)["usage"]["total_tokens"]
     assert not victim.exists()
     assert tokens() >= before + used > before

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from a2a.dispatching import scheduling
 from a2a.dispatching.dispatcher import EVERY_TASK
-from a2a.ledger import intake, queries, transitions
+from a2a.ledger import intake, line, queries, transitions
 from a2a.ledger.holders import OWNER
 from a2a.ledger.intake import Submission
 from a2a.ledger.outcomes import NotTaken, Outcome
@@ -86,7 +86,7 @@ class Walk:
 @pytest.mark.django_db
 @pytest.mark.slow
 def test_walks_make_every_move_in_the_table_and_no_other(monkeypatch):
-    monkeypatch.setattr(scheduling, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
+    monkeypatch.setattr(line, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
     table = {(source, target) for source, targets in TRANSITIONS.items() for target in targets}
     walk = Walk(seed=4)
     for _ in range(900):
