@@ -16,6 +16,7 @@ from hermesbridge.lib.text import clip
 
 LOGIN_SECONDS = 5
 
+_SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash", "/bin/sh")
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 _SYSTEM_EXTRAS = ("/usr/games", "/usr/local/games", "/snap/bin")
 _PASSED = re.compile(
@@ -94,16 +95,9 @@ def find_program(name: str, workdir: str, path: Sequence[str]) -> str:
     )
 
 
-def shell(line: str) -> list[str]:
-    """Give the words that run a line in the system's bash, or else its sh. Neither is taken from PATH."""
-    for path in ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash", "/bin/sh"):
-        if os.access(path, os.X_OK):
-            return [path, "-c", "--", line]
-    raise BridgeError(
-        "shell_syntax",
-        "This machine has no bash, so only a command that a rule allows can run.",
-        "Run one plain command a call, and ask the owner for a rule.",
-    )
+def shell() -> str | None:
+    """Find the system's bash, or else its sh. Neither is taken from PATH, and Windows has neither."""
+    return next((path for path in _SHELLS if sys.platform != "win32" and os.access(path, os.X_OK)), None)
 
 
 def project_path(workdir: str, root: str) -> list[str]:

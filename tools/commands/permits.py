@@ -133,9 +133,9 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
     terms, why_ask = _terms(confinement, line, place.real, network=network)
     level = levels.best() if terms.sandbox else Level.NONE
     path = _owners_path(terms, level)
-    if terms.shell:
+    if terms.shell and (program := environment.shell()):
         path = [*environment.project_path(place.real, place.root.real) * (level is not Level.NONE), *path]
-        program, *arguments = environment.shell(line)
+        arguments = ["-c", "--", line]
     else:
         name, *arguments = cmdline.split(line)
         program = environment.find_program(name, place.real, path)
@@ -171,15 +171,16 @@ def _owners_path(terms: RuleSnapshot, level: Level) -> list[str]:
 def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) -> tuple[RuleSnapshot, str]:
     """Give the terms that a line would run under, and why the owner must be asked first."""
     mode = workbench_settings().unlisted_commands
+    has_shell = mode != "refuse" and bool(environment.shell())
     try:
-        terms = rules.matching(line, workdir, as_a_shell_would=mode != "refuse")
+        terms = rules.matching(line, workdir, as_a_shell_would=has_shell)
     except BridgeError:
         terms = None
     reasons = ["Its rule says to ask each time."] if terms and terms.ask else []
     if terms is None:
         if mode == "refuse" or "\0" in line or not line.strip():
             raise rules.refusal(confinement, line, workdir)
-        terms = RuleSnapshot(shell=True)
+        terms = RuleSnapshot(shell=has_shell)
         if mode == "ask":
             reasons.append("No rule allows it.")
         elif levels.best() is not Level.FULL:
@@ -205,5 +206,5 @@ def describe_tool() -> str:
         "ask": "Run a bash command line in the owner's project folders. Unless a rule allows it, the owner is asked.",
         "sandbox": "Run a bash command line in the owner's project folders. It is sandboxed. "
         "Give a server its own call and a timeout, not &.",
-    }[unlisted()]
+    }[unlisted() if environment.shell() else "refuse"]
     return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."

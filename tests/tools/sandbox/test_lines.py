@@ -1,0 +1,105 @@
+"""Which rights a line gets, decided in this process and without running it."""
+
+import os
+import random
+import subprocess
+
+import pytest
+
+from hermesbridge import config
+from hermesbridge.auth import clients
+from hermesbridge.errors import BridgeError
+from tests.support.files import put
+from tools.commands import cmdline, environment, permits
+from tools.commands.sandbox import levels
+from tools.models import Rule
+
+
+@pytest.fixture
+def issue(owner, monkeypatch):
+    monkeypatch.setattr(levels, "best", lambda: levels.Level.FULL)
+    monkeypatch.setattr(environment, "owners_path", lambda: ("/usr/bin", "/bin"))
+    owner.run("root", "add", put(owner.folder / "project" / "file").parent)
+    config.change({"read_only": False, "allow_exec": True, "unlisted_commands": "sandbox"})
+    client = clients.add("coder", ["workbench"])
+    return lambda line, **wishes: permits.issue(clients.active()[client.pk], line, "", **wishes)
+
+
+def test_only_one_plain_command_gets_a_rules_rights(owner, issue):
+    owner.run("rule", "add", "echo", "--no-sandbox")
+    plain = ["echo a", " echo 'a; $(b) *' \\| \"c\"\n", "ec\\\nho a#b", "'echo' a=b"]
+    shells = ["echo a; b", "echo a\nb", "echo a | b", "echo a &", "echo >a", "echo <a", "A=1 echo", "echo a # b"]
+    shells += ["echo $A", 'echo "$A"', 'echo "`a`"', "echo $(a)", "echo *", "echo ~", "echo {a,b}", "echo $'a'"]
+    assert [line for line in plain + shells if not issue(line).sandboxed] == plain
+    assert not any(issue(line).terms.has_more_rights or issue(line).why_ask for line in shells)
+
+
+def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):
+    put(tmp_path / "a")
+    pick, pieces = random.Random(1).choices, [*"aa  ''\"\"\\\\$`*?[]{},~#=!;\n\r\t\xa0é", "..", "\\\n"]
+    lines = ["say " + "".join(pick(pieces, k=1 + number % 9)) for number in range(6000)]
+    plain = {line: words for line in lines if (words := cmdline.plain_words(line))}
+    script = "say() { printf '%s\\0' say \"$@\"; printf '\\1'; }; while IFS= read -rd '' line; do eval \"$line\"; done"
+    given = "".join(f"{line}\0" for line in plain).encode()
+    said = subprocess.run(["bash", "-c", script], input=given, cwd=tmp_path, capture_output=True).stdout.decode()
+    assert len(plain) > 500
+    assert dict(zip(plain, (each.split("\0")[:-1] for each in said.split("\1")), strict=False)) == plain
+
+
+def test_the_description_says_what_becomes_of_an_unlisted_line(issue, monkeypatch):
+    assert "It is sandboxed" in permits.describe_tool()
+    monkeypatch.setattr(levels, "best", lambda: levels.Level.LANDLOCK)
+    assert "the owner is asked" in permits.describe_tool()
+    assert issue("echo a | cat").why_ask
+    config.change({"unlisted_commands": "refuse"})
+    assert "no shell" in permits.describe_tool()
+    with pytest.raises(BridgeError, match="There is no shell"):
+        issue("echo a | cat")
+
+
+def test_with_no_bash_the_owner_is_still_asked_about_a_plain_command(issue, monkeypatch):
+    monkeypatch.setattr(levels, "best", lambda: levels.Level.NONE)
+    monkeypatch.setattr(environment, "_SHELLS", ())
+    permit = issue("echo 'a b'")
+    assert (permit.program, permit.arguments, bool(permit.why_ask)) == ("/usr/bin/echo", ("a b",), True)
+    assert "no shell" in permits.describe_tool()
+    with pytest.raises(BridgeError, match="There is no shell"):
+        issue("echo a | cat")
+
+
+def test_a_calls_timeout_is_bounded_and_a_rules_is_not(owner, issue):
+    owner.run("rule", "add", "sleep", "--timeout", 7200)
+    asked = [("true", None), ("true", 5), ("true", 900), ("true", 10**9), ("sleep 1", None), ("sleep 1", 10**9)]
+    assert [issue(line, timeout=timeout).seconds() for line, timeout in asked] == [300, 5, 900, 3600, 7200, 7200]
+
+
+def test_every_term_of_a_rule_has_a_flag(owner, issue):
+    project = owner.folder / "project"
+    switches = ["--exact", "--shell", "--ask", "--network", "--read-protected", "--git-config", "--no-sandbox"]
+    owner.run("rule", "add", "a | b", *switches, "--root", project, "--read", project, "--write", project, "--timeout", 9)
+    rule = Rule.objects.get()
+    assert [f.name for f in Rule._meta.fields if getattr(rule, f.attname) == getattr(Rule(), f.attname)] == []
+    with pytest.raises(BridgeError, match="does not exist"):
+        owner.run("rule", "add", "make", "--write", project / "missing")
+
+
+def test_doctor_names_the_rules_that_read_protected_files(owner, issue):
+    owner.run("rule", "add", "git diff", "--read-protected")
+    owner.run("rule", "add", "git log")
+    assert owner.doctor("rules")["rules"].detail == "These rules can read protected files: git diff."
+    owner.run("rule", "add", "git diff")
+    assert owner.status("rules") == "ok"
+
+
+@pytest.mark.parametrize(
+    ("own", "login", "expected"),
+    [
+        ("/usr/bin:/bin:/shims", "/shims:/usr/bin:/bin", "/usr/bin:/bin:/shims"),
+        ("/usr/bin:/bin", "/shims:/usr/bin:/bin:/late", "/shims:/usr/bin:/bin:/late"),
+        ("/venv/bin:.:/usr/bin", "/shims:/usr/bin", "/venv/bin:/shims:/usr/bin"),
+    ],
+)
+def test_the_servers_path_keeps_its_order(monkeypatch, own, login, expected):
+    monkeypatch.setenv("PATH", own)
+    monkeypatch.setattr(environment, "_login_path", lambda: login.split(":"))
+    assert os.pathsep.join(environment.owners_path.__wrapped__()) == expected

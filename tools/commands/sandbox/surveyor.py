@@ -1,0 +1,204 @@
+"""The surveyor is the process that walks the roots for `survey`, so that the server holds no list of folders.
+
+It lists a folder again only once inotify has told of a change there. Where inotify cannot be trusted, or has no room,
+it compares the folder's times instead.
+"""
+
+import json
+import os
+import re
+import select
+import stat
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hermesbridge.lib import inotify
+from tools.access import autorun
+
+from tools.fs.paths import fold, is_inside
+
+MAX_FOLDERS = 300_000
+IDLE_SECONDS = 1800
+
+_SETTLED_NANOSECONDS = 2_000_000_000
+"""A folder that changed more lately than this could change again without its times showing it."""
+_CHANGES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO | inotify.ATTRIB | inotify.MOVE_SELF
+_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"}
+"""A file system of another kind may be changed from elsewhere, with no event."""
+
+Find = tuple[str, str]
+"""This is the field of `Survey` that something belongs in, and its path."""
+
+
+class _Listing(NamedTuple):
+    version: tuple[int, ...]
+    folders: tuple[str, ...]
+    finds: tuple[Find, ...]
+
+
+class Surveyor:
+    def __init__(self, suspects: str, mounts: bytes) -> None:
+        self.terms = suspects, mounts
+        self._is_suspect = re.compile(suspects).match
+        self._foreign = _foreign(mounts)
+        self._listings: dict[str, _Listing] = {}
+        self._quiet: set[str] = set()
+        """These folders are watched, and have not changed since they were listed."""
+        self._watches: dict[str, int] = {}
+        self._watched: dict[int, str] = {}
+        self._tops: dict[str, tuple[int, int]] = {}
+        self._answers: dict[tuple[str, frozenset[str]], list[Find]] = {}
+        self._inotify, self._room = None, 0
+        with suppress(OSError):
+            # The owner's editor needs watches too.
+            self._room = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) // 4
+            self._inotify = inotify.Inotify()
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+
+    def walk(self, top: str, stops: frozenset[str]) -> list[Find]:
+        """Give what lies in a real folder, following no link. A walk that is cut short ends with `too_large`."""
+        self._take_in_events(top)
+        if (top, stops) in self._answers:
+            return self._answers[top, stops]
+        finds: list[Find] = []
+        waiting, is_watched = [top], True
+        for _ in range(MAX_FOLDERS):
+            if (folder := waiting.pop()) in self._quiet:
+                listing = self._listings[folder]
+            else:
+                listing = self._look(folder, is_top=folder == top)
+                is_watched &= folder in self._quiet
+            waiting += [each for each in listing.folders if each not in stops]
+            finds += listing.finds
+            if not waiting:
+                break
+        else:
+            finds.append(("too_large", top))
+        if is_watched:
+            self._answers[top, stops] = finds
+        return finds
+
+    def _take_in_events(self, top: str) -> None:
+        for event in self._inotify.drain() if self._inotify else ():
+            is_folder = event.mask & inotify.IS_FOLDER
+            if event.mask & inotify.OVERFLOW:
+                for each in self._tops:
+                    self._forget(each)
+            elif (folder := self._watched.get(event.watch)) and (is_folder or not event.mask & inotify.ATTRIB):
+                self._answers.clear()
+                self._quiet.discard(folder)
+                if is_folder or not event.name:
+                    self._forget(os.path.join(folder, event.name) if event.name else folder)
+        # Nothing watches the folders above the top.
+        status = os.lstat(top)
+        if self._tops.get(top) != (status.st_dev, status.st_ino):
+            self._forget(top)
+            self._tops[top] = (status.st_dev, status.st_ino)
+
+    def _forget(self, start: str) -> None:
+        """Forget a folder and all below it, since its path may lead to another now."""
+        self._answers.clear()
+        waiting = [start]
+        while waiting:
+            self._quiet.discard(folder := waiting.pop())
+            if listing := self._listings.pop(folder, None):
+                waiting += listing.folders
+            if self._inotify and (watch := self._watches.pop(folder, 0)):
+                del self._watched[watch]
+                self._inotify.remove(watch)
+
+    def _watch(self, folder: str, *, is_top: bool) -> bool:
+        """Watch a folder if every change to it would be told, which includes its being replaced."""
+        if folder in self._watches:
+            return True
+        has_room = len(self._watches) < self._room and (is_top or os.path.dirname(folder) in self._watches)
+        if not self._inotify or not has_room or any(is_inside(folder, each) for each in self._foreign):
+            return False
+        with suppress(OSError):
+            if (watch := self._inotify.add(folder, _CHANGES)) not in self._watched:
+                self._watches[folder], self._watched[watch] = watch, folder
+        return folder in self._watches
+
+    def _look(self, folder: str, *, is_top: bool) -> _Listing:
+        earlier, is_watched = self._listings.get(folder), self._watch(folder, is_top=is_top)
+        try:
+            listing = self._list(folder, None if is_watched else earlier)
+        except PermissionError:
+            listing = _Listing((), (), (("unlisted", folder),))
+        except OSError:
+            listing = _Listing((), (), ())
+        else:
+            self._quiet.update([folder] * is_watched)
+        if earlier and listing is not earlier:
+            for gone in set(earlier.folders) - set(listing.folders):
+                self._forget(gone)
+        self._listings[folder] = listing
+        return listing
+
+    def _list(self, folder: str, earlier: _Listing | None) -> _Listing:
+        status = os.lstat(folder)
+        version = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        if earlier and earlier.version == version:
+            return earlier
+        if not stat.S_ISDIR(status.st_mode):
+            raise NotADirectoryError(folder)
+        if not os.access(folder, os.R_OK | os.X_OK):
+            raise PermissionError(folder)
+        folders, finds, names = [], [], set()
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                names.add(name := fold(entry.name))
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif name == ".git":
+                    finds.append(("pointers", entry.path))
+                elif not entry.is_file(follow_symlinks=False) and _is_socket(entry):
+                    finds.append(("sockets", entry.path))
+                if self._is_suspect(name):
+                    finds.append(("suspects", entry.path))
+                if name in autorun.NAMES:
+                    finds.append(("autorun", entry.path))
+        if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
+            finds.append(("git_folders", folder))
+        is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
+        return _Listing(version if is_settled else (), tuple(folders), tuple(finds))
+
+
+def _is_socket(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):
+        return not entry.is_symlink() and stat.S_ISSOCK(entry.stat(follow_symlinks=False).st_mode)
+    return False
+
+
+def _foreign(mounts: bytes) -> list[str]:
+    """List where the file systems are mounted that inotify does not see all of."""
+    unescaped = (
+        (re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), place), kind)
+        for _, place, kind, *_ in (line.split(" ") for line in os.fsdecode(mounts).split("\n") if line)
+    )
+    return [place for place, kind in dict(unescaped).items() if kind not in _LOCAL]
+
+
+def main() -> None:
+    """Answer each line of JSON with one, until the server has gone or has long asked nothing."""
+    surveyor = None
+    while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+        suspects, tops, stops = json.loads(line)
+        # No event tells of a disk that is mounted inside a root.
+        terms = suspects, Path("/proc/self/mounts").read_bytes()
+        if surveyor is None or surveyor.terms != terms:
+            if surveyor:
+                surveyor.close()
+            surveyor = Surveyor(*terms)
+        finds = []
+        for top in tops:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                finds += surveyor.walk(top, frozenset(stops))
+        sys.stdout.write(json.dumps(finds) + "\n")
+        sys.stdout.flush()
