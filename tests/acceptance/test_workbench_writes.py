@@ -84,7 +84,8 @@ def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(
             assert client.call("apply_patch", patch=THREE_FILES, create_dirs=True).json["deduplicated"]
             assert client.call("undo_patch").json["ok"]
         assert tree(project) == old, f"after a kill at step {step}"
-        assert len(list(bridge.home.glob("undo/*"))) == outcomes.count("new")
+        assert not (bridge.home / "undo" / "journal").exists()
+        assert bridge.sql("SELECT count(*) FROM tools_change WHERE cause = 'patch'") == [(outcomes.count("new"),)]
     assert was_mixed
     assert outcomes == ["old"] * 10 + ["new"] * 4
 

@@ -55,6 +55,7 @@ class Child:
         self.left_some_running = False
         self.ended = Notifier()
         self._tty, self._tag = orders.tty, orders.environment[processes.TAG_VARIABLE]
+        self._is_enclosed = bool(orders.bubblewrap)
         self._inputs: queue.Queue[bytes | None] = queue.Queue()
         self._takes_input = True
         self._popen, reading, writing, self._report = _start(orders)
@@ -116,7 +117,8 @@ class Child:
     def _see_out(self) -> None:
         code = self._popen.wait()
         try:
-            processes.end_tree(self.mark, self._tag, just_ended=True)
+            if code or not self._is_enclosed:  # Bubblewrap exits with 0 only once all that was in it has gone.
+                processes.end_tree(self.mark, self._tag, just_ended=True)
             self._inputs.put(None)
             self._reader.join(5)
             # Bubblewrap turns a signal into an exit code, so the first process inside tells how the command ended.

@@ -9,7 +9,6 @@ import ctypes
 import errno
 import marshal
 import os
-import signal
 import stat
 import struct
 import sys
@@ -17,7 +16,10 @@ import time
 
 TYPE_CHECKING = False  # Importing `typing` would slow the start of every command.
 if TYPE_CHECKING:
+    import signal
     from typing import Any
+else:
+    import _signal as signal  # The usual module only adds enums, which would double the time that a start takes.
 
 # Landlock's rights, from <linux/landlock.h>.
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK = 1, 2, 4, 8, 1 << 6, 1 << 11

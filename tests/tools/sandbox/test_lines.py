@@ -76,7 +76,9 @@ def test_a_calls_timeout_is_bounded_and_a_rules_is_not(owner, issue):
 def test_every_term_of_a_rule_has_a_flag(owner, issue):
     project = owner.folder / "project"
     switches = ["--exact", "--shell", "--ask", "--network", "--read-protected", "--git-config", "--no-sandbox"]
-    owner.run("rule", "add", "a | b", *switches, "--root", project, "--read", project, "--write", project, "--timeout", 9)
+    owner.run(
+        "rule", "add", "a | b", *switches, "--root", project, "--read", project, "--write", project, "--timeout", 9
+    )
     rule = Rule.objects.get()
     assert [f.name for f in Rule._meta.fields if getattr(rule, f.attname) == getattr(Rule(), f.attname)] == []
     with pytest.raises(BridgeError, match="does not exist"):

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from tools.commands import launcher
 from tools.commands.child import SpawnSpec
@@ -47,14 +48,7 @@ class FileSystem:
     @classmethod
     def minimal(cls) -> "FileSystem":
         """Give the system's folders, and the Python that the launcher needs."""
-        system = cls()
-        library = [sysconfig.get_path("stdlib"), *(os.path.join(sys.base_prefix, name) for name in ("lib", "lib64"))]
-        needed = [*(folder for folder in policy.SYSTEM if folder != "/proc"), _python(), *library]
-        for path in sorted(map(os.path.realpath, needed), key=len):
-            system.show(path)
-        system.keep_links(needed)
-        system.mounts[_LAUNCHER] = Mount(os.path.realpath(launcher.__file__))
-        return system
+        return cls(dict(_minimal().mounts), dict(_minimal().links))
 
     def holder(self, path: str) -> str | None:
         """Find the deepest mount at or above a path."""
@@ -84,7 +78,7 @@ class FileSystem:
 
     def keep_links(self, paths: Iterable[str]) -> None:
         """Make again the links by which these paths lead to something that is seen."""
-        for path in paths:
+        for path in filter(os.path.exists, set(paths)):
             if (real := os.path.realpath(path)) != path and self.shows(real):
                 self.links |= {link: os.readlink(link) for link in links_on_the_way(path)}
 
@@ -131,6 +125,18 @@ class FileSystem:
         return [*words, "--tmpfs", _PINS, "--remount-ro", _PINS] if words else []
 
 
+@cache
+def _minimal() -> FileSystem:
+    system = FileSystem()
+    library = [sysconfig.get_path("stdlib"), *(os.path.join(sys.base_prefix, name) for name in ("lib", "lib64"))]
+    needed = [*(folder for folder in policy.SYSTEM if folder != "/proc"), _python(), *library]
+    for path in sorted(map(os.path.realpath, needed), key=len):
+        system.show(path)
+    system.keep_links(needed)
+    system.mounts[_LAUNCHER] = Mount(os.path.realpath(launcher.__file__))
+    return system
+
+
 def identity(real: str) -> Identity | None:
     """Give the device and inode at a path, or None if nothing is there or a link is on the way."""
     try:
@@ -145,6 +151,7 @@ def _is_real(path: str) -> bool:
     return identity(path) is not None and not is_inside(path, "/proc") and path != "/dev"
 
 
+@cache
 def _python() -> str:
     return os.path.realpath(sys.executable)
 

@@ -18,7 +18,9 @@ def of(policy: Policy, empty_file: str) -> FileSystem:
     services = landlock.NAME_SERVICES * policy.network
     readable = {*policy.read, *policy.write, *map(os.path.realpath, services)}
     # The shallowest go first, so that each can be compared with what would be seen there without it.
-    for path in sorted({part for each in {*readable, *policy.deny_read, *policy.deny_write} for part in _parts(each)}):
+    holes = [path for path in policy.deny_write if inside_any(path, policy.write)]
+    there = filter(os.path.lexists, {*readable, *policy.deny_read, *holes})
+    for path in sorted({part for each in there for part in _parts(each)}):
         if inside_any(path, policy.deny_read) and not policy.may_read(path):
             if system.shows(path) and identity(path):
                 system.mounts[path] = Mount(None if os.path.isdir(path) else empty_file)
@@ -27,7 +29,7 @@ def of(policy: Policy, empty_file: str) -> FileSystem:
         elif inside_any(path, readable):
             system.show(path)
             system.freeze(path)
-    for path in policy.deny_write:
+    for path in holes:
         # A mount cannot guard a path that is missing, nor a file that the host replaces.
         if not (identity(path) and os.path.isdir(path)):
             _freeze_folder_of(path, system, policy)

@@ -41,12 +41,13 @@ def without_secrets(text: str) -> str:
 
 def package_files(changeable: list[str]) -> dict[str, str]:
     """Give each file of package settings that the owner has, by its place in a home."""
-    found = {}
+    found, home = {}, toolchains.home()
     for name in _FILES:
-        path = os.path.join(toolchains.home(), name)
+        path = os.path.join(home, name)
         if name.startswith(".config/"):
             path = toolchains.in_config_home(name.removeprefix(".config/"))
-        for real in policy.resolved([os.environ.get(_MOVED.get(name, ""), "") or path], changeable):
+        path = os.environ.get(_MOVED.get(name, ""), "") or path
+        for real in policy.resolved(filter(os.path.exists, [path]), changeable):
             if data := git_folders.read(real):
                 is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
                 found[name] = without_secrets(data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
@@ -67,7 +68,7 @@ def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> 
     """List the owner's global settings of git, as they apply in a folder."""
     trusted = policy.resolved(policy.git_files(changeable)[0], changeable)
     found = []
-    for origin, key, value in _ask_git(workdir):
+    for origin, key, value in _ask_git(workdir) if any(map(os.path.exists, trusted)) else ():
         if os.path.realpath(origin) not in trusted or key.startswith(("include.", "includeif.")):
             continue
         is_secret = _SECRET.search(f"{key}={value}" if key.startswith("credential.") else key)

@@ -100,11 +100,12 @@ class Policy:
 
 
 def inside_any(path: str, folders: Iterable[str]) -> bool:
-    return any(is_inside(path, folder) for folder in folders)
+    return _depth(path, folders) >= 0
 
 
 def _depth(path: str, folders: Iterable[str]) -> int:
-    return max((len(folder) for folder in folders if is_inside(path, folder)), default=-1)
+    # This is asked hundreds of times for each command, so the cheap test comes first.
+    return max([len(folder) for folder in folders if path.startswith(folder) and is_inside(path, folder)], default=-1)
 
 
 def _toolchains(program: str, changeable: list[str]) -> list[str]:

@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 from hermesbridge.lib import inotify
 from tools.access import autorun
-
 from tools.fs.paths import fold, is_inside
 
 MAX_FOLDERS = 300_000

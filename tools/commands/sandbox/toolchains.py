@@ -42,7 +42,9 @@ def home() -> str:
 
 def in_the_home() -> list[str]:
     """List the toolchains and package caches that any command may read."""
-    return [os.path.join(home(), name) for name in (*INSTALLED, *DOWNLOADED, *PACKAGES, *REWRITTEN)]
+    top = home()
+    paths = (os.path.join(top, name) for name in (*INSTALLED, *DOWNLOADED, *PACKAGES, *REWRITTEN))
+    return list(filter(os.path.exists, paths))
 
 
 def beside(folder: str) -> list[str]:
