@@ -1,16 +1,18 @@
 from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
 from tools.changes import checkpoints, journal, keeping, snapshots
-from tools.commands import records, sessions
+from tools.commands import flagging, records, recovery, sessions
 
 # Commands first, so that none is still writing while a patch is settled.
 supervisor.startup_steps.add(records.end_leftovers)
 supervisor.startup_steps.add(journal.recover)
+supervisor.startup_steps.add(recovery.recover)
 supervisor.startup_steps.add(checkpoints.recover)
 supervisor.loops.add(snapshots.take_first_snapshots)
 supervisor.loops.add(snapshots.catch_up)
 retention.cleanups.add(keeping.forget)
 retention.cleanups.add(records.forget)
+retention.cleanups.add(flagging.forget)
 
 
 @supervisor.after_each_change

@@ -32,6 +32,7 @@ def test_its_data_folder_opens_whole_and_goes_on_working(recording, dead_url):
     before = rows_of(bridge)
     bridge.run("migrate")
     assert_holds(rows_of(bridge), before)
+    assert bridge.sql("SELECT command, read_protected, git_config FROM tools_rule") == [("echo", True, True)]
 
     bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
     told_then = json.loads(recording.read("answers.json").replace("@HERMES@", dead_url))

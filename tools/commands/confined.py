@@ -2,10 +2,11 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 
 from tools.access.view import Confinement
-from tools.commands import flagging, launcher
+from tools.commands import flagging, launcher, recovery
 from tools.commands.child import SpawnSpec
 from tools.commands.permits import Permit
 from tools.commands.sandbox import (
@@ -26,7 +27,6 @@ from tools.commands.sandbox.policy import Policy, inside_any
 from tools.commands.sandbox.private_home import PrivateHome
 from tools.fs.paths import is_inside
 
-MAX_REOPENINGS = 100
 MAX_SEALED = 30
 """This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
 
@@ -34,8 +34,8 @@ MAX_SEALED = 30
 class Confined:
     """Every method blocks, and none may run beside another."""
 
-    def __init__(self, permit: Permit) -> None:
-        self.permit, terms = permit, permit.terms
+    def __init__(self, permit: Permit, process_id: int) -> None:
+        self.permit, self._process_id, terms = permit, process_id, permit.terms
         self._confinement = Confinement(permit.caller)
         self.policy = Policy.of(self._confinement, terms, permit.program)
         self.system: FileSystem | None = None
@@ -47,6 +47,7 @@ class Confined:
         self.unsaved_history: list[str] = []
         """These git folders are read-only, because undo could not bring them back."""
         self.guard: Guard | None = None
+        self._kept: recovery.Kept | None = None
         self._autorun: dict[str, tuple[int, int]] | None = None
         self._outer = {root: outer_repositories.find(root, self._confinement) for root in permit.reach.readable}
         if permit.level is Level.FULL:
@@ -79,7 +80,15 @@ class Confined:
         if not terms.git_config:
             self.guard = Guard(self.policy, found)
         if bubblewrap:
-            return self._in_bubblewrap(orders, bubblewrap, found, saved_history)
+            orders = self._in_bubblewrap(orders, bubblewrap, found, saved_history)
+        else:
+            orders = self._in_landlock(orders)
+        if self.guard:
+            self._kept = recovery.Kept(self.guard, self.permit.caller.name, self._process_id, bool(bubblewrap))
+            self._kept.save()
+        return orders
+
+    def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
         home = PrivateHome(self.permit, self.policy, self.scratch.home, self._copies, self._copies)
         grants = landlock.grants(self.policy) + [(path, launcher.READ) for path in (self._copies, *home.authorities())]
         grants += [(path, launcher.WRITE) for path in (self.scratch.home, orders.environment["TMPDIR"])]
@@ -128,7 +137,9 @@ class Confined:
         owners = [
             folder
             for folder, identity in self.guard.repositories.items()
-            if (folder.endswith("/.git") or folder in outer) and (folder, identity) not in git_guard.made_by_commands
+            if (folder.endswith("/.git") or folder in outer)
+            # A root's own repository is the owner's, whoever made it.
+            and (os.path.dirname(folder) in self._outer or (folder, identity) not in git_guard.made_by_commands)
         ]
         owners.sort(key=lambda folder: (not is_inside(workdir, os.path.dirname(folder)), len(folder)))
         for folder in owners[:MAX_SEALED]:
@@ -139,15 +150,16 @@ class Confined:
             for folder in self.unsaved_history:
                 system.freeze(folder)
 
-    def _survey(self) -> survey.Survey:
-        return survey.take(self.policy.write, self.policy.deny_read, whole=False)
-
     def watch(self, git_was_configured: bool) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
         if fallen := self.masks.fallen():
             return "exposed", f"It was ended, because {fallen[0]} was replaced and was no longer hidden. Run it again."
-        if self.guard and git_was_configured:
-            self.guard.accept_sealed()
+        if self._kept and git_was_configured:
+            self._kept.guard.accept_sealed()
+            with suppress(OSError):
+                self._kept.save()
+        elif self._kept:
+            self._kept.touch()
         if self.guard and (reverted := self.guard.check_sealed()):
             self.reverted += reverted
             return "exposed", "It was ended, because git's configuration changed while it ran."
@@ -159,12 +171,10 @@ class Confined:
             if self.guard and git_was_configured:
                 self.guard.accept_sealed()
             if self._autorun is not None:
-                found = self._survey()
-                for _ in range(MAX_REOPENINGS):
-                    if not (self.guard and self.guard.reopen(found)):
-                        break
-                    found = self._survey()
-                self.reverted += self.guard.check(found) if self.guard else []
+                if self.guard:
+                    self.reverted += self.guard.check(found := self.guard.survey())
+                else:
+                    found = survey.take(self.policy.write, self.policy.deny_read, whole=False)
                 now = flagging.versions(found.autorun)
                 changed = (path for path, version in now.items() if self._autorun.get(path) != version)
                 self.flagged = list(filter(self.policy.may_write, changed))
@@ -172,6 +182,8 @@ class Confined:
             self.discard()
 
     def discard(self) -> None:
+        if self._kept:
+            self._kept.remove()
         scratch.remove(self._copies)
         if self.scratch.measure() or not self._is_shared:
             scratch.remove(self.scratch.path)

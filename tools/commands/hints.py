@@ -62,13 +62,13 @@ def hints(confined: Confined, output: str, *, failed: bool, since: float) -> Ite
     """Explain whatever in a command's output looks like the sandbox's doing."""
     permit, output = confined.permit, output[-_MAX_CHARACTERS:]
     yield from _refused_hosts(confined, since)
-    named = [path for path in confined.masks.hidden if _names(f"{permit.line}\n{output * failed}", path)]
-    if named:
+    if named := _masks_named(confined, output, failed=failed):
         yield (
             f"{', '.join(named[:3])}: protected, so it reads as empty or as git has it, and cannot be changed. "
             f"The owner can allow that with {allowing(permit, '--read-protected')}."
         )
-    if confined.guard and _GIT_CONTROL.search(output) and (_READ_ONLY.search(output) or failed):
+    is_about_git = bool(confined.guard and _GIT_CONTROL.search(output) and (_READ_ONLY.search(output) or failed))
+    if is_about_git:
         yield (
             "Git's configuration and hooks are read-only here. `git -c KEY=VALUE` and `git config --global` work. "
             f"The owner can allow it with {allowing(permit, '--git-config')}."
@@ -80,12 +80,25 @@ def hints(confined: Confined, output: str, *, failed: bool, since: float) -> Ite
         yield f"The sandbox has no ssh or gpg agent and no keys. {_opt_out(permit)}"
     elif _NETWORK.search(output) and not permit.terms.network:
         yield _no_network(confined, output)
-    else:
-        yield from islice(_files(confined, output, failed=failed), 1)
+    elif found := next(_files(confined, output, failed=failed), None):
+        yield found
+    elif confined.system and _READ_ONLY.search(output) and not named and not is_about_git:
+        yield (
+            "The sandbox lets it write only in writable roots, ~ and /tmp, and not beside the bridge's own files. "
+            f"A folder that holds a protected file or a repository cannot be moved or removed. {_opt_out(permit)}"
+        )
 
 
-def _names(text: str, path: str) -> bool:
-    return bool(re.search(rf"(?<![\w.-]){re.escape(os.path.basename(path))}(?![\w.-])", text))
+def _masks_named(confined: Confined, output: str, *, failed: bool) -> list[str]:
+    """List the hidden files that the line or its complaints name: by their path if any is, and else by name."""
+    complaints = [line for line in output.splitlines() if failed or _READ_ONLY.search(line)]
+    text, workdir = "\n".join([confined.permit.line, *complaints]), confined.permit.workdir
+
+    def is_said(name: str) -> bool:
+        return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
+
+    by_name = [path for path in confined.masks.hidden if is_said(os.path.basename(path))]
+    return [path for path in by_name if is_said(os.path.relpath(path, workdir))] or by_name
 
 
 def _opt_out(permit: Permit) -> str:
@@ -149,11 +162,6 @@ def _files(confined: Confined, output: str, *, failed: bool) -> Iterator[str]:
     python = os.path.realpath(os.path.join(permit.workdir, ".venv", "bin", "python"))
     if failed and os.path.exists(python) and not policy.may_read(python):
         yield _outside(confined, python, writes=False)
-    if confined.system and _READ_ONLY.search(output):
-        yield (
-            "In the sandbox, a folder that holds a protected file or a repository cannot be moved or removed, and "
-            f"nothing can be made beside the bridge's own files: work in a subfolder. {_opt_out(permit)}"
-        )
     if not confined.system and re.search(r"out of pty devices|SemLock|sem_open|/dev/(shm|ptmx)", output):
         yield f"Landlock alone gives no /dev/shm and no new terminal (/dev/ptmx). {_opt_out(permit)}"
     if not confined.system and _DENIED.search(output):

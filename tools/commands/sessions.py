@@ -61,7 +61,7 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
     try:
         held.temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
         held.pk = await pools.database(records.open_record, permit, permit.line, held.temporary, tag, session_id)
-        held.confined = await pool(Confined, permit) if permit.sandboxed else None
+        held.confined = await pool(Confined, permit, held.pk) if permit.sandboxed else None
         outer = held.confined.outer_git_folders(writable=True) if held.confined else []
         first, _, more = permit.line.strip().partition("\n")
         label = first + " …" * bool(more)

@@ -31,6 +31,7 @@ def test_it_types_as_in_a_terminal_and_each_reply_names_the_sandbox(sh, fallback
     assert "uid map: Permission denied" in reply["note"]
     assert "AppArmor" in reply["note"]
     assert "Only Landlock" in fallback.server.admin.get("tools/rule/add/")
+    assert "The full sandbox confines" in sh.server.admin.get("tools/rule/add/")
 
 
 def test_nothing_outside_the_roots_is_reached(either, tmp_path):
@@ -87,6 +88,15 @@ def test_protected_files_are_hidden_only_by_the_full_sandbox(either):
         either.follow(either("cat .env")["note"])
         assert either.out("cat .env") == "dummy-secret"
         assert either.out("cat .env | cat") == ""
+
+
+def test_a_note_names_the_protected_file_that_was_in_the_way(sh):
+    for name in (".env", "other/.env", "keys/a.key"):
+        put(sh.folder / name)
+    for line, name in (("echo >> .env", ".env"), ("rm -r keys | cat", "keys/a.key")):
+        note = sh(line)["note"]
+        assert note.startswith(f"{sh.folder}/{name}: protected")
+        assert note.endswith("--read-protected`.")
 
 
 def test_a_command_ends_when_the_owner_saves_a_file_that_was_hidden_from_it(sh):

@@ -1,5 +1,8 @@
 """Git works in the sandbox, and nothing can be left there for the owner's git to run."""
 
+import os
+import time
+
 import pytest
 
 from tests.support.files import put
@@ -50,6 +53,12 @@ def test_hooks_and_configuration_are_read_only_unless_a_rule_says_otherwise(sh):
     assert sh.git("config", "core.editor") == "nano\n"
 
 
+def test_a_roots_repository_is_read_only_even_if_a_command_made_it(sh):
+    sh.out("git init . && git config user.name Mine")
+    note = sh("echo > .git/hooks/pre-commit")["note"]
+    assert ("--git-config" in note, "--no-sandbox" in note) == (True, False)
+
+
 PLANT = """
 evil() { mkdir -p $1/objects $1/refs; echo 'ref: refs/heads/main' > $1/HEAD; printf "$CONFIG" > $1/config; }
 git log -1 --output=.git/config --format="tformat:$(printf "$CONFIG")"
@@ -79,6 +88,28 @@ def test_what_is_planted_for_the_owners_git_is_reverted_and_reported(either, tmp
     assert either.git("config", "user.name", at=either.folder / "nested") == "Kept\n"
     assert "so it was put back" in either.server.admin.get("")
     either.out("rm -rf nested linked")
+
+
+def test_what_a_killed_server_could_not_check_is_reverted_by_the_next(sh):
+    port = sh.server.url.rpartition(":")[2]
+    sh.repository()
+    sh("touch ~/old; git init new; git -C new config core.fsmonitor planted; touch up; sleep 100", yield_time_ms=0)
+    eventually((sh.folder / "up").exists)
+    sh.server.kill()
+    assert "planted" in sh.git("config", "--list", at=sh.folder / "new")
+    sh.server.start(port)
+    assert "planted" not in sh.git("config", "--list", at=sh.folder / "new")
+    assert sh.server.sql("SELECT path, reverted FROM tools_flaggedfile") == [(f"{sh.folder}/new/.git/config", True)]
+    eventually(lambda: not list((sh.server.home / "sandbox").iterdir()), "the private folders to go")
+
+    sh("touch again; sleep 100", yield_time_ms=0)
+    eventually((sh.folder / "again").exists)
+    sh.server.kill()
+    [guard] = sh.server.home.glob("sandbox/guard-*")
+    os.utime(guard, (time.time() - 3600,) * 2)
+    sh.git("config", "core.editor", "nano")  # The owner's own change, an hour after the command.
+    sh.server.start(port)
+    assert sh.git("config", "core.editor") == "nano\n"
 
 
 def test_the_owners_own_changes_outlast_a_running_command_and_a_planted_one_ends_it(sh):

@@ -93,6 +93,18 @@ def test_doctor_names_the_rules_that_read_protected_files(owner, issue):
     assert owner.status("rules") == "ok"
 
 
+@pytest.mark.needs("landlock")
+@pytest.mark.parametrize(("switch", "remedy"), [("0", "apt install bubblewrap"), ("1", "apparmor_parser -r")])
+def test_doctor_says_how_to_get_the_full_sandbox(owner, monkeypatch, switch, remedy):
+    monkeypatch.setattr(levels, "_APPARMOR_SWITCH", put(owner.folder / "switch", switch))
+    monkeypatch.setattr(levels, "_trial", levels._trial.__wrapped__)
+    monkeypatch.setattr(levels.safe_which, "find", lambda name: None)
+    config.change({"allow_exec": True})
+    finding = owner.doctor("sandbox")["sandbox"]
+    assert "Only Landlock confines commands, because bubblewrap is not installed" in finding.detail
+    assert remedy in finding.fix
+
+
 @pytest.mark.parametrize(
     ("own", "login", "expected"),
     [

@@ -5,11 +5,13 @@ import hashlib
 import io
 import json
 import socket
+import ssl
 import tarfile
 import zipfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
+import trustme
 
 from tests.support import loopback
 from tests.support.files import put
@@ -38,9 +40,14 @@ def tarball():
     return data.getvalue()
 
 
-@pytest.fixture(scope="module")
-def registry():
-    """The address of a stand-in for both package registries."""
+@contextmanager
+def stand_in(host, tls=None):
+    """Serve as both package registries, and give the address."""
+
+    class Server(loopback.Server):
+        def server_bind(self):
+            self.socket.bind((host, 0))
+            self.server_port = self.socket.getsockname()[1]
 
     class Handler(loopback.Handler):
         def do_GET(self):
@@ -51,11 +58,11 @@ def registry():
             self.end_headers()
             self.wfile.write(data)
 
-    with closing(loopback.Server(Handler)) as server:
-        address, packed, name = f"127.0.0.1:{server.server_port}", tarball(), "greet-1.0-py3-none-any.whl"
+    with closing(Server(Handler, tls=tls)) as server:
+        address, packed, name = f"{host}:{server.server_port}", tarball(), "greet-1.0-py3-none-any.whl"
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(packed).digest()).decode()
         version = {"name": "greet", "version": "1.0.0"}
-        version["dist"] = {"tarball": f"http://{address}/greet.tgz", "integrity": integrity}
+        version["dist"] = {"tarball": f"https://{address}/greet.tgz", "integrity": integrity}
         about = {"name": "greet", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
         pages = {
             "/simple/greet/": ("text/html", f'<a href="/{name}">{name}</a>'.encode()),
@@ -64,6 +71,24 @@ def registry():
             "/greet.tgz": ("application/gzip", packed),
         }
         server.start()
+        yield address
+
+
+@pytest.fixture(scope="module")
+def service():
+    """The address of a service on the owner's machine."""
+    with stand_in("127.0.0.1") as address:
+        yield address
+
+
+@pytest.fixture
+def registry(sh):
+    """The address of a listed registry. Like a real one, it has TLS and is reached only through the proxy."""
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.2").configure_cert(tls)
+    put(sh.home / "authority.pem", authority.cert_pem.bytes())
+    with stand_in("127.0.0.2", tls) as address:
+        sh.server.configure(sandbox_hosts=address)
         yield address
 
 
@@ -79,8 +104,8 @@ def serve(sh, line):
 def test_a_python_project_from_install_to_commit(sh, registry):
     tests = "import greet, unittest\nclass Test(unittest.TestCase):\n    def test(self): assert greet.WORD\n"
     sh.repository(**{".gitignore": ".venv\n__pycache__\n", "test_it.py": tests})
-    sh.server.configure(sandbox_hosts=registry)
-    settings = put(sh.home / ".config/pip/pip.conf", f"[global]\nindex-url = http://{registry}/simple\n")
+    text = f"[global]\nindex-url = https://{registry}/simple\ncert = {sh.home}/authority.pem\n"
+    settings = put(sh.home / ".config/pip/pip.conf", text)
     # Running pip from the wheel that Python brings takes a second, where installing it takes five.
     wheels = "$(python -c 'import ensurepip; print(*ensurepip.__path__)')/_bundled /usr/share/python-wheels"
     install = f"python $(find {wheels} -name 'pip-*' | head -1)/pip install --disable-pip-version-check greet"
@@ -100,8 +125,8 @@ def test_a_node_project_from_install_to_commit(sh, registry):
     manifest = {"name": "shop", "scripts": {"test": "node -p \"require('greet')\""}}
     serving = "require('http').createServer((_, reply) => reply.end(require('greet'))).listen(8000)"
     sh.repository(**{".gitignore": "node_modules\n", "package.json": manifest, "server.js": serving})
-    sh.server.configure(sandbox_hosts=registry)
-    settings = put(sh.home / ".npmrc", f"registry=http://{registry}/\nignore-scripts=true\naudit=false\n")
+    text = f"registry=https://{registry}/\ncafile={sh.home}/authority.pem\nignore-scripts=true\naudit=false\n"
+    settings = put(sh.home / ".npmrc", text)
     assert sh.out("npm install greet && npm test 2>&1 | tail -1").endswith("\nhello\n")
     settings.unlink()
     assert not (sh.folder / "script-ran").exists()
@@ -112,27 +137,27 @@ def test_a_node_project_from_install_to_commit(sh, registry):
     assert sh.git("show", "--format=%s", "--name-only") == "Add the greeting\n\npackage-lock.json\npackage.json\n"
 
 
-def test_only_listed_hosts_are_reached(sh, registry):
+def test_only_listed_hosts_are_reached(sh, service):
     bridge = sh.server.url.removeprefix("http://")
     ways = ["curl -fsS", "curl -fsS --noproxy ''", "curl -fsS --noproxy '' --proxytunnel"]
-    to_registry, to_bridge = ([f"{way} http://{at}/health" for way in ways] for at in (registry, bridge))
-    assert sh.can(*to_registry, *to_bridge) == []
-    assert f"sandbox_hosts {registry}`" in sh(f"{to_registry[2]} | cat")["note"]
-    sh.follow(sh(to_registry[0])["note"])
-    assert sh.can(*to_registry, *to_bridge) == to_registry
-    assert sh.out(f"{to_registry[1]} -H 'Host: other'") == registry
+    to_service, to_bridge = ([f"{way} http://{at}/health" for way in ways] for at in (service, bridge))
+    assert sh.can(*to_service, *to_bridge) == []
+    assert f"sandbox_hosts {service}`" in sh(f"{to_service[2]} | cat")["note"]
+    sh.follow(sh(to_service[0])["note"])
+    assert sh.can(*to_service, *to_bridge) == to_service
+    assert sh.out(f"{to_service[1]} -H 'Host: other'") == service
     sh.server.configure(sandbox_hosts=f"{bridge}\n127.0.0.1")
-    assert sh.can(*to_registry, *to_bridge) == []
+    assert sh.can(*to_service, *to_bridge) == []
 
 
-def test_the_whole_network_needs_a_rule_or_the_owners_yes(either, registry):
-    fetch = f"curl -fsS http://{registry}/health"
-    assert registry in either(fetch)["note"]
+def test_the_whole_network_needs_a_rule_or_the_owners_yes(either, service):
+    fetch = f"curl -fsS http://{service}/health"
+    assert service in either(fetch)["note"]
     waiting = either.call(f"{fetch} | cat", network=True, yield_time_ms=0)
     either.server.run("approve", waiting["approval"]["approval_id"], "--always")
-    assert either.go_on(waiting)["output"] == either.call(f"{fetch} | cat", network=True)["output"] == registry
+    assert either.go_on(waiting)["output"] == either.call(f"{fetch} | cat", network=True)["output"] == service
     either.server.add_rule("curl", network=True)
-    assert either.call(fetch)["output"] == registry
+    assert either.call(fetch)["output"] == service
     if either.is_full:
         for line in (f"{fetch} && true", f"A=1 {fetch}", f'{fetch}"$(true)"', f"{fetch}?"):
             assert either(line)["exit_code"] == 7

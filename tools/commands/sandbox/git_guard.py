@@ -4,6 +4,7 @@ The owner may change the same files while a command runs, and nothing tells who 
 wherever it is known to run nothing, or cannot have been the command's.
 """
 
+import math
 import os
 import re
 import secrets
@@ -17,9 +18,11 @@ from tools.access import git_folders
 from tools.access.git_folders import Kind, Setting
 from tools.commands.sandbox.bubblewrap import Identity, identity
 from tools.commands.sandbox.policy import Policy
-from tools.commands.sandbox.survey import Survey
+from tools.commands.sandbox.survey import Survey, take
 from tools.fs import safe_open
 from tools.fs.paths import is_inside
+
+MAX_REOPENINGS = 100
 
 _HARMLESS = re.compile(
     r"core\.(autocrlf|eol|safecrlf|whitespace|commentchar|abbrev|logallrefupdates)|init\.defaultbranch"
@@ -57,6 +60,8 @@ class Reverted(NamedTuple):
 class Guard:
     def __init__(self, policy: Policy, found: Survey) -> None:
         self._policy = policy
+        self.ended_at = math.inf
+        """A file that changed after this time is not the command's work."""
         self.repositories = {folder: identity(folder) for folder in found.git_folders if policy.may_write(folder)}
         self._unlisted = set(found.unlisted)
         self._sealed: dict[str, Identity | None] = {}
@@ -90,14 +95,22 @@ class Guard:
         """Check the sealed repositories while the command runs: a mount goes when the host replaces its file."""
         return [each for folder in self._watched for each in self._check(folder, folder, set(self.repositories))]
 
-    def reopen(self, found: Survey) -> bool:
-        """Make the folders that the command closed listable again, and say whether there were any."""
-        opened = False
-        for folder in set(found.unlisted) - self._unlisted:
-            with suppress(OSError):
-                _open_up(folder)
-                opened = True
-        return opened
+    def survey(self) -> Survey:
+        """Survey what the command could write, once it has ended. Folders that it closed are made listable again."""
+        for _ in range(MAX_REOPENINGS):
+            found, opened = take(self._policy.write, self._policy.deny_read, whole=False), False
+            for folder in filter(self._may_have_changed, set(found.unlisted) - self._unlisted):
+                with suppress(OSError):
+                    _open_up(folder)
+                    opened = True
+            if not opened:
+                break
+        return found
+
+    def _may_have_changed(self, path: str) -> bool:
+        with suppress(OSError):
+            return os.lstat(path).st_ctime < self.ended_at
+        return False
 
     def check(self, found: Survey) -> list[Reverted]:
         """Check every repository once the command has ended, given a new survey."""
@@ -112,7 +125,7 @@ class Guard:
             is_link = os.path.islink(pointer)
             target = os.path.realpath(pointer) if is_link else git_folders.named_in(pointer, "gitdir: ")
             state, before = _state(pointer), self._before.get(pointer)
-            if state and state != before and target and target not in known:
+            if state and state != before and target and target not in known and self._may_have_changed(pointer):
                 reverted.append(_put_back(pointer, state, before))
         return reverted
 
@@ -124,7 +137,7 @@ class Guard:
                 continue
             was_at = os.path.normpath(os.path.join(origin, os.path.relpath(path, folder)))
             now, before = _state(path), self._before.get(was_at)
-            if now is None or now == before:
+            if now is None or now == before or not self._may_have_changed(path):
                 continue
             if stat.S_ISDIR(now.mode):
                 if kind is Kind.HOOKS and not os.access(path, os.R_OK):

@@ -10,7 +10,7 @@ from hermesbridge.storage import data_folder
 from tools.commands import records
 from tools.models import workbench_settings
 
-_FOLDER = "sandbox"
+FOLDER = "sandbox"
 _REST = 20
 """After measuring a scratch, the bridge waits this many times as long as that took before it measures again."""
 
@@ -40,7 +40,7 @@ _lock = threading.Lock()
 
 
 def top() -> str:
-    return os.path.realpath(data_folder.folder(_FOLDER))
+    return os.path.realpath(data_folder.folder(FOLDER))
 
 
 def shared(client_id: int) -> Scratch:
@@ -59,7 +59,7 @@ def remove(folder: str) -> None:
 
 def clear() -> None:
     """Remove what the last server left, without holding up this one's start."""
-    folder = data_folder.path() / _FOLDER
+    folder = data_folder.path() / FOLDER
     left = [os.path.join(folder, name) for name in os.listdir(folder)] if folder.is_dir() else []
     threading.Thread(target=lambda: list(map(remove, left)), name="clear", daemon=True).start()
 
