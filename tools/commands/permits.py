@@ -201,10 +201,13 @@ def unlisted() -> str:
 
 def describe_tool() -> str:
     """Give the description of `exec_command`, which tells a model what it may type."""
+    mode = unlisted() if environment.shell() or unlisted() == "refuse" else "ask, with no shell"
     start = {
         "refuse": "Run an allowed command in the owner's project folders. There is no shell: no ; && | > $() or globs.",
         "ask": "Run a bash command line in the owner's project folders. Unless a rule allows it, the owner is asked.",
+        "ask, with no shell": "Run a command in the owner's project folders. There is no shell: no ; && | > or globs. "
+        "Unless a rule allows it, the owner is asked.",
         "sandbox": "Run a bash command line in the owner's project folders. It is sandboxed. "
         "Give a server its own call and a timeout, not &.",
-    }[unlisted() if environment.shell() else "refuse"]
+    }[mode]
     return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."
