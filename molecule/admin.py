@@ -23,6 +23,7 @@ class _MoleculePage(ModelAdmin):
 class MoleculeSettingsAdmin(_MoleculePage, SettingsAdmin):
     position = 90
     doctor_checks = ("molecule",)
+    switches = ("molecule_enabled",)
     fieldsets = [
         ("Answering", {"fields": ["molecule_enabled", "molecule_profile", "molecule_shared_conversation"]}),
         ("Listening", {"fields": ["molecule_host", "molecule_port", "molecule_secret"]}),

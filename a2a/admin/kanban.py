@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.formats import date_format
 from django.utils.html import format_html
 
+from a2a import naming
 from a2a.kanban import boards, cards
 from a2a.kanban.reader import STATUSES, Board, Card
 from a2a.models import Epic, KanbanBoard, Project
@@ -46,8 +47,8 @@ class ProjectAdmin(_KanbanPage):
 @admin.register(Epic)
 class EpicAdmin(_KanbanPage, RecordAdmin):
     position = 10
-    list_display = ["__str__", "planning", "project_path", "board", "context_peer", "sent"]
-    list_select_related = ["task"]
+    list_display = ["name", "planning", "project_path", "board", "context_peer", "sent"]
+    list_select_related = ["task__conversation"]
     fields = readonly_fields = (
         "task",
         "planning",
@@ -66,6 +67,11 @@ class EpicAdmin(_KanbanPage, RecordAdmin):
 
     class Media:
         css = {"all": ["a2a/kanban.css"]}
+
+    @admin.display(description="epic")
+    def name(self, epic: Epic) -> str:
+        page = '{}<br><span class="quiet nowrap">{}…</span>'
+        return format_html(page, naming.name_of(epic.task), epic.task.public_id[:11])
 
     def planning(self, epic: Epic) -> str:
         return epic.task.state

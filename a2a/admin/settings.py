@@ -10,6 +10,7 @@ from hermesbridge.fields import LinesField
 class DelegationSettingsAdmin(SettingsAdmin):
     position = 30
     doctor_checks = ("gateway", "profile", "lead_profile", "kanban_tools", "workers", "a2a_server")
+    switches = ("allow_delegate", "agents_enabled")
     fieldsets = [
         ("Tasks", {"fields": ["allow_delegate", "hermes_backend", "max_concurrent_tasks", "max_turns"]}),
         ("Quick tasks and epics", {"fields": ["max_concurrent_dispatches", "lead_profile"]}),

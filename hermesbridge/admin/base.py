@@ -140,6 +140,8 @@ class SettingsAdmin(ModelAdmin):
     }
     doctor_checks: tuple[str, ...] = ()
     """The checks that say whether this page's feature is working now. They run each time that it is shown."""
+    switches: tuple[str, ...] = ()
+    """The settings that turn this page's features on. While all are off, it does not say that they work."""
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return self.change_view(request, "1")
@@ -152,6 +154,7 @@ class SettingsAdmin(ModelAdmin):
         if request.method == "GET":
             findings = doctor.examine_named(self.doctor_checks)
             page["faults"] = sorted((each for each in findings if each.status != "ok"), key=lambda each: each.status)
+            page["is_off"] = self.switches and not any(getattr(self.model.load(), key) for key in self.switches)
             page["passed"] = [each for each in findings if each.status == "ok"]
         return super().change_view(request, object_id, form_url, page)
 

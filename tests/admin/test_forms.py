@@ -127,11 +127,11 @@ def test_folders_that_cannot_serve_say_so(admin, owner):
 
 
 def test_a_settings_page_shows_what_doctor_finds(admin, owner):
-    assert "Every check passes" in admin.get(MOLECULE)
+    assert "Turned off" in (page := admin.get(MOLECULE)) and "Every check passes" not in page
     config.change({"molecule_profile": "nobody", "molecule_enabled": True})
     page = admin.get(MOLECULE)
     assert "Not working: molecule" in page and "Hermes has no profile 'nobody'" in page
-    assert "Every check passes" not in page
+    assert "Every check passes" not in page and "Turned off" not in page
 
 
 def test_an_account_is_not_moved_by_an_old_tab_nor_given_a_lookalike_peer(admin, owner):
@@ -161,3 +161,27 @@ def test_the_owner_cannot_shut_themselves_out(admin):
     page = f"auth/user/{User.objects.get().pk}/"
     assert "changed successfully" in admin.save(f"{page}change/", is_active=False, username="me")
     assert User.objects.values_list("username", "is_active").get() == ("me", True)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "words"),
+    [("~/code/shop/notes.txt", "would match nothing"), ("[z-a]", "not a .gitignore"), ("[Z-a]x", "not a .gitignore")],
+)
+def test_a_pattern_that_would_protect_nothing_is_refused_in_both_places(admin, owner, pattern, words):
+    assert words in admin.save(WORKBENCH, protected_patterns=pattern)
+    with pytest.raises(BridgeError, match=words):
+        owner.run("config", "set", "protected_patterns", pattern)
+
+
+def test_a_rule_that_would_have_no_effect_is_refused(admin, owner):
+    owner.run("rule", "add", "npm ci")
+    assert "with these words already" in admin.save("tools/rule/add/", command="npm  'ci'", network=True)
+    assert "/no/such does not exist" in admin.save("tools/rule/add/", command="make", write_folders="/no/such")
+    with pytest.raises(BridgeError, match="/no/such does not exist"):
+        owner.run("rule", "add", "make", "--write", "/no/such")
+
+
+def test_a_weak_password_is_refused(admin):
+    page = f"auth/user/{User.objects.get().pk}/password/"
+    assert "too short" in admin.save(page, password1="1", password2="1", usable_password="true")
+    assert not User.objects.get().has_usable_password()

@@ -103,10 +103,12 @@ def test_the_menu_folds_what_is_off_and_no_page_is_wider_than_a_phone(browser, b
             page.goto(listing)
             rows = page.locator("#result_list tbody th a").evaluate_all("links => links.map(link => link.href)")
             for address in (listing, *rows[:1]):
-                page.goto(address)
+                if address != listing:
+                    page.goto(address)
                 if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
                     too_wide.append(address)
         assert too_wide == []
         go(page, "Audit records")
-        outcome = page.locator("#result_list .field-result").first.bounding_box()
-        assert outcome["x"] + outcome["width"] <= 390
+        for cell in ("result", "short_subject"):
+            box = page.locator(f"#result_list .field-{cell}").first.bounding_box()
+            assert box["x"] + box["width"] <= 390

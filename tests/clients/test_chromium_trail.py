@@ -16,6 +16,7 @@ def test_a_double_click_approves_only_the_request_that_was_read(page, bridge):
     client.ask("touch second")
     page.clock.run_for(5000)
     expect(page).to_have_title(re.compile(r"^\(2\) "))
+    expect(page.locator("#menu [data-count='2']")).to_have_text("Approvals")
 
     go(page, "Dashboard")
     request = page.locator("form.approval", has_text="> first")

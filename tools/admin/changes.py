@@ -11,6 +11,7 @@ from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
+from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.errors import BridgeError
@@ -92,6 +93,8 @@ class ChangeAdmin(RecordAdmin):
         if change.cause == Cause.COMMAND and change.cause_id.isdecimal():
             process = reverse("admin:tools_process_change", args=[change.cause_id])
             return format_html('<a href="{}">{}</a>', process, origin)
+        if tasks := links.pages_of({"bridge_task_id": change.cause_id}):
+            return format_html('<a href="{}">{}</a>', tasks[0].url, origin)
         return f"{origin} ({change.cause_id})" if change.cause_id and change.label else origin
 
     @admin.display(description="state")
