@@ -85,7 +85,8 @@ def service():
 def registry(sh):
     """The address of a listed registry. Like a real one, it has TLS and is reached only through the proxy."""
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.2").configure_cert(tls)
+    # Through a proxy, npm checks the certificate of a bare address against the name localhost.
+    authority.issue_cert("127.0.0.2", "localhost").configure_cert(tls)
     put(sh.home / "authority.pem", authority.cert_pem.bytes())
     with stand_in("127.0.0.2", tls) as address:
         sh.server.configure(sandbox_hosts=address)
@@ -125,7 +126,8 @@ def test_a_node_project_from_install_to_commit(sh, registry):
     manifest = {"name": "shop", "scripts": {"test": "node -p \"require('greet')\""}}
     serving = "require('http').createServer((_, reply) => reply.end(require('greet'))).listen(8000)"
     sh.repository(**{".gitignore": "node_modules\n", "package.json": manifest, "server.js": serving})
-    text = f"registry=https://{registry}/\ncafile={sh.home}/authority.pem\nignore-scripts=true\naudit=false\n"
+    text = f"registry=https://{registry}/\ncafile={sh.home}/authority.pem\n"
+    text += "ignore-scripts=true\naudit=false\nfetch-retries=0\n"
     settings = put(sh.home / ".npmrc", text)
     assert sh.out("npm install greet && npm test 2>&1 | tail -1").endswith("\nhello\n")
     settings.unlink()
