@@ -127,7 +127,7 @@ class Confined:
         orders = replace(
             orders, environment=variables, grants=layout.grants(system, without_sockets), links=home.links()
         )
-        return enclose(replace(orders, loopback=self.loopback and self.loopback.namespace), bubblewrap, system)
+        return enclose(replace(orders, loopback=self.loopback.namespace if self.loopback else None), bubblewrap, system)
 
     def _guard_repositories(self, system: FileSystem, saved_history: frozenset[str]) -> None:
         """Mount the hooks and configuration of the owner's repositories read-only, and keep each in its place."""

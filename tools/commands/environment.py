@@ -120,5 +120,7 @@ def build(workdir: str, temporary: str, path: Sequence[str], *, tty: bool, sandb
         or (name in _SESSION and not sandboxed)
     }
     given.setdefault("LANG", "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8")
+    if sys.platform == "win32":  # Python would write the system's code page to a pipe.
+        given["PYTHONIOENCODING"] = "utf-8"
     given |= _UNATTENDED | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
     return given | {"PATH": os.pathsep.join(path), "PWD": workdir, "TERM": "xterm" if tty else "dumb"}

@@ -53,6 +53,26 @@ def test_hooks_and_configuration_are_read_only_unless_a_rule_says_otherwise(sh):
     assert sh.git("config", "core.editor") == "nano\n"
 
 
+def test_a_rule_for_git_is_confined_too(sh):
+    sh.repository()
+    put(sh.folder / ".env", "dummy-secret")
+    sh.server.configure(unlisted_commands="refuse")
+    sh.server.add_rule("git")
+    reply = sh("git diff --no-index /dev/null .env")
+    assert ("dummy-secret" in reply["output"], "--read-protected" in reply["note"]) == (False, True)
+    assert "--git-config" in sh("git log -1 --output=.git/config")["note"]
+
+
+def test_patches_cannot_make_a_folder_that_git_takes_for_a_repository(sh):
+    def add(*names):
+        patch = "".join(f"*** Add File: pkg/{name}\n+text\n" for name in names)
+        return sh.client.call("apply_patch", patch=f"*** Begin Patch\n{patch}*** End Patch", create_dirs=True)
+
+    assert add("config", "HEAD", "objects/keep", "refs/keep").code == "protected_path"
+    assert add("config", "HEAD", "objects/keep").json["ok"]
+    assert [add(name).code for name in ("refs/keep", "commondir")] == ["protected_path"] * 2
+
+
 def test_a_roots_repository_is_read_only_even_if_a_command_made_it(sh):
     sh.out("git init . && git config user.name Mine")
     note = sh("echo > .git/hooks/pre-commit")["note"]

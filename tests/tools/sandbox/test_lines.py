@@ -3,15 +3,19 @@
 import os
 import random
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import pytest
 
 from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
+from tests.support.admin import form_of, save
 from tests.support.files import put
 from tools.commands import cmdline, environment, permits
-from tools.commands.sandbox import levels
+from tools.commands.sandbox import levels, scratch
 from tools.models import Rule
 
 
@@ -117,3 +121,25 @@ def test_the_servers_path_keeps_its_order(monkeypatch, own, login, expected):
     monkeypatch.setenv("PATH", own)
     monkeypatch.setattr(environment, "_login_path", lambda: login.split(":"))
     assert os.pathsep.join(environment.owners_path.__wrapped__()) == expected
+
+
+def test_a_large_scratch_is_measured_again_only_once_the_disk_has_filled(owner, monkeypatch):
+    disk, walks, size = SimpleNamespace(free=10**10), [], scratch._size
+    monkeypatch.setattr(scratch, "_QUICK_SECONDS", -1)
+    monkeypatch.setattr(scratch, "_REST", 0)
+    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda path: disk)
+    monkeypatch.setattr(scratch, "_size", lambda path: walks.append(path) or size(path))
+    config.change({"sandbox_megabytes": 1})
+    private = scratch.Scratch()
+    assert (private.measure(), private.measure(), len(walks)) == (False, False, 1)
+    put(Path(private.tmp, "large"), os.urandom(2_000_000))
+    disk.free -= 2_000_000
+    assert private.measure()
+
+
+def test_the_admin_offers_exactly_a_line_and_takes_no_second_rule_for_it(admin_client):
+    for line in ("rm -r d/zz", "ls *", "FOO=1 make"):
+        page = "/admin/tools/rule/add/?" + urlencode({"command": line})
+        assert save(admin_client, page, form_of(admin_client, page)).status_code == 302
+        assert "these words already" in save(admin_client, page, form_of(admin_client, page) | {"network": True}).text
+    assert list(Rule.objects.values_list("exact", "shell")) == [(True, True), (True, True), (True, False)]

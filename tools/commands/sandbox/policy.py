@@ -121,7 +121,8 @@ def _toolchains(program: str, changeable: list[str]) -> list[str]:
 
 def git_files(changeable: list[str]) -> tuple[list[str], list[str]]:
     """List the owner's files of git configuration, and the other files that those name."""
-    waiting, named = toolchains.git_configuration(), []
+    waiting = toolchains.git_configuration()
+    named: list[str] = []
     seen: list[str] = []
     while waiting and len(seen) < 50:
         seen.append(configuration := waiting.pop())

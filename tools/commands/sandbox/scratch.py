@@ -1,6 +1,7 @@
 """A scratch holds a private home, /tmp and /dev/shm. A client's commands share one, unless they have more rights."""
 
 import os
+import shutil
 import tempfile
 import threading
 import time
@@ -13,6 +14,8 @@ from tools.models import workbench_settings
 FOLDER = "sandbox"
 _REST = 20
 """After measuring a scratch, the bridge waits this many times as long as that took before it measures again."""
+_QUICK_SECONDS, _TRUSTED_SECONDS = 0.01, 60
+"""A measurement that was not quick is trusted for a while, unless the disk has lost enough room to cast doubt on it."""
 
 
 class Scratch:
@@ -20,7 +23,8 @@ class Scratch:
         self.path = tempfile.mkdtemp(prefix="scratch-", dir=top())
         self.home, self.tmp, self.shm = (os.path.join(self.path, name) for name in ("home", "tmp", "shm"))
         self.is_full = False
-        self._measure_at = 0.0
+        self._measure_at = self._trusted_until = 0.0
+        self._bytes = self._free_bytes = 0
 
     def prepare(self) -> None:
         for folder in (self.home, self.tmp, self.shm):
@@ -29,9 +33,16 @@ class Scratch:
 
     def measure(self) -> bool:
         """Tell whether it has outgrown `sandbox_megabytes`. One that has is never used again."""
-        if not self.is_full and (began := time.monotonic()) >= self._measure_at:
-            self.is_full = _size(self.path) > workbench_settings().sandbox_megabytes * 1_000_000
-            self._measure_at = time.monotonic() + _REST * max(time.monotonic() - began - 0.01, 0)
+        if self.is_full or (began := time.monotonic()) < self._measure_at:
+            return self.is_full
+        most, free = workbench_settings().sandbox_megabytes * 1_000_000, shutil.disk_usage(top()).free
+        if began >= self._trusted_until or self._bytes + max(self._free_bytes - free, 0) > most:
+            worked = time.thread_time()
+            self._bytes, self._free_bytes = _size(self.path), free
+            self.is_full = self._bytes > most
+            slow_by = max(time.thread_time() - worked - _QUICK_SECONDS, 0)
+            self._measure_at = time.monotonic() + _REST * slow_by
+            self._trusted_until = began + _TRUSTED_SECONDS * bool(slow_by)
         return self.is_full
 
 
