@@ -12,7 +12,7 @@ from hermesbridge.gate.tools import Check
 from hermesbridge.lib.text import encodable
 from tools.access import switches
 from tools.access.view import CheckedPath, Confinement
-from tools.commands import permits, rules
+from tools.commands import environment, permits, rules
 from tools.fs import repository, safe_open
 from tools.fs.paths import is_inside
 from tools.fs.text import TextFile, decode_line
@@ -26,6 +26,7 @@ _UNLISTED = {
     "ask": "Any shell line may be sent. The owner is asked first, unless a rule allows it.",
     "sandbox": "Any shell line runs in a sandbox, which can change only writable roots. Rules may give more.",
 }
+_ASK_WITH_NO_SHELL = "Any one command may be sent, with no shell. The owner is asked first, unless a rule allows it."
 
 
 def describe(caller: Caller, given: str) -> dict[str, Any]:
@@ -61,9 +62,8 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
 
 def _commands(confinement: Confinement) -> str:
     mode = permits.unlisted()
-    if mode == "refuse" or rules.for_client(confinement):
-        return f"{_UNLISTED[mode]} {rules.allowed(confinement)}"
-    return _UNLISTED[mode]
+    said = _UNLISTED[mode] if mode == "refuse" or environment.shell() else _ASK_WITH_NO_SHELL
+    return f"{said} {rules.allowed(confinement)}" if mode == "refuse" or rules.for_client(confinement) else said
 
 
 def _refusal(check: Check, caller: Caller) -> str:

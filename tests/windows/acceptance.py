@@ -34,7 +34,8 @@ class Machine:
         }.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        system = ("PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "TEMP", "TMP")
+        system = ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "TEMP", "TMP"]
+        system += [name for name in os.environ if name.startswith("WINE")]
         homes = {"USERPROFILE": user, "LOCALAPPDATA": local, "APPDATA": user / "AppData/Roaming"}
         homes["HERMESBRIDGE_HOME"] = self.data
         self.env = {name: os.environ[name] for name in system} | {name: str(path) for name, path in homes.items()}
@@ -117,6 +118,12 @@ def test_setup_finds_claude_desktops_package_and_its_relay_starts_the_server(mac
     }
 
 
+def test_doctor_reaches_the_server(claude, capsys):
+    call_command("doctor", "--json")
+    status = {check["name"]: check["status"] for check in json.loads(capsys.readouterr().out)["checks"]}
+    assert [status[name] for name in ("port", "mcp_handshake", "registration:claude-desktop")] == ["ok"] * 3
+
+
 def test_it_reads_and_finds_inside_the_project_alone(machine, claude):
     for path in ("src/cart.py", "SRC\\Cart.py", str(machine.project / "src/cart.py")):
         assert claude.text("read", paths=[path], end_line=2) == "1\t# Café\n2\tdef total():"
@@ -142,6 +149,7 @@ def test_a_patch_keeps_the_line_ends_and_is_undone(machine, claude):
 
 def test_a_command_waits_for_the_owner_and_what_it_wrote_is_undone(machine, claude):
     built, notes = machine.project / "out.txt", machine.project / "notes.txt"
+    assert "no shell" in claude.call("workspace")["commands"]
     asked = claude.call("exec_command", cmd="python build.py", yield_time_ms=0)
     assert "approval" in asked and not built.exists(), asked
     call_command("approve", str(asked["approval"]["approval_id"]))

@@ -39,7 +39,8 @@ def _has_the_old_token(entry: Any) -> bool:
 def _pass_roots(old: Client, new: Client) -> None:
     if access := RootAccess.objects.filter(client=old).first():
         RootAccess.objects.filter(client=new).delete()
-        for row in (access, *RootGrant.objects.filter(client=old)):
+        rows: list[RootAccess | RootGrant] = [access, *RootGrant.objects.filter(client=old)]
+        for row in rows:
             row.pk, row.client = None, new
             row.save(force_insert=True)
 
