@@ -34,7 +34,7 @@ def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) ->
             rows = opened.sql("SELECT step FROM seen WHERE token = ?", [point.token])
             seen = [Step.from_json(json.loads(step)) for (step,) in rows]
     final = {path: states.from_json(state) for answer in answers.values() for path, state in answer.states.items()}
-    own = _own_steps(seen, written, final)
+    own = _without_mount_points(_own_steps(seen, written, final))
     overlapping = _overlapping(point, [step.path for step in own])
     if not (point.overlapped or overlapping):  # Another change may hold one leg of a round trip.
         own = _without_round_trips(own)
@@ -91,6 +91,15 @@ def _without_round_trips(steps: list[Step]) -> list[Step]:
         if not all(states.same(step.after, start) for step, start in zip(chain, starts, strict=True)):
             kept += chain
     return kept
+
+
+def _without_mount_points(steps: list[Step]) -> list[Step]:
+    """Leave out the empty folder of hooks that the sandbox makes in a repository that lacks one, to mount it."""
+    paths, parents = {step.path for step in steps}, {os.path.dirname(step.path) for step in steps}
+    made = {step.path for step in steps if step.before is None and describing.is_folder(step.after)} - parents
+    ending = os.path.join(os.sep, ".git", "hooks")
+    hooks = {path for path in made if path.endswith(ending) and os.path.dirname(path) not in paths}
+    return [step for step in steps if step.path not in hooks]
 
 
 def _is_cache(path: str) -> bool:

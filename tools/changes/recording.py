@@ -119,7 +119,7 @@ def storing() -> Iterator[Store]:
 
 
 def _state(node: disk.Node | None) -> State | None:
-    return node and State(node.digest, node.mode, len(node.data) if isinstance(node, Content) else 0)
+    return State(node.digest, node.mode, len(node.data) if isinstance(node, Content) else 0) if node else None
 
 
 def _written(step: FileWrite) -> State | None:

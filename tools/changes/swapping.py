@@ -67,7 +67,8 @@ def plan(steps: Sequence[FileWrite], *, needs_record: bool) -> Entry:
         while anchor in paths:
             anchor = os.path.dirname(anchor)
         digests = (before.digest if before else None, after.digest if after else None)
-        items.append(Item(number, step.path, anchor, *digests, before and before.mode, after and after.mode))
+        modes = (before.mode if before else None, after.mode if after else None)
+        items.append(Item(number, step.path, anchor, *digests, *modes))
     anchors = {anchor: os.lstat(anchor).st_ino for anchor in {item.anchor for item in items}}
     return Entry(secrets.token_hex(8), items, anchors, needs_record)
 

@@ -63,10 +63,12 @@ class Undo:
 
     @property
     def note(self) -> str:
-        """Say what stays as it is, and what the owner is told of."""
+        """Say what stays as it is, and what else its reader should know."""
         notes = [self.flag]
         if self.reversal.left:
             notes.append(f"These stay, since no change accounts for them: {describing.names(self.reversal.left)}.")
+        if shared := [str(change) for change in self.changes if change.overlapped]:
+            notes.append(f"Other work overlapped {describing.names(shared)}, and part of that may go back too.")
         if self.reversal.keeps_objects:
             notes.append("New git objects stay, since undo never removes one.")
         return clip(" ".join([*notes, describing.notes_of(self.changes)]).strip(), 3000)
@@ -205,7 +207,8 @@ def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
 
 def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
     steps, ids = planned.reversal.steps, [change.pk for change in planned.changes]
-    record = Change(cause=Cause.UNDO, client_id=caller and caller.id, client_name=caller.name if caller else OWNER)
+    client_id, client_name = (caller.id, caller.name) if caller else (None, OWNER)
+    record = Change(cause=Cause.UNDO, client_id=client_id, client_name=client_name)
     record.label = f"of change {ids[0]}" if len(ids) == 1 else f"of {len(ids)} changes, from {ids[-1]} on"
     record.undid, record.roots = ids, planned.roots
     record.overlapped = any(change.overlapped for change in planned.changes)

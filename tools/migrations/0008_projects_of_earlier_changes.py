@@ -10,7 +10,7 @@ def name_projects(apps: Any, _editor: Any) -> None:
     roots = list(apps.get_model("tools", "Root").objects.values_list("resolved", flat=True))
     changes = apps.get_model("tools", "Change").objects
     for pk, files in list(changes.filter(project="").values_list("pk", "files")):
-        projects = {}
+        projects: dict[str, None] = {}
         for folder in (os.path.dirname(file["path"]) for file in files):
             holders = (root for root in roots if (folder + os.sep).startswith(root.rstrip(os.sep) + os.sep))
             projects[max(holders, key=len, default=folder)] = None

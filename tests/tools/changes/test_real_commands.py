@@ -98,6 +98,7 @@ def test_a_rename_a_formatter_a_deletion_and_a_commit_go_back_in_one_call(server
 
 
 def test_history_that_a_line_destroyed_comes_back(server, project, run):
+    assert "change_id" not in run("true")
     before = exactly(project)
     wiped = run("rm -rf .git/objects .git/refs .git/HEAD .git/index .git/logs shop")
     assert not (project / ".git/objects").exists()
@@ -107,6 +108,7 @@ def test_history_that_a_line_destroyed_comes_back(server, project, run):
 
 @pytest.mark.parametrize("ending", ["kill", "stop"])
 def test_a_command_that_the_servers_end_cut_short_leaves_its_change(server, project, ending):
+    (project / ".git/hooks").mkdir()
     before = exactly(project)
     line = "rm -r assets && echo half > shop/tool.py && touch reached && sleep 600"
     assert "session_id" in server.coder.call("exec_command", cmd=line, workdir=str(project), yield_time_ms=250).json

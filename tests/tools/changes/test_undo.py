@@ -220,3 +220,13 @@ def test_a_clients_undo_is_flagged_like_its_patch(root, client, patch):
     patch(".envrc", "", "one")
     patch(".envrc", "one", "two")
     assert ".envrc unasked" in client("undo_patch")["note"]
+
+
+def test_the_undo_of_an_overlapping_change_says_so_and_can_give_the_others_work_back(root, client, begin, finish):
+    long, short = begin(), begin()
+    (root / "a.txt").write_text("one\n", encoding="utf-8")
+    finish(short)
+    undone = client("undo_patch", change_id=finish(long).change_id)
+    assert "Other work overlapped" in undone["note"] and not (root / "a.txt").exists()
+    client("undo_patch", change_id=undone["undo_id"])
+    assert (root / "a.txt").read_text(encoding="utf-8") == "one\n"

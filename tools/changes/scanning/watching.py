@@ -53,7 +53,8 @@ class Watch:
         if not self._queue:
             return None
         earlier, self._mounts = self._mounts, _mounts_of(self._top)
-        paths, is_sure = set(), bool(earlier) and earlier == self._mounts
+        paths: set[str] = set()
+        is_sure = earlier == self._mounts
         for event in self._queue.drain():
             is_sure = is_sure and not event.mask & _CALL_FOR_A_SCAN
             if event.mask & inotify.IGNORED:

@@ -65,7 +65,7 @@ def _scan(opened: Store, request: Request) -> Answer:
         version = None
     if top in _indexes and (version is None or _indexes[top].version != version):
         _forget(top)
-    index = _indexes[top] = _indexes.pop(top, None) or Index(opened, top)  # The last in the table is the newest.
+    index = _indexes[top] = _indexes.pop(top) if top in _indexes else Index(opened, top)  # The newest goes last.
     index.policy = index.policy or request.policy
     status = Scan(opened, index, request, _hidden).run()
     if status == Status.TOO_LARGE and is_free:
