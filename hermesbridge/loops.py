@@ -9,9 +9,9 @@ from django.utils import timezone
 from hermesbridge import retention
 from hermesbridge.approvals import queue, sources
 from hermesbridge.background import pools, supervisor
-from hermesbridge.gate import access, audit
+from hermesbridge.gate import access, audit, restarts
 from hermesbridge.models import SignInLink
-from hermesbridge.storage import config_cache
+from hermesbridge.storage import config_cache, tool_lists
 
 supervisor.startup_steps.add(sources.settle_after_restart)
 supervisor.loops.add(audit.write_batches)
@@ -28,6 +28,11 @@ async def watch_configuration() -> None:
             seen = revision
             supervisor.config_changed.notify()
         await asyncio.sleep(0.25)
+
+
+@supervisor.after_each_change
+async def save_tool_lists() -> None:
+    await pools.slow(lambda: tool_lists.save(config_cache.revision(), restarts.tool_lists()))
 
 
 @supervisor.loops.add

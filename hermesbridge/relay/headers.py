@@ -16,7 +16,8 @@ class Headers:
         self.version = ""
         """The revision that the handshake agreed, if there was one."""
         self._fixed = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-        if _is_below_a_worker():
+        self.is_below_a_worker = _is_below_a_worker()
+        if self.is_below_a_worker:
             self._fixed["X-Hermes-Chatbridge-Worker"] = "1"
         with suppress(OSError):  # The folder may have been deleted.
             if follow_cwd:
@@ -43,8 +44,8 @@ def stated_version(message: dict[str, Any]) -> str:
 
 
 def _is_below_a_worker() -> bool:
-    # Hermes passes its servers none of its environment, so the mark is looked for in the processes above.  A `${…}` in
-    # the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
+    # Hermes passes its servers none of its environment, so the mark is looked for in the processes above.
+    # A `${…}` in the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
     process: psutil.Process | None = psutil.Process()
     with suppress(psutil.Error, OSError):
         while process:

@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
+from functools import cache
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -22,6 +25,17 @@ def find_or_start() -> data_folder.Server:
             return _start()
     except OSError as error:
         raise _failure(str(error)) from None
+
+
+@cache
+def start_in_background() -> None:
+    """Begin to start a server, once. If it cannot start, the first call that needs it says why."""
+
+    def start() -> None:
+        with suppress(BridgeError):
+            find_or_start()
+
+    threading.Thread(target=start, daemon=True).start()
 
 
 def _start() -> data_folder.Server:

@@ -52,22 +52,22 @@ class Call:
 
 class Link:
     def __init__(self, client: str) -> None:
-        self._client = client
+        self.client = client
         self._idle: list[tuple[HTTPConnection, float]] = []
 
     def token(self) -> str:
         """Read for each call, so that a rotated token needs no restart."""
         try:
-            token = data_folder.token_file(self._client).read_text(encoding="ascii").strip()
+            token = data_folder.token_file(self.client).read_text(encoding="ascii").strip()
         except (OSError, ValueError):
             token = ""
         if not token or not token.isprintable():
             raise BridgeError(
                 "client_not_found",
-                f"{data_folder.path()} has no token for client {self._client!r}: the owner revoked it, or never "
+                f"{data_folder.path()} has no token for client {self.client!r}: the owner revoked it, or never "
                 "added it.",
                 f"`{program.NAME} client list` tells which. If it is not there, check HERMESBRIDGE_HOME, or run "
-                f"`{program.NAME} client add {self._client}`.",
+                f"`{program.NAME} client add {self.client}`.",
             )
         return token
 

@@ -7,23 +7,33 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.backoff import backoff
+from hermesbridge.lib.nested import dig
 from hermesbridge.relay import launch
 from hermesbridge.relay.link import Call, Link
 
 MAX_PAUSE_SECONDS = 4
 _CHANGED = "notifications/tools/list_changed"
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _INTERNAL_ERROR = -32603
 
 
 def follow(
-    link: Link, request: bytes | None, headers: dict[str, str], write: Callable[[Any], None], call: Call
+    link: Link, request: bytes | None, headers: dict[str, str], write: Callable[[Any], None], greeted: bool, call: Call
 ) -> None:
-    """Hold a stream until the call is dropped. `request` is a `subscriptions/listen`, or None after a handshake."""
+    """Hold a stream until the call is dropped. `request` is a `subscriptions/listen`, or None after a handshake.
+
+    A client that was `greeted` from memory has its subscription acknowledged at once, since it may list no tools until
+    then. It is told to list them again when the server is up.
+    """
+    if request and greeted:
+        wanted = dig(_decoded(request), "params", "notifications", "toolsListChanged") is True
+        params = {"notifications": {"toolsListChanged": True} if wanted else {}, "_meta": {_SUBSCRIPTION: call.id}}
+        write({"jsonrpc": "2.0", "method": _ACKNOWLEDGED, "params": params})
     if request:
         with suppress(BridgeError):  # It may be the client's first request. If it cannot start, the next will say why.
             launch.find_or_start()
-    has_opened, failures = False, 0
+    has_opened, failures = greeted, 0
     while not call.dropped.is_set():
         for data in link.events(call, request, headers):
             match _decoded(data):

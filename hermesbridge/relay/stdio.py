@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
-from hermesbridge.relay import notices
+from hermesbridge.relay import greeting, launch, notices
 from hermesbridge.relay.headers import Headers, stated_version
 from hermesbridge.relay.link import Call, Link
 
@@ -32,6 +32,7 @@ _ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,100}")')
 class Relay:
     def __init__(self, link: Link, headers: Headers) -> None:
         self._link, self._headers = link, headers
+        self._greeting = greeting.Greeting(link.client)
         self._writing = threading.Lock()
         self._slots = threading.Semaphore(MAX_CALLS)
         self._calls: dict[Call, threading.Thread] = {}
@@ -76,6 +77,8 @@ class Relay:
                 self._error(None, INVALID_REQUEST, "A request's id must be a string or a whole number.")
             case {"method": "subscriptions/listen", "id": call_id} if stated_version(message):
                 self._listen(call_id, line, self._headers.of(message))
+            case {"method": str(), "id": call_id} if greeting.is_opening(message):
+                self._start(self._calls, Call(call_id), partial(self._greet, line, message))
             case {"method": str(), "id": call_id}:
                 self._start(self._calls, Call(call_id), partial(self._carry, line, message))
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as call_id}}:
@@ -95,7 +98,8 @@ class Relay:
         if len(self._streams) >= MAX_STREAMS:
             self._error(call_id, INVALID_REQUEST, f"{MAX_STREAMS} subscriptions are open. Cancel one first.")
         else:
-            self._start(self._streams, Call(call_id), partial(notices.follow, self._link, body, headers, self._write))
+            follow = partial(notices.follow, self._link, body, headers, self._write, self._greeting.was_given)
+            self._start(self._streams, Call(call_id), follow)
 
     def _start(self, group: dict[Call, threading.Thread], call: Call, work: Callable[[Call], None]) -> None:
         def run() -> None:
@@ -109,22 +113,35 @@ class Relay:
         thread = group[call] = threading.Thread(target=run, daemon=True)
         thread.start()
 
+    def _greet(self, line: bytes, message: dict[str, Any], call: Call) -> None:
+        """Answer an opening request from memory if the server must first start, and otherwise as any other."""
+        revision = stated_version(message) or self._headers.version
+        if result := None if self._headers.is_below_a_worker else self._greeting.recall(message, revision):
+            launch.start_in_background()
+            answer = {"result": result}
+        elif "result" in (answer := self._ask(line, message, call)):
+            self._greeting.remember(message, revision, answer["result"])
+        if message["method"] == "initialize" and "result" in answer:
+            self._headers.version = answer["result"]["protocolVersion"]
+        self._answer(call, answer)
+
     def _carry(self, line: bytes, message: dict[str, Any], call: Call) -> None:
+        self._answer(call, self._ask(line, message, call))
+
+    def _ask(self, line: bytes, message: dict[str, Any], call: Call) -> dict[str, Any]:
         is_call = message["method"] == "tools/call"
         try:
-            answer = _parse(*self._link.post(call, line, self._headers.of(message), repeatable=not is_call))
-            if message["method"] == "initialize" and "result" in answer:
-                self._headers.version = answer["result"]["protocolVersion"]
+            return _parse(*self._link.post(call, line, self._headers.of(message), repeatable=not is_call))
         except BridgeError as error:
-            if call.dropped.is_set():
-                return
-            sys.stderr.write(f"{error.message}\n")
+            if not call.dropped.is_set():
+                sys.stderr.write(f"{error.message}\n")
             if is_call:
                 block = {"type": "text", "text": json.dumps(error.as_json())}
-                answer = {"result": {"content": [block], "isError": True, "resultType": "complete"}}
-            else:
-                code = INTERNAL_ERROR if stated_version(message) else SERVER_ERROR
-                answer = {"error": {"code": code, "message": error.message}}
+                return {"result": {"content": [block], "isError": True, "resultType": "complete"}}
+            code = INTERNAL_ERROR if stated_version(message) else SERVER_ERROR
+            return {"error": {"code": code, "message": error.message}}
+
+    def _answer(self, call: Call, answer: dict[str, Any]) -> None:
         if not call.dropped.is_set():
             self._write({"jsonrpc": "2.0"} | answer | {"id": call.id})  # An error about the whole request has no id.
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from filelock import FileLock
 
 from tests.support import claude_code, documents, gemini_cli
 from tests.support.processes import eventually
@@ -73,3 +74,21 @@ def test_claude_code_gains_a_tool_when_its_switch_is_turned_on(bridge, projects)
 
     assert "mcp__hermesbridge__write_file" not in [tool["name"] for tool in model.requests[0]["tools"]]
     assert (projects[1] / "new.txt").read_text(encoding="utf-8") == "Hello\n"
+
+
+def test_claude_codes_first_request_has_the_tools_before_the_server_has_started(bridge, projects):
+    bridge.run("connect", "claude-code")
+    bridge.start()
+    claude_code.play(bridge.folder / "user", projects[1])
+    bridge.kill()
+    holding_back = FileLock(bridge.home / "server.lock", thread_local=False)
+    holding_back.acquire()
+
+    def let_the_server_start(_):
+        holding_back.release()
+        return "read", {"paths": ["notes.txt"]}
+
+    model = claude_code.play(bridge.folder / "user", projects[1], let_the_server_start)
+
+    assert "mcp__hermesbridge__read" in [tool["name"] for tool in model.requests[0]["tools"]]
+    assert "This is the shop." in model.results[0]

@@ -5,6 +5,7 @@ import os
 import signal
 
 import psutil
+from filelock import FileLock
 
 from tests.support.processes import eventually, is_alive
 from tests.support.relay import Relay
@@ -86,3 +87,53 @@ def test_an_unknown_client_is_told_what_to_run(shared_bridge):
     done = shared_bridge.run("stdio", "--client", "nobody", check=False, input="")
     assert (done.returncode, done.stdout) == (1, "")
     assert "client add nobody" in done.stderr
+
+
+def greet(relay):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    return relay.ask("initialize", **hello)["result"], relay.ask("tools/list")["result"]
+
+
+def names(listing):
+    return {tool["name"] for tool in listing["tools"]}
+
+
+def test_the_opening_is_answered_before_the_server_has_started_and_is_never_out_of_date(bridge, tmp_path):
+    (tmp_path / "project").mkdir()
+    bridge.add_root(tmp_path / "project")
+    name, other = bridge.client().name, bridge.client("--allow", "delegate").name
+    bridge.start()
+    with Relay(bridge, name) as relay:
+        greet(relay)
+        bridge.configure(read_only=False, allow_patch=True)
+    eventually(lambda: b"apply_patch" in (bridge.home / "tool_lists.json").read_bytes())
+    with Relay(bridge, other) as relay:
+        live = greet(relay)
+    bridge.kill()
+
+    with FileLock(bridge.home / "server.lock"):  # No server can start meanwhile.
+        with Relay(bridge, other) as relay:
+            assert greet(relay) == live
+        with Relay(bridge, name) as relay:
+            assert "apply_patch" in names(greet(relay)[1])
+
+    bridge.run("config", "set", "allow_patch", "false")
+    with Relay(bridge, name) as relay:
+        assert "apply_patch" not in names(greet(relay)[1])
+
+
+def test_a_client_that_was_answered_from_memory_is_told_to_list_again(bridge):
+    name = bridge.client().name
+    bridge.start()
+    with Relay(bridge, name) as relay:
+        greet(relay)
+    eventually((bridge.home / "tool_lists.json").exists)
+    bridge.kill()
+    with Relay(bridge, name) as relay:
+        with FileLock(bridge.home / "server.lock"):
+            greet(relay)
+            relay.notify("notifications/initialized")
+        assert relay.receive()["method"] == "notifications/tools/list_changed"
+        bridge.run("stop")
+    with Relay(bridge, name) as relay:
+        assert "has stopped" in relay.ask("tools/list")["error"]["message"]

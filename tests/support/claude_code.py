@@ -20,10 +20,7 @@ def environment(user_home, model_url):
 
 
 def play(user_home, folder, *steps, flags=()):
-    """Have it make these calls, as `ClientModel` takes them, and give that model, which holds the results.
-
-    Start the server first: Claude Code waits only two seconds for its tools.
-    """
+    """Have it make these calls, as `ClientModel` takes them, and give that model, which holds the results."""
     assert CLAUDE.exists(), "Claude Code is not installed. Run this with `make test-clients`."
     with closing(ClientModel(steps)) as model:
         done = subprocess.run(
