@@ -13,7 +13,7 @@ INSTALL = uv pip install --python $(@D)
 endif
 TOO_OLD := Hermes Bridge needs Python 3.11 or later, and $(PYTHON) is older or missing. Install one and name it, as in: make run PYTHON=python3.12
 
-.PHONY: run test-fast test-fast-newest test test-slow test-hermes test-repackaged test-clients fuzz soak bench lint reference release lock
+.PHONY: run test-fast test-fast-newest test test-slow test-hermes test-repackaged test-clients test-windows fuzz soak bench lint reference release lock
 
 run: .venv/.runtime
 	$(BIN)/python manage.py runserver --unless-running $(PORT)
@@ -50,6 +50,10 @@ LOOPBACK_ONLY := unshare --map-root-user --net $(BIN)/python -m tests.support.lo
 # Tests with clients that are too large for `make test`. Needs Node.js, npm and Chromium.
 test-clients: .venv/.dev .venv-peers/.peers .clients/.installed
 	$(BIN)/python -m pytest -n 3 --dist loadfile tests/clients $(ARGS)
+
+# A short acceptance test with Windows's Python under Wine. Needs Debian on x86-64, Wine, micromamba and uv.
+test-windows: .venv-windows/.installed
+	bash tests/windows/run .venv-windows $(ARGS)
 
 # Timings beside other servers. Needs Node.js, npm and ripgrep, and a quiet machine.
 bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
@@ -116,6 +120,10 @@ lock:
 .venv-hermes-%/.installed: tests/hermes-versions/%.txt tests/hermes-versions/%-dependencies.txt
 	$(call NEW_ENV,$(PYTHON))
 	for pins in $^; do $(INSTALL) --quiet --no-deps --only-binary :all: -r $$pins || exit; done
+	touch $@
+
+.venv-windows/.installed: requirements.txt .ci/windows-python
+	bash .ci/windows-python $(@D)
 	touch $@
 
 # Claude Code's install script puts its program in place, so scripts must run.
