@@ -15,7 +15,7 @@ from tests.support.processes import CHECKOUT, eventually
 PATIENCE = 300
 """Seconds. On a busy machine, Python takes over a minute to start under Wine."""
 CART = "# Café\r\ndef total():\r\n    return 2\r\n".encode()
-BUILD = b"open('out.txt', 'w').write('built')\r\nopen('notes.txt', 'a').write('more')\r\nprint('Done.')\r\n"
+BUILD = b"open('out.txt', 'w').write('built')\r\nopen('notes.txt', 'a').write('more')\r\nprint('Done', chr(0x2713))\r\n"
 SETTINGS = b'\xef\xbb\xbf{\r\n  "preferences": {"sidebarMode": "chat"}\r\n}\r\n'
 
 
@@ -155,7 +155,7 @@ def test_a_command_waits_for_the_owner_and_what_it_wrote_is_undone(machine, clau
     call_command("approve", str(asked["approval"]["approval_id"]))
 
     ended = claude.end_of(asked)
-    assert (ended.get("exit_code"), ended["output"].strip()) == (0, "Done."), ended
+    assert (ended.get("exit_code"), ended["output"].strip()) == (0, "Done ✓"), ended
     assert len(ended["files"]) == 2 and (built.read_bytes(), notes.read_bytes()) == (b"built", b"Notes\r\nmore")
     call_command("undo", str(ended["change_id"]))
     assert not built.exists() and notes.read_bytes() == b"Notes\r\n"
