@@ -30,7 +30,8 @@ class FreshForm(ModelForm):
             is_secret = field.disabled or isinstance(field.widget, forms.PasswordInput)
             field.show_hidden_initial = was_shown and not is_secret
             # After Back, a browser would put the old page's values beside the new page's hidden initial ones.
-            getattr(field.widget, "widget", field.widget).attrs.setdefault("autocomplete", "off")
+            box: Any = getattr(field.widget, "widget", field.widget)
+            box.attrs.setdefault("autocomplete", "off")
 
     def clean(self) -> dict[str, Any]:
         for name, field in self.fields.items():
