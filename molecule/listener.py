@@ -10,6 +10,7 @@ from hermesbridge.lib import network
 from hermesbridge.web import guard
 from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
 from hermesbridge.web.guard import Receive, Scope, Send
+from molecule import secret, wire
 from molecule.models import molecule_settings
 
 _PATHS = ("/a2a/inbound", "/a2a/health")
@@ -49,6 +50,8 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("not_found", f"Only {' and '.join(_PATHS)} are here, while Molecule is on.", status=404)
     guard.refuse_foreign_pages(headers)
     if settings.molecule_secret:
+        if (scope["method"], scope["path"]) == ("POST", f"/{secret.ROUTE}"):
+            secret.check(headers.get(wire.SECRET_HEADER.lower(), ""))
         return
     remedy = "Until molecule_secret is set, only a direct call on this machine is taken."
     if not network.is_loopback((scope.get("client") or [None])[0]) or guard.is_forwarded(headers):
@@ -57,4 +60,4 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("wrong_host", "This host name is not loopback.", remedy, status=421)
 
 
-extra_ports.add(ExtraPort("Molecule", address, application))
+extra_ports.add(ExtraPort("Molecule", address, application, _admit))

@@ -10,7 +10,7 @@ from a2a.workers.output import RunFiles
 from hermesbridge import hermes
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import processes, program
+from hermesbridge.lib import descriptors, processes, program
 from hermesbridge.lib.files import private_opener
 
 MAX_PROMPT_BYTES = 14_000 if os.name == "nt" else 120_000
@@ -61,7 +61,7 @@ def start(base: list[str], task: Task, folder: str) -> subprocess.Popen[bytes]:
             open(files.stdout, "wb", opener=private_opener) as stdout,
             open(files.stderr, "wb", opener=private_opener) as stderr,
         ):
-            return subprocess.Popen(
+            child = subprocess.Popen(
                 [base[0], *prompt, *base[1:], "--usage-file", files.usage],
                 cwd=folder,
                 env=_environment(task, Path(folder)),
@@ -78,6 +78,8 @@ def start(base: list[str], task: Task, folder: str) -> subprocess.Popen[bytes]:
             f"The worker could not start ({cause}).",
             f"The owner can run `{program.NAME} doctor`.",
         ) from None
+    descriptors.restore_limit(child.pid)
+    return child
 
 
 def _environment(task: Task, folder: Path) -> dict[str, str]:

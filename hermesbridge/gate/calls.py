@@ -13,6 +13,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, audit, tools
 from hermesbridge.gate.outcomes import AuditEntry as AuditEntry  # Routes that are no tools name it from here.
 from hermesbridge.gate.tools import Effect, Result, Tool
+from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
 from hermesbridge.storage import failures
@@ -69,7 +70,9 @@ async def audited_call(
             if group:
                 access.require_group(caller, group)
             yield entry
-        except BridgeError:
+        except BridgeError as error:
+            if descriptors.ran_out(error):  # The tool took it for a fault of the file or program at hand.
+                raise failures.explain(error) from error
             raise
         except Exception as error:
             logger.exception("%s failed.", name)

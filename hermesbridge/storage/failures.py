@@ -13,6 +13,7 @@ from django.db import DatabaseError
 
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import descriptors
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.storage import data_folder
 
@@ -39,6 +40,8 @@ _SQLITE_REMEDIES = {
 
 def explain(error: Exception) -> BridgeError:
     """Whatever was caught, as the error to report. It logs nothing."""
+    if _is_for_want_of_descriptors(error):
+        return _too_many_files()
     if isinstance(error, BridgeError):
         return error
     if is_of_storage(error):
@@ -65,6 +68,8 @@ def is_of_storage(error: BaseException | None) -> TypeGuard[Exception]:
 
 def of_storage(error: Exception) -> BridgeError:
     """Put a database or disk failure in words that the owner can act on."""
+    if _is_for_want_of_descriptors(error):
+        return _too_many_files()
     if isinstance(error, OSError):
         return _unusable(error, _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER)
     return _unusable(error, _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER))
@@ -86,6 +91,17 @@ async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -
                 raise
             logger.error("%s waits. %s", write.__name__, of_storage(error).message)
         await asyncio.sleep(backoff(next(attempts), 5))
+
+
+def _is_for_want_of_descriptors(error: Exception) -> bool:
+    # SQLite does not say why it could not open a file.
+    return descriptors.ran_out(error) or (_sqlite_code(error) == sqlite3.SQLITE_CANTOPEN and descriptors.are_scarce())
+
+
+def _too_many_files() -> BridgeError:
+    cause = f"The bridge has too many open files: its limit is {descriptors.limit():,}, and connections count too."
+    remedy = "Try again when other work has ended. The owner can raise `ulimit -n` and restart the server."
+    return BridgeError("too_many_open_files", cause, remedy, status=503)
 
 
 def _unusable(why: object, remedy: str) -> BridgeError:

@@ -1,65 +1,67 @@
-"""Daphne, with what it lacks: a cap on bodies, hooks at start and stop, and an error when it cannot listen.
+"""Daphne, with what it lacks: bounds on connections and bodies, early refusals, and hooks at start and stop.
 
 No other file touches Daphne's or Twisted's internals, and pyproject.toml caps both.
- Importing it installs Twisted's reactor.
+Importing it installs Twisted's reactor.
 """
 
 import asyncio
 import gc
 import io
-import json
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import unquote
 
 import daphne.server  # isort: skip - it must come before anything that imports the reactor
 from daphne import http_protocol
+from django.db import DatabaseError
 from twisted.internet import reactor as _reactor
 from twisted.internet import tcp
-from twisted.internet.defer import Deferred, maybeDeferred
+from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
-from twisted.protocols.policies import WrappingFactory
+from twisted.internet.protocol import ServerFactory
+from twisted.web import http
 
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
-from hermesbridge.lib.notifier import listening
+from hermesbridge.lib import descriptors, program
 from hermesbridge.storage import data_folder, failures
-from hermesbridge.web import mcp_endpoint
-from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
+from hermesbridge.web import guard, mcp_endpoint
+from hermesbridge.web.connections import TUNNEL, Connections, Wait
+from hermesbridge.web.extra_ports import Address, ExtraPort, PortKeeper, extra_ports
 from hermesbridge.web.guard import Application, Receive, Scope, Send
 
 logger = logging.getLogger(__name__)
 reactor: Any = _reactor
+_HTTPChannel: Any = http.HTTPChannel
+_Port: Any = tcp.Port
 
 MAX_BODY_BYTES = 1024 * 1024
-_TOO_LARGE = json.dumps(BridgeError("too_large", "The body is over 1 MiB.", "Send less at a time.").as_json()).encode()
 
 
-class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
+class Request(http_protocol.WebRequest):  # type: ignore[misc]
     """Daphne takes in a whole body before the application runs, so only here can a cap protect memory."""
 
-    received = 0
-    refused = False
+    screened = False
+    sender: Hashable = None
 
     def gotLength(self, length: int | None) -> None:
         self.content = io.BytesIO()
         self._parsePOSTFormSubmission = False  # Twisted would parse a form that only Django uses.
-        if length and length > MAX_BODY_BYTES:
-            self.requestHeaders.removeHeader(b"expect")
-            self._refuse()
+        self._require_within_cap(length or 0)
 
     def handleContentChunk(self, data: bytes) -> None:
-        self.received += len(data)
-        if self.received > MAX_BODY_BYTES:
-            self._refuse()
-        if not self.refused:
+        self._require_within_cap(self.content.tell() + len(data))
+        if not self.channel.refused:
             self.content.write(data)
 
     def requestReceived(self, *request_line: bytes) -> None:
-        if not self.refused:
+        if not self.channel.refused:
+            self.channel.wait_for(None)
             # Daphne would act on these by itself, before the guard has seen the request.
             self.requestHeaders.removeHeader(b"upgrade")
             self.requestHeaders.removeHeader(b"daphne-root-path")
@@ -71,46 +73,164 @@ class CappedRequest(http_protocol.WebRequest):  # type: ignore[misc]
             self.channel.transport.doWrite()
         super().finish()
 
-    def _refuse(self) -> None:
-        if self.refused:
-            return
-        self.refused = True
-        transport = self.channel.transport
-        transport.write(
-            b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
-            b"Content-Length: %d\r\n\r\n%s" % (len(_TOO_LARGE), _TOO_LARGE)
-        )
-        # Closing on unread data resets the connection and loses the answer, so discard for a moment first.
-        reactor.callLater(2, transport.loseConnection)
+    def _require_within_cap(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            self.channel.refuse(BridgeError("too_large", "The body is over 1 MiB.", "Send less at a time.", status=413))
 
     def __repr__(self) -> str:
         return "<request>"  # Daphne logs this, and the stock one holds the path with its token.
 
 
+class Channel(_HTTPChannel):  # type: ignore[misc]
+    """One connection. It tells its port's `Connections` what it waits for."""
+
+    requestFactory = Request
+    maxHeaders = 100
+    refused = False
+
+    def __init__(self, door: "Door") -> None:
+        super().__init__()
+        self.factory, self._connections = door, door.connections
+        self.wait_for = partial(door.connections.wait_for, self)
+
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self._connections.add(self)
+
+    def connectionLost(self, reason: Any) -> None:
+        self._connections.remove(self)
+        super().connectionLost(reason)
+
+    def dataReceived(self, data: bytes) -> None:
+        if self._connections.open.get(self) is Wait.NEXT_REQUEST:
+            self.wait_for(Wait.HEADERS)
+        if not self.refused:
+            super().dataReceived(data)
+            self._screen()
+
+    def allHeadersReceived(self) -> None:
+        self.wait_for(Wait.BODY)
+        if self._waitingForTransport:  # It asks for more while it leaves earlier answers unread.
+            self.drop()
+        super().allHeadersReceived()
+
+    def requestDone(self, request: Request) -> None:
+        self._connections.release(self)
+        self.wait_for(Wait.NEXT_REQUEST)
+        super().requestDone(request)
+        self._screen()  # The next request may have begun to arrive.
+
+    def drop(self) -> None:
+        self.refused = True
+        self.transport.abortConnection()
+
+    def refuse(self, error: BridgeError | DatabaseError) -> None:
+        if self.refused:
+            return
+        self.refused = True
+        self._connections.release(self)
+        # Closing on unread data resets the connection and loses the answer, so the sender gets a moment to hang up.
+        self.wait_for(Wait.HANG_UP)
+        status, headers, body = guard.refusal(error)
+        phrase = HTTPStatus(status).phrase.encode()
+        self.writeHeaders(b"HTTP/1.1", b"%d" % status, phrase, [*headers, (b"connection", b"close")])
+        self.transport.write(body)
+        self.transport.loseWriteConnection()
+        for request in self.requests:
+            request.content = io.BytesIO()
+
+    def _send100Continue(self) -> None:
+        self._screen()
+        if not self.refused:
+            super()._send100Continue()
+
+    def _screen(self) -> None:
+        """Judge by its headers a request whose body is still to come. The application judges a whole one."""
+        if self._connections.open.get(self) is not Wait.BODY or self.transport.disconnecting:
+            return
+        request = self.requests[-1]
+        if not request.screened:
+            request.screened = True
+            try:
+                request.sender = self.factory.screen(self._scope(request))
+                if request.sender != TUNNEL:  # Or a few slow strangers would keep every OAuth app from signing in.
+                    self._connections.take(self, request.sender)
+            except (BridgeError, DatabaseError) as error:
+                return self.refuse(error)
+        self._connections.hold_body(self, request.sender, request.content.tell())
+
+    def _scope(self, request: Request) -> Scope:
+        peer, headers = self.getPeer(), request.requestHeaders.getAllRawHeaders()
+        return {
+            "method": self._command.decode("latin-1"),
+            "path": unquote(self._path.partition(b"?")[0].decode("latin-1")),
+            "headers": [(name.lower(), value) for name, values in headers if b"_" not in name for value in values],
+            "client": [peer.host, peer.port],
+        }
+
+
+class Door(_Port):  # type: ignore[misc]
+    """A listening port, which is also the factory of its connections."""
+
+    def __init__(
+        self,
+        server: "BridgeServer",
+        address: Address,
+        application: Application,
+        screen: Callable[[Scope], Hashable],
+        connections: Connections,
+    ) -> None:
+        factory: Any = ServerFactory()
+        factory.buildProtocol = lambda _: Channel(self)
+        super().__init__(address.port, factory, 1024, address.host, reactor)
+        self.server, self.application, self.screen, self.connections = server, application, screen, connections
+        try:
+            self.startListening()
+        except CannotListenError as error:
+            raise error.socketError from None
+
+    def doRead(self) -> None:
+        self.numberAccepts = 4  # Each turn of the loop then reads what came, and frees what was closed to make room.
+        super().doRead()
+
+    def log(self, request: Request) -> None:
+        """Keep no log of requests, whose paths may hold tokens."""
+
+    async def close(self) -> None:
+        if stopping := self.stopListening():
+            await stopping.asFuture(asyncio.get_running_loop())
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        channel: Any
+        for channel in list(self.connections.open):
+            channel.transport.loseConnection()
+
+
 class BridgeServer(daphne.server.Server):  # type: ignore[misc]
     def __init__(self, application: Application, port: int, on_ready: Callable[[int], None]) -> None:
         super().__init__(
-            self._route,
-            endpoints=[f"tcp:port={port}:interface=127.0.0.1:backlog=1024"],
-            server_name="hermesbridge",
-            request_buffer_size=MAX_BODY_BYTES,
-            verbosity=0,
+            self._route, ["unused"], server_name="hermesbridge", request_buffer_size=MAX_BODY_BYTES + 1, verbosity=0
         )
-        self._main = application
-        self._extra_ports = [ExtraPortFactory(self, reactor, listener) for listener in extra_ports]
-        self._port = port
+        self.endpoints: list[str] = []  # Daphne insists on one, but each `Door` listens by itself.
         self._on_ready = on_ready
         self._failure: BridgeError | None = None
         self._life: asyncio.Task[None] | None = None
         self._leaving = asyncio.Event()
-        self._listening: list[Any] = []
+        descriptors.raise_limit()
+        try:
+            address = Address("127.0.0.1", port)
+            self._doors = [Door(self, address, application, guard.screen, Connections.of_main_port())]
+        except OSError as error:
+            remedy = f"End what holds it, or choose another with `{program.NAME} config set port NUMBER`."
+            raise BridgeError("port_busy", f"Cannot listen on port {port} ({error.strerror}).", remedy) from None
+        self._keepers = [PortKeeper(extra, self._open_extra) for extra in extra_ports]
 
     def serve(self) -> None:
         """Run until SIGINT, SIGTERM, SIGHUP or `stop`."""
         # Closing the terminal must not leave commands running. Under nohup the signal stays ignored.
         if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-        http_protocol.WebRequest = CappedRequest
         # What is loaded by now stays for good, and scanning it at each full collection would stall a call.
         gc.collect()
         gc.freeze()
@@ -122,25 +242,21 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
 
     def create_application(self, protocol: Any, scope: Scope) -> Any:
         door = protocol.channel.factory
-        scope["application"] = door.listener.application if isinstance(door, ExtraPortFactory) else self._main
+        scope["application"], scope["take_share"] = door.application, partial(door.connections.take, protocol.channel)
         return super().create_application(protocol, scope)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         await scope.pop("application")(scope, receive, send)
 
-    def listen_success(self, listener: Any) -> None:
-        super().listen_success(listener)
-        self._listening.append(listener)
-        self.http_factory._logFile = None  # Twisted would write each request's line to a log that nobody keeps.
+    def timeout_checker(self) -> None:
+        reactor.callLater(1, self.timeout_checker)
+        self._doors = [door for door in self._doors if door.connected or door.connections.open]
+        for door in self._doors:
+            door.connections.close_overdue()
 
-    def listen_error(self, failure: Any) -> None:
-        cause = getattr(failure.value, "socketError", failure.value)
-        self._failure = BridgeError(
-            "port_busy",
-            f"Cannot listen on port {self._port} ({getattr(cause, 'strerror', cause)}).",
-            f"End what holds it, or choose another with `{program.NAME} config set port NUMBER`.",
-        )
-        self.stop()
+    def _open_extra(self, extra: ExtraPort, address: Address) -> Door:
+        self._doors.append(Door(self, address, extra.application, extra.screen, Connections.of_extra_port()))
+        return self._doors[-1]
 
     def kill_all_applications(self) -> Deferred[None]:
         """Replace Daphne's hook before shutdown, which fails on a connection whose request is half sent."""
@@ -153,10 +269,10 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         try:
             async with mcp_endpoint.manager.run():
                 supervisor.start()
-                for extra in self._extra_ports:
-                    await extra.adjust()
-                    supervisor.spawn(extra.follow_settings())
-                self._on_ready(self.listening_addresses[0][1])
+                for keeper in self._keepers:
+                    await keeper.adjust()
+                    supervisor.spawn(keeper.follow_settings())
+                self._on_ready(self._doors[0].getHost().port)
                 supervisor.spawn(self._obey_stop())
                 await self._leaving.wait()
         except Exception as error:
@@ -178,79 +294,19 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
 
     async def _end(self) -> None:
         # Listening ends first: a refused connection tells a relay for certain that its call did not run.
-        for listener in self._listening:
-            listener.stopListening()
-        for extra in self._extra_ports:
-            extra.retire()
+        for keeper in self._keepers:
+            keeper.retired = True
+        for door in self._doors:
+            door.stopListening()
         requests = [d["application_instance"] for d in self.connections.values() if d.get("application_instance")]
         for request in requests:
             request.cancel()
         if requests:
             await asyncio.wait(requests, timeout=2)
         # Or a connection that was kept alive would bring in calls while their work is being ended.
-        for connection in reactor.getReaders():
-            if isinstance(connection, tcp.Server):
-                connection.loseConnection()  # type: ignore[no-untyped-call]
+        for door in self._doors:
+            door.hang_up()
         await supervisor.stop()
         self._leaving.set()
         if self._life:
             await self._life
-
-
-logger = logging.getLogger(__name__)
-
-RETRY_SECONDS = 2
-
-
-class ExtraPortFactory(http_protocol.HTTPFactory):  # type: ignore[misc]
-    def __init__(self, server: Any, reactor: Any, listener: ExtraPort) -> None:
-        super().__init__(server)
-        self.listener = listener
-        self._reactor = reactor
-        self._address: Address | None = None
-        self._port: Any = None
-        self._retired = False
-        self._tracker: Any = WrappingFactory(self)  # type: ignore[no-untyped-call]
-
-    async def follow_settings(self) -> None:
-        with listening(supervisor.config_changed) as changes:
-            while True:
-                await changes.wait(RETRY_SECONDS)
-                try:
-                    await self.adjust()
-                except Exception:
-                    logger.exception("The %s listener could not follow its settings.", self.listener.name)
-
-    async def adjust(self) -> None:
-        """Open and close the further ports as the settings say.
-
-        A port that cannot be had is reported once, and tried again at each call.
-        """
-        wanted = self.listener.address()
-        moved, self._address = wanted != self._address, wanted
-        if moved:
-            await self._close()
-        if wanted is None or self._port or self._retired:
-            return
-        try:
-            self._port = self._reactor.listenTCP(wanted.port, self._tracker, backlog=1024, interface=wanted.host)
-            logger.info("%s is listening at %s", self.listener.name, wanted)
-        except CannotListenError as error:
-            if moved:
-                cause = getattr(error.socketError, "strerror", error.socketError)
-                logger.warning("%s cannot listen at %s (%s), and keeps trying.", self.listener.name, wanted, cause)
-
-    def retire(self) -> None:
-        """Close for good, as the server is leaving."""
-        self._retired = True
-        self._stop_listening()
-
-    def _stop_listening(self) -> Any:
-        port, self._port = self._port, None
-        return port and port.stopListening()
-
-    async def _close(self) -> None:
-        await maybeDeferred(self._stop_listening).asFuture(asyncio.get_running_loop())
-        # A kept-alive connection would go on being served at an address that the owner has closed.
-        for connection in list(self._tracker.protocols):
-            connection.loseConnection()

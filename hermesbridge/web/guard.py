@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import Awaitable, Callable, Hashable, MutableMapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from hermesbridge.gate import audit, dead_tokens
 from hermesbridge.lib import network, worker_calls
 from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import failures
+from hermesbridge.web.connections import TUNNEL
 from hermesbridge.web.route_policies import RoutePolicy, policies
 
 Scope = MutableMapping[str, Any]
@@ -48,6 +49,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             admitted = _admit(scope)
+            if take_share := scope.get("take_share"):  # The server puts it there.
+                take_share(_sender(admitted))
         except (BridgeError, DatabaseError) as error:
             await refuse(send, error)
         else:
@@ -91,15 +94,30 @@ def refuse_foreign_pages(headers: dict[str, str]) -> None:
         raise BridgeError("wrong_origin", "Web pages from other machines may not call the bridge.", status=403)
 
 
+def screen(scope: Scope) -> Hashable:
+    """Refuse a request by its headers alone, or name its sender for `Connections`."""
+    return _sender(_admit(scope))
+
+
 async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
+    status, headers, body = refusal(problem)
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+def refusal(problem: BridgeError | DatabaseError) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
+    """Give the status, the headers and the body that report a problem."""
     error = failures.explain(problem)
     body = json.dumps(error.as_json()).encode()
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if error.status == 401:
         challenge = error.challenge if isinstance(error, _Unauthorized) else "Bearer"
         headers.append((b"www-authenticate", challenge.encode()))
-    await send({"type": "http.response.start", "status": error.status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+    return error.status, headers, body
+
+
+def _sender(admitted: Scope) -> Hashable:
+    return admitted["caller"].id if admitted["caller"] else TUNNEL if admitted["tunnelled"] else None
 
 
 def _admit(scope: Scope) -> Scope:

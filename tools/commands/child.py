@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import processes
+from hermesbridge.lib import descriptors, processes
 from hermesbridge.lib.notifier import Notifier
 from tools.commands import cmdline, launcher
 from tools.commands.output import Output
@@ -197,7 +197,7 @@ def spawn(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None)
             creationflags=subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
         )
     with tempfile.TemporaryFile() as file:
-        marshal.dump(vars(orders) | {"report": report}, file)
+        marshal.dump(vars(orders) | {"report": report, "file_limit": descriptors.inherited}, file)
         file.flush()
         passed = [file.fileno(), orders.loopback, report if orders.bubblewrap else None]
         return subprocess.Popen(

@@ -207,6 +207,10 @@ def main() -> None:
             _confine(orders["grants"] + terminal, orders["network"] or inside)
             _link(orders["links"])
         step = "started"
+        if orders["file_limit"]:
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_NOFILE, orders["file_limit"])
         os.execve(orders["words"][0], orders["words"], orders["environment"])
     except OSError as error:
         sys.stderr.write(f"{orders['words'][0]} could not be {step}: {error.strerror}\n")

@@ -8,6 +8,7 @@ from itertools import islice
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.outcomes import PartlyRefused
+from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip, encodable
 from tools.access.view import CheckedPath, Confinement
 from tools.documents import converting
@@ -43,6 +44,8 @@ def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_b
         try:
             text = _read_one(confinement, given, span, budget, codec, deadline)
         except BridgeError as error:
+            if descriptors.ran_out(error):
+                raise
             failures.append(error)
             text = f"[{error.code}: {error.message}]"
         else:
