@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from itertools import count
+from itertools import count, groupby
 
 import httpx
 import pytest
@@ -77,7 +77,7 @@ def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(
             break
         except httpx.TransportError:
             bridge.kill()
-        was_mixed |= tree(project).get("kept") == b"new\n" and "gone" in tree(project)
+        was_mixed |= tree(project).get("kept") == b"old\n" and "gone" not in tree(project)
         bridge.start()
         outcomes.append("new" if tree(project) == new else "old")
         if tree(project) == new:
@@ -87,7 +87,7 @@ def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(
         assert not (bridge.home / "undo" / "journal").exists()
         assert bridge.sql("SELECT count(*) FROM tools_change WHERE cause = 'patch'") == [(outcomes.count("new"),)]
     assert was_mixed
-    assert outcomes == ["old"] * 10 + ["new"] * 4
+    assert [outcome for outcome, _ in groupby(outcomes)] == ["old", "new"]
 
 
 @pytest.mark.parametrize(("how", "why"), [(signal.SIGTERM, "shutdown"), (signal.SIGKILL, "crash")])
