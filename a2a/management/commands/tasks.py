@@ -73,7 +73,7 @@ class Command(BridgeCommand):
             "Files note": task.files_note,
         }
         self.table(((f"{label}:", text) for label, text in facts.items() if text), "")
-        lists = {
+        lists: dict[str, list[tuple[str, ...]]] = {
             "Steps": [("", step["state"], step["tool"], step["preview"]) for step in shown["steps"]],
             "Corrections": [("", each["state"], each.get("message", "")) for each in task.corrections],
             "Files": [("", file["action"], file["path"]) for file in task.files],
