@@ -19,7 +19,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from hermesbridge import __version__
 from hermesbridge.auth.clients import Caller, caller_in
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls, elicitation, tools
+from hermesbridge.gate import calls, elicitation
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage import failures
@@ -125,11 +125,6 @@ def _block(result: str | dict[str, Any] | Picture) -> types.TextContent | types.
     return types.TextContent(text=encodable(text))
 
 
-def _input_schema(name: str) -> dict[str, Any] | None:
-    tool = tools.find(name)
-    return tool.input_schema if tool else None
-
-
 class _Server(Server[Any]):
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         """Announce `listChanged` in the handshake too, which `mcp_handshake` makes true."""
@@ -145,11 +140,11 @@ manager = StreamableHTTPSessionManager(
         on_subscriptions_listen=_listen,
         on_list_tools=_list_tools,
         on_call_tool=_call_tool,
-        get_tool_input_schema=_input_schema,
+        # The SDK would search the schema at each call for arguments that are repeated in headers. No tool has any.
+        get_tool_input_schema=lambda _: None,
     ),
     json_response=True,
     stateless=True,
-    json_cancel_on_disconnect=True,
 )
 # Its only default middleware opens a tracing span for each call, and the bridge sends no telemetry.
 manager.app.middleware.clear()
@@ -159,5 +154,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     revision = next((value for name, value in scope["headers"] if name == b"mcp-protocol-version"), None)
     if revision is None or revision.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS:
         await mcp_handshake.serve(manager.handle_request, scope, receive, send)
+    elif (b"mcp-method", b"tools/call") in scope["headers"]:
+        await mcp_handshake.serve_new_call(manager.handle_request, scope, receive, send)
     else:
         await manager.handle_request(scope, receive, send)

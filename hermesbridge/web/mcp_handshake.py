@@ -7,7 +7,8 @@ GET gives a stream of changes to the tools, and revision 2025-03-26 may send a b
 import asyncio
 import json
 import secrets
-from collections.abc import Coroutine, MutableMapping
+from collections.abc import AsyncIterator, Coroutine, MutableMapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -15,7 +16,7 @@ from pydantic_core import from_json
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import tools
 from hermesbridge.lib import nested
-from hermesbridge.web import tool_changes
+from hermesbridge.web import mcp_shortcut, tool_changes
 from hermesbridge.web.guard import Application, Receive, Scope, Send, headers_of, refuse
 
 MAX_BATCH = 20
@@ -28,7 +29,7 @@ _CHANGED = b'event: message\ndata: {"jsonrpc":"2.0","method":"notifications/tool
 
 Message = MutableMapping[str, Any]
 
-_waiting: dict[asyncio.Event, tuple[int, str, object]] = {}
+_waiting: dict[asyncio.Timeout, tuple[int, str, object]] = {}
 """What cancels each waiting call, with its client, session and request id."""
 
 
@@ -50,28 +51,47 @@ async def serve(sdk: Application, scope: Scope, receive: Receive, send: Send) ->
 
 async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Receive, send: Send) -> None:
     match message:
-        case {"method": "tools/call", "id": int() | str() as call_id, "params": {"name": str(name)}} if _waits(name):
-            body, cancelled = await receive(), asyncio.Event()
-            _waiting[cancelled] = _key(scope, call_id)
-            try:
-                sent = await _first_of(_collect(sdk, scope, body), cancelled.wait(), _hang_up(receive))
-            finally:
-                del _waiting[cancelled]
-            if isinstance(sent, list):
-                for each in sent:
-                    await send(each)
-            elif cancelled.is_set():
-                text = "The call was cancelled. What it began carries on, and its output waits for the next call."
-                await _reply(send, 200, _error(call_id, _CANCELLED, text))
+        case {"method": "tools/call", "id": int() | str(), "params": {"name": str()}}:
+            await _serve_call(sdk, scope, message, receive, send)
         case {"method": "notifications/cancelled"}:
             key = _key(scope, nested.dig(message, "params", "requestId"))
-            for cancelled in (each for each, its_key in _waiting.items() if its_key == key):
-                cancelled.set()
+            for limit in (each for each, its_key in _waiting.items() if its_key == key):
+                _end(limit)
             await sdk(scope, receive, send)
         case {"method": "initialize"}:
             await sdk(scope, receive, _with_session_id(send))
         case _:
             await sdk(scope, receive, send)
+
+
+async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], receive: Receive, send: Send) -> None:
+    body, key = await receive(), _key(scope, call["id"])
+    if is_plain := mcp_shortcut.fits(headers_of(scope), call):
+        scope, content = mcp_shortcut.request(scope, call)
+        body = {"type": "http.request", "body": content}
+    try:
+        async with _until_hang_up(receive) as limit:
+            if _waits(call["params"]["name"]):
+                _waiting[limit] = key
+            try:
+                sent = await _collect(sdk, scope, body)
+            finally:
+                _waiting.pop(limit, None)
+    except TimeoutError:
+        text = "The call was cancelled. What it began carries on, and its output waits for the next call."
+        return await _reply(send, 200, _error(call["id"], _CANCELLED, text))
+    if is_plain:
+        return await _send_json(send, 200, mcp_shortcut.reply(sent[-1]["body"]))
+    for each in sent:
+        await send(each)
+
+
+async def serve_new_call(sdk: Application, scope: Scope, receive: Receive, send: Send) -> None:
+    """Serve a call of 2026-07-28 until its client hangs up. The SDK's own watch for that costs several times more."""
+    body = await receive()
+    with suppress(TimeoutError):
+        async with _until_hang_up(receive):
+            await sdk(scope, _starting_with(body, asyncio.get_running_loop().create_future), send)
 
 
 async def _serve_batch(sdk: Application, scope: Scope, messages: list[Any], send: Send) -> None:
@@ -162,6 +182,27 @@ async def _hang_up(receive: Receive) -> None:
         pass
 
 
+@asynccontextmanager
+async def _until_hang_up(receive: Receive) -> AsyncIterator[asyncio.Timeout]:
+    """Raise TimeoutError out of the block if the client hangs up, or if what this gives is passed to `_end`."""
+
+    async def watch() -> None:
+        await _hang_up(receive)
+        _end(limit)
+
+    async with asyncio.timeout(None) as limit:
+        watcher = asyncio.create_task(watch())
+        try:
+            yield limit
+        finally:
+            watcher.cancel()
+
+
+def _end(limit: asyncio.Timeout) -> None:
+    if not limit.expired():
+        limit.reschedule(0)
+
+
 async def _first_of(*work: Coroutine[Any, Any, Any]) -> Any:
     """Give the result of the first to end, preferring the first named, and cancel the others."""
     tasks = [asyncio.create_task(each) for each in work]
@@ -178,7 +219,10 @@ def _error(call_id: object, code: int, text: str) -> dict[str, Any]:
 
 
 async def _reply(send: Send, status: int, content: object) -> None:
-    body = b"" if content is None else json.dumps(content).encode()
+    await _send_json(send, status, b"" if content is None else json.dumps(content).encode())
+
+
+async def _send_json(send: Send, status: int, body: bytes) -> None:
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

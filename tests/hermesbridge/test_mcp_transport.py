@@ -7,7 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from PIL import Image
 
+from hermesbridge.gate import tools
+from hermesbridge.web import mcp_shortcut
 from tests.support.processes import PATIENCE, eventually
 from tests.support.relay import Relay
 
@@ -177,3 +181,35 @@ def test_only_the_revision_that_has_batches_may_send_one(served):
         assert "unknown_tool" in json.dumps(relay.ask("tools/call", name="=?base64?cmVhZA==?=", _meta=META))
     later = client.headers | {"MCP-Protocol-Version": "2025-06-18"}
     assert served.request("POST", "/mcp", json=batch, headers=later).status_code == 400
+
+
+@pytest.fixture(scope="module")
+def reader(served):
+    (served.project / "text.txt").write_text('café \u2028 "😀" \x1b\n', encoding="utf-8")
+    Image.new("RGB", (1, 1)).save(served.project / "dot.png")
+    return served.client()
+
+
+@pytest.mark.parametrize("revision", [None, *HANDSHAKE_PROTOCOL_VERSIONS])
+def test_the_shortcut_answers_an_older_revision_byte_for_byte_as_its_own_path_does(served, reader, revision):
+    usual = {"content-type": "application/json", "accept": "application/json"}
+    unusual = usual | {"accept": "*/*"}
+    always = {"authorization": reader.headers["Authorization"]} | (
+        {"mcp-protocol-version": revision} if revision else {}
+    )
+    for params in (
+        {"name": "read", "arguments": {"paths": ["text.txt"]}, "_meta": {"progressToken": 1, "app/id": "x"}},
+        {"name": "view_image", "arguments": {"path": "dot.png"}},
+        {"name": "read", "arguments": {"paths": ["missing"], "start_line": 10**30}},
+        {"name": "read"},
+    ):
+        call = {"jsonrpc": "2.0", "id": "é", "method": "tools/call", "params": params}
+        assert mcp_shortcut.fits(usual, call)
+        assert not mcp_shortcut.fits(unusual, call)
+        short, long = (served.request("POST", "/mcp", json=call, headers=always | each) for each in (usual, unusual))
+        assert (short.status_code, short.headers, short.content) == (200, long.headers, long.content)
+
+
+def test_no_tool_has_an_argument_that_is_repeated_in_a_header():
+    """The endpoint gives the SDK no schemas to check such headers against."""
+    assert "x-mcp-header" not in json.dumps([tool.input_schema for tool in tools.registry])
