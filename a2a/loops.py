@@ -1,12 +1,15 @@
 """The ledger's background work."""
 
-from a2a.dispatching import changes, dispatcher, recovery
+from a2a.dispatching import changes, disowning, dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
-from a2a.ledger import attachments
+from a2a.ledger import attachments, transitions
 from a2a.ledger.retention import forget_finished, purge_erased_prompts
+from a2a.ledger.states import State
+from a2a.models import Task
 from a2a.workers import records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
+from hermesbridge.storage import clock, copies
 
 supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.startup_steps.add(attachments.erase_leftovers)
@@ -17,3 +20,7 @@ supervisor.loops.add(purge_erased_prompts)
 supervisor.after_each_change(end_forbidden_tasks)
 retention.cleanups.add(records.forget_old)
 retention.cleanups.add(forget_finished)
+copies.disowning.add(disowning.disown_tasks)
+clock.deadlines.add(clock.Deadline(Task, "next_attempt_at", where={"state": State.QUEUED}))
+clock.deadlines.add(clock.Deadline(Task, "first_refused_at", where={"state": State.QUEUED}))
+clock.deadlines.add(clock.Deadline(Task, "held_until", transitions.QUIET, {"state": State.OUTCOME_UNKNOWN}))

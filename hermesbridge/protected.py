@@ -9,3 +9,6 @@ files: Registry[Callable[[], Iterable[str]]] = Registry("confinement")
 
 writable_folders: Registry[Callable[[], Iterable[str]]] = Registry("confinement")
 """Each gives the real paths of folders that clients may write in, where the bridge trusts no program."""
+
+readable_folders: Registry[Callable[[], Iterable[str]]] = Registry("confinement")
+"""Each gives the real paths of folders that clients may read in, where no secret may be put."""

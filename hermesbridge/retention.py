@@ -1,7 +1,9 @@
 """Deleting finished records once they are `retention_days` old. An app adds its own from its `loops` module."""
 
 import logging
+import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,6 +13,7 @@ from django.utils import timezone
 
 from hermesbridge.models import bridge_settings
 from hermesbridge.registry import Registry
+from hermesbridge.storage import database
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +32,8 @@ def apply() -> None:
             cleanup(cutoff)
         except Exception:
             logger.exception("%s.%s failed, and is tried again within the hour.", cleanup.__module__, cleanup.__name__)
+    with suppress(sqlite3.Error):  # It is tried again with the next round.
+        database.shrink()
 
 
 def delete(records: QuerySet[Any], at_a_time: int = 200) -> None:

@@ -4,6 +4,7 @@ import os
 import secrets
 
 from hermesbridge.storage import data_folder
+from hermesbridge.storage.connections import Connection
 
 DEBUG = False
 # `storage.database` replaces this with the stored key once the data folder exists.
@@ -57,6 +58,7 @@ DATABASES = {
             # A deferred transaction that reads and then writes fails at once instead of waiting its turn.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
+            "factory": Connection,
             # FULL: an intent lost to a power cut would be sent twice. secure_delete: erased prompts stay erased.
             # Every thread has a page cache of its own, so each is kept to 500 KiB.
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "

@@ -2,7 +2,11 @@
 
 from hermesbridge import retention
 from hermesbridge.background import supervisor
-from molecule import inbox, sender
+from hermesbridge.storage import clock, copies
+from molecule import inbox, outbox, sender
+from molecule.models import Delivery
 
 supervisor.loops.add(sender.deliver)
 retention.cleanups.add(inbox.forget_answered_messages)
+copies.disowning.add(outbox.hold_back)
+clock.deadlines.add(clock.Deadline(Delivery, "next_attempt_at", outbox.RECOVERY_GRACE, {"status": "waiting"}))

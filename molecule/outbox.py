@@ -15,6 +15,7 @@ from a2a.models import Conversation, Task
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import copies
 from molecule import wire
 from molecule.models import Delivery, Message
 
@@ -107,6 +108,7 @@ def record(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) ->
         longest = MAX_BACKOFF_SECONDS if age < RUNTIME_PATIENCE else LATE_BACKOFF_SECONDS
         pause = backoff(delivery.attempts - 1, longest)
         delivery.next_attempt_at = now + timedelta(seconds=max(pause, min(receipt.retry_after, LATE_BACKOFF_SECONDS)))
+    delivery.queued_at = min(delivery.queued_at, now)  # The clock may have been set back.
     delivery.save()
 
 
@@ -116,6 +118,11 @@ def send_again(deliveries: QuerySet[Delivery]) -> int:
     count = deliveries.update(status=Delivery.Status.WAITING, queued_at=now, next_attempt_at=now)
     transaction.on_commit(changed.notify)
     return count
+
+
+def hold_back() -> None:
+    """Fail the replies that a copy of the data folder owes, those for the tasks that it has just let go of included."""
+    waiting().update(status=Delivery.Status.FAILED, next_attempt_at=None, last_error=copies.REASON)
 
 
 def _parcel(delivery: Delivery) -> DueReply:

@@ -10,6 +10,7 @@ from tools.commands import flagging
 from tools.models import Change
 
 protected.writable_folders.add(view.writable_roots)
+protected.readable_folders.add(lambda: [root.real for root in view.Confinement(None).every_root])
 
 
 @recording.listeners.add

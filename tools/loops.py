@@ -1,7 +1,9 @@
 from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
+from hermesbridge.models import Approval
+from hermesbridge.storage import clock, copies
 from tools.changes import checkpoints, journal, keeping, snapshots
-from tools.commands import flagging, records, recovery, sessions
+from tools.commands import asking, disowning, flagging, records, recovery, sessions
 
 # Commands first, so that none is still writing while a patch is settled.
 supervisor.startup_steps.add(records.end_leftovers)
@@ -13,6 +15,12 @@ supervisor.loops.add(snapshots.catch_up)
 retention.cleanups.add(keeping.forget)
 retention.cleanups.add(records.forget)
 retention.cleanups.add(flagging.forget)
+copies.disowning.add(disowning.disown_commands)
+copies.disowning.add(journal.disown)
+for column in ("approve_by", "lapses_at"):
+    clock.deadlines.add(
+        clock.Deadline(Approval, column, asking.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"})
+    )
 
 
 @supervisor.after_each_change

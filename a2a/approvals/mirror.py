@@ -5,6 +5,7 @@ copy is certainly right about which that is.
 """
 
 import secrets
+import time
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -28,6 +29,11 @@ class Request:
     """Hermes's own name for it, where an answer can carry that."""
     answered: bool = False
     id: str = field(default_factory=lambda: f"ap-{secrets.token_hex(8)}")
+    clock_offset: float = field(default_factory=lambda: time.time() - time.monotonic(), compare=False)
+
+    def now(self) -> float:
+        """Give the time to hold against its deadlines. Hermes's timeout runs on when the clock is set back."""
+        return max(time.time(), time.monotonic() + self.clock_offset)
 
     @classmethod
     def of(cls, event: dict[str, Any], now: float, timeout: float) -> Self:
@@ -49,6 +55,9 @@ class ApprovalQueue:
     def open(self) -> Request | None:
         """The request that an answer would reach."""
         return self.requests[0] if self.requests and not self.requests[0].answered else None
+
+    def now(self) -> float:
+        return self.requests[0].now() if self.requests else time.time()
 
     def approve_by(self, request: Request) -> float | None:
         """Give the time until which a yes is safe, if it is at all."""

@@ -88,7 +88,7 @@ class RunApprovals:
             queue.ask(event, time.time(), self._timeout(event))
         elif name == "approval.responded":
             count = event["resolved"] if isinstance(event.get("resolved"), int) else 1
-            queue.responded(count, time.time(), event.get("answer_id", ""))
+            queue.responded(count, queue.now(), event.get("answer_id", ""))
         elif name == "tool.started":
             queue.tool_started()
         elif name == "tool.completed":
@@ -105,7 +105,7 @@ class RunApprovals:
         if answer_id := request.get("answer_id"):
             waiting = [each for each in waiting if each.answer_id == answer_id]
             waiting = waiting or [Request.of(request, time.time(), self._timeout(request))]
-            waiting = [each for each in waiting if time.time() < each.lapses_at]
+            waiting = [each for each in waiting if each.now() < each.lapses_at]
         elif asked_at is None:
             waiting = []
         else:
@@ -117,7 +117,7 @@ class RunApprovals:
         request = self._queue.open
         if request is None or request.id != approval_id:
             raise _not_pending()
-        if approve and time.time() >= (self._queue.approve_by(request) or 0):
+        if approve and request.now() >= (self._queue.approve_by(request) or 0):
             raise BridgeError(
                 "approval_expired",
                 "It is no longer certain that a yes would reach this command, so none was sent.",
@@ -178,7 +178,7 @@ class RunApprovals:
         # Hermes says nothing when a request lapses inside a tool that goes on running.
         while self._queue.stream_held:
             await asyncio.sleep(MARGIN_SECONDS)
-            self._queue.drop_lapsed(time.time())
+            self._queue.drop_lapsed(self._queue.now())
             await self._publish()
 
     def _describe(self, request: Request) -> dict[str, Any]:

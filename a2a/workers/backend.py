@@ -17,7 +17,7 @@ from hermesbridge import hermes
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes, worker_calls
-from hermesbridge.storage import failures
+from hermesbridge.storage import copies, data_folder, failures
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2
@@ -57,8 +57,9 @@ class OneShotBackend(Backend):
 
 
 async def end_processes(task: Task) -> None:
-    """The run's own process, and whatever it has started."""
-    await _ending(processes.end_tree, task.hermes_id, task.public_id, grace=GRACE_SECONDS)
+    """The run's own process, and whatever it has started. A copy of the data folder ends none of the original's."""
+    if task.error_code != copies.CODE:
+        await _ending(processes.end_tree, task.hermes_id, task.public_id, grace=GRACE_SECONDS)
 
 
 def _worker_of(task: Task) -> Worker:
@@ -85,8 +86,13 @@ async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outco
 
 async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
     with worker_calls.watching(processes.mark(child.pid) if child else task.hermes_id):
-        while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
-            await asyncio.sleep(POLL_SECONDS)
+        try:
+            while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
+                await asyncio.sleep(POLL_SECONDS)
+        except asyncio.CancelledError:
+            if data_folder.is_replaced():  # No later server would follow it, so no kill switch could end it.
+                await end_processes(task)
+            raise
     outcome = await pools.quick(RunFiles.of(task).outcome, child.returncode if child else None)
     if not (await pools.database(queries.fresh, task)).cancel_requested:
         return outcome

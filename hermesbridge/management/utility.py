@@ -3,6 +3,7 @@
 import gc
 import sqlite3
 import sys
+from contextlib import nullcontext
 from typing import NoReturn
 
 import django
@@ -45,14 +46,12 @@ def execute(argv: list[str]) -> None:
             sys.stdout.flush()
             return
         overview.require_known(name)
-        if name == "migrate":
-            database.refuse_under_server()
-            database.create_database()
-        elif name in _NEED_DATABASE:
+        if name in _NEED_DATABASE:
             database.prepare()
         elif name == "makemigrations":
             data_folder.folder()
-        ManagementUtility(argv).execute()
+        with database.migrating() if name == "migrate" else nullcontext():
+            ManagementUtility(argv).execute()
         sys.stdout.flush()
     except CommandError as error:
         mistake = str(error).removeprefix("Error: ")

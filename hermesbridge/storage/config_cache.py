@@ -13,6 +13,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from django.apps import apps
 from django.db import DatabaseError, connection, connections, models, transaction
 
+from hermesbridge.storage.connections import refuse_if_replaced
+
 T = TypeVar("T")
 
 _BUMP = "UPDATE live_revision SET value = random()"
@@ -34,13 +36,14 @@ class _Reader:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
-    def revision(self) -> int:
+    def number(self, query: str) -> int:
         with self._lock:
             try:
+                refuse_if_replaced()
                 if self._connection is None:
                     name = connections.settings["default"]["NAME"]
                     self._connection = sqlite3.connect(name, timeout=20, check_same_thread=False)
-                return int(self._connection.execute("SELECT value FROM live_revision").fetchall()[0][0])
+                return int(self._connection.execute(query).fetchall()[0][0])
             except sqlite3.Error as error:  # So that a cached value fails as the query behind it would.
                 raise DatabaseError(*error.args) from error
 
@@ -56,7 +59,13 @@ _loop_reader, _pool_reader = _Reader(), _Reader()
 
 
 def revision() -> int:
-    return (_loop_reader if threading.current_thread() is threading.main_thread() else _pool_reader).revision()
+    """Give the configuration's revision. Every use of a setting asks, so a server whose folder is replaced has none."""
+    return number("SELECT value FROM live_revision")
+
+
+def number(query: str) -> int:
+    """Run a query for one number that takes microseconds, from any thread."""
+    return (_loop_reader if threading.current_thread() is threading.main_thread() else _pool_reader).number(query)
 
 
 # Loading on another thread works from async code, and never caches what an open transaction may yet roll back.

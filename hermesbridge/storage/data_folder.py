@@ -1,7 +1,10 @@
 """The data folder: where each thing in it lives, and whether a server owns it."""
 
+import errno
 import json
 import os
+import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +14,18 @@ from hermesbridge.lib.files import absolute, write_atomically
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+REPLACED = "it, or its database, was moved or replaced while the server ran"
+_TRUSTED_SECONDS = 0.001
+"""One call asks many times whether the folder is replaced. Nobody replaces it and writes to it this quickly."""
+
+
+class _Held:
+    """The files that a server keeps open. Others must find the same ones under their names."""
+
+    files: dict[str, tuple[int, int] | None] = {}
+    looked_at = 0.0
+    is_lost = False
 
 
 class Server(NamedTuple):
@@ -32,6 +47,8 @@ def path() -> Path:
 
 def folder(name: str = "") -> Path:
     """Give the data folder, or the named one inside it, created if need be and closed to other users."""
+    if is_replaced():
+        raise OSError(errno.ESTALE, REPLACED, str(path()))
     for each in (path(), path() / name):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
         if each.stat().st_mode & 0o077:
@@ -85,14 +102,60 @@ def record_server(port: int) -> None:
 
 
 def forget_server() -> None:
-    (path() / "server.json").unlink(missing_ok=True)
+    if not is_replaced():
+        (path() / "server.json").unlink(missing_ok=True)
 
 
 def running_server() -> Server | None:
-    """Give the server that listens for this folder. A record left by a crash does not count."""
+    """Give the server that listens for this folder. A record that a crash left, or that was copied, does not count."""
     try:
         server = Server(**json.loads((path() / "server.json").read_bytes()))
         # A dead server's pid may be reused, and a zombie's command line is empty.
-        return server if "runserver" in psutil.Process(server.pid).cmdline() else None
+        return server if "runserver" in psutil.Process(server.pid).cmdline() and _is_locked() else None
     except (OSError, ValueError, TypeError, psutil.Error):
         return None
+
+
+def hold() -> None:
+    """Note which files this server has open. Call it with the server's lock held and the database open."""
+    names = (*(f"{database()}{side}" for side in ("", "-wal", "-shm")), str(path() / "server.lock"))
+    _Held.files = {name: _identity(name) for name in names}
+
+
+def is_replaced() -> bool:
+    """Tell a server whether its folder has been taken from under it. In any other process it never has."""
+    if _Held.files and not _Held.is_lost and (now := time.monotonic()) - _Held.looked_at > _TRUSTED_SECONDS:
+        try:
+            if any(_identity(name) != identity for name, identity in _Held.files.items()):
+                note_replaced()
+        except OSError:  # The disk fails, which whoever uses it will report.
+            return False
+        _Held.looked_at = now
+    return _Held.is_lost
+
+
+def note_replaced() -> None:
+    _Held.is_lost = True
+
+
+def _identity(name: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(name)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _is_locked() -> bool:
+    """Tell whether a server holds this folder's lock. The relay asks, and importing filelock would slow its start."""
+    with open(path() / "server.lock", "rb") as file:
+        try:
+            if sys.platform == "win32":
+                lock("server").acquire(blocking=False).lock.release()
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return True
+    return False

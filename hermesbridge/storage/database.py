@@ -7,7 +7,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
@@ -16,13 +16,16 @@ from django.core.management import call_command
 from django.db import connection, connections
 from django.db.migrations import AddIndex, Migration
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
-from hermesbridge.storage import config_cache, data_folder, failures
+from hermesbridge.storage import backups, config_cache, copies, data_folder, failures
+from hermesbridge.storage.connections import Connection
 
 OWNER = "owner"
+SHRINK_PAGES = 1000
 
 
 def prepare() -> None:
@@ -37,9 +40,11 @@ def prepare() -> None:
         # The kill switch must work while the last version's server still runs, and it can do without an index.
         can_wait = all(isinstance(step, AddIndex) for migration in pending for step in migration.operations)
         if pending and not (can_wait and data_folder.running_server()):
-            refuse_under_server()
-            call_command("migrate", verbosity=0, skip_checks=True)
+            with migrating():
+                call_command("migrate", verbosity=0, skip_checks=True)
         config_cache.install_triggers()
+        if copies.is_copy():
+            copies.disown()
         if not User.objects.filter(is_superuser=True, is_active=True).exists():
             User.objects.update_or_create(
                 username=OWNER, defaults={"is_superuser": True, "is_staff": True, "is_active": True, "password": "!"}
@@ -66,13 +71,23 @@ def pending_migrations() -> list[Migration]:
     return [migration for migration, _ in executor.migration_plan(loader.graph.leaf_nodes())]
 
 
-def refuse_under_server() -> None:
+@contextmanager
+def migrating() -> Iterator[None]:
+    """Surround a migration: refuse it under a server, and back up first what it will change."""
     if data_folder.running_server():
         raise BridgeError(
             "server_running",
             "The database cannot be migrated under a running server.",
             f"Run `{program.NAME} stop`, then try again.",
         )
+    create_database()
+    if (applied := len(MigrationRecorder(connection).applied_migrations())) and pending_migrations():
+        backups.take_before_migrating(applied)
+    yield
+    # Only a rewrite of the whole file lets `shrink` work. Without room for one, the file just keeps its size.
+    with suppress(sqlite3.Error), closing(_connect()) as database:
+        if database.execute("PRAGMA auto_vacuum").fetchall() == [(0,)]:
+            database.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
 
 
 @contextmanager
@@ -106,9 +121,21 @@ def checkpoint(seconds: float = 20) -> bool:
 
     False if a reader, such as a backup, held it for `seconds`. Nobody can write while this waits.
     """
-    with closing(sqlite3.connect(connections.settings["default"]["NAME"], timeout=seconds)) as database:
+    with closing(_connect(seconds)) as database:
         busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     return not busy
+
+
+def shrink() -> None:
+    """Give the room of deleted records back to the disk, in slices, so that no other writer waits long."""
+    with closing(_connect()) as database:
+        [(free, mode)] = database.execute("SELECT * FROM pragma_freelist_count, pragma_auto_vacuum").fetchall()
+        if not mode or free < SHRINK_PAGES:
+            return
+        for _ in range(0, free, SHRINK_PAGES):
+            database.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES})")
+            time.sleep(0.02)
+    checkpoint(0.2)
 
 
 def close() -> None:
@@ -132,6 +159,10 @@ def require_sound(seconds: float | None = None) -> None:
             raise failures.of_storage(error) from None
     if verdict != "ok":
         raise failures.damaged(f"the database is malformed ({verdict.splitlines()[-1]})")
+
+
+def _connect(seconds: float = 20) -> sqlite3.Connection:
+    return Connection(connections.settings["default"]["NAME"], timeout=seconds)
 
 
 def _refuse_if_emptied() -> None:

@@ -76,6 +76,14 @@ def recover() -> None:
             logger.error(error.message)
 
 
+def disown() -> None:
+    """In a copy of the data folder, drop each journal that the original has settled, perhaps with another verdict."""
+    for file in (journal_file(), *waiting_files()):
+        with suppress(FileNotFoundError, ValueError):
+            if not swapping.may_be_unsettled(_read(file)):
+                file.unlink()
+
+
 @contextmanager
 def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[Entry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again."""

@@ -117,6 +117,12 @@ def settle(entry: Entry, *, stands: bool) -> Entry | None:
     return replace(entry, items=[item for item in entry.items if item.anchor in away]) if away else None
 
 
+def may_be_unsettled(entry: Entry) -> bool:
+    """Tell whether a write has hidden files left, or may have them in a folder that is away."""
+    hidden = (entry.hidden(item, kind) for item in entry.items for kind in ("old", "new", "out"))
+    return bool(_away(entry)) or any(map(os.path.lexists, hidden))
+
+
 def changed_meanwhile(path: str) -> BridgeError:
     cause = f"Something else changed {path} just now, so no file was changed."
     return BridgeError("file_changed", cause, "Read it and try again.", retryable=True, status=409)

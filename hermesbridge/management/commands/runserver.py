@@ -12,7 +12,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import bridge_settings
-from hermesbridge.storage import data_folder, database
+from hermesbridge.storage import config_cache, copies, data_folder, database
 
 logger = logging.getLogger("hermesbridge.server")
 
@@ -48,10 +48,19 @@ class Command(BridgeCommand):
             data_folder.stop_marker().unlink(missing_ok=True)
             database.require_sound(CHECK_SECONDS)
             database.prepare()
+            copies.mark_as_original()
+            config_cache.revision()  # Its connection keeps the database's files open from here on.
+            data_folder.hold()
             try:
                 self._serve(bridge_settings().port if port is None else port)
             finally:
                 data_folder.forget_server()
+            if data_folder.is_replaced():
+                raise BridgeError(
+                    "storage_failed",
+                    f"The server has left {data_folder.path()}: {data_folder.REPLACED}.",
+                    f"Once the folder that you want is there, run `{program.NAME} runserver`.",
+                )
             database.checkpoint()
 
     def _serve(self, port: int) -> None:
