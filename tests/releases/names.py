@@ -40,7 +40,7 @@ def _tools():
     from hermesbridge.gate.tools import registry
 
     for tool in registry:
-        schema = tool.listing["inputSchema"]
+        schema = tool.input_schema
         yield f"tool {tool.name} in {tool.group} requires {sorted(schema.get('required', ()))}"
         for name, argument in schema.get("properties", {}).items():
             yield f"tool {tool.name} {name}: {argument.get('type')} = {json.dumps(argument.get('default'))}"
