@@ -41,6 +41,7 @@ _HTTPChannel: Any = http.HTTPChannel
 _Port: Any = tcp.Port
 
 MAX_BODY_BYTES = 1024 * 1024
+SCREEN_AFTER_SECONDS = 0.01
 
 
 class Request(http_protocol.WebRequest):  # type: ignore[misc]
@@ -87,6 +88,7 @@ class Channel(_HTTPChannel):  # type: ignore[misc]
     requestFactory = Request
     maxHeaders = 100
     refused = False
+    _screening: asyncio.TimerHandle | None = None
 
     def __init__(self, door: "Door") -> None:
         super().__init__()
@@ -104,21 +106,30 @@ class Channel(_HTTPChannel):  # type: ignore[misc]
     def dataReceived(self, data: bytes) -> None:
         if self._connections.open.get(self) is Wait.NEXT_REQUEST:
             self.wait_for(Wait.HEADERS)
-        if not self.refused:
-            super().dataReceived(data)
+        if self.refused:
+            return
+        had_headers = self._connections.open.get(self) is Wait.BODY
+        super().dataReceived(data)
+        if had_headers:
             self._screen()
 
     def allHeadersReceived(self) -> None:
         self.wait_for(Wait.BODY)
         if self._waitingForTransport:  # It asks for more while it leaves earlier answers unread.
             self.drop()
+        if self.length != 0:  # A small body is usually just behind, and then the request is judged only once.
+            self._screening = asyncio.get_running_loop().call_later(SCREEN_AFTER_SECONDS, self._screen)
         super().allHeadersReceived()
+
+    def allContentReceived(self) -> None:
+        if self._screening:
+            self._screening.cancel()
+        super().allContentReceived()
 
     def requestDone(self, request: Request) -> None:
         self._connections.release(self)
         self.wait_for(Wait.NEXT_REQUEST)
         super().requestDone(request)
-        self._screen()  # The next request may have begun to arrive.
 
     def drop(self) -> None:
         self.refused = True
