@@ -22,7 +22,7 @@ routers.add(("", router))
 async def get_status(request: HttpRequest) -> dict[str, Any]:
     """Say what is switched on, and who is asking. It answers while the bridge is paused too."""
     caller = caller_of(request)
-    return await pools.database(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
+    return await pools.lookups(status.summary) | {"client": {"name": caller.name, "groups": sorted(caller.groups)}}
 
 
 @router.get("tools", response=OBJECT)

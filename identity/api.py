@@ -145,14 +145,14 @@ def _subject(question: Question) -> Person | Card:
 
 async def _page(request: HttpRequest, name: str, rows: Any, keys: tuple[str, ...], offset: int) -> dict[str, Any]:
     async with audited_call(caller_of(request), f"identity.list_{name}", Group.IDENTITY):
-        found = await pools.database(lambda: list(rows[offset : offset + PAGE + 1]))
+        found = await pools.lookups(lambda: list(rows[offset : offset + PAGE + 1]))
     items = [dict(zip(keys, row, strict=True)) for row in found[:PAGE]]
     return {"ok": True, name: items, "next_offset": offset + PAGE if len(found) > PAGE else None}
 
 
 async def _change(request: HttpRequest, name: str, subject: str, change: Callable[[], object]) -> dict[str, Any]:
     async with audited_call(caller_of(request), f"identity.{name}", Group.IDENTITY, writes=True, subject=subject):
-        await pools.slow(change)
+        await pools.storing(change)
         # The change has tried this already, but could only log a failure.
-        await pools.slow(snapshot.publish)
+        await pools.storing(snapshot.publish)
     return {"ok": True}

@@ -16,7 +16,7 @@ retention.cleanups.add(reports.forget)
 @supervisor.loops.add
 async def keep_in_step_with_the_plugin() -> None:
     while True:
-        await pools.slow(_exchange)
+        await pools.storing(_exchange)
         await asyncio.sleep(ROUND_SECONDS)
 
 

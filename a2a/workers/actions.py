@@ -36,7 +36,7 @@ async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
     if kill:
         await cancelling.cancel(run)
         await asyncio.gather(*map(end_processes, await pools.database(records.runs_of, run)))
-    return await pools.quick(records.finish, holder, worker_id)
+    return await pools.storing(records.finish, holder, worker_id)
 
 
 async def _once_started(holder: Holder, run: Task) -> Task:

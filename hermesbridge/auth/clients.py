@@ -39,6 +39,8 @@ class Caller:
     """The folder in which the client's relay started, if it follows that. It grants nothing."""
     grant_id: int | None = None
     """The OAuth grant that let this call in, if the client's own token did not."""
+    rate_limit: int = 0
+    """The most calls a minute, or 0 for no limit."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ options: Registry[ClientOption] = Registry("client_options")
 
 
 def as_caller(c: Client) -> Caller:
-    return Caller(c.pk, c.name, frozenset(c.groups), c.read_only, c.remote, c.soft_errors, c.token_hash)
+    terms = (frozenset(c.groups), c.read_only, c.remote, c.soft_errors)
+    return Caller(c.pk, c.name, *terms, c.token_hash, rate_limit=c.calls_a_minute)
 
 
 @config_cache.cached
@@ -110,7 +113,7 @@ def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) 
     client.set_groups(groups)
     for flag in ("read_only", "remote", "soft_errors", "ask_in_client"):
         setattr(client, flag, bool(flags.get(flag)))
-    client.revoked = False
+    client.revoked, client.rate_limit = False, flags.get("rate_limit")
     token = token or new_token()
     client.token_hash = digest(token)
     config.validate(client)
@@ -142,6 +145,14 @@ def revoke(client: Client) -> None:
         _note(client, "Revoked.")
     client.oauth_grants.all().delete()  # So that letting the client in again brings back no app.
     transaction.on_commit(partial(data_folder.token_file(client.name).unlink, missing_ok=True))
+
+
+@transaction.atomic
+def set_rate_limit(client: Client, calls_a_minute: int) -> None:
+    client.rate_limit = calls_a_minute
+    config.validate(client)
+    client.save(update_fields=["rate_limit"])
+    _note(client, "Changed Rate limit.")
 
 
 def history(client: Client) -> QuerySet[LogEntry]:

@@ -8,17 +8,35 @@ from typing import ParamSpec, TypeVar
 
 from django.db import DatabaseError, connections
 
+from hermesbridge.background import shares
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
+KEPT_THREADS = 2
+"""A pool has this many threads beyond its size, so that the server's own work never waits for a client's."""
+
 
 class Pool:
+    """Threads, of which each client has a share. A pool of one takes all work in order of arrival."""
+
     def __init__(self, name: str, size: int) -> None:
-        self._executor = ThreadPoolExecutor(size, name)
+        self._slots = shares.Slots(size) if size > 1 else None
+        self._executor = ThreadPoolExecutor(size + KEPT_THREADS if self._slots else size, name)
 
     async def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        work = partial(function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._executor, _run, work)
+        work, slots, who = partial(function, *args, **kwargs), self._slots, shares.claimant.get()
+        if slots is None or who is None:
+            return await asyncio.wrap_future(self._executor.submit(_run, work))
+        await slots.take(who)
+        try:
+            running = self._executor.submit(_run, work)
+        except RuntimeError:  # No thread could be started.
+            slots.give_back(who.client_id)
+            raise
+        # Not when the caller stops waiting: its thread runs on after a hang-up.
+        running.add_done_callback(lambda _: slots.give_back(who.client_id))
+        return await asyncio.wrap_future(running)
 
 
 def _run(work: Callable[[], T]) -> T:
@@ -33,8 +51,14 @@ def _run(work: Callable[[], T]) -> T:
 database = Pool("database", 1)
 """Short ORM work, in order of arrival. SQLite has one writer anyway. No file or process work belongs here."""
 
-quick = Pool("quick", 8)
-"""Work that takes milliseconds, such as reading a file."""
+lookups = Pool("lookups", 2)
+"""Short ORM work that only reads, and so need not wait while `database` waits for SQLite's lock."""
+
+storing = Pool("storing", 8)
+"""Work that writes to the database, and to files too."""
+
+quick = Pool("quick", 16)
+"""Work that takes milliseconds, such as reading a file. It must not write to the database."""
 
 slow = Pool("slow", 8)
-"""Work that may take seconds, such as a search or a child process."""
+"""Work that may take seconds, such as a search or a child process. It must not write to the database."""

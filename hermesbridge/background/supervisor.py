@@ -4,9 +4,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import copy_context
 from functools import wraps
 from typing import Any, TypeVar
 
+from hermesbridge.background import shares
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.registry import Registry
@@ -45,7 +47,9 @@ def after_each_change(enforce: Callable[[], Awaitable[None]]) -> None:
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """Run work that belongs to the server and not to a request. Only shutdown cancels it."""
-    task = asyncio.create_task(work)
+    context = copy_context()
+    context.run(shares.claimant.set, None)
+    task = asyncio.create_task(work, context=context)
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
     return task

@@ -7,14 +7,19 @@ before the call answers.
 import asyncio
 import json
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from datetime import datetime
+from functools import partial
+from heapq import merge
+from operator import itemgetter
 
 from django.db import DatabaseError, connection, transaction
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from hermesbridge import retention
 from hermesbridge.background import pools
+from hermesbridge.gate import tools
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.links import Ids
@@ -24,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 BATCH_SECONDS = 0.5
 MAX_RECORDS = 2_000_000
+MAX_TEXT_BYTES = 1000
 
 # Not model instances: making and saving one would be a twentieth of a read call.
 _Row = tuple[datetime, str, str, str, str, int, str, str | None]
@@ -32,8 +38,8 @@ _INSERT = (
     "VALUES (%s, %s, %s, %s, %s, %s, %s, %s)"
 )
 
-# Bounded, for when the database cannot be written.
-_pending: deque[_Row] = deque(maxlen=20_000)
+# Bounded for each client, for when the database cannot be written.
+_pending: defaultdict[str, deque[_Row]] = defaultdict(partial(deque, maxlen=20_000))
 _seen: dict[int, datetime] = {}
 _waiting = Notifier()
 
@@ -50,13 +56,13 @@ def note(
     """Add a record to the next batch. Call it on the event loop."""
     if not _pending:
         _waiting.notify()
-    call = (timezone.now(), client, clip(tool, 64), clip(subject, 1000))
-    _pending.append((*call, outcome, round(seconds * 1000), clip(detail, 1000), json.dumps(links) if links else None))
+    call = (timezone.now(), client, clip(tool, 64), _cut(subject), outcome)
+    _pending[client].append((*call, round(seconds * 1000), _cut(detail), json.dumps(links) if links else None))
 
 
 async def flush() -> None:
     """Write what is pending. A failure here must not turn a call that worked into one that seems not to have."""
-    records, last_seen = list(_pending), dict(_seen)
+    records, last_seen = list(merge(*_pending.values(), key=itemgetter(0))), dict(_seen)
     _pending.clear()
     _seen.clear()
     if records or last_seen:
@@ -64,7 +70,8 @@ async def flush() -> None:
             await asyncio.shield(pools.database(_write, records, last_seen))
         except DatabaseError as error:
             logger.error("%d audit records wait to be written: %s", len(records), error)
-            _pending.extendleft(reversed(records))
+            for record in reversed(records):
+                _pending[record[1]].appendleft(record)
 
 
 async def write_batches() -> None:
@@ -79,9 +86,31 @@ async def write_batches() -> None:
 
 
 def forget(cutoff: datetime) -> None:
-    newest = AuditRecord.objects.values_list("pk", flat=True).first() or 0
-    for old in (AuditRecord.objects.filter(at__lt=cutoff), AuditRecord.objects.filter(pk__lte=newest - MAX_RECORDS)):
-        retention.delete(old, 5000)
+    """Delete the old records. If too many remain, the clients that have the most lose some."""
+    retention.delete(AuditRecord.objects.filter(at__lt=cutoff), 5000)
+    counts = AuditRecord.objects.values_list("client").annotate(count=Count("pk")).order_by("count")
+    room = MAX_RECORDS
+    for earlier, (client, count) in enumerate(counts):
+        kept = min(count, room // (len(counts) - earlier))
+        room -= kept
+        _thin_out(client, count - kept)
+
+
+def _thin_out(client: str, excess: int) -> None:
+    """Delete a client's oldest records: reads first, then refusals, so that no flood hides what it changed."""
+    reads = Q(tool__in=[tool.name for tool in tools.registry if tool.effect is tools.Effect.READS])
+    for kind in (reads & Q(outcome=AuditRecord.OK), reads, ~Q(outcome=AuditRecord.OK) & Q(links__isnull=True), Q()):
+        records = AuditRecord.objects.filter(kind, client=client).order_by("pk")
+        if excess and (going := min(excess, records.count())):
+            retention.delete(records.filter(pk__lte=records[going - 1].pk), 5000)
+            excess -= going
+
+
+def _cut(text: str) -> str:
+    text = clip(text, MAX_TEXT_BYTES)
+    if text.isascii() or len(data := text.encode()) <= MAX_TEXT_BYTES:
+        return text
+    return data[: MAX_TEXT_BYTES - len("…".encode())].decode(errors="ignore") + "…"
 
 
 @transaction.atomic

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.background import supervisor
+from hermesbridge.background import shares, supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import access, audit, tools
+from hermesbridge.gate import access, audit, limits, refusals, tools
 from hermesbridge.gate.outcomes import AuditEntry as AuditEntry  # Routes that are no tools name it from here.
 from hermesbridge.gate.tools import Effect, Result, Tool
 from hermesbridge.lib import descriptors
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 MAX_REPLY_CHARACTERS = 1024 * 1024
 """This is a last resort. Each tool keeps to a smaller bound of its own, and says how to go on."""
+PATIENCE_SECONDS = 15
+"""A call that changes nothing waits this long for a thread."""
 
 _hang_up: ContextVar[asyncio.Event] = ContextVar("hang_up")
 _entry: ContextVar[AuditEntry] = ContextVar("entry")
@@ -64,12 +66,18 @@ async def audited_call(
 ) -> AsyncIterator[AuditEntry]:
     """Put the gate around one call. A route that is not a tool enters it directly."""
     entry, started, ended = AuditEntry(subject), time.perf_counter(), False
+    passed_over = False
+    claim = shares.claimant.set(shares.Claimant(caller.id, None if writes else PATIENCE_SECONDS))
     try:
         try:
             access.require_unpaused()
-            if group:
-                access.require_group(caller, group)
-            yield entry
+            limits.enter(caller)
+            try:
+                if group:
+                    access.require_group(caller, group)
+                yield entry
+            finally:
+                limits.leave(caller)
         except BridgeError as error:
             if descriptors.ran_out(error):  # The tool took it for a fault of the file or program at hand.
                 raise failures.explain(error) from error
@@ -81,12 +89,17 @@ async def audited_call(
     except BridgeError as error:
         ended = True
         entry.refuse(error)
+        did_nothing = not entry.links and (not writes or error.retryable or error.status < 500)
+        passed_over = did_nothing and refusals.passes_over(caller, error.code)
+        writes = writes and not error.retry_after  # It is told at once when to come back, even if the disk is busy.
         raise
     finally:
-        outcome, seconds = entry.outcome if ended else "interrupted", time.perf_counter() - started
-        audit.note(caller.name, name, entry.subject, outcome, seconds, entry.detail, entry.links)
-        if writes:
-            await audit.flush()
+        shares.claimant.reset(claim)
+        if not passed_over:
+            outcome, seconds = entry.outcome if ended else "interrupted", time.perf_counter() - started
+            audit.note(caller.name, name, entry.subject, outcome, seconds, entry.detail, entry.links)
+            if writes:
+                await audit.flush()
 
 
 def _check(caller: Caller, tool: Tool) -> None:

@@ -85,5 +85,5 @@ async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:
     by = f"the prompt of {caller.name}" + ", which was dismissed" * (answer.action == "cancel")
     if caller.id in _trusted():
         with suppress(BridgeError):  # The owner was quicker, or it has lapsed. The tool goes on to tell which.
-            await pools.slow(queue.answer, asked.approval_id, Choice.ONCE if yes else Choice.DENY, by)
+            await pools.storing(queue.answer, asked.approval_id, Choice.ONCE if yes else Choice.DENY, by)
     return await pools.database(queue.find, asked.approval_id)

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from enum import StrEnum
 
-from django.core.validators import RegexValidator
+from django.core.validators import MaxValueValidator, RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
 from hermesbridge.storage.config_cache import Watched
+
+REMOTE_RATE_LIMIT = 1200
 
 
 class Group(StrEnum):
@@ -62,6 +64,13 @@ class Client(Watched):
         help_text="Let this client's own prompt answer the approvals of its commands. A client can answer with no "
         "person present, so choose this only for one that you trust to ask you.",
     )
+    rate_limit = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MaxValueValidator(1_000_000)],
+        help_text=f"The most calls a minute, or 0 for no limit. Empty means {REMOTE_RATE_LIMIT:,} for a remote client, "
+        "and no limit for another.",
+    )
     revoked = models.BooleanField(default=False, editable=False, help_text="A revoked client's token opens nothing.")
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     last_seen = models.DateTimeField(null=True, editable=False, help_text="When its token was last accepted.")
@@ -81,6 +90,11 @@ class Client(Watched):
     @property
     def groups(self) -> list[Group]:
         return [group for group in Group if getattr(self, group)]
+
+    @property
+    def calls_a_minute(self) -> int:
+        """The rate limit in force, or 0 if there is none."""
+        return REMOTE_RATE_LIMIT * self.remote if self.rate_limit is None else self.rate_limit
 
     @property
     def has_tools(self) -> bool:

@@ -7,6 +7,7 @@ from hermesbridge.auth import clients, tokens
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Client, Group
+from hermesbridge.models.clients import REMOTE_RATE_LIMIT
 from hermesbridge.storage import data_folder
 
 
@@ -27,9 +28,18 @@ class Command(BridgeCommand):
         add.add_argument(
             "--ask-in-client", action="store_true", help="let its own user answer its approvals, in its own prompt"
         )
+        add.add_argument(
+            "--rate-limit",
+            type=int,
+            metavar="CALLS",
+            help=f"the most calls a minute, or 0 for no limit; by default {REMOTE_RATE_LIMIT} if it is remote",
+        )
         for option in clients.options:
             option.add_arguments(add)
         actions.add_parser("list", help="show every client")
+        limit = actions.add_parser("limit", help="set its rate limit")
+        limit.add_argument("name")
+        limit.add_argument("calls", type=int, help="the most calls a minute, or 0 for no limit")
         for action, purpose in (
             ("url", "print its MCP address, which holds its token"),
             ("rotate", "give it a new token"),
@@ -49,6 +59,9 @@ class Command(BridgeCommand):
         elif action == "list":
             rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
+        elif action == "limit":
+            clients.set_rate_limit(client := clients.named(name), options["calls"])
+            self.say(f"Client {client} " + (f"may make {_rate(client)}." if client.rate_limit else "has no rate limit."))
         elif action == "url":
             self.say(tokens.url_of(clients.named(name)))
         elif action == "rotate":
@@ -61,9 +74,13 @@ class Command(BridgeCommand):
 
 
 def _terms(client: Client) -> str:
-    flags = {"read-only": client.read_only, "remote": client.remote}
+    flags = {"read-only": client.read_only, "remote": client.remote, _rate(client): client.calls_a_minute > 0}
     flags |= {"asks in the client": client.ask_in_client, "revoked": client.revoked}
     return "; ".join([",".join(client.groups) or "no groups", *(flag for flag, on in flags.items() if on)])
+
+
+def _rate(client: Client) -> str:
+    return f"{client.calls_a_minute:,} calls a minute"
 
 
 def _last_seen(client: Client) -> str:
