@@ -95,7 +95,7 @@ async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpRespon
     caller = caller_of(request)
     async with calls.audited_call(caller, "task_events", Group.DELEGATE, subject=task_id):
         grants.require_delegation(caller)
-        task = await pools.database(queries.find, Holder.of(caller), task_id)
+        task = await pools.lookups(queries.find, Holder.of(caller), task_id)
     headers = {"Cache-Control": "no-store"}
     return StreamingHttpResponse(_events(task, caller), content_type="text/event-stream", headers=headers)
 
@@ -108,7 +108,7 @@ async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
     ):
         while True:
             grants.require_still_listening(caller)
-            task = await pools.database(queries.fresh, task)
+            task = await pools.lookups(queries.fresh, task)
             if task.updated_at != shown_at:
                 shown_at = task.updated_at
                 yield _frame("task", task_json(task))

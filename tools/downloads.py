@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.background import pools
+from hermesbridge.background import pools, shares
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program
@@ -32,7 +32,7 @@ MAX_SECONDS = 28
 
 Check = Callable[[], None]
 
-_slots = asyncio.Semaphore(4)
+_slots = shares.Slots(8)
 
 
 async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
@@ -46,7 +46,7 @@ async def fetch(url: str, still_allowed: Check) -> bytes:
     """Fetch a file from one of the download hosts. `still_allowed` raises if the fetching must stop."""
     _require_allowed(url, "The URL")
     try:
-        async with asyncio.timeout(MAX_SECONDS), _slots:
+        async with asyncio.timeout(MAX_SECONDS), _slots.held():
             return await _fetch(url, still_allowed)
     except TimeoutError:
         raise _failed(f"it took over {MAX_SECONDS} s", retryable=True) from None

@@ -1,6 +1,6 @@
 """The line of unfinished tasks: which may go now, and what each of the others waits for."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +18,7 @@ class Row(NamedTuple):
     pk: int
     public_id: str
     conversation_id: int
+    holder: str
     kind: str
     state: str
     next_attempt_at: datetime | None
@@ -48,15 +49,14 @@ def survey(carried: Collection[int], scope: Q, *, paused: bool = False) -> Line:
     unfinished = Task.objects.filter(scope, state__in=UNFINISHED).order_by("id")
     holding = unfinished.exclude(state=State.OUTCOME_UNKNOWN, held_until=None)
     line = Line([Row(*row) for row in holding.values_list(*Row._fields)])
-    settings, now = delegation_settings(), timezone.now()
+    now = timezone.now()
     running = [row for row in line.rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
-    used = Counter(limit for row in running for limit in kinds.of(row.kind).slots)
+    wanting: defaultdict[str, deque[Row]] = defaultdict(deque)
     first = {row.conversation_id: row for row in line.rows if row.state != State.QUEUED}
     for row in line.rows:
         ahead = first.setdefault(row.conversation_id, row)
         if row.pk in carried or row.state != State.QUEUED:
             continue
-        slots = kinds.of(row.kind).slots
         if paused:
             line.reasons[row.pk] = "The owner, who has paused the bridge."
         elif ahead is not row:
@@ -64,12 +64,36 @@ def survey(carried: Collection[int], scope: Q, *, paused: bool = False) -> Line:
         elif row.next_attempt_at and row.next_attempt_at > now:
             line.due = min(line.due or row.next_attempt_at, row.next_attempt_at)
             line.reasons[row.pk] = "Hermes, which has not taken it yet. The bridge keeps trying."
-        elif full := next((limit for limit in slots if used[limit] >= getattr(settings, limit)), None):
+        else:
+            wanting[row.holder].append(row)
+    _hand_out_slots(line, running, wanting)
+    return line
+
+
+def _hand_out_slots(line: Line, running: list[Row], wanting: dict[str, deque[Row]]) -> None:
+    """Give each free slot to the holder that has the fewest, and among equals to the one served longest ago."""
+    settings = delegation_settings()
+    used = Counter(limit for row in running for limit in kinds.of(row.kind).slots)
+    held = Counter(row.holder for row in running if kinds.of(row.kind).slots)
+    holders = sorted(wanting, key=_last_served) if len(wanting) > 1 else list(wanting)
+    while holders:
+        holder = min(holders, key=held.__getitem__)
+        row = wanting[holder].popleft()
+        if not wanting[holder]:
+            holders.remove(holder)
+        slots = kinds.of(row.kind).slots
+        if full := next((limit for limit in slots if used[limit] >= getattr(settings, limit)), None):
             line.reasons[row.pk] = f"A free slot: {full} allows {getattr(settings, full)} at once."
         else:
             line.may_go.append(row.pk)
             used.update(slots)
-    return line
+            held[holder] += bool(slots)
+
+
+def _last_served(holder: str) -> float:
+    taken = Task.objects.filter(holder=holder).exclude(state=State.QUEUED).order_by("-id")
+    moment = taken.values_list("updated_at", flat=True).first()
+    return moment.timestamp() if moment else 0
 
 
 def _behind(ahead: Row) -> str:

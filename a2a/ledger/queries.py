@@ -85,7 +85,7 @@ async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] 
     notifiers, started = notifications.notifiers_of(task), time.monotonic()
     with listening(notifiers.changed, supervisor.config_changed) as listener:
         while True:
-            task = await pools.database(fresh, task)
+            task = await pools.lookups(fresh, task)
             left = None if seconds is None else started + seconds - time.monotonic()
             if until(task) or not await listener.wait(left):
                 return task

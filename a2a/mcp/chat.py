@@ -29,7 +29,7 @@ Title = Annotated[Text, Field(max_length=200), AfterValidator(lambda given: " ".
 async def hermes_status(caller: Caller, arguments: Arguments) -> dict[str, Any]:
     """Whether Hermes can be reached, and if not, what to run."""
     backend = backends.preferred()
-    counts = await pools.database(queries.counts, Holder.of(caller))
+    counts = await pools.lookups(queries.counts, Holder.of(caller))
     bridge = {"version": __version__, "transport": backend.name, "state": counts}
     try:
         return {"bridge": bridge, "hermes": await backend.describe() | {"reachable": True}, "error": None}

@@ -36,7 +36,7 @@ class TaskArguments(Arguments):
         return self.task_id
 
     async def task_of(self, caller: Caller) -> Task:
-        return await pools.database(queries.find, Holder.of(caller), self.task_id)
+        return await pools.lookups(queries.find, Holder.of(caller), self.task_id)
 
 
 class GetArguments(TaskArguments):
@@ -50,7 +50,7 @@ async def hermes_task_get(caller: Caller, arguments: GetArguments) -> dict[str, 
     task, problem = await arguments.task_of(caller), ""
     if arguments.refresh:
         task, problem = await recovery.refresh(task)
-    shown = task_json(task, arguments.result_offset) | {"events": await pools.database(events_json, task)}
+    shown = task_json(task, arguments.result_offset) | {"events": await pools.lookups(events_json, task)}
     return shown | ({"refresh_warning": problem} if problem else {})
 
 
@@ -62,7 +62,7 @@ class ListArguments(Arguments):
     error_codes = {"status": "invalid_status", "conversation_key": "invalid_conversation_key"}
 
 
-@tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.database)
+@tool("List tasks", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.lookups)
 def hermes_tasks_list(caller: Caller, arguments: ListArguments) -> dict[str, Any]:
     """Your tasks, newest first."""
     tasks = tasks_json(queries.own(Holder.of(caller), arguments.conversation_key, arguments.status), arguments.limit)
@@ -93,7 +93,7 @@ async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str
     """Wait until a task ends or needs an approval. The owner gives that. Until it ends, wait again."""
     await client_prompt.pass_on_answer(caller, arguments)
     names = arguments.task_ids or [arguments.task_id]
-    tasks = await pools.database(lambda: [queries.find(Holder.of(caller), name) for name in names])
+    tasks = await pools.lookups(lambda: [queries.find(Holder.of(caller), name) for name in names])
     if ended := next((task for task in tasks if task.state in FINAL), None):
         return task_json(ended) | {"wait_strategy": "already_terminal"}
     ask = partial(client_prompt.question_about, caller, arguments, "bridge_task_id", [task.public_id for task in tasks])
@@ -140,7 +140,7 @@ async def hermes_task_cancel(caller: Caller, arguments: CancelArguments) -> dict
     was_final = before.state in FINAL
     task = await cancelling.cancel(before, arguments.timeout)
     unconfirmed = not task.computation_stopped and task.state != State.COMPLETED
-    failure = await pools.database(task.events.filter(name="stop_failed").last) if unconfirmed else None
+    failure = await pools.lookups(task.events.filter(name="stop_failed").last) if unconfirmed else None
     return task_json(task) | {
         "cancel_sent": not was_final and bool(task.hermes_id) and failure is None,
         "computation_stopped": task.computation_stopped or "unknown",

@@ -39,7 +39,9 @@ class _Reply:
 
     async def failure(self, error: BridgeError) -> None:
         code, status = _code_of(error)
-        await self._write(wire.failure(self.request_id, code, error.message, {"code": error.code}), status)
+        metadata = {"code": error.code} | ({"retry_after": str(error.retry_after)} if error.retry_after else {})
+        headers = error.headers | ({"allow": "POST"} if status == 405 else {})
+        await self._write(wire.failure(self.request_id, code, error.message, metadata), status, **headers)
 
     async def begin_stream(self) -> None:
         self._streaming = True
@@ -54,14 +56,13 @@ class _Reply:
             self._streaming = False
             await self._body(b"")
 
-    async def _write(self, response: dict[str, Any], status: int = 200) -> None:
+    async def _write(self, response: dict[str, Any], status: int = 200, **headers: str) -> None:
         # ASCII only: some clients' line readers also break at U+2028.
         data = json.dumps(response, separators=(",", ":")).encode()
         if self._streaming:
             await self._body(b"data: %s\n\n" % data, more=True)
         else:
-            allowed = {"allow": "POST"} if status == 405 else {}
-            await self._start(status, {"content-type": "application/json", "content-length": str(len(data))} | allowed)
+            await self._start(status, {"content-type": "application/json", "content-length": str(len(data))} | headers)
             await self._body(data)
 
     async def _start(self, status: int, headers: dict[str, str]) -> None:

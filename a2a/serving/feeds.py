@@ -87,7 +87,7 @@ class _Feed:
 
     async def _refresh(self) -> None:
         async with self._lock:
-            before, self._chain = self._chain, await pools.database(chains.find, self._holder, self._chain.id)
+            before, self._chain = self._chain, await pools.lookups(chains.find, self._holder, self._chain.id)
             if self._chain.task.pk != before.task.pk:
                 self._text = ""
                 self._relinked.notify()

@@ -56,7 +56,7 @@ class Call:
 
     async def chain(self, chain_id: str) -> Chain:
         self.entry.subject = chain_id
-        chain = await pools.database(chains.find, self.holder, chain_id)
+        chain = await pools.lookups(chains.find, self.holder, chain_id)
         self.entry.links["bridge_task_id"] = chain.task.public_id
         return chain
 
@@ -93,7 +93,7 @@ async def get_task(call: Call) -> wire.Task:
 async def list_tasks(call: Call) -> wire.TaskPage:
     asked = call.parse(wire.ListRequest)
     call.entry.subject = asked.context_id
-    found, token, total = await pools.database(chains.page, call.holder, asked)
+    found, token, total = await pools.lookups(chains.page, call.holder, asked)
     tasks = [serializers.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
     return wire.TaskPage(tasks=tasks, next_page_token=token, page_size=asked.page_size, total_size=total)
 

@@ -33,7 +33,7 @@ class ClientAdmin(ModelAdmin):
     fieldsets = [
         (None, {"fields": ["name", "is_active", "last_seen"]}),
         ("What it may use", {"fields": [group.value for group in Group]}),
-        ("Limits", {"fields": ["read_only", "remote", "soft_errors", "ask_in_client"]}),
+        ("Limits", {"fields": ["read_only", "remote", "rate_limit", "soft_errors", "ask_in_client"]}),
     ]
     help_texts = {"is_active": "A revoked client's token opens nothing."}
 

@@ -3,7 +3,9 @@
 import asyncio
 import threading
 from collections import Counter, deque
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -36,6 +38,16 @@ class Slots:
         self._held: Counter[int] = Counter()
         self._waiting: dict[int, deque[Future[None]]] = {}
         self._lock = threading.Lock()
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Hold a slot for the client whose call this is. All other work counts as one more client's."""
+        who = claimant.get() or Claimant(0)
+        await self.take(who)
+        try:
+            yield
+        finally:
+            self.give_back(who.client_id)
 
     async def take(self, who: Claimant) -> None:
         with self._lock:

@@ -69,7 +69,7 @@ async def question_about(caller: Caller, call: Arguments, link: str, ids: Collec
     if not _can_ask(caller):
         return None
     own = queue.waiting().filter(choice="", **{f"links__{link}__in": ids})
-    return next(filter(None, (question(caller, call, each) for each in await pools.database(lambda: list(own)))), None)
+    return next(filter(None, (question(caller, call, each) for each in await pools.lookups(lambda: list(own)))), None)
 
 
 async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:

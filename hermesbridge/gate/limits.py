@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -19,7 +19,7 @@ class Allowance:
 
     per_minute: int
     _used: float = 0
-    _at: float = field(default_factory=time.monotonic)
+    _at: float = 0
 
     def take(self) -> float:
         """Use one and give 0, or else give the seconds until there is one."""

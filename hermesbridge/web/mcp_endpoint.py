@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Awaitable, MutableMapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
@@ -37,6 +38,9 @@ An error says what to do next. If the owner must allow something, tell the user,
 CWD_HEADER = b"x-hermesbridge-cwd"
 _QUESTION = "question"
 
+_MORE_HEADERS = "more_headers"
+"""Under this key of the scope, a call leaves headers for its HTTP answer."""
+
 Context = ServerRequestContext[Any, Any]
 
 
@@ -58,6 +62,7 @@ async def _call_tool(
         with elicitation.during_call(can_ask=_shows_forms(context), answer=_answer(params)):
             result = await calls.call(caller, params.name, params.arguments or {})
     except BridgeError as error:
+        _scope(context)[_MORE_HEADERS].update(error.headers)
         return types.CallToolResult(content=[_block(error.as_json())], is_error=not caller.soft_errors)
     if isinstance(result, elicitation.Question):
         schema: Any = {"type": "object", "properties": dict(result.fields)}
@@ -151,10 +156,18 @@ manager.app.middleware.clear()
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    more: dict[str, str] = {}
+    scope[_MORE_HEADERS] = more
+
+    def send_with_more(message: MutableMapping[str, Any]) -> Awaitable[None]:
+        if more and message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *((name.encode(), text.encode()) for name, text in more.items())]
+        return send(message)
+
     revision = next((value for name, value in scope["headers"] if name == b"mcp-protocol-version"), None)
     if revision is None or revision.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS:
-        await mcp_handshake.serve(manager.handle_request, scope, receive, send)
+        await mcp_handshake.serve(manager.handle_request, scope, receive, send_with_more)
     elif (b"mcp-method", b"tools/call") in scope["headers"]:
         await mcp_handshake.serve_new_call(manager.handle_request, scope, receive, send)
     else:
-        await manager.handle_request(scope, receive, send)
+        await manager.handle_request(scope, receive, send_with_more)

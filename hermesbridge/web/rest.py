@@ -24,6 +24,7 @@ class Failure(Schema):
     ok: bool = False
     error: Problem
     retryable: bool
+    retry_after: int | None = None
 
 
 FAILURES: dict[Any, Any] = {frozenset({400, 401, 403, 404, 409, 413, 429, 500, 503}): Failure}

@@ -21,7 +21,7 @@ def report_failure(_request: HttpRequest, error: Exception | type[Exception]) ->
     elif isinstance(error, DatabaseError):
         error = failures.explain(error)
     assert isinstance(error, BridgeError)
-    return JsonResponse(error.as_json(), status=error.status)
+    return JsonResponse(error.as_json(), status=error.status, headers=error.headers)
 
 
 # No docs page: it loads its scripts from a CDN.

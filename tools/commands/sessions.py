@@ -12,7 +12,7 @@ from typing import Any
 from django.db import DatabaseError
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.background import pools, supervisor
+from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes
@@ -34,7 +34,7 @@ PROMPT_SECONDS = 1
 """A command must be silent this long after what looks like a prompt, before that is taken for one."""
 WATCH_SECONDS = 1
 
-pool = pools.Pool("commands", 4)
+pool = pools.Pool("commands", 8)
 """Commands are set up and checked here, so that no search holds one up."""
 
 
@@ -48,10 +48,11 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
     caller = permit.caller
     if permit.why_ask and not permit.is_approved:
         raise BridgeError("command_not_allowed", permit.why_ask, "It needs the owner's approval.", status=403)
-    if _running[caller.id] >= MAX_RUNNING or _running.total() >= MAX_RUNNING_IN_ALL:
+    own = _running[caller.id]
+    if own >= MAX_RUNNING or not shares.may_take(own, MAX_RUNNING_IN_ALL - _running.total()):
         raise BridgeError(
             "too_many_processes",
-            f"{_running[caller.id]} of your commands are running, and {_running.total()} in all, which is the most.",
+            f"{own} of your commands are running, and {_running.total()} in all, which leaves you no slot.",
             f"Wait, or kill one. {_own(caller)}",
             retryable=True,
             status=429,
@@ -195,13 +196,14 @@ async def _wind_up(session: Session) -> None:
     for other in _sessions.values():
         other.git_was_configured |= _configures_git(session.permit)
     session.done.set()
-    for old in [each for each in _sessions.values() if each.done.is_set()][:-MAX_UNCOLLECTED]:
+    own = [each for each in _sessions.values() if each.permit.caller.id == session.permit.caller.id]
+    for old in [each for each in own if each.done.is_set()][:-MAX_UNCOLLECTED]:
         del _sessions[old.id]
 
 
 async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
     _running[held.permit.caller.id] -= 1
-    await pools.quick(scratch.remove, held.temporary)
+    await pool(scratch.remove, held.temporary)
     try:
         await pools.database(records.close_record, held.pk, exit_code, ended_by)
     except DatabaseError as error:

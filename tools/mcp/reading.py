@@ -18,6 +18,9 @@ from tools.reading.read import MAX_CALL_BYTES, Span, read_paths
 from tools.searching import search
 from tools.searching.query import Query
 
+_documents = pools.Pool("documents", 3)
+"""Documents are read here, so that those which wait to be converted hold up no search."""
+
 
 def _without_zeros(raw: Any, *names: str) -> Any:
     """Drop these arguments where they are 0, which is a model's blank for a number that starts at 1."""
@@ -70,7 +73,7 @@ async def read(caller: Caller, arguments: ReadArguments) -> str:
         codec = codec_named(arguments.encoding)
         return read_paths(Confinement(caller), arguments.paths, span, arguments.max_bytes, codec)
 
-    return await (pools.slow if any(map(converting.has_document_name, arguments.paths)) else pools.quick)(work)
+    return await (_documents if any(map(converting.has_document_name, arguments.paths)) else pools.quick)(work)
 
 
 class FindArguments(Arguments):

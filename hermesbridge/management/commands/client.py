@@ -61,7 +61,8 @@ class Command(BridgeCommand):
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
         elif action == "limit":
             clients.set_rate_limit(client := clients.named(name), options["calls"])
-            self.say(f"Client {client} " + (f"may make {_rate(client)}." if client.rate_limit else "has no rate limit."))
+            terms = f"may make {_rate(client)}" if client.rate_limit else "has no rate limit"
+            self.say(f"Client {client} {terms}.")
         elif action == "url":
             self.say(tokens.url_of(clients.named(name)))
         elif action == "rotate":
