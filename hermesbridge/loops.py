@@ -13,13 +13,14 @@ from hermesbridge.approvals import queue, sources
 from hermesbridge.auth import signin
 from hermesbridge.auth.oauth import grants, pairing
 from hermesbridge.background import pools, supervisor
-from hermesbridge.gate import access, audit, restarts
+from hermesbridge.gate import access, audit, refusals, restarts
 from hermesbridge.models import Approval, SignInLink
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthGrant, OAuthPairing, OAuthRequest
 from hermesbridge.storage import backups, clock, config_cache, copies, tool_lists
 
 supervisor.startup_steps.add(sources.settle_after_restart)
 supervisor.loops.add(audit.write_batches)
+supervisor.loops.add(refusals.sum_up_each_minute)
 supervisor.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
 retention.cleanups.add(queue.forget)
@@ -69,7 +70,7 @@ async def save_tool_lists() -> None:
 @supervisor.loops.add
 async def apply_retention() -> None:
     while True:
-        await pools.slow(retention.apply)
+        await pools.storing(retention.apply)
         await asyncio.sleep(3600)
 
 

@@ -138,7 +138,7 @@ async def with_files(files: Sequence[Attachment], submission: Submission, record
             return record(replace(submission, attached=attached))
 
     # In one piece, so that a caller who hangs up cannot part a task from its files.
-    return await (pools.slow if files else pools.database)(stage_and_record)
+    return await (pools.storing if files else pools.database)(stage_and_record)
 
 
 def inherited_project(submission: Submission) -> str:

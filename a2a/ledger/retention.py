@@ -22,7 +22,7 @@ async def purge_erased_prompts() -> None:
     """The write-ahead log keeps old copies of pages. It is emptied at start-up too, after what a crash left."""
     with listening(notifications.prompt_erased) as listener:
         while True:
-            purged = await pools.slow(database.checkpoint, 0.2)
+            purged = await pools.storing(database.checkpoint, 0.2)
             await asyncio.sleep(PURGE_GAP_SECONDS)
             await listener.wait(None if purged else 5)
 

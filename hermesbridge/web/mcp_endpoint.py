@@ -168,6 +168,6 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if revision is None or revision.decode("latin-1") in HANDSHAKE_PROTOCOL_VERSIONS:
         await mcp_handshake.serve(manager.handle_request, scope, receive, send_with_more)
     elif (b"mcp-method", b"tools/call") in scope["headers"]:
-        await mcp_handshake.serve_new_call(manager.handle_request, scope, receive, send)
+        await mcp_handshake.serve_new_call(manager.handle_request, scope, receive, send_with_more)
     else:
         await manager.handle_request(scope, receive, send_with_more)

@@ -10,7 +10,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from tools.models import Change
 
 logger = logging.getLogger(__name__)
 
-WAIT_SECONDS = 20
+WAIT_SECONDS, OWNER_WAIT_SECONDS = 20, 60
 
 pool = pools.Pool("writing", 8)
 """Work under `locked` runs here, so that those who wait their turn hold up no search."""
@@ -50,21 +50,27 @@ def awaited_folder(file: Path) -> str:
 
 
 @contextmanager
-def locked() -> Iterator[None]:
-    """Hold the one lock of patches, scans, undo and downloads, in every process."""
-    busy = BridgeError("busy", "Another change is still being written.", "Try again.", retryable=True, status=503)
-    if not _turn.acquire(timeout=WAIT_SECONDS):
-        raise busy
-    try:
+def locked(*, for_owner: bool = False) -> Iterator[None]:
+    """Hold the one lock of patches, scans, undo and downloads, in every process.
+
+    The owner waits only for the change that is being written, because everyone else must get past the owner's lock.
+    """
+    with ExitStack() as held:
         try:
-            held = data_folder.lock("patch").acquire(timeout=5)
+            if for_owner:
+                held.enter_context(data_folder.lock("owner").acquire(timeout=OWNER_WAIT_SECONDS))
+            elif _turn.acquire(timeout=WAIT_SECONDS):
+                held.callback(_turn.release)
+                with data_folder.lock("owner").acquire(timeout=5):
+                    pass
+            else:
+                raise TimeoutError
+            held.enter_context(data_folder.lock("patch").acquire(timeout=OWNER_WAIT_SECONDS if for_owner else 5))
         except TimeoutError:
-            raise busy from None
-        with held:
-            _settle_leftovers()
-            yield
-    finally:
-        _turn.release()
+            cause = "Another change is still being written."
+            raise BridgeError("busy", cause, "Try again.", retryable=True, status=503) from None
+        _settle_leftovers()
+        yield
 
 
 def recover() -> None:

@@ -82,7 +82,7 @@ class Undo:
 
 def preview(change_id: str | int, *, since: bool) -> Undo:
     """Work out what the owner's undo would do. It raises whatever that would."""
-    with journal.locked(), recording.storing() as store:
+    with journal.locked(for_owner=True), recording.storing() as store:
         return _plan(change_id, None, since, store)
 
 
@@ -93,7 +93,7 @@ def undo(
 
     A caller reaches only its own changes. With none, the owner reaches everyone's.
     """
-    with journal.locked():
+    with journal.locked(for_owner=caller is None):
         with recording.storing() as store:
             planned = _plan(change_id, caller, since, store)
             if seal not in (None, planned.seal):
