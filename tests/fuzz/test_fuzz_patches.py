@@ -73,6 +73,6 @@ def test_looking_for_the_nearest_of_many_similar_lines_is_quick():
 
 
 def test_searching_a_long_file_for_many_hunks_gives_up(monkeypatch):
-    monkeypatch.setattr(placing, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(line_index, "MAX_SECONDS", 0.1)
     with quickly(), pytest.raises(BridgeError, match="in parts"):
         apply(BEGIN + "@@ a\n-b\n+c\n" * parsing.MAX_HUNKS + END, b"a\n" * 100_000 + b"b\n")

@@ -1,4 +1,7 @@
-"""A script that takes a document on stdin, and prints its text. It imports nothing of the bridge, to start quickly."""
+"""A script that takes a document on stdin and prints its text, or takes a picture and prints one that a model can take.
+
+It imports nothing of the bridge, to start quickly.
+"""
 
 import io
 import json
@@ -13,6 +16,11 @@ MAX_MEMORY_BYTES = 1024 * 1024 * 1024
 MAX_CPU_SECONDS = 30
 MAX_TEXT_BYTES = 8 * 1024 * 1024
 MAX_OUTPUT_CHARACTERS = 10_000
+MAX_PIXELS = 50_000_000
+# Model providers refuse a picture over 5 MB once it is encoded, or over 8,000 pixels a side.
+MAX_SENT_BYTES = 3_500_000
+MAX_SENT_SIDE = 8000
+SHRUNK_SIDE = 2048
 
 BROKEN, ENCRYPTED, SCANNED, TOO_LARGE, UNSUPPORTED = range(10, 15)
 """The exit codes that say why there is no text."""
@@ -149,6 +157,25 @@ def _joined(text: Any) -> str:
     return _DATA_URL.sub(r"data:\1;…", "".join(text))
 
 
+def picture(data: bytes) -> bytes:
+    """Give a line with a picture's format, and then a smaller copy if a model could not take it as it is."""
+    from PIL import Image, ImageOps
+
+    try:
+        image = Image.open(io.BytesIO(data), formats=("GIF", "JPEG", "PNG", "WEBP"))
+    except Image.DecompressionBombError:
+        sys.exit(TOO_LARGE)
+    if image.width * image.height > MAX_PIXELS:
+        sys.exit(TOO_LARGE)
+    if len(data) <= MAX_SENT_BYTES and max(image.size) <= MAX_SENT_SIDE:
+        image.load()
+        return f"{'jpeg' if image.format == 'MPO' else str(image.format).lower()}\n".encode()
+    image.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
+    smaller = io.BytesIO()
+    ImageOps.exif_transpose(image).convert("RGBA").save(smaller, "WEBP", quality=80, method=1)
+    return b"webp\n" + smaller.getvalue()
+
+
 def main() -> None:
     if sys.platform == "linux":
         import resource
@@ -159,6 +186,9 @@ def main() -> None:
                 resource.setrlimit(limit, (most, most))
     left = MAX_TEXT_BYTES
     try:
+        if sys.argv[1] == "picture":
+            sys.stdout.buffer.write(picture(sys.stdin.buffer.read()))
+            return
         for piece in filter(
             None, {"pdf": pdf, "office": office, "notebook": notebook}[sys.argv[1]](sys.stdin.buffer.read())
         ):

@@ -7,13 +7,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import psutil
-
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import bounded
 from hermesbridge.lib.text import clip
 from tools.documents import converter
 from tools.fs.text import TextFile
@@ -77,6 +77,31 @@ def has_gaps(text: TextFile) -> bool:
     return any(line in gaps for line, _ in text.lines(1, max(map(len, gaps))))
 
 
+@contextmanager
+def turn(deadline: float) -> Iterator[None]:
+    """Wait until fewer than two converters run, so that their memory has a bound in all."""
+    if not _slots.acquire(timeout=max(deadline - time.monotonic(), 0)):
+        cause = "Other documents or pictures are being converted."
+        raise BridgeError("busy", cause, "Try again.", retryable=True, status=503)
+    try:
+        yield
+    finally:
+        _slots.release()
+
+
+def run(data: bytes, kind: str, deadline: float) -> tuple[int, bytes]:
+    """Give the converter's exit code and output for a file of this kind."""
+    script, pipe = Path(converter.__file__), subprocess.PIPE
+    # With -P, nothing is imported from the current folder, which may be a project.
+    command = [sys.executable, "-P", str(script), kind]
+    with (
+        subprocess.Popen(command, cwd=script.parent, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process,
+        bounded.watching(process, deadline) as overrun,
+    ):
+        output = process.communicate(data)[0]
+    return converter.TOO_LARGE if overrun and process.returncode else process.returncode, output
+
+
 def _kind(path: str) -> str:
     return _KINDS.get(os.path.splitext(path)[1].lower(), "")
 
@@ -85,49 +110,24 @@ def _convert(file: BinaryIO, kind: str, name: str, deadline: float) -> bytes:
     size = os.fstat(file.fileno()).st_size
     if size > MAX_BYTES:
         raise BridgeError("too_large", f"{name} is over 64 MiB.", "Ask for a part of it.", status=413)
-    if not _slots.acquire(timeout=max(deadline - time.monotonic(), 0)):
-        raise BridgeError("busy", "Other documents are being converted.", "Try again.", retryable=True, status=503)
-    try:
+    with turn(deadline):
         file.seek(0)
         data = file.read(size)
         key = kind + hashlib.sha256(data).hexdigest()
         if (text := _recent.get(key)) is None:
-            text = _run(data, kind, name, deadline)
+            text = _text_of(data, kind, name, deadline)
             with _recent_lock:
                 _recent[key] = text
                 if len(_recent) > _KEPT_TEXTS:
                     del _recent[next(iter(_recent))]
         return text
-    finally:
-        _slots.release()
 
 
-def _run(data: bytes, kind: str, name: str, deadline: float) -> bytes:
-    script, pipe, ended = Path(converter.__file__), subprocess.PIPE, threading.Event()
-    # With -P, nothing is imported from the current folder, which may be a project.
-    command = [sys.executable, "-P", str(script), kind]
-    with subprocess.Popen(command, cwd=script.parent, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
-        stopped = threading.Event()
-        threading.Thread(target=_watch, args=(process, deadline, ended, stopped), daemon=True).start()
-        try:
-            text = process.communicate(data)[0]
-        finally:
-            ended.set()
-    if process.returncode == 0:
+def _text_of(data: bytes, kind: str, name: str, deadline: float) -> bytes:
+    status, text = run(data, kind, deadline)
+    if status == 0:
         return text
-    status = converter.TOO_LARGE if stopped.is_set() else process.returncode
     cause, remedy = _REFUSALS.get(status, _REFUSALS[converter.BROKEN])
     if status == converter.TOO_LARGE:
         raise BridgeError("too_large", f"{name} {cause}.", remedy, status=413)
     raise BridgeError("unreadable_document", f"{name} {cause}.", remedy, status=422)
-
-
-def _watch(process: subprocess.Popen[bytes], deadline: float, ended: threading.Event, stopped: threading.Event) -> None:
-    """Kill the converter once it passes its time or its memory. Only Linux would enforce a limit on the latter."""
-    with suppress(psutil.Error):
-        watched = psutil.Process(process.pid)
-        while not ended.wait(0.02):
-            if time.monotonic() > deadline or watched.memory_info().rss > converter.MAX_MEMORY_BYTES:
-                stopped.set()
-                process.kill()
-                return

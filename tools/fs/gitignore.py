@@ -6,8 +6,8 @@ server. `fnmatch` does not, but knows single names only.
 
 import fnmatch
 import re
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 Glob = Sequence[re.Pattern[str] | None]
@@ -16,7 +16,7 @@ Glob = Sequence[re.Pattern[str] | None]
 _MAX_PATTERN_LENGTH = 1000
 _JOINED = 100
 """This many patterns share an expression. Other threads run between two of those."""
-_PIECE = re.compile(r"\\(.)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*+)\]")
+_PIECE = re.compile(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+)\]|\[.*")
 _CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z", "space": " \t"}
 
 
@@ -28,9 +28,11 @@ class _Pattern(NamedTuple):
 
 
 class Gitignore:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, out_of_time: Callable[[], bool] = lambda: False) -> None:
+        """Read the patterns. Once `out_of_time` says so, all work stops, and verdicts mean nothing."""
         self._rules: list[tuple[bool, bool, re.Pattern[str] | Glob]] = []
-        patterns = filter(None, map(_parse, text.split("\n")))
+        self._out_of_time = out_of_time
+        patterns = filter(None, map(_parse, takewhile(lambda _: not out_of_time(), text.split("\n"))))
         for ignores, group in groupby(patterns, key=lambda pattern: pattern.ignores):
             by_name: dict[bool, list[str]] = {False: [], True: []}
             for _, only_folders, anchored, names in group:
@@ -43,17 +45,32 @@ class Gitignore:
                 (ignores, only_folders, re.compile("|".join(each[start : start + _JOINED])))
                 for only_folders, each in by_name.items()
                 for start in range(0, len(each), _JOINED)
+                if not out_of_time()
             ]
 
     def verdict(self, relative: str, is_folder: bool) -> bool | None:
         """Say whether a path with `/` is ignored, or None if no pattern names it. The folders above it do not count."""
         names = relative.split("/")
-        for ignores, only_folders, test in reversed(self._rules):
+        for number, (ignores, only_folders, test) in enumerate(reversed(self._rules), 1):
+            if number % 16 == 0 and self._out_of_time():
+                break
             if only_folders and not is_folder:
                 continue
             if test.match(names[-1]) if isinstance(test, re.Pattern) else 0 in left_over(names, test):
                 return ignores
         return None
+
+    def covers(self, relative: str) -> bool:
+        """Say whether the last pattern that names a path, or a folder above it, ignores it. A folder ends in `/`."""
+        names = relative.split("/")
+        for ignores, only_folders, test in reversed(self._rules):
+            named = names[:-1] if only_folders else names
+            if isinstance(test, re.Pattern):
+                if any(map(test.match, filter(None, named))):
+                    return ignores
+            elif 0 in left_over(named, [*test, None]):
+                return ignores
+        return False
 
 
 def left_over(names: Sequence[str], glob: Glob) -> set[int]:
@@ -86,5 +103,7 @@ def _translate(name: str) -> str:
 def _as_fnmatch(piece: re.Match[str]) -> str:
     if piece[1]:
         return f"[{piece[1]}]" if piece[1] in "*?[" else piece[1]
+    if piece[3] is None:  # Git matches nothing to a bracket that is never closed, and no name holds a slash.
+        return "/"
     members = re.sub(r"\[:(\w+):\]|\\(.)", lambda each: each[2] or _CLASSES.get(each[1], ""), piece[3])
     return f"[{'!' * bool(piece[2])}{members}]"

@@ -1,6 +1,5 @@
 """How paths are spelled and compared."""
 
-import difflib
 import os
 import re
 import unicodedata
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import comparing
 from tools.fs import safe_open
 
 MAX_PATH_LENGTH = 4096
@@ -47,7 +47,7 @@ def nearest(path: str, top: str, hides: Callable[[str, bool], bool]) -> str | No
             names = {entry.name.lower(): entry.name for entry in islice(entries, 2000)}
     except OSError:
         return None
-    for close in difflib.get_close_matches(name.lower(), names):
+    for close in comparing.similar(name.lower(), names)[:3]:
         guess = os.path.join(folder, names[close])
         if not hides(guess, os.path.isdir(guess)):
             return guess + path[len(os.path.join(folder, name)) :]

@@ -7,8 +7,8 @@ _STRING_MARK = re.compile(r"\"\"\"|'''|`")
 _STATEMENT = re.compile(r"[^\W\d]|[-@\"']")
 
 
-def end_of(texts: list[str], anchor: int, last: int) -> int:
-    """Give the index of the first line after the anchor's block, looking no further than `last`.
+def end_of(texts: list[str], anchor: int) -> int:
+    """Give the index of the first line after the anchor's block.
 
     A line at the margin that ends nothing, such as a comment, a label or part of a string, does not count. In doubt
     the block goes on, which at worst makes a hunk ambiguous.
@@ -16,7 +16,7 @@ def end_of(texts: list[str], anchor: int, last: int) -> int:
     opening, depth = texts[anchor].rstrip(), _depth(texts[anchor])
     in_braces = opening.endswith("{") or "".join(texts[anchor + 1 : anchor + 2]).strip() == "{"
     string = ""
-    for index in range(anchor + 1, min(last + 1, len(texts))):
+    for index in range(anchor + 1, len(texts)):
         text = texts[index].strip()
         if not string and _COMMENT.match(text):
             continue

@@ -18,7 +18,7 @@ class Action(StrEnum):
     COPY = "copy"
 
 
-@dataclass
+@dataclass(slots=True)
 class Line:
     sign: str
     """A space for context, `-` or `+`."""

@@ -1,14 +1,14 @@
 """Showing a model the lines that it probably meant."""
 
-import difflib
 import heapq
 import re
 import unicodedata
+from array import array
 from bisect import bisect_right
-from collections import Counter
 from itertools import accumulate, islice
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import comparing
 from hermesbridge.lib.text import clip
 from tools.patching.document import Document
 from tools.patching.edits import Hunk
@@ -38,7 +38,7 @@ def no_text(document: Document, old: str) -> BridgeError:
     squeezed = ["".join(text.split()) for text in document.texts]
     if (key := "".join(old.split())) and (at := "".join(squeezed).find(key)) >= 0:
         cause += " Only spaces, tabs or line breaks differ, and they must match."
-        start = bisect_right(list(accumulate(map(len, squeezed))), at)
+        start = bisect_right(array("I", accumulate(map(len, squeezed))), at)
     else:
         start = _nearest(document.texts, wanted, 0)
         if all(re.match(r" *\d+\t", line) for line in wanted):
@@ -74,18 +74,17 @@ def refusal(document: Document, cause: str, index: int, size: int, what: str = "
 def _nearest(texts: list[str], old: list[str], stated: int) -> int:
     """Find the start at which most lines agree but for their spacing; failing that, by the most similar line."""
     offsets = {key: offset for offset, text in enumerate(old) if (key := "".join(text.split()))}
-    votes = Counter(
-        max(index - offset, 0)
-        for index, text in enumerate(texts)
-        if (offset := offsets.get("".join(text.split()))) is not None
-    )
-    if votes:
-        return max(votes, key=lambda start: (votes[start], -abs(start - stated)))
+    votes = array("I", [0]) * len(texts)
+    for index, text in enumerate(texts):
+        if (offset := offsets.get("".join(text.split()))) is not None:
+            votes[max(index - offset, 0)] += 1
+    if most := max(votes, default=0):
+        return min((start for start, count in enumerate(votes) if count == most), key=lambda start: abs(start - stated))
     offset = max(range(len(old)), key=lambda each: len(old[each]))
     first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
     heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
     wanted = old[offset].strip()[:80]
-    if close := difflib.get_close_matches(wanted, _likeliest(wanted, heads), n=1):
+    if close := comparing.similar(wanted, _likeliest(wanted, heads)):
         return max(first + heads.index(close[0]) - offset, 0)
     return max(min(stated, len(texts) - len(old)), 0)
 

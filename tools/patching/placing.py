@@ -1,7 +1,7 @@
 """Finding the one place where each hunk fits."""
 
-import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from itertools import pairwise
 
 from hermesbridge.errors import BridgeError
@@ -9,34 +9,18 @@ from hermesbridge.lib.text import clip
 from tools.patching import blocks, mismatch
 from tools.patching.document import Document
 from tools.patching.edits import Hunk
+from tools.patching.line_index import MAX_PLACES, LineIndex, require_time
 
-MAX_PLACES = 1000
 NEAR_LINES = 10
-MAX_SECONDS = 20
 
 
-def deadline() -> float:
-    """Say when the search for all of one patch's hunks must end.
-
-    Each may need a search of its whole file, and other patches wait meanwhile.
-    """
-    return time.monotonic() + MAX_SECONDS
-
-
-def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int, Hunk]]:
+def place(document: Document, lookup: LineIndex, hunks: list[Hunk]) -> list[tuple[int, Hunk]]:
     """Give each hunk with the index of its first old line, in the file's order."""
-    whole = "\n".join(["", *document.texts, ""])
     options: list[list[int]] = []
     drift = 0
     for number, hunk in enumerate(hunks, 1):
-        if time.monotonic() > until:
-            raise BridgeError(
-                "too_large",
-                f"Placing the hunks took over {MAX_SECONDS} s, so nothing was changed.",
-                "Send the patch in parts.",
-                status=413,
-            )
-        options.append(found := _options(document, whole, number, hunk, drift))
+        require_time(lookup.until)
+        options.append(found := _options(document, lookup, number, hunk, drift))
         if len(found) == 1 and hunk.stated is not None:
             drift = found[0] - hunk.stated
     options = _in_order(options, hunks) or options
@@ -55,16 +39,17 @@ def place(document: Document, hunks: list[Hunk], until: float) -> list[tuple[int
     return placed
 
 
-def strays(document: Document, placed: list[tuple[int, Hunk]], until: float) -> list[str]:
+def strays(document: Document, lookup: LineIndex, placed: list[tuple[int, Hunk]]) -> list[str]:
     """Say which hunks changed lines beyond the block that their `@@` line opens, which a model may not have meant."""
     notes = []
     for index, hunk in placed:
-        if not hunk.anchors or time.monotonic() > until:
+        if not hunk.anchors:
             continue
+        require_time(lookup.until)
         first, after = _core(index, hunk)
-        anchor = max((line for line in _lines_like(document.texts, hunk.anchors[-1]) if line <= first), default=first)
+        anchor = max((line for line in lookup.like(hunk.anchors[-1]) if line <= first), default=first)
         is_below = anchor < first < after and blocks.opens_one(document.texts, anchor)
-        if is_below and blocks.end_of(document.texts, anchor, first) < first:
+        if is_below and lookup.block_end(anchor) < first:
             notes.append(
                 f"A hunk changed line {first + 1} of {document.name}, which is past the block that "
                 f"{clip(hunk.anchors[-1], 80)!r} opens. Undo it if that was not meant."
@@ -72,10 +57,10 @@ def strays(document: Document, placed: list[tuple[int, Hunk]], until: float) -> 
     return notes
 
 
-def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int) -> list[int]:
+def _options(document: Document, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
     texts, old = document.texts, [line.text for line in hunk.old]
     if not old:
-        return _insertion_points(document, number, hunk, drift)
+        return _insertion_points(document, lookup, number, hunk, drift)
 
     def fits(index: int) -> bool:
         return index >= 0 and texts[index : index + len(old)] == old
@@ -85,13 +70,13 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
     elif hunk.stated is not None and (pointed := list(filter(fits, sorted({hunk.stated, hunk.stated + drift})))):
         return pointed
     else:
-        found = _occurrences(whole, old)
+        found = lookup.occurrences(old)
     if not found:
         raise mismatch.explain(document, number, hunk)
     if len(found) > MAX_PLACES:
         raise _ambiguous(document, number, found)
     if hunk.anchors:
-        if below := _under(texts, found, _anchor_lines(document, number, hunk.anchors)):
+        if below := _under(lookup, found, _anchor_lines(document, lookup, number, hunk.anchors)):
             return below
         raise BridgeError(
             "patch_mismatch",
@@ -100,7 +85,7 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
             status=409,
         )
     if len(found) > 1 and hunk.heading:
-        found = _under(texts, found, _lines_like(texts, hunk.heading)) or found
+        found = _under(lookup, found, lookup.like(hunk.heading)) or found
     # Line 1 is what a model writes when it has no idea.
     if len(found) > 1 and hunk.stated:
         (gap, nearest), (next_gap, _) = sorted((abs(index - hunk.stated - drift), index) for index in found)[:2]
@@ -109,12 +94,15 @@ def _options(document: Document, whole: str, number: int, hunk: Hunk, drift: int
     return found
 
 
-def _insertion_points(document: Document, number: int, hunk: Hunk, drift: int) -> list[int]:
+def _insertion_points(document: Document, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
     size = len(document.texts)
     if hunk.at_end or not size:
         return [size]
     if hunk.anchors:
-        return [index + 1 for index in _anchor_lines(document, number, hunk.anchors)]
+        found = [index + 1 for index in _anchor_lines(document, lookup, number, hunk.anchors)[: MAX_PLACES + 1]]
+        if len(found) > MAX_PLACES:
+            raise _ambiguous(document, number, found)
+        return found
     if hunk.stated is not None and 0 <= hunk.stated + drift <= size:
         return [hunk.stated + drift]
     raise BridgeError(
@@ -125,46 +113,30 @@ def _insertion_points(document: Document, number: int, hunk: Hunk, drift: int) -
     )
 
 
-def _occurrences(whole: str, old: list[str]) -> list[int]:
-    """Searching the text as one string stays linear, however alike its lines are."""
-    wanted, found, index, counted = "\n".join(["", *old, ""]), [], 0, 0
-    at = whole.find(wanted)
-    while at >= 0:
-        index, counted = index + whole.count("\n", counted, at), at
-        found.append(index)
-        at = whole.find(wanted, at + 1) if len(found) <= MAX_PLACES else -1
-    return found
-
-
-def _anchor_lines(document: Document, number: int, anchors: list[str]) -> list[int]:
+def _anchor_lines(document: Document, lookup: LineIndex, number: int, anchors: list[str]) -> Sequence[int]:
     """Find where the last anchor may be, given those before it."""
-    lines = _lines_like(document.texts, anchors[0])
+    lines = lookup.like(anchors[0])
     for anchor in anchors[1:]:
-        lines = _first_below(_lines_like(document.texts, anchor), lines)
+        require_time(lookup.until)
+        lines = _first_below(lookup.like(anchor), lines)
     if not lines:
         raise mismatch.no_anchor(document, number, anchors)
     return lines
 
 
-def _lines_like(texts: list[str], anchor: str) -> list[int]:
-    holding = [index for index, text in enumerate(texts) if anchor in text]
-    return [index for index in holding if texts[index].strip() == anchor] or holding
-
-
-def _first_below(found: list[int], lines: list[int]) -> list[int]:
+def _first_below(found: Sequence[int], lines: Sequence[int]) -> list[int]:
     return sorted({found[at] for line in lines if (at := bisect_left(found, line)) < len(found)})
 
 
-def _under(texts: list[str], found: list[int], lines: list[int]) -> list[int]:
+def _under(lookup: LineIndex, found: list[int], lines: Sequence[int]) -> list[int]:
     """Pick the first place below an anchor. One that opens a block, such as a class, does not choose within it."""
     first = _first_below(found, lines)
     if len(first) != 1:
         return first
     anchor = max(line for line in lines if line <= first[0])
-    if first[0] - anchor <= 1:
+    if first[0] - anchor <= 1 or len(found) == 1:
         return first
-    end = blocks.end_of(texts, anchor, found[-1])
-    return [index for index in found if anchor < index < end] or first
+    return found[bisect_right(found, anchor) : bisect_left(found, lookup.block_end(anchor))] or first
 
 
 def _in_order(options: list[list[int]], hunks: list[Hunk]) -> list[list[int]] | None:

@@ -10,7 +10,7 @@ from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
 from tools.fs import disk
 from tools.fs.disk import Content, FileWrite, Folder
-from tools.patching import diff_view, folders, placing, rewriting
+from tools.patching import diff_view, folders, line_index, rewriting
 from tools.patching.draft import MAX_PATCHED_BYTES, Draft, require_size
 from tools.patching.edits import Action, Edit
 
@@ -28,7 +28,7 @@ class Plan:
 
 
 def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> Plan:
-    draft, plan, deadline = Draft(confinement), Plan(), placing.deadline()
+    draft, plan, deadline = Draft(confinement), Plan(), line_index.deadline()
     replaced_in: set[str] = set()
     for edit in edits:
         if edit.path_if_missing and not os.path.lexists(confinement.locate(edit.path).real):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hermesbridge.errors import BridgeError
 from tools.fs.text import is_utf8
-from tools.patching import mismatch, placing, replacing
+from tools.patching import line_index, mismatch, placing, replacing
 from tools.patching.document import Document, ending
 from tools.patching.edits import Action, Edit, Hunk, Line
 
@@ -21,19 +21,20 @@ class Rewritten:
 
 
 def rewrite(edit: Edit, data: bytes, deadline: float | None = None) -> Rewritten:
+    line_index.require_time(deadline := deadline or line_index.deadline())
     if edit.blind:
         return Rewritten(b"", _removal(edit, data))
     if edit.replacement:
         document = Document(edit.path, data, stated=edit.encoding)
-        placed = replacing.replace(document, edit.replacement)
+        placed = replacing.replace(document, edit.replacement, deadline)
         return Rewritten(document.assemble(_splice(document, placed, literal=False)), placed)
     if edit.content is not None:
         document = Document(edit.path, data)
-        placed = replacing.overwrite(document, edit.content)
+        placed = replacing.overwrite(document, edit.content, deadline)
         return Rewritten(document.assemble(_splice(document, placed, literal="\r\n" in edit.content)), placed)
     if edit.action is not Action.DELETE and not any(hunk.lines for hunk in edit.hunks):
         return Rewritten(data, [])
-    return _patch(edit, data, deadline or placing.deadline())
+    return _patch(edit, data, deadline)
 
 
 def _removal(edit: Edit, data: bytes) -> list[tuple[int, Hunk]]:
@@ -52,7 +53,8 @@ def _patch(edit: Edit, data: bytes, deadline: float) -> Rewritten:
     if len(hunks) == 1 and hunks[0].stated == 0 and not hunks[0].old and not by_git:
         # `@@ -0,0` says that the file is empty at least as often as it means its top.
         hunks = [replace(hunks[0], stated=None, at_end=False)]
-    placed = placing.place(document, hunks, deadline)
+    lookup = line_index.LineIndex(document.texts, hunks, deadline)
+    placed = placing.place(document, lookup, hunks)
     literal = _states_endings(document, placed, by_git)
     # Git names the result, which proves it if a diff means to turn lines of another encoding into UTF-8.
     if edit.new_blob and not is_utf8(data):
@@ -63,7 +65,7 @@ def _patch(edit: Edit, data: bytes, deadline: float) -> Rewritten:
     if edit.action is Action.DELETE and lines:
         cause = f"{document.name} has lines that its deletion does not list. List every line, each with -."
         raise mismatch.refusal(document, cause, document.lines.index(lines[0]) if lines[0] in document.lines else 0, 5)
-    return Rewritten(document.assemble(lines), placed, tuple(placing.strays(document, placed, deadline)))
+    return Rewritten(document.assemble(lines), placed, tuple(placing.strays(document, lookup, placed)))
 
 
 def _is_blob(data: bytes, name: str) -> bool:

@@ -1,19 +1,17 @@
 """`view_image`: a picture from a root, made small enough for a model to take."""
 
-import io
+import re
+import time
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import clip
 from tools.access.view import Confinement
+from tools.documents import converter, converting
 from tools.fs import safe_open
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
-MAX_PIXELS = 50_000_000
-# Model providers refuse a picture over 5 MB once it is encoded, or over 8,000 pixels a side.
-MAX_SENT_BYTES = 3_500_000
-MAX_SENT_SIDE = 8000
-SHRUNK_SIDE = 2048
+_SIGNATURE = re.compile(rb"GIF8[79]a|\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
 
 
 def view(confinement: Confinement, given: str) -> Picture:
@@ -28,29 +26,19 @@ def view(confinement: Confinement, given: str) -> Picture:
 
 def fit(data: bytes, name: str) -> Picture:
     """Check a picture's bytes, and shrink it if a model could not take it as it is."""
-    from PIL import Image, ImageOps  # Here, since it costs every server memory and few calls need it.
-
+    smaller = "Save a smaller copy and view that."
     if len(data) > MAX_FILE_BYTES:
-        raise BridgeError("too_large", f"{name} is over 10 MiB.", "Save a smaller copy and view that.", status=413)
-    try:
-        with Image.open(io.BytesIO(data), formats=("GIF", "JPEG", "PNG", "WEBP")) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if len(data) <= MAX_SENT_BYTES and max(image.size) <= MAX_SENT_SIDE:
-                image.load()
-                kind = "jpeg" if image.format == "MPO" else str(image.format).lower()
-                return Picture(data, f"image/{kind}")
-            image.thumbnail((SHRUNK_SIDE, SHRUNK_SIDE))
-            smaller = io.BytesIO()
-            ImageOps.exif_transpose(image).convert("RGBA").save(smaller, "WEBP", quality=80, method=1)
-            return Picture(smaller.getvalue(), "image/webp")
-    except Image.DecompressionBombError:
-        raise BridgeError(
-            "too_large", f"{name} has over {MAX_PIXELS:,} pixels.", "Save a smaller copy and view that.", status=413
-        ) from None
-    except (OSError, ValueError, SyntaxError, EOFError):
-        raise BridgeError(
-            "not_an_image",
-            f"{name} is not a whole GIF, JPEG, PNG or WebP picture.",
-            "Convert it, or use read for text.",
-        ) from None
+        raise BridgeError("too_large", f"{name} is over 10 MiB.", smaller, status=413)
+    if _SIGNATURE.match(data):
+        # A few bytes can stand for a picture that fills the memory, so the server never decodes one itself.
+        with converting.turn(deadline := time.monotonic() + converting.MAX_SECONDS):
+            status, output = converting.run(data, "picture", deadline)
+        if status == 0:
+            kind, _, shrunk = output.partition(b"\n")
+            return Picture(shrunk or data, f"image/{kind.decode()}")
+        if status == converter.TOO_LARGE:
+            cause = f"{name} has over {converter.MAX_PIXELS:,} pixels, or needs too much time or memory to decode."
+            raise BridgeError("too_large", cause, smaller, status=413)
+    raise BridgeError(
+        "not_an_image", f"{name} is not a whole GIF, JPEG, PNG or WebP picture.", "Convert it, or use read for text."
+    )

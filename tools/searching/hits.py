@@ -1,6 +1,5 @@
 """Finding and showing the matching lines of one open file."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -13,6 +12,8 @@ _BYTES_BEFORE_A_HIT = 100
 _WINDOW_BYTES = 4 * MAX_SHOWN_CHARACTERS + 8
 
 _STRAY_BYTES = {0xDC00 + byte: WINDOWS_1252[byte] for byte in range(128, 256)}
+_CASE_VARIANTS = {letter: letter.upper().lower() for letter in "\u00b5\u0131\u017f\u03c2"}
+"""Micro, dotless i, long s and final sigma share their capitals with other letters."""
 _CONTROLS = dict.fromkeys(set(range(32)) - {9}, "\ufffd")
 
 Hits = dict[int, int]
@@ -21,19 +22,20 @@ Hits = dict[int, int]
 
 def matching_lines(text: TextFile, query: Query, limit: int) -> Hits:
     """Find the lines that hold a literal text. It searches blocks, which is far quicker than lines."""
-    pattern = re.compile("|".join(map(re.escape, query.spellings())), 0 if query.case_sensitive else re.IGNORECASE)
+    fold = str if query.case_sensitive else _without_case
+    wanted = [fold(spelling) for spelling in query.spellings()]
     hits: Hits = {}
     number, rest, passed = 1, b"", 0
     for chunk in text.chunks():
         block = rest + chunk
-        decoded, line, position = decode_block(block), number, 0
-        while position >= 0 and len(hits) < limit and (found := pattern.search(decoded, position)):
-            line += decoded.count("\n", position, found.start())
-            start = decoded.rfind("\n", 0, found.start()) + 1
+        decoded, line, position = fold(decode_block(block)), number, 0
+        while position >= 0 and len(hits) < limit and (found := _first(wanted, decoded, position)) is not None:
+            line += decoded.count("\n", position, found)
+            start = decoded.rfind("\n", 0, found) + 1
             exact = decoded if block.isascii() else block.decode(errors="surrogateescape")
-            before = len(exact[start : found.start()].encode(errors="surrogateescape"))
+            before = len(exact[start : found].encode(errors="surrogateescape"))
             hits.setdefault(line, before + (0 if start else passed))
-            position = decoded.find("\n", found.start())
+            position = decoded.find("\n", found)
         number += block.count(b"\n")
         unended = block[block.rfind(b"\n") + 1 :]
         rest = unended[-8 * len(query.text) :]
@@ -41,6 +43,19 @@ def matching_lines(text: TextFile, query: Query, limit: int) -> Hits:
         if len(hits) >= limit or query.out_of_time():
             break
     return hits
+
+
+def _first(wanted: list[str], text: str, start: int) -> int | None:
+    """Unlike an expression that ignores case, `find` takes no longer when the text is full of near misses."""
+    return min((at for each in wanted if (at := text.find(each, start)) >= 0), default=None)
+
+
+def _without_case(text: str) -> str:
+    """Fold the case of each letter and keep its place, which `casefold` does not."""
+    folded = text.replace("İ", "i").lower()
+    for variant, usual in _CASE_VARIANTS.items():
+        folded = folded.replace(variant, usual)
+    return folded
 
 
 def holds(binary: TextFile, query: Query) -> bool:

@@ -10,6 +10,7 @@ MAX_NAMED = 5
 @dataclass
 class Omissions:
     unreadable: bool = False
+    out_of_memory: bool = False
     missing_roots: list[str] = field(default_factory=list)
     documents: list[str] = field(default_factory=list)
     binaries: list[str] = field(default_factory=list)
@@ -26,6 +27,8 @@ class Omissions:
             (self.with_gaps, "Only a part of this document became text, and read shows what is missing"),
         )
         notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
+        if self.out_of_memory:
+            notes.append("[Stopped at 1 GiB of memory, as for a file with a huge line. Give a narrower path or pattern.]")
         return notes + ["[Some files or folders could not be opened, and were not searched.]"] * self.unreadable
 
 

@@ -3,13 +3,12 @@
 import os
 import re
 import subprocess
-import threading
-import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import IO
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import bounded
 from hermesbridge.lib.text import clip
 from tools.searching.hits import Hits
 from tools.searching.query import Query
@@ -41,15 +40,17 @@ def matching_lines(rg: str, source: IO[bytes] | bytes, query: Query, limit: int)
     """Find the lines of a text, or of an open file, that match a regular expression."""
     flags = ["--line-number", "--column", "--no-filename", "--text", "--max-columns=1", f"--max-count={limit}"]
     text, file = (source, None) if isinstance(source, bytes) else (None, source)
-    command, seconds = [rg, *_QUIET, *flags, *_pattern_flags(query), "-"], max(query.deadline - time.monotonic(), 0)
-    try:
-        done = subprocess.run(command, input=text, stdin=file, capture_output=True, timeout=seconds)
-    except subprocess.TimeoutExpired:
-        query.timed_out = True
-        return {}
-    if done.returncode == 2:
-        _failed(query, done.stderr)
-    return {int(line): int(column) - 1 for line, column in re.findall(rb"(?m)^(\d+):(\d+):", done.stdout)}
+    command, pipe = [rg, *_QUIET, *flags, *_pattern_flags(query), "-"], subprocess.PIPE
+    with (
+        subprocess.Popen(command, stdin=file or pipe, stdout=pipe, stderr=pipe) as process,
+        bounded.watching(process, query.deadline) as overrun,
+    ):
+        printed, complaint = process.communicate(text)
+    query.timed_out |= overrun.time
+    query.left_out.out_of_memory |= overrun.memory
+    if process.returncode == 2:
+        _failed(query, complaint)
+    return {int(line): int(column) - 1 for line, column in re.findall(rb"(?m)^(\d+):(\d+):", printed)}
 
 
 def _pattern_flags(query: Query) -> list[str]:
@@ -76,7 +77,7 @@ def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator
     flags = ["--null", "--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git"]
     if query.include_ignored:
         flags.append("--no-ignore")
-    elif not in_repository(folder):
+    elif not in_repository(folder, query):
         flags += ["--no-require-git", "--no-ignore-parent"]
     with closing(_run([rg, *_QUIET, *flags, *more_flags, "."], folder, query)) as records:
         for record in records:
@@ -86,12 +87,12 @@ def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator
 def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None, None]:
     """Give the names that rg prints before the query's deadline."""
     # Its complaints fit a pipe, and a file would need room on a disk that may be full.
-    with subprocess.Popen(
-        command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as process,
+        bounded.watching(process, query.deadline) as overrun,
+    ):
         assert process.stdout and process.stderr
-        timer = threading.Timer(max(query.deadline - time.monotonic(), 0), process.kill)
-        timer.start()
         try:
             rest = b""
             while chunk := os.read(process.stdout.fileno(), 65536):
@@ -99,10 +100,10 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
                 yield from records
             failed = process.wait() not in (0, 1)
         finally:
-            timer.cancel()
             process.kill()
         complaint = process.stderr.read(2000)
-    if not query.out_of_time() and failed:
+    query.left_out.out_of_memory |= overrun.memory
+    if not (query.out_of_time() or overrun) and failed:
         _failed(query, complaint)
 
 
