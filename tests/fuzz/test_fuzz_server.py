@@ -48,7 +48,7 @@ ARGUMENTS = {
 }
 # A tool with no example of its own starts from its schema.
 for tool in registry:
-    ARGUMENTS.setdefault(tool.name, dict.fromkeys(tool.listing["inputSchema"].get("properties", ()), "f"))
+    ARGUMENTS.setdefault(tool.name, dict.fromkeys(tool.input_schema.get("properties", ()), "f"))
 MESSAGE = {
     "messageId": "m",
     "contextId": "c",

@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 from tools.fs import safe_open
 from tools.fs.links import links_on_the_way
+from tools.fs.paths import MAX_PATH_LENGTH
 
 MAX_BYTES = 1024 * 1024
 _MAX_INCLUDES = 50
+_MAX_REPEATS = 10
+"""Of a setting that one file repeats, only the last few are followed. Git obeys the very last."""
 
-_HEADER = re.compile(r'[ \t]*\[([A-Za-z0-9.-]+)(?: "([^"\\\n\0]*)")?\]')
-_SETTING = re.compile(r"[ \t]*([A-Za-z][A-Za-z0-9-]*)[ \t]*(?:=[ \t]*([^\n\0]*?))?[ \t\r]*")
+_HEADER = re.compile(r'[ \t]*\[([A-Za-z0-9.-]{1,255})(?: "([^"\\\n\0]*)")?\]')
+_SETTING = re.compile(r"[ \t]*([A-Za-z][A-Za-z0-9-]*)[ \t]*+(?:=[ \t]*+([^\n\0]*+)|[ \t\r]*+)")
 _BLANK = re.compile(r"[ \t\r]*([#;][^\n]*)?")
 
 
@@ -52,7 +55,8 @@ def settings(data: bytes) -> Iterator[Setting]:
         elif line.lstrip().startswith("["):
             header, section = line, "?"
         if found := _SETTING.fullmatch(line):
-            yield Setting(header, f"{section}.{found[1].lower()}", "true" if found[2] is None else found[2], line)
+            value = "true" if found[2] is None else found[2].rstrip(" \t\r")
+            yield Setting(header, f"{section}.{found[1].lower()}", value, line)
         elif not _BLANK.fullmatch(line):
             yield Setting(header, "", "", line)
 
@@ -60,7 +64,8 @@ def settings(data: bytes) -> Iterator[Setting]:
 def path_in(value: str, start: str) -> str:
     """Give the path that a setting's value names."""
     text = re.match(r'(?:"[^"]*"|[^"#;])*', value)
-    return os.path.join(start, os.path.expanduser(text[0].strip().replace('"', "") if text else "")).rstrip("/")
+    path = text[0].strip().replace('"', "")[:MAX_PATH_LENGTH] if text else ""  # Git could not open a longer one.
+    return os.path.join(start, os.path.expanduser(path)).rstrip("/")
 
 
 def named_in(file: str, prefix: str = "") -> str | None:
@@ -93,13 +98,16 @@ def controls(git_folder: str) -> Iterator[tuple[str, Kind]]:
     folders, programs = [os.path.join(git_folder, "hooks")], []
     for file in islice(files, _MAX_INCLUDES):  # The list grows meanwhile.
         yield from _way_to(file, Kind.CONFIG)
+        hooks, monitors = [], []
         for setting in settings(read(os.path.realpath(file))):
             if setting.name in ("include.path", "includeif.*.path"):
                 files.append(path_in(setting.value, os.path.dirname(file)))
             elif setting.name == "core.hookspath":
-                folders.append(path_in(setting.value, top))
+                hooks.append(setting.value)
             elif setting.name == "core.fsmonitor" and "/" in setting.value:
-                programs.append(path_in(setting.value, top))
+                monitors.append(setting.value)
+        folders += [path_in(value, top) for value in hooks[-_MAX_REPEATS:]]
+        programs += [path_in(value, top) for value in monitors[-_MAX_REPEATS:]]
     for folder in folders:
         # Hooks that lie in the top folder itself cannot be told from the project's files.
         if os.path.realpath(folder) != top:

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-import pathspec
-
 from hermesbridge import hermes
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -18,6 +16,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
 from tools.fs import paths
+from tools.fs.gitignore import Gitignore
 from tools.fs.paths import fold, is_inside
 from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
 
@@ -64,7 +63,7 @@ def _limited_clients() -> dict[int, list[int]]:
 
 def _protected() -> Callable[[str], bool]:
     patterns = [fold(pattern) for pattern in lines(WorkbenchSettings.load().protected_patterns)]
-    return lru_cache(maxsize=512)(pathspec.PathSpec.from_lines("gitignore", patterns).match_file)
+    return lru_cache(maxsize=512)(Gitignore("\n".join(patterns)).covers)
 
 
 @dataclass(frozen=True)

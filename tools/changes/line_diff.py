@@ -1,27 +1,13 @@
 """The hunks between two versions of a file, within a bound of time and of width."""
 
 import codecs
-import difflib
-import time
 from collections.abc import Iterator, Sequence
+
+from hermesbridge.lib.comparing import Matcher
 
 CONTEXT = 3
 MAX_WIDTH = 1000
-MAX_COMPARED_LINES = 50_000
 _MARGIN = 100
-
-
-class _Matcher(difflib.SequenceMatcher[str]):
-    """Past its deadline it finds no further matches, which makes the hunks coarser and leaves them true."""
-
-    deadline = 0.0
-
-    def find_longest_match(
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ) -> difflib.Match:
-        if time.monotonic() > self.deadline or (ahi or 0) - alo > MAX_COMPARED_LINES:
-            return difflib.Match(alo, blo, 0)
-        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def as_text(data: bytes) -> str | None:
@@ -39,9 +25,7 @@ def hunks(old: str, new: str, deadline: float) -> Iterator[str]:
     before, after = before[start:], after[start:]
     end = max(_shared(before[::-1], after[::-1]) - 2 * CONTEXT, 0)
     before, after = before[: len(before) - end], after[: len(after) - end]
-    matcher = _Matcher(None, before, after)
-    matcher.deadline = deadline
-    for group in matcher.get_grouped_opcodes(CONTEXT):
+    for group in Matcher(before, after, deadline).get_grouped_opcodes(CONTEXT):
         first, last = group[0], group[-1]
         yield f"@@ -{_span(start + first[1], last[2] - first[1])} +{_span(start + first[3], last[4] - first[3])} @@"
         for kind, old_from, old_to, new_from, new_to in group:

@@ -22,7 +22,7 @@ _ON_WINDOWS = re.compile(rf'{_SINGLE}|"(?P<doubled>(?:[^"]|"")*)"|{_REST}', re.D
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII | re.DOTALL)
 _KEYWORD = re.compile(r"[!{}]|]]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while")
 # These are looked for once every quoted or escaped piece has been replaced by a quote mark.
-_EXPANDED = re.compile(r"[*?\[()$]|\{[^ \t]*(,|\.\.)|(^|[ \t])#|(^|[ \t=:])~")
+_EXPANDED = re.compile(r"[*?\[()$]|\{[^ \t{]*(,|\.\.)|(^|[ \t])#|(^|[ \t=:])~")
 
 _RUNS_ANYTHING = re.compile(
     r"(ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|wsl|busybox|py|(python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun"

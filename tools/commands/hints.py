@@ -37,7 +37,7 @@ _GIT_CONTROL = re.compile(r"\.git/(config|hooks)|could not (write|lock) config|c
 _QUOTES = "'\"`\u2018\u2019"
 _PATH = re.compile(
     rf"[{_QUOTES}]([~./][^{_QUOTES}]{{0,500}})[{_QUOTES}]"
-    rf"|(?<![\w/:.])((?:~|\.\.?|\.?[\w-]+)?/[^\s:,;){_QUOTES}]{{1,500}})"
+    rf"|(?<![\w/:.])((?:~|\.\.?|\.?[\w-]{{1,255}}+)?/[^\s:,;){_QUOTES}]{{1,500}})"
 )
 _MAX_CHARACTERS = 20_000
 

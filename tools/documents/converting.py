@@ -39,7 +39,7 @@ _REFUSALS = {
     converter.BROKEN: ("is broken, or is not the kind of document that its name says", "Ask for another copy."),
 }
 
-_slots = threading.BoundedSemaphore(2)
+_slots = threading.BoundedSemaphore(3)
 _recent: dict[str, bytes] = {}
 """The newest texts by their documents' digests, since a long one is read a page at a time."""
 _recent_lock = threading.Lock()
@@ -79,7 +79,7 @@ def has_gaps(text: TextFile) -> bool:
 
 @contextmanager
 def turn(deadline: float) -> Iterator[None]:
-    """Wait until fewer than two converters run, so that their memory has a bound in all."""
+    """Wait until fewer than three converters run, so that their memory has a bound in all."""
     if not _slots.acquire(timeout=max(deadline - time.monotonic(), 0)):
         cause = "Other documents or pictures are being converted."
         raise BridgeError("busy", cause, "Try again.", retryable=True, status=503)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 Glob = Sequence[re.Pattern[str] | None]
 """An expression for each name in a path. None stands for `**`."""
 
-_MAX_PATTERN_LENGTH = 1000
+MAX_PATTERN_LENGTH = 1000
 _JOINED = 100
 """This many patterns share an expression. Other threads run between two of those."""
 _PIECE = re.compile(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+)\]|\[.*")
@@ -62,14 +62,16 @@ class Gitignore:
 
     def covers(self, relative: str) -> bool:
         """Say whether the last pattern that names a path, or a folder above it, ignores it. A folder ends in `/`."""
-        names = relative.split("/")
+        *folders, last = relative.removeprefix("/").split("/")
         for ignores, only_folders, test in reversed(self._rules):
-            named = names[:-1] if only_folders else names
             if isinstance(test, re.Pattern):
-                if any(map(test.match, filter(None, named))):
+                if any(map(test.match, folders)) or (last and not only_folders and test.match(last)):
                     return ignores
-            elif 0 in left_over(named, [*test, None]):
-                return ignores
+            else:
+                # `FOLDER/**` leaves nothing in the folder, so it covers the folder too.
+                names = [*folders, last] if not only_folders and (last or None in test[-2:]) else folders
+                if 0 in left_over(names, [*test, None]):
+                    return ignores
         return False
 
 
@@ -88,7 +90,7 @@ def _parse(line: str) -> _Pattern | None:
     text = line.rstrip(" ")
     text += " " * (text.endswith("\\") and text != line)
     body = text.removeprefix("!").removesuffix("/")
-    if not body or text.startswith("#") or len(text) > _MAX_PATTERN_LENGTH:
+    if not body or text.startswith("#") or len(text) > MAX_PATTERN_LENGTH:
         return None
     names = body.removeprefix("/").split("/")
     if len(names) > 1 and names[-1] == "**":  # It means what is inside a folder, and not the folder.
@@ -100,10 +102,14 @@ def _translate(name: str) -> str:
     return fnmatch.translate(_PIECE.sub(_as_fnmatch, name))
 
 
+def _literal(character: str) -> str:
+    return f"[{character}]" if character in "*?[" else character
+
+
 def _as_fnmatch(piece: re.Match[str]) -> str:
     if piece[1]:
-        return f"[{piece[1]}]" if piece[1] in "*?[" else piece[1]
-    if piece[3] is None:  # Git matches nothing to a bracket that is never closed, and no name holds a slash.
-        return "/"
+        return _literal(piece[1])
+    if piece[3] is None:  # A bracket that is never closed stands for itself, and so does each one after it.
+        return re.sub(r"\\(.)|(\[)", lambda each: _literal(each[1] or each[2]), piece[0])
     members = re.sub(r"\[:(\w+):\]|\\(.)", lambda each: each[2] or _CLASSES.get(each[1], ""), piece[3])
     return f"[{'!' * bool(piece[2])}{members}]"

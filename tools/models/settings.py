@@ -10,6 +10,7 @@ from hermesbridge.fields import LinesField, between, lines, validate_host_names
 from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from hermesbridge.storage import config_cache
+from tools.fs.gitignore import MAX_PATTERN_LENGTH
 from tools.fs.paths import fold
 
 DEFAULT_PROTECTED = """\
@@ -34,6 +35,8 @@ def validate_patterns(text: str) -> None:
         if line.removeprefix("!").startswith("~/"):
             advice = "%(line)s would match nothing, as ~ is not your home here. Give the path from its root: /notes.txt"
             raise ValidationError(advice, params={"line": line})
+        if len(fold(line)) > MAX_PATTERN_LENGTH:
+            raise ValidationError(f"A pattern may have {MAX_PATTERN_LENGTH:,} characters.")
         try:
             # Patterns are matched in lower case, which can turn a range such as [Z-a] around.
             pathspec.PathSpec.from_lines("gitignore", [line, fold(line)])

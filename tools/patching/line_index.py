@@ -1,11 +1,10 @@
 """Looking up the lines that a patch names, without a pass over the whole file for each hunk."""
 
-import os
 import time
 from array import array
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from hermesbridge.errors import BridgeError
 from tools.patching import blocks
@@ -89,13 +88,13 @@ class LineIndex:
         """
         found: dict[str, Sequence[int]] = {}
         anchors = sorted({anchor for hunk in self._hunks for anchor in (*hunk.anchors, hunk.heading) if anchor})
-        pending: list[tuple[list[str], Sequence[int]]] = [(anchors, range(len(self.texts)))]
+        pending: list[tuple[list[str], Sequence[int]]] = [(anchors, range(len(self.texts)))] * bool(anchors)
         while pending:
             require_time(self.until)
             anchors, lines = pending.pop()
-            start = os.path.commonprefix(anchors)
+            start = anchors[0][: sum(takewhile(bool, map(str.__eq__, anchors[0], anchors[-1])))]
             lines = self._holding(start, lines) if start else lines
-            if start in anchors and len(best := self._best(start, lines)) <= MAX_PLACES:
+            if start == anchors[0] and len(best := self._best(start, lines)) <= MAX_PLACES:
                 found[start] = best
             longer = (anchor for anchor in anchors if anchor != start)
             groups = [list(group) for _, group in groupby(longer, key=lambda anchor: anchor[len(start)])]

@@ -33,7 +33,7 @@ def matching_lines(text: TextFile, query: Query, limit: int) -> Hits:
             line += decoded.count("\n", position, found)
             start = decoded.rfind("\n", 0, found) + 1
             exact = decoded if block.isascii() else block.decode(errors="surrogateescape")
-            before = len(exact[start : found].encode(errors="surrogateescape"))
+            before = len(exact[start:found].encode(errors="surrogateescape"))
             hits.setdefault(line, before + (0 if start else passed))
             position = decoded.find("\n", found)
         number += block.count(b"\n")

@@ -28,7 +28,7 @@ class Omissions:
         )
         notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
         if self.out_of_memory:
-            notes.append("[Stopped at 1 GiB of memory, as for a file with a huge line. Give a narrower path or pattern.]")
+            notes.append("[Stopped at 1 GiB of memory, as for one huge line. Give a narrower path or pattern.]")
         return notes + ["[Some files or folders could not be opened, and were not searched.]"] * self.unreadable
 
 

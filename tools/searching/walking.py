@@ -35,7 +35,9 @@ def files(folder: str, query: Query) -> Iterator[str]:
         current, prefix, rules = pending.pop()
         if not query.include_ignored:
             # A repository inside another has only its own rules.
-            rules = ([] if top and os.path.lexists(os.path.join(current, ".git")) else rules) + _rules_of(current, query)
+            rules = ([] if top and os.path.lexists(os.path.join(current, ".git")) else rules) + _rules_of(
+                current, query
+            )
         try:
             with safe_open.scan_folder(current) as scan:
                 entries = [(e.name, e.is_dir(follow_symlinks=False), e.is_file(follow_symlinks=False)) for e in scan]

@@ -22,10 +22,10 @@ _VARIABLE = re.compile(
 _MOVED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".config/pip/pip.conf": "PIP_CONFIG_FILE"}
 _SECRET = re.compile(r"token|passw|secret|_auth|npmauth|authorization|extraheader|cookie|api.?key|(^|:)key\s*=", re.I)
 _SIGN_IN = re.compile(r"(\b(?:https?|socks5h?)://)[^/\s\"']*@", re.IGNORECASE)
-_QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)\?[^\s\"']*")
+_QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)[^\s\"']*")
 # The sandbox has a proxy and caches of its own.
 _LOCAL = re.compile(r"\s*\"?((https?[-_]?)?proxy|cache([-_]?(dir|folder))?|store-dir|prefix|GOMODCACHE)\b(?!-)", re.I)
-_AUTHORITY = re.compile(r"^\s*(?:cafile|cert)\s*[=:]\s*\"?(/[^\"\r\n]*?)\"?\s*$", re.MULTILINE)
+_AUTHORITY = re.compile(r"^[ \t]*(?:cafile|cert)\s*[=:]\s*\"?(/(?:[ \t]*+[^\s\"])*+)\"?[ \t\r]*$", re.MULTILINE)
 
 
 def without_secrets(text: str) -> str:

@@ -29,7 +29,7 @@ CONNECT_SECONDS = 30
 USUAL_PORTS = (80, 443)
 
 _REQUEST = re.compile(
-    rb"(?:CONNECT (?P<tunnel>[!-~]+)|(?P<method>[A-Z]+) http://(?P<site>[^/?\s]+)(?P<path>\S*))"
+    rb"(?:CONNECT (?P<tunnel>[!-~]+)|(?P<method>[A-Z]+) http://(?P<site>[^/?\s]++)(?P<path>\S*+))"
     rb" (?P<version>HTTP/1\.[01])"
 )
 _FOR_THIS_HOP = (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"host")

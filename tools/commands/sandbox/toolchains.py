@@ -32,7 +32,7 @@ PACKAGES = ("go/pkg/mod", ".cargo/registry", ".cargo/git", ".m2/repository")
 REWRITTEN = (".cache/pip", ".cache/uv", ".cache/go-build", ".cache/yarn", ".cache/pnpm", ".npm/_cacache")
 """These caches can be read where they are, but their tools fail without one that they can write."""
 _GIT_PATH = re.compile(
-    r"^\s*(path|excludesfile|attributesfile|hookspath|template(?:dir)?)\s*=\s*\"?([^\"#;\n]+)", re.I | re.M
+    r"^[ \t]*(path|excludesfile|attributesfile|hookspath|template(?:dir)?)\s*+=\s*+\"?([^\"#;\n]+)", re.I | re.M
 )
 
 
