@@ -15,8 +15,7 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
-from tools.fs import paths
-from tools.fs.gitignore import Gitignore
+from tools.fs import gitignore, paths
 from tools.fs.paths import fold, is_inside
 from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
 
@@ -63,7 +62,7 @@ def _limited_clients() -> dict[int, list[int]]:
 
 def _protected() -> Callable[[str], bool]:
     patterns = [fold(pattern) for pattern in lines(WorkbenchSettings.load().protected_patterns)]
-    return lru_cache(maxsize=512)(Gitignore("\n".join(patterns)).covers)
+    return lru_cache(maxsize=512)(gitignore.protecting(patterns))
 
 
 @dataclass(frozen=True)

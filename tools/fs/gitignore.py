@@ -75,6 +75,11 @@ class Gitignore:
         return False
 
 
+def protecting(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Make the test for protected paths. Unlike git, it takes `FOLDER/**/` for all that is in the folder."""
+    return Gitignore("\n".join(each[:-1] if each.endswith("/**/") else each for each in patterns)).covers
+
+
 def left_over(names: Sequence[str], glob: Glob) -> set[int]:
     """Match a glob to the end of a path, and give each count of names that may be left before it."""
     left = {len(names)}
