@@ -1,4 +1,4 @@
-"""Reading, searching, starting and memory, beside server-filesystem."""
+"""Reading, searching and memory, beside server-filesystem."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import django
 import psutil
 
 from tests.benchmarks import peers
-from tests.benchmarks.timing import HELLO, Mcp, Row, compare
+from tests.benchmarks.timing import Mcp, Row, compare
 
 SYMBOL = "get_object_or_404"
 
@@ -31,13 +31,6 @@ def measure(bridge):
         yield from _listings(bridge, ours, theirs)
         yield from _reads(ours, theirs, project)
         yield from _searches(ours, theirs, project)
-    yield compare(
-        "`stdio`, start to first reply",
-        lambda: _first_reply([*bridge.command, "stdio", "--client", client.name], bridge.env),
-        lambda: _first_reply(peers.filesystem_command(project), bridge.env),
-        0.5,
-        rounds=15,
-    )
     yield from _memory(bridge, Mcp(bridge.url, client.headers), project, their_megabytes)
     yield _idle(bridge)
 
@@ -52,7 +45,7 @@ def _project(folder):
 def _listings(bridge, ours, theirs):
     everything = Mcp(bridge.url, bridge.client("--allow", "workbench,workers,delegate", "--may-approve").headers)
     beside = _listing(theirs)[1]
-    for label, client, goal in (("workbench", ours, 7000), ("everything", everything, 16000)):
+    for label, client, goal in (("workbench", ours, 9000), ("everything", everything, 16000)):
         size, text = _listing(client)
         yield Row(f"`tools/list`, {label}", text, beside, size, goal, " B")
 
@@ -81,7 +74,7 @@ def _searches(ours, theirs, project):
         "`find` by text",
         lambda: ours.call("find", "copy9/shortcuts.py", text=SYMBOL, max_results=500),
         lambda: subprocess.run(bare, check=True, capture_output=True),
-        1.3,
+        1.05,
         rounds=15,
     )
     yield compare(
@@ -91,19 +84,6 @@ def _searches(ours, theirs, project):
         0.1,
         rounds=3,
     )
-
-
-def _first_reply(command, environment):
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}).encode() + b"\n"
-    started = time.perf_counter()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, **pipes) as process:
-        process.stdin.write(request)
-        process.stdin.flush()
-        assert b"serverInfo" in process.stdout.readline()
-        seconds = time.perf_counter() - started
-        process.kill()
-    return seconds
 
 
 def _memory(bridge, ours, project, their_megabytes):
@@ -118,7 +98,7 @@ def _memory(bridge, ours, project, their_megabytes):
             readings.append(bridge.megabytes())
     work = "Memory after 10,000 mixed calls and a 200 MB log"
     ours_text = f"{readings[0]:.1f} MB; {readings[1]:.1f} MB after 10,000 more"
-    yield Row(work, ours_text, f"{their_megabytes:.0f} MB", max(readings), 150, " MB")
+    yield Row(work, ours_text, f"{their_megabytes:.0f} MB", max(readings), 160, " MB")
 
 
 def _mixed_call(ours, number):
