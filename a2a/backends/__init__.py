@@ -18,7 +18,7 @@ def named(name: str) -> Backend:
 
 
 def preferred() -> Backend:
-    """For a conversation that is not bound to one yet."""
+    """Choose the backend for a conversation that is not bound to one yet."""
     if (chosen := delegation_settings().hermes_backend) != "auto":
         return named(chosen)
     try:

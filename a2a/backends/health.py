@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def never_set_up() -> BridgeError | None:
-    """Why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
+    """Say why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
     try:
         hermes.gateway()
     except BridgeError as error:

@@ -37,7 +37,7 @@ async def _note_success(response: httpx.Response) -> None:
 
 
 def has_answered(url: str) -> bool:
-    """Whether Hermes has worked at this address since the server started, so that it can be expected back."""
+    """Tell whether Hermes has worked at this address since the server started, so that it can be expected back."""
     return network.origin_of(url) in _answered
 
 
@@ -56,7 +56,7 @@ def client() -> httpx.AsyncClient:
 def stream(
     method: str, url: str, headers: dict[str, str], body: object = None, claim: Claim | None = None, **options: Any
 ) -> AbstractAsyncContextManager[httpx.Response]:
-    """A request with a JSON body. With a claim, the connection is made first, and the body waits for the claim."""
+    """Send a request with a JSON body. With a claim, the connection is made first, and the body waits for the claim."""
     if claim is None:
         return client().stream(method, url, json=body, headers=headers, **options)
     data = json.dumps(body, ensure_ascii=False).encode()
@@ -82,7 +82,10 @@ async def read_object(response: httpx.Response) -> dict[str, Any]:
 
 
 async def events(response: httpx.Response) -> AsyncIterator[dict[str, Any]]:
-    """Each server-sent event's data as a JSON object. Raises ValueError for one that is too long, or no such stream."""
+    """Give each server-sent event's data as a JSON object.
+
+    Raises ValueError for one that is too long, or no such stream.
+    """
     try:
         # httpx2's parser reads an httpx response too. Unlike httpx's own line reader, it does not break at U+2028.
         async for event in httpx2.EventSource(cast(httpx2.Response, response), MAX_EVENT_BYTES):

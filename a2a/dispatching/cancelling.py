@@ -16,7 +16,7 @@ async def cancel(task: Task, seconds: float = 10, reason: str = "") -> Task:
 
 
 def explain(task: Task) -> str:
-    """What came of a cancel, in words."""
+    """Say what came of a cancel, in words."""
     if task.state not in FINAL:
         return "Hermes has not confirmed the stop yet. The bridge keeps asking."
     if task.state != State.CANCELED:

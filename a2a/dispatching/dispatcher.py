@@ -78,7 +78,7 @@ async def wrap_up(task: Task) -> None:
 
 
 async def _store(task: Task, outcome: Outcome) -> None:
-    """A bug in storing an outcome must not keep the task in flight, holding its slot."""
+    # A bug in storing an outcome must not keep the task in flight, holding its slot.
     try:
         if outcome.state == State.CANCELED and not outcome.result and (progress := notifications.progress_of(task)):
             outcome = replace(outcome, result=progress.text.strip())

@@ -42,7 +42,7 @@ _rested: dict[int, asyncio.Event] = {}
 
 
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
-    """The background loop: one watcher for each unknown task."""
+    """Keep one watcher for each unknown task, for as long as the server runs."""
     watchers: dict[int, asyncio.Task[None]] = {}
     with listening(notifications.unknown_changed) as listener:
         while True:
@@ -53,7 +53,7 @@ async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
 
 
 async def refresh(task: Task) -> tuple[Task, str]:
-    """The task after a look, if it needs one, and why the look failed, if it did."""
+    """Give the task after a look, if it needs one, and why the look failed, if it did."""
     if task.state != State.OUTCOME_UNKNOWN:
         return task, ""
     if task.pk not in _next_looks:
@@ -148,7 +148,7 @@ def _weigh(task: Task, evidence: Evidence) -> bool:
 
 
 async def _stop_later(task: Task) -> None:
-    """Hermes was out of reach, and may come back with the turn still running."""
+    # Hermes was out of reach, and may come back with the turn still running.
     if task.hermes_id:
         with suppress(TimeoutError):
             async with asyncio.timeout(transitions.PATIENCE.total_seconds()):

@@ -19,7 +19,10 @@ def named(holder: Holder, key: str = "", context_id: str = "") -> QuerySet[Conve
 
 
 def find(holder: Holder, key: str, context_id: str) -> Conversation:
-    """A key means its open conversation, which is always its newest, or else the last that it had."""
+    """Find a conversation by its id or key.
+
+    A key means its open conversation, which is always its newest, or else the last that it had.
+    """
     if conversation := named(holder, key, context_id).first() if key or context_id else None:
         return conversation
     message = "Give the conversation_key or context_id of a conversation of yours. The list action shows them."

@@ -11,7 +11,10 @@ from identity.hermes_plugin import projects, shared
 
 
 def in_words(task: Task) -> str:
-    """Hermes's own system prompt names its usual folder, so this is said even where the plugin has changed that."""
+    """Tell Hermes its project in words.
+
+    Hermes's own system prompt names its usual folder, so this is said even where the plugin has changed that.
+    """
     if not task.project_path:
         return ""
     return f"Project path: {task.project_path}\nWork in that folder, whichever other one is named as the current."

@@ -17,7 +17,10 @@ def started(task: Task, tool: str, preview: str, seq: int | None) -> bool:
 
 
 def ended(task: Task, tool: str, failed: bool, seq: int | None) -> bool:
-    """Hermes names only the tool, so of several calls to it at once, the oldest is taken to have ended."""
+    """Mark a step as ended.
+
+    Hermes names only the tool, so of several calls to it at once, the oldest is taken to have ended.
+    """
     step = next((each for each in task.steps if each["state"] == "running" and each["tool"] == clip(tool, 100)), None)
     if step is None or _was_heard(task, seq):
         return False

@@ -120,7 +120,10 @@ def end(task: Task, outcome: Outcome) -> bool:
 
 @transaction.atomic
 def request_cancel(task: Task, reason: str = "") -> None:
-    """A task that Hermes cannot be asked about ends here. The dispatcher or recovery stops any other."""
+    """Record that a task is to stop.
+
+    A task that Hermes cannot be asked about ends here. The dispatcher or recovery stops any other.
+    """
     task.refresh_from_db()
     if task.state in FINAL or task.cancel_requested:
         return
@@ -149,7 +152,9 @@ def note_refusal(task: Task, entry: dict[str, str]) -> None:
 
 @transaction.atomic
 def review_hold(task: Task, active_at: datetime | None) -> None:
-    """After a look that settled nothing: hold on while the transcript grows, and let go once it has been quiet."""
+    """Decide, after a look that settled nothing, to hold on while the transcript grows and to let go once it has been
+    quiet.
+    """
     held = Task.objects.filter(pk=task.pk, state=State.OUTCOME_UNKNOWN, held_until__isnull=False)
     now = timezone.now()
     if active_at:

@@ -96,7 +96,7 @@ def withdraw(holder: Holder, chain_id: str) -> Chain:
 
 
 def page(holder: Holder, asked: wire.ListRequest) -> tuple[list[Chain], str, int]:
-    """The chains, the latest changed first; the token for the next page; and how many match in all."""
+    """Give the chains, the latest changed first; the token for the next page; and how many match in all."""
     tasks = _matching(holder, asked).order_by("-updated_at", "-id")
     rest = tasks.filter(_after(asked.page_token)) if asked.page_token else tasks
     # Only the keys are sorted: with whole rows, SQLite would sort every result's text too.
@@ -118,7 +118,7 @@ def _latest_links() -> QuerySet[ChainLink]:
 
 
 def _matching(holder: Holder, asked: wire.ListRequest) -> QuerySet[Task]:
-    """The latest task of each chain. Links only name the few exceptions, since a join would read every one."""
+    """Give the latest task of each chain. Links only name the few exceptions, since a join would read every one."""
     superseded, withdrawn = (ChainLink.objects.filter(q).values("task") for q in (Q(latest=False), Q(withdrawn=True)))
     whose = Q(holder=holder.name)
     if asked.context_id:

@@ -22,7 +22,7 @@ def task(chain: Chain, history_length: int | None = None, *, with_artifacts: boo
 
 
 def reply(chain: Chain) -> str:
-    """The result, or the text so far."""
+    """Give the result, or the text so far."""
     if chain.state == TaskState.COMPLETED:
         return chain.task.result
     progress = notifications.progress_of(chain.task)

@@ -57,7 +57,7 @@ class OneShotBackend(Backend):
 
 
 async def end_processes(task: Task) -> None:
-    """The run's own process, and whatever it has started. A copy of the data folder ends none of the original's."""
+    """End the run's own process, and whatever it has started."""
     if task.error_code != copies.CODE:
         await _ending(processes.end_tree, task.hermes_id, task.public_id, grace=GRACE_SECONDS)
 

@@ -59,7 +59,7 @@ class FreshForm(ModelForm):
 
 
 def _plain(value: Any) -> Any:
-    """A browser sends every line break as CRLF."""
+    # A browser sends every line break as CRLF.
     return value.replace("\r\n", "\n").strip() if isinstance(value, str) else value
 
 

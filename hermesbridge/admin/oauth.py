@@ -38,7 +38,7 @@ class OAuthGrantAdmin(RecordAdmin):
         return grants.current()
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """A grant goes with its client. On its own pages it is revoked, which the audit trail records."""
+        # A grant goes with its client. On its own pages it is revoked, which the audit trail records.
         return "/oauthgrant/" not in request.path
 
     def get_urls(self) -> list[URLPattern]:

@@ -90,7 +90,10 @@ def _url_fault(entry: dict[str, Any], client: Client | None) -> str | None:
 
 @doctor.check("hermes_tools")
 def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
-    """The gateway keeps a relay for each server that answered. Older ones look only once, at their start."""
+    """Check that the running gateway has the bridge's tools.
+
+    The gateway keeps a relay for each server that answered. Older ones look only once, at their start.
+    """
     for each in record.load().registrations:
         if each.target != "hermes":
             continue

@@ -32,7 +32,7 @@ def turn_api_on(plan: Plan) -> None:
 
 
 def give_profile_key(plan: Plan, profile: str) -> None:
-    """Each profile gets a key of its own, so that one which can read its files cannot call the others."""
+    """Give a profile a key of its own, so that one which can read its files cannot call the others."""
     folder = hermes.home_of(profile)
     if folder is None or folder == hermes.home() or hermes.profile_key(profile):
         return
@@ -46,7 +46,7 @@ def give_profile_key(plan: Plan, profile: str) -> None:
 
 
 def _enable_block(plan: Plan, file: Path, key: str) -> None:
-    """A key in the API's own block does not turn it on. One that this Hermes does not read there is copied."""
+    # A key in the API's own block does not turn it on. One that this Hermes does not read there is copied.
     if features.installed().reads_gateway_api_block:
         read = [(block, keys) for block in api.API_BLOCKS for keys in (("key",), ("extra", "key"))]
     else:

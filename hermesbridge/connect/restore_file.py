@@ -80,7 +80,7 @@ def _undo(name: str, data: bytes, change: KeyEdit) -> bytes:
 
 
 def _is_still(written: Any, now: Any) -> bool:
-    """A server entry stays the bridge's when the owner tunes it, as long as it has the same relay or token."""
+    # A server entry stays the bridge's when the owner tunes it, as long as it has the same relay or token.
     if is_relay(written):
         return set(command_in(written)[1:]) ^ set(command_in(now)[1:]) <= {"--follow-cwd"}
     if token := token_in(written):

@@ -11,7 +11,7 @@ from hermesbridge.lib.text import clip
 
 
 def definitions() -> list[Path]:
-    """Where Hermes may keep it, which differs by version. On Windows it is a scheduled task, and no file."""
+    """Say where Hermes may keep it, which differs by version. On Windows it is a scheduled task, and no file."""
     home = hermes.home().resolve()
     suffixes = ["" if hermes.home() == hermes.root_home() else f"-{hermes.home().name}"]
     if home != hermes.default_home().resolve():
@@ -25,7 +25,7 @@ def definitions() -> list[Path]:
 
 
 def definition() -> Path | None:
-    """The first of those that exists, unless it runs another home's gateway."""
+    """Give the first of those that exists, unless it runs another home's gateway."""
     for file in filter(Path.exists, definitions()):
         text = file.read_bytes()
         if b"HERMES_HOME" not in text or any(os.fsencode(h) in text for h in (hermes.home(), hermes.home().resolve())):

@@ -95,7 +95,7 @@ def _pretend_to_admit(plan: Plan) -> None:
 
 
 def _suit_to_hermes(plan: Plan, done: list[Plan]) -> None:
-    """A new client gets `delegate` only if there is a Hermes to take its tasks. An old one keeps its groups."""
+    # A new client gets `delegate` only if there is a Hermes to take its tasks. An old one keeps its groups.
     name = plan.target.name
     with_hermes = any(each.target is TARGETS["hermes"] for each in done)
     if not clients.find(name):

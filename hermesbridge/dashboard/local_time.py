@@ -20,7 +20,10 @@ def of(request: HttpRequest) -> tzinfo:
 
 
 def restore_machine_zone() -> None:
-    """Django puts its own zone in TZ, where the logs and every child process would take it from."""
+    """Put the machine's time zone back.
+
+    Django puts its own zone in TZ, where the logs and every child process would take it from.
+    """
     if hasattr(time, "tzset"):
         os.environ.pop("TZ", None)
         if (inherited := getattr(settings, "INHERITED_TZ", None)) is not None:

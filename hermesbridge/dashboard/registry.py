@@ -92,7 +92,7 @@ def render(request: HttpRequest) -> list[str]:
 
 
 def _render(request: HttpRequest, panel: Panel) -> str:
-    """One panel's failure must not take the kill switch off the page."""
+    # One panel's failure must not take the kill switch off the page.
     name = panel.context.__name__
     try:
         if (context := panel.context()) is None:

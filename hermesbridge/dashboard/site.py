@@ -48,7 +48,7 @@ class OwnerSite(admin.AdminSite):
         ]
 
     def has_permission(self, request: HttpRequest) -> bool:
-        """The dashboard's buttons amount to the owner's shell, so there are no lesser users."""
+        # The dashboard's buttons amount to the owner's shell, so there are no lesser users.
         return super().has_permission(request) and getattr(request.user, "is_superuser", False)
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:

@@ -120,7 +120,7 @@ def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
 
 
 def imported() -> dict[str, str]:
-    """The fingerprint that each imported file had."""
+    """Give the fingerprint that each imported file had."""
     return data_folder.read_table("imported.json")
 
 

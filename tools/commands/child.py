@@ -65,7 +65,10 @@ class Child:
         _thread(self._see_out)
 
     def send(self, chars: str) -> None:
-        """Without a terminal to do it, Ctrl-C is turned into a signal here, and Ctrl-D into the end of input."""
+        """Type to the command.
+
+        Without a terminal to do it, Ctrl-C is turned into a signal here, and Ctrl-D into the end of input.
+        """
         if chars == INTERRUPT and not self._tty:
             self._interrupt()
             return

@@ -146,7 +146,7 @@ def _join(network: int) -> None:
 
 
 def _check_mounts(expected: dict[str, tuple[int, int]]) -> None:
-    """A running command may have swapped a folder for a link while bubblewrap was mounting it."""
+    # A running command may have swapped a folder for a link while bubblewrap was mounting it.
     for path, identity in expected.items():
         found = os.lstat(path)
         if (found.st_dev, found.st_ino) != identity:

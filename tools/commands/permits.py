@@ -109,7 +109,10 @@ class Permit:
         return rule if len(rule.command) <= 1000 else None
 
     def still_holds(self) -> bool:
-        """A sandbox cannot be narrowed once it is up, so a command that has more than it would get now must end."""
+        """Tell whether a running command may go on.
+
+        A sandbox cannot be narrowed once it is up, so a command that has more than it would get now must end.
+        """
         try:
             switches.may_run(self.caller)
             confinement = Confinement(self.caller)

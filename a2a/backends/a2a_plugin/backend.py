@@ -90,7 +90,7 @@ class A2APluginBackend(Backend):
         }
 
     async def _try_token(self, address: Address) -> None:
-        """The card needs none, so it alone would not show that ours works."""
+        # The card needs none, so it alone would not show that ours works.
         tried = (address.url, discovery.authorization())
         if tried == self._accepted[0] and time.monotonic() - self._accepted[1] < PROBE_SECONDS:
             return
@@ -103,7 +103,7 @@ class A2APluginBackend(Backend):
 
 
 async def _send_until_cancelled(address: Address, task: Task, request: wire.SendRequest, claim: Claim) -> Outcome:
-    """A profile that runs as a subprocess names its task only at the end, so until then a cancel can only hang up."""
+    # A profile that runs as a subprocess names its task only at the end, so until then a cancel can only hang up.
 
     async def give_up() -> Outcome:
         await queries.wait(task, None, lambda now: now.cancel_requested)

@@ -21,7 +21,7 @@ def of(task: Task) -> str:
 
 @transaction.atomic
 def choose(task: Task) -> str:
-    """For a task that is about to be sent."""
+    """Choose the agent's context for a task that is about to be sent."""
     if task.conversation.tasks.filter(_MAY_STILL_REPLY, pk__gte=_first_task(task), pk__lt=task.pk).exists():
         task.conversation.context_restarts.create(first_task=task.pk)
         detail = "An earlier turn may still reply, so this one goes to a new Hermes context, without the history."
@@ -30,7 +30,7 @@ def choose(task: Task) -> str:
 
 
 def ids_of_others(task: Task) -> set[str] | None:
-    """The agent's ids for the conversation's other turns. None if retention has deleted any of them."""
+    """Give the agent's ids for the conversation's other turns. None if retention has deleted any of them."""
     others = list(task.conversation.tasks.exclude(pk=task.pk).values_list("hermes_id", flat=True))
     return None if len(others) + 1 < task.conversation.turn_count else set(others)
 

@@ -17,7 +17,7 @@ class LoggedTurn:
 
 
 def end(path: Path) -> int | None:
-    """Where the next line will begin. None if that cannot be told."""
+    """Say where the next line will begin. None if that cannot be told."""
     try:
         return path.stat().st_size
     except FileNotFoundError:
@@ -34,7 +34,7 @@ def grown_at(path: Path) -> datetime | None:
 
 
 def turns_after(path: Path, mark: int) -> list[LoggedTurn]:
-    """The turns that began after the mark; none if they cannot all be read."""
+    """Give the turns that began after the mark; none if they cannot all be read."""
     try:
         with path.open("rb") as file:
             file.seek(mark)

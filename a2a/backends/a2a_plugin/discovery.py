@@ -88,13 +88,13 @@ async def locate(profile: str) -> Address:
 
 
 async def health() -> dict[str, Any]:
-    """Empty for an agent that has no such page."""
+    """Give the agent's health page, which is empty for an agent that has none."""
     status, body = await _get(f"{base_url()}/health")
     return body if status == 200 else {}
 
 
 async def _served(profile: str) -> tuple[str, str]:
-    """Its URL and tenant. Hermes answers for an unknown path or tenant as its root agent, so it is asked first."""
+    """Give its URL and tenant. Hermes answers for an unknown path or tenant as its root agent, so it is asked first."""
     for agent in listed(await health(), "served_agents"):
         if dig(agent, "profile") == profile:
             return _checked(str(agent.get("url"))).rstrip("/"), str(agent.get("tenant") or "")

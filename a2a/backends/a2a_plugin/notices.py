@@ -31,10 +31,12 @@ _FAILURE_NOTICE = re.compile(
 
 
 def is_failure_notice(text: str) -> bool:
-    """The plugin calls these COMPLETED."""
+    """Tell whether a reply only reports a failure. The plugin calls these COMPLETED."""
     return _FAILURE_NOTICE.search(text.strip()) is not None
 
 
 def could_be_one(text: str) -> bool:
-    """Empty, as after a cancel, or shaped like a placeholder, since a later Hermes may have more of them."""
+    """Tell whether a reply may be a notice: empty, as after a cancel, or shaped like a placeholder, since a later
+    Hermes may have more of them.
+    """
     return not text or re.fullmatch(r"\[[a-z]+ [^\]\n]*\]", text) is not None

@@ -51,7 +51,7 @@ class Reply:
             self._status = wire.Status(state=TaskState.COMPLETED, message=event.message)
 
     def outcome(self) -> Outcome | None:
-        """None while it runs."""
+        """Give the task's outcome, or None while it runs."""
         if self._status is None or self._status.state in wire.RUNNING:
             return None
         state, message = self._status.state, self._status.message
@@ -83,7 +83,10 @@ class Reply:
 
 
 def answered(text: str) -> Outcome:
-    """The plugin calls every turn that returns COMPLETED, so only its text tells how it went."""
+    """Give the outcome that a reply stands for.
+
+    The plugin calls every turn that returns COMPLETED, so only its text tells how it went.
+    """
     if not text.strip():
         cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
         return Outcome.unknown(cause, "a2a_invalid_response")

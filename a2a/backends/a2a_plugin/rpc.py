@@ -62,7 +62,7 @@ async def call(address: Address, method: str, params: dict[str, Any], answer: ty
 async def stream(
     address: Address, method: str, params: dict[str, Any], claim: Claim | None = None
 ) -> AsyncGenerator[wire.Event, None]:
-    """The events, also from an agent that answers with one JSON object."""
+    """Give the events, also from an agent that answers with one JSON object."""
     seconds = SILENT_SECONDS if address.card.capabilities.streaming else UNSTREAMED_SECONDS
     async with aclosing(_results(address, method, params, seconds, claim)) as results:
         async for result in results:

@@ -104,7 +104,7 @@ class RunsBackend(Backend):
         return await steering.find(GatewayApi(task.conversation.profile), task, messages)
 
     async def recover(self, task: Task) -> Evidence:
-        """Hermes has no list of runs, so after the id comes the transcript."""
+        # Hermes has no list of runs, so after the id comes the transcript.
         api = GatewayApi(task.conversation.profile)
         if task.hermes_id:
             answer = await api.get(following.path_of(task))

@@ -124,7 +124,10 @@ class _Follower:
         return None
 
     async def poll(self) -> Outcome:
-        """The status decides. A reopened stream only shows progress, since some gateways never end one."""
+        """Follow a run by its status, which decides.
+
+        A reopened stream only shows progress, since some gateways never end one.
+        """
         progress = asyncio.create_task(self._resume_stream())
         try:
             return await self._poll()

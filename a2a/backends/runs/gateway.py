@@ -25,7 +25,7 @@ class Answer(NamedTuple):
     has_worked: bool
 
     def refusal(self) -> BridgeError:
-        """What a status other than success means."""
+        """Say what a status other than success means."""
         said = dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
         detail = f"HTTP {self.status}: {clip(str(said), 300)}"
         if self.status in http.BUSY:
@@ -94,7 +94,7 @@ class GatewayApi:
             raise self._unreachable() from None
 
     async def get(self, path: str) -> Answer:
-        """A look, which may always be repeated: any failure to get an answer is NotTaken."""
+        """Read from the gateway. That may always be repeated, so any failure to get an answer is NotTaken."""
         try:
             return await self.request("GET", path)
         except httpx.HTTPError:
@@ -108,7 +108,7 @@ class GatewayApi:
         return ApiFeatures.from_capabilities(answer.body)
 
     async def events(self, run_id: str, after: int | None = None) -> AsyncGenerator[dict[str, Any], None]:
-        """A run's events, until the stream ends or breaks. Only those that have a `seq` can be read again."""
+        """Give a run's events, until the stream ends or breaks. Only those that have a `seq` can be read again."""
         url = f"{self._base}/v1/runs/{quote(run_id, safe='')}/events"
         headers = _bearer(self.key) | ({} if after is None else {"Last-Event-ID": str(after)})
         with suppress(httpx.HTTPError, ValueError):

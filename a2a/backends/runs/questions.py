@@ -8,7 +8,7 @@ ASK_FOR_MARK = (
 
 
 def question_in(reply: str) -> str | None:
-    """The reply without its mark, if it opens with one."""
+    """Give the reply without its mark, if it opens with one."""
     text = reply.lstrip()
     return text[len(INPUT_MARK) :].lstrip() if text[: len(INPUT_MARK)].upper() == INPUT_MARK else None
 

@@ -37,7 +37,7 @@ class Send(BaseModel):
         )
 
     def why_unsafe(self, api: GatewayApi, features: ApiFeatures) -> str:
-        """Why Hermes might take a repeat for a new run, if it might."""
+        """Say why Hermes might take a repeat for a new run, if it might."""
         seconds = min(self.remembered_seconds, features.remembers_keys_seconds) * RETENTION_SHARE
         if self.scope != _scope(api):
             return "Hermes's API key has changed since"

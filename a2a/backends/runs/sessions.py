@@ -21,7 +21,10 @@ class Session:
 
 
 async def read(api: GatewayApi, task: Task, *, whole: bool = False, compacted: bool = False) -> Session:
-    """From 0.20 Hermes gives only the newest 500 rows, unless the rest is asked for page by page."""
+    """Read a session's rows.
+
+    From 0.20 Hermes gives only the newest 500 rows, unless the rest is asked for page by page.
+    """
     own = task.conversation.session_id
     archived = {"include_compacted": "true"} if compacted else {}
     page = await _read_page(api, own, archived)

@@ -16,7 +16,7 @@ AGAIN_SECONDS = 0.2
 
 
 async def send(api: GatewayApi, task: Task, message: str) -> bool:
-    """Only a refusal that leaves no doubt is followed by another try."""
+    """Send a correction to a run. Only a refusal that leaves no doubt is followed by another try."""
     deadline = time.monotonic() + STARTING_SECONDS
     while True:
         try:
@@ -33,7 +33,7 @@ async def send(api: GatewayApi, task: Task, message: str) -> bool:
 
 
 async def find(api: GatewayApi, task: Task, messages: list[str]) -> dict[str, bool]:
-    """The run's own `pending_steer` would not do: a stopped run has none, though it drops what it has not read."""
+    # The run's own `pending_steer` would not do: a stopped run has none, though it drops what it has not read.
     session = await sessions.read(api, task, whole=True, compacted=True)
     rows = transcript.between(session.rows, task.transcript_mark or 0, None)
     return {message: transcript.has_correction(rows, message) for message in messages} if rows else {}

@@ -68,7 +68,7 @@ def turns(rows: list[Row]) -> list[PastTurn]:
 
 
 def history(rows: list[Row], was_answered: Callable[[str], bool]) -> list[dict[str, str]]:
-    """What a run needs to continue the session.
+    """Give what a run needs to continue the session.
 
     Every prompt gets an answer, since Hermes merges a lone prompt into the next one and the model would carry it out.
     `was_answered` vouches for a prompt: the rows of a session that Hermes has compressed do not say how they ended.
@@ -98,13 +98,16 @@ def trimmed(messages: list[dict[str, str]], room: int) -> list[dict[str, str]]:
 
 
 def has_correction(rows: list[Row], message: str) -> bool:
-    """Hermes stores a correction that it has shown its model as a row of the user's, or at the end of a tool's."""
+    """Tell whether the model has been shown this correction.
+
+    Hermes stores a correction that it has shown its model as a row of the user's, or at the end of a tool's.
+    """
     texts = (str(row.get("content")) for row in rows if row.get("role") != "assistant")
     return any(f"\n{message}\n" in text.partition(CORRECTION_MARK)[2] for text in texts)
 
 
 def open_end(rows: list[Row]) -> Row | None:
-    """The last row that says anything, unless it closes its turn. After a stop or a crash it may not."""
+    """Give the last row that says anything, unless it closes its turn. After a stop or a crash it may not."""
     turns_rows = (row for row in reversed(rows) if row.get("display_kind") != _SUBAGENT_RESULT)
     last = next((row for row in turns_rows if row.get("content") or row.get("tool_calls")), None)
     return last if last and (last.get("role") != "assistant" or last.get("tool_calls")) else None
@@ -119,7 +122,7 @@ def between(rows: list[Row], after: int, up_to: int | None) -> list[Row]:
 
 
 def sole_answer(rows: list[Row], is_prompt: Callable[[str], bool]) -> str | None:
-    """The answer to the one turn with this prompt, unless it could be the answer to a turn still open before it."""
+    """Give the answer to the one turn with this prompt, unless it could belong to a turn still open before it."""
     found = turns(rows)
     matching = [index for index, turn in enumerate(found) if is_prompt(turn.prompt)]
     if len(matching) != 1 or not all(turn.finished for turn in found[: matching[0]]):
@@ -128,7 +131,7 @@ def sole_answer(rows: list[Row], is_prompt: Callable[[str], bool]) -> str | None
 
 
 def why_cut_short(rows: list[Row]) -> str:
-    """Why the last turn certainly did not reach its end, if so. Hermes calls such a run completed."""
+    """Say why the last turn certainly did not reach its end, if so. Hermes calls such a run completed."""
     if rows and rows[-1].get("finish_reason") == "length":
         return "its reply kept hitting the model's output limit. Ask for less at a time."
     if rows and rows[-1].get("role") == "assistant" and rows[-1].get("content") == "(empty)":

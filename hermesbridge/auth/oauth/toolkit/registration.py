@@ -65,7 +65,7 @@ def narrowed(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_safe_redirect(uri: object) -> bool:
-    """Only ASCII counts, so that the host which the owner is shown cannot imitate another."""
+    # Only ASCII counts, so that the host which the owner is shown cannot imitate another.
     if not (isinstance(uri, str) and uri.isascii() and len(uri) <= MAX_REDIRECT_CHARACTERS and "#" not in uri):
         return False
     host = network.host_of(uri)

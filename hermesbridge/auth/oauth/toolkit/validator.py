@@ -28,7 +28,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return self.validate_scopes(request.client_id, scopes, request.client, request)
 
     def _check_secret(self, provided_secret: str, stored_secret: str) -> bool:
-        """A secret is long and random, so it needs no slow hash, with which strangers could keep the server busy."""
+        # A secret is long and random, so it needs no slow hash, with which strangers could keep the server busy.
         return constant_time_compare(provided_secret and tokens.digest(provided_secret), stored_secret)
 
     def save_bearer_token(self, token: dict[str, Any], request: Any, *_: Any) -> None:

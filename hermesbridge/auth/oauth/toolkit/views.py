@@ -123,7 +123,7 @@ def _page(request: HttpRequest, context: dict[str, Any], status: int = 200) -> H
 
 
 def _keeping_the_opener(response: HttpResponse) -> HttpResponse:
-    """An app that signs in through a pop-up must still reach that window afterwards, which Django's default forbids."""
+    # An app that signs in through a pop-up must still reach that window afterwards, which Django's default forbids.
     response["Cross-Origin-Opener-Policy"] = "unsafe-none"
     return response
 
