@@ -39,9 +39,27 @@ logger = logging.getLogger(__name__)
 reactor: Any = _reactor
 _HTTPChannel: Any = http.HTTPChannel
 _Port: Any = tcp.Port
+_Server: Any = tcp.Server
 
 MAX_BODY_BYTES = 1024 * 1024
 SCREEN_AFTER_SECONDS = 0.01
+
+
+class Transport(_Server):  # type: ignore[misc]
+    """Twisted would wait to hear that the socket takes data, and send a reply only after everyone has tidied up."""
+
+    is_held = False  # While `send_now` is about to be called.
+
+    def startWriting(self) -> None:
+        if not self.is_held:
+            super().startWriting()
+
+    def send_now(self) -> None:
+        self.is_held = False
+        if not self.disconnecting:
+            self.doWrite()
+        if self.disconnecting or self.dataBuffer or self._tempDataLen:
+            self.startWriting()
 
 
 class Request(http_protocol.WebRequest):  # type: ignore[misc]
@@ -68,10 +86,18 @@ class Request(http_protocol.WebRequest):  # type: ignore[misc]
             self.requestHeaders.removeHeader(b"daphne-root-path")
             super().requestReceived(*request_line)
 
+    def handle_reply(self, message: dict[str, Any]) -> None:
+        if self.channel:
+            transport = self.channel.transport
+            transport.is_held = message["type"] == "http.response.body" and not message.get("more_body")
+            try:
+                super().handle_reply(message)
+            finally:
+                transport.is_held = False
+
     def finish(self) -> None:
-        # Twisted would send the reply only some turns of the loop later, after everyone has tidied up.
-        if self.channel and not self.channel.transport.disconnecting:
-            self.channel.transport.doWrite()
+        if self.channel:
+            self.channel.transport.send_now()
         super().finish()
 
     def _require_within_cap(self, size: int) -> None:
@@ -183,6 +209,8 @@ class Channel(_HTTPChannel):  # type: ignore[misc]
 class Door(_Port):  # type: ignore[misc]
     """A listening port, which is also the factory of its connections."""
 
+    transport = Transport
+
     def __init__(
         self,
         server: "BridgeServer",
@@ -246,7 +274,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         gc.collect()
         gc.freeze()
         gc.set_threshold(5000)
-        reactor.callWhenRunning(reactor.callLater, 0, self._begin)
+        reactor.callWhenRunning(reactor.callLater, 0, lambda: asyncio.ensure_future(self._live()))
         self.run()
         if self._failure:
             raise self._failure
@@ -273,10 +301,8 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         """Replace Daphne's hook before shutdown, which fails on a connection whose request is half sent."""
         return Deferred.fromFuture(asyncio.ensure_future(self._end()))
 
-    def _begin(self) -> None:
-        self._life = asyncio.ensure_future(self._live())
-
     async def _live(self) -> None:
+        self._life = asyncio.current_task()
         try:
             async with mcp_endpoint.manager.run():
                 supervisor.start()

@@ -54,7 +54,7 @@ async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Rece
         case {"method": "tools/call", "id": int() | str(), "params": {"name": str()}}:
             await _serve_call(sdk, scope, message, receive, send)
         case {"method": "notifications/cancelled"}:
-            key = _key(scope, nested.dig(message, "params", "requestId"))
+            key = _key(scope, headers_of(scope), nested.dig(message, "params", "requestId"))
             for limit in (each for each, its_key in _waiting.items() if its_key == key):
                 _end(limit)
             await sdk(scope, receive, send)
@@ -65,14 +65,14 @@ async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Rece
 
 
 async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], receive: Receive, send: Send) -> None:
-    body, key = await receive(), _key(scope, call["id"])
-    if is_plain := mcp_shortcut.fits(headers_of(scope), call):
+    body, headers = await receive(), headers_of(scope)
+    if is_plain := mcp_shortcut.fits(headers, call):
         scope, content = mcp_shortcut.request(scope, call)
         body = {"type": "http.request", "body": content}
     try:
         async with _until_hang_up(receive) as limit:
             if _waits(call["params"]["name"]):
-                _waiting[limit] = key
+                _waiting[limit] = _key(scope, headers, call["id"])
             try:
                 sent = await _collect(sdk, scope, body)
             finally:
@@ -142,8 +142,8 @@ def _waits(name: str) -> bool:
     return (tool := tools.find(name)) is not None and tool.waits
 
 
-def _key(scope: Scope, call_id: object) -> tuple[int, str, object]:
-    return scope["caller"].id, headers_of(scope).get("mcp-session-id", ""), call_id
+def _key(scope: Scope, headers: dict[str, str], call_id: object) -> tuple[int, str, object]:
+    return scope["caller"].id, headers.get("mcp-session-id", ""), call_id
 
 
 def _with_session_id(send: Send) -> Send:

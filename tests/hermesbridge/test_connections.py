@@ -4,6 +4,7 @@ import json
 import resource
 import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import psutil
@@ -99,6 +100,14 @@ def test_a_refusal_does_not_wait_for_the_body(tight, molecule, connect, length, 
 
 def test_a_sender_that_goes_on_with_a_refused_body_still_gets_the_answer(tight):
     assert refusal(tight.request("POST", "/mcp", content=b"x" * 1_000_000)) == (401, "unauthorized")
+
+
+@pytest.mark.parametrize("ending", ["keep-alive", "close"])
+def test_a_reply_that_is_larger_than_the_sockets_buffers_arrives_whole(tight, ending):
+    reply = tight.request("GET", "/static/admin/js/vendor/xregexp/xregexp.js", headers={"Connection": ending})
+    assert len(reply.content) > 300_000
+    (Path(tight.sql("SELECT path FROM tools_root")[0][0]) / "wide.txt").write_text(("é" * 99 + "\n") * 1000, "utf-8")
+    assert tight.client().call("read", paths="wide.txt", max_bytes=250_000).text.count("é") == 99_000
 
 
 def test_a_token_that_is_revoked_while_the_body_arrives_opens_nothing(tight, connect):
