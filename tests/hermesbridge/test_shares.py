@@ -17,8 +17,11 @@ from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import audit, calls, limits, refusals
 from hermesbridge.models import AuditRecord, Client, Group
-from tests.support.bridge import refusal
+from tests.releases.recording import Recording
+from tests.support.admin_in_process import LocalAdmin
+from tests.support.bridge import Bridge, refusal
 from tests.support.files import put
+from tools.commands import sessions
 from tools.searching import search
 
 
@@ -236,3 +239,31 @@ def test_a_flood_pushes_out_only_its_own_reads(owner, monkeypatch):
     audit.forget(datetime(2000, 1, 1, tzinfo=UTC))
     assert list(AuditRecord.objects.order_by("id").values_list("client", "tool", "outcome")) == made[:20]
     assert AuditRecord.objects.first() == newest
+
+
+def test_the_admin_sets_the_same_limit(owner, client):
+    admin = LocalAdmin(client)
+    admin.save("hermesbridge/client/add/", name="cloud", remote="on")
+    pk = Client.objects.get().pk
+    assert clients.active()[pk].rate_limit == 1200
+    admin.save(f"hermesbridge/client/{pk}/change/", rate_limit="7")
+    assert "errornote" in admin.save(f"hermesbridge/client/{pk}/change/", rate_limit="-1")
+    assert clients.active()[pk].rate_limit == 7
+
+
+@pytest.mark.slow
+def test_a_remote_client_from_an_earlier_version_has_no_limit(tmp_path):
+    with closing(Bridge(tmp_path)) as bridge:
+        Recording("0.1.1", bridge).restore_files()
+        bridge.sql("UPDATE hermesbridge_client SET remote = 1")
+        bridge.run("migrate")
+        assert bridge.sql("SELECT DISTINCT rate_limit FROM hermesbridge_client") == [(0,)]
+
+
+def test_the_last_command_slot_goes_only_to_a_client_that_has_none(owner, project, tool_caller, monkeypatch):
+    config.change({"read_only": "false", "allow_exec": "true"})
+    owner.run("rule", "add", "true", "--no-sandbox")
+    busy, newcomer = tool_caller(Group.WORKBENCH), tool_caller(Group.WORKBENCH)
+    monkeypatch.setattr(sessions, "_running", Counter({busy.client.pk: 1, 0: sessions.MAX_RUNNING_IN_ALL - 2}))
+    assert busy.refusal("exec_command", cmd="true").code == "too_many_processes"
+    assert newcomer("exec_command", cmd="true")["exit_code"] == 0
