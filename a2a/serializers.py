@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from a2a import grants
 from a2a.ledger import notifications, queries, transitions
-from a2a.ledger.states import IN_FLIGHT, TRANSITIONS, State
+from a2a.ledger.states import IN_FLIGHT, NEVER_TAKEN, TRANSITIONS, State
 from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
@@ -164,5 +164,5 @@ def endpoint_of(backend: str) -> str | None:
 
 
 def _never_taken(task: Task) -> bool:
-    waited_in_vain = task.error_code in ("a2a_unreachable", "a2a_rate_limited", "a2a_auth") and not task.hermes_id
+    waited_in_vain = task.error_code in NEVER_TAKEN and not task.hermes_id
     return task.state == State.FAILED and waited_in_vain

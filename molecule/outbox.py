@@ -11,7 +11,7 @@ from django.db.models import Min, QuerySet
 from django.utils import timezone
 
 from a2a.ledger.states import State
-from a2a.models import Conversation, Task
+from a2a.models import Conversation, Kind, Task
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import clip
@@ -46,7 +46,7 @@ class DueReply:
 
 def queue_reply(task: Task, **_: Any) -> None:
     """Runs in the transaction that ends a task, so no ending lacks its reply. A later ending adds none."""
-    message = Message.objects.filter(task=task).first()
+    message = Message.objects.filter(task=task).first() if task.kind == Kind.MOLECULE else None
     if message is None:
         return
     cut_off = task.state == State.OUTCOME_UNKNOWN and not task.hermes_id

@@ -10,7 +10,7 @@ from django.utils import timezone
 from a2a import backends, profiles
 from a2a.backends import health
 from a2a.backends.base import Backend
-from a2a.ledger import kinds, queries
+from a2a.ledger import conversations, kinds, queries
 from a2a.ledger.states import ACTIVE, State
 from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge.checks import doctor
@@ -84,7 +84,7 @@ def _describe(conversation: Conversation) -> doctor.Finding:
     detail += f" Its last task, {last}, is {last.state}."
     is_open = conversation.status == Conversation.Status.OPEN
     budgeted = conversation.client_id and kinds.of(last.kind).has_turn_budget and is_open
-    if budgeted and conversation.turn_count >= delegation_settings().max_turns:
+    if budgeted and conversations.has_used(conversation, delegation_settings().max_turns):
         return doctor.warn(f"{detail} It has no turns left.", "Close it, or raise max_turns.")
     if last.state in (State.FAILED, State.REJECTED):
         return doctor.warn(f"{detail} {last.error_message}", "Fix that, then send it again.")

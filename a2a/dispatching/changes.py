@@ -49,7 +49,7 @@ async def drop(task: Task) -> None:
 
 async def close_leftovers() -> None:
     """Close the checkpoints of tasks that ended with no follower, as when one of unknown outcome is cancelled."""
-    with listening(notifications.queue_changed) as listener:
+    with listening(notifications.checkpointed_changed) as listener:
         while True:
             for task in await pools.database(_left_open):
                 await (finish(task) if task.hermes_id or task.transcript_mark is not None else drop(task))

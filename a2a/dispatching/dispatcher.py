@@ -18,7 +18,7 @@ from a2a.backends.base import Turn
 from a2a.dispatching import changes, revocation, scheduling, steering
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import State
+from a2a.ledger.states import FINAL, State
 from a2a.models import Task
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
@@ -65,7 +65,8 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
         finally:
             _carried.discard(task.pk)
             notifications.forget_progress(task)
-            notifications.queue_changed.notify()
+            if task.state not in FINAL:  # Its end has woken the dispatcher already.
+                notifications.queue_changed.notify()
 
     _carried.add(task.pk)
     supervisor.spawn(carry())

@@ -59,7 +59,7 @@ async def steer(task: Task, message: str) -> Steered:
 
 async def settle(task: Task) -> None:
     """Look up the open corrections of a turn that has ended. They stay open where Hermes does not tell."""
-    if messages := await pools.database(lambda: corrections.unsettled(queries.fresh(task))):
+    if messages := await pools.database(corrections.unsettled_now, task):
         with suppress(BridgeError, TimeoutError):
             async with asyncio.timeout(LOOK_SECONDS):
                 was_read = await backends.of(task).find_corrections(task, messages)

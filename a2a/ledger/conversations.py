@@ -1,9 +1,10 @@
 """A holder's conversations: finding, listing and closing them."""
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from a2a.ledger.holders import Holder
+from a2a.ledger.states import NEVER_TAKEN, State
 from a2a.models import Conversation, Task
 from hermesbridge.errors import BridgeError
 
@@ -27,6 +28,15 @@ def find(holder: Holder, key: str, context_id: str) -> Conversation:
         return conversation
     message = "Give the conversation_key or context_id of a conversation of yours. The list action shows them."
     raise BridgeError("context_not_found", message, status=404)
+
+
+def has_used(conversation: Conversation, turns: int) -> bool:
+    """Tell whether a conversation has had so many turns. A task that Hermes certainly never had is none."""
+    if conversation.turn_count < turns:
+        return False
+    waited_in_vain = Q(state=State.FAILED, error_code__in=NEVER_TAKEN, hermes_id="")
+    never_sent = Q(state__in=(State.FAILED, State.CANCELED)) & ~Q(events__name=State.SUBMITTED)
+    return conversation.turn_count - conversation.tasks.filter(waited_in_vain | never_sent).count() >= turns
 
 
 def close(conversations: QuerySet[Conversation]) -> int:

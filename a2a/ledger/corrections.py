@@ -67,6 +67,11 @@ def unsettled(task: Task) -> list[str]:
     return [each["message"] for each in task.corrections if each["state"] in (Fate.UNCONFIRMED, Fate.ACCEPTED)]
 
 
+def unsettled_now(task: Task) -> list[str]:
+    task.corrections = Task.objects.values_list("corrections", flat=True).get(pk=task.pk)
+    return unsettled(task)
+
+
 def settle(task: Task, was_read: dict[str, bool]) -> None:
     """Store what the transcript of a turn that has ended shows of these corrections."""
     fates = {text: Fate.READ if read else Fate.MISSED for text, read in was_read.items()}

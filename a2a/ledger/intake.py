@@ -71,7 +71,7 @@ def submit(submission: Submission) -> tuple[Task, bool]:
             status=429,
         )
     conversation = _conversation_for(submission)
-    if submission.max_turns is not None and conversation.turn_count >= submission.max_turns:
+    if submission.max_turns is not None and conversations.has_used(conversation, submission.max_turns):
         raise BridgeError(
             "turn_budget_exceeded",
             f"This conversation has used its {submission.max_turns} turns.",

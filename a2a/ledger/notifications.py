@@ -22,6 +22,8 @@ queue_changed = Notifier()
 unknown_changed = Notifier()
 """A task's outcome became unknown, or such a task changed."""
 prompt_erased = Notifier()
+checkpointed_changed = Notifier()
+"""A task changed whose checkpoint is open."""
 
 
 class TaskNotifiers:
@@ -58,6 +60,8 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
             queue_changed.notify()
         if is_unknown:
             unknown_changed.notify()
+        if task.checkpoint:
+            checkpointed_changed.notify()
 
     transaction.on_commit(notify)
 

@@ -34,3 +34,6 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.OUTCOME_UNKNOWN: FINAL | {State.WORKING},
     **dict.fromkeys(FINAL, frozenset()),
 }
+
+NEVER_TAKEN = ("a2a_unreachable", "a2a_rate_limited", "a2a_auth")
+"""The codes of a task that failed while it waited for Hermes to take it."""

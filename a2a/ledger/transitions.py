@@ -22,6 +22,7 @@ PATIENCE = timedelta(minutes=10)
 MAX_BACKOFF_SECONDS = 30
 QUIET = timedelta(minutes=10)
 """How long a transcript must stand still before a task whose outcome is unknown lets later turns go."""
+CLOCK_SLACK = timedelta(minutes=1)
 TRANSCRIPTS = ("transcript", "conversation_store")
 """The sources that record what was said, and not how the turn ended."""
 
@@ -157,7 +158,7 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
     """
     held = Task.objects.filter(pk=task.pk, state=State.OUTCOME_UNKNOWN, held_until__isnull=False)
     now = timezone.now()
-    if active_at:
+    if active_at and active_at < now + CLOCK_SLACK:  # Else it was written before the clock was set back.
         until = min(active_at, now) + QUIET
         held.filter(held_until__lt=until).update(held_until=until)
     if held.filter(held_until__lte=now).update(held_until=None):

@@ -90,6 +90,14 @@ def default_approval_seconds(request: Mapping[str, Any]) -> int:
     return 300 if request.get("request_id") else 60
 
 
+def run_is_whole(ending: Mapping[str, Any], *, has_spoken: bool) -> bool:
+    """Tell whether a run's last event rules out half a turn. Earlier gateways call every turn completed, and no more.
+
+    Later ones still do so when the model keeps answering nothing, so it must have spoken since its last tool.
+    """
+    return ending.get("completed") is True and has_spoken
+
+
 def resumes_one_shots(usage_file: Mapping[str, Any]) -> bool:
     """Tell whether the Hermes that wrote this obeys `-z --resume`.
 

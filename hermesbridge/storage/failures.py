@@ -70,6 +70,8 @@ def of_storage(error: Exception) -> BridgeError:
     """Put a database or disk failure in words that the owner can act on."""
     if _is_for_want_of_descriptors(error):
         return _too_many_files()
+    if data_folder.is_replaced():
+        return replaced()
     if isinstance(error, OSError):
         return _unusable(error, _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER)
     return _unusable(error, _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER))
@@ -78,6 +80,11 @@ def of_storage(error: Exception) -> BridgeError:
 def damaged(why: str) -> BridgeError:
     """Make the error for damage that the bridge found itself, where SQLite raised nothing."""
     return _unusable(why, _RESTORE)
+
+
+def replaced() -> BridgeError:
+    """Make the error of a server whose folder was taken from under it."""
+    return _unusable(data_folder.REPLACED, "The server ends. Start it again once the folder that you want is there.")
 
 
 async def persist(write: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

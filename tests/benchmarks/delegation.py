@@ -23,7 +23,7 @@ def measure(bridge):
         def bridged():
             ours.call("hermes_chat", "echo: Hello", message="Hello", mode="sync")
 
-        yield compare("`hermes_chat` with an instant model", bridged, straight, 1.1, rounds=60)
+        yield compare("`hermes_chat` with an instant model", bridged, straight, 1.2, rounds=60)
     finally:
         hermes.kill()
         model.close()

@@ -40,8 +40,11 @@ class RunsBackend(Backend):
         api = GatewayApi(task.conversation.profile)
         await api.require_profile()
         features = await api.features()
-        session = await sessions.read(api, task, whole=not features.loads_history)
-        answered, has_past = await pools.database(_past, task)
+        if task.conversation.turn_count == 1:  # The bridge made its session's name, and has sent nothing under it.
+            session, answered, has_past = sessions.Session(task.conversation.session_id, []), set[str](), False
+        else:
+            session = await sessions.read(api, task, whole=not features.loads_history)
+            answered, has_past = await pools.database(_past, task)
         if has_past and not session.rows:
             raise BridgeError(
                 "context_not_found",
@@ -151,8 +154,6 @@ async def _is_in_transcript(api: GatewayApi, task: Task) -> bool:
 def _past(task: Task) -> tuple[set[str], bool]:
     """Give the hashes of the prompts that were always answered, and whether Hermes must have a transcript."""
     conversation = task.conversation
-    if conversation.turn_count == 1:
-        return set(), False
     sent = conversation.tasks.filter(transcript_mark__isnull=False).values_list("prompt_hash", flat=True)
     answered = set(sent.filter(state__in=_ANSWERED))
     some_forgotten = conversation.turn_count > conversation.tasks.count()

@@ -21,7 +21,7 @@ from a2a.ledger.states import State
 from a2a.models import Task
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.hermes.features import ApiFeatures
+from hermesbridge.hermes.features import ApiFeatures, run_is_whole
 from hermesbridge.lib.text import clip
 
 POLL_SECONDS = 1
@@ -51,7 +51,7 @@ async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = Non
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
     if outcome.state == State.CANCELED and not (await pools.database(queries.fresh, task)).cancel_requested:
         return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
-    return await checked(api, task, outcome)
+    return outcome if follower.is_vouched_for else await checked(api, task, outcome)
 
 
 async def checked(api: GatewayApi, task: Task, outcome: Outcome) -> Outcome:
@@ -112,6 +112,9 @@ class _Follower:
         self._api, self._task, self._approvals, self._features = api, task, approvals, features
         self._unmarked = questions.MarkFilter()
         self._last_seq: int | None = None
+        self._has_spoken = False
+        self.is_vouched_for = False
+        """Hermes has said that the turn is whole, so its transcript need not be read."""
 
     async def stream(self) -> Outcome | None:
         async with aclosing(self._api.events(self._task.hermes_id)) as events:
@@ -119,6 +122,7 @@ class _Follower:
                 await self._show_progress(event)
                 name = str(event.get("event"))
                 if name.startswith("run.") and (outcome := ending(self._task, name.removeprefix("run."), event)):
+                    self.is_vouched_for = run_is_whole(event, has_spoken=self._has_spoken)
                     return outcome
                 await self._approvals.hear(await self._with_usable_id(event))
         return None
@@ -169,11 +173,12 @@ class _Follower:
             self._last_seq = event["seq"]
         if name == "message.delta":
             text = str(event.get("delta") or "")
+            self._has_spoken |= bool(text.strip())
             notifications.report_progress(
                 task, more_text=self._unmarked.feed(text) if kinds.of(task.kind).may_ask else text
             )
         elif name in ("tool.started", "tool.completed"):
-            self._unmarked = questions.MarkFilter()
+            self._unmarked, self._has_spoken = questions.MarkFilter(), False
             notifications.report_progress(
                 task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else ""
             )

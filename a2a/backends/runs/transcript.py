@@ -143,8 +143,9 @@ def why_cut_short(rows: list[Row]) -> str:
 
 
 def last_written(rows: list[Row]) -> datetime | None:
+    """Give the time of the last row, which is not the latest time if the clock has been set back."""
     times = [at for row in rows if isinstance(at := row.get("timestamp"), int | float) and 0 < at < 1e10]
-    return datetime.fromtimestamp(max(times), UTC) if times else None
+    return datetime.fromtimestamp(times[-1], UTC) if times else None
 
 
 def _is_summary(row: Row) -> bool:

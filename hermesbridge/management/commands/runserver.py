@@ -12,7 +12,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import bridge_settings
-from hermesbridge.storage import config_cache, copies, data_folder, database
+from hermesbridge.storage import config_cache, copies, data_folder, database, failures
 
 logger = logging.getLogger("hermesbridge.server")
 
@@ -56,11 +56,7 @@ class Command(BridgeCommand):
             finally:
                 data_folder.forget_server()
             if data_folder.is_replaced():
-                raise BridgeError(
-                    "storage_failed",
-                    f"The server has left {data_folder.path()}: {data_folder.REPLACED}.",
-                    f"Once the folder that you want is there, run `{program.NAME} runserver`.",
-                )
+                raise failures.replaced()
             database.checkpoint()
 
     def _serve(self, port: int) -> None:

@@ -47,12 +47,12 @@ def test_the_bridge_is_killed_with_tasks_queued_just_sent_and_mid_run(bridge, cl
 
 
 def about_to_be_sent(client, proxy, prompt):
-    """A task that is held while it reads the history, and what lets it go on."""
-    history = proxy.spoil("/messages$", "hold_reply")
+    """A task that is held while it asks what Hermes can do, and what lets it go on."""
+    asking = proxy.spoil("/capabilities$", "hold_reply")
     task_id = client.start(prompt)
-    eventually(lambda: history.hits, "the history to be asked for")
+    eventually(lambda: asking.hits, "Hermes to be asked")
     proxy.begun.clear()
-    return task_id, history.release.set
+    return task_id, asking.release.set
 
 
 def test_a_kill_while_connecting_to_hermes_leaves_the_task_queued(bridge, client, model, proxy):

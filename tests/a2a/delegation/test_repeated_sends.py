@@ -19,6 +19,14 @@ def test_a_cut_send_completes_exactly_once(client, model, proxy, fault):
     assert client.timeline(task["bridge_task_id"]) == ["queued", "submitted", "send_repeated", "working", "completed"]
 
 
+@pytest.mark.hermes(since="0.22")
+def test_a_first_turn_that_ends_whole_reads_no_transcript(client, proxy):
+    before = len(proxy.seen)
+    task = client.ask(script(say("Whole.")))
+    asked = [line.replace(task["a2a_task_id"], "ID") for line, _ in proxy.seen[before:]]
+    assert asked == ["GET /v1/capabilities", "POST /v1/runs", "GET /v1/runs/ID/events"]
+
+
 def killed_while_sending(bridge, client, proxy, fault, prompt):
     spoiled = proxy.spoil(SEND, fault, times=1000)
     task_id = client.start(prompt)

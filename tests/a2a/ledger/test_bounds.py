@@ -130,3 +130,19 @@ def test_time_spent_waiting_for_a_slot_does_not_count_against_a_restarting_herme
     patient, refused_before = submit(patient=True), submit()
     patient.created_at = refused_before.first_refused_at = refused_before.next_attempt_at = long_ago
     assert pauses(patient, restarting) == pauses(refused_before, restarting) == [2]
+
+
+def test_only_turns_that_hermes_may_have_had_use_the_budget():
+    terms = {"conversation_key": "budget", "max_turns": 1}
+    pauses(submit(**terms), DOWN, DOWN, DOWN)
+    transitions.request_cancel(submit(**terms))
+    ended(Outcome(State.FAILED, error_code="hermes_failed"), **terms)
+    with pytest.raises(BridgeError, match="has used its 1 turns"):
+        submit(**terms)
+
+
+def test_a_row_from_before_the_clock_went_back_does_not_lengthen_a_hold():
+    task = ended(Outcome.unknown("Cut."))
+    Task.objects.update(held_until=timezone.now())
+    transitions.review_hold(task, timezone.now() + timedelta(hours=1))
+    assert queries.fresh(task).held_until is None

@@ -1,13 +1,19 @@
 """Transcripts, replies and approval events, in shapes that are hard to get from a live Hermes."""
 
+import asyncio
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
 import pytest
 
 from a2a import wire
 from a2a.approvals.mirror import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.backends.a2a_plugin.replies import Reply
-from a2a.backends.runs import questions, transcript
+from a2a.backends.runs import following, questions, transcript
 from a2a.backends.runs.transcript import UNFINISHED
 from a2a.hermes_output import placeholders
+from a2a.ledger import notifications
+from a2a.models import Task
 
 
 def user(text):
@@ -169,3 +175,24 @@ def test_a_request_with_an_id_can_be_granted_whatever_became_of_the_others():
 def test_a_subagents_late_result_is_no_unanswered_prompt():
     rows = [user("Go."), assistant("Started."), user("Result.") | {"display_kind": "async_delegation_complete"}]
     assert (transcript.open_end(rows), transcript.open_end(rows[:1])) == (None, rows[0])
+
+
+@pytest.mark.parametrize(
+    ("names", "ending", "is_whole"),
+    [
+        (["message.delta"], {"completed": True}, True),
+        (["message.delta"], {}, False),
+        ([], {"completed": True}, False),
+        (["message.delta", "tool.completed"], {"completed": True}, False),
+    ],
+)
+def test_the_transcript_is_spared_only_where_hermes_vouches_for_words_of_its_model(names, ending, is_whole):
+    async def events(_run_id):
+        for name in names:
+            yield {"event": name, "delta": "Words."}
+        yield {"event": "run.completed", "output": "Words, or Hermes's excuse for there being none."} | ending
+
+    follower = following._Follower(SimpleNamespace(events=events), task := Task(pk=0), AsyncMock(), None)
+    assert asyncio.run(follower.stream()).state == "completed"
+    notifications.forget_progress(task)
+    assert follower.is_vouched_for is is_whole
