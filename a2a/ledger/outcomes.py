@@ -46,9 +46,8 @@ class NotTaken(BridgeError):
         *,
         busy: bool = False,
         expected_back: bool = False,
-        retry_after: float | None = None,
+        retry_after: int | None = None,
     ) -> None:
-        super().__init__(code, cause, remedy, retryable=True, status=503)
+        super().__init__(code, cause, remedy, retryable=True, retry_after=retry_after or 0, status=503)
         self.busy = busy
         self.expected_back = expected_back
-        self.retry_after = retry_after
