@@ -18,7 +18,10 @@ from tools.models import Change
 MAX_CHARACTERS = 200_000
 MAX_FILE_ROWS = 5000
 MAX_FILE_BYTES = 10 * 1024 * 1024
+MAX_FILE_LINES = 1_000_000
 SECONDS = 3
+LATE_FILE_BYTES = 256 * 1024
+"""Once a diff has had its `SECONDS`, only files up to this size are still compared."""
 
 
 def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
@@ -109,12 +112,13 @@ def _file(
         yield f"[Its mode is {after.mode:o}.]"
     if states.same_content(before, after):
         return
+    most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
     try:
-        old, new = _text(before, opened), _text(after, opened)
+        old, new = _text(before, opened, most), _text(after, opened, most)
     except MissingContent:
         yield "[Its content is not kept.]"
         return
-    if old is None or new is None:
+    if old is None or new is None or max(old.count("\n"), new.count("\n")) > MAX_FILE_LINES:
         sizes = [state.size if state else 0 for state in (before, after)]
         yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
         return
@@ -137,9 +141,9 @@ def _kind(state: State) -> str:
     return "a file" if state.is_file else "a folder" if describing.is_folder(state) else "a link"
 
 
-def _text(state: State | None, opened: Store) -> str | None:
+def _text(state: State | None, opened: Store, most_bytes: int) -> str | None:
     if state is None or describing.is_folder(state):
         return ""
     if not state.is_file:
         return state.digest.removeprefix(LINK) + "\n"
-    return None if state.size > MAX_FILE_BYTES else line_diff.as_text(b"".join(opened.chunks(state.digest)))
+    return None if state.size > most_bytes else line_diff.as_text(b"".join(opened.chunks(state.digest)))

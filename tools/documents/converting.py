@@ -56,7 +56,7 @@ def needs_converting(path: str) -> bool:
 
 def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[TextFile, str]:
     """Give a file's text, converted if it is a document, and a note for its reader. With a `codec`, none is."""
-    own, name = TextFile(file, codec), clip(os.path.basename(path), 300)
+    own, name = TextFile(file, codec, deadline), clip(os.path.basename(path), 300)
     kind = "pdf" if own.head.startswith(b"%PDF-") else _kind(path)
     if not kind or (codec and own.encoding) or not own.head:
         return own, ""

@@ -17,6 +17,7 @@ MAX_PATTERN_LENGTH = 1000
 _JOINED = 100
 """This many patterns share an expression. Other threads run between two of those."""
 _PIECE = re.compile(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+)\]|\[.*")
+_ANY_NAME = re.compile(fnmatch.translate("*"))
 _CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z", "space": " \t"}
 
 
@@ -70,7 +71,8 @@ class Gitignore:
             else:
                 # `FOLDER/**` leaves nothing in the folder, so it covers the folder too.
                 names = [*folders, last] if not only_folders and (last or None in test[-2:]) else folders
-                if 0 in left_over(names, [*test, None]):
+                is_shallow = not ignores and test[-1] == _ANY_NAME and None not in test[-2:]  # As `!FOLDER/*` is.
+                if 0 in left_over(names, test if is_shallow else [*test, None]):
                     return ignores
         return False
 

@@ -8,6 +8,7 @@ import codecs
 import io
 import json
 import re
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, BinaryIO, NamedTuple
@@ -16,6 +17,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 
 SNIFF_BYTES = 8192
+MAX_SECONDS = 20
+_ALWAYS_READ_BYTES = 16 * 1024 * 1024
 
 WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 """The character for each byte. The five bytes that Windows leaves out stand for themselves, as in browsers."""
@@ -110,10 +113,14 @@ class _Transcoded(io.RawIOBase):
         return len(part)
 
 
+class TooLong(BridgeError):
+    """A pass over a file did not reach its goal in time."""
+
+
 class TextFile:
-    def __init__(self, file: BinaryIO, stated: str = "") -> None:
-        """`stated` is the file's codec, if the caller knows it."""
-        self._file = file
+    def __init__(self, file: BinaryIO, stated: str = "", deadline: float | None = None) -> None:
+        """`stated` is the file's codec, if the caller knows it. The deadline ends a pass over a large file."""
+        self._file, self._deadline = file, deadline or time.monotonic() + MAX_SECONDS
         self.size = file.seek(0, io.SEEK_END)
         file.seek(0)
         self.head = file.read(SNIFF_BYTES)
@@ -135,7 +142,11 @@ class TextFile:
         codec, bom, _ = self.encoding or Encoding("utf-8")
         self._file.seek(len(bom))
         source = self._file if codec == "utf-8" else _Transcoded(self._file, codec)
+        passed = 0
         while chunk := source.read(CHUNK_BYTES):
+            if (passed := passed + len(chunk)) > _ALWAYS_READ_BYTES and time.monotonic() > self._deadline:
+                cause = f"The file has {self.size:,} bytes, and going through them took too long."
+                raise TooLong("too_large", cause, "Ask for lines near its start, or use a command.", status=413)
             yield chunk
 
     def count_lines(self) -> int:

@@ -19,7 +19,7 @@ from tools.searching import search
 from tools.searching.query import Query
 
 _documents = pools.Pool("documents", 3)
-"""Documents are read here, so that those which wait to be converted hold up no search."""
+"""Documents and pictures are read here, so that those which wait to be converted hold up no search."""
 
 
 def _without_zeros(raw: Any, *names: str) -> Any:
@@ -114,7 +114,7 @@ class ViewImageArguments(Arguments):
         return self.path
 
 
-@tool("View an image", Group.WORKBENCH, Effect.READS, pool=pools.slow)
+@tool("View an image", Group.WORKBENCH, Effect.READS, pool=_documents)
 def view_image(caller: Caller, arguments: ViewImageArguments) -> Picture:
     """Look at a GIF, JPEG, PNG or WebP file of at most 10 MiB."""
     return images.view(Confinement(caller), arguments.path)

@@ -13,7 +13,7 @@ from hermesbridge.lib.text import encodable
 from tools.access.view import Confinement
 from tools.documents import converting
 from tools.fs import safe_open
-from tools.fs.text import TextFile, is_utf8
+from tools.fs.text import TextFile, TooLong, is_utf8
 from tools.searching import hits, ripgrep, walking
 from tools.searching.query import MAX_SECONDS, Query
 
@@ -148,6 +148,8 @@ def _results(
             else:
                 with safe_open.parent_of(path):  # It fails if a folder on the way has become a link.
                     yield name, True
+        except TooLong:
+            query.timed_out = True
         except FileNotFoundError:
             continue
         except OSError:
@@ -156,7 +158,8 @@ def _results(
 
 def _search(path: str, name: str, query: Query, rg: str | None, *, is_named: bool) -> Iterator[str]:
     with safe_open.open_file(path) as file:
-        text = converting.as_text(file, path, "", query.deadline)[0] if is_named else TextFile(file)
+        until = query.deadline
+        text = converting.as_text(file, path, "", until)[0] if is_named else TextFile(file, "", until)
         if is_named and converting.has_document_name(path) and converting.has_gaps(text):
             query.left_out.with_gaps.append(path)
         is_shown = is_named or text.encoding is not None

@@ -10,7 +10,7 @@ from django.test import Client
 
 from tests.support.files import put, tree
 from tools.access import roots
-from tools.changes import line_diff
+from tools.changes import diffs, line_diff
 
 LIST = "/admin/tools/change/"
 
@@ -142,3 +142,14 @@ def test_undo_to_here_does_only_what_its_preview_showed(root, browser, other, pa
     assert "undo of 3 changes" in browser.post(page, {"seal": stale.context["planned"].seal}, follow=True).text
     assert tree(root) == {}
     assert "undone already" in browser.get(page).text
+
+
+def test_files_that_would_take_long_to_compare_are_only_measured(root, client, command, monkeypatch):
+    with command() as done:
+        (root / "lines").write_bytes(b"\n" * (diffs.MAX_FILE_LINES + 1))
+        (root / "long").write_bytes(b"a" * (diffs.LATE_FILE_BYTES + 1))
+        (root / "short").write_bytes(b"shown\n")
+    assert client("changes", change_id=done.change_id)["diff"].count("very large") == 1
+    monkeypatch.setattr(diffs, "SECONDS", 0)
+    late = client("changes", change_id=done.change_id)["diff"]
+    assert late.count("very large") == 2 and "+shown" in late

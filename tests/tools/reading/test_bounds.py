@@ -58,6 +58,26 @@ def test_ripgrep_is_stopped_when_one_line_fills_its_memory(reader, project, monk
     assert "Stopped at 1 GiB of memory" in reader("find", text="needle")
 
 
+def test_a_pass_over_a_huge_file_ends_in_time(reader, project, monkeypatch):
+    with open(project / "log", "wb") as file:
+        file.write(b"line\n" * 2000), file.truncate(2**36)
+    monkeypatch.setattr(converting, "MAX_SECONDS", 0), monkeypatch.setattr(search, "MAX_SECONDS", 0)
+    monkeypatch.setattr(query, "MAX_SECONDS", 0.3)
+    with quickly():
+        assert reader("read", paths="log", end_line=1) == "1\tline"
+        assert reader.refusal("read", paths="log", start_line=-1).code == "too_large"
+        with open(project / "log", "r+b") as file:
+            file.write(b"line\r" * 2000)  # It takes a whole pass to learn that no line feed follows.
+        assert "Stopped after" in reader("find", text="x", path="log")
+
+
+def test_an_exception_for_a_folders_files_opens_none_deeper_down(reader, write):
+    config.change({"protected_patterns": "*.pem\n!**/certs/*"})
+    write("certs/a.pem"), write("certs/private/a.pem")
+    assert reader("read", paths="certs/a.pem") == "1\tsecret"
+    assert reader.refusal("read", paths="certs/private/a.pem").code == "protected_path"
+
+
 def test_a_protected_pattern_of_many_stars_is_matched_at_once(reader, write):
     config.change({"protected_patterns": "*a" * 12 + "*b"})
     write("a" * 60), write("a" * 60 + "b")
