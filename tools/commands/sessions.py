@@ -18,6 +18,7 @@ from hermesbridge.gate import calls
 from hermesbridge.lib import processes
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import failures
 from tools.changes import checkpoints
 from tools.commands import flagging, records, replies
 from tools.commands.child import Child
@@ -81,7 +82,7 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
             await pool(held.confined.discard)
         await checkpoints.discard(held.checkpoint)
         await _release(held, None, "not started")
-        if isinstance(error, OSError):
+        if isinstance(error, OSError) and not failures.is_of_storage(error):
             remedy = "Free some disk space if the disk is full, or else fix that, and try again."
             raise BridgeError(
                 "start_failed",
