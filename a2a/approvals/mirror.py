@@ -28,6 +28,8 @@ class Request:
     answer_id: str = ""
     """Hermes's own name for it, where an answer can carry that."""
     answered: bool = False
+    in_doubt: bool = False
+    """An earlier server was passing on an answer to it when it stopped."""
     id: str = field(default_factory=lambda: f"ap-{secrets.token_hex(8)}")
     clock_offset: float = field(default_factory=lambda: time.time() - time.monotonic(), compare=False)
 

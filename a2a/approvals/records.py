@@ -52,11 +52,25 @@ def show(task: Task, request: Request | None, shown: dict[str, Any] | None, is_n
     return True
 
 
+def note_answer(request: Request, by: str, *, approve: bool) -> None:
+    """Record that an answer is about to be sent, so that the next server knows that Hermes may have it."""
+    row = Approval.objects.filter(public_id=request.id, state=State.WAITING)
+    row.update(state=State.ANSWERING, **_answer(by, approve))
+
+
+def reopen(request: Request) -> bool:
+    """Let an answer that a stop cut off be passed on again, since Hermes still waits. Say whether there was one."""
+    row = Approval.objects.filter(public_id=request.id, state=State.UNCONFIRMED)
+    return row.exists() and bool(row.update(state=State.WAITING, note="", ended_at=None))
+
+
 @transaction.atomic
 def end(task: Task, request: Request, state: State, by: str = "", *, approve: bool = False) -> None:
-    """Record how a request ended."""
-    answer = {"answered_by": by, "choice": Choice.ONCE if approve else Choice.DENY} if by else {}
-    sources.close(request.id, state, **answer)
+    """Record how a request ended. One whose answer may have arrived has not lapsed, since its command may have run."""
+    was_answered = request.in_doubt or Approval.objects.filter(public_id=request.id, state=State.UNCONFIRMED).exists()
+    if state == State.LAPSED and was_answered:
+        state = State.UNCONFIRMED
+    sources.close(request.id, state, **_answer(by, approve) if by else {})
     if task.approval and task.approval["approval_id"] == request.id:
         transitions.show_approval(task, None)
     transitions.note(task, _EVENTS[state], f"By {by}." if by else "")
@@ -74,6 +88,10 @@ def withdraw(task: Task, **_: Any) -> None:
     sources.withdraw(last.public_id, "Its task ended.")
     if all(told["approval_id"] != last.public_id for told in task.refused_approvals):
         _tell_caller(task, last.public_id, last.command, State.LAPSED)
+
+
+def _answer(by: str, approve: bool) -> dict[str, str]:
+    return {"answered_by": by, "choice": Choice.ONCE if approve else Choice.DENY}
 
 
 def _tell_caller(task: Task, approval_id: str, command: str, state: State) -> None:

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from django.db import DatabaseError
+
 from a2a.approvals import records
 from a2a.approvals.mirror import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import queries
@@ -112,6 +114,9 @@ class RunApprovals:
             waiting = [each for each in waiting if abs(each.asked_at - asked_at) < 1] or [self._unheard(asked_at, {})]
         self._queue.requests = waiting[:1]
         await self._publish()
+        if (asked := self._queue.open) and asked.id not in _obeyed and await pools.database(records.reopen, asked):
+            asked.in_doubt = True
+            self._obey(asked)
 
     async def answer(self, approval_id: str, approve: bool, by: str) -> None:
         request = self._queue.open
@@ -127,12 +132,15 @@ class RunApprovals:
         request.answered = True
         state: State | None = State.UNCONFIRMED
         try:
+            with suppress(DatabaseError):  # A full disk must not hold up the answer.
+                await pools.database(records.note_answer, request, by, approve=approve)
             if not await self._send("once" if approve else "deny", request.answer_id):
                 state, by = State.LAPSED, ""
                 raise _not_pending()
             state = State.APPROVED if approve else State.DENIED
-        except NotTaken:
+        except NotTaken as refusal:
             request.answered, state = False, None
+            await pools.database(sources.hand_back, request.id, refusal.message)
             raise
         finally:
             if state:
@@ -170,9 +178,13 @@ class RunApprovals:
             self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
         if approval is self._published:  # Else a later one was written meanwhile.
             queued = await pools.database(records.show, self._task, request, approval, request is not last)
-            if request and queued and request.id not in _obeyed:
-                _obeyed.add(request.id)
-                supervisor.spawn(_obey_the_queue(self._task, request.id))
+            if request and queued:
+                self._obey(request)
+
+    def _obey(self, request: Request) -> None:
+        if request.id not in _obeyed:
+            _obeyed.add(request.id)
+            supervisor.spawn(_obey_the_queue(self._task, request.id))
 
     async def _drop_lapsed(self) -> None:
         # Hermes says nothing when a request lapses inside a tool that goes on running.

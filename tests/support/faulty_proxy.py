@@ -14,7 +14,10 @@ from tests.support.processes import PATIENCE
 
 @dataclass
 class Fault:
-    """`kind` is a status to answer with, `lose_request`, `lose_reply`, or `hold_reply` until `release` is set."""
+    """`kind` is a status to answer with, `lose_request`, `lose_reply`, `hold_reply` or `hold_request`.
+
+    A hold lasts until `release` is set. The reply then goes on, and the request is lost.
+    """
 
     pattern: str
     kind: int | str
@@ -74,6 +77,8 @@ class _Handler(StreamRequestHandler):
         if isinstance(kind, int):
             headers = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in fault.headers.items())
             self.wfile.write(f"HTTP/1.1 {kind} Spoiled\r\nContent-Length: 0\r\n{headers}\r\n".encode())
+        elif kind == "hold_request":
+            fault.release.wait(PATIENCE)
         elif kind != "lose_request":
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.server.target)) as hermes:
                 hermes.sendall(re.sub(rb"(?im)^connection: .*\n", b"", head) + b"Connection: close\r\n\r\n" + body)

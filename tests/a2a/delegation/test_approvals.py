@@ -1,5 +1,6 @@
 """Real Hermes asks before it deletes a folder."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.support.delegating import new_name
 from tests.support.hermes import since
 from tests.support.model import call, say, script
+from tests.support.processes import eventually
 
 
 @pytest.fixture
@@ -120,3 +122,35 @@ def test_without_the_stream_a_request_is_granted_by_its_id(bridge, approver, pro
         "approval_requested",
         "approval_granted",
     ]
+
+
+def killed_while_answering(bridge, approver, proxy, task, *, arrives):
+    """The server dies with a yes on its way, which Hermes gets or does not."""
+    fault = proxy.spoil("/approval$", "hold_reply" if arrives else "hold_request")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(answer, approver, task, True)
+        eventually(lambda: fault.hits, "the answer to leave")
+        bridge.kill()
+
+
+@pytest.mark.hermes(since="0.21")
+def test_a_yes_that_a_kill_kept_from_hermes_is_passed_on_by_the_next_server(bridge, approver, proxy, victim):
+    task = approver.wait(approver.start(script(deleting(victim), say("Done."))))
+    killed_while_answering(bridge, approver, proxy, task, arrives=False)
+    bridge.start()
+    ended = approver.until(task["bridge_task_id"], lambda now: now["state"] == "completed")
+    assert (victim.exists(), ended.get("refused_approvals")) == (False, None)
+    assert "approval_granted" in approver.timeline(task["bridge_task_id"])
+
+
+@pytest.mark.hermes(since="0.21")
+def test_a_yes_that_arrived_before_a_kill_is_not_called_lapsed(bridge, approver, model, proxy, victim):
+    prompt = script(deleting(victim), say("Done.", after=(gate := new_name())))
+    task = approver.wait(approver.start(prompt))
+    killed_while_answering(bridge, approver, proxy, task, arrives=True)
+    model.wait_for(prompt, 1)
+    bridge.start()
+    approver.until(task["bridge_task_id"], lambda now: "approval" not in now)
+    model.release(gate)
+    assert (victim.exists(), approver.end_of(task["bridge_task_id"]).get("refused_approvals")) == (False, None)
+    assert "approval_unconfirmed" in approver.timeline(task["bridge_task_id"])
