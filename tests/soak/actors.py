@@ -17,6 +17,9 @@ class Refused(AssertionError):
 
 
 class Actor:
+    REST = 1
+    """The most seconds that it rests between acts, while the server is being killed."""
+
     def __init__(self, stage, name):
         self.stage, self.name, self.dice = stage, name, dice(name)
 
@@ -109,7 +112,8 @@ class Patcher(Actor):
 
     def check_at_end(self):
         self.check_files()
-        rows = self.stage.bridge.sql("SELECT id, undone_at FROM tools_change WHERE client_name = ?", self.name)
+        query = "SELECT id, undone_at FROM tools_change WHERE client_name = ? AND cause = 'patch'"
+        rows = self.stage.bridge.sql(query, self.name)
         expected = {change: number in self.standing for number, change in self.changes.items()}
         assert {str(pk): not undone for pk, undone in rows} == expected, f"{self.name}'s changes are misrecorded."
 

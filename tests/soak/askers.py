@@ -16,6 +16,8 @@ QUEUE_SECONDS = 300
 
 
 class TurnGiver(Actor):
+    REST = 4
+
     def __init__(self, stage, name):
         super().__init__(stage, name)
         self.given = {}
@@ -27,6 +29,9 @@ class TurnGiver(Actor):
         label = f"<{self.stage.port}-{self.name}-{len(self.labels)}>"
         self.labels.append(label)
         return label, script(say(label, after=label if held else None))
+
+    def wait(self, label, seconds):
+        return self.insist("hermes_task_wait", task_id=self.given[label], timeout=seconds).json
 
     def turns(self, label):
         return len(self.stage.model.turns(label))
@@ -43,8 +48,8 @@ class TurnGiver(Actor):
                 self.check_unfinished(label, task_id, state)
 
     def check_unfinished(self, label, task_id, state):
-        """An intent is recorded before the send, so a kill between the two leaves a task that nobody may send again."""
-        assert state == "outcome_unknown", f"{label} ended as {state}."
+        """A kill between the recorded intent and the send leaves a task that only a later Hermes may be sent again."""
+        assert state == "outcome_unknown" and not self.stage.repeats_sends, f"{label} ended as {state}."
         assert task_id in self.stage.caught_sending, f"{label} is unknown, yet no kill met it being sent."
         self.stage.count("turns killed between intent and send, and reported as unknown")
 
@@ -68,7 +73,8 @@ class Asker(TurnGiver):
             self.once("hermes_task_wait", task_id=self.given[label], timeout=1)
         self.stage.model.release(label)
         task = eventually(lambda: (now := self.wait(label, 5))["state"] not in ACTIVE and now, label, QUEUE_SECONDS)
-        assert task["state"] in ("completed", "outcome_unknown"), f"{label} ended as {task}."
+        may_be_unknown = task["state"] == "outcome_unknown" and not self.stage.repeats_sends
+        assert task["state"] == "completed" or may_be_unknown, f"{label} ended as {task}."
         # An unknown turn holds its conversation for ten minutes.
         self.conversation += task["state"] != "completed" or len(self.labels) % 3 == 0
 
@@ -77,9 +83,6 @@ class Asker(TurnGiver):
         arguments = {"conversation_key": f"talk-{self.conversation}", "idempotency_key": label, "mode": "async"}
         self.given[label] = self.insist("hermes_chat", message=prompt, **arguments).json["bridge_task_id"]
         return label
-
-    def wait(self, label, seconds):
-        return self.insist("hermes_task_wait", task_id=self.given[label], timeout=seconds).json
 
 
 class Sender(TurnGiver):
@@ -118,6 +121,7 @@ class Sender(TurnGiver):
                 assert len(posts) <= 1 + self.stage.kills, f"{label} got {len(posts)} replies."
                 self.stage.count("replies posted again after a kill")
             if reply["content"] != label:
+                assert not self.stage.repeats_sends, f"{label} was answered {reply}."
                 assert reply["metadata"]["state"] == "outcome_unknown", f"{label} was answered {reply}."
                 assert self.given[label] in self.stage.caught_sending, f"No kill met {label} being sent."
                 self.stage.count("replies that said unknown")
@@ -126,6 +130,8 @@ class Sender(TurnGiver):
 
 class Spawner(TurnGiver):
     """Starts workers, which outlive the server. A spawn has no key, so one that is cut is not repeated."""
+
+    REST = 60
 
     def act(self):
         label, prompt = self.new_prompt()

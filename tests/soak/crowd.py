@@ -1,6 +1,8 @@
 """Two hundred clients, each on a thread of its own."""
 
+import json
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,17 +11,33 @@ import psutil
 
 from tests.soak.actors import Lingerer, Patcher, Reader, Runner, Searcher
 from tests.soak.askers import Asker, Sender, Spawner, TurnGiver
+from tests.soak.builders import Builder, Delegator
 from tests.soak.plan import CLIENTS, PLAN
 from tests.support.processes import PATIENCE, eventually
+from tools.changes.states import Step
+
+FEW = {Builder: 3, Delegator: 3, Patcher: 2}
+"""How many of a kind are there while the server is being killed, if more than one."""
 
 
 class Crowd:
-    def __init__(self, stage):
-        self.stage = stage
-        kinds = [Searcher] * 30 + [Patcher] * 30 + [Runner] * 16 + [Lingerer] * 4
+    def __init__(self, stage, actors):
+        self.stage, self.actors = stage, actors
+
+    @classmethod
+    def gather(cls, stage):
+        kinds = [Builder] * PLAN.builders + [Delegator] * PLAN.delegators
+        kinds += [Searcher] * 30 + [Patcher] * 30 + [Runner] * 16 + [Lingerer] * 4
         kinds += [Asker] * PLAN.askers + [Spawner] * PLAN.spawners
         kinds += [Reader] * (CLIENTS - len(kinds)) + [Sender] * PLAN.senders
-        self.actors = [kind(stage, f"c{number}") for number, kind in enumerate(kinds)]
+        return cls(stage, [kind(stage, f"c{number}") for number, kind in enumerate(kinds)])
+
+    def few(self):
+        """So few that each gets far in a server's short life."""
+        kinds = defaultdict(list)
+        for actor in self.actors:
+            kinds[type(actor)].append(actor)
+        return Crowd(self.stage, [actor for kind, actors in kinds.items() for actor in actors[: FEW.get(kind, 1)]])
 
     def of(self, kind):
         return [actor for actor in self.actors if isinstance(actor, kind)]
@@ -42,8 +60,7 @@ class Crowd:
         over = threading.Event()
 
         def play(actor):
-            pause = 0.1 if isinstance(actor, TurnGiver) else PLAN.pause
-            while not over.wait(actor.dice.uniform(0, pause)):
+            while not over.wait(actor.dice.uniform(0, actor.REST)):
                 actor.act()
 
         with self._playing(play):
@@ -87,8 +104,25 @@ class Crowd:
         records = dict(bridge.sql(f"{audited} GROUP BY client"))
         for patcher in self.of(Patcher):
             assert records.get(patcher.name, 0) >= patcher.acknowledged, f"A patch of {patcher.name} was not audited."
+        self.check_commands_changes()
+        if self.stage.repeats_sends:
+            self.check_nothing_is_left_open()
         for sign in ("database is locked", "Traceback", " ERROR "):
             assert sign not in bridge.logs(), bridge.logs()[-5000:]
+
+    def check_commands_changes(self):
+        """Commands in the project run beside patches. Their changes hold all of their own files, and none of those."""
+        query = "SELECT steps FROM tools_change WHERE cause = 'command' AND label NOT LIKE 'for f in%'"
+        held = {Step.from_json(step).path for (steps,) in self.stage.bridge.sql(query) for step in json.loads(steps)}
+        assert held == set(map(str, (self.stage.project / "ran").iterdir()))
+
+    def check_nothing_is_left_open(self):
+        """On an earlier Hermes, an unknown task keeps its checkpoint and its attachments."""
+        bridge = self.stage.bridge
+        assert not bridge.sql("SELECT public_id FROM a2a_task WHERE state = 'outcome_unknown'")
+        assert not bridge.sql("SELECT public_id FROM hermesbridge_approval WHERE ended_at IS NULL")
+        eventually(lambda: not bridge.sql("SELECT label FROM tools_checkpoint"), "each checkpoint to be closed")
+        eventually(lambda: not any(bridge.home.glob("attachments/*")), "the attachments to be erased")
 
     def check_no_strays(self):
         """A search that lost its server ends by itself, so this allows a moment."""

@@ -15,9 +15,11 @@ class Plan:
     askers: int
     senders: int
     spawners: int
-    pause: float
-    """The most seconds that a client rests between calls, while the server is being killed."""
+    builders: int
+    delegators: int
     random_kills: int
+    undo_kills: int
+    kills_in_each_call: int
     starting_kills: int
     sending_kills: int
     longest_life: int
@@ -32,11 +34,14 @@ LONG = Plan(
     askers=20,
     senders=4,
     spawners=1,
-    pause=4,
-    random_kills=50,
+    builders=6,
+    delegators=3,
+    random_kills=30,
+    undo_kills=4,
+    kills_in_each_call=5,
     starting_kills=10,
-    sending_kills=1,
-    longest_life=400,
+    sending_kills=5,
+    longest_life=80,
     kinds_of_disk=2,
     rooms=(0, 4096, 16384, 32768, 36864, 40960, 65536, 98304, 131072, 196608, 0),
 )
@@ -45,8 +50,11 @@ SHORT = Plan(
     askers=2,
     senders=1,
     spawners=0,
-    pause=8,
+    builders=3,
+    delegators=1,
     random_kills=1,
+    undo_kills=0,
+    kills_in_each_call=0,
     starting_kills=0,
     sending_kills=0,
     longest_life=30,

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -10,24 +11,34 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import closing
+from pathlib import Path
 
 from tests.support.bridge import Bridge, Reply
+from tests.support.hermes import since
 from tests.support.molecule import switch_on
 from tests.support.processes import PATIENCE, eventually, free_port
 
 SOURCES = 100
 SENDING = "SELECT public_id FROM a2a_task WHERE state = 'submitted'"
+_MET = f"""
+SELECT 'sending', public_id FROM ({SENDING})
+UNION SELECT 'a task being sent', '' FROM ({SENDING})
+UNION SELECT 'the checkpoint of a ' || cause || ' open', '' FROM tools_checkpoint
+UNION SELECT 'an approval ' || state || ' (' || source || ')', '' FROM hermesbridge_approval WHERE ended_at IS NULL
+"""
 
 _SET_UP = """
 from django.core.management import call_command
 from django.db import transaction
 from hermesbridge.auth import clients
-call_command("root", "add", {project!r})
+project, workshops = {project!r}, {workshops!r}
+for root in (project, *workshops.values()):
+    call_command("root", "add", root)
 for rule in ("mktemp", "sh linger.sh"):
     call_command("rule", "add", rule)
 with transaction.atomic():
-    for number in range({clients}):
-        clients.add(f"c{{number}}", clients.parse_groups("workbench,workers,delegate"))
+    for name in (f"c{{number}}" for number in range({clients})):
+        clients.add(name, clients.parse_groups("workbench,workers,delegate"), root=[workshops.get(name, project)])
 """
 
 
@@ -36,23 +47,35 @@ class Cut(Exception):
 
 
 class Stage:
-    def __init__(self, folder, template, hermes, clients):
+    def __init__(self, folder, template, hermes, clients, builders=0):
+        """The first `builders` of the clients each have a root of their own, and the others share the project."""
         self.bridge, self.model, self.port = Bridge(folder, template, hermes.home), hermes.model, free_port()
-        self.project = folder / "project"
-        for made in (self.project / "src", self.project / "ran", folder / "tmp"):
+        self.bridge.forks = True
+        self.project, self.workshops = folder / "project", folder / "workshops"
+        workshops = {f"c{number}": str(self.workshops / f"c{number}") for number in range(builders)}
+        for made in (self.project / "src", self.project / "ran", folder / "tmp", *map(Path, workshops.values())):
             made.mkdir(parents=True)
         for number in range(SOURCES):
             (self.project / "src" / f"{number}.txt").write_text(f"needle-{number}-\n" + "hay\n" * 500, encoding="utf-8")
         (self.project / "linger.sh").write_text("setsid sleep 600 &\necho up\nsleep 600\n", encoding="utf-8")
         self.bridge.env |= {"TMPDIR": str(folder / "tmp"), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
         self.bridge.configure(read_only=False, allow_patch=True, allow_exec=True, agents_enabled=True, port=self.port)
-        self.bridge.configure(hermes_bin=str(hermes.binary), max_turns=100)
-        self.bridge.run("shell", "--command", _SET_UP.format(project=str(self.project), clients=clients))
+        self.bridge.configure(hermes_bin=str(hermes.binary), max_turns=100, unlisted_commands="sandbox")
+        set_up = _SET_UP.format(project=str(self.project), workshops=workshops, clients=clients)
+        self.bridge.run("shell", "--command", set_up)
         self.tokens = {file.name: file.read_text(encoding="utf-8") for file in (self.bridge.home / "tokens").iterdir()}
         self.runtime = switch_on(self.bridge, "s3cret")
         self.seconds, self.counts = defaultdict(list), Counter()
         self.kills, self.caught_sending, self.given_up = 0, set(), False
         self._changed, self._up, self._calls = threading.Condition(), False, 0
+        self._begun, self.repeats_sends, self.owner = Counter(), since("0.21"), None
+        self.scripts = {}
+        """The steps for prompts with an attachment, by label. ATTACHED in a step stands for the path of the copy."""
+
+    def improvise(self, request):
+        if found := re.search(r"(<[\w-]+>).*^- (.+) \(sent as", request.prompt, re.DOTALL | re.MULTILINE):
+            return json.loads(json.dumps(self.scripts[found[1]]).replace("ATTACHED", found[2]))
+        return None
 
     def start(self):
         if not self._runs():
@@ -88,7 +111,17 @@ class Stage:
             self.bridge.kill()
             assert self._changed.wait_for(lambda: not self._calls, PATIENCE), "A call outlived the server."
         self.kills += 1
-        self.caught_sending.update(pk for (pk,) in self.stored(SENDING))
+        for what, task_id in self.stored(_MET):
+            if task_id:
+                self.caught_sending.add(task_id)
+            else:
+                self.count(f"kills with {what}")
+
+    def wait_for_a_call_of(self, what):
+        """Until the next one begins."""
+        with self._changed:
+            seen = self._begun[what]
+            assert self._changed.wait_for(lambda: self.given_up or self._begun[what] > seen, PATIENCE), f"No {what}."
 
     def wait_for_calls(self, number):
         def answered():
@@ -113,15 +146,17 @@ class Stage:
             assert self._changed.wait_for(lambda: self._up or self.given_up, PATIENCE), "The server never came back."
             assert not self.given_up, "The run was given up."
             self._calls += 1
+            self._begun[what] += 1
+            self._changed.notify_all()
         started = time.monotonic()
         try:
             # Far lighter than httpx, and the clients share two cores with what they test.
             with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
                 usual = {"Content-Type": "application/json", "Accept": "application/json"}
-                connection.request("POST", path, json.dumps(body).encode(), usual | headers)
+                connection.request("POST", path, body if isinstance(body, str) else json.dumps(body), usual | headers)
                 response = connection.getresponse()
                 answer = response.status, response.read().decode()
-                if not answer[1]:
+                if not answer[1] and response.status != 302:
                     raise http.client.IncompleteRead(b"")
         except (OSError, http.client.HTTPException) as error:
             with self._changed:

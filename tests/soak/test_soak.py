@@ -15,6 +15,7 @@ from tests.soak.askers import Asker
 from tests.soak.crowd import Crowd
 from tests.soak.household import WRITES, Household
 from tests.soak.kills import Killer
+from tests.soak.owner import Owner
 from tests.soak.plan import CLIENTS, PLAN, SEED
 from tests.soak.stage import Stage
 from tests.support.processes import PATIENCE, eventually
@@ -22,8 +23,14 @@ from tests.support.relay import Relay
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory, template, shared_hermes):
-    stage = Stage(tmp_path_factory.mktemp("load"), template, shared_hermes, CLIENTS)
+def hermes(new_hermes):
+    return new_hermes(approvals={"mode": "manual", "timeout": 600}).enable_api().enable_plugin().start()
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory, template, hermes):
+    stage = Stage(tmp_path_factory.mktemp("load"), template, hermes, CLIENTS, PLAN.builders + PLAN.delegators)
+    hermes.model.improvise = stage.improvise
     yield stage
     stage.close()
 
@@ -31,7 +38,7 @@ def stage(tmp_path_factory, template, shared_hermes):
 @pytest.fixture(scope="module")
 def crowd(stage):
     stage.start()
-    crowd = Crowd(stage)
+    stage.owner, crowd = Owner(stage), Crowd.gather(stage)
     yield crowd
     for child in crowd.children():
         with suppress(psutil.Error):
@@ -62,15 +69,17 @@ def test_no_read_or_search_waits_for_slow_work(stage, crowd):
 
 
 def test_kills_lose_nothing_double_nothing_and_leave_nothing(stage, crowd):
-    started = time.monotonic()
-    Killer(stage, crowd).run()
-    crowd.check_at_end()
-    stage.report(f"{stage.kills} kills under load, seed {SEED}, {time.monotonic() - started:.0f} s")
+    started, few = time.monotonic(), crowd.few()
+    try:
+        Killer(stage, few).run()
+        few.check_at_end()
+    finally:
+        stage.report(f"{stage.kills} kills under load, seed {SEED}, {time.monotonic() - started:.0f} s")
 
 
 @pytest.fixture(scope="module")
-def small_stage(tmp_path_factory, template, shared_hermes):
-    stage = Stage(tmp_path_factory.mktemp("storage"), template, shared_hermes, 6)
+def small_stage(tmp_path_factory, template, hermes):
+    stage = Stage(tmp_path_factory.mktemp("storage"), template, hermes, 6)
     stage.bridge.command = disks.without_privilege(stage.bridge.command)
     yield stage
     stage.close()
