@@ -1,5 +1,6 @@
 """The two promises, held against what each earlier version recorded with `make release`."""
 
+import ast
 import json
 
 import pytest
@@ -15,7 +16,16 @@ each_release = pytest.mark.parametrize("version", [file.parent.name for file in 
 @each_release
 def test_every_public_name_is_still_offered(version):
     offered_then = (RELEASES / version / "names.txt").read_text(encoding="utf-8").splitlines()
-    assert set(offered_then) - set(public_names()) == set()
+    (names_then, required_then), (names, required) = split(offered_then), split(public_names())
+    assert names_then - names == set()
+    # An argument may become optional, but none may become required.
+    assert {name: required[name] for name in required_then if not required[name] <= required_then[name]} == {}
+
+
+def split(lines):
+    """Give the names, and the required arguments of those that are commands or tools."""
+    parts = [line.partition(" requires ") for line in lines]
+    return {name for name, _, _ in parts}, {name: set(ast.literal_eval(listed)) for name, _, listed in parts if listed}
 
 
 @pytest.fixture
