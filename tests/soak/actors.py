@@ -17,7 +17,7 @@ class Refused(AssertionError):
 
 
 class Actor:
-    REST = 1
+    REST = 2
     """The most seconds that it rests between acts, while the server is being killed."""
 
     def __init__(self, stage, name):
@@ -56,6 +56,8 @@ class Reader(Actor):
 
 
 class Searcher(Actor):
+    REST = 10
+
     def act(self):
         number = self.dice.randrange(SOURCES)
         query = self.dice.choice([{"text": f"needle-{number}-"}, {"pattern": f"{number}.txt"}])

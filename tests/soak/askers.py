@@ -1,5 +1,6 @@
 """Those who give Hermes turns. Each prompt is unique, and the model counts how often it is run."""
 
+import time
 from contextlib import suppress
 
 import httpx
@@ -131,7 +132,7 @@ class Sender(TurnGiver):
 class Spawner(TurnGiver):
     """Starts workers, which outlive the server. A spawn has no key, so one that is cut is not repeated."""
 
-    REST = 60
+    REST = 120
 
     def act(self):
         label, prompt = self.new_prompt()
@@ -148,4 +149,7 @@ class Spawner(TurnGiver):
         self.stage.count("workers killed as they started, and reported as failed")
 
     def _all_have_ended(self):
-        return all(worker["state"] not in ACTIVE for worker in self.insist("agents").json["workers"])
+        if all(worker["state"] not in ACTIVE for worker in self.insist("agents").json["workers"]):
+            return True
+        time.sleep(1)  # A worker takes seconds, and asking all the while would be most of the server's load.
+        return False

@@ -16,6 +16,8 @@ from tests.support import forking
 from tests.support.processes import PATIENCE, eventually
 
 AIMED_CALLS = ("owner's answer", "owner's answer", "hermes_chat", "exec_command", "undo_patch")
+AIMING_SECONDS = 5
+"""A kill whose moment has not come by then is made all the same. The report counts what the kills met."""
 
 
 class Killer:
@@ -36,7 +38,7 @@ class Killer:
         self.stage.model.wait_for(running)
         with self.crowd.milling():
             eventually(lambda: self.crowd.of(Lingerer)[0].begin(yield_time_ms=200), "a command to start")
-            self._freeze_half_way(self.crowd.of(Patcher), "a patch")
+            assert self._freeze_half_way(self.crowd.of(Patcher), "a patch", PATIENCE), "No patch was half written."
             self._restart()
             self.stage.model.release(running)
             for number, aim in enumerate(aims):
@@ -50,14 +52,14 @@ class Killer:
 
     def _in_a_call(self, what):
         """At a random moment of the time that such a call usually takes."""
-        self.stage.wait_for_a_call_of(what)
+        self.stage.wait_for_a_call_of(what, AIMING_SECONDS)
         time.sleep(self.dice.uniform(0, statistics.median(self.stage.seconds[what][-20:] or [0.1])))
 
     def _in_a_send(self):
-        self._spin(lambda: self.bridge.sql(SENDING), "a task to be sent")
+        self._spin(lambda: self.bridge.sql(SENDING), AIMING_SECONDS)
 
     def _in_an_undo(self):
-        self._freeze_half_way(self.crowd.of(Builder), "an undo")
+        self._freeze_half_way(self.crowd.of(Builder), "an undo", 2 * AIMING_SECONDS)
 
     def _restart(self, *, twice=False):
         assert not self.stage.given_up
@@ -82,7 +84,7 @@ class Killer:
         self.stage.kill()
         self.stage.count("kills during a start")
 
-    def _freeze_half_way(self, writers, what):
+    def _freeze_half_way(self, writers, what, seconds):
         """With some of its files replaced and others not."""
         server = psutil.Process(self.bridge.process.pid)
 
@@ -93,12 +95,15 @@ class Killer:
             eventually(lambda: server.status() == psutil.STATUS_STOPPED, "the server to freeze")
             return writer.is_half_written() or server.send_signal(signal.SIGCONT)
 
-        self._spin(frozen_half_way, f"{what} to be half written")
-        self.stage.count(f"kills with {what} half written")
+        if caught := self._spin(frozen_half_way, seconds):
+            self.stage.count(f"kills with {what} half written")
+        return caught
 
-    def _spin(self, condition, what):
-        """For moments that are over in milliseconds."""
-        deadline = time.monotonic() + PATIENCE
-        while not (self.stage.given_up or condition()):
-            assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-            time.sleep(0.002)
+    def _spin(self, condition, seconds):
+        """Whether the moment came. It is over in milliseconds, or less while files are being replaced."""
+        deadline, journal = time.monotonic() + seconds, self.bridge.home / "undo" / "journal"
+        while not self.stage.given_up and time.monotonic() < deadline:
+            if condition():
+                return True
+            time.sleep(0.0001 if journal.exists() else 0.002)
+        return False

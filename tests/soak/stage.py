@@ -117,11 +117,11 @@ class Stage:
             else:
                 self.count(f"kills with {what}")
 
-    def wait_for_a_call_of(self, what):
+    def wait_for_a_call_of(self, what, seconds):
         """Until the next one begins."""
         with self._changed:
             seen = self._begun[what]
-            assert self._changed.wait_for(lambda: self.given_up or self._begun[what] > seen, PATIENCE), f"No {what}."
+            self._changed.wait_for(lambda: self.given_up or self._begun[what] > seen, seconds)
 
     def wait_for_calls(self, number):
         def answered():
