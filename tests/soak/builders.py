@@ -218,7 +218,7 @@ class Delegator(Builder, TurnGiver):
                 assert str(self.number) not in last, f"{label}'s command ran before it was approved."
             self.answers[asked["approval_id"]] = choice
             with suppress(Cut):
-                self.stage.owner.answer(asked["approval_id"], choice if asked["can_approve"] else "deny")
+                self.stage.owner.answer(asked["approval_id"], choice if asked["approve_by"] else "deny")
         assert task["state"] in (*ACTIVE, "completed"), f"{label} ended as {task}."
         return task["state"] == "completed" and task
 
