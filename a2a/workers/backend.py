@@ -21,6 +21,10 @@ from hermesbridge.storage import copies, data_folder, failures
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2
+_CUT_OFF = (
+    "The bridge stopped just as it was starting this worker, so the run was ended. "
+    "Part of it may have been done, so check before you start it again."
+)
 
 # Searches can fill the slow pool for seconds, and the kill switch must not wait behind them.
 _ending = pools.Pool("ending-workers", 8)
@@ -38,10 +42,12 @@ class OneShotBackend(Backend):
         return Turn(partial(_send, command + resume, task, worker.folder))
 
     async def resume(self, task: Task) -> Outcome:
-        if not task.hermes_id:
-            # The last server died in the instant of starting it. What cannot be followed must not run on.
-            await end_processes(task)
-        return await _follow(task, None)
+        if task.hermes_id:
+            return await _follow(task, None)
+        # The last server died in the instant of starting it. What cannot be followed must not run on.
+        await end_processes(task)
+        outcome = await _follow(task, None)
+        return replace(outcome, error_message=_CUT_OFF) if outcome.state == State.FAILED else outcome
 
     async def stop(self, task: Task) -> Outcome | None:
         await end_processes(task)

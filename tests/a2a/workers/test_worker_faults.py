@@ -97,6 +97,7 @@ def test_a_run_whose_process_was_never_recorded_is_ended_and_not_repeated(bridge
     bridge.start()
     shown = agents.ended(worker)
     assert (shown["state"], shown["runs"], is_alive(pid)) == ("failed", 1, False)
+    assert "The bridge stopped" in shown["error"]["message"]
 
 
 @pytest.mark.parametrize(
