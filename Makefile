@@ -55,9 +55,9 @@ test-clients: .venv/.dev .venv-peers/.peers .clients/.installed
 test-windows: .venv-windows/.installed
 	bash tests/windows/run .venv-windows $(ARGS)
 
-# Timings beside other servers. Needs Node.js, npm and ripgrep, and a quiet machine.
-bench: .venv/.dev .venv-peers/.peers .clients/bench/.installed
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+# Timings beside other servers. Needs Node.js, npm, ripgrep and bubblewrap, and a quiet machine.
+bench: .venv/.dev .venv-hermes-0.22/.installed .clients/bench/.installed
+	TEST_HERMES="$(abspath .venv-hermes-0.22/bin/hermes)" $(BIN)/python -m tests.benchmarks $(ARGS)
 
 # The long form of tests/fuzz. Another SEED gives other examples.
 fuzz: .venv/.dev
