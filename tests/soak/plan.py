@@ -41,7 +41,7 @@ LONG = Plan(
     kills_in_each_call=5,
     starting_kills=10,
     sending_kills=5,
-    longest_life=40,
+    longest_life=150,
     kinds_of_disk=2,
     rooms=(0, 4096, 16384, 32768, 36864, 40960, 65536, 98304, 131072, 196608, 0),
 )
