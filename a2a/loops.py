@@ -13,6 +13,7 @@ from hermesbridge.storage import clock, copies
 
 supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.startup_steps.add(attachments.erase_leftovers)
+supervisor.startup_steps.add(changes.drop_unnamed)
 supervisor.loops.add(dispatcher.dispatch)
 supervisor.loops.add(recovery.recover)
 supervisor.loops.add(changes.close_leftovers)

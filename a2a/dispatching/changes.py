@@ -1,5 +1,8 @@
 """The checkpoint around a task that has a project, and the change that comes of it."""
 
+from contextlib import suppress
+
+from django.db import DatabaseError
 from django.db.models import Q
 
 from a2a.ledger import notifications
@@ -9,6 +12,7 @@ from hermesbridge.background import pools
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 from tools.changes import checkpoints
+from tools.models.changes import Cause, Checkpoint
 
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
 
@@ -54,6 +58,16 @@ async def close_leftovers() -> None:
             for task in await pools.database(_left_open):
                 await (finish(task) if task.hermes_id or task.transcript_mark is not None else drop(task))
             await listener.wait()
+
+
+def drop_unnamed() -> None:
+    """Remove each checkpoint that the last server opened, and had no time to note on its task, which it never sent.
+
+    Left open, it would pass for work that overlaps every later change there. Retention frees what it held.
+    """
+    named = Task.objects.exclude(checkpoint="").order_by().values("checkpoint")
+    with suppress(DatabaseError):  # A full disk is no reason not to start, and the next start tries again.
+        Checkpoint.objects.filter(cause__in=(Cause.TASK, Cause.WORKER)).exclude(token__in=named).delete()
 
 
 def _left_open() -> list[Task]:
