@@ -50,7 +50,7 @@ class AgentsArguments(Arguments):
 
 @tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=permission.require_workers)
 async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
-    """Start and manage background Hermes workers. spawn starts one on text, in your default root. status shows one
+    """Start and manage background Hermes workers. spawn starts one on text, in your default folder. status shows one
     or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
     holder, said = Holder.of(caller), dict[str, Any]()
     if arguments.action == "status" and not arguments.worker_id:

@@ -19,10 +19,11 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(new_bridge, folder):
-    """Its `rg` is a stand-in that lasts until the test closes a pipe."""
+    """Its `rg` is a stand-in whose search for text lasts until the test closes a pipe."""
     bridge = new_bridge()
     os.mkfifo(folder / "pipe")
-    (bridge.folder / "rg").write_text(f"#!/bin/sh\nread line < {folder}/pipe\n", encoding="utf-8")
+    script = f'#!/bin/sh\ncase "$*" in *--files-with-matches*) read line < {folder}/pipe; esac\n'
+    (bridge.folder / "rg").write_text(script, encoding="utf-8")
     (bridge.folder / "rg").chmod(0o700)
     bridge.env["PATH"] = str(bridge.folder)
     bridge.start().add_root(folder)
@@ -52,7 +53,8 @@ def test_a_500_mb_upload(client, chunked):
     before, megabyte = client.bridge.peak_megabytes(), bytes(1 << 20)
     framing = "Transfer-Encoding: chunked" if chunked else f"Content-Length: {500 << 20}"
     with socket.create_connection(("127.0.0.1", int(client.bridge.url.rpartition(":")[2]))) as connection:
-        connection.sendall(f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n".encode())
+        headers = f"Host: localhost\r\nAuthorization: Bearer {client.token}\r\n{framing}"
+        connection.sendall(f"POST /mcp HTTP/1.1\r\n{headers}\r\n\r\n".encode())
         piece = b"100000\r\n" + megabyte + b"\r\n" if chunked else megabyte
         connection.sendall(piece * 2)
         assert connection.recv(12) == b"HTTP/1.1 413"

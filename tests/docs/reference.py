@@ -84,6 +84,8 @@ def commands():
     # The relay runs before Django loads, so it is none of Django's commands.
     note = "`--follow-cwd`: If it starts inside one of the client's roots, relative paths mean that folder."
     yield "`stdio --client NAME [--follow-cwd]`", f"Serve MCP on stdin and stdout, as one client.<br>{note}"
+    yield "`help [--all]`", "List the bridge's commands.<br>`--all`: Django's too"
+    yield "`version`", "Print the version."
     for name, app in get_commands().items():
         if not app.startswith("django."):
             command, parser = load_command_class(app, name), argparse.ArgumentParser()
@@ -97,7 +99,9 @@ def usages(name, parser, purpose):
         if isinstance(action, argparse._SubParsersAction):
             for choice in action._choices_actions:
                 yield from usages(f"{name} {choice.dest}", action.choices[choice.dest], choice.help)
-            return
+            if action.required:
+                return
+            continue
         value = [] if action.nargs == 0 else [action.metavar or action.dest.upper()]
         word = " ".join(action.option_strings[:1] + value)
         words.append(word if action.required else f"[{word}]")

@@ -143,3 +143,7 @@ def test_a_flood_in_a_configuration_is_read_quickly(tmp_path, start, piece, end)
     (tmp_path / "config").write_text(start + flood(piece) + end, encoding="ascii")
     with quickly():
         assert 0 < len(list(git_folders.controls(str(tmp_path)))) < 200
+
+
+def test_a_lone_slash_protects_everything_as_it_did_in_0_1():
+    assert all(map(protecting(["/"]), ("/a", "/d/a", "/d/")))

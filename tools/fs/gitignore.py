@@ -78,8 +78,12 @@ class Gitignore:
 
 
 def protecting(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Make the test for protected paths. Unlike git, it takes `FOLDER/**/` for all that is in the folder."""
-    return Gitignore("\n".join(each[:-1] if each.endswith("/**/") else each for each in patterns)).covers
+    """Make the test for protected paths.
+
+    Unlike git, it takes `FOLDER/**/` for all that is in the folder, and `/` for everything.
+    """
+    widened = ("*" if each == "/" else each[:-1] if each.endswith("/**/") else each for each in patterns)
+    return Gitignore("\n".join(widened)).covers
 
 
 def left_over(names: Sequence[str], glob: Glob) -> set[int]:

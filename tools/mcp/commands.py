@@ -22,7 +22,7 @@ MAX_YIELD_MS = 30_000
 
 class ExecArguments(Arguments):
     cmd: str = Field(max_length=32_000)
-    workdir: str = Field("", description="By default the default root.")
+    workdir: str = Field("", description="Else the default folder.")
     tty: bool = False
     network: bool = Field(False, description="Ask the owner for the network.")
     timeout: int | None = Field(None, ge=1, description="Seconds until it is ended.")
