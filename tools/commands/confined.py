@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tools.access.view import Confinement
-from tools.commands import flagging, launcher, recovery
+from tools.commands import flagging, launcher, records, recovery
 from tools.commands.child import SpawnSpec
 from tools.commands.permits import Permit
 from tools.commands.sandbox import (
@@ -184,7 +184,7 @@ class Confined:
     def discard(self) -> None:
         if self._kept:
             self._kept.remove()
-        scratch.remove(self._copies)
+        records.remove_temporary(self._copies)
         if self.scratch.measure() or not self._is_shared:
-            scratch.remove(self.scratch.path)
+            records.remove_temporary(self.scratch.path)
         self.masks.trees.clear()

@@ -79,14 +79,16 @@ def end_leftover(process: Process) -> None:
 
 
 def remove_temporary(folder: str) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.path.isdir(folder) and not os.path.islink(folder):  # Some tools leave read-only folders.
-        for above, names, _ in os.walk(folder):
-            for path in (os.path.join(above, name) for name in names):
-                with suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, stat.S_IRWXU)
+    """Remove as much as possible of a folder that a command could write. This never fails."""
+    with suppress(RecursionError):  # A command can nest folders deeper than Python follows.
         shutil.rmtree(folder, ignore_errors=True)
+        if os.path.isdir(folder) and not os.path.islink(folder):  # Some tools leave read-only folders.
+            for above, names, _ in os.walk(folder):
+                for path in (os.path.join(above, name) for name in names):
+                    with suppress(OSError):
+                        if not os.path.islink(path):
+                            os.chmod(path, stat.S_IRWXU)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def forget(cutoff: datetime) -> None:

@@ -24,7 +24,6 @@ from tools.commands import flagging, records, replies
 from tools.commands.child import Child
 from tools.commands.confined import Confined
 from tools.commands.permits import Permit
-from tools.commands.sandbox import scratch
 from tools.commands.session import Held, Session
 
 logger = logging.getLogger(__name__)
@@ -204,7 +203,7 @@ async def _wind_up(session: Session) -> None:
 
 async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
     _running[held.permit.caller.id] -= 1
-    await pool(scratch.remove, held.temporary)
+    await pool(records.remove_temporary, held.temporary)
     try:
         await pools.database(records.close_record, held.pk, exit_code, ended_by)
     except DatabaseError as error:

@@ -63,16 +63,11 @@ def shared(client_id: int) -> Scratch:
         return _shared[key]
 
 
-def remove(folder: str) -> None:
-    with suppress(RecursionError):  # A command can nest folders deeper than Python follows.
-        records.remove_temporary(folder)
-
-
 def clear() -> None:
     """Remove what the last server left, without holding up this one's start."""
     folder = data_folder.path() / FOLDER
     left = [os.path.join(folder, name) for name in os.listdir(folder)] if folder.is_dir() else []
-    threading.Thread(target=lambda: list(map(remove, left)), name="clear", daemon=True).start()
+    threading.Thread(target=lambda: list(map(records.remove_temporary, left)), name="clear", daemon=True).start()
 
 
 def _size(folder: str) -> int:
