@@ -5,13 +5,12 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from hermesbridge.lib import side_process
 from hermesbridge.storage import data_folder
 from tools.access import view
 from tools.access.view import Confinement
@@ -26,8 +25,6 @@ SLICE_SECONDS = 1.0
 WHOLE_SECONDS = 15.0
 STUCK_SECONDS = 120
 IDLE_SECONDS = 1800
-
-_START = "import sys; sys.path[:] = sys.argv[1:]; from tools.changes.scanning.worker import main; main()"
 
 _process: subprocess.Popen[str] | None = None
 _last_used = 0.0
@@ -88,9 +85,7 @@ def stop() -> None:
     global _process
     if process := _process:
         _process = None
-        process.kill()
-        with suppress(OSError), process:
-            pass
+        side_process.end(process)
 
 
 def _running() -> subprocess.Popen[str]:
@@ -98,15 +93,7 @@ def _running() -> subprocess.Popen[str]:
     _last_used = time.monotonic()
     if _process is None or _process.poll() is not None:
         stop()
-        # It must outlive a Ctrl-C, after which the commands that are ended still need their last scan.
-        _process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parents[2]), *filter(None, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=os.path.abspath(os.sep),
-            encoding="ascii",
-            start_new_session=True,
-        )
+        _process = side_process.start("tools.changes.scanning.worker", Path(__file__).parents[2])
     return _process
 
 

@@ -6,7 +6,6 @@ import fnmatch
 import json
 import os
 import subprocess
-import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,14 +15,12 @@ from pathlib import Path
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.lib import program
+from hermesbridge.lib import program, side_process
 from tools.commands.sandbox.surveyor import MAX_FOLDERS
 from tools.fs.paths import fold
 from tools.models import workbench_settings
 
 STUCK_SECONDS = 120
-
-_START = "import sys; sys.path[:] = sys.argv[1:]; from tools.commands.sandbox.surveyor import main; main()"
 
 _surveyor: subprocess.Popen[str] | None = None
 _lock = threading.Lock()
@@ -69,15 +66,7 @@ def take(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True) -> 
 def _ask(request: object) -> str:
     """Give the surveyor's answer, or nothing if it has ended."""
     global _surveyor
-    # It must outlive a Ctrl-C, after which the commands that are ended still need their check.
-    process = _surveyor = _surveyor or subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", _START, str(Path(__file__).parents[3]), *filter(None, sys.path)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd="/",
-        encoding="ascii",
-        start_new_session=True,
-    )
+    process = _surveyor = _surveyor or side_process.start("tools.commands.sandbox.surveyor", Path(__file__).parents[3])
     assert process.stdin and process.stdout
     watchdog = threading.Timer(STUCK_SECONDS, process.kill)
     watchdog.start()
@@ -98,9 +87,7 @@ def _stop() -> None:
     global _surveyor
     if process := _surveyor:
         _surveyor = None
-        process.kill()
-        with suppress(OSError), process:
-            pass
+        side_process.end(process)
 
 
 @lru_cache(maxsize=1)
