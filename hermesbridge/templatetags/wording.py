@@ -13,11 +13,6 @@ from hermesbridge.lib.visible import revealed
 register = template.Library()
 
 
-@register.filter
-def from_iso(text: str) -> datetime:
-    return datetime.fromisoformat(text)
-
-
 @register.filter(expects_localtime=True)
 def briefly(moment: datetime) -> str:
     """Give a time, with no date if it is today. It never says "ago", which would change a panel at every refresh."""
