@@ -41,6 +41,8 @@ class RuleSnapshot:
     ask: bool = False
     timeout: int | None = None
     shell: bool = False
+    is_whole_line: bool = False
+    """Whether its one word is a line for the shell, and not the name of a program."""
 
     def allows(self, command: Sequence[str], workdir: str) -> bool:
         start = tuple(command if self.exact else command[: len(self.words)])
@@ -79,6 +81,7 @@ def load() -> list[RuleSnapshot]:
             ask=rule.ask,
             timeout=rule.timeout,
             shell=rule.shell,
+            is_whole_line=rule.shell and not cmdline.plain_words(rule.command),
         )
         for rule in Rule.objects.select_related("root")
     ]
@@ -107,8 +110,8 @@ def matching(line: str, workdir: str, *, as_a_shell_would: bool) -> RuleSnapshot
     a plain command, and only a rule for that whole line matches it.
     """
     if words := cmdline.plain_words(line):
-        return best(current(), words, workdir)
-    whole = best((rule for rule in current() if rule.shell), [cmdline.trimmed(line)], workdir)
+        return best((rule for rule in current() if not rule.is_whole_line), words, workdir)
+    whole = best((rule for rule in current() if rule.is_whole_line), [cmdline.trimmed(line)], workdir)
     if whole or as_a_shell_would:
         return whole
     return best((rule for rule in current() if not rule.shell), cmdline.split(line), workdir)

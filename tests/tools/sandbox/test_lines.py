@@ -38,6 +38,13 @@ def test_only_one_plain_command_gets_a_rules_rights(owner, issue):
     assert not any(issue(line).terms.has_more_rights or issue(line).why_ask for line in shells)
 
 
+def test_a_shell_line_and_a_program_named_like_it_do_not_share_a_rule(owner, issue):
+    owner.run("rule", "add", "cat logs/app.log | tail", "--shell", "--no-sandbox")
+    owner.run("rule", "add", "'./a | b'", "--shell", "--no-sandbox")
+    lines = ["cat logs/app.log | tail", "'cat logs/app.log | tail'", "'./a | b'", "./a | b"]
+    assert [issue(line).sandboxed for line in lines] == [False, True, False, True]
+
+
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):
     put(tmp_path / "a")
     pick, pieces = random.Random(1).choices, [*"aa  ''\"\"\\\\$`*?[]{},~#=!;\n\r\t\xa0é", "..", "\\\n"]
