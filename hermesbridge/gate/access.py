@@ -1,4 +1,4 @@
-"""What a client may do at this moment. It reads only cached values, so it is safe on the event loop."""
+"""These checks say what a client may do now. They read only cached values, so they are safe on the event loop."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""How much one client may ask for: calls a minute, and calls at once. Use it on the event loop."""
+"""This module limits each client's calls a minute, and its calls at once. Use it on the event loop."""
 
 import math
 import time
@@ -15,7 +15,7 @@ MAX_OPEN_CALLS = 256
 
 @dataclass
 class Allowance:
-    """So many a minute. They may all be used at once, and come back evenly."""
+    """An allowance permits so many calls a minute. They may all be used at once, and come back evenly."""
 
     per_minute: int
     _used: float = 0

@@ -1,4 +1,4 @@
-"""What a call's audit record says of how it went."""
+"""This module works out what a call's audit record says of how it went."""
 
 import re
 from collections.abc import Sequence

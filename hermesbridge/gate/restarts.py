@@ -1,4 +1,4 @@
-"""Which clients must be restarted to see that their list of tools has changed."""
+"""This module says which clients must be restarted to see that their list of tools has changed."""
 
 import logging
 from typing import Any

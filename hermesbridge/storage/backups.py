@@ -1,4 +1,4 @@
-"""Copies of the data folder as it was at one moment: the owner's, and those taken before a migration."""
+"""A backup copies the data folder as it was at one moment, when the owner asks and before each migration."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""The class of Django's connections to the database."""
+"""Django connects to the database through this class, which notices that the data folder was replaced."""
 
 import sqlite3
 from typing import Any

@@ -1,4 +1,4 @@
-"""Each client's tools as the last server offered them, kept for a relay that starts when no server runs."""
+"""A file keeps each client's tools as the last server offered them, for a relay that starts when no server runs."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""Which connections a port keeps: a cap, a deadline for each wait, and a share for each client."""
+"""Each port bounds its connections with a cap, a deadline for each wait, and a share for each client."""
 
 from collections import Counter
 from collections.abc import Hashable

@@ -46,7 +46,7 @@ SCREEN_AFTER_SECONDS = 0.01
 
 
 class Transport(_Server):  # type: ignore[misc]
-    """Twisted would wait to hear that the socket takes data, and send a reply only after everyone has tidied up."""
+    """This transport sends a finished reply at once. Twisted's would first wait to hear that the socket takes data."""
 
     is_held = False  # While `send_now` is about to be called.
 
@@ -63,7 +63,7 @@ class Transport(_Server):  # type: ignore[misc]
 
 
 class Request(http_protocol.WebRequest):  # type: ignore[misc]
-    """Daphne takes in a whole body before the application runs, so only here can a cap protect memory."""
+    """This request caps its body as it arrives, since Daphne takes in all of it before the application runs."""
 
     screened = False
     sender: Hashable = None

@@ -1,4 +1,4 @@
-"""What the SDK's stateless transport lacks for the MCP revisions that begin with a handshake, those before 2026-07-28.
+"""This module adds what the SDK's stateless transport lacks for MCP before 2026-07-28, which begins with a handshake.
 
 A call that waits is ended when its client hangs up or cancels it, so that it takes no output that nobody will read.
 GET gives a stream of changes to the tools, and revision 2025-03-26 may send a batch.

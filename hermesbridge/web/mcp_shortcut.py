@@ -1,4 +1,4 @@
-"""Sends a plain tool call of an older MCP revision down the SDK's path for 2026-07-28, which costs half as much.
+"""A plain tool call of an older MCP revision is sent down the SDK's path for 2026-07-28, which costs half as much.
 
 For older revisions the SDK sets up a session around each request. The answer is the same either way, and a request
 that is at all unusual is left to that slower path, so that it is refused in its own revision's words.

@@ -156,7 +156,7 @@ def writable_roots(client_id: int | None = None) -> list[str]:
 
 
 class _Scans:
-    """The slices of one begin or finish. The last is longer, or a tree that never rests would never be done."""
+    """This runs the scans of one begin or finish in slices. The last is longer, or a busy tree would never be done."""
 
     def __init__(self) -> None:
         self._caught_up: set[str] = set()

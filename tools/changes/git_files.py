@@ -1,4 +1,4 @@
-"""What the timeline knows of git's own files. It never runs git."""
+"""This module recognises git's own files and reads its index, without ever running git."""
 
 import hashlib
 import os

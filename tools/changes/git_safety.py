@@ -1,4 +1,4 @@
-"""A client's undo must not be a way to plant what the owner's git would run.
+"""This check keeps a client's undo from planting what the owner's git would run.
 
 What git obeys is checked at the end of each command, so a repository is safe in any state that it had between commands.
 An undo out of order, or of a change that overlapped another, could put together a state that was never checked.

@@ -1,4 +1,4 @@
-"""A change as the `changes` tool and command give it."""
+"""This module puts a change into the form that the `changes` tool and command give."""
 
 from typing import Any
 

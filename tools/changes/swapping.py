@@ -36,7 +36,7 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """What the journal knows of one write."""
+    """An entry is all that the journal knows of one write."""
 
     token: str
     items: list[Item]

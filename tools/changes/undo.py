@@ -40,7 +40,7 @@ OWNER = "owner"
 
 @dataclass
 class Undo:
-    """What an undo did, or would do."""
+    """This describes what an undo did, or would do."""
 
     first: Change
     """This is the change that was named."""

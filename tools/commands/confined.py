@@ -32,7 +32,7 @@ MAX_SEALED = 30
 
 
 class Confined:
-    """Every method blocks, and none may run beside another."""
+    """This is one command's sandbox. Every method blocks, and none may run beside another."""
 
     def __init__(self, permit: Permit, process_id: int) -> None:
         self.permit, self._process_id, terms = permit, process_id, permit.terms

@@ -1,4 +1,4 @@
-"""What a command is given: the owner's PATH, and only variables known to hold no secret."""
+"""A command's environment has the owner's PATH, and only variables known to hold no secret."""
 
 import os
 import re

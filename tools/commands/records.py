@@ -1,4 +1,4 @@
-"""The stored side of processes: enough to show them, and to end what a crash left."""
+"""Each process has a record, with enough to show it, and to end it after a crash."""
 
 import logging
 import os

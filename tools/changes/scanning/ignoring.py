@@ -1,4 +1,4 @@
-"""Which folders a scan leaves out. The rules are read when a command begins, so it cannot hide its own work."""
+"""A scan leaves out ignored folders. The rules are read when a command begins, so it cannot hide its own work."""
 
 import os
 from functools import lru_cache

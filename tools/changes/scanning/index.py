@@ -1,4 +1,4 @@
-"""What the scanner knows of one folder tree. It is held in memory, and every change is written to the store."""
+"""An index is what the scanner knows of one folder tree. It is held in memory, and each change goes to the store."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What the server and the scanner say to each other, as one JSON value a line."""
+"""The server and the scanner send each other these messages, as one JSON value a line."""
 
 from enum import StrEnum
 from typing import Any, NamedTuple
