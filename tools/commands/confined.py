@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -150,29 +151,29 @@ class Confined:
             for folder in self.unsaved_history:
                 system.freeze(folder)
 
-    def watch(self, git_was_configured: bool) -> tuple[str, str] | None:
+    def watch(self, git_was_configured: Callable[[], bool]) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
         if fallen := self.masks.fallen():
             return "exposed", f"It was ended, because {fallen[0]} was replaced and was no longer hidden. Run it again."
-        if self._kept and git_was_configured:
+        configured = git_was_configured()
+        if self._kept and configured:
             self._kept.guard.accept_sealed()
             with suppress(OSError):
                 self._kept.save()
         elif self._kept:
             self._kept.touch()
-        if self.guard and (reverted := self.guard.check_sealed()):
+        if self.guard and (reverted := self.guard.check_sealed(configured=configured)):
             self.reverted += reverted
             return "exposed", "It was ended, because git's configuration changed while it ran."
         return ("size", "") if self.scratch.measure() else None
 
-    def finish(self, git_was_configured: bool) -> None:
+    def finish(self, git_was_configured: Callable[[], bool]) -> None:
         """Take back what was planted for git, note what else must be flagged, and remove what only it used."""
         try:
-            if self.guard and git_was_configured:
-                self.guard.accept_sealed()
             if self._autorun is not None:
                 if self.guard:
-                    self.reverted += self.guard.check(found := self.guard.survey())
+                    found = self.guard.survey()
+                    self.reverted += self.guard.check(found, configured=git_was_configured())
                 else:
                     found = survey.take(self.policy.write, self.policy.deny_read, whole=False)
                 now = flagging.versions(found.autorun)

@@ -32,8 +32,10 @@ class Session:
     changes: checkpoints.Finished = field(default_factory=checkpoints.Finished)
     told: set[str] = field(default_factory=set)
     """Its client has had these notes."""
-    git_was_configured: bool = False
-    """Whether a command that may configure git has ended since this one's repositories were last checked."""
+    git_configurings: int = 0
+    """This many commands that may configure git have ended while it ran."""
+    git_configurings_seen: int = 0
+    """That number, when its repositories were last checked."""
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.db import DatabaseError
@@ -140,6 +141,7 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
 
 async def _watch(session: Session) -> None:
     child, confined = session.child, session.held.confined
+    git_was_configured = partial(_git_was_configured, session)
     with listening(child.ended, supervisor.config_changed) as listener:
         try:
             with suppress(DatabaseError):
@@ -151,7 +153,7 @@ async def _watch(session: Session) -> None:
                 elif not session.permit.still_holds():
                     session.end("forbidden")
                 woken = await listener.wait(None if session.ended_by else min(left, WATCH_SECONDS))
-                if confined and not woken and (why := await pool(confined.watch, _git_was_configured(session))):
+                if confined and not woken and (why := await pool(confined.watch, git_was_configured)):
                     session.end(*why)
         finally:
             session.end("shutdown")
@@ -174,16 +176,21 @@ def _configures_git(permit: Permit) -> bool:
 
 
 def _git_was_configured(session: Session) -> bool:
-    """Tell whether a command that may configure git has run since this was last asked."""
-    was, session.git_was_configured = session.git_was_configured, False
-    return was or any(_configures_git(each.permit) for each in _sessions.values() if not each.done.is_set())
+    """Tell whether a command that may configure git has run since this was last asked.
+
+    The checking thread asks just before it checks, since one may have run while the check waited for its turn.
+    """
+    is_running = any(_configures_git(each.permit) for each in _sessions.copy().values() if not each.done.is_set())
+    seen = session.git_configurings_seen
+    session.git_configurings_seen = session.git_configurings
+    return is_running or seen != session.git_configurings_seen
 
 
 async def _wind_up(session: Session) -> None:
     held, confined = session.held, session.held.confined
     try:
         if confined:
-            await pool(confined.finish, _git_was_configured(session))
+            await pool(confined.finish, partial(_git_was_configured, session))
             reverted = dict(confined.reverted)
             if reverted or confined.flagged:
                 source = f"process {session.id}"
@@ -194,7 +201,7 @@ async def _wind_up(session: Session) -> None:
     session.changes = await checkpoints.finish(held.checkpoint)
     await _release(held, session.child.exit_code, session.ended_by)
     for other in _sessions.values():
-        other.git_was_configured |= _configures_git(session.permit)
+        other.git_configurings += _configures_git(session.permit)
     session.done.set()
     own = [each for each in _sessions.values() if each.permit.caller.id == session.permit.caller.id]
     for old in [each for each in own if each.done.is_set()][:-MAX_UNCOLLECTED]:

@@ -91,9 +91,13 @@ class Guard:
             self._remember(folder)
             self._before[commondir] = before
 
-    def check_sealed(self) -> list[Reverted]:
-        """Check the sealed repositories while the command runs: a mount goes when the host replaces its file."""
-        return [each for folder in self._watched for each in self._check(folder, folder, set(self.repositories))]
+    def check_sealed(self, *, configured: bool) -> list[Reverted]:
+        """Check the sealed repositories while the command runs: a mount goes when the host replaces its file.
+
+        `configured` means that a command which may configure them has run, or still does.
+        """
+        known = set(self.repositories)
+        return [each for folder in self._watched for each in self._check(folder, folder, known, configured)]
 
     def survey(self) -> Survey:
         """Survey what the command could write, once it has ended. Folders that it closed are made listable again."""
@@ -112,7 +116,7 @@ class Guard:
             return os.lstat(path).st_ctime < self.ended_at
         return False
 
-    def check(self, found: Survey) -> list[Reverted]:
+    def check(self, found: Survey, *, configured: bool = False) -> list[Reverted]:
         """Check every repository once the command has ended, given a new survey."""
         known, reverted = set(found.git_folders), []
         origins = {was: folder for folder, was in self.repositories.items()}
@@ -120,7 +124,8 @@ class Guard:
             now = identity(folder)
             if folder not in self.repositories:
                 made_by_commands.append((folder, now))
-            reverted += self._check(folder, folder if folder in self.repositories else origins.get(now, folder), known)
+            origin = folder if folder in self.repositories else origins.get(now, folder)
+            reverted += self._check(folder, origin, known, configured and folder in self._watched)
         for pointer in filter(self._policy.may_write, found.pointers):
             is_link = os.path.islink(pointer)
             target = os.path.realpath(pointer) if is_link else git_folders.named_in(pointer, "gitdir: ")
@@ -129,11 +134,13 @@ class Guard:
                 reverted.append(_put_back(pointer, state, before))
         return reverted
 
-    def _check(self, folder: str, origin: str, known: set[str]) -> list[Reverted]:
+    def _check(self, folder: str, origin: str, known: set[str], configured: bool) -> list[Reverted]:
         """Check one repository against what it held at the start, when it lay at `origin`."""
         reverted = []
         for path, kind in git_folders.controls(folder):
             if not self._policy.may_write(path) or self._is_sealed(path):
+                continue
+            if configured and path != os.path.join(folder, "commondir"):
                 continue
             was_at = os.path.normpath(os.path.join(origin, os.path.relpath(path, folder)))
             now, before = _state(path), self._before.get(was_at)
