@@ -9,6 +9,7 @@ import trustme
 from tests.support.files import put
 from tests.support.processes import eventually
 from tools.commands import launcher
+from tools.models.settings import DEFAULT_PROTECTED
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 
@@ -151,6 +152,19 @@ def test_a_root_that_holds_the_bridges_own_files_keeps_them_shut(sh):
     beside, desktop = put(sh.home / "code" / "file"), put(sh.home / ".cursor" / "mcp.json", {})
     lines = [f"echo >> {beside}", f"echo >> {desktop}", f"rm {desktop}", f"mkdir {sh.home}/.codex", "mv user other"]
     assert sh.can(*lines, "cat data/secret_key", "cat hermes/.env", "touch data/new", "mv data old") == lines[:1]
+
+
+def test_protected_files_beside_one_that_connect_edits_are_hidden(sh):
+    sh.move_to(sh.server.folder)
+    names = (".env", ".ssh/config", ".cursor/.env")
+    secrets, plain = [put(sh.home / name, "dummy-secret") for name in names], put(sh.home / "notes", "dummy-secret")
+    lines = [line for path in (plain, *secrets) for line in (f"grep secret {path}", f"echo >> {path}")]
+    assert sh.can(*lines) == lines[:2]
+    sh.server.configure(protected_patterns=f"{DEFAULT_PROTECTED}\n.cursor/")
+    try:
+        assert not sh.can(f"grep secret {put(sh.home / '.cursor' / 'notes', 'dummy-secret')}")
+    finally:
+        sh.server.configure(protected_patterns=DEFAULT_PROTECTED)
 
 
 def test_landlock_alone_cannot_let_a_command_write_beside_a_hole(fallback):

@@ -44,6 +44,8 @@ class FileSystem:
 
     mounts: dict[str, Mount] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+    incidental: set[str] = field(default_factory=set)
+    """These are mounted only to guard a file in or beside them. Nobody opened them by name, so a mask may hide them."""
 
     @classmethod
     def minimal(cls) -> "FileSystem":

@@ -29,10 +29,12 @@ def of(policy: Policy, empty_file: str) -> FileSystem:
         elif inside_any(path, readable):
             system.show(path)
             system.freeze(path)
+    opened = set(system.mounts)
     for path in holes:
         # A mount cannot guard a path that is missing, nor a file that the host replaces.
         if not (identity(path) and os.path.isdir(path)):
             _freeze_folder_of(path, system, policy)
+    system.incidental = system.mounts.keys() - opened
     system.keep_links([*map(os.path.abspath, policy.named), *services])
     return system
 

@@ -44,7 +44,8 @@ def put_on(system: FileSystem, found: Survey, confinement: Confinement, empty_fi
     for path in sorted(wanted | set(found.unlisted), key=lambda each: each.split("/")):
         is_covered = bool(paths) and is_inside(path, paths[-1])
         # A command can make a link with a protected name, which must not be able to hide a whole mount.
-        if is_covered or path in system.mounts or not system.shows(path) or not identity(path):
+        is_a_whole_mount = path in system.mounts and path not in system.incidental
+        if is_covered or is_a_whole_mount or not system.shows(path) or not identity(path):
             continue
         if not _is_a_certificate(path):
             paths.append(path)
@@ -64,6 +65,8 @@ def put_on(system: FileSystem, found: Survey, confinement: Confinement, empty_fi
     for path in paths:
         if tracked.get(path) != path:
             masks.hidden[path] = identity(path)
+            for below in [each for each in system.incidental if is_inside(each, path)]:
+                system.mounts.pop(below, None)
             system.mounts[path] = Mount(tracked.get(path) or (None if os.path.isdir(path) else empty_file))
     return masks
 
