@@ -158,6 +158,14 @@ def test_losing_a_strict_rule_says_which_looser_one_takes_over(admin, owner, sho
     assert admin.opens(page_of(Rule.objects.create(command="rm", ask=True), "delete")) == ["codex can run `rm …`."]
 
 
+def test_a_shell_line_is_news_beside_a_program_named_like_it(owner, shop):
+    owner.run("client", "add", "codex")
+    Rule.objects.create(command="'./a | b'", exact=True)
+    before = reach.measure()
+    Rule.objects.create(command="./a | b", exact=True, shell=True)
+    assert "run `./a | b`" in " ".join(reach.report(before))
+
+
 @pytest.mark.parametrize(
     ("strict", "loose", "words"),
     [

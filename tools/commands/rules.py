@@ -81,7 +81,7 @@ def load() -> list[RuleSnapshot]:
             ask=rule.ask,
             timeout=rule.timeout,
             shell=rule.shell,
-            is_whole_line=rule.shell and not cmdline.plain_words(rule.command),
+            is_whole_line=rule.is_whole_line,
         )
         for rule in Rule.objects.select_related("root")
     ]
@@ -154,17 +154,22 @@ def allowed(confinement: Confinement) -> str:
 
 def with_words(command: str) -> list[Rule]:
     """List the rules with these words, or for this whole shell line."""
-    wanted = [Rule(command=command, shell=True).words]
+    line = Rule(command=command, shell=True)
+    wanted = [(line.words, line.is_whole_line)]
     with suppress(BridgeError):
-        wanted.append(cmdline.split(command))
-    return [rule for rule in Rule.objects.all() if rule.words in wanted]
+        wanted.append((cmdline.split(command), False))
+    return [rule for rule in Rule.objects.all() if (rule.words, rule.is_whole_line) in wanted]
 
 
 @transaction.atomic
 def add(command: str, **terms: Any) -> Rule:
     """Add a rule, or give these terms to the one that has these words in that root. Other terms stay as they are."""
-    root = terms.get("root")
-    same = [rule for rule in with_words(command) if rule.root == root]
+    root, is_whole_line = terms.get("root"), Rule(command=command, shell=bool(terms.get("shell"))).is_whole_line
+    same = [
+        rule
+        for rule in with_words(command)
+        if rule.root == root and (rule.is_whole_line == is_whole_line or rule.command == command.strip())
+    ]
     same.sort(key=lambda rule: rule.exact != bool(terms.get("exact") or terms.get("shell")))
     rule = same[0] if same else Rule(command=command.strip())
     for name, value in terms.items():

@@ -104,10 +104,16 @@ class Rule(Watched):
             return cmdline.plain_words(self.command) or [cmdline.trimmed(self.command)]
         return cmdline.split(self.command)
 
+    @property
+    def is_whole_line(self) -> bool:
+        """Whether its one word is a line for the shell, and not the name of a program."""
+        return self.shell and not cmdline.plain_words(self.command)
+
     def twin(self) -> "Rule | None":
         """Find the other rule that matches the very same commands, if there is one."""
         others = Rule.objects.filter(root=self.root_id, exact=self.exact or self.shell).exclude(pk=self.pk)
-        return next((other for other in others if other.words == self.words), None)
+        alike = (other for other in others if other.is_whole_line == self.is_whole_line)
+        return next((other for other in alike if other.words == self.words), None)
 
     def clean(self) -> None:
         """Check what both the admin and the command line must refuse."""
@@ -135,7 +141,7 @@ class Rule(Watched):
         is_new = (self.command, self.exact, self.root_id) != (stored.command, stored.exact, stored.root_id)
         if is_new and not self.shell and cmdline.is_assignment(words[0]):
             return f"{words[0]} sets a variable, which needs a shell. Make it a whole shell line, or start with env."
-        if is_new and self.twin():
+        if (is_new or self.shell != stored.shell) and self.twin():
             return "There is a rule with these words already. Change that one instead."
         return ""
 

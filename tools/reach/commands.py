@@ -23,14 +23,14 @@ class Commands:
 
     def beyond(self, earlier: "Commands | None") -> Iterator[str]:
         """Try each rule's words, old and new, in each root: removing a strict rule can let a looser one decide."""
-        lines = {rule.words: None for rule in (*self.rules, *(earlier.rules if earlier else ()))}
+        lines = {(rule.words, rule.is_whole_line): None for rule in (*self.rules, *(earlier.rules if earlier else ()))}
         edges = self.folders.edges | (earlier.folders.edges if earlier else set())
         workdirs = [edge for edge in sorted(edges) if self.folders.level(edge) is Level.WRITE]
-        for start in lines:
+        for start, is_whole_line in lines:
             for words in (start, (*start, _ANY_FURTHER_WORD)):
                 for workdir in workdirs:
-                    then = earlier._deciding(words, workdir) if earlier else None
-                    now = rules.best(self.rules, words, workdir)
+                    then = earlier._deciding(words, workdir, is_whole_line) if earlier else None
+                    now = self._best(words, workdir, is_whole_line)
                     if now and then is None:
                         yield self._worded(now.words, now, now.root)
                     elif now and then and (then.ask > now.ask or not then.covers(now)):
@@ -38,9 +38,12 @@ class Commands:
                     elif then and not now and then.ask and self.runs_unlisted:
                         yield self._worded(then.words, RuleSnapshot(exact=then.exact, shell=then.shell), then.root)
 
-    def _deciding(self, words: tuple[str, ...], workdir: str) -> RuleSnapshot | None:
+    def _best(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
+        return rules.best((rule for rule in self.rules if rule.is_whole_line == is_whole_line), words, workdir)
+
+    def _deciding(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
         # A rule for every root is no news in a new root, but a rule of that root's own is.
-        rule = rules.best(self.rules, words, workdir)
+        rule = self._best(words, workdir, is_whole_line)
         could_run = self.folders.level(workdir) is Level.WRITE if rule and rule.root else bool(self.workdirs)
         return rule if could_run else None
 

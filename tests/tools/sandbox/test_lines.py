@@ -14,8 +14,8 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from tests.support.admin import form_of, save
 from tests.support.files import put
-from tools.commands import cmdline, environment, permits
-from tools.commands.sandbox import levels, scratch
+from tools.commands import cmdline, environment, permits, rules
+from tools.commands.sandbox import levels, owner_settings, scratch
 from tools.models import Rule
 
 
@@ -43,6 +43,23 @@ def test_a_shell_line_and_a_program_named_like_it_do_not_share_a_rule(owner, iss
     owner.run("rule", "add", "'./a | b'", "--shell", "--no-sandbox")
     lines = ["cat logs/app.log | tail", "'cat logs/app.log | tail'", "'./a | b'", "./a | b"]
     assert [issue(line).sandboxed for line in lines] == [False, True, False, True]
+
+
+@pytest.mark.parametrize("line", ["./a | b", "./a*"])
+def test_a_shell_line_and_a_program_named_like_it_do_not_replace_each_other(owner, line):
+    owner.run("rule", "add", line, "--shell", "--ask")
+    owner.run("rule", "add", f"'{line}'", "--exact")
+    rules.remember(Rule(command=f'"{line}"', exact=True))
+    owner.run("rule", "add", line, "--shell", "--ask")
+    assert list(Rule.objects.values_list("command", "ask")) == [(f'"{line}"', False), (line, True)]
+    owner.run("rule", "remove", f"'{line}'")
+    assert Rule.objects.get().command == line
+
+
+def test_gits_mail_passwords_stay_out_of_the_sandbox(owner, tmp_path, monkeypatch):
+    text = "[sendemail]\nsmtpPass = dummy\n[imap]\npass = dummy\n[user]\nname = Owner\n"
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", text)))
+    assert owner_settings.git_settings(str(tmp_path), [], with_secrets=False) == [("user.name", "Owner")]
 
 
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):

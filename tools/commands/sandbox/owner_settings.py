@@ -20,7 +20,9 @@ _VARIABLE = re.compile(
     r"|UV_EXTRA_INDEX_URL|(?i:npm_config_(registry|ignore_scripts))|GO(PROXY|PRIVATE|NOSUMDB|NOPROXY|SUMDB)"
 )
 _MOVED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".config/pip/pip.conf": "PIP_CONFIG_FILE"}
-_SECRET = re.compile(r"token|passw|secret|_auth|npmauth|authorization|extraheader|cookie|api.?key|(^|:)key\s*=", re.I)
+_SECRET = re.compile(
+    r"token|passw|(smtp|\.)pass$|secret|_auth|npmauth|authorization|extraheader|cookie|api.?key|(^|:)key\s*=", re.I
+)
 _SIGN_IN = re.compile(r"(\b(?:https?|socks5h?)://)[^/\s\"']*@", re.IGNORECASE)
 _QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)[^\s\"']*")
 # The sandbox has a proxy and caches of its own.
