@@ -14,8 +14,10 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from tests.support.admin import form_of, save
 from tests.support.files import put
+from tools.access import git_folders
 from tools.commands import cmdline, environment, permits, rules
-from tools.commands.sandbox import levels, owner_settings, scratch
+from tools.commands.sandbox import git_guard, levels, owner_settings, scratch
+from tools.commands.sandbox.survey import Survey
 from tools.models import Rule
 
 
@@ -60,6 +62,31 @@ def test_gits_mail_passwords_stay_out_of_the_sandbox(owner, tmp_path, monkeypatc
     text = "[sendemail]\nsmtpPass = dummy\n[imap]\npass = dummy\n[user]\nname = Owner\n"
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", text)))
     assert owner_settings.git_settings(str(tmp_path), [], with_secrets=False) == [("user.name", "Owner")]
+
+
+def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkeypatch):
+    text = 'DB = "postgres://me:dummy@db/shop"\nSHOP_KEY = "dummy"\nsource = "ssh://git@example.com/a"\n'
+    assert owner_settings.without_secrets(text) == 'DB = "postgres://db/shop"\nsource = "ssh://git@example.com/a"\n'
+    monkeypatch.setenv("PIP_INDEX_URL", "https://example.com/simple?token=dummy")
+    assert owner_settings.package_variables()["PIP_INDEX_URL"] == "https://example.com/simple"
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", '[remote "a"]\nproxy = me:dummy@proxy\n')))
+    assert owner_settings.git_settings(str(tmp_path), [], with_secrets=False) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_harmless"),
+    [
+        ('[remote "a"]\nurl = https://example.com/a', True),
+        ('[remote "a"]\nurl = git@example.com:a', True),
+        ('[remote "a"]\nurl = other://example.com/a', False),
+        ("[gc]\nauto = 0", True),
+        ("[gc]\nrecentObjectsHook = 1", False),
+        ('[lfs "customtransfer.a"]\npath = 1', False),
+    ],
+)
+def test_no_setting_that_names_a_program_is_left_for_the_owners_git(text, is_harmless):
+    [setting] = git_folders.settings(text.encode())
+    assert git_guard.Guard(None, Survey())._is_harmless(setting, "/project/.git") == is_harmless
 
 
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):

@@ -37,6 +37,7 @@ _SWITCH = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|ignorecase|precomposeunicode|symlinks|sparsecheckout(cone)?"
     r"|untrackedcache|quotepath|longpaths)|extensions\.(worktreeconfig|relativeworktrees)|(commit|tag)\.gpgsign"
     r"|(branch|fetch|gc|index|lfs|log|maintenance|pack|pull|push|rebase|rerere|status|submodule)\.[a-z.*]+"
+    r"(?<!path)(?<!hook)"
     r"|remote\.\*\.(promisor|mirror|prune)"
 )
 
@@ -179,8 +180,10 @@ class Guard:
         if name == "core.worktree":
             is_plain = re.fullmatch(r"[^\"\\#;~]+", value) and "/modules/" in folder
             return bool(is_plain) and self._policy.may_write(os.path.realpath(os.path.join(folder, value)))
-        if _ADDRESS.fullmatch(name):  # "NAME::" would start the program git-remote-NAME.
-            return bool(re.fullmatch(r"[\w/.~][^\"\\]*", value)) and "::" not in value
+        if _ADDRESS.fullmatch(name):
+            # "NAME::", and "NAME://" unless git knows it, would start the program git-remote-NAME.
+            starts_a_helper = re.search(r"::|://", re.sub(r"\A(https?|ssh|git|file)://", "", value))
+            return bool(re.fullmatch(r"[\w/.~][^\"\\]*", value)) and not starts_a_helper
         if name.startswith("alias."):
             return bool(re.fullmatch(r"[a-z][a-z-]*", value))
         return bool(_HARMLESS.fullmatch(name) or (_SWITCH.fullmatch(name) and re.fullmatch(r"true|false|\d+", value)))

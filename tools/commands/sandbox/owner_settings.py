@@ -21,9 +21,10 @@ _VARIABLE = re.compile(
 )
 _MOVED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".config/pip/pip.conf": "PIP_CONFIG_FILE"}
 _SECRET = re.compile(
-    r"token|passw|(smtp|\.)pass$|secret|_auth|npmauth|authorization|extraheader|cookie|api.?key|(^|:)key\s*=", re.I
+    r"token|passw|(smtp|\.)pass$|secret|_auth|npmauth|authorization|extraheader|cookie|api.?key|(^|[:_])key\s*=", re.I
 )
-_SIGN_IN = re.compile(r"(\b(?:https?|socks5h?)://)[^/\s\"']*@", re.IGNORECASE)
+# In other schemes, such as ssh, a name without a password is no secret.
+_SIGN_IN = re.compile(r"(\b(?:https?|socks5h?)://|://(?=[^/\s\"'@:]*:))[^/\s\"']*@", re.IGNORECASE)
 _QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)[^\s\"']*")
 # The sandbox has a proxy and caches of its own.
 _LOCAL = re.compile(r"\s*\"?((https?[-_]?)?proxy|cache([-_]?(dir|folder))?|store-dir|prefix|GOMODCACHE)\b(?!-)", re.I)
@@ -33,12 +34,16 @@ _AUTHORITY = re.compile(r"^[ \t]*(?:cafile|cert)\s*[=:]\s*\"?(/(?:[ \t]*+[^\s\"]
 def without_secrets(text: str) -> str:
     """Drop each comment and each setting that could hold a secret, and the name and password of each URL."""
     kept = []
-    for line in _QUERY.sub(r"\1", _SIGN_IN.sub(r"\1", text)).splitlines():
+    for line in _with_bare_urls(text).splitlines():
         is_comment = line.lstrip().startswith(("#", ";"))
         # A registry's address is no secret, whatever words its name holds.
         if not (is_comment or _LOCAL.match(line) or _SECRET.search(re.sub(r"\bhttps?://[\w.-]+", "", line))):
             kept.append(f"{line}\n")
     return "".join(kept)
+
+
+def _with_bare_urls(text: str) -> str:
+    return _QUERY.sub(r"\1", _SIGN_IN.sub(r"\1", text))
 
 
 def package_files(changeable: list[str]) -> dict[str, str]:
@@ -63,7 +68,7 @@ def authorities(files: Iterable[str]) -> list[str]:
 
 
 def package_variables() -> dict[str, str]:
-    return {name: _SIGN_IN.sub(r"\1", value) for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
+    return {name: _with_bare_urls(value) for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
 
 
 def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> list[tuple[str, str]]:
@@ -74,7 +79,7 @@ def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> 
         if os.path.realpath(origin) not in trusted or key.startswith(("include.", "includeif.")):
             continue
         is_secret = _SECRET.search(f"{key}={value}" if key.startswith("credential.") else key)
-        if with_secrets or not (is_secret or _SIGN_IN.search(f"{key} {value}") or key == "http.proxy"):
+        if with_secrets or not (is_secret or _SIGN_IN.search(f"{key} {value}") or key.endswith(".proxy")):
             found.append((key, os.path.expanduser(value) if value.startswith("~/") else value))
     return found
 
