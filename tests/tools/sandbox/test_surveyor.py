@@ -1,5 +1,6 @@
 """A survey that rests on inotify finds just what a fresh walk does, and looks only at what changed."""
 
+import json
 import os
 import random
 import shutil
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from hermesbridge.lib import side_process
 from tests.support.files import put
+from tests.support.processes import CHECKOUT, PATIENCE
 from tools.commands.sandbox import survey, surveyor
 from tools.commands.sandbox.surveyor import Surveyor
 
@@ -82,3 +85,11 @@ def test_a_surveyor_that_has_ended_is_started_again(db, tmp_path):
     survey._surveyor.kill()
     assert survey.take([str(tmp_path)], []).suspects == [secret]
     survey._stop()
+
+
+def test_a_surveyor_whose_server_was_killed_ends_in_silence(capfd):
+    process = side_process.start(surveyor.__name__, CHECKOUT)
+    process.stdout.close()
+    with process.stdin:
+        process.stdin.write(json.dumps(["", [], []]) + "\n")
+    assert (process.wait(PATIENCE), capfd.readouterr().err) == (0, "")

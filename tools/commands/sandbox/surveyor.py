@@ -199,5 +199,8 @@ def main() -> None:
         for top in tops:
             with suppress(FileNotFoundError, NotADirectoryError):
                 finds += surveyor.walk(top, frozenset(stops))
-        sys.stdout.write(json.dumps(finds) + "\n")
-        sys.stdout.flush()
+        try:
+            sys.stdout.write(json.dumps(finds) + "\n")
+            sys.stdout.flush()
+        except BrokenPipeError:  # The server was killed. An ordinary exit would try the pipe again, and complain.
+            os._exit(0)
