@@ -10,9 +10,10 @@ from django.test import TransactionTestCase
 
 from hermesbridge import config
 from hermesbridge.gate import audit
+from hermesbridge.storage import database
 from tests.support.bridge import Bridge
 from tests.support.hermes import Hermes
-from tests.support.in_process import DatabaseSnapshot, InProcessBridge, ToolCaller
+from tests.support.in_process import DatabaseSnapshot, InProcessBridge, ToolCaller, remembering_plans
 from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
 
@@ -120,4 +121,5 @@ def django_db_setup(django_db_setup, django_db_blocker):
         snapshot = DatabaseSnapshot()
     with pytest.MonkeyPatch.context() as patch, closing(snapshot):
         patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: snapshot.restore())
+        patch.setattr(database, "pending_migrations", remembering_plans(database.pending_migrations))
         yield

@@ -4,11 +4,13 @@ import asyncio
 import io
 import sqlite3
 from contextlib import closing
+from functools import cache
 
 import httpx
 import pytest
 from django.core.management import call_command
 from django.db import connection, connections
+from django.db.migrations.recorder import MigrationRecorder
 
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
@@ -73,3 +75,9 @@ class DatabaseSnapshot:
 
     def close(self):
         self._copy.close()
+
+
+def remembering_plans(pending_migrations):
+    """Work out the plan once for each set of applied migrations. Every command asks, and loading them all is slow."""
+    plan = cache(lambda _applied: pending_migrations())
+    return lambda: plan(frozenset(MigrationRecorder(connection).applied_migrations()))
