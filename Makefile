@@ -63,7 +63,7 @@ bench: .venv/.dev .venv-hermes-0.22/.installed .clients/bench/.installed
 fuzz: .venv/.dev
 	FUZZ_SEED=$(or $(SEED),1) FUZZ_SCALE=$(or $(SCALE),20) $(BIN)/python -m pytest tests/fuzz --timeout 1800 $(ARGS)
 
-# The long form of tests/soak: about seven minutes. Another SEED gives other moments and choices.
+# The long form of tests/soak. Another SEED gives other moments and choices.
 soak: .venv/.dev .venv-peers/.peers
 	SOAK=long SOAK_SEED=$(or $(SEED),1) $(BIN)/python -m pytest tests/soak -s --timeout 1800 $(ARGS)
 
