@@ -77,6 +77,6 @@ def _decoded(raw: str) -> bytes:
     """ProtoJSON takes either alphabet, with or without padding. Tools that write base64 also break it into lines."""
     bare = "".join(raw.split()).rstrip("=")
     try:
-        return base64.b64decode(bare + "=" * (-len(bare) % 4), altchars="-_", validate=True)
+        return base64.b64decode(bare.replace("-", "+").replace("_", "/") + "=" * (-len(bare) % 4), validate=True)
     except ValueError:
         raise BridgeError("invalid_params", "A part's `raw` is not base64.", "Encode the file's bytes so.") from None

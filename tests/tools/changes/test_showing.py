@@ -1,6 +1,5 @@
 """Diffs, for a client and in the admin."""
 
-import difflib
 import random
 import re
 
@@ -90,7 +89,7 @@ def test_hunks_lead_from_the_old_text_to_the_new_also_when_time_is_up(deadline):
             else:
                 assert row[0] == "+" or old[at] == f"{row[1:]}\n"
                 rebuilt, at = rebuilt + [f"{row[1:]}\n"] * (row[0] != "-"), at + (row[0] != "+")
-        assert not list(difflib.unified_diff("".join(rebuilt + old[at:]), "".join(new)))
+        assert "".join(rebuilt + old[at:]) == "".join(new)
 
 
 def test_the_admin_names_the_project_and_finds_it(root, browser, patch, tmp_path):
