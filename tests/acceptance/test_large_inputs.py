@@ -19,11 +19,10 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(new_bridge, folder):
-    """Its `rg` is a stand-in whose search for text lasts until the test closes a pipe."""
+    """Its `rg` is a stand-in that lasts until the test closes a pipe."""
     bridge = new_bridge()
     os.mkfifo(folder / "pipe")
-    script = f'#!/bin/sh\ncase "$*" in *--files-with-matches*) read line < {folder}/pipe; esac\n'
-    (bridge.folder / "rg").write_text(script, encoding="utf-8")
+    (bridge.folder / "rg").write_text(f"#!/bin/sh\nread line < {folder}/pipe\n", encoding="utf-8")
     (bridge.folder / "rg").chmod(0o700)
     bridge.env["PATH"] = str(bridge.folder)
     bridge.start().add_root(folder)

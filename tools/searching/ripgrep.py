@@ -23,17 +23,24 @@ _BARE_CR = r"\r[^\r]"
 
 def files(rg: str, folder: str, query: Query) -> Iterator[str]:
     """List paths relative to the folder, with `/`, in no order. Each .gitignore is among them."""
-    names = _name_flags(query)
-    return _list(rg, folder, query, ["--files", *names, *["--type-add=wanted:.gitignore"] * bool(names)])
+    return map(_relative, _list(rg, folder, query, ["--files"]))
 
 
-def candidates(rg: str, folder: str, query: Query) -> Iterator[str]:
-    """List the files that may hold the text, some perhaps twice."""
-    flags, is_plain = ["--files-with-matches", *_name_flags(query)], query.text.isascii() and not query.regex
+def searched(rg: str, folder: str, query: Query) -> Iterator[tuple[str, bool]]:
+    """List the same files, some perhaps twice, each with whether it may hold the text. One walk then gives both."""
+    is_plain = query.text.isascii() and not query.regex
     wide = r"\x00".join(map(_escaped, query.text)) if is_plain else _UTF_16_OR_32
-    yield from _list(rg, folder, query, [*flags, "--text", *_pattern_flags(query), f"--regexp={wide}"])
+    flags = ["--count", "--include-zero", "--max-count=1", "--text", *_pattern_flags(query), f"--regexp={wide}"]
+    # Each name ends in a NUL, and its count in a line break. So a record is one file's count and the next one's name.
+    records = _list(rg, folder, query, flags)
+    name = next(records, b"")
+    for record in records:
+        count, _, following = record.partition(b"\n")
+        yield _relative(name), count != b"0"
+        name = following
     if not is_plain:
-        yield from _list(rg, folder, query, [*flags, f"--regexp={_NOT_UTF_8}", f"--regexp={_BARE_CR}"])
+        flags = ["--files-with-matches", f"--regexp={_NOT_UTF_8}", f"--regexp={_BARE_CR}"]
+        yield from ((_relative(name), True) for name in _list(rg, folder, query, flags))
 
 
 def matching_lines(rg: str, source: IO[bytes] | bytes, query: Query, limit: int) -> Hits:
@@ -70,22 +77,26 @@ def _name_flags(query: Query) -> list[str]:
     if not all(ending and ending[0] for ending in endings):
         return []
     either_case = ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in e[0]) for e in endings if e)
-    return [*(f"--type-add=wanted:*{ending}" for ending in either_case), "--type=wanted"]
+    globs = [".gitignore", *(f"*{ending}" for ending in either_case)]
+    return [*(f"--type-add=wanted:{glob}" for glob in globs), "--type=wanted"]
 
 
-def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator[str]:
-    flags = ["--null", "--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git"]
+def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator[bytes]:
+    flags = ["--null", "--hidden", "--no-ignore-global", "--no-ignore-dot", "--glob=!.git", *_name_flags(query)]
     if query.include_ignored:
         flags.append("--no-ignore")
     elif not in_repository(folder, query):
         flags += ["--no-require-git", "--no-ignore-parent"]
     with closing(_run([rg, *_QUIET, *flags, *more_flags, "."], folder, query)) as records:
-        for record in records:
-            yield os.fsdecode(record)[2:].replace(os.sep, "/")
+        yield from records
+
+
+def _relative(name: bytes) -> str:
+    return os.fsdecode(name)[2:].replace(os.sep, "/")
 
 
 def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None, None]:
-    """Give the names that rg prints before the query's deadline."""
+    """Give what rg prints before the query's deadline, split at each NUL."""
     # Its complaints fit a pipe, and a file would need room on a disk that may be full.
     pipe = subprocess.PIPE
     with (
@@ -98,6 +109,8 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
             while chunk := os.read(process.stdout.fileno(), 65536):
                 *records, rest = (rest + chunk).split(b"\0")
                 yield from records
+            if rest.endswith(b"\n"):
+                yield rest
             failed = process.wait() not in (0, 1)
         finally:
             process.kill()

@@ -99,13 +99,14 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
     def is_wanted(name: str) -> bool:
         return matches(above + name)
 
-    by_content = bool(rg and query.text)
-    if rg and by_content:
-        yield from filter(is_wanted, ripgrep.candidates(rg, folder, query))
+    if rg and query.text:
+        found = ripgrep.searched(rg, folder, query)
+    else:
+        found = ((name, True) for name in (ripgrep.files(rg, folder, query) if rg else walking.files(folder, query)))
     listed: set[str] = set()
-    for name in ripgrep.files(rg, folder, query) if rg else walking.files(folder, query):
+    for name, may_hold_it in found:
         listed.add(name)
-        if (not by_content or converting.needs_converting(name)) and is_wanted(name):
+        if (may_hold_it or converting.needs_converting(name)) and is_wanted(name):
             yield name
     if not query.include_ignored:
         for name in filter(is_wanted, walking.tracked_but_unlisted(folder, listed, query)):
