@@ -8,10 +8,10 @@ from hermesbridge.models import BridgeSettings, Client
 
 @reach.client_parts.add
 def delegation(client: Client) -> reach.Powers:
-    settings = DelegationSettings.load()
+    settings = reach.once(DelegationSettings.load)
     grant = DelegationGrant.objects.filter(client=client).first() or DelegationGrant()
     delegates = client.delegate and settings.allow_delegate
-    writes = not client.read_only and not BridgeSettings.load().read_only
+    writes = not client.read_only and not reach.once(BridgeSettings.load).read_only
     return reach.Powers.of(
         {
             f"can give tasks to Hermes's profile {name}, which amounts to your shell": delegates

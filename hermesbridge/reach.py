@@ -12,8 +12,9 @@ nothing is granted unseen while the kill switch is on.
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from django.db import DatabaseError
 
@@ -22,6 +23,8 @@ from hermesbridge.models import BridgeSettings, Client
 from hermesbridge.registry import Registry
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 BRIDGE = "The bridge"
 
@@ -55,10 +58,24 @@ bridge_parts: Registry[Callable[[], Grants | None]] = Registry("reach")
 
 Reach = dict[str, list[Grants | None]]
 
+_loaded: ContextVar[dict[object, Any]] = ContextVar("loaded")
+
 
 def measure() -> Reach:
-    clients = {client.name: _of(client) for client in Client.objects.filter(revoked=False)}
-    return clients | {BRIDGE: [_ask(part) for part in bridge_parts]}
+    outside = _loaded.set({})
+    try:
+        clients = {client.name: _of(client) for client in Client.objects.filter(revoked=False)}
+        return clients | {BRIDGE: [_ask(part) for part in bridge_parts]}
+    finally:
+        _loaded.reset(outside)
+
+
+def once(load: Callable[[], T]) -> T:
+    """Give what `load` reads from the database. All the parts and clients of one `measure` share one reading."""
+    loaded: dict[object, T] = _loaded.get({})
+    if load not in loaded:
+        loaded[load] = load()
+    return loaded[load]
 
 
 def growth(before: Reach) -> list[str]:
@@ -108,7 +125,7 @@ def _listed(names: list[str]) -> str:
 
 @client_parts.add
 def _ways_in(client: Client) -> Powers:
-    tunnel = BridgeSettings.load().tunnel_host
+    tunnel = once(BridgeSettings.load).tunnel_host
     return Powers.of(
         {
             f"can call from the internet, through {tunnel or 'a tunnel, once one is set'}": client.remote,
@@ -119,7 +136,7 @@ def _ways_in(client: Client) -> Powers:
 
 @bridge_parts.add
 def _doors() -> Powers:
-    settings = BridgeSettings.load()
+    settings = once(BridgeSettings.load)
     return Powers.of(
         {
             f"answers on the internet, as {settings.tunnel_host}": settings.tunnel_host,

@@ -12,7 +12,7 @@ from identity.models import Account
 def memory(client: Client) -> reach.Powers:
     held: dict[str, object] = {"can see and change which account is which person": client.identity}
     if client.delegate:
-        own = resolve(lookup.load(), Person(names.BRIDGE, client.name)).peer
+        own = resolve(reach.once(lookup.load), Person(names.BRIDGE, client.name)).peer
         peers = [own, *client.peer_grants.values_list("peer__name", flat=True)]
         held |= {f"can use the memory of {peer or 'your terminal'}": True for peer in peers}
     return reach.Powers.of(held)

@@ -8,7 +8,7 @@ from molecule.models import MoleculeSettings
 
 @reach.bridge_parts.add
 def listener() -> reach.Powers | None:
-    settings = MoleculeSettings.load()
+    settings = reach.once(MoleculeSettings.load)
     if not settings.is_serving:
         return None
     host, callback = settings.molecule_host, settings.molecule_callback_url

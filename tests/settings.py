@@ -22,6 +22,7 @@ from hermesbridge.settings import DATABASES  # noqa: E402
 # cached values need `django_db(transaction=True)`.
 DATABASES["default"]["TEST"] = {"NAME": os.path.join(_scratch, "test.sqlite3")}
 DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+os.fsync = lambda _descriptor: None  # No test in this process cuts the power. The bridge's own processes still sync.
 
 # The default would have the collector scan the imported modules again and again.
 gc.set_threshold(50_000)

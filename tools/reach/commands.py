@@ -71,9 +71,9 @@ class Commands:
 def commands(client: Client) -> Commands | None:
     if not client.workbench:
         return None
-    folders, settings = Folders.of(client), WorkbenchSettings.load()
+    folders, settings = Folders.of(client), reach.once(WorkbenchSettings.load)
     return Commands(
-        rules.load(),
+        reach.once(rules.load),
         [edge for edge in folders.edges if folders.level(edge) is Level.WRITE],
         folders,
         settings.unlisted_commands == "sandbox",

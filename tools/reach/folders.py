@@ -30,12 +30,12 @@ class Folders:
     @classmethod
     def of(cls, client: Client | None) -> "Folders":
         """Measure one client's folders, or with None those of any client that has every root."""
-        settings = WorkbenchSettings.load()
+        settings = reach.once(WorkbenchSettings.load)
         allowed = settings.allow_patch or settings.allow_exec or settings.allow_save
         return cls(
-            Confinement(clients.as_caller(client) if client else None, Access.load()),
+            Confinement(clients.as_caller(client) if client else None, reach.once(Access.load)),
             Level.READ if client and client.read_only else Level.WRITE,
-            allowed and not BridgeSettings.load().read_only,
+            allowed and not reach.once(BridgeSettings.load).read_only,
         )
 
     @property
@@ -120,4 +120,4 @@ def nested_roots() -> NestedRoots:
 
 @reach.bridge_parts.add
 def patterns() -> Patterns:
-    return Patterns(lines(WorkbenchSettings.load().protected_patterns))
+    return Patterns(lines(reach.once(WorkbenchSettings.load).protected_patterns))

@@ -8,9 +8,9 @@ from tools.models import WorkbenchSettings
 
 @reach.client_parts.add
 def switches(client: Client) -> reach.Powers | None:
-    if not client.workbench or client.read_only or BridgeSettings.load().read_only:
+    if not client.workbench or client.read_only or reach.once(BridgeSettings.load).read_only:
         return None
-    settings = WorkbenchSettings.load()
+    settings = reach.once(WorkbenchSettings.load)
     runs, unlisted = settings.allow_exec, settings.unlisted_commands
     return reach.Powers.of(
         {

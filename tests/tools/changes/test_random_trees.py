@@ -124,7 +124,6 @@ def test_undoing_since_the_first_gives_the_tree_back_and_undoing_that_gives_the_
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
 def test_a_kill_at_each_step_of_the_undo_and_of_its_recovery_leaves_all_or_nothing(root, story, monkeypatch, seed):
-    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
     if seed % 3 == 2:
         monkeypatch.setattr(disk, "_system_exchange", lambda: None)
     before, first = story(seed, 6)
