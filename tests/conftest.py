@@ -1,6 +1,7 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
 import asyncio
+import gc
 import socket
 from contextlib import ExitStack, closing
 from itertools import count
@@ -25,6 +26,12 @@ for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})
 """
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop():
+    """What is loaded by now stays for good, so the collector need not look at it again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

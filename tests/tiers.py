@@ -1,6 +1,6 @@
 """Sorts the tests into tiers by what they need, and skips those whose needs this machine does not meet.
 
-`fast` tests run in pytest's own process. `slow` ones are for CI. The rest start real servers.
+`fast` tests run in pytest's own process. `slow` ones are for CI. The rest start processes, or draw many pages.
 """
 
 import os
@@ -15,7 +15,8 @@ from tools.commands import launcher
 
 _SLOW = ("fuzz", "soak", "releases")
 _LONGEST = ("test_faults.py", "test_identity.py")
-_STARTS_A_SERVER = {"template", "model"}
+_HEAVY_FIXTURES = {"template", "model", "begin", "admin"}
+"""They are behind a real server, real Hermes, the checkpoints' scanner, and the forms of the admin."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,8 +26,9 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("hermes")
         if item.path.relative_to(Path(__file__).parent).parts[0] in _SLOW:
             item.add_marker("slow")
+            item.add_marker("new_interpreter")
         marked = any(item.get_closest_marker(name) for name in ("hermes", "slow", "needs", "new_interpreter"))
-        if not marked and not _STARTS_A_SERVER & set(item.fixturenames):
+        if not marked and not _HEAVY_FIXTURES & set(item.fixturenames):
             item.add_marker("fast")
     # The longest files go first, so that no worker is left with one at the end.
     with_hermes = {item.path for item in items if item.get_closest_marker("hermes")}
@@ -43,7 +45,7 @@ def pytest_leave_out_tests_for_another_hermes(config, items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    Bridge.forks = not any(item.get_closest_marker(name) for name in ("slow", "new_interpreter"))
+    Bridge.forks = not item.get_closest_marker("new_interpreter")
     for need in (need for mark in item.iter_markers("needs") for need in mark.args):
         if not (launcher.landlock_version() if need == "landlock" else shutil.which(need)):
             pytest.skip(f"This machine lacks {need}.")

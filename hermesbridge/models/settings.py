@@ -26,7 +26,9 @@ class SettingsModel(Watched):
 
     @classmethod
     def load(cls) -> Self:
-        return cls._default_manager.first() or cls()
+        return (
+            next(iter(cls._default_manager.all()), None) or cls()
+        )  # There is one row, and `first` is slow to sort it.
 
 
 class BridgeSettings(SettingsModel):

@@ -11,6 +11,8 @@ from tests.support.files import put
 from tests.support.hermes import Hermes, since
 from tests.support.model import call, script
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hermes(tmp_path, model):

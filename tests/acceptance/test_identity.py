@@ -21,7 +21,7 @@ from tests.support.model import call, say, script
 from tests.support.molecule import switch_on
 from tests.support.processes import CHECKOUT, PATIENCE, eventually, free_port, kill_tree
 
-pytestmark = pytest.mark.honcho
+pytestmark = [pytest.mark.honcho, pytest.mark.slow]
 
 SNOWFLAKE = "1234567890123456789"
 ACCOUNTS = [

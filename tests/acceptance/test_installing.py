@@ -8,6 +8,7 @@ from tests.support.relay import Relay
 
 
 @pytest.mark.slow
+@pytest.mark.new_interpreter
 def test_it_runs_from_any_folder_and_claims_only_its_own_name(tmp_path):
     command = installing.install(installing.git_url(tmp_path / "source"), tmp_path / "environment")
     [packages] = tmp_path.glob("environment/lib/*/site-packages")

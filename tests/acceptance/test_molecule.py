@@ -8,6 +8,8 @@ from tests.support.model import fail, say, script
 from tests.support.molecule import switch_on
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def hermes(new_hermes):

@@ -60,6 +60,7 @@ def test_real_hermes_patches_a_failing_test_runs_pytest_and_undoes(bridge, proje
 
 
 @pytest.mark.slow
+@pytest.mark.new_interpreter
 def test_a_kill_at_each_step_of_a_patch_leaves_every_file_old_or_every_file_new(bridge, project):
     old, new = {"kept": b"old\n", "gone": b"old\n"}, {"kept": b"new\n", "folder": False, "folder/added": b"new\n"}
 

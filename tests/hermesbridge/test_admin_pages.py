@@ -158,6 +158,7 @@ def lists_and_their_filters(browser):
         yield from (listing + c["query_string"] for spec in listed.filter_specs for c in list(spec.choices(listed))[1:])
 
 
+@pytest.mark.slow
 def test_ten_times_the_records_cost_no_more(browser, monkeypatch):
     monkeypatch.setattr(RecordAdmin, "list_per_page", 5)  # Drawing rows is what would make this test slow.
     Client.objects.create(name="idle", token_hash="idle")

@@ -198,6 +198,7 @@ def test_the_backups_of_upgrades_are_bounded(owner, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.new_interpreter
 @pytest.mark.needs("prlimit")
 def test_an_upgrade_waits_for_room_for_its_backup(tmp_path):
     with closing(Bridge(tmp_path)) as bridge:

@@ -100,6 +100,7 @@ def test_a_tunnel_that_is_added_later_says_what_the_old_url_lacks(owner, old, lo
     assert clients.authenticate(TOKEN).remote
 
 
+@pytest.mark.slow
 def test_a_worker_that_has_the_secret_url_gets_no_tools_though_its_client_does(bridge, new_hermes, model, tmp_path):
     client = bridge.start().client("--allow", "workbench,workers")
     hermes = new_hermes(mcp_servers={"chatbridge": {"url": f"{bridge.url}/{client.token}/mcp"}})

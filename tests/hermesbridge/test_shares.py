@@ -252,6 +252,7 @@ def test_the_admin_sets_the_same_limit(owner, client):
 
 
 @pytest.mark.slow
+@pytest.mark.new_interpreter
 def test_a_remote_client_from_an_earlier_version_has_no_limit(tmp_path):
     with closing(Bridge(tmp_path)) as bridge:
         Recording("0.1.1", bridge).restore_files()

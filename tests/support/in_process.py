@@ -3,7 +3,6 @@
 import asyncio
 import io
 import sqlite3
-from contextlib import closing
 from functools import cache
 
 import httpx
@@ -62,19 +61,35 @@ class DatabaseSnapshot:
     """Puts the tests' database back as it was, far quicker than Django's flush, which makes each permission anew."""
 
     def __init__(self):
+        self._database = sqlite3.connect(connection.settings_dict["NAME"], timeout=20)
+        self._database.execute("PRAGMA synchronous=OFF")
         self._copy = sqlite3.connect(":memory:")
-        with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
-            database.backup(self._copy)
+        self._database.backup(self._copy)
+        tables = self._copy.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name = 'sqlite_sequence'"
+        )
+        self._rows = {name: self._copy.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables.fetchall()}
+        self._schema = self._schema_version()
 
     def restore(self):
-        connections.close_all()
-        with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=20)) as database, database:
-            database.execute("PRAGMA synchronous=OFF")
-            self._copy.backup(database)
+        with self._database as database:
+            if self._schema_version() != self._schema:
+                connections.close_all()
+                self._copy.backup(database)
+                self._schema = self._schema_version()
+            for table, rows in self._rows.items():
+                if database.execute(f"SELECT * FROM {table}").fetchmany(len(rows) + 1) != rows:
+                    database.execute(f"DELETE FROM {table}")
+                    for row in rows:
+                        database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
             database.execute("UPDATE live_revision SET value = random()")
 
     def close(self):
         self._copy.close()
+        self._database.close()
+
+    def _schema_version(self):
+        return self._database.execute("PRAGMA schema_version").fetchall()
 
 
 def remembering_plans(pending_migrations):

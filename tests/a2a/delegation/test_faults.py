@@ -9,6 +9,8 @@ from tests.support.delegating import new_name
 from tests.support.model import call, run_out, say, script
 from tests.support.processes import PATIENCE, eventually
 
+pytestmark = pytest.mark.slow
+
 SEND = "POST /v1/runs$"
 without_keys = pytest.mark.hermes(before="0.21")
 """Later ones know a repeated send, and keep a run's status through a restart."""

@@ -49,6 +49,7 @@ def ended(client, task):
     )
 
 
+@pytest.mark.slow
 def test_an_epic_yields_cards_that_hermes_completes(bridge, client, model, code):
     assert "Create it" in bridge.admin.get("a2a/kanbanboard/")
     form = bridge.admin.form("a2a/kanbanboard/") | {"slug": "garden"}

@@ -37,6 +37,7 @@ WORK = {
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.slow
 def test_everyday_work_takes_fewer_steps_than_there_are_tasks():
     held = {"holder": OWNER.name}
     made = Conversation.objects.bulk_create(Conversation(**held, key=f"k{n}", context_id=f"c{n}") for n in range(ROWS))

@@ -13,6 +13,8 @@ from tools.changes import journal, scanner, undo
 from tools.fs import disk
 from tools.models import Change
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["a", "b", "c.txt", "a b", "é", "a.b", os.fsdecode(b"\xff")]
 SEEDS = range(int(os.environ.get("UNDO_SEEDS", "12")))
 

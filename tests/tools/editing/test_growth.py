@@ -40,6 +40,7 @@ def seconds_for(count, hunk):
     ],
     ids=["whole anchors", "parts of lines, and bodies alike", "insertions", "one anchor", "no anchor"],
 )
+@pytest.mark.slow
 def test_ten_times_the_hunks_in_ten_times_the_file_is_about_ten_times_the_work(hunk):
     assert seconds_for(1000, hunk) < 25 * seconds_for(100, hunk)
 

@@ -28,6 +28,7 @@ def as_an_ordinary_user():
 
 
 @pytest.mark.slow
+@pytest.mark.new_interpreter
 @pytest.mark.timeout(600)
 @pytest.mark.needs("landlock", "bwrap", "setpriv", "unshare", "curl", "npm")
 def test_the_sandbox_holds_for_root_and_for_an_ordinary_user():
