@@ -15,6 +15,7 @@ from tools.commands import launcher
 
 _SLOW = ("fuzz", "soak", "releases")
 _LONGEST = ("test_faults.py", "test_identity.py")
+_NOT_FAST = ("heavy", "hermes", "needs", "new_interpreter", "slow")
 _HEAVY_FIXTURES = {"template", "model", "begin", "admin"}
 """They are behind a real server, real Hermes, the checkpoints' scanner, and the forms of the admin."""
 
@@ -27,7 +28,7 @@ def pytest_collection_modifyitems(config, items):
         if item.path.relative_to(Path(__file__).parent).parts[0] in _SLOW:
             item.add_marker("slow")
             item.add_marker("new_interpreter")
-        marked = any(item.get_closest_marker(name) for name in ("hermes", "slow", "needs", "new_interpreter"))
+        marked = any(item.get_closest_marker(name) for name in _NOT_FAST)
         if not marked and not _HEAVY_FIXTURES & set(item.fixturenames):
             item.add_marker("fast")
     # The longest files go first, so that no worker is left with one at the end.

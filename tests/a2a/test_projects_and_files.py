@@ -165,6 +165,7 @@ def test_a_task_says_so_when_no_plugin_took_up_its_project(coder, root):
     assert not projects.withdraw_note(task)
 
 
+@pytest.mark.heavy
 def test_a_queued_task_says_what_it_waits_for_and_a_wait_gives_the_first_to_end(coder, tool_caller):
     config.change({"max_concurrent_tasks": 1})
     first = ask(coder, conversation_key="c", title="Weed the beds")

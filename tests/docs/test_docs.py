@@ -3,6 +3,8 @@
 import ast
 import re
 
+import pytest
+
 from hermesbridge import config
 from hermesbridge.gate import tools
 from hermesbridge.web.route_policies import policies
@@ -45,6 +47,7 @@ def places_of_codes(node, errors):
         yield node.value
 
 
+@pytest.mark.heavy
 def test_troubleshooting_has_every_error_code_and_no_other():
     files = (file for app in APPS for file in (CHECKOUT / app).rglob("*.py") if "migrations" not in file.parts)
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]

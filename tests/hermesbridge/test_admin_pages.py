@@ -59,6 +59,7 @@ def fields_without_help(context):
                 yield shown.field.name
 
 
+@pytest.mark.heavy
 def test_every_page_renders_with_help_for_each_field_and_text_as_text(browser):
     unexplained, showing_the_text = {}, set()
     for page in dict.fromkeys(pages()):

@@ -127,6 +127,7 @@ _VALUE = st.recursive(
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(st.dictionaries(_KEY, _VALUE), st.lists(_KEY, min_size=1, max_size=3), _VALUE | st.just(MISSING), st.booleans())
+@pytest.mark.heavy
 def test_any_entry_of_any_tree_can_be_set(tree, keys, value, compact):
     if value is MISSING and nested.get(tree, keys) is MISSING:
         return

@@ -3,9 +3,12 @@
 import re
 import subprocess
 
+import pytest
+
 from hermesbridge.lib import program
 
 
+@pytest.mark.heavy
 def test_a_printed_command_runs_in_a_shell_with_no_path(owner):
     [command] = re.findall(r"`(.+) runserver`", owner.run("status"))
     done = subprocess.run(f"{command} --help", shell=True, cwd=owner.user, env={"PATH": ""}, capture_output=True)

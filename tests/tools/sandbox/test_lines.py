@@ -188,6 +188,7 @@ def test_a_large_scratch_is_measured_again_only_once_the_disk_has_filled(owner, 
     assert private.measure()
 
 
+@pytest.mark.heavy
 def test_the_admin_offers_exactly_a_line_and_takes_no_second_rule_for_it(admin_client):
     for line in ("rm -r d/zz", "ls *", "FOO=1 make"):
         page = "/admin/tools/rule/add/?" + urlencode({"command": line})
