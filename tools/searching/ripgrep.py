@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import IO
@@ -19,6 +20,9 @@ _QUIET = ("--no-config", "--no-messages", "--no-ignore-messages")
 _UTF_16_OR_32 = r"^\x00?(?:[^\x00-\x08]\x00){4}"
 _NOT_UTF_8 = r"(?-u:(?:^|[\x00-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$))"
 _BARE_CR = r"\r[^\r]"
+_PIPE_BYTES = 64 * 1024
+_GATHER_SECONDS = 0.004
+"""rg writes once for each file, and a reader that wakes for each write makes the search half as long again."""
 
 
 def files(rg: str, folder: str, query: Query) -> Iterator[str]:
@@ -106,9 +110,11 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
         assert process.stdout and process.stderr
         try:
             rest = b""
-            while chunk := os.read(process.stdout.fileno(), 65536):
+            while chunk := os.read(process.stdout.fileno(), _PIPE_BYTES):
                 *records, rest = (rest + chunk).split(b"\0")
                 yield from records
+                if len(chunk) < _PIPE_BYTES // 2:
+                    time.sleep(_GATHER_SECONDS)
             if rest.endswith(b"\n"):
                 yield rest
             failed = process.wait() not in (0, 1)
