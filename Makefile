@@ -32,7 +32,7 @@ test-fast-newest: .venv-newest/.installed
 test: .venv/.dev .venv-peers/.peers
 	$(BIN)/python -m pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not slow" $(NOT_SLOW) $(ARGS)
 
-# Generated input, load and kills, earlier releases, and the package. Needs util-linux.
+# Generated input, load and kills, the longest tests with Hermes, earlier releases, and the package. Needs util-linux.
 test-slow: .venv/.dev .venv-peers/.peers
 	$(BIN)/python -m pytest -n 3 --dist loadfile -m slow $(ARGS)
 
