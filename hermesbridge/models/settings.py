@@ -26,9 +26,8 @@ class SettingsModel(Watched):
 
     @classmethod
     def load(cls) -> Self:
-        return (
-            next(iter(cls._default_manager.all()), None) or cls()
-        )  # There is one row, and `first` is slow to sort it.
+        # There is at most one row, and `first` would spend time on sorting it.
+        return next(iter(cls._default_manager.all()), None) or cls()
 
 
 class BridgeSettings(SettingsModel):
