@@ -1,7 +1,6 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
 import asyncio
-import gc
 import socket
 from contextlib import ExitStack, closing
 from itertools import count
@@ -26,12 +25,6 @@ for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})
 """
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtestloop():
-    """What is loaded by now stays for good, so the collector need not look at it again."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,9 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+from django.db import connections
 from filelock import Timeout
 
 from hermesbridge.storage import data_folder
@@ -20,13 +22,18 @@ def owner_waits():
         return True
 
 
+def undo_on_this_thread(change_id):
+    with closing(connections["default"]):
+        return undo.undo(change_id)
+
+
 def test_the_owners_undo_goes_before_patches_that_were_waiting(root, patch, monkeypatch):
     first, arrived, locked = patch("a", "", "a"), threading.Semaphore(0), journal.locked
     with ThreadPoolExecutor(5) as threads, locked():
         monkeypatch.setattr(journal, "locked", lambda **who: arrived.release() or locked(**who))
         patches = [threads.submit(patch, name, "", name) for name in "bcde"]
         assert all(arrived.acquire(timeout=10) for _ in patches)
-        undone = threads.submit(undo.undo, first)
+        undone = threads.submit(undo_on_this_thread, first)
         eventually(owner_waits)
     assert undone.result().record_id < min(int(each.result()) for each in patches)
     assert sorted(file.name for file in root.iterdir()) == list("bcde")
