@@ -75,7 +75,7 @@ def give(approval_id: str, choice: Choice, by: str) -> Approval:
         raise _not_pending(approval)
     unanswered = waiting().filter(pk=approval.pk, choice="")
     if not unanswered.exists():
-        raise _not_pending(approval)
+        raise _not_pending(find(approval_id))  # It may have ended since it was read.
     if choice != Choice.DENY and not approval.can_approve:
         cause = f"It is no longer certain that a yes would reach {named(approval)}, so none was sent."
         raise BridgeError("approval_expired", cause, "Deny it or let it lapse, then have it tried again.", status=409)

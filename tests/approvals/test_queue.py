@@ -54,6 +54,12 @@ def test_approve_claims_no_more_than_its_source_confirms(owner, monkeypatch, tak
     assert refusal(owner, "approve", stored_request()).code == code
 
 
+def test_a_request_that_ends_just_as_it_is_answered_is_not_said_to_wait(owner, monkeypatch):
+    request, waiting = stored_request(), queue.waiting
+    monkeypatch.setattr(queue, "waiting", lambda: sources.withdraw(request.public_id, "Too late.") and waiting())
+    assert "Withdrawn" in refusal(owner, "approve", request).message
+
+
 def test_a_restart_keeps_only_what_outlives_it(owner):
     long_ago = timezone.now() - timedelta(days=90)
     stored_request(), stored_request(outlives_server=False), stored_request(state="answering")
