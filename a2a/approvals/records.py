@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from a2a.approvals.mirror import Request
@@ -81,13 +82,25 @@ def end(task: Task, request: Request, state: State, by: str = "", *, approve: bo
 @receiver(notifications.task_ended)
 def withdraw(task: Task, **_: Any) -> None:
     """Take a task's request out of the queue when the task ends."""
-    since = Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)
-    last = since.order_by("-asked_at").first()
+    last = _asked_by(task).order_by("-asked_at").first()
     if last is None or last.state not in (State.WAITING, State.LAPSED):
         return
     sources.withdraw(last.public_id, "Its task ended.")
     if all(told["approval_id"] != last.public_id for told in task.refused_approvals):
         _tell_caller(task, last.public_id, last.command, State.LAPSED)
+
+
+@receiver(notifications.task_ended)
+def note_cut_off_answers(task: Task, **_: Any) -> None:
+    """Add to the timeline each answer that a stop cut off after its request had left the task."""
+    event = _EVENTS[State.UNCONFIRMED]
+    if cut_off := _asked_by(task).filter(state=State.UNCONFIRMED).count():
+        for _answer_number in range(cut_off - task.events.filter(name=event).count()):
+            transitions.note(task, event)
+
+
+def _asked_by(task: Task) -> QuerySet[Approval]:
+    return Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)
 
 
 def _answer(by: str, approve: bool) -> dict[str, str]:
