@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.dispatch import receiver
 
 from a2a.approvals.mirror import Request
@@ -80,27 +79,27 @@ def end(task: Task, request: Request, state: State, by: str = "", *, approve: bo
 
 
 @receiver(notifications.task_ended)
-def withdraw(task: Task, **_: Any) -> None:
-    """Take a task's request out of the queue when the task ends."""
-    last = _asked_by(task).order_by("-asked_at").first()
-    if last is None or last.state not in (State.WAITING, State.LAPSED):
+def settle(task: Task, **_: Any) -> None:
+    """Close the record of a task's requests when the task ends."""
+    since = Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)
+    if asked := list(since.order_by("asked_at").only("public_id", "state", "command")):
+        _note_cut_off(task, sum(each.state == State.UNCONFIRMED for each in asked))
+        _withdraw(task, asked[-1])
+
+
+def _note_cut_off(task: Task, unconfirmed: int) -> None:
+    """Add to the timeline each answer that a stop cut off after its request had left the task."""
+    event = _EVENTS[State.UNCONFIRMED]
+    for _ in range(unconfirmed - task.events.filter(name=event).count()):
+        transitions.note(task, event)
+
+
+def _withdraw(task: Task, last: Approval) -> None:
+    if last.state not in (State.WAITING, State.LAPSED):
         return
     sources.withdraw(last.public_id, "Its task ended.")
     if all(told["approval_id"] != last.public_id for told in task.refused_approvals):
         _tell_caller(task, last.public_id, last.command, State.LAPSED)
-
-
-@receiver(notifications.task_ended)
-def note_cut_off_answers(task: Task, **_: Any) -> None:
-    """Add to the timeline each answer that a stop cut off after its request had left the task."""
-    event = _EVENTS[State.UNCONFIRMED]
-    if cut_off := _asked_by(task).filter(state=State.UNCONFIRMED).count():
-        for _answer_number in range(cut_off - task.events.filter(name=event).count()):
-            transitions.note(task, event)
-
-
-def _asked_by(task: Task) -> QuerySet[Approval]:
-    return Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)
 
 
 def _answer(by: str, approve: bool) -> dict[str, str]:
