@@ -8,6 +8,7 @@ from tools.access import write_policy
 from tools.access.view import CheckedPath, Confinement
 from tools.fs import disk
 from tools.fs.disk import Content, Folder, Link
+from tools.fs.links import links_on_the_way
 
 MAX_PATCHED_BYTES = 50 * 1024 * 1024
 
@@ -43,6 +44,13 @@ class Draft:
         if taken or write_policy.is_link(self.confinement, given):
             raise write_policy.already_there(given, remedy)
         self.load(place, given)
+
+    def require_reachable(self, given: str) -> None:
+        """Refuse a path through a link that the patch has removed, since on the disk it still leads elsewhere."""
+        for link in links_on_the_way(self.confinement.spell_out(given)):
+            if link in self.now and self.now[link] != self.before[link]:
+                cause = f"{clip(given, 300)} leads through the link {clip(link, 300)}, which this patch removes first."
+                raise BridgeError("invalid_path", cause, "Name the file by its real path, or send two patches.")
 
     def count(self, size: int) -> None:
         self._handled_bytes += size

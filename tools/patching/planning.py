@@ -38,6 +38,9 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
         if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
             continue
         replaced_in.add(place.real)
+        if draft.folder_entries:  # A link is removed only with its folder.
+            for given in filter(None, (edit.path, edit.target)):
+                draft.require_reachable(given)
         _take(draft, plan, edit, place, deadline)
     folders.keep_those_in_use(draft)
     if any(edit.from_git for edit in edits):

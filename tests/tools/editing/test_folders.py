@@ -70,6 +70,26 @@ def test_one_patch_may_work_in_a_folder_before_and_after_it_moves(writer, projec
     assert tree(project) == assets
 
 
+@pytest.mark.parametrize("removal", [["Delete File: assets"], ["Update File: assets", "Move to: static"]])
+@pytest.mark.parametrize(
+    "use",
+    [
+        ["Add File: assets/link/new", "+x"],
+        ["Delete File: assets/link/kept"],
+        ["Update File: alias/kept", "-a", "+b"],
+        ["Update File: loose", "Move to: assets/link/loose"],
+    ],
+)
+def test_no_path_leads_through_a_link_that_the_patch_has_removed(writer, project, write, removal, use):
+    write("assets/logo.png"), write("other/kept", "a\n"), write("loose")
+    (project / "assets/link").symlink_to("../other"), (project / "alias").symlink_to("assets/link")
+    before = tree(project)
+    refusal = writer.refusal("apply_patch", patch=envelope(*removal, *use))
+    assert (refusal.code, "assets/link" in refusal.message, tree(project)) == ("invalid_path", True, before)
+    writer("apply_patch", patch=envelope(*use, *removal))
+    assert not (project / "assets").exists()
+
+
 def test_a_folder_is_refused_whole_if_any_of_it_may_not_be_touched(writer, project, write, assets, monkeypatch):
     write("app/deep/.env.local"), write("clone/.git/HEAD"), write("outer/inner/f"), write("linked/f"), write("odd/f")
     (project / "linked/.env").symlink_to("f"), os.mkfifo(project / "odd/pipe")
