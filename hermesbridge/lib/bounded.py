@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 
@@ -25,7 +26,7 @@ class Overrun:
 
 
 @contextmanager
-def watching(process: subprocess.Popen[bytes], deadline: float) -> Iterator[Overrun]:
+def watching(process: subprocess.Popen[Any], deadline: float) -> Iterator[Overrun]:
     """Kill a process once it passes its time or its memory. Only Linux would enforce a limit on the latter."""
     overrun, ended = Overrun(), threading.Event()
 

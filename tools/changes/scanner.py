@@ -5,12 +5,11 @@ import hashlib
 import json
 import os
 import subprocess
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from hermesbridge.lib import side_process
+from hermesbridge.lib import bounded, side_process
 from hermesbridge.storage import data_folder
 from tools.access import view
 from tools.access.view import Confinement
@@ -56,19 +55,18 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
     def is_hidden(path: str) -> bool:
         return path not in fences and confinement.hides(path, os.path.isdir(path) and not os.path.islink(path))
 
+    overrun = bounded.Overrun()
     try:
         process = _running()
-        watchdog = threading.Timer(STUCK_SECONDS, process.kill)
-        watchdog.start()
-        try:
+        with bounded.watching(process, time.monotonic() + STUCK_SECONDS) as overrun:
             message = _exchange(process, request)
             while "hidden" in message:
                 message = _exchange(process, list(filter(is_hidden, message["hidden"])))
-        finally:
-            watchdog.cancel()
         return Answer._make(message["answer"])
     except (OSError, ValueError):
         stop()
+        if overrun:
+            return Answer(Status.FAILED, "The scan needs too much time or memory")
         return Answer(Status.FAILED, "The scanner stopped; logs/server.log may say why")
     except BaseException:  # It would take the next request for the answer that it waits for.
         stop()

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from hermesbridge import config
+from hermesbridge.lib import bounded
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
@@ -212,6 +213,20 @@ def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(roo
     asyncio.run(checkpoints.close_overdue())
     client("undo_patch", change_id=Change.objects.get().pk)
     assert tree(root) == {"precious": b"precious"}
+
+
+def test_a_scanner_that_outgrows_its_memory_is_ended_and_the_next_command_is_covered(root, command, monkeypatch):
+    for number in range(500):
+        put(root / str(number))
+    scanner.stop()
+    with monkeypatch.context() as tight:
+        tight.setattr(bounded, "MAX_MEMORY_BYTES", 1024**2)
+        with command() as uncovered:
+            pass
+    assert "cannot be undone: the scan needs too much time or memory" in uncovered.note
+    with command() as ran:
+        (root / "7").unlink()
+    assert actions(ran, root) == {"7": "delete"}
 
 
 def test_a_full_store_covers_nothing_more_and_says_so(root, command, limit):
