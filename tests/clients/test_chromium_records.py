@@ -112,3 +112,14 @@ def test_the_menu_folds_what_is_off_and_no_page_is_wider_than_a_phone(browser, b
         for cell in ("result", "short_subject"):
             box = page.locator(f"#result_list .field-{cell}").first.bounding_box()
             assert box["x"] + box["width"] <= 390
+
+
+def test_long_names_leave_each_list_within_a_wide_page_and_its_rows_low(bridge, page):
+    records.fill_in(bridge, LONG)
+    page.reload()
+    spoilt = "box => box.scrollWidth > box.clientWidth || box.querySelector('tbody tr').offsetHeight > 200"
+    poor = []
+    for listing in page.locator("#menu a").evaluate_all("links => links.map(link => link.href)"):
+        page.goto(listing)
+        poor += [listing for box in page.locator(".results").all() if box.evaluate(spoilt)]
+    assert poor == []
