@@ -112,6 +112,7 @@ class Hermes:
 
     def start(self):
         """Start the gateway, and wait for its API."""
+        earlier = self._finished_starts()
         with open(self.folder / "gateway.log", "ab") as log:
             self.process = subprocess.Popen(
                 [self.binary, "gateway", "run"],
@@ -123,6 +124,8 @@ class Hermes:
             )
         with httpx.Client(trust_env=False, verify=False) as http:
             eventually(lambda: self._answers(http), "Hermes's gateway")
+            if since("0.21"):  # It answers while it still imports its agent, and a run that meets the import can fail.
+                eventually(lambda: self._answers(http) and self._finished_starts() > earlier, "Hermes to warm up")
         return self
 
     def start_run(self, prompt, headers=None):
@@ -136,6 +139,10 @@ class Hermes:
     def kill(self):
         if self.process:
             kill_tree(self.process)
+
+    def _finished_starts(self):
+        log = self.home / "logs" / "gateway.log"
+        return log.read_bytes().count(b"Press Ctrl+C to stop") if log.exists() else 0
 
     def _answers(self, http):
         assert self.process.poll() is None, (self.folder / "gateway.log").read_text(encoding="utf-8")
