@@ -1,6 +1,7 @@
 """Fixtures for real processes. A module shares the ones named `shared_…`, since each takes seconds to start."""
 
 import asyncio
+import signal
 import socket
 from contextlib import ExitStack, closing
 from itertools import count
@@ -25,6 +26,13 @@ for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})
 """
+
+
+def pytest_configure():
+    """Let children receive the signals that `nohup` or a background job ignores. A handler is not inherited."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

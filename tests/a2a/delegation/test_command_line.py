@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-from functools import partial
 
 from tests.support.bridge import Bridge
 from tests.support.delegating import new_name
@@ -20,10 +19,8 @@ def test_smoke_asks_through_the_server(bridge, model):
 
 def interrupt_smoke(bridge, model):
     prompt = script(say("Never.", after=new_name()))
-    # A shell's background job ignores SIGINT, and so would its children.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     command = [*bridge.command, "smoke", prompt]
-    with subprocess.Popen(command, env=bridge.env, stderr=subprocess.PIPE, preexec_fn=heed) as smoke:
+    with subprocess.Popen(command, env=bridge.env, stderr=subprocess.PIPE) as smoke:
         model.wait_for(prompt)
         smoke.send_signal(signal.SIGINT)
         assert (smoke.communicate(timeout=PATIENCE)[1], smoke.returncode) == (b"", 130)
