@@ -130,7 +130,8 @@ def test_attachments_arrive_as_they_were_sent_and_a_cancel_keeps_the_text_so_far
     assert "as sent" in task["result"]
     [url] = re.findall(r"data:image/png;base64,([^\"]+)", json.dumps(model.wait_for(prompt).messages))
     assert Image.open(io.BytesIO(base64.b64decode(url))).getpixel((0, 0)) == (255, 0, 0)
-    assert not list((bridge.home / "attachments").iterdir())
+    # They are erased just after the end is committed, and the reply can come first.
+    eventually(lambda: not list((bridge.home / "attachments").iterdir()), "the copies to be erased")
     page = bridge.admin.get(coder.page(second))
     assert prompt in page
     assert "1-my_notes.txt" in page
