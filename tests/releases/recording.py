@@ -18,6 +18,7 @@ class Recording:
     def __init__(self, version, bridge):
         self.folder, self.bridge = RELEASES / version, bridge
         self._places = {"@PYTHON@": sys.executable, "@CHECKOUT@": str(CHECKOUT), "@FOLDER@": str(bridge.folder)}
+        self._places["@FOLDER-IN-A-BLOB@"] = bytes(bridge.folder).hex().upper()
 
     def write(self, name, text):
         for mark, path in self._places.items():
@@ -35,20 +36,35 @@ class Recording:
         """Of a bridge that has stopped."""
         paths = (path for top in ("data", "user", "project") for path in (self.bridge.folder / top).rglob("*"))
         files = {
-            path.relative_to(self.bridge.folder).as_posix(): path.read_bytes().decode()
+            path.relative_to(self.bridge.folder).as_posix(): _as_text(path)
             for path in sorted(paths)
             if path.is_file() and not any(map(path.match, _NOT_KEPT))
         }
         self.write("files.json", json.dumps(files, indent=1))
-        with closing(sqlite3.connect(self.bridge.home / "db.sqlite3")) as database:
-            self.write("database.sql", "\n".join(database.iterdump()))
+        self.write("database.sql", _as_text(self.bridge.home / "db.sqlite3"))
 
     def restore_files(self):
         for name, text in json.loads(self.read("files.json")).items():
             (path := self.bridge.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
-        with closing(sqlite3.connect(self.bridge.home / "db.sqlite3")) as database:
-            database.executescript(self.read("database.sql"))
+            _write_back(path, text)
+        _write_back(self.bridge.home / "db.sqlite3", self.read("database.sql"))
+
+
+def _as_text(path):
+    """A database is kept as SQL, so that the paths in it can be replaced."""
+    if path.suffix != ".sqlite3":
+        return path.read_bytes().decode()
+    with closing(sqlite3.connect(path)) as database:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        return "\n".join([*database.iterdump(), f"PRAGMA user_version={version};"])
+
+
+def _write_back(path, text):
+    if path.suffix != ".sqlite3":
+        path.write_bytes(text.encode())
+        return
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(text)
 
 
 def answers(bridge):

@@ -37,12 +37,13 @@ def recording(version, tmp_path):
 
 
 @each_release
-def test_its_data_folder_opens_whole_and_goes_on_working(recording, dead_url):
+def test_its_data_folder_opens_whole_and_goes_on_working(recording, version, dead_url):
     bridge = recording.bridge
     before = rows_of(bridge)
     bridge.run("migrate")
     assert_holds(rows_of(bridge), before)
-    assert bridge.sql("SELECT command, read_protected, git_config FROM tools_rule") == [("echo", True, True)]
+    unbounded = version.startswith("0.1")  # Rules had no such terms then, and keep the reach that they had.
+    assert bridge.sql("SELECT command, read_protected, git_config FROM tools_rule") == [("echo", unbounded, unbounded)]
 
     bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
     told_then = json.loads(recording.read("answers.json").replace("@HERMES@", dead_url))
