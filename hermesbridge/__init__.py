@@ -1,3 +1,3 @@
 """Hermes Bridge. It is an application: no module, class or function in it is a public Python API."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
