@@ -1,4 +1,4 @@
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +8,20 @@ from hermesbridge.models import Client
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--may-approve", action="store_true", help="let its model approve Hermes's dangerous commands")
+    parser.add_argument(
+        "--may-approve", action=BooleanOptionalAction, help="let its model approve Hermes's dangerous commands"
+    )
 
 
 def _apply(client: Client, flags: Mapping[str, Any]) -> None:
-    DelegationGrant.objects.filter(client=client).delete()
-    DelegationGrant.objects.create(client=client, may_approve=bool(flags.get("may_approve")))
+    grant, _ = DelegationGrant.objects.get_or_create(client=client)
+    if flags.get("may_approve") is not None:
+        grant.may_approve = flags["may_approve"]
+    grant.save()
 
 
-clients.options.add(clients.ClientOption(_add_arguments, _apply))
+def _drop_extra_rights(client: Client) -> None:
+    _apply(client, {"may_approve": False})
+
+
+clients.options.add(clients.ClientOption(_add_arguments, _apply, _drop_extra_rights))

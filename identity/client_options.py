@@ -14,11 +14,14 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _apply(client: Client, flags: Mapping[str, Any]) -> None:
-    PeerGrant.objects.filter(client=client).delete()
-    # With no flag an existing account stays: dropping it would hand the client the owner's memory.
     if flags.get("peer") is not None:
         editing.refuse_a_lookalike(flags["peer"])
         editing.put_account(names.BRIDGE, client.name, flags["peer"])
 
 
-clients.options.add(clients.ClientOption(_add_arguments, _apply))
+def _drop_extra_rights(client: Client) -> None:
+    # Its own account stays: dropping that would hand the client the owner's memory.
+    PeerGrant.objects.filter(client=client).delete()
+
+
+clients.options.add(clients.ClientOption(_add_arguments, _apply, _drop_extra_rights))

@@ -8,11 +8,16 @@ from tools.access import roots
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--root", action="append", metavar="PATH", help="limit it to this root; may be repeated")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--root", action="append", metavar="PATH", help="limit it to this root; may be repeated")
+    which.add_argument("--all-roots", action="store_true", default=None, help="give it every root, later ones too")
 
 
 def _apply(client: Client, flags: Mapping[str, Any]) -> None:
-    roots.grant(client, [roots.named(path) for path in flags["root"]] if flags.get("root") else None)
+    if flags.get("root"):
+        roots.grant(client, [roots.named(path) for path in flags["root"]])
+    elif flags.get("all_roots"):
+        roots.grant(client, None)
 
 
 clients.options.add(clients.ClientOption(_add_arguments, _apply))

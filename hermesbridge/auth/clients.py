@@ -45,10 +45,14 @@ class Caller:
 
 @dataclass(frozen=True)
 class ClientOption:
-    """An app's own flags for `client add`. `apply` sets the whole grant, also when the flags are absent."""
+    """An app's own flags for `client add` and `client set`."""
 
     add_arguments: Callable[[ArgumentParser], object]
+    """Every flag defaults to None, and a switch is a `BooleanOptionalAction`, which has a `--no-…` form."""
     apply: Callable[[Client, Mapping[str, Any]], None]
+    """Changes only what is named. A flag that is absent or None is not named."""
+    drop_extra_rights: Callable[[Client], object] = lambda _client: None
+    """Takes away what `client add` does not give back to a revoked client unless it is named again."""
 
 
 options: Registry[ClientOption] = Registry("client_options")
@@ -100,28 +104,49 @@ def named(name: str) -> Client:
 
 
 @transaction.atomic
-def add(name: str, groups: Collection[Group], *, token: str = "", **flags: Any) -> Client:
-    """Make a client, or let a revoked one in again on new terms. `flags` are those of `client add`."""
+def add(name: str, groups: Collection[Group] | None = None, *, token: str = "", **flags: Any) -> Client:
+    """Make a client, or let a revoked one in again. `flags` are those of `client add`.
+
+    A revoked client keeps its groups and limits unless others are named, and loses the extra rights that are not.
+    """
     client = find(name) or Client(name=encodable(name))
     if client.pk and not client.revoked:
         raise BridgeError(
             "client_exists",
             f"Client {client.name} exists already.",
-            "Change it in the admin, or choose another name.",
+            f"Change it with `{program.NAME} client set {client.name}`, or choose another name.",
             status=409,
         )
-    client.set_groups(groups)
-    for flag in ("read_only", "remote", "soft_errors", "ask_in_client"):
-        setattr(client, flag, bool(flags.get(flag)))
-    client.revoked, client.rate_limit = False, flags.get("rate_limit")
+    if client.revoked:
+        client.revoked = client.remote = client.ask_in_client = False
+        for option in options:
+            option.drop_extra_rights(client)
+        _note(client, "Let in again, with a new token.")
     token = token or new_token()
     client.token_hash = digest(token)
+    _set_terms(client, groups, flags)
+    store(client, token)
+    return client
+
+
+@transaction.atomic
+def change(client: Client, groups: Collection[Group] | None = None, **flags: Any) -> None:
+    """Change only the terms that are named. `flags` are those of `client set`."""
+    client.refresh_from_db()  # So that saving it cannot take back a revocation that came in between.
+    _set_terms(client, groups, flags)
+    _note(client, "Changed on the command line.")
+
+
+def _set_terms(client: Client, groups: Collection[Group] | None, flags: Mapping[str, Any]) -> None:
+    if groups is not None:
+        client.set_groups(groups)
+    for flag in ("read_only", "remote", "soft_errors", "ask_in_client", "rate_limit"):
+        if flags.get(flag) is not None:
+            setattr(client, flag, flags[flag])
     config.validate(client)
     client.save()
     for option in options:
         option.apply(client, flags)
-    store(client, token)
-    return client
 
 
 def give_token(client: Client) -> None:
@@ -147,14 +172,6 @@ def revoke(client: Client) -> None:
     transaction.on_commit(partial(data_folder.token_file(client.name).unlink, missing_ok=True))
 
 
-@transaction.atomic
-def set_rate_limit(client: Client, calls_a_minute: int) -> None:
-    client.rate_limit = calls_a_minute
-    config.validate(client)
-    client.save(update_fields=["rate_limit"])
-    _note(client, "Changed Rate limit.")
-
-
 def history(client: Client) -> QuerySet[LogEntry]:
     """List what was done to a client, in the admin or on the command line, newest first."""
     return LogEntry.objects.filter(content_type=ContentType.objects.get_for_model(Client), object_id=client.pk)
@@ -163,13 +180,6 @@ def history(client: Client) -> QuerySet[LogEntry]:
 def _note(client: Client, what: str) -> None:
     if owner := User.objects.filter(is_superuser=True).order_by("pk").first():
         LogEntry.objects.log_actions(owner.pk, [client], CHANGE, what)
-
-
-def renewal_warning(name: str) -> str:
-    """Ask before `add`, which forgets a revoked client's terms."""
-    if (client := find(name)) and client.revoked:
-        return f"Client {client} had been revoked. Its earlier groups and limits, such as its roots, do not carry over."
-    return ""
 
 
 def caller_in(scope: Mapping[str, Any]) -> Caller:

@@ -34,8 +34,7 @@ def refuse_if_revoked(client: Client) -> None:
         raise BridgeError(
             "client_revoked",
             f"Client {client.name} is revoked.",
-            f"To let it in on its old terms, give it a new token under Clients in the admin. `{program.NAME} client "
-            f"add {client.name}` would set new terms.",
+            f"`{program.NAME} client add {client.name}` lets it in again, with the limits that it had.",
         )
 
 

@@ -58,16 +58,13 @@ def test_a_token_is_hashed_rotated_and_revoked(bridge):
     assert "revoked" in bridge.run("client", "list").stdout
 
 
-@pytest.mark.parametrize(
-    ("again", "words", "keeps"),
-    [(("client", "add"), "do not carry over", False), (("connect",), "keeps the limits that it had", True)],
-)
-def test_letting_a_revoked_client_in_again_says_what_becomes_of_its_limits(owner, again, words, keeps):
+@pytest.mark.parametrize("again", [("client", "add"), ("connect",)])
+def test_letting_a_revoked_client_in_again_says_that_it_keeps_its_limits(owner, again):
     clients.revoke(clients.add("cursor", [], read_only=True))
-    with pytest.raises(BridgeError, match="on its old terms"):
+    with pytest.raises(BridgeError, match="lets it in again"):
         owner.run("client", "rotate", "cursor")
-    assert words in owner.run(*again, "cursor")
-    assert clients.unrevoked("cursor").read_only == keeps
+    assert "keeps the limits that it had" in owner.run(*again, "cursor")
+    assert clients.unrevoked("cursor").read_only
     assert "had been revoked" not in owner.run("connect", "cursor") + owner.run("client", "add", "new")
 
 

@@ -209,7 +209,7 @@ def test_only_a_remote_client_starts_with_a_limit(owner, flags, limit):
 @pytest.mark.parametrize("calls_a_minute", [-1, 10**30])
 def test_a_limit_out_of_range_is_refused(owner, calls_a_minute):
     with pytest.raises(BridgeError, match="rate_limit"):
-        clients.set_rate_limit(clients.add("new", []), calls_a_minute)
+        clients.change(clients.add("new", []), rate_limit=calls_a_minute)
     assert Client.objects.get().rate_limit is None
 
 

@@ -50,8 +50,16 @@ def approve(path: str, *, read_only: bool) -> Root:
 
 @transaction.atomic
 def grant(client: Client, roots: Sequence[Root] | None) -> None:
-    """Give a client exactly these roots, or all of them for None."""
-    RootAccess.objects.update_or_create(client=client, defaults={"all_roots": roots is None, "default_root": ""})
+    """Give a client exactly these roots, or all of them for None. Its default root stays, if it still has that."""
+    earlier = Confinement(clients.as_caller(client), Access.load())
+    given = [root.resolved for root in (Root.objects.all() if roots is None else roots)]
+    access, is_new = RootAccess.objects.get_or_create(client=client)
+    access.all_roots = roots is None
+    if earlier.default_path not in given:
+        access.default_root = ""
+    elif earlier.default_path != given[0] and not is_new:
+        access.default_root = earlier.default_path
+    access.save()
     RootGrant.objects.filter(client=client).delete()
     for root in dict.fromkeys(roots or ()):
         RootGrant.objects.create(client=client, root=root)

@@ -1,9 +1,12 @@
+from argparse import ArgumentParser, BooleanOptionalAction
 from typing import Any
 
 from django.core.management import CommandParser
 
 from hermesbridge import cautions, reach
 from hermesbridge.auth import clients, tokens
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import restarts
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import Client, Group
@@ -16,26 +19,8 @@ class Command(BridgeCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        add = actions.add_parser("add", help="make a client and write its token to the data folder")
-        add.add_argument("name")
-        add.add_argument("--allow", default="workbench", metavar="GROUPS", help=f"any of {','.join(Group)}")
-        add.add_argument(
-            "--read-only",
-            action="store_true",
-            help="no patches, commands, downloads or workers; it does not limit delegate",
-        )
-        add.add_argument("--remote", action="store_true", help="accept it through the tunnel too")
-        add.add_argument(
-            "--ask-in-client", action="store_true", help="let its own user answer its approvals, in its own prompt"
-        )
-        add.add_argument(
-            "--rate-limit",
-            type=int,
-            metavar="CALLS",
-            help=f"the most calls a minute, or 0 for no limit; by default {REMOTE_RATE_LIMIT} if it is remote",
-        )
-        for option in clients.options:
-            option.add_arguments(add)
+        _add_terms(actions.add_parser("add", help="make a client and write its token to the data folder"))
+        _add_terms(actions.add_parser("set", help="change what is named, and leave the rest as it is"))
         actions.add_parser("list", help="show every client")
         limit = actions.add_parser("limit", help="set its rate limit")
         limit.add_argument("name")
@@ -49,18 +34,14 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, action: str = "", name: str = "", **options: Any) -> None:
         if action == "add":
-            warning = clients.renewal_warning(name)
-            client = clients.add(name, clients.parse_groups(options["allow"]), **options)
-            self.say(f"Added client {client} ({_terms(client)}). Its token is in {data_folder.token_file(client.name)}")
-            if warning:
-                self.say(warning)
-            for line in (*(f"  It {phrase}." for phrase in reach.describe(client)), *cautions.of(client).values()):
-                self.say(line)
+            self._add(name, options)
+        elif action == "set":
+            self._set(clients.named(name), options)
         elif action == "list":
             rows = ((client.name, _terms(client), _last_seen(client)) for client in Client.objects.all())
             self.table(rows, f"There are no clients. `{program.NAME} client add NAME` makes one.")
         elif action == "limit":
-            clients.set_rate_limit(client := clients.named(name), options["calls"])
+            clients.change(client := clients.named(name), rate_limit=options["calls"])
             terms = f"may make {_rate(client)}" if client.rate_limit else "has no rate limit"
             self.say(f"Client {client} {terms}.")
         elif action == "url":
@@ -72,6 +53,52 @@ class Command(BridgeCommand):
         else:
             clients.revoke(clients.named(name))
             self.say(f"Revoked client {name}.")
+
+    def _add(self, name: str, options: dict[str, Any]) -> None:
+        is_known = clients.find(name) is not None
+        client = clients.add(name, _groups(options), **options)
+        self.say(f"Added client {client} ({_terms(client)}). Its token is in {data_folder.token_file(client.name)}")
+        if is_known:
+            self.say("It had been revoked. It keeps the limits that it had, and has no extra right that was not named.")
+        for line in (*(f"  It {phrase}." for phrase in reach.describe(client)), *cautions.of(client).values()):
+            self.say(line)
+
+    def _set(self, client: Client, options: dict[str, Any]) -> None:
+        _add_terms(parser := ArgumentParser())
+        if all(options[flag] is None for flag in vars(parser.parse_args([client.name])) if flag != "name"):
+            raise BridgeError(
+                "invalid_flag", "Nothing to change was named.", f"`{program.NAME} client set --help` lists the flags."
+            )
+        before, tools = reach.measure(), restarts.tool_lists()
+        clients.change(client, _groups(options), **options)
+        self.say(f"Changed client {client} ({_terms(client)}).")
+        for line in filter(None, (*reach.report(before), *cautions.of(client).values(), restarts.advice(tools))):
+            self.say(line)
+
+
+def _add_terms(parser: ArgumentParser) -> None:
+    parser.add_argument("name")
+    parser.add_argument("--allow", metavar="GROUPS", help=f"any of {','.join(Group)}; a new client has workbench")
+    for switch, purpose in (
+        ("--read-only", "no patches, commands, downloads or workers; it does not limit delegate"),
+        ("--remote", "accept it through the tunnel too"),
+        ("--ask-in-client", "let its own user answer its approvals, in its own prompt"),
+    ):
+        parser.add_argument(switch, action=BooleanOptionalAction, help=purpose)
+    parser.add_argument(
+        "--rate-limit",
+        type=int,
+        metavar="CALLS",
+        help=f"the most calls a minute, or 0 for no limit; by default {REMOTE_RATE_LIMIT} if it is remote",
+    )
+    for option in clients.options:
+        option.add_arguments(parser)
+
+
+def _groups(options: dict[str, Any]) -> list[Group] | None:
+    if options["allow"] is None:
+        return None
+    return clients.parse_groups(options["allow"])
 
 
 def _terms(client: Client) -> str:
