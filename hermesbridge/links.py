@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from django.db.models import Model
 from django.urls import reverse
+from django.utils.html import format_html
 
 from hermesbridge.models import Approval
 from hermesbridge.registry import Registry
@@ -46,3 +47,11 @@ def pages_of(ids: Ids | None) -> list[Link]:
                 url = reverse(f"admin:{meta.app_label}_{meta.model_name}_change", args=[pk])
                 found.append(Link(str(meta.verbose_name), url))
     return found
+
+
+def to_task(task_id: str) -> str:
+    """Give a task's id as HTML, with a link to its page while it has one."""
+    pages = pages_of({"bridge_task_id": task_id})
+    if not pages:
+        return task_id or "-"
+    return format_html('<a href="{}">{}</a>', pages[0].url, task_id)

@@ -17,14 +17,19 @@ from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
 
+A_WHILE_MINUTES = 30
+
 
 @require_POST
 def answer_view(request: HttpRequest, **_: object) -> HttpResponse:
     """Take `approval_id` and `choice`, and say what came of that answer."""
-    if (choice := request.POST.get("choice", "")) not in Choice.values:
+    choice, minutes = request.POST.get("choice", ""), None
+    if choice == "a-while":
+        choice, minutes = Choice.ONCE, A_WHILE_MINUTES
+    if choice not in Choice.values:
         raise Http404
     try:
-        answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN)
+        answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN, minutes)
         messages.success(request, queue.outcome(answered))
     except BridgeError as error:
         messages.error(request, error.message)

@@ -1,7 +1,7 @@
 """Looking at the queue, and answering. It works from any process, since an answer travels through the database."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import QuerySet
@@ -21,6 +21,7 @@ Choice = Approval.Choice
 IN_ADMIN, IN_TERMINAL = "the owner, in the admin", "the owner, in the terminal"
 ANSWER_SECONDS = 15
 """How long the owner waits to hear what came of an answer."""
+MAX_STANDING_MINUTES = 24 * 60
 
 changed = Notifier()
 """This process has written to the queue."""
@@ -47,9 +48,12 @@ def find(approval_id: str) -> Approval:
     raise BridgeError("approval_not_found", cause, remedy, status=404)
 
 
-def answer(approval_id: str, choice: Choice, by: str) -> Approval:
-    """Answer one request, and block until its source has acted on that. Raise unless it did as asked."""
-    approval = give(approval_id, choice, by)
+def answer(approval_id: str, choice: Choice, by: str, minutes: int | None = None) -> Approval:
+    """Answer one request, and block until its source has acted on that. Raise unless it did as asked.
+
+    With `minutes`, a yes also answers the requests like it, for so long.
+    """
+    approval = give(approval_id, choice, by, minutes)
     row, deadline = Approval.objects.filter(pk=approval.pk), time.monotonic() + ANSWER_SECONDS
     while (approval := row.get()).is_open and approval.choice:
         if time.monotonic() > deadline:
@@ -64,10 +68,17 @@ def answer(approval_id: str, choice: Choice, by: str) -> Approval:
         raise BridgeError("approval_unconfirmed", outcome(approval), "Do not answer it again.", status=504)
     if approval.state != (State.DENIED if choice == Choice.DENY else State.APPROVED):
         raise _not_pending(approval)
+    if approval.stands_until:
+        alike = waiting().filter(likeness=approval.likeness, choice="")
+        alike.update(choice=Choice.ONCE, answered_by=by_the_yes_to(approval))
     return approval
 
 
-def give(approval_id: str, choice: Choice, by: str) -> Approval:
+def by_the_yes_to(standing: Approval) -> str:
+    return f"the owner's yes to {standing}"
+
+
+def give(approval_id: str, choice: Choice, by: str, minutes: int | None = None) -> Approval:
     """Leave an answer for the request's source to find. Of two answers, only the first counts."""
     approval = find(approval_id)
     if approval.is_open and not (approval.outlives_server or data_folder.running_server()):
@@ -82,10 +93,21 @@ def give(approval_id: str, choice: Choice, by: str) -> Approval:
     if choice == Choice.ALWAYS and not approval.rule:
         cause = f"No rule can stand for {named(approval)}, which still waits."
         raise BridgeError("approval_once_only", cause, "Approve it once, or deny it.", status=409)
-    if not unanswered.update(choice=choice, answered_by=by, note=""):
+    stands_until = None if minutes is None else _end_of_standing(approval, minutes)
+    if not unanswered.update(choice=choice, answered_by=by, note="", stands_until=stands_until):
         raise _not_pending(find(approval_id))
     changed.notify()
     return approval
+
+
+def _end_of_standing(approval: Approval, minutes: int) -> datetime:
+    if not 1 <= minutes <= MAX_STANDING_MINUTES:
+        cause = f"A yes can stand for 1 to {MAX_STANDING_MINUTES:,} minutes, so {named(approval)} still waits."
+        raise BridgeError("invalid_value", cause, "Give a number in that range.")
+    if not approval.likeness:
+        cause = f"You are asked each time about the likes of {named(approval)}, which still waits."
+        raise BridgeError("approval_once_only", cause, "Approve it once, or deny it.", status=409)
+    return timezone.now() + timedelta(minutes=minutes)
 
 
 def named(approval: Approval) -> str:
@@ -95,7 +117,10 @@ def named(approval: Approval) -> str:
 
 def outcome(approval: Approval) -> str:
     """Say in a sentence or two what has become of a request."""
-    if approval.state == State.APPROVED:
+    if approval.state == State.APPROVED and approval.stands_until:
+        sooner = " or its task's end" if approval.task else ""
+        said = f"Approved, with the like of it until {approval.stands_until.astimezone():%H:%M}{sooner}:"
+    elif approval.state == State.APPROVED:
         said = "Approved from now on:" if approval.choice == Choice.ALWAYS else "Approved once:"
     elif approval.is_open and approval.choice:
         said = "Answered, and not yet confirmed:"
@@ -117,6 +142,8 @@ def as_json(approval: Approval) -> dict[str, Any]:
         "command": approval.command,
         "source": approval.source,
         "folder": approval.folder or None,
+        "task": approval.task or None,
+        "project": approval.project or None,
         "reason": approval.reason,
         "rights": approval.rights,
         "can_approve": approval.can_approve,

@@ -9,14 +9,41 @@ from django.utils import timezone
 from hermesbridge import notifications
 from hermesbridge.approvals import queue
 from hermesbridge.approvals.queue import State
+from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, digest
 from hermesbridge.models import Approval
 
 POLL_SECONDS = 0.25
 """No notifier reaches the server from the owner's terminal."""
 OPEN = (State.WAITING, State.ANSWERING)
+
+
+def ask_for(caller: Caller, approval: Approval, likeness: str = "") -> None:
+    """Ask about something that a client or its task wants. A yes that still stands answers it at once.
+
+    `likeness` is what two requests must share for one yes to cover both. With none, a yes covers only this one.
+    """
+    if task := caller.task:
+        if task.is_stranger:
+            cause = "This needs the owner's approval, and a stranger's task cannot ask for it."
+            raise BridgeError("not_allowed", cause, "Go on without it.", status=403)
+        name_task(approval, task.id, task.title, task.project)
+    if likeness:
+        approval.likeness = digest(repr((approval.source, caller.token_hash, caller.grant_id, likeness)))
+        alike = Approval.objects.filter(likeness=approval.likeness, state=State.APPROVED)
+        if standing := alike.filter(stands_until__gt=timezone.now()).first():
+            approval.choice, approval.answered_by = Approval.Choice.ONCE, queue.by_the_yes_to(standing)
+            approval.save()
+            return
+    ask(approval)
+
+
+def name_task(approval: Approval, task_id: str, title: str, project: str) -> None:
+    approval.links |= {"bridge_task_id": task_id}
+    approval.task, approval.project = f"{title} ({task_id})" if title else task_id, project
 
 
 def ask(approval: Approval) -> None:

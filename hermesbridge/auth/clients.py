@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from hermesbridge import config
+from hermesbridge.auth.task_scope import TaskScope
 from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -41,6 +42,12 @@ class Caller:
     """The OAuth grant that let this call in, if the client's own token did not."""
     rate_limit: int = 0
     """The most calls a minute, or 0 for no limit."""
+    task: TaskScope | None = None
+    """The task of this client's for which Hermes makes the call, if it does."""
+
+    @property
+    def task_id(self) -> str:
+        return self.task.id if self.task else ""
 
 
 @dataclass(frozen=True)

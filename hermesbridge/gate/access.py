@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
@@ -74,6 +75,14 @@ def client_now(client_id: int | None, group: Group) -> Caller:
     return caller
 
 
+def caller_now(earlier: Caller, group: Group) -> Caller:
+    """Look up the client behind a call or a command as it is now. Raise if the work that it began may not go on."""
+    if earlier.task and earlier.task.ended.is_set():
+        raise BridgeError("task_ended", "The task that began this has ended.", "Do nothing more for it.", status=403)
+    now = client_now(earlier.id, earlier.task.group if earlier.task else group)
+    return replace(now, task=earlier.task)
+
+
 def require_admitted(caller: Caller) -> None:
     if not _is_still_admitted(caller):
         raise _withdrawn()
@@ -111,7 +120,9 @@ def _is_still_admitted(caller: Caller) -> bool:
     now = clients.active().get(caller.id)
     if now is None or (caller.tunnelled and not now.remote):
         return False
-    return grants.stands(caller.grant_id) if caller.grant_id else now.token_hash == caller.token_hash
+    if caller.grant_id:
+        return grants.stands(caller.grant_id)
+    return caller.task is not None or now.token_hash == caller.token_hash  # A task has a token of its own.
 
 
 def _withdrawn() -> BridgeError:

@@ -70,7 +70,10 @@ async def audited_call(
     claim = shares.claimant.set(shares.Claimant(caller.id, None if writes else PATIENCE_SECONDS))
     try:
         try:
-            access.require_unpaused()
+            if caller.task:  # A pause lets running tasks finish.
+                entry.links["bridge_task_id"] = caller.task.id
+            else:
+                access.require_unpaused()
             limits.enter(caller)
             try:
                 if group:
@@ -89,7 +92,8 @@ async def audited_call(
     except BridgeError as error:
         ended = True
         entry.refuse(error)
-        did_nothing = not entry.links and (not writes or error.retryable or error.status < 500)
+        names_a_record = len(entry.links) > bool(caller.task)
+        did_nothing = not names_a_record and (not writes or error.retryable or error.status < 500)
         passed_over = did_nothing and refusals.passes_over(caller, error.code)
         writes = writes and not error.retry_after  # It is told at once when to come back, even if the disk is busy.
         raise

@@ -52,7 +52,7 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> Question | 
     """Give the question for a tool to return, unless this request cannot be put to this client."""
     command = visible.revealed(approval.command)
     fits = len(command) <= MAX_CHARACTERS and command.count("\n") < MAX_LINES
-    if not (fits and _can_ask(caller) and approval.can_approve):
+    if not (fits and _can_ask(caller) and approval.can_approve) or approval.choice:
         return None
     state = secrets.token_urlsafe(24)
     _asked[state] = _Asked(caller.id, call, approval.public_id)

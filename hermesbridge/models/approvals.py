@@ -12,9 +12,14 @@ def new_approval_id() -> str:
 
 
 class Approval(models.Model):
-    """A command that may run only if it is allowed in time."""
+    """Something that may run only if it is allowed in time."""
 
-    HERMES, WORKBENCH = "hermes", "workbench"
+    WORKBENCH = "workbench"
+    HERMES = "hermes"
+    """Hermes itself asks, about a dangerous command."""
+    TOOL = "tool"
+    """A confined task calls one of Hermes's own tools."""
+    EPIC = "epic"
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -39,6 +44,19 @@ class Approval(models.Model):
     rights = models.JSONField(default=list, help_text="What it could do, in sentences.")
     rule = models.CharField(max_length=5000, blank=True, help_text="What Always would allow, if it is on offer.")
     links = models.JSONField(default=dict, help_text="The ids of its task or process, by their names in a reply.")
+    task = models.CharField(
+        max_length=300, blank=True, default="", db_default="", help_text="The task that it is for, if any."
+    )
+    project = models.CharField(max_length=4096, blank=True, default="", db_default="", help_text="That task's project.")
+    likeness = models.CharField(
+        max_length=64,
+        blank=True,
+        default="",
+        db_default="",
+        db_index=True,
+        help_text="The same for requests of one client with the same rights in the same project.",
+    )
+    stands_until = models.DateTimeField(null=True, help_text="Until when its yes also answers requests like it.")
     outlives_server = models.BooleanField(default=False, help_text="It goes on waiting while the bridge restarts.")
 
     asked_at = models.DateTimeField("asked", default=timezone.now, db_index=True)
@@ -62,7 +80,8 @@ class Approval(models.Model):
 
     @property
     def asker(self) -> str:
-        return f"Hermes, working for {self.client}," if self.source == self.HERMES else self.client
+        is_hermes = self.source == self.HERMES or (self.task and self.source != self.EPIC)
+        return f"Hermes, working for {self.client}," if is_hermes else self.client
 
     @property
     def is_open(self) -> bool:

@@ -23,7 +23,7 @@ def may_download(caller: Caller) -> None:
 
 def _require(earlier: Caller, key: str) -> None:
     """Work in progress asks again, so this looks at the client as it is now."""
-    caller = access.client_now(earlier.id, Group.WORKBENCH)
+    caller = access.caller_now(earlier, Group.WORKBENCH)
     access.require_writing(caller)
     if not getattr(workbench_settings(), key):
         raise access.switched_off(key)

@@ -113,6 +113,9 @@ class Confinement:
         access = access or _access()
         self._every, self._is_protected = access.roots, access.is_protected
         listed = access.limited.get(caller.id) if caller else None
+        task = caller.task if caller else None
+        if task and task.is_stranger and listed is None:
+            listed = []
         self.has_all_roots = listed is None
         self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
         self.roots = [root for root in self._given if root.enabled]
@@ -120,7 +123,12 @@ class Confinement:
         chosen = access.chosen_defaults.get(caller.id) if caller else None
         self.default_path = chosen or (self._given[0].real if self._given else "")
         """Where relative paths start, even if that root is off or gone."""
-        self._cwd, self._workdir = caller.cwd if caller else "", ""
+        self._cwd = caller.cwd if caller else ""
+        self._workdir, self._attachments = (task.project, task.attachments) if task else ("", "")
+        if self._attachments:
+            attached = RootSnapshot(0, self._attachments, self._attachments, read_only=True, enabled=True)
+            self.roots.append(attached)
+            self._every = self._every | {attached.id: attached}
         self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
 
     @property
@@ -216,6 +224,8 @@ class Confinement:
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Say whether an absolute path must not be read, written or even listed."""
+        if self._attachments and is_inside(path, self._attachments):
+            return False
         folded = fold(path).rstrip("/") + "/"
         if folded.startswith(self._closed):
             return True

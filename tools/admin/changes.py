@@ -18,7 +18,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.templatetags.wording import briefly, keeping_its_end
-from tools.changes import diffs, snapshots, undo
+from tools.changes import diffs, snapshots, timeline, undo
 from tools.changes.undo import Undo
 from tools.models import Change
 from tools.models.changes import Cause
@@ -34,12 +34,13 @@ class ChangeAdmin(RecordAdmin):
     list_display = ["number", "short_summary", "shown_project", "short_origin", "client_name", "time", "shown_state"]
     list_display_links = ["number", "short_summary"]
     list_filter = ["client_name", "cause"]
-    search_fields = ["summary", "project", "label"]
+    search_fields = ["summary", "project", "label", "=task_id"]
     search_help_text = "Search by file, project or command."
-    fields = ["at", "client_name", "whole_project", "caused_by", "shown_state"]
+    fields = ["at", "client_name", "whole_project", "caused_by", "part_of", "shown_state"]
     help_texts = {
         "whole_project": "The repository or root that holds its files.",
         "caused_by": "The edit, command, task or undo that it came of.",
+        "part_of": "The task for which Hermes made it, if any.",
         "shown_state": "Whether it still stands, and can be undone.",
     }
     actions = ["undo"]
@@ -59,7 +60,8 @@ class ChangeAdmin(RecordAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         change: Change = context["original"]
-        context |= {"title": str(change), "subtitle": None, "rows": _rows(diffs.of_changes([change]))}
+        diff = diffs.of_changes(timeline.with_parts(change))
+        context |= {"title": str(change), "subtitle": None, "rows": _rows(diff)}
         context["has_later"] = Change.objects.filter(pk__gt=change.pk).exists()
         return super().render_change_form(request, context, *args, **kwargs)
 
@@ -96,6 +98,10 @@ class ChangeAdmin(RecordAdmin):
         if tasks := links.pages_of({"bridge_task_id": change.cause_id}):
             return format_html('<a href="{}">{}</a>', tasks[0].url, origin)
         return f"{origin} ({change.cause_id})" if change.cause_id and change.label else origin
+
+    @admin.display(description="task")
+    def part_of(self, change: Change) -> str:
+        return links.to_task(change.task_id)
 
     @admin.display(description="state")
     def shown_state(self, change: Change) -> str:

@@ -7,6 +7,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
@@ -38,8 +39,9 @@ class ProcessAdmin(RecordAdmin):
     position = 30
     list_display = ["short_command", "shown_state", "client_name", "started_at", "sandboxed"]
     list_filter = [RunningFilter, "client_name"]
-    search_fields = ["command"]
-    fields = ["workdir", "client_name", "sandboxed", "started_at", "ended_at", "exit_code", "ended_by"]
+    search_fields = ["command", "=task_id"]
+    fields = ["workdir", "client_name", "part_of", "sandboxed", "started_at", "ended_at", "exit_code", "ended_by"]
+    help_texts = {"part_of": "The task for which Hermes ran it, if any."}
     actions = ["stop"]
 
     def is_live(self, process: Process) -> bool:
@@ -59,6 +61,10 @@ class ProcessAdmin(RecordAdmin):
     @admin.display(description="command")
     def short_command(self, process: Process) -> str:
         return keeping_its_end(process.command)
+
+    @admin.display(description="task")
+    def part_of(self, process: Process) -> str:
+        return links.to_task(process.task_id)
 
     @admin.display(description="state")
     def shown_state(self, process: Process) -> str:

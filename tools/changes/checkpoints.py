@@ -71,6 +71,7 @@ async def begin(
     folder: str | None = None,
     *,
     git_folders: Iterable[str] = (),
+    task_id: str = "",
 ) -> Begun:
     """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
 
@@ -79,7 +80,7 @@ async def begin(
     """
     token, deadline = secrets.token_hex(8), time.monotonic() + FIRST_SNAPSHOT_SECONDS
     point = Checkpoint(token=token, client_id=client_id, client_name=clip(client_name, 64), cause=Cause(cause))
-    point.cause_id, point.label = clip(cause_id, 64), clip(label, 300)
+    point.cause_id, point.task_id, point.label = clip(cause_id, 64), task_id, clip(label, 300)
     point.git_folders, scans = sorted(set(git_folders)), _Scans()
     try:
         if _overdue:
@@ -219,7 +220,7 @@ def _why(answer: Answer) -> str:
 def _try_to_close(token: str, scans: _Scans) -> Finished | None:
     with journal.locked():
         if not (point := Checkpoint.objects.filter(token=token).first()):
-            return _finished(Change.objects.defer("diff").filter(token=token).first())
+            return as_finished(Change.objects.defer("diff").filter(token=token).first())
         written, answers = closing.written_meanwhile(point), {}
         for top in point.roots:
             answer = answers[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
@@ -228,10 +229,10 @@ def _try_to_close(token: str, scans: _Scans) -> Finished | None:
             if _is_unfinished(answer):
                 return None
         change, note = closing.close(point, written, answers)
-        return _finished(change, note)
+        return as_finished(change, note)
 
 
-def _finished(change: Change | None, note: str | None = None) -> Finished:
+def as_finished(change: Change | None, note: str | None = None) -> Finished:
     if change is None:
         return Finished(note=note or "")
     more = f"{change.more_files:,} more files are not listed." * bool(change.more_files)

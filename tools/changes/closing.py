@@ -47,7 +47,7 @@ def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) ->
         return None, _note(point, lost, answers, describing.MAX_NAMES, name_ignored=False)
 
     change = Change(token=point.token, roots=point.roots)
-    for name in ("client_id", "client_name", "cause", "cause_id", "label", "git_folders"):
+    for name in ("client_id", "client_name", "cause", "cause_id", "task_id", "label", "git_folders"):
         setattr(change, name, getattr(point, name))
     change.note = _note(point, lost, answers, MAX_STORED_NAMES)
     with recording.storing() as opened:

@@ -30,7 +30,7 @@ listeners: Registry[Callable[[Change, list[str]], str | None]] = Registry("confi
 """Each is called with every new change but an owner's undo, and its paths. A sentence that it gives is the `flag`."""
 
 # A row takes room too, so that many small changes are bounded as well.
-_LEAST_KEPT_BYTES = 4096
+LEAST_KEPT_BYTES = 4096
 
 
 def write(
@@ -43,6 +43,7 @@ def write(
     require_present(roots)
     steps = swapping.with_folders(steps)
     change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files, diff=diff)
+    change.task_id = caller.task_id
     with journal.transaction(steps) as entry:
         change.token, change.roots = entry.token, roots
         with storing() as opened:
@@ -79,7 +80,7 @@ def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> No
     paths = [file["path"] for file in change.files] or list(named)
     change.project, change.summary = describing.project_and_summary(paths, change.roots)
     change.steps = [step.as_json() for step in steps]
-    rows = _LEAST_KEPT_BYTES + 300 * len(steps) + len(change.diff.encode())
+    rows = LEAST_KEPT_BYTES + 300 * len(steps) + len(change.diff.encode())
     change.kept_bytes = sum(states.kept_files(steps).values()) + rows if steps else 0
     change.holds_history = any(step.before and git_files.is_object(step.path) for step in steps)
     change.save()

@@ -14,6 +14,7 @@ def listed(change: Change, most_files: int = MAX_LISTED_FILES) -> dict[str, Any]
     files = [{"path": file["path"], "action": file["action"]} for file in change.files[:most_files]]
     rare = {
         "label": change.label,
+        "task_id": change.task_id,
         "more_files": len(change.files) - len(files) + change.more_files,
         "overlapped": change.overlapped,
         "note": " ".join(filter(None, (clip(change.note, 1000), change.flag))),
@@ -33,7 +34,9 @@ def shown(change_id: str, caller: Caller | None, *, since: bool, limit: int) -> 
     """Give one change with its diff, or with `since` the net files and diff of it and the later ones."""
     first = timeline.find(change_id, caller)
     if not since:
-        return listed(first, describing.MAX_FILES) | {"diff": diffs.of_changes([first], caller, limit)}
+        return listed(first, describing.MAX_FILES) | {
+            "diff": diffs.of_changes(timeline.with_parts(first), caller, limit)
+        }
     changes = timeline.since(first, caller)
     files = describing.files(step for change in changes for step in recording.steps_of(change))
     rare = {"more_files": len(files[describing.MAX_FILES :]), "note": clip(describing.notes_of(changes), 3000)}

@@ -1,6 +1,6 @@
 """Finding changes, and working out which of them an undo takes back."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from hermesbridge.auth.clients import Caller
@@ -18,10 +18,11 @@ def visible_to(caller: Caller | None) -> QuerySet[Change]:
 
 
 def find(change_id: str | int | None, caller: Caller | None) -> Change:
-    """Find a change by its id. With none, find the newest patch that stands."""
+    """Find a change by its id. With none, find the newest patch that stands and is no part of a task."""
     own, given = visible_to(caller), "" if change_id is None else str(change_id).strip()
     if not given:
-        change, cause = own.filter(undone_at=None, cause=Cause.PATCH).first(), "There is no patch left to undo."
+        change = own.filter(undone_at=None, cause=Cause.PATCH, task_id="").first()
+        cause = "There is no patch left to undo."
     else:
         change = own.filter(pk=int(given)).first() if given.isdecimal() and len(given) < 18 else None
         cause = f"There is no change {clip(given, 40)!r}."
@@ -31,12 +32,29 @@ def find(change_id: str | int | None, caller: Caller | None) -> Change:
     return change
 
 
+def without_parts(changes: QuerySet[Change]) -> QuerySet[Change]:
+    """Leave out the changes for which a task's change stands."""
+    wholes = Change.objects.filter(task_id=OuterRef("task_id"), pk__gt=OuterRef("pk")).exclude(parts=[])
+    return changes.filter(Q(task_id="") | ~Exists(wholes))
+
+
+def with_parts(change: Change) -> list[Change]:
+    """List a change and those that it stands for, newest first. One that has been deleted makes the whole too old."""
+    if not change.parts:
+        return [change]
+    parts = list(Change.objects.defer("diff").filter(task_id=change.task_id, pk__lt=change.pk))
+    if {part.pk for part in parts} != set(change.parts):
+        change.kept_bytes = None
+    return [change, *parts]
+
+
 def since(first: Change, caller: Caller | None) -> list[Change]:
     """List a change and the later ones, newest first, without those that an undo among them has cancelled."""
-    later = Change.objects.defer("diff", "steps", "files").filter(pk__gte=first.pk)
+    start = min(first.parts, default=first.pk)
+    later = Change.objects.defer("diff", "steps", "files").filter(pk__gte=start)
     if caller:
         later = later.filter(Q(client_id=caller.id) | Q(cause=Cause.UNDO))
-    changes = list(later)
+    changes = [change for change in later if min(change.parts, default=start) >= start]
     # Version 0.1 kept no record of an undo, and only marked the change.
     left = {change.pk: change for change in changes if not change.undo_token}
     for change in changes:

@@ -108,8 +108,11 @@ def undo(
 
 def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store: Store) -> Undo:
     first = timeline.find(change_id, caller)
-    changes = timeline.since(first, caller) if since else [] if first.undone_at else [first]
-    if not changes:
+    if since:
+        changes = timeline.since(first, caller)
+    else:
+        changes = [change for change in timeline.with_parts(first) if not change.undone_at]
+    if all(change.parts and change.kept_bytes is not None for change in changes):
         raise BridgeError("already_undone", f"{first} has been undone already.", "Nothing more is needed.", status=409)
     if caller:
         switches.may_patch(caller)
@@ -209,7 +212,10 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
     steps, ids = planned.reversal.steps, [change.pk for change in planned.changes]
     client_id, client_name = (caller.id, caller.name) if caller else (None, OWNER)
     record = Change(cause=Cause.UNDO, client_id=client_id, client_name=client_name)
-    record.label = f"of change {ids[0]}" if len(ids) == 1 else f"of {len(ids)} changes, from {ids[-1]} on"
+    if {planned.first.pk, *planned.first.parts} >= set(ids):
+        record.label = f"of change {ids[0]}"
+    else:
+        record.label = f"of {len(ids)} changes, from {ids[-1]} on"
     record.undid, record.roots = ids, planned.roots
     record.overlapped = any(change.overlapped for change in planned.changes)
     if lenders := [change for change in planned.changes if change.git_folders]:

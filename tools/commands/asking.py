@@ -25,6 +25,7 @@ from hermesbridge.storage import failures
 from tools.access import switches
 from tools.commands import permits, records, rules, sessions
 from tools.commands.permits import Permit
+from tools.fs import repository
 from tools.models import Root
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ async def ask(permit: Permit, *, tty: bool) -> Request:
 
 def find(caller: Caller, session_id: int) -> Request | None:
     request = _requests.get(session_id)
-    return request if request and request.permit.caller.id == caller.id else None
+    return request if request and request.permit.belongs_to(caller) else None
 
 
 async def wait(request: Request, seconds: float) -> bool:
@@ -89,6 +90,13 @@ async def wait(request: Request, seconds: float) -> bool:
 async def withdraw(request: Request, why: str) -> bool:
     """Take a request out of the queue, unless its answer is being acted on already."""
     return await pools.database(sources.withdraw, request.approval.public_id, why)
+
+
+async def withdraw_those_of(task_id: str) -> None:
+    """Withdraw a task's requests, and wait for any whose answer is being acted on."""
+    for request in [each for each in _requests.values() if each.permit.caller.task_id == task_id]:
+        await withdraw(request, "Its task ended.")
+        await request.settled.wait()
 
 
 def waiting_reply(request: Request) -> dict[str, Any]:
@@ -144,8 +152,18 @@ def _enqueue(permit: Permit, rights: list[str]) -> Approval:
         approve_by=lapses_at,
         lapses_at=lapses_at,
     )
-    sources.ask(approval)
+    sources.ask_for(permit.caller, approval, likeness=_likeness(permit))
     return approval
+
+
+def _likeness(permit: Permit) -> str:
+    """Say what another line must share with this one for a yes with `--for` to cover it."""
+    if permit.terms.ask:
+        return ""
+    terms, reach = permit.terms, permit.reach
+    rights = (permit.level, terms.network, terms.read_protected, terms.git_config)
+    folders = (terms.read_folders, terms.write_folders, sorted(reach.writable))
+    return repr((repository.top_of(permit.workdir), permit.root_id, rights, folders))
 
 
 async def _see_through(request: Request) -> None:

@@ -47,6 +47,10 @@ class Permit:
     def sandboxed(self) -> bool:
         return self.level is not Level.NONE
 
+    def belongs_to(self, caller: Caller) -> bool:
+        """Tell whether a caller began this. A client and each of its tasks have sessions of their own."""
+        return (self.caller.id, self.caller.task_id) == (caller.id, caller.task_id)
+
     def orders(self, temporary: str, tag: str, *, tty: bool) -> SpawnSpec:
         """Give the orders that would run it with no sandbox."""
         variables = environment.build(self.workdir, temporary, self.path, tty=tty, sandboxed=self.sandboxed)

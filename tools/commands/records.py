@@ -34,6 +34,7 @@ def open_record(permit: Permit, line: str, temporary: str, tag: str, pk: int | N
     return Process.objects.create(
         pk=pk,
         client_name=permit.caller.name,
+        task_id=permit.caller.task_id,
         command=clip(line, 1000),
         workdir=encodable(permit.workdir),
         sandboxed=permit.sandboxed,

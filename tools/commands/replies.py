@@ -18,6 +18,7 @@ MAX_NOTE_CHARACTERS = 4000
 
 _ENDINGS = {
     "kill": "It was killed.",
+    "task": "It was ended with its task.",
     "owner": "The owner stopped it.",
     "forbidden": "It was ended, because the owner changed a switch, root or rule that it ran under.",
     "shutdown": "It was ended, because the bridge is stopping.",

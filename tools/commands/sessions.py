@@ -67,7 +67,9 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
         outer = held.confined.outer_git_folders(writable=True) if held.confined else []
         first, _, more = permit.line.strip().partition("\n")
         label = first + " …" * bool(more)
-        point = await checkpoints.begin(caller.id, caller.name, "command", str(held.pk), label, git_folders=outer)
+        point = await checkpoints.begin(
+            caller.id, caller.name, "command", str(held.pk), label, git_folders=outer, task_id=caller.task_id
+        )
         held.checkpoint, orders = point.id, permit.orders(held.temporary, tag, tty=tty)
         if held.confined:
             orders = await pool(held.confined.enclose, orders, point.repositories)
@@ -98,7 +100,7 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
 
 def find(caller: Caller, session_id: int) -> Session:
     session = _sessions.get(session_id)
-    if session is None or session.permit.caller.id != caller.id:
+    if session is None or not session.permit.belongs_to(caller):
         raise BridgeError(
             "session_not_found",
             "You have no such session: its end was collected, or the bridge has restarted.",
@@ -111,6 +113,16 @@ def find(caller: Caller, session_id: int) -> Session:
 def by_id(process_id: int) -> Session | None:
     """Find any client's session for the owner, from any of the server's threads."""
     return _sessions.get(process_id)
+
+
+async def end_those_of(task_id: str) -> None:
+    """End a task's commands, wait until their changes are recorded, and forget their output."""
+    own = [session for session in _sessions.values() if session.permit.caller.task_id == task_id]
+    for session in own:
+        session.end("task")
+    for session in own:
+        await session.done.wait()
+        _sessions.pop(session.id, None)
 
 
 def stop(process_id: int) -> bool:
@@ -203,7 +215,7 @@ async def _wind_up(session: Session) -> None:
     for other in _sessions.values():
         other.git_configurings += _configures_git(session.permit)
     session.done.set()
-    own = [each for each in _sessions.values() if each.permit.caller.id == session.permit.caller.id]
+    own = [each for each in _sessions.values() if each.permit.belongs_to(session.permit.caller)]
     for old in [each for each in own if each.done.is_set()][:-MAX_UNCOLLECTED]:
         del _sessions[old.id]
 
@@ -218,6 +230,6 @@ async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
 
 
 def _own(caller: Caller) -> str:
-    own = [session for session in _sessions.values() if session.permit.caller.id == caller.id]
+    own = [session for session in _sessions.values() if session.permit.belongs_to(caller)]
     listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.line.split()), 40)})" for session in own)
     return f"Your sessions are: {listed}." if own else "You have no open session."

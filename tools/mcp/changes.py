@@ -32,7 +32,7 @@ def changes(caller: Caller, arguments: ChangesArguments) -> dict[str, Any]:
     on."""
     if arguments.change_id:
         return serializers.shown(arguments.change_id, caller, since=arguments.since, limit=MAX_DIFF_CHARACTERS)
-    found = list(timeline.visible_to(caller)[: MAX_LISTED + 1])
+    found = list(timeline.without_parts(timeline.visible_to(caller))[: MAX_LISTED + 1])
     more = {"note": f"These are the newest {MAX_LISTED}."} if found[MAX_LISTED:] else {}
     return {"changes": [serializers.listed(change) for change in found[:MAX_LISTED]]} | more
 

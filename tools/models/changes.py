@@ -17,7 +17,8 @@ class Cause(models.TextChoices):
 class Change(models.Model):
     """What one patch or undo wrote, or what changed while one command or task ran.
 
-    Writing this row is what makes a patch or an undo count: see `tools.changes.journal`.
+    Writing this row is what makes a patch or an undo count: see `tools.changes.journal`. One with `parts` has no steps
+    of its own, and stands for those changes.
     """
 
     at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was recorded.")
@@ -25,6 +26,10 @@ class Change(models.Model):
     client_name = models.CharField("client", max_length=64, db_index=True, help_text="Who caused it.")
     cause = models.CharField(max_length=10, choices=Cause, default=Cause.PATCH, db_index=True)
     cause_id = models.CharField(max_length=64, blank=True, help_text="The id of its process or task.")
+    task_id = models.CharField(
+        "task", max_length=40, blank=True, db_index=True, help_text="The task that it is part of."
+    )
+    parts = models.JSONField(default=list, help_text="For all that a task changed, the ids of its changes.")
     label = models.CharField(max_length=300, blank=True, help_text="Its command line, or its task's title.")
     project = models.CharField(max_length=1000, blank=True, help_text="The repository or root that holds its files.")
     summary = models.CharField("files", max_length=300, help_text="The files that it changed.")
@@ -85,6 +90,7 @@ class Checkpoint(models.Model):
     client_name = models.CharField(max_length=64)
     cause = models.CharField(max_length=10, choices=Cause)
     cause_id = models.CharField(max_length=64)
+    task_id = models.CharField(max_length=40, blank=True)
     label = models.CharField(max_length=300)
     roots = models.JSONField(help_text="The folders that it covers.")
     git_folders = models.JSONField(default=list, help_text="Those of them that hold a root's history, outside it.")

@@ -7,6 +7,7 @@ class Process(models.Model):
 
     started_at = models.DateTimeField("started", default=timezone.now, db_index=True, help_text="When it started.")
     client_name = models.CharField("client", max_length=64, db_index=True, help_text="Who ran it.")
+    task_id = models.CharField("task", max_length=40, blank=True, help_text="The task that Hermes ran it for, if any.")
     command = models.CharField(max_length=1000, help_text="The command line, cut at 1,000 characters.")
     workdir = models.CharField("folder", max_length=4096, help_text="Where it ran.")
     sandboxed = models.BooleanField(help_text="Whether the sandbox confined it.")

@@ -37,7 +37,8 @@ def _quoted(line: str, width: int | None) -> str:
 
 def _describe(approval: Approval, width: int | None) -> str:
     lines = visible.revealed(approval.command).split("\n")
-    facts = [("Folder", approval.folder), ("Why", approval.reason)]
+    facts = [("Task", approval.task), ("Project", approval.project)]
+    facts += [("Folder", approval.folder), ("Why", approval.reason)]
     facts += [("" if index else "Rights", right) for index, right in enumerate(approval.rights)]
     if len(lines) > 1:
         facts.insert(0, ("Length", f"{len(lines):,} lines"))
@@ -45,6 +46,7 @@ def _describe(approval: Approval, width: int | None) -> str:
     if approval.can_approve:
         facts.append(("Allow", f"{program.NAME} approve {approval}"))
         facts.append(("Always", approval.rule and f"Add --always to {approval.rule}."))
+        facts.append(("A while", approval.likeness and "Add --for MINUTES to allow the like of it here for so long."))
     else:
         facts.append(("Allow", "It can only be denied, or left to lapse."))
     facts.append(("Deny", f"{program.NAME} deny {approval}"))
@@ -52,6 +54,6 @@ def _describe(approval: Approval, width: int | None) -> str:
         [
             f"{approval}  {approval.asker} asks to run:",
             *(_quoted(line, width) for line in lines),
-            *(f"  {label and label + ':':8}{visible.one_line(text)}" for label, text in facts if text),
+            *(f"  {label and label + ':':9}{visible.one_line(text)}" for label, text in facts if text),
         ]
     )

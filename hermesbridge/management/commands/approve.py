@@ -12,8 +12,16 @@ class Command(BridgeCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("id", help="as `approvals` shows it")
-        parser.add_argument("--always", action="store_true", help="also make a rule for exactly this command")
+        more = parser.add_mutually_exclusive_group()
+        more.add_argument("--always", action="store_true", help="also make a rule for exactly this command")
+        more.add_argument(
+            "--for",
+            type=int,
+            dest="minutes",
+            metavar="MINUTES",
+            help="also allow, for so long, what that client asks with the same rights in the same project",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         choice = Choice.ALWAYS if options["always"] else Choice.ONCE
-        self.say(queue.outcome(queue.answer(options["id"], choice, queue.IN_TERMINAL)))
+        self.say(queue.outcome(queue.answer(options["id"], choice, queue.IN_TERMINAL, options["minutes"])))
