@@ -15,6 +15,7 @@ from hermesbridge.storage import database
 from tests.support.bridge import Bridge
 from tests.support.hermes import Hermes
 from tests.support.in_process import DatabaseSnapshot, InProcessBridge, ToolCaller, remembering_plans
+from tests.support.keyed_client import KeyedClient
 from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
 
@@ -103,6 +104,17 @@ def shared_hermes(new_hermes):
 @pytest.fixture
 def owner(tmp_path, monkeypatch, transactional_db):
     return Owner(tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def client():
+    return KeyedClient()
+
+
+@pytest.fixture
+def admin_client(client, admin_user):
+    client.force_login(admin_user)
+    return client
 
 
 @pytest.fixture

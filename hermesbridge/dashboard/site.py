@@ -41,6 +41,7 @@ class OwnerSite(admin.AdminSite):
     def get_urls(self) -> list[URLPattern | URLResolver]:
         return [
             path("enter/<code>/", enter, name="enter"),
+            path("jsi18n/", self.i18n_javascript),  # A script tag sends no session key, and this holds no secret.
             path("panels/", self.admin_view(panels), name="panels"),
             path("waiting/", self.admin_view(waiting), name="waiting"),
             path("switch/<key>/", self.admin_view(switch), name="switch"),

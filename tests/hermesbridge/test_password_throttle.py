@@ -34,7 +34,8 @@ def test_wrong_passwords_double_a_wait_which_a_right_one_ends(client, clock):
         assert attempt("wrong").status_code == 200
     assert waits == [30, 60, 120, 240, 480, 900, 900]
     clock.now += 900
-    assert attempt(PASSWORD).status_code == 302
+    attempt(PASSWORD)
+    assert client.get("/admin/").status_code == 200
     client.logout()
     assert [attempt("wrong").status_code for _ in range(2)] == [200, 200]
 

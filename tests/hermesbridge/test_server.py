@@ -17,6 +17,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.support.admin import KeyedBrowser
 from tests.support.bridge import Bridge
 from tests.support.processes import PATIENCE, eventually
 
@@ -31,7 +32,7 @@ def test_the_first_start_makes_everything_and_prints_a_link_that_works_once(tmp_
     server = subprocess.Popen([*bridge.command, "runserver", "127.0.0.1:0"], env=bridge.env, stdout=terminal, umask=0)
     os.close(terminal)
     try:
-        with open(reading, encoding="utf-8") as output, httpx.Client(trust_env=False, follow_redirects=True) as browser:
+        with open(reading, encoding="utf-8") as output, KeyedBrowser(trust_env=False, follow_redirects=True) as browser:
             output.readline()
             link = re.search(r"http://\S+", output.readline())[0]
             assert browser.get(link).url.path == "/admin/"

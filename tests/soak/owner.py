@@ -14,6 +14,7 @@ class Owner:
             "Content-Type": "application/x-www-form-urlencoded",
             "Cookie": "; ".join(f"{name}={value}" for name, value in cookies.items()),
             "Origin": self.bridge.url,
+            "X-Session-Key": self.bridge.admin.http.headers["X-Session-Key"],
             "X-CSRFToken": next(value for name, value in cookies.items() if "csrf" in name),
         }
         self.confirmed = {}

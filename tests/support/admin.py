@@ -1,5 +1,6 @@
 """The admin over HTTP, filling in its forms as a browser would."""
 
+import html
 import re
 from html.parser import HTMLParser
 
@@ -55,10 +56,21 @@ class _Fields(HTMLParser):
             self._open = None
 
 
+class KeyedBrowser(httpx.Client):
+    """Does what the admin's scripts do: keeps the session's key, moves on, and sends the key with each request."""
+
+    def send(self, request, **options):
+        response = super().send(request, **options)
+        if not (found := re.search(r'data-key="(\w+)" data-next="([^"]*)"', response.text)):
+            return response
+        self.headers["X-Session-Key"] = found[1]
+        return self.get(response.url.join(html.unescape(found[2])))
+
+
 class Admin:
     def __init__(self, bridge):
         self.bridge = bridge
-        self.http = httpx.Client(trust_env=False, verify=False, timeout=PATIENCE, follow_redirects=True)
+        self.http = KeyedBrowser(trust_env=False, verify=False, timeout=PATIENCE, follow_redirects=True)
         assert self.http.get(bridge.run("login").stdout.strip()).url.path == "/admin/"
 
     def get(self, path):

@@ -91,7 +91,8 @@
     const board = document.getElementById("panels");
     const offline = document.getElementById("offline");
     try {
-      const options = { redirect: "manual", headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
+      const headers = { "X-Refresh": "1", "X-Session-Key": sessionKey() };
+      const options = { redirect: "manual", headers, signal: AbortSignal.timeout(PATIENCE_MS) };
       const answer = await fetch(board?.dataset.url ?? location.href, options);
       const page = new DOMParser().parseFromString(await answer.text(), "text/html");
       if (isHeld()) return;

@@ -1,5 +1,7 @@
-// What every admin page does: tell the time zone, send forms with today's token, count what waits, and label the cells of a list.
+// What every admin page does: tell the time zone, send the session's key and token, count what waits, and label the cells of a list.
 "use strict";
+// See auth/sessions.py. It is read anew each time, since another tab may have signed in.
+const sessionKey = () => localStorage.getItem("hermesbridge_key") ?? "none";
 {
   const EVERY_MS = 5000;
   const countUrl = document.currentScript.dataset.waiting;
@@ -7,15 +9,24 @@
 
   document.cookie = `hermesbridge_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/admin/; max-age=31536000; samesite=lax`;
 
-  // Signing in in another tab ends the token that this page came with.
+  // Only a form that is posted has a token. Signing in in another tab ends the one that this page came with.
   addEventListener("formdata", (event) => {
+    if (!event.formData.has("csrfmiddlewaretoken")) return;
     const token = document.cookie.match(/(?:^|; )hermesbridge_csrf=(\w+)/)?.[1];
-    if (token && event.formData.has("csrfmiddlewaretoken")) event.formData.set("csrfmiddlewaretoken", token);
+    if (token) event.formData.set("csrfmiddlewaretoken", token);
+    event.formData.set("_session_key", sessionKey());
   }, true);
+
+  // Django's own widgets ask through jQuery.
+  addEventListener("DOMContentLoaded", () => {
+    window.django?.jQuery?.ajaxPrefilter((_options, _given, request) => {
+      request.setRequestHeader("X-Session-Key", sessionKey());
+    });
+  });
 
   // It goes on in a hidden tab, whose title is all that the owner sees of it.
   async function count() {
-    const options = { redirect: "error", signal: AbortSignal.timeout(EVERY_MS) };
+    const options = { redirect: "error", headers: { "X-Session-Key": sessionKey() }, signal: AbortSignal.timeout(EVERY_MS) };
     const { waiting } = await fetch(countUrl, options).then((answer) => answer.json()).catch(() => ({}));
     document.title = waiting ? `(${waiting}) ${title}` : title;
     const entry = document.querySelector('#menu a[href$="/approval/"]');

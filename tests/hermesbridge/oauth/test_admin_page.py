@@ -41,7 +41,7 @@ def test_the_owner_opens_pairing_types_the_code_and_revokes(cloud, client, press
 
 
 def test_nothing_happens_without_a_sign_in_or_by_a_link(app, client):
-    assert client.post(f"{PAGE}open/").url.startswith("/admin/login/")
+    assert 'data-next="/admin/login/' in client.post(f"{PAGE}open/").text
     client.force_login(User.objects.get())
     assert client.get(f"{PAGE}open/").status_code == 405
     assert app.visit().status_code == 403

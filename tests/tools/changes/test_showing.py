@@ -5,9 +5,9 @@ import re
 
 import pytest
 from django.contrib.auth.models import User
-from django.test import Client
 
 from tests.support.files import put, tree
+from tests.support.keyed_client import KeyedClient
 from tools.access import roots
 from tools.changes import diffs, line_diff
 
@@ -16,7 +16,7 @@ LIST = "/admin/tools/change/"
 
 @pytest.fixture
 def browser(root):
-    browser = Client(headers={"host": "127.0.0.1"})
+    browser = KeyedClient(headers={"host": "127.0.0.1"})
     browser.force_login(User.objects.create_superuser("someone"))
     return browser
 
