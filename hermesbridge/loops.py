@@ -16,9 +16,11 @@ from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access, audit, refusals, restarts
 from hermesbridge.models import Approval, SignInLink
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthGrant, OAuthPairing, OAuthRequest
-from hermesbridge.storage import backups, clock, config_cache, copies, tool_lists
+from hermesbridge.storage import backups, clock, config_cache, copies, reserve, tool_lists
 
 supervisor.startup_steps.add(sources.settle_after_restart)
+supervisor.startup_steps.add(pools.start_threads)
+supervisor.startup_steps.add(reserve.keep)
 supervisor.loops.add(audit.write_batches)
 supervisor.loops.add(refusals.sum_up_each_minute)
 supervisor.after_each_change(access.end_withdrawn_calls)
@@ -60,6 +62,13 @@ async def watch_configuration() -> None:
             seen = revision
             supervisor.config_changed.notify()
         await asyncio.sleep(0.25)
+
+
+@supervisor.loops.add
+async def keep_the_reserve() -> None:
+    while True:
+        await asyncio.sleep(1)
+        await pools.quick(reserve.keep)
 
 
 @supervisor.after_each_change

@@ -1,9 +1,10 @@
 from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
 from hermesbridge.models import Approval
-from hermesbridge.storage import clock, copies
+from hermesbridge.storage import clock, copies, reserve
 from tools.changes import checkpoints, journal, keeping, snapshots
 from tools.commands import asking, disowning, flagging, records, recovery, sessions
+from tools.commands.sandbox import scratch
 
 # Commands first, so that none is still writing while a patch is settled.
 supervisor.startup_steps.add(records.end_leftovers)
@@ -15,6 +16,7 @@ supervisor.loops.add(snapshots.catch_up)
 retention.cleanups.add(keeping.forget)
 retention.cleanups.add(records.forget)
 retention.cleanups.add(flagging.forget)
+reserve.leftovers.add(scratch.remove_all)
 copies.disowning.add(disowning.disown_commands)
 copies.disowning.add(journal.disown)
 for column in ("approve_by", "lapses_at"):

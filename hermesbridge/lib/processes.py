@@ -66,13 +66,18 @@ def end_tree(recorded: str, tag: str = "", *, grace: float = 0.5, just_ended: bo
         time.sleep(0.01)
 
 
+def belongs(pid: int, session: int | None, tag: str) -> bool:
+    """Tell whether a process is in this session or has this tag. It raises for one that is gone or another user's."""
+    return _session_of(pid) == session is not None or _has_tag(pid, tag)
+
+
 def _members(recorded: str, session: int | None, tag: str, known: set[psutil.Process]) -> set[psutil.Process]:
     found = set(filter(_runs, known))
     if leader := find(recorded):
         found.add(leader)
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            if pid != os.getpid() and (_session_of(pid) == session is not None or _has_tag(pid, tag)):
+            if pid != os.getpid() and belongs(pid, session, tag):
                 found.add(psutil.Process(pid))
     below: set[psutil.Process] = set()
     for process in sorted(found, key=lambda each: each.pid):

@@ -14,7 +14,7 @@ from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import private_opener, sync_folder
-from hermesbridge.storage import copies, data_folder, failures
+from hermesbridge.storage import copies, data_folder, failures, reserve
 
 UPGRADES = "upgrades"
 KEPT_UPGRADES = 3
@@ -24,7 +24,7 @@ MAX_PART_BYTES = 256 * 1024**2
 """A migration changes only the database, so its backup leaves out any folder larger than this."""
 WAIT_SECONDS = 30
 
-_LEFT_OUT = frozenset({UPGRADES, copies.FILE, "attachments", "logs", "sandbox", "server.json", "stopped"})
+_LEFT_OUT = frozenset({UPGRADES, copies.FILE, reserve.FILE, "attachments", "logs", "sandbox", "server.json", "stopped"})
 _SIDE_FILES = (".lock", ".tmp", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
 _DRAFT = ".unfinished-backup-"
 

@@ -21,7 +21,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
-from hermesbridge.storage import backups, config_cache, copies, data_folder, failures
+from hermesbridge.storage import backups, config_cache, copies, data_folder, failures, reserve
 from hermesbridge.storage.connections import Connection
 
 OWNER = "owner"
@@ -30,6 +30,7 @@ SHRINK_PAGES = 1000
 
 def prepare() -> None:
     """Create and migrate whatever is missing. Nothing migrates under a running server."""
+    reserve.make_room()
     with data_folder.lock("setup"):
         key_file = data_folder.path() / "secret_key"
         if not key_file.exists():
@@ -96,6 +97,7 @@ def looking() -> Iterator[None]:
 
     If the database is missing or behind, they see a migrated copy.
     """
+    reserve.make_room()
     _refuse_if_emptied()
     if data_folder.database().exists() and not pending_migrations():
         yield

@@ -46,6 +46,9 @@ def explain(error: Exception) -> BridgeError:
         return error
     if is_of_storage(error):
         return of_storage(error)
+    if pools.is_for_want_of_a_thread(error):
+        remedy = "Try again when other work has ended. The owner can raise `ulimit -u` and restart the server."
+        return BridgeError("busy", "The machine allows no more processes.", remedy, retryable=True, status=503)
     return BridgeError(
         "bridge_internal",
         f"The bridge failed ({type(error).__name__}).",

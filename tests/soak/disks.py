@@ -60,17 +60,24 @@ class SmallDisk:
         moved.rename(self.bridge.home)
 
     @contextmanager
-    def full(self, room=0):
+    def full(self, room=0, *, spares_the_reserve=False):
         filler = self.inside / "filler"
         with open(filler, "wb", buffering=0) as file:
-            with suppress(OSError):
-                while True:
-                    file.write(bytes(64 * PAGE))
+            _fill(file)
+            if not spares_the_reserve:
+                (self.inside / "reserve").unlink(missing_ok=True)
+                _fill(file)
             file.truncate(file.tell() - room)
         try:
             yield
         finally:
             filler.unlink()
+
+
+def _fill(file):
+    with suppress(OSError):
+        while True:
+            file.write(bytes(64 * PAGE))
 
 
 class FileLimit:

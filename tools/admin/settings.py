@@ -12,5 +12,6 @@ class WorkbenchSettingsAdmin(SettingsAdmin):
         ("Files", {"fields": ["allow_patch", "protected_patterns"]}),
         ("Commands", {"fields": ["allow_exec", "unlisted_commands", "exec_timeout", "max_exec_timeout"]}),
         ("Sandbox", {"fields": ["sandbox_hosts", "sandbox_megabytes"]}),
+        ("Caps", {"fields": ["command_memory_megabytes", "command_processes"]}),
         ("Downloads", {"fields": ["allow_save", "download_hosts"]}),
     ]

@@ -1,5 +1,6 @@
-"""A child is one running program, with the threads that read it, feed it and see it end."""
+"""A child is one running program, with the threads that read it, feed it, meter it and see it end."""
 
+import logging
 import marshal
 import os
 import queue
@@ -10,14 +11,21 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+
+import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import descriptors, processes
 from hermesbridge.lib.notifier import Notifier
-from tools.commands import cmdline, launcher
+from tools.commands import caps, cmdline, launcher
+from tools.commands.caps import Caps, Meter, Overrun
 from tools.commands.output import Output
+from tools.commands.usage import DeletedFile, Family
+
+logger = logging.getLogger(__name__)
 
 MAX_WAITING_INPUTS = 16
 MAX_TYPED_LINE_BYTES = 4095 if sys.platform == "linux" else 1023
@@ -44,6 +52,8 @@ class SpawnSpec:
     """Each of these paths must have this device and inode inside."""
     loopback: int | None = None
     """This descriptor holds the network namespace to join."""
+    caps: Caps | None = None
+    """A helper of the bridge's own has none."""
 
 
 class Child:
@@ -53,16 +63,28 @@ class Child:
         self.exit_code: int | None = None
         """It is set once the whole tree has gone and all of its output is in."""
         self.left_some_running = False
+        self._meter: Meter | None = None
+        self.overrun: Overrun | None = None
+        """The cap for which it was ended."""
         self.ended = Notifier()
         self._tty, self._tag = orders.tty, orders.environment[processes.TAG_VARIABLE]
         self._is_enclosed = bool(orders.bubblewrap)
         self._inputs: queue.Queue[bytes | None] = queue.Queue()
         self._takes_input = True
-        self._popen, reading, writing, self._report = _start(orders)
+        self.caps, self._strangers = orders.caps, set(psutil.pids())
+        self._must_end = threading.Event()
+        # The threads come first, so that nothing runs which the bridge could not watch and end.
+        started: Future[bool] = Future()
+        try:
+            self._reader = _thread(self._read, started)
+            for work in (self._feed, self._guard, self._see_out):
+                _thread(work, started)
+            self._popen, self._reading, self._writing, self._report = _start(orders)
+        except BaseException:
+            started.set_result(False)
+            raise
         self.mark = processes.mark(self._popen.pid)
-        self._reader = _thread(lambda: self._read(reading))
-        _thread(lambda: self._feed(writing))
-        _thread(self._see_out)
+        started.set_result(True)
 
     def send(self, chars: str) -> None:
         """Type to the command.
@@ -92,8 +114,15 @@ class Child:
             self._inputs.put(None)
 
     def end(self) -> None:
-        """Start ending its whole tree. `ended` notifies when that is done."""
-        _thread(lambda: processes.end_tree(self.mark, self._tag))
+        """Start ending its whole tree. `ended` notifies when that is done. This needs no thread, process or file."""
+        self._must_end.set()
+
+    def deleted_files(self) -> list[DeletedFile]:
+        """List the deleted files that it held open when it was last measured."""
+        return self._meter.deleted_files if self._meter else []
+
+    def has_met_its_process_cap(self) -> bool:
+        return bool(self._meter and self.caps and self._meter.most_threads >= self.caps.processes)
 
     def _interrupt(self) -> None:
         if sys.platform == "win32":
@@ -102,27 +131,62 @@ class Child:
             with suppress(OSError):
                 os.killpg(self._popen.pid, signal.SIGINT)
 
-    def _read(self, descriptor: int) -> None:
-        with suppress(OSError), open(descriptor, "rb", buffering=0) as source:  # A closed terminal reads as an error.
+    def _read(self) -> None:
+        # A closed terminal reads as an error.
+        with suppress(OSError), open(self._reading, "rb", buffering=0) as source:
             while (data := source.read(65536)) and self.exit_code is None:
                 self.output.add(data)
                 self.last_output = time.monotonic()
                 if self.output.dropped:
                     time.sleep(len(data) / 100e6)  # Endless output must not take the whole server's time.
 
-    def _feed(self, descriptor: int) -> None:
-        with suppress(OSError), open(descriptor, "wb") as sink:
+    def _feed(self) -> None:
+        with suppress(OSError), open(self._writing, "wb") as sink:
             while (data := self._inputs.get()) is not None:
                 sink.write(data)
                 sink.flush()
         self._takes_input = False
 
+    def _guard(self) -> None:
+        """Hold it to its caps, and end it when it passes one or when that is asked for."""
+        try:
+            self._wait_for_a_reason_to_end()
+        except Exception:
+            logger.exception("A command could not be measured.")
+            self.overrun = Overrun("error", "")
+        if self._popen.returncode is not None:
+            return
+        try:
+            if not self.overrun:
+                processes.end_tree(self.mark, self._tag)
+        finally:
+            self._kill()
+
+    def _wait_for_a_reason_to_end(self) -> None:
+        if self.caps is None:
+            self._must_end.wait()
+            return
+        self._meter = Meter(self.caps, self._popen.pid, Family(self._popen.pid, self._tag, self._strangers))
+        while not self.overrun and not self._must_end.wait(self._meter.pause()):
+            self.overrun = self._meter.check()
+
+    def _kill(self) -> None:
+        """Kill it at once, which takes the full sandbox with it. `_see_out` ends whatever else is left."""
+        if self._popen.returncode is not None:
+            return
+        if sys.platform == "win32":
+            processes.end_tree(self.mark, self._tag, grace=0)
+        else:
+            with suppress(OSError):
+                os.killpg(self._popen.pid, signal.SIGKILL)
+
     def _see_out(self) -> None:
         code = self._popen.wait()
+        self._must_end.set()
+        self._inputs.put(None)
         try:
             if code or not self._is_enclosed:  # Bubblewrap exits with 0 only once all that was in it has gone.
                 processes.end_tree(self.mark, self._tag, just_ended=True)
-            self._inputs.put(None)
             self._reader.join(5)
             # Bubblewrap turns a signal into an exit code, so the first process inside tells how the command ended.
             with open(self._report, "rb") as report:
@@ -133,8 +197,14 @@ class Child:
             self.ended.notify()
 
 
-def _thread(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, name="command", daemon=True)
+def _thread(work: Callable[[], None], started: "Future[bool]") -> threading.Thread:
+    """Start a thread that does its work if the process starts."""
+
+    def run() -> None:
+        if started.result():
+            work()
+
+    thread = threading.Thread(target=run, name="command", daemon=True)
     thread.start()
     return thread
 
@@ -197,10 +267,12 @@ def spawn(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None)
             stdin=stdin,
             stdout=stdout,
             stderr=subprocess.STDOUT,
-            creationflags=subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
+            creationflags=subprocess.CREATE_NO_WINDOW
+            | subprocess.CREATE_NEW_PROCESS_GROUP
+            | subprocess.BELOW_NORMAL_PRIORITY_CLASS,
         )
     with tempfile.TemporaryFile() as file:
-        marshal.dump(vars(orders) | {"report": report, "file_limit": descriptors.inherited}, file)
+        marshal.dump(vars(orders) | _limits(orders) | {"report": report}, file)
         file.flush()
         passed = [file.fileno(), orders.loopback, report if orders.bubblewrap else None]
         return subprocess.Popen(
@@ -213,3 +285,13 @@ def spawn(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None)
             pass_fds=[descriptor for descriptor in passed if descriptor is not None],
             start_new_session=True,
         )
+
+
+def _limits(orders: SpawnSpec) -> dict[str, object]:
+    """Give the launcher's part in the caps. In the full sandbox, the kernel counts a command's processes apart."""
+    cap = orders.caps.processes if orders.caps else None
+    return {
+        "caps": {"niceness": caps.NICENESS, "processes": cap} if cap else None,
+        "file_limit": descriptors.inherited,
+        "process_limit": caps.users_process_limit(None if orders.bubblewrap else cap),
+    }

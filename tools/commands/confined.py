@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tools.access.view import Confinement
-from tools.commands import flagging, launcher, records, recovery
+from tools.commands import flagging, launcher, recovery
 from tools.commands.child import SpawnSpec
 from tools.commands.permits import Permit
 from tools.commands.sandbox import (
@@ -26,6 +26,8 @@ from tools.commands.sandbox.git_guard import Guard, Reverted
 from tools.commands.sandbox.levels import Level
 from tools.commands.sandbox.policy import Policy, inside_any
 from tools.commands.sandbox.private_home import PrivateHome
+from tools.commands.usage import DeletedFile
+from tools.fs import trees
 from tools.fs.paths import is_inside
 
 MAX_SEALED = 30
@@ -151,7 +153,7 @@ class Confined:
             for folder in self.unsaved_history:
                 system.freeze(folder)
 
-    def watch(self, git_was_configured: Callable[[], bool]) -> tuple[str, str] | None:
+    def watch(self, git_was_configured: Callable[[], bool], deleted: list[DeletedFile]) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
         if fallen := self.masks.fallen():
             return "exposed", f"It was ended, because {fallen[0]} was replaced and was no longer hidden. Run it again."
@@ -165,7 +167,8 @@ class Confined:
         if self.guard and (reverted := self.guard.check_sealed(configured=configured)):
             self.reverted += reverted
             return "exposed", "It was ended, because git's configuration changed while it ran."
-        return ("size", "") if self.scratch.measure() else None
+        private = [file for file in deleted if not inside_any(file.path, self.policy.write)]
+        return ("size", "") if self.scratch.measure(private) else None
 
     def finish(self, git_was_configured: Callable[[], bool]) -> None:
         """Take back what was planted for git, note what else must be flagged, and remove what only it used."""
@@ -185,7 +188,7 @@ class Confined:
     def discard(self) -> None:
         if self._kept:
             self._kept.remove()
-        records.remove_temporary(self._copies)
+        trees.remove(self._copies)
         if self.scratch.measure() or not self._is_shared:
-            records.remove_temporary(self.scratch.path)
+            trees.remove(self.scratch.path)
         self.masks.trees.clear()

@@ -1,4 +1,4 @@
-"""This script becomes a command on POSIX: it takes its terminal, confines itself, then executes the command.
+"""This script becomes a command on POSIX: it takes its terminal, limits and confines itself, then executes the command.
 
 It runs as a script under `python -I -S`, because a threaded server cannot safely do this between fork and exec.
 So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
@@ -168,11 +168,35 @@ def _see_out(command: int, report: int) -> None:
     os._exit(0)
 
 
+def _limit_processes(most: int) -> None:
+    import resource
+
+    soft = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if soft != resource.RLIM_INFINITY:
+        most = min(most, soft)
+    resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+
+
+def _step_back(niceness: int) -> None:
+    """Yield the processor to the owner's programs, and be the first that the kernel ends for want of memory."""
+    os.nice(niceness)
+    try:
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"1000")
+    except OSError:
+        return  # Only Linux has it.
+
+
 def _enter(orders: "dict[str, Any]") -> None:
     """Take the terminal and the network, and become bubblewrap if the orders have it."""
     import fcntl
     import termios
 
+    # A user namespace keeps the limit of whoever made it, for all of the user's processes together.
+    if orders["process_limit"]:
+        _limit_processes(orders["process_limit"])
+    if orders["caps"]:
+        _step_back(orders["caps"]["niceness"])
     if os.isatty(0):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     if orders["loopback"] is not None:
@@ -196,6 +220,8 @@ def main() -> None:
             if command := os.fork():
                 _see_out(command, orders["report"])
             os.close(orders["report"])
+            if orders["caps"]:
+                _limit_processes(orders["caps"]["processes"])
         else:
             _enter(orders)
         os.close(descriptor)

@@ -8,9 +8,11 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import processes
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import data_folder
 from tools.access import switches, write_policy
 from tools.access.view import Confinement, writable_roots
 from tools.commands import cmdline, environment, rules
+from tools.commands.caps import Caps
 from tools.commands.child import SpawnSpec
 from tools.commands.rules import RuleSnapshot
 from tools.commands.sandbox import levels, policy, toolchains
@@ -57,7 +59,10 @@ class Permit:
         variables[processes.TAG_VARIABLE] = tag
         if self.path[:1] != environment.owners_path()[:1] and self.terms.shell:
             variables.pop("VIRTUAL_ENV", None)  # It would send installers past the project's own.
-        return SpawnSpec([self.program, *self.arguments], self.workdir, variables, tty, None, self.terms.network)
+        settings, folders = workbench_settings(), (self.workdir, str(data_folder.path()), temporary)
+        caps = Caps.of(settings.command_memory_megabytes, settings.command_processes, folders)
+        words = [self.program, *self.arguments]
+        return SpawnSpec(words, self.workdir, variables, tty, None, self.terms.network, caps=caps)
 
     def approved(self) -> "Permit":
         """Give the same permit with the owner's yes on it."""

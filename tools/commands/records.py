@@ -1,10 +1,6 @@
 """Each process has a record, with enough to show it, and to end it after a crash."""
 
 import logging
-import os
-import shutil
-import stat
-from contextlib import suppress
 from datetime import datetime
 
 from django.db import transaction
@@ -15,6 +11,7 @@ from hermesbridge.lib import processes
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache
 from tools.commands.permits import Permit
+from tools.fs import trees
 from tools.models import Process
 
 logger = logging.getLogger(__name__)
@@ -75,21 +72,8 @@ def end_leftover(process: Process) -> None:
     """End a process whose server has died."""
     logger.info("Ending what is left of %s.", process)
     processes.end_tree(process.mark, process.tag, grace=0.1)
-    remove_temporary(process.temporary)
+    trees.remove(process.temporary)
     close_record(process.pk, None, "crash")
-
-
-def remove_temporary(folder: str) -> None:
-    """Remove as much as possible of a folder that a command could write. This never fails."""
-    with suppress(RecursionError):  # A command can nest folders deeper than Python follows.
-        shutil.rmtree(folder, ignore_errors=True)
-        if os.path.isdir(folder) and not os.path.islink(folder):  # Some tools leave read-only folders.
-            for above, names, _ in os.walk(folder):
-                for path in (os.path.join(above, name) for name in names):
-                    with suppress(OSError):
-                        if not os.path.islink(path):
-                            os.chmod(path, stat.S_IRWXU)
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def forget(cutoff: datetime) -> None:

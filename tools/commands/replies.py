@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from tools.commands import cmdline, hints
+from tools.commands import caps, cmdline, hints
 from tools.commands.output import MAX_REPLY_BYTES
 from tools.commands.permits import Permit
 from tools.commands.sandbox import landlock, levels
@@ -22,6 +21,7 @@ _ENDINGS = {
     "owner": "The owner stopped it.",
     "forbidden": "It was ended, because the owner changed a switch, root or rule that it ran under.",
     "shutdown": "It was ended, because the bridge is stopping.",
+    "error": "It was ended, because the bridge failed to watch it. The owner should see the server's log.",
 }
 
 
@@ -70,11 +70,10 @@ def _at_the_end(session: Session) -> Iterator[str]:
         )
     if session.child.left_some_running and not session.ended_by:
         yield "What it left running was ended with it. Give a server a call of its own, with a timeout and no &."
-    if confined and confined.scratch.is_full:
-        yield (
-            f"The private home, /tmp and /dev/shm outgrew {settings.sandbox_megabytes:,} MB, and were emptied. The "
-            f"owner can raise that with `{program.NAME} config set sandbox_megabytes {settings.sandbox_megabytes * 2}`."
-        )
+    if confined:
+        yield confined.scratch.overflow
+    if session.child.caps and session.child.has_met_its_process_cap() and session.ended_by != "processes":
+        yield caps.too_many_processes(session.child.caps)
     if confined and confined.reverted:
         paths = clip(", ".join(dict(confined.reverted)), 1000)
         yield (

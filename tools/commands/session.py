@@ -47,6 +47,6 @@ class Session:
         return self.held.permit
 
     def end(self, why: str, explanation: str = "") -> None:
-        if not self.ended_by and self.child.exit_code is None:
+        if not (self.ended_by or self.child.overrun) and self.child.exit_code is None:
             self.ended_by, self.explanation = why, explanation
             self.child.end()

@@ -6,7 +6,8 @@ import os
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes
-from hermesbridge.lib.notifier import listening
+from hermesbridge.lib.notifier import Listener, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import failures
 from tools.changes import checkpoints
@@ -26,6 +27,7 @@ from tools.commands.child import Child
 from tools.commands.confined import Confined
 from tools.commands.permits import Permit
 from tools.commands.session import Held, Session
+from tools.fs import trees
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +87,7 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
         await checkpoints.discard(held.checkpoint)
         await _release(held, None, "not started")
         if isinstance(error, OSError) and not failures.is_of_storage(error):
-            remedy = "Free some disk space if the disk is full, or else fix that, and try again."
+            remedy = "End other commands, or free some disk space if the disk is full. Then try again."
             raise BridgeError(
                 "start_failed",
                 f"The command could not be started: {error.strerror}.",
@@ -152,27 +154,35 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
 
 
 async def _watch(session: Session) -> None:
-    child, confined = session.child, session.held.confined
-    git_was_configured = partial(_git_was_configured, session)
+    child = session.child
     with listening(child.ended, supervisor.config_changed) as listener:
         try:
-            with suppress(DatabaseError):
-                await pools.database(records.note_mark, session.id, child.mark)
-            while child.exit_code is None:
-                left = session.started + session.permit.seconds() - time.monotonic()
-                if left <= 0:
-                    session.end("timeout")
-                elif not session.permit.still_holds():
-                    session.end("forbidden")
-                woken = await listener.wait(None if session.ended_by else min(left, WATCH_SECONDS))
-                if confined and not woken and (why := await pool(confined.watch, git_was_configured)):
-                    session.end(*why)
+            await _hold_to_its_permit(session, listener)
+        except Exception:
+            logger.exception("Process %d could not be watched.", session.id)
+            session.end("error")
         finally:
             session.end("shutdown")
             while child.exit_code is None:
                 await listener.wait()
             # A shutdown that comes just now must not keep what was planted from being taken back.
             await _to_its_end(asyncio.ensure_future(_wind_up(session)))
+
+
+async def _hold_to_its_permit(session: Session, listener: Listener) -> None:
+    child, confined = session.child, session.held.confined
+    git_was_configured = partial(_git_was_configured, session)
+    with suppress(DatabaseError):
+        await pools.database(records.note_mark, session.id, child.mark)
+    while child.exit_code is None:
+        left = session.started + session.permit.seconds() - time.monotonic()
+        if left <= 0:
+            session.end("timeout")
+        elif not session.permit.still_holds():
+            session.end("forbidden")
+        woken = await listener.wait(None if session.ended_by else min(left, WATCH_SECONDS))
+        if confined and not woken and (why := await pool(confined.watch, git_was_configured, child.deleted_files())):
+            session.end(*why)
 
 
 async def _to_its_end(work: "asyncio.Future[None]") -> None:
@@ -199,19 +209,15 @@ def _git_was_configured(session: Session) -> bool:
 
 
 async def _wind_up(session: Session) -> None:
-    held, confined = session.held, session.held.confined
-    try:
-        if confined:
-            await pool(confined.finish, partial(_git_was_configured, session))
-            reverted = dict(confined.reverted)
-            if reverted or confined.flagged:
-                source = f"process {session.id}"
-                await pools.database(flagging.flag, session.permit.caller.name, source, confined.flagged, reverted)
-    except Exception:
-        logger.exception("Process %d could not be checked after its end.", session.id)
-        session.explanation += " What it changed for git could not be checked. The owner should see the server's log."
-    session.changes = await checkpoints.finish(held.checkpoint)
-    await _release(held, session.child.exit_code, session.ended_by)
+    """Take each step that follows a command's end, whichever of them fails."""
+    if session.child.overrun and not session.ended_by:
+        session.ended_by, session.explanation = session.child.overrun
+    with _carrying_on(session, "What it changed for git could not be checked."):
+        await _check_git(session)
+    with _carrying_on(session, "What it changed could not be recorded."):
+        session.changes = await checkpoints.finish(session.held.checkpoint)
+    with _carrying_on(session, "Its end could not be recorded."):
+        await _release(session.held, session.child.exit_code, session.ended_by)
     for other in _sessions.values():
         other.git_configurings += _configures_git(session.permit)
     session.done.set()
@@ -220,13 +226,32 @@ async def _wind_up(session: Session) -> None:
         del _sessions[old.id]
 
 
+@contextmanager
+def _carrying_on(session: Session, failure: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        logger.exception("Process %d has ended. %s", session.id, failure)
+        session.explanation += f" {failure} The owner should see the server's log."
+
+
+async def _check_git(session: Session) -> None:
+    if not (confined := session.held.confined):
+        return
+    await pool(confined.finish, partial(_git_was_configured, session))
+    reverted = dict(confined.reverted)
+    if reverted or confined.flagged:
+        source = f"process {session.id}"
+        await pools.database(flagging.flag, session.permit.caller.name, source, confined.flagged, reverted)
+
+
 async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
     _running[held.permit.caller.id] -= 1
-    await pool(records.remove_temporary, held.temporary)
+    await pool(trees.remove, held.temporary)
     try:
         await pools.database(records.close_record, held.pk, exit_code, ended_by)
-    except DatabaseError as error:
-        logger.error("The end of process %d could not be recorded: %s", held.pk, error)
+    except DatabaseError:  # Its client is told now. The record follows once the disk has room.
+        supervisor.spawn(failures.persist(records.close_record, held.pk, exit_code, ended_by))
 
 
 def _own(caller: Caller) -> str:

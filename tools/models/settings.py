@@ -105,6 +105,21 @@ class WorkbenchSettings(SettingsModel):
         validators=between(1, 1_000_000),
         help_text="How many megabytes a client's private home, /tmp and /dev/shm may hold together.",
     )
+    command_memory_megabytes = models.PositiveIntegerField(
+        "memory of a command",
+        default=0,
+        db_default=0,
+        validators=between(0, 100_000_000),
+        help_text="How many megabytes of memory one command may use, with all that it starts. "
+        "0 means half of this machine's.",
+    )
+    command_processes = models.PositiveIntegerField(
+        "processes of a command",
+        default=4096,
+        db_default=4096,
+        validators=between(8, 1_000_000),
+        help_text="How many processes and threads one command may have at a time.",
+    )
     exec_timeout = models.PositiveIntegerField(
         "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
     )

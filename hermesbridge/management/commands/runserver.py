@@ -12,7 +12,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.models import bridge_settings
-from hermesbridge.storage import config_cache, copies, data_folder, database, failures
+from hermesbridge.storage import config_cache, copies, data_folder, database, failures, reserve
 
 logger = logging.getLogger("hermesbridge.server")
 
@@ -46,6 +46,7 @@ class Command(BridgeCommand):
         with held:
             data_folder.forget_server()
             data_folder.stop_marker().unlink(missing_ok=True)
+            reserve.make_room()
             database.require_sound(CHECK_SECONDS)
             database.prepare()
             copies.mark_as_original()

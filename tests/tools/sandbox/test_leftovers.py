@@ -15,6 +15,7 @@ def test_a_very_deep_temporary_folder_does_not_stop_the_start(db, tmp_path):
     Process.objects.create(sandboxed=False, tag=processes.new_tag(), temporary=nested[0])
     try:
         records.end_leftovers()
+        assert not os.listdir(tmp_path)
     finally:
         for folder in reversed(nested):  # Pytest could not remove them either.
             with suppress(FileNotFoundError):

@@ -12,12 +12,14 @@ import pytest
 from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import disks
 from tests.support.admin import form_of, save
 from tests.support.files import put
 from tools.access import git_folders
 from tools.commands import cmdline, environment, permits, rules
 from tools.commands.sandbox import git_guard, levels, owner_settings, scratch
 from tools.commands.sandbox.survey import Survey
+from tools.fs import trees
 from tools.models import Rule
 
 
@@ -175,11 +177,11 @@ def test_the_servers_path_keeps_its_order(monkeypatch, own, login, expected):
 
 
 def test_a_large_scratch_is_measured_again_only_once_the_disk_has_filled(owner, monkeypatch):
-    disk, walks, size = SimpleNamespace(free=10**10), [], scratch._size
+    disk, walks, size = SimpleNamespace(free=10**10), [], trees.size
     monkeypatch.setattr(scratch, "_QUICK_SECONDS", -1)
     monkeypatch.setattr(scratch, "_REST", 0)
-    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda path: disk)
-    monkeypatch.setattr(scratch, "_size", lambda path: walks.append(path) or size(path))
+    monkeypatch.setattr(disks, "room", lambda path: disk.free)
+    monkeypatch.setattr(trees, "size", lambda path: walks.append(path) or size(path))
     config.change({"sandbox_megabytes": 1})
     private = scratch.Scratch()
     assert (private.measure(), private.measure(), len(walks)) == (False, False, 1)

@@ -1,14 +1,16 @@
 """A scratch holds a private home, /tmp and /dev/shm. A client's commands share one, unless they have more rights."""
 
 import os
-import shutil
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterable
 
+from hermesbridge.lib import disks, program
 from hermesbridge.storage import data_folder
-from tools.commands import records
+from tools.commands.caps import KEPT_DISK_BYTES, MEGABYTE
+from tools.commands.usage import DeletedFile
+from tools.fs import trees
 from tools.models import workbench_settings
 
 FOLDER = "sandbox"
@@ -22,7 +24,9 @@ class Scratch:
     def __init__(self) -> None:
         self.path = tempfile.mkdtemp(prefix="scratch-", dir=top())
         self.home, self.tmp, self.shm = (os.path.join(self.path, name) for name in ("home", "tmp", "shm"))
-        self.is_full = False
+        self._device = os.stat(self.path).st_dev
+        self.overflow = ""
+        """Why it is too large, in a sentence or two, once it is. It is then never used again."""
         self._measure_at = self._trusted_until = 0.0
         self._bytes = self._free_bytes = 0
 
@@ -31,19 +35,39 @@ class Scratch:
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o700)
 
-    def measure(self) -> bool:
-        """Tell whether it has outgrown `sandbox_megabytes`. One that has is never used again."""
-        if self.is_full or (began := time.monotonic()) < self._measure_at:
-            return self.is_full
-        most, free = workbench_settings().sandbox_megabytes * 1_000_000, shutil.disk_usage(top()).free
-        if began >= self._trusted_until or self._bytes + max(self._free_bytes - free, 0) > most:
-            worked = time.thread_time()
-            self._bytes, self._free_bytes = _size(self.path), free
-            self.is_full = self._bytes > most
-            slow_by = max(time.thread_time() - worked - _QUICK_SECONDS, 0)
-            self._measure_at = time.monotonic() + _REST * slow_by
-            self._trusted_until = began + _TRUSTED_SECONDS * bool(slow_by)
-        return self.is_full
+    def measure(self, deleted: Iterable[DeletedFile] = ()) -> bool:
+        """Tell whether it has outgrown `sandbox_megabytes` or its disk, with the deleted files that are still open."""
+        if self.overflow:
+            return True
+        began, free = time.monotonic(), disks.room(top())
+        megabytes = workbench_settings().sandbox_megabytes
+        most = megabytes * MEGABYTE
+        is_tight = free < KEPT_DISK_BYTES
+        if is_tight:
+            most = min(most, max(free, MEGABYTE))
+        is_in_doubt = self._bytes + max(self._free_bytes - free, 0) > most
+        is_due = began >= self._measure_at and (is_in_doubt or began >= self._trusted_until)
+        if is_due or (is_tight and is_in_doubt):
+            self._count(began, free)
+        size = self._bytes + sum(file.size for file in deleted if file.device == self._device)
+        if size > megabytes * MEGABYTE:
+            self.overflow = (
+                f"The private home, /tmp and /dev/shm outgrew {megabytes:,} MB, and were emptied. The "
+                f"owner can raise that with `{program.NAME} config set sandbox_megabytes {megabytes * 2}`."
+            )
+        elif size > most:
+            self.overflow = (
+                f"The private home, /tmp and /dev/shm were emptied, because the disk of {top()} is nearly full. "
+                "The owner must free some space there."
+            )
+        return bool(self.overflow)
+
+    def _count(self, began: float, free: int) -> None:
+        worked = time.thread_time()
+        self._bytes, self._free_bytes = trees.size(self.path), free
+        slow_by = max(time.thread_time() - worked - _QUICK_SECONDS, 0)
+        self._measure_at = time.monotonic() + _REST * slow_by
+        self._trusted_until = began + _TRUSTED_SECONDS if slow_by else began
 
 
 _shared: dict[tuple[str, int], Scratch] = {}
@@ -58,7 +82,7 @@ def shared(client_id: int) -> Scratch:
     """Give the scratch that lasts from one of a client's commands to the next."""
     with _lock:
         key = (top(), client_id)
-        if key not in _shared or _shared[key].is_full:
+        if key not in _shared or _shared[key].overflow:
             _shared[key] = Scratch()
         return _shared[key]
 
@@ -67,16 +91,10 @@ def clear() -> None:
     """Remove what the last server left, without holding up this one's start."""
     folder = data_folder.path() / FOLDER
     left = [os.path.join(folder, name) for name in os.listdir(folder)] if folder.is_dir() else []
-    threading.Thread(target=lambda: list(map(records.remove_temporary, left)), name="clear", daemon=True).start()
+    threading.Thread(target=lambda: list(map(trees.remove, left)), name="clear", daemon=True).start()
 
 
-def _size(folder: str) -> int:
-    total, waiting = 0, [folder]
-    while waiting:
-        with suppress(OSError), os.scandir(waiting.pop()) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    total += entry.stat(follow_symlinks=False).st_blocks * 512
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(entry.path)
-    return total
+def remove_all() -> None:
+    """Remove the last server's scratches now, since their disk is full."""
+    for folder in (data_folder.path() / FOLDER).glob("scratch-*"):
+        trees.remove(str(folder))

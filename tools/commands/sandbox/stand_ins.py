@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from tools.access import git_folders
-from tools.commands import child, launcher, records
+from tools.commands import child, launcher
 from tools.commands.sandbox import levels, scratch
 from tools.commands.sandbox.bubblewrap import OWN, FileSystem, Mount, enclose
-from tools.fs import safe_open
+from tools.fs import safe_open, trees
 
 MAX_FILES = 50_000
 _MAX_INDEX_BYTES = 32 * 1024 * 1024
@@ -27,7 +27,7 @@ class Tree:
 
     def __init__(self) -> None:
         self.path = tempfile.mkdtemp(prefix="tracked-", dir=scratch.top())
-        weakref.finalize(self, records.remove_temporary, self.path)
+        weakref.finalize(self, trees.remove, self.path)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,45 @@
+"""Room that the bridge keeps on its disk, so that the kill switch, `login` and a start work once that disk is full."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+from hermesbridge.lib import disks
+from hermesbridge.lib.files import private_opener
+from hermesbridge.registry import Registry
+from hermesbridge.storage import data_folder
+
+logger = logging.getLogger(__name__)
+
+FILE = "reserve"
+BYTES = 4 * 1024 * 1024
+FULL_BYTES = 1024 * 1024
+"""A disk with less room than this counts as full."""
+
+leftovers: Registry[Callable[[], None]] = Registry("loops")
+"""Each removes what only a running server needs. They run when the disk is full and no server is running."""
+
+
+def keep() -> None:
+    """Give the reserve up if the disk is full, and make it again once there is room to spare."""
+    with suppress(OSError):
+        file, room = data_folder.path() / FILE, disks.room(data_folder.path())
+        if room < FULL_BYTES:
+            file.unlink()
+            logger.warning("The disk of %s is full, so the bridge's reserve is in use. Free some space.", file.parent)
+        elif room > 2 * BYTES and not file.exists() and not data_folder.is_replaced():
+            with open(file, "xb", opener=private_opener) as reserve:
+                reserve.write(os.urandom(BYTES))  # Zeros would take no room on a disk that compresses.
+
+
+def make_room() -> None:
+    """Free what can be freed if the disk is full. Call it before the database is opened."""
+    with suppress(OSError):
+        if disks.room(data_folder.path()) >= FULL_BYTES:
+            return
+        if not data_folder.running_server():
+            for remove in leftovers:
+                remove()
+        if disks.room(data_folder.path()) < FULL_BYTES:
+            (data_folder.path() / FILE).unlink()
