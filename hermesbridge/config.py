@@ -53,14 +53,40 @@ def change(values: Mapping[str, Any]) -> None:
     """Set all of these keys, or none. A value is text as a person would type it, or has the key's own type."""
     known, rows = fields(), _rows()
     for key, value in values.items():
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"`{program.NAME} config show` lists them."
-            raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}.", hint)
-        setattr(rows[known[key].model], key, _parse(known[key], value))
+        field = _field(key)
+        setattr(rows[field.model], key, _parse(field, value))
     for model in {known[key].model for key in values}:
         validate(rows[model], exclude=known.keys() - values.keys())  # An old value must not hold up the kill switch.
         rows[model].save()
+
+
+@transaction.atomic
+def add(key: str, item: str) -> None:
+    """Put an item at the end of a list. One that is there already moves, since in a list of patterns the last decides."""
+    item = item.strip()
+    if len(lines(item)) != 1:
+        raise BridgeError("invalid_value", f"{clip(key, 80)}: give one item, on one line.")
+    change({key: [*(each for each in _list(key) if each != item), item]})
+
+
+@transaction.atomic
+def remove(key: str, item: str) -> None:
+    items, item = _list(key), item.strip()
+    if item not in items:
+        raise BridgeError(
+            "invalid_value", f"{key} does not hold {clip(item, 80)!r}.", f"`{program.NAME} config show` lists its items."
+        )
+    change({key: [each for each in items if each != item]})
+
+
+def reveal(key: str) -> str:
+    """Give a secret's value, for the owner to pass on."""
+    field = _field(key)
+    if not isinstance(field, SecretField):
+        raise BridgeError("invalid_value", f"{key} is no secret.", f"`{program.NAME} config show` prints it.")
+    if not (secret := str(getattr(_rows()[field.model], key))):
+        raise BridgeError("invalid_value", f"{key} is empty.", f"`{program.NAME} config set {key} VALUE` sets it.")
+    return secret
 
 
 def cautions_for(key: str) -> list[str]:
@@ -78,6 +104,22 @@ def validate(row: models.Model, exclude: Collection[str] = ()) -> None:
             for name, messages in error.message_dict.items()
         )
         raise BridgeError("invalid_value", clip(" ".join(problems), 1000)) from None
+
+
+def _field(key: str) -> "models.Field[Any, Any]":
+    known = fields()
+    if key not in known:
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"`{program.NAME} config show` lists them."
+        raise BridgeError("unknown_setting", f"There is no setting {clip(key, 80)!r}.", hint)
+    return known[key]
+
+
+def _list(key: str) -> list[str]:
+    field = _field(key)
+    if not isinstance(field, LinesField):
+        raise BridgeError("invalid_value", f"{key} is no list.", f"Use `{program.NAME} config set {key} VALUE`.")
+    return lines(getattr(_rows()[field.model], key))
 
 
 def _rows() -> dict[type[models.Model], SettingsModel]:

@@ -1,15 +1,20 @@
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
-from django.urls import reverse
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
+from django.views.decorators.http import require_POST
 
+from hermesbridge import config
 from hermesbridge.admin.base import ModelAdmin, RecordAdmin, SettingsAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.lib.text import clip
 from molecule import inbox, outbox
-from molecule.models import Chat, Delivery, MoleculeSettings, molecule_settings
+from molecule.models import Chat, Delivery, MoleculeSettings, Offer, molecule_settings
 
 
 class _MoleculePage(ModelAdmin):
@@ -29,6 +34,30 @@ class MoleculeSettingsAdmin(_MoleculePage, SettingsAdmin):
         ("Listening", {"fields": ["molecule_host", "molecule_port", "molecule_secret"]}),
         ("Replying", {"fields": ["molecule_callback_url", "molecule_callback_hosts"]}),
     ]
+    change_form_template = "molecule/settings.html"
+    actions = ["share", "keep_apart"]
+
+    def get_urls(self) -> list[URLPattern]:
+        reveal = self.admin_site.admin_view(require_POST(self.reveal_view))
+        return [path("secret/", reveal, name="molecule_secret"), *super().get_urls()]
+
+    def reveal_view(self, request: HttpRequest) -> HttpResponse:
+        """Show the secret on a page of its own, so that it is in no other page and no stored message."""
+        page = {"title": "Molecule's secret", "secret": config.reveal("molecule_secret")}
+        return TemplateResponse(request, "molecule/secret.html", self.admin_site.each_context(request) | page)
+
+    def save_model(self, request: HttpRequest, obj: MoleculeSettings, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if obj.molecule_secret != form.cleaned_data["molecule_secret"]:
+            self.message_user(request, "A secret was made, which the runtime needs. Reveal it under Molecule settings.")
+
+    def share(self, request: HttpRequest, _queryset: QuerySet[MoleculeSettings]) -> None:
+        config.change({"molecule_shared_conversation": True})
+        self.message_user(request, "Nameless senders share one conversation from now on.")
+
+    def keep_apart(self, request: HttpRequest, queryset: QuerySet[MoleculeSettings]) -> None:
+        queryset.update(molecule_shared_conversation=False, sharing_offer=Offer.ANSWERED)
+        self.message_user(request, "Nameless senders stay apart. Molecule settings can change that.")
 
 
 @admin.register(Chat)

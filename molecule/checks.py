@@ -12,9 +12,10 @@ from hermesbridge import hermes
 from hermesbridge.checks import doctor, probe
 from hermesbridge.checks.doctor import Finding
 from hermesbridge.lib import network, program
+from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder
 from identity import honcho, installation
-from molecule import callbacks, exposure, listener, outbox
+from molecule import callbacks, exposure, listener, outbox, secret
 from molecule.connect import OWN_HOME, REWRITTEN, is_the_runtimes_home
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -67,10 +68,21 @@ def _secret(settings: MoleculeSettings) -> Finding:
     if settings.is_exposed:
         return doctor.fail("molecule_host is not loopback, and there is no secret.", fix)
     if not settings.molecule_secret:
-        return doctor.warn("There is no secret, so any program on this machine can give Hermes a task.", fix)
+        return doctor.warn("There is no secret, so any user of this machine can give Hermes a task.", fix)
+    if _was_last_refused():
+        return doctor.warn(
+            "The latest message was refused for its secret.",
+            f"Give the runtime what `{program.NAME} config reveal molecule_secret` prints, as "
+            "MOLECULE_A2A_PLATFORM_SHARED_SECRET.",
+        )
     if len(settings.molecule_secret) < MIN_SECRET_LENGTH:
         return doctor.warn(f"The secret is under {MIN_SECRET_LENGTH} characters, so it may be guessed.", fix)
     return doctor.ok("A secret is set.")
+
+
+def _was_last_refused() -> bool:
+    latest = AuditRecord.objects.filter(tool=secret.ROUTE).first()
+    return latest is not None and latest.outcome == "unauthorized" and latest.at > timezone.now() - RECENT
 
 
 def _profile(settings: MoleculeSettings) -> Finding:

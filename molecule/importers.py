@@ -34,6 +34,11 @@ def _apply(job: Job) -> None:
     # It never switches Molecule off: `connect hermes` leaves `enabled: false` here because the bridge took over.
     if was_on and now.molecule_profile:
         job.set("molecule_enabled", block["enabled"])
+        if MoleculeSettings.load().molecule_secret != now.molecule_secret:
+            job.warn(
+                f"The older adapter had no secret, so one is made. `{program.NAME} config reveal molecule_secret` prints "
+                "it, for the runtime's MOLECULE_A2A_PLATFORM_SHARED_SECRET."
+            )
     elif not now.molecule_enabled:
         change = f"{program.NAME} config set"
         choose = f"choose the Hermes profile that answers peers with `{change} molecule_profile NAME`, then "

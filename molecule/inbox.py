@@ -15,7 +15,7 @@ from hermesbridge.lib.text import clip, digest
 from identity import lookup
 from identity.hermes_plugin.names import MOLECULE
 from molecule.callbacks import Policy
-from molecule.models import Chat, Delivery, Message
+from molecule.models import Chat, Delivery, Message, MoleculeSettings, Offer
 from molecule.wire import Inbound
 
 HOLDER = holders.Holder("molecule")
@@ -32,9 +32,10 @@ def accept(inbound: Inbound, policy: Policy) -> Task | None:
     chat.callback_url = inbound.callback_url or chat.callback_url
     policy.approve(chat.callback_url)
     settings = policy.settings
-    shared = (
-        settings.molecule_shared_conversation and inbound.is_nameless and not lookup.is_mapped(MOLECULE, inbound.sender)
-    )
+    is_unknown = inbound.is_nameless and not lookup.is_mapped(MOLECULE, inbound.sender)
+    shared = is_unknown and settings.molecule_shared_conversation
+    if is_unknown and not shared and settings.sharing_offer == Offer.NOT_DUE:
+        MoleculeSettings.objects.filter(sharing_offer=Offer.NOT_DUE).update(sharing_offer=Offer.SHOWN)
     task, _ = intake.submit(
         intake.Submission(
             HOLDER,

@@ -1,6 +1,7 @@
 """What the owner has decided about Molecule."""
 
 import ipaddress
+import secrets
 
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
@@ -39,12 +40,20 @@ def _is_address(host: str) -> bool:
     return True
 
 
+class Offer(models.TextChoices):
+    """Where the dashboard's question about one shared conversation stands."""
+
+    NOT_DUE = "not_due"
+    SHOWN = "shown"
+    ANSWERED = "answered"
+
+
 class MoleculeSettings(SettingsModel):
     molecule_enabled = models.BooleanField(
         "answer Molecule",
         default=False,
         help_text="Takes messages from a Molecule runtime and has Hermes answer them. Choose a profile first. "
-        "Turning it off cancels the messages that are not yet answered.",
+        "Turning it on makes a secret if there is none. Turning it off cancels the messages that are not yet answered.",
     )
     molecule_profile = models.CharField(
         "Hermes profile",
@@ -56,16 +65,19 @@ class MoleculeSettings(SettingsModel):
     )
     molecule_shared_conversation = models.BooleanField(
         "one conversation for nameless senders",
-        default=True,
+        default=False,
         help_text="The stock runtime names no sender, and makes up a new chat for each message. With this on, all "
         "such messages share one conversation, and each can see the earlier ones. With it off, each starts afresh.",
+    )
+    sharing_offer = models.CharField(
+        max_length=10, choices=Offer, default=Offer.NOT_DUE, db_default=Offer.NOT_DUE, editable=False
     )
     molecule_secret = SecretField(
         "shared secret",
         max_length=500,
         blank=True,
         help_text="The runtime's MOLECULE_A2A_PLATFORM_SHARED_SECRET, which replies carry too. "
-        "Empty lets in any program on this machine, and nothing else.",
+        "Emptying it while Molecule is on lets in any program of any user on this machine, and nothing else.",
     )
     molecule_callback_url = models.CharField(
         "default callback",
@@ -105,8 +117,15 @@ class MoleculeSettings(SettingsModel):
                 "Molecule cannot be on without molecule_profile, the Hermes profile that answers peers. Choose it "
                 "with care: by default a turn has your terminal and everyone's past chats."
             )
+        if self._is_being_turned_on() and not self.molecule_secret:
+            self.molecule_secret = secrets.token_urlsafe(32)
+        if self.molecule_shared_conversation:
+            self.sharing_offer = Offer.ANSWERED
         if self.is_exposed and _is_address(self.molecule_host):
             raise ValidationError("A molecule_host that is not loopback needs a molecule_secret. Set that first.")
+
+    def _is_being_turned_on(self) -> bool:
+        return self.molecule_enabled and not MoleculeSettings.load().molecule_enabled
 
     @property
     def is_exposed(self) -> bool:
