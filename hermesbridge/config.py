@@ -62,7 +62,7 @@ def change(values: Mapping[str, Any]) -> None:
 
 @transaction.atomic
 def add(key: str, item: str) -> None:
-    """Put an item at the end of a list. One that is there already moves, since in a list of patterns the last decides."""
+    """Put an item at the end of a list. One that is there already moves, since among patterns the last decides."""
     item = item.strip()
     if len(lines(item)) != 1:
         raise BridgeError("invalid_value", f"{clip(key, 80)}: give one item, on one line.")
@@ -74,7 +74,9 @@ def remove(key: str, item: str) -> None:
     items, item = _list(key), item.strip()
     if item not in items:
         raise BridgeError(
-            "invalid_value", f"{key} does not hold {clip(item, 80)!r}.", f"`{program.NAME} config show` lists its items."
+            "invalid_value",
+            f"{key} does not hold {clip(item, 80)!r}.",
+            f"`{program.NAME} config show` lists its items.",
         )
     change({key: [each for each in items if each != item]})
 

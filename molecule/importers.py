@@ -36,8 +36,8 @@ def _apply(job: Job) -> None:
         job.set("molecule_enabled", block["enabled"])
         if MoleculeSettings.load().molecule_secret != now.molecule_secret:
             job.warn(
-                f"The older adapter had no secret, so one is made. `{program.NAME} config reveal molecule_secret` prints "
-                "it, for the runtime's MOLECULE_A2A_PLATFORM_SHARED_SECRET."
+                f"The older adapter had no secret, so one is made. `{program.NAME} config reveal molecule_secret` "
+                "prints it, for the runtime's MOLECULE_A2A_PLATFORM_SHARED_SECRET."
             )
     elif not now.molecule_enabled:
         change = f"{program.NAME} config set"

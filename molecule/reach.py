@@ -17,7 +17,7 @@ def listener() -> reach.Powers | None:
         {
             f"lets Molecule's peers give tasks to Hermes's profile {settings.molecule_profile}": True,
             f"takes Molecule's messages from other machines, at {host}": not network.is_loopback(host),
-            "takes Molecule's messages from any program of any user on this machine, with no secret": not settings.molecule_secret,
+            "takes Molecule's messages from any user of this machine, with no secret": not settings.molecule_secret,
             "lets nameless Molecule senders see each other's messages": settings.molecule_shared_conversation,
         }
         | {f"may send Molecule's replies and secret to {each}": each for each in hosts}

@@ -127,7 +127,12 @@ def test_hermes_is_told_who_is_asking_and_has_only_the_profiles_tools(runtime, m
     )
 
 
-def test_the_stock_runtimes_messages_share_one_conversation(runtime, bridge, model):
+def test_the_stock_runtimes_messages_share_one_conversation_only_by_the_owners_choice(runtime, bridge, model):
+    first, second = script(say("one")), script(say("two"))
+    runtime.ask(first)
+    runtime.ask(second)
+    assert prompts_before(model, second) == []
+    bridge.run("config", "set", "molecule_shared_conversation", "true")
     first, second = script(say("one")), script(say("two"))
     replies = [runtime.ask(first), runtime.ask(second)]
     assert prompts_before(model, second) == [first]
@@ -136,6 +141,7 @@ def test_the_stock_runtimes_messages_share_one_conversation(runtime, bridge, mod
 
 
 def test_a_message_that_the_stock_runtime_has_given_up_on_spends_no_turn(runtime, bridge, model):
+    bridge.configure(molecule_shared_conversation=True)
     slow, late = script(say("At last.", after="slow")), script(say("Never."))
     runtime.send(slow)
     model.wait_for(slow)

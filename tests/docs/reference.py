@@ -29,7 +29,8 @@ SETTINGS = """\
 ## Settings
 
 Change one in the admin, or with `config set KEY VALUE`. It applies to the next call, unless it says otherwise. A list
-is typed with commas, as lines or as JSON. A secret is never shown.
+is typed with commas, as lines or as JSON, and `config add` and `config remove` change one item. Only `config reveal`
+shows a secret.
 """
 TOOLS = """\
 ## Tools

@@ -9,6 +9,7 @@ from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
+from tests.support.files import put
 
 
 @pytest.fixture
@@ -44,3 +45,12 @@ def outcome():
         return "ok"
 
     return call
+
+
+@pytest.fixture
+def served(bridge, dead_url):
+    """A real bridge, not yet started, with the folder `shop` set up."""
+    put(bridge.folder / "shop" / "notes.txt", "shop")
+    bridge.configure(hermes_api_url=dead_url)
+    bridge.run("setup", bridge.folder / "shop", "--yes", "--connect", "codex")
+    return bridge

@@ -80,3 +80,10 @@ def test_a_bad_block_changes_nothing_and_names_its_line(run, old, new, line):
     with pytest.raises(BridgeError, match=f"line {line}"):
         run(CONFIG.replace(old, new))
     assert imported() == (False, "127.0.0.1", 8645, "", "")
+
+
+def test_an_adapter_with_no_secret_gets_one(run):
+    config.change({"molecule_profile": "peers"})
+    said = run(CONFIG.replace("0.0.0.0", "127.0.0.1").replace("007-secret", '""'))
+    assert "config reveal molecule_secret" in said
+    assert config.reveal("molecule_secret") not in said

@@ -84,6 +84,8 @@ def test_a_sender_reaches_hermes_as_its_mapped_peer_or_as_one_of_its_own_never_t
         return session_key(accept(name, peer_id=name, peer_name=peer_name)).rpartition(":")[2]
 
     assert peer("known", "known") == "lin"
+    assert peer("u3", "u3") != peer("u4", "u4")
+    config.change({"molecule_shared_conversation": True})
     assert peer("u1", "u1") == peer("u2", "u2")
     apart = [peer(name, "Ada") for name in ("boss", "default", "é\r\n:boss")] + [peer("u3", "u3")]
     assert len({*apart, "boss", "lin"}) == 6

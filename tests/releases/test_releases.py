@@ -12,10 +12,16 @@ from tests.support.bridge import Bridge, Client
 
 each_release = pytest.mark.parametrize("version", [file.parent.name for file in sorted(RELEASES.glob("*/names.txt"))])
 
+SAFER_DEFAULTS = {"setting molecule_shared_conversation = true": "setting molecule_shared_conversation = false"}
+"""Defaults that have changed on purpose. The changelog has each."""
+SAFER_VALUES = {("molecule_moleculesettings", "molecule_shared_conversation"): False}
+"""What migrations make of these stored values, by table and column."""
+
 
 @each_release
 def test_every_public_name_is_still_offered(version):
     offered_then = (RELEASES / version / "names.txt").read_text(encoding="utf-8").splitlines()
+    offered_then = [SAFER_DEFAULTS.get(line, line) for line in offered_then]
     (names_then, required_then), (names, required) = split(offered_then), split(public_names())
     assert names_then - names == set()
     # An argument may become optional, but none may become required.
@@ -40,6 +46,9 @@ def recording(version, tmp_path):
 def test_its_data_folder_opens_whole_and_goes_on_working(recording, version, dead_url):
     bridge = recording.bridge
     before = rows_of(bridge)
+    for (table, column), value in SAFER_VALUES.items():
+        for row in before[table]:
+            row[column] = value
     bridge.run("migrate")
     assert_holds(rows_of(bridge), before)
     unbounded = version.startswith("0.1")  # Rules had no such terms then, and keep the reach that they had.

@@ -18,7 +18,10 @@ class Command(BridgeCommand):
         change = actions.add_parser("set", help="change one setting")
         change.add_argument("key")
         change.add_argument("value", help="true or false, a number, text, or a list split by commas")
-        for action, purpose in (("add", "put one item at the end of a list"), ("remove", "take one item out of a list")):
+        for action, purpose in (
+            ("add", "put one item at the end of a list"),
+            ("remove", "take one item out of a list"),
+        ):
             item = actions.add_parser(action, help=purpose)
             item.add_argument("key")
             item.add_argument("value")
