@@ -1,6 +1,10 @@
-"""The files that `connect` edits tell other programs what to run, so no client may write them."""
+"""No client may write the files that `connect` edits, which tell programs what to run, or the note of rights."""
+
+import os
 
 from hermesbridge import protected
 from hermesbridge.connect import targets
+from hermesbridge.storage import rights
 
 protected.files.add(targets.editable_files)
+protected.files.add(lambda: [os.path.realpath(rights.folder())])

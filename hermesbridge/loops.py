@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from hermesbridge import retention
 from hermesbridge.approvals import queue, sources
-from hermesbridge.auth import signin
+from hermesbridge.auth import restoring, signin
 from hermesbridge.auth.oauth import grants, pairing
 from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access, audit, refusals, restarts
@@ -27,6 +27,8 @@ supervisor.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
 retention.cleanups.add(queue.forget)
 retention.cleanups.add(backups.forget)
+
+copies.disowning.add(restoring.withdraw_ended)
 
 supervisor.loops.add(clock.watch)
 _TOKEN_LIFETIME = timedelta(seconds=settings.OAUTH2_PROVIDER["ACCESS_TOKEN_EXPIRE_SECONDS"])  # type: ignore[arg-type]
@@ -74,6 +76,11 @@ async def keep_the_reserve() -> None:
 @supervisor.after_each_change
 async def save_tool_lists() -> None:
     await pools.slow(lambda: tool_lists.save(config_cache.revision(), restarts.tool_lists()))
+
+
+@supervisor.after_each_change
+async def note_rights() -> None:
+    await pools.database(restoring.note)
 
 
 @supervisor.loops.add

@@ -1,9 +1,14 @@
 """Who can reach Hermes through Molecule's listener, and where replies can go."""
 
+from collections.abc import Iterator
+
 from hermesbridge import reach
+from hermesbridge.auth import restoring
 from hermesbridge.fields import lines
-from hermesbridge.lib import network
+from hermesbridge.lib import network, program
+from hermesbridge.storage import rights
 from molecule.models import MoleculeSettings
+from molecule.models.settings import new_secret
 
 
 @reach.bridge_parts.add
@@ -22,3 +27,16 @@ def listener() -> reach.Powers | None:
         }
         | {f"may send Molecule's replies and secret to {each}": each for each in hosts}
     )
+
+
+@restoring.sources.add
+def secret() -> Iterator[rights.Right]:
+    """A secret that was replaced, or the lack of one, must not come back with a backup."""
+    settings = MoleculeSettings.load()
+    if settings.molecule_enabled or settings.molecule_secret:
+        yield rights.Right(
+            ("molecule", settings.molecule_secret),
+            lambda: MoleculeSettings.objects.update(molecule_secret=new_secret()),
+            f"Molecule has a new secret. `{program.NAME} config reveal molecule_secret` prints it.",
+            is_way_in=True,
+        )

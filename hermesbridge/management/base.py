@@ -10,6 +10,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from hermesbridge.auth import restoring
 from hermesbridge.lib import visible
 from hermesbridge.storage import database
 
@@ -39,7 +40,10 @@ class BridgeCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         if self.writes(options):
             database.prepare()
-            return super().execute(*args, **options)
+            try:
+                return super().execute(*args, **options)
+            finally:
+                restoring.note()
         with database.looking():
             return super().execute(*args, **options)
 

@@ -54,6 +54,10 @@ def is_copy() -> bool:
         return True
 
 
+def is_backup() -> bool:
+    return _noted() == ("", "")
+
+
 def is_displaced() -> bool:
     """Tell a server whether its folder is replaced, or a backup has been written over its database's own file."""
     with suppress(DatabaseError):

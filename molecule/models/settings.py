@@ -32,6 +32,10 @@ def validate_callback_hosts(text: str) -> None:
             name(host)
 
 
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
 def _is_address(host: str) -> bool:
     try:
         ipaddress.ip_address(host)
@@ -118,7 +122,7 @@ class MoleculeSettings(SettingsModel):
                 "with care: by default a turn has your terminal and everyone's past chats."
             )
         if self._is_being_turned_on() and not self.molecule_secret:
-            self.molecule_secret = secrets.token_urlsafe(32)
+            self.molecule_secret = new_secret()
         if self.molecule_shared_conversation:
             self.sharing_offer = Offer.ANSWERED
         if self.is_exposed and _is_address(self.molecule_host):
