@@ -26,6 +26,7 @@ supervisor.loops.add(refusals.sum_up_each_minute)
 supervisor.after_each_change(access.end_withdrawn_calls)
 retention.cleanups.add(audit.forget)
 retention.cleanups.add(queue.forget)
+retention.cleanups.add(sources.erase_secrets_of_unconfirmed)
 retention.cleanups.add(backups.forget)
 
 copies.disowning.add(restoring.withdraw_ended)

@@ -8,6 +8,7 @@ from tools.access import view
 from tools.changes import recording
 from tools.commands import flagging
 from tools.models import Change
+from tools.models.changes import Cause
 
 protected.writable_folders.add(view.writable_roots)
 protected.readable_folders.add(lambda: [root.real for root in view.Confinement(None).every_root])
@@ -15,6 +16,8 @@ protected.readable_folders.add(lambda: [root.real for root in view.Confinement(N
 
 @recording.listeners.add
 def flag_what_runs_unasked(change: Change, paths: list[str]) -> str | None:
+    if change.cause in (Cause.PATCH, Cause.UNDO):  # The owner has seen its diff, and said yes.
+        return None
     if not (
         found := [path for path in flagging.run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
     ):

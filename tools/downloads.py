@@ -21,7 +21,8 @@ from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.changes import journal
+from tools.changes import journal, review
+from tools.changes.waiting import Attempt
 from tools.fs import disk
 from tools.fs.disk import Content
 from tools.models import workbench_settings
@@ -35,11 +36,12 @@ Check = Callable[[], None]
 _slots = shares.Slots(8)
 
 
-async def download(caller: Caller, url: str, dest: str) -> dict[str, Any]:
+async def download(caller: Caller, url: str, dest: str) -> Attempt:
+    """Fetch a file for a client, and give the step that saves it."""
     _require_allowed(url, "The URL")
     await pools.quick(_destination, caller, dest)
     data = await fetch(url, partial(switches.may_download, caller))
-    return await journal.pool(_save, caller, dest, Content(data, None))
+    return partial(_save, caller, dest, Content(data, None))
 
 
 async def fetch(url: str, still_allowed: Check) -> bytes:
@@ -130,10 +132,12 @@ async def _body(response: httpx.Response, still_allowed: Check) -> bytes:
     return bytes(data)
 
 
-def _save(caller: Caller, dest: str, content: Content) -> dict[str, Any]:
+def _save(caller: Caller, dest: str, content: Content, *, approved: str) -> dict[str, Any]:
     with journal.locked():
         path = _destination(caller, dest)
-        with journal.transaction([disk.FileWrite(path, None, content)], needs_record=False):
+        writes = [disk.FileWrite(path, None, content)]
+        review.require_approval(writes, approved)
+        with journal.transaction(writes, needs_record=False):
             return {"path": path, "size": len(content.data), "sha256": content.digest}
 
 

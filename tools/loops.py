@@ -2,7 +2,7 @@ from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
 from hermesbridge.models import Approval
 from hermesbridge.storage import clock, copies, reserve
-from tools.changes import checkpoints, journal, keeping, snapshots
+from tools.changes import checkpoints, journal, keeping, snapshots, waiting
 from tools.commands import asking, disowning, flagging, records, recovery, sessions
 from tools.commands.sandbox import scratch
 
@@ -19,10 +19,9 @@ retention.cleanups.add(flagging.forget)
 reserve.leftovers.add(scratch.remove_all)
 copies.disowning.add(disowning.disown_commands)
 copies.disowning.add(journal.disown)
-for column in ("approve_by", "lapses_at"):
-    clock.deadlines.add(
-        clock.Deadline(Approval, column, asking.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"})
-    )
+for source, wait in ((Approval.WORKBENCH, asking.WAIT), (Approval.PATCH, waiting.WAIT)):
+    for column in ("approve_by", "lapses_at"):
+        clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))
 
 
 @supervisor.after_each_change

@@ -135,11 +135,17 @@ def url_of(approval: Approval) -> str:
     return notifications.full_url(approval.get_absolute_url())
 
 
+def for_client(approval: Approval) -> dict[str, str]:
+    """Give the `approval` of a tool's reply."""
+    return {"approval_id": approval.public_id, "url": url_of(approval), "lapses_at": approval.lapses_at.isoformat()}
+
+
 def as_json(approval: Approval) -> dict[str, Any]:
     return {
         "id": approval.public_id,
         "client": approval.client,
         "command": approval.command,
+        "diff": approval.diff or None,
         "source": approval.source,
         "folder": approval.folder or None,
         "task": approval.task or None,

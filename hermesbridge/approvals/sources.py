@@ -1,9 +1,11 @@
 """The queue as an app uses it: put a request in, take its answer, act on that, and say how it ended."""
 
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from django.db import DatabaseError, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from hermesbridge import notifications
@@ -12,9 +14,11 @@ from hermesbridge.approvals.queue import State
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, digest
 from hermesbridge.models import Approval
+from hermesbridge.storage import database
 
 POLL_SECONDS = 0.25
 """No notifier reaches the server from the owner's terminal."""
@@ -49,7 +53,8 @@ def name_task(approval: Approval, task_id: str, title: str, project: str) -> Non
 def ask(approval: Approval) -> None:
     """Save a new request, and tell the owner."""
     approval.save()
-    summary = f"{approval.asker} asks to run: {approval.command or 'a command that the bridge did not see'}"
+    command = redaction.command_line(approval.command) or "a command that the bridge did not see"
+    summary = f"{approval.asker} asks to {approval.verb}: {command}"
     notice = ("approval_requested", approval.public_id, approval.client, summary, approval.get_absolute_url())
     transaction.on_commit(lambda: notifications.notify(*notice))
 
@@ -76,14 +81,14 @@ def _take_answer(approval_id: str) -> Approval | None:
         taken = row.filter(state=State.WAITING).exclude(choice="").update(state=State.ANSWERING)
     else:
         overdue = approval.lapses_at <= timezone.now()
-        taken = overdue and row.filter(state=State.WAITING, choice="").update(state=State.LAPSED, **_now())
+        taken = overdue and _end(row.filter(state=State.WAITING, choice=""), state=State.LAPSED)
     return row.get() if taken else None
 
 
 def close(approval_id: str, state: State, note: str = "", **more: Any) -> bool:
     """End a request, and say whether it was still open."""
     row = Approval.objects.filter(public_id=approval_id, state__in=OPEN)
-    closed = row.update(state=state, note=clip(note, 1000), **_now(), **more)
+    closed = _end(row, state=state, note=clip(note, 1000), **more)
     transaction.on_commit(queue.changed.notify)
     return bool(closed)
 
@@ -91,7 +96,7 @@ def close(approval_id: str, state: State, note: str = "", **more: Any) -> bool:
 def withdraw(approval_id: str, why: str) -> bool:
     """End a request whose answer nobody has taken, and say whether there was one."""
     row = Approval.objects.filter(public_id=approval_id, state=State.WAITING)
-    withdrawn = row.update(state=State.WITHDRAWN, note=clip(why, 1000), **_now())
+    withdrawn = _end(row, state=State.WITHDRAWN, note=clip(why, 1000))
     transaction.on_commit(queue.changed.notify)
     return bool(withdrawn)
 
@@ -105,11 +110,38 @@ def hand_back(approval_id: str, why: str) -> None:
 def settle_after_restart() -> None:
     """End what the last server left. An answer that it had taken may or may not have been acted on."""
     taken = Approval.objects.filter(state=State.ANSWERING)
-    taken.update(state=State.UNCONFIRMED, note="The bridge stopped while it acted on the answer.", **_now())
+    unconfirmed = {"state": State.UNCONFIRMED, "note": "The bridge stopped while it acted on the answer."}
+    _end(taken.filter(outlives_server=False), **unconfirmed)
+    # Its source may put one of these to the owner again, who must then see all of it.
+    taken.update(**unconfirmed, ended_at=timezone.now())
     left = Approval.objects.filter(state=State.WAITING)
-    left.filter(outlives_server=False).update(state=State.WITHDRAWN, note="The bridge restarted.", **_now())
-    left.filter(lapses_at__lte=timezone.now()).update(state=State.LAPSED, **_now())
+    _end(left.filter(outlives_server=False), state=State.WITHDRAWN, note="The bridge restarted.")
+    _end(left.filter(lapses_at__lte=timezone.now()), state=State.LAPSED)
 
 
-def _now() -> dict[str, Any]:
-    return {"ended_at": timezone.now()}
+def erase_secrets_of_unconfirmed(_cutoff: datetime) -> None:
+    """Erase what `settle_after_restart` left whole, once it can no longer be asked again."""
+    _erase_secrets(Approval.objects.filter(state=State.UNCONFIRMED, lapses_at__lt=timezone.now()))
+
+
+def _end(requests: QuerySet[Approval], **fields: Any) -> int:
+    """End these requests, and count them. The owner needed to see their secrets only while they waited."""
+    if not (ids := list(requests.values_list("pk", flat=True))):
+        return 0
+    with transaction.atomic():
+        ended = requests.update(ended_at=timezone.now(), **fields)
+        _erase_secrets(Approval.objects.filter(pk__in=ids).exclude(state__in=OPEN))
+    return ended
+
+
+def _erase_secrets(requests: QuerySet[Approval]) -> None:
+    for pk, command, diff in list(requests.values_list("pk", "command", "diff")):
+        kept = redaction.command_line(command)
+        if diff or kept != command:
+            Approval.objects.filter(pk=pk).update(command=kept, diff="")
+            transaction.on_commit(_empty_the_log, robust=True)
+
+
+def _empty_the_log() -> None:
+    """The database's write-ahead log still has the erased text."""
+    database.checkpoint(0.2)

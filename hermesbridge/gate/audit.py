@@ -20,6 +20,7 @@ from django.utils import timezone
 from hermesbridge import retention
 from hermesbridge.background import pools
 from hermesbridge.gate import tools
+from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.links import Ids
@@ -107,7 +108,8 @@ def _thin_out(client: str, excess: int) -> None:
 
 
 def _cut(text: str) -> str:
-    text = clip(text, MAX_TEXT_BYTES)
+    """Take the secrets out first, since one that is cut short has lost its shape."""
+    text = clip(text and redaction.secrets_in(text[: 4 * MAX_TEXT_BYTES]), MAX_TEXT_BYTES)
     if text.isascii() or len(data := text.encode()) <= MAX_TEXT_BYTES:
         return text
     return data[: MAX_TEXT_BYTES - len("…".encode())].decode(errors="ignore") + "…"

@@ -50,7 +50,7 @@ def _can_ask(caller: Caller) -> bool:
 
 def question(caller: Caller, call: Arguments, approval: Approval) -> Question | None:
     """Give the question for a tool to return, unless this request cannot be put to this client."""
-    command = visible.revealed(approval.command)
+    command = visible.revealed(approval.diff or approval.command)
     fits = len(command) <= MAX_CHARACTERS and command.count("\n") < MAX_LINES
     if not (fits and _can_ask(caller) and approval.can_approve) or approval.choice:
         return None
@@ -61,7 +61,7 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> Question | 
     where = f" in {visible.one_line(approval.folder)}" if approval.folder else ""
     quoted = "\n".join(f"| {line}" for line in command.split("\n"))
     terms = visible.one_line(" ".join([approval.reason, *approval.rights]))
-    return Question(f"{approval.asker} asks to run this{where}:\n\n{quoted}\n\n{terms}", state, _FORM)
+    return Question(f"{approval.asker} asks to {approval.verb} this{where}:\n\n{quoted}\n\n{terms}", state, _FORM)
 
 
 async def question_about(caller: Caller, call: Arguments, link: str, ids: Collection[str]) -> Question | None:

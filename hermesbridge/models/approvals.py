@@ -15,6 +15,8 @@ class Approval(models.Model):
     """Something that may run only if it is allowed in time."""
 
     WORKBENCH = "workbench"
+    PATCH = "patch"
+    """A client would change a file that other programs run unasked."""
     HERMES = "hermes"
     """Hermes itself asks, about a dangerous command."""
     TOOL = "tool"
@@ -39,6 +41,7 @@ class Approval(models.Model):
     source = models.CharField(max_length=20, help_text="What would run it: the workbench, or Hermes.")
     client = models.CharField(max_length=80, db_index=True, help_text="Whose command or task it is.")
     command = models.TextField(blank=True)
+    diff = models.TextField(blank=True, default="", db_default="", help_text="What a waiting patch would change.")
     folder = models.CharField(max_length=4096, blank=True, help_text="Where it would run, if that is known.")
     reason = models.CharField("why you are asked", max_length=1000, blank=True)
     rights = models.JSONField(default=list, help_text="What it could do, in sentences.")
@@ -82,6 +85,10 @@ class Approval(models.Model):
     def asker(self) -> str:
         is_hermes = self.source == self.HERMES or (self.task and self.source != self.EPIC)
         return f"Hermes, working for {self.client}," if is_hermes else self.client
+
+    @property
+    def verb(self) -> str:
+        return "make" if self.source == self.PATCH else "run"
 
     @property
     def is_open(self) -> bool:

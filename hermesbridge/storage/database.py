@@ -89,6 +89,8 @@ def migrating() -> Iterator[None]:
     with suppress(sqlite3.Error), closing(_connect()) as database:
         if database.execute("PRAGMA auto_vacuum").fetchall() == [(0,)]:
             database.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+    with suppress(sqlite3.Error):  # What a migration has erased is in the database's file until then.
+        checkpoint(1)
 
 
 @contextmanager

@@ -3,15 +3,19 @@
 import logging
 import re
 import warnings
+from contextlib import suppress
 from functools import cache
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
 from hermesbridge.auth.tokens import TOKEN_PREFIX
+from hermesbridge.lib import redaction, secret_shapes
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
 from hermesbridge.storage import data_folder
 from hermesbridge.web.route_policies import policies
+
+_REQUEST = re.compile(r" asks to run: (.*)(?= \(http://)")
 
 
 @cache
@@ -24,7 +28,7 @@ def _secrets() -> re.Pattern[str]:
 
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return _secrets().sub("[token]", super().format(record))
+        return _secrets().sub("[token]", secret_shapes.redact(super().format(record)))
 
 
 class _PrivateLog(RotatingFileHandler):
@@ -32,7 +36,24 @@ class _PrivateLog(RotatingFileHandler):
         return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=private_opener)
 
 
+def _erase_stored_secrets() -> None:
+    """Take the secrets out of the requests that an earlier version logged whole."""
+    for file in data_folder.folder("logs").iterdir():
+        with suppress(OSError), open(file, "r+", encoding="utf-8", errors="surrogateescape", newline="") as log:
+            text = log.read()
+            if (kept := _REQUEST.sub(_without_secrets, text)) != text:
+                log.seek(0)  # In place, since this process's own output may go to the file.
+                log.write(kept)
+                log.truncate()
+
+
+def _without_secrets(request: re.Match[str]) -> str:
+    line = request[1].replace("\\n", "\n")
+    return " asks to run: " + redaction.command_line(line).replace("\n", "\\n")
+
+
 def configure() -> None:
+    _erase_stored_secrets()
     console = logging.StreamHandler()
     console.setLevel(logging.WARNING)
     handlers: list[logging.Handler] = [

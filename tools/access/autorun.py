@@ -1,27 +1,90 @@
-"""Some files are run, or obeyed, by other programs without anyone asking them to. This module knows their names."""
+"""Some files are run, or obeyed, by other programs without anyone asking them to. This module knows which."""
 
-from tools.fs.paths import fold
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+
+from tools.access import git_folders
+from tools.fs.paths import fold, is_inside
 
 _FILES = {
     *(".envrc", ".mcp.json", "opencode.json", "opencode.jsonc", ".pre-commit-config.yaml", ".lazy.lua", ".nvim.lua"),
-    *("lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml", "mise.toml", ".mise.toml", ".exrc"),
-    *(".dir-locals.el", ".devcontainer.json", ".aider.conf.yml", ".gitconfig", ".ripgreprc", ".gdbinit"),
-    *(".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile"),
+    *("lefthook.yml", "lefthook.yaml", "lefthook.toml", "lefthook.json", ".lefthook.yml", ".lefthook.yaml"),
+    *("lefthook-local.yml", ".lefthook-local.yml", ".pre-commit-config.yml", "prek.toml", ".huskyrc", ".huskyrc.js"),
+    *("mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml", ".exrc", ".nvimrc", ".vimrc", ".lvimrc"),
+    *(".dir-locals.el", ".devcontainer.json", ".aider.conf.yml", ".gitconfig", ".ripgreprc", ".gdbinit", ".lldbinit"),
+    *(".bashrc", ".bash_profile", ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".hgrc"),
 }
 _FOLDERS = {
-    *(".husky", ".githooks", ".vscode", ".idea", ".zed", ".devcontainer"),
+    *(".husky", ".githooks", ".lefthook", ".lefthook-local", ".direnv", ".mise"),
+    *(".vscode", ".idea", ".zed", ".helix", ".devcontainer"),
     *(".claude", ".codex", ".cursor", ".gemini", ".opencode", ".windsurf", ".continue", ".hermes"),
+    *(".agent", ".agents", ".amazonq", ".kilocode", ".kiro", ".qwen", ".roo"),
 }
+_PATHS = (
+    *("/.hg/hgrc/", "/.hg/hgrc-not-shared/", "/.sl/config/", "/.jj/repo/config.toml/", "/.jj/workspace-config.toml/"),
+    *("/.github/hooks/", "/.clinerules/hooks/", "/.config/mise/", "/.config/mise.toml/"),
+)
+"""These lie in folders whose other files are harmless, or change all the time."""
 NAMES = _FILES | _FOLDERS
 NOT_RUN = {"node_modules", "site-packages", "worktrees"}
 """A package's own settings are not the project's, and `.claude/worktrees` holds whole checkouts."""
 
+_MAX_ENTRIES = 2000
+"""This many entries of a folder are looked at for links."""
 
-def is_run_unasked(path: str) -> bool:
+
+def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
+    """Pick the real paths that other programs run unasked: by their names, through a link, or as git is configured."""
+    deepest_first = sorted(roots, key=len, reverse=True)
+
+    @cache
+    def named_at_or_above(folder: str) -> frozenset[str]:
+        named = set()
+        if os.path.lexists(os.path.join(folder, ".git")):
+            named = {*git_folders.programs(folder), *_linked_from(folder)}
+        elif folder in deepest_first:
+            named = set(_linked_from(folder))
+        above = os.path.dirname(folder)
+        if above != folder:
+            named |= named_at_or_above(above)
+        return frozenset(map(fold, named))
+
+    found = []
+    for path in paths:
+        folder = os.path.dirname(path)
+        root = next((root for root in deepest_first if is_inside(path, root)), folder)
+        is_named = any(is_inside(fold(path), named) for named in named_at_or_above(folder))
+        if is_named or _has_such_a_name(os.path.relpath(path, root)):
+            found.append(path)
+    return found
+
+
+def _has_such_a_name(path: str) -> bool:
     """Judge a path that starts at its root."""
-    *folders, name = fold(path).split("/")
-    if "node_modules" in folders or "site-packages" in folders:
+    parts = [part.rstrip(". ") for part in fold(path).split("/")]  # Windows drops the dots and spaces at the end.
+    if "node_modules" in parts[:-1] or "site-packages" in parts[:-1]:
         return False
-    if "worktrees" in folders:
-        folders = folders[folders.index("worktrees") :]
-    return name in NAMES or not _FOLDERS.isdisjoint(folders)
+    if "worktrees" in parts[:-1]:
+        parts = parts[parts.index("worktrees") :]
+    if parts[-1] in NAMES or parts[-1].endswith(".code-workspace") or not _FOLDERS.isdisjoint(parts):
+        return True
+    return any(known in f"/{'/'.join(parts)}/" for known in _PATHS)
+
+
+def _linked_from(top: str) -> Iterator[str]:
+    """Give what such files and folders at the top of a project, and the entries of those folders, are links to."""
+    for entry in _entries(top):
+        if fold(entry.name) in NAMES:
+            for each in (entry, *_entries(entry.path)):
+                # A link back up to the project, as to share its skills, does not make all of it a hook.
+                if each.is_symlink() and not is_inside(top, target := os.path.realpath(each.path)):
+                    yield target
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(islice(entries, _MAX_ENTRIES))
+    return []

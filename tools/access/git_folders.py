@@ -20,6 +20,14 @@ _MAX_REPEATS = 10
 _HEADER = re.compile(r'[ \t]*\[([A-Za-z0-9.-]{1,255})(?: "([^"\\\n\0]*)")?\]')
 _SETTING = re.compile(r"[ \t]*([A-Za-z][A-Za-z0-9-]*)[ \t]*+(?:=[ \t]*+([^\n\0]*+)|[ \t\r]*+)")
 _BLANK = re.compile(r"[ \t\r]*([#;][^\n]*)?")
+_INCLUDES = ("include.path", "includeif.*.path")
+_NAMES_A_PROGRAM = re.compile(
+    r"hook\.\*\.command|filter\.\*\.(clean|smudge|process)|diff\.(external|\*\.command|\*\.textconv)|merge\.\*\.driver"
+    r"|(diff|merge)tool\.\*\.(cmd|path)|core\.(editor|pager|sshcommand|askpass|gitproxy|fsmonitor)|sequence\.editor"
+    r"|credential\.(\*\.)?helper|gpg\.(\*\.)?(program|defaultkeycommand)|interactive\.difffilter|pager\..*"
+    r"|trailer\.\*\.(cmd|command)|alias\..*"
+)
+_WORD = re.compile(r"""'[^']+'|[^\s"'\\;&|<>()!=`]+""")
 
 
 class Kind(Enum):
@@ -92,15 +100,13 @@ def controls(git_folder: str) -> Iterator[tuple[str, Kind]]:
     """
     yield os.path.join(git_folder, "commondir"), Kind.OTHER
     top = os.path.dirname(git_folder) if os.path.basename(git_folder) == ".git" else git_folder
-    files = [os.path.join(git_folder, name) for name in ("config", "config.worktree")]
-    files.append(os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"))
-    files.append(os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "config"))
+    files = _configuration(git_folder)
     folders, programs = [os.path.join(git_folder, "hooks")], []
     for file in islice(files, _MAX_INCLUDES):  # The list grows meanwhile.
         yield from _way_to(file, Kind.CONFIG)
         hooks, monitors = [], []
         for setting in settings(read(os.path.realpath(file))):
-            if setting.name in ("include.path", "includeif.*.path"):
+            if setting.name in _INCLUDES:
                 files.append(path_in(setting.value, os.path.dirname(file)))
             elif setting.name == "core.hookspath":
                 hooks.append(setting.value)
@@ -116,6 +122,40 @@ def controls(git_folder: str) -> Iterator[tuple[str, Kind]]:
                 programs += [os.path.join(folder, name) for name in os.listdir(folder) if not name.endswith(".sample")]
     for program in programs:
         yield from _way_to(program, Kind.OTHER)
+
+
+def programs(top: str) -> Iterator[str]:
+    """Give the real path of each file that git's configuration names in a command line, for the repository here."""
+    git_folder = os.path.join(top, ".git")
+    git_folder = named_in(git_folder, "gitdir: ") or git_folder
+    files = _configuration(named_in(os.path.join(git_folder, "commondir")) or git_folder)
+    files.append(os.path.join(git_folder, "config.worktree"))
+    for file in islice(files, _MAX_INCLUDES):  # The list grows meanwhile.
+        for setting in settings(read(os.path.realpath(file))):
+            if setting.name in _INCLUDES:
+                files.append(path_in(setting.value, os.path.dirname(file)))
+            elif _NAMES_A_PROGRAM.fullmatch(setting.name):
+                yield from _files_in(setting.value, top)
+
+
+def _files_in(line: str, top: str) -> Iterator[str]:
+    """Give the words of a command line that are files, or look like a script that is still to be made."""
+    line = re.sub(r"\$\(git rev-parse --show-toplevel\)(\\\")?|\$\{?PWD\}?", ".", line[:MAX_PATH_LENGTH])
+    for word in _WORD.findall(line):
+        path = os.path.join(top, os.path.expanduser(word.strip("'")))
+        if os.path.isfile(path) or (re.search(r"/|\w\.[a-z]{1,4}$", word) and not os.path.lexists(path)):
+            yield os.path.realpath(path)
+
+
+def _configuration(git_folder: str) -> list[str]:
+    """List the files of configuration that git starts from."""
+    config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return [
+        os.path.join(git_folder, "config"),
+        os.path.join(git_folder, "config.worktree"),
+        os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig"),
+        os.path.join(config_home, "git", "config"),
+    ]
 
 
 def _way_to(path: str, kind: Kind) -> Iterator[tuple[str, Kind]]:

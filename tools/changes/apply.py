@@ -9,7 +9,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip
 from tools.access import switches, write_policy
 from tools.access.view import Confinement
-from tools.changes import journal, recording
+from tools.changes import journal, recording, review
 from tools.fs import disk
 from tools.patching import diff_view, parsing, planning
 from tools.patching.edits import Edit
@@ -17,17 +17,25 @@ from tools.patching.edits import Edit
 MAX_NOTE_CHARACTERS = 4000
 
 
-def apply(
-    caller: Caller, patch: str, *, workdir: str = "", dry_run: bool = False, create_dirs: bool = False
-) -> dict[str, Any]:
-    edits = parsing.parse(patch)
-    return apply_edits(caller, edits, patch.strip("\n"), workdir=workdir, dry_run=dry_run, create_dirs=create_dirs)
+def apply(caller: Caller, patch: str, *, workdir: str = "", **more: Any) -> dict[str, Any]:
+    """Apply a patch's text, with the options of `apply_edits`."""
+    return apply_edits(caller, parsing.parse(patch), patch.strip("\n"), workdir=workdir, **more)
 
 
 def apply_edits(
-    caller: Caller, edits: list[Edit], request: str, *, workdir: str, dry_run: bool = False, create_dirs: bool = False
+    caller: Caller,
+    edits: list[Edit],
+    request: str,
+    *,
+    workdir: str,
+    dry_run: bool = False,
+    create_dirs: bool = False,
+    approved: str = "",
 ) -> dict[str, Any]:
-    """Make all of the edits or none. `request` is a text by which a repeat of the same call is known."""
+    """Make all of the edits or none.
+
+    `request` is a text by which a repeat of the same call is known, and `approved` the seal of the owner's yes.
+    """
     with nullcontext() if dry_run else journal.locked():
         switches.may_patch(caller)
         confinement = Confinement(caller).within(workdir)
@@ -42,6 +50,7 @@ def apply_edits(
         plan = planning.make(confinement, edits, create_dirs=create_dirs)
         if dry_run:
             return {"files": plan.files} | _note(plan.notes) | marks
+        review.require_approval(plan.steps, approved)
         diff = diff_view.joined(plan.diffs)
         change = recording.write(caller, plan.steps, files=plan.files, diff=diff, fingerprint=fingerprint)
     return {"change_id": str(change.pk), "files": change.files} | _note([change.flag, *plan.notes])

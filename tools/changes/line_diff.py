@@ -17,7 +17,8 @@ def as_text(data: bytes) -> str | None:
     return None if b"\0" in data else data.decode("utf-8", "backslashreplace")
 
 
-def hunks(old: str, new: str, deadline: float) -> Iterator[str]:
+def hunks(old: str, new: str, deadline: float, *, whole: bool = False) -> Iterator[str]:
+    """Give the rows of a diff. Unless it is to be `whole`, a long line is cut down."""
     if all("\r\n" in text and text.count("\r\n") == text.count("\n") for text in (old, new) if text):
         old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     before, after = _lines(old), _lines(new)
@@ -31,10 +32,10 @@ def hunks(old: str, new: str, deadline: float) -> Iterator[str]:
         for kind, old_from, old_to, new_from, new_to in group:
             removed, added = before[old_from:old_to], after[new_from:new_to]
             if kind == "equal":
-                yield from _rows(" ", removed, [])
+                yield from _rows(" ", removed, [], whole=whole)
             else:
-                yield from _rows("-", removed, added)
-                yield from _rows("+", added, removed)
+                yield from _rows("-", removed, added, whole=whole)
+                yield from _rows("+", added, removed, whole=whole)
 
 
 def _lines(text: str) -> list[str]:
@@ -51,10 +52,11 @@ def _span(start: int, count: int) -> str:
     return f"{start + bool(count)},{count}"
 
 
-def _rows(sign: str, lines: list[str], counterparts: list[str]) -> Iterator[str]:
+def _rows(sign: str, lines: list[str], counterparts: list[str], *, whole: bool) -> Iterator[str]:
     for number, line in enumerate(lines):
         counterpart = counterparts[number] if number < len(counterparts) else ""
-        yield sign + _fitted(line.removesuffix("\n"), counterpart.removesuffix("\n"))
+        text = line.removesuffix("\n")
+        yield sign + (text if whole else _fitted(text, counterpart.removesuffix("\n")))
         if not line.endswith("\n"):
             yield "\\ No newline at end of file"
 

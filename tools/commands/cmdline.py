@@ -103,11 +103,20 @@ def join(words: Sequence[str], *, windows: bool = WINDOWS) -> str:
     return " ".join(w if re.fullmatch(r"[\w@%+=:,./\\-]+", w) else '"' + w.replace('"', '""') + '"' for w in words)
 
 
+def runs_anything(program: str) -> bool:
+    """Tell whether a program is an interpreter, or one that starts whatever it is told to."""
+    return bool(_RUNS_ANYTHING.fullmatch(_name_of(program)))
+
+
+def _name_of(program: str) -> str:
+    return re.sub(r"\.(exe|cmd|bat)\Z", "", ntpath.basename(program).lower())
+
+
 def amounts_to_a_shell(words: Sequence[str], *, exact: bool) -> bool:
     """Tell whether a rule of these words lets a client choose what code runs."""
-    name = re.sub(r"\.(exe|cmd|bat)\Z", "", ntpath.basename(words[0]).lower())
+    name = _name_of(words[0])
     only_options = all(word.startswith("-") for word in words[1:])
-    if _RUNS_ANYTHING.fullmatch(name):
+    if runs_anything(name):
         # Even an exact `bash` reads commands from write_stdin.
         return len(words) == 1 or (not exact and (only_options or words[-1].lower() in _TAKES_CODE))
     return name in _RUNS_ANYTHING_ALONE and not exact and (only_options or words[1:] in (["run"], ["exec"]))

@@ -12,7 +12,6 @@ from hermesbridge import notifications, retention
 from hermesbridge.lib.text import clip, encodable
 from tools.access import autorun
 from tools.access.view import Confinement
-from tools.fs.paths import is_inside
 from tools.models.commands import FlaggedFile
 
 MAX_FLAGS = 20
@@ -21,10 +20,7 @@ _MAX_FILES_IN_A_FOLDER = 1000
 
 
 def run_unasked(paths: Iterable[str]) -> list[str]:
-    """Pick the paths that other programs run unasked. Only the part of each below its root counts."""
-    roots = sorted((root.real for root in Confinement(None).every_root), key=len, reverse=True)
-    tops = ((path, next((root for root in roots if is_inside(path, root)), os.path.dirname(path))) for path in paths)
-    return [path for path, top in tops if autorun.is_run_unasked(os.path.relpath(path, top))]
+    return autorun.among(paths, [root.real for root in Confinement(None).every_root])
 
 
 def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.lib import processes
+from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access import switches, write_policy
@@ -99,7 +99,7 @@ class Permit:
     def exact_rule(self) -> Rule | None:
         """Give an unsaved rule for exactly this line in this root, with these rights, for `rules.remember`.
 
-        A line that is too long for a rule gives None.
+        A line that is too long for a rule, or has a secret that the rule would keep, gives None.
         """
         terms = self.terms
         rule = Rule(
@@ -115,7 +115,9 @@ class Permit:
             read_folders="\n".join(filter(os.path.exists, terms.read_folders)),
             write_folders="\n".join(filter(os.path.exists, terms.write_folders)),
         )
-        return rule if len(rule.command) <= 1000 else None
+        if len(rule.command) > 1000 or redaction.secrets_in(rule.command) != rule.command:
+            return None
+        return rule
 
     def still_holds(self) -> bool:
         """Tell whether a running command may go on.
@@ -199,6 +201,9 @@ def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) 
             reasons.append("No rule allows it, and this machine has no sandbox that hides protected files.")
     elif not terms.has_more_rights and unlisted() == "sandbox":
         terms = replace(terms, shell=True)  # It must find the same programs as it would in a pipe.
+    if not terms.ask and (asking := rules.asking_about(line, workdir, terms)):
+        terms = replace(terms, ask=True)
+        reasons.append(f"It may run `{clip(asking.text, 200)}`, whose rule says to ask each time.")
     if network and not terms.network and terms.sandbox and levels.best() is not Level.NONE:
         terms = replace(terms, network=True)
         reasons.append("It asks for the network.")

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from hermesbridge import retention
-from hermesbridge.lib import processes
+from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache
 from tools.commands.permits import Permit
@@ -32,7 +32,7 @@ def open_record(permit: Permit, line: str, temporary: str, tag: str, pk: int | N
         pk=pk,
         client_name=permit.caller.name,
         task_id=permit.caller.task_id,
-        command=clip(line, 1000),
+        command=clip(redaction.command_line(line), 1000),
         workdir=encodable(permit.workdir),
         sandboxed=permit.sandboxed,
         tag=tag,

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from django.db import transaction
@@ -11,11 +12,11 @@ from django.db import transaction
 from hermesbridge import config
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.lib import program
+from hermesbridge.lib import program, redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
 from tools.access.view import Confinement
-from tools.commands import cmdline
+from tools.commands import cmdline, mentions
 from tools.fs.paths import is_inside
 from tools.models import Root, Rule
 
@@ -47,6 +48,11 @@ class RuleSnapshot:
     def allows(self, command: Sequence[str], workdir: str) -> bool:
         start = tuple(command if self.exact else command[: len(self.words)])
         return start == self.words and (self.root is None or is_inside(workdir, self.root))
+
+    @property
+    def text(self) -> str:
+        """Its words as one would type them."""
+        return self.words[0] if self.is_whole_line else cmdline.join(self.words)
 
     @property
     def has_more_rights(self) -> bool:
@@ -117,6 +123,24 @@ def matching(line: str, workdir: str, *, as_a_shell_would: bool) -> RuleSnapshot
     return best((rule for rule in current() if not rule.shell), cmdline.split(line), workdir)
 
 
+def asking_about(line: str, workdir: str, own: RuleSnapshot) -> RuleSnapshot | None:
+    """Find a rule that says to ask about a command which this line may run, though the rule does not match the line.
+
+    `own` has the line's terms. Where the owner wrote the command out in that rule too, they have decided about it.
+    """
+    for rule in current():
+        may_get_there = rule.root is None or is_inside(workdir, rule.root) or os.path.basename(rule.root) in line
+        if rule.ask and may_get_there and _may_run(line, rule) and not _may_run(own.text, rule):
+            return rule
+    return None
+
+
+@lru_cache(maxsize=256)
+def _may_run(line: str, rule: RuleSnapshot) -> bool:
+    commands = mentions.commands_in(rule.text) if rule.is_whole_line else [rule.words]
+    return bool(commands) and all(mentions.may_run(line, words, exact=rule.exact) for words in commands)
+
+
 def refusal(confinement: Confinement, line: str, workdir: str) -> BridgeError:
     """Explain why a line that no rule matches does not run."""
     try:
@@ -125,7 +149,7 @@ def refusal(confinement: Confinement, line: str, workdir: str) -> BridgeError:
         return BridgeError(error.code, error.cause, f"{error.remedy} {allowed(confinement)}")
     return BridgeError(
         "command_not_allowed",
-        f"No rule allows {clip(command, 200)} in {workdir}.",
+        f"No rule allows {clip(redaction.secrets_in(command), 200)} in {workdir}.",
         f'{allowed(confinement)} The owner can add one with `{program.NAME} rule add "COMMAND"`.',
         status=403,
     )

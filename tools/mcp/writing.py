@@ -1,6 +1,8 @@
 """The tools that change files."""
 
 import re
+import time
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -10,13 +12,14 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Listed, Text
+from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
 from tools import downloads
 from tools.access import switches
 from tools.access.view import Confinement
-from tools.changes import apply, journal
+from tools.changes import apply, waiting
 from tools.fs.text import codec_named
 from tools.patching import parsing
 from tools.patching.edits import Action, Edit, Replacement
@@ -49,12 +52,13 @@ class EditArguments(Arguments):
         return ", ".join(self.paths)
 
 
-@tool("Edit files", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
-def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any]:
+@tool("Edit files", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
+async def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any] | Question:
     """Replace exact text in one file or many. Unless all is set, old must occur once in each."""
     wanted, codec = Replacement(arguments.old, arguments.new, arguments.all), codec_named(arguments.encoding)
     edits = [Edit(Action.UPDATE, path, replacement=wanted, encoding=codec) for path in arguments.paths]
-    return apply.apply_edits(caller, edits, repr((wanted, codec)), workdir=arguments.workdir)
+    attempt = partial(apply.apply_edits, caller, edits, repr((wanted, codec)), workdir=arguments.workdir)
+    return await waiting.make(caller, arguments, attempt)
 
 
 class WriteFileArguments(Arguments):
@@ -67,11 +71,13 @@ class WriteFileArguments(Arguments):
         return self.path
 
 
-@tool("Write a file", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
-def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str, Any]:
+@tool("Write a file", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
+async def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str, Any] | Question:
     """Write a whole text file, making its folders."""
     edits = [Edit(Action.UPDATE if arguments.overwrite else Action.ADD, arguments.path, content=arguments.content)]
-    return apply.apply_edits(caller, edits, repr([arguments.content]), workdir=arguments.workdir, create_dirs=True)
+    request = repr([arguments.content])
+    attempt = partial(apply.apply_edits, caller, edits, request, workdir=arguments.workdir, create_dirs=True)
+    return await waiting.make(caller, arguments, attempt)
 
 
 class ApplyPatchArguments(Arguments):
@@ -89,11 +95,11 @@ class ApplyPatchArguments(Arguments):
             return ""
 
 
-@tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
-def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any]:
+@tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
+async def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any] | Question:
     """Create, edit, move or delete files, all or none. Takes a unified diff or a *** Begin Patch envelope.
     Context must match exactly and once; line numbers need not."""
-    return apply.apply(caller, **arguments.model_dump())
+    return await waiting.make(caller, arguments, partial(apply.apply, caller, **arguments.model_dump()))
 
 
 class ChatFile(BaseModel):
@@ -140,9 +146,12 @@ class DownloadArguments(Arguments):
     check=switches.may_download,
     meta={"openai/fileParams": ["file"]},
 )
-async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any]:
+async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any] | Question:
     """Download a file from an approved HTTPS host. At most 20 MiB; never overwrites."""
-    dest = arguments.dest
+    if reply := await waiting.resume(caller, arguments):
+        return reply
+    began, dest = time.monotonic(), arguments.dest
     if arguments.workdir:
         dest = await pools.quick(lambda: Confinement(caller).within(arguments.workdir).spell_out(arguments.dest))
-    return await downloads.download(caller, arguments.source, dest)
+    save = await downloads.download(caller, arguments.source, dest)
+    return await waiting.begin(caller, arguments, save, switches.may_download, began)

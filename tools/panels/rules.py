@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from hermesbridge.dashboard import registry
 from hermesbridge.dashboard.registry import ROWS, Context, Offer, Width, panel
+from hermesbridge.lib.secret_shapes import REDACTED
 from hermesbridge.models import AuditRecord
 from tools.models.commands import FlaggedFile
 
@@ -22,6 +23,6 @@ def offer_a_rule(record: AuditRecord) -> Offer | None:
 
     The offer only fills in the form. A command that the record had to cut is not the one that was refused.
     """
-    if record.outcome != "command_not_allowed" or record.subject.endswith("…"):
+    if record.outcome != "command_not_allowed" or record.subject.endswith("…") or REDACTED in record.subject:
         return None
     return Offer("Make it a rule", f"{reverse('admin:tools_rule_add')}?{urlencode({'command': record.subject})}")

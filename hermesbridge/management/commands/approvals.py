@@ -10,7 +10,7 @@ from hermesbridge.models import Approval
 
 
 class Command(BridgeCommand):
-    help = "Show the commands that wait for your approval."
+    help = "Show the commands and patches that wait for your approval."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--json", action="store_true", help="print a JSON list")
@@ -36,7 +36,7 @@ def _quoted(line: str, width: int | None) -> str:
 
 
 def _describe(approval: Approval, width: int | None) -> str:
-    lines = visible.revealed(approval.command).split("\n")
+    lines = visible.revealed(f"{approval.command}\n{approval.diff}" if approval.diff else approval.command).split("\n")
     facts = [("Task", approval.task), ("Project", approval.project)]
     facts += [("Folder", approval.folder), ("Why", approval.reason)]
     facts += [("" if index else "Rights", right) for index, right in enumerate(approval.rights)]
@@ -52,7 +52,7 @@ def _describe(approval: Approval, width: int | None) -> str:
     facts.append(("Deny", f"{program.NAME} deny {approval}"))
     return "\n".join(
         [
-            f"{approval}  {approval.asker} asks to run:",
+            f"{approval}  {approval.asker} asks to {approval.verb}:",
             *(_quoted(line, width) for line in lines),
             *(f"  {label and label + ':':9}{visible.one_line(text)}" for label, text in facts if text),
         ]

@@ -216,12 +216,6 @@ def test_a_command_that_still_runs_is_named_as_what_may_have_come_between(root, 
     assert "perhaps by command 7" in client.refusal("undo_patch").message
 
 
-def test_a_clients_undo_is_flagged_like_its_patch(root, client, patch):
-    patch(".envrc", "", "one")
-    patch(".envrc", "one", "two")
-    assert ".envrc unasked" in client("undo_patch")["note"]
-
-
 def test_the_undo_of_an_overlapping_change_says_so_and_can_give_the_others_work_back(root, client, begin, finish):
     long, short = begin(), begin()
     (root / "a.txt").write_text("one\n", encoding="utf-8")

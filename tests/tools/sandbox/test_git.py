@@ -180,7 +180,7 @@ def test_history_can_be_brought_back(sh, root):
 def test_a_file_that_others_run_unasked_is_flagged_once(sh):
     sh.repository(**{".gitignore": ".claude/\n"})
     assert "owner is told" in sh("mkdir .claude; echo {} > .claude/settings.json; touch .envrc plain")["note"]
-    assert sh.client.call("write_file", path=".vscode/tasks.json", content="{}").json["ok"]
+    assert "owner is told" in sh("mkdir .vscode; echo {} > .vscode/tasks.json")["note"]
     flagged = sh.server.sql("SELECT path, id FROM tools_flaggedfile ORDER BY path")
     assert [path for path, _ in flagged] == [
         f"{sh.folder}/{name}" for name in (".claude/settings.json", ".envrc", ".vscode/tasks.json")
