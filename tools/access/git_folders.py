@@ -25,7 +25,7 @@ _NAMES_A_PROGRAM = re.compile(
     r"hook\.\*\.command|filter\.\*\.(clean|smudge|process)|diff\.(external|\*\.command|\*\.textconv)|merge\.\*\.driver"
     r"|(diff|merge)tool\.\*\.(cmd|path)|core\.(editor|pager|sshcommand|askpass|gitproxy|fsmonitor)|sequence\.editor"
     r"|credential\.(\*\.)?helper|gpg\.(\*\.)?(program|defaultkeycommand)|interactive\.difffilter|pager\..*"
-    r"|trailer\.\*\.(cmd|command)|alias\..*"
+    r"|trailer\.\*\.(cmd|command)"
 )
 _WORD = re.compile(r"""'[^']+'|[^\s"'\\;&|<>()!=`]+""")
 
