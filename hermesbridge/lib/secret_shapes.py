@@ -54,6 +54,11 @@ def holds_secret(text: str) -> bool:
     return any(_is_real(found) for found in _SECRET.finditer(text))
 
 
+def secrets_in(text: str) -> set[str]:
+    """Give each private key and known kind of token, without white space, so that line ends do not matter."""
+    return {"".join(found[0].split()) for found in _SECRET.finditer(text) if _is_real(found)}
+
+
 def redact(text: str) -> str:
     """Put `REDACTED` in the place of each private key and each known kind of token."""
     return _SECRET.sub(_replacement, text)

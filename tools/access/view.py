@@ -1,12 +1,14 @@
 """Which paths a client may touch. Every file tool asks here, then opens the answer through `safe_open`."""
 
 import copy
+import io
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import BinaryIO
 
 from hermesbridge import hermes
 from hermesbridge.auth.clients import Caller
@@ -15,7 +17,9 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
-from tools.fs import gitignore, paths
+from tools.access import clients_own, git_index, secret_content, settings_files, stand_in_text
+from tools.access.credential_names import Names
+from tools.fs import paths, safe_open
 from tools.fs.paths import fold, is_inside
 from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
 
@@ -60,11 +64,6 @@ def _limited_clients() -> dict[int, list[int]]:
     return limited
 
 
-def _protected() -> Callable[[str], bool]:
-    patterns = [fold(pattern) for pattern in lines(WorkbenchSettings.load().protected_patterns)]
-    return lru_cache(maxsize=512)(gitignore.protecting(patterns))
-
-
 @dataclass(frozen=True)
 class Access:
     """The roots, grants and patterns in one piece, so that a call looks at the cache's revision once."""
@@ -72,12 +71,12 @@ class Access:
     roots: dict[int, RootSnapshot]
     limited: dict[int, list[int]]
     chosen_defaults: dict[int, str]
-    is_protected: Callable[[str], bool]
+    names: Names
 
     @classmethod
     def load(cls) -> "Access":
         defaults = dict(RootAccess.objects.exclude(default_root="").values_list("client_id", "default_root"))
-        return cls(_roots(), _limited_clients(), defaults, _protected())
+        return cls(_roots(), _limited_clients(), defaults, Names(lines(WorkbenchSettings.load().protected_patterns)))
 
 
 _access = config_cache.cached(Access.load)
@@ -106,12 +105,21 @@ def _shut_prefixes(*_chosen_homes: str | None) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(fold(folder).rstrip("/") + "/" for folder in group) for group in groups)
 
 
+def _holds_a_secret(given: str, real: str) -> BridgeError:
+    cause = f"{clip(given, 300)} is protected: it holds a private key, token or password that git does not have."
+    if settings_files.is_one(real):
+        remedy = "It can be read without those. Ask the owner to change it."
+    else:
+        remedy = "Go on without it. If that is no secret, the owner can spare the file with ! in protected_patterns."
+    return BridgeError("protected_path", cause, remedy, status=403)
+
+
 class Confinement:
     """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
 
     def __init__(self, caller: Caller | None, access: Access | None = None) -> None:
         access = access or _access()
-        self._every, self._is_protected = access.roots, access.is_protected
+        self._every, self._patterns = access.roots, access.names
         listed = access.limited.get(caller.id) if caller else None
         task = caller.task if caller else None
         if task and task.is_stranger and listed is None:
@@ -193,6 +201,25 @@ class Confinement:
 
     def locate(self, given: str) -> CheckedPath:
         """Check a path as a client gave it."""
+        place = self._locate_by_name(given)
+        if self.secrets_in(place.real):
+            raise _holds_a_secret(given, place.real)
+        return place
+
+    def locate_to_read(self, given: str) -> CheckedPath:
+        """Check a path that is then opened by `open_to_read`. A file of settings passes, whatever it holds."""
+        place = self._locate_by_name(given)
+        if not settings_files.is_one(place.real) and self.secrets_in(place.real):
+            raise _holds_a_secret(given, place.real)
+        return place
+
+    def open_to_read(self, real: str) -> BinaryIO:
+        """Open a checked file. One of settings comes without its tokens."""
+        if settings_files.is_one(real) and self.secrets_in(real):
+            return io.BytesIO(stand_in_text.of_settings(real).encode())
+        return safe_open.open_file(real)
+
+    def _locate_by_name(self, given: str) -> CheckedPath:
         self.require_roots()
         paths.require_usable(given)
         named = self.spell_out(given)
@@ -213,8 +240,8 @@ class Confinement:
         if self.hides(real, is_folder) or (named != real and self.hides(os.path.abspath(named), is_folder)):
             raise BridgeError(
                 "protected_path",
-                f"{clip(given, 300)} is protected: it matches protected_patterns, belongs to the bridge or to "
-                "Hermes, or lies in a root that is turned off.",
+                f"{clip(given, 300)} is protected: it is a usual file of credentials, matches protected_patterns, "
+                "belongs to the bridge or to Hermes, or lies in a root that is turned off.",
                 "Go on without it.",
                 status=403,
             )
@@ -224,6 +251,25 @@ class Confinement:
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Say whether an absolute path must not be read, written or even listed."""
+        return self._refuses(path, is_folder, self._patterns.protect)
+
+    def shuts(self, path: str, is_folder: bool = False) -> bool:
+        """Say whether a path is hidden whatever it holds: by its place, or by a pattern that the owner added."""
+        return self._refuses(path, is_folder, lambda name, _: self._patterns.are_added(name))
+
+    def secrets_in(self, real: str, data: bytes | None = None) -> frozenset[str]:
+        """Give the secrets that clients may not see in a file, or in `data` if the file once held that."""
+        found = secret_content.in_file(real) if data is None else secret_content.in_data(real, data)
+        if not found or (self._attachments and is_inside(real, self._attachments)):
+            return frozenset()
+        holders = [root.real for root in self._every.values() if is_inside(real, root.real)]
+        if not secret_content.is_searched(real[len(max(holders, key=len, default="").rstrip(os.sep)) :]):
+            return frozenset()
+        if any(self._patterns.spare(fold(real[len(top.rstrip(os.sep)) :])) for top in holders):
+            return frozenset()
+        return frozenset(each for each in found - git_index.secrets_of(real) if not clients_own.has(real, each))
+
+    def _refuses(self, path: str, is_folder: bool, by_name: Callable[[str, str], bool]) -> bool:
         if self._attachments and is_inside(path, self._attachments):
             return False
         folded = fold(path).rstrip("/") + "/"
@@ -237,7 +283,7 @@ class Confinement:
         # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
         starts = {0} | {len(fold(root.real).rstrip("/")) for root in holders}
         name = folded if is_folder else folded[:-1]
-        return any(self._is_protected(name[start:]) for start in starts)
+        return any(by_name(name[start:], path) for start in starts)
 
     def failure(self, place: CheckedPath, given: str, error: OSError) -> BridgeError:
         """Explain why a checked path could not be opened."""

@@ -3,10 +3,12 @@
 import stat
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage import data_folder
+from tools.access import secret_content
 from tools.access.view import Confinement
 from tools.changes import describing, earlier_format, git_files, line_diff, recording, states, store
 from tools.changes.states import State, Step
@@ -32,6 +34,8 @@ def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: i
         return _cut("\n".join(of_changes([change], caller, limit) for change in reversed(changes)), limit)
     steps = [step for change in changes for step in recording.steps_of(change)]
     readable = _readable(steps, Confinement(caller)) if caller else steps
+    if caller and any(change.undid for change in changes):
+        readable = _without_secrets(readable, Confinement(caller))
     if len(changes) == 1 and changes[0].diff and len(readable) == len(steps) and _needs_its_hunks(changes[0], steps):
         return _cut(changes[0].diff, limit)
     moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
@@ -63,7 +67,25 @@ def _needs_its_hunks(change: Change, steps: list[Step]) -> bool:
 
 def _readable(steps: list[Step], confinement: Confinement) -> list[Step]:
     inside = (step for step in steps if any(is_inside(step.path, root.real) for root in confinement.roots))
-    return [step for step in inside if not confinement.hides(step.path)]
+    return [step for step in inside if not confinement.shuts(step.path)]
+
+
+def _without_secrets(steps: list[Step], confinement: Confinement) -> list[Step]:
+    """Leave out the files in which an undo replaced a secret. No other change keeps one."""
+    kept = []
+    with store.opened(data_folder.path()) as opened:
+        for step in steps:
+            if not confinement.secrets_in(step.path, searched_content(step.before, opened)):
+                kept.append(step)
+    return kept
+
+
+def searched_content(state: State | None, opened: Store) -> bytes:
+    """Give a state's content, if it is kept and small enough to be searched for secrets."""
+    if state and state.is_file and state.size <= secret_content.MAX_BYTES:
+        with suppress(MissingContent):
+            return b"".join(opened.chunks(state.digest))
+    return b""
 
 
 def _rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
@@ -111,6 +133,9 @@ def _file(
     elif after and not before and (after.mode or 0) & stat.S_IXUSR:
         yield f"[Its mode is {after.mode:o}.]"
     if states.same_content(before, after):
+        return
+    if after and after.reason == states.PROTECTED:
+        yield "[It is protected now, so its content is not shown.]"
         return
     most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
     try:

@@ -15,6 +15,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
+from tools.access import clients_own, secret_content
 from tools.access.view import Confinement
 from tools.changes import describing, earlier_format, git_files, journal, keeping, states, store, swapping
 from tools.changes.states import State, Step
@@ -44,6 +45,9 @@ def write(
     steps = swapping.with_folders(steps)
     change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files, diff=diff)
     change.task_id = caller.task_id
+    for step in steps:
+        if isinstance(step.after, Content):
+            clients_own.add(step.path, secret_content.in_data(step.path, step.after.data))
     with journal.transaction(steps) as entry:
         change.token, change.roots = entry.token, roots
         with storing() as opened:

@@ -8,12 +8,14 @@ import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hermesbridge.lib import bounded, side_process
 from hermesbridge.storage import data_folder
-from tools.access import view
+from tools.access import clients_own, credential_names, secret_content, settings_files, view
 from tools.access.view import Confinement
-from tools.changes.scanning.protocol import Answer, Limits, Request, Status
+from tools.changes.scanning.protocol import Answer, Limits, Question, Request, Status
+from tools.changes.states import SKIPPED
 from tools.fs.paths import is_inside
 from tools.models import Change, workbench_settings
 from tools.models.changes import Checkpoint
@@ -42,7 +44,7 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
     request = Request(
         data_folder=str(data_folder.folder()),
         top=top,
-        policy=hashlib.sha256(json.dumps([deciding, LIMITS]).encode()).hexdigest(),
+        policy=hashlib.sha256(json.dumps([deciding, credential_names.CREDENTIALS, LIMITS]).encode()).hexdigest(),
         fences=fences,
         watchers=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
         last_change=last_change(),
@@ -52,16 +54,14 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
         limits=LIMITS,
     )
 
-    def is_hidden(path: str) -> bool:
-        return path not in fences and confinement.hides(path, os.path.isdir(path) and not os.path.islink(path))
-
     overrun = bounded.Overrun()
     try:
         process = _running()
         with bounded.watching(process, time.monotonic() + STUCK_SECONDS) as overrun:
             message = _exchange(process, request)
-            while "hidden" in message:
-                message = _exchange(process, list(filter(is_hidden, message["hidden"])))
+            while "question" in message:
+                paths = [path for path in message["paths"] if path not in fences]
+                message = _exchange(process, _not_to_copy(confinement, message["question"], paths))
         return Answer._make(message["answer"])
     except (OSError, ValueError):
         stop()
@@ -71,6 +71,22 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
     except BaseException:  # It would take the next request for the answer that it waits for.
         stop()
         raise
+
+
+def _not_to_copy(confinement: Confinement, question: str, paths: list[str]) -> dict[str, str]:
+    """Pick what is protected. A file that a command made under such a name is copied, unless it has a password."""
+    if question == Question.BY_CONTENT:
+        return {path: SKIPPED for path in paths if confinement.secrets_in(path)}
+    picked = {}
+    for path in paths:
+        if not confinement.hides(path, os.path.isdir(path) and not os.path.islink(path)):
+            continue
+        data = clients_own.content_of(path)
+        if data is None:
+            picked[path] = SKIPPED
+        elif secret_content.in_data(path, data) or settings_files.secrets_in(secret_content.decoded(data)):
+            picked[path] = clients_own.digest(data)
+    return picked
 
 
 def is_idle() -> bool:
@@ -95,7 +111,7 @@ def _running() -> subprocess.Popen[str]:
     return _process
 
 
-def _exchange(process: subprocess.Popen[str], message: object) -> dict[str, list[str]]:
+def _exchange(process: subprocess.Popen[str], message: object) -> dict[str, Any]:
     assert process.stdin and process.stdout
     process.stdin.write(json.dumps(message) + "\n")
     process.stdin.flush()

@@ -13,7 +13,7 @@ from django.db import transaction
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import switches, write_policy
+from tools.access import clients_own, switches, write_policy
 from tools.access.view import Confinement
 from tools.changes import (
     describing,
@@ -149,7 +149,7 @@ def _require_allowed(confinement: Confinement, change: Change, steps: list[Step]
     for step in steps:
         state = step.after or step.before
         is_plain = all(each is None or each.is_file for each in (step.before, step.after))
-        is_closed = confinement.hides(step.path, describing.is_folder(state))
+        is_closed = confinement.shuts(step.path, describing.is_folder(state)) and not _is_clients_own(step.path, state)
         if is_closed or any(is_inside(fold(step.path), own) for own in own_files):
             cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
             raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
@@ -164,6 +164,10 @@ def _require_allowed(confinement: Confinement, change: Change, steps: list[Step]
         # It may not be a folder just now, so its root answers for it.
         root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
         write_policy.require_writable(confinement.locate(root), folder)
+
+
+def _is_clients_own(path: str, state: State | None) -> bool:
+    return state is not None and clients_own.has(path, state.digest)
 
 
 def _require_roots(steps: dict[Step, Change]) -> list[str]:
@@ -202,7 +206,10 @@ def _explain(conflict: Conflict, change: Change, undoing: list[Change], caller: 
 
 
 def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
+    """Keep what a redo would need, apart from a protected file in which a client put a password."""
     for step in steps:
+        if _is_clients_own(step.path, step.before):
+            continue
         if step.before and step.before.is_file and not store.has(step.before.digest):
             with safe_open.open_file(step.path) as file:
                 store.put(file)

@@ -28,6 +28,11 @@ def branch(top: Path) -> str | None:
 
 def tracked(top: Path) -> Iterator[str]:
     """List the regular files in the index, with `/` in their paths. An index that is not understood gives no more."""
+    return (name for name, _ in entries(top))
+
+
+def entries(top: Path) -> Iterator[tuple[str, bytes]]:
+    """List the same files, each with the id of its content."""
     index = _load(top, "index", MAX_INDEX_BYTES)
     if not index.startswith(b"DIRC"):
         return
@@ -37,6 +42,7 @@ def tracked(top: Path) -> Iterator[str]:
         at, name = 12, b""
         for _ in range(count):
             is_file, is_extended = index[at + 26] >> 4 == 8, index[at + flags_at] & 0x40
+            blob = index[at + 40 : at + flags_at]
             start, kept = at + flags_at + (4 if is_extended else 2), b""
             if version == 4:  # A name starts with a count of the bytes to drop from the end of the one before.
                 dropped = index[start] & 0x7F
@@ -48,15 +54,19 @@ def tracked(top: Path) -> Iterator[str]:
             name = (kept + index[start:end])[:4096]
             at = end + 1 if version == 4 else at + (end - at + 8 & ~7)
             if is_file:
-                yield os.fsdecode(name)
+                yield os.fsdecode(name), blob
+
+
+def git_folder(top: Path) -> str:
+    """Give the folder that holds the index. In a worktree or a submodule, `.git` is a file that names it."""
+    folder = str(top / ".git")
+    if not os.path.isfile(folder):
+        return folder
+    with safe_open.open_file(folder) as file:
+        return os.path.realpath(top / os.fsdecode(file.read(4096).removeprefix(b"gitdir:").strip()))
 
 
 def _load(top: Path, name: str, limit: int) -> bytes:
-    folder = str(top / ".git")
-    with suppress(OSError, ValueError):
-        if os.path.isfile(folder):  # In a worktree or a submodule, it says where the real one is.
-            with safe_open.open_file(folder) as file:
-                folder = os.path.realpath(top / os.fsdecode(file.read(4096).removeprefix(b"gitdir:").strip()))
-        with safe_open.open_file(os.path.join(folder, name)) as file:
-            return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    with suppress(OSError, ValueError), safe_open.open_file(os.path.join(git_folder(top), name)) as file:
+        return file.read(min(limit, os.fstat(file.fileno()).st_size))
     return b""

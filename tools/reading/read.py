@@ -60,10 +60,10 @@ def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_b
 
 
 def _read_one(confinement: Confinement, given: str, span: Span, budget: int, codec: str, deadline: float) -> str:
-    place = confinement.locate(given)
+    place = confinement.locate_to_read(given)
     try:
         try:
-            with safe_open.open_file(place.real) as file:
+            with confinement.open_to_read(place.real) as file:
                 text, note = converting.as_text(file, place.real, codec, deadline)
                 return "\n".join(filter(None, [_contents(text, given, span, budget), note]))
         except IsADirectoryError:

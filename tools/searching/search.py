@@ -10,6 +10,7 @@ from itertools import islice
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
+from tools.access import settings_files
 from tools.access.view import Confinement
 from tools.documents import converting
 from tools.fs import safe_open
@@ -116,7 +117,7 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
 def _starts(confinement: Confinement, given: str | None, query: Query) -> list[tuple[str, str]]:
     """Give each with its root. A nested root is searched by itself too, since an outer .gitignore may list it."""
     if given:
-        place = confinement.locate(given)
+        place = confinement.locate_to_read(given)
         try:
             os.stat(place.real)
         except OSError as error:
@@ -144,7 +145,7 @@ def _results(
         name = encodable(path).replace("\n", "\\n")
         try:
             if query.text:
-                for line in _search(path, name, query, rg, is_named=is_named):
+                for line in _search(confinement, path, name, query, rg, is_named=is_named):
                     yield line, line[len(name)] == ":"
             else:
                 with safe_open.parent_of(path):  # It fails if a folder on the way has become a link.
@@ -157,8 +158,10 @@ def _results(
             query.left_out.unreadable = True
 
 
-def _search(path: str, name: str, query: Query, rg: str | None, *, is_named: bool) -> Iterator[str]:
-    with safe_open.open_file(path) as file:
+def _search(
+    confinement: Confinement, path: str, name: str, query: Query, rg: str | None, *, is_named: bool
+) -> Iterator[str]:
+    with confinement.open_to_read(path) as file:
         until = query.deadline
         text = converting.as_text(file, path, "", until)[0] if is_named else TextFile(file, "", until)
         if is_named and converting.has_document_name(path) and converting.has_gaps(text):
@@ -173,7 +176,9 @@ def _search(path: str, name: str, query: Query, rg: str | None, *, is_named: boo
             return
         if not query.text.isascii() and text.encoding and not found and not _is_all_utf8(text):
             query.left_out.other_encodings.append(path)
-        yield from hits.show(text, name, found, query) if found else ()
+        # Looking for secrets takes longer than the search, so only a file that would be shown is looked at.
+        if found and (settings_files.is_one(path) or not confinement.secrets_in(path)):
+            yield from hits.show(text, name, found, query)
 
 
 def _is_all_utf8(text: TextFile) -> bool:

@@ -23,6 +23,13 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
+class Question(StrEnum):
+    """The scanner asks which of some paths must not be copied. Each comes back with a digest to note, or SKIPPED."""
+
+    BY_NAME = "by name"
+    BY_CONTENT = "by content"
+
+
 class Request(NamedTuple):
     data_folder: str
     top: str

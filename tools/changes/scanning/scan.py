@@ -10,11 +10,13 @@ import stat
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
+from tools.access import secret_content
 from tools.changes import git_files, states
 from tools.changes.scanning import ignoring
 from tools.changes.scanning.index import Index, stamp_of
-from tools.changes.scanning.protocol import Request, Status
+from tools.changes.scanning.protocol import Question, Request, Status
 from tools.changes.states import SKIPPED, State, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
@@ -28,8 +30,10 @@ _ticks = itertools.count(time.time_ns())
 
 
 class Scan:
-    def __init__(self, store: Store, index: Index, request: Request, hidden: Callable[[list[str]], list[str]]) -> None:
-        self.store, self.index, self.request, self.hidden = store, index, request, hidden
+    def __init__(
+        self, store: Store, index: Index, request: Request, ask: Callable[[Question, list[str]], dict[str, str]]
+    ) -> None:
+        self.store, self.index, self.request, self.ask = store, index, request, ask
         self.began = time.time_ns()
         # What is covered may change only while no checkpoint is open, or it would pass for a command's work.
         self.may_rejudge = request.begins and not request.watchers
@@ -44,9 +48,9 @@ class Scan:
         deadline = time.monotonic() + self.request.seconds
         while index.to_visit and time.monotonic() < deadline:
             batch = [index.to_visit.popleft() for _ in range(min(_AT_A_TIME, len(index.to_visit)))]
-            hidden = set(self.hidden(batch))
+            hidden = self.ask(Question.BY_NAME, batch)
             for path in batch:
-                self._visit(path, path in hidden)
+                self._visit(path, hidden.get(path, ""))
         if not index.to_visit:
             self._check_room()
         if self.is_too_large and not self.request.watchers:
@@ -84,7 +88,7 @@ class Scan:
     def _is_ignored(self, folder: str) -> bool:
         return folder != self.index.top and ignoring.is_ignored(folder, self.index.rules)
 
-    def _visit(self, path: str, is_hidden: bool) -> None:
+    def _visit(self, path: str, hidden_as: str) -> None:
         index, known = self.index, self.index.states.get(path)
         if path != index.top and not index.is_folder(os.path.dirname(path)):
             return
@@ -100,8 +104,10 @@ class Scan:
             return self._look_again(os.path.dirname(path))
         # What is not kept stays so under a new name: undo would otherwise delete the only copy.
         reason = "" if self.may_rejudge else self.not_kept.get(_identity(status), "")
-        if is_hidden or reason in (states.PROTECTED, states.IGNORED):
-            self._skip(path, status, states.PROTECTED if is_hidden else reason)
+        if hidden_as:
+            self._skip(path, status, states.PROTECTED, hidden_as)
+        elif reason in (states.PROTECTED, states.IGNORED):
+            self._skip(path, status, reason)
         elif target:
             self._set(path, State(LINK + target), status)
         elif stat.S_ISREG(status.st_mode):
@@ -177,6 +183,10 @@ class Scan:
             with safe_open.open_file(path) as file:
                 status = os.fstat(file.fileno())
                 stamp, mode = stamp_of(status, self.began), stat.S_IMODE(status.st_mode)
+                if digest := self._digest_if_secret(path, file, status.st_size):
+                    # With its digest, a file that has only now gained a secret can still be given its old content.
+                    is_hashed = known and not known.reason
+                    return self._skip(path, status, states.PROTECTED, digest if is_hashed else SKIPPED)
                 if status.st_size <= self._most_bytes(path):
                     digest, size = self.store.put(file, compress=not git_files.is_object(path))
                     file.seek(0)
@@ -193,8 +203,17 @@ class Scan:
         self._tell(path, state)
         self.index.put(self.store, path, stamp, state)
 
-    def _skip(self, path: str, status: os.stat_result, reason: str) -> None:
-        self._set(path, State(SKIPPED, stat.S_IMODE(status.st_mode), 0, "", reason, _identity(status)), status)
+    def _digest_if_secret(self, path: str, file: BinaryIO, size: int) -> str:
+        if size > secret_content.MAX_BYTES or not secret_content.is_searched(path[len(self.index.top) :]):
+            return ""
+        data = file.read(size)
+        file.seek(0)
+        if secret_content.in_data(path, data) and self.ask(Question.BY_CONTENT, [path]):
+            return hashlib.sha256(data).hexdigest()
+        return ""
+
+    def _skip(self, path: str, status: os.stat_result, reason: str, digest: str = SKIPPED) -> None:
+        self._set(path, State(digest, stat.S_IMODE(status.st_mode), 0, "", reason, _identity(status)), status)
         self.index.to_judge.add(path)
 
     def _set(self, path: str, state: State | None, status: os.stat_result | None = None) -> None:

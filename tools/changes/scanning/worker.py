@@ -8,9 +8,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from tools.access import settings_files
 from tools.changes import git_files, states, store
 from tools.changes.scanning.index import Index
-from tools.changes.scanning.protocol import Answer, Limits, Request, Status
+from tools.changes.scanning.protocol import Answer, Limits, Question, Request, Status
 from tools.changes.scanning.scan import Scan
 from tools.changes.store import Store
 
@@ -35,12 +36,12 @@ def _send(message: dict[str, Any]) -> None:
     sys.stdout.flush()
 
 
-def _hidden(paths: list[str]) -> list[str]:
+def _ask(question: Question, paths: list[str]) -> dict[str, str]:
     """Ask the server which paths are protected, so that only one piece of code decides that."""
-    _send({"hidden": paths})
+    _send({"question": question, "paths": paths})
     if not (line := sys.stdin.readline()):
         os._exit(0)
-    return list(json.loads(line))
+    return dict(json.loads(line))
 
 
 def _answer(request: Request) -> Answer:
@@ -67,7 +68,7 @@ def _scan(opened: Store, request: Request) -> Answer:
         _forget(top)
     index = _indexes[top] = _indexes.pop(top) if top in _indexes else Index(opened, top)  # The newest goes last.
     index.policy = index.policy or request.policy
-    status = Scan(opened, index, request, _hidden).run()
+    status = Scan(opened, index, request, _ask).run()
     if status == Status.TOO_LARGE and is_free:
         _forget(top)
         opened.drop_tree(top)
@@ -88,7 +89,7 @@ def _forget(top: str) -> None:
 
 def _describe(index: Index, status: Status, wanted: list[str]) -> Answer:
     lacking = (path for path, state in index.skipped.items() if state.reason != states.SPECIAL)
-    incomplete = {git_files.folder_of(path) for path in lacking if os.path.basename(path) != "config"}
+    incomplete = {git_files.folder_of(path) for path in lacking if not settings_files.is_one(path)}
     ignored = sorted(path for path, state in index.skipped.items() if state.reason == states.IGNORED)
     known = {path: states.to_json(index.states.get(path)) for path in wanted if _is_covered(index, path)}
     repositories = index.repositories | ({index.top} if git_files.folder_of(index.top) and not incomplete else set())

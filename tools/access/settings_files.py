@@ -1,0 +1,55 @@
+"""Some files of settings are needed by tools, and may hold a token too. They are shown with its place left empty."""
+
+import re
+
+from hermesbridge.lib import secret_shapes
+from tools.fs.paths import fold
+
+_NAMES = re.compile(
+    r"/(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|\.?pip\.(conf|ini)|uv\.toml|\.condarc|\.gemrc|\.bundle/config"
+    r"|\.cargo/config(\.toml)?|(gradle|local|key|keystore|sentry)\.properties|\.sentryclirc|settings\.xml|nuget\.config"
+    r"|\.gitconfig|\.gitmodules|\.lfsconfig|[^/]*\.git/((modules|worktrees)/.+/)?config(\.worktree)?"
+    r"|\.envrc|\.?mcp\.json|settings\.local\.json|local\.settings\.json|secrets\.(json|toml|ya?ml)|[^/]*\.tfvars)\Z"
+)
+_WORD = (
+    r"(?:token|pass(?:word|wd|phrase)|[._]pass|secret|_auth|authident|authorization|extraheader"
+    r"|(?:api|access|secret|private)[_-]?key|secret_key_base|(?-i:__(?:COM|ORG|IO|NET)))"
+)
+_PLACES = [
+    re.compile(place, re.IGNORECASE)
+    for place in (
+        # A name alone before the @ is a token only if it is long.
+        r"://(?P<secret>[^/\s\"'@:]{0,200}+:[^/\s\"']{1,2000}@|[\w.~-]{20,2000}+@)",
+        rf"[?&][\w-]{{0,30}}{_WORD}=(?P<secret>[^&\s\"']++)",
+        rf"{_WORD}(?:[\"']?[ \t]*+[=:][ \t]*+|\"[ \t]++)\"(?P<secret>(?:[^\"\\\r\n]|\\.)++)\"",
+        rf"{_WORD}[\"']?[ \t]*+[=:][ \t]*+'(?P<secret>[^'\r\n]++)'",
+        rf"{_WORD}(?:[ \t]*+=[ \t]*+|:[ \t]++)(?P<secret>[^\s\"'&](?:[^\"\r\n]|\"(?![ \t,]*+(?:[\r\n]|\Z)))*+)",
+        r"<(?:password|passphrase)>(?P<secret>[^<]++)<",
+        r"password\"\s++value=\"(?P<secret>[^\"]++)\"",
+    )
+]
+_NO_SECRET = re.compile(r"\$[{(]|\{\{|(\A|[ :])\$[A-Za-z_]+@?\Z|\A%\w+%\Z|\A(true|false|null|[\[{|>])\s*\Z")
+
+
+def is_one(path: str) -> bool:
+    return _NAMES.search(fold(path)) is not None
+
+
+def secrets_in(text: str) -> set[str]:
+    """Give the passwords and tokens of any shape. A reference to a variable is none."""
+    values = (found["secret"].strip() for place in _PLACES for found in place.finditer(text))
+    return {value for value in values if not _NO_SECRET.search(value)}
+
+
+def without_secrets(text: str) -> str:
+    """Empty each setting that holds a secret. All else stays as it is, so that the file still parses."""
+    for place in _PLACES:
+        text = place.sub(_emptied, text)
+    return secret_shapes.redact(text)
+
+
+def _emptied(found: re.Match[str]) -> str:
+    if _NO_SECRET.search(found["secret"].strip()):
+        return found[0]
+    start, end = found.span("secret")
+    return found.string[found.start() : start] + found.string[end : found.end()]
