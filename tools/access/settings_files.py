@@ -15,19 +15,18 @@ _WORD = (
     r"(?:token|pass(?:word|wd|phrase)|[._]pass|secret|_auth|authident|authorization|extraheader"
     r"|(?:api|access|secret|private)[_-]?key|secret_key_base|(?-i:__(?:COM|ORG|IO|NET)))"
 )
-_PLACES = [
-    re.compile(place, re.IGNORECASE)
-    for place in (
+_PLACES = (
         # A name alone before the @ is a token only if it is long.
-        r"://(?P<secret>[^/\s\"'@:]{0,200}+:[^/\s\"']{1,2000}@|[\w.~-]{20,2000}+@)",
-        rf"[?&][\w-]{{0,30}}{_WORD}=(?P<secret>[^&\s\"']++)",
-        rf"{_WORD}(?:[\"']?[ \t]*+[=:][ \t]*+|\"[ \t]++)\"(?P<secret>(?:[^\"\\\r\n]|\\.)++)\"",
-        rf"{_WORD}[\"']?[ \t]*+[=:][ \t]*+'(?P<secret>[^'\r\n]++)'",
-        rf"{_WORD}(?:[ \t]*+=[ \t]*+|:[ \t]++)(?P<secret>[^\s\"'&](?:[^\"\r\n]|\"(?![ \t,]*+(?:[\r\n]|\Z)))*+)",
-        r"<(?:password|passphrase)>(?P<secret>[^<]++)<",
-        r"password\"\s++value=\"(?P<secret>[^\"]++)\"",
-    )
-]
+        r"://([^/\s\"'@:]{0,200}+:[^/\s\"']{1,2000}@|[\w.~-]{20,2000}+@)",
+        rf"[?&][\w-]{{0,30}}{_WORD}=([^&\s\"']++)",
+        rf"{_WORD}(?:[\"']?[ \t]*+[=:][ \t]*+|\"[ \t]++)\"((?:[^\"\\\r\n]|\\.)++)\"",
+        rf"{_WORD}[\"']?[ \t]*+[=:][ \t]*+'([^'\r\n]++)'",
+        rf"{_WORD}(?:[ \t]*+=[ \t]*+|:[ \t]++)([^\s\"'&](?:[^\"\r\n]|\"(?![ \t,]*+(?:[\r\n]|\Z)))*+)",
+        r"<(?:password|passphrase)>([^<]++)<",
+        r"password\"\s++value=\"([^\"]++)\"",
+)
+_PLACE = re.compile("|".join(_PLACES), re.IGNORECASE)
+"""Each branch has one group, which is the secret."""
 _NO_SECRET = re.compile(r"\$[{(]|\{\{|(\A|[ :])\$[A-Za-z_]+@?\Z|\A%\w+%\Z|\A(true|false|null|[\[{|>])\s*\Z")
 
 
@@ -37,19 +36,17 @@ def is_one(path: str) -> bool:
 
 def secrets_in(text: str) -> set[str]:
     """Give the passwords and tokens of any shape. A reference to a variable is none."""
-    values = (found["secret"].strip() for place in _PLACES for found in place.finditer(text))
+    values = (found[found.lastindex or 0].strip() for found in _PLACE.finditer(text))
     return {value for value in values if not _NO_SECRET.search(value)}
 
 
 def without_secrets(text: str) -> str:
     """Empty each setting that holds a secret. All else stays as it is, so that the file still parses."""
-    for place in _PLACES:
-        text = place.sub(_emptied, text)
-    return secret_shapes.redact(text)
+    return secret_shapes.redact(_PLACE.sub(_emptied, text))
 
 
 def _emptied(found: re.Match[str]) -> str:
-    if _NO_SECRET.search(found["secret"].strip()):
+    start, end = found.span(found.lastindex or 0)
+    if _NO_SECRET.search(found.string[start:end].strip()):
         return found[0]
-    start, end = found.span("secret")
     return found.string[found.start() : start] + found.string[end : found.end()]

@@ -13,8 +13,8 @@ from tools.fs.paths import fold
 MARK = "Hermes Bridge hides"
 MAX_NAMES = 500
 
-HIDDEN = f"# This is a stand-in: {MARK} the real file, which may hold secrets.\n"
-FOLDER = f"This is a stand-in: {MARK} what is in the real folder, which may be secret.\n"
+HIDDEN = f"# This is a stand-in: {MARK} the real file, which is protected.\n"
+FOLDER = f"This is a stand-in: {MARK} what is in the real folder, which is protected.\n"
 _NAMES_FOLLOW = "# These are the names in it. The real file has their values.\n"
 _EMPTIED = f"This is a stand-in: {MARK} the tokens and passwords that the real file has."
 

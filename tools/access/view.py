@@ -18,8 +18,8 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
 from tools.access import clients_own, git_index, secret_content, settings_files, stand_in_text
-from tools.access.credential_names import Names
 from tools.fs import paths, safe_open
+from tools.fs.credential_names import Names
 from tools.fs.paths import fold, is_inside
 from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
 

@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import secret_shapes
 from hermesbridge.storage import backups, data_folder, database
 from tools.access import settings_files
 from tools.access.view import Confinement
@@ -67,6 +68,7 @@ def _purge_change(change: Change, confinement: Confinement, opened: Store) -> No
     steps = recording.steps_of(change)
     secret = sorted({step.path for step in steps if _holds_a_secret(step, confinement, opened)})
     if not secret:
+        Change.objects.filter(pk=change.pk).update(diff=secret_shapes.redact(change.diff))
         return
     kept = [step for step in steps if step.path not in secret]
     opened.release(change.token)

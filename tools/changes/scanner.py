@@ -12,10 +12,11 @@ from typing import Any
 
 from hermesbridge.lib import bounded, side_process
 from hermesbridge.storage import data_folder
-from tools.access import clients_own, credential_names, secret_content, settings_files, view
+from tools.access import clients_own, secret_content, settings_files, view
 from tools.access.view import Confinement
 from tools.changes.scanning.protocol import Answer, Limits, Question, Request, Status
 from tools.changes.states import SKIPPED
+from tools.fs import credential_names
 from tools.fs.paths import is_inside
 from tools.models import Change, workbench_settings
 from tools.models.changes import Checkpoint

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from hermesbridge.checks import doctor
 from hermesbridge.lib import program
-from tools.changes import journal, snapshots
+from tools.changes import journal, purging, snapshots
 
 
 @doctor.check("patches")
@@ -27,3 +27,13 @@ def checkpoints() -> Iterator[doctor.Finding]:
     else:
         progress = " ".join(f"{root}: {gap}" for root, gap in gaps.items())
         yield doctor.ok(progress or "No root is too large for checkpoints.")
+
+
+@doctor.check("old backups")
+def old_backups() -> Iterator[doctor.Finding]:
+    if backups := purging.unpurged_backups():
+        names = ", ".join(map(str, backups))
+        cause = f"These backups were taken before secrets were kept out of the undo data, and may hold some: {names}."
+        yield doctor.warn(cause, "Delete them once the upgrade works, and any that `backup` made before it.")
+    else:
+        yield doctor.ok("No backup of an upgrade holds secrets from your roots.")

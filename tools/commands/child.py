@@ -83,7 +83,7 @@ class Child:
         except BaseException:
             started.set_result(False)
             raise
-        self.mark = processes.mark(self._popen.pid)
+        self.pid, self.mark = self._popen.pid, processes.mark(self._popen.pid)
         started.set_result(True)
 
     def send(self, chars: str) -> None:

@@ -13,6 +13,7 @@ from tools.commands.permits import Permit
 from tools.commands.sandbox import (
     git_guard,
     landlock,
+    late_masks,
     layout,
     levels,
     loopback,
@@ -30,6 +31,8 @@ from tools.commands.usage import DeletedFile
 from tools.fs import trees
 from tools.fs.paths import is_inside
 
+FIRST_READ_SECONDS, LAST_READ_SECONDS = 5, 1
+"""Files that are new to the bridge are read for secrets for at most this long before a command, and after it."""
 MAX_SEALED = 30
 """This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
 
@@ -43,7 +46,8 @@ class Confined:
         self.policy = Policy.of(self._confinement, terms, permit.program)
         self.system: FileSystem | None = None
         self.loopback: loopback.Loopback | None = None
-        self.masks = masks.Masks()
+        self.masks: masks.Masks | None = None
+        self._late_masks: late_masks.LateMasks | None = None
         self.reverted: list[Reverted] = []
         self.flagged: list[str] = []
         """These files, which other programs run unasked, changed while it ran."""
@@ -78,7 +82,9 @@ class Confined:
         found, hides = survey.Survey(), bool(bubblewrap) and not terms.read_protected
         if hides or not terms.git_config:
             tops = {*self.policy.write, *(self.permit.reach.readable if hides else ())}
-            found = survey.take(tops, self.policy.deny_read, whole=hides)
+            found = survey.take(
+                tops, self.policy.deny_read, whole=hides, read_seconds=FIRST_READ_SECONDS if hides else 0
+            )
             self._autorun = flagging.versions(found.autorun)
         if not terms.git_config:
             self.guard = Guard(self.policy, found)
@@ -108,9 +114,11 @@ class Confined:
         for path in home.authorities():
             system.show(path)
         self._guard_repositories(system, saved_history)
+        self.masks = masks.Masks(home)
         if not terms.read_protected:
-            in_roots = [path for path in found.suspects if inside_any(path, roots)]
-            self.masks = masks.put_on(system, replace(found, suspects=in_roots), self._confinement, empty_file)
+            to_hide = self._in_roots(found)
+            self._late_masks = late_masks.LateMasks(self.masks, system, self._look_again, to_hide)
+            self.masks.put_on(system, to_hide, self._confinement)
         for repository in set(filter(None, self._outer.values())):
             if not system.shows(repository.top) and (tree := outer_repositories.fill_in(system, repository)):
                 self.masks.trees.append(tree)
@@ -121,7 +129,7 @@ class Confined:
             if is_open and inside_any(path, without_sockets) and system.shows(path) and path not in terms.write_folders:
                 system.mounts[path] = Mount(empty_file)
         temporary = layout.add_scratch(system, self.scratch, self._copies)
-        variables = home.variables(orders.environment, list(self.masks.hidden))
+        variables = home.variables(orders.environment, self.masks.hidden)
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         if not terms.network:
             self.loopback = loopback.of(self.permit.caller.id, bubblewrap)
@@ -131,6 +139,31 @@ class Confined:
             orders, environment=variables, grants=layout.grants(system, without_sockets), links=home.links()
         )
         return enclose(replace(orders, loopback=self.loopback.namespace if self.loopback else None), bubblewrap, system)
+
+    def _in_roots(self, found: survey.Survey) -> survey.Survey:
+        """Keep what may have to be hidden: the finds in the roots, and the settings of every repository in sight."""
+        roots, git_folders = self.permit.reach.readable, {*found.git_folders, *self.outer_git_folders()}
+        holders = [path for path in found.holders if inside_any(path, roots)]
+        holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
+        return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
+
+    def _look_again(self, read_seconds: float) -> survey.Survey:
+        tops = {*self.policy.write, *self.permit.reach.readable}
+        return self._in_roots(survey.take(tops, self.policy.deny_read, whole=False, read_seconds=read_seconds))
+
+    def note_input(self, typed: str) -> None:
+        """Note what its client has typed to it. This alone may be called at any time."""
+        if self.masks:
+            self.masks.own.learn([typed])
+
+    def hide_new_secrets(self, bubblewrap_id: int) -> tuple[str, str] | None:
+        """Mask what has become protected. Give a reason to end the command, as `watch` does, if that fails."""
+        if self._late_masks and (path := self._late_masks.catch_up(bubblewrap_id, Confinement(self.permit.caller))):
+            return (
+                "exposed",
+                f"It was ended, because {path} is protected and could not be hidden from it. Run it again.",
+            )
+        return None
 
     def _guard_repositories(self, system: FileSystem, saved_history: frozenset[str]) -> None:
         """Mount the hooks and configuration of the owner's repositories read-only, and keep each in its place."""
@@ -155,8 +188,6 @@ class Confined:
 
     def watch(self, git_was_configured: Callable[[], bool], deleted: list[DeletedFile]) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
-        if fallen := self.masks.fallen():
-            return "exposed", f"It was ended, because {fallen[0]} was replaced and was no longer hidden. Run it again."
         configured = git_was_configured()
         if self._kept and configured:
             self._kept.guard.accept_sealed()
@@ -182,6 +213,8 @@ class Confined:
                 now = flagging.versions(found.autorun)
                 changed = (path for path, version in now.items() if self._autorun.get(path) != version)
                 self.flagged = list(filter(self.policy.may_write, changed))
+            if self._late_masks:
+                self._late_masks.claim(Confinement(self.permit.caller), LAST_READ_SECONDS)
         finally:
             self.discard()
 
@@ -191,4 +224,5 @@ class Confined:
         trees.remove(self._copies)
         if self.scratch.measure() or not self._is_shared:
             trees.remove(self.scratch.path)
-        self.masks.trees.clear()
+        if self.masks:
+            self.masks.trees.clear()

@@ -64,7 +64,7 @@ def hints(confined: Confined, output: str, *, failed: bool, since: float) -> Ite
     yield from _refused_hosts(confined, since)
     if named := _masks_named(confined, output, failed=failed):
         yield (
-            f"{', '.join(named[:3])}: protected, so it reads as empty or as git has it, and cannot be changed. "
+            f"{', '.join(named[:3])}: protected, so a stand-in or git's version is shown, and it cannot be changed. "
             f"The owner can allow that with {allowing(permit, '--read-protected')}."
         )
     is_about_git = bool(confined.guard and _GIT_CONTROL.search(output) and (_READ_ONLY.search(output) or failed))
@@ -97,7 +97,8 @@ def _masks_named(confined: Confined, output: str, *, failed: bool) -> list[str]:
     def is_said(name: str) -> bool:
         return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text))
 
-    by_name = [path for path in confined.masks.hidden if is_said(os.path.basename(path))]
+    hidden = confined.masks.hidden if confined.masks else []
+    by_name = [path for path in hidden if is_said(os.path.basename(path))]
     return [path for path in by_name if is_said(os.path.relpath(path, workdir))] or by_name
 
 

@@ -26,6 +26,7 @@ from tools.commands import flagging, records, replies
 from tools.commands.child import Child
 from tools.commands.confined import Confined
 from tools.commands.permits import Permit
+from tools.commands.sandbox.late_masks import LOOK_SECONDS
 from tools.commands.session import Held, Session
 from tools.fs import trees
 
@@ -174,14 +175,21 @@ async def _hold_to_its_permit(session: Session, listener: Listener) -> None:
     git_was_configured = partial(_git_was_configured, session)
     with suppress(DatabaseError):
         await pools.database(records.note_mark, session.id, child.mark)
+    watch_at = session.started + WATCH_SECONDS
     while child.exit_code is None:
         left = session.started + session.permit.seconds() - time.monotonic()
         if left <= 0:
             session.end("timeout")
         elif not session.permit.still_holds():
             session.end("forbidden")
-        woken = await listener.wait(None if session.ended_by else min(left, WATCH_SECONDS))
-        if confined and not woken and (why := await pool(confined.watch, git_was_configured, child.deleted_files())):
+        await listener.wait(None if session.ended_by else min(left, LOOK_SECONDS))
+        if not confined or session.ended_by or child.exit_code is not None:
+            continue
+        why = await pool(confined.hide_new_secrets, child.pid)
+        if not why and time.monotonic() > watch_at:
+            why = await pool(confined.watch, git_was_configured, child.deleted_files())
+            watch_at = time.monotonic() + WATCH_SECONDS
+        if why:
             session.end(*why)
 
 

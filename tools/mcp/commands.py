@@ -109,6 +109,8 @@ async def _go_on(
     if kill:
         session.end("kill")
     elif chars and session.child.exit_code is None:
+        if session.held.confined:
+            session.held.confined.note_input(chars)
         session.child.send(chars)
     reply = await sessions.collect(session, deadline - time.monotonic(), asked.max_output_tokens * BYTES_PER_TOKEN)
     if reply.get("ended_by"):

@@ -10,24 +10,11 @@ from hermesbridge.fields import LinesField, between, lines, validate_host_names
 from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from hermesbridge.storage import config_cache
+from tools.fs.credential_names import DEFAULT_PATTERNS
 from tools.fs.gitignore import MAX_PATTERN_LENGTH
 from tools.fs.paths import fold
 
-DEFAULT_PROTECTED = """\
-.env
-.env.*
-!.env.example
-*.pem
-*.key
-*.p12
-*.pfx
-*.ppk
-id_rsa*
-id_dsa*
-id_ecdsa*
-id_ed25519*
-!id_*.pub
-.ssh/"""
+DEFAULT_PROTECTED = "\n".join(DEFAULT_PATTERNS)
 
 
 def validate_patterns(text: str) -> None:

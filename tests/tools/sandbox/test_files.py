@@ -7,7 +7,6 @@ import pytest
 import trustme
 
 from tests.support.files import put
-from tests.support.processes import eventually
 from tools.commands import launcher
 from tools.models.settings import DEFAULT_PROTECTED
 
@@ -88,7 +87,7 @@ def test_protected_files_are_hidden_only_by_the_full_sandbox(either):
         assert either.can("chmod 700 deep; grep dummy-secret deep/er/.ENV.local") == []
         either.follow(either("cat .env")["note"])
         assert either.out("cat .env") == "dummy-secret"
-        assert either.out("cat .env | cat") == ""
+        assert either.out("cat .env | cat").startswith("# This is a stand-in")
 
 
 def test_a_note_names_the_protected_file_that_was_in_the_way(sh):
@@ -98,14 +97,6 @@ def test_a_note_names_the_protected_file_that_was_in_the_way(sh):
         note = sh(line)["note"]
         assert note.startswith(f"{sh.folder}/{name}: protected")
         assert note.endswith("--read-protected`.")
-
-
-def test_a_command_ends_when_the_owner_saves_a_file_that_was_hidden_from_it(sh):
-    put(sh.folder / ".env", "old")
-    reply = sh("touch up; sleep 100", yield_time_ms=0)
-    eventually((sh.folder / "up").exists)
-    put(sh.folder / "draft", "new").rename(sh.folder / ".env")
-    assert sh.go_on(reply)["ended_by"] == "exposed"
 
 
 def test_the_private_folders_last_and_are_not_shared(sh):

@@ -14,6 +14,7 @@ from hermesbridge.lib import side_process
 from tests.support.files import put
 from tests.support.processes import CHECKOUT, PATIENCE
 from tools.commands.sandbox import survey, surveyor
+from tools.commands.sandbox.content_search import ContentSearch
 from tools.commands.sandbox.surveyor import Surveyor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
@@ -44,7 +45,7 @@ def change_something(top, chance):
 @pytest.mark.parametrize(("mounts", "room"), [(LOCAL, 1000), (LOCAL, 3), (REMOTE, 1000)])
 def test_it_agrees_with_a_fresh_walk_after_any_change(tmp_path, mounts, room):
     chance, top, most = random.Random(1), put(tmp_path / "top" / "file").parent, 0
-    with closing(Surveyor(r"\.env\Z", mounts)) as lasting:
+    with closing(Surveyor([".env"], mounts, ContentSearch())) as lasting:
         lasting._room = room
         for _ in range(150):
             for _ in range(chance.randint(1, 4)):
@@ -60,7 +61,7 @@ def test_only_a_changed_folder_is_looked_at_and_lost_events_are_made_up_for(tmp_
         put(tmp_path / name)
     looked, look = [], Surveyor._list
     monkeypatch.setattr(Surveyor, "_list", lambda *given: looked.append(given[1]) or look(*given))
-    with closing(Surveyor(r"\.env\Z", LOCAL)) as lasting:
+    with closing(Surveyor([".env"], LOCAL, ContentSearch())) as lasting:
         assert walk(lasting, tmp_path) == walk(lasting, tmp_path) == []
         first = str(put(tmp_path / "a/b/.env"))
         assert walk(lasting, tmp_path) == [("suspects", first)]
@@ -75,7 +76,7 @@ def test_only_a_changed_folder_is_looked_at_and_lost_events_are_made_up_for(tmp_
 def test_a_walk_says_when_it_is_cut_short(tmp_path, monkeypatch):
     put(tmp_path / "a/b/file")
     monkeypatch.setattr(surveyor, "MAX_FOLDERS", 2)
-    with closing(Surveyor("(?!)", LOCAL)) as lasting:
+    with closing(Surveyor([], LOCAL, ContentSearch())) as lasting:
         assert walk(lasting, tmp_path) == [("too_large", str(tmp_path))]
 
 
@@ -91,5 +92,5 @@ def test_a_surveyor_whose_server_was_killed_ends_in_silence(capfd):
     process = side_process.start(surveyor.__name__, CHECKOUT)
     process.stdout.close()
     with process.stdin:
-        process.stdin.write(json.dumps(["", [], []]) + "\n")
+        process.stdin.write(json.dumps([[], [], [], 0]) + "\n")
     assert (process.wait(PATIENCE), capfd.readouterr().err) == (0, "")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from tools.access import git_folders
+from tools.access import git_folders, settings_files
 from tools.access.git_folders import Kind, Setting
 from tools.commands.sandbox.bubblewrap import Identity, identity
 from tools.commands.sandbox.policy import Policy
@@ -214,6 +214,9 @@ def _open_up(folder: str) -> None:
 
 
 def _put_back(path: str, now: State, before: State | None) -> Reverted:
+    held = now.data.decode(errors="replace")
+    if settings_files.is_one(path):
+        held = settings_files.without_secrets(held)
     with suppress(OSError):
         _open_up(os.path.dirname(path))
     with safe_open.parent_of(path) as (parent, name):
@@ -226,6 +229,6 @@ def _put_back(path: str, now: State, before: State | None) -> Reverted:
                 os.fchmod(file.fileno(), stat.S_IMODE(before.mode))
         else:
             os.unlink(name, dir_fd=parent)
-            return Reverted(path, now.data.decode(errors="replace"))
+            return Reverted(path, held)
         os.replace(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
-    return Reverted(path, now.data.decode(errors="replace"))
+    return Reverted(path, held)

@@ -1,8 +1,8 @@
 """A private home is furnished with links: to copies of the owner's settings, and to what the command may read."""
 
 import glob
+import hashlib
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +10,7 @@ from itertools import islice
 from hermesbridge.fields import lines
 from tools.access import git_folders
 from tools.commands.permits import Permit
-from tools.commands.sandbox import owner_settings, toolchains
+from tools.commands.sandbox import git_lists, owner_settings, toolchains
 from tools.commands.sandbox.levels import Level
 from tools.commands.sandbox.policy import Policy, inside_any, resolved
 from tools.fs.paths import is_inside
@@ -20,7 +20,6 @@ _MAX_LINKS = 300
 """A folder has at most this many of its entries linked."""
 _PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "CARGO_HOME", "GOPATH")
 _GIT_LISTS = (("core.excludesfile", "ignore", ""), ("core.attributesfile", "attributes", " filter=protected"))
-_KEEP_OUT_MASKS = "if test -s %f; then cat; else git cat-file blob :%f; fi"
 
 
 @dataclass
@@ -41,9 +40,11 @@ class PrivateHome:
         return owner_settings.authorities(self._packages.values())
 
     def write(self, name: str, text: str) -> str:
-        """Write one of the copies, and give its path as the command sees it."""
-        with open(os.path.join(self.copies, name), "wb") as file:
+        """Write one of the copies, and give its path as the command sees it. A running command never sees half."""
+        draft = os.path.join(self.copies, "draft")
+        with open(draft, "wb") as file:
             file.write(os.fsencode(text))
+        os.replace(draft, os.path.join(self.copies, name))
         return os.path.join(self.copies_inside, name)
 
     def links(self) -> dict[str, str]:
@@ -87,27 +88,38 @@ class PrivateHome:
         kept = {name: value for name, value in given.items() if name not in (*shut, "GIT_CONFIG_GLOBAL")}
         if (agent := os.environ.get("SSH_AUTH_SOCK")) and inside_any(agent, self.permit.terms.write_folders):
             kept["SSH_AUTH_SOCK"] = agent
-        own = {"HOME": self.path, "XDG_CACHE_HOME": f"{self.path}/.cache", "GIT_CONFIG_SYSTEM": self._for_git(masked)}
+        own = {"HOME": self.path, "XDG_CACHE_HOME": f"{self.path}/.cache"}
+        own["GIT_CONFIG_SYSTEM"] = self.write_git_settings(masked)
         return kept | owner_settings.package_variables() | own
 
-    def _for_git(self, masked: list[str]) -> str:
+    def write_git_settings(self, masked: list[str]) -> str:
         """Write git's settings as the system's, so that `git config --global` stays free for the command."""
         changeable, terms = self.policy.changeable, self.permit.terms
         settings = [("include.path", "/etc/gitconfig"), ("gc.autodetach", "false")]
         settings += owner_settings.git_settings(self.permit.workdir, changeable, with_secrets=terms.read_protected)
         # The other worktrees of a repository may be out of sight, and are not gone for that.
-        settings += [("gc.worktreepruneexpire", "never")]
-        # Git leaves an untracked mask alone. Forced to add one, it gets the tracked content, or fails.
-        settings += [("filter.protected.clean", _KEEP_OUT_MASKS), ("filter.protected.smudge", "cat")]
-        settings += [("filter.protected.required", "true")]
-        names = {re.sub(r"[^\w.-]", "?", os.path.basename(path), flags=re.ASCII) for path in masked}
-        for key, name, ending in _GIT_LISTS:
-            own = resolved([dict(settings).get(key) or toolchains.in_config_home(f"git/{name}")], changeable)
-            # A file in a root may be protected, and a client may have named it.
-            trusted = [path for path in own if self.policy.may_read(path) and not inside_any(path, masked)]
-            text = [os.fsdecode(git_folders.read(path)) for path in trusted] + [each + ending for each in names]
-            settings.append((key, self.write(f"git-{name}", "".join(f"{part}\n" for part in text))))
+        settings += [("gc.worktreepruneexpire", "never"), *git_lists.FILTER]
+        owners = {key: self._owners_list(dict(settings).get(key), name, masked) for key, name, _ in _GIT_LISTS}
+        settings += self._git_lists("git", owners, [])
+        for git_folder, patterns in git_lists.by_git_folder(masked, self.permit.reach.readable).items():
+            prefix = f"git-{hashlib.sha256(os.fsencode(git_folder)).hexdigest()}"
+            included = self.write(prefix, owner_settings.as_git_file(self._git_lists(prefix, owners, patterns)))
+            settings.append((f"includeif.gitdir:{git_folder}.path", included))
         return self.write("gitconfig", owner_settings.as_git_file(settings))
+
+    def _owners_list(self, chosen: str | None, name: str, masked: list[str]) -> list[str]:
+        own = resolved([chosen or toolchains.in_config_home(f"git/{name}")], self.policy.changeable)
+        # A file in a root may be protected, and a client may have named it.
+        trusted = [path for path in own if self.policy.may_read(path) and not inside_any(path, masked)]
+        return [os.fsdecode(git_folders.read(path)) for path in trusted]
+
+    def _git_lists(self, prefix: str, owners: dict[str, list[str]], patterns: list[str]) -> list[tuple[str, str]]:
+        """Write the owner's lists with these patterns added, and give the settings that name them."""
+        settings = []
+        for key, name, ending in _GIT_LISTS:
+            parts = [*owners[key], *(pattern + ending for pattern in patterns)]
+            settings.append((key, self.write(f"{prefix}-{name}", "".join(f"{part}\n" for part in parts))))
+        return settings
 
 
 def _entries(home: str, pattern: str) -> list[str]:

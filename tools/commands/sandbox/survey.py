@@ -2,7 +2,6 @@
 
 import atexit
 import errno
-import fnmatch
 import json
 import os
 import subprocess
@@ -10,14 +9,13 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program, side_process
 from tools.commands.sandbox.surveyor import MAX_FOLDERS
-from tools.fs.paths import fold
+from tools.fs.credential_names import CREDENTIALS
 from tools.models import workbench_settings
 
 STUCK_SECONDS = 120
@@ -29,7 +27,9 @@ _lock = threading.Lock()
 @dataclass
 class Survey:
     suspects: list[str] = field(default_factory=list)
-    """The last name of each of these fits a protected pattern."""
+    """The end of each of these fits a protected pattern."""
+    holders: list[str] = field(default_factory=list)
+    """These files hold a key, a token or a password."""
     git_folders: list[str] = field(default_factory=list)
     pointers: list[str] = field(default_factory=list)
     """These are named `.git`, and are files or links."""
@@ -40,17 +40,24 @@ class Survey:
     """These folders could not be listed, so they may hold anything."""
     too_large: list[str] = field(default_factory=list)
     """These tops were not walked to their end."""
+    seconds: float = 0
+    """This is the processor's time that the walk took."""
 
 
-def take(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True) -> Survey:
-    """Walk these real folders, following no link. Unless it must be `whole`, one that is too large is cut short."""
+def take(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True, read_seconds: float = 0) -> Survey:
+    """Walk these real folders, following no link. Unless it must be `whole`, one that is too large is cut short.
+
+    Files that have not been read for secrets are given `read_seconds`, the newest first. A later survey has the rest.
+    """
     survey, tops = Survey(), sorted(filter(os.path.isdir, set(tops)))
-    request = [_last_names(workbench_settings().protected_patterns), tops, [*skipped, *tops, "/proc", "/sys", "/dev"]]
+    patterns = [*CREDENTIALS, *lines(workbench_settings().protected_patterns)]
+    request = [patterns, tops, [*skipped, *tops, "/proc", "/sys", "/dev"], read_seconds]
     with _lock:
         # The first try fails if the surveyor has ended for want of work.
         if not (answer := _ask(request) or _ask(request)):
             raise OSError(errno.EIO, "the search for protected files failed, and logs/server.log may say why")
-    for kind, path in json.loads(answer):
+    finds, survey.seconds = json.loads(answer)
+    for kind, path in finds:
         getattr(survey, kind).append(path)
     if survey.too_large and whole:
         raise BridgeError(
@@ -88,12 +95,3 @@ def _stop() -> None:
     if process := _surveyor:
         _surveyor = None
         side_process.end(process)
-
-
-@lru_cache(maxsize=1)
-def _last_names(patterns: str) -> str:
-    """Match each name that could end a protected path. That is far quicker than judging every whole path."""
-    names = [fold(line).rstrip("/").rpartition("/")[2] for line in lines(patterns) if not line.startswith(("!", "#"))]
-    # A .gitignore reads escapes and some brackets otherwise than `fnmatch` does.
-    globs = ("*" if "\\" in name or "[" in name else name for name in names)
-    return "|".join(map(fnmatch.translate, globs)) or "(?!)"

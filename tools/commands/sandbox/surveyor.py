@@ -1,7 +1,7 @@
 """The surveyor is the process that walks the roots for `survey`, so that the server holds no list of folders.
 
 It lists a folder again only once inotify has told of a change there. Where inotify cannot be trusted, or has no room,
-it compares the folder's times instead.
+it compares the folder's times instead. Between two requests, it goes on reading the files that may hold a secret.
 """
 
 import json
@@ -16,15 +16,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermesbridge.lib import inotify
-from tools.access import autorun
+from tools.access import autorun, secret_content
+from tools.commands.sandbox.content_search import ContentSearch
+from tools.commands.sandbox.suspects import Suspects
 from tools.fs.paths import fold, is_inside
 
 MAX_FOLDERS = 300_000
 IDLE_SECONDS = 1800
+SLICE_SECONDS = 0.02
 
 _SETTLED_NANOSECONDS = 2_000_000_000
 """A folder that changed more lately than this could change again without its times showing it."""
 _CHANGES = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVED_TO | inotify.ATTRIB | inotify.MOVE_SELF
+_WRITES = inotify.CREATE | inotify.MOVED_TO | inotify.MODIFY | inotify.ATTRIB
 _LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"}
 """A file system of another kind may be changed from elsewhere, with no event."""
 
@@ -39,13 +43,15 @@ class _Listing(NamedTuple):
 
 
 class Surveyor:
-    def __init__(self, suspects: str, mounts: bytes) -> None:
-        self.terms = suspects, mounts
-        self._is_suspect = re.compile(suspects).match
+    def __init__(self, patterns: list[str], mounts: bytes, contents: ContentSearch) -> None:
+        self.terms = patterns, mounts
+        self._suspects, self._contents = Suspects(patterns), contents
         self._foreign = _foreign(mounts)
         self._listings: dict[str, _Listing] = {}
         self._quiet: set[str] = set()
         """These folders are watched, and have not changed since they were listed."""
+        self._searched: set[str] = set()
+        """The files in these folders are read."""
         self._watches: dict[str, int] = {}
         self._watched: dict[int, str] = {}
         self._tops: dict[str, tuple[int, int]] = {}
@@ -71,7 +77,7 @@ class Surveyor:
             if (folder := waiting.pop()) in self._quiet:
                 listing = self._listings[folder]
             else:
-                listing = self._look(folder, is_top=folder == top)
+                listing = self._look(folder, top)
                 is_watched &= folder in self._quiet
             waiting += [each for each in listing.folders if each not in stops]
             finds += listing.finds
@@ -89,7 +95,11 @@ class Surveyor:
             if event.mask & inotify.OVERFLOW:
                 for each in self._tops:
                     self._forget(each)
-            elif (folder := self._watched.get(event.watch)) and (is_folder or not event.mask & inotify.ATTRIB):
+            if not (folder := self._watched.get(event.watch)):
+                continue
+            if event.mask & _WRITES and not is_folder and folder in self._searched:
+                self._contents.note_file(os.path.join(folder, event.name), time.time_ns())
+            if is_folder or not event.mask & (inotify.ATTRIB | inotify.MODIFY):
                 self._answers.clear()
                 self._quiet.discard(folder)
                 if is_folder or not event.name:
@@ -106,6 +116,7 @@ class Surveyor:
         waiting = [start]
         while waiting:
             self._quiet.discard(folder := waiting.pop())
+            self._searched.discard(folder)
             if listing := self._listings.pop(folder, None):
                 waiting += listing.folders
             if self._inotify and (watch := self._watches.pop(folder, 0)):
@@ -120,14 +131,19 @@ class Surveyor:
         if not self._inotify or not has_room or any(is_inside(folder, each) for each in self._foreign):
             return False
         with suppress(OSError):
-            if (watch := self._inotify.add(folder, _CHANGES)) not in self._watched:
+            changes = _CHANGES | _WRITES if folder in self._searched else _CHANGES
+            if (watch := self._inotify.add(folder, changes)) not in self._watched:
                 self._watches[folder], self._watched[watch] = watch, folder
         return folder in self._watches
 
-    def _look(self, folder: str, *, is_top: bool) -> _Listing:
-        earlier, is_watched = self._listings.get(folder), self._watch(folder, is_top=is_top)
+    def _look(self, folder: str, top: str) -> _Listing:
+        if secret_content.is_searched(f"{folder[len(top) :]}/"):
+            self._searched.add(folder)
+        # Only a watch tells of a file that is written in place.
+        needs_noting = folder in self._searched and folder not in self._watches
+        earlier, is_watched = self._listings.get(folder), self._watch(folder, is_top=folder == top)
         try:
-            listing = self._list(folder, None if is_watched else earlier)
+            listing = self._list(folder, None if is_watched or needs_noting else earlier, needs_noting)
         except PermissionError:
             listing = _Listing((), (), (("unlisted", folder),))
         except OSError:
@@ -140,7 +156,7 @@ class Surveyor:
         self._listings[folder] = listing
         return listing
 
-    def _list(self, folder: str, earlier: _Listing | None) -> _Listing:
+    def _list(self, folder: str, earlier: _Listing | None, notes_files: bool) -> _Listing:
         status = os.lstat(folder)
         version = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
         if earlier and earlier.version == version:
@@ -149,7 +165,7 @@ class Surveyor:
             raise NotADirectoryError(folder)
         if not os.access(folder, os.R_OK | os.X_OK):
             raise PermissionError(folder)
-        folders, finds, names = [], [], set()
+        folders, files, finds, names = [], [], [], set()
         with os.scandir(folder) as entries:
             for entry in entries:
                 names.add(name := fold(entry.name))
@@ -157,12 +173,16 @@ class Surveyor:
                     folders.append(entry.path)
                 elif name == ".git":
                     finds.append(("pointers", entry.path))
-                elif not entry.is_file(follow_symlinks=False) and _is_socket(entry):
+                elif entry.is_file(follow_symlinks=False):
+                    files.append(entry.path)
+                elif _is_socket(entry):
                     finds.append(("sockets", entry.path))
-                if self._is_suspect(name):
+                if self._suspects.has(entry.path, name):
                     finds.append(("suspects", entry.path))
                 if name in autorun.NAMES:
                     finds.append(("autorun", entry.path))
+        if notes_files:
+            self._contents.note_folder(folder, status.st_ino, files)
         if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
             finds.append(("git_folders", folder))
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
@@ -184,23 +204,38 @@ def _foreign(mounts: bytes) -> list[str]:
     return [place for place, kind in dict(unescaped).items() if kind not in _LOCAL]
 
 
+def _is_reached(path: str, tops: list[str], stops: list[str]) -> bool:
+    nearest = max((folder for folder in (*tops, *stops) if is_inside(path, folder)), key=len, default=None)
+    return nearest in tops and os.path.lexists(path)
+
+
+def _next_request(contents: ContentSearch) -> str:
+    while contents.has_work() and not select.select([sys.stdin], [], [], 0)[0]:
+        contents.read(SLICE_SECONDS)
+    return sys.stdin.readline() if select.select([sys.stdin], [], [], IDLE_SECONDS)[0] else ""
+
+
 def main() -> None:
     """Answer each line of JSON with one, until the server has gone or has long asked nothing."""
-    surveyor = None
-    while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
-        suspects, tops, stops = json.loads(line)
+    surveyor, contents = None, ContentSearch()
+    while line := _next_request(contents):
+        patterns, tops, stops, seconds = json.loads(line)
+        began = time.process_time()
         # No event tells of a disk that is mounted inside a root.
-        terms = suspects, Path("/proc/self/mounts").read_bytes()
+        terms = patterns, Path("/proc/self/mounts").read_bytes()
         if surveyor is None or surveyor.terms != terms:
             if surveyor:
                 surveyor.close()
-            surveyor = Surveyor(*terms)
+            surveyor = Surveyor(*terms, contents)
         finds = []
         for top in tops:
             with suppress(FileNotFoundError, NotADirectoryError):
                 finds += surveyor.walk(top, frozenset(stops))
+        walked = time.process_time() - began
+        contents.read(seconds)
+        finds += [("holders", path) for path in sorted(contents.holders) if _is_reached(path, tops, stops)]
         try:
-            sys.stdout.write(json.dumps(finds) + "\n")
+            sys.stdout.write(json.dumps([finds, walked]) + "\n")
             sys.stdout.flush()
         except BrokenPipeError:  # The server was killed. An ordinary exit would try the pipe again, and complain.
             os._exit(0)

@@ -5,8 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tools.access import git_folders
-from tools.fs import gitignore
+from tools.fs import gitignore, safe_open
 from tools.fs.paths import fold
 
 DEFAULT_PATTERNS = (
@@ -34,6 +33,7 @@ _TEMPLATE = re.compile(
 )
 _TRANSLATIONS = re.compile(r"/(locales?|i18n|translations)/")
 _PUBLIC_BLOCKS = re.compile(rb"CERTIFICATE|PUBLIC KEY|PARAMETERS|X509 CRL")
+_MAX_BUNDLE_BYTES = 1024 * 1024
 _IN_A_DECK = ("Index.zip", "Index", "index.apxl", "index.apxl.gz")
 
 
@@ -81,8 +81,13 @@ def _is_harmless(path: str, name: str) -> bool:
         return _TRANSLATIONS.search(fold(path)) is not None
     if not name.endswith((".key", ".pem")):
         return is_template(name)
-    data = git_folders.read(path)
-    if data.startswith(b"PK\x03\x04"):  # A Keynote deck is a zip file.
-        return name.endswith(".key")
+    try:
+        with safe_open.open_file(path) as file:
+            if file.read(4) == b"PK\x03\x04":  # A Keynote deck is a zip file.
+                return name.endswith(".key")
+            file.seek(0)
+            data = file.read(_MAX_BUNDLE_BYTES)
+    except OSError:
+        return False
     blocks = re.findall(rb"-----BEGIN ([^-\n]*)-----", data)
-    return bool(blocks) and len(data) < git_folders.MAX_BYTES and all(map(_PUBLIC_BLOCKS.search, blocks))
+    return bool(blocks) and len(data) < _MAX_BUNDLE_BYTES and all(map(_PUBLIC_BLOCKS.search, blocks))
