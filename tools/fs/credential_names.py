@@ -27,6 +27,7 @@ CREDENTIALS = (
 )
 """These come before the owner's patterns, so that a line with `!` there spares one."""
 
+_FOLDERS_OF_CREDENTIALS = frozenset(each.split("/")[1] for each in CREDENTIALS if each.startswith("**/"))
 _DOUBTFUL = re.compile(r"\.(?:key|pem|env|keystore)(?![a-z])|credentials\.json")
 _TEMPLATE = re.compile(
     r"\.env([.-].*)?[.-](example|sample|template|dist)|(.*[._-])?(example|sample|template)\.env|debug\.keystore"
@@ -43,10 +44,18 @@ class Names:
     def __init__(self, patterns: Sequence[str]) -> None:
         folded = [fold(pattern) for pattern in patterns]
         added = [pattern for pattern in folded if pattern not in DEFAULT_PATTERNS]
-        self.match = lru_cache(maxsize=512)(gitignore.protecting([*CREDENTIALS, *folded]))
+        self._by_all = gitignore.protecting([*CREDENTIALS, *folded])
+        self._by_most = gitignore.protecting([*(each for each in CREDENTIALS if not each.startswith("**/")), *folded])
+        self._match = lru_cache(maxsize=512)(self._is_matched)
         self.are_added = gitignore.protecting(added)
         """This tells whether a pattern of the owner's own protects it."""
         self._is_not_spared = gitignore.protecting(["*", *added])
+
+    def _is_matched(self, name: str) -> bool:
+        """A pattern with several names is slow, so those of the credentials are tried only where they could match."""
+        if _FOLDERS_OF_CREDENTIALS.isdisjoint(name.split("/")):
+            return self._by_most(name)
+        return self._by_all(name)
 
     def spare(self, name: str) -> bool:
         """Tell whether the owner has opened it with a `!` pattern, whatever it holds."""
@@ -54,7 +63,7 @@ class Names:
 
     def protect(self, name: str, path: str) -> bool:
         """Tell whether a name is protected, unless the thing at `path`, which ends in it, is plainly no secret."""
-        if not self.match(name):
+        if not self._match(name):
             return False
         if self.are_added(name):
             return True
@@ -65,7 +74,7 @@ class Names:
             path = os.path.dirname(path)
         if name.endswith("/"):
             parts.append("")
-        return self.match("/".join(parts))
+        return self._match("/".join(parts))
 
 
 def is_template(name: str) -> bool:
