@@ -2,7 +2,8 @@ from hermesbridge import retention
 from hermesbridge.background import pools, supervisor
 from hermesbridge.models import Approval
 from hermesbridge.storage import clock, copies, reserve
-from tools.changes import checkpoints, journal, keeping, snapshots, waiting
+from tools.access import clients_own
+from tools.changes import checkpoints, journal, keeping, purging, snapshots, waiting
 from tools.commands import asking, disowning, flagging, records, recovery, sessions
 from tools.commands.sandbox import scratch
 
@@ -11,9 +12,11 @@ supervisor.startup_steps.add(records.end_leftovers)
 supervisor.startup_steps.add(journal.recover)
 supervisor.startup_steps.add(recovery.recover)
 supervisor.startup_steps.add(checkpoints.recover)
+supervisor.startup_steps.add(purging.purge_once)
 supervisor.loops.add(snapshots.take_first_snapshots)
 supervisor.loops.add(snapshots.catch_up)
 retention.cleanups.add(keeping.forget)
+retention.cleanups.add(clients_own.forget)
 retention.cleanups.add(records.forget)
 retention.cleanups.add(flagging.forget)
 reserve.leftovers.add(scratch.remove_all)

@@ -16,14 +16,14 @@ _WORD = (
     r"|(?:api|access|secret|private)[_-]?key|secret_key_base|(?-i:__(?:COM|ORG|IO|NET)))"
 )
 _PLACES = (
-        # A name alone before the @ is a token only if it is long.
-        r"://([^/\s\"'@:]{0,200}+:[^/\s\"']{1,2000}@|[\w.~-]{20,2000}+@)",
-        rf"[?&][\w-]{{0,30}}{_WORD}=([^&\s\"']++)",
-        rf"{_WORD}(?:[\"']?[ \t]*+[=:][ \t]*+|\"[ \t]++)\"((?:[^\"\\\r\n]|\\.)++)\"",
-        rf"{_WORD}[\"']?[ \t]*+[=:][ \t]*+'([^'\r\n]++)'",
-        rf"{_WORD}(?:[ \t]*+=[ \t]*+|:[ \t]++)([^\s\"'&](?:[^\"\r\n]|\"(?![ \t,]*+(?:[\r\n]|\Z)))*+)",
-        r"<(?:password|passphrase)>([^<]++)<",
-        r"password\"\s++value=\"([^\"]++)\"",
+    # A name alone before the @ is a token only if it is long.
+    r"://([^/\s\"'@:]{0,200}+:[^/\s\"']{1,2000}@|[\w.~-]{20,2000}+@)",
+    rf"[?&][\w-]{{0,30}}{_WORD}=([^&\s\"']++)",
+    rf"{_WORD}(?:[\"']?[ \t]*+[=:][ \t]*+|\"[ \t]++)\"((?:[^\"\\\r\n]|\\.)++)\"",
+    rf"{_WORD}[\"']?[ \t]*+[=:][ \t]*+'([^'\r\n]++)'",
+    rf"{_WORD}(?:[ \t]*+=[ \t]*+|:[ \t]++)([^\s\"'&](?:[^\"\r\n]|\"(?![ \t,]*+(?:[\r\n]|\Z)))*+)",
+    r"<(?:password|passphrase)>([^<]++)<",
+    r"password\"\s++value=\"([^\"]++)\"",
 )
 _PLACE = re.compile("|".join(_PLACES), re.IGNORECASE)
 """Each branch has one group, which is the secret."""

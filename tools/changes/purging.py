@@ -18,7 +18,7 @@ from tools.models.commands import FlaggedFile
 
 logger = logging.getLogger(__name__)
 
-_DONE = Path("undo", "purged")
+_DONE = "purged"
 
 
 def purge_once() -> None:
@@ -30,16 +30,15 @@ def purge_once() -> None:
             if Change.objects.exists() or store.file_in(data_folder.path()).exists():
                 _purge()
             if not Checkpoint.objects.exists():
-                data_folder.folder("undo")
                 (data_folder.path() / _DONE).touch(mode=0o600)
     except (BridgeError, OSError, sqlite3.Error) as error:
         logger.error("Secrets could not be taken out of the undo data, which the next start tries again: %s", error)
 
 
 def unpurged_backups() -> list[Path]:
-    """List the backups of upgrades whose undo data may hold secrets."""
+    """List the backups of upgrades that were taken before the purge."""
     every = sorted((data_folder.path() / backups.UPGRADES).glob("before-*"))
-    return [backup for backup in every if (backup / "undo").is_dir() and not (backup / _DONE).exists()]
+    return [backup for backup in every if not (backup / _DONE).exists()]
 
 
 def _purge() -> None:

@@ -15,7 +15,8 @@ DEFAULT_PATTERNS = (
 """These are what `protected_patterns` starts with."""
 
 CREDENTIALS = (
-    *("*.env", ".env-*", ".dev.vars", ".dev.vars.*", ".secrets", "**/.streamlit/secrets.toml"),
+    *("*.env", "*.env~", "*.env.bak", "*.env.local", ".env-*", ".env copy*", "?.env#"),
+    *(".dev.vars", ".dev.vars.*", ".secrets", "**/.streamlit/secrets.toml"),
     *(".netrc", "_netrc", ".git-credentials", ".htpasswd", ".pgpass", "pgpass.conf", ".my.cnf", ".mylogin.cnf"),
     *(".pypirc", "**/pypoetry/auth.toml", "**/.cargo/credentials*", "**/.gem/credentials", "**/.composer/auth.json"),
     *("credentials.json", ".credentials.json", "application_default_credentials.json", "client_secret*.json"),

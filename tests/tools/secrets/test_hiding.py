@@ -67,6 +67,14 @@ def test_credentials_and_files_that_hold_a_key_or_token_reach_no_client_and_no_c
     assert leaks(everything_in(sh.server.home) + everything_in(tmp_path / "backup")) == []
 
 
+def test_none_of_them_can_be_attached_to_a_task(sh):
+    sh.server.run("config", "set", "allow_delegate", "true")  # Setup found no Hermes.
+    client = sh.server.client("--allow", "workbench,delegate")
+    for name, content in HIDDEN.items():
+        path = str(put(sh.folder / name, content))
+        assert client.call("hermes_chat", message="Look", attachments=[path]).code == "protected_path", name
+
+
 def test_files_of_settings_are_shown_without_their_tokens(sh):
     sh.repository()
     sh.git("remote", "add", "origin", f"https://ada:{PASSWORD}@example.com/shop.git")

@@ -94,3 +94,13 @@ def test_a_commands_own_file_is_hidden_once_the_owner_fills_it_in(sh):
     assert PASSWORD not in sh.out("cat .env")
     assert sh.client.call("undo_patch", change_id=reply["change_id"]).code == "file_changed"
     assert PASSWORD not in everything_in(sh.server.home)
+
+
+def test_a_clone_with_test_keys_stays_clean_and_can_be_removed(sh):
+    sh.repository(sh.folder / "source", **{"test.key": private_key("a"), "fixture": private_key("b")})
+    shell = Typing(sh)
+    shell("git clone -q source clone")
+    put(sh.folder / ".env", f"A={PASSWORD}")
+    shell.wait_until_hidden(".env")
+    assert shell("git -C clone status --porcelain; rm -rf clone; ls") == "source\n"
+    assert shell.end()["exit_code"] == 0

@@ -18,7 +18,7 @@ import psutil
 
 from tools.access import git_index, secret_content
 from tools.access.view import Confinement
-from tools.commands.sandbox import layout, masks, mounter
+from tools.commands.sandbox import layout, masks
 from tools.commands.sandbox.bubblewrap import FileSystem, Identity, identity
 from tools.commands.sandbox.masks import Masks
 from tools.commands.sandbox.survey import Survey
@@ -31,6 +31,8 @@ CHECKOUT_SECONDS = 10
 """A checkout writes its files before the index that shows them to be tracked. It is given this long."""
 MOUNT_SECONDS = 10
 _REST = 3
+"""After a look, the next waits at least this many times as long as that took."""
+_MOUNTER = os.path.join(os.path.dirname(__file__), "mounter.py")
 
 Version = tuple[int, int]
 
@@ -71,7 +73,6 @@ class LateMasks:
     def claim(self, confinement: Confinement, seconds: float) -> tuple[dict[str, Version | None], dict[str, bool]]:
         """Give what has changed, and those of it that must be hidden. The rest is noted as the command's own."""
         found = self._look(seconds)
-        # Where changes cannot be watched, a look takes long. Looking must not take all of the surveyor's time.
         self._look_at = time.monotonic() + _REST * found.seconds
         versions = {path: _version(path) for path in (*found.suspects, *found.holders)}
         changed = {path: version for path, version in versions.items() if self._settled.get(path) != version}
@@ -98,7 +99,7 @@ class LateMasks:
                 stand_in = self._masks.stand_in(path, is_settings=is_settings)
                 orders.append((os.path.join(layout.SETTINGS, os.path.basename(stand_in)), path, found[1]))
         self._masks.hide_from_git(list(wanted))
-        words = [sys.executable, "-I", "-S", mounter.__file__, str(inside.pid)]
+        words = [sys.executable, "-I", "-S", _MOUNTER, str(inside.pid)]
         subprocess.run(words, input=json.dumps(orders).encode(), capture_output=True, timeout=MOUNT_SECONDS, check=True)
 
 

@@ -4,6 +4,7 @@ import atexit
 import errno
 import json
 import os
+import select
 import subprocess
 import threading
 from collections.abc import Iterable
@@ -75,16 +76,13 @@ def _ask(request: object) -> str:
     global _surveyor
     process = _surveyor = _surveyor or side_process.start("tools.commands.sandbox.surveyor", Path(__file__).parents[3])
     assert process.stdin and process.stdout
-    watchdog = threading.Timer(STUCK_SECONDS, process.kill)
-    watchdog.start()
-    try:
-        with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(request) + "\n")
-            process.stdin.flush()
-            if (answer := process.stdout.readline()).endswith("\n"):
-                return answer
-    finally:
-        watchdog.cancel()
+    with suppress(BrokenPipeError):
+        process.stdin.write(json.dumps(request) + "\n")
+        process.stdin.flush()
+        waiting = select.poll()
+        waiting.register(process.stdout, select.POLLIN)
+        if waiting.poll(STUCK_SECONDS * 1000) and (answer := process.stdout.readline()).endswith("\n"):
+            return answer
     _stop()
     return ""
 
