@@ -33,9 +33,7 @@ def checkpoints() -> Iterator[doctor.Finding]:
 def old_backups() -> Iterator[doctor.Finding]:
     if backups := purging.unpurged_backups():
         names = ", ".join(map(str, backups))
-        cause = (
-            f"These backups may hold secrets, which earlier versions copied from your roots: {names}."
-        )
+        cause = f"These backups may hold secrets, which earlier versions copied from your roots: {names}."
         yield doctor.warn(cause, "Delete them once the upgrade works, and any that `backup` made before it.")
     else:
         yield doctor.ok("No backup of an upgrade holds secrets from your roots.")
