@@ -129,6 +129,16 @@ def test_a_file_that_the_owner_changed_meanwhile_is_not_written_over(server, sen
     assert (reply.result()["error"]["code"], (project / ".envrc").read_bytes()) == ("approval_lapsed", b"mine\ntwo\n")
 
 
+def test_an_undo_that_would_bring_a_hook_back_waits(server, send, project):
+    put(project / ".husky" / "pre-commit", HOOK)
+    reply, request = send("write_file", path=".husky/pre-commit", content="true\n", overwrite=True)
+    server.run("approve", request["id"])
+    reply, request = send("undo_patch", change_id=reply.result()["change_id"])
+    assert ("+echo planted" in request["diff"], (project / ".husky/pre-commit").read_bytes()) == (True, b"true\n")
+    server.run("approve", request["id"])
+    assert (reply.result()["ok"], (project / ".husky/pre-commit").read_bytes()) == (True, HOOK.encode())
+
+
 @pytest.mark.needs("git")
 def test_a_script_that_gits_configuration_names_or_a_link_leads_to_waits(server, codex, send, project):
     subprocess.run(["git", "init", "-q", project], check=True)

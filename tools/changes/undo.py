@@ -23,6 +23,7 @@ from tools.changes import (
     keeping,
     recording,
     reversing,
+    review,
     states,
     timeline,
 )
@@ -87,11 +88,17 @@ def preview(change_id: str | int, *, since: bool) -> Undo:
 
 
 def undo(
-    change_id: str | int | None = None, caller: Caller | None = None, *, since: bool = False, seal: str | None = None
+    change_id: str | int | None = None,
+    caller: Caller | None = None,
+    *,
+    since: bool = False,
+    seal: str | None = None,
+    approved: str = "",
 ) -> Undo:
     """Take back a change, by default the newest patch, and with `since` all later ones too, all or none.
 
-    A caller reaches only its own changes. With none, the owner reaches everyone's.
+    A caller reaches only its own changes. With none, the owner reaches everyone's. `approved` is the seal of the
+    owner's yes to a caller's undo that brings back what other programs run unasked.
     """
     with journal.locked(for_owner=caller is None):
         with recording.storing() as store:
@@ -101,7 +108,7 @@ def undo(
                 raise BridgeError("file_changed", cause, "Look at the new preview.", status=409)
             _keep_what_is_replaced(planned.reversal.steps, store)
         with recording.storing() as store, _as_expired(planned.first):
-            _write(planned, caller, store)
+            _write(planned, caller, store, approved)
         keeping.keep_within_size()
     return planned
 
@@ -215,7 +222,7 @@ def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
                 store.put(file)
 
 
-def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
+def _write(planned: Undo, caller: Caller | None, store: Store, approved: str) -> None:
     steps, ids = planned.reversal.steps, [change.pk for change in planned.changes]
     client_id, client_name = (caller.id, caller.name) if caller else (None, OWNER)
     record = Change(cause=Cause.UNDO, client_id=client_id, client_name=client_name)
@@ -229,6 +236,8 @@ def _write(planned: Undo, caller: Caller | None, store: Store) -> None:
         record.git_folders = sorted({folder for change in lenders for folder in change.git_folders})
         record.roots = sorted({*record.roots, *(root for change in lenders for root in change.roots)})
     writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
+    if caller:
+        review.require_approval(writes, approved, removals_count=False)
     with journal.transaction(writes) as entry:
         record.token = entry.token
         with recording.storing() as holding:

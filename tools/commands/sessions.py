@@ -17,7 +17,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
-from hermesbridge.lib import processes
+from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.notifier import Listener, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import failures
@@ -68,7 +68,7 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
         held.pk = await pools.database(records.open_record, permit, permit.line, held.temporary, tag, session_id)
         held.confined = await pool(Confined, permit, held.pk) if permit.sandboxed else None
         outer = held.confined.outer_git_folders(writable=True) if held.confined else []
-        first, _, more = permit.line.strip().partition("\n")
+        first, _, more = redaction.command_line(permit.line).strip().partition("\n")
         label = first + " …" * bool(more)
         point = await checkpoints.begin(
             caller.id, caller.name, "command", str(held.pk), label, git_folders=outer, task_id=caller.task_id

@@ -1,5 +1,6 @@
 """The tools that show and undo changes."""
 
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -7,10 +8,11 @@ from pydantic import Field
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
-from tools.changes import describing, journal, serializers, timeline, undo
+from tools.changes import describing, serializers, timeline, undo, waiting
 
 MAX_LISTED = 30
 MAX_DIFF_CHARACTERS = 50_000
@@ -41,11 +43,15 @@ class UndoPatchArguments(ChangesArguments):
     change_id: Text = Field("", max_length=100, description="By default your newest patch.")
 
 
-@tool("Undo a change", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch, pool=journal.pool)
-def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any]:
+@tool("Undo a change", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
+async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | Question:
     """Undo what a patch, command or undo of yours changed. With since, all your later changes too. Refused if its
     files have changed otherwise."""
-    done = undo.undo(arguments.change_id, caller, since=arguments.since)
+    return await waiting.make(caller, arguments, partial(_undo, caller, arguments))
+
+
+def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> dict[str, Any]:
+    done = undo.undo(arguments.change_id, caller, since=arguments.since, approved=approved)
     files, most = done.files, MAX_UNDONE_FILES if done.is_of_one_patch else describing.MAX_FILES
     reply: dict[str, Any] = {"change_id": str(done.first.pk), "files": files[:most], "undo_id": str(done.record_id)}
     rare = {"more_files": len(files[most:]), "note": done.note}
