@@ -128,6 +128,7 @@ def test_a_token_that_git_has_or_a_client_wrote_hides_nothing(sh):
     assert public in read(sh, "config.js").text
     assert made_up in read(sh, "moved.js").text
     assert public in read(sh, "dist/config.js").text
+    put(sh.folder / "dist" / "built by the owner.js", f"'{public}'")
     assert made_up in sh.out("cat moved.js && rm -r dist moved.js")
 
     put(sh.folder / "config.js", f"key = '{public}'\nother = '{TOKEN}'\n")

@@ -43,6 +43,7 @@ class LateMasks:
         self._masks, self._system, self._look = put_on, system, look
         self._settled = {path: _version(path) for path in (*found.suspects, *found.holders)}
         self._seen: set[str] = set()
+        self._just_masked: list[str] = []
         self._look_at = 0.0
         self._inside: psutil.Process | None = None
 
@@ -50,6 +51,10 @@ class LateMasks:
         """Mask what has appeared. Give a path that could not be put out of reach, if there is one."""
         if time.monotonic() < self._look_at or not (inside := self._process_inside(bubblewrap_id)):
             return ""
+        # A process that was only just reading a file when it was masked has finished by now.
+        just_masked, self._just_masked = self._just_masked, []
+        if just_masked and (followed := _open_for_reading(inside, just_masked)):
+            return followed
         changed, wanted = self.claim(confinement, READ_SECONDS)
         exposed = [path for path in wanted if _is_seen_by(inside, path) and not _came_with_git_or_a_package(path)]
         self._settled |= {path: version for path, version in changed.items() if os.path.realpath(path) not in exposed}
@@ -68,7 +73,8 @@ class LateMasks:
                 return ""
             logger.warning("%s could not be hidden from a running command: %s", due[0], getattr(error, "stderr", error))
             return due[0]
-        return _open_for_reading(inside, due)
+        self._just_masked = due
+        return ""
 
     def claim(self, confinement: Confinement, seconds: float) -> tuple[dict[str, Version | None], dict[str, bool]]:
         """Give what has changed, and those of it that must be hidden. The rest is noted as the command's own."""

@@ -81,8 +81,8 @@ class Masks:
                 wanted[real] = False
         for path in set(found.holders) - own - wanted.keys():
             secrets = confinement.secrets_in(path)
-            is_own = claims and path not in self.hidden and self.own.claim_secrets(path, secrets)
-            if not is_own and not secrets <= self._public:
+            may_be_own = secrets <= self._public or (claims and path not in self.hidden)
+            if secrets and not (may_be_own and self.own.claim_secrets(path, secrets)):
                 wanted[path] = settings_files.is_one(path)
         return wanted
 
