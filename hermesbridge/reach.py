@@ -17,8 +17,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from django.db import DatabaseError
+from django.utils import timezone
 
 from hermesbridge.fields import lines
+from hermesbridge.lib import network
 from hermesbridge.models import BridgeSettings, Client
 from hermesbridge.registry import Registry
 
@@ -130,6 +132,20 @@ def _ways_in(client: Client) -> Powers:
         {
             f"can call from the internet, through {tunnel or 'a tunnel, once one is set'}": client.remote,
             "can answer its own approvals, in its own prompt": client.ask_in_client,
+        }
+    )
+
+
+@client_parts.add
+def _signed_in_apps(client: Client) -> Powers:
+    """An app that signed in through the tunnel is shut out only while that tunnel is not this client's way in."""
+    tunnel = once(BridgeSettings.load).tunnel_host if client.remote else ""
+    return Powers.of(
+        {
+            f"lets the app “{grant.app}” act as it, by OAuth grant {grant.pk}": (
+                network.is_loopback_url(grant.resource) or network.host_of(grant.resource) == tunnel
+            )
+            for grant in client.oauth_grants.filter(expires_at__gt=timezone.now()).select_related("app")
         }
     )
 

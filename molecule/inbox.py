@@ -52,12 +52,14 @@ def accept(inbound: Inbound, policy: Policy) -> Task | None:
     chat.conversation, chat.last_sender, chat.last_message_at = task.conversation, inbound.sender, timezone.now()
     chat.message_count += 1
     chat.save()
-    chat.messages.create(name=inbound.message_id, thread=inbound.thread_id, callback_url=chat.callback_url, task=task)
+    chat.messages.create(
+        name=inbound.message_id,
+        thread=inbound.thread_id,
+        callback_url=chat.callback_url,
+        is_nameless=inbound.is_nameless,
+        task=task,
+    )
     return task
-
-
-def is_in_shared_conversation(task: Task) -> bool:
-    return task.conversation.key == f"{SHARED} @{task.conversation.profile}"
 
 
 def _is_repeat(inbound: Inbound, chat: Chat) -> bool:

@@ -18,6 +18,14 @@ def _commands_are_off(settings: WorkbenchSettings) -> str:
     return "unlisted_commands does nothing while allow_exec is off." if is_idle else ""
 
 
+@cautions.about(WorkbenchSettings, "allow_exec")
+def _no_root_allows_commands(settings: WorkbenchSettings) -> str:
+    writable = Root.objects.filter(enabled=True, read_only=False)
+    if not settings.allow_exec or not writable or writable.filter(no_commands=False):
+        return ""
+    return f"Every writable root is closed to commands. `{program.NAME} root add PATH` opens one to them."
+
+
 @cautions.about(Root, "path", "enabled", "read_only")
 def why_shut(root: Root) -> str:
     if not root.enabled:

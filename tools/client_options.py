@@ -10,7 +10,9 @@ from tools.access import roots
 def _add_arguments(parser: ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--root", action="append", metavar="PATH", help="limit it to this root; may be repeated")
-    which.add_argument("--all-roots", action="store_true", default=None, help="give it every root, later ones too")
+    which.add_argument(
+        "--all-roots", action="store_true", default=None, help="every root; unless it is remote, later ones too"
+    )
 
 
 def _apply(client: Client, flags: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, digest
-from hermesbridge.models import Approval
+from hermesbridge.models import Approval, OAuthGrant
 from hermesbridge.storage import database
 
 POLL_SECONDS = 0.25
@@ -35,6 +35,9 @@ def ask_for(caller: Caller, approval: Approval, likeness: str = "") -> None:
             cause = "This needs the owner's approval, and a stranger's task cannot ask for it."
             raise BridgeError("not_allowed", cause, "Go on without it.", status=403)
         name_task(approval, task.id, task.title, task.project)
+    if caller.grant_id and (grant := OAuthGrant.objects.filter(pk=caller.grant_id).first()):
+        origin = f"It comes by OAuth grant {grant.pk}, from the app that calls itself “{clip(str(grant.app), 80)}”."
+        approval.reason = f"{approval.reason} {origin}".strip()
     if likeness:
         approval.likeness = digest(repr((approval.source, caller.token_hash, caller.grant_id, likeness)))
         alike = Approval.objects.filter(likeness=approval.likeness, state=State.APPROVED)

@@ -7,7 +7,6 @@ from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 
 from hermesbridge.auth import clients
-from hermesbridge.auth.oauth import grants
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord, Client, OAuthGrant
@@ -67,5 +66,5 @@ def of_apps() -> Iterator[Right]:
     for grant in OAuthGrant.objects.select_related("app", "client"):
         current = OAuthRefreshToken.objects.filter(grant=grant, revoked=None).order_by("pk")
         key = ("oauth", grant.pk, *current.values_list("token_checksum", flat=True))
-        end = partial(grants.revoke, grant, "The data folder was restored.")
+        end = partial(grant.end, "The data folder was restored.")
         yield Right(key, end, f"{grant} must sign in again.", is_way_in=True)

@@ -4,10 +4,12 @@ These models import nothing of django-oauth-toolkit, so only a server that signs
 `auth/oauth/toolkit/models.py` gives the toolkit its own view of the registrations, codes and tokens.
 """
 
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from hermesbridge.lib import network, visible
+from hermesbridge.lib.text import clip
+from hermesbridge.models.audit import AuditRecord
 from hermesbridge.models.clients import Client
 from hermesbridge.storage.config_cache import Watched
 
@@ -57,6 +59,18 @@ class OAuthGrant(Watched):
 
     def __str__(self) -> str:
         return f"“{self.app}” as {self.client}"
+
+    @transaction.atomic
+    def end(self, reason: str, outcome: str = AuditRecord.OK) -> None:
+        """End it, and with it its tokens, its open calls and the work that its app began."""
+        self.record("oauth_revoke", reason, outcome)
+        OAuthGrant.objects.filter(pk=self.pk).delete()
+
+    def record(self, event: str, detail: str, outcome: str = AuditRecord.OK) -> None:
+        subject = clip(f"grant {self.pk}, {self.app}", 1000)
+        AuditRecord.objects.create(
+            client=self.client.name, tool=event, subject=subject, outcome=outcome, detail=detail, duration_ms=0
+        )
 
     @property
     def redirect_host(self) -> str:

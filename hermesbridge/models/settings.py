@@ -7,6 +7,7 @@ from django.db import models
 
 from hermesbridge.fields import LinesField, SecretField, between, validate_host_names, validate_loopback_url
 from hermesbridge.lib import network
+from hermesbridge.models.oauth import OAuthGrant
 from hermesbridge.storage import config_cache
 from hermesbridge.storage.config_cache import Watched
 
@@ -89,7 +90,8 @@ class BridgeSettings(SettingsModel):
     oauth_enabled = models.BooleanField(
         "OAuth",
         default=False,
-        help_text="Lets a client sign in to MCP with OAuth, through the tunnel too. You approve each sign-in.",
+        help_text="Lets a client sign in to MCP with OAuth, through the tunnel too. You approve each sign-in. "
+        "Turning it off ends them all.",
     )
     oauth_metadata_hosts = LinesField(
         "OAuth metadata hosts",
@@ -102,6 +104,13 @@ class BridgeSettings(SettingsModel):
 
     class Meta:
         verbose_name = verbose_name_plural = "bridge settings"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Turning OAuth off ends its grants, so that turning it on again lets no forgotten app back in."""
+        super().save(*args, **kwargs)
+        if not self.oauth_enabled:
+            for grant in OAuthGrant.objects.select_related("app", "client"):
+                grant.end("OAuth was turned off.")
 
     def clean(self) -> None:
         self.tunnel_host = self.tunnel_host.lower()

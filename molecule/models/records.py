@@ -40,6 +40,7 @@ class Message(models.Model):
     callback_url = models.CharField(
         max_length=MAX_URL_CHARACTERS, blank=True, help_text="Empty means the default callback."
     )
+    is_nameless = models.BooleanField(default=False, db_default=False, help_text="It came in the stock runtime's form.")
     task = models.OneToOneField(Task, models.SET_NULL, null=True, related_name="+")
     received_at = models.DateTimeField("received", default=timezone.now, db_index=True)
 

@@ -64,6 +64,15 @@ def test_an_owner_who_keeps_senders_apart_is_not_asked_again(served, runtime):
     assert conversations(served) == (2, 2)
 
 
+def test_a_nameless_message_that_the_stock_runtime_has_given_up_on_is_cancelled(served, runtime):
+    runtime.secret = served.run("config", "reveal", "molecule_secret").stdout.strip()
+    nameless = runtime.send()
+    served.run("config", "set", "paused", "true")  # So that waiting for Hermes cannot end it first.
+    served.sql("UPDATE a2a_task SET created_at = datetime('now', '-11 minutes')")
+    served.run("config", "set", "retention_days", "31")  # Any change has the ledger look again.
+    assert runtime.reply_to(nameless)["metadata"]["state"] == "canceled"
+
+
 def test_turning_it_on_in_the_admin_makes_a_secret_which_only_its_own_page_shows(owner, shop, client):
     admin = LocalAdmin(client)
     page = admin.save(SETTINGS, molecule_profile="default", molecule_enabled=True, molecule_secret="-")

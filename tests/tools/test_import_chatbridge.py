@@ -157,7 +157,7 @@ def test_a_dry_run_reports_the_same_and_changes_nothing(owner, run, folders):
 
 def test_importing_again_undoes_none_of_the_owners_limits(owner, run, folders):
     owner.write(owner.hermes / "chatbridge.token", TOKEN)
-    owner.run("root", "add", owner.user)
+    owner.run("root", "add", owner.user, "--yes")
     text = f"approved_roots: {folders[0]}\nexec_allowlist: git pull\n"
     run(text)
     assert [grant.root.path for grant in RootGrant.objects.all()] == folders[:1]

@@ -5,7 +5,7 @@ import pytest
 
 def test_a_root_that_stays_shut_says_so(owner):
     assert "shut to clients" in owner.run("root", "add", owner.home)
-    assert "shut to" not in owner.run("root", "add", owner.user)
+    assert "shut to" not in owner.run("root", "add", owner.user, "--yes")
 
 
 def test_doctor_sees_a_root_that_is_gone_replaced_or_too_wide(owner):
@@ -18,7 +18,7 @@ def test_doctor_sees_a_root_that_is_gone_replaced_or_too_wide(owner):
     project.symlink_to(moved)
     assert "never approved" in owner.doctor("roots")["roots"].detail
     owner.run("root", "add", project)
-    owner.run("root", "add", owner.user)
+    owner.run("root", "add", owner.user, "--yes")
     assert "whole home folder" in owner.doctor("roots")["roots"].detail
 
 

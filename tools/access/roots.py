@@ -38,10 +38,10 @@ def named(path: str) -> Root:
 
 
 @transaction.atomic
-def approve(path: str, *, read_only: bool) -> Root:
+def approve(path: str, *, read_only: bool, no_commands: bool = False) -> Root:
     """Add a root, or turn an existing one on with this mode."""
     root = matching(path) or Root(path=absolute(path))
-    root.read_only, root.enabled = read_only, True
+    root.read_only, root.no_commands, root.enabled = read_only, no_commands, True
     config.validate(root)
     root.resolve_again()
     root.save()
@@ -94,6 +94,17 @@ def advice_on_defaults() -> str:
     return (
         f"The default root is off or gone, so relative paths are refused, for: {', '.join(names)}. Choose another on "
         f"the client's page in the admin, or with `{program.NAME} root default PATH`."
+    )
+
+
+def advice_on_remote_clients(root: Root) -> str:
+    """Name the remote clients that lack this root, if there are any."""
+    lacking = Client.objects.filter(remote=True, revoked=False, workbench=True).exclude(root_grants__root=root)
+    if not (names := ", ".join(client.name for client in lacking)):
+        return ""
+    return (
+        f"A remote client gets no later root by itself, so {root} is not on the list of: {names}. Add it on the "
+        f"client's page in the admin, or name all its roots with `{program.NAME} client set NAME --root PATH`."
     )
 
 

@@ -15,6 +15,13 @@ def may_patch(caller: Caller) -> None:
 
 def may_run(caller: Caller) -> None:
     _require(caller, "allow_exec")
+    if not any(root.allows_commands for root in Confinement(caller).roots):
+        raise closed_to_commands("No root of this client allows commands.")
+
+
+def closed_to_commands(cause: str) -> BridgeError:
+    remedy = f"The owner can allow them in a folder with `{program.NAME} setup PATH --access work`."
+    return BridgeError("command_not_allowed", cause, remedy, status=403)
 
 
 def may_download(caller: Caller) -> None:

@@ -38,6 +38,11 @@ class RootSnapshot:
     real: str
     read_only: bool
     enabled: bool
+    no_commands: bool = False
+
+    @property
+    def allows_commands(self) -> bool:
+        return not (self.read_only or self.no_commands)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,14 @@ class CheckedPath:
     """The deepest of the client's roots that holds it."""
     writable: bool
     """Whether the roots allow writing there. The switches are the gate's business."""
+    allows_commands: bool
+    """Whether the roots allow a command to run or write there."""
 
 
 def _roots() -> dict[int, RootSnapshot]:
-    return {r.pk: RootSnapshot(r.pk, r.path, r.resolved, r.read_only, r.enabled) for r in Root.objects.all()}
+    return {
+        r.pk: RootSnapshot(r.pk, r.path, r.resolved, r.read_only, r.enabled, r.no_commands) for r in Root.objects.all()
+    }
 
 
 def _limited_clients() -> dict[int, list[int]]:
@@ -245,9 +254,16 @@ class Confinement:
                 "Go on without it.",
                 status=403,
             )
-        read_only = (fold(other.real) for other in self._every.values() if other.read_only)
-        frozen = any(is_inside(fold(real), each) and is_inside(each, fold(root.real)) for each in read_only)
-        return CheckedPath(real, root, writable=not frozen)
+        # A root inside the client's own can narrow it, but never widen it.
+        narrowing = [
+            other
+            for other in self._every.values()
+            if not other.allows_commands
+            and is_inside(fold(real), fold(other.real))
+            and is_inside(fold(other.real), fold(root.real))
+        ]
+        writable = not any(other.read_only for other in narrowing)
+        return CheckedPath(real, root, writable, allows_commands=not narrowing)
 
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Say whether an absolute path must not be read, written or even listed."""

@@ -34,7 +34,11 @@ class RootAdmin(ModelAdmin):
     def state(self, root: Root) -> str:
         if why := cautions.why_shut(root):
             return format_html('<span class="caution">{}</span>', with_code(why))
-        return "Turned off" if not root.enabled else "Read-only" if root.read_only else "Writable"
+        if not root.enabled:
+            return "Turned off"
+        if root.read_only:
+            return "Read-only"
+        return "Writable, with no commands" if root.no_commands else "Writable"
 
     def delete_model(self, request: HttpRequest, obj: Root) -> None:
         self.delete_queryset(request, Root.objects.filter(pk=obj.pk))

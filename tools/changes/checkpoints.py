@@ -148,12 +148,13 @@ def has_overdue() -> bool:
 
 
 def writable_roots(client_id: int | None = None) -> list[str]:
+    """List the roots that this client's commands, or anyone's, can write in."""
     caller = None if client_id is None else clients.active().get(client_id)
     confinement = Confinement(caller)
     given = [root.real for root in confinement.roots]
     # A root inside one of the client's is within its reach too.
     reached = [root for root in confinement.every_root if any(is_inside(root.real, top) for top in given)]
-    return sorted({root.real for root in reached if not root.read_only and not confinement.hides(root.real, True)})
+    return sorted({root.real for root in reached if root.allows_commands and not confinement.hides(root.real, True)})
 
 
 class _Scans:

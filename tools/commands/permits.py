@@ -10,7 +10,7 @@ from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access import switches, write_policy
-from tools.access.view import Confinement, writable_roots
+from tools.access.view import CheckedPath, Confinement, writable_roots
 from tools.commands import cmdline, environment, rules
 from tools.commands.caps import Caps
 from tools.commands.child import SpawnSpec
@@ -127,7 +127,7 @@ class Permit:
         try:
             switches.may_run(self.caller)
             confinement = Confinement(self.caller)
-            write_policy.require_writable(confinement.locate(self.workdir), self.workdir)
+            _require_open_to_commands(confinement.locate(self.workdir), self.workdir)
             now, why_ask = _terms(confinement, self.line, self.workdir, network=self.asks_for_network)
         except BridgeError:
             return False
@@ -141,7 +141,7 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
     confinement = Confinement(caller)
     given = workdir or confinement.default_folder()
     place = confinement.locate(given)
-    write_policy.require_writable(place, given)
+    _require_open_to_commands(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
     terms, why_ask = _terms(confinement, line, place.real, network=network)
@@ -168,6 +168,12 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
         timeout=timeout,
         why_ask=why_ask,
     )
+
+
+def _require_open_to_commands(place: CheckedPath, given: str) -> None:
+    write_policy.require_writable(place, given)
+    if not place.allows_commands:
+        raise switches.closed_to_commands(f"Files in {clip(given, 300)} may be edited, but no command may run there.")
 
 
 def _owners_path(terms: RuleSnapshot, level: Level) -> list[str]:

@@ -26,6 +26,9 @@ class Root(Watched):
     read_only = models.BooleanField(
         "read-only", default=False, help_text="Nothing in it may be changed. Where roots nest, the deepest decides."
     )
+    no_commands = models.BooleanField(
+        default=False, db_default=False, help_text="Its files may be edited, but no command runs or writes in it."
+    )
     enabled = models.BooleanField(default=True, help_text="Turn it off to shut the folder without forgetting it.")
 
     class Meta:
@@ -36,6 +39,7 @@ class Root(Watched):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Follow the path's links only if it is new, so that no other edit approves where a link leads now."""
+        _list_roots_of_remote_clients()
         if self._has_new_path():
             self.resolve_again()
         super().save(*args, **kwargs)
@@ -70,7 +74,8 @@ class RootAccess(Watched):
     client = models.OneToOneField(Client, models.CASCADE, related_name="root_access")
     all_roots = models.BooleanField(
         default=True,
-        help_text="Every root, later ones too. When off, it has only those listed below, which may be none.",
+        help_text="Every root, and unless it is remote, later ones too. When off, it has only those listed below, "
+        "which may be none.",
     )
     default_root = models.CharField(
         max_length=4096,
@@ -99,3 +104,16 @@ class RootGrant(Watched):
 
     def __str__(self) -> str:
         return self.root.path
+
+
+def _list_roots_of_remote_clients() -> None:
+    """Hold each remote client that has every root to those that are on now, so that it gains no later one."""
+    roots = list(Root.objects.all())
+    for client in Client.objects.filter(remote=True).exclude(root_access__all_roots=False):
+        access, _ = RootAccess.objects.get_or_create(client=client)
+        access.all_roots = False
+        if roots and not roots[0].enabled:  # Its relative paths must not move to the next root.
+            access.default_root = access.default_root or roots[0].resolved
+        access.save()
+        RootGrant.objects.filter(client=client).delete()
+        RootGrant.objects.bulk_create(RootGrant(client=client, root=root) for root in roots if root.enabled)

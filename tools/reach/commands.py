@@ -25,7 +25,9 @@ class Commands:
         """Try each rule's words, old and new, in each root: removing a strict rule can let a looser one decide."""
         lines = {(rule.words, rule.is_whole_line): None for rule in (*self.rules, *(earlier.rules if earlier else ()))}
         edges = self.folders.edges | (earlier.folders.edges if earlier else set())
-        workdirs = [edge for edge in sorted(edges) if self.folders.level(edge) is Level.WRITE]
+        workdirs = [edge for edge in sorted(edges) if self.folders.allows_commands(edge)]
+        if earlier:
+            yield from self._opened_to_commands(earlier.folders, workdirs)
         for start, is_whole_line in lines:
             for words in (start, (*start, _ANY_FURTHER_WORD)):
                 for workdir in workdirs:
@@ -38,13 +40,20 @@ class Commands:
                     elif then and not now and then.ask and self.runs_unlisted:
                         yield self._worded(then.words, RuleSnapshot(exact=then.exact, shell=then.shell), then.root)
 
+    def _opened_to_commands(self, earlier: Folders, workdirs: list[str]) -> Iterator[str]:
+        """A folder that could not even be written before is news enough as a writable one."""
+        when = "" if self.are_on else ", once commands are on"
+        for workdir in workdirs:
+            if earlier.level(workdir) is Level.WRITE and not earlier.allows_commands(workdir):
+                yield f"can run commands in {workdir}{when}"
+
     def _best(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
         return rules.best((rule for rule in self.rules if rule.is_whole_line == is_whole_line), words, workdir)
 
     def _deciding(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
         # A rule for every root is no news in a new root, but a rule of that root's own is.
         rule = self._best(words, workdir, is_whole_line)
-        could_run = self.folders.level(workdir) is Level.WRITE if rule and rule.root else bool(self.workdirs)
+        could_run = self.folders.allows_commands(workdir) if rule and rule.root else bool(self.workdirs)
         return rule if could_run else None
 
     def _worded(self, words: tuple[str, ...], rule: RuleSnapshot, folder: str | None) -> str:
@@ -74,7 +83,7 @@ def commands(client: Client) -> Commands | None:
     folders, settings = Folders.of(client), reach.once(WorkbenchSettings.load)
     return Commands(
         reach.once(rules.load),
-        [edge for edge in folders.edges if folders.level(edge) is Level.WRITE],
+        [edge for edge in folders.edges if folders.allows_commands(edge)],
         folders,
         settings.unlisted_commands == "sandbox",
         settings.allow_exec and folders.writing_is_on,

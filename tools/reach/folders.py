@@ -50,6 +50,9 @@ class Folders:
             return Level.SHUT
         return min(self.most, Level.WRITE if place.writable else Level.READ)
 
+    def allows_commands(self, folder: str) -> bool:
+        return self.level(folder) is Level.WRITE and self.view.locate(folder).allows_commands
+
     def beyond(self, earlier: "Folders | None") -> Iterator[str]:
         edges = sorted(self.edges | (earlier.edges if earlier else set()))
         steps = {edge: (earlier.level(edge) if earlier else Level.SHUT, self.level(edge)) for edge in edges}

@@ -24,6 +24,9 @@ def of_roots() -> Iterator[Right]:
         if not root.read_only:
             loss = f"Root {root} is read-only."
             yield Right(("writable", root.resolved), partial(row.update, read_only=True), loss)
+        if not root.no_commands:
+            loss = f"Root {root} is closed to commands."
+            yield Right(("commands", root.resolved), partial(row.update, no_commands=True), loss)
 
 
 @restoring.sources.add

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -15,7 +14,7 @@ from hermesbridge.auth.tokens import digest
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
-from hermesbridge.models import AuditRecord, bridge_settings
+from hermesbridge.models import bridge_settings
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthApp, OAuthGrant, OAuthRefreshToken
 from hermesbridge.storage import config_cache
 
@@ -83,18 +82,8 @@ def numbered(number: str) -> OAuthGrant:
     )
 
 
-@transaction.atomic
-def revoke(grant: OAuthGrant, reason: str = "The owner revoked it.", outcome: str = AuditRecord.OK) -> None:
-    """End a grant, its tokens and its open calls."""
-    record(grant, "oauth_revoke", reason, outcome)
-    OAuthGrant.objects.filter(pk=grant.pk).delete()
-
-
-def record(grant: OAuthGrant, event: str, detail: str, outcome: str = AuditRecord.OK) -> None:
-    subject = clip(f"grant {grant.pk}, {grant.app}", 1000)
-    AuditRecord.objects.create(
-        client=grant.client.name, tool=event, subject=subject, outcome=outcome, detail=detail, duration_ms=0
-    )
+def revoke(grant: OAuthGrant) -> None:
+    grant.end("The owner revoked it.")
 
 
 def extend(grant: OAuthGrant) -> None:
@@ -109,8 +98,6 @@ def extend(grant: OAuthGrant) -> None:
 def caution(grant: OAuthGrant) -> str:
     """Say why a grant opens nothing just now, or give an empty string."""
     bridge = bridge_settings()
-    if not bridge.oauth_enabled:
-        return "It opens nothing while OAuth is off."
     if not network.is_loopback_url(grant.resource):
         if network.host_of(grant.resource) != bridge.tunnel_host:
             return f"It is for {grant.resource}, which is no longer the tunnel. The app must sign in again."

@@ -14,7 +14,6 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from hermesbridge.auth import tokens
-from hermesbridge.auth.oauth import grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
@@ -125,7 +124,7 @@ def approve(code: str, client: Client) -> OAuthGrant:
     )
     request.save()
     OAuthApp.objects.filter(pk=request.app_id).update(last_used=now)
-    grants.record(grant, "oauth_approve", f"The owner approved it. It returns to {grant.redirect_host}.")
+    grant.record("oauth_approve", f"The owner approved it. It returns to {grant.redirect_host}.")
     return grant
 
 

@@ -97,6 +97,28 @@ def _sign_out(app, owner):
     assert app.request("POST", "/oauth/revoke", data=form).status_code == 200
 
 
+def test_turning_oauth_off_ends_every_grant_for_good(app, owner, admitted):
+    open_call = admitted(app.sign_in("cloud").tokens["access_token"])
+    owner.run("config", "set", "oauth_enabled", "false")
+    assert app.refresh().status_code == 404
+    owner.run("config", "set", "oauth_enabled", "true")
+    assert not admitted(app.tokens["access_token"])
+    assert app.refresh().json()["error"] == "invalid_grant"
+    with pytest.raises(BridgeError, match="withdrew"):
+        access.require_admitted(open_call)
+    assert AuditRecord.objects.get(tool="oauth_revoke").detail == "OAuth was turned off."
+
+
+def test_an_edit_that_lets_a_signed_in_app_back_names_it(app, owner):
+    app.sign_in("cloud")
+    for away, back in (
+        (("client", "set", "cloud", "--no-remote"), ("client", "set", "cloud", "--remote")),
+        (("config", "set", "tunnel_host", ""), ("config", "set", "tunnel_host", TUNNEL)),
+    ):
+        assert "Test app" not in owner.run(*away)
+        assert "lets the app “Test app” act as it" in owner.run(*back)
+
+
 @pytest.mark.parametrize(
     "end", [_revoke_the_grant, _revoke_the_client_and_let_it_in_again, _use_a_refresh_token_twice, _sign_out]
 )
@@ -119,17 +141,6 @@ def test_a_revoke_before_the_app_has_its_tokens_holds(app, owner):
     assert app.trade(code).json()["error"] == "invalid_grant"
 
 
-def test_switching_oauth_off_shuts_apps_out_until_it_is_on_again(app, admitted):
-    token = app.sign_in("cloud").tokens["access_token"]
-    open_call = admitted(token)
-    config.change({"oauth_enabled": False})
-    assert (admitted(token), app.refresh().status_code) == (None, 404)
-    with pytest.raises(BridgeError, match="withdrew"):
-        access.require_admitted(open_call)
-    config.change({"oauth_enabled": True})
-    assert admitted(token)
-
-
 def test_a_code_is_spent_once_however_many_race(app):
     code = app.get_code("cloud")
     with ThreadPoolExecutor(4) as pool:
@@ -148,7 +159,6 @@ def test_an_app_that_refreshes_without_end_fills_nothing(app, monkeypatch):
     ("change", "cause"),
     [
         (lambda: Client.objects.update(remote=False), "tick remote for cloud"),
-        (lambda: config.change({"oauth_enabled": False}), "while OAuth is off"),
         (lambda: config.change({"tunnel_host": "new.example.test"}), "no longer the tunnel"),
     ],
 )

@@ -33,9 +33,9 @@ class Reach:
         shut = {*data_folders(), *hermes_homes(), *(root.real for root in every if not root.enabled)}
         return cls(
             readable=frozenset(root.real for root in roots),
-            writable=frozenset(root.real for root in roots if not root.read_only),
+            writable=frozenset(root.real for root in roots if root.allows_commands),
             shut=frozenset(shut),
-            frozen=frozenset(shut | {root.real for root in every if root.read_only}),
+            frozen=frozenset(shut | {root.real for root in every if not root.allows_commands}),
         )
 
     def covers(self, earlier: "Reach") -> bool:

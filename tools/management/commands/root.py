@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandParser
@@ -8,6 +9,7 @@ from django.db import transaction
 from hermesbridge import reach
 from hermesbridge.auth import clients
 from hermesbridge.lib import program
+from hermesbridge.management import wide_folders
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
 from tools.access.view import Confinement
@@ -22,6 +24,8 @@ class Command(BridgeCommand):
         add = actions.add_parser("add", help="approve a folder")
         add.add_argument("path")
         add.add_argument("--read-only", action="store_true", help="never change anything in it")
+        add.add_argument("--no-commands", action="store_true", help="let files be edited, but no command run or write")
+        add.add_argument("--yes", action="store_true", help="do not ask, even if it is a whole disk or home folder")
         actions.add_parser("list", help="show every root")
         remove = actions.add_parser("remove", help="withdraw a folder; its files stay")
         remove.add_argument("path")
@@ -32,9 +36,7 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, action: str = "", path: str = "", **options: Any) -> None:
         if action == "add":
-            before = reach.measure()
-            root = roots.approve(path, read_only=options["read_only"])
-            self.say("\n".join([f"Approved {root} ({_terms(root)}).", *reach.report(before)]))
+            self._add(path, options)
         elif action == "list":
             rows = ((root.path, _terms(root)) for root in Root.objects.all())
             self.table(rows, f"There are no roots. `{program.NAME} root add PATH` approves a folder.")
@@ -44,6 +46,15 @@ class Command(BridgeCommand):
             self.say(f"Relative paths start in {root} for: {names}.")
         else:
             self._remove(path, asks=not options["yes"] and sys.stdin.isatty())
+
+    def _add(self, path: str, options: dict[str, Any]) -> None:
+        if not options["yes"]:
+            wide_folders.ask_first(Path(roots.absolute(path)), self.say)
+        before = reach.measure()
+        root = roots.approve(path, read_only=options["read_only"], no_commands=options["no_commands"])
+        self.say("\n".join([f"Approved {root} ({_terms(root)}).", *reach.report(before)]))
+        if advice := roots.advice_on_remote_clients(root):
+            self.say(advice)
 
     def _remove(self, path: str, *, asks: bool) -> None:
         before = reach.measure()
@@ -66,6 +77,7 @@ class Command(BridgeCommand):
 
 
 def _terms(root: Root) -> str:
-    flags = {"off": not root.enabled, "missing": not os.path.isdir(root.path)}
+    flags = {"no commands": root.no_commands and not root.read_only}
+    flags |= {"off": not root.enabled, "missing": not os.path.isdir(root.path)}
     flags["but protected, so shut to clients"] = root.enabled and Confinement(None).hides(root.resolved, is_folder=True)
     return ", ".join(["read-only" if root.read_only else "writable", *(flag for flag, on in flags.items() if on)])

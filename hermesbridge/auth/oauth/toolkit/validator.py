@@ -39,7 +39,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         """End the grant of a token that was used before: two parties hold it, and either may be the thief."""
         used = OAuthRefreshToken.objects.filter(token_checksum=tokens.digest(refresh_token), revoked__isnull=False)
         if replayed := used.first():
-            grants.revoke(replayed.grant, "A refresh token was used twice, so it may have been stolen.", "unauthorized")
+            replayed.grant.end("A refresh token was used twice, so it may have been stolen.", "unauthorized")
             return False
         is_known = super().validate_refresh_token(refresh_token, client, request)
         return bool(is_known and request.user.expires_at > timezone.now())
@@ -49,7 +49,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         checksum, own = tokens.digest(token), OAuthGrant.objects.filter(app=request.client.pk)
         for kind in ("oauthaccesstoken", "oauthrefreshtoken"):
             if grant := own.filter(**{f"{kind}__token_checksum": checksum}).first():
-                grants.revoke(grant, "The app signed out.")
+                grant.end("The app signed out.")
 
 
 class Server(oauth2.WebApplicationServer):  # type: ignore[misc]
