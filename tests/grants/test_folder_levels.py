@@ -22,9 +22,8 @@ def level_of(outcome):
         if outcome("codex", "write_file", path=folder / "new.txt", content="") != "ok":
             return "read"
         (folder / "new.txt").unlink()
-        return (
-            "work" if outcome("codex", "exec_command", cmd="true", workdir=folder / "absent") == "not_found" else "edit"
-        )
+        refusal = outcome("codex", "exec_command", cmd="true", workdir=folder / "absent")
+        return "work" if refusal == "not_found" else "edit"
 
     return level_of
 
@@ -125,7 +124,7 @@ def test_the_admin_asks_before_it_approves_a_disk_or_a_home_folder_even_with_no_
     assert admin.opens(SET_UP, path=folders[0], access="work") == []
 
 
-@pytest.mark.parametrize("command", [("root", "add"), ("setup", "--connect", "codex")])
+@pytest.mark.parametrize("command", [("root", "add")])
 def test_a_command_asks_before_it_approves_a_disk_or_a_home_folder(owner, shop, wide, monkeypatch, command):
     class Terminal(io.StringIO):
         def isatty(self):

@@ -14,6 +14,7 @@ def fill(text):
     from django.utils import timezone
 
     from a2a.models import Conversation, Epic, Project, Task, TaskEvent, Worker
+    from hermesbridge import config
     from hermesbridge.models import Approval, AuditRecord, Client
     from hermesbridge.models.oauth import OAuthApp, OAuthGrant
     from identity.models import Account, Board, FlaggedCard, Peer, PeerGrant, UnmappedAccount
@@ -31,6 +32,7 @@ def fill(text):
     asked = dict.fromkeys(("command", "folder", "reason", "rule", "note"), text) | {"rights": [text]}
     times = dict.fromkeys(("approve_by", "lapses_at"), timezone.now() + timedelta(hours=1))
     Approval.objects.create(source="workbench", client=client.name, **asked, **times)
+    config.change({"oauth_enabled": True})  # A grant lasts only while it is on.
     app = OAuthApp.objects.create(client_id="filled", name=text, created=timezone.now())
     addresses = {"resource": text, "redirect_uri": f"https://app.example/{text}"}
     OAuthGrant.objects.create(app=app, client=client, **addresses, expires_at=times["lapses_at"])
