@@ -27,6 +27,12 @@ def _granted(grant: DelegationGrant) -> str:
     return missing_profiles(*lines(grant.profiles))
 
 
+@cautions.about(DelegationGrant, "unconfined")
+def _held_by_read_only(grant: DelegationGrant) -> str:
+    is_idle = grant.unconfined and grant.client_id and grant.client.read_only
+    return "A read-only client's tasks stay confined, so unconfined does nothing." if is_idle else ""
+
+
 @cautions.about(DelegationSettings, "worker_model", "worker_provider")
 def _provider_alone(settings: DelegationSettings) -> str:
     if settings.worker_provider and not settings.worker_model:

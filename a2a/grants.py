@@ -2,15 +2,21 @@
 
 import os
 
+from a2a.ledger import kinds
+from a2a.ledger.holders import OWNER
 from a2a.ledger.states import State
-from a2a.models import DelegationGrant, Task, delegation_settings
+from a2a.models import DelegationGrant, Kind, Rights, Task, delegation_settings
+from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
+from hermesbridge.auth.oauth import grants as oauth_grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.gate import access
+from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from hermesbridge.models import Group
+from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import config_cache
+from identity.hermes_plugin.terms import is_cron
 from tools.access.view import Confinement
 
 
@@ -25,6 +31,66 @@ def of(caller: Caller) -> DelegationGrant:
 
 def may_approve(client_id: int | None) -> bool:
     return _grants().get(client_id or 0, DelegationGrant()).may_approve
+
+
+def is_unconfined(client: Caller) -> bool:
+    """A read-only client's tasks are confined whatever else it has, since nothing else could keep them from writing."""
+    return of(client).unconfined and not client.read_only
+
+
+def is_stranger(client: Caller | None) -> bool:
+    """Say whether a task's sender does not act for the owner. A Molecule peer has no client."""
+    return client is None or not (Group.WORKBENCH in client.groups or is_unconfined(client))
+
+
+def has_roots(client: Caller) -> bool:
+    """Say whether its tasks may use its roots. A stranger's have only those that were named for it."""
+    return not (is_stranger(client) and Confinement(client).has_all_roots)
+
+
+def require_roots(client: Caller) -> None:
+    if not has_roots(client):
+        raise BridgeError(
+            "no_roots",
+            f"Client {client.name} has neither the workbench nor a root of its own, so its tasks have no folder.",
+            f"The owner can run `{program.NAME} client set {client.name} --root PATH`.",
+            status=403,
+        )
+
+
+def require_may_start(client: Caller) -> None:
+    """Under the kill switch a confined task can only read. Nothing would hold an unconfined one to that."""
+    if is_unconfined(client):
+        access.require_writing(client)
+
+
+def rights_for(task: Task) -> Rights:
+    """Choose the rights of a task that is about to be sent."""
+    client = clients.active().get(task.conversation.client_id or 0)
+    if task.holder == OWNER.name or (client and is_unconfined(client)):
+        return Rights.UNCONFINED
+    return Rights.READING if bridge_settings().read_only else Rights.CONFINED
+
+
+def is_confined(task: Task) -> bool:
+    return task.rights != Rights.UNCONFINED
+
+
+def is_given(client: Caller, *names: str) -> bool:
+    """Say whether the owner has given the client any of these tools or toolsets. The kill switch suspends that."""
+    return not bridge_settings().read_only and not set(names).isdisjoint(lines(of(client).hermes_tools))
+
+
+def hermes_tools_of(task: Task) -> list[str]:
+    return lines(_grants().get(task.conversation.client_id or 0, DelegationGrant()).hermes_tools)
+
+
+def may_use_unasked(task: Task, tool: str, toolset: str) -> bool:
+    """An epic is sent only once its kanban tools are allowed."""
+    if task.kind == Kind.EPIC and toolset == "kanban":
+        return True
+    client = clients.active().get(task.conversation.client_id or 0)
+    return client is not None and not is_cron(tool) and is_given(client, tool, toolset)
 
 
 def require_delegation(_caller: Caller) -> None:
@@ -67,6 +133,26 @@ def require_still_listening(caller: Caller) -> None:
     require_delegation(caller)
 
 
+def objection_to(task: Task) -> str:
+    """Say why the owner no longer allows a task of any kind, or nothing. Load it with its conversation."""
+    return kinds.of(task.kind).objection(task) or _objection_to_its_rights(task)
+
+
+def _objection_to_its_rights(task: Task) -> str:
+    if task.holder == OWNER.name:
+        return ""
+    if task.oauth_grant_id and not oauth_grants.stands(task.oauth_grant_id):
+        return "The owner has revoked the sign-in of the app that began this."
+    client = clients.active().get(task.conversation.client_id or 0)
+    may_be_unconfined = client is not None and is_unconfined(client)
+    if task.rights == Rights.UNCONFINED and not may_be_unconfined:
+        return "It has all of Hermes's rights, which the owner no longer gives its sender."
+    may_write = task.rights in (Rights.CONFINED, Rights.UNCONFINED) if task.rights else may_be_unconfined
+    if client and may_write and bridge_settings().read_only:
+        return "The owner turned the kill switch on."
+    return ""
+
+
 def objection(task: Task, *, any_profile: bool = False) -> str:
     """Say why the client that asked for this task may no longer have it run, or nothing."""
     if not task.holder.startswith("client:"):
@@ -76,9 +162,11 @@ def objection(task: Task, *, any_profile: bool = False) -> str:
         require_delegation(caller)
         if not any_profile:
             require_profile(caller, task.conversation.profile)
-        to_enter = task.project_path if task.state == State.QUEUED else ""
-        if to_enter and not os.path.isdir(Confinement(caller).locate(to_enter).real):
-            return "Its project's folder is gone, so Hermes would have worked somewhere else."
+        if task.project_path:
+            require_roots(caller)
+            folder = Confinement(caller).locate(task.project_path).real
+            if task.state == State.QUEUED and not os.path.isdir(folder):
+                return "Its project's folder is gone, so Hermes would have worked somewhere else."
     except BridgeError as error:
         return error.message
     return ""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from a2a import grants
 from a2a.ledger import attachments
 from a2a.ledger.attachments import Attachment
 from hermesbridge.auth.clients import Caller
@@ -13,7 +14,20 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Group
 from tools.access.view import Confinement
-from tools.fs import safe_open
+
+
+def project_for_a_task(caller: Caller, given: str) -> str:
+    if given.strip():
+        grants.require_roots(caller)
+    return project_folder(caller, given)
+
+
+def default_project(caller: Caller) -> str:
+    """Give the client's default folder, if its tasks can start there."""
+    try:
+        return project_for_a_task(caller, Confinement(caller).default_folder())
+    except BridgeError:
+        return ""
 
 
 def project_folder(caller: Caller, given: str) -> str:
@@ -49,9 +63,9 @@ def read_attachments(caller: Caller, paths: Sequence[str]) -> list[Attachment]:
     view, size = Confinement(caller), 0
     found: list[Attachment] = []
     for number, given in enumerate(paths, 1):
-        place = view.locate(given)
+        place = view.locate_to_read(given)
         try:
-            with safe_open.open_file(place.real) as file:
+            with view.open_to_read(place.real) as file:
                 data = file.read(attachments.MAX_BYTES - size + 1)
         except OSError as error:
             raise view.failure(place, given, error) from None

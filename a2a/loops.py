@@ -1,20 +1,28 @@
 """The ledger's background work."""
 
+from a2a.approvals import epics, waiting
 from a2a.dispatching import changes, disowning, dispatcher, recovery
 from a2a.dispatching.revocation import end_forbidden_tasks
 from a2a.ledger import attachments, transitions
 from a2a.ledger.retention import forget_finished, purge_erased_prompts
 from a2a.ledger.states import State
 from a2a.models import Task
+from a2a.task_tools import turns
 from a2a.workers import records
 from hermesbridge import retention
 from hermesbridge.background import supervisor
+from hermesbridge.models import Approval
 from hermesbridge.storage import clock, copies
+from tools.commands import asking
 
 supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.startup_steps.add(attachments.erase_leftovers)
 supervisor.startup_steps.add(changes.drop_unnamed)
+supervisor.startup_steps.add(turns.note_inherited)
+supervisor.startup_steps.add(waiting.clear_after_restart)
 supervisor.loops.add(dispatcher.dispatch)
+supervisor.loops.add(epics.obey_answers)
+supervisor.loops.add(waiting.show_on_tasks)
 supervisor.loops.add(recovery.recover)
 supervisor.loops.add(changes.close_leftovers)
 supervisor.loops.add(purge_erased_prompts)
@@ -25,3 +33,6 @@ copies.disowning.add(disowning.disown_tasks)
 clock.deadlines.add(clock.Deadline(Task, "next_attempt_at", where={"state": State.QUEUED}))
 clock.deadlines.add(clock.Deadline(Task, "first_refused_at", where={"state": State.QUEUED}))
 clock.deadlines.add(clock.Deadline(Task, "held_until", transitions.QUIET, {"state": State.OUTCOME_UNKNOWN}))
+for column in ("approve_by", "lapses_at"):
+    for source, wait in ((Approval.TOOL, asking.WAIT), (Approval.EPIC, epics.WAIT)):
+        clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))

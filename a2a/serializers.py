@@ -20,11 +20,15 @@ LISTED_RESULT_CHARACTERS = 1000
 PROGRESS_CHARACTERS = 2000
 EVENTS_SHOWN = 20
 LISTED_ITEMS = 3
-REFUSAL_WARNING = "Hermes was not allowed to run some commands, so its result may be incomplete."
+REFUSAL_WARNING = "Hermes was not allowed to run some commands or tools, so its result may be incomplete."
 PROJECT_WARNING = (
     "Hermes was told the project in words only, so its tools started in its usual folder. Starting them in the project "
     "takes the gateway API and the bridge's plugin. "
     f"The owner can run `{program.NAME} connect hermes`, then restart the gateway."
+)
+ELSEWHERE_WARNING = (
+    "Hermes's terminal is a container or another machine, so Hermes was told the project in words only. What it "
+    "changes there is not seen, and cannot be undone."
 )
 RECOVERY_WARNING = (
     "This was read from Hermes's transcript, which records what was said and not how the turn ended. "
@@ -38,6 +42,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
     shown: dict[str, Any] = {
         "ok": task.state not in (State.FAILED, State.REJECTED),
+        "task_id": task.public_id,
         "bridge_task_id": task.public_id,
         "title": task.title or None,
         "a2a_task_id": task.hermes_id or None,
@@ -60,7 +65,7 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     if task.state == State.QUEUED:
         shown["waiting_for"] = task.waiting_for or "Nothing: it is being sent."
     if task.project_entered is False:
-        shown["project_warning"] = PROJECT_WARNING
+        shown["project_warning"] = ELSEWHERE_WARNING if hermes.terminal_elsewhere() else PROJECT_WARNING
     if task.refused_approvals:
         shown |= {"refused_approvals": task.refused_approvals, "refusal_warning": REFUSAL_WARNING}
     if task.attachments:
@@ -95,7 +100,7 @@ def steps_json(task: Task) -> list[dict[str, str]]:
 
 
 def change_json(task: Task) -> dict[str, Any]:
-    """Describe what changed in a task's project while it ran."""
+    """Describe what a task changed."""
     shown = {"files": task.files, "change_id": str(task.change_id) if task.change_id else None}
     return shown | ({"files_note": task.files_note} if task.files_note else {})
 
@@ -106,7 +111,7 @@ def approval_json(task: Task) -> dict[str, Any] | None:
         return None
     deadline = task.approval["approve_by"]
     in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
-    granted = grants.may_approve(task.conversation.client_id)
+    granted = grants.may_approve(task.conversation.client_id) and not queries.is_the_bridges(task.approval)
     return {**task.approval, "can_approve": granted and in_time and not task.cancel_requested}
 
 

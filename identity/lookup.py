@@ -37,17 +37,18 @@ def is_mapped(platform: str, account_id: str) -> bool:
     return names.account_key(platform, account_id) in directory().accounts
 
 
-def peer_of(platform: str, account_id: str) -> str | None:
+def peer_of(platform: str, account_id: str, *, is_stranger: bool = False) -> str | None:
     """Give the peer of a task's sender. With no platform, the sender is the owner at the terminal."""
-    return resolve(directory(), Person(platform, account_id) if platform else Person(*names.TERMINAL)).peer
+    sender = Person(platform, account_id, is_stranger) if platform else Person(*names.TERMINAL)
+    return resolve(directory(), sender).peer
 
 
-def context_peer_for(caller: Caller, wanted: str | None) -> str | None:
+def context_peer_for(caller: Caller, wanted: str | None, *, is_stranger: bool = False) -> str | None:
     """Give the peer for a client's epic: its own, or one that the owner listed for it.
 
     None if it has and names none.
     """
-    own = peer_of(names.BRIDGE, caller.name)
+    own = peer_of(names.BRIDGE, caller.name, is_stranger=is_stranger)
     if not wanted:
         return own
     allowed = [*filter(None, [own]), *(peer for client_id, peer in _grants() if client_id == caller.id)]

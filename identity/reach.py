@@ -11,9 +11,11 @@ from identity.models import Account
 @reach.client_parts.add
 def memory(client: Client) -> reach.Powers:
     held: dict[str, object] = {"can see and change which account is which person": client.identity}
-    if client.delegate:
-        own = resolve(reach.once(lookup.load), Person(names.BRIDGE, client.name)).peer
-        peers = [own, *client.peer_grants.values_list("peer__name", flat=True)]
+    if client.delegate or client.workers:
+        directory, peers = reach.once(lookup.load), list(client.peer_grants.values_list("peer__name", flat=True))
+        # A stranger with no account has a peer of its own, which opens nobody's memory.
+        if client.workbench or names.account_key(names.BRIDGE, client.name) in directory.accounts:
+            peers.insert(0, resolve(directory, Person(names.BRIDGE, client.name)).peer or "")
         held |= {f"can use the memory of {peer or 'your terminal'}": True for peer in peers}
     return reach.Powers.of(held)
 

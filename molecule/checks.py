@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import psutil
 from django.utils import timezone
@@ -14,8 +13,8 @@ from hermesbridge.checks.doctor import Finding
 from hermesbridge.lib import network, program
 from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder
-from identity import honcho, installation
-from molecule import callbacks, exposure, listener, outbox, secret
+from identity import installation
+from molecule import callbacks, listener, outbox, secret
 from molecule.connect import OWN_HOME, REWRITTEN, is_the_runtimes_home
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -87,36 +86,18 @@ def _was_last_refused() -> bool:
 
 def _profile(settings: MoleculeSettings) -> Finding:
     name = settings.molecule_profile
-    if (folder := hermes.home_of(name)) is None:
+    if hermes.home_of(name) is None:
         fix = f"Make it with `hermes profile create {name or 'NAME'}`, or run `{_SET} molecule_profile NAME`."
         return doctor.fail(f"Hermes has no profile {name!r}.", fix)
     if not hermes.serves(name):
         fix = "Run `hermes config set gateway.multiplex_profiles true`, then `hermes gateway restart`."
         return doctor.fail(f"The gateway cannot serve profile {name}: multiplexing is off.", fix)
-    if honcho.is_chosen(folder) and (finding := _memory_fault(name, folder)):
-        return finding
-    if powers := exposure.of(folder):
-        return doctor.warn(
-            f"Profile {name} gives a peer's message {', '.join(powers)}.",
-            f"Give Molecule a profile of its own, with `platform_toolsets: {{api_server: [web, todo, no_mcp]}}` "
-            f"in its config.yaml. This one's is {folder / 'config.yaml'}.",
-        )
-    return doctor.ok(f"Profile {name} has neither the terminal nor past chats.")
-
-
-def _memory_fault(profile: str, folder: Path) -> Finding | None:
     # A gateway loads the plugins of its own home, for every profile that it serves.
     if fault := installation.fault_in(hermes.home()):
         connect = f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`."
-        detail = f"The identity plugin {fault}, so Honcho may take a peer for you."
+        detail = f"The plugin {fault}, and no peer is answered without it."
         return doctor.fail(detail, installation.isolation_remedy(hermes.home()) or connect)
-    notes = exposure.written_notes(folder)
-    if notes and honcho.gives_notes_to_strangers(honcho.settings(profile, folder)):
-        return doctor.fail(
-            f"Honcho would file your {' and '.join(notes)} under each outside sender, as facts about them.",
-            f"Run `hermes update`, or in {honcho.file_of(folder)}, {honcho.PER_SESSION}.",
-        )
-    return None
+    return doctor.ok(f"Profile {name} answers peers, who get no files, no past chats and none of your notes.")
 
 
 def _callback(settings: MoleculeSettings) -> Finding:

@@ -11,6 +11,6 @@ def nameless_senders() -> Context:
     return {} if settings.is_serving and settings.sharing_offer == Offer.SHOWN else None
 
 
-@registry.kill_switch_gaps.add
-def peers() -> list[str]:
-    return ["Molecule's peers"] if molecule_settings().is_serving else []
+@registry.needs_hermes.add
+def is_serving() -> bool:
+    return molecule_settings().is_serving

@@ -98,7 +98,7 @@ def new_hermes(tmp_path_factory, model):
 @pytest.fixture(scope="module")
 def shared_hermes(new_hermes):
     """With its gateway running."""
-    return new_hermes().enable_api().start()
+    return new_hermes().enable_api().enable_plugin().start()
 
 
 @pytest.fixture

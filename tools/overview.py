@@ -57,7 +57,7 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
     if given and not os.path.lexists((place := confinement.locate(given)).real):
         raise confinement.failure(place, given, FileNotFoundError())
     chosen = confinement.locate(given) if given else default
-    return reply | _project(confinement, chosen) if chosen else reply
+    return reply | project(confinement, chosen) if chosen else reply
 
 
 def _commands(confinement: Confinement) -> str:
@@ -74,7 +74,8 @@ def _refusal(check: Check, caller: Caller) -> str:
     return ""
 
 
-def _project(confinement: Confinement, place: CheckedPath) -> dict[str, Any]:
+def project(confinement: Confinement, place: CheckedPath) -> dict[str, Any]:
+    """Give the branch and the instructions of the project that holds a path."""
     folder = os.path.dirname(place.real) if os.path.isfile(place.real) else place.real
     top = repository.top_of(folder)
     found = dict(_instruction_files(confinement, folder))

@@ -24,4 +24,5 @@ class DelegationSettingsAdmin(SettingsAdmin):
 class DelegationGrantInline(StackedInline):
     model = DelegationGrant
     can_delete = False
+    fields = ["profiles", "hermes_tools", "unconfined", "may_approve"]
     formfield_overrides = {LinesField: {"widget": forms.Textarea(attrs={"rows": 3, "cols": 30})}}

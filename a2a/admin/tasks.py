@@ -34,7 +34,7 @@ class ActivityFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Task]) -> QuerySet[Task]:
         if self.value() == "approval":
-            return queryset.filter(state__in=IN_FLIGHT, approval__isnull=False)
+            return queryset.filter(state__in=ACTIVE, approval__isnull=False)
         states = {"running": IN_FLIGHT, "unfinished": ACTIVE}.get(self.value() or "")
         return queryset.filter(state__in=states) if states else queryset
 
@@ -65,7 +65,10 @@ class TaskAdmin(RecordAdmin):
     search_help_text = "Searches ids, titles, conversations, projects, files, results and errors. Prompts are not kept."
     actions = ["cancel_selected"]
     fieldsets = [
-        (None, {"fields": ["public_id", "kind", "conversation", "created_at", "updated_at", "usage_in_words"]}),
+        (
+            None,
+            {"fields": ["public_id", "kind", "rights", "conversation", "created_at", "updated_at", "usage_in_words"]},
+        ),
         (
             "How it was sent",
             {

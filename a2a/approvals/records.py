@@ -42,12 +42,12 @@ def show(task: Task, request: Request | None, shown: dict[str, Any] | None, is_n
             command=request.command,
             reason=request.description if request.whole else clip(f"{_CUT} {request.description}", 1000),
             rights=_RIGHTS,
-            links={"bridge_task_id": task.public_id},
             outlives_server=True,
             asked_at=datetime.fromtimestamp(request.asked_at, UTC),
             approve_by=approve_by,
             lapses_at=datetime.fromtimestamp(request.lapses_at, UTC),
         )
+        sources.name_task(approval, task.public_id, now.title, now.project_path)
         sources.ask(approval)
     return True
 
@@ -73,9 +73,15 @@ def end(task: Task, request: Request, state: State, by: str = "", *, approve: bo
     sources.close(request.id, state, **_answer(by, approve) if by else {})
     if task.approval and task.approval["approval_id"] == request.id:
         transitions.show_approval(task, None)
+    note_ending(task, request.id, request.command, state, by)
+
+
+def note_ending(task: Task, approval_id: str, command: str, state: State, by: str) -> None:
+    """Put how a request ended in its task's timeline. To its caller, one that was withdrawn has lapsed."""
+    state = State.LAPSED if state == State.WITHDRAWN else state
     transitions.note(task, _EVENTS[state], f"By {by}." if by else "")
     if state in (State.DENIED, State.LAPSED):
-        _tell_caller(task, request.id, request.command, state)
+        _tell_caller(task, approval_id, command, state)
 
 
 @receiver(notifications.task_ended)
@@ -98,8 +104,7 @@ def _withdraw(task: Task, last: Approval) -> None:
     if last.state not in (State.WAITING, State.LAPSED):
         return
     sources.withdraw(last.public_id, "Its task ended.")
-    if all(told["approval_id"] != last.public_id for told in task.refused_approvals):
-        _tell_caller(task, last.public_id, last.command, State.LAPSED)
+    _tell_caller(task, last.public_id, last.command, State.LAPSED)
 
 
 def _answer(by: str, approve: bool) -> dict[str, str]:

@@ -13,6 +13,7 @@ from a2a.approvals import records
 from a2a.approvals.mirror import MARGIN_SECONDS, ApprovalQueue, Request
 from a2a.ledger import queries
 from a2a.ledger.outcomes import NotTaken
+from a2a.ledger.queries import is_the_bridges
 from a2a.models import Task
 from hermesbridge import hermes
 from hermesbridge.approvals import sources
@@ -38,6 +39,9 @@ _obeyed: set[str] = set()
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     """Pass an answer on to Hermes. Call it on the server's event loop. `by` goes in the timeline."""
+    if is_the_bridges(task.approval):
+        cause = "This asks for more than the client itself may do, so only the owner can answer it."
+        raise BridgeError("not_allowed", cause, "Give the user its url, and wait for the task.", status=403)
     with listening(_opened) as listener, suppress(TimeoutError):
         async with asyncio.timeout(REOPENING_SECONDS):
             while task.approval and task.pk not in _tracked:
@@ -46,16 +50,6 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
         raise _not_pending()
     await _tracked[task.pk].answer(approval_id, approve, by)
     return await pools.database(queries.fresh, task)
-
-
-def last_told(task: Task) -> str:
-    """Give the id of the approval that a wait last returned."""
-    return _tracked[task.pk].told if task.pk in _tracked else ""
-
-
-def note_told(task: Task) -> None:
-    if task.approval and task.pk in _tracked:
-        _tracked[task.pk].told = task.approval["approval_id"]
 
 
 @contextmanager
@@ -74,11 +68,11 @@ class RunApprovals:
 
     def __init__(self, task: Task, send: Send) -> None:
         self._task, self._send = task, send
-        self.told = ""
         self._queue = ApprovalQueue()
-        self._published: dict[str, Any] | None = {} if task.approval else None  # What was left is stored afresh.
+        left = None if is_the_bridges(task.approval) else task.approval
+        self._published: dict[str, Any] | None = {} if left else None  # What was left is stored afresh.
         self._timer: asyncio.Task[None] | None = None
-        if left := task.approval:
+        if left:
             self._queue.stream_held = False
             self._queue.requests = [self._unheard(datetime.fromisoformat(left["asked_at"]).timestamp(), left)]
         self._last = self._queue.open

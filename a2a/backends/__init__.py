@@ -4,8 +4,6 @@ from a2a.backends.a2a_plugin.backend import A2APluginBackend
 from a2a.backends.base import Backend
 from a2a.backends.runs.backend import RunsBackend
 from a2a.models import Task, delegation_settings
-from hermesbridge import hermes
-from hermesbridge.errors import BridgeError
 from hermesbridge.registry import Registry
 
 registry: Registry[Backend] = Registry("task_kinds")
@@ -19,13 +17,8 @@ def named(name: str) -> Backend:
 
 def preferred() -> Backend:
     """Choose the backend for a conversation that is not bound to one yet."""
-    if (chosen := delegation_settings().hermes_backend) != "auto":
-        return named(chosen)
-    try:
-        hermes.gateway()
-    except BridgeError:
-        return named("a2a")
-    return named("runs")
+    chosen = delegation_settings().hermes_backend
+    return named("runs" if chosen == "auto" else chosen)
 
 
 def of(task: Task) -> Backend:

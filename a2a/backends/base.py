@@ -9,6 +9,7 @@ from typing import Any
 from a2a.ledger.outcomes import Outcome
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 
 Claim = Callable[[], Awaitable[None]]
 """Records the intent to send, or raises. A kill between this and the send may leave a task that never ran and that
@@ -46,6 +47,18 @@ def cannot_steer(cause: str) -> BridgeError:
 
 class Backend(ABC):
     name: str
+    confines = False
+    """It starts a turn only through the plugin, which puts the turn's tools to the bridge."""
+
+    def require_confining(self) -> None:
+        if not self.confines:
+            raise BridgeError(
+                "cannot_confine",
+                f"A task that is sent by the {self.name} backend cannot be confined, so this one was not sent.",
+                f"The owner can run `{program.NAME} config set hermes_backend runs`, for a new conversation; or give "
+                f"the client all of Hermes's rights, with `{program.NAME} client set NAME --unconfined`.",
+                status=403,
+            )
 
     @abstractmethod
     async def prepare(self, task: Task) -> Turn:

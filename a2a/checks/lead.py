@@ -6,10 +6,12 @@ from dataclasses import replace
 from a2a import backends
 from a2a.kanban import boards, lead
 from a2a.models import Project, delegation_settings
+from a2a.task_tools import terms
 from a2a.workers import launch
 from hermesbridge import hermes
 from hermesbridge.checks import doctor
 from hermesbridge.errors import BridgeError
+from identity import installation
 
 
 @doctor.check("lead_profile")
@@ -59,5 +61,11 @@ def kanban_boards() -> Iterator[doctor.Finding]:
 
 @doctor.check("workers")
 def workers() -> Iterator[doctor.Finding]:
-    enabled = delegation_settings().agents_enabled
-    yield doctor.ok(f"Workers run {launch.base_command()[0]}." if enabled else "Workers are off.")
+    if not delegation_settings().agents_enabled:
+        yield doctor.ok("Workers are off.")
+        return
+    binary = launch.command()[0]
+    if fault := installation.fault_in(hermes.home()):
+        yield doctor.fail(f"The plugin {fault}, and workers need it.", terms.RECONNECT)
+    else:
+        yield doctor.ok(f"Workers run {binary}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from a2a import backends, profiles
@@ -93,6 +93,7 @@ def _describe(conversation: Conversation) -> doctor.Finding:
 
 def _troubles(scope: Q) -> list[doctor.Finding]:
     now, active = timezone.now(), Task.objects.filter(scope, state__in=ACTIVE)
+    held_up: list[tuple[str, QuerySet[Task], str, str]]
     held_up = [("unknown", Task.objects.filter(scope, state=State.OUTCOME_UNKNOWN), "Outcome unknown", _SETTLE)]
     if data_folder.running_server() is None:
         held_up.append(("stranded", active, "Unfinished with no server", f"Run `{program.NAME} runserver`."))

@@ -1,5 +1,6 @@
 """Cancelling a task, for every edge. Blocking code that need not wait calls `transitions.request_cancel`."""
 
+from a2a import grants
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, State
 from a2a.models import Task
@@ -23,6 +24,8 @@ def explain(task: Task) -> str:
         return "The task had already ended."
     if task.computation_stopped and not task.backend:
         return "The task was cancelled before it was sent."
+    if grants.is_confined(task):
+        return "The task can do nothing more, and the commands that it started have been ended."
     if task.computation_stopped:
-        return "The task has stopped. Background processes that it started may still run."
+        return "The task has stopped."
     return "The task is cancelled here, but Hermes may still be working on it."

@@ -1,17 +1,22 @@
-"""The checkpoint around a task that has a project, and the change that comes of it."""
+"""The change that stands for all that a task did.
+
+A confined task's patches and commands record their own. An unconfined task gets a checkpoint on its project.
+"""
 
 from contextlib import suppress
 
 from django.db import DatabaseError
 from django.db.models import Q
 
+from a2a import grants
 from a2a.ledger import notifications
 from a2a.ledger.states import FINAL, State
 from a2a.models import Kind, Task
+from a2a.task_tools import turns
 from hermesbridge.background import pools
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
-from tools.changes import checkpoints
+from tools.changes import checkpoints, journal, task_changes
 from tools.models.changes import Cause, Checkpoint
 
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
@@ -19,29 +24,36 @@ _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
 
 async def begin(task: Task) -> None:
     """Take the checkpoint of a task that is about to be sent."""
-    if not task.project_path:
+    if grants.is_confined(task) or not task.project_path or task.kind == Kind.EPIC:  # An epic's cards outlast it.
         return
     await drop(task)
-    client, worker = await pools.database(lambda: (task.conversation.client, _worker_id(task)))
+    client = await pools.database(lambda: task.conversation.client)
     point = await checkpoints.begin(
         task.conversation.client_id,
         client.name if client else task.holder,
-        "worker" if worker else "task",
+        _cause(task),
         task.public_id,
-        task.title or worker or task.public_id,
+        _label(task),
         task.project_path,
+        task_id=task.public_id,
     )
     await failures.persist(_save, task, checkpoint=point.id)
 
 
 async def finish(task: Task) -> None:
-    """Close the task's checkpoint, if it has one open, and note on the task what changed."""
+    """End all that the task has going, and note on it what it changed."""
     if task.state == State.QUEUED:
-        await drop(task)
-    elif task.checkpoint:
-        done = await checkpoints.finish(task.checkpoint)
+        return await drop(task)
+    turn = await turns.end(task)
+    if task.checkpoint or (turn.has_called and not turn.is_summed_up):
+        done = await checkpoints.finish(task.checkpoint) if task.checkpoint else checkpoints.Finished()
+        whole = await journal.pool(task_changes.sum_up, task.public_id, _cause(task), _label(task))
+        if whole.change_id != done.change_id:
+            done = whole
         change = {"change_id": int(done.change_id) if done.change_id else None, "files": done.files}
         await failures.persist(_save, task, checkpoint="", files_note=done.note, **change)
+    turn.is_summed_up = True
+    return None
 
 
 async def drop(task: Task) -> None:
@@ -52,11 +64,13 @@ async def drop(task: Task) -> None:
 
 
 async def close_leftovers() -> None:
-    """Close the checkpoints of tasks that ended with no follower, as when one of unknown outcome is cancelled."""
-    with listening(notifications.checkpointed_changed) as listener:
+    """Finish the tasks that ended with no follower, as when one of unknown outcome is cancelled, and forget turns."""
+    with listening(notifications.sent_task_changed) as listener:
         while True:
-            for task in await pools.database(_left_open):
-                await (finish(task) if task.hermes_id or task.transcript_mark is not None else drop(task))
+            for task in await pools.database(_left_open, list(turns.under_way)):
+                was_sent = task.hermes_id or task.transcript_mark is not None
+                await (finish(task) if was_sent else drop(task))
+                turns.under_way.pop(task.public_id, None)
             await listener.wait()
 
 
@@ -70,13 +84,18 @@ def drop_unnamed() -> None:
         Checkpoint.objects.filter(cause__in=(Cause.TASK, Cause.WORKER)).exclude(token__in=named).delete()
 
 
-def _left_open() -> list[Task]:
-    still_open = Task.objects.exclude(checkpoint="").order_by()
-    return list(Task.objects.filter(_OVER, pk__in=still_open.values("pk")).order_by().defer("result"))
+def _left_open(with_turns: list[str]) -> list[Task]:
+    still_open = Task.objects.exclude(checkpoint="").order_by().values_list("public_id", flat=True)
+    over = Task.objects.filter(_OVER, public_id__in=[*with_turns, *still_open])
+    return list(over.select_related("conversation").order_by().defer("result"))
 
 
-def _worker_id(task: Task) -> str:
-    return task.conversation.key if task.kind == Kind.WORKER else ""
+def _cause(task: Task) -> Cause:
+    return Cause.WORKER if task.kind == Kind.WORKER else Cause.TASK
+
+
+def _label(task: Task) -> str:
+    return task.title or (task.conversation.key if task.kind == Kind.WORKER else task.public_id)
 
 
 def _save(task: Task, **values: object) -> None:

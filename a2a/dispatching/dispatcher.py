@@ -13,13 +13,15 @@ from django.db import DatabaseError
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends
+from a2a import backends, grants
+from a2a.approvals import epics
 from a2a.backends.base import Turn
 from a2a.dispatching import changes, revocation, scheduling, steering
 from a2a.ledger import notifications, queries, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import FINAL, State
-from a2a.models import Task
+from a2a.models import Kind, Task
+from a2a.task_tools import turns
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.backoff import backoff
@@ -109,7 +111,11 @@ async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | Non
 async def _send(task: Task) -> Outcome | None:
     queued_with = task.backend
     try:
-        backend = backends.of(task)
+        if task.kind == Kind.EPIC and await pools.database(epics.ask_if_needed, task):
+            return None
+        backend, task.rights = backends.of(task), grants.rights_for(task)
+        if grants.is_confined(task):
+            backend.require_confining()
         turn = await backend.prepare(task)
         await changes.begin(task)
         outcome = await _follow(task, partial(turn.send, partial(_claim, task, backend.name, turn)))
@@ -188,6 +194,7 @@ async def _stop_when_asked(task: Task) -> Outcome | None:
         while task.state != State.WORKING:  # Its follower moves it there, and until then there is nothing to stop.
             await listener.wait()
     asked = await queries.wait(task, None, lambda now: now.cancel_requested and now.state == State.WORKING)
+    supervisor.spawn(turns.end(task))  # Whether or not Hermes hears of it.
     return await insist_on_stop(asked)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from contextlib import suppress
 from datetime import timedelta
 from itertools import count
@@ -12,7 +13,6 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
-from a2a.approvals import tracker
 from a2a.backends.base import Evidence
 from a2a.dispatching import dispatcher
 from a2a.ledger import notifications, queries, transitions
@@ -39,6 +39,8 @@ WATCHED_FOR = timedelta(days=1)
 # All who ask share a task's next look, and never one that has begun: that may have missed what they came for.
 _next_looks: dict[int, asyncio.Task[str]] = {}
 _rested: dict[int, asyncio.Event] = {}
+_told: deque[str] = deque(maxlen=1000)
+"""The latest approvals that a wait has returned."""
 
 
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
@@ -169,7 +171,8 @@ async def wait_for_client(tasks: list[Task], seconds: float, *, may_approve: boo
         for each in waits:
             each.cancel()
         await asyncio.gather(*waits, return_exceptions=True)
-    tracker.note_told(task)
+    if task.approval:
+        _told.append(task.approval["approval_id"])
     return task, timed_out
 
 
@@ -178,11 +181,13 @@ async def _wait_for_news(task: Task, seconds: float, may_approve: bool) -> tuple
     task = await wait(task, seconds)
     if task.state == State.OUTCOME_UNKNOWN:
         return task, True
-    # A client that cannot answer an approval would otherwise spin, each wait returning at once, until the owner does.
-    known = "" if may_approve else tracker.last_told(task)
 
     def has_news(now: Task) -> bool:
-        return queries.has_ended(now) or (now.approval is not None and now.approval["approval_id"] != known)
+        if now.approval is None:
+            return queries.has_ended(now)
+        # A client that cannot answer it would otherwise spin, each wait returning at once, until the owner does.
+        can_answer = may_approve and not queries.is_the_bridges(now.approval)
+        return can_answer or now.approval["approval_id"] not in _told
 
     task = await queries.wait(task, deadline - time.monotonic(), has_news)
     return task, not has_news(task)

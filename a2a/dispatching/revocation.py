@@ -1,6 +1,7 @@
 """Ending the tasks that the owner no longer allows."""
 
-from a2a.ledger import kinds, transitions
+from a2a import grants
+from a2a.ledger import transitions
 from a2a.ledger.states import UNFINISHED, State
 from a2a.models import Task
 from hermesbridge.background import pools
@@ -8,7 +9,7 @@ from hermesbridge.background import pools
 
 async def cancel_if_forbidden(task: Task) -> bool:
     """Say whether the task was forbidden. It must have been loaded with its conversation."""
-    if reason := await pools.quick(kinds.of(task.kind).objection, task):
+    if reason := await pools.quick(grants.objection_to, task):
         await pools.database(transitions.request_cancel, task, reason)
     return bool(reason)
 

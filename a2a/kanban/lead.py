@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from a2a.approvals.epics import HEADING
 from a2a.models import Epic
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
@@ -64,5 +65,4 @@ Create each card with kanban_create, and give it:
 
 Then reply with each card's id and title.
 
-## The epic
-{text}"""
+{HEADING}{text}"""

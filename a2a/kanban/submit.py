@@ -6,22 +6,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends, grants
-from a2a.inputs import project_folder, read_attachments
+from a2a.approvals import epics
+from a2a.inputs import default_project, project_for_a_task, read_attachments
 from a2a.kanban import boards, lead
 from a2a.ledger import attachments, intake
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import Submission
+from a2a.ledger.line import FOR_THE_OWNER
 from a2a.ledger.states import FINAL, State
 from a2a.models import Epic, Kind, RepeatKey, Task, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import text
+from hermesbridge.lib import program, text
 from identity import lookup
 
 EPIC_WINDOW = timedelta(hours=1)
@@ -42,28 +45,40 @@ def quick(
 ) -> tuple[Task, bool]:
     """Give the task, and whether it is an earlier one. `paths` are the files to attach."""
     grants.require_profile(caller, profile)
-    project = project_folder(caller, project_path) if project_path else ""
+    grants.require_may_start(caller)
+    project = project_for_a_task(caller, project_path) if project_path else ""
     prompt = f"Project path: {project}\nWork in that folder.\n\n{text}" if project else text
     with attachments.staged(read_attachments(caller, paths)) as attached:
         asked = (text.strip(), project, profile, *attached.identity)
         request = _request(caller, Kind.QUICK, prompt, profile, key, asked)
         request = replace(request, title=title, project_path=project, attached=attached)
+        request = replace(request, default_project=default_project(caller))
         return _submit(request, ~Q(state__in=FINAL) & Q(cancel_requested=False))
 
 
 def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> tuple[Epic, bool]:
-    project, profile = project_folder(caller, project_path), delegation_settings().lead_profile
+    grants.require_may_start(caller)
+    project, profile = project_for_a_task(caller, project_path), delegation_settings().lead_profile
+    is_stranger = grants.is_stranger(caller)
+    if is_stranger and not grants.is_given(caller, lead.TOOLSET):
+        cause = (
+            f"An epic needs the owner's yes, and client {caller.name}, which lacks the workbench, cannot ask for it."
+        )
+        remedy = f"The owner can run `{program.NAME} client set {caller.name} --hermes-tool kanban`."
+        raise BridgeError("not_allowed", cause, f"{remedy} The kill switch must be off.", status=403)
+    peer_for = partial(lookup.context_peer_for, caller, is_stranger=is_stranger)
     route = boards.route(project)
     planned = Epic(
         project_path=project,
         board=route.board,
         board_reason=route.reason,
-        context_peer=lookup.context_peer_for(caller, peer) or "",
+        context_peer=peer_for(peer) or "",
         mark=f"epic-{secrets.token_hex(8)}",
     )
     lead.require_tools(profile, backends.preferred().name)
-    other_peer = "" if planned.context_peer == (lookup.context_peer_for(caller, None) or "") else peer
+    other_peer = "" if planned.context_peer == (peer_for(None) or "") else peer
     request = _request(caller, Kind.EPIC, lead.brief(planned, text), profile, key, (text.strip(), project, other_peer))
+    request = replace(request, project_path=project)
     recent = Q(created_at__gte=timezone.now() - EPIC_WINDOW) | ~Q(state__in=FINAL)
     # A cancel that came too late leaves the epic completed, with its cards made.
     abandoned = Q(state__in=(State.FAILED, State.REJECTED, State.CANCELED)) | (
@@ -78,6 +93,8 @@ def epic(caller: Caller, text: str, project_path: str, peer: str, key: str) -> t
         if not repeated:
             planned.task = task
             planned.save()
+            if epics.ask_if_needed(task):
+                task.waiting_for = FOR_THE_OWNER
         return task.epic, repeated
 
 

@@ -87,7 +87,7 @@ def adopt(task: Task, given: Staged) -> None:
             retryable=True,
             status=429,
         )
-    given.folder.rename(_folder_of(task))
+    given.folder.rename(folder_of(task))
     sync_folder(given.folder.parent)
     lines = (
         f"- {path} (sent as {json.dumps(file.label, ensure_ascii=False)})"
@@ -98,12 +98,12 @@ def adopt(task: Task, given: Staged) -> None:
 
 
 def paths_of(task: Task) -> list[Path]:
-    return [_folder_of(task) / file["name"] for file in task.attachments]
+    return [folder_of(task) / file["name"] for file in task.attachments]
 
 
 def erase(task: Task) -> None:
     if task.attachments:
-        shutil.rmtree(_folder_of(task), ignore_errors=True)
+        shutil.rmtree(folder_of(task), ignore_errors=True)
 
 
 def erase_leftovers() -> None:
@@ -113,5 +113,5 @@ def erase_leftovers() -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _folder_of(task: Task) -> Path:
+def folder_of(task: Task) -> Path:
     return data_folder.path() / FOLDER / task.public_id

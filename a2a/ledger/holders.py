@@ -1,6 +1,6 @@
 """Whose tasks and conversations are whose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hermesbridge.auth.clients import Caller
 
@@ -11,10 +11,11 @@ class Holder:
 
     name: str
     client_id: int | None = None
+    oauth_grant_id: int | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, caller: Caller) -> "Holder":
-        return cls(f"client:{caller.id}", caller.id)
+        return cls(f"client:{caller.id}", caller.id, caller.grant_id)
 
 
 OWNER = Holder("owner")

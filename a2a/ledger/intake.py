@@ -48,6 +48,8 @@ class Submission:
     title: str = ""
     project_path: str = ""
     """A checked folder. If this is empty, the task is in its conversation's project."""
+    default_project: str = ""
+    """Where the task starts if neither it nor its conversation names a project."""
     attached: Staged = field(default_factory=Staged)
 
     @property
@@ -91,7 +93,8 @@ def submit(submission: Submission) -> tuple[Task, bool]:
         sender_platform=submission.sender[0],
         sender_id=submission.sender[1],
         title=submission.title,
-        project_path=conversation.project_path,
+        project_path=conversation.project_path or submission.default_project,
+        oauth_grant_id=submission.holder.oauth_grant_id,
         fingerprint=submission.fingerprint,
         idempotency_key=submission.idempotency_key,
         patient=submission.patient,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from a2a.models import Kind, Task
+from hermesbridge.models import Group
 from hermesbridge.registry import Registry
 
 TASK_SLOTS = "max_concurrent_tasks"
@@ -15,6 +16,8 @@ class KindRules:
     kind: Kind
     objection: Callable[[Task], str]
     """Says why the owner no longer allows such a task, or nothing. It may block, and gets the conversation loaded."""
+    group: Group | None = None
+    """A client needs this group to begin such a task. With none, no client is behind it."""
     slots: tuple[str, ...] = (TASK_SLOTS,)
     """The settings whose limits such a task counts towards while it runs."""
     may_ask: bool = False

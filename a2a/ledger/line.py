@@ -13,6 +13,8 @@ from a2a.ledger import kinds
 from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from a2a.models import Task, delegation_settings
 
+FOR_THE_OWNER = "The owner, who must approve it."
+
 
 class Row(NamedTuple):
     pk: int
@@ -23,6 +25,7 @@ class Row(NamedTuple):
     state: str
     next_attempt_at: datetime | None
     waiting_for: str
+    approval: object
 
 
 @dataclass
@@ -59,6 +62,8 @@ def survey(carried: Collection[int], scope: Q, *, paused: bool = False) -> Line:
             continue
         if paused:
             line.reasons[row.pk] = "The owner, who has paused the bridge."
+        elif row.approval:
+            line.reasons[row.pk] = FOR_THE_OWNER
         elif ahead is not row:
             line.reasons[row.pk] = _behind(ahead)
         elif row.next_attempt_at and row.next_attempt_at > now:

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 from django.db import transaction
 from django.dispatch import Signal
 
-from a2a.ledger.states import State
+from a2a.ledger.states import IN_FLIGHT, State
 from a2a.models import Task
 from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import encodable
@@ -22,8 +22,8 @@ queue_changed = Notifier()
 unknown_changed = Notifier()
 """A task's outcome became unknown, or such a task changed."""
 prompt_erased = Notifier()
-checkpointed_changed = Notifier()
-"""A task changed whose checkpoint is open."""
+sent_task_changed = Notifier()
+"""A task that was sent has stopped, or one changed whose checkpoint is open."""
 
 
 class TaskNotifiers:
@@ -60,8 +60,8 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
             queue_changed.notify()
         if is_unknown:
             unknown_changed.notify()
-        if task.checkpoint:
-            checkpointed_changed.notify()
+        if task.checkpoint or (task.rights and task.state not in IN_FLIGHT):
+            sent_task_changed.notify()
 
     transaction.on_commit(notify)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Left, Lower
@@ -66,7 +67,12 @@ def running() -> QuerySet[Task]:
 
 
 def awaiting_approval() -> QuerySet[Task]:
-    return running().filter(approval__isnull=False)
+    return for_listing().filter(state__in=ACTIVE, approval__isnull=False)
+
+
+def is_the_bridges(approval: dict[str, Any] | None) -> bool:
+    """Tell a request that the bridge has put to the owner from one of Hermes's own, which a client may answer."""
+    return approval is not None and "source" in approval
 
 
 def has_ended(task: Task) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import attachments, notifications, projects
+from a2a.ledger import attachments, notifications
 from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import FINAL, TRANSITIONS, State
+from a2a.ledger.states import ACTIVE, FINAL, TRANSITIONS, State
 from a2a.models import Conversation, Task
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.text import clip
@@ -38,14 +38,14 @@ def record_intent(task: Task, backend: str, transcript_mark: int | None, repeata
     `repeatable` is what the backend needs to repeat the send safely. It is kept until Hermes has accepted the task.
     """
     sending: dict[str, Any] = {"backend": backend, "transcript_mark": transcript_mark, "repeatable_send": repeatable}
-    sending["project_entered"] = task.project_entered
+    sending |= {"project_entered": task.project_entered, "rights": task.rights}
     return _move(task, State.SUBMITTED, prompt="", instructions="", waiting_for="", **sending)
 
 
 @transaction.atomic
 def record_acceptance(task: Task, hermes_id: str) -> None:
     cleared: dict[str, Any] = {"error_code": "", "error_message": "", "held_until": None, "repeatable_send": None}
-    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), **cleared):
+    if _move(task, State.WORKING, hermes_id=clip(hermes_id, 256), project_entered=task.project_entered, **cleared):
         _bind_conversation(task)
 
 
@@ -79,6 +79,7 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
             transcript_mark=None,
             repeatable_send=None,
             project_entered=None,
+            rights="",
             attempts=attempts,
             attempts_while_down=while_down,
             first_refused_at=since,
@@ -134,7 +135,7 @@ def request_cancel(task: Task, reason: str = "") -> None:
 
 
 def show_approval(task: Task, approval: dict[str, Any] | None, event: str = "", detail: str = "") -> None:
-    _update(task, {State.WORKING}, event, detail, approval=approval)
+    _update(task, set(ACTIVE), event, detail, approval=approval)
 
 
 def note(task: Task, event: str, detail: str = "") -> None:
@@ -146,6 +147,8 @@ def note(task: Task, event: str, detail: str = "") -> None:
 def note_refusal(task: Task, entry: dict[str, str]) -> None:
     """Record a command that Hermes was not allowed to run. A request may also lapse just as its task ends."""
     task.refresh_from_db(fields=["refused_approvals"])
+    if any(told["approval_id"] == entry["approval_id"] for told in task.refused_approvals):
+        return
     task.refused_approvals, task.updated_at = [*task.refused_approvals, entry][-MAX_REFUSALS:], timezone.now()
     task.save(update_fields=["refused_approvals", "updated_at"])
     notifications.announce(task, to_queue=False)
@@ -170,11 +173,6 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
 def _release_files(task: Task) -> None:
     """Remove what was left on the disk for Hermes, once it is done with the task."""
     transaction.on_commit(partial(attachments.erase, task))
-    if task.project_path and task.project_entered is None:
-        unread = projects.withdraw_note(task)
-        if task.transcript_mark is not None:
-            task.project_entered = not unread
-            task.save(update_fields=["project_entered"])
 
 
 def _bind_conversation(task: Task) -> None:

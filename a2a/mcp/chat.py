@@ -42,7 +42,7 @@ class ChatArguments(Arguments):
     message: str = Field(max_length=MAX_MESSAGE_CHARACTERS, pattern=r"\S")
     conversation_key: ConversationKey = Field("", description="Reuse it to continue a conversation.")
     context_id: Text = Field("", max_length=256)
-    project_path: str = Field("", description="The folder to work in. What changes there can be undone.")
+    project_path: str = Field("", description="Where it starts. Else the default folder.")
     attachments: Attachments = Field(default_factory=list)
     title: Title = ""
     profile: str = Field("default", max_length=64)
@@ -68,6 +68,7 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
     """Give Hermes Agent a message or a job. If the task has not ended when this returns, it carries on:
     use hermes_task_wait, and never send it again."""
     grants.require_profile(caller, arguments.profile)
+    grants.require_may_start(caller)
     given = arguments
     submission = Submission(
         Holder.of(caller),
@@ -79,10 +80,11 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
         idempotency_key=given.idempotency_key,
         max_turns=delegation_settings().max_turns,
         title=given.title,
-        project_path=given.project_path and await pools.quick(inputs.project_folder, caller, given.project_path),
+        project_path=given.project_path and await pools.quick(inputs.project_for_a_task, caller, given.project_path),
+        default_project=await pools.quick(inputs.default_project, caller),
     )
     if remembered := await pools.database(intake.inherited_project, submission):
-        await pools.quick(inputs.project_folder, caller, remembered)
+        await pools.quick(inputs.project_for_a_task, caller, remembered)
     files = await pools.slow(inputs.read_attachments, caller, given.attachments) if given.attachments else []
     task, replayed = await intake.with_files(files, submission, intake.submit)
     task = await queries.wait(task, min(INLINE_SECONDS[given.mode], given.timeout), queries.needs_attention)

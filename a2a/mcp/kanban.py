@@ -11,7 +11,7 @@ from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS
 from a2a.mcp.chat import Attachments, Title
-from a2a.models import Epic, Task
+from a2a.models import Epic
 from a2a.serializers import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
@@ -51,7 +51,7 @@ def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     task, repeated = submit.quick(
         caller, given.task, given.profile, given.project_path, given.idempotency_key, given.attachments, given.title
     )
-    return _task_json(task) | ({"deduplicated": True} if repeated else {})
+    return task_json(task) | ({"deduplicated": True} if repeated else {})
 
 
 class EpicArguments(_ProjectArguments):
@@ -70,7 +70,7 @@ def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
     project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
     given = arguments
     epic, repeated = submit.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
-    shown = _task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
+    shown = task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
     if repeated and (now := boards.route(epic.project_path).board) != epic.board:
         shown["board_reason"] = f"It was sent before its folder was mapped to board {now}."
         shown["warnings"] = [f"This is the earlier epic. To plan it on board {now}, send it in other words."]
@@ -95,8 +95,8 @@ def lead_task_status(caller: Caller, arguments: StatusArguments) -> dict[str, An
         return client_view.one_card(caller, arguments.task_id, arguments.board or "")
     task = queries.find(Holder.of(caller), arguments.task_id)
     if epic := Epic.objects.select_related("task__conversation").filter(task=task).first():
-        return _task_json(task) | _epic_json(epic) | client_view.epic_cards(caller, epic)
-    return _task_json(task) | {"cards": []}
+        return task_json(task) | _epic_json(epic) | client_view.epic_cards(caller, epic)
+    return task_json(task) | {"cards": []}
 
 
 class ViewArguments(_ProjectArguments):
@@ -115,10 +115,6 @@ def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
         return client_view.overview(caller)
     project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
     return client_view.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
-
-
-def _task_json(task: Task) -> dict[str, Any]:
-    return task_json(task) | {"task_id": task.public_id}
 
 
 def _epic_json(epic: Epic) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 from a2a.models.kanban import Epic, KanbanBoard, Project, RepeatKey
-from a2a.models.ledger import Conversation, Kind, Task, TaskEvent
+from a2a.models.ledger import Conversation, Kind, Rights, Task, TaskEvent
 from a2a.models.protocol import ChainLink, ContextRestart
 from a2a.models.settings import DelegationGrant, DelegationSettings, delegation_settings
 from a2a.models.workers import Worker
@@ -15,6 +15,7 @@ __all__ = [
     "Kind",
     "Project",
     "RepeatKey",
+    "Rights",
     "Task",
     "TaskEvent",
     "Worker",

@@ -69,6 +69,7 @@ class Epic(models.Model):
     board = models.CharField(max_length=64, help_text="Where its cards belong.")
     board_reason = models.TextField("why that board", help_text="The mapping that chose it.")
     context_peer = models.CharField(max_length=256, blank=True, help_text="The peer to be named on each card.")
+    approved = models.BooleanField(default=False, help_text="The owner was asked about it, and said yes.")
     mark = models.CharField(max_length=40, help_text="A card with this in its body counts as one of the epic's.")
 
     class Meta:

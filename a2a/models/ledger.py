@@ -6,8 +6,9 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from a2a.ledger.states import State
+from a2a.ledger.states import IN_FLIGHT, State
 from hermesbridge.models import Client
+from hermesbridge.storage import copies
 
 
 def new_session_id() -> str:
@@ -72,6 +73,19 @@ class Kind(models.TextChoices):
     A2A = "a2a", "A2A"
 
 
+class Rights(models.TextChoices):
+    CONFINED = "confined", "Its sender's"
+    READING = "reading", "Its sender's, under the kill switch"
+    UNCONFINED = "unconfined", "All of Hermes's own"
+
+
+class Tasks(models.QuerySet["Task"]):
+    def with_hermes(self) -> "Tasks":
+        """Select those that Hermes is, or may be, working on for this bridge."""
+        may_still_run = models.Q(state=State.OUTCOME_UNKNOWN, held_until__isnull=False)
+        return self.filter(models.Q(state__in=IN_FLIGHT) | may_still_run).exclude(error_code=copies.CODE)
+
+
 class Task(models.Model):
     """One turn asked of Hermes."""
 
@@ -90,6 +104,10 @@ class Task(models.Model):
         db_index=True,
         help_text="A task whose outcome is unknown may have run, and is never sent again.",
     )
+    rights = models.CharField(
+        max_length=10, choices=Rights, blank=True, help_text="Those that it was sent with. Empty until it is sent."
+    )
+    oauth_grant_id = models.BigIntegerField(null=True, blank=True, help_text="The sign-in by which it was asked for.")
     title = models.CharField(max_length=200, blank=True, help_text="What its caller calls it.")
     waiting_for = models.CharField(max_length=500, blank=True, help_text="What holds it up while it is queued.")
 
@@ -121,7 +139,7 @@ class Task(models.Model):
     hermes_id = models.CharField(
         "Hermes's id", max_length=256, blank=True, db_index=True, help_text="Known once Hermes has taken it."
     )
-    approval = models.JSONField(null=True, blank=True, help_text="The dangerous command that Hermes is asking about.")
+    approval = models.JSONField(null=True, blank=True, help_text="What the owner is being asked about for it.")
     refused_approvals = models.JSONField(
         default=list, blank=True, help_text="The latest commands that were denied, or whose request lapsed."
     )
@@ -137,7 +155,7 @@ class Task(models.Model):
     steps = models.JSONField(default=list, blank=True, help_text="The latest tools that Hermes used, oldest first.")
     corrections = models.JSONField(default=list, blank=True, help_text="What became of each attempt to steer it.")
     checkpoint = models.CharField(max_length=64, blank=True, help_text="Open for as long as Hermes may be writing.")
-    change_id = models.BigIntegerField(null=True, blank=True, help_text="What changed in its project while it ran.")
+    change_id = models.BigIntegerField(null=True, blank=True, help_text="The change that stands for all that it did.")
     files = models.JSONField(default=list, blank=True, help_text="The first files of that change.")
     files_note = models.TextField(blank=True, help_text="What the list of files leaves out, and why.")
 
@@ -149,6 +167,8 @@ class Task(models.Model):
 
     created_at = models.DateTimeField("created", default=timezone.now)
     updated_at = models.DateTimeField("updated", default=timezone.now, db_index=True)
+
+    objects = Tasks.as_manager()
 
     class Meta:
         ordering = ["-id"]

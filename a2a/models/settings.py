@@ -1,19 +1,23 @@
 """What the owner has decided about delegation."""
 
+import re
+
+from django.core.exceptions import ValidationError
 from django.db import models
 
-from hermesbridge.fields import LinesField, SecretField, between, validate_loopback_url
+from hermesbridge.fields import LinesField, SecretField, between, lines, validate_loopback_url
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Client, SettingsModel
 from hermesbridge.storage import config_cache
 from hermesbridge.storage.config_cache import Watched
+from identity.hermes_plugin.terms import ROUTED, is_cron
 
 
 class DelegationSettings(SettingsModel):
     allow_delegate = models.BooleanField(
         "allow delegation",
         default=True,
-        help_text="Lets clients with the delegate group give Hermes tasks. "
-        "The kill switch does not limit what Hermes does.",
+        help_text="Lets clients with the delegate group give Hermes tasks, which can do what that client can.",
     )
     a2a_server_enabled = models.BooleanField(
         "serve A2A", default=False, help_text="Serves an agent card and /a2a/rpc, so that A2A agents can call Hermes."
@@ -23,7 +27,7 @@ class DelegationSettings(SettingsModel):
         max_length=10,
         default="auto",
         choices=[("auto", "auto"), ("runs", "runs (the gateway API)"), ("a2a", "a2a (Hermes 0.20 and later)")],
-        help_text="Auto takes the gateway API if one is configured, else A2A. A conversation keeps its first.",
+        help_text="Auto takes the gateway API. A2A serves only unconfined clients. A conversation keeps its first.",
     )
     hermes_a2a_url = models.CharField(
         "Hermes A2A address",
@@ -60,8 +64,8 @@ class DelegationSettings(SettingsModel):
     agents_enabled = models.BooleanField(
         "allow workers",
         default=False,
-        help_text="Lets clients with the workers group start Hermes in the background. Workers spend your model quota "
-        "and run with Hermes's approvals off. The kill switch must be off too.",
+        help_text="Lets clients with the workers group start Hermes in the background. Workers spend your model quota, "
+        "and can do what that client can. The kill switch must be off too.",
     )
     agents_max_workers = models.PositiveIntegerField(
         "workers at once", default=2, validators=between(1, 8), help_text="One more than this is refused."
@@ -80,6 +84,16 @@ class DelegationSettings(SettingsModel):
 delegation_settings = config_cache.cached(DelegationSettings.load)
 
 
+def validate_hermes_tools(text: str) -> None:
+    for name in lines(text):
+        if not re.fullmatch(r"[\w.-]{1,200}", name, re.ASCII):
+            raise ValidationError(f"{clip(name, 80)!r} is no name of a tool or toolset. `hermes tools` lists those.")
+        if is_cron(name):
+            raise ValidationError("A cron job outlives the grant, so you are asked about each. Leave it out.")
+        if name in (*ROUTED, "file", "code_execution"):
+            raise ValidationError(f"A task has {name} through the bridge. Only an unconfined one has Hermes's own.")
+
+
 class DelegationGrant(Watched):
     """What one client may ask of Hermes. A client without this row has the defaults."""
 
@@ -87,9 +101,25 @@ class DelegationGrant(Watched):
     profiles = LinesField(
         default="default", blank=True, max_length=2000, help_text="The Hermes profiles that it may use, one a line."
     )
+    hermes_tools = LinesField(
+        "Hermes's tools",
+        blank=True,
+        default="",
+        db_default="",
+        max_length=2000,
+        validators=[validate_hermes_tools],
+        help_text="Tools or toolsets of Hermes's own that its tasks may use unasked, one a line, such as memory or "
+        "browser. They run outside the sandbox. kanban covers epics.",
+    )
+    unconfined = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Gives its tasks and workers all of Hermes's own tools and rights. This amounts to your shell: "
+        "roots, rules and the sandbox do not bound them.",
+    )
     may_approve = models.BooleanField(
         default=False,
-        help_text="Lets it approve the dangerous commands that Hermes asks about in its tasks. "
+        help_text="Lets it approve the dangerous commands that Hermes asks about in its unconfined tasks. "
         "The model then approves itself: no person sees the request.",
     )
 

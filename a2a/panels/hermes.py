@@ -9,11 +9,9 @@ from django.urls import reverse
 from a2a import backends
 from a2a.backends import health
 from a2a.models import Task, delegation_settings
-from hermesbridge.auth import clients
 from hermesbridge.dashboard import registry
 from hermesbridge.dashboard.registry import ChecklistItem, Context, Width, panel
 from hermesbridge.errors import BridgeError
-from hermesbridge.models import Group
 from hermesbridge.storage import config_cache
 
 ASK_EVERY_SECONDS = 10
@@ -46,15 +44,8 @@ def _ask(*_occasion: int) -> Reach:
 
 @panel(10, "a2a/panels/hermes.html", Width.THIRD)
 def hermes() -> Context:
-    is_wanted = delegation_settings().allow_delegate or any(find() for find in registry.kill_switch_gaps)
+    is_wanted = delegation_settings().allow_delegate or any(asks() for asks in registry.needs_hermes)
     return {"reach": _reach() if is_wanted else None}
-
-
-@registry.kill_switch_gaps.add
-def delegating_clients() -> list[str]:
-    if not delegation_settings().allow_delegate:
-        return []
-    return [caller.name for caller in clients.active().values() if Group.DELEGATE in caller.groups]
 
 
 @registry.checklist.add

@@ -15,6 +15,7 @@ from a2a.wire import Code
 from hermesbridge.auth.clients import caller_in
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
+from hermesbridge.lib import bodies
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
 from hermesbridge.storage import failures
@@ -79,10 +80,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         grants.require_server()
     except BridgeError as error:
         return await refuse(send, error)
-    body, more = b"", True
-    while more:
-        chunk = await receive()
-        body, more = body + chunk.get("body", b""), chunk.get("more_body", False)
+    body = await bodies.read_request(receive)
     reply = _Reply(send)
     answering, hung_up = asyncio.ensure_future(_answer(scope, body, reply)), asyncio.ensure_future(receive())
     try:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from a2a import grants, wire
+from a2a import grants, inputs, wire
 from a2a.dispatching import cancelling, recovery
 from a2a.ledger import intake
 from a2a.ledger.holders import Holder
@@ -168,6 +168,7 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
             raise BridgeError("invalid_params", "That contextId is not this task's.", "Leave it out.")
         context_id, profile = conversation.context_id, asked.tenant or conversation.profile
     grants.require_profile(call.caller, profile)
+    grants.require_may_start(call.caller)
     submission = Submission(
         call.holder,
         prompt,
@@ -176,6 +177,7 @@ async def _submit(call: Call, asked: wire.SendRequest) -> Chain:
         profile=profile,
         sender=("bridge", call.caller.name),
         idempotency_key=call.idempotency_key,
+        default_project=await pools.quick(inputs.default_project, call.caller),
     )
     files = await parts.files_of(message.parts, call.require_allowed)
     chain = await intake.with_files(files, submission, partial(chains.extend, chain_id=message.task_id))

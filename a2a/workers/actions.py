@@ -1,14 +1,11 @@
 """What a client does to its workers. Each gives the worker's latest run, once that has taken effect."""
 
-import asyncio
-
 from a2a.dispatching import cancelling
 from a2a.ledger import queries
 from a2a.ledger.holders import Holder
 from a2a.ledger.states import State
 from a2a.models import Task
 from a2a.workers import launch, permission, records
-from a2a.workers.backend import end_processes
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 
@@ -17,7 +14,7 @@ START_SECONDS = 10
 
 async def spawn(caller: Caller, text: str) -> Task:
     folder = await pools.quick(permission.default_folder, caller)
-    await pools.quick(launch.base_command)
+    await pools.quick(launch.command)
     holder = Holder.of(caller)
     return await _once_started(holder, await pools.database(records.spawn, holder, folder, text))
 
@@ -26,7 +23,7 @@ async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
     """Send a worker more text. Give its run, and whether the text was delivered."""
     worker = run.conversation.worker
     await pools.quick(permission.require, worker)
-    await pools.quick(launch.base_command)
+    await pools.quick(launch.command)
     run, delivered = await pools.database(records.revive, holder, worker.public_id, text)
     return await _once_started(holder, run) if delivered else run, delivered
 
@@ -35,7 +32,6 @@ async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
     worker_id = run.conversation.worker.public_id
     if kill:
         await cancelling.cancel(run)
-        await asyncio.gather(*map(end_processes, await pools.database(records.runs_of, run)))
     return await pools.storing(records.finish, holder, worker_id)
 
 

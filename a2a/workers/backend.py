@@ -1,4 +1,4 @@
-"""The `one-shot` backend: a turn is a `hermes -z` process. Its id is the process's mark, and its tag the task's id."""
+"""The `one-shot` backend: a turn is a process of Hermes's. Its id is that one's mark, and its tag the task's id."""
 
 import asyncio
 import subprocess
@@ -32,14 +32,14 @@ _ending = pools.Pool("ending-workers", 8)
 
 class OneShotBackend(Backend):
     name = "one-shot"
+    confines = True
 
     async def prepare(self, task: Task) -> Turn:
         worker = await pools.database(_worker_of, task)
         await pools.quick(permission.require, worker)
-        command = await pools.quick(launch.base_command)
+        command = await pools.quick(launch.command)
         task.project_entered = True
-        resume = ["--resume", worker.session_id] if worker.session_id else []
-        return Turn(partial(_send, command + resume, task, worker.folder))
+        return Turn(partial(_send, command, task, worker))
 
     async def resume(self, task: Task) -> Outcome:
         if task.hermes_id:
@@ -80,10 +80,10 @@ def _worker_of(task: Task) -> Worker:
     return worker
 
 
-async def _send(base: list[str], task: Task, folder: str, claim: Claim) -> Outcome:
+async def _send(command: list[str], task: Task, worker: Worker, claim: Claim) -> Outcome:
     await claim()
     try:
-        child = await pools.quick(launch.start, base, task, folder)
+        child = await pools.quick(launch.start, command, task, worker)
     except BridgeError as error:
         return Outcome.failure(error)
     await failures.persist(transitions.record_acceptance, task, processes.mark(child.pid))
@@ -100,10 +100,8 @@ async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
                 await end_processes(task)
             raise
     outcome = await pools.quick(RunFiles.of(task).outcome, child.returncode if child else None)
-    if not (await pools.database(queries.fresh, task)).cancel_requested:
-        return outcome
     await end_processes(task)
-    if outcome.state == State.COMPLETED:
+    if outcome.state == State.COMPLETED or not (await pools.database(queries.fresh, task)).cancel_requested:
         return outcome
     canceled = Outcome(State.CANCELED, outcome.result, usage=outcome.usage, stopped=True)
     if why := await pools.quick(permission.objection, await pools.database(_worker_of, task)):

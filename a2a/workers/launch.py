@@ -1,37 +1,36 @@
-"""Starting `hermes -z`, so that it outlives the server and holds none of its tokens."""
+"""Starting a worker through the plugin's command, so that it outlives the server and holds none of its tokens."""
 
-import os
+import json
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
-from a2a.models import Task, delegation_settings
+from a2a import grants
+from a2a.models import Task, Worker, delegation_settings
+from a2a.task_tools import terms
 from a2a.workers.output import RunFiles
 from hermesbridge import hermes
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import descriptors, processes, program
 from hermesbridge.lib.files import private_opener
+from identity.hermes_plugin.terms import KEY, WORKER_COMMAND
 
-MAX_PROMPT_BYTES = 14_000 if os.name == "nt" else 120_000
-"""Linux takes 128 KiB in one argument. Windows takes 32,767 characters in all, and quoting can double a text."""
+MAX_PROMPT_BYTES = 120_000
 
 
 def require_fit(prompt: str) -> None:
-    if "\0" in prompt:
-        raise BridgeError(
-            "invalid_arguments", "The text holds a NUL character, which a command line cannot.", "Remove it."
-        )
     if (size := len(prompt.encode())) > MAX_PROMPT_BYTES:
         raise BridgeError(
             "message_too_large",
-            f"The worker's task would be {size:,} bytes, and a command line takes {MAX_PROMPT_BYTES:,}.",
+            f"The worker's task would be {size:,} bytes, and {MAX_PROMPT_BYTES:,} is the most.",
             "Put the detail in a file, and name that file in the text.",
         )
 
 
-def base_command() -> list[str]:
-    """Give the program and the owner's choice of model."""
+def command() -> list[str]:
+    """Give what starts a worker, or raise why none could start."""
     settings, binary = delegation_settings(), hermes.binary()
     if settings.worker_provider and not settings.worker_model:
         raise BridgeError(
@@ -40,32 +39,30 @@ def base_command() -> list[str]:
             f"The owner can run `{program.NAME} config set worker_model NAME`.",
             status=503,
         )
-    if binary.suffix.lower() in (".bat", ".cmd"):
-        raise BridgeError(
-            "hermes_not_found",
-            f"{binary} is a batch file, which would run parts of a task as commands.",
-            f"The owner can name hermes.exe with `{program.NAME} config set hermes_bin PATH`.",
-            status=503,
-        )
-    chosen = {"--provider": settings.worker_provider, "-m": settings.worker_model}
-    return [str(binary), *(word for flag, value in chosen.items() if value for word in (flag, value))]
+    return [str(binary), WORKER_COMMAND]
 
 
-def start(base: list[str], task: Task, folder: str) -> subprocess.Popen[bytes]:
-    files = RunFiles.of(task)
-    # After a bare -z, a leading hyphen would be read as an option.
-    prompt = [f"--oneshot={task.prompt}"] if task.prompt.startswith("-") else ["-z", task.prompt]
+def start(words: list[str], task: Task, worker: Worker) -> subprocess.Popen[bytes]:
+    files, settings = RunFiles.of(task), delegation_settings()
+    chosen = {"provider": settings.worker_provider, "model": settings.worker_model, "resume": worker.session_id}
+    options = {name: value for name, value in chosen.items() if value} | {"usage_file": str(files.usage)}
+    order = {KEY: terms.of(task), "prompt": task.prompt, "options": options}
+    # Hermes takes code and settings from the folder that it starts in, and a confined task can write in its project.
+    folder = files.folder if grants.is_confined(task) else Path(worker.folder)
     try:
         files.create()
         with (
+            tempfile.TemporaryFile(dir=files.folder) as stdin,
             open(files.stdout, "wb", opener=private_opener) as stdout,
             open(files.stderr, "wb", opener=private_opener) as stderr,
         ):
+            stdin.write(json.dumps(order).encode())
+            stdin.seek(0)
             child = subprocess.Popen(
-                [base[0], *prompt, *base[1:], "--usage-file", files.usage],
+                words,
                 cwd=folder,
-                env=_environment(task, Path(folder)),
-                stdin=subprocess.DEVNULL,
+                env=_environment(task, folder),
+                stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,

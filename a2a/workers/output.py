@@ -13,9 +13,12 @@ from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
 from a2a.models import Task
+from a2a.task_tools import terms
+from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
+from identity.hermes_plugin.terms import CANNOT_ATTACH, WORKER_COMMAND
 
 FOLDER = "workers"
 _MAX_USAGE_BYTES = 65_536
@@ -59,9 +62,11 @@ class RunFiles:
 
         Hermes exits 0 when the model fails, and prints the error as its answer. Only the usage file tells.
         """
-        report, complaint = _text(self.stdout, 4 * MAX_RESULT_CHARACTERS), _text(self.stderr, 1000, end=True)
+        report, complaint = _text(self.stdout, 4 * MAX_RESULT_CHARACTERS), _text(self.stderr, 1800, end=True)
         verdict = self._verdict()
         usage = _usage(verdict) if verdict else None
+        if not verdict and (refusal := _refusal_to_start(complaint)):
+            return Outcome.failure(refusal)
         if not verdict:
             cause = f"The worker ended without a usage file. {complaint}"
         elif verdict.get("failed"):
@@ -91,6 +96,12 @@ class RunFiles:
         except (ValueError, RecursionError):
             return {}
         return verdict if isinstance(verdict, dict) else {}
+
+
+def _refusal_to_start(complaint: str) -> BridgeError | None:
+    if CANNOT_ATTACH in complaint:
+        return terms.not_attached(complaint.partition(f"{CANNOT_ATTACH}: ")[2])
+    return terms.no_plugin() if WORKER_COMMAND in complaint else None
 
 
 def _usage(verdict: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 
+from a2a import grants
 from a2a.ledger.states import ACTIVE
 from a2a.models import Task, Worker, delegation_settings
 from hermesbridge.auth.clients import Caller
@@ -50,6 +51,7 @@ def objection_to_run(task: Task) -> str:
 
 
 def _require_writable(caller: Caller, folder: str) -> None:
+    grants.require_roots(caller)
     if not Confinement(caller).locate(folder).writable:
         raise BridgeError(
             "read_only",

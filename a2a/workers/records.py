@@ -16,6 +16,7 @@ from a2a.workers.backend import OneShotBackend
 from a2a.workers.output import FOLDER, RunFiles
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+from hermesbridge.models import Client
 from hermesbridge.storage import data_folder
 
 MAX_LISTED = 50
@@ -135,17 +136,25 @@ def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = ""
             retryable=True,
             status=429,
         )
+    client = Client.objects.filter(pk=holder.client_id or 0).first()
     submission = Submission(
-        holder, prompt, Kind.WORKER, conversation_key, context_id, backend=OneShotBackend.name, project_path=folder
+        holder,
+        prompt,
+        Kind.WORKER,
+        conversation_key,
+        context_id,
+        sender=("bridge", client.name) if client else ("", ""),
+        backend=OneShotBackend.name,
+        project_path=folder,
     )
     return intake.submit(submission)[0]
 
 
 def _revival(first_task: str, last: Task, text: str) -> str:
     # Only the report may be cut to fit. Else one long report would make its worker unrevivable.
-    report = (last.result or f"None: that run ended as {last.state}. {last.error_message}").replace("\0", "")
+    report = last.result or f"None: that run ended as {last.state}. {last.error_message}"
     room = launch.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
     if len(report.encode()) > room:
-        notice = f"\n[Cut to fit. The whole report is in {RunFiles.of(last).stdout}]"
+        notice = "\n[Cut to fit.]"
         report = report.encode()[: max(room - len(notice.encode()), 0)].decode(errors="ignore") + notice
     return _REVIVAL.format(task=first_task, report=report, text=text)

@@ -5,7 +5,7 @@ from typing import Any
 from a2a.hermes_output import state_db
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task
-from a2a.serializers import RESULT_PAGE_CHARACTERS, change_json
+from a2a.serializers import RESULT_PAGE_CHARACTERS, approval_json, change_json
 from a2a.workers.output import RunFiles
 
 OUTPUT_CHARACTERS = 8000
@@ -26,6 +26,8 @@ def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str
     }
     if running:
         shown["output"] = output_so_far(run)[-(LISTED_CHARACTERS if listed else OUTPUT_CHARACTERS) :]
+    if approval := approval_json(run):
+        shown["approval"] = approval
     if not listed and (run.change_id or run.files_note):
         shown |= change_json(run)
     if end < len(run.result):
@@ -36,6 +38,6 @@ def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str
 
 
 def output_so_far(run: Task) -> str:
-    """`hermes -z` prints nothing before its report, so its steps come from Hermes's transcript."""
+    """A worker prints nothing before its report, so its steps come from Hermes's transcript."""
     parts = (state_db.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
     return "\n".join(filter(None, parts))

@@ -60,6 +60,7 @@ def ask(approval: Approval) -> None:
     summary = f"{approval.asker} asks to {approval.verb}: {command}"
     notice = ("approval_requested", approval.public_id, approval.client, summary, approval.get_absolute_url())
     transaction.on_commit(lambda: notifications.notify(*notice))
+    transaction.on_commit(queue.changed.notify)
 
 
 async def next_answer(approval_id: str) -> Approval:

@@ -60,6 +60,8 @@ class ClientOption:
     """Changes only what is named. A flag that is absent or None is not named."""
     drop_extra_rights: Callable[[Client], object] = lambda _client: None
     """Takes away what `client add` does not give back to a revoked client unless it is named again."""
+    add_to_connect: Callable[[ArgumentParser], object] = lambda _parser: None
+    """Adds those of the flags that `connect` takes too."""
 
 
 options: Registry[ClientOption] = Registry("client_options")

@@ -81,6 +81,7 @@ def carry_out(plan: Plan) -> None:
     try:
         with transaction.atomic():
             _note_registration(after, plan.target, made_client=_admit(plan))
+            give_rights(plan)
             record.save(after)
             for path, draft in drafts.items():
                 replace(path, draft.original, draft.data)
@@ -94,6 +95,13 @@ def carry_out(plan: Plan) -> None:
     _record_environment(plan.target)
     for action in plan.actions:
         action()
+
+
+def give_rights(plan: Plan) -> None:
+    """Apply to the target's client the flags that `connect` shares with `client add`."""
+    client = clients.named(plan.target.name)
+    for option in clients.options:
+        option.apply(client, plan.flags)
 
 
 def replace(path: Path, expected: bytes | None, data: bytes | None) -> None:

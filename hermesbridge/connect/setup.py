@@ -1,5 +1,6 @@
 """Taking a folder from nothing to working: one level of access, and a connection to each program."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +25,8 @@ class Choices:
     level: Level | None
     """With none, the switches stay as they are."""
     targets: Sequence[Target] = ()
+    unconfined: bool = False
+    """The tasks of these programs get all of Hermes's own rights."""
 
 
 @dataclass
@@ -71,6 +74,7 @@ def _run(choices: Choices, *, for_real: bool) -> Outcome:
         try:
             plan = apply.prepare(target)
             _suit_to_hermes(plan, outcome.plans)
+            _offer_unconfined(plan, is_taken=choices.unconfined)
             if for_real:
                 apply.carry_out(plan)
             else:
@@ -92,6 +96,7 @@ def _pretend_to_admit(plan: Plan) -> None:
     client.save()
     if plan.replaced:
         earlier.pass_limits(plan.replaced, client)
+    apply.give_rights(plan)
 
 
 def _suit_to_hermes(plan: Plan, done: list[Plan]) -> None:
@@ -104,6 +109,16 @@ def _suit_to_hermes(plan: Plan, done: list[Plan]) -> None:
     elif with_hermes and Group.DELEGATE not in plan.groups:
         allowed = ",".join([*plan.groups, Group.DELEGATE])
         plan.note(f"`{program.NAME} connect {name} --allow {allowed}` lets {plan.target.title} give Hermes tasks.")
+
+
+def _offer_unconfined(plan: Plan, *, is_taken: bool) -> None:
+    if Group.DELEGATE in plan.groups and is_taken:
+        plan.flags = defaultdict(bool, plan.flags, unconfined=True)
+    elif Group.DELEGATE in plan.groups and (elsewhere := hermes.terminal_elsewhere()):
+        plan.note(
+            f"Hermes has a {elsewhere} terminal, but {plan.target.title}'s tasks work in your folders. To have them "
+            f"use Hermes's own tools and rights, run `{program.NAME} client set {plan.target.name} --unconfined`."
+        )
 
 
 def _has_gateway() -> bool:

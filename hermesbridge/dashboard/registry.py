@@ -69,8 +69,8 @@ panels: Registry[Panel] = Registry("panels")
 checklist: Registry[Callable[[], ChecklistItem]] = Registry("panels")
 series: Registry[Series] = Registry("panels")
 offers: Registry[Callable[[AuditRecord], Offer | None]] = Registry("panels")
-kill_switch_gaps: Registry[Callable[[], list[str]]] = Registry("panels")
-"""Each names those who can still have Hermes act while the kill switch is on."""
+needs_hermes: Registry[Callable[[], bool]] = Registry("panels")
+"""Each says whether something sends Hermes tasks even while delegation is off."""
 waiting: Registry[Callable[[], int]] = Registry("panels")
 """Each counts things that wait for the owner's answer. Every admin tab shows the sum in its title."""
 

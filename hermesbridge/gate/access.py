@@ -78,9 +78,13 @@ def client_now(client_id: int | None, group: Group) -> Caller:
 def caller_now(earlier: Caller, group: Group) -> Caller:
     """Look up the client behind a call or a command as it is now. Raise if the work that it began may not go on."""
     if earlier.task and earlier.task.ended.is_set():
-        raise BridgeError("task_ended", "The task that began this has ended.", "Do nothing more for it.", status=403)
+        raise task_ended()
     now = client_now(earlier.id, earlier.task.group if earlier.task else group)
     return replace(now, task=earlier.task)
+
+
+def task_ended() -> BridgeError:
+    return BridgeError("task_ended", "The task that began this has ended.", "Do nothing more for it.", status=403)
 
 
 def require_admitted(caller: Caller) -> None:

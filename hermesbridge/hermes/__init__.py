@@ -12,6 +12,7 @@ from hermesbridge.hermes.homes import (
     home_of,
     profiles,
     root_home,
+    terminal_elsewhere,
 )
 
 __all__ = [
@@ -33,4 +34,5 @@ __all__ = [
     "root_home",
     "run",
     "serves",
+    "terminal_elsewhere",
 ]

@@ -13,6 +13,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.formats import yaml_text
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.lib.files import absolute
+from hermesbridge.lib.nested import dig
 
 _INSTALLER = "https://hermes-agent.nousresearch.com/install"
 INSTALL = f"`irm {_INSTALLER}.ps1 | iex`" if os.name == "nt" else f"`curl -fsSL {_INSTALLER}.sh | bash`"
@@ -64,6 +65,15 @@ def config(profile_home: Path | None = None) -> Mapping[str, Any]:
 
 def dotenv(profile_home: Path | None = None) -> Mapping[str, Any]:
     return _read((profile_home or home()) / ".env")
+
+
+def terminal_elsewhere() -> str:
+    """Name Hermes's terminal backend if that is a container or another machine, such as docker or ssh."""
+    try:
+        backend = str(dig(config(), "terminal", "backend") or dotenv().get("TERMINAL_ENV") or "local")
+    except BridgeError:  # `doctor` reports a file that cannot be read.
+        return ""
+    return "" if backend == "local" else backend
 
 
 def _read(path: Path) -> Mapping[str, Any]:

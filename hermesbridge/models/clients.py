@@ -43,11 +43,12 @@ class Client(Watched):
     )
     workers = models.BooleanField(
         default=False,
-        help_text="Start background Hermes workers. This amounts to your shell: roots and rules do not bound a worker.",
+        help_text="Start background Hermes workers, which can do what it can.",
     )
     delegate = models.BooleanField(
         default=False,
-        help_text="Give Hermes tasks. This amounts to your shell: roots and rules do not bound what Hermes does.",
+        help_text="Give Hermes tasks, which can do what it can. Without the workbench, they have only "
+        "the roots listed for it.",
     )
     identity = models.BooleanField(default=False, help_text="See and change which account is which person.")
     read_only = models.BooleanField(

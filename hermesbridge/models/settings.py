@@ -35,8 +35,8 @@ class BridgeSettings(SettingsModel):
     read_only = models.BooleanField(
         "kill switch",
         default=True,
-        help_text="Hides and refuses patches, undo, commands, downloads and workers, and ends running commands and "
-        "workers. It does not limit what Hermes itself does with a delegated task. Its key is read_only.",
+        help_text="Hides and refuses patches, undo, commands, downloads and workers, and ends running commands, "
+        "tasks and workers. A new task can only read. Its key is read_only.",
     )
     paused = models.BooleanField(
         default=False, help_text="Refuses every client's call and sends no task to Hermes, until you turn it off."

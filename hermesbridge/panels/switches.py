@@ -1,13 +1,12 @@
 """The kill switch and the pause."""
 
-from hermesbridge.dashboard import registry
 from hermesbridge.dashboard.registry import Context, Width, panel
 from hermesbridge.models import bridge_settings
 
 
 @panel(11, "dashboard/kill_switch.html", Width.THIRD)
 def kill_switch() -> Context:
-    return {"on": bridge_settings().read_only, "gaps": [gap for find in registry.kill_switch_gaps for gap in find()]}
+    return {"on": bridge_settings().read_only}
 
 
 @panel(12, "dashboard/paused.html", Width.THIRD)

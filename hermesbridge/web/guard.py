@@ -105,6 +105,13 @@ async def refuse(send: Send, problem: BridgeError | DatabaseError) -> None:
     await send({"type": "http.response.body", "body": body})
 
 
+async def send_json(send: Send, answer: object) -> None:
+    body = json.dumps(answer).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
 def refusal(problem: BridgeError | DatabaseError) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
     """Give the status, the headers and the body that report a problem."""
     error = failures.explain(problem)
@@ -125,7 +132,7 @@ def _admit(scope: Scope) -> Scope:
     tunnelled = _check_source(scope, headers)
     policy, path, path_token = _locate(scope["path"], tunnelled)
     base_url = _base_url(headers["host"].lower(), tunnelled)
-    token = path_token or (_bearer_token(headers) if policy.needs_token else "")
+    token = path_token or (bearer_token(headers) if policy.needs_token else "")
     oauth_resource = base_url + path if path == discovery.RESOURCE and not path_token else ""
     caller = _identify(token, oauth_resource, tunnelled)
     if token and caller is None and not grants.is_due_for_refresh(token):
@@ -202,7 +209,7 @@ def _locate(path: str, tunnelled: bool) -> tuple[RoutePolicy, str, str]:
     raise not_found(tunnelled)
 
 
-def _bearer_token(headers: dict[str, str]) -> str:
+def bearer_token(headers: dict[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 

@@ -5,8 +5,8 @@ from typing import Any
 
 def register(ctx: Any) -> None:
     """Attach the plugin to Hermes. Each part stands alone, so a Hermes that has dropped one hook keeps the others."""
-    from . import api_sessions, chatbridge, dispatch, log, memory, projects, session_search, slash
+    from . import api_sessions, chatbridge, dispatch, entrances, log, memory, projects, session_search, slash
 
-    for part in (memory, api_sessions, dispatch, slash, chatbridge, session_search, projects):
+    for part in (memory, api_sessions, dispatch, slash, chatbridge, session_search, projects, entrances):
         with log.never_failing(f"setting up {part.__name__.rpartition('.')[2]}"):
             part.install(ctx)

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from . import api_sessions, log, reports, shared
+from . import api_sessions, log, reports, shared, turns
 from .directory import Directory
 from .dispatch import Sender
 from .names import TERMINAL
@@ -45,6 +45,9 @@ def _peer(start: Mapping[str, Any]) -> str | None:
     if platform == "api_server" and (peer := peer_in(start.get("gateway_session_key") or "")):
         log.resolved("a task from the bridge", Resolution(peer, "its session key says so"))
         return peer
+    if (terms := turns.current()) and terms.peer:
+        log.resolved("a worker of the bridge", Resolution(terms.peer, "its terms say so"))
+        return terms.peer
     if not (directory := shared.directory()):
         return None
     if platform not in _AT_THE_MACHINE:
@@ -73,7 +76,7 @@ def _hold(provider: Any, peer: str | None) -> None:
     vars(provider).pop("_do_session_init", None)
     if not peer:
         return
-    stock = provider._do_session_init
+    stock, terms = provider._do_session_init, turns.current()
 
     def start_session(*args: Any, **kwargs: Any) -> Any:
         with log.never_failing(_DOING):
@@ -82,6 +85,8 @@ def _hold(provider: Any, peer: str | None) -> None:
             config = _changed(
                 args[0], pin_peer_name=False, runtime_peer_prefix="", user_peer_aliases=dict.fromkeys(ids, peer)
             )
+            if terms and terms.is_stranger:  # With any other strategy, Hermes uploads the owner's notes for the peer.
+                config = _changed(config, session_strategy="per-session")
             args, kwargs = (config, *args[1:]), kwargs | {"user_id": peer, "user_id_alt": ids[0] if ids else None}
         return stock(*args, **kwargs)
 

@@ -1,45 +1,49 @@
-"""Starting a turn's tools in its project.
+"""Starting an unconfined turn's own tools in its project, and ending what they leave running."""
 
-Hermes's API has no field for a folder, so the bridge leaves a note for the session. Removing it says that it worked.
-"""
-
-import hashlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
 
-from . import log, shared
+from . import log
+from .terms import Terms
 
 _PATCH_HEADER = re.compile(r"^(\*\*\*\s*(Update|Add|Delete|Move)\s+File:[ \t]*)(.+)$", re.MULTILINE)
 
 _entered: set[str] = set()
 
 
-def note_prefix(session_id: str) -> str:
-    """Give what the name of a session's note begins with. The task's id follows."""
-    return hashlib.sha256(session_id.encode(errors="replace")).hexdigest()[:32] + "."
-
-
 def install(ctx: Any) -> None:
-    ctx.register_hook("pre_llm_call", _enter_project)
     ctx.register_middleware("tool_request", _anchor_paths)
 
 
-def _enter_project(task_id: str = "", platform: str = "", **_: Any) -> None:
-    # Hermes's `task_id` is the session that the run named, and it keys the working folder.
-    if platform != "api_server":
-        return
-    with log.never_failing("starting a task in its project"):
-        notes = shared.path(shared.PROJECTS).glob(note_prefix(task_id) + "*")
-        if note := max(notes, key=lambda each: each.stat().st_mtime_ns, default=None):
-            folder = note.read_text(encoding="utf-8")
-            # A Hermes in a container may not see the folder, and then no command could start.
-            if os.path.isdir(folder):
-                import_module("tools.terminal_tool").register_task_env_overrides(task_id, {"cwd": folder})
-                _entered.add(folder)
-                note.unlink()
+def can_enter(terms: Terms) -> bool:
+    """Say whether the turn's tools will start in its folder. Another machine or a container does not have that."""
+    return terms.confined or (_terminal_is_here() and os.path.isdir(terms.folder))
+
+
+@contextmanager
+def entered(terms: Terms, task_id: str) -> Iterator[None]:
+    """Hermes's `task_id` keys the working folder, which outranks `terminal.cwd` in its settings."""
+    if can_enter(terms):
+        import_module("tools.terminal_tool").register_task_env_overrides(task_id, {"cwd": terms.folder})
+        _entered.add(terms.folder)
+    try:
+        yield
+    finally:
+        with log.never_failing("ending a task's background processes"):
+            registry = import_module("tools.process_registry").process_registry
+            run_key = import_module("tools.approval").get_current_session_key(default="")
+            for process in registry.list_sessions(task_id=task_id, session_key=run_key):
+                if process["status"] == "running":
+                    registry.kill_process(process["session_id"])
+
+
+def _terminal_is_here() -> bool:
+    return os.environ.get("TERMINAL_ENV", "local") == "local"
 
 
 def _anchor_paths(tool_name: str, args: dict[str, Any], task_id: str = "", **_: Any) -> dict[str, Any] | None:
@@ -47,7 +51,7 @@ def _anchor_paths(tool_name: str, args: dict[str, Any], task_id: str = "", **_: 
 
     Hermes resolves these in the one shell that all its sessions share, which may be in another project by now.
     """
-    if tool_name not in ("search_files", "patch") or os.environ.get("TERMINAL_ENV", "local") != "local":
+    if tool_name not in ("search_files", "patch") or not _terminal_is_here():
         return None
     with log.never_failing("keeping a tool in its project"):
         folder = import_module("tools.terminal_tool").get_session_cwd(task_id)

@@ -16,6 +16,8 @@ class Person:
 
     platform: str
     id: str
+    is_stranger: bool = False
+    """A client of the bridge that does not act for the owner."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def resolve(directory: Directory, who: Person | Card) -> Resolution:
         return Resolution(peer, "the account is mapped to this peer")
     if key == TERMINAL:
         return _fallback(directory, "the terminal has no account")
+    if platform == BRIDGE and who.is_stranger:
+        return _apart(directory, key, "a client that is a stranger, and has no account, gets a peer of its own")
     if platform == BRIDGE:
         terminal = resolve(directory, Person(*TERMINAL))
         return Resolution(terminal.peer, f"the client has no account, so it counts as the terminal: {terminal.reason}")

@@ -12,7 +12,6 @@ FOLDER = "hermesbridge"
 SNAPSHOT = "identity.json"
 LINK = "link.json"
 REPORTS = "reports"
-PROJECTS = "projects"
 
 
 def root_home() -> Path:

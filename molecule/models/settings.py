@@ -64,8 +64,8 @@ class MoleculeSettings(SettingsModel):
         max_length=64,
         blank=True,
         validators=[RegexValidator(r"\A[a-z0-9][a-z0-9_-]*\Z", "Give a name that `hermes profile list` shows.")],
-        help_text="The profile that answers peers. Unless you narrow its tools, a peer's message can use your "
-        "terminal and search everyone's past chats.",
+        help_text="The profile that answers peers, such as default. They get no files, no past chats and none of "
+        "your notes.",
     )
     molecule_shared_conversation = models.BooleanField(
         "one conversation for nameless senders",

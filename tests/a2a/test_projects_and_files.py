@@ -2,21 +2,19 @@
 
 import asyncio
 import json
-import shutil
 
 import pytest
 
 from a2a.backends.runs import transcript
 from a2a.dispatching import revocation
-from a2a.ledger import attachments, corrections, projects, queries, transitions
+from a2a.ledger import attachments, corrections, queries, transitions
 from a2a.ledger.corrections import Fate
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
-from hermesbridge import config, hermes
+from hermesbridge import config
 from hermesbridge.models import Group
 from hermesbridge.storage import data_folder
-from identity import installation
 from tools.models import Root
 
 
@@ -108,7 +106,7 @@ def test_a_conversation_remembers_its_project_for_as_long_as_the_client_may_use_
     assert ask(coder, project_path="garden", conversation_key="c", idempotency_key="k")["project_path"] == str(project)
     assert refused(coder, project_path=".", conversation_key="c", idempotency_key="k") == "idempotency_conflict"
     assert ask(coder, conversation_key="c")["project_path"] == str(project)
-    assert ask(coder)["project_path"] is None
+    assert ask(coder)["project_path"] == str(root)
     project.rmdir()
     assert refused(coder, conversation_key="c") == "not_found"
     assert ask(coder, conversation_key="c", project_path=".")["project_path"] == str(root)
@@ -155,14 +153,11 @@ def test_the_terminal_shows_a_tasks_project_steps_corrections_and_files(owner, c
     assert task_id in owner.run("tasks", "show", behind)
 
 
-def test_a_task_says_so_when_no_plugin_took_up_its_project(coder, root):
-    task = accepted(ask(coder, project_path=str(root)))
-    assert not projects.leave_note(task, "session")
-    shutil.copytree(installation.hermes_plugin.__path__[0], installation.folder(hermes.home()))
-    assert projects.leave_note(task, "session")
-    transitions.end(task, Outcome(State.COMPLETED, "From a gateway that has not loaded the plugin yet."))
-    assert "in words only" in coder("hermes_task_get", task_id=task.public_id)["project_warning"]
-    assert not projects.withdraw_note(task)
+def test_revoking_an_apps_sign_in_ends_the_tasks_that_it_began(coder):
+    own, apps = (Task.objects.get(public_id=ask(coder)["task_id"]) for _ in range(2))
+    Task.objects.filter(pk=apps.pk).update(oauth_grant_id=7)
+    asyncio.run(revocation.end_forbidden_tasks())
+    assert [queries.fresh(task).state for task in (own, apps)] == ["queued", "canceled"]
 
 
 @pytest.mark.heavy

@@ -6,7 +6,6 @@ import pytest
 from dotenv import dotenv_values
 
 from tests.support.bridge import Bridge, Client
-from tests.support.delegating import Delegate
 from tests.support.files import put
 from tests.support.hermes import Hermes, since
 from tests.support.model import call, script
@@ -37,7 +36,7 @@ def bridge(tmp_path, template, hermes):
     bridge.close()
 
 
-def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, hermes):
+def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, hermes, model):
     project = tmp_path / "project"
     project.mkdir()
     (project / "hello.txt").write_text("Hello, Hermes.\n", encoding="utf-8")
@@ -48,9 +47,10 @@ def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, he
 
     hermes.start()  # While the bridge is down: the gateway's relay has to start it.
     bridge.url = json.loads(bridge.run("status", "--json").stdout)["url"]
-    owner = bridge.client("--allow", "delegate")
+    hermes.key = dotenv_values(hermes.home / ".env")["API_SERVER_KEY"]
     prompt = script(call("mcp__chatbridge__read", paths=["hello.txt"]))
-    assert "Hello, Hermes." in owner.call("hermes_chat", message=prompt, mode="sync").json["result"]
+    hermes.start_run(prompt)
+    assert "Hello, Hermes." in model.wait_for(prompt, 1).results[0]
     assert not (tmp_path / "old-plugin-ran").exists()
     checks = bridge.doctor()
     assert [check for check in checks.values() if check["status"] == "fail"] == []
@@ -80,7 +80,9 @@ def test_hermes_reads_a_file_by_url_and_sees_what_each_tool_is_for(tmp_path, bri
     bridge.start().run("connect", "hermes", "--http")
     hermes.start()
     prompt = script(call("mcp__chatbridge__read", paths=["hello.txt"]))
-    assert "Hello by URL." in Delegate(bridge, "owner").ask(prompt)["result"]
+    hermes.key = dotenv_values(hermes.home / ".env")["API_SERVER_KEY"]
+    hermes.start_run(prompt)
+    assert "Hello by URL." in model.wait_for(prompt, 1).results[0]
     listed = [line for line in model.wait_for(prompt).catalog.splitlines() if "mcp__chatbridge__" in line]
     own = [line for line in listed if line.split("__")[2].partition(":")[0] in Client(bridge, "hermes").tools()]
     assert (bool(own), [line for line in own if not line.endswith(".")]) == (since("0.20"), [])

@@ -65,12 +65,11 @@ def test_a_raw_handshake_reads_code(client, version):
     assert client.call("read", paths=path, end_line=1).text == '1\t"""'
 
 
-def test_real_hermes_reads_a_file_through_the_bridge(client, new_hermes, new_bridge):
+def test_real_hermes_reads_a_file_through_the_bridge(client, new_hermes, model):
     hermes = new_hermes(mcp_servers={"chatbridge": client.as_mcp_server()}).enable_api().start()
-    caller = new_bridge(hermes.home).start().client("--allow", "delegate")
     prompt = script(call("mcp__chatbridge__read", paths=["django/__init__.py"]))
-    task = caller.call("hermes_chat", message=prompt, mode="sync").json
-    assert "from django.utils.version import get_version" in task["result"]
+    hermes.start_run(prompt)
+    assert "from django.utils.version import get_version" in model.wait_for(prompt, 1).results[0]
 
 
 def test_hermes_answers_and_remembers(client, model):

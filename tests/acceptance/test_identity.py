@@ -15,11 +15,13 @@ from a2a.models.ledger import new_session_id
 from identity.hermes_plugin.directory import Directory
 from identity.hermes_plugin.resolver import Person, resolve, session_key
 from tests.support.bridge import Bridge
+from tests.support.files import put
 from tests.support.hermes import Hermes, since
 from tests.support.honcho import Honcho
 from tests.support.model import call, say, script
 from tests.support.molecule import switch_on
 from tests.support.processes import CHECKOUT, PATIENCE, eventually, free_port, kill_tree
+from tests.support.workers import Agents
 
 pytestmark = [pytest.mark.honcho, pytest.mark.slow]
 
@@ -121,11 +123,28 @@ def world(tmp_path_factory, model, template):
         yield world
 
 
-def test_a_task_is_its_clients_peer_or_else_the_terminals(world):
-    for flags, peer in ((["--peer", "robot"], "robot"), ([], "ada")):
-        client, text = world.bridge.client("--allow", "delegate", *flags), uuid.uuid4().hex
+def test_a_task_is_its_clients_peer_or_else_the_terminals_and_a_stranger_has_its_own(world):
+    def peer_of(*flags):
+        client, text = world.bridge.client("--allow", *flags), uuid.uuid4().hex
         assert client.call("hermes_chat", message=text).json["ok"]
-        assert world.honcho.author_of(text) == peer
+        return world.honcho.author_of(text)
+
+    notes = put(world.hermes.home / "memories" / "USER.md", "Keeps bees.")
+    assert (peer_of("delegate", "--peer", "robot"), peer_of("delegate")[:13]) == ("robot", "bridge-client")
+    assert world.honcho.uploads == []
+    assert peer_of("workbench,delegate") == "ada"
+    assert world.honcho.uploads or since("0.20.5"), "The owner's own task uploads the notes."
+    notes.unlink()
+
+
+def test_a_worker_is_its_clients_peer_and_may_recall_only_that_one_unasked(world, model, tmp_path):
+    world.bridge.add_root(tmp_path)
+    world.bridge.configure(read_only=False, agents_enabled=True)
+    agents = Agents(world.bridge.client("--allow", "workers", "--peer", "robot", "--root", tmp_path))
+    text = script(call("honcho_profile"), call("honcho_profile", peer="ada"), say("Done."))
+    assert agents.ended(agents.spawn(text))["state"] == "completed"
+    own, other = model.wait_for(text, 2).results
+    assert ("not_allowed" in own, "not_allowed" in other, world.honcho.author_of(text)) == (False, True, "robot")
 
 
 def test_another_api_caller_is_not_the_terminal(world):

@@ -66,7 +66,7 @@ def test_an_epic_repeated_after_its_folder_was_mapped_says_so(admin, owner, fold
     put(owner.hermes / "config.yaml", "toolsets: [kanban]\nplatform_toolsets: {api_server: [kanban]}\n")
     owner.run("root", "add", shop := folder("shop"))
     config.change({"hermes_backend": "a2a"})
-    caller, epic = tool_caller(Group.DELEGATE), {"epic": "Build it", "project_path": str(shop)}
+    caller, epic = tool_caller(Group.DELEGATE, Group.WORKBENCH), {"epic": "Build it", "project_path": str(shop)}
     assert "No mapping" in caller("lead_delegate", **epic)["board_reason"]
     admin.save("a2a/project/add/", folder=str(shop), board="shop")
     again = caller("lead_delegate", **epic)

@@ -222,6 +222,7 @@ def test_config_set_says_what_opens_and_only_then(owner, shop, key, narrow, wide
         ("ask_in_client", "its own approvals"),
         ("identity", "which account is which person"),
         ("delegation-0-may_approve", "with no person asked"),
+        ("delegation-0-unconfined", "amounts to your shell"),
     ],
 )
 def test_a_clients_page_asks_before_it_grants(admin, owner, field, words):
@@ -235,7 +236,7 @@ def test_a_clients_page_asks_before_it_grants(admin, owner, field, words):
 
 
 def test_deleting_a_clients_account_would_hand_it_the_owners_memory(admin, owner):
-    owner.run("client", "add", "codex", "--allow", "delegate", "--peer", "guest")
+    owner.run("client", "add", "codex", "--allow", "workbench,delegate", "--peer", "guest")
     config.change({"fallback_peer": "ada"})
     assert admin.opens(page_of(Account.objects.get(), "delete")) == ["codex can use the memory of ada."]
 
@@ -275,10 +276,16 @@ def test_config_set_names_the_clients_that_must_be_restarted(owner, shop):
     assert owner.run("config", "set", "retention_days", "7") == "retention_days = 7\n"
 
 
-def test_the_kill_switch_says_who_can_still_have_hermes_act(admin, owner):
-    assert "Hermes can still act" not in admin.get("")
+def test_with_delegation_off_the_dashboard_does_not_miss_hermes(admin, owner):
     owner.run("client", "add", "boss", "--allow", "delegate")
-    assert "Hermes can still act</strong>, with its own shell, for boss" in admin.get("")
     config.change({"allow_delegate": False})
     page = admin.get("")
-    assert "Hermes can still act" not in page and "Delegation is off" in page and "Not reachable" not in page
+    assert "Delegation is off" in page and "Not reachable" not in page
+
+
+def test_a_stranger_is_said_to_reach_only_the_roots_named_for_it_also_when_remote(owner, shop, tmp_path):
+    said = owner.run("client", "add", "far", "--allow", "delegate", "--remote")
+    assert str(shop) not in said and "memory" not in said
+    (later := tmp_path / "later").mkdir()
+    assert "far" not in owner.run("root", "add", later)
+    assert f"far can read and write {later}" in owner.run("client", "set", "far", "--root", later)

@@ -44,6 +44,23 @@ def code_at_end(client, session_id):
     return client.end_of(session_id)["error"]["code"]
 
 
+def test_a_yes_for_a_while_covers_only_that_client_with_the_same_rights_in_the_same_project(served, client):
+    (elsewhere := served.project / client.name / ".git").mkdir(parents=True)
+    served.add_rule("echo careful", ask=True)
+    (first, _), (_, waiting_too) = client.ask("echo one"), client.ask("echo two")
+    assert "1 to 1,440 minutes" in served.run("approve", first, "--for", 0, check=False).stderr
+    served.admin.press(served.admin.get(""), "Allow the like for 30 minutes", choice="a-while")
+    assert client.end_of(waiting_too)["output"] == "two\n"
+    assert client.call("exec_command", cmd="echo three", yield_time_ms=30_000).json["output"] == "three\n"
+
+    client.ask("echo careful")
+    client.ask("echo elsewhere", workdir=str(elsewhere.parent))
+    Asker(served, f"{client.name}-other").ask("echo other")
+    served.sql("UPDATE hermesbridge_approval SET stands_until = asked_at WHERE public_id = ?", first)
+    client.ask("echo late")
+    assert [each["command"][5:] for each in waiting(served)] == ["careful", "elsewhere", "other", "late"]
+
+
 def test_the_owner_hears_of_it_reads_it_and_lets_it_run_once(served, client, trace):
     heard, line = served.folder / "heard.json", f"echo ran >> {trace.name}; echo 'a\u202eb\x1b[2K'\necho second"
     served.configure(notify_command=f"/bin/sh -c 'cat > \"$0\"' {heard}")

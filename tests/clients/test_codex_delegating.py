@@ -1,11 +1,13 @@
-"""Real Codex hands real Hermes a piece of work, corrects it, reads its report and takes its changes back."""
+"""Real Codex hands real Hermes a piece of work, looks at what it did, and takes that back."""
 
 import json
 import re
+import subprocess
 
 from tests.support.codex import Codex
+from tests.support.confined import make_repository, set_up
 from tests.support.hermes import since
-from tests.support.model import call, say
+from tests.support.model import call, say, script
 
 CORRECTION = "Call it a summary, not a report."
 
@@ -32,10 +34,7 @@ def test_codex_delegates_with_a_file_corrects_reads_the_report_and_undoes(bridge
     (project / "import.log").write_text("row 17 is bad\n", encoding="utf-8")
     before = {file.name: file.read_bytes() for file in project.iterdir()}
     bridge.env |= {"CODEX_HOME": str(installed.home), "HERMES_HOME": str(hermes.home)}
-    bridge.configure(hermes_bin=str(hermes.binary), read_only=False, allow_patch=True)
-    bridge.run("root", "add", project)
-    bridge.run("connect", "hermes")
-    bridge.run("connect", "codex")
+    set_up(bridge, hermes, project)
     hermes.start()
     model.improvise = write_a_report
 
@@ -63,3 +62,36 @@ def test_codex_delegates_with_a_file_corrects_reads_the_report_and_undoes(bridge
         assert "+mended" in ask("changes", change_id=task["change_id"])["diff"]
         assert ask("undo_patch", change_id=task["change_id"])["ok"]
     assert {file.name: file.read_bytes() for file in project.iterdir()} == before
+
+
+def test_after_setup_alone_hermes_fixes_tests_and_commits_and_codex_takes_it_back(bridge, new_hermes, model, tmp_path):
+    def git(*words):
+        return subprocess.check_output(["git", *words], cwd=project, text=True)
+
+    test = "from calc import add\nimport unittest\n\n\nclass Adding(unittest.TestCase):\n    def test_add(self):\n"
+    files = {"calc.py": "def add(a, b):\n    return a - b\n", "test_calc.py": f"{test}        assert add(2, 3) == 5\n"}
+    project = make_repository(tmp_path.resolve() / "project", **files, **{".gitignore": "__pycache__/\n"})
+    hermes, installed, history = new_hermes().enable_api(), Codex(tmp_path), git("log", "--oneline")
+    bridge.env |= {"CODEX_HOME": str(installed.home), "HERMES_HOME": str(hermes.home)}
+    set_up(bridge, hermes, project)
+    hermes.env["HOME"] = bridge.env["HOME"]  # Its relay starts the bridge, which must find the owner's name for git.
+    hermes.start()
+    model.improvise = lambda _request: None
+    suite = call("terminal", command="python3 -B -m unittest")
+    fix = call("patch", path="calc.py", old_string="a - b", new_string="a + b")
+    prompt = script(suite, fix, suite, call("terminal", command="git commit -qam 'Fix add'"), say("Fixed."))
+
+    with installed.running() as codex:
+
+        def ask(tool, **arguments):
+            return json.loads(codex.call(tool, **arguments))
+
+        task = ask("hermes_task_wait", task_id=ask("hermes_chat", message=prompt, mode="async")["task_id"], timeout=55)
+        red, _, green, committed = map(json.loads, model.wait_for(prompt, 4).results)
+        assert (task["result"], red["exit_code"], green["exit_code"], committed["exit_code"]) == ("Fixed.", 1, 0, 0)
+        assert "Fix add" in git("log", "--oneline")
+        assert "+    return a + b" in ask("changes", change_id=task["change_id"])["diff"]
+        assert ask("undo_patch", change_id=task["change_id"])["ok"]
+    assert (git("log", "--oneline"), git("status", "--porcelain")) == (history, "")
+    assert bridge.sql("SELECT DISTINCT sandboxed FROM tools_process") == [(1,)]
+    assert bridge.sql("SELECT count(*) FROM hermesbridge_approval") == [(0,)]

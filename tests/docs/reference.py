@@ -62,6 +62,7 @@ A body may have 1 MiB. A token goes in `Authorization: Bearer TOKEN`.
 | `/oauth/authorize`, `/oauth/register`, `/oauth/token`, `/oauth/revoke` | With `oauth_enabled`, OAuth | None | Yes |
 | `/health` | `{"ok": true}` | None | Yes |
 | `/api/v1/` | REST, described by `/api/v1/openapi.json` | Header | No |
+| `/hermes/tool` | The plugin, for [a task's tools](delegation.md#what-a-task-can-do) | A task's | No |
 | `/admin/`, `/static/` | [The admin](admin.md) | A sign-in | No |
 
 [Molecule](molecule.md) has a port of its own, with `POST /a2a/inbound` and `GET /a2a/health`.

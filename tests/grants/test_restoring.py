@@ -92,12 +92,14 @@ def test_no_right_comes_back_that_was_taken_away(owner, shop, taxes, outcome, pu
     for folder in (taxes, docs):
         owner.run("root", "add", folder)
     owner.run("client", "add", "x", "--allow", "workbench,identity", "--ask-in-client")
+    owner.run("client", "set", "x", "--unconfined", "--hermes-tool", "memory", "--hermes-tool", "browser")
     owner.run("client", "add", "y", "--root", shop)
     for words in ("make", "curl"):
         owner.run("rule", "add", words, "--network")
     owner.run("config", "set", "molecule_secret", "the first secret")
     restore = put_back()
     owner.run("client", "set", "x", "--allow", "workbench", "--no-ask-in-client", "--read-only", "--root", shop)
+    owner.run("client", "set", "x", "--no-unconfined", "--hermes-tool", "memory")
     owner.run("client", "set", "y", "--all-roots")
     owner.run("root", "remove", docs)
     owner.run("root", "add", taxes, "--read-only")
@@ -107,6 +109,7 @@ def test_no_right_comes_back_that_was_taken_away(owner, shop, taxes, outcome, pu
 
     x = clients.named("x")
     assert (x.groups, x.ask_in_client, x.read_only) == (["workbench"], False, True)
+    assert (x.delegation.unconfined, x.delegation.hermes_tools) == (False, "memory")
     for name in "xy":
         assert outcome(name, "read", paths=["notes.txt"]) == "ok"
         assert outcome(name, "read", paths=[taxes / "notes.txt"]) == "outside_roots"

@@ -121,7 +121,8 @@ def test_with_hermes_the_others_may_give_it_tasks_and_are_told_so(owner, project
         "hermes": ["workbench", "workers"],
         "hermes-identity": ["identity"],
     }
-    assert "your shell" in said and "hermes gateway restart" in said and ", 0 failed." in said
+    assert "can give tasks to Hermes" in said and "your shell" not in said
+    assert "hermes gateway restart" in said and ", 0 failed." in said
     assert f"`{program.NAME} connect codex --allow workbench,delegate`" in said
 
 
@@ -154,6 +155,21 @@ def test_on_a_terminal_it_asks_and_no_leaves_no_trace(owner, project, typing):
     assert (roots(), switches(), set(groups())) == ({str(project): False}, EDIT, {"cursor"})
     typing()
     owner.run("setup", "--yes")
+
+
+def test_where_hermess_terminal_is_a_container_full_rights_are_offered_and_never_assumed(owner, project, typing):
+    def is_unconfined():
+        return Client.objects.get(name="codex").delegation.unconfined
+
+    owner.write(owner.hermes / "config.yaml", "terminal: {backend: docker}\n")
+    assert "client set codex --unconfined" in owner.run("setup", "--yes")
+    assert "docker" in owner.doctor("unconfined")["unconfined:codex"].detail
+    typing("", "", "y", "y", "", "y")
+    owner.run("setup")
+    assert not is_unconfined()
+    typing("", "", "y", "y", "y", "y")
+    assert "amounts to your shell" in owner.run("setup")
+    assert is_unconfined() and not Client.objects.get(name="hermes").delegation.unconfined
 
 
 @pytest.mark.parametrize(("level", "expected"), [("Read", CLOSED), ("Edit", EDIT), ("Work", WORK)])

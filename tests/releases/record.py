@@ -41,7 +41,8 @@ def set_up(bridge, hermes):
     bridge.run("connect", "codex")
     bridge.run("import_config", project / "identity-config.json")
     bridge.run("config", "set", "molecule_profile", "default")
-    return Delegate(bridge, "keeper", "--allow", "workbench,workers,delegate,identity", "--root", project)
+    terms = ("--allow", "workbench,workers,delegate,identity", "--root", project, "--hermes-tool", "kanban")
+    return Delegate(bridge, "keeper", *terms)
 
 
 def use(bridge, keeper):
@@ -66,7 +67,7 @@ def use(bridge, keeper):
 def record(folder):
     model = ScriptedModel()
     toolsets = {"toolsets": ["hermes-cli", "kanban"], "platform_toolsets": {"api_server": ["kanban"]}}
-    hermes, bridge = Hermes(folder, model, **toolsets).enable_api(), Bridge(folder)
+    hermes, bridge = Hermes(folder, model, **toolsets).enable_api().enable_plugin(), Bridge(folder)
     recording = Recording(__version__, bridge)
     try:
         hermes.start()

@@ -9,6 +9,7 @@ from tests.releases.names import public_names
 from tests.releases.record import CODEX
 from tests.releases.recording import RELEASES, Recording, answers
 from tests.support.bridge import Bridge, Client
+from tests.support.processes import eventually
 
 each_release = pytest.mark.parametrize("version", [file.parent.name for file in sorted(RELEASES.glob("*/names.txt"))])
 
@@ -65,6 +66,20 @@ def test_its_data_folder_opens_whole_and_goes_on_working(recording, version, dea
     assert (bridge.folder / "project" / "notes.txt").read_text(encoding="utf-8") == "Café at nine\n"
     bridge.run("rollback", "--apply")
     assert (bridge.folder / "user" / ".codex" / "config.toml").read_text(encoding="utf-8") == CODEX
+
+
+@each_release
+def test_no_client_keeps_hermess_full_rights_and_a_task_that_has_them_is_stopped(recording, dead_url):
+    bridge = recording.bridge
+    bridge.sql("UPDATE a2a_delegationgrant SET may_approve = 1")
+    bridge.run("migrate")
+    bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
+    assert bridge.sql("SELECT DISTINCT unconfined, hermes_tools FROM a2a_delegationgrant") == [(False, "")]
+    assert "client set keeper --unconfined" in bridge.doctor()["unconfined:keeper"]["fix"]
+    bridge.start().stop()  # The recording is a copy, and the first start lets go of a copy's unfinished tasks.
+    bridge.sql("UPDATE a2a_task SET state = 'working' WHERE id = 1")
+    bridge.start()
+    eventually(lambda: bridge.sql("SELECT cancel_requested FROM a2a_task WHERE id = 1") == [(True,)])
 
 
 def rows_of(bridge):

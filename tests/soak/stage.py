@@ -38,7 +38,8 @@ for rule in ("mktemp", "sh linger.sh"):
     call_command("rule", "add", rule)
 with transaction.atomic():
     for name in (f"c{{number}}" for number in range({clients})):
-        clients.add(name, clients.parse_groups("workbench,workers,delegate"), root=[workshops.get(name, project)])
+        groups = clients.parse_groups("workbench,workers,delegate")
+        clients.add(name, groups, root=[workshops.get(name, project)], unconfined=name in workshops)
 """
 
 
@@ -48,7 +49,7 @@ class Cut(Exception):
 
 class Stage:
     def __init__(self, folder, template, hermes, clients, builders=0):
-        """The first `builders` of the clients each have a root of their own, and the others share the project."""
+        """The first `builders` of the clients each have a root of their own, and are unconfined. The rest share one."""
         self.bridge, self.model, self.port = Bridge(folder, template, hermes.home), hermes.model, free_port()
         self.bridge.forks = True
         self.project, self.workshops = folder / "project", folder / "workshops"

@@ -12,6 +12,8 @@ class Honcho(Server):
     def __init__(self):
         super().__init__(_Handler)
         self.messages = []
+        self.uploads = []
+        """The sessions into which Hermes has uploaded a file."""
         self.recalls = False
         """Whether it answers "Known of PEER" when asked about a peer."""
         self.written = threading.Condition()
@@ -63,6 +65,9 @@ class _Handler(Handler):
                     self.server.written.notify_all()
                 stored = made | {"id": "m", "session_id": session, "token_count": 1}
                 return [stored | {"peer_id": each["peer_id"], "content": each["content"]} for each in body["messages"]]
+            case ["sessions", session, "messages", "upload"]:
+                self.server.uploads.append(session)
+                return []
             case ["peers", peer, "context"]:
                 return {"peer_id": peer, "target_id": peer, "representation": self._known(peer, body)}
             case ["peers", _, "chat"]:

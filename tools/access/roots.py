@@ -65,6 +65,13 @@ def grant(client: Client, roots: Sequence[Root] | None) -> None:
         RootGrant.objects.create(client=client, root=root)
 
 
+def are_used_by(client: Client) -> bool:
+    """Say whether a client works in its roots: itself, or through tasks, which have only those listed for it."""
+    if client.workbench:
+        return True
+    return (client.delegate or client.workers) and RootGrant.objects.filter(client=client).exists()
+
+
 def remove(root: Root) -> None:
     with keeping_defaults():
         root.delete()

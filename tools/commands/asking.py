@@ -92,13 +92,6 @@ async def withdraw(request: Request, why: str) -> bool:
     return await pools.database(sources.withdraw, request.approval.public_id, why)
 
 
-async def withdraw_those_of(task_id: str) -> None:
-    """Withdraw a task's requests, and wait for any whose answer is being acted on."""
-    for request in [each for each in _requests.values() if each.permit.caller.task_id == task_id]:
-        await withdraw(request, "Its task ended.")
-        await request.settled.wait()
-
-
 def waiting_reply(request: Request) -> dict[str, Any]:
     approval = request.approval
     return {

@@ -107,9 +107,12 @@ class RootGrant(Watched):
 
 
 def _list_roots_of_remote_clients() -> None:
-    """Hold each remote client that has every root to those that are on now, so that it gains no later one."""
+    """Hold each remote client that has every root to those that are on now, so that it gains no later one.
+
+    One without the workbench is left out: its tasks would get the roots that were listed.
+    """
     roots = list(Root.objects.all())
-    for client in Client.objects.filter(remote=True).exclude(root_access__all_roots=False):
+    for client in Client.objects.filter(remote=True, workbench=True).exclude(root_access__all_roots=False):
         access, _ = RootAccess.objects.get_or_create(client=client)
         access.all_roots = False
         if roots and not roots[0].enabled:  # Its relative paths must not move to the next root.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hermesbridge import reach
 from hermesbridge.models import Client
+from tools.access import roots
 from tools.commands import cmdline, rules
 from tools.commands.rules import RuleSnapshot
 from tools.models import WorkbenchSettings
@@ -78,7 +79,7 @@ class Commands:
 
 @reach.client_parts.add
 def commands(client: Client) -> Commands | None:
-    if not client.workbench:
+    if not roots.are_used_by(client):
         return None
     folders, settings = Folders.of(client), reach.once(WorkbenchSettings.load)
     return Commands(

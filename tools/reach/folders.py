@@ -10,6 +10,7 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
+from tools.access import roots
 from tools.access.view import Access, Confinement
 from tools.fs.paths import is_inside
 from tools.models import WorkbenchSettings
@@ -112,7 +113,7 @@ class Patterns:
 
 @reach.client_parts.add
 def folders(client: Client) -> Folders | None:
-    return Folders.of(client) if client.workbench else None
+    return Folders.of(client) if roots.are_used_by(client) else None
 
 
 @reach.bridge_parts.add

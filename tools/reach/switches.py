@@ -3,12 +3,13 @@
 from hermesbridge import reach
 from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
+from tools.access import roots
 from tools.models import WorkbenchSettings
 
 
 @reach.client_parts.add
 def switches(client: Client) -> reach.Powers | None:
-    if not client.workbench or client.read_only or reach.once(BridgeSettings.load).read_only:
+    if not roots.are_used_by(client) or client.read_only or reach.once(BridgeSettings.load).read_only:
         return None
     settings = reach.once(WorkbenchSettings.load)
     runs, unlisted = settings.allow_exec, settings.unlisted_commands

@@ -9,22 +9,24 @@ from typing import Any
 
 import httpx
 
+from a2a import grants
 from a2a.backends import http
 from a2a.backends.base import Backend, Claim, Evidence, Turn, cannot_steer
 from a2a.backends.runs import following, request, sessions, steering, transcript
 from a2a.backends.runs.gateway import Answer, GatewayApi
 from a2a.backends.runs.repeating import Send
-from a2a.ledger import projects, transitions
+from a2a.ledger import transitions
 from a2a.ledger.outcomes import Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
+from a2a.task_tools import terms
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib.text import digest
 from hermesbridge.storage import failures
-from identity import lookup
 from identity.hermes_plugin import resolver
+from identity.hermes_plugin.terms import KEY, RUNS_ROUTE
 
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5
@@ -35,6 +37,7 @@ _ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
 
 class RunsBackend(Backend):
     name = "runs"
+    confines = True
 
     async def prepare(self, task: Task) -> Turn:
         api = GatewayApi(task.conversation.profile)
@@ -53,8 +56,6 @@ class RunsBackend(Backend):
                 status=404,
             )
         body = await request.body_of(api, task, session, features, answered)
-        if task.project_path and not await pools.quick(projects.leave_note, task, session.id):
-            task.project_entered = False
         send = Send(body=body, headers={"X-Hermes-Session-Key": session_key(task)})
         if features.remembers_keys_seconds:
             send = send.keyed(task.public_id, api, features)
@@ -75,7 +76,7 @@ class RunsBackend(Backend):
         if not await may_start() and not await _is_in_transcript(api, task):
             raise BridgeError("a2a_transport_ambiguous", "The sending of this task was cut.")
         try:
-            answer = await api.request("POST", "/v1/runs", send.body, send.headers)
+            answer = await _post(api, task, send)
         except httpx.HTTPError:
             raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes keeps failing.") from None
         if answer.status in (401, 429) or answer.status >= 500:
@@ -171,14 +172,26 @@ def _own_rows(task: Task, rows: list[transcript.Row]) -> list[transcript.Row]:
     return transcript.between(rows, task.transcript_mark, next_mark)
 
 
+async def _post(api: GatewayApi, task: Task, send: Send, claim: Claim | None = None) -> Answer:
+    """Start the run through the plugin. Only an unconfined task can do without that."""
+    if KEY in send.body:
+        answer = await api.request("POST", RUNS_ROUTE, send.body, send.headers, claim)
+        if grants.is_confined(task) or not answer.plugin_fault():
+            return answer
+        claim = None
+    return await api.request("POST", "/v1/runs", send.body, send.headers, claim)
+
+
 async def _send(api: GatewayApi, task: Task, send: Send, features: ApiFeatures, claim: Claim) -> Outcome:
     try:
-        answer = await api.request("POST", "/v1/runs", send.body, send.headers, claim)
+        answer = await _post(api, task, send, claim)
     except httpx.HTTPError as error:
         code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
         return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
     if answer.status in (*http.BUSY, 401):
         raise answer.refusal()
+    if grants.is_confined(task) and (fault := answer.plugin_fault()):
+        return Outcome.failure(fault)
     # A conflict means that Hermes already has a run with this key.
     if 300 <= answer.status < 500 and answer.status != 409:
         return Outcome.failure(answer.refusal())
@@ -189,9 +202,11 @@ async def _follow_if_accepted(api: GatewayApi, task: Task, answer: Answer, featu
     run_id = answer.body.get("run_id")
     if not run_id or not isinstance(run_id, str):
         return Outcome.unknown(f"Hermes answered HTTP {answer.status} with no run id.")
+    if task.project_path:
+        task.project_entered = answer.body.get("entered") is True
     await failures.persist(transitions.record_acceptance, task, run_id)
     return await following.follow(api, task, features)
 
 
 def session_key(task: Task) -> str:
-    return resolver.session_key(task.conversation.session_id, lookup.peer_of(task.sender_platform, task.sender_id))
+    return resolver.session_key(task.conversation.session_id, terms.peer_of(task))

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import aclosing, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,18 +12,21 @@ from urllib.parse import quote
 import httpx
 from django.db import DatabaseError
 
+from a2a import grants
 from a2a.approvals import tracker
 from a2a.backends.runs import questions, transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.hermes_output import placeholders
-from a2a.ledger import kinds, notifications, queries, steps
+from a2a.ledger import kinds, notifications, queries, steps, transitions
 from a2a.ledger.outcomes import NotTaken, Outcome
 from a2a.ledger.states import State
 from a2a.models import Task
+from a2a.task_tools.witness import Witness
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures, run_is_whole
 from hermesbridge.lib.text import clip
+from hermesbridge.storage import failures
 
 POLL_SECONDS = 1
 SILENCE_SECONDS = 10
@@ -48,6 +52,8 @@ async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = Non
             notifications.report_progress(task, tool="")
             await approvals.lose_stream()
             outcome = await follower.poll()
+    if follower.witness.breach:
+        return replace(Outcome.failure(follower.witness.breach), stopped=outcome.stopped)
     # A gateway that is shutting down calls its runs cancelled, and their turns go on to the end all the same.
     if outcome.state == State.CANCELED and not (await pools.database(queries.fresh, task)).cancel_requested:
         return Outcome.unknown("Hermes let go of this run unasked; its gateway is probably shutting down.")
@@ -113,6 +119,7 @@ class _Follower:
         self._unmarked = questions.MarkFilter()
         self._last_seq: int | None = None
         self._has_spoken = False
+        self.witness = Witness(task)
         self.is_vouched_for = False
         """Hermes has said that the turn is whole, so its transcript need not be read."""
 
@@ -182,6 +189,8 @@ class _Follower:
             notifications.report_progress(
                 task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else ""
             )
+            if grants.is_confined(task) and self.witness.hear(event):
+                await failures.persist(transitions.request_cancel, copy(task), "It used a tool that was not reported.")
             await self._record_step(event)
 
     async def _record_step(self, event: dict[str, Any]) -> None:

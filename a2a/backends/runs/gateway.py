@@ -10,12 +10,14 @@ import httpx
 from a2a.backends import http
 from a2a.backends.base import Claim
 from a2a.ledger.outcomes import NotTaken
+from a2a.task_tools import terms
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes.features import ApiFeatures
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig, listed
 from hermesbridge.lib.text import clip
+from identity.hermes_plugin.terms import CANNOT_ATTACH
 
 
 class Answer(NamedTuple):
@@ -35,6 +37,12 @@ class Answer(NamedTuple):
             return NotTaken("a2a_auth", "Hermes refused the API key.", remedy, expected_back=self.has_worked)
         code = "a2a_not_found" if self.status == 404 else "a2a_http"
         return BridgeError(code, f"Hermes answered {detail}.", "See its gateway's log.", status=503)
+
+    def plugin_fault(self) -> BridgeError | None:
+        """Say why the plugin's route did not take a request, if the plugin is the reason."""
+        if dig(self.body, "error", "code") == CANNOT_ATTACH:
+            return terms.not_attached(clip(str(dig(self.body, "error", "message")), 300))
+        return terms.no_plugin() if self.status in (404, 405) else None
 
 
 def missing_key(profile: str) -> BridgeError:

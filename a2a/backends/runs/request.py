@@ -6,12 +6,15 @@ from typing import Any
 from a2a.backends.runs import pictures, questions, sessions, transcript
 from a2a.backends.runs.gateway import GatewayApi
 from a2a.hermes_output.prompts import AFTER_UNFINISHED
-from a2a.ledger import kinds, projects
+from a2a.ledger import kinds
+from a2a.ledger.holders import OWNER
 from a2a.ledger.states import State
 from a2a.models import Task
+from a2a.task_tools import terms
 from hermesbridge.background import pools
 from hermesbridge.hermes.features import MAX_REQUEST_BYTES, ApiFeatures
 from hermesbridge.lib.text import digest
+from identity.hermes_plugin.terms import KEY
 
 _SPARE_BYTES = 1000
 
@@ -21,9 +24,12 @@ async def body_of(
 ) -> dict[str, Any]:
     """Besides the prompt and the history, it keeps the model from taking up an earlier turn that was cut off."""
     body: dict[str, Any] = {"input": task.prompt, "session_id": session.id}
+    told = None if task.holder == OWNER.name else await pools.quick(terms.of, task)
+    if told:
+        body[KEY] = told
     instructions = [
         task.instructions,
-        projects.in_words(task),
+        told["briefing"] if told else "",
         questions.ASK_FOR_MARK if kinds.of(task.kind).may_ask else "",
     ]
     send_history = not features.loads_history

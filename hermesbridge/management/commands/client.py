@@ -80,7 +80,7 @@ def _add_terms(parser: ArgumentParser) -> None:
     parser.add_argument("name")
     parser.add_argument("--allow", metavar="GROUPS", help=f"any of {','.join(Group)}; a new client has workbench")
     for switch, purpose in (
-        ("--read-only", "no patches, commands, downloads or workers; it does not limit delegate"),
+        ("--read-only", "no patches, commands, downloads or workers, also for its tasks"),
         ("--remote", "accept it through the tunnel too"),
         ("--ask-in-client", "let its own user answer its approvals, in its own prompt"),
     ):

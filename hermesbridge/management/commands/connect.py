@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management import CommandParser
 
 from hermesbridge import reach
+from hermesbridge.auth import clients
 from hermesbridge.connect import apply
 from hermesbridge.connect.plan import steps
 from hermesbridge.connect.targets import TARGETS
@@ -15,8 +16,8 @@ from hermesbridge.storage import data_folder
 
 _MEANING = {
     Group.WORKBENCH: "work in the approved folders, as far as the switches allow",
-    Group.WORKERS: "start Hermes workers once they are enabled, which amounts to your shell",
-    Group.DELEGATE: "give Hermes tasks, which amounts to your shell",
+    Group.WORKERS: "start Hermes workers once they are enabled",
+    Group.DELEGATE: "give Hermes tasks",
     Group.IDENTITY: "see and change which account is which person",
 }
 
@@ -28,6 +29,8 @@ class Command(BridgeCommand):
         parser.add_argument("target", choices=list(TARGETS), type=str.lower)
         parser.add_argument("--allow", metavar="GROUPS", help=f"any of {','.join(Group)}")
         parser.add_argument("--print", action="store_true", help="show what it would do, and change nothing")
+        for option in clients.options:
+            option.add_to_connect(parser)
         for step in steps:
             for flag, purpose in step.flags.items():
                 parser.add_argument(flag, action="store_true", help=f"for {step.target}: {purpose}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge import hermes
 from hermesbridge.checks import data_folder as folder_checks
 from hermesbridge.checks import doctor
 from hermesbridge.connect import levels, setup
@@ -15,7 +16,7 @@ from hermesbridge.lib.files import absolute
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
 
-_NEED_THE_RESTART = ("gateway", "hermes_tools", "profile")
+_NEED_THE_RESTART = ("gateway", "confinement", "hermes_tools", "profile")
 """The checks that cannot pass until Hermes's gateway has read what `connect` wrote."""
 
 
@@ -46,7 +47,8 @@ class Command(BridgeCommand):
         level = Level(options["access"]) if options["access"] else None
         if folder and not level and (asking or yes):
             level = self._choose_level(asking)
-        choices = setup.Choices(folder, level, self._choose_targets(options["connect"], asking))
+        targets = self._choose_targets(options["connect"], asking)
+        choices = setup.Choices(folder, level, targets, unconfined=asking and self._leaves_hermes_unconfined())
         self._show(choices, setup.preview(choices))
         if asking and not self._agrees("Go ahead?"):
             sys.exit("Nothing was changed.")
@@ -85,6 +87,13 @@ class Command(BridgeCommand):
             elif not asking or self._agrees(f"Connect {target.title}?"):
                 chosen.append(target)
         return chosen
+
+    def _leaves_hermes_unconfined(self) -> bool:
+        if not (elsewhere := hermes.terminal_elsewhere()):
+            return False
+        self.say(f"Hermes has a {elsewhere} terminal. By default, tasks work in your folders, in the bridge's sandbox.")
+        question = "Have them use that terminal instead, with all of Hermes's own tools and rights? [y/N]"
+        return self._ask(question).lower() in ("y", "yes")
 
     def _show(self, choices: setup.Choices, expected: setup.Outcome) -> None:
         no_folder = f"none; to approve one, run `{program.NAME} setup` in it"

@@ -24,13 +24,14 @@ def stand_in(shared_bridge):
 @pytest.fixture
 def plugin(shared_bridge, stand_in):
     stand_in.reset()
-    shared_bridge.configure(hermes_a2a_url=stand_in.url, hermes_a2a_token=stand_in.token, hermes_backend="auto")
+    shared_bridge.configure(hermes_a2a_url=stand_in.url, hermes_a2a_token=stand_in.token, hermes_backend="a2a")
+    shared_bridge.configure(read_only=False)
     return stand_in
 
 
 @pytest.fixture(scope="module")
 def client(shared_bridge):
-    client = shared_bridge.client("--allow", "delegate")
+    client = shared_bridge.client("--allow", "delegate", "--unconfined")
     shared_bridge.sql("UPDATE a2a_delegationgrant SET profiles = ?", "default\ncoder\nghost")
     return client
 
@@ -262,7 +263,7 @@ def test_status_and_doctor_try_the_token(shared_bridge, client, plugin):
 
 @pytest.mark.parametrize(
     ("choice", "transport", "remedy"),
-    [("auto", "a2a", "connect hermes"), ("runs", "runs", "connect hermes"), ("a2a", "a2a", "enable a2a-platform")],
+    [("auto", "runs", "connect hermes"), ("runs", "runs", "connect hermes"), ("a2a", "a2a", "enable a2a-platform")],
 )
 def test_with_no_hermes_the_error_says_what_to_run(shared_bridge, client, plugin, dead_url, choice, transport, remedy):
     shared_bridge.configure(hermes_backend=choice, hermes_a2a_url=dead_url)
@@ -271,9 +272,21 @@ def test_with_no_hermes_the_error_says_what_to_run(shared_bridge, client, plugin
     assert remedy in status.message
 
 
-def test_auto_prefers_the_gateway_but_a_conversation_stays(shared_bridge, client, plugin, dead_url):
+def test_it_serves_no_confined_client_and_is_never_chosen_by_itself(shared_bridge, plugin):
+    confined = shared_bridge.client("--allow", "workbench,delegate")
+    plugin.visitors.clear()
+    error = confined.call("hermes_chat", message="Private.").json["error"]
+    assert (error["code"], "--unconfined" in error["message"]) == ("cannot_confine", True)
+    shared_bridge.configure(hermes_backend="auto")
+    assert confined.call("hermes_status").json["bridge"]["transport"] == "runs"
+    assert not plugin.visitors
+    shared_bridge.configure(hermes_backend="a2a")
+    assert "--unconfined" in shared_bridge.doctor()[f"unconfined:{confined.name}"]["fix"]
+
+
+def test_a_conversation_stays_with_its_backend(shared_bridge, client, plugin, dead_url):
     chat(client, "first", conversation_key="bound")
-    shared_bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 32)
+    shared_bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 32, hermes_backend="auto")
     try:
         assert client.call("hermes_status").json["bridge"]["transport"] == "runs"
         assert chat(client, "second", conversation_key="bound")["result"] == "echo: second"

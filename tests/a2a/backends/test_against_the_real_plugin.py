@@ -20,7 +20,7 @@ def hermes(new_hermes):
 def bridge(new_bridge, hermes):
     bridge = new_bridge(hermes.home)
     address = f"http://127.0.0.1:{hermes.env['A2A_PORT']}"
-    bridge.configure(hermes_bin=str(hermes.binary), hermes_backend="a2a", hermes_a2a_url=address)
+    bridge.configure(hermes_bin=str(hermes.binary), hermes_backend="a2a", hermes_a2a_url=address, read_only=False)
     bridge.run("connect", "hermes", "--a2a")
     bridge.start()
     hermes.start()
@@ -29,7 +29,7 @@ def bridge(new_bridge, hermes):
 
 @pytest.fixture(scope="module")
 def client(bridge):
-    return Delegate(bridge, "delegate")
+    return Delegate(bridge, "delegate", "--unconfined")
 
 
 def test_a_task_sent_during_start_up_is_answered_and_its_conversation_goes_on(client, model):

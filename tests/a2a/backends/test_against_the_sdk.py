@@ -12,7 +12,8 @@ def client(tmp_path_factory, shared_bridge):
         shared_bridge.configure(
             hermes_backend="a2a", hermes_a2a_url=f"http://127.0.0.1:{int(server.stdout.readline())}"
         )
-        client = shared_bridge.client("--allow", "delegate")
+        shared_bridge.configure(read_only=False)
+        client = shared_bridge.client("--allow", "delegate", "--unconfined")
         eventually(lambda: client.call("hermes_status").json["ok"], "the agent")
         yield client
 

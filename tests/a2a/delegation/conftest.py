@@ -47,15 +47,16 @@ def bridge(tmp_path_factory, template, hermes, proxy, dead_url):
 
 @pytest.fixture(scope="session")
 def client(bridge):
-    return Delegate(bridge, "delegate")
+    return Delegate(bridge, "delegate", "--unconfined")
 
 
 @pytest.fixture(scope="session")
 def approver(bridge):
-    return Delegate(bridge, "approver", "--may-approve")
+    return Delegate(bridge, "approver", "--may-approve", "--unconfined")
 
 
 @pytest.fixture(autouse=True)
 def _as_at_first(bridge, proxy):
     proxy.reset()
     bridge.configure(hermes_api_url=proxy.url, max_concurrent_tasks=4, max_turns=20, paused=False, allow_delegate=True)
+    bridge.configure(read_only=False)

@@ -49,7 +49,7 @@ def test_doctor_checks_the_gateway_the_key_stuck_tasks_and_a_conversation(bridge
 
     key = new_name()
     proxy.spoil("/capabilities$", 404)  # So that the send cannot be repeated.
-    proxy.spoil("POST /v1/runs$", "lose_request")
+    proxy.spoil("POST /hermesbridge/v1/runs$", "lose_request")
     task_id = client.reaches(client.start("Lost.", conversation_key=key), "outcome_unknown")["bridge_task_id"]
     found = findings(key)
     assert [found[name][0] for name in ("gateway", "conversation", "tasks:unknown")] == ["ok", "ok", "warn"]

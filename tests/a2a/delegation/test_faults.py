@@ -11,7 +11,7 @@ from tests.support.processes import PATIENCE, eventually
 
 pytestmark = pytest.mark.slow
 
-SEND = "POST /v1/runs$"
+SEND = "POST /hermesbridge/v1/runs$"
 without_keys = pytest.mark.hermes(before="0.21")
 """Later ones know a repeated send, and keep a run's status through a restart."""
 
@@ -63,7 +63,9 @@ def test_a_kill_while_connecting_to_hermes_leaves_the_task_queued(bridge, client
     with closing(sqlite3.connect(bridge.home / "db.sqlite3", timeout=20)) as other_writer:
         other_writer.execute("BEGIN IMMEDIATE")
         go_on()
-        eventually(lambda: "POST /v1/runs" in proxy.begun, "the bridge to connect before it records its intent")
+        eventually(
+            lambda: "POST /hermesbridge/v1/runs" in proxy.begun, "the bridge to connect before it records its intent"
+        )
         bridge.kill()
     assert model.turns(prompt) == []
     bridge.start()

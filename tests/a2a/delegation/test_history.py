@@ -83,5 +83,7 @@ def test_a_conversation_that_outgrows_a_request_goes_on_without_its_oldest_turns
         )
         database.executemany(insert, [(session, *turn) for turn in turns])
     assert client.ask(script(say("Still here.")), conversation_key=key)["result"] == "Still here."
-    sent = next(body for line, body in reversed(proxy.seen) if line == "POST /v1/runs")["conversation_history"]
+    sent = next(body for line, body in reversed(proxy.seen) if line == "POST /hermesbridge/v1/runs")[
+        "conversation_history"
+    ]
     assert [message["content"] for message in sent] == [TRIMMED, *(text for _, text in turns[2:])]

@@ -1,4 +1,4 @@
-"""Tasks in a project, with files and corrections, on real Hermes."""
+"""Unconfined tasks in a project, with files and corrections, on real Hermes."""
 
 import base64
 import io
@@ -30,7 +30,7 @@ def project(root):
 
 @pytest.fixture(scope="module")
 def coder(bridge):
-    return Delegate(bridge, "coder", "--allow", "delegate,workbench")
+    return Delegate(bridge, "coder", "--allow", "delegate,workbench", "--unconfined")
 
 
 def steer(client, task_id, message):
@@ -76,7 +76,7 @@ def test_a_turn_works_in_its_project_through_a_restart_and_what_it_changed_is_un
         return json.JSONDecoder().raw_decode(task["result"])[0]["output"]
 
     assert folder_of(conversation_key=key) == str(project)
-    assert folder_of() != str(project)
+    assert folder_of() == str(project.parent)
 
 
 def test_turns_that_overlap_keep_to_their_own_projects_and_a_conversation_can_move(coder, model, project):

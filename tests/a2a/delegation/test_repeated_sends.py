@@ -8,7 +8,7 @@ from tests.support.model import drip, say, script
 from tests.support.processes import eventually
 
 pytestmark = pytest.mark.hermes(since="0.21")
-SEND = "POST /v1/runs$"
+SEND = "POST /hermesbridge/v1/runs$"
 
 
 @pytest.mark.parametrize("fault", ["lose_request", "lose_reply", 500])
@@ -24,7 +24,7 @@ def test_a_first_turn_that_ends_whole_reads_no_transcript(client, proxy):
     before = len(proxy.seen)
     task = client.ask(script(say("Whole.")))
     asked = [line.replace(task["a2a_task_id"], "ID") for line, _ in proxy.seen[before:]]
-    assert asked == ["GET /v1/capabilities", "POST /v1/runs", "GET /v1/runs/ID/events"]
+    assert asked == ["GET /v1/capabilities", "POST /hermesbridge/v1/runs", "GET /v1/runs/ID/events"]
 
 
 def killed_while_sending(bridge, client, proxy, fault, prompt):

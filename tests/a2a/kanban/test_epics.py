@@ -28,7 +28,7 @@ def hermes(new_hermes):
 @pytest.fixture(scope="module")
 def bridge(new_bridge, hermes, code):
     bridge = new_bridge(hermes.home)
-    bridge.configure(hermes_bin=str(hermes.binary), lead_profile="planner")
+    bridge.configure(hermes_bin=str(hermes.binary), lead_profile="planner", read_only=False)
     bridge.add_root(code)
     bridge.run("connect", "hermes", "--kanban")
     bridge.start()
@@ -40,7 +40,7 @@ def bridge(new_bridge, hermes, code):
 
 @pytest.fixture(scope="module")
 def client(bridge):
-    return bridge.client("--allow", "delegate", "--peer", "ada")
+    return bridge.client("--allow", "workbench,delegate", "--peer", "ada", "--hermes-tool", "kanban")
 
 
 def ended(client, task):
@@ -118,6 +118,34 @@ def test_epics_planned_at_once_keep_their_own_cards(client, model):
         assert (card["title"], card["board"]) == (title, "shop")
 
 
+def test_an_epic_waits_for_the_owners_yes_which_covers_its_kanban_tools(bridge, model):
+    client = bridge.client("--allow", "workbench,delegate")
+    planning = call("kanban_create", title="Approved", assignee="nobody", board="shop"), call("terminal", command="id")
+    texts = [script(*planning, say("Planned.")) for _ in range(3)]
+    allowed, denied, cancelled = (client.call("lead_delegate", epic=text, project_path="shop").json for text in texts)
+    assert (allowed["state"], allowed["waiting_for"]) == ("queued", "The owner, who must approve it.")
+    bridge.kill()
+    bridge.start()
+    shown = bridge.run("approvals").stdout
+    assert all(words in shown for words in ("cards run outside the bridge", "kanban tools", texts[0][:8]))
+    assert not any(map(model.turns, texts))
+
+    client.call("hermes_task_cancel", task_id=cancelled["task_id"])
+    assert "changed nothing" in bridge.run("approve", cancelled["approval"]["approval_id"], check=False).stderr
+    bridge.run("deny", denied["approval"]["approval_id"])
+    assert ended(client, denied)["error"]["code"] == "approval_denied"
+    bridge.run("approve", allowed["approval"]["approval_id"])
+    assert ended(client, allowed)["result"] == "Planned."
+    assert "switched_off" in model.wait_for(texts[0], 2).results[1]
+    [card] = client.call("lead_task_status", task_id=allowed["task_id"]).json["cards"]
+    assert (card["title"], [len(model.turns(text)) for text in texts]) == ("Approved", [1, 0, 0])
+
+
+def test_a_stranger_cannot_make_the_owner_be_asked_about_an_epic(bridge, code):
+    stranger = bridge.client("--allow", "delegate", "--root", code)
+    assert "--hermes-tool kanban" in stranger.call("lead_delegate", epic="Anything.", project_path="shop").message
+
+
 def test_an_epic_is_new_after_an_hour_a_failure_or_for_another_project(bridge, client):
     def send(text, project="loose"):
         epic = client.call("lead_delegate", epic=text, project_path=project).json
@@ -192,7 +220,7 @@ def test_quick_tasks_are_capped_and_a_repeat_runs_once(client, model, code):
 
 
 def test_a_named_profile_starts_in_the_project_too(bridge, code):
-    client = bridge.client("--allow", "delegate", "--may-approve")
+    client = bridge.client("--allow", "delegate", "--may-approve", "--unconfined")
     bridge.sql("UPDATE a2a_delegationgrant SET profiles = 'planner' WHERE may_approve")
     text = script(call("write_file", path="plan.md", content="x"), call("terminal", command="touch made.txt"))
     task = ended(client, client.call("quick_task", task=text, project_path="loose", profile="planner").json)

@@ -67,7 +67,7 @@ def client(bridge):
 
 @pytest.fixture(scope="module")
 def limited(bridge, code):
-    return bridge.client("--allow", "delegate", "--root", code / "mine")
+    return bridge.client("--allow", "workbench,delegate", "--root", code / "mine")
 
 
 def test_boards_come_with_counts_and_are_left_untouched(client, hermes):

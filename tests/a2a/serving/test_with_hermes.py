@@ -17,7 +17,7 @@ PORT = free_port()
 @pytest.fixture(scope="module")
 def served(new_bridge, shared_hermes):
     bridge = new_bridge(shared_hermes.home)
-    bridge.configure(a2a_server_enabled=True)
+    bridge.configure(a2a_server_enabled=True, read_only=False)
     yield bridge.start(PORT)
     bridge.close()
     assert "Traceback" not in bridge.logs()
@@ -25,7 +25,7 @@ def served(new_bridge, shared_hermes):
 
 @pytest.fixture(scope="module")
 def caller(served):
-    return Caller(served.client("--allow", "delegate"))
+    return Caller(served.client("--allow", "delegate", "--unconfined"))
 
 
 @pytest.fixture(scope="module")
@@ -241,7 +241,8 @@ def test_the_card_parses_strictly_and_works_under_a_token(served, caller, offici
 
 def test_one_bridge_works_through_another(bridge, served, caller, model):
     bridge.configure(hermes_a2a_url=served.url, hermes_a2a_token=caller.client.token)
-    client = bridge.start().client("--allow", "delegate")
+    bridge.configure(hermes_backend="a2a", read_only=False)
+    client = bridge.start().client("--allow", "delegate", "--unconfined")
     assert client.call("hermes_status").json["hermes"]["agent_card"]["name"] == "Hermes"
     first, second = asking("Where?"), script(drip("On my ", "way.", after="relay"))
     task = client.call("hermes_chat", message=first, conversation_key="far", mode="sync").json

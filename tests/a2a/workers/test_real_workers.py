@@ -1,4 +1,4 @@
-"""Workers are real `hermes -z` processes here."""
+"""Workers are real processes of Hermes's here, and unconfined."""
 
 import pytest
 
@@ -11,7 +11,7 @@ PORT = free_port()
 
 @pytest.fixture(scope="module")
 def hermes(new_hermes):
-    return new_hermes()
+    return new_hermes().enable_plugin()
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,11 @@ def bridge(new_bridge, hermes, project, dead_url):
     bridge.configure(hermes_api_url=dead_url)  # `connect` turns the gateway's API on, at its usual port.
     bridge.add_root(project)
     return bridge.start(PORT)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _unconfined(bridge, agents):
+    bridge.run("client", "set", agents.client.name, "--unconfined")
 
 
 def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, agents, model, project):

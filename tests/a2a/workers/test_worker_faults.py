@@ -1,4 +1,4 @@
-"""A stand-in for `hermes -z` misbehaves on request: its task is a Python program."""
+"""A stand-in for Hermes's worker command misbehaves on request: its task is a Python program."""
 
 import json
 import sys
@@ -11,7 +11,8 @@ from tests.support.workers import Agents
 
 STAND_IN = """
 import json, os, sys, time
-task, usage = sys.argv[2], sys.argv[sys.argv.index("--usage-file") + 1]
+order = json.load(sys.stdin)
+task, usage = order["prompt"], order["options"]["usage_file"]
 def done(report, **verdict):
     with open(usage, "w") as file:
         json.dump({"completed": True, "failed": False, "total_tokens": 7} | verdict, file)
@@ -75,7 +76,10 @@ def test_what_forbids_a_worker_ends_it(bridge, agents, table, column, forbidding
 
 
 def test_what_happened_while_the_server_was_down_is_settled(bridge, agents, project):
-    finishing = agents.spawn("while not os.path.exists('go'): time.sleep(0.02)\ndone('Meanwhile.'); open('gone', 'w')")
+    finishing = agents.spawn(
+        f"os.chdir({str(project)!r})\nwhile not os.path.exists('go'): time.sleep(0.02)\n"
+        "done('Meanwhile.'); open('gone', 'w')"
+    )
     forbidden, pid = hanging(agents)
     bridge.stop()
     (project / "go").touch()
@@ -118,11 +122,12 @@ def test_only_the_usage_file_can_vouch_for_a_run(agents, task, said):
     assert said in shown["error"]["message"]
 
 
-def test_a_worker_inherits_no_token(bridge, agents, project):
+def test_a_worker_inherits_no_token_and_its_process_is_not_in_the_project(bridge, agents):
     task = "done(json.dumps([os.getcwd(), dict(os.environ)]), total_tokens=float('nan'))"
     shown = agents.ended(agents.spawn(task))
     folder, environment = json.loads(shown["report"])
-    assert (folder, environment["HERMES_CHATBRIDGE_WORKER"], environment["KEPT"]) == (str(project), "1", "1")
+    assert (environment["HERMES_CHATBRIDGE_WORKER"], environment["KEPT"]) == ("1", "1")
+    assert folder.startswith(str(bridge.home / "workers"))
     assert bridge.other.token not in shown["report"]
     assert "HERMESBRIDGE_HOME" not in environment
     assert shown["usage"]["total_tokens"] is None
@@ -132,7 +137,6 @@ def test_a_worker_inherits_no_token(bridge, agents, project):
     ("action", "arguments", "code"),
     [
         ("spawn", {"text": "é" * 60_001}, "message_too_large"),
-        ("spawn", {"text": "a\0b"}, "invalid_arguments"),
         ("spawn", {"text": "--"}, "invalid_arguments"),
         ("spawn", {}, "invalid_arguments"),
         ("status", {"text": "meant for spawn"}, "invalid_arguments"),

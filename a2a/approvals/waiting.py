@@ -1,0 +1,93 @@
+"""Showing on a task what the bridge has asked the owner for it."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from a2a.approvals import records
+from a2a.ledger import queries, transitions
+from a2a.models import Task
+from hermesbridge.approvals import queue, sources
+from hermesbridge.approvals.queue import State
+from hermesbridge.background import pools
+from hermesbridge.lib.notifier import listening
+from hermesbridge.lib.text import clip
+from hermesbridge.models import Approval
+
+TASK_ENDED = "Its task ended."
+MAX_SHOWN_CHARACTERS = 2000
+
+
+async def show_on_tasks() -> None:
+    """Have each task show its request for as long as that waits, and then how it ended."""
+    shown: dict[str, Task] = {}
+    with listening(queue.changed) as listener:
+        while True:
+            shown = await pools.database(_bring_up_to_date, shown)
+            await listener.wait(1 if shown else None)
+
+
+def as_shown(approval: Approval) -> dict[str, Any]:
+    """`source` sets it apart from a request of Hermes's own."""
+    return {
+        "approval_id": approval.public_id,
+        "source": approval.source,
+        "command": clip(approval.command, MAX_SHOWN_CHARACTERS),
+        "description": approval.reason,
+        "url": queue.url_of(approval),
+        "asked_at": approval.asked_at.isoformat(),
+        "approve_by": approval.lapses_at.isoformat(),
+    }
+
+
+def still_runs(task: Task) -> bool:
+    return Task.objects.with_hermes().filter(pk=task.pk, cancel_requested=False).exists()
+
+
+@transaction.atomic
+def withdraw_all(task: Task) -> None:
+    """Withdraw what waits for a task that is over, and end each yes that was to stand while it ran."""
+    own = _asked_for(task)
+    for approval_id in own.filter(state=State.WAITING).values_list("public_id", flat=True):
+        sources.withdraw(approval_id, TASK_ENDED)
+    own.exclude(stands_until=None).update(stands_until=None)
+
+
+def clear_after_restart() -> None:
+    """A call that waited was cut with the last server, and its request withdrawn."""
+    Task.objects.with_hermes().filter(approval__has_key="source").update(approval=None)
+
+
+def _asked_for(task: Task) -> QuerySet[Approval]:
+    since = Approval.objects.filter(asked_at__gte=task.created_at).exclude(source=Approval.HERMES)
+    return since.filter(links__bridge_task_id=task.public_id).order_by("id")
+
+
+def _bring_up_to_date(shown: dict[str, Task]) -> dict[str, Task]:
+    """Take the open requests that were seen last time, each with its task, and give those that are open now."""
+    of_calls = Approval.objects.filter(state__in=sources.OPEN, outlives_server=False).exclude(task="")
+    still_open = dict(of_calls.values_list("public_id", "links__bridge_task_id"))
+    for approval_id in shown.keys() - still_open.keys():
+        _show_ending(shown[approval_id], queue.find(approval_id))
+    now = {approval_id: task for approval_id, task in shown.items() if approval_id in still_open}
+    for approval_id in still_open.keys() - shown.keys():
+        now[approval_id] = queries.for_listing().get(public_id=still_open[approval_id])
+        _show_oldest(now[approval_id])
+    return now
+
+
+@transaction.atomic
+def _show_oldest(task: Task) -> None:
+    shown = Task.objects.values_list("approval", flat=True).get(pk=task.pk)
+    oldest = _asked_for(task).filter(state=State.WAITING, choice="").first()
+    if oldest is None and queries.is_the_bridges(shown):
+        transitions.show_approval(task, None)
+    elif oldest and oldest.public_id != (shown or {}).get("approval_id"):
+        transitions.show_approval(task, as_shown(oldest), "approval_requested", f"{oldest.reason} See {oldest}.")
+
+
+@transaction.atomic
+def _show_ending(task: Task, approval: Approval) -> None:
+    records.note_ending(task, approval.public_id, approval.command, State(approval.state), approval.answered_by)
+    _show_oldest(task)

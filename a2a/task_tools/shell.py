@@ -1,0 +1,180 @@
+"""Hermes's `terminal`, `process` and `execute_code`, done by `exec_command` and `write_stdin`."""
+
+import asyncio
+import os
+import secrets
+import shlex
+import time
+from contextlib import suppress
+from typing import Any, Literal
+
+from pydantic import Field
+
+from a2a.task_tools.call import Call, HermesArguments
+from a2a.task_tools.turns import Command
+from hermesbridge.background import supervisor
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
+from tools.commands.child import END_OF_INPUT
+from tools.models import workbench_settings
+
+FIRST_WAIT_MS, LONGEST_WAIT_MS = 500, 30_000
+MAX_OUTPUT_BYTES = 40_000
+MAX_REMEMBERED = 64
+"""A task remembers this many commands that ran in the background."""
+TIMED_OUT, INTERRUPTED = 124, 130
+
+
+class TerminalArguments(HermesArguments):
+    command: str
+    background: bool = False
+    timeout: int | None = None
+    workdir: str = ""
+    pty: bool = False
+    network: bool = False
+
+
+class CodeArguments(HermesArguments):
+    code: str
+
+
+class ProcessArguments(HermesArguments):
+    action: Literal["list", "poll", "log", "wait", "kill", "write", "submit", "close", "handoff"]
+    session_id: str = ""
+    data: str = ""
+    timeout: int = 180
+    offset: int = Field(0, ge=0)
+    limit: int = Field(200, ge=1)
+
+
+async def terminal(call: Call) -> dict[str, Any]:
+    return await _run(call, call.parsed(TerminalArguments))
+
+
+async def execute_code(call: Call) -> dict[str, Any]:
+    python = "python" if os.name == "nt" else "python3"
+    line = shlex.join([python, "-c", call.parsed(CodeArguments).code])
+    result = await _run(call, TerminalArguments(command=line))
+    status = {0: "success", None: "running", TIMED_OUT: "timeout"}.get(result["exit_code"], "error")
+    return {"status": status} | {name: value for name, value in result.items() if value is not None}
+
+
+async def process(call: Call) -> dict[str, Any]:
+    asked = call.parsed(ProcessArguments)
+    if asked.action == "list":
+        for command in list(call.turn.commands.values()):
+            with suppress(BridgeError):
+                await _go_on(call, command, 0)
+        return {"processes": [_state(name, command) for name, command in call.turn.commands.items()]}
+    name, command = _find(call, asked.session_id)
+    if asked.action == "wait":
+        deadline = time.monotonic() + min(asked.timeout, call.seconds_left)
+        while command.session_id and (left := deadline - time.monotonic()) > 0:
+            await _go_on(call, command, min(int(left * 1000), LONGEST_WAIT_MS))
+    elif asked.action in ("write", "submit", "close"):
+        if command.session_id is None:
+            raise BridgeError("input_closed", "The command has ended, so nothing was typed.", "Poll it.")
+        typed = {"write": asked.data, "submit": f"{asked.data}\n", "close": END_OF_INPUT}[asked.action]
+        await _go_on(call, command, FIRST_WAIT_MS, chars=typed)
+    else:  # All of a task's agents share its commands, so a handoff has nothing to do.
+        await _go_on(call, command, 0, kill=asked.action == "kill")
+    if asked.action != "log":
+        return _state(name, command) | _news(command)
+    lines = command.output.recent().splitlines()
+    shown = lines[asked.offset : asked.offset + asked.limit] if asked.offset else lines[-asked.limit :]
+    return _state(name, command) | {"output": "\n".join(shown)[-MAX_OUTPUT_BYTES:], "total_lines": len(lines)}
+
+
+async def _run(call: Call, asked: TerminalArguments) -> dict[str, Any]:
+    command = Command(asked.command)
+    timeout = workbench_settings().max_exec_timeout if asked.background else asked.timeout or None
+    arguments = {"cmd": asked.command, "workdir": asked.workdir, "tty": asked.pty, "network": asked.network}
+    starting = supervisor.spawn(_start(call, command, arguments | {"timeout": timeout}))
+    try:
+        await asyncio.shield(starting)
+        while command.is_waiting and call.seconds_left > 0:
+            await _go_on(call, command, 2 * FIRST_WAIT_MS if asked.background else LONGEST_WAIT_MS)
+        if not (asked.background or asked.pty or command.is_waiting):  # Nobody will type to it.
+            await _go_on(call, command, LONGEST_WAIT_MS, chars=END_OF_INPUT)
+        while command.session_id and not asked.background and call.seconds_left > 0:
+            await _go_on(call, command, LONGEST_WAIT_MS)
+    except asyncio.CancelledError:
+        supervisor.spawn(_abandon(call, command, starting))
+        raise
+    if command.session_id is None and not asked.background:
+        return _news(command) | {"exit_code": _exit_code(command), "error": None}
+    name = _remember(call, command)
+    if command.session_id and not asked.background:
+        command.notes["It is still running, in the background. Wait for it by its session_id."] = None
+    exit_code = 0 if command.session_id and asked.background else _exit_code(command)
+    return _news(command) | {"session_id": name, "exit_code": exit_code, "error": None}
+
+
+async def _start(call: Call, command: Command, arguments: dict[str, Any]) -> None:
+    _take(command, await call.gate("exec_command", yield_time_ms=FIRST_WAIT_MS, **arguments))
+
+
+async def _abandon(call: Call, command: Command, starting: asyncio.Task[None]) -> None:
+    """End a command that Hermes no longer waits for."""
+    with suppress(BridgeError):
+        await starting
+        await _go_on(call, command, 0, kill=True)
+
+
+async def _go_on(call: Call, command: Command, milliseconds: int, **more: object) -> None:
+    if command.session_id is None:
+        return
+    try:
+        reply = await call.gate("write_stdin", session_id=command.session_id, yield_time_ms=milliseconds, **more)
+    except BridgeError as error:
+        if error.code in ("session_not_found", "approval_denied", "approval_lapsed"):
+            command.session_id, command.is_waiting = None, False
+        raise
+    _take(command, reply)
+
+
+def _take(command: Command, reply: dict[str, Any]) -> None:
+    command.output.add(reply["output"].encode(errors="replace"))
+    command.session_id, command.is_waiting = reply.get("session_id"), "approval" in reply
+    command.ending = {name: reply[name] for name in ("exit_code", "ended_by") if name in reply}
+    if "note" in reply and not command.is_waiting:
+        command.notes[reply["note"]] = None
+
+
+def _news(command: Command) -> dict[str, Any]:
+    news = {"output": command.output.take(MAX_OUTPUT_BYTES, final=True).rstrip("\n")}
+    if command.notes:
+        news["note"] = " ".join(command.notes)
+        command.notes.clear()
+    return news
+
+
+def _exit_code(command: Command) -> object:
+    if ended_by := command.ending.get("ended_by"):
+        return TIMED_OUT if ended_by == "timeout" else INTERRUPTED
+    return command.ending.get("exit_code")
+
+
+def _state(name: str, command: Command) -> dict[str, Any]:
+    state = {"session_id": name, "command": clip(command.line, 200)}
+    if command.session_id:
+        return state | {"status": "running"}
+    status = "killed" if command.ending.get("ended_by") == "kill" else "exited"
+    return state | {"status": status, "exit_code": _exit_code(command)}
+
+
+def _remember(call: Call, command: Command) -> str:
+    name, commands = f"proc_{secrets.token_hex(6)}", call.turn.commands
+    commands[name] = command
+    if len(commands) > MAX_REMEMBERED:
+        del commands[min(commands, key=lambda each: commands[each].session_id is not None)]
+    return name
+
+
+def _find(call: Call, given: str) -> tuple[str, Command]:
+    start = f"proc_{given.removeprefix('proc_')}"
+    found = [pair for pair in call.turn.commands.items() if given and pair[0].startswith(start)]
+    if len(found) != 1:
+        cause = f"This task has no process {clip(given, 80)!r}. A process ends with its task, or when the bridge stops."
+        raise BridgeError("session_not_found", cause, "Action list shows the task's own.", status=404)
+    return found[0]
