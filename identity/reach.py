@@ -1,11 +1,15 @@
 """Whose memory each client can reach, and who may change that."""
 
+from collections.abc import Iterator
+
 from hermesbridge import reach
+from hermesbridge.auth import restoring
 from hermesbridge.models import Client
+from hermesbridge.storage.rights import Right
 from identity import lookup
 from identity.hermes_plugin import names
 from identity.hermes_plugin.resolver import Person, resolve
-from identity.models import Account
+from identity.models import Account, PeerGrant
 
 
 @reach.client_parts.add
@@ -26,3 +30,10 @@ def owners() -> reach.Powers:
     return reach.Powers(
         tuple(f"lets {account} change identities, and so reach anyone's memory" for account in accounts)
     )
+
+
+@restoring.sources.add
+def other_peers() -> Iterator[Right]:
+    for grant in PeerGrant.objects.select_related("client", "peer"):
+        loss = f"Client {grant.client} can no longer use the memory of {grant.peer}."
+        yield Right(("peer", grant.client.name, grant.peer.name), grant.delete, loss)

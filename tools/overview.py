@@ -46,6 +46,7 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
             "writable": not root.read_only and not (no_editing and no_commands),
             "default": default is not None and root == default.root,
         }
+        | ({"no_commands": True} if root.no_commands and not root.read_only else {})
         | ({} if os.path.isdir(root.real) else {"missing": True})
         for root in confinement.roots[:MAX_ROOTS]
     ]

@@ -79,8 +79,10 @@ def caller_now(earlier: Caller, group: Group) -> Caller:
     """Look up the client behind a call or a command as it is now. Raise if the work that it began may not go on."""
     if earlier.task and earlier.task.ended.is_set():
         raise task_ended()
+    if earlier.grant_id and not grants.stands(earlier.grant_id):
+        raise BridgeError("client_revoked", "The OAuth grant of the app that began this has ended.", status=403)
     now = client_now(earlier.id, earlier.task.group if earlier.task else group)
-    return replace(now, task=earlier.task)
+    return replace(now, grant_id=earlier.grant_id, task=earlier.task)
 
 
 def task_ended() -> BridgeError:

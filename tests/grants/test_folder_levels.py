@@ -63,6 +63,7 @@ def test_no_command_runs_or_writes_in_a_folder_that_is_only_to_be_edited(served)
     for folder in (taxes, inner):
         assert codex.call("exec_command", cmd="true", workdir=str(folder)).code == "command_not_allowed"
         assert not codex.call("write_file", path=str(folder / "edited.txt"), content="").is_error
+    assert [root.get("no_commands") for root in codex.call("workspace").json["roots"]] == [None, True, True, None]
     line = f"cat {taxes}/notes.txt; for each in {shop} {inner} {taxes} {scripts}; do touch $each/ran; done"
     assert codex.call("exec_command", cmd=line).json["output"].startswith("taxes")
     assert [(folder / "ran").exists() for folder in (shop, inner, taxes, scripts)] == [True, False, False, True]
@@ -124,7 +125,7 @@ def test_the_admin_asks_before_it_approves_a_disk_or_a_home_folder_even_with_no_
     assert admin.opens(SET_UP, path=folders[0], access="work") == []
 
 
-@pytest.mark.parametrize("command", [("root", "add")])
+@pytest.mark.parametrize("command", [("root", "add"), ("setup", "--connect", "codex")])
 def test_a_command_asks_before_it_approves_a_disk_or_a_home_folder(owner, shop, wide, monkeypatch, command):
     class Terminal(io.StringIO):
         def isatty(self):

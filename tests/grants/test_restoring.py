@@ -9,6 +9,7 @@ from django.db import connection
 from hermesbridge import config
 from hermesbridge.auth import clients, tokens
 from hermesbridge.storage import copies, database, rights
+from identity.models import Peer, PeerGrant
 from tests.support.bridge import Client
 from tests.support.oauth import App
 from tests.support.processes import eventually
@@ -97,12 +98,15 @@ def test_no_right_comes_back_that_was_taken_away(owner, shop, taxes, outcome, pu
     for words in ("make", "curl"):
         owner.run("rule", "add", words, "--network")
     owner.run("config", "set", "molecule_secret", "the first secret")
+    PeerGrant.objects.create(client=clients.named("x"), peer=Peer.objects.create(name="lin"))
     restore = put_back()
+    PeerGrant.objects.all().delete()
     owner.run("client", "set", "x", "--allow", "workbench", "--no-ask-in-client", "--read-only", "--root", shop)
     owner.run("client", "set", "x", "--no-unconfined", "--hermes-tool", "memory")
     owner.run("client", "set", "y", "--all-roots")
     owner.run("root", "remove", docs)
     owner.run("root", "add", taxes, "--read-only")
+    owner.run("root", "add", shop, "--no-commands")
     owner.run("rule", "remove", "curl")
     owner.run("config", "set", "molecule_secret", "the second secret")
     assert "Client y" not in restore()
@@ -115,6 +119,8 @@ def test_no_right_comes_back_that_was_taken_away(owner, shop, taxes, outcome, pu
         assert outcome(name, "read", paths=[taxes / "notes.txt"]) == "outside_roots"
     assert outcome("codex", "write_file", path="new.txt", content="") == "ok"
     assert outcome("codex", "write_file", path=taxes / "new.txt", content="") == "read_only"
+    assert outcome("codex", "exec_command", cmd="true") == "command_not_allowed"
+    assert not PeerGrant.objects.exists()
     assert not Root.objects.get(path=docs).enabled
     assert dict(Rule.objects.values_list("command", "ask")) == {"make": False, "curl": True}
     assert config.reveal("molecule_secret") != "the first secret"

@@ -13,6 +13,7 @@ from hermesbridge.connect.targets import TARGETS, Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import absolute
+from hermesbridge.management import wide_folders
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
 
@@ -39,11 +40,17 @@ class Command(BridgeCommand):
             metavar="TARGET",
             help="connect this program, and not all that are found; may be repeated",
         )
-        parser.add_argument("--yes", action="store_true", help="ask nothing, and take each suggestion")
+        parser.add_argument(
+            "--yes",
+            action="store_true",
+            help="ask nothing, not even about a whole disk or home folder, and take each suggestion",
+        )
 
     def handle(self, *args: Any, yes: bool = False, **options: Any) -> None:
         asking = not yes and sys.stdin is not None and sys.stdin.isatty()
         folder = self._choose_folder(options["path"], asking)
+        if folder and not yes:
+            wide_folders.ask_first(folder, self.say)
         level = Level(options["access"]) if options["access"] else None
         if folder and not level and (asking or yes):
             level = self._choose_level(asking)
@@ -101,7 +108,7 @@ class Command(BridgeCommand):
         self.say(f"Access:   {choices.level or 'as it is; --access changes it'}")
         self.say(f"Programs: {', '.join(target.title for target in choices.targets) or 'none'}")
         self._list("This grants:", expected.opened or ["Nothing that clients do not have already."])
-        self._list("This takes away:", expected.shut)
+        self._list("This limits:", expected.shut)
         files = [str(draft.named) for plan in expected.plans for draft in plan.drafts.values() if draft.changes]
         self._list("This edits, with a backup of each:", files)
         self._list("Left out:", expected.problems)
