@@ -1,5 +1,7 @@
 """The end of an OAuth grant ends what its app began, and nothing that others did."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.approvals import waiting
@@ -34,3 +36,15 @@ def test_its_command_is_ended_and_its_request_withdrawn(served):
     assert not (served.folder / "shop" / "ran").exists()
     served.run("config", "set", "oauth_enabled", "false")
     eventually(lambda: left() == ([3], 1), "the end of the second app's work")
+
+
+def test_its_patch_that_waits_is_withdrawn(served):
+    served.run("config", "set", "oauth_enabled", "true")
+    app = as_app(served.start())
+    with ThreadPoolExecutor() as threads:
+        threads.submit(app.call, "write_file", path=".vscode/tasks.json", content="{}")
+        eventually(lambda: waiting(served), "the request")
+        served.run("oauth", "revoke", 1)
+        eventually(lambda: not waiting(served), "its withdrawal")
+    assert served.sql("SELECT state FROM hermesbridge_approval") == [("withdrawn",)]
+    assert not (served.folder / "shop" / ".vscode").exists()
