@@ -12,6 +12,7 @@ from a2a.ledger.states import State as TaskState
 from a2a.models import Task
 from hermesbridge.approvals import sources
 from hermesbridge.approvals.queue import Choice, State
+from hermesbridge.lib import redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
 
@@ -28,8 +29,10 @@ _EVENTS = {
 @transaction.atomic
 def show(task: Task, request: Request | None, shown: dict[str, Any] | None, is_new: bool) -> bool:
     """Store the request that is open now, and say whether there is one. `shown` is what the task's caller sees."""
-    event, detail = ("approval_requested", f"{request.description}: {request.command}") if request else ("", "")
-    transitions.show_approval(task, shown, event if is_new else "", detail)
+    event = detail = ""
+    if request and is_new:
+        event, detail = "approval_requested", f"{request.description}: {redaction.command_line(request.command)}"
+    transitions.show_approval(task, shown, event, detail)
     now = Task.objects.select_related("conversation__client").defer("result").get(pk=task.pk)
     if not (request and shown and now.state == TaskState.WORKING):
         return False
@@ -112,4 +115,5 @@ def _answer(by: str, approve: bool) -> dict[str, str]:
 
 
 def _tell_caller(task: Task, approval_id: str, command: str, state: State) -> None:
-    transitions.note_refusal(task, {"approval_id": approval_id, "command": clip(command, 300), "outcome": state.value})
+    kept = clip(redaction.command_line(command), 300)
+    transitions.note_refusal(task, {"approval_id": approval_id, "command": kept, "outcome": state.value})

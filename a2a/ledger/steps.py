@@ -1,6 +1,7 @@
 """The bounded list of the tools that Hermes has used in a task."""
 
 from a2a.models import Task
+from hermesbridge.lib import redaction
 from hermesbridge.lib.text import clip
 
 MAX_STEPS = 50
@@ -11,6 +12,7 @@ def started(task: Task, tool: str, preview: str, seq: int | None) -> bool:
     """Add a step to the task in hand, unless `seq` shows that the event is one heard before a restart."""
     if _was_heard(task, seq):
         return False
+    preview = redaction.command_line(preview[: 10 * PREVIEW_CHARACTERS])
     step = {"tool": clip(tool, 100), "preview": clip(preview, PREVIEW_CHARACTERS), "state": "running", "seq": seq}
     task.steps = [*task.steps, step][-MAX_STEPS:]
     return True

@@ -69,6 +69,10 @@ def test_an_upgrade_erases_those_that_were_stored(tmp_path):
         "'', '', '[]', '', '{}', 0, datetime(), datetime(), 'denied', 'deny', '', '')",
         LINES[3],
     )
+    used = json.dumps([{"tool": "terminal", "preview": LINES[0], "state": "done", "seq": 1}])
+    refused = json.dumps([{"approval_id": "ap-old", "command": LINES[1], "outcome": "denied"}])
+    assert bridge.sql("UPDATE a2a_task SET steps = ?, refused_approvals = ? RETURNING id", used, refused)
+    bridge.sql("UPDATE a2a_taskevent SET name = 'approval_requested', detail = ?", f"Dangerous: {LINES[2]}")
     (bridge.home / "logs").mkdir(exist_ok=True)
     logged = [f"WARNING keeper asks to run: {json.dumps(line)[1:-1]} (http://127.0.0.1:1/admin/)\n" for line in LINES]
     (bridge.home / "logs" / "server.log.1").write_text("".join(logged), encoding="utf-8")

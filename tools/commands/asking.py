@@ -97,11 +97,7 @@ def waiting_reply(request: Request) -> dict[str, Any]:
     return {
         "output": "",
         "session_id": request.session_id,
-        "approval": {
-            "approval_id": approval.public_id,
-            "url": queue.url_of(approval),
-            "lapses_at": approval.lapses_at.isoformat(),
-        },
+        "approval": queue.for_client(approval),
         "note": f"It has not started: the owner must approve it. {approval.reason} Give the user the url, "
         "then wait with write_stdin. Do not send it again.",
     }
