@@ -11,6 +11,7 @@ from a2a.models import Task
 from hermesbridge.approvals import queue, sources
 from hermesbridge.approvals.queue import State
 from hermesbridge.background import pools
+from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
@@ -33,7 +34,7 @@ def as_shown(approval: Approval) -> dict[str, Any]:
     return {
         "approval_id": approval.public_id,
         "source": approval.source,
-        "command": clip(approval.command, MAX_SHOWN_CHARACTERS),
+        "command": clip(redaction.command_line(approval.command), MAX_SHOWN_CHARACTERS),
         "description": approval.reason,
         "url": queue.url_of(approval),
         "asked_at": approval.asked_at.isoformat(),

@@ -82,6 +82,18 @@ def test_no_client_keeps_hermess_full_rights_and_a_task_that_has_them_is_stopped
     eventually(lambda: bridge.sql("SELECT cancel_requested FROM a2a_task WHERE id = 1") == [(True,)])
 
 
+@pytest.mark.parametrize("version", ["0.2.0"])
+def test_an_upgrade_erases_the_secrets_in_a_tasks_commands(recording):
+    bridge, line = recording.bridge, "API_TOKEN=tangerine make"
+    step = {"tool": "terminal", "preview": line, "state": "done", "seq": 1}
+    refused = {"approval_id": "ap-1", "command": line, "outcome": "denied"}
+    bridge.sql("UPDATE a2a_task SET steps = ?, refused_approvals = ?", json.dumps([step]), json.dumps([refused]))
+    bridge.sql("UPDATE a2a_taskevent SET name = 'approval_requested', detail = ? WHERE id = 1", f"risky: {line}")
+    bridge.run("migrate")
+    stored = str(rows_of(bridge))
+    assert "API_TOKEN=" in stored and "tangerine" not in stored
+
+
 def rows_of(bridge):
     rows = {}
     for (table,) in bridge.sql("SELECT name FROM sqlite_master WHERE type = 'table'"):

@@ -107,6 +107,21 @@ def test_its_patch_to_a_file_that_other_programs_run_waits_and_is_part_of_its_ch
     assert codex.told(prompt, 1)[0]["bytes_written"] == 17
 
 
+@pytest.mark.parametrize("flags", [(), ("--unconfined",)])
+def test_no_record_of_a_task_keeps_the_secret_in_its_command(flags, new_sender, bridge, hermes, project):
+    sender, secret = new_sender("--allow", "workbench,delegate", *flags), f"tangerine{len(flags)}"
+    bridge.configure(unlisted_commands="ask")
+    with hermes.configured(approvals={"mode": "manual"}):
+        prompt = script(call("terminal", command=f"API_TOKEN={secret} rm -rf {project}/data"), say("Done."))
+        task_id = sender.start(prompt, project_path=str(project))
+        bridge.run("deny", sender.asked(task_id)["approval_id"])
+        sender.end_of(task_id)
+    task = sender.until(task_id, lambda task: "refused_approvals" in task)
+    assert "API_TOKEN" in task["refused_approvals"][0]["command"] and "API_TOKEN" in task["steps"][0]["preview"]
+    tables = ("a2a_task", "a2a_taskevent", "hermesbridge_approval", "hermesbridge_auditrecord")
+    assert [table for table in tables if secret in str(bridge.sql(f"SELECT * FROM {table}"))] == []
+
+
 def test_a_worker_asks_too(new_sender, bridge, hermes):
     bridge.configure(agents_enabled=True)
     agents = Agents(new_sender("--allow", "workbench,workers"))
