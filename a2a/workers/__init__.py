@@ -1,1 +1,1 @@
-"""Background workers: `hermes -z` processes whose runs are tasks on the ledger."""
+"""Background workers: processes of Hermes's, whose runs are tasks on the ledger."""

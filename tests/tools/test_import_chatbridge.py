@@ -202,3 +202,11 @@ def test_the_old_url_works_through_the_tunnel(bridge, tmp_path):
 def test_a_no_break_space_in_a_rule_is_named(owner):
     file = owner.write(owner.user / "chatbridge.yaml", "exec_allowlist: git\u00a0status\n")
     assert "holds a no-break space" in owner.run("import_config", file)
+
+
+def test_a_whole_disk_or_home_folder_is_not_approved_unasked(owner):
+    (project := owner.user / "code").mkdir()
+    file = owner.write(owner.folder / "chatbridge.yaml", f"approved_roots: /, ~, {project}\n")
+    said = owner.run("import_config", file)
+    assert "a whole disk" in said and "a whole home folder" in said
+    assert [root.path for root in Root.objects.all()] == [str(project)]

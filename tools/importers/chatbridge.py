@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from hermesbridge import config
 from hermesbridge.auth import clients, tokens
+from hermesbridge.connect import levels
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.importing import nodes
@@ -46,8 +48,7 @@ def _apply(job: Job) -> None:
         job.set("port", port)
     if job.root["worker_argv"]:
         job.warn(
-            "worker_argv is unsupported: a worker is always `hermes -z`. Use hermes_bin, worker_provider and "
-            "worker_model.",
+            "worker_argv is unsupported: a worker is always Hermes. Use hermes_bin, worker_provider and worker_model.",
             job.root["worker_argv"],
         )
     approved = [_import_root(job, node, path) for node, path in _listed(job.root["approved_roots"], ",")]
@@ -80,6 +81,9 @@ def _import_root(job: Job, node: Node, text: str) -> Root | None:
     if not (os.path.isabs(path) and os.path.isdir(path)):
         remedy = f"`{program.NAME} root add PATH` approves one."
         job.warn(f"root {clip(path, 300)} was left out: it is not the full path of a folder here. {remedy}", node)
+        return None
+    if not roots.matching(path) and (why := levels.too_wide(Path(path))):
+        job.warn(f"a root was left out: {why}. `{program.NAME} root add PATH` asks, and then approves it.", node)
         return None
     with job.at(node):
         root = roots.matching(path) or roots.approve(path, read_only=False)
