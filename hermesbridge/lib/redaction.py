@@ -22,6 +22,7 @@ _NAMED_VALUES = [
 ]
 _VALUE = re.compile(_WORD, re.DOTALL)
 _INNER_VALUE = re.compile(_INNER_WORD)
+_LAST_QUOTE = re.compile(r"""["'](?![^\s;&|)])""")
 _HEADER = re.compile(rf"""(?:["'{{]|-H[ \t]*+|, )(?P<name>{_NAME})\\?["']?[ \t]?:[ \t]*+(?!/)\\?["']?""")
 _HEADER_VALUE = re.compile(r"""(?:(?i:bearer|basic|token|bot)[ \t]++)?+(?P<secret>[^"'\\\n]++)""")
 
@@ -47,6 +48,9 @@ _PLACES = re.compile(
     )
 )
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*+\\?["']?([A-Za-z_][\w.-]*+)""")
+
+_SHIFT = re.compile(r"\([^()\n]{0,200}?[\w)] ?<< ?\w++[^()\n]{0,200}+\)")
+"""This is arithmetic, such as `$((1 << n))`. A here-document's brackets close on a later row."""
 
 _PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "apikey", "authorization", "cookie")
@@ -82,14 +86,23 @@ def _named_values(text: str) -> list[tuple[int, int]]:
                 start = max(found.end(), found.end("name") + 1)
                 # Inside quotes, as in an address or a form, the closing quote is no part of the value.
                 is_quoted = text.count('"', 0, start) % 2 or text.count("'", 0, start) % 2
+                if is_quoted and _ends_a_quotation(text, start):
+                    continue
                 inner = is_quoted and _INNER_VALUE.match(text, start)
                 if value := inner or _VALUE.match(text, start):
                     spans.append(value.span())
                     end = value.end()
     for found in _HEADER.finditer(text):
+        if _ends_a_quotation(text, found.end() - 1) and text[found.start()] == text[found.end() - 1]:
+            continue
         if _is_secret(found["name"]) and (value := _HEADER_VALUE.match(text, found.end())):
             spans.append(value.span("secret"))
     return spans
+
+
+def _ends_a_quotation(text: str, place: int) -> bool:
+    """Tell whether a quoted word ends here, as in `grep 'token=' src`, so that what follows is no value."""
+    return _LAST_QUOTE.match(text, place) is not None and text.count(text[place], 0, place) % 2 == 1
 
 
 def _is_secret(name: str) -> bool:
@@ -105,7 +118,7 @@ def _without_here_documents(line: str) -> str:
     for row in line.split("\n"):
         if not awaited:
             kept.append(row)
-            awaited = _HERE_DOCUMENT.findall(row)
+            awaited = _HERE_DOCUMENT.findall(_SHIFT.sub("", row))
         elif row.strip() == awaited[0]:
             kept.append(row)
             del awaited[0]

@@ -66,6 +66,10 @@ def test_the_text_of_a_here_document_goes():
         'curl -H "Authorization: Bearer $TOKEN" http://localhost:8000/a@b',
         "API_TOKEN=$API_TOKEN run --token-file /run/token --max-tokens 100",
         "git clone ssh://git@example.com/shop.git && mkdir -p out && docker run -u 1000:1000 -p 80:80 image",
+        "grep -rn 'password=' src && rm -r build",
+        'grep "token:" a.yml; rm -r build',
+        "echo $((1<<n))\nrm -r build",
+        "python3 -c 'print(1 << n)'\nrm -r build",
         "src/auth/token.py, docs/password.md",
     ],
 )

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from hermesbridge.storage import data_folder
-from tools.access import secret_content
+from tools.access import git_index, secret_content
 
 FOLDER = "own"
 MAX_FACTS = 20_000
@@ -29,9 +29,10 @@ def has(path: str, fact: str) -> bool:
 
 
 def content_of(real: str) -> bytes | None:
-    """Give a file's content if a client wrote all of it."""
+    """Give a file's content if a client wrote all of it, or could have copied it from git."""
     data = secret_content.read(real)
-    if has(real, digest(data)) and secret_content.is_all_of(real, data):
+    is_known = has(real, digest(data)) or git_index.is_copy_of_a_namesake(real, data)
+    if is_known and secret_content.is_all_of(real, data):
         return data
     return None
 

@@ -12,16 +12,39 @@ from pathlib import Path
 
 from hermesbridge import safe_which
 from tools.access import git_folders, secret_content
-from tools.fs import repository
+from tools.fs import repository, safe_open
 
 GIT_SECONDS = 5
+_MAX_INDEX_BYTES = 32 * 1024 * 1024
 
 
 def has(real: str, data: bytes) -> bool:
     """Tell whether the index has just this content for a file."""
     blob = _entry(real)[1]
     algorithm = "sha1" if len(blob) == 40 else "sha256"
-    return bool(blob) and hashlib.new(algorithm, b"blob %d\0" % len(data) + data).hexdigest() == blob
+    return bool(blob) and _id_of(data, algorithm).hex() == blob
+
+
+def is_copy_of_a_namesake(real: str, data: bytes) -> bool:
+    """Tell whether an untracked file has the name and content of a tracked one, as a build's copy of a test key has."""
+    if not data or not (top := repository.top_of(os.path.dirname(real))):
+        return False
+    try:
+        git_folder = repository.git_folder(top)
+        with safe_open.open_file(os.path.join(git_folder, "index")) as file:
+            index = file.read(_MAX_INDEX_BYTES)
+        # Searching the index's bytes is far quicker than listing it, and nearly always settles the matter.
+        ids = [each for each in (_id_of(data, "sha1"), _id_of(data, "sha256")) if each in index]
+        if not ids or _entry(real)[1]:
+            return False
+        tracked = _tracked(top, git_folder)
+    except (OSError, ValueError):
+        return False
+    return any(blob in ids and os.path.basename(name) == os.path.basename(real) for name, blob in tracked.items())
+
+
+def _id_of(data: bytes, algorithm: str) -> bytes:
+    return hashlib.new(algorithm, b"blob %d\0" % len(data) + data).digest()
 
 
 def secrets_of(real: str) -> frozenset[str]:
@@ -53,11 +76,15 @@ def _entry(real: str) -> tuple[str, str]:
         return "", ""
     try:
         git_folder = repository.git_folder(top)
-        status = os.lstat(os.path.join(git_folder, "index"))
+        blobs = _tracked(top, git_folder)
     except (OSError, ValueError):
         return "", ""
-    blobs = _blobs(top, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return git_folder, blobs.get(Path(real).relative_to(top).as_posix(), b"").hex()
+
+
+def _tracked(top: Path, git_folder: str) -> dict[str, bytes]:
+    status = os.lstat(os.path.join(git_folder, "index"))
+    return _blobs(top, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=4)

@@ -27,7 +27,12 @@ _PLACES = (
 )
 _PLACE = re.compile("|".join(_PLACES), re.IGNORECASE)
 """Each branch has one group, which is the secret."""
-_NO_SECRET = re.compile(r"\$[{(]|\{\{|(\A|[ :])\$[A-Za-z_]+@?\Z|\A%\w+%\Z|\A(true|false|null|[\[{|>])\s*\Z")
+_NO_SECRET = re.compile(
+    r"\$[{(]|\{\{|(\A|[ :])\$[A-Za-z_]+@?\Z|\A%\w+%\Z|\A`.*`\Z|\A<[\w -]+>\Z"
+    r"|\A(true|false|null|yes|no|[01\[{|>])\s*\Z"
+    r"|\A[A-Z]?[a-z]{1,15}([._-][A-Z]?[a-z]{1,15})+@\Z"
+)
+"""These are references, placeholders, switches, and a user's name made of words."""
 
 
 def is_one(path: str) -> bool:

@@ -163,6 +163,27 @@ def test_a_copy_of_a_hidden_file_says_what_it_is(sh):
         assert copies[".env"].splitlines()[2:] == ["# API_KEY=", "# KEY=", "# EMPTY="]
 
 
+@pytest.mark.parametrize("copying", ["cp -r web copy", "cp web/.env web/.env.bak", "cp web/.npmrc api"])
+def test_a_copy_of_a_stand_in_is_not_committed(sh, copying):
+    sh.repository()
+    put(sh.folder / "web" / ".env", f"KEY={PASSWORD}\n")
+    put(sh.folder / "web" / ".npmrc", f"_auth={PASSWORD}\n")
+    sh.out("mkdir api; echo fund=false > api/.npmrc; git add -A; git commit -qm Namesake")
+    reply = sh(f"{copying}; git add -A && git commit -qm Copy")
+    assert "is a copy of a stand-in" in reply["output"]
+    assert sh.git("log", "--format=%s").split() == ["Namesake", "First"]
+
+
+def test_a_builds_copy_of_a_tracked_keystore_can_be_built_again_and_cleaned(sh):
+    keystore = b"\xfe\xed\xfe\xed\0\0\0\2" + PASSWORD.encode()
+    sh.repository(**{".gitignore": "target/\n", "resources/test.jks": keystore})
+    put(sh.folder / "target" / "by the owner" / "test.jks", keystore)
+    put(sh.folder / "release" / "test.jks", keystore + b"other")
+    sh.out("cp -r resources target")
+    sh.out("cmp resources/test.jks target/resources/test.jks && cp -r resources target && rm -r target")
+    assert "This is a stand-in" in sh.out("cat release/test.jks")
+
+
 @pytest.fixture
 def protect(server):
     added = []

@@ -1,4 +1,5 @@
 import json
+import os
 import tomllib
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from tests.support.files import put
 from tests.support.made_up import letters
 from tools.access import secret_content, settings_files, stand_in_text
+from tools.commands.sandbox import content_search
 from tools.commands.sandbox.content_search import ContentSearch
 from tools.commands.sandbox.suspects import Suspects
 
@@ -46,6 +48,8 @@ def test_a_secret_is_left_out_and_the_rest_stays(tmp_path, name, text, shown):
         '"Authorization": "Bearer ${input:key}"',
         "url = https://ada@a.com/x\nurl = git@a.com:x\nurl = ssh://git@a.com:22/x",
         "fetch = +refs/heads/token:refs/remotes/origin/token",
+        "url = https://the-northern-trading-company@dev.azure.com/x\nurl = ssh://Augusta.Lovelace.Byron@a.com/x",
+        'export TOKEN=`pass show shop`\n"API_KEY": "<your key>"\nuse_auth = "yes"',
         "password=\nregistry=https://a.com:8080/@shop",
     ],
 )
@@ -81,3 +85,27 @@ def test_files_that_there_was_no_time_to_read_are_read_later(tmp_path):
     assert (search.holders, search.has_work()) == (set(), True)
     search.read(60)
     assert (search.holders, search.has_work()) == ({path}, False)
+
+
+@pytest.mark.parametrize("change", ["none", "file", "rules", "memory"])
+def test_after_a_restart_a_folder_is_read_again_only_if_it_may_hold_a_secret(tmp_path, monkeypatch, change):
+    monkeypatch.setattr(content_search, "_CLOCK_TICK_NANOSECONDS", 0)
+    plain, holder = put(tmp_path / "a" / ".npmrc", "fund=false"), put(tmp_path / "b" / ".npmrc", f"_auth={SECRET}")
+
+    def restart(path):
+        search = ContentSearch(tmp_path / "memory")
+        search.note_folder(str(path.parent), 1, [str(path)])
+        had_work = search.has_work()
+        search.read(60)
+        return had_work, bool(search.holders)
+
+    assert [restart(plain), restart(holder)] == [(True, False), (True, True)]
+    if change == "file":
+        before = plain.stat()
+        put(plain, f"_auth={SECRET}")
+        os.utime(plain, ns=(before.st_atime_ns, before.st_mtime_ns))
+    elif change == "rules":
+        monkeypatch.setattr(content_search, "_digest_of_rules", lambda: "newer")
+    elif change == "memory":
+        put(tmp_path / "memory", b"\xff\0")
+    assert [restart(plain), restart(holder)] == [(change != "none", change == "file"), (True, True)]

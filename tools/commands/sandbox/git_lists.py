@@ -12,11 +12,17 @@ from tools.fs import repository
 
 MAX_FUTURE_REPOSITORIES = 50
 
+_MARK = f"'stand-in: {stand_in_text.MARK}'"
+_IS_NEWLY_MARKED = f"grep -qsF {_MARK} -- %f && ! git cat-file blob :%f 2>/dev/null | grep -qF {_MARK}"
+_REFUSE = "echo %f is a copy of a stand-in. Remove it, or the line in it that says so. >&2; exit 1"
 FILTER = [
     # Forced to add a stand-in, git gets the tracked content, or fails.
-    ("filter.protected.clean", f"if grep -qF '{stand_in_text.MARK}' -- %f; then git cat-file blob :%f; else cat; fi"),
+    ("filter.protected.clean", f"if grep -qF {_MARK} -- %f; then git cat-file blob :%f; else cat; fi"),
     ("filter.protected.smudge", "cat"),
     ("filter.protected.required", "true"),
+    ("filter.copied.clean", f"if {_IS_NEWLY_MARKED}; then {_REFUSE}; fi; cat"),
+    ("filter.copied.smudge", "cat"),
+    ("filter.copied.required", "true"),
 ]
 
 
@@ -37,6 +43,14 @@ def by_git_folder(masked: Iterable[str], roots: Iterable[str]) -> dict[str, list
                 future.setdefault(str(folder / ".git"), []).append(_from(folder, path))
     present |= {folder: future[folder] for folder in sorted(future, key=len)[:MAX_FUTURE_REPOSITORIES]}
     return {_escaped(folder): patterns for folder, patterns in present.items()}
+
+
+def names_of_copies(masked: list[str]) -> list[str]:
+    """Give patterns for the names that a copy of a stand-in is likely to have, in any folder."""
+    names = sorted({os.path.basename(path) for path in masked if "/.git/" not in path and not os.path.isdir(path)})
+    if any(map(os.path.isdir, masked)):
+        names.append("HIDDEN.txt")
+    return [f"**/{_escaped(name)}{ending}" for name in names for ending in ("", ".*")]
 
 
 def _from(top: Path, path: str) -> str:

@@ -100,6 +100,8 @@ class PrivateHome:
         # The other worktrees of a repository may be out of sight, and are not gone for that.
         settings += [("gc.worktreepruneexpire", "never"), *git_lists.FILTER]
         owners = {key: self._owners_list(dict(settings).get(key), name, masked) for key, name, _ in _GIT_LISTS}
+        copies = [f"{pattern} filter=copied" for pattern in git_lists.names_of_copies(masked)]
+        owners["core.attributesfile"] = [*copies, *owners["core.attributesfile"]]
         settings += self._git_lists("git", owners, [])
         for git_folder, patterns in git_lists.by_git_folder(masked, self.permit.reach.readable).items():
             prefix = f"git-{hashlib.sha256(os.fsencode(git_folder)).hexdigest()}"

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermesbridge.lib import inotify
+from hermesbridge.storage import data_folder
 from tools.access import autorun, secret_content
 from tools.commands.sandbox.content_search import ContentSearch
 from tools.commands.sandbox.suspects import Suspects
@@ -24,6 +25,7 @@ from tools.fs.paths import fold, is_inside
 MAX_FOLDERS = 300_000
 IDLE_SECONDS = 1800
 SLICE_SECONDS = 0.02
+MEMORY = "searched"
 
 _SETTLED_NANOSECONDS = 2_000_000_000
 """A folder that changed more lately than this could change again without its times showing it."""
@@ -217,7 +219,7 @@ def _next_request(contents: ContentSearch) -> str:
 
 def main() -> None:
     """Answer each line of JSON with one, until the server has gone or has long asked nothing."""
-    surveyor, contents = None, ContentSearch()
+    surveyor, contents = None, ContentSearch(data_folder.path() / MEMORY)
     while line := _next_request(contents):
         patterns, tops, stops, seconds = json.loads(line)
         began = time.process_time()
