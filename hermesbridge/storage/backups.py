@@ -24,7 +24,9 @@ MAX_PART_BYTES = 256 * 1024**2
 """A migration changes only the database, so its backup leaves out any folder larger than this."""
 WAIT_SECONDS = 30
 
-_LEFT_OUT = frozenset({UPGRADES, copies.FILE, reserve.FILE, "attachments", "logs", "sandbox", "server.json", "stopped"})
+_LEFT_OUT = frozenset(
+    {UPGRADES, copies.FILE, reserve.FILE, "attachments", "logs", "sandbox", "searched", "server.json", "stopped"}
+)
 _SIDE_FILES = (".lock", ".tmp", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
 _DRAFT = ".unfinished-backup-"
 

@@ -34,6 +34,19 @@ _RUN_NOTHING = {
     *("awk", "cat", "chmod", "cp", "diff", "echo", "grep", "head", "ls", "man", "mv", "printf", "rg", "sed", "tail"),
     *("type", "wc", "which"),
 }
+_GIT_RUNS_NOTHING = {
+    "add",
+    "branch",
+    "checkout",
+    "commit",
+    "diff",
+    "log",
+    "restore",
+    "show",
+    "stash",
+    "status",
+    "switch",
+}
 
 
 def may_run(line: str, words: Sequence[str], *, exact: bool) -> bool:
@@ -46,6 +59,8 @@ def may_run(line: str, words: Sequence[str], *, exact: bool) -> bool:
     for command in commands:
         program = command[0]
         if _plain(program) in _RUN_NOTHING - {wanted[0]}:
+            continue
+        if _is_other_work_of_git(command, wanted):
             continue
         if _holds(command, wanted, anywhere, exact=exact):
             return True
@@ -120,6 +135,13 @@ def _expanded(word: str) -> list[str]:
 
 def _from_its_program(command: Command) -> Command:
     return tuple(dropwhile(lambda word: word in _KEYWORDS or cmdline.is_assignment(word), command))
+
+
+def _is_other_work_of_git(command: Command, wanted: Command) -> bool:
+    """Tell `git stash push` and `git add src/push` from `git push`."""
+    if len(command) < 2 or len(wanted) < 2 or not _plain(command[0]) == wanted[0] == "git":
+        return False
+    return command[1] in _GIT_RUNS_NOTHING and command[1] not in wanted and not wanted[1].startswith("-")
 
 
 def _is_a_runner(word: str) -> bool:

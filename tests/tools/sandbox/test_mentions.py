@@ -24,11 +24,13 @@ DRESSED = {
         *("python3 -c 'import os; os.system(\"sh deploy.sh\")'", "for f in deploy.sh; do sh $f; done"),
     ],
     "git push --force": ["git -C . push origin --force", "git status && git push --force", "g=git; $g push --force"],
+    "git fetch": ["git stash && git fetch", "git add $(git fetch)"],
     "cat notes": ["cat notes | wc"],
 }
 INNOCENT = [
     *("cat deploy.sh", "git add deploy.sh && git diff deploy.sh", "sed -n 1,5p deploy.sh", "shellcheck *.sh", "ls *"),
     *("sh build.sh; wc -l deploy.sh", "git push | tail", "git commit -m 'push it' && rm --force x", "echo $HOME"),
+    *("git stash push --force", "git add src/fetch", "git checkout -b fix/fetch", "git log --grep fetch"),
 ]
 
 
