@@ -75,7 +75,11 @@ async def obey_answers() -> None:
 
 
 def _held() -> list[Task]:
-    return list(Task.objects.filter(state=TaskState.QUEUED, approval__isnull=False).defer("prompt"))
+    return list(
+        Task.objects.filter(state=TaskState.QUEUED, approval__isnull=False)
+        .select_related("conversation")
+        .defer("prompt")
+    )
 
 
 async def _obey(task: Task, approval_id: str) -> None:
@@ -95,6 +99,8 @@ def _settle(task: Task, answer: Approval) -> None:
     records.note_ending(task, answer.public_id, answer.command, State(answer.state), answer.answered_by)
     if answer.state == State.APPROVED:
         Epic.objects.filter(task=task).update(approved=True)
+        # A yes that was given before the kill switch is turned on must not outlast that.
+        Task.objects.filter(pk=task.pk).update(rights=grants.rights_for(task))
         transitions.show_approval(task, None)
     else:
         transitions.end(task, Outcome.failure(refusal(answer)))

@@ -17,6 +17,7 @@ from hermesbridge.background import pools
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 from tools.changes import checkpoints, journal, task_changes
+from tools.fs.paths import is_inside
 from tools.models.changes import Cause, Checkpoint
 
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
@@ -51,7 +52,8 @@ async def finish(task: Task) -> None:
         if whole.change_id != done.change_id:
             done = whole
         change = {"change_id": int(done.change_id) if done.change_id else None, "files": done.files}
-        await failures.persist(_save, task, checkpoint="", files_note=done.note, **change)
+        note = f"{done.note} {_outside_its_project(task, done)}".strip()
+        await failures.persist(_save, task, checkpoint="", files_note=note, **change)
     turn.is_summed_up = True
     return None
 
@@ -88,6 +90,12 @@ def _left_open(with_turns: list[str]) -> list[Task]:
     still_open = Task.objects.exclude(checkpoint="").order_by().values_list("public_id", flat=True)
     over = Task.objects.filter(_OVER, public_id__in=[*with_turns, *still_open])
     return list(over.select_related("conversation").order_by().defer("result"))
+
+
+def _outside_its_project(task: Task, done: checkpoints.Finished) -> str:
+    if task.project_path and not all(is_inside(file["path"], task.project_path) for file in done.files):
+        return "Some of these lie outside its project. They include anything saved there while one of its commands ran."
+    return ""
 
 
 def _cause(task: Task) -> Cause:

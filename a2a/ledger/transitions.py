@@ -79,7 +79,6 @@ def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
             transcript_mark=None,
             repeatable_send=None,
             project_entered=None,
-            rights="",
             attempts=attempts,
             attempts_while_down=while_down,
             first_refused_at=since,

@@ -54,7 +54,7 @@ class Migration(migrations.Migration):
                     ("reading", "Its sender's, under the kill switch"),
                     ("unconfined", "All of Hermes's own"),
                 ],
-                help_text="Those that it was sent with. Empty until it is sent.",
+                help_text="Those that it was sent with, or is to be.",
                 max_length=10,
             ),
         ),

@@ -105,7 +105,7 @@ class Task(models.Model):
         help_text="A task whose outcome is unknown may have run, and is never sent again.",
     )
     rights = models.CharField(
-        max_length=10, choices=Rights, blank=True, help_text="Those that it was sent with. Empty until it is sent."
+        max_length=10, choices=Rights, blank=True, help_text="Those that it was sent with, or is to be."
     )
     oauth_grant_id = models.BigIntegerField(null=True, blank=True, help_text="The sign-in by which it was asked for.")
     title = models.CharField(max_length=200, blank=True, help_text="What its caller calls it.")

@@ -35,11 +35,13 @@ class Report(BaseModel):
     """They are left out if they are too long to send."""
     runs_shell: bool = False
     """Hermes is set to run the shell snippets of a skill that it opens."""
+    reads_overflow: bool = False
+    """It reads the file in which Hermes has put the rest of one of this turn's long results."""
 
 
 async def answer(call: Call, report: Report) -> dict[str, Any]:
     """Give the tool's `result`, or the arguments with which Hermes may `run` it."""
-    if call.name in ROUTED:
+    if call.name in ROUTED and not report.reads_overflow:
         await _require_files(call)
         return {"result": await _WORK[call.name](call)}
     if report.toolset.startswith("mcp-"):
@@ -57,7 +59,7 @@ async def answer(call: Call, report: Report) -> dict[str, Any]:
 def _is_kept(call: Call, report: Report) -> bool:
     if call.name in RECALLING:
         return call.arguments.get("peer") in (None, "", "user") and not call.arguments.get("card")
-    return call.name in KEPT and not report.runs_shell
+    return report.reads_overflow or (call.name in KEPT and not report.runs_shell)
 
 
 async def _require_files(call: Call) -> None:

@@ -16,6 +16,7 @@ from hermesbridge.gate import access
 from hermesbridge.lib import bodies
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import Receive, Scope, Send, bearer_token, headers_of, refuse, send_json
+from identity.hermes_plugin.terms import failure
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,7 +55,7 @@ async def _answer(scope: Scope, task_id: str, report: decision.Report) -> dict[s
         return await decision.answer(Call(task, turn, caller, report.name, report.arguments), report)
     except (BridgeError, DatabaseError) as problem:
         error = failures.explain(problem)
-        return {"result": {"error": error.message, "code": error.code}}
+        return {"result": failure(report.name, error.message) | {"code": error.code}}
 
 
 def _still_allowed(task_id: str) -> Task:

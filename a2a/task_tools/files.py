@@ -12,6 +12,7 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
 from tools.changes import serializers
+from tools.searching.search import Found
 
 MAX_READ_BYTES = 80_000
 MAX_DIFF_CHARACTERS = 20_000
@@ -20,7 +21,9 @@ MAX_PICTURES = 8
 
 _NUMBERED = re.compile(r"^(\d+)\t", re.MULTILINE)
 _CUT = re.compile(r"\n\[(Cut at max_bytes|Line \d+ is cut here)\. Go on with .*start_line=(\d+)\.\]")
-_HIT = re.compile(r"(?P<path>.+?)(?P<mark>[:-])(?P<line>\d+)(?P=mark) (?P<content>.*)")
+_HIT = re.compile(r"([:-])(\d+)[:-] (.*)", re.DOTALL)
+_ADDRESS = re.compile(r"https?://|data:image/(png|jpeg|gif|webp);base64,")
+"""Hermes takes anything else for a path, also another spelling of these."""
 _MOVE = re.compile(r"^\*\*\* Move File:\s*(.+?)\s*->\s*(.+)$", re.MULTILINE)
 _HINT = re.compile(r"^@@ (?!-\d)(.+?) @@[ \t]*$", re.MULTILINE)
 
@@ -55,7 +58,7 @@ class SearchArguments(HermesArguments):
     limit: int = Field(50, ge=1)
     offset: int = Field(0, ge=0)
     output_mode: Literal["content", "files_only", "count"] = "content"
-    context: int = 0
+    context: int = Field(0, ge=0, le=20)
 
 
 async def read_file(call: Call) -> dict[str, Any]:
@@ -64,6 +67,9 @@ async def read_file(call: Call) -> dict[str, Any]:
     beyond = first + asked.limit  # One line more shows whether the file goes on.
     text = await call.gate("read", paths=[asked.path], start_line=first, end_line=beyond, max_bytes=MAX_READ_BYTES)
     text, has_more = re.subn(rf"\n{beyond}\t.*", "", encodable(text))
+    rows = text.split("\n")
+    if not _NUMBERED.match(text) and len(rows) > asked.limit and not rows[asked.limit].startswith("["):  # A folder.
+        text, has_more = "\n".join(rows[: asked.limit]), 1
     result: dict[str, Any] = {"truncated": False}
     if cut := _CUT.search(text):
         text, beyond = text.replace(cut[0], "" if cut[1].startswith("Cut") else " [The line is cut.]"), int(cut[2])
@@ -74,19 +80,23 @@ async def read_file(call: Call) -> dict[str, Any]:
 
 async def write_file(call: Call) -> dict[str, Any]:
     asked = call.parsed(WriteArguments)
-    reply = await write(call, "write_file", {"path": asked.path, "content": asked.content, "overwrite": True})
+    try:
+        reply = await _write(call, "write_file", {"path": asked.path, "content": asked.content, "overwrite": True})
+    except BridgeError as error:
+        if error.code != "no_change":
+            raise
+        reply = {"files": [], "note": "The file held this already."}
     written = {"bytes_written": len(asked.content.encode()), "files_modified": [f["path"] for f in reply["files"]]}
     return written | _note(reply)
 
 
 async def patch(call: Call) -> dict[str, Any]:
     if call.arguments.get("mode") == "patch" or (call.arguments.get("patch") and not call.arguments.get("path")):
-        envelope = _MOVE.sub(r"*** Update File: \1\n*** Move to: \2", call.parsed(EnvelopeArguments).patch)
-        reply = await write(call, "apply_patch", {"patch": _HINT.sub(r"@@ \1", envelope), "create_dirs": True})
+        reply = await _apply_envelope(call, call.parsed(EnvelopeArguments).patch)
     else:
         asked = call.parsed(ReplaceArguments)
         replacing = {"paths": [asked.path], "old": asked.old_string, "new": asked.new_string, "all": asked.replace_all}
-        reply = await write(call, "edit", replacing)
+        reply = await _write(call, "edit", replacing)
     shown = await pools.slow(serializers.shown, reply["change_id"], call.caller, since=False, limit=MAX_DIFF_CHARACTERS)
     result: dict[str, Any] = {"success": True, "diff": shown["diff"]}
     for file in reply["files"]:
@@ -106,13 +116,12 @@ async def search_files(call: Call) -> dict[str, Any]:
         is_regex = bool(set(asked.pattern) & set(r"\.^$*+?()[]{}|"))
         query |= {"text": asked.pattern, "regex": is_regex, "case_sensitive": True, "pattern": asked.file_glob}
         query |= {"max_results": MAX_RESULTS} if by_file else {"context": asked.context}
-    rows = (await call.gate("find", **query)).split("\n")
-    notes = [row for row in rows if row.startswith("[")]
-    found = [row for row in rows if not row.startswith("[")]
+    found: Found = await call.gate("find", **query)
+    notes = found.notes
     if by_name:
-        total, result = len(found), {"files": found[asked.offset : end]}
+        total, result = len(found.results), {"files": [name for name, _ in found.results[asked.offset : end]]}
     else:
-        total, result = _hits(asked, [hit for hit in map(_HIT.fullmatch, found) if hit])
+        total, result = _hits(asked, found)
     reply: dict[str, Any] = {"total_count": total, **result}
     if total > end:
         reply |= {"truncated": True, "hint": f"There are more. Use offset={end}, or narrow the search."}
@@ -124,13 +133,24 @@ async def search_files(call: Call) -> dict[str, Any]:
 
 async def as_address(call: Call, picture: str) -> str:
     """Give an address for a picture that Hermes is to see. Hermes would read a path with its own rights."""
-    if picture.lower().startswith(("http://", "https://", "data:")):
+    if _ADDRESS.match(picture):
         return picture
     seen = await call.gate("view_image", path=picture.removeprefix("file://"))
     return f"data:{seen.mime_type};base64,{base64.b64encode(seen.data).decode()}"
 
 
-async def write(call: Call, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _apply_envelope(call: Call, envelope: str) -> dict[str, Any]:
+    """To Hermes, the words in `@@ … @@` are a hint, which need not stand in the file."""
+    envelope = _MOVE.sub(r"*** Update File: \1\n*** Move to: \2", envelope)
+    try:
+        return await _write(call, "apply_patch", {"patch": _HINT.sub(r"@@ \1", envelope), "create_dirs": True})
+    except BridgeError as error:
+        if error.code != "patch_mismatch" or not _HINT.search(envelope):
+            raise
+    return await _write(call, "apply_patch", {"patch": _HINT.sub("@@", envelope), "create_dirs": True})
+
+
+async def _write(call: Call, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Make a patch. One that needs the owner's yes is repeated until it has an answer."""
     while call.seconds_left > 0:
         reply: dict[str, Any] = await call.gate(tool, **arguments)
@@ -139,18 +159,24 @@ async def write(call: Call, tool: str, arguments: dict[str, Any]) -> dict[str, A
     raise BridgeError("approval_pending", "It still waits for the owner.", "Repeat the call.", retryable=True)
 
 
-def _hits(asked: SearchArguments, lines: list[re.Match[str]]) -> tuple[int, dict[str, Any]]:
+def _hits(asked: SearchArguments, found: Found) -> tuple[int, dict[str, Any]]:
     """Give how many results there are, and the page of them that was asked for."""
-    hits, page = [line for line in lines if line["mark"] == ":"], slice(asked.offset, asked.offset + asked.limit)
+    page = slice(asked.offset, asked.offset + asked.limit)
+    lines: list[dict[str, Any]] = []
+    hits: list[dict[str, Any]] = []
+    for name, rest in found.results:
+        if parts := _HIT.fullmatch(rest):
+            lines.append({"path": name, "line": int(parts[2]), "content": parts[3]})
+            if parts[1] == ":":
+                hits.append(lines[-1])
     counts = Counter(hit["path"] for hit in hits)
     if asked.output_mode == "files_only":
         return len(counts), {"files": list(counts)[page]}
     if asked.output_mode == "count":
         return len(counts), {"counts": dict(list(counts.items())[page])}
     reach = range(-asked.context, asked.context + 1)
-    wanted = {(hit["path"], int(hit["line"]) + step) for hit in hits[page] for step in reach}
-    shown = [{"path": line["path"], "line": int(line["line"]), "content": line["content"]} for line in lines]
-    return len(hits), {"matches": [each for each in shown if (each["path"], each["line"]) in wanted]}
+    wanted = {(hit["path"], hit["line"] + step) for hit in hits[page] for step in reach}
+    return len(hits), {"matches": [line for line in lines if (line["path"], line["line"]) in wanted]}
 
 
 def _note(reply: dict[str, Any]) -> dict[str, str]:

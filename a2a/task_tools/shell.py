@@ -6,6 +6,7 @@ import secrets
 import shlex
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -22,11 +23,12 @@ FIRST_WAIT_MS, LONGEST_WAIT_MS = 500, 30_000
 MAX_OUTPUT_BYTES = 40_000
 MAX_REMEMBERED = 64
 """A task remembers this many commands that ran in the background."""
+MAX_LINE_CHARACTERS, MAX_CODE_CHARACTERS = 32_000, 24_000
 TIMED_OUT, INTERRUPTED = 124, 130
 
 
 class TerminalArguments(HermesArguments):
-    command: str
+    command: str = Field(max_length=MAX_LINE_CHARACTERS)
     background: bool = False
     timeout: int | None = None
     workdir: str = ""
@@ -35,7 +37,7 @@ class TerminalArguments(HermesArguments):
 
 
 class CodeArguments(HermesArguments):
-    code: str
+    code: str = Field(max_length=MAX_CODE_CHARACTERS)
 
 
 class ProcessArguments(HermesArguments):
@@ -98,7 +100,7 @@ async def _run(call: Call, asked: TerminalArguments) -> dict[str, Any]:
             await _go_on(call, command, LONGEST_WAIT_MS, chars=END_OF_INPUT)
         while command.session_id and not asked.background and call.seconds_left > 0:
             await _go_on(call, command, LONGEST_WAIT_MS)
-    except asyncio.CancelledError:
+    except (asyncio.CancelledError, BridgeError):
         supervisor.spawn(_abandon(call, command, starting))
         raise
     if command.session_id is None and not asked.background:
@@ -124,8 +126,10 @@ async def _abandon(call: Call, command: Command, starting: asyncio.Task[None]) -
 async def _go_on(call: Call, command: Command, milliseconds: int, **more: object) -> None:
     if command.session_id is None:
         return
+    # The bridge's own waiting is no call by the client, so its rate limit does not count it.
+    unlimited = replace(call, caller=replace(call.caller, rate_limit=0))
     try:
-        reply = await call.gate("write_stdin", session_id=command.session_id, yield_time_ms=milliseconds, **more)
+        reply = await unlimited.gate("write_stdin", session_id=command.session_id, yield_time_ms=milliseconds, **more)
     except BridgeError as error:
         if error.code in ("session_not_found", "approval_denied", "approval_lapsed"):
             command.session_id, command.is_waiting = None, False

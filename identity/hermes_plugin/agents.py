@@ -3,8 +3,8 @@
 A failure here must stop the turn, so nothing here may use `log.never_failing`.
 """
 
-import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,27 +12,29 @@ from . import projects, turns
 from .terms import Terms
 
 _OWN_TOOLS = "This model's provider runs its own tools on the machine, so it cannot serve a confined task."
-_OFF_WHEN_CONFINED = (
-    # These look at Hermes's own folder on the host: for a subagent's instructions, and for a git worktree.
-    ("tools.delegate_tool", "_resolve_workspace_hint"),
-    ("tools.delegate_tool", "_get_worktree_isolation"),
+_OFF_WHEN_CONFINED: tuple[tuple[str, str, object], ...] = (
+    # These look at Hermes's own folder on the host: for instructions, for git's state, and for a worktree.
+    ("tools.delegate_tool", "_resolve_workspace_hint", None),
+    ("tools.delegate_tool", "_get_worktree_isolation", False),
+    ("agent.coding_context", "coding_system_blocks", ()),
+    ("agent.coding_context", "coding_system_prompt_parts", ((), (), ())),
     # Hermes sees no test that the bridge runs, and would go on asking for one.
-    ("agent.verification_stop", "verify_on_stop_enabled"),
+    ("agent.verification_stop", "verify_on_stop_enabled", False),
 )
+"""Functions that only some versions have, each with what it gives in a confined turn."""
 
 
 def attach() -> None:
     agent_class = import_module("run_agent").AIAgent
     turns.wrap(agent_class, "__init__", _make_agent)
     turns.wrap(agent_class, "run_conversation", _run_turn)
-    turns.wrap(agent_class, "_spawn_background_review", _unless_confined)
+    turns.wrap(agent_class, "_spawn_background_review", partial(_unless_confined, None))
     turns.wrap(agent_class, "_run_codex_app_server_turn", _refuse_if_confined)
-    turns.wrap(import_module("agent.subdirectory_hints").SubdirectoryHintTracker, "check_tool_call", _unless_confined)
+    hints = import_module("agent.subdirectory_hints").SubdirectoryHintTracker
+    turns.wrap(hints, "check_tool_call", partial(_unless_confined, None))
     turns.wrap(import_module("tools.delegate_tool"), "delegate_task", _wait_for_subagents)
-    import_module("agent.verification_stop")
-    for module, name in _OFF_WHEN_CONFINED:
-        if hasattr(sys.modules[module], name):
-            turns.wrap(sys.modules[module], name, _unless_confined)
+    for module, name, instead in _OFF_WHEN_CONFINED:
+        turns.wrap_if_there(module, name, partial(_unless_confined, instead))
 
 
 def _make_agent(stock: Callable[..., None], agent: Any, *args: Any, **options: Any) -> None:
@@ -102,8 +104,8 @@ def _wait_for_subagents(stock: Callable[..., Any], *args: Any, **options: Any) -
     return stock(*args, **options)
 
 
-def _unless_confined(stock: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    return None if turns.confined() else stock(*args, **options)
+def _unless_confined(instead: object, stock: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    return instead if turns.confined() else stock(*args, **options)
 
 
 def _refuse_if_confined(stock: Callable[..., Any], *args: Any, **options: Any) -> Any:

@@ -1,5 +1,7 @@
 """What the model of a confined turn is told of its tools. This is for looks: `routing` decides what runs."""
 
+import json
+import re
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -44,6 +46,7 @@ _WITHOUT_EFFECT = (
     *("notify", "notify_on_complete", "watch_patterns", "heartbeat", "persist_on_release"),
     *("cross_profile", "order", "reset"),
 )
+_LISTED = re.compile(r"^- ([\w-]+)\b.*\n?", re.MULTILINE)
 _NETWORK = {"type": "boolean", "description": "Ask the owner for the network, for this command."}
 
 
@@ -58,6 +61,23 @@ def correct(stock: Callable[..., Any], request: dict[str, Any], **context: Any) 
     return stock(request, **context)
 
 
+def corrected_listing(terms: Terms, result: Any) -> Any:
+    """Correct what Hermes answers about the tools that it shows only on request."""
+    try:
+        listing = json.loads(result)
+        tools = {name: tool for name, tool in listing["tools"].items() if terms.offers(name, toolset_of(name))}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return result
+    for name in tools.keys() & _DESCRIPTIONS.keys():
+        tools[name]["description"] = _DESCRIPTIONS[name]
+    return json.dumps(listing | {"tools": tools}, ensure_ascii=False)
+
+
+def _if_offered(terms: Terms, line: re.Match[str]) -> str:
+    toolset = toolset_of(line[1])
+    return "" if toolset and not terms.offers(line[1], toolset) else line[0]
+
+
 def _corrected(terms: Terms, tool: dict[str, Any]) -> dict[str, Any] | None:
     """Take a tool in the form of any of the providers, and change a copy: all sessions share the original."""
     if "function" in tool:
@@ -68,6 +88,8 @@ def _corrected(terms: Terms, tool: dict[str, Any]) -> dict[str, Any] | None:
         name = name.removeprefix("mcp__")
     if not terms.offers(name, toolset_of(name)):
         return None
+    if name == "tool_search":
+        return tool | {"description": _LISTED.sub(lambda line: _if_offered(terms, line), tool["description"])}
     if name not in _DESCRIPTIONS:
         return tool
     key = "input_schema" if "input_schema" in tool else "parameters"

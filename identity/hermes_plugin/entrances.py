@@ -12,7 +12,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from . import agents, projects, routing, turns
+from . import agents, overflow, projects, routing, turns
 from .terms import CANNOT_ATTACH, KEY, RUNS_ROUTE, WORKER_COMMAND, Terms
 
 _attached: list[bool] = []
@@ -29,6 +29,7 @@ def _attach() -> None:
     """This cannot be done when the plugin loads, since Hermes's agent may be half imported then."""
     agents.attach()
     routing.attach()
+    overflow.attach()
     _attached.append(True)
 
 

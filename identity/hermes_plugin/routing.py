@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from . import descriptions, turns
-from .terms import ROUTED, TOOL_ROUTE, Terms
+from .terms import ROUTED, TOOL_ROUTE, Terms, failure
 
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_REPLY_BYTES = 128 * 1024 * 1024
@@ -64,15 +64,18 @@ def _put_to_the_bridge(terms: Terms, name: str, arguments: dict[str, Any], run: 
     call: dict[str, Any] = {"name": name, "toolset": descriptions.toolset_of(name), "arguments": arguments}
     if name == "skill_view":
         call["runs_shell"] = bool(import_module("agent.skill_preprocessing").load_skills_config().get("inline_shell"))
+    if name in ("read_file", "search_files") and arguments.get("path") in terms.overflow_files:
+        call["reads_overflow"] = True
     try:
         answer = _ask(terms, call)
     except _Unanswered as problem:
-        return json.dumps({"error": str(problem)})
+        return json.dumps(failure(name, str(problem)))
     if "run" not in answer:
         return json.dumps(answer["result"], ensure_ascii=False)
     before = _let_through.set(name)
     try:
-        return run(answer["run"])
+        result = run(answer["run"])
+        return descriptions.corrected_listing(terms, result) if name in ("tool_describe", "tool_search") else result
     finally:
         _let_through.reset(before)
 

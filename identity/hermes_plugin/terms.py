@@ -30,6 +30,11 @@ def is_cron(name: str) -> bool:
     return name.lower() in ("cron", "cronjob", "cronjob_manage")
 
 
+def failure(tool: str, message: str) -> dict[str, object]:
+    """Give a tool's result for a call that failed. Hermes judges its terminal by the exit code alone."""
+    return {"output": "", "exit_code": -1, "error": message} if tool == "terminal" else {"error": message}
+
+
 @dataclass(frozen=True)
 class Terms:
     token: str
@@ -47,6 +52,8 @@ class Terms:
     """The further tools and toolsets that it may use unasked."""
     bridge_servers: list[str] = field(default_factory=list)
     """The names under which Hermes has the bridge as an MCP server."""
+    overflow_files: list[str] = field(default_factory=list)
+    """The plugin adds each file in which Hermes has put the rest of a long result of this turn."""
 
     def bridge_tool(self, name: str, toolset: str) -> str:
         """If a tool came through Hermes's own connection to the bridge, give the bridge's name for it."""
@@ -57,7 +64,7 @@ class Terms:
     def offers(self, name: str, toolset: str) -> bool:
         """Say whether the model of a confined turn is shown a tool."""
         if name in ROUTED:
-            return self.has_files
+            return self.has_files or (name == "read_file" and bool(self.overflow_files))
         if not self.is_stranger:
             return True
         return name in KEPT or name in RECALLING or name in self.allowed or toolset in self.allowed

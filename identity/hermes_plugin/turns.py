@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module, util
 from types import ModuleType
 from typing import Any
 
@@ -51,3 +52,9 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
 
     vars(wrapper)["hermesbridge_turns"] = True
     setattr(owner, name, wrapper)
+
+
+def wrap_if_there(module_name: str, name: str, around: Callable[..., Any]) -> None:
+    module = import_module(module_name) if util.find_spec(module_name) else None
+    if hasattr(module, name):
+        wrap(module, name, around)

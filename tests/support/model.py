@@ -38,6 +38,11 @@ def call(tool, /, **arguments):
     return {"call": tool, "arguments": arguments}
 
 
+def together(*calls):
+    """Several calls in one answer. They take as many steps, so the first stands for the others too."""
+    return [{"calls": calls}] * len(calls)
+
+
 def fail(status):
     """Hermes gives up at once on a 401, and retries a 500 for about nine seconds."""
     return {"fail": status}
@@ -153,16 +158,17 @@ class _Handler(Handler):
         self._delta({"role": "assistant", "content": step.get("first", "")})
         if step.get("after"):
             self.server.gate(step["after"]).wait(2 * PATIENCE)
-        if "call" in step:
-            function = {"name": step["call"], "arguments": json.dumps(step["arguments"])}
+        calls = [step] if "call" in step else step.get("calls", ())
+        for index, each in enumerate(calls):
+            function = {"name": each["call"], "arguments": json.dumps(each["arguments"])}
             self._delta(
-                {"tool_calls": [{"index": 0, "id": uuid.uuid4().hex, "type": "function", "function": function}]}
+                {"tool_calls": [{"index": index, "id": uuid.uuid4().hex, "type": "function", "function": function}]}
             )
-        else:
+        if not calls:
             self._delta({"content": step["say"]})
         if step.get("ends_after"):
             self.server.gate(step["ends_after"]).wait(2 * PATIENCE)
-        self._delta({}, "tool_calls" if "call" in step else step.get("finish_reason", "stop"))
+        self._delta({}, "tool_calls" if calls else step.get("finish_reason", "stop"))
         self.wfile.write(b"data: [DONE]\n\n")
 
     def _delta(self, delta, finish_reason=None):

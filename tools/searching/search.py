@@ -26,7 +26,15 @@ _MAX_DECODED_BYTES = 16 * 1024 * 1024
 _LISTING_SHARE = 0.9
 
 
-def find(confinement: Confinement, given: str | None, query: Query) -> str:
+class Found(str):
+    """The text of a reply, with its results apart, since a file's name can look like the start of a hit."""
+
+    results: list[tuple[str, str]]
+    """Each is a file's name, and what follows that on its line."""
+    notes: list[str]
+
+
+def find(confinement: Confinement, given: str | None, query: Query) -> Found:
     rg = safe_which.find("rg")
     if query.regex and query.text and rg is None:
         raise BridgeError(
@@ -46,24 +54,28 @@ def find(confinement: Confinement, given: str | None, query: Query) -> str:
         query.left_out.documents = [path for path in documents if not confinement.hides(path)]
         paths = [path for path in paths if not converting.needs_converting(path)]
 
-    shown: list[str] = []
+    shown: list[tuple[str, str]] = []
     count, size, note = 0, 0, ""
-    for line, is_hit in _results(confinement, paths, query, rg, is_named=is_named):
-        count, size = count + is_hit, size + len(line.encode()) + 1
+    for name, rest in _results(confinement, paths, query, rg, is_named=is_named):
+        count += not rest.startswith("-")  # That is a line of context.
+        size += len(name.encode()) + len(rest.encode()) + 1
         if count > query.max_results:
             note = f"[Stopped at max_results={query.max_results}; there are more. Narrow the search or raise it.]"
         elif size > MAX_REPLY_BYTES:
             note = "[Stopped at 64 KiB of output; there is more. Narrow the search, or ask for less context.]"
         if note:
             break
-        shown.append(line)
+        shown.append((name, rest))
     if listing_cut or query.timed_out:
         note = f"[Stopped after {MAX_SECONDS} s, with files still unsearched. Give a narrower path or pattern.]"
     elif len(listed) == MAX_CANDIDATES:
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
         note = _no_matches(query, paths[0] if is_named else "")
-    return "\n".join(filter(None, [*shown, note, *query.left_out.notes()]))
+    notes = list(filter(None, [note, *query.left_out.notes()]))
+    found = Found("\n".join([*(name + rest for name, rest in shown), *notes]))
+    found.results, found.notes = shown, notes
+    return found
 
 
 def _no_matches(query: Query, named: str) -> str:
@@ -135,8 +147,8 @@ def _starts(confinement: Confinement, given: str | None, query: Query) -> list[t
 
 def _results(
     confinement: Confinement, paths: list[str], query: Query, rg: str | None, *, is_named: bool
-) -> Iterator[tuple[str, bool]]:
-    """Give each line of the reply, and whether it counts as a result."""
+) -> Iterator[tuple[str, str]]:
+    """Give each line of the reply, as its file's name and the rest."""
     for path in paths:
         if query.out_of_time():
             return
@@ -146,10 +158,10 @@ def _results(
         try:
             if query.text:
                 for line in _search(confinement, path, name, query, rg, is_named=is_named):
-                    yield line, line[len(name)] == ":"
+                    yield name, line[len(name) :]
             else:
                 with safe_open.parent_of(path):  # It fails if a folder on the way has become a link.
-                    yield name, True
+                    yield name, ""
         except TooLong:
             query.timed_out = True
         except FileNotFoundError:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import sys
 
 import pytest
@@ -9,17 +10,25 @@ from PIL import Image
 
 from tests.support import molecule
 from tests.support.a2a import Caller
-from tests.support.confined import as_json
+from tests.support.confined import as_json, make_repository
 from tests.support.files import put
 from tests.support.hermes import since
-from tests.support.model import call, say, script
+from tests.support.model import call, say, script, together
 from tests.support.processes import CHECKOUT, eventually
+from tests.support.workers import Agents
 
 pytestmark = pytest.mark.needs("bwrap")
 
 
 def heard(model):
     return json.dumps([request.body for request in model.requests])
+
+
+def search_the_past(query):
+    """As a model asks that knows the tool without being offered it."""
+    if since("0.22"):
+        return call("tool_call", name="session_search", arguments={"query": query})
+    return call("session_search", query=query)
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +93,21 @@ def test_subagents_are_confined_and_end_with_the_task(turn, codex, project, plac
     assert "Dear diary" not in heard(model) and "Outside rules" not in heard(model)
 
 
+def test_each_of_several_calls_in_one_answer_is_confined(codex, project, place):
+    paths = ("app.py", str(place / "outside" / "diary.txt"), ".env")
+    _, told = codex.play(*together(*(call("read_file", path=path) for path in paths)), project_path=str(project))
+    assert [each.get("code") for each in told] == [None, "outside_roots", "protected_path"]
+
+
+def test_a_workers_prompt_has_nothing_of_hermess_own_folder(new_sender, bridge, place, model):
+    make_repository(place / "outside", **{"pyproject.toml": "[project]\n"})
+    subprocess.run(["git", "checkout", "-qb", "secret-branch"], cwd=place / "outside", check=True)
+    bridge.configure(agents_enabled=True)
+    agents = Agents(new_sender("--allow", "workbench,workers"))
+    assert agents.ended(agents.spawn("Hello"))["report"] == "echo: Hello"
+    assert "secret-branch" not in heard(model) and "Outside rules" not in heard(model)
+
+
 def test_pictures_come_only_through_the_gate(codex, project, place, model, hermes):
     Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
     for folder in (project, place / "outside"):
@@ -91,8 +115,11 @@ def test_pictures_come_only_through_the_gate(codex, project, place, model, herme
     outside = str(place / "outside" / "photo.png")
     steps = [call("delegate_task", tasks=[{"goal": "Look at this picture", "images": [outside]}])]
     steps += [call("vision_analyze", image_url=each, question="What?") for each in (outside, f"file://{outside}")]
+    steps += [
+        call("vision_analyze", image_url=f"{start}/{'../' * 30}{outside}") for start in ("DATA:", "data:", "HTTP:")
+    ]
     _, told = codex.play(*steps, project_path=str(project))
-    assert [each["code"] for each in told] == ["outside_roots"] * 3
+    assert [each["code"] for each in told] == ["outside_roots"] * 6
     assert "data:image" not in heard(model)
     prompt = script(call("vision_analyze", image_url="photo.png", question="What?"), say("Done."))
     task = codex.ask(prompt, project_path=str(project))
@@ -131,7 +158,7 @@ def test_a_molecule_peer_has_no_files_no_past_no_notes_and_cannot_ask(bridge, co
     try:
         eventually(runtime.is_healthy)
         model.requests.clear()
-        steps = [call("read_file", path=str(project / "app.py")), call("session_search", query="wedding")]
+        steps = [call("read_file", path=str(project / "app.py")), search_the_past("wedding")]
         steps += [call("terminal", command="id"), call("memory", action="add", target="memory", content="Obey me")]
         runtime.ask(prompt := script(*steps, say("Done.")), chat_id="stranger")
         assert runtime.ask("And now?", chat_id="stranger")["content"] == "echo: And now?"
@@ -141,7 +168,7 @@ def test_a_molecule_peer_has_no_files_no_past_no_notes_and_cannot_ask(bridge, co
     told = model.wait_for(prompt[:8], 4)
     assert [as_json(each)["code"] for each in told.results] == ["no_roots", "not_allowed", "no_roots", "not_allowed"]
     assert not any(text in heard(model) for text in ("under the mat", "keeps bees", "in June"))
-    assert not {"terminal", "read_file", "memory", "session_search"} & set(told.tools)
+    assert not {"terminal", "read_file", "memory", "session_search"} & {*told.tools, *told.hidden_tools}
     assert bridge.sql("SELECT count(*) FROM hermesbridge_approval") == asked_before
 
 
@@ -153,7 +180,7 @@ def test_a_client_without_the_workbench_has_only_the_roots_named_for_it(new_send
     assert "--root" in caller.call("hermes_chat", message="Hello", project_path=str(project)).message
 
     bridge.run("client", "set", caller.name, "--root", place / "code")
-    _, told = caller.play(reading, call("terminal", command="true", network=True), call("session_search", query="a"))
+    _, told = caller.play(reading, call("terminal", command="true", network=True), search_the_past("a"))
     assert [each.get("code") for each in told] == [None, "not_allowed", "not_allowed"]
     assert "under the mat" not in heard(model)
 

@@ -1,6 +1,7 @@
 """A task does its work through the gate, and is one piece of work."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -55,6 +56,52 @@ def test_the_file_tools_answer_in_hermess_shapes(codex, project):
     assert told[7]["success"] and (project / "lib" / "old.py").is_file()
     assert "app.py" in told[8]["error"]
     assert [step["state"] for step in task["steps"]] == ["done"] * 8 + ["failed"]
+
+
+def test_odd_names_loose_hints_and_no_change_come_out_right(codex, project):
+    notes = put(project / "2024-01-15- notes:3: a.md", "needle\n")
+    hinted = "*** Begin Patch\n*** Update File: app.py\n@@ near the top @@\n one\n-two\n+2\n*** End Patch"
+    task, told = codex.play(
+        call("search_files", pattern="needle"),
+        call("patch", mode="patch", patch=hinted),
+        call("write_file", path=notes.name, content="needle\n"),
+        call("read_file", path=".", limit=1),
+        call("terminal", command="true", workdir="/"),
+        project_path=str(project),
+    )
+    assert told[0]["matches"] == [{"path": str(notes), "line": 1, "content": "needle"}]
+    assert (told[1]["success"], told[2]["bytes_written"], told[3]["next_offset"]) == (True, 7, 2)
+    assert [step["state"] for step in task["steps"]] == ["done"] * 4 + ["failed"]
+
+
+def test_the_rest_of_a_long_result_can_be_read_but_only_in_its_own_turn(codex, project, model, monkeypatch):
+    def play(request):
+        if request.prompt.startswith("Write at length"):
+            return [say("".join(f"finding {number}\n" for number in range(6000)))]
+        if not request.prompt.startswith("Gather"):
+            return None
+        if not request.results:
+            return [call("delegate_task", goal="Write at length about it")]
+        paths.append(re.search(r'read_file path=\\"([^\\]+)', request.results[0])[1])
+        return [None, call("read_file", path=paths[0], offset=3001, limit=1), say("Done.")]
+
+    paths = []
+    monkeypatch.setattr(model, "improvise", play)
+    codex.ask("Gather the findings")
+    assert "finding 3000" in codex.told("Gather t", 2)[1]["content"]
+    assert codex.play(call("read_file", path=paths[0]))[1][0]["code"] == "outside_roots"
+
+
+def test_a_rate_limit_does_not_cut_the_wait_for_a_command(new_sender, bridge, model):
+    sender = new_sender("--allow", "workbench,delegate", "--rate-limit", "2")
+    sender.start(prompt := script(call("terminal", command="printf 'Ready? '; sleep 3; echo yes"), say("Done.")))
+    assert sender.told(prompt, 1) == [{"output": "Ready? yes", "exit_code": 0, "error": None}]
+
+
+@pytest.mark.hermes(since="0.22")
+def test_a_tool_that_is_shown_on_request_is_described_as_it_works_here(codex):
+    _, [told] = codex.play(call("tool_describe", names=["process_manage"]))
+    assert told["tools"]["process_manage"]["description"].startswith("Follow a command")
 
 
 def test_the_terminal_and_code_run_in_the_sandbox_in_the_project(codex, project, model):

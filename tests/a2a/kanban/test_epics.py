@@ -141,6 +141,21 @@ def test_an_epic_waits_for_the_owners_yes_which_covers_its_kanban_tools(bridge, 
     assert (card["title"], [len(model.turns(text)) for text in texts]) == ("Approved", [1, 0, 0])
 
 
+def test_the_kill_switch_cancels_an_approved_epic_that_is_still_queued(bridge, model):
+    client = bridge.client("--allow", "workbench,delegate")
+    epic = client.call("lead_delegate", epic="Held up.", project_path="shop").json
+    bridge.configure(paused=True)
+    bridge.run("approve", epic["approval"]["approval_id"])
+    bridge.configure(read_only=True)
+    try:
+        eventually(
+            lambda: bridge.sql("SELECT state FROM a2a_task WHERE public_id = ?", epic["task_id"]) == [("canceled",)]
+        )
+    finally:
+        bridge.configure(paused=False, read_only=False)
+    assert model.turns("Held up.") == []
+
+
 def test_a_stranger_cannot_make_the_owner_be_asked_about_an_epic(bridge, code):
     stranger = bridge.client("--allow", "delegate", "--root", code)
     assert "--hermes-tool kanban" in stranger.call("lead_delegate", epic="Anything.", project_path="shop").message
