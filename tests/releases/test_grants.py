@@ -74,3 +74,16 @@ def test_the_backup_from_before_the_upgrade_brings_back_no_ended_token(bridge):
     shutil.copytree(max((aside / "upgrades").iterdir(), key=os.path.getmtime), bridge.home)
     bridge.start()
     assert [client.rest("GET", "status").status_code for client in (codex, keeper)] == [401, 200]
+
+
+@pytest.mark.needs("bwrap")
+def test_hooks_and_dressed_lines_wait_and_commands_are_capped(bridge):
+    bridge.configure(unlisted_commands="sandbox")
+    bridge.sql("UPDATE tools_rule SET ask = 1 WHERE command = 'echo'")
+    keeper = Client(bridge.start(), "keeper")
+    assert keeper.call("write_file", path=".husky/pre-commit", content="true\n").json["approval"]
+    assert keeper.call("exec_command", cmd="cd . && echo ran > ran.txt", yield_time_ms=0).json["approval"]
+    assert not {".husky", "ran.txt"} & set(os.listdir(bridge.folder / "project"))
+    limits = keeper.call("exec_command", cmd="ulimit -Hu; cat /proc/self/oom_score_adj", yield_time_ms=30_000)
+    processes, score = limits.json["output"].split()
+    assert (int(processes) <= 4096, score) == (True, "1000")
