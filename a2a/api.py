@@ -85,10 +85,16 @@ async def _call_on(request: HttpRequest, tool: str, task_id: str) -> Result:
     return await calls.call(caller_of(request), tool, body | {"task_id": task_id} if isinstance(body, dict) else body)
 
 
+_EVENT = {
+    "type": "object",
+    "properties": {"event": {"type": "string"}, "data": {"type": "string", "contentMediaType": "application/json"}},
+}
+
+
 @router.get(
     "tasks/{task_id}/events",
     response={200: None, **FAILURES},
-    openapi_extra={"responses": {200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}}},
+    openapi_extra={"responses": {200: {"content": {"text/event-stream": {"schema": _EVENT}}}}},
 )
 async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpResponse:
     """Server-sent events until the task ends: `task` now and at each change, and `progress` with each new text."""

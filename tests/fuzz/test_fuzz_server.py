@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
+import schemathesis
 from hypothesis import strategies as st
 
 from hermesbridge.gate.tools import registry
@@ -20,6 +21,7 @@ from tests.support.processes import eventually
 from tests.support.relay import Relay
 
 JSON = {"Content-Type": "application/json", "A2A-Version": "1.0"}
+EVENTS = "/api/v1/tasks/{task_id}/events"
 KEYS = {"conversation_key": "k", "context_id": ""}
 READING = {"max_bytes": 9, "start_line": 1, "end_line": -1, "start_byte": 1}
 WAITING = {"yield_time_ms": 0, "max_output_tokens": 9}
@@ -238,6 +240,12 @@ def awaited_id(line):
         return None
     is_request = isinstance(message, dict) and "method" in message and type(message.get("id")) in (int, str)
     return message["id"] if is_request and "\n" not in line and len(line) < FLOOD else None
+
+
+def test_a_tasks_events_are_as_the_schema_says(client, task_id):
+    operation = schemathesis.openapi.from_dict(client.rest("GET", "openapi.json").json())[EVENTS]["GET"]
+    response = client.bridge.request("GET", EVENTS.format(task_id=task_id), headers=client.headers)
+    assert response.text.startswith("event: task") and operation.is_valid_response(response)
 
 
 @pytest.mark.timeout(180 * SCALE)

@@ -102,8 +102,8 @@ def test_a_tunnel_that_is_added_later_says_what_the_old_url_lacks(owner, old, lo
 
 @pytest.mark.slow
 def test_a_worker_that_has_the_secret_url_gets_no_tools_though_its_client_does(bridge, new_hermes, model, tmp_path):
-    client = bridge.start().client("--allow", "workbench,workers")
-    hermes = new_hermes(mcp_servers={"chatbridge": {"url": f"{bridge.url}/{client.token}/mcp"}})
+    client = bridge.start().client("--allow", "workbench,workers", "--unconfined")
+    hermes = new_hermes(mcp_servers={"chatbridge": {"url": f"{bridge.url}/{client.token}/mcp"}}).enable_plugin()
     bridge.stop()
     bridge.env |= {"HERMES_HOME": str(hermes.home), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
     bridge.configure(read_only=False, agents_enabled=True, hermes_bin=str(hermes.binary))
