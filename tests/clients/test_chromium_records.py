@@ -64,9 +64,12 @@ def test_a_process_shows_its_output_live_and_its_client_still_gets_all_of_it(pag
     expect(page.locator("#output")).to_contain_text("later")
 
 
-def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, shared_hermes, model):
-    bridge = new_bridge(shared_hermes.home).start()
-    client = Delegate(bridge, "boss")
+@pytest.mark.needs("bwrap")
+def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, shared_hermes, model, tmp_path):
+    bridge = new_bridge(shared_hermes.home)
+    bridge.add_root(tmp_path)
+    bridge.configure(read_only=False, allow_exec=True, unlisted_commands="sandbox")
+    client = Delegate(bridge.start(), "boss", "--allow", "workbench,delegate")
     prompt = script(call("terminal", command="echo $((6 * 7))000"), drip("Half way", " there.", after="the page"))
     with signed_in(browser, bridge) as page:
         bridge.configure(max_concurrent_tasks=0)
