@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.files import put
@@ -254,7 +255,7 @@ def test_a_worker_works_in_its_folder_whatever_hermess_settings_name(flags, new_
     agents, prompt = Agents(sender), script(*steps)
     worker_id = agents.spawn(prompt)
     [told] = sender.told(prompt, 1)
-    assert prompt[:8] not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
+    assert prompt[:8] not in str([process.info for process in psutil.process_iter(["cmdline"])])
     model.release(sender.name)
     worker = agents.ended(worker_id)
     assert ("Dear diary" in told["output"]) == bool(flags)
