@@ -19,7 +19,6 @@ from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
-from tools.commands.asking import refusal
 
 WAIT = timedelta(hours=1)
 HEADING = "## The epic\n"
@@ -103,4 +102,4 @@ def _settle(task: Task, answer: Approval) -> None:
         Task.objects.filter(pk=task.pk).update(rights=grants.rights_for(task))
         transitions.show_approval(task, None)
     else:
-        transitions.end(task, Outcome.failure(refusal(answer)))
+        transitions.end(task, Outcome.failure(sources.refusal(answer)))

@@ -17,7 +17,7 @@ from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval, bridge_settings
 from hermesbridge.storage import failures
 from identity.hermes_plugin.terms import is_cron
-from tools.commands.asking import MAX_WAITING, WAIT, refusal
+from tools.commands.asking import MAX_WAITING, WAIT
 
 MAX_CHARACTERS = 16_000
 
@@ -52,7 +52,7 @@ async def require_a_yes(call: Call, entry: AuditEntry) -> None:
     finally:
         call.turn.questions -= 1
     if answer.state != State.APPROVED:
-        raise refusal(answer)
+        raise sources.refusal(answer)
 
 
 def _request(call: Call) -> Approval:

@@ -89,6 +89,17 @@ def _take_answer(approval_id: str) -> Approval | None:
     return row.get() if taken else None
 
 
+def refusal(approval: Approval, effect: str = "it did not run") -> BridgeError:
+    """Tell whoever asked that a request ended without a yes."""
+    if approval.state == State.DENIED:
+        cause = f"It was denied by {approval.answered_by}, and {effect}."
+        return BridgeError("approval_denied", cause, "Do not try it another way. Ask the user what to do.", status=403)
+    cause = f"It was withdrawn, and {effect}. {approval.note}"
+    if approval.state == State.LAPSED:
+        cause = f"The owner did not answer in time, so {effect}."
+    return BridgeError("approval_lapsed", cause, "Ask the user before you send it again.", retryable=True, status=403)
+
+
 def close(approval_id: str, state: State, note: str = "", **more: Any) -> bool:
     """End a request, and say whether it was still open."""
     row = Approval.objects.filter(public_id=approval_id, state__in=OPEN)

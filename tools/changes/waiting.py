@@ -168,7 +168,7 @@ async def _see_through(request: _Request, attempt: Attempt, seal: str, switch: S
                 await failures.persist(sources.close, approval_id, State.DENIED)
             else:
                 await _carry_out(request, attempt, seal)
-        request.outcome = request.outcome or _refusal(answer)
+        request.outcome = request.outcome or sources.refusal(answer, "nothing was changed")
     except asyncio.CancelledError:
         with suppress(DatabaseError):
             await pools.database(sources.withdraw, approval_id, "The bridge stopped.")
@@ -212,13 +212,3 @@ async def _withdraw_once_forbidden(request: _Request, switch: Switch) -> None:
                 except BridgeError as error:
                     await pools.database(sources.withdraw, request.approval.public_id, error.cause)
             await listener.wait(1)  # A task's end is no change of the configuration.
-
-
-def _refusal(approval: Approval) -> BridgeError:
-    if approval.state == State.DENIED:
-        cause = f"It was denied by {approval.answered_by}, and nothing was changed."
-        return BridgeError("approval_denied", cause, "Do not try it another way. Ask the user what to do.", status=403)
-    cause = f"It was withdrawn, and nothing was changed. {approval.note}"
-    if approval.state == State.LAPSED:
-        cause = "The owner did not answer in time, so nothing was changed."
-    return BridgeError("approval_lapsed", cause, "Ask the user before you send it again.", retryable=True, status=403)

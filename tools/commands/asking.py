@@ -110,16 +110,6 @@ def never_started(caller: Caller, session_id: int) -> Approval | None:
     return Approval.objects.filter(pk__in=found, state__in=(State.DENIED, State.LAPSED, State.WITHDRAWN)).first()
 
 
-def refusal(approval: Approval) -> BridgeError:
-    if approval.state == State.DENIED:
-        cause = f"It was denied by {approval.answered_by}, and did not run."
-        return BridgeError("approval_denied", cause, "Do not try it another way. Ask the user what to do.", status=403)
-    cause = f"It was withdrawn, and did not run. {approval.note}"
-    if approval.state == State.LAPSED:
-        cause = "The owner did not answer in time, so it did not run."
-    return BridgeError("approval_lapsed", cause, "Ask the user before you send it again.", retryable=True, status=403)
-
-
 def _rights(permit: Permit) -> list[str]:
     started = [] if permit.terms.shell else [f"The program is {permit.program}."]
     return [encodable(each) for each in (*started, *permit.rights(), "The client can type to it while it runs.")]

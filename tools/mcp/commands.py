@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+from hermesbridge.approvals import sources
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
@@ -103,7 +104,7 @@ async def _go_on(
     except BridgeError:
         if approval := await pools.database(asking.never_started, caller, session_id):
             entry.links["approval_id"] = approval.public_id
-            raise asking.refusal(approval) from None
+            raise sources.refusal(approval) from None
         raise
     entry.links["session_id"] = session_id
     if kill:
