@@ -49,13 +49,11 @@ _PLACEHOLDER = re.compile(r"EXAMPLE|(?i:x{8}|your[_-])|0{12}")
 _INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9+])(?<!\\[nrt])(?<!%3[AD])(?<!%20)[A-Za-z]")
 
 
-def holds_secret(text: str) -> bool:
-    """Say whether the text has a private key or a known kind of token. The time taken is linear in its length."""
-    return any(_is_real(found) for found in _SECRET.finditer(text))
-
-
 def secrets_in(text: str) -> set[str]:
-    """Give each private key and known kind of token, without white space, so that line ends do not matter."""
+    """Give each private key and known kind of token, without white space, so that line ends do not matter.
+
+    The time taken is linear in the text's length.
+    """
     return {"".join(found[0].split()) for found in _SECRET.finditer(text) if _is_real(found)}
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hermesbridge.auth.tokens import new_token
-from hermesbridge.lib.secret_shapes import holds_secret, redact
+from hermesbridge.lib.secret_shapes import redact, secrets_in
 from tests.support.made_up import github_token, letters, private_key
 
 TOKENS = {
@@ -28,7 +28,7 @@ HEADER = private_key().splitlines()[0]
 @pytest.mark.parametrize("around", ["{}", "TOKEN={}\n", '{{"a": "b\\n{}"}}', "https://me:{}@example.com"])
 def test_a_token_is_found_and_taken_out(kind, around):
     text = around.format(TOKENS[kind])
-    assert holds_secret(text)
+    assert secrets_in(text)
     assert redact(text) == around.format("[secret]")
 
 
@@ -45,7 +45,7 @@ def test_a_token_is_found_and_taken_out(kind, around):
     ids=["plain", "pkcs8", "crlf", "indented", "encrypted", "json"],
 )
 def test_a_private_key_is_found_and_taken_out(text):
-    assert holds_secret(text)
+    assert secrets_in(text)
     assert not any(line in redact(text) for line in private_key().splitlines()[1:-1])
 
 
@@ -63,5 +63,5 @@ def test_a_private_key_is_found_and_taken_out(text):
     ],
 )
 def test_what_only_resembles_one_is_left_alone(text):
-    assert not holds_secret(text)
+    assert not secrets_in(text)
     assert redact(text) == text
