@@ -10,6 +10,7 @@ from tests.releases.recording import Recording
 from tests.support.bridge import Bridge, Client
 from tests.support.files import put, tree
 from tests.support.made_up import github_token, letters, private_key
+from tests.support.processes import eventually
 from tests.tools.secrets.stored import everything_in
 from tools.changes import store
 
@@ -61,3 +62,22 @@ def test_its_secrets_are_protected_and_purged_whatever_its_patterns(tmp_path, de
         assert (finding["status"], str(backup) in finding["detail"]) == ("warn", True)
         with store.opened(backup) as opened:
             assert opened.size() and opened.sql("SELECT count(*) FROM chunks").fetchone() == (10,)
+
+
+@pytest.mark.needs("landlock", "bwrap")
+def test_its_commands_get_stand_ins_and_lose_sight_of_a_new_secret(tmp_path, dead_url):
+    with closing(Bridge(tmp_path)) as bridge:
+        Recording("0.2.0", bridge).restore_files()
+        bridge.configure(unlisted_commands="sandbox", hermes_api_url=dead_url, hermes_a2a_url=dead_url)
+        keeper, project = Client(bridge.start(), "keeper"), bridge.folder / "project"
+
+        made = keeper.call("exec_command", cmd="echo A=1 > own.env", yield_time_ms=30_000).json
+        assert not keeper.call("undo_patch", change_id=made["change_id"]).is_error
+        assert not (project / "own.env").exists()
+
+        line = "touch began; until grep -qs stand-in new.env; do sleep 0.05; done; cp new.env copy.txt"
+        keeper.call("exec_command", cmd=line, yield_time_ms=0)
+        eventually((project / "began").exists)
+        put(project / "new.env", f"DATABASE={PASSWORD}\n")
+        copy = eventually(lambda: (project / "copy.txt").exists() and (project / "copy.txt").read_bytes())
+        assert (b"# DATABASE=" in copy, PASSWORD.encode() in copy) == (True, False)

@@ -220,3 +220,16 @@ def test_the_owner_spares_a_file_by_name_and_protects_a_deck_by_name(sh, protect
         put(sh.folder / name, content)
     assert [read(sh, name).is_error for name in ("credentials.json", "deploy", "launch.key")] == [False, False, True]
     assert sh.can("grep stand-in deploy", "grep stand-in credentials.json", "rm launch.key") == []
+
+
+def test_a_pattern_for_all_in_a_folder_makes_no_suspect_of_the_other_files(sh, protect, request):
+    protect("secrets/*")
+    root = sh.folder.parent  # A pattern with a slash starts there.
+    secret = put(root / "secrets" / "a.json", PASSWORD)
+    request.addfinalizer(secret.unlink)
+    for number in range(1000):
+        put(sh.folder / "src" / f"{number}.json", "open\n")
+    said = sh.out("cat ../secrets/a.json src/7.json")
+    assert (leaks(said), "This is a stand-in" in said, "open" in said) == ([], True, True)
+    surveying = f"from tools.commands.sandbox import survey; print(survey.take([{str(root)!r}], []).suspects)"
+    assert sh.server.run("shell", "--no-imports", "--command", surveying).stdout.strip() == repr([str(secret)])
