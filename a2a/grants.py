@@ -17,7 +17,7 @@ from hermesbridge.lib.text import clip
 from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import config_cache
 from identity.hermes_plugin.terms import is_cron
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 
 @config_cache.cached
@@ -45,7 +45,7 @@ def is_stranger(client: Caller | None) -> bool:
 
 def has_roots(client: Caller) -> bool:
     """Say whether its tasks may use its roots. A stranger's have only those that were named for it."""
-    return not (is_stranger(client) and Confinement(client).has_all_roots)
+    return not (is_stranger(client) and PathAccess(client).has_all_roots)
 
 
 def require_roots(client: Caller) -> None:
@@ -164,7 +164,7 @@ def objection(task: Task, *, any_profile: bool = False) -> str:
             require_profile(caller, task.conversation.profile)
         if task.project_path:
             require_roots(caller)
-            folder = Confinement(caller).locate(task.project_path).real
+            folder = PathAccess(caller).locate(task.project_path).real
             if task.state == State.QUEUED and not os.path.isdir(folder):
                 return "Its project's folder is gone, so Hermes would have worked somewhere else."
     except BridgeError as error:

@@ -13,7 +13,7 @@ from hermesbridge.gate import access
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Group
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 
 def project_for_a_task(caller: Caller, given: str) -> str:
@@ -25,14 +25,14 @@ def project_for_a_task(caller: Caller, given: str) -> str:
 def default_project(caller: Caller) -> str:
     """Give the client's default folder, if its tasks can start there."""
     try:
-        return project_for_a_task(caller, Confinement(caller).default_folder())
+        return project_for_a_task(caller, PathAccess(caller).default_folder())
     except BridgeError:
         return ""
 
 
 def project_folder(caller: Caller, given: str) -> str:
     """Give the real path of a folder that exists inside the client's roots."""
-    view = Confinement(caller)
+    view = PathAccess(caller)
     remedy = f"The owner can approve a project with `{program.NAME} root add PATH`."
     if not given.strip():
         approved = clip(", ".join(root.path for root in view.roots), 1000) or "none"
@@ -60,7 +60,7 @@ def read_attachments(caller: Caller, paths: Sequence[str]) -> list[Attachment]:
         return []
     access.require_group(caller, Group.WORKBENCH)
     attachments.require_fit(len(paths), 0)
-    view, size = Confinement(caller), 0
+    view, size = PathAccess(caller), 0
     found: list[Attachment] = []
     for number, given in enumerate(paths, 1):
         place = view.locate_to_read(given)

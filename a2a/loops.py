@@ -13,7 +13,7 @@ from hermesbridge import retention
 from hermesbridge.background import supervisor
 from hermesbridge.models import Approval
 from hermesbridge.storage import clock, copies
-from tools.commands import asking
+from tools.commands import approvals
 
 supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
 supervisor.startup_steps.add(attachments.erase_leftovers)
@@ -34,5 +34,5 @@ clock.deadlines.add(clock.Deadline(Task, "next_attempt_at", where={"state": Stat
 clock.deadlines.add(clock.Deadline(Task, "first_refused_at", where={"state": State.QUEUED}))
 clock.deadlines.add(clock.Deadline(Task, "held_until", transitions.QUIET, {"state": State.OUTCOME_UNKNOWN}))
 for column in ("approve_by", "lapses_at"):
-    for source, wait in ((Approval.TOOL, asking.WAIT), (Approval.EPIC, epics.WAIT)):
+    for source, wait in ((Approval.TOOL, approvals.WAIT), (Approval.EPIC, epics.WAIT)):
         clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))

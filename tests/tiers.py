@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.bridge import Bridge
 from tests.support.hermes import bundles_honcho, since
-from tools.commands import launcher
+from tools.sandbox import launcher
 
 _SLOW = ("fuzz", "soak", "releases")
 _LONGEST = ("test_faults.py", "test_identity.py")

@@ -5,7 +5,7 @@ import os
 from hermesbridge import cautions
 from hermesbridge.lib import program
 from tools.access import roots
-from tools.access.view import Access, Confinement
+from tools.access.paths import AccessTable, PathAccess
 from tools.models import Root, RootAccess, WorkbenchSettings
 
 for _switch in ("allow_patch", "allow_exec", "allow_save"):
@@ -37,7 +37,7 @@ def why_shut(root: Root) -> str:
             f"It leads to {real} now, which you never approved, so that stays shut. "
             f"`{program.NAME} root add {program.quote(root.path)}` approves it."
         )
-    if Confinement(None, Access.load()).hides(root.resolved, is_folder=True):
+    if PathAccess(None, AccessTable.load()).hides(root.resolved, is_folder=True):
         return "It is shut to clients: it matches protected_patterns, or belongs to the bridge or to Hermes."
     return ""
 

@@ -4,14 +4,14 @@ import os
 
 from hermesbridge import protected
 from hermesbridge.lib.text import clip
-from tools.access import view
+from tools.access import paths
 from tools.changes import recording
 from tools.commands import flagging
 from tools.models import Change
 from tools.models.changes import Cause
 
-protected.writable_folders.add(view.writable_roots)
-protected.readable_folders.add(lambda: [root.real for root in view.Confinement(None).every_root])
+protected.writable_folders.add(paths.writable_roots)
+protected.readable_folders.add(lambda: [root.real for root in paths.PathAccess(None).every_root])
 
 
 @recording.listeners.add

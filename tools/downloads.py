@@ -19,8 +19,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
-from tools.access import switches, write_policy
-from tools.access.view import Confinement
+from tools.access import paths, switches
+from tools.access.paths import PathAccess
 from tools.changes import journal, review
 from tools.changes.waiting import Attempt
 from tools.fs import disk
@@ -77,10 +77,10 @@ def _require_allowed(url: str, what: str) -> None:
 
 def _destination(caller: Caller, dest: str) -> str:
     switches.may_download(caller)
-    confinement = Confinement(caller)
-    path = write_policy.locate(confinement, dest).real
-    if os.path.lexists(path) or write_policy.is_link(confinement, dest):
-        raise write_policy.already_there(dest, "Choose another file name.")
+    path_access = PathAccess(caller)
+    path = paths.locate_to_write(path_access, dest).real
+    if os.path.lexists(path) or paths.is_link(path_access, dest):
+        raise paths.already_there(dest, "Choose another file name.")
     if dest.endswith(("/", os.sep)) or not os.path.isdir(os.path.dirname(path)):
         raise BridgeError(
             "no_parent",

@@ -4,25 +4,25 @@ from hermesbridge.models import Approval
 from hermesbridge.storage import clock, copies, reserve
 from tools.access import clients_own
 from tools.changes import checkpoints, journal, keeping, purging, snapshots, waiting
-from tools.commands import asking, disowning, flagging, records, recovery, sessions
-from tools.commands.sandbox import scratch
+from tools.commands import approvals, flagging, sessions
+from tools.sandbox import git_guard, scratch
 
 # Commands first, so that none is still writing while a patch is settled.
-supervisor.startup_steps.add(records.end_leftovers)
+supervisor.startup_steps.add(sessions.end_leftovers)
 supervisor.startup_steps.add(journal.recover)
-supervisor.startup_steps.add(recovery.recover)
+supervisor.startup_steps.add(git_guard.recover)
 supervisor.startup_steps.add(checkpoints.recover)
 supervisor.startup_steps.add(purging.purge_once)
 supervisor.loops.add(snapshots.take_first_snapshots)
 supervisor.loops.add(snapshots.catch_up)
 retention.cleanups.add(keeping.forget)
 retention.cleanups.add(clients_own.forget)
-retention.cleanups.add(records.forget)
+retention.cleanups.add(sessions.forget)
 retention.cleanups.add(flagging.forget)
 reserve.leftovers.add(scratch.remove_all)
-copies.disowning.add(disowning.disown_commands)
+copies.disowning.add(sessions.disown_commands)
 copies.disowning.add(journal.disown)
-for source, wait in ((Approval.WORKBENCH, asking.WAIT), (Approval.PATCH, waiting.WAIT)):
+for source, wait in ((Approval.WORKBENCH, approvals.WAIT), (Approval.PATCH, waiting.WAIT)):
     for column in ("approve_by", "lapses_at"):
         clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))
 
@@ -30,5 +30,5 @@ for source, wait in ((Approval.WORKBENCH, asking.WAIT), (Approval.PATCH, waiting
 @supervisor.after_each_change
 async def obey_stop_requests() -> None:
     """End the commands that the owner has stopped from the terminal."""
-    for pk in await pools.database(records.stop_requests):
+    for pk in await pools.database(sessions.stop_requests):
         sessions.stop(pk)

@@ -11,11 +11,12 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Check
 from hermesbridge.lib.text import encodable
 from tools.access import switches
-from tools.access.view import CheckedPath, Confinement
-from tools.commands import environment, permits, rules
+from tools.access.paths import CheckedPath, PathAccess
+from tools.commands import permits, rules
 from tools.fs import repository, safe_open
 from tools.fs.paths import is_inside
 from tools.fs.text import TextFile, decode_line
+from tools.shell import environment
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_INSTRUCTION_BYTES = 32 * 1024
@@ -30,12 +31,12 @@ _ASK_WITH_NO_SHELL = "Any one command may be sent, with no shell. The owner is a
 
 
 def describe(caller: Caller, given: str) -> dict[str, Any]:
-    confinement = Confinement(caller)
-    confinement.require_roots()
+    path_access = PathAccess(caller)
+    path_access.require_roots()
     no_editing, no_commands = _refusal(switches.may_patch, caller), _refusal(switches.may_run, caller)
     default, about_default = None, {}
     try:
-        default = confinement.locate(confinement.default_folder())
+        default = path_access.locate(path_access.default_folder())
     except BridgeError as error:
         about_default = {"note": error.message}
     else:
@@ -48,23 +49,23 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
         }
         | ({"no_commands": True} if root.no_commands and not root.read_only else {})
         | ({} if os.path.isdir(root.real) else {"missing": True})
-        for root in confinement.roots[:MAX_ROOTS]
+        for root in path_access.roots[:MAX_ROOTS]
     ]
     reply: dict[str, Any] = {"roots": roots, **about_default}
-    if len(confinement.roots) > MAX_ROOTS:
-        reply["more_roots"] = len(confinement.roots) - MAX_ROOTS
+    if len(path_access.roots) > MAX_ROOTS:
+        reply["more_roots"] = len(path_access.roots) - MAX_ROOTS
     reply["editing"] = no_editing or "Files in writable roots may be changed, and each change can be undone."
-    reply["commands"] = no_commands or _commands(confinement)
-    if given and not os.path.lexists((place := confinement.locate(given)).real):
-        raise confinement.failure(place, given, FileNotFoundError())
-    chosen = confinement.locate(given) if given else default
-    return reply | project(confinement, chosen) if chosen else reply
+    reply["commands"] = no_commands or _commands(path_access)
+    if given and not os.path.lexists((place := path_access.locate(given)).real):
+        raise path_access.failure(place, given, FileNotFoundError())
+    chosen = path_access.locate(given) if given else default
+    return reply | project(path_access, chosen) if chosen else reply
 
 
-def _commands(confinement: Confinement) -> str:
+def _commands(path_access: PathAccess) -> str:
     mode = permits.unlisted()
     said = _UNLISTED[mode] if mode == "refuse" or environment.shell() else _ASK_WITH_NO_SHELL
-    return f"{said} {rules.allowed(confinement)}" if mode == "refuse" or rules.for_client(confinement) else said
+    return f"{said} {rules.allowed(path_access)}" if mode == "refuse" or rules.for_client(path_access) else said
 
 
 def _refusal(check: Check, caller: Caller) -> str:
@@ -75,11 +76,11 @@ def _refusal(check: Check, caller: Caller) -> str:
     return ""
 
 
-def project(confinement: Confinement, place: CheckedPath) -> dict[str, Any]:
+def project(path_access: PathAccess, place: CheckedPath) -> dict[str, Any]:
     """Give the branch and the instructions of the project that holds a path."""
     folder = os.path.dirname(place.real) if os.path.isfile(place.real) else place.real
     top = repository.top_of(folder)
-    found = dict(_instruction_files(confinement, folder))
+    found = dict(_instruction_files(path_access, folder))
     # The nearest file is the most particular, so it is the last to be cut.
     left, texts = MAX_INSTRUCTION_BYTES, []
     for path, (text, size) in found.items():
@@ -97,19 +98,19 @@ def project(confinement: Confinement, place: CheckedPath) -> dict[str, Any]:
     }
 
 
-def _instruction_files(confinement: Confinement, folder: str) -> Iterator[tuple[str, tuple[str, int]]]:
+def _instruction_files(path_access: PathAccess, folder: str) -> Iterator[tuple[str, tuple[str, int]]]:
     """Give the path, text and size of one file in this folder and in each above it that the client may read."""
     for each in (Path(folder), *Path(folder).parents):
-        if not any(is_inside(str(each), root.real) for root in confinement.roots):
+        if not any(is_inside(str(each), root.real) for root in path_access.roots):
             return
         for path in (str(each / name) for name in INSTRUCTION_FILES):
-            if os.path.lexists(path) and (start := _start_of(confinement, path)):
+            if os.path.lexists(path) and (start := _start_of(path_access, path)):
                 yield path, start
                 break
 
 
-def _start_of(confinement: Confinement, path: str) -> tuple[str, int] | None:
-    with suppress(BridgeError, OSError), safe_open.open_file(confinement.locate(path).real) as file:
+def _start_of(path_access: PathAccess, path: str) -> tuple[str, int] | None:
+    with suppress(BridgeError, OSError), safe_open.open_file(path_access.locate(path).real) as file:
         text, lines, size = TextFile(file), [], 0
         for raw, whole in text.lines(1, MAX_INSTRUCTION_BYTES) if text.encoding else ():
             lines.append(decode_line(raw, whole=whole))

@@ -17,7 +17,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 MAX_ENTRIES_SEARCHED = 20_000
 """The search for the folders that bare names stand for looks at this many entries in each root."""
@@ -48,7 +48,7 @@ def route(project: str) -> Route:
 
 def seen_by(caller: Caller, project: str = "") -> set[str]:
     """Give the slugs that a client may look at, existing or not. `project` is a real path that it has just named."""
-    view, mapped = Confinement(caller), _mapped()
+    view, mapped = PathAccess(caller), _mapped()
     if view.has_all_roots:
         return {*existing(), *mapped.values()}
     folders = [folder for folder in mapped if os.path.isabs(folder)]
@@ -83,7 +83,7 @@ def create(slug: str) -> None:
         )
 
 
-def _is_open(view: Confinement, folder: str) -> bool:
+def _is_open(view: PathAccess, folder: str) -> bool:
     try:
         view.locate(folder)
     except BridgeError:

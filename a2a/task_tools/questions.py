@@ -17,7 +17,7 @@ from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval, bridge_settings
 from hermesbridge.storage import failures
 from identity.hermes_plugin.terms import is_cron
-from tools.commands.asking import MAX_WAITING, WAIT
+from tools.commands.approvals import MAX_WAITING, WAIT
 
 MAX_CHARACTERS = 16_000
 

@@ -16,7 +16,7 @@ from a2a.task_tools.turns import Command
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.commands.child import END_OF_INPUT
+from tools.commands.process import END_OF_INPUT
 from tools.models import workbench_settings
 
 FIRST_WAIT_MS, LONGEST_WAIT_MS = 500, 30_000

@@ -20,7 +20,7 @@ from hermesbridge.storage import data_folder
 from identity import lookup
 from identity.hermes_plugin.terms import Terms
 from tools import overview
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 RECONNECT = f"The owner can run `{program.NAME} connect hermes`, then `hermes gateway restart`."
 
@@ -92,12 +92,12 @@ def no_plugin() -> BridgeError:
 def _briefing(task: Task, client: Caller | None) -> str:
     parts = [projects.in_words(task)]
     if task.rights != Rights.UNCONFINED:
-        roots = Confinement(client).roots if client and grants.has_roots(client) else []
+        roots = PathAccess(client).roots if client and grants.has_roots(client) else []
         folders = ", ".join(root.real for root in roots[: overview.MAX_ROOTS])
         parts.append(_CONFINED.format(folders=folders) if roots else _WITHOUT_FILES)
     if client and task.project_path:
         with suppress(BridgeError):  # The task is about to be cancelled for the loss of its project.
-            view = Confinement(client)
+            view = PathAccess(client)
             if instructions := overview.project(view, view.locate(task.project_path))["instructions"]:
                 parts.append(f"The project's instructions:\n\n{instructions}")
     return "\n\n".join(filter(None, parts))

@@ -9,7 +9,7 @@ from a2a.approvals import waiting
 from a2a.models import Task
 from hermesbridge.storage import failures
 from tools.commands import sessions
-from tools.commands.output import Output
+from tools.commands.process import Output
 
 
 @dataclass

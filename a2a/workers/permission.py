@@ -10,7 +10,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program
 from hermesbridge.models import Group
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 
 def require_workers(caller: Caller) -> None:
@@ -20,7 +20,7 @@ def require_workers(caller: Caller) -> None:
 
 
 def default_folder(caller: Caller) -> str:
-    folder = Confinement(caller).default_folder()
+    folder = PathAccess(caller).default_folder()
     _require_writable(caller, folder)
     if not os.path.isdir(folder):
         raise BridgeError(
@@ -52,7 +52,7 @@ def objection_to_run(task: Task) -> str:
 
 def _require_writable(caller: Caller, folder: str) -> None:
     grants.require_roots(caller)
-    if not Confinement(caller).locate(folder).writable:
+    if not PathAccess(caller).locate(folder).writable:
         raise BridgeError(
             "read_only",
             f"Workers run in {folder}, which is read-only.",

@@ -12,10 +12,12 @@ from hermesbridge import config
 from hermesbridge.models import Group
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tools.access import roots
-from tools.changes import checkpoints, scanner
-from tools.changes.scanning.protocol import Status
-from tools.commands import cmdline, hints, output
-from tools.commands.sandbox import owner_settings, proxy, toolchains
+from tools.changes import checkpoints
+from tools.commands import process, replies
+from tools.sandbox import home, network, policy
+from tools.scanner import scanner
+from tools.scanner.protocol import ScanStatus
+from tools.shell import syntax
 
 # None of these can spell a command, so a line that bash reads otherwise does no harm.
 WORDS = ["q", "q", " ", " ", "'", '"', "\\", "\\\n", "$", "{", "}", ",", "..", "#", "*", "=", "~", "!", "\t", "\r", "é"]
@@ -24,7 +26,7 @@ WORDS = ["q", "q", " ", " ", "'", '"', "\\", "\\\n", "$", "{", "}", ",", "..", "
 @pytest.mark.needs("bash")
 @fuzz(150, rest=joined(WORDS, 6))
 def test_a_plain_line_has_the_words_that_bash_gives_it(tmp_path_factory, rest):
-    if words := cmdline.plain_words(line := f"printf '%s\\0' first {rest}"):
+    if words := syntax.plain_words(line := f"printf '%s\\0' first {rest}"):
         said = subprocess.run(["bash", "-c", line], cwd=tmp_path_factory.getbasetemp(), capture_output=True).stdout
         assert said.decode().split("\0")[:-1] == words[2:]
 
@@ -32,26 +34,26 @@ def test_a_plain_line_has_the_words_that_bash_gives_it(tmp_path_factory, rest):
 @pytest.mark.parametrize("piece", ["{", "{a", "a[", "a[]", '"\\$"', "\\\n", "~", "a="])
 def test_a_flood_in_a_command_line_is_judged_quickly(piece):
     with quickly():
-        assert (cmdline.plain_words(flood(piece)) or ["one word"])[1:] == []
+        assert (syntax.plain_words(flood(piece)) or ["one word"])[1:] == []
 
 
 @pytest.mark.parametrize(
     "piece", ["\x1b[", "\x1b]", "\x1b[1", "\x1b ", "\x1b[9A\n", "a\b", "\r", "-", "'/", "://", "host a"]
 )
 def test_a_flood_of_output_is_cleaned_and_scanned_quickly(piece):
-    kept = output.Output()
+    kept = process.Output()
     with quickly():
         kept.add(flood(piece).encode())
         assert len(kept.take(1000, final=True)) < 1100
-        for pattern in (hints._PATH, hints._HOST, hints._NETWORK):
+        for pattern in (replies._PATH, replies._HOST, replies._NETWORK):
             pattern.findall(flood(piece)[:20_000])
 
 
 @pytest.fixture
 def through_proxy(monkeypatch):
     """Gives the proxy's own answer, where it would have connected, and what it sent there. No socket is opened."""
-    monkeypatch.setattr(proxy, "_entries", lambda: [("listed.test", None)])
-    monkeypatch.setattr(proxy.urllib.request, "getproxies", dict)
+    monkeypatch.setattr(network, "_entries", lambda: [("listed.test", None)])
+    monkeypatch.setattr(network.urllib.request, "getproxies", dict)
 
     def stream(data):
         reader, written = asyncio.StreamReader(), bytearray()
@@ -60,8 +62,8 @@ def through_proxy(monkeypatch):
 
     async def ask(request):
         near, far, reached = stream(request), stream(b""), []
-        monkeypatch.setattr(proxy, "_connect", lambda *target: asyncio.sleep(0, reached.append(target) or far))
-        await proxy.Proxy()._answer(proxy.PORT, *near)
+        monkeypatch.setattr(network, "_connect", lambda *target: asyncio.sleep(0, reached.append(target) or far))
+        await network.Proxy()._answer(network.PROXY_PORT, *near)
         return bytes(near[1].written), reached, bytes(far[1].written)
 
     return lambda text: asyncio.run(ask(text.encode(errors="surrogatepass")))
@@ -99,8 +101,8 @@ SETTINGS = joined(["a", "=", "https://", "@", "?", "cafile=", "/", "#", "[global
 @fuzz(150, before=SETTINGS, secret=st.sampled_from(SECRETS), after=SETTINGS, end=st.sampled_from(["\n", "\r\n", "\r"]))
 def test_no_neighbouring_line_lets_a_secret_into_the_sandbox(before, secret, after, end):
     text = end.join([before, secret, after]).encode(errors="ignore").decode()
-    assert "HIDDEN" not in (copy := owner_settings.without_secrets(text))
-    assert owner_settings.authorities([copy]) == []
+    assert "HIDDEN" not in (copy := home.without_secrets(text))
+    assert home.authorities([copy]) == []
 
 
 @pytest.mark.parametrize(
@@ -109,8 +111,8 @@ def test_no_neighbouring_line_lets_a_secret_into_the_sandbox(before, secret, aft
 def test_a_flood_in_the_owners_settings_is_read_quickly(start, piece):
     text = f'{start}{flood(piece)}""x'
     with quickly():
-        assert owner_settings.authorities([text, owner_settings.without_secrets(text)]) == []
-        toolchains._GIT_PATH.findall(text)
+        assert home.authorities([text, home.without_secrets(text)]) == []
+        policy._GIT_PATH.findall(text)
 
 
 FILE_NAMES = joined(["a", '"', "hidden", "}\n{", *(each for each in AWKWARD[:-1] if each not in ("\0", "\ud800"))], 4)
@@ -137,5 +139,5 @@ def test_the_scanner_and_the_server_agree_on_any_name(scanned, names, rules):
     paths = [str(path) for path in folder.iterdir()]
     asyncio.run(checkpoints.finish(begun.id))
     answer = scanner.scan(str(top), begins=False, seconds=60, wanted=paths)
-    assert answer.status == Status.READY
+    assert answer.status == ScanStatus.READY
     assert {path for path, state in answer.states.items() if state} == {path for path in paths if path[-4:] != ".pem"}

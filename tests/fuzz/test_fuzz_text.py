@@ -16,8 +16,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.bodies import parse_object
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
-from tools.commands import cmdline
 from tools.searching.query import Query
+from tools.shell import syntax
 
 SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]
 
@@ -25,17 +25,17 @@ SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=",
 @fuzz(100, line=joined(SHELL, 12), windows=st.booleans())
 def test_a_command_is_refused_or_survives_being_written_out(line, windows):
     try:
-        found = cmdline.split(line, windows=windows)
+        found = syntax.split(line, windows=windows)
     except BridgeError as error:
         assert error.code in ("invalid_command", "shell_syntax")
     else:
-        assert cmdline.split(cmdline.join(found, windows=windows), windows=windows) == found
+        assert syntax.split(syntax.join(found, windows=windows), windows=windows) == found
 
 
 @fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "a#"], 12))
 def test_words_are_those_of_a_shell(line):
     try:
-        found = cmdline.split(f"run {line}", windows=False)
+        found = syntax.split(f"run {line}", windows=False)
     except BridgeError:
         with pytest.raises(ValueError, match="No closing quotation"):
             shlex.split(line)
@@ -48,9 +48,9 @@ def test_words_are_those_of_a_shell(line):
 def test_a_flood_of_words_is_split_quickly(piece, windows):
     for line in (flood(piece) + "x", '"' + flood(piece)):
         with quickly(), suppress(BridgeError):
-            found = cmdline.split(line, windows=windows)
-            cmdline.amounts_to_a_shell(found, exact=False)
-            cmdline.batch_line("cmd", found)
+            found = syntax.split(line, windows=windows)
+            syntax.amounts_to_a_shell(found, exact=False)
+            syntax.batch_line("cmd", found)
 
 
 def events(chunks):

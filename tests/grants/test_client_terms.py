@@ -7,11 +7,11 @@ from a2a.models import DelegationGrant
 from hermesbridge import reach
 from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 
 
 def default_root(name):
-    return Confinement(clients.as_caller(clients.named(name))).default_path
+    return PathAccess(clients.as_caller(clients.named(name))).default_path
 
 
 def test_a_client_that_is_let_in_again_keeps_its_limits(owner, shop, taxes, outcome):

@@ -11,7 +11,7 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import files, program
 from hermesbridge.models import Client
-from tools.access.view import Access, Confinement
+from tools.access.paths import AccessTable, PathAccess
 from tools.models import Root, RootAccess, RootGrant
 
 
@@ -51,7 +51,7 @@ def approve(path: str, *, read_only: bool, no_commands: bool = False) -> Root:
 @transaction.atomic
 def grant(client: Client, roots: Sequence[Root] | None) -> None:
     """Give a client exactly these roots, or all of them for None. Its default root stays, if it still has that."""
-    earlier = Confinement(clients.as_caller(client), Access.load())
+    earlier = PathAccess(clients.as_caller(client), AccessTable.load())
     given = [root.resolved for root in (Root.objects.all() if roots is None else roots)]
     access, is_new = RootAccess.objects.get_or_create(client=client)
     access.all_roots = roots is None
@@ -80,7 +80,9 @@ def remove(root: Root) -> None:
 @transaction.atomic
 def make_default(root: Root, only: Client | None = None) -> list[Client]:
     """Start relative paths in this root, for one client or for all that have it. Give the clients concerned."""
-    having = [c for c, view in _views(Access.load()).items() if root.resolved in _folders(view) and only in (None, c)]
+    having = [
+        c for c, view in _views(AccessTable.load()).items() if root.resolved in _folders(view) and only in (None, c)
+    ]
     if not having:
         raise BridgeError(
             "root_not_found",
@@ -94,7 +96,9 @@ def make_default(root: Root, only: Client | None = None) -> list[Client]:
 
 def advice_on_defaults() -> str:
     """Name the clients whose relative paths are refused for want of a default root, if there are any."""
-    views = {client: view for client, view in _views(Access.load()).items() if client.workbench and not client.revoked}
+    views = {
+        client: view for client, view in _views(AccessTable.load()).items() if client.workbench and not client.revoked
+    }
     names = [client.name for client, view in views.items() if view.roots and view.default_path not in _folders(view)]
     if not names:
         return ""
@@ -122,9 +126,9 @@ def keeping_defaults() -> Iterator[None]:
     A client whose default would move gets the old one as its chosen default, even if that root has gone.
     """
     with transaction.atomic():
-        before = _views(earlier := Access.load())
+        before = _views(earlier := AccessTable.load())
         yield
-        for client, now in _views(Access.load()).items():
+        for client, now in _views(AccessTable.load()).items():
             then = before.get(client)
             if then is None or client.pk in earlier.chosen_defaults:
                 if not now.roots:
@@ -135,16 +139,16 @@ def keeping_defaults() -> Iterator[None]:
                 access.save()
 
 
-def _would_move(then: Confinement, now: Confinement) -> bool:
+def _would_move(then: PathAccess, now: PathAccess) -> bool:
     if then.default_path in ("", now.default_path):
         return False
     was_just_limited = then.has_all_roots and not now.has_all_roots
     return then.default_path in _folders(now) or (now.default_path in _folders(then) and not was_just_limited)
 
 
-def _views(access: Access) -> dict[Client, Confinement]:
-    return {client: Confinement(clients.as_caller(client), access) for client in Client.objects.all()}
+def _views(access: AccessTable) -> dict[Client, PathAccess]:
+    return {client: PathAccess(clients.as_caller(client), access) for client in Client.objects.all()}
 
 
-def _folders(view: Confinement) -> list[str]:
+def _folders(view: PathAccess) -> list[str]:
     return [root.real for root in view.roots]

@@ -7,7 +7,7 @@ import re
 from dotenv.parser import parse_stream
 
 from hermesbridge.lib import secret_shapes
-from tools.access import secret_content, settings_files
+from tools.access import secret_content
 from tools.fs.paths import fold
 
 MARK = "Hermes Bridge hides"
@@ -32,7 +32,7 @@ def of_hidden_file(real: str) -> str:
 
 
 def of_settings(real: str) -> str:
-    text = settings_files.without_secrets(secret_content.decoded(secret_content.read(real)))
+    text = secret_content.without_secrets(secret_content.decoded(secret_content.read(real)))
     name = fold(real)
     if not text.endswith("\n"):
         text += "\n"

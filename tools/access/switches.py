@@ -5,7 +5,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
 from hermesbridge.lib import program
 from hermesbridge.models import Group
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.models import workbench_settings
 
 
@@ -15,7 +15,7 @@ def may_patch(caller: Caller) -> None:
 
 def may_run(caller: Caller) -> None:
     _require(caller, "allow_exec")
-    if not any(root.allows_commands for root in Confinement(caller).roots):
+    if not any(root.allows_commands for root in PathAccess(caller).roots):
         raise closed_to_commands("No root of this client allows commands.")
 
 
@@ -34,9 +34,9 @@ def _require(earlier: Caller, key: str) -> None:
     access.require_writing(caller)
     if not getattr(workbench_settings(), key):
         raise access.switched_off(key)
-    confinement = Confinement(caller)
-    confinement.require_roots()
-    if all(root.read_only for root in confinement.roots):
+    path_access = PathAccess(caller)
+    path_access.require_roots()
+    if all(root.read_only for root in path_access.roots):
         raise BridgeError(
             "read_only",
             "Every root of this client is read-only.",

@@ -13,7 +13,7 @@ from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
 from hermesbridge.templatetags.wording import keeping_its_end
 from tools.commands import sessions
-from tools.commands.output import Output
+from tools.commands.process import Output
 from tools.models import Change, Process
 from tools.models.changes import Cause
 

@@ -15,10 +15,11 @@ from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField
 from hermesbridge.templatetags.revealing import revealed
 from hermesbridge.templatetags.wording import keeping_its_end
-from tools.commands import cmdline, rule_warnings
-from tools.commands.sandbox import levels
+from tools.commands import rule_warnings
 from tools.models import Rule
 from tools.models.commands import FlaggedFile
+from tools.sandbox import levels
+from tools.shell import syntax
 
 
 @admin.register(Rule)
@@ -53,7 +54,7 @@ class RuleAdmin(ModelAdmin):
         """Offer exactly that command and no more. A link must not be able to untick the sandbox."""
         if not (command := request.GET.get("command", "")):
             return {}
-        return {"command": command, "exact": True, "shell": not cmdline.plain_words(command)}
+        return {"command": command, "exact": True, "shell": not syntax.plain_words(command)}
 
     def save_model(self, request: HttpRequest, obj: Rule, form: Any, change: bool) -> None:
         obj.save()

@@ -7,8 +7,8 @@ from typing import Any
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip
-from tools.access import switches, write_policy
-from tools.access.view import Confinement
+from tools.access import switches
+from tools.access.paths import PathAccess, locate_to_write
 from tools.changes import journal, recording, review
 from tools.fs import disk
 from tools.patching import diff_view, parsing, planning
@@ -38,16 +38,16 @@ def apply_edits(
     """
     with nullcontext() if dry_run else journal.locked():
         switches.may_patch(caller)
-        confinement = Confinement(caller).within(workdir)
+        path_access = PathAccess(caller).within(workdir)
         # Relative paths mean other files once the default folder is another.
-        places = [write_policy.locate(confinement, edit.target or edit.path) for edit in edits]
+        places = [locate_to_write(path_access, edit.target or edit.path) for edit in edits]
         recording.require_present([place.root.real for place in places])
         paths = [place.real for place in places]
         fingerprint = hashlib.sha256("\0".join([request, *paths]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
         if (first := recording.repeated(caller, fingerprint)) and all(map(_has_its_mode, edits, paths)):
             return {"change_id": str(first.pk), "files": first.files, "deduplicated": True} | marks
-        plan = planning.make(confinement, edits, create_dirs=create_dirs)
+        plan = planning.make(path_access, edits, create_dirs=create_dirs)
         if dry_run:
             return {"files": plan.files} | _note(plan.notes) | marks
         review.require_approval(plan.steps, approved)

@@ -21,12 +21,13 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
-from tools.access.view import Confinement
-from tools.changes import closing, git_files, journal, keeping, scanner, store
-from tools.changes.scanning.protocol import Answer, Status
+from tools.access.paths import PathAccess
+from tools.changes import closing, git_files, journal, keeping, store
 from tools.fs.paths import is_inside
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
+from tools.scanner import scanner
+from tools.scanner.protocol import ScanResult, ScanStatus
 
 logger = logging.getLogger(__name__)
 
@@ -150,11 +151,11 @@ def has_overdue() -> bool:
 def writable_roots(client_id: int | None = None) -> list[str]:
     """List the roots that this client's commands, or anyone's, can write in."""
     caller = None if client_id is None else clients.active().get(client_id)
-    confinement = Confinement(caller)
-    given = [root.real for root in confinement.roots]
+    path_access = PathAccess(caller)
+    given = [root.real for root in path_access.roots]
     # A root inside one of the client's is within its reach too.
-    reached = [root for root in confinement.every_root if any(is_inside(root.real, top) for top in given)]
-    return sorted({root.real for root in reached if root.allows_commands and not confinement.hides(root.real, True)})
+    reached = [root for root in path_access.every_root if any(is_inside(root.real, top) for top in given)]
+    return sorted({root.real for root in reached if root.allows_commands and not path_access.hides(root.real, True)})
 
 
 class _Scans:
@@ -163,16 +164,16 @@ class _Scans:
     def __init__(self) -> None:
         self._caught_up: set[str] = set()
 
-    def next(self, top: str, *, begins: bool, wanted: list[str] | None = None) -> Answer:
+    def next(self, top: str, *, begins: bool, wanted: list[str] | None = None) -> ScanResult:
         seconds = scanner.WHOLE_SECONDS if top in self._caught_up else scanner.SLICE_SECONDS
         answer = scanner.scan(top, begins=begins, seconds=seconds, wanted=wanted or ())
-        if answer.status == Status.CAUGHT_UP:
+        if answer.status == ScanStatus.CAUGHT_UP:
             self._caught_up.add(top)
         return answer
 
 
-def _is_unfinished(answer: Answer) -> bool:
-    return answer.status in (Status.SCANNING, Status.CAUGHT_UP)
+def _is_unfinished(answer: ScanResult) -> bool:
+    return answer.status in (ScanStatus.SCANNING, ScanStatus.CAUGHT_UP)
 
 
 def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: bool) -> Begun | None:
@@ -189,8 +190,8 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: 
         for top in tops:
             is_bare = top in point.git_folders and not git_files.folder_of(top)
             why = "It is a bare repository outside the roots" if is_bare else obstacle(top)
-            answer = Answer(Status.FAILED, why) if why else scans.next(top, begins=True)
-            if answer.status == Status.READY:
+            answer = ScanResult(ScanStatus.FAILED, why) if why else scans.next(top, begins=True)
+            if answer.status == ScanStatus.READY:
                 answers[top] = answer
             elif _is_unfinished(answer) and not is_late:
                 return None
@@ -207,11 +208,11 @@ def obstacle(top: str) -> str:
     """Say why a folder cannot be scanned at all, if it cannot."""
     if not os.path.isdir(top) or os.path.realpath(top) != top:
         return "The folder is gone"
-    return "It is protected" if top != encodable(top) or Confinement(None).hides(top, True) else ""
+    return "It is protected" if top != encodable(top) or PathAccess(None).hides(top, True) else ""
 
 
-def _why(answer: Answer) -> str:
-    if answer.status == Status.TOO_LARGE:
+def _why(answer: ScanResult) -> str:
+    if answer.status == ScanStatus.TOO_LARGE:
         return "it is too large for checkpoints"
     if _is_unfinished(answer):
         return "its first snapshot is still being taken"
@@ -225,7 +226,7 @@ def _try_to_close(token: str, scans: _Scans) -> Finished | None:
         written, answers = closing.written_meanwhile(point), {}
         for top in point.roots:
             answer = answers[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
-            if answer.status == Status.FAILED:
+            if answer.status == ScanStatus.FAILED:
                 raise BridgeError("storage_failed", f"{clip(top, 300)} could not be scanned: {_why(answer)}.")
             if _is_unfinished(answer):
                 return None

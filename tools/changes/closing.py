@@ -10,11 +10,11 @@ from django.db import transaction
 
 from hermesbridge.storage import data_folder
 from tools.changes import describing, recording, states, store
-from tools.changes.scanning.protocol import Answer, Status
 from tools.changes.states import State, Step
 from tools.fs.paths import is_inside
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
+from tools.scanner.protocol import ScanResult, ScanStatus
 
 MAX_STORED_NAMES = 200
 
@@ -26,7 +26,7 @@ def written_meanwhile(point: Checkpoint) -> list[Step]:
     return [step for step in steps if any(is_inside(step.path, top) for top in point.roots)]
 
 
-def close(point: Checkpoint, written: list[Step], answers: dict[str, Answer]) -> tuple[Change | None, str]:
+def close(point: Checkpoint, written: list[Step], answers: dict[str, ScanResult]) -> tuple[Change | None, str]:
     """Record the change, if there is one, and give it with a short note on what is not covered."""
     seen = []
     if point.roots:
@@ -114,9 +114,11 @@ def _is_a_loss(step: Step) -> bool:
     return step.after is None or not state.is_skipped_folder
 
 
-def _note(point: Checkpoint, lost: list[Step], answers: dict[str, Answer], most: int, name_ignored: bool = True) -> str:
+def _note(
+    point: Checkpoint, lost: list[Step], answers: dict[str, ScanResult], most: int, name_ignored: bool = True
+) -> str:
     notes = [point.note, describing.not_covered(lost, point.roots, most)]
-    if grown := [top for top, answer in answers.items() if answer.status == Status.TOO_LARGE]:
+    if grown := [top for top, answer in answers.items() if answer.status == ScanStatus.TOO_LARGE]:
         notes.append(f"{describing.names(grown)} grew too large for checkpoints, so not all that is new is covered.")
     named = {step.path for step in lost}
     ignored = [path for answer in answers.values() for path in answer.ignored]

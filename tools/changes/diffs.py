@@ -9,7 +9,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage import data_folder
 from tools.access import secret_content
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.changes import describing, earlier_format, git_files, line_diff, recording, states, store
 from tools.changes.states import State, Step
 from tools.changes.store import MissingContent, Store
@@ -33,9 +33,9 @@ def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: i
     if len(changes) > 1 and any(map(earlier_format.is_used_by, changes)):
         return _cut("\n".join(of_changes([change], caller, limit) for change in reversed(changes)), limit)
     steps = [step for change in changes for step in recording.steps_of(change)]
-    readable = _readable(steps, Confinement(caller)) if caller else steps
+    readable = _readable(steps, PathAccess(caller)) if caller else steps
     if caller and any(change.undid for change in changes):
-        readable = _without_secrets(readable, Confinement(caller))
+        readable = _without_secrets(readable, PathAccess(caller))
     if len(changes) == 1 and changes[0].diff and len(readable) == len(steps) and _needs_its_hunks(changes[0], steps):
         return _cut(changes[0].diff, limit)
     moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
@@ -65,17 +65,17 @@ def _needs_its_hunks(change: Change, steps: list[Step]) -> bool:
     return not steps or earlier_format.is_used_by(change) or any(size > MAX_FILE_BYTES / 5 for size in sizes)
 
 
-def _readable(steps: list[Step], confinement: Confinement) -> list[Step]:
-    inside = (step for step in steps if any(is_inside(step.path, root.real) for root in confinement.roots))
-    return [step for step in inside if not confinement.shuts(step.path)]
+def _readable(steps: list[Step], path_access: PathAccess) -> list[Step]:
+    inside = (step for step in steps if any(is_inside(step.path, root.real) for root in path_access.roots))
+    return [step for step in inside if not path_access.shuts(step.path)]
 
 
-def _without_secrets(steps: list[Step], confinement: Confinement) -> list[Step]:
+def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
     """Leave out the files in which an undo replaced a secret. No other change keeps one."""
     kept = []
     with store.opened(data_folder.path()) as opened:
         for step in steps:
-            if not confinement.secrets_in(step.path, searched_content(step.before, opened)):
+            if not path_access.secrets_in(step.path, searched_content(step.before, opened)):
                 kept.append(step)
     return kept
 

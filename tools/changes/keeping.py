@@ -9,7 +9,7 @@ from django.db import DatabaseError
 from django.db.models import Sum
 
 from hermesbridge.storage import data_folder
-from tools.access import view
+from tools.access import paths
 from tools.changes import earlier_format, journal, store
 from tools.models import Change
 from tools.models.changes import Checkpoint
@@ -59,7 +59,7 @@ def forget(cutoff: datetime) -> None:
         recorded = set(Change.objects.filter(kept_bytes__gt=0).values_list("token", flat=True))
         for token in {token for (token,) in held} - recorded - still_open.keys():
             opened.release(token)
-        in_use = {*view.writable_roots(), *(top for tops in still_open.values() for top in tops)}
+        in_use = {*paths.writable_roots(), *(top for tops in still_open.values() for top in tops)}
         for top, at in opened.sql("SELECT top, at FROM trees").fetchall():
             if top not in in_use and at < max(cutoff.timestamp(), time.time() - UNUSED_TREE_SECONDS):
                 opened.drop_tree(top)

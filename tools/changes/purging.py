@@ -7,8 +7,8 @@ from pathlib import Path
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import secret_shapes
 from hermesbridge.storage import backups, data_folder, database
-from tools.access import settings_files
-from tools.access.view import Confinement
+from tools.access import secret_content
+from tools.access.paths import PathAccess
 from tools.changes import describing, diffs, earlier_format, journal, recording, states, store
 from tools.changes.states import Step
 from tools.changes.store import Store
@@ -42,12 +42,12 @@ def unpurged_backups() -> list[Path]:
 
 
 def _purge() -> None:
-    confinement = Confinement(None)
+    path_access = PathAccess(None)
     for pk in list(Change.objects.filter(kept_bytes__gt=0).values_list("pk", flat=True)):
         with store.opened(data_folder.folder()) as opened:
-            _purge_change(Change.objects.get(pk=pk), confinement, opened)
+            _purge_change(Change.objects.get(pk=pk), path_access, opened)
     for flagged in FlaggedFile.objects.exclude(held=""):
-        FlaggedFile.objects.filter(pk=flagged.pk).update(held=settings_files.without_secrets(flagged.held))
+        FlaggedFile.objects.filter(pk=flagged.pk).update(held=secret_content.without_secrets(flagged.held))
     in_use = {top for tops in Checkpoint.objects.values_list("roots", flat=True) for top in tops}
     with store.opened(data_folder.folder()) as opened:
         # Each snapshot is taken anew in any case, by today's rules.
@@ -61,11 +61,11 @@ def _purge() -> None:
     database.checkpoint()
 
 
-def _purge_change(change: Change, confinement: Confinement, opened: Store) -> None:
+def _purge_change(change: Change, path_access: PathAccess, opened: Store) -> None:
     if earlier_format.is_used_by(change):
         earlier_format.copy_contents(change, opened)
     steps = recording.steps_of(change)
-    secret = sorted({step.path for step in steps if _holds_a_secret(step, confinement, opened)})
+    secret = sorted({step.path for step in steps if _holds_a_secret(step, path_access, opened)})
     if not secret:
         Change.objects.filter(pk=change.pk).update(diff=secret_shapes.redact(change.diff))
         return
@@ -82,8 +82,8 @@ def _purge_change(change: Change, confinement: Confinement, opened: Store) -> No
     earlier_format.kept_file(change.token).unlink(missing_ok=True)
 
 
-def _holds_a_secret(step: Step, confinement: Confinement, opened: Store) -> bool:
+def _holds_a_secret(step: Step, path_access: PathAccess, opened: Store) -> bool:
     files = [state for state in (step.before, step.after) if state and state.is_file]
-    if files and confinement.hides(step.path) and not confinement.shuts(step.path):
+    if files and path_access.hides(step.path) and not path_access.shuts(step.path):
         return True
-    return any(confinement.secrets_in(step.path, diffs.searched_content(state, opened)) for state in files)
+    return any(path_access.secrets_in(step.path, diffs.searched_content(state, opened)) for state in files)

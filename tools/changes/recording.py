@@ -16,7 +16,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
 from tools.access import clients_own, secret_content
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.changes import describing, earlier_format, git_files, journal, keeping, states, store, swapping
 from tools.changes.states import State, Step
 from tools.changes.store import Store
@@ -27,7 +27,7 @@ from tools.models import Change
 
 logger = logging.getLogger(__name__)
 
-listeners: Registry[Callable[[Change, list[str]], str | None]] = Registry("confinement")
+listeners: Registry[Callable[[Change, list[str]], str | None]] = Registry("path_access")
 """Each is called with every new change but an owner's undo, and its paths. A sentence that it gives is the `flag`."""
 
 # A row takes room too, so that many small changes are bounded as well.
@@ -38,7 +38,7 @@ def write(
     caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]], diff: str, fingerprint: str
 ) -> Change:
     """Write a patch's files through the journal, all or none, and record the change."""
-    every_root = [root.real for root in Confinement(None).every_root]
+    every_root = [root.real for root in PathAccess(None).every_root]
     holders = ([root for root in every_root if is_inside(step.path, root)] for step in steps)
     roots = sorted({max(found, key=len) for found in holders if found})
     require_present(roots)

@@ -10,7 +10,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip, encodable
 from tools.access import autorun
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.changes import line_diff
 from tools.fs.disk import Content, FileWrite, Folder, Link, Node
 
@@ -35,7 +35,7 @@ def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_cou
     """Raise `Unapproved` unless these writes need no yes, or are those that the seal stands for."""
     files = [write for write in writes if _has_content(write.before) or _has_content(write.after)]
     counted = [write.path for write in files if removals_count or _has_content(write.after)]
-    guarded = set(autorun.among(counted, [root.real for root in Confinement(None).every_root]))
+    guarded = set(autorun.among(counted, [root.real for root in PathAccess(None).every_root]))
     if not guarded and not approved:
         return
     states = [(write.path, _state(write.before), _state(write.after)) for write in writes]

@@ -11,9 +11,10 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import data_folder
-from tools.changes import checkpoints, journal, scanner, store
-from tools.changes.scanning.protocol import Status
+from tools.changes import checkpoints, journal, store
 from tools.models import workbench_settings
+from tools.scanner import scanner
+from tools.scanner.protocol import ScanStatus
 
 CHECK_SECONDS = 5
 SLICE_SECONDS = 0.3
@@ -58,9 +59,9 @@ def gaps() -> dict[str, str]:
 
 
 def _in_words(status: str, done: int, total: int) -> str:
-    if status == Status.SCANNING:
+    if status == ScanStatus.SCANNING:
         return f"Its snapshot is being taken: {done:,} of {total:,} files and folders so far."
-    return TOO_LARGE if status == Status.TOO_LARGE else ""
+    return TOO_LARGE if status == ScanStatus.TOO_LARGE else ""
 
 
 def _wanted() -> list[str]:
@@ -73,7 +74,7 @@ def _advance(top: str) -> bool:
     with suppress(BridgeError, DatabaseError, OSError):
         if not checkpoints.obstacle(top):
             with journal.locked():
-                return scanner.scan(top, begins=True, seconds=SLICE_SECONDS).status != Status.SCANNING
+                return scanner.scan(top, begins=True, seconds=SLICE_SECONDS).status != ScanStatus.SCANNING
     return True
 
 

@@ -13,8 +13,8 @@ from django.db import transaction
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import clients_own, switches, write_policy
-from tools.access.view import Confinement
+from tools.access import clients_own, paths, switches
+from tools.access.paths import PathAccess
 from tools.changes import (
     describing,
     earlier_format,
@@ -130,7 +130,7 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
         own = recording.steps_of(change)
         steps |= dict.fromkeys(own, change)
         if caller:
-            _require_allowed(Confinement(caller), change, own)
+            _require_allowed(PathAccess(caller), change, own)
         if earlier_format.is_used_by(change):
             earlier_format.copy_contents(change, store)
     if not steps:
@@ -150,27 +150,27 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
     return Undo(first, changes, reversal, roots)
 
 
-def _require_allowed(confinement: Confinement, change: Change, steps: list[Step]) -> None:
+def _require_allowed(path_access: PathAccess, change: Change, steps: list[Step]) -> None:
     """A command may change links and git's files, which no patch may, and so its undo may too."""
-    own_files, folders = [fold(path) for path in write_policy.own_files()], set()
+    own_files, folders = [fold(path) for path in paths.bridge_files()], set()
     for step in steps:
         state = step.after or step.before
         is_plain = all(each is None or each.is_file for each in (step.before, step.after))
-        is_closed = confinement.shuts(step.path, describing.is_folder(state)) and not _is_clients_own(step.path, state)
+        is_closed = path_access.shuts(step.path, describing.is_folder(state)) and not _is_clients_own(step.path, state)
         if is_closed or any(is_inside(fold(step.path), own) for own in own_files):
             cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
             raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
         if change.cause == Cause.PATCH and is_plain and os.path.realpath(step.path) == step.path:
-            write_policy.locate(confinement, step.path)
+            paths.locate_to_write(path_access, step.path)
         if any(is_inside(step.path, folder) for folder in change.git_folders):
             folders.update(set(change.roots) - set(change.git_folders))  # These gave the right to write there.
         else:
             folders.add(os.path.dirname(step.path))
-    roots = [root.real for root in confinement.every_root]
+    roots = [root.real for root in path_access.every_root]
     for folder in folders:
         # It may not be a folder just now, so its root answers for it.
         root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
-        write_policy.require_writable(confinement.locate(root), folder)
+        paths.require_writable(path_access.locate(root), folder)
 
 
 def _is_clients_own(path: str, state: State | None) -> bool:
@@ -179,7 +179,7 @@ def _is_clients_own(path: str, state: State | None) -> bool:
 
 def _require_roots(steps: dict[Step, Change]) -> list[str]:
     """Give the folders that hold these steps, and refuse if one has gone that the undo itself does not bring back."""
-    current, roots = [root.real for root in Confinement(None).every_root], set()
+    current, roots = [root.real for root in PathAccess(None).every_root], set()
     for step, change in steps.items():
         folder = os.path.dirname(step.path)
         holders = (root for root in change.roots or current if is_inside(folder, root))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from hermesbridge.checks import doctor
 from hermesbridge.lib import program
-from tools.commands import child, launcher, rule_warnings, rules
-from tools.commands.sandbox import landlock, levels, policy
-from tools.commands.sandbox.levels import Level
+from tools.commands import process, rule_warnings, rules
 from tools.models import Rule, workbench_settings
+from tools.sandbox import landlock, launcher, levels, policy
+from tools.sandbox.levels import SandboxLevel
 
 
 @doctor.check("sandbox")
@@ -18,12 +18,12 @@ def confinement() -> Iterator[doctor.Finding]:
     asks = " So each line that no rule matches is put to you." * (settings.unlisted_commands == "sandbox")
     if not settings.allow_exec:
         yield doctor.ok("Commands are off.")
-    elif levels.best() is Level.NONE:
+    elif levels.best() is SandboxLevel.NONE:
         fix = f"Allow only commands that you would run yourself. {levels.remedy()}"
         yield doctor.warn(f"Commands run with no sandbox: {landlock.absence()}.{asks}", fix)
     elif trouble := _try_it():
         yield doctor.fail(f"The sandbox does not work: {trouble}", "Give the rules that you trust --no-sandbox.")
-    elif levels.best() is Level.LANDLOCK:
+    elif levels.best() is SandboxLevel.LANDLOCK:
         yield doctor.warn(levels.summary() + asks, levels.remedy())
     else:
         yield doctor.ok(levels.summary())
@@ -33,8 +33,8 @@ def _try_it() -> str:
     """Confine a real process, and have it write where it may not."""
     with tempfile.TemporaryDirectory() as folder:
         grants = [(os.path.realpath(path), launcher.READ) for path in policy.SYSTEM]
-        orders = child.SpawnSpec(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
-        said = child.run(orders)[1].decode(errors="replace").strip()
+        orders = process.SpawnSpec(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
+        said = process.run(orders)[1].decode(errors="replace").strip()
         if os.listdir(folder):
             return "a confined process wrote outside it."
     return "" if said.startswith("started") else said

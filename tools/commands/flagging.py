@@ -11,7 +11,7 @@ from django.urls import reverse
 from hermesbridge import notifications, retention
 from hermesbridge.lib.text import clip, encodable
 from tools.access import autorun
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.models.commands import FlaggedFile
 
 MAX_FLAGS = 20
@@ -20,7 +20,7 @@ _MAX_FILES_IN_A_FOLDER = 1000
 
 
 def run_unasked(paths: Iterable[str]) -> list[str]:
-    return autorun.among(paths, [root.real for root in Confinement(None).every_root])
+    return autorun.among(paths, [root.real for root in PathAccess(None).every_root])
 
 
 def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:

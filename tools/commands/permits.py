@@ -9,16 +9,17 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
-from tools.access import switches, write_policy
-from tools.access.view import CheckedPath, Confinement, writable_roots
-from tools.commands import cmdline, environment, rules
-from tools.commands.caps import Caps
-from tools.commands.child import SpawnSpec
-from tools.commands.rules import RuleSnapshot
-from tools.commands.sandbox import levels, policy, toolchains
-from tools.commands.sandbox.levels import Level
+from tools.access import paths, switches
+from tools.access.paths import CheckedPath, PathAccess, writable_roots
+from tools.commands import rules
+from tools.commands.process import SpawnSpec
+from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
 from tools.models import Rule, workbench_settings
+from tools.sandbox import levels, policy
+from tools.sandbox.caps import Caps
+from tools.sandbox.levels import SandboxLevel
+from tools.shell import environment, syntax
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Permit:
     arguments: tuple[str, ...]
     path: tuple[str, ...]
     """These folders are its PATH."""
-    terms: RuleSnapshot
+    terms: CachedRule
     """Its rule's terms, or those of an unlisted line, with the network added if the call asks for it."""
-    level: Level
-    reach: policy.Reach
+    level: SandboxLevel
+    reach: policy.OpenFolders
     asks_for_network: bool
     timeout: int | None
     """The time limit that the call asks for."""
@@ -47,7 +48,7 @@ class Permit:
 
     @property
     def sandboxed(self) -> bool:
-        return self.level is not Level.NONE
+        return self.level is not SandboxLevel.NONE
 
     def belongs_to(self, caller: Caller) -> bool:
         """Tell whether a caller began this. A client and each of its tasks have sessions of their own."""
@@ -76,7 +77,7 @@ class Permit:
 
     def rights(self) -> list[str]:
         """Say in short sentences what the command could do, for an owner who is asked about it."""
-        terms, full = self.terms, self.level is Level.FULL
+        terms, full = self.terms, self.level is SandboxLevel.FULL
         limit = f"It is ended after {self.seconds():,} seconds."
         if not self.sandboxed:
             return ["It runs with no sandbox: it can read and change all that you can, and use the network.", limit]
@@ -103,7 +104,7 @@ class Permit:
         """
         terms = self.terms
         rule = Rule(
-            command=cmdline.trimmed(self.line),
+            command=syntax.trimmed(self.line),
             exact=True,
             shell=terms.shell,
             root_id=self.root_id,
@@ -126,32 +127,32 @@ class Permit:
         """
         try:
             switches.may_run(self.caller)
-            confinement = Confinement(self.caller)
-            _require_open_to_commands(confinement.locate(self.workdir), self.workdir)
-            now, why_ask = _terms(confinement, self.line, self.workdir, network=self.asks_for_network)
+            path_access = PathAccess(self.caller)
+            _require_open_to_commands(path_access.locate(self.workdir), self.workdir)
+            now, why_ask = _terms(path_access, self.line, self.workdir, network=self.asks_for_network)
         except BridgeError:
             return False
         if why_ask and not self.is_approved:
             return False
-        return not now.sandbox or (now.covers(self.terms) and policy.Reach.of(confinement).covers(self.reach))
+        return not now.sandbox or (now.covers(self.terms) and policy.OpenFolders.of(path_access).covers(self.reach))
 
 
 def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, timeout: int | None = None) -> Permit:
     """Decide on a line, or raise why it cannot run. It may block for seconds the first time."""
-    confinement = Confinement(caller)
-    given = workdir or confinement.default_folder()
-    place = confinement.locate(given)
+    path_access = PathAccess(caller)
+    given = workdir or path_access.default_folder()
+    place = path_access.locate(given)
     _require_open_to_commands(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
-    terms, why_ask = _terms(confinement, line, place.real, network=network)
-    level = levels.best() if terms.sandbox else Level.NONE
+    terms, why_ask = _terms(path_access, line, place.real, network=network)
+    level = levels.best() if terms.sandbox else SandboxLevel.NONE
     path = _owners_path(terms, level)
     if terms.shell and (program := environment.shell()):
-        path = [*environment.project_path(place.real, place.root.real) * (level is not Level.NONE), *path]
+        path = [*environment.project_path(place.real, place.root.real) * (level is not SandboxLevel.NONE), *path]
         arguments = ["-c", "--", line]
     else:
-        name, *arguments = cmdline.split(line)
+        name, *arguments = syntax.split(line)
         program = environment.find_program(name, place.real, path)
     return Permit(
         caller=caller,
@@ -163,7 +164,7 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
         path=tuple(path),
         terms=terms,
         level=level,
-        reach=policy.Reach.of(confinement),
+        reach=policy.OpenFolders.of(path_access),
         asks_for_network=network,
         timeout=timeout,
         why_ask=why_ask,
@@ -171,24 +172,26 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
 
 
 def _require_open_to_commands(place: CheckedPath, given: str) -> None:
-    write_policy.require_writable(place, given)
+    paths.require_writable(place, given)
     if not place.allows_commands:
         raise switches.closed_to_commands(f"Files in {clip(given, 300)} may be edited, but no command may run there.")
 
 
-def _owners_path(terms: RuleSnapshot, level: Level) -> list[str]:
+def _owners_path(terms: CachedRule, level: SandboxLevel) -> list[str]:
     """Give the owner's PATH. Once any line may run, a command with more rights gets no folder that clients write."""
     path = list(environment.owners_path())
-    if workbench_settings().unlisted_commands == "refuse" or (level is not Level.NONE and not terms.has_more_rights):
+    if workbench_settings().unlisted_commands == "refuse" or (
+        level is not SandboxLevel.NONE and not terms.has_more_rights
+    ):
         return path
     # A root that holds the home folder has the shell's start-up files anyway, and perhaps the only copy of a program.
-    projects = [root for root in writable_roots() if not is_inside(toolchains.home(), root)]
+    projects = [root for root in writable_roots() if not is_inside(policy.owners_home(), root)]
     return [
         each for each in path if not any(policy.inside_any(form, projects) for form in (each, os.path.realpath(each)))
     ]
 
 
-def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) -> tuple[RuleSnapshot, str]:
+def _terms(path_access: PathAccess, line: str, workdir: str, *, network: bool) -> tuple[CachedRule, str]:
     """Give the terms that a line would run under, and why the owner must be asked first."""
     mode = workbench_settings().unlisted_commands
     has_shell = mode != "refuse" and bool(environment.shell())
@@ -199,18 +202,18 @@ def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) 
     reasons = ["Its rule says to ask each time."] if terms and terms.ask else []
     if terms is None:
         if mode == "refuse" or "\0" in line or not line.strip():
-            raise rules.refusal(confinement, line, workdir)
-        terms = RuleSnapshot(shell=has_shell)
+            raise rules.refusal(path_access, line, workdir)
+        terms = CachedRule(shell=has_shell)
         if mode == "ask":
             reasons.append("No rule allows it.")
-        elif levels.best() is not Level.FULL:
+        elif levels.best() is not SandboxLevel.FULL:
             reasons.append("No rule allows it, and this machine has no sandbox that hides protected files.")
     elif not terms.has_more_rights and unlisted() == "sandbox":
         terms = replace(terms, shell=True)  # It must find the same programs as it would in a pipe.
     if not terms.ask and (asking := rules.asking_about(line, workdir, terms)):
         terms = replace(terms, ask=True)
         reasons.append(f"It may run `{clip(asking.text, 200)}`, whose rule says to ask each time.")
-    if network and not terms.network and terms.sandbox and levels.best() is not Level.NONE:
+    if network and not terms.network and terms.sandbox and levels.best() is not SandboxLevel.NONE:
         terms = replace(terms, network=True)
         reasons.append("It asks for the network.")
     return terms, " ".join(reasons)
@@ -219,7 +222,7 @@ def _terms(confinement: Confinement, line: str, workdir: str, *, network: bool) 
 def unlisted() -> str:
     """Say what becomes of a line that no rule matches on this machine: `refuse`, `ask` or `sandbox`."""
     mode = workbench_settings().unlisted_commands
-    return "ask" if mode == "sandbox" and levels.best() is not Level.FULL else mode
+    return "ask" if mode == "sandbox" and levels.best() is not SandboxLevel.FULL else mode
 
 
 def describe_tool() -> str:

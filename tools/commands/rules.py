@@ -15,10 +15,10 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program, redaction
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
-from tools.access.view import Confinement
-from tools.commands import cmdline, mentions
+from tools.access.paths import PathAccess
 from tools.fs.paths import is_inside
 from tools.models import Root, Rule
+from tools.shell import mentions, syntax
 
 SHELL_WARNING = (
     "This rule amounts to a shell: it lets a client run any code it likes, and only the sandbox bounds that. "
@@ -27,7 +27,7 @@ SHELL_WARNING = (
 
 
 @dataclass(frozen=True)
-class RuleSnapshot:
+class CachedRule:
     """This is a rule that is safe to use on any thread. The defaults are the rights of a line that no rule matches."""
 
     words: tuple[str, ...] = ()
@@ -52,14 +52,14 @@ class RuleSnapshot:
     @property
     def text(self) -> str:
         """Its words as one would type them."""
-        return self.words[0] if self.is_whole_line else cmdline.join(self.words)
+        return self.words[0] if self.is_whole_line else syntax.join(self.words)
 
     @property
     def has_more_rights(self) -> bool:
         """Whether it may do anything that an unlisted line in the sandbox may not."""
-        return not RuleSnapshot().covers(self)
+        return not CachedRule().covers(self)
 
-    def covers(self, other: "RuleSnapshot") -> bool:
+    def covers(self, other: "CachedRule") -> bool:
         """Tell whether this rule gives every right that the other does."""
         return not self.sandbox or (
             other.sandbox
@@ -71,10 +71,10 @@ class RuleSnapshot:
         )
 
 
-def load() -> list[RuleSnapshot]:
+def load() -> list[CachedRule]:
     """Read every rule from the database, as the current transaction sees it."""
     return [
-        RuleSnapshot(
+        CachedRule(
             words=tuple(rule.words),
             exact=rule.exact or rule.shell,
             root=rule.root.resolved if rule.root else None,
@@ -96,11 +96,7 @@ def load() -> list[RuleSnapshot]:
 current = config_cache.cached(load)
 
 
-def programs() -> set[str]:
-    return {rule.words[0] for rule in current()}
-
-
-def best(rules: Iterable[RuleSnapshot], words: Sequence[str], workdir: str) -> RuleSnapshot | None:
+def best(rules: Iterable[CachedRule], words: Sequence[str], workdir: str) -> CachedRule | None:
     """Find the rule for a command: of several, the one that says most, and of equals, the strictest."""
     return max(
         (rule for rule in rules if rule.allows(words, workdir)),
@@ -109,21 +105,21 @@ def best(rules: Iterable[RuleSnapshot], words: Sequence[str], workdir: str) -> R
     )
 
 
-def matching(line: str, workdir: str, *, as_a_shell_would: bool) -> RuleSnapshot | None:
+def matching(line: str, workdir: str, *, as_a_shell_would: bool) -> CachedRule | None:
     """Find the rule for a line.
 
     Where the client has no shell, `*`, `~` and a quoted `$` are text. Where it has one, a line that holds them is not
     a plain command, and only a rule for that whole line matches it.
     """
-    if words := cmdline.plain_words(line):
+    if words := syntax.plain_words(line):
         return best((rule for rule in current() if not rule.is_whole_line), words, workdir)
-    whole = best((rule for rule in current() if rule.is_whole_line), [cmdline.trimmed(line)], workdir)
+    whole = best((rule for rule in current() if rule.is_whole_line), [syntax.trimmed(line)], workdir)
     if whole or as_a_shell_would:
         return whole
-    return best((rule for rule in current() if not rule.shell), cmdline.split(line), workdir)
+    return best((rule for rule in current() if not rule.shell), syntax.split(line), workdir)
 
 
-def asking_about(line: str, workdir: str, own: RuleSnapshot) -> RuleSnapshot | None:
+def asking_about(line: str, workdir: str, own: CachedRule) -> CachedRule | None:
     """Find a rule that says to ask about a command which this line may run, though the rule does not match the line.
 
     `own` has the line's terms. Where the owner wrote the command out in that rule too, they have decided about it.
@@ -136,42 +132,42 @@ def asking_about(line: str, workdir: str, own: RuleSnapshot) -> RuleSnapshot | N
 
 
 @lru_cache(maxsize=256)
-def _may_run(line: str, rule: RuleSnapshot) -> bool:
+def _may_run(line: str, rule: CachedRule) -> bool:
     commands = mentions.commands_in(rule.text) if rule.is_whole_line else [rule.words]
     return bool(commands) and all(mentions.may_run(line, words, exact=rule.exact) for words in commands)
 
 
-def refusal(confinement: Confinement, line: str, workdir: str) -> BridgeError:
+def refusal(path_access: PathAccess, line: str, workdir: str) -> BridgeError:
     """Explain why a line that no rule matches does not run."""
     try:
-        command = cmdline.join(cmdline.split(line))
+        command = syntax.join(syntax.split(line))
     except BridgeError as error:
-        return BridgeError(error.code, error.cause, f"{error.remedy} {allowed(confinement)}")
+        return BridgeError(error.code, error.cause, f"{error.remedy} {allowed(path_access)}")
     return BridgeError(
         "command_not_allowed",
         f"No rule allows {clip(redaction.secrets_in(command), 200)} in {workdir}.",
-        f'{allowed(confinement)} The owner can add one with `{program.NAME} rule add "COMMAND"`.',
+        f'{allowed(path_access)} The owner can add one with `{program.NAME} rule add "COMMAND"`.',
         status=403,
     )
 
 
-def for_client(confinement: Confinement) -> list[RuleSnapshot]:
+def for_client(path_access: PathAccess) -> list[CachedRule]:
     """List the rules that can apply in a client's roots."""
     return [
         rule
         for rule in current()
         if rule.root is None
-        or any(is_inside(rule.root, root.real) or is_inside(root.real, rule.root) for root in confinement.roots)
+        or any(is_inside(rule.root, root.real) or is_inside(root.real, rule.root) for root in path_access.roots)
     ]
 
 
-def allowed(confinement: Confinement) -> str:
+def allowed(path_access: PathAccess) -> str:
     """Say in a sentence which commands the rules allow a client."""
     listed = [
-        (rule.words[0] if rule.shell and len(rule.words) == 1 else cmdline.join(rule.words))
+        (rule.words[0] if rule.shell and len(rule.words) == 1 else syntax.join(rule.words))
         + ("" if rule.exact else " …")
         + (f" (in {rule.root})" if rule.root else "")
-        for rule in for_client(confinement)
+        for rule in for_client(path_access)
     ]
     return f"Allowed are: {clip(', '.join(listed), 4000)}." if listed else "No command is allowed yet."
 
@@ -181,7 +177,7 @@ def with_words(command: str) -> list[Rule]:
     line = Rule(command=command, shell=True)
     wanted = [(line.words, line.is_whole_line)]
     with suppress(BridgeError):
-        wanted.append((cmdline.split(command), False))
+        wanted.append((syntax.split(command), False))
     return [rule for rule in Rule.objects.all() if (rule.words, rule.is_whole_line) in wanted]
 
 
@@ -228,4 +224,4 @@ def remove(command: str, root: Root | None = None) -> None:
 
 
 def is_a_shell(rule: Rule) -> bool:
-    return cmdline.amounts_to_a_shell(rule.words, exact=rule.exact)
+    return syntax.amounts_to_a_shell(rule.words, exact=rule.exact)

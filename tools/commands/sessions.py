@@ -1,4 +1,11 @@
-"""This module starts the server's commands, watches them, and winds them up."""
+"""A session lasts from a command's start until its last output has been collected.
+
+Each process has a record, with enough to show it, and to end it after a crash.
+
+This module starts the server's commands, watches them, and winds them up.
+
+Letting go of the commands and checkpoints that were under way when the data folder was copied.
+"""
 
 import asyncio
 import logging
@@ -8,29 +15,141 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
-from typing import Any
 
-from django.db import DatabaseError
+from django.db import DatabaseError, transaction
+from django.utils import timezone
 
+from hermesbridge import retention
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.notifier import Listener, listening
-from hermesbridge.lib.text import clip
-from hermesbridge.storage import failures
+from hermesbridge.lib.text import clip, encodable
+from hermesbridge.storage import config_cache, data_folder, failures
 from tools.changes import checkpoints
-from tools.commands import flagging, records, replies
-from tools.commands.child import Child
-from tools.commands.confined import Confined
+from tools.commands import flagging
 from tools.commands.permits import Permit
-from tools.commands.sandbox.late_masks import LOOK_SECONDS
-from tools.commands.session import Held, Session
+from tools.commands.process import Child
 from tools.fs import trees
+from tools.models import Process
+from tools.models.changes import Checkpoint
+from tools.sandbox import scratch
+from tools.sandbox.masks import LOOK_SECONDS
+from tools.sandbox.sandbox import Sandbox
+
+
+@dataclass
+class Held:
+    """This is what a command holds from before its start until after its end."""
+
+    permit: Permit
+    pk: int = 0
+    temporary: str = ""
+    checkpoint: str = ""
+    confined: Sandbox | None = None
+
+
+@dataclass
+class Session:
+    held: Held
+    child: Child
+    started: float = field(default_factory=time.monotonic)
+    ended_by: str = ""
+    explanation: str = ""
+    """This says why the sandbox ended it, if it did."""
+    changes: checkpoints.Finished = field(default_factory=checkpoints.Finished)
+    told: set[str] = field(default_factory=set)
+    """Its client has had these notes."""
+    git_configurings: int = 0
+    """This many commands that may configure git have ended while it ran."""
+    git_configurings_seen: int = 0
+    """That number, when its repositories were last checked."""
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def id(self) -> int:
+        return self.held.pk
+
+    @property
+    def permit(self) -> Permit:
+        return self.held.permit
+
+    def end(self, why: str, explanation: str = "") -> None:
+        if not (self.ended_by or self.child.overrun) and self.child.exit_code is None:
+            self.ended_by, self.explanation = why, explanation
+            self.child.end()
+
 
 logger = logging.getLogger(__name__)
+
+
+@transaction.atomic
+def reserve_id() -> int:
+    """Take an id for a process that may never start. SQLite hands out none twice."""
+    placeholder = Process.objects.create(sandboxed=False)
+    pk = placeholder.pk
+    placeholder.delete()
+    return pk
+
+
+def open_record(permit: Permit, line: str, temporary: str, tag: str, pk: int | None = None) -> int:
+    """Record a process before it starts: its tag is enough to find it, should the server die before it has a mark."""
+    return Process.objects.create(
+        pk=pk,
+        client_name=permit.caller.name,
+        task_id=permit.caller.task_id,
+        command=clip(redaction.command_line(line), 1000),
+        workdir=encodable(permit.workdir),
+        sandboxed=permit.sandboxed,
+        tag=tag,
+        temporary=temporary,
+    ).pk
+
+
+def note_mark(pk: int, mark: str) -> None:
+    Process.objects.filter(pk=pk).update(mark=mark)
+
+
+def close_record(pk: int, exit_code: int | None, ended_by: str) -> None:
+    Process.objects.filter(pk=pk).update(ended_at=timezone.now(), exit_code=exit_code, ended_by=ended_by)
+
+
+def running() -> list[Process]:
+    return list(Process.objects.filter(ended_at=None))
+
+
+def request_stop(pk: int) -> bool:
+    """Ask the server to end a process, and say whether it was running."""
+    asked = Process.objects.filter(pk=pk, ended_at=None).update(ended_by="owner")
+    config_cache.poke()
+    return bool(asked)
+
+
+def stop_requests() -> list[int]:
+    return list(Process.objects.filter(ended_at=None, ended_by="owner").order_by().values_list("pk", flat=True))
+
+
+def end_leftovers() -> None:
+    for process in running():
+        end_leftover(process)
+
+
+def end_leftover(process: Process) -> None:
+    """End a process whose server has died."""
+    logger.info("Ending what is left of %s.", process)
+    processes.end_tree(process.mark, process.tag, grace=0.1)
+    trees.remove(process.temporary)
+    close_record(process.pk, None, "crash")
+
+
+def forget(cutoff: datetime) -> None:
+    retention.delete(Process.objects.filter(ended_at__lt=cutoff), 5000)
+
 
 MAX_RUNNING, MAX_RUNNING_IN_ALL = 16, 48
 MAX_UNCOLLECTED = 64
@@ -65,8 +184,8 @@ async def start(permit: Permit, *, tty: bool, session_id: int | None = None) -> 
     held, tag = Held(permit), processes.new_tag()
     try:
         held.temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
-        held.pk = await pools.database(records.open_record, permit, permit.line, held.temporary, tag, session_id)
-        held.confined = await pool(Confined, permit, held.pk) if permit.sandboxed else None
+        held.pk = await pools.database(open_record, permit, permit.line, held.temporary, tag, session_id)
+        held.confined = await pool(Sandbox, permit, held.pk) if permit.sandboxed else None
         outer = held.confined.outer_git_folders(writable=True) if held.confined else []
         first, _, more = redaction.command_line(permit.line).strip().partition("\n")
         label = first + " …" * bool(more)
@@ -137,8 +256,8 @@ def stop(process_id: int) -> bool:
     return True
 
 
-async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any]:
-    """Wait until it ends, prompts, or the time is up. Then give the output that its client has not seen."""
+async def wait(session: Session, seconds: float) -> None:
+    """Wait until it ends, prompts, or the time is up."""
     child, since = session.child, time.monotonic()
     while not (session.done.is_set() or calls.hung_up()) and (left := since + seconds - time.monotonic()) > 0:
         silent = time.monotonic() - max(child.last_output, since)
@@ -146,12 +265,11 @@ async def collect(session: Session, seconds: float, limit: int) -> dict[str, Any
             break
         with suppress(TimeoutError):
             await asyncio.wait_for(session.done.wait(), min(left, 0.25))
-    if calls.hung_up():  # The output waits for a call that can deliver it.
-        return {}
-    finished = session.done.is_set()
-    if finished:
-        _sessions.pop(session.id, None)
-    return await pools.quick(replies.build, session, limit, finished)
+
+
+def retire(session: Session) -> None:
+    """Forget a session whose end its client is told."""
+    _sessions.pop(session.id, None)
 
 
 async def _watch(session: Session) -> None:
@@ -174,7 +292,7 @@ async def _hold_to_its_permit(session: Session, listener: Listener) -> None:
     child, confined = session.child, session.held.confined
     git_was_configured = partial(_git_was_configured, session)
     with suppress(DatabaseError):
-        await pools.database(records.note_mark, session.id, child.mark)
+        await pools.database(note_mark, session.id, child.mark)
     watch_at = session.started + WATCH_SECONDS
     while child.exit_code is None:
         left = session.started + session.permit.seconds() - time.monotonic()
@@ -257,12 +375,21 @@ async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:
     _running[held.permit.caller.id] -= 1
     await pool(trees.remove, held.temporary)
     try:
-        await pools.database(records.close_record, held.pk, exit_code, ended_by)
+        await pools.database(close_record, held.pk, exit_code, ended_by)
     except DatabaseError:  # Its client is told now. The record follows once the disk has room.
-        supervisor.spawn(failures.persist(records.close_record, held.pk, exit_code, ended_by))
+        supervisor.spawn(failures.persist(close_record, held.pk, exit_code, ended_by))
 
 
 def _own(caller: Caller) -> str:
     own = [session for session in _sessions.values() if session.permit.belongs_to(caller)]
     listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.line.split()), 40)})" for session in own)
     return f"Your sessions are: {listed}." if own else "You have no open session."
+
+
+def disown_commands() -> None:
+    """Their processes and temporary folders are the original's, and what has changed since is not their doing."""
+    for process in running():
+        close_record(process.pk, None, "restore")
+    Checkpoint.objects.all().delete()
+    for guard in list((data_folder.path() / scratch.FOLDER).glob("guard-*")):
+        guard.unlink()

@@ -17,9 +17,10 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import SWITCH_WORDS, clip
 from hermesbridge.models import Client, Group
 from tools.access import roots
-from tools.commands import cmdline, rules
+from tools.commands import rules
 from tools.importers import needs, old_style
 from tools.models import Root
+from tools.shell import syntax
 
 CLIENT = "chatbridge"
 MAX_LISTED = 500
@@ -93,7 +94,7 @@ def _import_root(job: Job, node: Node, text: str) -> Root | None:
 
 def _import_rule(job: Job, node: Node, command: str) -> None:
     try:
-        wanted = cmdline.split(command)
+        wanted = syntax.split(command)
         rule = next(iter(rules.with_words(command)), None) or rules.add(command)
     except BridgeError as error:
         job.warn(f"rule {clip(command, 200)!r} was left out. {error.message}", node)
@@ -101,7 +102,7 @@ def _import_rule(job: Job, node: Node, command: str) -> None:
     job.say(f"rule {rule}")
     if "\u00a0" in command:
         job.warn(f"rule {rule} holds a no-break space, which does not part words. Retype it in the admin.", node)
-    again = f"{program.NAME} rule add {cmdline.join([rule.command])}"
+    again = f"{program.NAME} rule add {syntax.join([rule.command])}"
     if rule.sandbox and needs.no_sandbox(wanted):
         job.warn(f"rule {rule} is likely to need no sandbox. If so, run `{again} --no-sandbox`.")
     elif rule.sandbox and not rule.network and needs.network(wanted):

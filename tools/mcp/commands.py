@@ -15,7 +15,7 @@ from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
-from tools.commands import asking, permits, sessions
+from tools.commands import approvals, permits, replies, sessions
 
 BYTES_PER_TOKEN = 4
 MAX_YIELD_MS = 30_000
@@ -53,7 +53,7 @@ async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, An
     permit = await pools.slow(permits.issue, caller, arguments.cmd, arguments.workdir, **wishes)
     if not permit.why_ask:
         return await _go_on(caller, (await sessions.start(permit, tty=arguments.tty)).id, arguments)
-    request = await asking.ask(permit, tty=arguments.tty)
+    request = await approvals.ask(permit, tty=arguments.tty)
     if question := client_prompt.question(caller, arguments, request.approval):
         calls.audit_entry().links["approval_id"] = request.approval.public_id
         calls.audit_entry().detail = "It was put to the client's own prompt."
@@ -88,21 +88,21 @@ async def _go_on(
     """Wait for the owner if need be, and then for the command, for no longer in all than the call allows."""
     entry, seconds = calls.audit_entry(), (MAX_YIELD_MS if kill else asked.yield_time_ms) / 1000
     deadline = time.monotonic() + seconds
-    if request := asking.find(caller, session_id):
+    if request := approvals.find(caller, session_id):
         entry.links["approval_id"] = request.approval.public_id
-        if kill and await asking.withdraw(request, "Its client withdrew it."):
-            await asking.wait(request, seconds)
+        if kill and await approvals.withdraw(request, "Its client withdrew it."):
+            await approvals.wait(request, seconds)
             return {"output": "", "exit_code": None, "ended_by": "kill", "note": "It was withdrawn, and did not run."}
         if chars and not kill:
             cause = "The command still waits for the owner, so nothing was typed."
             raise BridgeError("approval_pending", cause, "Wait with no chars first.", retryable=True, status=409)
-        if not await asking.wait(request, seconds):
+        if not await approvals.wait(request, seconds):
             entry.detail = "It waits for the owner."
-            return asking.waiting_reply(request)
+            return approvals.waiting_reply(request)
     try:
         session = sessions.find(caller, session_id)
     except BridgeError:
-        if approval := await pools.database(asking.never_started, caller, session_id):
+        if approval := await pools.database(approvals.never_started, caller, session_id):
             entry.links["approval_id"] = approval.public_id
             raise sources.refusal(approval) from None
         raise
@@ -113,7 +113,7 @@ async def _go_on(
         if session.held.confined:
             session.held.confined.note_input(chars)
         session.child.send(chars)
-    reply = await sessions.collect(session, deadline - time.monotonic(), asked.max_output_tokens * BYTES_PER_TOKEN)
+    reply = await replies.collect(session, deadline - time.monotonic(), asked.max_output_tokens * BYTES_PER_TOKEN)
     if reply.get("ended_by"):
         entry.detail = f"The command was ended: {reply['ended_by']}."
     elif reply.get("exit_code"):

@@ -10,7 +10,7 @@ from hermesbridge.gate.arguments import Arguments, Listed
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.models import Group
 from tools import overview
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.documents import converting
 from tools.fs.text import codec_named
 from tools.reading import images
@@ -71,7 +71,7 @@ async def read(caller: Caller, arguments: ReadArguments) -> str:
 
     def work() -> str:
         codec = codec_named(arguments.encoding)
-        return read_paths(Confinement(caller), arguments.paths, span, arguments.max_bytes, codec)
+        return read_paths(PathAccess(caller), arguments.paths, span, arguments.max_bytes, codec)
 
     return await (_documents if any(map(converting.has_document_name, arguments.paths)) else pools.quick)(work)
 
@@ -104,7 +104,7 @@ class FindArguments(Arguments):
 @tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=pools.slow)
 def find(caller: Caller, arguments: FindArguments) -> str:
     """Search the owner's projects by file name or by text. Hits come as PATH:LINE: TEXT."""
-    return search.find(Confinement(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
+    return search.find(PathAccess(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
 
 
 class ViewImageArguments(Arguments):
@@ -117,4 +117,4 @@ class ViewImageArguments(Arguments):
 @tool("View an image", Group.WORKBENCH, Effect.READS, pool=_documents)
 def view_image(caller: Caller, arguments: ViewImageArguments) -> Picture:
     """Look at a GIF, JPEG, PNG or WebP file of at most 10 MiB."""
-    return images.view(Confinement(caller), arguments.path)
+    return images.view(PathAccess(caller), arguments.path)

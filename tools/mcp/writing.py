@@ -18,7 +18,7 @@ from hermesbridge.lib import network
 from hermesbridge.models import Group
 from tools import downloads
 from tools.access import switches
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.changes import apply, waiting
 from tools.fs.text import codec_named
 from tools.patching import parsing
@@ -152,6 +152,6 @@ async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dic
         return reply
     began, dest = time.monotonic(), arguments.dest
     if arguments.workdir:
-        dest = await pools.quick(lambda: Confinement(caller).within(arguments.workdir).spell_out(arguments.dest))
+        dest = await pools.quick(lambda: PathAccess(caller).within(arguments.workdir).spell_out(arguments.dest))
     save = await downloads.download(caller, arguments.source, dest)
     return await waiting.begin(caller, arguments, save, switches.may_download, began)

@@ -10,8 +10,8 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, between, lines
 from hermesbridge.lib.text import encodable
 from hermesbridge.storage.config_cache import Watched
-from tools.commands import cmdline
 from tools.models.roots import Root
+from tools.shell import syntax
 
 
 def validate_command(text: str) -> None:
@@ -101,13 +101,13 @@ class Rule(Watched):
     def words(self) -> list[str]:
         """What a command is compared with. A shell line that is not one plain command counts as one word."""
         if self.shell:
-            return cmdline.plain_words(self.command) or [cmdline.trimmed(self.command)]
-        return cmdline.split(self.command)
+            return syntax.plain_words(self.command) or [syntax.trimmed(self.command)]
+        return syntax.split(self.command)
 
     @property
     def is_whole_line(self) -> bool:
         """Whether its one word is a line for the shell, and not the name of a program."""
-        return self.shell and not cmdline.plain_words(self.command)
+        return self.shell and not syntax.plain_words(self.command)
 
     def twin(self) -> "Rule | None":
         """Find the other rule that matches the very same commands, if there is one."""
@@ -139,7 +139,7 @@ class Rule(Watched):
         if not self.exact and words[-1] == "*":
             return "Leave out the final *: a rule allows further words unless it is exact."
         is_new = (self.command, self.exact, self.root_id) != (stored.command, stored.exact, stored.root_id)
-        if is_new and not self.shell and cmdline.is_assignment(words[0]):
+        if is_new and not self.shell and syntax.is_assignment(words[0]):
             return f"{words[0]} sets a variable, which needs a shell. Make it a whole shell line, or start with env."
         if (is_new or self.shell != stored.shell) and self.twin():
             return "There is a rule with these words already. Change that one instead."

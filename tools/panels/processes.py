@@ -1,9 +1,9 @@
 """The commands that are running."""
 
 from hermesbridge.dashboard.registry import Context, panel
-from tools.commands import records
+from tools.commands import sessions
 
 
 @panel(31, "tools/panels/commands.html")
 def commands() -> Context:
-    return {"processes": records.running()[::-1]}
+    return {"processes": sessions.running()[::-1]}

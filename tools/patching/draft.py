@@ -4,8 +4,8 @@ import os
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import write_policy
-from tools.access.view import CheckedPath, Confinement
+from tools.access import paths
+from tools.access.paths import CheckedPath, PathAccess
 from tools.fs import disk
 from tools.fs.disk import Content, Folder, Link
 from tools.fs.links import links_on_the_way
@@ -16,8 +16,8 @@ Node = Content | Link | Folder
 
 
 class Draft:
-    def __init__(self, confinement: Confinement) -> None:
-        self.confinement = confinement
+    def __init__(self, path_access: PathAccess) -> None:
+        self.path_access = path_access
         self.before: dict[str, Node | None] = {}
         self.now: dict[str, Node | None] = {}
         self.folder_entries = 0
@@ -34,20 +34,20 @@ class Draft:
                     require_size(given, status.st_size, limit)
                 node = disk.load_node(place.real, limit)
             except OSError as error:
-                raise self.confinement.failure(place, given, error) from None
+                raise self.path_access.failure(place, given, error) from None
             require_size(given, len(node.data) if isinstance(node, Content) else 0, limit)
             self.before[place.real] = self.now[place.real] = node
         return self.now[place.real]
 
     def require_free(self, place: CheckedPath, given: str, remedy: str) -> None:
         taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
-        if taken or write_policy.is_link(self.confinement, given):
-            raise write_policy.already_there(given, remedy)
+        if taken or paths.is_link(self.path_access, given):
+            raise paths.already_there(given, remedy)
         self.load(place, given)
 
     def require_reachable(self, given: str) -> None:
         """Refuse a path through a link that the patch has removed, since on the disk it still leads elsewhere."""
-        for link in links_on_the_way(self.confinement.spell_out(given)):
+        for link in links_on_the_way(self.path_access.spell_out(given)):
             if link in self.now and self.now[link] != self.before[link]:
                 cause = f"{clip(given, 300)} leads through the link {clip(link, 300)}, which this patch removes first."
                 raise BridgeError("invalid_path", cause, "Name the file by its real path, or send two patches.")

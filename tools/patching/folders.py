@@ -7,8 +7,8 @@ from itertools import islice
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import write_policy
-from tools.access.view import CheckedPath
+from tools.access import paths
+from tools.access.paths import CheckedPath
 from tools.fs import safe_open
 from tools.fs.disk import Content, Folder
 from tools.fs.paths import fold, is_inside
@@ -20,7 +20,7 @@ MAX_ENTRIES = 2000
 def take_away(draft: Draft, place: CheckedPath, given: str) -> dict[str, Node]:
     """Remove a folder from the draft, and give it and all that it held, by path. A link in it is not followed."""
     name = clip(given, 300)
-    if any(is_inside(fold(root.real), fold(place.real)) for root in draft.confinement.every_root):
+    if any(is_inside(fold(root.real), fold(place.real)) for root in draft.path_access.every_root):
         cause = f"{name} is a root, or holds one."
         raise BridgeError("protected_path", cause, "Name the files and folders inside it instead.", status=403)
     _load_all(draft, place, name)
@@ -34,7 +34,7 @@ def put(draft: Draft, taken: dict[str, Node], source: str, target: CheckedPath, 
         raise BridgeError("invalid_path", f"{clip(given, 300)} is inside the folder that moves.", "Choose another.")
     for path, node in taken.items():
         moved = target.real + path[len(source) :]
-        place = write_policy.locate(draft.confinement, moved)
+        place = paths.locate_to_write(draft.path_access, moved)
         draft.require_free(place, moved, "Give the folder's whole new path, which must not exist yet.")
         draft.now[moved] = node
 
@@ -49,13 +49,13 @@ def keep_those_in_use(draft: Draft) -> None:
 
 def remove_emptied(draft: Draft, removed: list[str]) -> None:
     """Remove each folder above these files that has nothing left in it, short of a root or the working folder."""
-    kept = {root.real for root in draft.confinement.every_root}
+    kept = {root.real for root in draft.path_access.every_root}
     with suppress(BridgeError):
-        kept.add(draft.confinement.default_folder())
+        kept.add(draft.path_access.default_folder())
     for folder in sorted(set(map(os.path.dirname, removed)), reverse=True):
         with suppress(BridgeError, OSError):
             while folder not in kept and _is_emptied(draft, folder):
-                draft.load(write_policy.locate(draft.confinement, folder), folder)
+                draft.load(paths.locate_to_write(draft.path_access, folder), folder)
                 draft.now[folder], folder = None, os.path.dirname(folder)
 
 
@@ -74,7 +74,7 @@ def _load_all(draft: Draft, top: CheckedPath, name: str) -> None:
             with safe_open.scan_folder(folder.real) as scan:
                 entries = [(entry.name, entry.is_symlink()) for entry in islice(scan, MAX_ENTRIES + 1)]
         except OSError as error:
-            raise draft.confinement.failure(folder, folder.real, error) from None
+            raise draft.path_access.failure(folder, folder.real, error) from None
         draft.folder_entries += len(entries)
         if draft.folder_entries > MAX_ENTRIES:
             cause = f"With {name}, the patch would delete or move over {MAX_ENTRIES:,} files and folders."
@@ -94,12 +94,12 @@ def _checked(draft: Draft, folder: CheckedPath, entry: str, name: str, *, is_lin
     cause = f"{name} holds something protected, such as a .env file or a .git folder, so nothing was changed."
     refusal = BridgeError("protected_path", cause, "Name the other files in it instead.", status=403)
     if is_link:
-        is_own = any(is_inside(fold(own), fold(path)) for own in write_policy.own_files())
-        if is_own or fold(entry) == ".git" or draft.confinement.hides(path, os.path.isdir(path)):
+        is_own = any(is_inside(fold(own), fold(path)) for own in paths.bridge_files())
+        if is_own or fold(entry) == ".git" or draft.path_access.hides(path, os.path.isdir(path)):
             raise refusal
         return replace(folder, real=path)
     try:
-        place = write_policy.locate(draft.confinement, path)
+        place = paths.locate_to_write(draft.path_access, path)
     except BridgeError as error:
         raise (refusal if error.code == "protected_path" else error) from None
     if place.real != path:  # It has become a link just now.

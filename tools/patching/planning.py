@@ -6,8 +6,8 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import write_policy
-from tools.access.view import CheckedPath, Confinement
+from tools.access import paths
+from tools.access.paths import CheckedPath, PathAccess
 from tools.fs import disk
 from tools.fs.disk import Content, FileWrite, Folder
 from tools.patching import diff_view, folders, line_index, rewriting
@@ -27,14 +27,14 @@ class Plan:
     diffs: list[str] = field(default_factory=list)
 
 
-def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> Plan:
-    draft, plan, deadline = Draft(confinement), Plan(), line_index.deadline()
+def make(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) -> Plan:
+    draft, plan, deadline = Draft(path_access), Plan(), line_index.deadline()
     replaced_in: set[str] = set()
     for edit in edits:
-        if edit.path_if_missing and not os.path.lexists(confinement.locate(edit.path).real):
+        if edit.path_if_missing and not os.path.lexists(path_access.locate(edit.path).real):
             edit = replace(edit, path=edit.path_if_missing)
         is_copy = edit.action is Action.COPY
-        place = confinement.locate(edit.path) if is_copy else write_policy.locate(confinement, edit.path)
+        place = path_access.locate(edit.path) if is_copy else paths.locate_to_write(path_access, edit.path)
         if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
             continue
         replaced_in.add(place.real)
@@ -59,8 +59,8 @@ def make(confinement: Confinement, edits: list[Edit], *, create_dirs: bool) -> P
 
 
 def _take(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath, deadline: float) -> None:
-    confinement, action, name = draft.confinement, edit.action, clip(edit.path, 300)
-    if action in (Action.DELETE, Action.MOVE) and write_policy.is_link(confinement, edit.path):
+    path_access, action, name = draft.path_access, edit.action, clip(edit.path, 300)
+    if action in (Action.DELETE, Action.MOVE) and paths.is_link(path_access, edit.path):
         raise BridgeError("invalid_path", f"{name} is a link, which a patch cannot delete or move.", "Use a command.")
     is_whole = edit.blind or (action is Action.MOVE and not edit.hunks)
     limit = MAX_PATCHED_BYTES if is_whole else MAX_FILE_BYTES
@@ -74,11 +74,11 @@ def _take(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath, deadline: fl
     if action is Action.UPDATE and old is None and fills_it:
         action = Action.ADD
     if not isinstance(old, Content | None):
-        raise confinement.failure(place, edit.path, OSError(0, "It is a folder or a link, and not a file"))
+        raise path_access.failure(place, edit.path, OSError(0, "It is a folder or a link, and not a file"))
     if action is Action.ADD:
         _require_free(draft, place, edit.path, can_overwrite=edit.content is not None)
     elif old is None:
-        raise confinement.failure(place, edit.path, FileNotFoundError())
+        raise path_access.failure(place, edit.path, FileNotFoundError())
 
     old = old or Content(b"", None)
     result = rewriting.rewrite(edit, old.data, deadline)
@@ -89,8 +89,8 @@ def _take(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath, deadline: fl
         _check_rewritten(plan, place, old, name)
     target = place
     if action in (Action.MOVE, Action.COPY):
-        target = write_policy.locate(confinement, edit.target)
-        if target.real == place.real and not write_policy.is_link(confinement, edit.target):
+        target = paths.locate_to_write(path_access, edit.target)
+        if target.real == place.real and not paths.is_link(path_access, edit.target):
             action = Action.UPDATE
         else:
             _require_free(draft, target, edit.target)
@@ -110,7 +110,7 @@ def _take_folder(draft: Draft, plan: Plan, edit: Edit, place: CheckedPath) -> No
     taken, target = folders.take_away(draft, place, edit.path), None
     entry = {"path": place.real, "action": edit.action.value, "added": 0, "removed": 0, "entries": len(taken) - 1}
     if edit.action is Action.MOVE:
-        target = write_policy.locate(draft.confinement, edit.target)
+        target = paths.locate_to_write(draft.path_access, edit.target)
         folders.put(draft, taken, place.real, target, edit.target)
         entry |= {"path": target.real, "from": place.real}
     plan.files.append(entry)
@@ -162,4 +162,4 @@ def _check_new_folders(draft: Draft, plan: Plan, *, create_dirs: bool) -> None:
                 "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
             )
     for folder in sorted(new_folders):
-        write_policy.locate(draft.confinement, folder)
+        paths.locate_to_write(draft.path_access, folder)

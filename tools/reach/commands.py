@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from hermesbridge import reach
 from hermesbridge.models import Client
 from tools.access import roots
-from tools.commands import cmdline, rules
-from tools.commands.rules import RuleSnapshot
+from tools.commands import rules
+from tools.commands.rules import CachedRule
 from tools.models import WorkbenchSettings
 from tools.reach.folders import Folders, Level
+from tools.shell import syntax
 
 _ANY_FURTHER_WORD = "\0"
 
 
 @dataclass(frozen=True)
 class Commands:
-    rules: list[RuleSnapshot]
+    rules: list[CachedRule]
     workdirs: list[str]
     folders: Folders
     runs_unlisted: bool
@@ -39,7 +40,7 @@ class Commands:
                     elif now and then and (then.ask > now.ask or not then.covers(now)):
                         yield self._worded(max(now.words, then.words, key=len), now, now.root or then.root)
                     elif then and not now and then.ask and self.runs_unlisted:
-                        yield self._worded(then.words, RuleSnapshot(exact=then.exact, shell=then.shell), then.root)
+                        yield self._worded(then.words, CachedRule(exact=then.exact, shell=then.shell), then.root)
 
     def _opened_to_commands(self, earlier: Folders, workdirs: list[str]) -> Iterator[str]:
         """A folder that could not even be written before is news enough as a writable one."""
@@ -48,17 +49,17 @@ class Commands:
             if earlier.level(workdir) is Level.WRITE and not earlier.allows_commands(workdir):
                 yield f"can run commands in {workdir}{when}"
 
-    def _best(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
+    def _best(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> CachedRule | None:
         return rules.best((rule for rule in self.rules if rule.is_whole_line == is_whole_line), words, workdir)
 
-    def _deciding(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> RuleSnapshot | None:
+    def _deciding(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> CachedRule | None:
         # A rule for every root is no news in a new root, but a rule of that root's own is.
         rule = self._best(words, workdir, is_whole_line)
         could_run = self.folders.allows_commands(workdir) if rule and rule.root else bool(self.workdirs)
         return rule if could_run else None
 
-    def _worded(self, words: tuple[str, ...], rule: RuleSnapshot, folder: str | None) -> str:
-        line = (words[0] if rule.shell and len(words) == 1 else cmdline.join(words)) + ("" if rule.exact else " …")
+    def _worded(self, words: tuple[str, ...], rule: CachedRule, folder: str | None) -> str:
+        line = (words[0] if rule.shell and len(words) == 1 else syntax.join(words)) + ("" if rule.exact else " …")
         rights = {
             "the network": rule.network,
             "protected files": rule.read_protected,

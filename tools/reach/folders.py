@@ -11,7 +11,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
 from tools.access import roots
-from tools.access.view import Access, Confinement
+from tools.access.paths import AccessTable, PathAccess
 from tools.fs.paths import is_inside
 from tools.models import WorkbenchSettings
 
@@ -24,7 +24,7 @@ class Level(IntEnum):
 
 @dataclass(frozen=True)
 class Folders:
-    view: Confinement
+    view: PathAccess
     most: Level
     writing_is_on: bool
 
@@ -34,7 +34,7 @@ class Folders:
         settings = reach.once(WorkbenchSettings.load)
         allowed = settings.allow_patch or settings.allow_exec or settings.allow_save
         return cls(
-            Confinement(clients.as_caller(client) if client else None, reach.once(Access.load)),
+            PathAccess(clients.as_caller(client) if client else None, reach.once(AccessTable.load)),
             Level.READ if client and client.read_only else Level.WRITE,
             allowed and not reach.once(BridgeSettings.load).read_only,
         )

@@ -6,7 +6,7 @@ import time
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import clip
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.documents import converter, converting
 from tools.fs import safe_open
 
@@ -14,13 +14,13 @@ MAX_FILE_BYTES = 10 * 1024 * 1024
 _SIGNATURE = re.compile(rb"GIF8[79]a|\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
 
 
-def view(confinement: Confinement, given: str) -> Picture:
-    place = confinement.locate(given)
+def view(path_access: PathAccess, given: str) -> Picture:
+    place = path_access.locate(given)
     try:
         with safe_open.open_file(place.real) as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise confinement.failure(place, given, error) from None
+        raise path_access.failure(place, given, error) from None
     return fit(data, clip(given, 300))
 
 

@@ -10,7 +10,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.outcomes import PartlyRefused
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip, encodable
-from tools.access.view import CheckedPath, Confinement
+from tools.access.paths import CheckedPath, PathAccess
 from tools.documents import converting
 from tools.fs import safe_open
 from tools.fs.text import TextFile, decode_line, is_utf8
@@ -34,15 +34,15 @@ class Span:
     """Where to start within the first line."""
 
 
-def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_bytes: int, codec: str = "") -> str:
+def read_paths(path_access: PathAccess, paths: Sequence[str], span: Span, max_bytes: int, codec: str = "") -> str:
     """Read several paths within one budget, each under a heading. It fails as a whole only if every one does."""
-    confinement.require_roots()
+    path_access.require_roots()
     sections, failures = [], []
     left, deadline = min(max_bytes, MAX_CALL_BYTES), time.monotonic() + converting.MAX_SECONDS
     for index, given in enumerate(paths):
         budget = min(max(left // (len(paths) - index), 1), MAX_FILE_BYTES)
         try:
-            text = _read_one(confinement, given, span, budget, codec, deadline)
+            text = _read_one(path_access, given, span, budget, codec, deadline)
         except BridgeError as error:
             if descriptors.ran_out(error):
                 raise
@@ -59,17 +59,17 @@ def read_paths(confinement: Confinement, paths: Sequence[str], span: Span, max_b
     return PartlyRefused("\n\n".join(sections), failures) if failures else "\n\n".join(sections)
 
 
-def _read_one(confinement: Confinement, given: str, span: Span, budget: int, codec: str, deadline: float) -> str:
-    place = confinement.locate_to_read(given)
+def _read_one(path_access: PathAccess, given: str, span: Span, budget: int, codec: str, deadline: float) -> str:
+    place = path_access.locate_to_read(given)
     try:
         try:
-            with confinement.open_to_read(place.real) as file:
+            with path_access.open_to_read(place.real) as file:
                 text, note = converting.as_text(file, place.real, codec, deadline)
                 return "\n".join(filter(None, [_contents(text, given, span, budget), note]))
         except IsADirectoryError:
-            return _entries(confinement, place, span, budget)
+            return _entries(path_access, place, span, budget)
     except OSError as error:
-        raise confinement.failure(place, given, error) from None
+        raise path_access.failure(place, given, error) from None
 
 
 def _contents(text: TextFile, given: str, span: Span, budget: int) -> str:
@@ -118,7 +118,7 @@ def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
     )
 
 
-def _entries(confinement: Confinement, place: CheckedPath, span: Span, budget: int) -> str:
+def _entries(path_access: PathAccess, place: CheckedPath, span: Span, budget: int) -> str:
     with safe_open.scan_folder(place.real) as scan:
         entries = [
             (entry.name, os.path.isdir(os.path.join(place.real, entry.name))) for entry in islice(scan, MAX_ENTRIES)
@@ -126,7 +126,7 @@ def _entries(confinement: Confinement, place: CheckedPath, span: Span, budget: i
     names = [
         encodable(name).replace("\n", "\\n") + "/" * is_folder
         for name, is_folder in sorted(entries)
-        if not confinement.hides(os.path.join(place.real, name), is_folder)
+        if not path_access.hides(os.path.join(place.real, name), is_folder)
     ]
     start = span.start_line - 1 if span.start_line > 0 else max(len(names) + span.start_line, 0)
     end = span.end_line if (span.end_line or 1) > 0 else max(len(names) + (span.end_line or 0) + 1, 0)

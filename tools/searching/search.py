@@ -10,8 +10,8 @@ from itertools import islice
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools.access import settings_files
-from tools.access.view import Confinement
+from tools.access import secret_content
+from tools.access.paths import PathAccess
 from tools.documents import converting
 from tools.fs import safe_open
 from tools.fs.text import TextFile, TooLong, is_utf8
@@ -34,7 +34,7 @@ class Found(str):
     notes: list[str]
 
 
-def find(confinement: Confinement, given: str | None, query: Query) -> Found:
+def find(path_access: PathAccess, given: str | None, query: Query) -> Found:
     rg = safe_which.find("rg")
     if query.regex and query.text and rg is None:
         raise BridgeError(
@@ -42,7 +42,7 @@ def find(confinement: Confinement, given: str | None, query: Query) -> Found:
         )
     reserve = MAX_SECONDS * (1 - _LISTING_SHARE)
     query.deadline -= reserve
-    starts = _starts(confinement, given, query)
+    starts = _starts(path_access, given, query)
     listed = list(islice(_candidates(starts, query, rg), MAX_CANDIDATES))
     paths = sorted(set(listed))
     listing_cut, query.timed_out = query.timed_out, False
@@ -51,12 +51,12 @@ def find(confinement: Confinement, given: str | None, query: Query) -> Found:
     is_named = bool(given) and paths == [starts[0][0]]
     if query.text and not is_named:
         documents = filter(converting.needs_converting, paths)
-        query.left_out.documents = [path for path in documents if not confinement.hides(path)]
+        query.left_out.documents = [path for path in documents if not path_access.hides(path)]
         paths = [path for path in paths if not converting.needs_converting(path)]
 
     shown: list[tuple[str, str]] = []
     count, size, note = 0, 0, ""
-    for name, rest in _results(confinement, paths, query, rg, is_named=is_named):
+    for name, rest in _results(path_access, paths, query, rg, is_named=is_named):
         count += not rest.startswith("-")  # That is a line of context.
         size += len(name.encode()) + len(rest.encode()) + 1
         if count > query.max_results:
@@ -126,38 +126,38 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
             yield from [name] if walking.is_regular_file(folder, name) else []
 
 
-def _starts(confinement: Confinement, given: str | None, query: Query) -> list[tuple[str, str]]:
+def _starts(path_access: PathAccess, given: str | None, query: Query) -> list[tuple[str, str]]:
     """Give each with its root. A nested root is searched by itself too, since an outer .gitignore may list it."""
     if given:
-        place = confinement.locate_to_read(given)
+        place = path_access.locate_to_read(given)
         try:
             os.stat(place.real)
         except OSError as error:
-            raise confinement.failure(place, given, error) from None
+            raise path_access.failure(place, given, error) from None
         return [(place.real, place.root.real)]
-    confinement.require_roots()
+    path_access.require_roots()
     folders = {
-        root.real for root in confinement.roots if os.path.isdir(root.real) and os.path.realpath(root.real) == root.real
+        root.real for root in path_access.roots if os.path.isdir(root.real) and os.path.realpath(root.real) == root.real
     }
     if not folders:
         raise BridgeError("not_found", "The approved folders are missing.", "Ask the owner to check them.", status=404)
-    query.left_out.missing_roots = [root.path for root in confinement.roots if root.real not in folders]
+    query.left_out.missing_roots = [root.path for root in path_access.roots if root.real not in folders]
     return [(folder, folder) for folder in sorted(folders, key=len, reverse=True)]
 
 
 def _results(
-    confinement: Confinement, paths: list[str], query: Query, rg: str | None, *, is_named: bool
+    path_access: PathAccess, paths: list[str], query: Query, rg: str | None, *, is_named: bool
 ) -> Iterator[tuple[str, str]]:
     """Give each line of the reply, as its file's name and the rest."""
     for path in paths:
         if query.out_of_time():
             return
-        if confinement.hides(path):
+        if path_access.hides(path):
             continue
         name = encodable(path).replace("\n", "\\n")
         try:
             if query.text:
-                for line in _search(confinement, path, name, query, rg, is_named=is_named):
+                for line in _search(path_access, path, name, query, rg, is_named=is_named):
                     yield name, line[len(name) :]
             else:
                 with safe_open.parent_of(path):  # It fails if a folder on the way has become a link.
@@ -171,9 +171,9 @@ def _results(
 
 
 def _search(
-    confinement: Confinement, path: str, name: str, query: Query, rg: str | None, *, is_named: bool
+    path_access: PathAccess, path: str, name: str, query: Query, rg: str | None, *, is_named: bool
 ) -> Iterator[str]:
-    with confinement.open_to_read(path) as file:
+    with path_access.open_to_read(path) as file:
         until = query.deadline
         text = converting.as_text(file, path, "", until)[0] if is_named else TextFile(file, "", until)
         if is_named and converting.has_document_name(path) and converting.has_gaps(text):
@@ -189,7 +189,7 @@ def _search(
         if not query.text.isascii() and text.encoding and not found and not _is_all_utf8(text):
             query.left_out.other_encodings.append(path)
         # Looking for secrets takes longer than the search, so only a file that would be shown is looked at.
-        if found and (settings_files.is_one(path) or not confinement.secrets_in(path)):
+        if found and (secret_content.is_settings_file(path) or not path_access.secrets_in(path)):
             yield from hits.show(text, name, found, query)
 
 

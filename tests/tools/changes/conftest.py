@@ -9,7 +9,8 @@ import pytest
 from hermesbridge import config
 from hermesbridge.models import Group
 from tools.access import roots
-from tools.changes import checkpoints, scanner
+from tools.changes import checkpoints
+from tools.scanner import scanner
 
 
 @pytest.fixture

@@ -14,9 +14,10 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, recording, scanner, snapshots, store
+from tools.changes import checkpoints, recording, snapshots, store
 from tools.models import Change
 from tools.models.changes import Checkpoint
+from tools.scanner import scanner
 
 
 def actions(result, root):

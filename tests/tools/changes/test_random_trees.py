@@ -9,9 +9,10 @@ from itertools import count
 import pytest
 
 from tests.tools.changes.trees import dying_at, exactly
-from tools.changes import journal, scanner, undo
+from tools.changes import journal, undo
 from tools.fs import disk
 from tools.models import Change
+from tools.scanner import scanner
 
 pytestmark = pytest.mark.slow
 

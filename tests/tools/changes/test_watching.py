@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.files import put
 from tests.tools.changes.trees import exactly
-from tools.changes.scanning import watching
+from tools.scanner import watcher
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has inotify.")
 
@@ -63,10 +63,10 @@ def test_a_command_cannot_hide_a_write_behind_a_hard_link(settled, command):
 @pytest.mark.parametrize("trouble", [None, "another machine", "no watches"])
 def test_a_watch_is_sure_only_where_it_hears_everything(tmp_path, monkeypatch, trouble):
     if trouble == "another machine":
-        monkeypatch.setattr(watching, "_mounts_of", lambda top: [("/", "ext4"), (f"{top}/share", "nfs4")])
+        monkeypatch.setattr(watcher, "_mounts_of", lambda top: [("/", "ext4"), (f"{top}/share", "nfs4")])
     elif trouble:
-        monkeypatch.setattr(watching, "_SHARE_OF_WATCHES", 0)
-    watch = watching.Watch(str(tmp_path))
+        monkeypatch.setattr(watcher, "_SHARE_OF_WATCHES", 0)
+    watch = watcher.Watch(str(tmp_path))
     watch.add(str(tmp_path))
     watch.written()
     put(tmp_path / "a")

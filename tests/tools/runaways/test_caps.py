@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.first_setup import Codex, set_up
 from tests.support.processes import eventually, working_in
-from tools.commands import caps
+from tools.sandbox import caps
 
 pytestmark = pytest.mark.needs("landlock", "bwrap", "python3")
 

@@ -10,9 +10,10 @@ from hermesbridge.background import pools
 from hermesbridge.gate import audit, calls
 from tests.support.processes import working_in
 from tools.changes import checkpoints
-from tools.commands import caps, confined, sessions
+from tools.commands import sessions
 from tools.fs import trees
 from tools.models import Process
+from tools.sandbox import caps, sandbox
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 
@@ -35,7 +36,7 @@ def fail(*_):
     raise RuntimeError("can't start new thread")
 
 
-@pytest.mark.parametrize("broken", [(confined.Confined, "watch"), (caps.Meter, "check")])
+@pytest.mark.parametrize("broken", [(sandbox.Sandbox, "watch"), (caps.Meter, "check")])
 def test_a_command_that_cannot_be_watched_is_ended_and_the_reply_says_so(project, monkeypatch, broken):
     monkeypatch.setattr(*broken, fail)
     reply = asyncio.run(call("exec_command", cmd="sleep 80"))

@@ -7,8 +7,8 @@ import pytest
 import trustme
 
 from tests.support.files import put
-from tools.commands import launcher
 from tools.models.settings import DEFAULT_PROTECTED
+from tools.sandbox import launcher
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 

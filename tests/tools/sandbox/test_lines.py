@@ -16,16 +16,17 @@ from hermesbridge.lib import disks
 from tests.support.admin import form_of, save
 from tests.support.files import put
 from tools.access import git_folders
-from tools.commands import cmdline, environment, permits, rules
-from tools.commands.sandbox import git_guard, levels, owner_settings, scratch
-from tools.commands.sandbox.survey import Survey
+from tools.commands import permits, rules
 from tools.fs import trees
 from tools.models import Rule
+from tools.sandbox import git_guard, home, levels, scratch
+from tools.scanner.scanner import Survey
+from tools.shell import environment, syntax
 
 
 @pytest.fixture
 def issue(owner, monkeypatch):
-    monkeypatch.setattr(levels, "best", lambda: levels.Level.FULL)
+    monkeypatch.setattr(levels, "best", lambda: levels.SandboxLevel.FULL)
     monkeypatch.setattr(environment, "owners_path", lambda: ("/usr/bin", "/bin"))
     owner.run("root", "add", put(owner.folder / "project" / "file").parent)
     config.change({"read_only": False, "allow_exec": True, "unlisted_commands": "sandbox"})
@@ -63,16 +64,16 @@ def test_a_shell_line_and_a_program_named_like_it_do_not_replace_each_other(owne
 def test_gits_mail_passwords_stay_out_of_the_sandbox(owner, tmp_path, monkeypatch):
     text = "[sendemail]\nsmtpPass = dummy\n[imap]\npass = dummy\n[user]\nname = Owner\n"
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", text)))
-    assert owner_settings.git_settings(str(tmp_path), [], with_secrets=False) == [("user.name", "Owner")]
+    assert home.git_settings(str(tmp_path), [], with_secrets=False) == [("user.name", "Owner")]
 
 
 def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkeypatch):
     text = 'DB = "postgres://me:dummy@db/shop"\nSHOP_KEY = "dummy"\nsource = "ssh://git@example.com/a"\n'
-    assert owner_settings.without_secrets(text) == 'DB = "postgres://db/shop"\nsource = "ssh://git@example.com/a"\n'
+    assert home.without_secrets(text) == 'DB = "postgres://db/shop"\nsource = "ssh://git@example.com/a"\n'
     monkeypatch.setenv("PIP_INDEX_URL", "https://example.com/simple?token=dummy")
-    assert owner_settings.package_variables()["PIP_INDEX_URL"] == "https://example.com/simple"
+    assert home.package_variables()["PIP_INDEX_URL"] == "https://example.com/simple"
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", '[remote "a"]\nproxy = me:dummy@proxy\n')))
-    assert owner_settings.git_settings(str(tmp_path), [], with_secrets=False) == []
+    assert home.git_settings(str(tmp_path), [], with_secrets=False) == []
 
 
 @pytest.mark.parametrize(
@@ -88,14 +89,14 @@ def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkey
 )
 def test_no_setting_that_names_a_program_is_left_for_the_owners_git(text, is_harmless):
     [setting] = git_folders.settings(text.encode())
-    assert git_guard.Guard(None, Survey())._is_harmless(setting, "/project/.git") == is_harmless
+    assert git_guard.GitGuard(None, Survey())._is_harmless(setting, "/project/.git") == is_harmless
 
 
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):
     put(tmp_path / "a")
     pick, pieces = random.Random(1).choices, [*"aa  ''\"\"\\\\$`*?[]{},~#=!;\n\r\t\xa0é", "..", "\\\n"]
     lines = ["say " + "".join(pick(pieces, k=1 + number % 9)) for number in range(6000)]
-    plain = {line: words for line in lines if (words := cmdline.plain_words(line))}
+    plain = {line: words for line in lines if (words := syntax.plain_words(line))}
     script = "say() { printf '%s\\0' say \"$@\"; printf '\\1'; }; while IFS= read -rd '' line; do eval \"$line\"; done"
     given = "".join(f"{line}\0" for line in plain).encode()
     said = subprocess.run(["bash", "-c", script], input=given, cwd=tmp_path, capture_output=True).stdout.decode()
@@ -105,7 +106,7 @@ def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):
 
 def test_the_description_says_what_becomes_of_an_unlisted_line(issue, monkeypatch):
     assert "It is sandboxed" in permits.describe_tool()
-    monkeypatch.setattr(levels, "best", lambda: levels.Level.LANDLOCK)
+    monkeypatch.setattr(levels, "best", lambda: levels.SandboxLevel.LANDLOCK)
     assert "the owner is asked" in permits.describe_tool()
     assert issue("echo a | cat").why_ask
     config.change({"unlisted_commands": "refuse"})
@@ -115,7 +116,7 @@ def test_the_description_says_what_becomes_of_an_unlisted_line(issue, monkeypatc
 
 
 def test_with_no_bash_the_owner_is_still_asked_about_a_plain_command(issue, monkeypatch):
-    monkeypatch.setattr(levels, "best", lambda: levels.Level.NONE)
+    monkeypatch.setattr(levels, "best", lambda: levels.SandboxLevel.NONE)
     monkeypatch.setattr(environment, "_SHELLS", ())
     permit = issue("echo 'a b'")
     assert (permit.program, permit.arguments, bool(permit.why_ask)) == ("/usr/bin/echo", ("a b",), True)

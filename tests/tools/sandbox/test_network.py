@@ -15,7 +15,7 @@ import trustme
 
 from tests.support import loopback
 from tests.support.files import put
-from tools.commands import launcher
+from tools.sandbox import launcher
 
 pytestmark = pytest.mark.needs("landlock", "bwrap", "curl")
 

@@ -10,12 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from hermesbridge.lib import side_process
 from tests.support.files import put
 from tests.support.processes import CHECKOUT, PATIENCE
-from tools.commands.sandbox import survey, surveyor
-from tools.commands.sandbox.content_search import ContentSearch
-from tools.commands.sandbox.surveyor import Surveyor
+from tools.scanner import scanner, surveyor
+from tools.scanner.surveyor import ContentSearch, Surveyor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
 
@@ -82,14 +80,14 @@ def test_a_walk_says_when_it_is_cut_short(tmp_path, monkeypatch):
 
 def test_a_surveyor_that_has_ended_is_started_again(db, tmp_path):
     secret = str(put(tmp_path / os.fsdecode(b"caf\xe9\n") / ".env"))
-    assert survey.take([str(tmp_path)], []).suspects == [secret]
-    survey._surveyor.kill()
-    assert survey.take([str(tmp_path)], []).suspects == [secret]
-    survey._stop()
+    assert scanner.survey([str(tmp_path)], []).suspects == [secret]
+    scanner._surveyor.kill()
+    assert scanner.survey([str(tmp_path)], []).suspects == [secret]
+    scanner._stop()
 
 
 def test_a_surveyor_whose_server_was_killed_ends_in_silence(capfd):
-    process = side_process.start(surveyor.__name__, CHECKOUT)
+    process = scanner.start(surveyor.__name__, CHECKOUT)
     process.stdout.close()
     with process.stdin:
         process.stdin.write(json.dumps([[], [], [], 0]) + "\n")

@@ -231,5 +231,5 @@ def test_a_pattern_for_all_in_a_folder_makes_no_suspect_of_the_other_files(sh, p
         put(sh.folder / "src" / f"{number}.json", "open\n")
     said = sh.out("cat ../secrets/a.json src/7.json")
     assert (leaks(said), "This is a stand-in" in said, "open" in said) == ([], True, True)
-    surveying = f"from tools.commands.sandbox import survey; print(survey.take([{str(root)!r}], []).suspects)"
+    surveying = f"from tools.scanner import scanner; print(scanner.survey([{str(root)!r}], []).suspects)"
     assert sh.server.run("shell", "--no-imports", "--command", surveying).stdout.strip() == repr([str(secret)])

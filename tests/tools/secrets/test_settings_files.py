@@ -6,10 +6,9 @@ import pytest
 
 from tests.support.files import put
 from tests.support.made_up import letters
-from tools.access import secret_content, settings_files, stand_in_text
-from tools.commands.sandbox import content_search
-from tools.commands.sandbox.content_search import ContentSearch
-from tools.commands.sandbox.suspects import Suspects
+from tools.access import secret_content, stand_in_text
+from tools.scanner import surveyor
+from tools.scanner.surveyor import ContentSearch, Suspects
 
 SECRET = letters(24, "settings")
 
@@ -54,7 +53,7 @@ def test_a_secret_is_left_out_and_the_rest_stays(tmp_path, name, text, shown):
     ],
 )
 def test_settings_without_a_secret_are_left_alone(text):
-    assert (settings_files.secrets_in(text), settings_files.without_secrets(text)) == (set(), text)
+    assert (secret_content.in_settings(text), secret_content.without_secrets(text)) == (set(), text)
 
 
 def test_a_stand_in_still_parses(tmp_path):
@@ -89,7 +88,7 @@ def test_files_that_there_was_no_time_to_read_are_read_later(tmp_path):
 
 @pytest.mark.parametrize("change", ["none", "file", "rules", "memory"])
 def test_after_a_restart_a_folder_is_read_again_only_if_it_may_hold_a_secret(tmp_path, monkeypatch, change):
-    monkeypatch.setattr(content_search, "_CLOCK_TICK_NANOSECONDS", 0)
+    monkeypatch.setattr(surveyor, "_CLOCK_TICK_NANOSECONDS", 0)
     plain, holder = put(tmp_path / "a" / ".npmrc", "fund=false"), put(tmp_path / "b" / ".npmrc", f"_auth={SECRET}")
 
     def restart(path):
@@ -105,7 +104,7 @@ def test_after_a_restart_a_folder_is_read_again_only_if_it_may_hold_a_secret(tmp
         put(plain, f"_auth={SECRET}")
         os.utime(plain, ns=(before.st_atime_ns, before.st_mtime_ns))
     elif change == "rules":
-        monkeypatch.setattr(content_search, "_digest_of_rules", lambda: "newer")
+        monkeypatch.setattr(surveyor, "_digest_of_rules", lambda: "newer")
     elif change == "memory":
         put(tmp_path / "memory", b"\xff\0")
     assert [restart(plain), restart(holder)] == [(change != "none", change == "file"), (True, True)]

@@ -12,11 +12,12 @@ from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
-from tools.access import roots, write_policy
+from tools.access import paths, roots
 from tools.changes import apply, journal, undo
-from tools.commands import environment, rules
+from tools.commands import rules
 from tools.fs import disk, safe_open
 from tools.models import Change
+from tools.shell import environment
 
 PATCH = "--- a/kept\n+++ b/kept\n@@\n-old\n+new\n--- /dev/null\n+++ b/added\n@@\n+new\n"
 
@@ -74,7 +75,7 @@ def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, mo
     for harmless in ("bin/mine", "git"):
         apply.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
     monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
-    assert f"{tmp_path}/venv" in write_policy.own_files()
+    assert f"{tmp_path}/venv" in paths.bridge_files()
 
 
 def test_a_read_only_root_holds_in_any_letter_case(caller, tmp_path):

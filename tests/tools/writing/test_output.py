@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tools.commands.output import Output, clean
+from tools.commands.process import Output, clean
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support.files import put
-from tools.commands.sandbox import toolchains
+from tools.sandbox import policy
 
 TRY = """
 import os
@@ -110,12 +110,10 @@ def test_git_pytest_and_npm_work_inside_it(server, allow, run, folder):
 def test_a_folder_on_path_does_not_open_what_lies_around_it(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for secret in (".ssh/key", ".local/share/keyrings/login", ".cargo/credentials.toml"):
-        opened = [
-            path for name in ("bin", ".local/bin", ".cargo/bin") for path in toolchains.beside(f"{tmp_path}/{name}")
-        ]
+        opened = [path for name in ("bin", ".local/bin", ".cargo/bin") for path in policy.beside(f"{tmp_path}/{name}")]
         assert not any((tmp_path / secret).is_relative_to(path) for path in opened)
     put(tmp_path / "venv" / "pyvenv.cfg")
-    assert toolchains.beside(os.path.join(tmp_path, "venv", "bin")) == [str(tmp_path / "venv")]
+    assert policy.beside(os.path.join(tmp_path, "venv", "bin")) == [str(tmp_path / "venv")]
 
 
 @pytest.mark.needs("landlock", "bwrap")

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hermesbridge.errors import BridgeError
-from tools.commands import cmdline
+from tools.shell import syntax
 
 
 @pytest.mark.parametrize(
@@ -15,48 +15,48 @@ from tools.commands import cmdline
 @pytest.mark.parametrize("windows", [False, True])
 def test_operators_are_refused_and_are_text_in_quotes(line, windows):
     with pytest.raises(BridgeError) as caught:
-        cmdline.split(line, windows=windows)
+        syntax.split(line, windows=windows)
     assert caught.value.code == "shell_syntax"
-    assert cmdline.split(f"echo '{line}' \"{line}\"", windows=windows) == ["echo", line, line]
+    assert syntax.split(f"echo '{line}' \"{line}\"", windows=windows) == ["echo", line, line]
 
 
 @pytest.mark.parametrize("line", ["", "  ", "''", "echo 'open", 'echo "open', "a\0b"])
 def test_a_broken_line_is_refused(line):
     with pytest.raises(BridgeError) as caught:
-        cmdline.split(line)
+        syntax.split(line)
     assert caught.value.code == "invalid_command"
 
 
 def test_escapes_follow_the_platform():
-    assert cmdline.split('a\\ b \\; "c\\"\\d" e\\\nf "" end$ #x\n') == ["a b", ";", 'c"\\d', "ef", "", "end$", "#x"]
+    assert syntax.split('a\\ b \\; "c\\"\\d" e\\\nf "" end$ #x\n') == ["a b", ";", 'c"\\d', "ef", "", "end$", "#x"]
     line = r'C:\bin\a.exe "C:\My Files\" "say ""hi"""'
-    assert cmdline.split(line, windows=True) == ["C:\\bin\\a.exe", "C:\\My Files\\", 'say "hi"']
+    assert syntax.split(line, windows=True) == ["C:\\bin\\a.exe", "C:\\My Files\\", 'say "hi"']
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text(alphabet="a '\"\\$;\n*é")))
 def test_any_words_survive_quoting(arguments):
-    assert cmdline.split(shlex.join(["x", *arguments]), windows=False) == ["x", *arguments]
-    assert cmdline.split(cmdline.join(["x", *arguments], windows=True), windows=True) == ["x", *arguments]
+    assert syntax.split(shlex.join(["x", *arguments]), windows=False) == ["x", *arguments]
+    assert syntax.split(syntax.join(["x", *arguments], windows=True), windows=True) == ["x", *arguments]
 
 
 def test_a_batch_program_gets_every_word_in_quotes():
-    line = cmdline.batch_line("cmd.exe", [r"C:\Program Files\npm.cmd", "test", "a&b|c", "dir\\"])
+    line = syntax.batch_line("cmd.exe", [r"C:\Program Files\npm.cmd", "test", "a&b|c", "dir\\"])
     assert line == r'"cmd.exe" /d /v:off /s /c ""C:\Program Files\npm.cmd" "test" "a&b|c" "dir\\""'
     for bad in ('" & calc', "%PATH%", "a\nb"):
         with pytest.raises(BridgeError):
-            cmdline.batch_line("cmd.exe", ["npm.cmd", bad])
+            syntax.batch_line("cmd.exe", ["npm.cmd", bad])
 
 
 def test_rules_that_amount_to_a_shell_are_told_apart():
     for line in ("python", "/bin/bash", "python3.11 -c", "python -m", "node -e", "git", "uv run", "PowerShell.exe"):
-        assert cmdline.amounts_to_a_shell(line.split(), exact=False), line
+        assert syntax.amounts_to_a_shell(line.split(), exact=False), line
     for line in ("python -m pytest", "git status", "npm test", "ls"):
-        assert not cmdline.amounts_to_a_shell(line.split(), exact=False), line
-    assert cmdline.amounts_to_a_shell(["bash"], exact=True)
+        assert not syntax.amounts_to_a_shell(line.split(), exact=False), line
+    assert syntax.amounts_to_a_shell(["bash"], exact=True)
 
 
 def test_a_comment_is_not_passed_on_as_arguments():
     with pytest.raises(BridgeError, match="comment"):
-        cmdline.split("rm old.log # not src")
-    assert cmdline.split("echo C# '#' #1") == ["echo", "C#", "#", "#1"]
+        syntax.split("rm old.log # not src")
+    assert syntax.split("echo C# '#' #1") == ["echo", "C#", "#", "#1"]

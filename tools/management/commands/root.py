@@ -12,7 +12,7 @@ from hermesbridge.lib import program
 from hermesbridge.management import wide_folders
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
-from tools.access.view import Confinement
+from tools.access.paths import PathAccess
 from tools.models import Root
 
 
@@ -79,5 +79,5 @@ class Command(BridgeCommand):
 def _terms(root: Root) -> str:
     flags = {"no commands": root.no_commands and not root.read_only}
     flags |= {"off": not root.enabled, "missing": not os.path.isdir(root.path)}
-    flags["but protected, so shut to clients"] = root.enabled and Confinement(None).hides(root.resolved, is_folder=True)
+    flags["but protected, so shut to clients"] = root.enabled and PathAccess(None).hides(root.resolved, is_folder=True)
     return ", ".join(["read-only" if root.read_only else "writable", *(flag for flag, on in flags.items() if on)])

@@ -1,0 +1,414 @@
+"""Which paths a client may read and write. Every file tool asks here, then opens the answer through `safe_open`."""
+
+import copy
+import io
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import BinaryIO
+from weakref import WeakKeyDictionary
+
+from hermesbridge import hermes, protected
+from hermesbridge.auth.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip, encodable
+from hermesbridge.storage import config_cache, data_folder
+from tools.access import clients_own, git_folders, git_index, secret_content, stand_in_text
+from tools.fs import paths, safe_open
+from tools.fs.credential_names import Names
+from tools.fs.paths import fold, is_inside
+from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
+from tools.shell import environment
+
+_KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
+# /proc holds every process's environment and open files, the bridge's own among them.
+# The others are where macOS offers any file under a second name.
+_SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
+
+
+@dataclass(frozen=True)
+class CachedRoot:
+    """A root, safe to use on any thread."""
+
+    id: int
+    path: str
+    real: str
+    read_only: bool
+    enabled: bool
+    no_commands: bool = False
+
+    @property
+    def allows_commands(self) -> bool:
+        return not (self.read_only or self.no_commands)
+
+
+@dataclass(frozen=True)
+class CheckedPath:
+    """A path that passed the checks. It need not exist."""
+
+    real: str
+    """The absolute path, with no link in it."""
+    root: CachedRoot
+    """The deepest of the client's roots that holds it."""
+    writable: bool
+    """Whether the roots allow writing there. The switches are the gate's business."""
+    allows_commands: bool
+    """Whether the roots allow a command to run or write there."""
+
+
+def _roots() -> dict[int, CachedRoot]:
+    return {
+        r.pk: CachedRoot(r.pk, r.path, r.resolved, r.read_only, r.enabled, r.no_commands) for r in Root.objects.all()
+    }
+
+
+def _limited_clients() -> dict[int, list[int]]:
+    """Give the ids of each limited client's roots, its default first."""
+    limited: dict[int, list[int]] = {access.client_id: [] for access in RootAccess.objects.filter(all_roots=False)}
+    for grant in RootGrant.objects.filter(client_id__in=limited):
+        limited[grant.client_id].append(grant.root_id)
+    return limited
+
+
+@dataclass(frozen=True)
+class AccessTable:
+    """The roots, grants and patterns in one piece, so that a call looks at the cache's revision once."""
+
+    roots: dict[int, CachedRoot]
+    limited: dict[int, list[int]]
+    chosen_defaults: dict[int, str]
+    names: Names
+
+    @classmethod
+    def load(cls) -> "AccessTable":
+        defaults = dict(RootAccess.objects.exclude(default_root="").values_list("client_id", "default_root"))
+        return cls(_roots(), _limited_clients(), defaults, Names(lines(WorkbenchSettings.load().protected_patterns)))
+
+
+_access = config_cache.cached(AccessTable.load)
+
+
+@config_cache.cached
+def _programs_of_rules() -> set[str]:
+    return {rule.words[0] for rule in Rule.objects.all()}
+
+
+def writable_roots() -> list[str]:
+    """List the writable roots of every client, on or off, since what was written there stays."""
+    return [root.real for root in _access().roots.values() if not root.read_only]
+
+
+def _real(*folders: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(form for path in folders for form in (path, os.path.realpath(path))))
+
+
+def data_folders() -> tuple[str, ...]:
+    return _real(str(data_folder.path()))
+
+
+def hermes_homes() -> tuple[str, ...]:
+    return _real(str(hermes.root_home()), str(hermes.default_home()))
+
+
+@lru_cache(maxsize=1)
+def _shut_prefixes(*_chosen_homes: str | None) -> tuple[tuple[str, ...], ...]:
+    groups = ((*data_folders(), *_SYSTEM_FOLDERS), hermes_homes())
+    return tuple(tuple(fold(folder).rstrip("/") + "/" for folder in group) for group in groups)
+
+
+def _holds_a_secret(given: str, real: str) -> BridgeError:
+    cause = f"{clip(given, 300)} is protected: it holds a private key, token or password that git does not have."
+    if secret_content.is_settings_file(real):
+        remedy = "It can be read without those. Ask the owner to change it."
+    else:
+        remedy = "Go on without it. If that is no secret, the owner can spare the file with ! in protected_patterns."
+    return BridgeError("protected_path", cause, remedy, status=403)
+
+
+class PathAccess:
+    """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
+
+    def __init__(self, caller: Caller | None, access: AccessTable | None = None) -> None:
+        access = access or _access()
+        self._every, self._patterns = access.roots, access.names
+        listed = access.limited.get(caller.id) if caller else None
+        task = caller.task if caller else None
+        if task and task.is_stranger and listed is None:
+            listed = []
+        self.has_all_roots = listed is None
+        self._given = [self._every[pk] for pk in (self._every if listed is None else listed) if pk in self._every]
+        self.roots = [root for root in self._given if root.enabled]
+        """The client's roots that are on."""
+        chosen = access.chosen_defaults.get(caller.id) if caller else None
+        self.default_path = chosen or (self._given[0].real if self._given else "")
+        """Where relative paths start, even if that root is off or gone."""
+        self._cwd = caller.cwd if caller else ""
+        self._workdir, self._attachments = (task.project, task.attachments) if task else ("", "")
+        if self._attachments:
+            attached = CachedRoot(0, self._attachments, self._attachments, read_only=True, enabled=True)
+            self.roots.append(attached)
+            self._every = self._every | {attached.id: attached}
+        self._closed, self._hermes = _shut_prefixes(os.environ.get("HERMESBRIDGE_HOME"), os.environ.get("HERMES_HOME"))
+
+    @property
+    def every_root(self) -> list[CachedRoot]:
+        """List all roots, the client's or not, on or off: a nested one can close or freeze part of another."""
+        return list(self._every.values())
+
+    def require_roots(self) -> None:
+        if not self.roots:
+            raise BridgeError(
+                "no_roots",
+                "No folder is approved for this client.",
+                f"The owner can approve one with `{program.NAME} root add PATH`, or turn one on under Roots in the "
+                "admin.",
+                status=403,
+            )
+
+    def default_root(self) -> CachedRoot:
+        self.require_roots()
+        if root := next((root for root in self.roots if root.real == self.default_path), None):
+            return root
+        if any(root.real == self.default_path for root in self._given):
+            cause, more = f"The default root {self.default_path} is turned off.", ""
+        else:
+            cause = f"The default root {self.default_path} was withdrawn."
+            more = f" The owner can choose another with `{program.NAME} root default PATH`."
+        raise BridgeError("root_off", cause, f"Give an absolute path in: {self._names()}.{more}", status=403)
+
+    def default_folder(self) -> str:
+        """Give the folder where relative paths start: the call's, the one that the relay started in, or the root."""
+        if self._workdir:
+            return self._workdir
+        if os.path.isabs(self._cwd):
+            with suppress(BridgeError):
+                return self.locate(self._cwd).real
+            # Relative paths must not move to another project because this one was turned off.
+            if off := next((r for r in self._given if not r.enabled and is_inside(self._cwd, r.real)), None):
+                cause = f"This client started in {off.path}, which is turned off."
+                raise BridgeError("root_off", cause, f"Give an absolute path in: {self._names()}.", status=403)
+        return self.default_root().real
+
+    def within(self, workdir: str) -> "PathAccess":
+        """Give the same view with relative paths starting in `workdir`, unless that is empty."""
+        view = copy.copy(self)
+        if workdir:
+            view._workdir = self.locate_folder(workdir).real
+        return view
+
+    def locate_folder(self, given: str) -> CheckedPath:
+        """Check a path that must name an existing folder."""
+        place = self.locate(given)
+        if not os.path.lexists(place.real):
+            raise self.failure(place, given, FileNotFoundError())
+        if not os.path.isdir(place.real):
+            raise BridgeError("invalid_path", f"{clip(given, 300)} is not a folder.", "Name the folder that holds it.")
+        return place
+
+    def spell_out(self, given: str) -> str:
+        """Make a client's path absolute, spelled as the disk has it. It is unchecked, and still holds its links."""
+        named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
+        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_folder(), named))
+
+    def locate(self, given: str) -> CheckedPath:
+        """Check a path as a client gave it."""
+        place = self._locate_by_name(given)
+        if self.secrets_in(place.real):
+            raise _holds_a_secret(given, place.real)
+        return place
+
+    def locate_to_read(self, given: str) -> CheckedPath:
+        """Check a path that is then opened by `open_to_read`. A file of settings passes, whatever it holds."""
+        place = self._locate_by_name(given)
+        if not secret_content.is_settings_file(place.real) and self.secrets_in(place.real):
+            raise _holds_a_secret(given, place.real)
+        return place
+
+    def open_to_read(self, real: str) -> BinaryIO:
+        """Open a checked file. One of settings comes without its tokens."""
+        if secret_content.is_settings_file(real) and self.secrets_in(real):
+            return io.BytesIO(stand_in_text.of_settings(real).encode())
+        return safe_open.open_file(real)
+
+    def _locate_by_name(self, given: str) -> CheckedPath:
+        self.require_roots()
+        paths.require_usable(given)
+        named = self.spell_out(given)
+        try:
+            real = os.path.realpath(named)
+        except (OSError, RecursionError):
+            cause = f"{clip(given, 300)} has too many links, or one changed."
+            raise BridgeError("invalid_path", cause, "Name the file by its real path.") from None
+        root = self._deepest(real)
+        if root is None:
+            raise BridgeError(
+                "outside_roots",
+                f"{clip(given, 300)} is outside the approved folders: {self._names()}.",
+                f"The owner can approve another with `{program.NAME} root add PATH`.",
+                status=403,
+            )
+        is_folder = os.path.isdir(real)
+        if self.hides(real, is_folder) or (named != real and self.hides(os.path.abspath(named), is_folder)):
+            raise BridgeError(
+                "protected_path",
+                f"{clip(given, 300)} is protected: it is a usual file of credentials, matches protected_patterns, "
+                "belongs to the bridge or to Hermes, or lies in a root that is turned off.",
+                "Go on without it.",
+                status=403,
+            )
+        # A root inside the client's own can narrow it, but never widen it.
+        narrowing = [
+            other
+            for other in self._every.values()
+            if not other.allows_commands
+            and is_inside(fold(real), fold(other.real))
+            and is_inside(fold(other.real), fold(root.real))
+        ]
+        writable = not any(other.read_only for other in narrowing)
+        return CheckedPath(real, root, writable, allows_commands=not narrowing)
+
+    def hides(self, path: str, is_folder: bool = False) -> bool:
+        """Say whether an absolute path must not be read, written or even listed."""
+        return self._refuses(path, is_folder, self._patterns.protect)
+
+    def shuts(self, path: str, is_folder: bool = False) -> bool:
+        """Say whether a path is hidden whatever it holds: by its place, or by a pattern that the owner added."""
+        return self._refuses(path, is_folder, lambda name, _: self._patterns.are_added(name))
+
+    def secrets_in(self, real: str, data: bytes | None = None) -> frozenset[str]:
+        """Give the secrets that clients may not see in a file, or in `data` if the file once held that."""
+        found = secret_content.in_file(real) if data is None else secret_content.in_data(real, data)
+        if not found or (self._attachments and is_inside(real, self._attachments)):
+            return frozenset()
+        holders = [root.real for root in self._every.values() if is_inside(real, root.real)]
+        if not secret_content.is_searched(real[len(max(holders, key=len, default="").rstrip(os.sep)) :]):
+            return frozenset()
+        if any(self._patterns.spare(fold(real[len(top.rstrip(os.sep)) :])) for top in holders):
+            return frozenset()
+        return frozenset(each for each in found - git_index.secrets_of(real) if not clients_own.has(real, each))
+
+    def _refuses(self, path: str, is_folder: bool, by_name: Callable[[str, str], bool]) -> bool:
+        if self._attachments and is_inside(path, self._attachments):
+            return False
+        folded = fold(path).rstrip("/") + "/"
+        if folded.startswith(self._closed):
+            return True
+        if any(folded.startswith(each) and not _KANBAN_WORKSPACE.match(folded, len(each)) for each in self._hermes):
+            return True
+        holders = [root for root in self._every.values() if folded.startswith(fold(root.real).rstrip("/") + "/")]
+        if holders and not max(holders, key=lambda root: len(root.real)).enabled:
+            return True
+        # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
+        starts = {0} | {len(fold(root.real).rstrip("/")) for root in holders}
+        name = folded if is_folder else folded[:-1]
+        return any(by_name(name[start:], path) for start in starts)
+
+    def failure(self, place: CheckedPath, given: str, error: OSError) -> BridgeError:
+        """Explain why a checked path could not be opened."""
+        if not os.path.isdir(place.root.real):
+            cause = f"The root {place.root.path} is missing. It may have been moved, or its disk may be away."
+            return BridgeError("not_found", cause, "Ask the owner to bring it back.", status=404)
+        if isinstance(error, FileNotFoundError):
+            near = paths.nearest(place.real, place.root.real, self.hides)
+            hint = f"Did you mean {near}?" if near else "Use find to look for it."
+            return BridgeError("not_found", f"{clip(given, 300)} does not exist.", hint, status=404)
+        return BridgeError(
+            "unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}.", "Choose another path."
+        )
+
+    def _deepest(self, real: str) -> CachedRoot | None:
+        return max((root for root in self.roots if is_inside(real, root.real)), key=lambda a: len(a.real), default=None)
+
+    def _names(self) -> str:
+        moved = " (which leads elsewhere now, and must be approved again)"
+        return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.roots), 1000)
+
+
+_USE_GIT = "Use a git command, or ask the owner."
+
+_planned: WeakKeyDictionary[PathAccess, set[str]] = WeakKeyDictionary()
+"""Each call has asked to write these paths and their folders. Together they could make a repository."""
+
+
+def bridge_files() -> list[str]:
+    """List what the bridge runs, and what makes other programs run it. Whoever writes there is past every rule."""
+    virtual = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    return [str(program.CODE), *virtual, *(path for listed in protected.files for path in listed())]
+
+
+def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
+    place = path_access.locate(given)
+    name = clip(given, 300)
+    if place.real != encodable(place.real):
+        raise BridgeError("invalid_path", f"{name} leads to a name that is not valid Unicode.", "Rename it first.")
+    require_writable(place, given)
+    # Windows drops the dots and spaces at the end of a name.
+    if any(part.rstrip(". ") == ".git" for path in (place.real, given) for part in fold(path).split("/")):
+        raise BridgeError("protected_path", f"{name} is inside .git, which only git may change.", _USE_GIT, status=403)
+    if cause := _why_git_obeys(path_access, place):
+        raise BridgeError("protected_path", f"{name} {cause}, which only git may change.", _USE_GIT, status=403)
+    if any(is_inside(fold(place.real), fold(own)) for own in bridge_files()):
+        raise BridgeError(
+            "protected_path",
+            f"{name} is the bridge's own code, or a file that `connect` edits.",
+            "Ask the owner to change it.",
+            status=403,
+        )
+    if _is_started_by_name(place.real):
+        raise BridgeError(
+            "protected_path",
+            f"{name} is on PATH, and would run in place of a program that the owner trusts.",
+            "Choose another name.",
+            status=403,
+        )
+    return place
+
+
+def _why_git_obeys(path_access: PathAccess, place: CheckedPath) -> str:
+    """Say how git would come to obey or run a path outside `.git`, or nothing if it would not."""
+    planned, folders = _planned.setdefault(path_access, set()), [place.real]
+    while (above := os.path.dirname(folders[-1])) != folders[-1]:
+        folders.append(above)
+    planned.update(map(fold, folders))
+    for folder in folders[1:]:
+        if git_folders.is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
+            return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
+        if os.path.isdir(dot := os.path.join(folder, ".git")):
+            named = (path for path, _ in git_folders.controls(dot))
+            if any(is_inside(fold(place.real), fold(path)) and not is_inside(dot, path) for path in named):
+                return f"is a hook or a part of the configuration of {clip(dot, 300)}"
+    return ""
+
+
+def _is_started_by_name(path: str) -> bool:
+    """Tell whether the bridge could take this file for rg, Hermes or a rule's program."""
+    folder, name = os.path.split(fold(path))
+    trusted = {"rg", "hermes", *map(fold, _programs_of_rules())}
+    if name not in trusted and not (os.name == "nt" and os.path.splitext(name)[0] in trusted):
+        return False
+    return any(folder == fold(os.path.realpath(each)) for each in environment.owners_path())
+
+
+def require_writable(place: CheckedPath, given: str) -> None:
+    if not place.writable:
+        raise BridgeError(
+            "read_only",
+            f"{clip(given, 300)} is in a read-only root.",
+            "Choose another place, or ask the owner to make it writable.",
+            status=403,
+        )
+
+
+def is_link(path_access: PathAccess, given: str) -> bool:
+    """Tell whether the last name of a located path is a link, which its `CheckedPath` no longer shows."""
+    return os.path.islink(os.path.normpath(path_access.spell_out(given)))
+
+
+def already_there(given: str, remedy: str) -> BridgeError:
+    return BridgeError("exists", f"{clip(given, 300)} exists already, and is never overwritten.", remedy, status=409)

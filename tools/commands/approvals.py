@@ -1,0 +1,204 @@
+"""Commands that wait for the owner. Each has its session's id from the start, and keeps it once it runs."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+
+from hermesbridge.approvals import queue, sources
+from hermesbridge.approvals.queue import Choice, State
+from hermesbridge.auth.clients import Caller
+from hermesbridge.background import pools, supervisor
+from hermesbridge.errors import BridgeError
+from hermesbridge.gate import calls
+from hermesbridge.lib.notifier import listening
+from hermesbridge.lib.text import encodable
+from hermesbridge.models import Approval
+from hermesbridge.storage import failures
+from tools.access import switches
+from tools.commands import permits, rules, sessions
+from tools.commands.permits import Permit
+from tools.fs import repository
+from tools.models import Root
+
+logger = logging.getLogger(__name__)
+
+MAX_WAITING = 4
+"""This many commands of one client may wait at a time."""
+WAIT = timedelta(minutes=5)
+
+
+@dataclass
+class PendingCommand:
+    session_id: int
+    permit: Permit
+    tty: bool
+    approval: Approval
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    """The command has started, or never will."""
+
+
+_requests: dict[int, PendingCommand] = {}
+_waiting_by_client: Counter[int] = Counter()
+
+
+async def ask(permit: Permit, *, tty: bool) -> PendingCommand:
+    """Put a command in the owner's queue. It starts by itself once it is approved."""
+    client = permit.caller.id
+    if _waiting_by_client[client] >= MAX_WAITING:
+        own = ", ".join(str(each.session_id) for each in _requests.values() if each.permit.caller.id == client)
+        raise BridgeError(
+            "too_many_approvals",
+            f"{MAX_WAITING} of this client's commands wait for the owner, which is the most.",
+            f"Wait for one with write_stdin, or withdraw one with kill. Their sessions are: {own}.",
+            retryable=True,
+            status=429,
+        )
+    _waiting_by_client[client] += 1
+    try:
+        approval = await pools.database(_enqueue, permit, await pools.quick(_rights, permit))
+    except BaseException:
+        _waiting_by_client[client] -= 1
+        raise
+    request = PendingCommand(approval.links["session_id"], permit, tty, approval)
+    _requests[request.session_id] = request
+    supervisor.spawn(_see_through(request))
+    return request
+
+
+def find(caller: Caller, session_id: int) -> PendingCommand | None:
+    request = _requests.get(session_id)
+    return request if request and request.permit.belongs_to(caller) else None
+
+
+async def wait(request: PendingCommand, seconds: float) -> bool:
+    """Wait for the owner, and say whether the request is settled."""
+    deadline = time.monotonic() + seconds
+    while not (request.settled.is_set() or calls.hung_up()) and (left := deadline - time.monotonic()) > 0:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(request.settled.wait(), min(left, 0.25))
+    return request.settled.is_set()
+
+
+async def withdraw(request: PendingCommand, why: str) -> bool:
+    """Take a request out of the queue, unless its answer is being acted on already."""
+    return await pools.database(sources.withdraw, request.approval.public_id, why)
+
+
+def waiting_reply(request: PendingCommand) -> dict[str, Any]:
+    approval = request.approval
+    return {
+        "output": "",
+        "session_id": request.session_id,
+        "approval": queue.for_client(approval),
+        "note": f"It has not started: the owner must approve it. {approval.reason} Give the user the url, "
+        "then wait with write_stdin. Do not send it again.",
+    }
+
+
+def never_started(caller: Caller, session_id: int) -> Approval | None:
+    """Find the request of a session that got no yes, among the client's latest. This outlasts a restart."""
+    own = Approval.objects.filter(client=caller.name, source=Approval.WORKBENCH).order_by("-id")[:1000]
+    found = [pk for pk, links in own.values_list("pk", "links") if links["session_id"] == session_id]
+    return Approval.objects.filter(pk__in=found, state__in=(State.DENIED, State.LAPSED, State.WITHDRAWN)).first()
+
+
+def _rights(permit: Permit) -> list[str]:
+    started = [] if permit.terms.shell else [f"The program is {permit.program}."]
+    return [encodable(each) for each in (*started, *permit.rights(), "The client can type to it while it runs.")]
+
+
+@transaction.atomic
+def _enqueue(permit: Permit, rights: list[str]) -> Approval:
+    root = Root.objects.filter(pk=permit.root_id).first() if permit.exact_rule() else None
+    lapses_at = timezone.now() + WAIT
+    approval = Approval(
+        source=Approval.WORKBENCH,
+        client=permit.caller.name,
+        command=permit.line,
+        folder=encodable(permit.workdir),
+        reason=permit.why_ask,
+        rights=rights,
+        rule=f"let any client of {root.path} run exactly this there, unasked, with these rights" if root else "",
+        links={"session_id": sessions.reserve_id()},
+        approve_by=lapses_at,
+        lapses_at=lapses_at,
+    )
+    sources.ask_for(permit.caller, approval, likeness=_likeness(permit))
+    return approval
+
+
+def _likeness(permit: Permit) -> str:
+    """Say what another line must share with this one for a yes with `--for` to cover it."""
+    if permit.terms.ask:
+        return ""
+    terms, reach = permit.terms, permit.reach
+    rights = (permit.level, terms.network, terms.read_protected, terms.git_config)
+    folders = (terms.read_folders, terms.write_folders, sorted(reach.writable))
+    return repr((repository.top_of(permit.workdir), permit.root_id, rights, folders))
+
+
+async def _see_through(request: PendingCommand) -> None:
+    watcher = asyncio.create_task(_withdraw_once_changed(request))
+    try:
+        while (answer := await sources.next_answer(request.approval.public_id)).is_open:
+            await _obey(request, answer)
+    except asyncio.CancelledError:
+        with suppress(DatabaseError):
+            await withdraw(request, "The bridge stopped.")
+        raise
+    finally:
+        watcher.cancel()
+        del _requests[request.session_id]
+        _waiting_by_client[request.permit.caller.id] -= 1
+        request.settled.set()
+
+
+async def _obey(request: PendingCommand, answer: Approval) -> None:
+    state, note = State.DENIED, ""
+    if answer.choice != Choice.DENY:
+        try:
+            permit = await pools.slow(_as_shown, request)
+            if answer.choice == Choice.ALWAYS and (rule := permit.exact_rule()):
+                note = f"Rule {(await pools.database(rules.remember, rule)).pk} is made, to {answer.rule}."
+            await sessions.start(permit.approved(), tty=request.tty, session_id=request.session_id)
+            state = State.APPROVED
+        except Exception as problem:
+            if not isinstance(problem, BridgeError):
+                logger.exception("%s could not be started.", answer)
+            error = failures.explain(problem)
+            if error.code in ("too_many_processes", "invalid_value"):
+                why = f"{note} {error.cause} Answer it again once that is no longer so.".strip()
+                return await failures.persist(sources.hand_back, answer.public_id, why)
+            state, note = State.WITHDRAWN, f"{note} {error.cause}".strip()
+    await failures.persist(sources.close, answer.public_id, state, note)
+    return None
+
+
+async def _withdraw_once_changed(request: PendingCommand) -> None:
+    with listening(supervisor.config_changed) as listener:
+        while True:
+            with suppress(DatabaseError):
+                try:
+                    await pools.slow(_as_shown, request)
+                except BridgeError as error:
+                    await withdraw(request, error.cause)
+            await listener.wait()
+
+
+def _as_shown(request: PendingCommand) -> Permit:
+    """Decide on the command afresh, and raise unless it would run just as the owner was shown."""
+    then = request.permit
+    switches.may_run(then.caller)
+    now = permits.issue(then.caller, then.line, then.workdir, network=then.asks_for_network, timeout=then.timeout)
+    same_start = (now.workdir, now.program, now.arguments) == (then.workdir, then.program, then.arguments)
+    if not same_start or _rights(now) != request.approval.rights:
+        raise BridgeError("approval_lapsed", "Its folder, program or rights are no longer those that were shown.")
+    return now

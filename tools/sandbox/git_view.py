@@ -1,0 +1,221 @@
+"""A stand-in is a tracked file as git's index has it, shown in place of the real one.
+
+A command could get that content from git anyway. With it in place, git sees no change that it might commit.
+
+A root's repository may lie outside it: the root is a worktree or a submodule, or lies below the top.
+
+Git in the sandbox must leave masks alone. Each repository gets lists of its own, which name just its masks.
+"""
+
+import glob
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from tools.access import git_folders, stand_in_text
+from tools.access.paths import PathAccess
+from tools.commands import process
+from tools.fs import repository, safe_open, trees
+from tools.fs.paths import is_inside
+from tools.sandbox import launcher, levels, policy, scratch
+from tools.sandbox.mounts import OWN, FileSystem, Mount, enclose, identity
+from tools.sandbox.policy import inside_any
+
+MAX_FILES = 50_000
+_MAX_INDEX_BYTES = 32 * 1024 * 1024
+
+
+class StandInTree:
+    """This folder of stand-ins lasts for as long as anything refers to it."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="tracked-", dir=scratch.top())
+        weakref.finalize(self, trees.remove, self.path)
+
+
+@dataclass(frozen=True)
+class Checkout:
+    top: str
+    own: str
+    """This git folder holds its index."""
+    common: str
+    """This one holds its objects and configuration. They differ for a worktree."""
+
+    @classmethod
+    def at(cls, top: str) -> "Checkout | None":
+        """Find the repository whose `.git` lies directly in a folder. A client may have written that `.git`."""
+        dot = os.path.join(top, ".git")
+        own = os.path.realpath(dot) if os.path.isdir(dot) else git_folders.named_in(dot, "gitdir: ")
+        if not own or not git_folders.is_git_folder(own):
+            return None
+        return cls(top, own, git_folders.named_in(os.path.join(own, "commondir")) or own)
+
+    def may_track(self, names: Iterable[str]) -> bool:
+        """Tell cheaply whether the index could hold any of these files, or anything in these folders."""
+        with suppress(OSError), safe_open.open_file(os.path.join(self.own, "index")) as file:
+            index = file.read(_MAX_INDEX_BYTES)
+            # Version 4 shortens its names, and a split index keeps most of them in another file.
+            is_plain = index[4:8] in (b"\0\0\0\2", b"\0\0\0\3") and not glob.glob("sharedindex.*", root_dir=self.own)
+            return not is_plain or any(os.fsencode(name) + end in index for name in names for end in (b"\0", b"/"))
+        return False
+
+    def stand_ins(self, names: list[str], *, beside: bool) -> StandInTree | None:
+        """Write out the tracked files at and below these names, or else all those `beside` them.
+
+        Those beside come with an empty place for each name, to mount on. It gives None if git fails, or for too many.
+        """
+        version, starts = None, tuple(f"{name}/" for name in names)
+        places = tuple(name + "/" * os.path.isdir(os.path.join(self.top, name)) for name in names if beside)
+        with suppress(OSError):
+            status = os.lstat(os.path.join(self.own, "index"))
+            version = (status.st_ino, status.st_size, status.st_ctime_ns)
+        try:
+            every = _entries(self, version)
+            wanted = tuple(each for each in every if (each.partition("\t")[2] + "/").startswith(starts) != beside)
+            return _tree(self, wanted, places, scratch.top()) if len(wanted) <= MAX_FILES else None
+        except OSError:
+            return None
+
+
+@lru_cache(maxsize=4)
+def _entries(repository: Checkout, _version: object) -> list[str]:
+    """List the index's entries, each with its mode and content's id, then a tab and its name."""
+    listed = os.fsdecode(_git(repository, StandInTree(), ["ls-files", "--stage", "-t", "-z"]))
+    return [entry for entry in listed.split("\0") if entry.startswith("H ")]
+
+
+@lru_cache(maxsize=8)
+def _tree(repository: Checkout, entries: tuple[str, ...], places: tuple[str, ...], _in_folder: str) -> StandInTree:
+    tree = StandInTree()
+    for path in (os.path.join(tree.path, place) for place in places):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if not path.endswith("/"):
+            os.close(os.open(path, os.O_CREAT, 0o600))
+    if names := "".join(entry.partition("\t")[2] + "\0" for entry in entries):
+        _git(repository, tree, ["checkout-index", "-z", "--stdin"], os.fsencode(names))
+    return tree
+
+
+def _git(repository: Checkout, tree: StandInTree, arguments: list[str], given: bytes = b"") -> bytes:
+    """Run git where it sees only the repository, since a client may have written its configuration."""
+    system, out = FileSystem.minimal(), f"{OWN}/tree"
+    system.show(repository.common)
+    system.show(repository.own)
+    system.mounts[out] = Mount(tree.path, writable=True)
+    quietly = ["/bin/sh", "-c", 'exec git -c core.fsmonitor=false -c core.bare=false "$@" 2>/dev/null', "git"]
+    variables = {"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_DIR": repository.own, "GIT_WORK_TREE": out}
+    grants = [("/", launcher.READ), ("/dev/null", launcher.DEVICE), (out, launcher.WRITE)]
+    orders = process.SpawnSpec([*quietly, *arguments], "/", variables, False, grants, False)
+    bubblewrap = levels.bubblewrap()
+    worked, said = process.run(enclose(orders, bubblewrap, system), given) if bubblewrap else (False, b"")
+    if not worked:
+        raise OSError(f"git {arguments[0]} failed.")
+    return said
+
+
+def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
+    """Find the repository of a root, if its git folder lies outside the root and belongs to it beyond doubt."""
+    top = root
+    while not os.path.lexists(os.path.join(top, ".git")):
+        top = os.path.dirname(top)
+        if is_inside(policy.owners_home(), top):  # A repository of dotfiles is no project's.
+            return None
+    repository = Checkout.at(top)
+    if not repository or is_inside(repository.common, root) or path_access.hides(repository.common, is_folder=True):
+        return None
+    # A client can write anything in a root, so what lies in one can vouch for nothing beyond it.
+    holders = [each.real for each in path_access.every_root if is_inside(repository.own, each.real)]
+    if not all(is_inside(repository.common, holder) for holder in holders):
+        return None
+    return repository if _names_its_top(repository) and git_folders.is_git_folder(repository.common) else None
+
+
+def _names_its_top(repository: Checkout) -> bool:
+    """Tell whether the git folder points back. A client can write a `.git` file, but not the folder that it names."""
+    dot = os.path.join(repository.top, ".git")
+    if repository.own != repository.common:
+        is_worktree = os.path.dirname(repository.own) == os.path.join(repository.common, "worktrees")
+        return is_worktree and git_folders.named_in(os.path.join(repository.own, "gitdir")) == dot
+    settings = git_folders.settings(git_folders.read(os.path.join(repository.own, "config")))
+    tops = (git_folders.path_in(each.value, repository.own) for each in settings if each.name == "core.worktree")
+    return repository.own == dot or repository.top in map(os.path.realpath, tops)
+
+
+def fill_in(system: FileSystem, repository: Checkout) -> StandInTree | None:
+    """Show stand-ins for the tracked files beside the root, or git would take them for deleted.
+
+    If that cannot be done, the repository is taken out of sight, and it gives None.
+    """
+    top = repository.top
+    system.show(os.path.join(top, ".git"))
+    below = [path for path in system.mounts if is_inside(path, top) and _is_first_below(system, path, top)]
+    names = sorted({os.path.relpath(path, top) for path in below})
+    tree = repository.stand_ins(names, beside=True)
+    if tree and all(identity(os.path.join(tree.path, name)) for name in names):
+        system.mounts[top] = Mount(tree.path)
+        return tree
+    for path in [path for path in system.mounts if is_inside(path, os.path.join(top, ".git"))]:
+        del system.mounts[path]
+    return None
+
+
+def _is_first_below(system: FileSystem, path: str, top: str) -> bool:
+    return not is_inside(system.holder(os.path.dirname(path)) or "/", top)
+
+
+MAX_FUTURE_REPOSITORIES = 50
+
+_MARK = f"'stand-in: {stand_in_text.MARK}'"
+_IS_NEWLY_MARKED = f"grep -qsF {_MARK} -- %f && ! git cat-file blob :%f 2>/dev/null | grep -qF {_MARK}"
+_REFUSE = "echo %f is a copy of a stand-in. Remove it, or the line in it that says so. >&2; exit 1"
+FILTER = [
+    # Forced to add a stand-in, git gets the tracked content, or fails.
+    ("filter.protected.clean", f"if grep -qF {_MARK} -- %f; then git cat-file blob :%f; else cat; fi"),
+    ("filter.protected.smudge", "cat"),
+    ("filter.protected.required", "true"),
+    ("filter.copied.clean", f"if {_IS_NEWLY_MARKED}; then {_REFUSE}; fi; cat"),
+    ("filter.copied.smudge", "cat"),
+    ("filter.copied.required", "true"),
+]
+
+
+def by_git_folder(masked: Iterable[str], roots: Iterable[str]) -> dict[str, list[str]]:
+    """Give a pattern for each git folder, with those of its masks.
+
+    For a mask that lies in no repository, each folder above it may become one.
+    """
+    present: dict[str, list[str]] = {}
+    future: dict[str, list[str]] = {}
+    for path in masked:
+        top = repository.top_of(os.path.dirname(path))
+        if top and (found := Checkout.at(str(top))):
+            present.setdefault(found.own, []).append(_from(top, path))
+            continue
+        for folder in Path(path).parents:
+            if inside_any(str(folder), roots):
+                future.setdefault(str(folder / ".git"), []).append(_from(folder, path))
+    present |= {folder: future[folder] for folder in sorted(future, key=len)[:MAX_FUTURE_REPOSITORIES]}
+    return {_escaped(folder): patterns for folder, patterns in present.items()}
+
+
+def names_of_copies(masked: list[str]) -> list[str]:
+    """Give patterns for the names that a copy of a stand-in is likely to have, in any folder."""
+    names = sorted({os.path.basename(path) for path in masked if "/.git/" not in path and not os.path.isdir(path)})
+    if any(map(os.path.isdir, masked)):
+        names.append("HIDDEN.txt")
+    return [f"**/{_escaped(name)}{ending}" for name in names for ending in ("", ".*")]
+
+
+def _from(top: Path, path: str) -> str:
+    return "/" + _escaped(os.path.relpath(path, top))
+
+
+def _escaped(path: str) -> str:
+    """A list of attributes cannot hold white space in a pattern, so any character stands in for that."""
+    return re.sub(r"\s", "?", re.sub(r"([*?\[\\])", r"\\\1", path), flags=re.ASCII)

@@ -1,0 +1,388 @@
+"""Telling a command's own files from secrets that the owner makes while it runs.
+
+Nothing says who wrote a file. But one that holds only what the client typed, or could read, is no secret from it.
+
+A mask is a read-only mount that hides a protected file or folder from a command.
+
+A secret that appears while a command runs is masked in its running sandbox, so that a server need not be ended.
+
+A mask goes when the host replaces the file under it, as an editor does. That file is masked again in the same way.
+"""
+
+import glob
+import json
+import logging
+import os
+import re
+import sqlite3
+import stat
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+import psutil
+
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
+from hermesbridge.storage import data_folder
+from tools.access import clients_own, git_folders, git_index, secret_content, stand_in_text
+from tools.access.paths import PathAccess
+from tools.changes import store
+from tools.fs import credential_names
+from tools.fs.paths import fold, is_inside
+from tools.sandbox import mounts
+from tools.sandbox.git_guard import made_by_commands
+from tools.sandbox.git_view import Checkout, StandInTree
+from tools.sandbox.home import PrivateHome
+from tools.sandbox.mounts import FileSystem, Identity, Mount, identity
+from tools.scanner.scanner import Survey
+
+MAX_KNOWN_CHARACTERS = 2_000_000
+
+_QUOTING = re.compile(r"\\[nrt]|[\s\"'\\]")
+
+
+class OwnFiles:
+    def __init__(self, line: str) -> None:
+        self._line, self._known, self._lock = line, "", threading.Lock()
+        self.learn([line, stand_in_text.FOLDER])
+
+    def learn(self, texts: Iterable[str]) -> None:
+        """Note what the client has typed, or can read."""
+        with self._lock:
+            self._known = (self._known + "".join(map(_bare, texts)))[:MAX_KNOWN_CHARACTERS]
+
+    def claim_whole(self, real: str) -> bool:
+        """Note a file with a protected name as the client's own, if it is."""
+        data = secret_content.read(real)
+        if not secret_content.is_all_of(real, data):
+            return False
+        text, known = data.decode(errors="replace"), self._known + _bare(_templates_beside(real))
+        if not all(_bare(piece) in known for piece in re.split(r"[=\n]", text)) and not self._is_a_copy(real, data):
+            return False
+        clients_own.add(real, [clients_own.digest(data)])
+        self.learn([text])
+        return True
+
+    def claim_secrets(self, real: str, secrets: frozenset[str]) -> bool:
+        """Note the keys and tokens in a file as the client's own, if they all are."""
+        if not all(_bare(secret) in self._known for secret in secrets):
+            return False
+        clients_own.add(real, secrets)
+        return True
+
+    def _is_a_copy(self, real: str, data: bytes) -> bool:
+        """Tell whether the line names it, and undo has its content from a file that is not protected."""
+        if os.path.basename(real) in self._line:
+            with suppress(OSError, sqlite3.Error), store.opened(data_folder.folder()) as opened:
+                return opened.has(clients_own.digest(data))
+        return False
+
+
+def _bare(text: str) -> str:
+    return _QUOTING.sub("", text)
+
+
+def _templates_beside(real: str) -> str:
+    """Give the text of files such as `.env.example`, apart from any that holds a token."""
+    folder, texts = os.path.dirname(real), []
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if credential_names.is_template(fold(name)) and not secret_content.in_file(os.path.join(folder, name)):
+                texts.append(secret_content.decoded(secret_content.read(os.path.join(folder, name))))
+    return "".join(texts)
+
+
+MAX_MASKS = 500
+"""Bubblewrap's time grows faster than the number of its mounts."""
+
+_IN_A_NODE_PACKAGE = re.compile(r"(.*/node_modules/(?:@[^/]+/)?[^/]+)/.")
+_IN_A_PYTHON_PACKAGE = re.compile(r"(.*/site-packages)/(.+)")
+
+
+class Masks:
+    """These are one command's masks."""
+
+    def __init__(self, home: PrivateHome) -> None:
+        self.hidden: list[str] = []
+        self.trees: list[StandInTree] = []
+        self.own = OwnFiles(home.permit.line)
+        self._home = home
+        self._public: set[str] = set()
+
+    def put_on(self, system: FileSystem, found: Survey, path_access: PathAccess) -> None:
+        """Mask what is protected among the things that a survey found."""
+        for path in found.holders:  # A build copies the public keys of the source into its output.
+            self._public |= secret_content.in_file(path) - path_access.secrets_in(path)
+        self.own.learn(self._public)
+        wanted = self.wanted(found, path_access, claims=False) | dict.fromkeys(found.unlisted, False)
+        paths: list[str] = []
+        for path in sorted(wanted, key=lambda each: each.split("/")):
+            is_covered = bool(paths) and is_inside(path, paths[-1])
+            if not is_covered and may_cover(system, path):
+                paths.append(path)
+        _require_few(paths)
+        tracked = _stand_ins(system, paths, self.trees)
+        for path in paths:
+            if tracked.get(path) == path:
+                continue
+            self.hidden.append(path)
+            for below in [each for each in system.incidental if is_inside(each, path)]:
+                system.mounts.pop(below, None)
+            if path in tracked:
+                system.mounts[path] = Mount(tracked[path])
+            elif os.path.isdir(path) and any(each.startswith(f"{path}/") for each in system.mounts):
+                system.mounts[path] = Mount(None)  # Only there can places be made for the mounts below.
+            else:
+                system.mounts[path] = Mount(self.stand_in(path, is_settings=wanted[path]))
+
+    def wanted(self, found: Survey, path_access: PathAccess, *, claims: bool) -> dict[str, bool]:
+        """Give the real paths to mask, each with whether it is a file of settings, which loses only its secrets.
+
+        `claims` means that these have changed since the command began, so that they may be its own.
+        """
+        wanted, own = {}, set()
+        for path in found.suspects:
+            # A branch may be named like a protected file.
+            if "/.git/" in path or not path_access.hides(path, os.path.isdir(path)) or _is_published(path):
+                continue
+            real = os.path.realpath(path)
+            if (content := clients_own.content_of(real)) is not None:
+                self.own.learn([content.decode(errors="replace")])
+                own.add(real)
+            elif claims and real not in self.hidden and self.own.claim_whole(real):
+                own.add(real)
+            else:
+                wanted[real] = False
+        for path in set(found.holders) - own - wanted.keys():
+            secrets = path_access.secrets_in(path)
+            may_be_own = secrets <= self._public or (claims and path not in self.hidden)
+            if secrets and not (may_be_own and self.own.claim_secrets(path, secrets)):
+                wanted[path] = secret_content.is_settings_file(path)
+        return wanted
+
+    def stand_in(self, path: str, *, is_settings: bool) -> str:
+        """Write what is shown in place of a path, and give where that lies on the host."""
+        if os.path.isdir(path):
+            folder = os.path.join(self._home.copies, "stand-in-folder")
+            if not os.path.isdir(folder):
+                os.mkdir(folder)
+                self._home.write(os.path.join("stand-in-folder", "HIDDEN.txt"), stand_in_text.FOLDER)
+            return folder
+        text = stand_in_text.of_settings(path) if is_settings else stand_in_text.of_hidden_file(path)
+        name = f"stand-in-{clients_own.digest(text.encode())}"
+        if not os.path.exists(os.path.join(self._home.copies, name)):
+            self._home.write(name, text)
+            self.own.learn([text])
+        return os.path.join(self._home.copies, name)
+
+    def hide_from_git(self, paths: list[str]) -> None:
+        """Add masks to those that the running command's git leaves alone."""
+        self.hidden = list(dict.fromkeys([*self.hidden, *paths]))
+        self._home.write_git_settings(self.hidden)
+
+
+def may_cover(system: FileSystem, path: str) -> bool:
+    """A command can make a link with a protected name, which must not be able to hide a whole mount."""
+    is_a_whole_mount = (
+        path in system.mounts and path not in system.incidental and not secret_content.is_settings_file(path)
+    )
+    return not is_a_whole_mount and system.shows(path) and identity(path) is not None
+
+
+def _require_few(paths: list[str]) -> None:
+    if len(paths) > MAX_MASKS:
+        raise BridgeError(
+            "too_large",
+            f"The roots hold {len(paths):,} protected files, such as {clip(paths[-1], 300)}. "
+            f"The sandbox hides at most {MAX_MASKS}.",
+            f"The owner can protect their folder as a whole, or spare it with a ! pattern, in protected_patterns "
+            f"(`{program.NAME} config show`).",
+            status=413,
+        )
+
+
+def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -> dict[str, str]:
+    """Find a stand-in for each path that git tracks. With any other there, git would see a change.
+
+    What a command has itself cloned or checked out stands for itself, so that the command can remove it again.
+    """
+    by_top: dict[str, list[str]] = {}
+    for path in paths:
+        top = os.path.dirname(path)
+        while top != "/" and not os.path.lexists(os.path.join(top, ".git")):
+            top = os.path.dirname(top)
+        by_top.setdefault(top, []).append(os.path.relpath(path, top))
+    found = {}
+    for top, names in by_top.items():
+        repository = Checkout.at(top)
+        if not repository or not all(map(system.shows, (repository.own, repository.common))):
+            continue
+        if repository.may_track(names) and (tree := repository.stand_ins(names, beside=False)):
+            trees.append(tree)
+            is_new = (repository.own, identity(repository.own)) in made_by_commands
+            for name in names:
+                path, stand_in = os.path.join(top, name), os.path.join(tree.path, name)
+                if identity(stand_in) and os.path.isdir(stand_in) == os.path.isdir(path):
+                    found[path] = path if is_new and _is_same(path, stand_in) else stand_in
+    return found
+
+
+def _is_same(path: str, other: str) -> bool:
+    return 0 < len(data := git_folders.read(path)) < git_folders.MAX_BYTES and data == git_folders.read(other)
+
+
+def _is_published(path: str) -> bool:
+    """Tell whether a file came with an installed package, as a test's key does.
+
+    A mask there would keep the package from being removed. No command can move a masked file into a package.
+    """
+    if found := _IN_A_NODE_PACKAGE.match(path):
+        return os.path.isfile(os.path.join(found[1], "package.json"))
+    if found := _IN_A_PYTHON_PACKAGE.match(path):
+        return _is_recorded(found[1], found[2], os.stat(found[1]).st_mtime_ns)
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _is_recorded(folder: str, name: str, _version: int) -> bool:
+    records = (git_folders.read(os.path.join(folder, each)) for each in glob.glob("*-info/RECORD", root_dir=folder))
+    return any(b"\n" + os.fsencode(name) + b",sha256=" in b"\n" + record for record in records)
+
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 0.2
+READ_SECONDS = 0.1
+CHECKOUT_SECONDS = 10
+"""A checkout writes its files before the index that shows them to be tracked. It is given this long."""
+MOUNT_SECONDS = 10
+_REST = 3
+"""After a look, the next waits at least this many times as long as that took."""
+_MOUNTER = os.path.join(os.path.dirname(__file__), "mounter.py")
+
+Version = tuple[int, int]
+
+
+class LateMasks:
+    def __init__(self, put_on: Masks, system: FileSystem, look: Callable[[float], Survey], found: Survey) -> None:
+        """Take what a survey found as dealt with. `look` gives another, after reading files for so many seconds."""
+        self._masks, self._system, self._look = put_on, system, look
+        self._settled = {path: _version(path) for path in (*found.suspects, *found.holders)}
+        self._seen: set[str] = set()
+        self._just_masked: list[str] = []
+        self._look_at = 0.0
+        self._inside: psutil.Process | None = None
+
+    def catch_up(self, bubblewrap_id: int, path_access: PathAccess) -> str:
+        """Mask what has appeared. Give a path that could not be put out of reach, if there is one."""
+        if time.monotonic() < self._look_at or not (inside := self._process_inside(bubblewrap_id)):
+            return ""
+        # A process that was only just reading a file when it was masked has finished by now.
+        just_masked, self._just_masked = self._just_masked, []
+        if just_masked and (followed := _open_for_reading(inside, just_masked)):
+            return followed
+        changed, wanted = self.claim(path_access, READ_SECONDS)
+        exposed = [path for path in wanted if _is_seen_by(inside, path) and not _came_with_git_or_a_package(path)]
+        self._settled |= {path: version for path, version in changed.items() if os.path.realpath(path) not in exposed}
+        # A new file has one look's time, in which a command that has just made a key can use it.
+        due = [path for path in exposed if path in self._seen or path in self._masks.hidden]
+        due = [path for path in due if not git_index.is_being_written(path, time.time() - CHECKOUT_SECONDS)]
+        self._seen = set(exposed)
+        if not due:
+            return ""
+        if len({*self._masks.hidden, *due}) > MAX_MASKS:
+            return due[0]
+        try:
+            self._cover(inside, {path: wanted[path] for path in due})
+        except (OSError, subprocess.SubprocessError) as error:
+            if not inside.is_running() or inside.status() == psutil.STATUS_ZOMBIE:
+                return ""
+            logger.warning("%s could not be hidden from a running command: %s", due[0], getattr(error, "stderr", error))
+            return due[0]
+        self._just_masked = due
+        return ""
+
+    def claim(self, path_access: PathAccess, seconds: float) -> tuple[dict[str, Version | None], dict[str, bool]]:
+        """Give what has changed, and those of it that must be hidden. The rest is noted as the command's own."""
+        found = self._look(seconds)
+        self._look_at = time.monotonic() + _REST * found.seconds
+        versions = {path: _version(path) for path in (*found.suspects, *found.holders)}
+        changed = {path: version for path, version in versions.items() if self._settled.get(path) != version}
+        suspects = [path for path in found.suspects if path in changed]
+        holders = [path for path in found.holders if path in changed]
+        wanted = self._masks.wanted(replace(found, suspects=suspects, holders=holders), path_access, claims=True)
+        return changed, {path: is_settings for path, is_settings in wanted.items() if self._may_cover(path)}
+
+    def _may_cover(self, path: str) -> bool:
+        return path in self._masks.hidden or may_cover(self._system, path)
+
+    def _process_inside(self, bubblewrap_id: int) -> psutil.Process | None:
+        """Find the sandbox's first process, once its file system is set up."""
+        with suppress(psutil.Error):
+            for process in () if self._inside else psutil.Process(bubblewrap_id).children():
+                if os.path.isdir(f"/proc/{process.pid}/root{mounts.SETTINGS}"):
+                    self._inside = process
+        return self._inside
+
+    def _cover(self, inside: psutil.Process, wanted: dict[str, bool]) -> None:
+        orders = []
+        for path, is_settings in wanted.items():
+            if found := identity(path):
+                stand_in = self._masks.stand_in(path, is_settings=is_settings)
+                orders.append((os.path.join(mounts.SETTINGS, os.path.basename(stand_in)), path, found[1]))
+        self._masks.hide_from_git(list(wanted))
+        words = [sys.executable, "-I", "-S", _MOUNTER, str(inside.pid)]
+        subprocess.run(words, input=json.dumps(orders).encode(), capture_output=True, timeout=MOUNT_SECONDS, check=True)
+
+
+def _version(path: str) -> Version | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _is_seen_by(process: psutil.Process, real: str) -> bool:
+    try:
+        return _identity_of(f"/proc/{process.pid}/root{real}") == identity(real)
+    except PermissionError:  # The command can open again a folder that it has closed.
+        return True
+    except OSError:
+        return False
+
+
+def _came_with_git_or_a_package(real: str) -> bool:
+    """A package that is being installed does not show yet which files are its own."""
+    if "/node_modules/" in real or "/site-packages/" in real:
+        return True
+    data = secret_content.read(real)
+    return secret_content.is_all_of(real, data) and git_index.has(real, data)
+
+
+def _open_for_reading(inside: psutil.Process, paths: list[str]) -> str:
+    """Find a file that a process opened before it was masked, and so would still read what is saved in it."""
+    by_identity = {identity(path): path for path in paths}
+    processes = []
+    with suppress(psutil.Error):
+        processes = inside.children(recursive=True)
+    for process in processes:
+        with suppress(OSError):
+            for link in os.scandir(f"/proc/{process.pid}/fd"):
+                with suppress(OSError):
+                    path = by_identity.get(_identity_of(link.path))
+                    if path and not link.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                        return path
+    return ""
+
+
+def _identity_of(path: str) -> Identity:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino

@@ -1,0 +1,242 @@
+"""This module finds what the programs on PATH, and git, need to read.
+
+A policy says what a confined command may read and write, whichever system enforces it.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from tools.access import paths
+from tools.access.paths import PathAccess, data_folders, hermes_homes
+from tools.commands import rules
+from tools.commands.rules import CachedRule
+from tools.fs.links import links_on_the_way
+from tools.fs.paths import is_inside
+from tools.shell import environment
+
+_MAX_ENTRIES = 1000
+# A folder with one of these is a toolchain and nothing else.
+_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims")
+# Elsewhere only these are taken, since what holds a `bin` may hold credentials too, as ~/.cargo does.
+_PARTS = (
+    *("lib", "lib64", "libexec", "include", "share", "etc", "opt", "Cellar"),
+    *("versions", "tools", "registry", "git", "pkg"),
+)
+INSTALLED = (
+    *(".pyenv/versions", ".nvm/versions", ".rustup", ".asdf/installs", ".local/share/mise/installs"),
+    *(".local/share/fnm/node-versions", ".volta/tools", ".sdkman/candidates", ".rbenv/versions"),
+)
+"""Version managers keep toolchains in these folders of the home, and a project may link to any of them."""
+DOWNLOADED = {
+    ".local/share/uv/python": ("[!.]*",),
+    ".cache/node/corepack": ("*/*/*",),
+    ".cache/ms-playwright": ("[!._]*",),
+    ".cache/puppeteer": ("*/*",),
+    ".cache/Cypress": ("*",),
+}
+"""Tools are downloaded to these. A private home links to each entry that matches, so that more can be added."""
+PACKAGES = ("go/pkg/mod", ".cargo/registry", ".cargo/git", ".m2/repository")
+"""A build can use these caches read-only, unless it has to add to them."""
+REWRITTEN = (".cache/pip", ".cache/uv", ".cache/go-build", ".cache/yarn", ".cache/pnpm", ".npm/_cacache")
+"""These caches can be read where they are, but their tools fail without one that they can write."""
+_GIT_PATH = re.compile(
+    r"^[ \t]*(path|excludesfile|attributesfile|hookspath|template(?:dir)?)\s*+=\s*+\"?([^\"#;\n]+)", re.I | re.M
+)
+
+
+def owners_home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
+def in_the_home() -> list[str]:
+    """List the toolchains and package caches that any command may read."""
+    top = owners_home()
+    paths = (os.path.join(top, name) for name in (*INSTALLED, *DOWNLOADED, *PACKAGES, *REWRITTEN))
+    return list(filter(os.path.exists, paths))
+
+
+def beside(folder: str) -> list[str]:
+    """List a folder of programs and the rest of its installation."""
+    above, name = os.path.split(folder)
+    if name not in ("bin", "sbin", "shims") or (owners_home() + "/").startswith(above.rstrip("/") + "/"):
+        return [folder]
+    if above == os.path.join(owners_home(), ".local"):  # Its `share` is every application's data.
+        return [folder, os.path.join(above, "lib")]
+    if any(os.path.exists(os.path.join(above, mark)) for mark in _MARKS):
+        return [above]
+    parts = [os.path.join(above, part) for part in _PARTS]
+    if os.path.exists(os.path.join(folder, "rustup")):
+        parts.append(os.environ.get("RUSTUP_HOME") or os.path.join(owners_home(), ".rustup"))
+    return [folder, *parts]
+
+
+def linked_from(folder: str, resolve: Callable[[str], list[str]]) -> set[str]:
+    """Find the other `bin` folders that a folder's programs are links into, as a venv's python is.
+
+    `resolve` gives a link's target, or nothing for a link that cannot be trusted.
+    """
+    found: set[str] = set()
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in islice(entries, _MAX_ENTRIES):
+            if entry.is_symlink() and os.path.isfile(entry.path) and os.access(entry.path, os.X_OK):
+                found.update(map(os.path.dirname, resolve(entry.path)))
+    return {each for each in found if os.path.basename(each) == "bin"}
+
+
+def in_config_home(name: str) -> str:
+    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), name)
+
+
+def git_configuration() -> list[str]:
+    """List the owner's files of git configuration. The rest of ~/.config/git may hold stored credentials."""
+    main = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
+    return [main, in_config_home("git/config")]
+
+
+def named_by_git(configuration: str) -> Iterator[tuple[str, bool]]:
+    """Give the files that a configuration names, and whether each is configuration too."""
+    with suppress(OSError), open(configuration, encoding="utf-8", errors="surrogateescape") as file:
+        for key, value in _GIT_PATH.findall(file.read(256 * 1024)):
+            path, is_included = os.path.expanduser(value.strip()), key.lower() == "path"
+            if is_included or os.path.isabs(path):
+                yield os.path.normpath(os.path.join(os.path.dirname(configuration), path)), is_included
+
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap", "/proc", "/sys")
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
+
+
+@dataclass(frozen=True)
+class OpenFolders:
+    """These are the folders that a client's roots open to a command, and those inside them that they do not."""
+
+    readable: frozenset[str]
+    writable: frozenset[str]
+    shut: frozenset[str]
+    frozen: frozenset[str]
+
+    @classmethod
+    def of(cls, path_access: PathAccess) -> "OpenFolders":
+        roots = [root for root in path_access.roots if not path_access.hides(root.real, is_folder=True)]
+        every = path_access.every_root
+        shut = {*data_folders(), *hermes_homes(), *(root.real for root in every if not root.enabled)}
+        return cls(
+            readable=frozenset(root.real for root in roots),
+            writable=frozenset(root.real for root in roots if root.allows_commands),
+            shut=frozenset(shut),
+            frozen=frozenset(shut | {root.real for root in every if not root.allows_commands}),
+        )
+
+    def covers(self, earlier: "OpenFolders") -> bool:
+        """Tell whether all that was open then still is."""
+        pairs = (
+            (earlier.readable, self.readable, self.shut - earlier.shut),
+            (earlier.writable, self.writable, self.frozen - earlier.frozen),
+        )
+        return all(
+            any(is_inside(folder, each) for each in now) and not any(is_inside(hole, folder) for hole in new_holes)
+            for then, now, new_holes in pairs
+            for folder in then
+        )
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Its paths are real, and each stands for all that lies below it. A denial inside an allowed folder wins."""
+
+    read: list[str]
+    write: list[str]
+    deny_read: list[str]
+    deny_write: list[str]
+    network: bool
+    granted: list[str]
+    """The owner opened these by name, as roots or as a rule's folders."""
+    named: list[str]
+    """Programs know the allowed paths by these names, which may lead through links."""
+    changeable: list[str]
+    """A client can have put links in these folders, now or earlier."""
+
+    @classmethod
+    def of(cls, path_access: PathAccess, rule: CachedRule, program: str) -> "Policy":
+        reach, own = OpenFolders.of(path_access), paths.bridge_files()
+        # A root that is read-only now may have been writable when a link was made in it.
+        changeable = [root.real for root in path_access.every_root]
+        changeable += [os.path.realpath(folder) for each in (rule, *rules.current()) for folder in each.write_folders]
+        folders = [*rule.read_folders, *rule.write_folders]
+        configuration, named_by_git = git_files(changeable)
+        needed = [*SYSTEM, *_toolchains(program, changeable), *named_by_git, *configuration * rule.read_protected]
+        needed += map(in_config_home, ("git/ignore", "git/attributes"))
+        granted = [*reach.readable, *resolved(folders, changeable)]
+        write = [*reach.writable, *resolved(rule.write_folders, changeable)]
+        # Only a bridge that runs as root could read these.
+        secrets = [path for path in (*_SYSTEM_SECRETS, *glob.glob("/etc/ssh/*_key")) if os.access(path, os.R_OK)]
+        return cls(
+            read=list(dict.fromkeys([*granted, *resolved(needed, changeable)])),
+            write=[folder for folder in dict.fromkeys(write) if not inside_any(folder, own)],
+            deny_read=[*reach.shut, *secrets * (not rule.read_protected)],
+            deny_write=[*reach.frozen, *own],
+            network=rule.network,
+            granted=granted,
+            named=[*needed, *folders, *environment.owners_path(), *(root.path for root in path_access.roots)],
+            changeable=changeable,
+        )
+
+    def may_read(self, path: str) -> bool:
+        return _depth(path, self.read) > _depth(path, self.deny_read)
+
+    def may_write(self, path: str) -> bool:
+        return _depth(path, self.write) > _depth(path, self.deny_write)
+
+
+def inside_any(path: str, folders: Iterable[str]) -> bool:
+    return _depth(path, folders) >= 0
+
+
+def _depth(path: str, folders: Iterable[str]) -> int:
+    # This is asked hundreds of times for each command, so the cheap test comes first.
+    return max([len(folder) for folder in folders if path.startswith(folder) and is_inside(path, folder)], default=-1)
+
+
+def _toolchains(program: str, changeable: list[str]) -> list[str]:
+    """List the toolchains on PATH, in the home and around the program, and the certificates that they trust."""
+    folders = set(resolved(environment.owners_path(), changeable))
+    folders.update(each for each in resolved([os.path.dirname(program)], changeable) if os.path.basename(each) == "bin")
+    folders = {folder for folder in folders if not inside_any(folder, ("/usr/bin", "/usr/sbin", "/bin", "/sbin"))}
+    folders.update(*(linked_from(folder, lambda link: resolved([link], changeable)) for folder in folders))
+    certificates = filter(None, map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")))
+    around = (path for folder in folders for path in beside(folder))
+    return [program, *around, *in_the_home(), *certificates]
+
+
+def git_files(changeable: list[str]) -> tuple[list[str], list[str]]:
+    """List the owner's files of git configuration, and the other files that those name."""
+    waiting = git_configuration()
+    named: list[str] = []
+    seen: list[str] = []
+    while waiting and len(seen) < 50:
+        seen.append(configuration := waiting.pop())
+        # What a client may have written cannot be allowed to name more to read.
+        if not inside_any(os.path.realpath(configuration), changeable):
+            for path, is_included in named_by_git(configuration):
+                if path not in seen:
+                    (waiting if is_included else named).append(path)
+    return seen, named
+
+
+def resolved(paths: Iterable[str], changeable: list[str]) -> list[str]:
+    """Resolve the links in these paths.
+
+    One that a command could have made is followed only within the folder that it is in.
+    """
+    found = []
+    for path in map(os.path.abspath, paths):
+        real = os.path.realpath(path)
+        holders = (os.path.dirname(link) for link in links_on_the_way(path)) if real != path else ()
+        if all(is_inside(real, folder) for holder in holders for folder in changeable if is_inside(holder, folder)):
+            found.append(real)
+    return found

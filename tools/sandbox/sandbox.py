@@ -1,0 +1,218 @@
+"""A `Confined` sets up one command's sandbox, watches it while the command runs, and checks it afterwards."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from tools.access.paths import PathAccess
+from tools.commands import flagging
+from tools.commands.permits import Permit
+from tools.commands.process import SpawnSpec
+from tools.fs import trees
+from tools.fs.paths import is_inside
+from tools.sandbox import git_guard, git_view, landlock, launcher, levels, masks, mounts, network, scratch
+from tools.sandbox.caps import DeletedFile
+from tools.sandbox.git_guard import GitGuard, Reverted
+from tools.sandbox.home import PrivateHome
+from tools.sandbox.levels import SandboxLevel
+from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
+from tools.sandbox.policy import Policy, inside_any
+from tools.scanner import scanner
+
+FIRST_READ_SECONDS, LAST_READ_SECONDS = 5, 1
+"""Files that are new to the bridge are read for secrets for at most this long before a command, and after it."""
+MAX_SEALED = 30
+"""This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
+
+
+class Sandbox:
+    """This is one command's sandbox. Every method blocks, and none may run beside another."""
+
+    def __init__(self, permit: Permit, process_id: int) -> None:
+        self.permit, self._process_id, terms = permit, process_id, permit.terms
+        self._path_access = PathAccess(permit.caller)
+        self.policy = Policy.of(self._path_access, terms, permit.program)
+        self.system: FileSystem | None = None
+        self.loopback: network.Loopback | None = None
+        self.masks: masks.Masks | None = None
+        self._late_masks: masks.LateMasks | None = None
+        self.reverted: list[Reverted] = []
+        self.flagged: list[str] = []
+        """These files, which other programs run unasked, changed while it ran."""
+        self.unsaved_history: list[str] = []
+        """These git folders are read-only, because undo could not bring them back."""
+        self.guard: GitGuard | None = None
+        self._kept: git_guard.GuardRecord | None = None
+        self._autorun: dict[str, tuple[int, int]] | None = None
+        self._outer = {root: git_view.outer_checkout(root, self._path_access) for root in permit.reach.readable}
+        if permit.level is SandboxLevel.FULL:
+            self._open_outer_repositories()
+        self._is_shared = permit.level is SandboxLevel.FULL and not terms.has_more_rights
+        self.scratch = scratch.shared(permit.caller.id) if self._is_shared else scratch.Scratch()
+        self._copies = tempfile.mkdtemp(prefix="settings-", dir=scratch.top())
+
+    def outer_git_folders(self, *, writable: bool = False) -> list[str]:
+        """List the git folders of the roots that lie outside them."""
+        every = sorted({repository.common for repository in self._outer.values() if repository})
+        return [folder for folder in every if folder in self.policy.write or not writable]
+
+    def _open_outer_repositories(self) -> None:
+        for root, repository in self._outer.items():
+            if repository:
+                self.policy.read.append(repository.common)
+                if root in self.policy.write and not inside_any(repository.common, self.policy.deny_write):
+                    self.policy.write.append(repository.common)
+
+    def enclose(self, orders: SpawnSpec, saved_history: frozenset[str]) -> SpawnSpec:
+        """Give orders that run the same command in its sandbox. `saved_history` has the `.git` that undo covers."""
+        terms, bubblewrap = self.permit.terms, levels.bubblewrap()
+        self.scratch.prepare()
+        found, hides = scanner.Survey(), bool(bubblewrap) and not terms.read_protected
+        if hides or not terms.git_config:
+            tops = {*self.policy.write, *(self.permit.reach.readable if hides else ())}
+            found = scanner.survey(
+                tops, self.policy.deny_read, whole=hides, read_seconds=FIRST_READ_SECONDS if hides else 0
+            )
+            self._autorun = flagging.versions(found.autorun)
+        if not terms.git_config:
+            self.guard = GitGuard(self.policy, found)
+        if bubblewrap:
+            orders = self._in_bubblewrap(orders, bubblewrap, found, saved_history)
+        else:
+            orders = self._in_landlock(orders)
+        if self.guard:
+            self._kept = git_guard.GuardRecord(self.guard, self.permit.caller.name, self._process_id, bool(bubblewrap))
+            self._kept.save()
+        return orders
+
+    def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
+        home = PrivateHome(self.permit, self.policy, self.scratch.home, self._copies, self._copies)
+        grants = landlock.grants(self.policy) + [(path, launcher.READ) for path in (self._copies, *home.authorities())]
+        grants += [(path, launcher.WRITE) for path in (self.scratch.home, orders.environment["TMPDIR"])]
+        return replace(orders, environment=home.variables(orders.environment, []), grants=grants, links=home.links())
+
+    def _in_bubblewrap(
+        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: scanner.Survey, saved_history: frozenset[str]
+    ) -> SpawnSpec:
+        terms, roots = self.permit.terms, list(self.permit.reach.readable)
+        home = PrivateHome(self.permit, self.policy, mounts.HOME, self._copies, mounts.SETTINGS)
+        home.write("empty", "")
+        empty_file = os.path.join(self._copies, "empty")
+        system = self.system = mounts.for_policy(self.policy, empty_file)
+        for path in home.authorities():
+            system.show(path)
+        self._guard_repositories(system, saved_history)
+        self.masks = masks.Masks(home)
+        if not terms.read_protected:
+            to_hide = self._in_roots(found)
+            self._late_masks = masks.LateMasks(self.masks, system, self._look_again, to_hide)
+            self.masks.put_on(system, to_hide, self._path_access)
+        for repository in set(filter(None, self._outer.values())):
+            if not system.shows(repository.top) and (tree := git_view.fill_in(system, repository)):
+                self.masks.trees.append(tree)
+        # A service of the owner's may listen in a root. Landlock can shut that, but a root in /tmp has /tmp's rights.
+        without_sockets = [] if terms.network or terms.read_protected else roots
+        for path in found.sockets:
+            is_open = launcher.landlock_version() < 9 or inside_any(path, ("/tmp", "/dev/shm"))
+            if is_open and inside_any(path, without_sockets) and system.shows(path) and path not in terms.write_folders:
+                system.mounts[path] = Mount(empty_file)
+        temporary = mounts.add_scratch(system, self.scratch, self._copies)
+        variables = home.variables(orders.environment, self.masks.hidden)
+        variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
+        if not terms.network:
+            self.loopback = network.loopback_of(self.permit.caller.id, bubblewrap)
+            variables = {name: value for name, value in variables.items() if name.lower() != "all_proxy"}
+            variables |= self.loopback.variables()
+        orders = replace(
+            orders, environment=variables, grants=mounts.grants(system, without_sockets), links=home.links()
+        )
+        return enclose(replace(orders, loopback=self.loopback.namespace if self.loopback else None), bubblewrap, system)
+
+    def _in_roots(self, found: scanner.Survey) -> scanner.Survey:
+        """Keep what may have to be hidden: the finds in the roots, and the settings of every repository in sight."""
+        roots, git_folders = self.permit.reach.readable, {*found.git_folders, *self.outer_git_folders()}
+        holders = [path for path in found.holders if inside_any(path, roots)]
+        holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
+        return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
+
+    def _look_again(self, read_seconds: float) -> scanner.Survey:
+        tops = {*self.policy.write, *self.permit.reach.readable}
+        return self._in_roots(scanner.survey(tops, self.policy.deny_read, whole=False, read_seconds=read_seconds))
+
+    def note_input(self, typed: str) -> None:
+        """Note what its client has typed to it. This alone may be called at any time."""
+        if self.masks:
+            self.masks.own.learn([typed])
+
+    def hide_new_secrets(self, bubblewrap_id: int) -> tuple[str, str] | None:
+        """Mask what has become protected. Give a reason to end the command, as `watch` does, if that fails."""
+        if self._late_masks and (path := self._late_masks.catch_up(bubblewrap_id, PathAccess(self.permit.caller))):
+            return (
+                "exposed",
+                f"It was ended, because {path} is protected and could not be hidden from it. Run it again.",
+            )
+        return None
+
+    def _guard_repositories(self, system: FileSystem, saved_history: frozenset[str]) -> None:
+        """Mount the hooks and configuration of the owner's repositories read-only, and keep each in its place."""
+        workdir, outer = self.permit.workdir, self.outer_git_folders()
+        if not self.guard:
+            return
+        owners = [
+            folder
+            for folder, identity in self.guard.repositories.items()
+            if (folder.endswith("/.git") or folder in outer)
+            # A root's own repository is the owner's, whoever made it.
+            and (os.path.dirname(folder) in self._outer or (folder, identity) not in git_guard.made_by_commands)
+        ]
+        owners.sort(key=lambda folder: (not is_inside(workdir, os.path.dirname(folder)), len(folder)))
+        for folder in owners[:MAX_SEALED]:
+            for path in self.guard.seal(folder):
+                system.freeze(path)
+        if not self.permit.terms.words and not self.permit.is_approved:
+            self.unsaved_history = [folder for folder in owners if folder not in saved_history]
+            for folder in self.unsaved_history:
+                system.freeze(folder)
+
+    def watch(self, git_was_configured: Callable[[], bool], deleted: list[DeletedFile]) -> tuple[str, str] | None:
+        """Give the reason for which the command must end now, if there is one, and a sentence about it."""
+        configured = git_was_configured()
+        if self._kept and configured:
+            self._kept.guard.accept_sealed()
+            with suppress(OSError):
+                self._kept.save()
+        elif self._kept:
+            self._kept.touch()
+        if self.guard and (reverted := self.guard.check_sealed(configured=configured)):
+            self.reverted += reverted
+            return "exposed", "It was ended, because git's configuration changed while it ran."
+        private = [file for file in deleted if not inside_any(file.path, self.policy.write)]
+        return ("size", "") if self.scratch.measure(private) else None
+
+    def finish(self, git_was_configured: Callable[[], bool]) -> None:
+        """Take back what was planted for git, note what else must be flagged, and remove what only it used."""
+        try:
+            if self._autorun is not None:
+                if self.guard:
+                    found = self.guard.survey()
+                    self.reverted += self.guard.check(found, configured=git_was_configured())
+                else:
+                    found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
+                now = flagging.versions(found.autorun)
+                changed = (path for path, version in now.items() if self._autorun.get(path) != version)
+                self.flagged = list(filter(self.policy.may_write, changed))
+            if self._late_masks:
+                self._late_masks.claim(PathAccess(self.permit.caller), LAST_READ_SECONDS)
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        if self._kept:
+            self._kept.remove()
+        trees.remove(self._copies)
+        if self.scratch.measure() or not self._is_shared:
+            trees.remove(self.scratch.path)
+        if self.masks:
+            self.masks.trees.clear()

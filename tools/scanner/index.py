@@ -1,0 +1,140 @@
+"""An index is what the scanner knows of one folder tree. It is held in memory, and each change goes to the store."""
+
+import json
+import os
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from tools.changes import git_files, states
+from tools.changes.states import State
+from tools.changes.store import Store
+from tools.fs.disk import FOLDER
+from tools.scanner.watcher import Watch
+
+Stamp = tuple[int, int, int, int, int]
+
+
+def stamp_of(status: os.stat_result, scan_began: int) -> Stamp | None:
+    """Give what changes whenever a file does, or None if a write within the same tick of its clock could follow."""
+    changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+    tick = 50_000_000 if changed % 1_000_000_000 else 2_100_000_000
+    if scan_began - tick < changed < time.time_ns() + tick:
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode
+
+
+def _differing(stamps: Iterable[tuple[str, Stamp | None]]) -> list[str]:
+    """List the paths that no longer have these stamps. Nearly all the time of a scan is spent here."""
+    lstat, found = os.lstat, []
+    for path, stamp in stamps:
+        try:
+            now = lstat(path)
+        except OSError:
+            found.append(path)
+        else:
+            if (now.st_ctime_ns, now.st_mtime_ns, now.st_size, now.st_ino, now.st_mode) != stamp:
+                found.append(path)
+    return found
+
+
+class TreeIndex:
+    def __init__(self, store: Store, top: str) -> None:
+        self.top = top
+        store.sql("INSERT OR IGNORE INTO trees (top, rules, status, at) VALUES (?, '{}', '', 0)", [top])
+        found = store.sql("SELECT id, policy, version, rules FROM trees WHERE top = ?", [top]).fetchone()
+        self.id, self.policy, self.version = found[:3]
+        self.rules: dict[str, str] = json.loads(found[3])
+        """The ignore rules of each folder that may have some, as they were when a command last began."""
+        self.states: dict[str, State] = {}
+        self.stamps: dict[str, Stamp | None] = {}
+        self.unstamped: set[str] = set()
+        self.children: dict[str, set[str]] = {}
+        self.skipped: dict[str, State] = {}
+        self.repositories: set[str] = set()
+        self.file_bytes = self.history_bytes = 0
+        self.to_visit: deque[str] = deque()
+        self.to_read: dict[str, int] = {}
+        """The size of each file that is waiting to be read."""
+        self.is_changed = False
+        self.last_change = -1
+        """This was the newest change at the last whole scan."""
+        for path, fields in store.sql("SELECT path, fields FROM entries WHERE tree = ?", [self.id]):
+            stamp, state = json.loads(fields)
+            self._add(os.fsdecode(path), stamp and tuple(stamp), State(*state))
+        self.to_judge = {path for path, state in self.states.items() if state.digest == FOLDER} | set(self.skipped)
+        """What must be held against the ignore rules again, once no checkpoint is open."""
+        self.watch = Watch(top)
+        for folder in filter(self.is_folder, self.states):
+            self.watch.add(folder)
+
+    def stale(self, *, trusts_the_watch: bool) -> list[str]:
+        """List the known paths whose stamps have changed."""
+        written = self.watch.written()
+        if written is None or not trusts_the_watch or _differing([(self.top, self.stamps.get(self.top))]):
+            return _differing(self.stamps.items())
+        doubtful = {*written, *self.skipped, *self.unstamped}
+        return _differing((path, self.stamps[path]) for path in doubtful if path in self.stamps)
+
+    def is_folder(self, path: str) -> bool:
+        return path in self.states and self.states[path].digest == FOLDER
+
+    def below(self, folder: str) -> Iterator[str]:
+        pending = [folder]
+        while pending:
+            children = list(self.children.get(pending.pop(), ()))
+            pending += children
+            yield from children
+
+    def put(self, store: Store, path: str, stamp: Stamp | None, state: State) -> None:
+        if (self.states.get(path), self.stamps.get(path)) == (state, stamp):
+            return
+        self._subtract(path)
+        self._add(path, stamp, state)
+        digest = state.digest if state.is_file and not state.reason else None
+        fields = json.dumps([stamp, states.to_json(state)])
+        store.sql("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", [self.id, os.fsencode(path), digest, fields])
+        self.is_changed = True
+
+    def drop(self, store: Store, path: str) -> None:
+        self._subtract(path)
+        self.children.get(os.path.dirname(path), set()).discard(path)
+        for table in (self.states, self.stamps, self.children, self.rules):
+            table.pop(path, None)
+        store.sql("DELETE FROM entries WHERE tree = ? AND path = ?", [self.id, os.fsencode(path)])
+        self.is_changed = True
+
+    def save(self, store: Store, status: str) -> None:
+        """Write the tree's own row. A scan that found nothing writes it once an hour, to show that it is in use."""
+        before, at = store.sql("SELECT status, at FROM trees WHERE id = ?", [self.id]).fetchone()
+        if self.is_changed or status != before or abs(time.time() - at) > 3600:
+            self.version, self.is_changed, done = os.urandom(8).hex(), False, len(self.states)
+            row = [self.policy, self.version, json.dumps(self.rules), status, done, done + len(self.to_read)]
+            columns = "policy = ?, version = ?, rules = ?, status = ?, done = ?, total = ?, at = ?"
+            store.sql(f"UPDATE trees SET {columns} WHERE id = ?", [*row, time.time(), self.id])
+
+    def _add(self, path: str, stamp: Stamp | None, state: State) -> None:
+        self.states[path], self.stamps[path] = state, stamp
+        if stamp is None:
+            self.unstamped.add(path)
+        if path != self.top:
+            self.children.setdefault(os.path.dirname(path), set()).add(path)
+        if state.reason:
+            self.skipped[path] = state
+        elif state.digest == FOLDER and path.endswith(f"{os.sep}.git"):
+            self.repositories.add(path)
+        self._count(path, state, 1)
+
+    def _subtract(self, path: str) -> None:
+        self.skipped.pop(path, None)
+        self.repositories.discard(path)
+        self.unstamped.discard(path)
+        if state := self.states.get(path):
+            self._count(path, state, -1)
+
+    def _count(self, path: str, state: State, sign: int) -> None:
+        size = 0 if state.reason else sign * state.size
+        if git_files.is_object(path):
+            self.history_bytes += size
+        else:
+            self.file_bytes += size
