@@ -5,8 +5,7 @@ import os
 from hermesbridge import protected
 from hermesbridge.lib.text import clip
 from tools.access import paths
-from tools.changes import recording
-from tools.commands import flagging
+from tools.changes import flags, timeline
 from tools.models import Change
 from tools.models.changes import Cause
 
@@ -14,14 +13,12 @@ protected.writable_folders.add(paths.writable_roots)
 protected.readable_folders.add(lambda: [root.real for root in paths.PathAccess(None).every_root])
 
 
-@recording.listeners.add
+@timeline.listeners.add
 def flag_what_runs_unasked(change: Change, paths: list[str]) -> str | None:
     if change.cause in (Cause.PATCH, Cause.UNDO):  # The owner has seen its diff, and said yes.
         return None
-    if not (
-        found := [path for path in flagging.run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
-    ):
+    if not (found := [path for path in flags.run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]):
         return None
     source = f"process {change.cause_id}" if change.cause == "command" else f"change {change.pk}"
-    flagging.flag(change.client_name, source, found, {})
+    flags.flag(change.client_name, source, found, {})
     return f"Other programs run {clip(', '.join(found), 500)} unasked, so the owner is told of this change."

@@ -21,10 +21,10 @@ from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
 from tools.access import paths, switches
 from tools.access.paths import PathAccess
-from tools.changes import journal, review
-from tools.changes.waiting import Attempt
+from tools.changes import approval, journal
+from tools.changes.approval import ChangeAttempt
 from tools.fs import disk
-from tools.fs.disk import Content
+from tools.fs.disk import FileContent
 from tools.models import workbench_settings
 
 MAX_BYTES = 20 * 1024 * 1024
@@ -36,12 +36,12 @@ Check = Callable[[], None]
 _slots = shares.Slots(8)
 
 
-async def download(caller: Caller, url: str, dest: str) -> Attempt:
+async def download(caller: Caller, url: str, dest: str) -> ChangeAttempt:
     """Fetch a file for a client, and give the step that saves it."""
     _require_allowed(url, "The URL")
     await pools.quick(_destination, caller, dest)
     data = await fetch(url, partial(switches.may_download, caller))
-    return partial(_save, caller, dest, Content(data, None))
+    return partial(_save, caller, dest, FileContent(data, None))
 
 
 async def fetch(url: str, still_allowed: Check) -> bytes:
@@ -132,11 +132,11 @@ async def _body(response: httpx.Response, still_allowed: Check) -> bytes:
     return bytes(data)
 
 
-def _save(caller: Caller, dest: str, content: Content, *, approved: str) -> dict[str, Any]:
+def _save(caller: Caller, dest: str, content: FileContent, *, approved: str) -> dict[str, Any]:
     with journal.locked():
         path = _destination(caller, dest)
         writes = [disk.FileWrite(path, None, content)]
-        review.require_approval(writes, approved)
+        approval.require_approval(writes, approved)
         with journal.transaction(writes, needs_record=False):
             return {"path": path, "size": len(content.data), "sha256": content.digest}
 

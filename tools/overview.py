@@ -13,9 +13,10 @@ from hermesbridge.lib.text import encodable
 from tools.access import switches
 from tools.access.paths import CheckedPath, PathAccess
 from tools.commands import permits, rules
-from tools.fs import repository, safe_open
+from tools.fs import safe_open
 from tools.fs.paths import is_inside
 from tools.fs.text import TextFile, decode_line
+from tools.git import repository
 from tools.shell import environment
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")

@@ -11,8 +11,8 @@ from a2a.task_tools.call import Call, HermesArguments
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools.changes import serializers
-from tools.searching.search import Found
+from tools.changes import diffs
+from tools.search.find import SearchReply
 
 MAX_READ_BYTES = 80_000
 MAX_DIFF_CHARACTERS = 20_000
@@ -97,7 +97,9 @@ async def patch(call: Call) -> dict[str, Any]:
         asked = call.parsed(ReplaceArguments)
         replacing = {"paths": [asked.path], "old": asked.old_string, "new": asked.new_string, "all": asked.replace_all}
         reply = await _write(call, "edit", replacing)
-    shown = await pools.slow(serializers.shown, reply["change_id"], call.caller, since=False, limit=MAX_DIFF_CHARACTERS)
+    shown = await pools.slow(
+        diffs.change_with_diff, reply["change_id"], call.caller, since=False, limit=MAX_DIFF_CHARACTERS
+    )
     result: dict[str, Any] = {"success": True, "diff": shown["diff"]}
     for file in reply["files"]:
         key = {"add": "files_created", "delete": "files_deleted"}.get(file["action"], "files_modified")
@@ -116,7 +118,7 @@ async def search_files(call: Call) -> dict[str, Any]:
         is_regex = bool(set(asked.pattern) & set(r"\.^$*+?()[]{}|"))
         query |= {"text": asked.pattern, "regex": is_regex, "case_sensitive": True, "pattern": asked.file_glob}
         query |= {"max_results": MAX_RESULTS} if by_file else {"context": asked.context}
-    found: Found = await call.gate("find", **query)
+    found: SearchReply = await call.gate("find", **query)
     notes = found.notes
     if by_name:
         total, result = len(found.results), {"files": [name for name, _ in found.results[asked.offset : end]]}
@@ -159,7 +161,7 @@ async def _write(call: Call, tool: str, arguments: dict[str, Any]) -> dict[str, 
     raise BridgeError("approval_pending", "It still waits for the owner.", "Repeat the call.", retryable=True)
 
 
-def _hits(asked: SearchArguments, found: Found) -> tuple[int, dict[str, Any]]:
+def _hits(asked: SearchArguments, found: SearchReply) -> tuple[int, dict[str, Any]]:
     """Give how many results there are, and the page of them that was asked for."""
     page = slice(asked.offset, asked.offset + asked.limit)
     lines: list[dict[str, Any]] = []

@@ -10,10 +10,8 @@ from hypothesis import strategies as st
 
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tests.support.processes import clean_environment
-from tools.access import git_folders
-from tools.changes import git_files
-from tools.fs import repository
-from tools.fs.gitignore import Gitignore, protecting
+from tools.git import config, repository
+from tools.git.ignore import Gitignore, protecting
 
 NAMES = ["a", "b", "ab", "a b", ".a", "-", "]", "!a", "#a", "*", "d/a", "d/d/b", "d/d/d/ab"]
 GLOB = ["a", "b", "d", "*", "?", "/", "/", "**/", "[ab]", "[a-c]", "[]a]", "\\*", "\\!", "\\ ", " ", "!", "#", ".", "-"]
@@ -97,7 +95,7 @@ def test_a_damaged_index_gives_names_or_nothing(indexes, choice, splices, end):
     (folder / ".git/index").write_bytes(data := data[:end])
     names = list(repository.tracked(folder))
     assert len(names) <= len(data) // 60 and not any("\0" in name for name in names)
-    assert len(git_files.staged(data)) in (0, 64)
+    assert len(repository.staged(data)) in (0, 64)
 
 
 @pytest.mark.parametrize("piece", ["\0", "\xff", "\x81", "\x81" * 62 + "\0a\0"])
@@ -108,7 +106,7 @@ def test_an_index_that_claims_endless_entries_is_read_quickly(tmp_path, piece, v
         data := f"DIRC\0\0\0{version}\xff\xff\xff\xff{flood(piece)}".encode("latin-1")
     )
     with quickly():
-        assert all(len(name) <= 4096 for name in repository.tracked(tmp_path)) and git_files.staged(data) == ""
+        assert all(len(name) <= 4096 for name in repository.tracked(tmp_path)) and repository.staged(data) == ""
 
 
 CONFIGS = [
@@ -122,7 +120,7 @@ SYNTAX = ["[core]", "[a.b]", '[a "b\\"]"]', "]", "pager = x", "=", "\\\n", "\\\\
 def test_git_obeys_no_setting_that_the_reader_misses(top, text):
     """Whatever the reader does not understand, the guard takes for harmful."""
     (top / ".git/fuzzed").write_bytes(data := text.encode(errors="ignore"))
-    found = {setting.name for setting in git_folders.settings(data)}
+    found = {setting.name for setting in config.settings(data)}
     for key in os.fsdecode(git(top, "config", "--file=.git/fuzzed", "--list", "--name-only", "-z")).split("\0")[:-1]:
         section, *middle, name = key.split(".") if "." in key else ("", key)
         is_in_doubt = any(not each or each.startswith("?") for each in found)
@@ -142,7 +140,7 @@ def test_git_obeys_no_setting_that_the_reader_misses(top, text):
 def test_a_flood_in_a_configuration_is_read_quickly(tmp_path, start, piece, end):
     (tmp_path / "config").write_text(start + flood(piece) + end, encoding="ascii")
     with quickly():
-        assert 0 < len(list(git_folders.controls(str(tmp_path)))) < 200
+        assert 0 < len(list(config.controls(str(tmp_path)))) < 200
 
 
 def test_a_lone_slash_protects_everything_as_it_did_in_0_1():

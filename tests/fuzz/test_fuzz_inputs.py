@@ -20,8 +20,8 @@ from tests.support import documents as samples
 from tests.support.fuzzing import AWKWARD, damaged, flood, fuzz, joined, mutated, quickly
 from tests.support.oauth import CALLBACK
 from tools.access import roots
-from tools.patching import rewriting
-from tools.patching.edits import Action, Edit, Replacement
+from tools.patches import content
+from tools.patches.edits import Edit, FileAction, Replacement
 
 URLS = mutated(
     [CALLBACK, "http://127.0.0.1:1/a"], ["[", "]", "@", ":", ":99999", "#", "?", "//", "%zz", "℀", "a" * 3000]
@@ -109,7 +109,8 @@ def test_an_edit_is_a_plain_replacement_however_the_file_is_saved(text, span, ne
     before, after = (each.replace("\n", ending).encode(codec) for each in (text, text.replace(old, new)))
     try:
         assert (
-            rewriting.rewrite(Edit(Action.UPDATE, "f", replacement=Replacement(old, new, every)), before).data == after
+            content.rewrite(Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, every)), before).data
+            == after
         )
     except BridgeError as error:
         is_repeated = text.find(old) != text.rfind(old) and not every
@@ -120,9 +121,9 @@ def test_an_edit_is_a_plain_replacement_however_the_file_is_saved(text, span, ne
     150, data=st.binary(max_size=30), old=TEXTS.filter(bool), new=TEXTS, codec=st.sampled_from(["", "gbk", "utf-16-le"])
 )
 def test_any_bytes_are_edited_or_refused(data, old, new, codec):
-    edit = Edit(Action.UPDATE, "f", replacement=Replacement(old, new, True), encoding=codec)
+    edit = Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, True), encoding=codec)
     try:
-        assert isinstance(rewriting.rewrite(edit, data + old.encode(codec or "cp1252", "ignore")).data, bytes)
+        assert isinstance(content.rewrite(edit, data + old.encode(codec or "cp1252", "ignore")).data, bytes)
     except BridgeError as error:
         assert error.code in ("binary_file", "patch_mismatch", "unencodable")
 

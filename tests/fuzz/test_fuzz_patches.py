@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from hermesbridge.errors import BridgeError
 from tests.fuzz.patches import BEGIN, END, HEAD, PATCHES, PIECES
 from tests.support.fuzzing import FLOOD, flood, fuzz, mutated, quickly
-from tools.patching import diff_view, line_index, parsing, rewriting
+from tools.patches import content, matcher, parser, plan
 
 FILES = [b"a\nb\nc\n", b"a\r\nb\r\nc", b"", b"\n", b"a\nb\nc\n" * 2, b"\xe9\na\nb\nc\n", "a\nb\nc".encode("utf-16")]
 
 
 def apply(patch, data):
-    for edit in parsing.parse(patch):
-        result = rewriting.rewrite(edit, data)
-        diff_view.file_diff(edit.path, edit.target, result.placed).encode()
+    for edit in parser.parse(patch):
+        result = content.rewrite(edit, data)
+        plan.file_diff(edit.path, edit.target, result.placed).encode()
     return result.data
 
 
@@ -73,6 +73,6 @@ def test_looking_for_the_nearest_of_many_similar_lines_is_quick():
 
 
 def test_searching_a_long_file_for_many_hunks_gives_up(monkeypatch):
-    monkeypatch.setattr(line_index, "MAX_SECONDS", 0.001)
+    monkeypatch.setattr(matcher, "MAX_SECONDS", 0.001)
     with quickly(), pytest.raises(BridgeError, match="in parts"):
-        apply(BEGIN + "@@ a\n-b\n+c\n" * parsing.MAX_HUNKS + END, b"a\n" * 100_000 + b"b\n")
+        apply(BEGIN + "@@ a\n-b\n+c\n" * parser.MAX_HUNKS + END, b"a\n" * 100_000 + b"b\n")

@@ -16,7 +16,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.bodies import parse_object
 from identity.hermes_plugin import cards, names
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
-from tools.searching.query import Query
+from tools.search.query import Query
 from tools.shell import syntax
 
 SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]

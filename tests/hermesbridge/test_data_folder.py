@@ -19,8 +19,9 @@ from tests.support.bridge import Bridge, Client
 from tests.support.molecule import switch_on
 from tests.support.processes import PATIENCE, eventually, is_alive
 from tests.support.workers import Agents
-from tools.changes import apply, journal, swapping
+from tools.changes import journal
 from tools.models import Change
+from tools.patches import apply
 
 HANGS = "import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(170)\n"
 
@@ -234,7 +235,7 @@ def test_a_copied_journal_counts_only_if_the_original_has_not_settled_it(owner, 
         crash.setattr(Change, "save", lambda *_, **__: sys.exit())
         apply.apply(clients.active()[client.client.pk], "--- /dev/null\n+++ b/added\n@@\n+new\n")
     if settled:
-        swapping.settle(journal._read(journal.journal_file()), stands=True)
+        journal.settle(journal._read(journal.journal_file()), stands=True)
     copies.mark_as_original()
     (owner.home / copies.FILE).unlink()
     database.prepare()

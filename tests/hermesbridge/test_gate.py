@@ -4,12 +4,12 @@ import asyncio
 import threading
 
 from hermesbridge.gate import tools
-from tools.patching import parsing
+from tools.patches import parser
 
 
 def test_a_patch_is_not_parsed_on_the_event_loop(monkeypatch):
     tool, parsed_on = tools.find("apply_patch"), []
-    monkeypatch.setattr(parsing, "parse", lambda _: parsed_on.append(threading.current_thread()) or [])
+    monkeypatch.setattr(parser, "parse", lambda _: parsed_on.append(threading.current_thread()) or [])
     asyncio.run(tool.subject_of(tool.arguments.parse({"patch": ""})))
     [thread] = parsed_on
     assert thread is not threading.current_thread()

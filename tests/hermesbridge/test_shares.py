@@ -22,7 +22,7 @@ from tests.support.admin_in_process import LocalAdmin
 from tests.support.bridge import Bridge, refusal
 from tests.support.files import put
 from tools.commands import sessions
-from tools.searching import search
+from tools.mcp import files
 
 
 def run(scenario):
@@ -116,9 +116,9 @@ def test_what_a_call_leaves_to_the_server_is_not_in_its_clients_share():
 
 
 def test_a_flood_of_searches_is_bounded_and_holds_up_no_other_client(project, tool_caller, monkeypatch, release):
-    hog, other, find = tool_caller(Group.WORKBENCH), tool_caller(Group.WORKBENCH), search.find
+    hog, other, find = tool_caller(Group.WORKBENCH), tool_caller(Group.WORKBENCH), files.search
     monkeypatch.setattr(limits, "MAX_OPEN_CALLS", 32)
-    monkeypatch.setattr(search, "find", lambda view, path, query: find(view, path, query) if path else release.wait())
+    monkeypatch.setattr(files, "search", lambda view, path, query: find(view, path, query) if path else release.wait())
 
     async def scenario():
         flood = [start(hog, "find", pattern="*") for _ in range(32)]

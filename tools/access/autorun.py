@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 
-from tools.access import git_folders
 from tools.fs.paths import fold, is_inside
+from tools.git import config
 
 _FILES = {
     *(".envrc", ".mcp.json", "opencode.json", "opencode.jsonc", ".pre-commit-config.yaml", ".lazy.lua", ".nvim.lua"),
@@ -44,7 +44,7 @@ def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
     def named_at_or_above(folder: str) -> frozenset[str]:
         named = set()
         if os.path.lexists(os.path.join(folder, ".git")):
-            named = {*git_folders.programs(folder), *_linked_from(folder)}
+            named = {*config.programs(folder), *_linked_from(folder)}
         elif folder in deepest_first:
             named = set(_linked_from(folder))
         above = os.path.dirname(folder)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from hermesbridge.storage import data_folder
-from tools.access import git_index, secret_content
+from tools.access import secret_content, tracked_content
 
 FOLDER = "own"
 MAX_FACTS = 20_000
@@ -31,7 +31,7 @@ def has(path: str, fact: str) -> bool:
 def content_of(real: str) -> bytes | None:
     """Give a file's content if a client wrote all of it, or could have copied it from git."""
     data = secret_content.read(real)
-    is_known = has(real, digest(data)) or git_index.is_copy_of_a_namesake(real, data)
+    is_known = has(real, digest(data)) or tracked_content.is_copy_of_a_namesake(real, data)
     if is_known and secret_content.is_all_of(real, data):
         return data
     return None

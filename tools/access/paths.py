@@ -19,11 +19,13 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache, data_folder
-from tools.access import clients_own, git_folders, git_index, secret_content, stand_in_text
+from tools.access import clients_own, secret_content, stand_in_text, tracked_content
 from tools.fs import paths, safe_open
-from tools.fs.credential_names import Names
 from tools.fs.paths import fold, is_inside
+from tools.git import config
+from tools.git.repository import is_git_folder
 from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
+from tools.protected_names import ProtectedNames
 from tools.shell import environment
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
@@ -83,12 +85,14 @@ class AccessTable:
     roots: dict[int, CachedRoot]
     limited: dict[int, list[int]]
     chosen_defaults: dict[int, str]
-    names: Names
+    names: ProtectedNames
 
     @classmethod
     def load(cls) -> "AccessTable":
         defaults = dict(RootAccess.objects.exclude(default_root="").values_list("client_id", "default_root"))
-        return cls(_roots(), _limited_clients(), defaults, Names(lines(WorkbenchSettings.load().protected_patterns)))
+        return cls(
+            _roots(), _limited_clients(), defaults, ProtectedNames(lines(WorkbenchSettings.load().protected_patterns))
+        )
 
 
 _access = config_cache.cached(AccessTable.load)
@@ -291,7 +295,7 @@ class PathAccess:
             return frozenset()
         if any(self._patterns.spare(fold(real[len(top.rstrip(os.sep)) :])) for top in holders):
             return frozenset()
-        return frozenset(each for each in found - git_index.secrets_of(real) if not clients_own.has(real, each))
+        return frozenset(each for each in found - tracked_content.secrets_of(real) if not clients_own.has(real, each))
 
     def _refuses(self, path: str, is_folder: bool, by_name: Callable[[str, str], bool]) -> bool:
         if self._attachments and is_inside(path, self._attachments):
@@ -377,10 +381,10 @@ def _why_git_obeys(path_access: PathAccess, place: CheckedPath) -> str:
         folders.append(above)
     planned.update(map(fold, folders))
     for folder in folders[1:]:
-        if git_folders.is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
+        if is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
             return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
         if os.path.isdir(dot := os.path.join(folder, ".git")):
-            named = (path for path, _ in git_folders.controls(dot))
+            named = (path for path, _ in config.controls(dot))
             if any(is_inside(fold(place.real), fold(path)) and not is_inside(dot, path) for path in named):
                 return f"is a hook or a part of the configuration of {clip(dot, 300)}"
     return ""

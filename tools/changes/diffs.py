@@ -1,21 +1,103 @@
-"""The diff of a change, or the net diff of several, worked out from the store whenever it is asked for."""
+"""The hunks between two versions of a file, within a bound of time and of width.
 
+The diff of a change, or the net diff of several, worked out from the store whenever it is asked for.
+
+This module puts a change into the form that the `changes` tool and command give.
+"""
+
+import codecs
 import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.lib.text import encodable
+from hermesbridge.lib.comparing import Matcher
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access import secret_content
 from tools.access.paths import PathAccess
-from tools.changes import describing, earlier_format, git_files, line_diff, recording, states, store
-from tools.changes.states import State, Step
+from tools.changes import earlier_format, states, store, summary, timeline
+from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs.disk import LINK
 from tools.fs.paths import is_inside
+from tools.git.repository import dot_git_of, is_for_people
 from tools.models import Change
+
+CONTEXT = 3
+MAX_WIDTH = 1000
+_MARGIN = 100
+
+
+def as_text(data: bytes) -> str | None:
+    """Decode a file for showing, or give None if it is binary."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "backslashreplace")
+    return None if b"\0" in data else data.decode("utf-8", "backslashreplace")
+
+
+def hunks(old: str, new: str, deadline: float, *, whole: bool = False) -> Iterator[str]:
+    """Give the rows of a diff. Unless it is to be `whole`, a long line is cut down."""
+    if all("\r\n" in text and text.count("\r\n") == text.count("\n") for text in (old, new) if text):
+        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    before, after = _lines(old), _lines(new)
+    start = max(_shared(before, after) - CONTEXT, 0)
+    before, after = before[start:], after[start:]
+    end = max(_shared(before[::-1], after[::-1]) - 2 * CONTEXT, 0)
+    before, after = before[: len(before) - end], after[: len(after) - end]
+    for group in Matcher(before, after, deadline).get_grouped_opcodes(CONTEXT):
+        first, last = group[0], group[-1]
+        yield f"@@ -{_span(start + first[1], last[2] - first[1])} +{_span(start + first[3], last[4] - first[3])} @@"
+        for kind, old_from, old_to, new_from, new_to in group:
+            removed, added = before[old_from:old_to], after[new_from:new_to]
+            if kind == "equal":
+                yield from _signed_rows(" ", removed, [], whole=whole)
+            else:
+                yield from _signed_rows("-", removed, added, whole=whole)
+                yield from _signed_rows("+", added, removed, whole=whole)
+
+
+def _lines(text: str) -> list[str]:
+    *ended, last = text.split("\n")
+    return [f"{line}\n" for line in ended] + [last] * bool(last)
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    differing = (number for number, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(one), len(other)))
+
+
+def _span(start: int, count: int) -> str:
+    return f"{start + bool(count)},{count}"
+
+
+def _signed_rows(sign: str, lines: list[str], counterparts: list[str], *, whole: bool) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        counterpart = counterparts[number] if number < len(counterparts) else ""
+        text = line.removesuffix("\n")
+        yield sign + (text if whole else _fitted(text, counterpart.removesuffix("\n")))
+        if not line.endswith("\n"):
+            yield "\\ No newline at end of file"
+
+
+def _fitted(line: str, counterpart: str) -> str:
+    """Cut a long line down to the part in which it differs from the one that it replaces."""
+    if len(line) <= MAX_WIDTH:
+        return line
+    start = max(_shared(line, counterpart) - _MARGIN, 0)
+    same_end = _shared(line[start:][::-1], counterpart[start:][::-1])
+    end = min(max(len(line) - same_end, start + _MARGIN) + _MARGIN, len(line))
+    middle = line[start:end]
+    if len(middle) > MAX_WIDTH:
+        middle = middle[: MAX_WIDTH // 2] + _gap(len(middle) - MAX_WIDTH) + middle[-MAX_WIDTH // 2 :]
+    return _gap(start) + middle + _gap(len(line) - end)
+
+
+def _gap(count: int) -> str:
+    return f"[… {count:,} characters …]" if count else ""
+
 
 MAX_CHARACTERS = 200_000
 MAX_FILE_ROWS = 5000
@@ -29,10 +111,10 @@ LATE_FILE_BYTES = 256 * 1024
 def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
     """Give the net diff of some changes, listed newest first. A client is not shown what it may not read now."""
     if gone := [str(change) for change in changes if change.kept_bytes is None]:
-        return f"[The diff is no longer kept for {describing.names(gone)}.]"
+        return f"[The diff is no longer kept for {summary.names(gone)}.]"
     if len(changes) > 1 and any(map(earlier_format.is_used_by, changes)):
         return _cut("\n".join(of_changes([change], caller, limit) for change in reversed(changes)), limit)
-    steps = [step for change in changes for step in recording.steps_of(change)]
+    steps = [step for change in changes for step in timeline.steps_of(change)]
     readable = _readable(steps, PathAccess(caller)) if caller else steps
     if caller and any(change.undid for change in changes):
         readable = _without_secrets(readable, PathAccess(caller))
@@ -80,7 +162,7 @@ def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
     return kept
 
 
-def searched_content(state: State | None, opened: Store) -> bytes:
+def searched_content(state: PathState | None, opened: Store) -> bytes:
     """Give a state's content, if it is kept and small enough to be searched for secrets."""
     if state and state.is_file and state.size <= secret_content.MAX_BYTES:
         with suppress(MissingContent):
@@ -90,8 +172,8 @@ def searched_content(state: State | None, opened: Store) -> bytes:
 
 def _rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
     deadline = time.monotonic() + SECONDS
-    listed = {file["path"] for file in describing.files(net)}
-    own = [step for step in net if not git_files.folder_of(step.path) and encodable(step.path) in listed]
+    listed = {file["path"] for file in summary.files(net)}
+    own = [step for step in net if not dot_git_of(step.path) and encodable(step.path) in listed]
     gone = {step.path: step.before for step in own if step.before and step.before.is_file and not step.after}
     by_digest = {state.digest: path for path, state in gone.items() if state.size}
     sources: dict[str, str] = {}
@@ -104,23 +186,23 @@ def _rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str
             yield from _file(source, step.path, gone[source], step.after, opened, deadline)
         elif step.path not in used:
             yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
-    yield from _git_rows([step for step in net if git_files.folder_of(step.path)], opened, deadline)
+    yield from _git_rows([step for step in net if dot_git_of(step.path)], opened, deadline)
 
 
 def _git_rows(steps: list[Step], opened: Store, deadline: float) -> Iterator[str]:
     """Show refs, configuration and hooks as any other file, and only count the rest of git's own."""
     counts: dict[str, int] = {}
     for step in steps:
-        if git_files.is_for_people(step.path) and not describing.is_folder(step.after or step.before):
+        if is_for_people(step.path) and not summary.is_folder(step.after or step.before):
             yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
-        elif repository := git_files.folder_of(step.path):
+        elif repository := dot_git_of(step.path):
             counts[repository] = counts.get(repository, 0) + 1
     for repository, count in counts.items():
         yield f"[{count:,} other entries changed in {_quoted(repository)}.]"
 
 
 def _file(
-    source: str, path: str, before: State | None, after: State | None, opened: Store, deadline: float
+    source: str, path: str, before: PathState | None, after: PathState | None, opened: Store, deadline: float
 ) -> Iterator[str]:
     yield f"--- {_quoted(source) if before else '/dev/null'}"
     yield f"+++ {_quoted(path) if after else '/dev/null'}"
@@ -148,7 +230,7 @@ def _file(
         yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
         return
     count = 0
-    for count, row in enumerate(line_diff.hunks(old, new, deadline), 1):
+    for count, row in enumerate(hunks(old, new, deadline), 1):
         if count > MAX_FILE_ROWS:
             yield "[The rest of this file's diff is not shown.]"
             return
@@ -162,13 +244,31 @@ def _quoted(path: str) -> str:
     return path.replace("\n", "\\n")
 
 
-def _kind(state: State) -> str:
-    return "a file" if state.is_file else "a folder" if describing.is_folder(state) else "a link"
+def _kind(state: PathState) -> str:
+    return "a file" if state.is_file else "a folder" if summary.is_folder(state) else "a link"
 
 
-def _text(state: State | None, opened: Store, most_bytes: int) -> str | None:
-    if state is None or describing.is_folder(state):
+def _text(state: PathState | None, opened: Store, most_bytes: int) -> str | None:
+    if state is None or summary.is_folder(state):
         return ""
     if not state.is_file:
         return state.digest.removeprefix(LINK) + "\n"
-    return None if state.size > most_bytes else line_diff.as_text(b"".join(opened.chunks(state.digest)))
+    return None if state.size > most_bytes else as_text(b"".join(opened.chunks(state.digest)))
+
+
+def change_with_diff(change_id: str, caller: Caller | None, *, since: bool, limit: int) -> dict[str, Any]:
+    """Give one change with its diff, or with `since` the net files and diff of it and the later ones."""
+    first = timeline.find(change_id, caller)
+    if not since:
+        return summary.listed(first, summary.MAX_FILES) | {
+            "diff": of_changes(timeline.with_parts(first), caller, limit)
+        }
+    changes = timeline.since(first, caller)
+    files = summary.files(step for change in changes for step in timeline.steps_of(change))
+    rare = {"more_files": len(files[summary.MAX_FILES :]), "note": clip(summary.notes_of(changes), 3000)}
+    return {
+        "change_id": str(first.pk),
+        "change_ids": [str(change.pk) for change in reversed(changes)][: summary.MAX_IDS],
+        "files": files[: summary.MAX_FILES],
+        "diff": of_changes(changes, caller, limit),
+    } | {name: value for name, value in rare.items() if value}

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermesbridge.storage import data_folder
-from tools.changes.states import State, Step
+from tools.changes.states import PathState, Step
 from tools.changes.store import Store
 from tools.fs.disk import FOLDER
 from tools.models import Change
@@ -22,11 +22,11 @@ def kept_file(token: str) -> Path:
 def steps_of(change: Change) -> list[Step]:
     """Give its steps. Where it set a mode, the new one was not recorded."""
     order = (change.pk, 0)
-    steps = [Step(order, folder, None, State(FOLDER)) for folder in change.folders]
+    steps = [Step(order, folder, None, PathState(FOLDER)) for folder in change.folders]
     for record in change.steps:
-        before = State(record["before"], record["mode"], record["size"]) if record["before"] else None
+        before = PathState(record["before"], record["mode"], record["size"]) if record["before"] else None
         mode = before.mode if before and not record["mode_changed"] else None
-        steps.append(Step(order, record["path"], before, State(record["after"], mode) if record["after"] else None))
+        steps.append(Step(order, record["path"], before, PathState(record["after"], mode) if record["after"] else None))
     return steps
 
 

@@ -1,4 +1,9 @@
-"""Changing several files so that all are new or all are old, whenever the disk fills or the process dies.
+"""The journal's work on the disk: putting new files in place of old ones, and taking that back from any point.
+
+Each new file is first written under a hidden name, and each old one keeps a hidden name until the end, so that going
+back takes only renames. The hidden names lie in an anchor: the nearest folder that the write itself leaves alone.
+
+Changing several files so that all are new or all are old, whenever the disk fills or the process dies.
 
 The journal is synced first, and `swapping` then does the work. The change counts from the moment that a `Change` row
 holds the journal's token. Whoever takes the lock next settles a journal that was left behind. One whose folder is away
@@ -8,11 +13,14 @@ is set aside until that is back, and holds up nothing meanwhile.
 import json
 import logging
 import os
+import secrets
+import stat
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Q
 
@@ -20,12 +28,230 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_atomically, write_through
 from hermesbridge.storage import data_folder, failures
-from tools.changes import swapping
-from tools.changes.swapping import Entry, Item
-from tools.fs.disk import FOLDER, FileWrite
+from tools.fs import disk
+from tools.fs.disk import FOLDER, FileWrite, Folder
 from tools.models import Change
 
 logger = logging.getLogger(__name__)
+
+
+class JournalItem(NamedTuple):
+    """One path of a write, with the digests and modes of what was there and what is to be."""
+
+    number: int
+    path: str
+    anchor: str
+    before: str | None
+    after: str | None
+    mode_before: int | None = None
+    mode_after: int | None = None
+
+
+@dataclass(frozen=True)
+class JournalEntry:
+    """An entry is all that the journal knows of one write."""
+
+    token: str
+    items: list[JournalItem]
+    """A folder comes before what is in it."""
+    anchors: dict[str, int]
+    """The inode of each anchor."""
+    needs_record: bool
+    """This is false for one new file, which appears whole or not at all, and so may stand as it is found."""
+
+    def hidden(self, item: JournalItem, kind: str) -> str:
+        return os.path.join(item.anchor, f".hermesbridge-{self.token}-{item.number}.{kind}")
+
+
+def with_folders(steps: Sequence[FileWrite]) -> list[FileWrite]:
+    """Add a step for each folder that is needed and missing, and put each folder before what is in it."""
+    by_path = {step.path: step for step in steps}
+    for step in steps:
+        path = step.path
+        while step.after and (path := os.path.dirname(path)) not in by_path and not os.path.lexists(path):
+            by_path[path] = FileWrite(path, None, Folder())
+    return [by_path[path] for path in sorted(by_path)]
+
+
+def plan(steps: Sequence[FileWrite], *, needs_record: bool) -> JournalEntry:
+    paths, items = {step.path for step in steps}, []
+    for number, step in enumerate(steps):
+        anchor, before, after = os.path.dirname(step.path), step.before, step.after
+        while anchor in paths:
+            anchor = os.path.dirname(anchor)
+        digests = (before.digest if before else None, after.digest if after else None)
+        modes = (before.mode if before else None, after.mode if after else None)
+        items.append(JournalItem(number, step.path, anchor, *digests, *modes))
+    anchors = {anchor: os.lstat(anchor).st_ino for anchor in {item.anchor for item in items}}
+    return JournalEntry(secrets.token_hex(8), items, anchors, needs_record)
+
+
+def write(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
+    """Make every path new. A folder that is to go, but holds something else too, stays."""
+    for item, step in zip(entry.items, steps, strict=True):
+        with _writing(item.path):
+            if step.after and not isinstance(step.after, Folder):
+                disk.create(entry.hidden(item, "new"), step.after, owned_like=item.path)
+            _open_folder(item.path, item.mode_before if item.before == FOLDER else None)
+    for item in reversed(entry.items):
+        with _writing(item.path):
+            _clear(entry, item)
+    for item in entry.items:
+        with _writing(item.path):
+            _fill(entry, item)
+    for item in reversed(entry.items):
+        with _writing(item.path):
+            mode = item.mode_after if item.after == FOLDER else None
+            if FOLDER in (item.before, item.after) and (mode := item.mode_before if mode is None else mode) is not None:
+                disk.set_folder_mode(item.path, mode)
+    with _writing(entry.items[0].anchor if entry.items else ""):
+        _sync(entry.items)
+
+
+def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
+    """Tidy up after a write, taking it back unless it stands. This is safe to repeat, since it may be interrupted.
+
+    What lies in a folder that is away, as on a disk that is not mounted, must wait. That part is returned.
+    """
+    away = _away(entry)
+    items = [item for item in entry.items if item.anchor not in away]
+    try:
+        if stands:
+            for item in items:
+                disk.remove(entry.hidden(item, "old"))
+                disk.remove(entry.hidden(item, "new"))
+        else:
+            _take_back(entry, items)
+    except FileNotFoundError:
+        if _away(entry) == away:
+            raise
+        return entry
+    away |= _away(entry)
+    return replace(entry, items=[item for item in entry.items if item.anchor in away]) if away else None
+
+
+def may_be_unsettled(entry: JournalEntry) -> bool:
+    """Tell whether a write has hidden files left, or may have them in a folder that is away."""
+    hidden = (entry.hidden(item, kind) for item in entry.items for kind in ("old", "new", "out"))
+    return bool(_away(entry)) or any(map(os.path.lexists, hidden))
+
+
+def changed_meanwhile(path: str) -> BridgeError:
+    cause = f"Something else changed {path} just now, so no file was changed."
+    return BridgeError("file_changed", cause, "Read it and try again.", retryable=True, status=409)
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileExistsError, FileNotFoundError):
+        raise changed_meanwhile(path) from None
+    except OSError as error:
+        cause = f"{path} could not be written: {error.strerror}. No file was changed."
+        raise BridgeError("write_failed", cause, "Fix that and try again.", retryable=True, status=507) from None
+
+
+def _is_file(digest: str | None) -> bool:
+    """Tell whether a digest is of a file or a link, which are moved alike."""
+    return digest not in (None, FOLDER)
+
+
+def _open_folder(path: str, mode: int | None) -> None:
+    if mode is not None and ~mode & stat.S_IRWXU:
+        disk.set_folder_mode(path, mode | stat.S_IRWXU)
+
+
+def _clear(entry: JournalEntry, item: JournalItem) -> None:
+    if item.before == FOLDER and item.after != FOLDER:
+        disk.remove_if_empty(item.path)
+    elif _is_file(item.before) and not _is_file(item.after):
+        _require_unchanged(item, item.path)
+        disk.rename(item.path, entry.hidden(item, "old"))
+        _require_unchanged(item, entry.hidden(item, "old"))
+
+
+def _fill(entry: JournalEntry, item: JournalItem) -> None:
+    if item.after == FOLDER and item.before != FOLDER:
+        disk.make_folder(item.path, private=item.mode_after is not None)
+    elif _is_file(item.after) and not _is_file(item.before):
+        disk.link(entry.hidden(item, "new"), item.path)
+    elif _is_file(item.after):
+        _require_unchanged(item, item.path)
+        disk.replace_keeping(item.path, entry.hidden(item, "new"), entry.hidden(item, "old"))
+        _require_unchanged(item, entry.hidden(item, "old"))
+
+
+def _require_unchanged(item: JournalItem, path: str) -> None:
+    """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
+    if disk.digest_of(path) != item.before:
+        raise changed_meanwhile(item.path)
+
+
+def _take_back(entry: JournalEntry, items: list[JournalItem]) -> None:
+    for item in items:
+        _open_folder(item.path, item.mode_after if item.after == FOLDER else None)
+    for item in reversed(items):
+        if _is_file(item.after):
+            _withdraw(entry, item)
+        elif item.after == FOLDER and item.before != FOLDER:
+            disk.remove_if_empty(item.path)
+    for item in items:
+        if item.before == FOLDER and not os.path.lexists(item.path):
+            with suppress(NotADirectoryError):
+                disk.make_folder(item.path)
+        elif _is_file(item.before):
+            _put_back(entry, item, "old")
+    for item in reversed(items):
+        if item.before == FOLDER and item.mode_before is not None:
+            disk.set_folder_mode(item.path, item.mode_before)
+    _sync(items)
+
+
+def _withdraw(entry: JournalEntry, item: JournalItem) -> None:
+    """Take what was written out of its place. It is moved before it is judged, so that a save just then is not lost."""
+    old, new, out = (entry.hidden(item, kind) for kind in ("old", "new", "out"))
+    if disk.are_one(old, new):
+        disk.remove(old)
+    was_placed = os.path.lexists(old) or not _is_file(item.before)
+    is_ours = not os.path.lexists(new) or disk.are_one(new, item.path)
+    if was_placed and is_ours and not os.path.lexists(out) and disk.digest_of(item.path) == item.after:
+        disk.rename(item.path, out)
+    if disk.digest_of(out) == item.after:
+        disk.remove(out)
+    _put_back(entry, item, "out")
+    disk.remove(new)
+
+
+def _put_back(entry: JournalEntry, item: JournalItem, kind: str) -> None:
+    if not os.path.lexists(hidden := entry.hidden(item, kind)):
+        return
+    try:
+        disk.link(hidden, item.path)
+    except (FileExistsError, NotADirectoryError):
+        if disk.digest_of(hidden) != disk.digest_of(item.path):
+            disk.rename(hidden, saved := entry.hidden(item, "saved" if kind == "old" else "also.saved"))
+            logger.warning("%s was edited during a change, and stays. What it held before is %s.", item.path, saved)
+    disk.remove(hidden)
+
+
+def _away(entry: JournalEntry) -> set[str]:
+    """Find the anchors that are gone, or that are another and empty folder now, as a mount point is."""
+
+    def is_away(anchor: str) -> bool:
+        status = disk.status_of(anchor)
+        if status is None or not stat.S_ISDIR(status.st_mode):
+            return True
+        return status.st_ino != entry.anchors[anchor] and not os.listdir(anchor)
+
+    return {anchor for anchor in {item.anchor for item in entry.items} if anchor in entry.anchors and is_away(anchor)}
+
+
+def _sync(items: list[JournalItem]) -> None:
+    for folder in {os.path.dirname(item.path) for item in items} | {item.anchor for item in items}:
+        if os.path.isdir(folder) and os.access(folder, os.R_OK):
+            sync_folder(Path(folder))
+
 
 WAIT_SECONDS, OWNER_WAIT_SECONDS = 20, 60
 
@@ -86,21 +312,21 @@ def disown() -> None:
     """In a copy of the data folder, drop each journal that the original has settled, perhaps with another verdict."""
     for file in (journal_file(), *waiting_files()):
         with suppress(FileNotFoundError, ValueError):
-            if not swapping.may_be_unsettled(_read(file)):
+            if not may_be_unsettled(_read(file)):
                 file.unlink()
 
 
 @contextmanager
-def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[Entry]:
+def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[JournalEntry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
-    steps = swapping.with_folders(steps)
+    steps = with_folders(steps)
     try:
-        entry = swapping.plan(steps, needs_record=needs_record)
+        entry = plan(steps, needs_record=needs_record)
     except OSError as error:
-        raise swapping.changed_meanwhile(error.filename) from None
+        raise changed_meanwhile(error.filename) from None
     try:
         _begin(entry)
-        swapping.write(entry, steps)
+        write(entry, steps)
         yield entry
     except Exception:
         if rest := _settle(journal_file(), entry, stands=False):
@@ -123,7 +349,7 @@ def storage_failed(error: Exception) -> BridgeError:
     return BridgeError("write_failed", f"{found.cause} No file was changed.", found.remedy, retryable=True, status=507)
 
 
-def _begin(entry: Entry) -> None:
+def _begin(entry: JournalEntry) -> None:
     try:
         data_folder.folder("undo")
         write_through(journal_file(), json.dumps(vars(entry)).encode())
@@ -146,10 +372,10 @@ def _settle_leftovers() -> None:
             logger.info("Settled a change that had been interrupted.")
 
 
-def _settle(file: Path, entry: Entry, *, stands: bool) -> Entry | None:
+def _settle(file: Path, entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
     """Settle what can be reached, and give the part that must wait."""
     try:
-        rest = swapping.settle(entry, stands=stands)
+        rest = settle(entry, stands=stands)
         waiting = file.with_name(f"waiting-{entry.token}")
         if rest and (file != waiting or rest != entry):
             logger.warning("An interrupted change waits for %s to come back.", _common_anchor(rest))
@@ -167,20 +393,20 @@ def _settle(file: Path, entry: Entry, *, stands: bool) -> Entry | None:
     return rest
 
 
-def _read(file: Path) -> Entry:
+def _read(file: Path) -> JournalEntry:
     fields = json.loads(file.read_bytes())
     if "files" in fields:
         return _from_0_1(**fields)
-    return Entry(**fields | {"items": [Item(*item) for item in fields["items"]]})
+    return JournalEntry(**fields | {"items": [JournalItem(*item) for item in fields["items"]]})
 
 
-def _from_0_1(token: str, files: list[Any], folders: list[str], needs_record: bool) -> Entry:
+def _from_0_1(token: str, files: list[Any], folders: list[str], needs_record: bool) -> JournalEntry:
     """Read a journal that version 0.1 left. It names only the new digests."""
-    items = [Item(-1, folder, os.path.dirname(folder), None, FOLDER) for folder in folders]
+    items = [JournalItem(-1, folder, os.path.dirname(folder), None, FOLDER) for folder in folders]
     for number, (path, existed, written) in enumerate(files):
-        items.append(Item(number, path, os.path.dirname(path), "" if existed else None, written))
-    return Entry(token, items, {item.anchor: 0 for item in items if item.anchor not in folders}, needs_record)
+        items.append(JournalItem(number, path, os.path.dirname(path), "" if existed else None, written))
+    return JournalEntry(token, items, {item.anchor: 0 for item in items if item.anchor not in folders}, needs_record)
 
 
-def _common_anchor(entry: Entry) -> str:
+def _common_anchor(entry: JournalEntry) -> str:
     return min((item.anchor for item in entry.items), key=len)

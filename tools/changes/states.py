@@ -14,7 +14,7 @@ UNREADABLE = "unreadable"
 SPECIAL = "not a regular file"
 
 
-class State(NamedTuple):
+class PathState(NamedTuple):
     """A file, link or folder, or something that a scan passed over."""
 
     digest: str
@@ -43,8 +43,8 @@ class Step(NamedTuple):
     order: tuple[int, int]
     """This is the newest change's id at that moment, then 0 if that change wrote it, or else a growing number."""
     path: str
-    before: State | None
-    after: State | None
+    before: PathState | None
+    after: PathState | None
 
     @property
     def was_scanned(self) -> bool:
@@ -66,15 +66,15 @@ class Step(NamedTuple):
         return cls((order[0], order[1]), path, from_json(before), from_json(after))
 
 
-def to_json(state: State | None) -> list[Any] | None:
+def to_json(state: PathState | None) -> list[Any] | None:
     return state and list(state if state.staged or state.reason else state[:3])
 
 
-def from_json(fields: Sequence[Any] | None) -> State | None:
-    return State(*fields) if fields else None
+def from_json(fields: Sequence[Any] | None) -> PathState | None:
+    return PathState(*fields) if fields else None
 
 
-def same_content(one: State | None, other: State | None) -> bool:
+def same_content(one: PathState | None, other: PathState | None) -> bool:
     if one is None or other is None:
         return one is other
     if one.reason and other.reason:
@@ -82,7 +82,7 @@ def same_content(one: State | None, other: State | None) -> bool:
     return one.digest == other.digest or (one.staged != "" and one.staged == other.staged)
 
 
-def same(one: State | None, other: State | None) -> bool:
+def same(one: PathState | None, other: PathState | None) -> bool:
     return same_content(one, other) and (one and one.mode) == (other and other.mode)
 
 

@@ -15,20 +15,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import clients_own, paths, switches
 from tools.access.paths import PathAccess
-from tools.changes import (
-    describing,
-    earlier_format,
-    git_safety,
-    journal,
-    keeping,
-    recording,
-    reversing,
-    review,
-    states,
-    timeline,
-)
-from tools.changes.reversing import Conflict, Reversal
-from tools.changes.states import State, Step
+from tools.changes import approval, earlier_format, journal, states, summary, timeline
+from tools.changes.reversal import Reversal, UndoConflict, plan, require_a_checked_state
+from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
 from tools.fs.disk import FOLDER, LINK, FileWrite
@@ -59,7 +48,7 @@ class Undo:
 
     @property
     def files(self) -> list[dict[str, str]]:
-        listed = describing.files(self.reversal.steps)
+        listed = summary.files(self.reversal.steps)
         return [file | {"action": "delete" if file["action"] == "delete" else "restore"} for file in listed]
 
     @property
@@ -67,12 +56,12 @@ class Undo:
         """Say what stays as it is, and what else its reader should know."""
         notes = [self.flag]
         if self.reversal.left:
-            notes.append(f"These stay, since no change accounts for them: {describing.names(self.reversal.left)}.")
+            notes.append(f"These stay, since no change accounts for them: {summary.names(self.reversal.left)}.")
         if shared := [str(change) for change in self.changes if change.overlapped]:
-            notes.append(f"Other work overlapped {describing.names(shared)}, and part of that may go back too.")
+            notes.append(f"Other work overlapped {summary.names(shared)}, and part of that may go back too.")
         if self.reversal.keeps_objects:
             notes.append("New git objects stay, since undo never removes one.")
-        return clip(" ".join([*notes, describing.notes_of(self.changes)]).strip(), 3000)
+        return clip(" ".join([*notes, summary.notes_of(self.changes)]).strip(), 3000)
 
     @property
     def seal(self) -> str:
@@ -83,7 +72,7 @@ class Undo:
 
 def preview(change_id: str | int, *, since: bool) -> Undo:
     """Work out what the owner's undo would do. It raises whatever that would."""
-    with journal.locked(for_owner=True), recording.storing() as store:
+    with journal.locked(for_owner=True), timeline.storing() as store:
         return _plan(change_id, None, since, store)
 
 
@@ -101,15 +90,15 @@ def undo(
     owner's yes to a caller's undo that brings back what other programs run unasked.
     """
     with journal.locked(for_owner=caller is None):
-        with recording.storing() as store:
+        with timeline.storing() as store:
             planned = _plan(change_id, caller, since, store)
             if seal not in (None, planned.seal):
                 cause = "More has changed since that preview, so nothing was undone."
                 raise BridgeError("file_changed", cause, "Look at the new preview.", status=409)
             _keep_what_is_replaced(planned.reversal.steps, store)
-        with recording.storing() as store, _as_expired(planned.first):
+        with timeline.storing() as store, _as_expired(planned.first):
             _write(planned, caller, store, approved)
-        keeping.keep_within_size()
+        timeline.keep_within_size()
     return planned
 
 
@@ -127,7 +116,7 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
     for change in changes:
         if change.kept_bytes is None:
             raise _expired(change)
-        own = recording.steps_of(change)
+        own = timeline.steps_of(change)
         steps |= dict.fromkeys(own, change)
         if caller:
             _require_allowed(PathAccess(caller), change, own)
@@ -138,15 +127,15 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
         raise BridgeError("not_covered", cause.strip(), "Restore it by other means.", status=409)
     roots = _require_roots(steps)
     try:
-        reversal = reversing.plan(list(steps), store)
-    except Conflict as conflict:
+        reversal = plan(list(steps), store)
+    except UndoConflict as conflict:
         raise _explain(conflict, steps[conflict.step], changes, caller) from None
     for step in reversal.steps:
         if step.after and step.after.is_file and not store.has(step.after.digest):
             raise _expired(next(change for each, change in steps.items() if each.path == step.path))
     if caller:
         with _as_expired(first):
-            git_safety.require_a_checked_state(reversal.steps, changes, store)
+            require_a_checked_state(reversal.steps, changes, store)
     return Undo(first, changes, reversal, roots)
 
 
@@ -156,7 +145,7 @@ def _require_allowed(path_access: PathAccess, change: Change, steps: list[Step])
     for step in steps:
         state = step.after or step.before
         is_plain = all(each is None or each.is_file for each in (step.before, step.after))
-        is_closed = path_access.shuts(step.path, describing.is_folder(state)) and not _is_clients_own(step.path, state)
+        is_closed = path_access.shuts(step.path, summary.is_folder(state)) and not _is_clients_own(step.path, state)
         if is_closed or any(is_inside(fold(step.path), own) for own in own_files):
             cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
             raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
@@ -173,7 +162,7 @@ def _require_allowed(path_access: PathAccess, change: Change, steps: list[Step])
         paths.require_writable(path_access.locate(root), folder)
 
 
-def _is_clients_own(path: str, state: State | None) -> bool:
+def _is_clients_own(path: str, state: PathState | None) -> bool:
     return state is not None and clients_own.has(path, state.digest)
 
 
@@ -184,15 +173,15 @@ def _require_roots(steps: dict[Step, Change]) -> list[str]:
         folder = os.path.dirname(step.path)
         holders = (root for root in change.roots or current if is_inside(folder, root))
         roots.add(max(holders, key=len, default=folder))
-    recording.require_present(sorted(roots - {step.path for step in steps}))
+    timeline.require_present(sorted(roots - {step.path for step in steps}))
     return sorted(roots)
 
 
-def _explain(conflict: Conflict, change: Change, undoing: list[Change], caller: Caller | None) -> BridgeError:
+def _explain(conflict: UndoConflict, change: Change, undoing: list[Change], caller: Caller | None) -> BridgeError:
     path = clip(conflict.path, 500)
     later = Change.objects.defer("diff").filter(pk__gt=conflict.step.order[0], undone_at=None)
     for other in later.exclude(pk__in=[each.pk for each in undoing][:5000]).iterator(20):
-        own = (step for step in recording.steps_of(other) if step.order > conflict.step.order)
+        own = (step for step in timeline.steps_of(other) if step.order > conflict.step.order)
         is_spent = other.undid and min(other.undid) > change.pk
         if not is_spent and any(step.path == conflict.path for step in own):
             is_theirs = caller is not None and other.client_id != caller.id
@@ -237,25 +226,25 @@ def _write(planned: Undo, caller: Caller | None, store: Store, approved: str) ->
         record.roots = sorted({*record.roots, *(root for change in lenders for root in change.roots)})
     writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
     if caller:
-        review.require_approval(writes, approved, removals_count=False)
+        approval.require_approval(writes, approved, removals_count=False)
     with journal.transaction(writes) as entry:
         record.token = entry.token
-        with recording.storing() as holding:
+        with timeline.storing() as holding:
             holding.hold(record.token, states.kept_files(steps))
         with transaction.atomic():
-            recording.save(record, steps)
+            timeline.save(record, steps)
             timeline.mark(ids, undone=True)
     if caller:
-        recording.announce(record, [step.path for step in steps])
+        timeline.announce(record, [step.path for step in steps])
     planned.record_id, planned.flag = record.pk, record.flag
 
 
-def _node(state: State | None, store: Store) -> disk.Node | None:
+def _node(state: PathState | None, store: Store) -> disk.DiskNode | None:
     if state is None:
         return None
     if state.is_file:
-        return disk.Stored(state.digest, state.mode, partial(store.chunks, state.digest))
-    return disk.Folder(state.mode) if state.digest == FOLDER else disk.Link(state.digest.removeprefix(LINK))
+        return disk.StoredFile(state.digest, state.mode, partial(store.chunks, state.digest))
+    return disk.Folder(state.mode) if state.digest == FOLDER else disk.Symlink(state.digest.removeprefix(LINK))
 
 
 @contextmanager

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from hermesbridge.checks import doctor
 from hermesbridge.lib import program
-from tools.changes import journal, purging, snapshots
+from tools.changes import journal, purge, snapshots
 
 
 @doctor.check("patches")
@@ -31,7 +31,7 @@ def checkpoints() -> Iterator[doctor.Finding]:
 
 @doctor.check("old backups")
 def old_backups() -> Iterator[doctor.Finding]:
-    if backups := purging.unpurged_backups():
+    if backups := purge.unpurged_backups():
         names = ", ".join(map(str, backups))
         cause = f"These backups may hold secrets, which earlier versions copied from your roots: {names}."
         yield doctor.warn(cause, "Delete them once the upgrade works, and any that `backup` made before it.")

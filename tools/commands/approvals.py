@@ -25,7 +25,7 @@ from hermesbridge.storage import failures
 from tools.access import switches
 from tools.commands import permits, rules, sessions
 from tools.commands.permits import Permit
-from tools.fs import repository
+from tools.git import repository
 from tools.models import Root
 
 logger = logging.getLogger(__name__)

@@ -31,8 +31,7 @@ from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.notifier import Listener, listening
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache, data_folder, failures
-from tools.changes import checkpoints
-from tools.commands import flagging
+from tools.changes import checkpoints, flags
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.fs import trees
@@ -62,7 +61,7 @@ class Session:
     ended_by: str = ""
     explanation: str = ""
     """This says why the sandbox ended it, if it did."""
-    changes: checkpoints.Finished = field(default_factory=checkpoints.Finished)
+    changes: checkpoints.ChangeReport = field(default_factory=checkpoints.ChangeReport)
     told: set[str] = field(default_factory=set)
     """Its client has had these notes."""
     git_configurings: int = 0
@@ -368,7 +367,7 @@ async def _check_git(session: Session) -> None:
     reverted = dict(confined.reverted)
     if reverted or confined.flagged:
         source = f"process {session.id}"
-        await pools.database(flagging.flag, session.permit.caller.name, source, confined.flagged, reverted)
+        await pools.database(flags.flag, session.permit.caller.name, source, confined.flagged, reverted)
 
 
 async def _release(held: Held, exit_code: int | None, ended_by: str) -> None:

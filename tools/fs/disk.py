@@ -22,7 +22,7 @@ LINK = "link:"
 
 
 @dataclass(frozen=True)
-class Content:
+class FileContent:
     """A file's bytes and mode."""
 
     data: bytes = field(repr=False)
@@ -38,7 +38,7 @@ class Content:
     def chunks(self) -> Iterable[bytes]:
         return [self.data]
 
-    def made_executable(self, executable: bool | None) -> "Content":
+    def made_executable(self, executable: bool | None) -> "FileContent":
         if executable is None:
             return self
         if self.mode is None:
@@ -47,7 +47,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredFile:
     """A file whose bytes are fetched only when it is written."""
 
     digest: str
@@ -57,7 +57,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class Link:
+class Symlink:
     """A symbolic link."""
 
     target: str
@@ -76,7 +76,7 @@ class Folder:
     digest = FOLDER
 
 
-Node = Content | Stored | Link | Folder
+DiskNode = FileContent | StoredFile | Symlink | Folder
 
 
 @dataclass(frozen=True)
@@ -84,26 +84,26 @@ class FileWrite:
     """What is at a path now, and what is to be there. None stands for nothing."""
 
     path: str
-    before: Node | None
-    after: Node | None
+    before: DiskNode | None
+    after: DiskNode | None
 
 
-def load(path: str, limit: int) -> Content | None:
+def load(path: str, limit: int) -> FileContent | None:
     """Read a file, or give None if there is none. Of a longer one, read `limit` bytes and one more."""
     try:
         with safe_open.open_file(path) as file:
             status = os.fstat(file.fileno())
-            return Content(file.read(min(limit, status.st_size) + 1), stat.S_IMODE(status.st_mode))
+            return FileContent(file.read(min(limit, status.st_size) + 1), stat.S_IMODE(status.st_mode))
     except FileNotFoundError:
         return None
 
 
-def load_node(path: str, limit: int) -> Content | Link | Folder | None:
+def load_node(path: str, limit: int) -> FileContent | Symlink | Folder | None:
     """Read whatever is at a path. A pipe, socket or device raises OSError."""
     if (status := status_of(path)) is None:
         return None
     if stat.S_ISLNK(status.st_mode):
-        return Link(target_of(path))
+        return Symlink(target_of(path))
     return Folder(stat.S_IMODE(status.st_mode)) if stat.S_ISDIR(status.st_mode) else load(path, limit)
 
 
@@ -146,10 +146,10 @@ def are_one(path: str, other: str) -> bool:
     return first is not None and second is not None and os.path.samestat(first, second)
 
 
-def create(path: str, node: Content | Stored | Link, *, owned_like: str) -> None:
+def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: str) -> None:
     """Write a new file through to the disk, with the owner of another if that exists and the system allows it."""
     with safe_open.parent_of(path) as (folder, name):
-        if isinstance(node, Link):
+        if isinstance(node, Symlink):
             os.symlink(node.target, name, dir_fd=folder)
             return
         mode = 0o600 if node.mode is not None else 0o777 if node.executable else 0o666

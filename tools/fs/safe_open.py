@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 CAN_WALK = os.open in os.supports_dir_fd
+START_BYTES = 1024 * 1024
 
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
 # Passing through a folder needs no right to list it, where the system can express that.
@@ -51,6 +52,15 @@ def open_file(real: str) -> BinaryIO:
         os.close(descriptor)
         raise
     return open(descriptor, "rb")
+
+
+def read_start(real: str, limit: int = START_BYTES) -> bytes:
+    """Read the start of a regular file. Anything else is empty."""
+    try:
+        with open_file(real) as file:
+            return file.read(min(limit, os.fstat(file.fileno()).st_size))
+    except OSError:
+        return b""
 
 
 @contextmanager

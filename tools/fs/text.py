@@ -113,7 +113,7 @@ class _Transcoded(io.RawIOBase):
         return len(part)
 
 
-class TooLong(BridgeError):
+class ReadTimedOut(BridgeError):
     """A pass over a file did not reach its goal in time."""
 
 
@@ -146,7 +146,7 @@ class TextFile:
         while chunk := source.read(CHUNK_BYTES):
             if (passed := passed + len(chunk)) > _ALWAYS_READ_BYTES and time.monotonic() > self._deadline:
                 cause = f"The file has {self.size:,} bytes, and going through them took too long."
-                raise TooLong("too_large", cause, "Ask for lines near its start, or use a command.", status=413)
+                raise ReadTimedOut("too_large", cause, "Ask for lines near its start, or use a command.", status=413)
             yield chunk
 
     def count_lines(self) -> int:

@@ -12,7 +12,7 @@ from hermesbridge.gate.elicitation import Question
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
-from tools.changes import describing, serializers, timeline, undo, waiting
+from tools.changes import approval, diffs, summary, timeline, undo
 
 MAX_LISTED = 30
 MAX_DIFF_CHARACTERS = 50_000
@@ -33,10 +33,10 @@ def changes(caller: Caller, arguments: ChangesArguments) -> dict[str, Any]:
     """List what your patches and commands changed. With change_id, give its diff; with since, the net diff from it
     on."""
     if arguments.change_id:
-        return serializers.shown(arguments.change_id, caller, since=arguments.since, limit=MAX_DIFF_CHARACTERS)
+        return diffs.change_with_diff(arguments.change_id, caller, since=arguments.since, limit=MAX_DIFF_CHARACTERS)
     found = list(timeline.without_parts(timeline.visible_to(caller))[: MAX_LISTED + 1])
     more = {"note": f"These are the newest {MAX_LISTED}."} if found[MAX_LISTED:] else {}
-    return {"changes": [serializers.listed(change) for change in found[:MAX_LISTED]]} | more
+    return {"changes": [summary.listed(change) for change in found[:MAX_LISTED]]} | more
 
 
 class UndoPatchArguments(ChangesArguments):
@@ -47,14 +47,14 @@ class UndoPatchArguments(ChangesArguments):
 async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | Question:
     """Undo what a patch, command or undo of yours changed. With since, all your later changes too. Refused if its
     files have changed otherwise."""
-    return await waiting.make(caller, arguments, partial(_undo, caller, arguments))
+    return await approval.make(caller, arguments, partial(_undo, caller, arguments))
 
 
 def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> dict[str, Any]:
     done = undo.undo(arguments.change_id, caller, since=arguments.since, approved=approved)
-    files, most = done.files, MAX_UNDONE_FILES if done.is_of_one_patch else describing.MAX_FILES
+    files, most = done.files, MAX_UNDONE_FILES if done.is_of_one_patch else summary.MAX_FILES
     reply: dict[str, Any] = {"change_id": str(done.first.pk), "files": files[:most], "undo_id": str(done.record_id)}
     rare = {"more_files": len(files[most:]), "note": done.note}
     if arguments.since:
-        reply["change_ids"] = [str(change.pk) for change in reversed(done.changes)][: describing.MAX_IDS]
+        reply["change_ids"] = [str(change.pk) for change in reversed(done.changes)][: summary.MAX_IDS]
     return reply | {name: value for name, value in rare.items() if value}

@@ -10,9 +10,9 @@ from hermesbridge.fields import LinesField, between, lines, validate_host_names
 from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from hermesbridge.storage import config_cache
-from tools.fs.credential_names import DEFAULT_PATTERNS
-from tools.fs.gitignore import MAX_PATTERN_LENGTH
 from tools.fs.paths import fold
+from tools.git.ignore import MAX_PATTERN_LENGTH
+from tools.protected_names import DEFAULT_PATTERNS
 
 DEFAULT_PROTECTED = "\n".join(DEFAULT_PATTERNS)
 

@@ -20,11 +20,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermesbridge.storage import data_folder
-from tools.access import git_folders, secret_content
-from tools.access.git_folders import Kind, Setting
-from tools.commands import flagging
+from tools.access import secret_content
+from tools.changes import flags
 from tools.fs import safe_open
 from tools.fs.paths import is_inside
+from tools.git import config
+from tools.git.config import ControlKind, GitSetting
+from tools.git.repository import named_in
 from tools.sandbox import scratch
 from tools.sandbox.mounts import Identity, identity
 from tools.sandbox.policy import Policy
@@ -80,13 +82,13 @@ class GitGuard:
             self._remember(folder)
 
     def _remember(self, folder: str) -> None:
-        self._before |= {path: _state(path) for path, _ in git_folders.controls(folder) if self._policy.may_write(path)}
+        self._before |= {path: _state(path) for path, _ in config.controls(folder) if self._policy.may_write(path)}
 
     def seal(self, folder: str) -> list[str]:
         """List what must be mounted read-only for a repository, and from now on trust those mounts."""
         with suppress(OSError), safe_open.parent_of(os.path.join(folder, "hooks")) as (parent, name):
             os.mkdir(name, dir_fd=parent)
-        paths = [path for path, _ in git_folders.controls(folder) if self._policy.may_write(path)]
+        paths = [path for path, _ in config.controls(folder) if self._policy.may_write(path)]
         sealed = {path: found for path in paths if (found := identity(path)) and not is_inside(folder, path)}
         sealed = {path: found for path, found in sealed.items() if os.path.dirname(path) not in sealed}
         self._sealed |= sealed
@@ -137,7 +139,7 @@ class GitGuard:
             reverted += self._check(folder, origin, known, configured and folder in self._watched)
         for pointer in filter(self._policy.may_write, found.pointers):
             is_link = os.path.islink(pointer)
-            target = os.path.realpath(pointer) if is_link else git_folders.named_in(pointer, "gitdir: ")
+            target = os.path.realpath(pointer) if is_link else named_in(pointer, "gitdir: ")
             state, before = _state(pointer), self._before.get(pointer)
             if state and state != before and target and target not in known and self._may_have_changed(pointer):
                 reverted.append(_put_back(pointer, state, before))
@@ -146,7 +148,7 @@ class GitGuard:
     def _check(self, folder: str, origin: str, known: set[str], configured: bool) -> list[Reverted]:
         """Check one repository against what it held at the start, when it lay at `origin`."""
         reverted = []
-        for path, kind in git_folders.controls(folder):
+        for path, kind in config.controls(folder):
             if not self._policy.may_write(path) or self._is_sealed(path):
                 continue
             if configured and path != os.path.join(folder, "commondir"):
@@ -156,10 +158,10 @@ class GitGuard:
             if now is None or now == before or not self._may_have_changed(path):
                 continue
             if stat.S_ISDIR(now.mode):
-                if kind is Kind.HOOKS and not os.access(path, os.R_OK):
+                if kind is ControlKind.HOOKS and not os.access(path, os.R_OK):
                     with suppress(OSError):
                         _open_up(path)
-            elif kind is Kind.CONFIG and stat.S_ISREG(now.mode):
+            elif kind is ControlKind.CONFIG and stat.S_ISREG(now.mode):
                 if (harmless := self._made_harmless(folder, now, before)) != now:
                     reverted.append(_put_back(path, now, harmless))
             elif not _is_worktree_link(path, known):
@@ -171,8 +173,8 @@ class GitGuard:
 
     def _made_harmless(self, folder: str, now: SavedFile, before: SavedFile | None) -> SavedFile:
         """Give a configuration without its new settings that could run something."""
-        earlier = set(git_folders.settings(before.data if before else b""))
-        every = list(git_folders.settings(now.data))
+        earlier = set(config.settings(before.data if before else b""))
+        every = list(config.settings(now.data))
         kept = [setting for setting in every if setting in earlier or self._is_harmless(setting, folder)]
         if len(kept) == len(every) and now.size == len(now.data) and (every or not earlier):
             return now
@@ -183,7 +185,7 @@ class GitGuard:
         data = os.fsencode("".join(f"{top}\n" + "".join(f"{each.line}\n" for each in rest) for top, rest in sections))
         return SavedFile(now.mode, data, len(data))
 
-    def _is_harmless(self, setting: Setting, folder: str) -> bool:
+    def _is_harmless(self, setting: GitSetting, folder: str) -> bool:
         name, value = setting.name, setting.value
         if name == "core.worktree":
             is_plain = re.fullmatch(r"[^\"\\#;~]+", value) and "/modules/" in folder
@@ -200,7 +202,7 @@ class GitGuard:
 def _is_worktree_link(path: str, known: set[str]) -> bool:
     """Tell whether a file is the `commondir` that `git worktree add` writes."""
     common = os.path.normpath(os.path.join(path, "../../.."))
-    return os.path.basename(path) == "commondir" and common in known and git_folders.read(path) == b"../..\n"
+    return os.path.basename(path) == "commondir" and common in known and safe_open.read_start(path) == b"../..\n"
 
 
 def _state(path: str) -> SavedFile | None:
@@ -212,7 +214,7 @@ def _state(path: str) -> SavedFile | None:
                 return SavedFile(status.st_mode, target, len(target))
     except OSError:
         return None
-    return SavedFile(status.st_mode, git_folders.read(path), status.st_size if stat.S_ISREG(status.st_mode) else 0)
+    return SavedFile(status.st_mode, safe_open.read_start(path), status.st_size if stat.S_ISREG(status.st_mode) else 0)
 
 
 def _open_up(folder: str) -> None:
@@ -281,7 +283,7 @@ def recover() -> None:
             if kept.ends_with_the_server:  # What changed later is the owner's own work.
                 kept.guard.ended_at = file.stat().st_mtime + MARGIN_SECONDS
             reverted = kept.guard.check(kept.guard.survey())
-            flagging.flag(kept.client_name, f"process {kept.process_id}", (), dict(reverted))
+            flags.flag(kept.client_name, f"process {kept.process_id}", (), dict(reverted))
         except Exception:
             logger.exception("What a command of the last server changed for git could not be checked.")
         file.unlink()

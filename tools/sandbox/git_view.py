@@ -7,28 +7,27 @@ A root's repository may lie outside it: the root is a worktree or a submodule, o
 Git in the sandbox must leave masks alone. Each repository gets lists of its own, which name just its masks.
 """
 
-import glob
 import os
 import re
 import tempfile
 import weakref
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from tools.access import git_folders, stand_in_text
+from tools.access import stand_in_text
 from tools.access.paths import PathAccess
 from tools.commands import process
-from tools.fs import repository, safe_open, trees
+from tools.fs import safe_open, trees
 from tools.fs.paths import is_inside
+from tools.git import config, repository
+from tools.git.repository import common_folder, git_folder, index_stamp, is_git_folder, may_track, named_in
 from tools.sandbox import launcher, levels, policy, scratch
 from tools.sandbox.mounts import OWN, FileSystem, Mount, enclose, identity
 from tools.sandbox.policy import inside_any
 
 MAX_FILES = 50_000
-_MAX_INDEX_BYTES = 32 * 1024 * 1024
 
 
 class StandInTree:
@@ -51,32 +50,24 @@ class Checkout:
     def at(cls, top: str) -> "Checkout | None":
         """Find the repository whose `.git` lies directly in a folder. A client may have written that `.git`."""
         dot = os.path.join(top, ".git")
-        own = os.path.realpath(dot) if os.path.isdir(dot) else git_folders.named_in(dot, "gitdir: ")
-        if not own or not git_folders.is_git_folder(own):
+        own = os.path.realpath(dot) if os.path.isdir(dot) else git_folder(top)
+        if not is_git_folder(own):
             return None
-        return cls(top, own, git_folders.named_in(os.path.join(own, "commondir")) or own)
+        return cls(top, own, common_folder(own))
 
     def may_track(self, names: Iterable[str]) -> bool:
         """Tell cheaply whether the index could hold any of these files, or anything in these folders."""
-        with suppress(OSError), safe_open.open_file(os.path.join(self.own, "index")) as file:
-            index = file.read(_MAX_INDEX_BYTES)
-            # Version 4 shortens its names, and a split index keeps most of them in another file.
-            is_plain = index[4:8] in (b"\0\0\0\2", b"\0\0\0\3") and not glob.glob("sharedindex.*", root_dir=self.own)
-            return not is_plain or any(os.fsencode(name) + end in index for name in names for end in (b"\0", b"/"))
-        return False
+        return may_track(self.own, names)
 
     def stand_ins(self, names: list[str], *, beside: bool) -> StandInTree | None:
         """Write out the tracked files at and below these names, or else all those `beside` them.
 
         Those beside come with an empty place for each name, to mount on. It gives None if git fails, or for too many.
         """
-        version, starts = None, tuple(f"{name}/" for name in names)
+        starts = tuple(f"{name}/" for name in names)
         places = tuple(name + "/" * os.path.isdir(os.path.join(self.top, name)) for name in names if beside)
-        with suppress(OSError):
-            status = os.lstat(os.path.join(self.own, "index"))
-            version = (status.st_ino, status.st_size, status.st_ctime_ns)
         try:
-            every = _entries(self, version)
+            every = _entries(self, index_stamp(self.own))
             wanted = tuple(each for each in every if (each.partition("\t")[2] + "/").startswith(starts) != beside)
             return _tree(self, wanted, places, scratch.top()) if len(wanted) <= MAX_FILES else None
         except OSError:
@@ -133,7 +124,7 @@ def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
     holders = [each.real for each in path_access.every_root if is_inside(repository.own, each.real)]
     if not all(is_inside(repository.common, holder) for holder in holders):
         return None
-    return repository if _names_its_top(repository) and git_folders.is_git_folder(repository.common) else None
+    return repository if _names_its_top(repository) and is_git_folder(repository.common) else None
 
 
 def _names_its_top(repository: Checkout) -> bool:
@@ -141,9 +132,9 @@ def _names_its_top(repository: Checkout) -> bool:
     dot = os.path.join(repository.top, ".git")
     if repository.own != repository.common:
         is_worktree = os.path.dirname(repository.own) == os.path.join(repository.common, "worktrees")
-        return is_worktree and git_folders.named_in(os.path.join(repository.own, "gitdir")) == dot
-    settings = git_folders.settings(git_folders.read(os.path.join(repository.own, "config")))
-    tops = (git_folders.path_in(each.value, repository.own) for each in settings if each.name == "core.worktree")
+        return is_worktree and named_in(os.path.join(repository.own, "gitdir")) == dot
+    settings = config.settings(safe_open.read_start(os.path.join(repository.own, "config")))
+    tops = (config.path_in(each.value, repository.own) for each in settings if each.name == "core.worktree")
     return repository.own == dot or repository.top in map(os.path.realpath, tops)
 
 

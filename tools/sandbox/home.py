@@ -15,8 +15,8 @@ from itertools import islice
 
 from hermesbridge import safe_which
 from hermesbridge.fields import lines
-from tools.access import git_folders
 from tools.commands.permits import Permit
+from tools.fs import safe_open
 from tools.fs.paths import is_inside
 from tools.models import workbench_settings
 from tools.sandbox import git_view, policy
@@ -68,7 +68,7 @@ def package_files(changeable: list[str]) -> dict[str, str]:
             path = policy.in_config_home(name.removeprefix(".config/"))
         path = os.environ.get(_MOVED.get(name, ""), "") or path
         for real in policy.resolved(filter(os.path.exists, [path]), changeable):
-            if data := git_folders.read(real):
+            if data := safe_open.read_start(real):
                 is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
                 found[name] = without_secrets(data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
     return found
@@ -77,7 +77,9 @@ def package_files(changeable: list[str]) -> dict[str, str]:
 def authorities(files: Iterable[str]) -> list[str]:
     """List the files of certificates that package settings name."""
     paths = (os.path.realpath(path) for text in files for path in _AUTHORITY.findall(text) if "\0" not in path)
-    return [path for path in paths if b"CERTIFICATE-" in (data := git_folders.read(path)) and b"PRIVATE" not in data]
+    return [
+        path for path in paths if b"CERTIFICATE-" in (data := safe_open.read_start(path)) and b"PRIVATE" not in data
+    ]
 
 
 def package_variables() -> dict[str, str]:
@@ -228,7 +230,7 @@ class PrivateHome:
         own = resolved([chosen or policy.in_config_home(f"git/{name}")], self.policy.changeable)
         # A file in a root may be protected, and a client may have named it.
         trusted = [path for path in own if self.policy.may_read(path) and not inside_any(path, masked)]
-        return [os.fsdecode(git_folders.read(path)) for path in trusted]
+        return [os.fsdecode(safe_open.read_start(path)) for path in trusted]
 
     def _git_lists(self, prefix: str, owners: dict[str, list[str]], patterns: list[str]) -> list[tuple[str, str]]:
         """Write the owner's lists with these patterns added, and give the settings that name them."""

@@ -31,10 +31,11 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
-from tools.access import clients_own, git_folders, git_index, secret_content, stand_in_text
+from tools import protected_names
+from tools.access import clients_own, secret_content, stand_in_text, tracked_content
 from tools.access.paths import PathAccess
 from tools.changes import store
-from tools.fs import credential_names
+from tools.fs import safe_open
 from tools.fs.paths import fold, is_inside
 from tools.sandbox import mounts
 from tools.sandbox.git_guard import made_by_commands
@@ -94,7 +95,7 @@ def _templates_beside(real: str) -> str:
     folder, texts = os.path.dirname(real), []
     with suppress(OSError):
         for name in os.listdir(folder):
-            if credential_names.is_template(fold(name)) and not secret_content.in_file(os.path.join(folder, name)):
+            if protected_names.is_template(fold(name)) and not secret_content.in_file(os.path.join(folder, name)):
                 texts.append(secret_content.decoded(secret_content.read(os.path.join(folder, name))))
     return "".join(texts)
 
@@ -235,7 +236,7 @@ def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -
 
 
 def _is_same(path: str, other: str) -> bool:
-    return 0 < len(data := git_folders.read(path)) < git_folders.MAX_BYTES and data == git_folders.read(other)
+    return 0 < len(data := safe_open.read_start(path)) < safe_open.START_BYTES and data == safe_open.read_start(other)
 
 
 def _is_published(path: str) -> bool:
@@ -252,7 +253,7 @@ def _is_published(path: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_recorded(folder: str, name: str, _version: int) -> bool:
-    records = (git_folders.read(os.path.join(folder, each)) for each in glob.glob("*-info/RECORD", root_dir=folder))
+    records = (safe_open.read_start(os.path.join(folder, each)) for each in glob.glob("*-info/RECORD", root_dir=folder))
     return any(b"\n" + os.fsencode(name) + b",sha256=" in b"\n" + record for record in records)
 
 
@@ -293,7 +294,7 @@ class LateMasks:
         self._settled |= {path: version for path, version in changed.items() if os.path.realpath(path) not in exposed}
         # A new file has one look's time, in which a command that has just made a key can use it.
         due = [path for path in exposed if path in self._seen or path in self._masks.hidden]
-        due = [path for path in due if not git_index.is_being_written(path, time.time() - CHECKOUT_SECONDS)]
+        due = [path for path in due if not tracked_content.is_being_written(path, time.time() - CHECKOUT_SECONDS)]
         self._seen = set(exposed)
         if not due:
             return ""
@@ -364,7 +365,7 @@ def _came_with_git_or_a_package(real: str) -> bool:
     if "/node_modules/" in real or "/site-packages/" in real:
         return True
     data = secret_content.read(real)
-    return secret_content.is_all_of(real, data) and git_index.has(real, data)
+    return secret_content.is_all_of(real, data) and tracked_content.has(real, data)
 
 
 def _open_for_reading(inside: psutil.Process, paths: list[str]) -> str:

@@ -14,8 +14,7 @@ from functools import cache
 
 from tools.commands.process import SpawnSpec
 from tools.fs import safe_open
-from tools.fs.links import links_on_the_way
-from tools.fs.paths import is_inside
+from tools.fs.paths import is_inside, links_on_the_way
 from tools.sandbox import landlock, launcher, policy
 from tools.sandbox.policy import Policy, inside_any
 from tools.sandbox.scratch import Scratch

@@ -15,8 +15,7 @@ from tools.access import paths
 from tools.access.paths import PathAccess, data_folders, hermes_homes
 from tools.commands import rules
 from tools.commands.rules import CachedRule
-from tools.fs.links import links_on_the_way
-from tools.fs.paths import is_inside
+from tools.fs.paths import is_inside, links_on_the_way
 from tools.shell import environment
 
 _MAX_ENTRIES = 1000

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tools.access.paths import PathAccess
-from tools.commands import flagging
+from tools.changes import flags
 from tools.commands.permits import Permit
 from tools.commands.process import SpawnSpec
 from tools.fs import trees
@@ -75,7 +75,7 @@ class Sandbox:
             found = scanner.survey(
                 tops, self.policy.deny_read, whole=hides, read_seconds=FIRST_READ_SECONDS if hides else 0
             )
-            self._autorun = flagging.versions(found.autorun)
+            self._autorun = flags.versions(found.autorun)
         if not terms.git_config:
             self.guard = GitGuard(self.policy, found)
         if bubblewrap:
@@ -200,7 +200,7 @@ class Sandbox:
                     self.reverted += self.guard.check(found, configured=git_was_configured())
                 else:
                     found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
-                now = flagging.versions(found.autorun)
+                now = flags.versions(found.autorun)
                 changed = (path for path, version in now.items() if self._autorun.get(path) != version)
                 self.flagged = list(filter(self.policy.may_write, changed))
             if self._late_masks:

@@ -6,10 +6,11 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from tools.changes import git_files, states
-from tools.changes.states import State
+from tools.changes import states
+from tools.changes.states import PathState
 from tools.changes.store import Store
 from tools.fs.disk import FOLDER
+from tools.git import repository
 from tools.scanner.watcher import Watch
 
 Stamp = tuple[int, int, int, int, int]
@@ -46,11 +47,11 @@ class TreeIndex:
         self.id, self.policy, self.version = found[:3]
         self.rules: dict[str, str] = json.loads(found[3])
         """The ignore rules of each folder that may have some, as they were when a command last began."""
-        self.states: dict[str, State] = {}
+        self.states: dict[str, PathState] = {}
         self.stamps: dict[str, Stamp | None] = {}
         self.unstamped: set[str] = set()
         self.children: dict[str, set[str]] = {}
-        self.skipped: dict[str, State] = {}
+        self.skipped: dict[str, PathState] = {}
         self.repositories: set[str] = set()
         self.file_bytes = self.history_bytes = 0
         self.to_visit: deque[str] = deque()
@@ -61,7 +62,7 @@ class TreeIndex:
         """This was the newest change at the last whole scan."""
         for path, fields in store.sql("SELECT path, fields FROM entries WHERE tree = ?", [self.id]):
             stamp, state = json.loads(fields)
-            self._add(os.fsdecode(path), stamp and tuple(stamp), State(*state))
+            self._add(os.fsdecode(path), stamp and tuple(stamp), PathState(*state))
         self.to_judge = {path for path, state in self.states.items() if state.digest == FOLDER} | set(self.skipped)
         """What must be held against the ignore rules again, once no checkpoint is open."""
         self.watch = Watch(top)
@@ -86,7 +87,7 @@ class TreeIndex:
             pending += children
             yield from children
 
-    def put(self, store: Store, path: str, stamp: Stamp | None, state: State) -> None:
+    def put(self, store: Store, path: str, stamp: Stamp | None, state: PathState) -> None:
         if (self.states.get(path), self.stamps.get(path)) == (state, stamp):
             return
         self._subtract(path)
@@ -113,7 +114,7 @@ class TreeIndex:
             columns = "policy = ?, version = ?, rules = ?, status = ?, done = ?, total = ?, at = ?"
             store.sql(f"UPDATE trees SET {columns} WHERE id = ?", [*row, time.time(), self.id])
 
-    def _add(self, path: str, stamp: Stamp | None, state: State) -> None:
+    def _add(self, path: str, stamp: Stamp | None, state: PathState) -> None:
         self.states[path], self.stamps[path] = state, stamp
         if stamp is None:
             self.unstamped.add(path)
@@ -132,9 +133,9 @@ class TreeIndex:
         if state := self.states.get(path):
             self._count(path, state, -1)
 
-    def _count(self, path: str, state: State, sign: int) -> None:
+    def _count(self, path: str, state: PathState, sign: int) -> None:
         size = 0 if state.reason else sign * state.size
-        if git_files.is_object(path):
+        if repository.is_object(path):
             self.history_bytes += size
         else:
             self.file_bytes += size

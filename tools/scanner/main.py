@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tools.access import secret_content
-from tools.changes import git_files, states, store
+from tools.changes import states, store
 from tools.changes.store import Store
+from tools.git import repository
 from tools.scanner.index import TreeIndex
 from tools.scanner.protocol import ScanLimits, ScanQuestion, ScanRequest, ScanResult, ScanStatus
 from tools.scanner.scan import Scan
@@ -89,10 +90,10 @@ def _forget(top: str) -> None:
 
 def _describe(index: TreeIndex, status: ScanStatus, wanted: list[str]) -> ScanResult:
     lacking = (path for path, state in index.skipped.items() if state.reason != states.SPECIAL)
-    incomplete = {git_files.folder_of(path) for path in lacking if not secret_content.is_settings_file(path)}
+    incomplete = {repository.dot_git_of(path) for path in lacking if not secret_content.is_settings_file(path)}
     ignored = sorted(path for path, state in index.skipped.items() if state.reason == states.IGNORED)
     known = {path: states.to_json(index.states.get(path)) for path in wanted if _is_covered(index, path)}
-    repositories = index.repositories | ({index.top} if git_files.folder_of(index.top) and not incomplete else set())
+    repositories = index.repositories | ({index.top} if repository.dot_git_of(index.top) and not incomplete else set())
     return ScanResult(status, "", sorted(repositories - incomplete), ignored, known)
 
 

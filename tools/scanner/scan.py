@@ -17,12 +17,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tools.access import secret_content
-from tools.changes import git_files, states
-from tools.changes.states import SKIPPED, State, Step
+from tools.changes import states
+from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
 from tools.fs.disk import FOLDER, LINK
-from tools.fs.gitignore import Gitignore
+from tools.git import repository
+from tools.git.ignore import Gitignore, read_rules
 from tools.scanner.index import TreeIndex, stamp_of
 from tools.scanner.protocol import ScanQuestion, ScanRequest, ScanStatus
 
@@ -33,13 +34,7 @@ _OWN_REPOSITORY = "#repository\n"
 def rules_in(folder: str) -> str:
     """Read a folder's own rules, marked if it is the top of a repository."""
     text = _OWN_REPOSITORY if os.path.lexists(os.path.join(folder, ".git")) else "\n"
-    for name in (os.path.join(".git", "info", "exclude"), ".gitignore"):
-        try:
-            with safe_open.open_file(os.path.join(folder, name)) as file:
-                text += file.read(MAX_RULE_BYTES).decode("utf-8-sig", "replace") + "\n"
-        except OSError:
-            continue
-    return text
+    return text + read_rules(folder, MAX_RULE_BYTES)
 
 
 def folders_above(top: str) -> list[str]:
@@ -50,7 +45,7 @@ def folders_above(top: str) -> list[str]:
 
 
 def is_ignored(folder: str, rules: dict[str, str]) -> bool:
-    if git_files.folder_of(folder):
+    if repository.dot_git_of(folder):
         return False
     above = folder
     while above != (above := os.path.dirname(above)):
@@ -155,7 +150,7 @@ class Scan:
         elif reason in (states.PROTECTED, states.IGNORED):
             self._skip(path, status, reason)
         elif target:
-            self._set(path, State(LINK + target), status)
+            self._set(path, PathState(LINK + target), status)
         elif stat.S_ISREG(status.st_mode):
             if index.is_folder(path):
                 self._set(path, None)
@@ -165,8 +160,8 @@ class Scan:
         else:
             self._skip(path, status, states.SPECIAL)
 
-    def _visit_folder(self, path: str, status: os.stat_result, known: State | None) -> None:
-        index, state = self.index, State(FOLDER, stat.S_IMODE(status.st_mode))
+    def _visit_folder(self, path: str, status: os.stat_result, known: PathState | None) -> None:
+        index, state = self.index, PathState(FOLDER, stat.S_IMODE(status.st_mode))
         if path in self.request.fences:
             return self._set(path, state, status)
         if known and known.is_skipped_folder and not self.may_rejudge:
@@ -186,7 +181,7 @@ class Scan:
             if self.request.begins:
                 self._read_rules(path)
         present, before = {os.path.join(path, name) for name in names}, index.children.get(path, set())
-        new = sorted(child for child in present - before if not git_files.is_lock(child))
+        new = sorted(child for child in present - before if not repository.is_lock(child))
         for child in before - present:
             self._set(child, None)
         # It is saved as unfinished until all that is in it is known, so that an interrupted scan misses nothing.
@@ -201,7 +196,7 @@ class Scan:
         index, limits = self.index, self.request.limits
         sizes = {path: size for path, size in index.to_read.items() if size <= self._most_bytes(path)}
         new = {path: size for path, size in sizes.items() if path not in index.states}
-        new_files = sum(size for path, size in new.items() if not git_files.is_object(path))
+        new_files = sum(size for path, size in new.items() if not repository.is_object(path))
         if index.file_bytes + new_files > limits.tree_bytes:
             self.is_too_large = True
             for path in new:
@@ -216,7 +211,7 @@ class Scan:
 
     def _most_bytes(self, path: str) -> int:
         limits = self.request.limits
-        if not git_files.is_object(path):
+        if not repository.is_object(path):
             return limits.file_bytes
         known = self.index.states.get(path)
         return limits.history_bytes - self.index.history_bytes + (known.size if known and not known.reason else 0)
@@ -234,18 +229,20 @@ class Scan:
                     is_hashed = known and not known.reason
                     return self._skip(path, status, states.PROTECTED, digest if is_hashed else SKIPPED)
                 if status.st_size <= self._most_bytes(path):
-                    digest, size = self.store.put(file, compress=not git_files.is_object(path))
+                    digest, size = self.store.put(file, compress=not repository.is_object(path))
                     file.seek(0)
-                    state = State(digest, mode, size, git_files.staged(file.read()) if git_files.is_index(path) else "")
+                    state = PathState(
+                        digest, mode, size, repository.staged(file.read()) if repository.is_index(path) else ""
+                    )
                 else:
                     # With its digest, a file that has only now grown too large can still be given its old content.
                     is_hashed = known and not known.reason and status.st_size <= _MAX_HASHED_BYTES
                     digest = hashlib.file_digest(file, "sha256").hexdigest() if is_hashed else SKIPPED  # type: ignore[arg-type]
-                    state = State(digest, mode, status.st_size, "", states.TOO_LARGE, _identity(status))
+                    state = PathState(digest, mode, status.st_size, "", states.TOO_LARGE, _identity(status))
         except (FileNotFoundError, NotADirectoryError):
             return self._set(path, None)
         except OSError:
-            stamp, state = None, State(SKIPPED, reason=states.UNREADABLE, identity="unreadable")
+            stamp, state = None, PathState(SKIPPED, reason=states.UNREADABLE, identity="unreadable")
         self._tell(path, state)
         self.index.put(self.store, path, stamp, state)
 
@@ -259,10 +256,10 @@ class Scan:
         return ""
 
     def _skip(self, path: str, status: os.stat_result, reason: str, digest: str = SKIPPED) -> None:
-        self._set(path, State(digest, stat.S_IMODE(status.st_mode), 0, "", reason, _identity(status)), status)
+        self._set(path, PathState(digest, stat.S_IMODE(status.st_mode), 0, "", reason, _identity(status)), status)
         self.index.to_judge.add(path)
 
-    def _set(self, path: str, state: State | None, status: os.stat_result | None = None) -> None:
+    def _set(self, path: str, state: PathState | None, status: os.stat_result | None = None) -> None:
         index = self.index
         if state is None or state.digest != FOLDER:
             for child in reversed(list(index.below(path))):
@@ -275,12 +272,12 @@ class Scan:
         elif path in index.states:
             index.drop(self.store, path)
 
-    def _tell(self, path: str, state: State | None) -> None:
+    def _tell(self, path: str, state: PathState | None) -> None:
         known = self.index.states.get(path)
         if self.request.watchers and path != self.index.top and not states.same(known, state):
             self._send(path, known, state)
 
-    def _send(self, path: str, before: State | None, after: State | None) -> None:
+    def _send(self, path: str, before: PathState | None, after: PathState | None) -> None:
         step = Step((self.request.last_change, next(_ticks)), path, before, after)
         for token in self.request.watchers:
             self.store.sql("INSERT INTO seen VALUES (?, ?)", [token, json.dumps(step.as_json())])

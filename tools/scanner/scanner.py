@@ -25,14 +25,14 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import bounded, program
 from hermesbridge.storage import data_folder
+from tools import protected_names
 from tools.access import clients_own, secret_content
 from tools.access.paths import PathAccess, hermes_homes
 from tools.changes.states import SKIPPED
-from tools.fs import credential_names
-from tools.fs.credential_names import CREDENTIALS
 from tools.fs.paths import is_inside
 from tools.models import Change, workbench_settings
 from tools.models.changes import Checkpoint
+from tools.protected_names import CREDENTIALS
 from tools.scanner.protocol import ScanLimits, ScanQuestion, ScanRequest, ScanResult, ScanStatus
 from tools.scanner.surveyor import MAX_FOLDERS
 
@@ -84,7 +84,7 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
     request = ScanRequest(
         data_folder=str(data_folder.folder()),
         top=top,
-        policy=hashlib.sha256(json.dumps([deciding, credential_names.CREDENTIALS, LIMITS]).encode()).hexdigest(),
+        policy=hashlib.sha256(json.dumps([deciding, protected_names.CREDENTIALS, LIMITS]).encode()).hexdigest(),
         fences=fences,
         watchers=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
         last_change=last_change(),

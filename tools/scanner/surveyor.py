@@ -30,8 +30,8 @@ from hermesbridge.lib import secret_shapes
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.storage import data_folder
 from tools.access import autorun, secret_content
-from tools.fs.gitignore import Gitignore
 from tools.fs.paths import fold, is_inside
+from tools.git.ignore import Gitignore
 from tools.scanner import watcher
 
 _ALL_INSIDE = re.compile(r"(/\*\*)++(/\*)?/?\Z")

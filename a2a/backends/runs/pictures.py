@@ -8,7 +8,7 @@ from a2a.ledger import attachments
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
-from tools.reading import images
+from tools import read
 
 MAX_ENCODED_BYTES = features.MAX_REQUEST_BYTES // 2
 """A picture that would pass this is left to be opened by its path."""
@@ -19,7 +19,7 @@ def input_of(task: Task, text: str) -> str | list[dict[str, Any]]:
     room = MAX_ENCODED_BYTES
     for path in attachments.paths_of(task):
         with suppress(BridgeError):
-            picture = images.fit(path.read_bytes(), path.name)
+            picture = read.fit_picture(path.read_bytes(), path.name)
             url = f"data:{picture.mime_type};base64,{base64.b64encode(picture.data).decode()}"
             if len(url) <= room:
                 room -= len(url)

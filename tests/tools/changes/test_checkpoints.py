@@ -14,7 +14,7 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, recording, snapshots, store
+from tools.changes import checkpoints, snapshots, store, timeline
 from tools.models import Change
 from tools.models.changes import Checkpoint
 from tools.scanner import scanner
@@ -299,7 +299,7 @@ def test_nested_roots_are_covered_only_if_writable(root, client, command):
 
 def test_a_listener_flags_a_change_and_its_failure_costs_nothing(root, command, monkeypatch):
     listeners = [lambda _change, _paths: 1 / 0, lambda _change, paths: f"Look at {os.path.basename(paths[0])}."]
-    monkeypatch.setattr(recording, "listeners", listeners)
+    monkeypatch.setattr(timeline, "listeners", listeners)
     with command() as ran:
         put(root / ".envrc")
     assert ran.note == Change.objects.get().flag == "Look at .envrc."

@@ -12,9 +12,10 @@ from hermesbridge.errors import BridgeError
 from tests.support.files import put, tree
 from tests.tools.changes.trees import dying_at
 from tools.access import roots
-from tools.changes import apply, journal
+from tools.changes import journal
 from tools.fs import disk
-from tools.fs.disk import Content
+from tools.fs.disk import FileContent
+from tools.patches import apply
 
 NAMES = ["a", "b", "deep/c", "deep/d"]
 OLD = dict.fromkeys(NAMES, b"old\n") | {"deep": False}
@@ -126,7 +127,7 @@ def test_no_save_is_lost_in_a_real_race(root, client):
 
 
 def test_a_journal_that_version_0_1_left_is_settled(root):
-    new = Content(b"new\n", None).digest
+    new = FileContent(b"new\n", None).digest
     files = [[f"{root}/kept", True, new], [f"{root}/gone", True, None], [f"{root}/made/added", False, new]]
     fields = {"token": "t", "files": files, "folders": [f"{root}/made"], "needs_record": True}
     put(journal.journal_file(), json.dumps(fields))

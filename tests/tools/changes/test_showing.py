@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from tests.support.files import put, tree
 from tests.support.keyed_client import KeyedClient
 from tools.access import roots
-from tools.changes import diffs, line_diff
+from tools.changes import diffs
 
 LIST = "/admin/tools/change/"
 
@@ -82,7 +82,7 @@ def test_hunks_lead_from_the_old_text_to_the_new_also_when_time_is_up(deadline):
         old = [f"{chance.randrange(6)}\n" for _ in range(chance.randrange(40))]
         new = [line if chance.random() < 0.9 else chance.choice(["", "x\n", line * 2]) for line in old]
         rebuilt, at = [], 0
-        for row in line_diff.hunks("".join(old), "".join(new), deadline):
+        for row in diffs.hunks("".join(old), "".join(new), deadline):
             if place := re.match(r"@@ -(\d+),(\d+)", row):
                 start = int(place[1]) - (place[2] != "0")
                 rebuilt, at = rebuilt + old[at:start], start

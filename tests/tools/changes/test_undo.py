@@ -12,8 +12,8 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import earlier_format, keeping, store, undo
-from tools.fs.disk import Content
+from tools.changes import earlier_format, store, timeline, undo
+from tools.fs.disk import FileContent
 from tools.models import Change, Root
 
 
@@ -142,14 +142,14 @@ def test_contents_are_shared_and_go_with_the_last_change_that_names_them(root, c
     assert contents() == 1
     assert store.file_in(data_folder.path()).stat().st_mode & 0o777 == 0o600
     Change.objects.filter(pk=Change.objects.last().pk).update(at=timezone.now() - timedelta(days=2))
-    keeping.forget(timezone.now() - timedelta(days=1))
+    timeline.forget(timezone.now() - timedelta(days=1))
     assert (Change.objects.count(), contents()) == (1, 1)
-    keeping.forget(timezone.now())
+    timeline.forget(timezone.now())
     assert (Change.objects.count(), contents()) == (0, 0)
 
 
 def test_past_the_bound_the_oldest_lose_their_data_and_since_undoes_nothing(root, client, patch, monkeypatch):
-    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 6000)
+    monkeypatch.setattr(timeline, "MAX_KEPT_BYTES", 6000)
     first, _ = patch("a", "", "a"), patch("b", "", "b")
     assert contents() == 1
     assert client.refusal("undo_patch", change_id=first, since=True).code == "undo_expired"
@@ -168,7 +168,7 @@ def test_damaged_undo_data_is_not_written(root, client, patch):
 
 
 def test_a_change_of_version_0_1_is_undone_together_with_later_ones(root, client, patch):
-    old, new = Content(b"old\n", 0o644), Content(b"new\n", 0o644)
+    old, new = FileContent(b"old\n", 0o644), FileContent(b"new\n", 0o644)
     steps = [
         {
             "path": f"{root}/a",
@@ -191,7 +191,7 @@ def test_a_change_of_version_0_1_is_undone_together_with_later_ones(root, client
     assert exactly(root) == {"a": ("0o100644", b"old\n")}
     client("undo_patch", change_id=undone["undo_id"])
     assert tree(root) == {"a": b"newer\n", "made": False, "made/b": b"new\n"}
-    keeping.forget(timezone.now())
+    timeline.forget(timezone.now())
     assert not earlier_format.kept_file("early").exists()
 
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.files import tree
-from tools.patching import rewriting
-from tools.patching.edits import Action, Edit, Replacement
+from tools.patches import content
+from tools.patches.edits import Edit, FileAction, Replacement
 
 
 def test_a_rename_across_files_is_one_change(writer, project, write):
@@ -58,10 +58,10 @@ def test_an_edit_and_an_overwrite_give_exactly_the_new_text(start, old, end, new
     text = start + old + end
     for ending in ("\n", "\r\n", "\r") if "\n" in text else "\n":
         for edit, expected in (
-            (Edit(Action.UPDATE, "f", replacement=Replacement(old, new, every=True)), text.replace(old, new)),
-            (Edit(Action.UPDATE, "f", content=new), new),
+            (Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, every=True)), text.replace(old, new)),
+            (Edit(FileAction.UPDATE, "f", content=new), new),
         ):
-            result = rewriting.rewrite(edit, text.replace("\n", ending).encode())
+            result = content.rewrite(edit, text.replace("\n", ending).encode())
             assert result.data == expected.replace("\n", ending).encode()
 
 

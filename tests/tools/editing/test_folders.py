@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tools.access import roots
-from tools.patching import draft, folders
+from tools.patches import plan
 
 
 def envelope(*rows):
@@ -110,7 +110,7 @@ def test_a_folder_is_refused_whole_if_any_of_it_may_not_be_touched(writer, proje
     ]:
         refusal = writer.refusal("apply_patch", patch=envelope(*rows), create_dirs=True)
         assert (refusal.code, ".env.local" in refusal.message) == (code, False), rows
-    for module, bound in ((folders, "MAX_ENTRIES"), (draft, "MAX_PATCHED_BYTES")):
+    for module, bound in ((plan, "MAX_ENTRIES"), (plan, "MAX_PATCHED_BYTES")):
         with monkeypatch.context() as patch:
             patch.setattr(module, bound, 4)
             assert writer.refusal("apply_patch", patch=envelope("Delete File: assets")).code == "too_large"

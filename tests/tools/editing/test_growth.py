@@ -9,13 +9,13 @@ import pytest
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import comparing
 from tests.support.fuzzing import quickly
-from tools.changes import line_diff
-from tools.patching import mismatch, parsing, rewriting
-from tools.patching.document import Document
+from tools.changes import diffs
+from tools.patches import content, matcher, parser
+from tools.patches.lines import FileLines
 
 
 def edit_of(hunks):
-    return parsing.parse(f"*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch\n")[0]
+    return parser.parse(f"*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch\n")[0]
 
 
 def seconds_for(count, hunk):
@@ -24,7 +24,7 @@ def seconds_for(count, hunk):
     edit, times = edit_of("".join(hunk.format(number) for number in range(count))), []
     for _ in range(3):
         started = time.thread_time()
-        assert rewriting.rewrite(edit, data).data.count(b"new()") == count
+        assert content.rewrite(edit, data).data.count(b"new()") == count
         times.append(time.thread_time() - started)
     return min(times)
 
@@ -46,10 +46,10 @@ def test_ten_times_the_hunks_in_ten_times_the_file_is_about_ten_times_the_work(h
 
 
 def test_a_mismatch_in_a_repetitive_file_takes_a_few_bytes_a_line():
-    document, hunk = Document("f", b"same\n" * 20_000), edit_of("@@\n same\n-other\n").hunks[0]
+    document, hunk = FileLines("f", b"same\n" * 20_000), edit_of("@@\n same\n-other\n").hunks[0]
     tracemalloc.start()
     try:
-        assert "line 2 is 'same'" in mismatch.explain(document, 1, hunk).cause
+        assert "line 2 is 'same'" in matcher.explain(document, 1, hunk).cause
         assert tracemalloc.get_traced_memory()[1] < 10 * 20_000
     finally:
         tracemalloc.stop()
@@ -62,13 +62,13 @@ def test_an_edit_adds_at_most_a_million_lines(writer, write):
 
 def test_a_change_whose_time_is_up_is_refused_whatever_its_kind():
     with pytest.raises(BridgeError, match="in parts"):
-        rewriting.rewrite(parsing.parse("*** Delete File: f\n*** End Patch\n")[0], b"a\n", time.monotonic() - 1)
+        content.rewrite(parser.parse("*** Delete File: f\n*** End Patch\n")[0], b"a\n", time.monotonic() - 1)
 
 
 def test_a_diff_of_many_repeated_lines_is_coarse_and_quick():
     old, new = ("".join(f"{n}\n" for n in random.Random(seed).choices(range(150), k=40_000)) for seed in (1, 2))
     with quickly(seconds=1):
-        rows = list(line_diff.hunks(old, new, time.monotonic() + 60))
+        rows = list(diffs.hunks(old, new, time.monotonic() + 60))
     assert [row[1:] for row in rows if row[0] in " +"] == new.split()
 
 

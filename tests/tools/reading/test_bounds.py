@@ -10,8 +10,8 @@ from PIL import Image
 from hermesbridge import config
 from hermesbridge.lib import bounded
 from tests.support.fuzzing import quickly
-from tools.documents import converter, converting
-from tools.searching import query, search
+from tools.documents import conversion, converter
+from tools.search import query
 
 
 @pytest.fixture(params=[pytest.param("rg", marks=pytest.mark.needs("rg")), "no rg"])
@@ -34,7 +34,7 @@ def test_huge_gitignores_take_no_more_than_the_searchs_time(find, write, monkeyp
     rules = "".join(f"{line.format(number)}\n" for number in range(1_000_000 // len(line) // 2))
     for depth in range(6):
         write(f"{'a/' * depth}.gitignore", rules)
-    monkeypatch.setattr(query, "MAX_SECONDS", 0.1), monkeypatch.setattr(search, "MAX_SECONDS", 0.1)
+    monkeypatch.setattr(query, "MAX_SECONDS", 0.1), monkeypatch.setattr("tools.search.find.MAX_SECONDS", 0.1)
     with quickly(seconds=1):
         assert "Stopped after" in find(pattern="*.py", path="a/" * 5)
 
@@ -61,7 +61,7 @@ def test_ripgrep_is_stopped_when_one_line_fills_its_memory(reader, project, monk
 def test_a_pass_over_a_huge_file_ends_in_time(reader, project, monkeypatch):
     with open(project / "log", "wb") as file:
         file.write(b"line\n" * 2000), file.truncate(2**36)
-    monkeypatch.setattr(converting, "MAX_SECONDS", 0), monkeypatch.setattr(search, "MAX_SECONDS", 0)
+    monkeypatch.setattr(conversion, "MAX_SECONDS", 0), monkeypatch.setattr("tools.search.find.MAX_SECONDS", 0)
     monkeypatch.setattr(query, "MAX_SECONDS", 0.3)
     with quickly():
         assert reader("read", paths="log", end_line=1) == "1\tline"
@@ -109,6 +109,6 @@ def test_a_picture_of_too_many_pixels_is_refused(reader, project):
 
 def test_only_three_pictures_are_decoded_at_once(reader, project, monkeypatch):
     Image.new("L", (1, 1)).save(project / "a.png")
-    monkeypatch.setattr(converting, "MAX_SECONDS", 0)
-    with converting.turn(0), converting.turn(0), converting.turn(0):
+    monkeypatch.setattr(conversion, "MAX_SECONDS", 0)
+    with conversion.turn(0), conversion.turn(0), conversion.turn(0):
         assert reader.refusal("view_image", path="a.png").code == "busy"

@@ -7,7 +7,7 @@ import pytest
 
 from hermesbridge.lib import bounded
 from tests.support import documents
-from tools.documents import converter, converting
+from tools.documents import conversion, converter
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_text_that_is_named_as_a_document_is_shown(text_of):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(converting, "MAX_SECONDS"), (converting, "MAX_BYTES"), (bounded, "MAX_MEMORY_BYTES")]
+    ("module", "limit"), [(conversion, "MAX_SECONDS"), (conversion, "MAX_BYTES"), (bounded, "MAX_MEMORY_BYTES")]
 )
 def test_a_conversion_is_bounded(reader, write, monkeypatch, module, limit):
     write("a.pdf", documents.pdf(*[limit] * 200))

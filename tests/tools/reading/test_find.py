@@ -9,8 +9,9 @@ import pytest
 from tests.support import documents
 from tests.support.processes import clean_environment
 from tools.access import roots
-from tools.fs.gitignore import Gitignore
-from tools.searching import hits, query, search
+from tools.git.ignore import Gitignore
+from tools.search import hits, query
+from tools.search.find import MAX_SECONDS
 
 
 @pytest.fixture(params=[pytest.param("rg", marks=pytest.mark.needs("rg")), "no rg"])
@@ -68,7 +69,7 @@ def test_it_says_when_and_why_it_stopped(find, write, monkeypatch):
     write("wide", ("wide" * 70 + "\n") * 500)
     assert find(text="wide", max_results=500)[-1].startswith("[Stopped at 64 KiB")
     monkeypatch.setattr(query, "MAX_SECONDS", -1)
-    assert find(text="hit")[-1].startswith(f"[Stopped after {search.MAX_SECONDS} s")
+    assert find(text="hit")[-1].startswith(f"[Stopped after {MAX_SECONDS} s")
 
 
 @pytest.mark.needs("rg")

@@ -15,9 +15,9 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import disks
 from tests.support.admin import form_of, save
 from tests.support.files import put
-from tools.access import git_folders
 from tools.commands import permits, rules
 from tools.fs import trees
+from tools.git.config import settings
 from tools.models import Rule
 from tools.sandbox import git_guard, home, levels, scratch
 from tools.scanner.scanner import Survey
@@ -88,7 +88,7 @@ def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkey
     ],
 )
 def test_no_setting_that_names_a_program_is_left_for_the_owners_git(text, is_harmless):
-    [setting] = git_folders.settings(text.encode())
+    [setting] = settings(text.encode())
     assert git_guard.GitGuard(None, Survey())._is_harmless(setting, "/project/.git") == is_harmless
 
 

@@ -6,7 +6,7 @@ import hashlib
 import pytest
 
 from hermesbridge.errors import BridgeError
-from tools.patching import parsing, rewriting
+from tools.patches import content, parser
 
 HEAD = "--- a/f\n+++ b/f\n"
 ABC = b"a\nb\nc\n"
@@ -18,8 +18,8 @@ def envelope(body):
 
 
 def patched(data, patch):
-    [edit] = parsing.parse(patch)
-    return rewriting.rewrite(edit, data).data
+    [edit] = parser.parse(patch)
+    return content.rewrite(edit, data).data
 
 
 def refusal(data, patch):
@@ -145,7 +145,7 @@ def test_a_mismatch_shows_the_nearest_lines_and_indentation_is_not_guessed():
 
 
 def test_counts_that_are_too_high_do_not_swallow_the_next_file():
-    edits = parsing.parse(HEAD + "@@ -1,2 +1,2 @@\n-a\n+A\n--- a/g h\n+++ b/g h\n@@ -1 +1 @@\n-a\n+A\n")
+    edits = parser.parse(HEAD + "@@ -1,2 +1,2 @@\n-a\n+A\n--- a/g h\n+++ b/g h\n@@ -1 +1 @@\n-a\n+A\n")
     assert [(edit.path, len(edit.hunks[0].lines)) for edit in edits] == [("f", 2), ("g h", 2)]
 
 

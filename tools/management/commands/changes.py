@@ -5,7 +5,7 @@ from django.core.management import CommandParser
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
-from tools.changes import serializers, timeline
+from tools.changes import diffs, summary, timeline
 from tools.models import Change
 
 MAX_DIFF_CHARACTERS = 5_000_000
@@ -27,11 +27,13 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, action: str | None = None, json: bool = False, **options: Any) -> None:
         if action == "show":
-            shown = serializers.shown(options["change_id"], None, since=options["since"], limit=MAX_DIFF_CHARACTERS)
+            shown = diffs.change_with_diff(
+                options["change_id"], None, since=options["since"], limit=MAX_DIFF_CHARACTERS
+            )
             return self.say_json(shown) if json else self._show(shown)
         changes = timeline.visible_to(None)[: options["limit"]]
         if json:
-            self.say_json([serializers.listed(change) for change in changes])
+            self.say_json([summary.listed(change) for change in changes])
         else:
             self.table(map(_row, changes), "No file has been changed.")
 

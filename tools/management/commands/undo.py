@@ -4,7 +4,7 @@ from django.core.management import CommandParser
 
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
-from tools.changes import describing, undo
+from tools.changes import summary, undo
 
 
 class Command(BridgeCommand):
@@ -18,7 +18,7 @@ class Command(BridgeCommand):
         done = undo.undo(change_id, since=since)
         ids = [str(change.pk) for change in reversed(done.changes)]
         clients = ", ".join(sorted({change.client_name for change in done.changes}))
-        self.say(f"Undid change{'s' * (len(ids) > 1)} {describing.names(ids)}, by {clients}:")
+        self.say(f"Undid change{'s' * (len(ids) > 1)} {summary.names(ids)}, by {clients}:")
         self.table(((f"  {file['action']}d", file["path"]) for file in done.files), "  No file had to be written.")
         if done.note:
             self.say(done.note)

@@ -1,0 +1,97 @@
+"""Putting steps into words: the files of a reply, a change's project, and what is not covered."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hermesbridge.lib.text import clip, encodable
+from tools.changes import states
+from tools.changes.states import PathState, Step
+from tools.fs.disk import FOLDER
+from tools.fs.paths import is_inside
+from tools.git.repository import dot_git_of
+from tools.models import Change
+
+MAX_FILES = 50
+MAX_LISTED_FILES = 10
+MAX_NAMES = 10
+MAX_IDS = 500
+
+
+def listed(change: Change, most_files: int = MAX_LISTED_FILES) -> dict[str, Any]:
+    files = [{"path": file["path"], "action": file["action"]} for file in change.files[:most_files]]
+    rare = {
+        "label": change.label,
+        "task_id": change.task_id,
+        "more_files": len(change.files) - len(files) + change.more_files,
+        "overlapped": change.overlapped,
+        "note": " ".join(filter(None, (clip(change.note, 1000), change.flag))),
+    }
+    return {
+        "change_id": str(change.pk),
+        "at": change.at.isoformat(timespec="seconds"),
+        "client": change.client_name,
+        "cause": change.cause,
+        "project": change.project,
+        "state": change.state,
+        "files": files,
+    } | {name: value for name, value in rare.items() if value}
+
+
+def files(steps: Iterable[Step]) -> list[dict[str, str]]:
+    """List what these steps do. A `.git` is one entry, and a folder has one only if nothing in it has."""
+    net = states.net(steps)
+    actions = {step.path: _action(step.before, step.after) for step in net}
+    parents = {os.path.dirname(step.path) for step in net}
+    listed: dict[str, str] = {}
+    for step in net:
+        if repository := dot_git_of(step.path):
+            listed[repository] = actions.get(repository, "update")
+        elif step.path not in parents or actions[step.path] == "update":
+            listed[step.path] = actions[step.path]
+    ordered = sorted(listed, key=lambda path: dot_git_of(path) is not None)
+    return [{"path": encodable(path), "action": listed[path]} for path in ordered]
+
+
+def project_and_summary(paths: Sequence[str], roots: Sequence[str]) -> tuple[str, str]:
+    """Name the repositories or roots that hold these paths, and the paths as seen from there."""
+    projects = {path: _project(path, roots) for path in paths[:200]}
+    names = (path[len(project) :].lstrip(os.sep) for path, project in projects.items())
+    return clip(", ".join(dict.fromkeys(projects.values())), 1000), clip(", ".join(names), 300)
+
+
+def names(paths: Sequence[str], roots: Sequence[str] = (), most: int = MAX_NAMES) -> str:
+    """Join some paths for a sentence. Where there is one root, they are given from there."""
+    start = len(roots[0].rstrip(os.sep)) + 1 if len(roots) == 1 else 0
+    rest = f" and {len(paths) - most:,} more" if len(paths) > most else ""
+    return ", ".join(clip(path[start:] or path, 200) for path in paths[:most]) + rest
+
+
+def not_covered(steps: Iterable[Step], roots: Sequence[str], most: int) -> str:
+    """Name what changed and cannot be undone, with the reasons."""
+    by_reason: dict[str, dict[str, None]] = {}
+    for step in steps:
+        by_reason.setdefault(step.obstacle, {})[step.path] = None
+    groups = [f"{names(list(paths), roots, most)} ({reason})" for reason, paths in sorted(by_reason.items())]
+    return f"These changed but are not covered, so they cannot be undone: {'; '.join(groups)}." if groups else ""
+
+
+def notes_of(changes: Iterable[Change]) -> str:
+    """Join what some changes say is not covered, saying the same thing only once."""
+    return " ".join({each.note: f"{each}: {clip(each.note, 500)}" for each in changes if each.note}.values())
+
+
+def is_folder(state: PathState | None) -> bool:
+    return state is not None and state.digest == FOLDER
+
+
+def _action(before: PathState | None, after: PathState | None) -> str:
+    return "add" if before is None else "delete" if after is None else "update"
+
+
+def _project(path: str, roots: Sequence[str]) -> str:
+    folder = os.path.dirname(dot_git_of(path) or path)
+    root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
+    while folder != root and not os.path.lexists(os.path.join(folder, ".git")):
+        folder = os.path.dirname(folder)
+    return folder

@@ -1,1 +1,0 @@
-"""Patches: reading them, placing their hunks, writing all of their files or none, and undoing them."""

@@ -1,1 +1,0 @@
-"""The work of `read` and `view_image`."""
