@@ -10,8 +10,8 @@ from django.http import HttpRequest, StreamingHttpResponse
 from ninja import Router
 
 from a2a import grants
-from a2a.ledger import notifications, queries
-from a2a.ledger.holders import Holder
+from a2a.ledger import events, queries
+from a2a.ledger.conversations import Holder
 from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments, SteerArguments
 from a2a.models import Task
@@ -107,7 +107,7 @@ async def stream_task(request: HttpRequest, task_id: str) -> StreamingHttpRespon
 
 
 async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
-    notifiers, shown_at, tool, text_sent = notifications.notifiers_of(task), None, "", 0
+    notifiers, shown_at, tool, text_sent = events.notifiers_of(task), None, "", 0
     with (
         listening(notifiers.changed, notifiers.progressed, supervisor.config_changed) as listener,
         suppress(BridgeError),
@@ -120,9 +120,7 @@ async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
                 yield _frame("task", task_json(task))
             if queries.has_ended(task):
                 return
-            if (progress := notifications.progress_of(task)) and (
-                progress.tool != tool or len(progress.text) > text_sent
-            ):
+            if (progress := events.progress_of(task)) and (progress.tool != tool or len(progress.text) > text_sent):
                 tool, text = progress.tool, progress.text[text_sent:]
                 text_sent += len(text)
                 yield _frame("progress", {"tool": tool or None, "text": text})

@@ -3,7 +3,7 @@
 import os
 
 from a2a.ledger import kinds
-from a2a.ledger.holders import OWNER
+from a2a.ledger.conversations import OWNER
 from a2a.ledger.states import State
 from a2a.models import DelegationGrant, Kind, Rights, Task, delegation_settings
 from hermesbridge.auth import clients
@@ -12,11 +12,11 @@ from hermesbridge.auth.oauth import grants as oauth_grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.gate import access
+from hermesbridge.hermes_plugin.terms import is_cron
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import config_cache
-from identity.hermes_plugin.terms import is_cron
 from tools.access.paths import PathAccess
 
 

@@ -5,10 +5,10 @@ from functools import partial
 
 from a2a.models import DelegationGrant, DelegationSettings
 from hermesbridge import reach
-from hermesbridge.auth import restoring
+from hermesbridge.auth import standing_rights
+from hermesbridge.auth.standing_rights import Right
 from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
-from hermesbridge.storage.rights import Right
 
 
 @reach.client_parts.add
@@ -33,7 +33,7 @@ def delegation(client: Client) -> reach.Powers:
     return reach.Powers.of(held)
 
 
-@restoring.sources.add
+@standing_rights.sources.add
 def rights_in_hermes() -> Iterator[Right]:
     for grant in DelegationGrant.objects.select_related("client"):
         name = grant.client.name

@@ -1,10 +1,10 @@
 """The paths of the A2A server, and the one for a task's tools."""
 
-from a2a import wire
-from a2a.serving import agent_card, endpoint
+from a2a.protocol import wire
+from a2a.protocol.server import agent_card, endpoint
 from a2a.task_tools import endpoint as tool_endpoint
-from hermesbridge.web.route_policies import RoutePolicy, policies
-from identity.hermes_plugin.terms import TOOL_ROUTE
+from hermesbridge.hermes_plugin.terms import TOOL_ROUTE
+from hermesbridge.web.routes import RoutePolicy, policies
 
 policies.add(
     RoutePolicy("/a2a/rpc", through_tunnel=True, needs_token=True, token_in_path=True, application=endpoint.application)

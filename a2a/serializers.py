@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from a2a import grants
-from a2a.ledger import notifications, queries, transitions
+from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import IN_FLIGHT, NEVER_TAKEN, TRANSITIONS, State
 from a2a.models import Conversation, Task, delegation_settings
 from hermesbridge import hermes
@@ -39,7 +39,7 @@ RECOVERY_WARNING = (
 def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARACTERS) -> dict[str, Any]:
     """Give a task as its client sees it. The task must have been loaded with its conversation."""
     end = result_offset + page
-    progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
+    progress = events.progress_of(task) if task.state in IN_FLIGHT else None
     shown: dict[str, Any] = {
         "ok": task.state not in (State.FAILED, State.REJECTED),
         "task_id": task.public_id,

@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 from django.db import connections
 from django.db.models import Q
 
-from a2a.dispatching import cancelling, dispatcher, recovery
-from a2a.ledger import intake, queries
-from a2a.ledger.holders import OWNER
-from a2a.ledger.intake import Submission
+from a2a.dispatch import cancellation, dispatcher, recovery
+from a2a.ledger import queries, submit
+from a2a.ledger.conversations import OWNER
 from a2a.ledger.states import FINAL, State
+from a2a.ledger.submit import Submission
 from a2a.models import Task
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
@@ -36,7 +36,7 @@ def ask(message: str, conversation_key: str, tell: Tell) -> Task:
     with ExitStack() as stack:
         if alone := _stand_in_for_server(stack):
             stack.callback(database.checkpoint)
-        task, _ = intake.submit(submission)
+        task, _ = submit.submit(submission)
         config_cache.poke()
         return asyncio.run(_follow(task, alone, tell))
 
@@ -67,7 +67,7 @@ async def _follow(task: Task, alone: bool, tell: Tell) -> Task:
         return await _poll(task, alone, tell)
     except asyncio.CancelledError:  # Ctrl-C
         # Before Python 3.11.3, a timeout inside a task that is being cancelled would end it before the poke.
-        await supervisor.spawn(cancelling.cancel(task, 10 if alone else 0))
+        await supervisor.spawn(cancellation.cancel(task, 10 if alone else 0))
         await pools.database(config_cache.poke)
         raise
     finally:
@@ -94,7 +94,7 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
     return task
 
 
-def _notice(task: Task, server: data_folder.Server | None, waited: float) -> str:
+def _notice(task: Task, server: data_folder.RunningServer | None, waited: float) -> str:
     if task.approval:
         page = f", or at {server.url}/admin/a2a/task/{task.pk}/change/" if server else "."
         return (

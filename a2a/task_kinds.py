@@ -5,7 +5,7 @@ from functools import partial
 from a2a import backends, grants
 from a2a.ledger.kinds import DISPATCH_SLOTS, TASK_SLOTS, KindRules, registry
 from a2a.models import Kind
-from a2a.workers import permission
+from a2a.workers import backend
 from a2a.workers.backend import OneShotBackend
 from hermesbridge.models import Group
 
@@ -17,6 +17,6 @@ registry.add(KindRules(Kind.QUICK, grants.objection, Group.DELEGATE, slots=_BOTH
 # The owner, not the client, chose an epic's profile.
 registry.add(KindRules(Kind.EPIC, partial(grants.objection, any_profile=True), Group.DELEGATE, slots=_BOTH_SLOTS))
 # Workers have a limit of their own, which refuses one too many instead of queueing it.
-registry.add(KindRules(Kind.WORKER, permission.objection_to_run, Group.WORKERS, slots=(), owns_conversation=True))
+registry.add(KindRules(Kind.WORKER, backend.objection_to_run, Group.WORKERS, slots=(), owns_conversation=True))
 
 backends.registry.add(OneShotBackend())

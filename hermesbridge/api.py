@@ -6,10 +6,10 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Router
 
+from hermesbridge import status
 from hermesbridge.background import pools
-from hermesbridge.dashboard import status
 from hermesbridge.gate import calls
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import encodable
 from hermesbridge.web.rest import OBJECT, caller_of, in_body, json_body, routers
@@ -35,7 +35,7 @@ async def list_tools(request: HttpRequest) -> dict[str, Any]:
 async def call_tool(request: HttpRequest, name: str) -> dict[str, Any]:
     """Call a tool, with its arguments as the body. Plain text comes as `text`, a picture as base64 `data`."""
     result = await calls.call(caller_of(request), name, json_body(request))
-    assert not isinstance(result, Question)  # Only a call by MCP can put one.
+    assert not isinstance(result, PromptQuestion)  # Only a call by MCP can put one.
     if isinstance(result, Picture):
         return {"ok": True, "mime_type": result.mime_type, "data": base64.b64encode(result.data).decode()}
     return {"ok": True, "text": encodable(result)} if isinstance(result, str) else result

@@ -8,7 +8,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.urls import path, re_path
 
 from hermesbridge.web.guard import Guard, Receive, Scope, Send
-from hermesbridge.web.route_policies import policies
+from hermesbridge.web.routes import policies
 
 
 class _RestHandler(ASGIHandler):

@@ -28,6 +28,6 @@ def _run() -> None:
 
     # Not setdefault: the owner's shell may be set up for another Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "hermesbridge.settings"
-    from hermesbridge.management.utility import execute
+    from hermesbridge.management.runner import execute
 
     execute([program.NAME, *sys.argv[1:]])

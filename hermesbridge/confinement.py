@@ -3,8 +3,8 @@
 import os
 
 from hermesbridge import protected
+from hermesbridge.auth import standing_rights
 from hermesbridge.connect import targets
-from hermesbridge.storage import rights
 
 protected.files.add(targets.editable_files)
-protected.files.add(lambda: [os.path.realpath(rights.folder())])
+protected.files.add(lambda: [os.path.realpath(standing_rights.folder())])

@@ -24,7 +24,7 @@ class IdField:
     column: str = "pk"
 
 
-class Link(NamedTuple):
+class PageLink(NamedTuple):
     label: str
     url: str
 
@@ -37,7 +37,7 @@ def ids_in(reply: Mapping[str, Any]) -> Ids:
     return {field.name: reply[field.name] for field in fields if isinstance(reply.get(field.name), str | int)}
 
 
-def pages_of(ids: Ids | None) -> list[Link]:
+def pages_of(ids: Ids | None) -> list[PageLink]:
     """Link to those of the records that exist."""
     found = []
     for field in fields:
@@ -45,7 +45,7 @@ def pages_of(ids: Ids | None) -> list[Link]:
             rows, meta = field.model._default_manager.filter(**{field.column: ids[field.name]}), field.model._meta
             for pk in rows.order_by().values_list("pk", flat=True):
                 url = reverse(f"admin:{meta.app_label}_{meta.model_name}_change", args=[pk])
-                found.append(Link(str(meta.verbose_name), url))
+                found.append(PageLink(str(meta.verbose_name), url))
     return found
 
 

@@ -17,7 +17,7 @@ from hermesbridge.storage import database
 
 logger = logging.getLogger(__name__)
 
-cleanups: Registry[Callable[[datetime], None]] = Registry("loops")
+cleanups: Registry[Callable[[datetime], None]] = Registry("startup")
 """Blocking steps that delete finished records older than the given time."""
 
 

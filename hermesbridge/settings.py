@@ -4,7 +4,7 @@ import os
 import secrets
 
 from hermesbridge.storage import data_folder
-from hermesbridge.storage.connections import Connection
+from hermesbridge.storage.data_folder import DatabaseConnection
 
 DEBUG = False
 # `storage.database` replaces this with the stored key once the data folder exists.
@@ -28,7 +28,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "hermesbridge.auth.sessions.KeyedSessionMiddleware",
+    "hermesbridge.auth.signin.KeyedSessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -58,7 +58,7 @@ DATABASES = {
             # A deferred transaction that reads and then writes fails at once instead of waiting its turn.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
-            "factory": Connection,
+            "factory": DatabaseConnection,
             # FULL: an intent lost to a power cut would be sent twice. secure_delete: erased prompts stay erased.
             # Every thread has a page cache of its own, so each is kept to 500 KiB.
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; "

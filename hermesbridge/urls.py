@@ -13,7 +13,7 @@ from hermesbridge.auth import signin
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import not_found
 from hermesbridge.web.rest_root import api
-from hermesbridge.web.route_policies import policies
+from hermesbridge.web.routes import policies
 
 
 @require_safe

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import audited_call
+from hermesbridge.hermes_plugin.resolver import CardMention, Person, resolve
 from hermesbridge.models import Group
 from hermesbridge.web.rest import OBJECT, caller_of, routers
-from identity import editing, lookup, reports, snapshot
-from identity.hermes_plugin.resolver import Card, Person, resolve
+from identity import peers, reports, snapshot
 from identity.models import Account, Board, Peer
 
 PAGE = 1000
@@ -47,7 +47,7 @@ class BoardBody(_Body):
     peer: str
 
 
-class Question(_Body):
+class WhoQuery(_Body):
     """An account (`platform` and `id`), or a card (`body`, `board` or both)."""
 
     platform: str | None = None
@@ -60,14 +60,14 @@ class Question(_Body):
 async def get_identity(request: HttpRequest) -> dict[str, Any]:
     """Everything, in the form of the snapshot."""
     async with audited_call(caller_of(request), "identity.get", Group.IDENTITY):
-        return {"ok": True, **lookup.directory().as_json()}
+        return {"ok": True, **peers.directory().as_json()}
 
 
 @router.post("resolve", response=OBJECT)
-async def resolve_peer(request: HttpRequest, question: Question) -> dict[str, Any]:
+async def resolve_peer(request: HttpRequest, question: WhoQuery) -> dict[str, Any]:
     """Say which peer this would be, and why."""
     async with audited_call(caller_of(request), "identity.resolve", Group.IDENTITY):
-        return {"ok": True, **asdict(await pools.slow(resolve, lookup.directory(), _subject(question)))}
+        return {"ok": True, **asdict(await pools.slow(resolve, peers.directory(), _subject(question)))}
 
 
 @router.get("peers", response=OBJECT)
@@ -78,13 +78,13 @@ async def list_peers(request: HttpRequest, offset: _Offset = 0) -> dict[str, Any
 @router.post("peers", response=OBJECT)
 async def put_peer(request: HttpRequest, peer: PeerBody) -> dict[str, Any]:
     """Make a peer, or set whether it is an owner."""
-    return await _change(request, "put_peer", peer.name, lambda: editing.put_peer(peer.name, owner=peer.owner))
+    return await _change(request, "put_peer", peer.name, lambda: peers.put_peer(peer.name, owner=peer.owner))
 
 
 @router.delete("peers/{name}", response=OBJECT)
 async def remove_peer(request: HttpRequest, name: str) -> dict[str, Any]:
     """Remove a peer with its accounts and boards. Honcho keeps its memories."""
-    return await _change(request, "remove_peer", name, lambda: editing.remove_peer(name))
+    return await _change(request, "remove_peer", name, lambda: peers.remove_peer(name))
 
 
 @router.get("accounts", response=OBJECT)
@@ -100,13 +100,13 @@ async def put_account(request: HttpRequest, account: AccountBody) -> dict[str, A
         request,
         "put_account",
         f"{account.platform} {account.id} to {account.peer}",
-        lambda: editing.put_account(account.platform, str(account.id), account.peer, replace=account.replace),
+        lambda: peers.put_account(account.platform, str(account.id), account.peer, replace=account.replace),
     )
 
 
 @router.delete("accounts/{platform}/{path:id}", response=OBJECT)
 async def remove_account(request: HttpRequest, platform: str, id: str) -> dict[str, Any]:
-    return await _change(request, "remove_account", f"{platform} {id}", lambda: editing.remove_account(platform, id))
+    return await _change(request, "remove_account", f"{platform} {id}", lambda: peers.remove_account(platform, id))
 
 
 @router.get("boards", response=OBJECT)
@@ -118,12 +118,12 @@ async def list_identity_boards(request: HttpRequest, offset: _Offset = 0) -> dic
 async def put_board(request: HttpRequest, board: BoardBody) -> dict[str, Any]:
     """Set a board's default peer, which is made if it is new."""
     subject = f"{board.slug} to {board.peer}"
-    return await _change(request, "put_board", subject, lambda: editing.put_board(board.slug, board.peer))
+    return await _change(request, "put_board", subject, lambda: peers.put_board(board.slug, board.peer))
 
 
 @router.delete("boards/{slug}", response=OBJECT)
 async def remove_board(request: HttpRequest, slug: str) -> dict[str, Any]:
-    return await _change(request, "remove_board", slug, lambda: editing.remove_board(slug))
+    return await _change(request, "remove_board", slug, lambda: peers.remove_board(slug))
 
 
 @router.get("unmapped", response=OBJECT)
@@ -133,10 +133,10 @@ async def list_unmapped(request: HttpRequest, offset: _Offset = 0) -> dict[str, 
     return await _page(request, "unmapped", rows, ("platform", "id", "name", "seen_at"), offset)
 
 
-def _subject(question: Question) -> Person | Card:
+def _subject(question: WhoQuery) -> Person | CardMention:
     is_card = question.body is not None or question.board is not None
     if is_card and question.platform is None and question.id is None:
-        return Card(question.body or "", question.board or "default")
+        return CardMention(question.body or "", question.board or "default")
     if not is_card and question.platform and question.id is not None:
         return Person(question.platform, str(question.id))
     remedy = "Give an account's platform and id, or else a card's body and board."

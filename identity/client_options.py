@@ -3,9 +3,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from hermesbridge.auth import clients
+from hermesbridge.hermes_plugin import resolver
 from hermesbridge.models import Client
-from identity import editing
-from identity.hermes_plugin import names
+from identity import peers
 from identity.models import PeerGrant
 
 
@@ -15,8 +15,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _apply(client: Client, flags: Mapping[str, Any]) -> None:
     if flags.get("peer") is not None:
-        editing.refuse_a_lookalike(flags["peer"])
-        editing.put_account(names.BRIDGE, client.name, flags["peer"])
+        peers.refuse_a_lookalike(flags["peer"])
+        peers.put_account(resolver.BRIDGE, client.name, flags["peer"])
 
 
 def _drop_extra_rights(client: Client) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connect import old_addons
-from hermesbridge.connect.plan import Plan, Step, steps
+from hermesbridge.connect import addons
+from hermesbridge.connect.plan import ConnectStep, Plan, steps
 from hermesbridge.hermes.installation import Plugin
+from hermesbridge.hermes_plugin import shared_folder
 from hermesbridge.models import Group
 from identity import installation, snapshot
-from identity.hermes_plugin import shared
 from identity.installation import CLIENT, PLUGIN
 
 
@@ -20,8 +20,8 @@ def _prepare(plan: Plan) -> None:
         plan.remove(profile_home / "config.yaml", ("plugins", "disabled"), PLUGIN)
         if remedy := installation.isolation_remedy(profile_home):
             plan.note(f"With plugins.isolation at host, the plugin cannot set anyone's peer. {remedy}")
-    plan.install(snapshot.path().parent, {shared.LINK: installation.link()})
-    plan.leftovers += [path for path in (snapshot.path(), snapshot.path(shared.REPORTS)) if not path.exists()]
+    plan.install(snapshot.path().parent, {shared_folder.LINK: installation.link()})
+    plan.leftovers += [path for path in (snapshot.path(), snapshot.path(shared_folder.REPORTS)) if not path.exists()]
     plan.clients.append(CLIENT)
     plan.note(f"The plugin's own client, {CLIENT}, gets identity only. Connect again after you add a Hermes profile.")
     plan.afterwards(_admit)
@@ -46,5 +46,5 @@ def _is_old_plugin(names: set[str], plugin: Plugin | None) -> bool:
     return "identity" in names and not (plugin and plugin.manifest.get("provides_tools"))
 
 
-old_addons.known.add(old_addons.OldAddOn(_is_old_plugin))
-steps.add(Step("hermes", _prepare))
+addons.known.add(addons.OldAddOn(_is_old_plugin))
+steps.add(ConnectStep("hermes", _prepare))

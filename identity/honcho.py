@@ -6,7 +6,7 @@ from typing import Any
 
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.hermes import features, installation
 from hermesbridge.lib.nested import dig
@@ -27,7 +27,7 @@ def settings(profile: str, profile_home: Path) -> dict[str, Any]:
     """Read Honcho's settings for a profile. A profile's own block wins over the top level."""
     file = file_of(profile_home)
     try:
-        tree = documents.load("honcho.json", file.read_bytes() if file.exists() else b"")
+        tree = config_file.load("honcho.json", file.read_bytes() if file.exists() else b"")
     except FormatError as error:
         raise BridgeError("hermes_config", f"{file} cannot be read: {error}.", "Fix it.", status=503) from None
     hosts = (

@@ -3,16 +3,16 @@
 import json
 from pathlib import Path
 
-from hermesbridge import hermes
+from hermesbridge import hermes, hermes_plugin
 from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes_plugin import shared_folder
 from hermesbridge.lib import program
 from hermesbridge.lib.files import holds
 from hermesbridge.lib.nested import dig, listed
 from hermesbridge.models import Group
 from hermesbridge.storage import data_folder
-from identity import hermes_plugin, snapshot
-from identity.hermes_plugin import shared
+from identity import snapshot
 
 PLUGIN = "hermesbridge"
 CLIENT = "hermes-identity"
@@ -65,4 +65,4 @@ def fault_in(profile_home: Path) -> str | None:
 
 
 def points_here() -> bool:
-    return holds(snapshot.path(shared.LINK), link())
+    return holds(snapshot.path(shared_folder.LINK), link())

@@ -5,18 +5,18 @@ from django.core.validators import RegexValidator
 from django.db import models, transaction
 from django.utils import timezone
 
+from hermesbridge.hermes_plugin import resolver
 from hermesbridge.models import Client, SettingsModel
 from hermesbridge.storage.config_cache import Watched
-from identity.hermes_plugin import names
 
 _NO_MOLECULE_OWNER = "Anyone with the Molecule secret can claim a molecule account, so none may belong to an owner."
 
 
 def validate_peer_name(name: str) -> None:
-    if not names.is_peer(name):
+    if not resolver.is_peer(name):
         raise ValidationError(
-            f"Honcho would change this name, and could merge it with another. Use at most {names.MAX_PEER} plain "
-            f"letters, digits, hyphens and underscores, such as {names.suggestion(name)}."
+            f"Honcho would change this name, and could merge it with another. Use at most {resolver.MAX_PEER} plain "
+            f"letters, digits, hyphens and underscores, such as {resolver.suggestion(name)}."
         )
 
 
@@ -27,7 +27,7 @@ def validate_account_id(text: str) -> None:
 
 class IdentitySettings(SettingsModel):
     fallback_peer = models.CharField(
-        max_length=names.MAX_PEER,
+        max_length=resolver.MAX_PEER,
         blank=True,
         validators=[validate_peer_name],
         help_text="The peer of the terminal and of kanban workers when nothing else names one. Never used for a "
@@ -60,7 +60,7 @@ class Peer(_Checked):
     """A Honcho identity."""
 
     name = models.CharField(
-        max_length=names.MAX_PEER,
+        max_length=resolver.MAX_PEER,
         unique=True,
         validators=[validate_peer_name],
         help_text="What Honcho files this person's memories under. It cannot be changed later.",
@@ -78,7 +78,7 @@ class Peer(_Checked):
         return self.name
 
     def clean(self) -> None:
-        if self.is_owner and self.pk and self.accounts.filter(platform=names.MOLECULE).exists():
+        if self.is_owner and self.pk and self.accounts.filter(platform=resolver.MOLECULE).exists():
             raise ValidationError(f"{_NO_MOLECULE_OWNER} Move those of {self.name} to another peer first.")
 
 
@@ -86,13 +86,13 @@ class Account(_Checked):
     """A peer's id on one platform."""
 
     platform = models.CharField(
-        max_length=names.MAX_PLATFORM,
+        max_length=resolver.MAX_PLATFORM,
         validators=[RegexValidator(r"\A[A-Za-z0-9][A-Za-z0-9_.-]*\Z", "Give a platform's name, such as discord.")],
         help_text="Hermes's name for it, such as discord or telegram; or terminal, bridge or molecule. In any case.",
     )
     user_id = models.CharField(
         "id",
-        max_length=names.MAX_ID,
+        max_length=resolver.MAX_ID,
         validators=[validate_account_id],
         help_text="The person's id there. For the terminal it is default, and for bridge a client's name.",
     )
@@ -106,10 +106,10 @@ class Account(_Checked):
         return f"{self.platform} {self.user_id}"
 
     def clean(self) -> None:
-        self.platform, self.user_id = names.account_key(self.platform, self.user_id)
-        if self.platform == names.TERMINAL[0] and self.user_id not in ("", names.TERMINAL[1]):
+        self.platform, self.user_id = resolver.account_key(self.platform, self.user_id)
+        if self.platform == resolver.TERMINAL[0] and self.user_id not in ("", resolver.TERMINAL[1]):
             raise ValidationError("The terminal has one account, whose id is default.")
-        if self.platform == names.MOLECULE and Peer.objects.filter(pk=self.peer_id, is_owner=True).exists():
+        if self.platform == resolver.MOLECULE and Peer.objects.filter(pk=self.peer_id, is_owner=True).exists():
             raise ValidationError(f"{_NO_MOLECULE_OWNER} Choose a peer other than {self.peer}.")
 
 
@@ -171,8 +171,8 @@ class PeerGrant(Watched):
 class UnmappedAccount(models.Model):
     """An account that wrote to Hermes and has no peer."""
 
-    platform = models.CharField(max_length=names.MAX_PLATFORM, help_text="Where it wrote from.")
-    user_id = models.CharField("id", max_length=names.MAX_ID, help_text="Its id there.")
+    platform = models.CharField(max_length=resolver.MAX_PLATFORM, help_text="Where it wrote from.")
+    user_id = models.CharField("id", max_length=resolver.MAX_ID, help_text="Its id there.")
     name = models.CharField(max_length=200, blank=True, help_text="What it calls itself. Anyone can choose any name.")
     seen_at = models.DateTimeField("last seen", default=timezone.now, db_index=True, help_text="Its latest message.")
 
@@ -189,7 +189,7 @@ class FlaggedCard(models.Model):
 
     board = models.CharField(max_length=64, help_text="The board that it is on.")
     card = models.CharField(max_length=64, help_text="Its id in Hermes.")
-    peer = models.CharField(max_length=names.MAX_PEER, blank=True, help_text="The peer used instead, if any.")
+    peer = models.CharField(max_length=resolver.MAX_PEER, blank=True, help_text="The peer used instead, if any.")
     seen_at = models.DateTimeField("last seen", default=timezone.now, db_index=True, help_text="Its latest worker.")
 
     class Meta:

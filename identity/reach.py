@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from hermesbridge import reach
-from hermesbridge.auth import restoring
+from hermesbridge.auth import standing_rights
+from hermesbridge.auth.standing_rights import Right
+from hermesbridge.hermes_plugin import resolver
+from hermesbridge.hermes_plugin.resolver import Person, resolve
 from hermesbridge.models import Client
-from hermesbridge.storage.rights import Right
-from identity import lookup
-from identity.hermes_plugin import names
-from identity.hermes_plugin.resolver import Person, resolve
 from identity.models import Account, PeerGrant
+from identity.peers import load
 
 
 @reach.client_parts.add
 def memory(client: Client) -> reach.Powers:
     held: dict[str, object] = {"can see and change which account is which person": client.identity}
     if client.delegate or client.workers:
-        directory, peers = reach.once(lookup.load), list(client.peer_grants.values_list("peer__name", flat=True))
+        directory, peers = reach.once(load), list(client.peer_grants.values_list("peer__name", flat=True))
         # A stranger with no account has a peer of its own, which opens nobody's memory.
-        if client.workbench or names.account_key(names.BRIDGE, client.name) in directory.accounts:
-            peers.insert(0, resolve(directory, Person(names.BRIDGE, client.name)).peer or "")
+        if client.workbench or resolver.account_key(resolver.BRIDGE, client.name) in directory.accounts:
+            peers.insert(0, resolve(directory, Person(resolver.BRIDGE, client.name)).peer or "")
         held |= {f"can use the memory of {peer or 'your terminal'}": True for peer in peers}
     return reach.Powers.of(held)
 
@@ -32,7 +32,7 @@ def owners() -> reach.Powers:
     )
 
 
-@restoring.sources.add
+@standing_rights.sources.add
 def other_peers() -> Iterator[Right]:
     for grant in PeerGrant.objects.select_related("client", "peer"):
         loss = f"Client {grant.client} can no longer use the memory of {grant.peer}."

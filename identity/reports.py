@@ -12,10 +12,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
+from hermesbridge.hermes_plugin import resolver, shared_folder
+from hermesbridge.hermes_plugin.reports import MAX_WAITING
 from hermesbridge.lib.text import clip
 from identity import snapshot
-from identity.hermes_plugin import names, shared
-from identity.hermes_plugin.reports import MAX_WAITING
 from identity.models import Account, FlaggedCard, UnmappedAccount
 
 MAX_KEPT = 5000
@@ -24,7 +24,7 @@ MAX_NOTE_BYTES = 16_384
 
 
 def collect() -> None:
-    if not (files := list(islice(snapshot.path(shared.REPORTS).glob("*.json"), MAX_WAITING))):
+    if not (files := list(islice(snapshot.path(shared_folder.REPORTS).glob("*.json"), MAX_WAITING))):
         return
     notes = list(filter(None, map(_read, files)))
     with transaction.atomic():
@@ -59,10 +59,10 @@ def _read(file: Path) -> tuple[Any, datetime] | None:
 
 def _store(note: Any, seen_at: datetime) -> None:
     if note["kind"] == "account":
-        platform, user_id = names.account_key(note["platform"], note["id"])
+        platform, user_id = resolver.account_key(note["platform"], note["id"])
         Account(platform=platform, user_id=user_id).clean_fields(exclude=["peer"])
         details = {"name": clip(note["name"], 200), "seen_at": seen_at}
         UnmappedAccount.objects.update_or_create(details, platform=platform, user_id=user_id)
     elif note["kind"] == "card":
-        details = {"peer": clip(note["peer"], names.MAX_PEER), "seen_at": seen_at}
+        details = {"peer": clip(note["peer"], resolver.MAX_PEER), "seen_at": seen_at}
         FlaggedCard.objects.update_or_create(details, board=clip(note["board"], 64), card=clip(note["id"], 64))

@@ -11,20 +11,20 @@ from django.db import transaction
 
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes_plugin import shared_folder
+from hermesbridge.hermes_plugin.resolver import Directory
 from hermesbridge.lib import files
 from hermesbridge.storage import data_folder
-from identity import lookup
-from identity.hermes_plugin import shared
-from identity.hermes_plugin.directory import Directory
+from identity import peers
 
 logger = logging.getLogger(__name__)
 
 _thread = threading.local()
 
 
-def path(name: str = shared.SNAPSHOT) -> Path:
+def path(name: str = shared_folder.SNAPSHOT) -> Path:
     """Give the snapshot, or another file that the bridge shares with the plugin."""
-    return hermes.root_home() / shared.FOLDER / name
+    return hermes.root_home() / shared_folder.FOLDER / name
 
 
 def link() -> dict[str, Any]:
@@ -35,7 +35,7 @@ def link() -> dict[str, Any]:
 
 def _any_link() -> dict[str, Any]:
     try:
-        found = json.loads(path(shared.LINK).read_bytes())
+        found = json.loads(path(shared_folder.LINK).read_bytes())
     except (OSError, ValueError):
         return {}
     return found if isinstance(found, dict) and isinstance(found.get("home"), str) else {}
@@ -57,7 +57,7 @@ def publish() -> None:
     try:
         # The database's write lock orders writers in every process, so an older state never replaces a newer.
         with transaction.atomic():
-            if not holds(directory := lookup.load()):
+            if not holds(directory := peers.load()):
                 path().parent.mkdir(mode=0o700, exist_ok=True)
                 files.write_atomically(path(), render(directory))
     except OSError as error:

@@ -6,7 +6,7 @@ class MoleculeConfig(AppConfig):
     verbose_name = "Molecule"
 
     def ready(self) -> None:
-        from a2a.ledger.notifications import task_ended
+        from a2a.ledger.events import task_ended
         from molecule import outbox
 
         task_ended.connect(outbox.queue_reply)

@@ -13,7 +13,7 @@ from molecule import wire
 from molecule.models import MoleculeSettings, molecule_settings
 
 
-class Policy:
+class CallbackPolicy:
     """The rule as it stands now. Making one reads files; using it does not."""
 
     def __init__(self) -> None:

@@ -7,14 +7,13 @@ from functools import partial
 import psutil
 from django.utils import timezone
 
-from hermesbridge import hermes
-from hermesbridge.checks import doctor, probe
-from hermesbridge.checks.doctor import Finding
+from hermesbridge import doctor, hermes
+from hermesbridge.doctor import Finding
 from hermesbridge.lib import network, program
 from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder
 from identity import installation
-from molecule import callbacks, listener, outbox, secret
+from molecule import callbacks, listener, outbox
 from molecule.connect import OWN_HOME, REWRITTEN, is_the_runtimes_home
 from molecule.models import Delivery, MoleculeSettings, molecule_settings
 
@@ -56,7 +55,7 @@ def _listener(settings: MoleculeSettings) -> Finding:
             f"End what holds it (`{program.NAME} connect hermes` turns off the older adapter), "
             "or change molecule_port or molecule_host.",
         )
-    if probe.ask(f"{network.url_of_listener(*address)}/a2a/health") != (200, {"ok": True}):
+    if doctor.probe(f"{network.url_of_listener(*address)}/a2a/health") != (200, {"ok": True}):
         detail = f"{address} is open, but its health check failed."
         return doctor.fail(detail, "See logs/server.log in the data folder, and restart the server.")
     return doctor.ok(f"It answers at {address}.")
@@ -80,7 +79,7 @@ def _secret(settings: MoleculeSettings) -> Finding:
 
 
 def _was_last_refused() -> bool:
-    latest = AuditRecord.objects.filter(tool=secret.ROUTE).first()
+    latest = AuditRecord.objects.filter(tool=listener.ROUTE).first()
     return latest is not None and latest.outcome == "unauthorized" and latest.at > timezone.now() - RECENT
 
 
@@ -103,7 +102,7 @@ def _profile(settings: MoleculeSettings) -> Finding:
 def _callback(settings: MoleculeSettings) -> Finding:
     if not settings.molecule_callback_url:
         return doctor.ok("There is no default callback, so each chat must name its own.")
-    callbacks.Policy().approve("")
+    callbacks.CallbackPolicy().approve("")
     return doctor.ok("The default callback is allowed.")
 
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 
 from hermesbridge import hermes
-from hermesbridge.importing.jobs import Importer, Job, importers
-from hermesbridge.importing.nodes import Node
+from hermesbridge.formats.nodes import Node
+from hermesbridge.importer import Importer, Job, importers
 from hermesbridge.lib import program
 from molecule.models import MoleculeSettings
 

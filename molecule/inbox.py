@@ -7,24 +7,24 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a.ledger import holders, intake
+from a2a.ledger import conversations, submit
 from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Kind, Task
 from hermesbridge import retention
+from hermesbridge.hermes_plugin.resolver import MOLECULE
 from hermesbridge.lib.text import clip, digest
-from identity import lookup
-from identity.hermes_plugin.names import MOLECULE
-from molecule.callbacks import Policy
+from identity import peers
+from molecule.callbacks import CallbackPolicy
 from molecule.models import Chat, Delivery, Message, MoleculeSettings, Offer
 from molecule.wire import Inbound
 
-HOLDER = holders.Holder("molecule")
+HOLDER = conversations.Holder("molecule")
 SHARED = "shared-conversation"
 """The account that nameless senders share, and the name of their conversation."""
 
 
 @transaction.atomic
-def accept(inbound: Inbound, policy: Policy) -> Task | None:
+def accept(inbound: Inbound, policy: CallbackPolicy) -> Task | None:
     """Give the message's task, or None for a repeat. A refusal stores nothing."""
     chat = Chat.objects.filter(name=inbound.chat_id).first() or Chat(name=inbound.chat_id)
     if chat.pk and inbound.message_id and _is_repeat(inbound, chat):
@@ -32,12 +32,12 @@ def accept(inbound: Inbound, policy: Policy) -> Task | None:
     chat.callback_url = inbound.callback_url or chat.callback_url
     policy.approve(chat.callback_url)
     settings = policy.settings
-    is_unknown = inbound.is_nameless and not lookup.is_mapped(MOLECULE, inbound.sender)
+    is_unknown = inbound.is_nameless and not peers.is_mapped(MOLECULE, inbound.sender)
     shared = is_unknown and settings.molecule_shared_conversation
     if is_unknown and not shared and settings.sharing_offer == Offer.NOT_DUE:
         MoleculeSettings.objects.filter(sharing_offer=Offer.NOT_DUE).update(sharing_offer=Offer.SHOWN)
-    task, _ = intake.submit(
-        intake.Submission(
+    task, _ = submit.submit(
+        submit.Submission(
             HOLDER,
             inbound.content,
             Kind.MOLECULE,

@@ -1,17 +1,54 @@
-"""Molecule's own port: two routes, and who may reach them."""
+"""Checking the secret that Molecule sends with each message.
 
+Molecule's own port: two routes, and who may reach them.
+"""
+
+import hashlib
+import hmac
+import time
+from collections import deque
 from typing import Any
 
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.db import DatabaseError
 
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.gate import audit
 from hermesbridge.lib import network
 from hermesbridge.web import guard
 from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
 from hermesbridge.web.guard import Receive, Scope, Send
-from molecule import secret, wire
+from molecule import wire
 from molecule.models import molecule_settings
+
+MAX_REFUSALS_NOTED_A_MINUTE = 60
+"""This limit keeps a stranger from pushing the audit trail's other records out."""
+
+_refusals: deque[float] = deque(maxlen=MAX_REFUSALS_NOTED_A_MINUTE)
+RUNTIME = Caller(0, "molecule", frozenset(), read_only=True, remote=False, soft_errors=False)
+ROUTE = "a2a/inbound"
+
+
+def check(given: str) -> None:
+    secret = molecule_settings().molecule_secret
+    # Digests, so that the time taken does not show the secret's length either.
+    if secret and not hmac.compare_digest(_digest(given), _digest(secret)):
+        _note_refusal()
+        remedy = f"Send the owner's molecule_secret as {wire.SECRET_HEADER}."
+        raise BridgeError("unauthorized", "The secret is missing or wrong.", remedy, status=401)
+
+
+def _note_refusal() -> None:
+    now = time.monotonic()
+    if len(_refusals) < MAX_REFUSALS_NOTED_A_MINUTE or now - _refusals[0] > 60:
+        _refusals.append(now)
+        audit.note(RUNTIME.name, ROUTE, "", "unauthorized", 0)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()
+
 
 _PATHS = ("/a2a/inbound", "/a2a/health")
 
@@ -50,8 +87,8 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("not_found", f"Only {' and '.join(_PATHS)} are here, while Molecule is on.", status=404)
     guard.refuse_foreign_pages(headers)
     if settings.molecule_secret:
-        if (scope["method"], scope["path"]) == ("POST", f"/{secret.ROUTE}"):
-            secret.check(headers.get(wire.SECRET_HEADER.lower(), ""))
+        if (scope["method"], scope["path"]) == ("POST", f"/{ROUTE}"):
+            check(headers.get(wire.SECRET_HEADER.lower(), ""))
         return
     remedy = "Until molecule_secret is set, only a direct call on this machine is taken."
     if not network.is_loopback((scope.get("client") or [None])[0]) or guard.is_forwarded(headers):

@@ -1,12 +1,12 @@
 """Molecule's part of the dashboard."""
 
 from hermesbridge.dashboard import registry
-from hermesbridge.dashboard.registry import Context, Width, panel
+from hermesbridge.dashboard.registry import PanelContext, Width, panel
 from molecule.models import Offer, molecule_settings
 
 
 @panel(13, "molecule/nameless_senders.html", Width.FULL)
-def nameless_senders() -> Context:
+def nameless_senders() -> PanelContext:
     settings = molecule_settings()
     return {} if settings.is_serving and settings.sharing_offer == Offer.SHOWN else None
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from hermesbridge import reach
-from hermesbridge.auth import restoring
+from hermesbridge.auth import standing_rights
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program
-from hermesbridge.storage import rights
 from molecule.models import MoleculeSettings
 from molecule.models.settings import new_secret
 
@@ -29,12 +28,12 @@ def listener() -> reach.Powers | None:
     )
 
 
-@restoring.sources.add
-def secret() -> Iterator[rights.Right]:
+@standing_rights.sources.add
+def secret() -> Iterator[standing_rights.Right]:
     """A secret that was replaced, or the lack of one, must not come back with a backup."""
     settings = MoleculeSettings.load()
     if settings.molecule_enabled or settings.molecule_secret:
-        yield rights.Right(
+        yield standing_rights.Right(
             ("molecule", settings.molecule_secret),
             lambda: MoleculeSettings.objects.update(molecule_secret=new_secret()),
             f"Molecule has a new secret. `{program.NAME} config reveal molecule_secret` prints it.",

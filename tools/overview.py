@@ -8,7 +8,7 @@ from typing import Any
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.tools import Check
+from hermesbridge.gate.tools import SwitchCheck
 from hermesbridge.lib.text import encodable
 from tools.access import switches
 from tools.access.paths import CheckedPath, PathAccess
@@ -69,7 +69,7 @@ def _commands(path_access: PathAccess) -> str:
     return f"{said} {rules.allowed(path_access)}" if mode == "refuse" or rules.for_client(path_access) else said
 
 
-def _refusal(check: Check, caller: Caller) -> str:
+def _refusal(check: SwitchCheck, caller: Caller) -> str:
     try:
         check(caller)
     except BridgeError as error:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate.outcomes import PartlyRefused
+from hermesbridge.gate.audit import PartlyRefused
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip, encodable

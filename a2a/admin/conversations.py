@@ -4,7 +4,6 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from a2a import naming
 from a2a.ledger import conversations, queries
 from a2a.models import Conversation
 from hermesbridge.admin.base import RecordAdmin
@@ -38,7 +37,7 @@ class ConversationAdmin(RecordAdmin):
         """Call it after its first task, since most keys are made up."""
         first = queries.for_listing().filter(conversation=conversation).order_by("id").first()
         page = '<span class="cut" title="{0}"><span>{0}</span></span><span class="quiet">{1}</span>'
-        return format_html(page, naming.name_of(first) if first else "No task is kept", conversation.key)
+        return format_html(page, queries.name_of(first) if first else "No task is kept", conversation.key)
 
     @admin.display(description="held by")
     def held_by(self, conversation: Conversation) -> str:

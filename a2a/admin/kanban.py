@@ -10,9 +10,9 @@ from django.utils import timezone
 from django.utils.formats import date_format
 from django.utils.html import format_html
 
-from a2a import naming
 from a2a.kanban import boards, cards
-from a2a.kanban.reader import STATUSES, Board, Card
+from a2a.kanban.reader import STATUSES, BoardDatabase, Card
+from a2a.ledger import queries
 from a2a.models import Epic, KanbanBoard, Project
 from hermesbridge.admin.base import ModelAdmin, RecordAdmin
 from hermesbridge.dashboard.menu import Section
@@ -71,7 +71,7 @@ class EpicAdmin(_KanbanPage, RecordAdmin):
     @admin.display(description="epic")
     def name(self, epic: Epic) -> str:
         page = '{}<br><span class="quiet nowrap">{}…</span>'
-        return format_html(page, naming.name_of(epic.task), epic.task.public_id[:11])
+        return format_html(page, queries.name_of(epic.task), epic.task.public_id[:11])
 
     def planning(self, epic: Epic) -> str:
         return epic.task.state
@@ -138,7 +138,7 @@ def _board_url(slug: str) -> str:
     return reverse("admin:a2a_kanbanboard_cards", args=[slug])
 
 
-def _counted(board: Board) -> dict[str, Any]:
+def _counted(board: BoardDatabase) -> dict[str, Any]:
     try:
         return {"counts": list(board.counts().items())}
     except BridgeError as error:
@@ -149,7 +149,7 @@ def _epic_of(card: Card, epics: list[Epic]) -> Epic | None:
     return next((epic for epic in epics if epic.mark in card.body), None)
 
 
-def _columns(board: Board) -> list[dict[str, Any]]:
+def _columns(board: BoardDatabase) -> list[dict[str, Any]]:
     counts, columns = board.counts(), []
     epics = list(Epic.objects.only("mark", "board", "context_peer")[:EPICS_LOOKED_AT])
     for status in dict.fromkeys([*STATUSES, *counts]):

@@ -9,9 +9,8 @@ from django.http import HttpRequest
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 
-from a2a import naming
-from a2a.dispatching import cancelling
-from a2a.ledger import notifications, queries, transcripts, transitions
+from a2a.dispatch import cancellation
+from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
 from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING
@@ -114,10 +113,10 @@ class TaskAdmin(RecordAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
-        progress = notifications.progress_of(task) if task.state in IN_FLIGHT else None
-        transcript = transcripts.of(task)
+        progress = events.progress_of(task) if task.state in IN_FLIGHT else None
+        transcript = queries.of(task)
         context |= {
-            "title": naming.name_of(task),
+            "title": queries.name_of(task),
             "subtitle": None,
             "prompt": transcript.prompt if transcript else task.prompt,
             "lines": transcript.steps if transcript else [],
@@ -133,19 +132,19 @@ class TaskAdmin(RecordAdmin):
     def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
         tasks = list(queryset)
         if len(tasks) == 1:
-            task = async_to_sync(cancelling.cancel)(tasks[0], CANCEL_WAIT_SECONDS, REASON)
-            self.message_user(request, f"{naming.in_full(task)}: {cancelling.explain(task)}")
+            task = async_to_sync(cancellation.cancel)(tasks[0], CANCEL_WAIT_SECONDS, REASON)
+            self.message_user(request, f"{queries.in_full(task)}: {cancellation.explain(task)}")
             return
         unfinished = [task for task in tasks if task.state not in FINAL]
         for task in unfinished:
             transitions.request_cancel(task, REASON)
-        names = named([naming.in_full(task) for task in unfinished])
+        names = named([queries.in_full(task) for task in unfinished])
         self.message_user(request, f"Asked to stop: {names}." if names else "None of those is unfinished.")
 
     @admin.display(description="task")
     def short_name(self, task: Task) -> str:
         page = '<span class="cut" title="{0}"><span>{0}</span></span><span class="quiet nowrap">{1}…</span>'
-        return format_html(page, naming.name_of(task), task.public_id[:11])
+        return format_html(page, queries.name_of(task), task.public_id[:11])
 
     @admin.display(description="asked by")
     def asked_by(self, task: Task) -> str:

@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from a2a.ledger import transitions
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, Worker, delegation_settings
-from a2a.workers.serializers import output_so_far
+from a2a.workers.records import output_so_far
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip

@@ -1,16 +1,20 @@
-"""Hermes's boards, the owner's mapping of folders to them, and which of them a client sees."""
+"""Which board a project's folder leads to.
+
+Hermes's boards, the owner's mapping of folders to them, and which of them a client sees.
+"""
 
 import os
 import re
+import unicodedata
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from a2a.kanban import reader, routing
-from a2a.kanban.reader import DEFAULT_BOARD, Board
-from a2a.kanban.routing import Route
+from a2a.kanban import reader
+from a2a.kanban.reader import DEFAULT_BOARD, BoardDatabase
 from a2a.models import Project
 from hermesbridge import hermes
 from hermesbridge.auth.clients import Caller
@@ -18,6 +22,30 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
 from tools.access.paths import PathAccess
+
+
+@dataclass(frozen=True)
+class Route:
+    board: str
+    reason: str
+    folder: str = ""
+    """The folder that matched: the project's own, or one above it."""
+
+
+def comparable(name: str) -> str:
+    return unicodedata.normalize("NFC", os.path.normcase(name))
+
+
+def route_by(project: str, mapped: Mapping[str, str]) -> Route:
+    """`mapped` gives a board for real paths and bare names. The deepest match wins; at one depth, the path does."""
+    boards = {comparable(folder): board for folder, board in mapped.items()}
+    for folder in (PurePath(project), *PurePath(project).parents):
+        if board := boards.get(comparable(str(folder))):
+            return Route(board, f"The folder {folder} is mapped to it.", str(folder))
+        if board := boards.get(comparable(folder.name)):
+            return Route(board, f"Folders named {folder.name} are mapped to it.", str(folder))
+    return Route(DEFAULT_BOARD, "No mapping matches this folder. The owner can add one under Projects in the admin.")
+
 
 MAX_ENTRIES_SEARCHED = 20_000
 """The search for the folders that bare names stand for looks at this many entries in each root."""
@@ -28,7 +56,7 @@ def home() -> Path:
     return Path(chosen).expanduser() if chosen else hermes.root_home()
 
 
-def existing() -> dict[str, Board]:
+def existing() -> dict[str, BoardDatabase]:
     return reader.boards_in(home())
 
 
@@ -43,7 +71,7 @@ def _mapped() -> dict[str, str]:
 
 def route(project: str) -> Route:
     """`project` is a real path."""
-    return routing.route(project, _mapped())
+    return route_by(project, _mapped())
 
 
 def seen_by(caller: Caller, project: str = "") -> set[str]:
@@ -52,12 +80,12 @@ def seen_by(caller: Caller, project: str = "") -> set[str]:
     if view.has_all_roots:
         return {*existing(), *mapped.values()}
     folders = [folder for folder in mapped if os.path.isabs(folder)]
-    if names := {routing.comparable(name) for name in mapped if not os.path.isabs(name)}:
+    if names := {comparable(name) for name in mapped if not os.path.isabs(name)}:
         below = (path for root in view.roots for path in _folders_in(root.real))
-        folders += [path for path in below if routing.comparable(os.path.basename(path)) in names]
-    if project and (matched := routing.route(project, mapped).folder):
+        folders += [path for path in below if comparable(os.path.basename(path)) in names]
+    if project and (matched := route_by(project, mapped).folder):
         folders.append(matched)
-    return {DEFAULT_BOARD, *(routing.route(folder, mapped).board for folder in folders if _is_open(view, folder))}
+    return {DEFAULT_BOARD, *(route_by(folder, mapped).board for folder in folders if _is_open(view, folder))}
 
 
 def not_found(slug: str, seen: set[str]) -> BridgeError:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from a2a.approvals.epics import HEADING
+from a2a.dispatch.epic_approval import HEADING
 from a2a.models import Epic
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from a2a.hermes_output import read_only_db
+from a2a import hermes_db
 from hermesbridge.errors import BridgeError
 
 DEFAULT_BOARD = "default"
@@ -62,7 +62,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Board:
+class BoardDatabase:
     slug: str
     database: Path
     """Hermes makes it with the first card, so it may not exist."""
@@ -93,7 +93,7 @@ class Board:
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
             if self.database.exists():
-                with read_only_db.read_only(self.database) as database:
+                with hermes_db.read_only(self.database) as database:
                     if database.execute("SELECT 1 FROM sqlite_master").fetchone():
                         self._check_schema(database)
                         yield database
@@ -123,16 +123,16 @@ class Board:
                 )
 
 
-def boards_in(home: Path) -> dict[str, Board]:
+def boards_in(home: Path) -> dict[str, BoardDatabase]:
     """Find a home's boards, by slug and with `default` first."""
     named = {
-        folder.name: Board(folder.name, folder / "kanban.db")
+        folder.name: BoardDatabase(folder.name, folder / "kanban.db")
         for folder in sorted((home / "kanban" / "boards").glob("*"))
         if re.fullmatch(SLUG, folder.name)
         and folder.name != DEFAULT_BOARD
         and any(os.path.exists(folder / name) for name in ("kanban.db", "board.json"))
     }
-    return {DEFAULT_BOARD: Board(DEFAULT_BOARD, home / "kanban.db")} | named
+    return {DEFAULT_BOARD: BoardDatabase(DEFAULT_BOARD, home / "kanban.db")} | named
 
 
 @contextmanager

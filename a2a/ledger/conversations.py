@@ -1,12 +1,33 @@
-"""A holder's conversations: finding, listing and closing them."""
+"""Whose tasks and conversations are whose.
+
+A holder's conversations: finding, listing and closing them.
+"""
+
+from dataclasses import dataclass, field
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from a2a.ledger.holders import Holder
 from a2a.ledger.states import NEVER_TAKEN, State
 from a2a.models import Conversation, Task
+from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Whose task it is. Keys and ids mean something only among one holder's records."""
+
+    name: str
+    client_id: int | None = None
+    oauth_grant_id: int | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Holder":
+        return cls(f"client:{caller.id}", caller.id, caller.grant_id)
+
+
+OWNER = Holder("owner")
 
 
 def named(holder: Holder, key: str = "", context_id: str = "") -> QuerySet[Conversation]:

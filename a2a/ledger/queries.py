@@ -1,5 +1,12 @@
-"""Looking at the ledger, and waiting on it."""
+"""Looking at the ledger, and waiting on it.
 
+What the owner's pages call a task. Its prompt is not kept, so it cannot serve.
+
+A task's prompt and steps as Hermes has them, for the owner. The bridge stores none of this.
+"""
+
+import os
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +14,18 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Left, Lower
 
-from a2a.ledger import notifications
-from a2a.ledger.holders import Holder
+from a2a import hermes_db
+from a2a.hermes_db import Transcript
+from a2a.ledger import events
+from a2a.ledger.conversations import Holder
 from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
-from a2a.models import Conversation, Task
+from a2a.models import Conversation, Kind, Task
+from hermesbridge import hermes
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
+from hermesbridge.lib.visible import one_line
 
 
 def find(holder: Holder, task_id: str) -> Task:
@@ -88,10 +99,47 @@ async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] 
 
     A `config_cache.poke` tells of a change by another process.
     """
-    notifiers, started = notifications.notifiers_of(task), time.monotonic()
+    notifiers, started = events.notifiers_of(task), time.monotonic()
     with listening(notifiers.changed, supervisor.config_changed) as listener:
         while True:
             task = await pools.lookups(fresh, task)
             left = None if seconds is None else started + seconds - time.monotonic()
             if until(task) or not await listener.wait(left):
                 return task
+
+
+_KINDS = {
+    Kind.QUICK: "Quick task",
+    Kind.WORKER: "Worker's run",
+    Kind.MOLECULE: "Molecule message",
+    Kind.A2A: "A2A task",
+}
+_MADE_UP_KEY = re.compile(r"[0-9a-f]{12}|[0-9a-f]{8}-[0-9a-f]{4}")
+
+
+def name_of(task: Task) -> str:
+    """Give its title, or else its kind with its project or with a conversation key that someone chose."""
+    if task.title:
+        return one_line(task.title)
+    kind, key = _KINDS.get(Kind(task.kind), task.kind.capitalize()), task.conversation.key
+    if not _MADE_UP_KEY.search(key):
+        return one_line(f"{kind}: {clip(key, 80)}")
+    return one_line(f"{kind} in {os.path.basename(task.project_path)}" if task.project_path else kind)
+
+
+def in_full(task: Task) -> str:
+    return f"{clip(name_of(task), 70)} ({task.public_id})"
+
+
+def of(task: Task) -> Transcript | None:
+    """Read the task's turn from Hermes's session store, with its gateway up or down. It blocks.
+
+    None means that the task was never sent, or that its turn cannot be told from the others.
+    """
+    if not task.backend or (not task.hermes_id and task.transcript_mark is None):
+        return None
+    if task.backend == "runs":
+        home = hermes.home_of(task.conversation.profile)
+        session, mark = task.conversation.session_id, task.transcript_mark or 0
+        return hermes_db.turn_after(home, session, mark, task.prompt_hash) if home else None
+    return hermes_db.turn_since(task.prompt_hash, task.created_at)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from a2a.ledger import notifications
+from a2a.ledger import events
 from a2a.ledger.states import ACTIVE
 from a2a.models import Conversation, Task
 from hermesbridge import retention
@@ -20,7 +20,7 @@ _UNNAMED = Q(key__regex=r"^conv-[0-9a-f]{24}$", context_id__regex=r"^codex-[0-9a
 
 async def purge_erased_prompts() -> None:
     """The write-ahead log keeps old copies of pages. It is emptied at start-up too, after what a crash left."""
-    with listening(notifications.prompt_erased) as listener:
+    with listening(events.prompt_erased) as listener:
         while True:
             purged = await pools.storing(database.checkpoint, 0.2)
             await asyncio.sleep(PURGE_GAP_SECONDS)

@@ -7,9 +7,8 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from a2a.ledger import attachments, notifications
-from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import ACTIVE, FINAL, TRANSITIONS, State
+from a2a.ledger import attachments, events
+from a2a.ledger.states import ACTIVE, FINAL, TRANSITIONS, NotTaken, Outcome, State
 from a2a.models import Conversation, Task
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.text import clip
@@ -115,7 +114,7 @@ def end(task: Task, outcome: Outcome) -> bool:
             _bind_conversation(task)
         if outcome.state in FINAL:
             _release_files(task)
-        notifications.task_ended.send(Task, task=task)
+        events.task_ended.send(Task, task=task)
     return moved
 
 
@@ -150,7 +149,7 @@ def note_refusal(task: Task, entry: dict[str, str]) -> None:
         return
     task.refused_approvals, task.updated_at = [*task.refused_approvals, entry][-MAX_REFUSALS:], timezone.now()
     task.save(update_fields=["refused_approvals", "updated_at"])
-    notifications.announce(task, to_queue=False)
+    events.announce(task, to_queue=False)
 
 
 @transaction.atomic
@@ -166,7 +165,7 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
     if held.filter(held_until__lte=now).update(held_until=None):
         note(task, "conversation_released", "Nothing was heard of it for ten minutes.")
         _release_files(task)
-        notifications.announce(task)
+        events.announce(task)
 
 
 def _release_files(task: Task) -> None:
@@ -196,6 +195,6 @@ def _update(task: Task, sources: set[State], event: str, detail: str, **changes:
     if event:
         note(task, event, detail)
     if erases:
-        transaction.on_commit(notifications.prompt_erased.notify)
-    notifications.announce(task, to_queue=not on_its_way)
+        transaction.on_commit(events.prompt_erased.notify)
+    events.announce(task, to_queue=not on_its_way)
     return True

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from a2a import backends, grants, inputs
-from a2a.ledger import conversations, intake, queries
-from a2a.ledger.holders import Holder
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS, Submission
+from a2a.ledger import conversations, queries, submit
+from a2a.ledger.conversations import Holder
+from a2a.ledger.submit import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Conversation, delegation_settings
 from a2a.serializers import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
@@ -83,10 +83,10 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
         project_path=given.project_path and await pools.quick(inputs.project_for_a_task, caller, given.project_path),
         default_project=await pools.quick(inputs.default_project, caller),
     )
-    if remembered := await pools.database(intake.inherited_project, submission):
+    if remembered := await pools.database(submit.inherited_project, submission):
         await pools.quick(inputs.project_for_a_task, caller, remembered)
     files = await pools.slow(inputs.read_attachments, caller, given.attachments) if given.attachments else []
-    task, replayed = await intake.with_files(files, submission, intake.submit)
+    task, replayed = await submit.with_files(files, submission, submit.submit)
     task = await queries.wait(task, min(INLINE_SECONDS[given.mode], given.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})
 

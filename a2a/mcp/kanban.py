@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from a2a import grants, inputs
-from a2a.kanban import boards, client_view, submit
+from a2a.kanban import boards, cards, handover
 from a2a.kanban.reader import Status
 from a2a.ledger import queries
-from a2a.ledger.holders import Holder
-from a2a.ledger.intake import MAX_MESSAGE_CHARACTERS
+from a2a.ledger.conversations import Holder
+from a2a.ledger.submit import MAX_MESSAGE_CHARACTERS
 from a2a.mcp.chat import Attachments, Title
 from a2a.models import Epic
 from a2a.serializers import task_json
@@ -48,7 +48,7 @@ class QuickArguments(_ProjectArguments):
 def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     """Give Hermes one self-contained job. Returns a task_id at once, for hermes_task_wait."""
     given = arguments
-    task, repeated = submit.quick(
+    task, repeated = handover.quick(
         caller, given.task, given.profile, given.project_path, given.idempotency_key, given.attachments, given.title
     )
     return task_json(task) | ({"deduplicated": True} if repeated else {})
@@ -69,7 +69,7 @@ def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
     """Have Hermes plan a large job as kanban cards, and do them. project_path is the
     project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
     given = arguments
-    epic, repeated = submit.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
+    epic, repeated = handover.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
     shown = task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
     if repeated and (now := boards.route(epic.project_path).board) != epic.board:
         shown["board_reason"] = f"It was sent before its folder was mapped to board {now}."
@@ -92,10 +92,10 @@ class StatusArguments(Arguments):
 def lead_task_status(caller: Caller, arguments: StatusArguments) -> dict[str, Any]:
     """A task with its cards, or one card (t_...). An epic's state is that of its planning; the cards show the work."""
     if arguments.task_id.startswith("t_"):
-        return client_view.one_card(caller, arguments.task_id, arguments.board or "")
+        return cards.one_card(caller, arguments.task_id, arguments.board or "")
     task = queries.find(Holder.of(caller), arguments.task_id)
     if epic := Epic.objects.select_related("task__conversation").filter(task=task).first():
-        return task_json(task) | _epic_json(epic) | client_view.epic_cards(caller, epic)
+        return task_json(task) | _epic_json(epic) | cards.epic_cards(caller, epic)
     return task_json(task) | {"cards": []}
 
 
@@ -112,9 +112,9 @@ class ViewArguments(_ProjectArguments):
 def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not (arguments.board or arguments.project_path or arguments.status):
-        return client_view.overview(caller)
+        return cards.overview(caller)
     project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
-    return client_view.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
+    return cards.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
 
 
 def _epic_json(epic: Epic) -> dict[str, Any]:

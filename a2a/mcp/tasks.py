@@ -6,19 +6,19 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from a2a import grants
-from a2a.approvals import tracker
-from a2a.dispatching import cancelling, recovery, steering
-from a2a.ledger import corrections, queries
-from a2a.ledger.holders import Holder
+from a2a.dispatch import cancellation, corrections, recovery
+from a2a.gateway import approval_tracker
+from a2a.ledger import queries
+from a2a.ledger.conversations import Holder
 from a2a.ledger.states import FINAL, State
 from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
 from a2a.serializers import events_json, task_json, tasks_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.gate import client_prompt
+from hermesbridge.gate import elicitation
 from hermesbridge.gate.arguments import Arguments, Listed
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
@@ -89,14 +89,14 @@ class WaitArguments(Arguments):
 
 
 @tool("Wait for a task", Group.DELEGATE, Effect.READS, check=grants.require_delegation)
-async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any] | Question:
+async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str, Any] | PromptQuestion:
     """Wait until a task ends or needs an approval. The owner gives that. Until it ends, wait again."""
-    await client_prompt.pass_on_answer(caller, arguments)
+    await elicitation.pass_on_answer(caller, arguments)
     names = arguments.task_ids or [arguments.task_id]
     tasks = await pools.lookups(lambda: [queries.find(Holder.of(caller), name) for name in names])
     if ended := next((task for task in tasks if task.state in FINAL), None):
         return task_json(ended) | {"wait_strategy": "already_terminal"}
-    ask = partial(client_prompt.question_about, caller, arguments, "bridge_task_id", [task.public_id for task in tasks])
+    ask = partial(elicitation.question_about, caller, arguments, "bridge_task_id", [task.public_id for task in tasks])
     if question := await ask():
         return question
     may_approve = grants.of(caller).may_approve
@@ -124,7 +124,7 @@ class SteerArguments(TaskArguments):
 @tool("Correct a task", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
 async def hermes_task_steer(caller: Caller, arguments: SteerArguments) -> dict[str, Any]:
     """Correct a task while Hermes works on it."""
-    steered = await steering.steer(await arguments.task_of(caller), arguments.message)
+    steered = await corrections.steer(await arguments.task_of(caller), arguments.message)
     said = {"delivered": steered.delivered, "note": steered.note}
     return task_json(steered.task) | said | ({"deduplicated": True} if steered.repeated else {})
 
@@ -138,13 +138,13 @@ async def hermes_task_cancel(caller: Caller, arguments: CancelArguments) -> dict
     """Stop a task. What Hermes has done so far is not undone."""
     before = await arguments.task_of(caller)
     was_final = before.state in FINAL
-    task = await cancelling.cancel(before, arguments.timeout)
+    task = await cancellation.cancel(before, arguments.timeout)
     unconfirmed = not task.computation_stopped and task.state != State.COMPLETED
     failure = await pools.lookups(task.events.filter(name="stop_failed").last) if unconfirmed else None
     return task_json(task) | {
         "cancel_sent": not was_final and bool(task.hermes_id) and failure is None,
         "computation_stopped": task.computation_stopped or "unknown",
-        "note": cancelling.explain(task),
+        "note": cancellation.explain(task),
         **({"cancel_error": {"code": "a2a_unreachable", "message": failure.detail}} if failure else {}),
     }
 
@@ -161,4 +161,6 @@ class ApproveArguments(TaskArguments):
 async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> dict[str, Any]:
     """Allow once, or deny, the dangerous command of a task."""
     task = await arguments.task_of(caller)
-    return task_json(await tracker.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}"))
+    return task_json(
+        await approval_tracker.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}")
+    )

@@ -4,11 +4,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from a2a.ledger.holders import Holder
+from a2a.ledger.conversations import Holder
 from a2a.ledger.states import ACTIVE
 from a2a.models import delegation_settings
-from a2a.workers import actions, permission, records
-from a2a.workers.serializers import worker_json
+from a2a.workers import backend, records
+from a2a.workers.records import worker_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -48,7 +48,7 @@ class AgentsArguments(Arguments):
         return self
 
 
-@tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=permission.require_workers)
+@tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=backend.require_workers)
 async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     """Start and manage background Hermes workers. spawn starts one on text, in your default folder. status shows one
     or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
@@ -58,13 +58,13 @@ async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
         workers = await pools.quick(lambda: [worker_json(run, listed=True) for run in runs])
         return {"workers": workers, "max_workers": delegation_settings().agents_max_workers}
     if arguments.action == "spawn":
-        run = await actions.spawn(caller, arguments.text)
+        run = await records.spawn(caller, arguments.text)
     else:
         run = await pools.database(records.latest_run, holder, arguments.worker_id)
     if arguments.action == "message":
-        run, delivered = await actions.message(holder, run, arguments.text)
+        run, delivered = await records.message(holder, run, arguments.text)
         said = {"delivered": True} if delivered else {"delivered": False, "note": _NOT_DELIVERED}
     elif arguments.action == "finish":
-        run = await actions.finish(holder, run, kill=arguments.kill)
+        run = await records.finish(holder, run, kill=arguments.kill)
         said = {"note": _STILL_RUNNING} if run.state in ACTIVE else {}
     return await pools.quick(worker_json, run, arguments.report_offset) | said

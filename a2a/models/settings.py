@@ -6,11 +6,11 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from hermesbridge.fields import LinesField, SecretField, between, lines, validate_loopback_url
+from hermesbridge.hermes_plugin.terms import ROUTED, is_cron
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Client, SettingsModel
 from hermesbridge.storage import config_cache
 from hermesbridge.storage.config_cache import Watched
-from identity.hermes_plugin.terms import ROUTED, is_cron
 
 
 class DelegationSettings(SettingsModel):

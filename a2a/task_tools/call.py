@@ -10,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from a2a import grants
 from a2a.ledger import attachments, kinds
 from a2a.models import Task
-from a2a.task_tools.turns import Turn
-from hermesbridge.auth.clients import Caller
-from hermesbridge.auth.task_scope import TaskScope
+from a2a.task_tools.turns import LiveTurn
+from hermesbridge.auth.clients import Caller, TaskScope
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, calls
 from hermesbridge.lib.text import clip
@@ -37,9 +36,9 @@ A = TypeVar("A", bound=HermesArguments)
 
 
 @dataclass
-class Call:
+class ToolCall:
     task: Task
-    turn: Turn
+    turn: LiveTurn
     caller: Caller
     name: str
     arguments: dict[str, Any]
@@ -61,7 +60,7 @@ class Call:
         return await calls.call(self.caller, tool, arguments)
 
 
-def caller_for(task: Task, turn: Turn) -> Caller:
+def caller_for(task: Task, turn: LiveTurn) -> Caller:
     """Give the task's client as it is now, with the workbench as its only group. Raise if it may not go on."""
     group = kinds.of(task.kind).group
     if group is None:

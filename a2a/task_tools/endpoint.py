@@ -9,20 +9,20 @@ from pydantic import ValidationError
 from a2a import grants
 from a2a.models import Task
 from a2a.task_tools import decision, terms, turns
-from a2a.task_tools.call import Call, caller_for
+from a2a.task_tools.call import ToolCall, caller_for
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access
-from hermesbridge.lib import bodies
+from hermesbridge.hermes_plugin.terms import failure
+from hermesbridge.lib import network
 from hermesbridge.storage import failures
 from hermesbridge.web.guard import Receive, Scope, Send, bearer_token, headers_of, refuse, send_json
-from identity.hermes_plugin.terms import failure
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         task_id = terms.task_id_in(bearer_token(headers_of(scope)))
-        report = decision.Report.model_validate_json(await bodies.read_request(receive))
+        report = decision.Report.model_validate_json(await network.read_request(receive))
     except BridgeError as error:
         return await refuse(send, error)
     except ValidationError:
@@ -52,7 +52,7 @@ async def _answer(scope: Scope, task_id: str, report: decision.Report) -> dict[s
             raise BridgeError("too_large", "This call is over 1 MiB, so nothing ran.", "Do it in parts.", status=413)
         caller = caller_for(task, turn)
         scope["take_share"](caller.id)
-        return await decision.answer(Call(task, turn, caller, report.name, report.arguments), report)
+        return await decision.answer(ToolCall(task, turn, caller, report.name, report.arguments), report)
     except (BridgeError, DatabaseError) as problem:
         error = failures.explain(problem)
         return {"result": failure(report.name, error.message) | {"code": error.code}}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from a2a.task_tools.call import Call, HermesArguments
+from a2a.task_tools.call import HermesArguments, ToolCall
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
@@ -28,7 +28,7 @@ _MOVE = re.compile(r"^\*\*\* Move File:\s*(.+?)\s*->\s*(.+)$", re.MULTILINE)
 _HINT = re.compile(r"^@@ (?!-\d)(.+?) @@[ \t]*$", re.MULTILINE)
 
 
-class ReadArguments(HermesArguments):
+class ReadFileArguments(HermesArguments):
     path: str
     offset: int = 1
     limit: int = Field(2000, ge=1)
@@ -61,8 +61,8 @@ class SearchArguments(HermesArguments):
     context: int = Field(0, ge=0, le=20)
 
 
-async def read_file(call: Call) -> dict[str, Any]:
-    asked = call.parsed(ReadArguments)
+async def read_file(call: ToolCall) -> dict[str, Any]:
+    asked = call.parsed(ReadFileArguments)
     first = max(asked.offset, 1)
     beyond = first + asked.limit  # One line more shows whether the file goes on.
     text = await call.gate("read", paths=[asked.path], start_line=first, end_line=beyond, max_bytes=MAX_READ_BYTES)
@@ -78,7 +78,7 @@ async def read_file(call: Call) -> dict[str, Any]:
     return {"content": _NUMBERED.sub(r"\1|", text)} | result
 
 
-async def write_file(call: Call) -> dict[str, Any]:
+async def write_file(call: ToolCall) -> dict[str, Any]:
     asked = call.parsed(WriteArguments)
     try:
         reply = await _write(call, "write_file", {"path": asked.path, "content": asked.content, "overwrite": True})
@@ -90,7 +90,7 @@ async def write_file(call: Call) -> dict[str, Any]:
     return written | _note(reply)
 
 
-async def patch(call: Call) -> dict[str, Any]:
+async def patch(call: ToolCall) -> dict[str, Any]:
     if call.arguments.get("mode") == "patch" or (call.arguments.get("patch") and not call.arguments.get("path")):
         reply = await _apply_envelope(call, call.parsed(EnvelopeArguments).patch)
     else:
@@ -107,7 +107,7 @@ async def patch(call: Call) -> dict[str, Any]:
     return result | _note(reply)
 
 
-async def search_files(call: Call) -> dict[str, Any]:
+async def search_files(call: ToolCall) -> dict[str, Any]:
     asked = call.parsed(SearchArguments)
     by_name, by_file = asked.target in ("files", "find"), asked.output_mode != "content"
     end = asked.offset + asked.limit
@@ -133,7 +133,7 @@ async def search_files(call: Call) -> dict[str, Any]:
     return reply | ({"note": " ".join(left_out)} if left_out else {})
 
 
-async def as_address(call: Call, picture: str) -> str:
+async def as_address(call: ToolCall, picture: str) -> str:
     """Give an address for a picture that Hermes is to see. Hermes would read a path with its own rights."""
     if _ADDRESS.match(picture):
         return picture
@@ -141,7 +141,7 @@ async def as_address(call: Call, picture: str) -> str:
     return f"data:{seen.mime_type};base64,{base64.b64encode(seen.data).decode()}"
 
 
-async def _apply_envelope(call: Call, envelope: str) -> dict[str, Any]:
+async def _apply_envelope(call: ToolCall, envelope: str) -> dict[str, Any]:
     """To Hermes, the words in `@@ … @@` are a hint, which need not stand in the file."""
     envelope = _MOVE.sub(r"*** Update File: \1\n*** Move to: \2", envelope)
     try:
@@ -152,7 +152,7 @@ async def _apply_envelope(call: Call, envelope: str) -> dict[str, Any]:
     return await _write(call, "apply_patch", {"patch": _HINT.sub("@@", envelope), "create_dirs": True})
 
 
-async def _write(call: Call, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _write(call: ToolCall, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """Make a patch. One that needs the owner's yes is repeated until it has an answer."""
     while call.seconds_left > 0:
         reply: dict[str, Any] = await call.gate(tool, **arguments)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from a2a.task_tools.call import Call, HermesArguments
+from a2a.task_tools.call import HermesArguments, ToolCall
 from a2a.task_tools.turns import Command
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
@@ -49,11 +49,11 @@ class ProcessArguments(HermesArguments):
     limit: int = Field(200, ge=1)
 
 
-async def terminal(call: Call) -> dict[str, Any]:
+async def terminal(call: ToolCall) -> dict[str, Any]:
     return await _run(call, call.parsed(TerminalArguments))
 
 
-async def execute_code(call: Call) -> dict[str, Any]:
+async def execute_code(call: ToolCall) -> dict[str, Any]:
     python = "python" if os.name == "nt" else "python3"
     line = shlex.join([python, "-c", call.parsed(CodeArguments).code])
     result = await _run(call, TerminalArguments(command=line))
@@ -61,7 +61,7 @@ async def execute_code(call: Call) -> dict[str, Any]:
     return {"status": status} | {name: value for name, value in result.items() if value is not None}
 
 
-async def process(call: Call) -> dict[str, Any]:
+async def process(call: ToolCall) -> dict[str, Any]:
     asked = call.parsed(ProcessArguments)
     if asked.action == "list":
         for command in list(call.turn.commands.values()):
@@ -87,7 +87,7 @@ async def process(call: Call) -> dict[str, Any]:
     return _state(name, command) | {"output": "\n".join(shown)[-MAX_OUTPUT_BYTES:], "total_lines": len(lines)}
 
 
-async def _run(call: Call, asked: TerminalArguments) -> dict[str, Any]:
+async def _run(call: ToolCall, asked: TerminalArguments) -> dict[str, Any]:
     command = Command(asked.command)
     timeout = workbench_settings().max_exec_timeout if asked.background else asked.timeout or None
     arguments = {"cmd": asked.command, "workdir": asked.workdir, "tty": asked.pty, "network": asked.network}
@@ -112,18 +112,18 @@ async def _run(call: Call, asked: TerminalArguments) -> dict[str, Any]:
     return _news(command) | {"session_id": name, "exit_code": exit_code, "error": None}
 
 
-async def _start(call: Call, command: Command, arguments: dict[str, Any]) -> None:
+async def _start(call: ToolCall, command: Command, arguments: dict[str, Any]) -> None:
     _take(command, await call.gate("exec_command", yield_time_ms=FIRST_WAIT_MS, **arguments))
 
 
-async def _abandon(call: Call, command: Command, starting: asyncio.Task[None]) -> None:
+async def _abandon(call: ToolCall, command: Command, starting: asyncio.Task[None]) -> None:
     """End a command that Hermes no longer waits for."""
     with suppress(BridgeError):
         await starting
         await _go_on(call, command, 0, kill=True)
 
 
-async def _go_on(call: Call, command: Command, milliseconds: int, **more: object) -> None:
+async def _go_on(call: ToolCall, command: Command, milliseconds: int, **more: object) -> None:
     if command.session_id is None:
         return
     # The bridge's own waiting is no call by the client, so its rate limit does not count it.
@@ -167,7 +167,7 @@ def _state(name: str, command: Command) -> dict[str, Any]:
     return state | {"status": status, "exit_code": _exit_code(command)}
 
 
-def _remember(call: Call, command: Command) -> str:
+def _remember(call: ToolCall, command: Command) -> str:
     name, commands = f"proc_{secrets.token_hex(6)}", call.turn.commands
     commands[name] = command
     if len(commands) > MAX_REMEMBERED:
@@ -175,7 +175,7 @@ def _remember(call: Call, command: Command) -> str:
     return name
 
 
-def _find(call: Call, given: str) -> tuple[str, Command]:
+def _find(call: ToolCall, given: str) -> tuple[str, Command]:
     start = f"proc_{given.removeprefix('proc_')}"
     found = [pair for pair in call.turn.commands.items() if given and pair[0].startswith(start)]
     if len(found) != 1:

@@ -1,4 +1,7 @@
-"""What the plugin is told with a task, and the token by which it calls back."""
+"""Telling Hermes which project a task is in.
+
+What the plugin is told with a task, and the token by which it calls back.
+"""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -7,20 +10,30 @@ from typing import Any
 from django.core.signing import BadSignature, Signer
 
 from a2a import grants
-from a2a.ledger import projects
 from a2a.models import Rights, Task
 from hermesbridge import hermes
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.connect import entries
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes_plugin.terms import Terms
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
 from hermesbridge.storage import data_folder
-from identity import lookup
-from identity.hermes_plugin.terms import Terms
+from identity import peers
 from tools import overview
 from tools.access.paths import PathAccess
+
+
+def in_words(task: Task) -> str:
+    """Tell Hermes its project in words.
+
+    Hermes's own system prompt names its usual folder, so this is said even where the plugin has changed that.
+    """
+    if not task.project_path:
+        return ""
+    return f"Project path: {task.project_path}\nWork in that folder, whichever other one is named as the current."
+
 
 RECONNECT = f"The owner can run `{program.NAME} connect hermes`, then `hermes gateway restart`."
 
@@ -64,7 +77,7 @@ def of(task: Task) -> dict[str, Any]:
 
 def peer_of(task: Task) -> str | None:
     client = clients.active().get(task.conversation.client_id or 0)
-    return lookup.peer_of(task.sender_platform, task.sender_id, is_stranger=grants.is_stranger(client))
+    return peers.peer_of(task.sender_platform, task.sender_id, is_stranger=grants.is_stranger(client))
 
 
 def bridge_servers(profile: str) -> list[str]:
@@ -90,7 +103,7 @@ def no_plugin() -> BridgeError:
 
 
 def _briefing(task: Task, client: Caller | None) -> str:
-    parts = [projects.in_words(task)]
+    parts = [in_words(task)]
     if task.rights != Rights.UNCONFINED:
         roots = PathAccess(client).roots if client and grants.has_roots(client) else []
         folders = ", ".join(root.real for root in roots[: overview.MAX_ROOTS])

@@ -1,19 +1,30 @@
-"""Spawning, reviving, finding and forgetting workers."""
+"""Spawning, reviving, finding and forgetting workers.
+
+What a client does to its workers. Each gives the worker's latest run, once that has taken effect.
+
+A worker as its client sees it.
+"""
 
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from a2a.ledger import intake, notifications
-from a2a.ledger.holders import Holder
-from a2a.ledger.intake import Submission
-from a2a.ledger.states import ACTIVE
+from a2a import hermes_db
+from a2a.dispatch import cancellation
+from a2a.ledger import events, queries, submit
+from a2a.ledger.conversations import Holder
+from a2a.ledger.states import ACTIVE, State
+from a2a.ledger.submit import Submission
 from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
-from a2a.workers import launch
+from a2a.serializers import RESULT_PAGE_CHARACTERS, approval_json, change_json
+from a2a.workers import backend, process
 from a2a.workers.backend import OneShotBackend
-from a2a.workers.output import FOLDER, RunFiles
+from a2a.workers.process import FOLDER, RunFiles
+from hermesbridge.auth.clients import Caller
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Client
@@ -35,7 +46,7 @@ You worked on a task before, and now there is a new message about it.
 
 
 @transaction.atomic
-def spawn(holder: Holder, folder: str, text: str) -> Task:
+def _record_spawn(holder: Holder, folder: str, text: str) -> Task:
     worker = Worker(folder=folder, first_task=text)
     run = _submit(holder, text, conversation_key=worker.public_id, folder=folder)
     worker.conversation = run.conversation
@@ -64,7 +75,7 @@ def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
     return latest_run(holder, worker_id), True
 
 
-def finish(holder: Holder, worker_id: str) -> Task:
+def _record_finish(holder: Holder, worker_id: str) -> Task:
     """Forget the task of a worker that has ended. Its report stays on the ledger, so this can be repeated."""
     with transaction.atomic():
         last = latest_run(holder, worker_id)
@@ -118,7 +129,7 @@ def forget_old(cutoff: datetime) -> None:
 
 def _forget(workers: QuerySet[Worker]) -> None:
     if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
-        transaction.on_commit(notifications.prompt_erased.notify)
+        transaction.on_commit(events.prompt_erased.notify)
 
 
 def _runs() -> QuerySet[Task]:
@@ -126,7 +137,7 @@ def _runs() -> QuerySet[Task]:
 
 
 def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = "", context_id: str = "") -> Task:
-    launch.require_fit(prompt)
+    process.require_fit(prompt)
     most = delegation_settings().agents_max_workers
     if Task.objects.filter(kind=Kind.WORKER, state__in=ACTIVE).count() >= most:
         raise BridgeError(
@@ -147,14 +158,80 @@ def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = ""
         backend=OneShotBackend.name,
         project_path=folder,
     )
-    return intake.submit(submission)[0]
+    return submit.submit(submission)[0]
 
 
 def _revival(first_task: str, last: Task, text: str) -> str:
     # Only the report may be cut to fit. Else one long report would make its worker unrevivable.
     report = last.result or f"None: that run ended as {last.state}. {last.error_message}"
-    room = launch.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
+    room = process.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
     if len(report.encode()) > room:
         notice = "\n[Cut to fit.]"
         report = report.encode()[: max(room - len(notice.encode()), 0)].decode(errors="ignore") + notice
     return _REVIVAL.format(task=first_task, report=report, text=text)
+
+
+START_SECONDS = 10
+
+
+async def spawn(caller: Caller, text: str) -> Task:
+    folder = await pools.quick(backend.default_folder, caller)
+    await pools.quick(process.command)
+    holder = Holder.of(caller)
+    return await _once_started(holder, await pools.database(_record_spawn, holder, folder, text))
+
+
+async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
+    """Send a worker more text. Give its run, and whether the text was delivered."""
+    worker = run.conversation.worker
+    await pools.quick(backend.require, worker)
+    await pools.quick(process.command)
+    run, delivered = await pools.database(revive, holder, worker.public_id, text)
+    return await _once_started(holder, run) if delivered else run, delivered
+
+
+async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
+    worker_id = run.conversation.worker.public_id
+    if kill:
+        await cancellation.cancel(run)
+    return await pools.storing(_record_finish, holder, worker_id)
+
+
+async def _once_started(holder: Holder, run: Task) -> Task:
+    await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
+    return await pools.database(latest_run, holder, run.conversation.worker.public_id)
+
+
+OUTPUT_CHARACTERS = 8000
+LISTED_CHARACTERS = 400
+
+
+def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
+    """Describe a worker by its latest run. It blocks."""
+    worker, running = run.conversation.worker, run.state in ACTIVE
+    end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
+    shown: dict[str, Any] = {
+        "worker_id": worker.public_id,
+        "state": run.state,
+        "report": None if running else run.result[offset:end],
+        "usage": run.usage,
+        "runs": run.conversation.tasks.filter(kind=Kind.WORKER).count(),
+        "finished": worker.finished_at is not None,
+    }
+    if running:
+        shown["output"] = output_so_far(run)[-(LISTED_CHARACTERS if listed else OUTPUT_CHARACTERS) :]
+    if approval := approval_json(run):
+        shown["approval"] = approval
+    if not listed and (run.change_id or run.files_note):
+        shown |= change_json(run)
+    if end < len(run.result):
+        shown["next_offset"] = end
+    if run.error_code:
+        shown["error"] = {"code": run.error_code, "message": run.error_message}
+    return shown
+
+
+def output_so_far(run: Task) -> str:
+    """A worker prints nothing before its report, so its steps come from Hermes's transcript."""
+    parts = (hermes_db.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
+    return "\n".join(filter(None, parts))

@@ -13,8 +13,7 @@ from hermesbridge.dashboard import registry
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
-from hermesbridge.templatetags.revealing import revealed
-from hermesbridge.templatetags.wording import keeping_its_end
+from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
 
 
 class RefusalFilter(admin.SimpleListFilter):

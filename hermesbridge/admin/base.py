@@ -12,17 +12,16 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
-from hermesbridge import cautions
+from hermesbridge import cautions, doctor
 from hermesbridge.admin.forms import FreshForm, FreshFormSet, ModelForm, SecretInput, SettingsForm
 from hermesbridge.admin.lists import IndexedValuesFilter, RecordList
-from hermesbridge.checks import doctor
-from hermesbridge.dashboard import asking
+from hermesbridge.dashboard import confirmation
+from hermesbridge.dashboard.confirmation import back
 from hermesbridge.dashboard.menu import Section
-from hermesbridge.dashboard.returning import back
 from hermesbridge.fields import LinesField, SecretField
 from hermesbridge.models import SettingsModel
 from hermesbridge.registry import Registry
-from hermesbridge.templatetags.wording import with_code
+from hermesbridge.templatetags.text_filters import with_code
 
 __all__ = [
     "FreshForm",
@@ -106,7 +105,7 @@ class ModelAdmin(_ModelAdmin):
 
     def _asking_first(self, view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         run = partial(view, request, *args, **kwargs)
-        return asking.first(request, run) if self.edits else run()
+        return confirmation.ask_first(request, run) if self.edits else run()
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)

@@ -9,7 +9,7 @@ from django.http import QueryDict
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from hermesbridge.dashboard import held
+from hermesbridge.dashboard import confirmation
 from hermesbridge.lib.text import clip
 
 if TYPE_CHECKING:
@@ -131,13 +131,13 @@ class SettingsForm(FreshForm):
         super().full_clean()
         for name, box in self._secrets().items():
             if self.errors and name not in self.errors and (typed := self._typed.get(name)):
-                box.ticket = held.keep(typed)
+                box.ticket = confirmation.keep(typed)
                 box.attrs["placeholder"] = "What you typed is kept for your next Save."
 
     def clean(self) -> dict[str, Any]:
         for name in self._secrets():
             typed = self.cleaned_data.get(name)
-            if typed == "" and (ticket := self.data.get(f"held-{name}")) and not (typed := held.peek(ticket)):
+            if typed == "" and (ticket := self.data.get(f"held-{name}")) and not (typed := confirmation.peek(ticket)):
                 self.add_error(name, "What you typed earlier is no longer kept. Type it again.")
             self._typed[name] = typed or ""
             self.cleaned_data[name] = "" if typed == "-" else typed or getattr(self.instance, name)

@@ -1,5 +1,9 @@
-"""The clients that may call the bridge."""
+"""What sets a call that Hermes makes for a task apart from a call by the task's client.
 
+The clients that may call the bridge.
+"""
+
+import threading
 from argparse import ArgumentParser
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +17,6 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from hermesbridge import config
-from hermesbridge.auth.task_scope import TaskScope
 from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -21,6 +24,20 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Client, Group
 from hermesbridge.registry import Registry
 from hermesbridge.storage import config_cache, data_folder
+
+
+@dataclass(frozen=True)
+class TaskScope:
+    id: str
+    title: str
+    project: str
+    group: Group
+    """The client must still have this group, by which it began the task. It need not have the workbench."""
+    attachments: str = ""
+    """The real path of the folder with the task's attachments, which the task may read."""
+    is_stranger: bool = False
+    """Then the task has only the roots that are listed for its client, and cannot make the owner be asked."""
+    ended: threading.Event = field(default_factory=threading.Event, compare=False)
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ logger = logging.getLogger(__name__)
 STOP_SECONDS = 10
 MAX_PAUSE_SECONDS = 30
 
-startup_steps: Registry[Callable[[], None]] = Registry("loops")
+startup_steps: Registry[Callable[[], None]] = Registry("startup")
 """Blocking steps that finish before the server listens, such as fixing what a crash left."""
 
-loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("loops")
+loops: Registry[Callable[[], Coroutine[Any, Any, None]]] = Registry("startup")
 """Coroutines that run for as long as the server does. One that fails is restarted; at shutdown each is cancelled."""
 
 

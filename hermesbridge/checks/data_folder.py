@@ -1,10 +1,20 @@
-"""The two checks that come before the database is opened, so the command calls them itself."""
+"""The two checks that come before the database is opened, so the command calls them itself.
+
+What a recent restore withdrew.
+"""
 
 import os
 from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
 
-from hermesbridge.checks import doctor
+from django.utils import timezone
+
+from hermesbridge import doctor, importer
+from hermesbridge.auth import standing_rights
 from hermesbridge.lib import program
+from hermesbridge.lib.text import clip
+from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder, database
 
 
@@ -39,3 +49,34 @@ def migrations() -> doctor.Finding:
     if data_folder.running_server():
         return doctor.fail(detail, f"Run `{program.NAME} stop`, then `{program.NAME} runserver`.")
     return doctor.warn(detail, f"`{program.NAME} runserver` applies them.")
+
+
+RECENT = timedelta(days=1)
+
+
+@doctor.check("restore")
+def withdrawn() -> Iterator[doctor.Finding]:
+    records = AuditRecord.objects.filter(tool=standing_rights.EVENT, at__gt=timezone.now() - RECENT).order_by("pk")
+    if losses := " ".join(records.values_list("subject", flat=True)[:100]):
+        yield doctor.warn(
+            f"The data folder was restored, less what is not known to stand still. {clip(losses, 4000)}",
+            "Grant again what you still want. The audit trail has the whole list, under the tool restore.",
+        )
+
+
+@doctor.check("imported_file")
+def imported_files() -> Iterator[doctor.Finding]:
+    if not (imported := importer.imported()):
+        yield doctor.ok("Nothing has been imported.")
+    for file in map(Path, imported):
+        if not file.exists():
+            yield doctor.ok(f"{file} is gone. The bridge does not need it.", name=file.name)
+        elif not (drift := importer.drift(file)):
+            yield doctor.ok(f"{file} is as it was imported.", name=file.name)
+        else:
+            yield doctor.warn(
+                " ".join(drift),
+                f"Run `{program.NAME} import_config {program.quote(file)}`, or take the change back and make it in "
+                "the admin.",
+                name=file.name,
+            )

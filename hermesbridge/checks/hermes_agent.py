@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from hermesbridge import config, hermes
-from hermesbridge.checks import doctor, probe
-from hermesbridge.connect import old_addons, record
+from hermesbridge import config, doctor, hermes
+from hermesbridge.connect import addons, record
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features, installation
 from hermesbridge.lib import program
@@ -61,7 +60,7 @@ def installed() -> Iterator[doctor.Finding]:
 
 def _version_of_gateway() -> str:
     with suppress(BridgeError):
-        if answer := probe.ask(f"{hermes.gateway().url}/health"):
+        if answer := doctor.probe(f"{hermes.gateway().url}/health"):
             return clip(str(dig(answer.body, "version") or ""), 60)
     return ""
 
@@ -85,7 +84,7 @@ def add_ons() -> Iterator[doctor.Finding]:
     running = [
         f"{name} in profile {profile}"
         for profile, folder in hermes.profiles().items()
-        for name in (*old_addons.plugins(folder), *(".".join(keys) for keys in old_addons.platforms(folder)))
+        for name in (*addons.plugins(folder), *(".".join(keys) for keys in addons.platforms(folder)))
     ]
     if running:
         yield doctor.warn(

@@ -7,15 +7,15 @@ from typing import Any
 
 import psutil
 
+from hermesbridge import doctor
 from hermesbridge.auth import tokens
-from hermesbridge.checks import doctor
-from hermesbridge.connect import earlier, entries, record
+from hermesbridge.connect import addons, entries, record
 from hermesbridge.connect.plan import read
 from hermesbridge.connect.record import Registration
 from hermesbridge.connect.targets import TARGETS
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.hermes import features, runtime_state
+from hermesbridge.hermes import api, features
 from hermesbridge.lib import nested, program
 from hermesbridge.models import Client, bridge_settings
 from hermesbridge.storage import data_folder
@@ -42,12 +42,12 @@ def registrations() -> Iterator[doctor.Finding]:
 
 def _entry(registration: Registration) -> Any:
     file = Path(registration.file)
-    return nested.get(documents.load(file.name, read(file) or b""), TARGETS[registration.target].keys)
+    return nested.get(config_file.load(file.name, read(file) or b""), TARGETS[registration.target].keys)
 
 
 def _fault(registration: Registration) -> str | None:
     file, target, entry = registration.file, TARGETS[registration.target], _entry(registration)
-    client = earlier.client_of(entry)
+    client = addons.client_of(entry)
     if not (client or entries.is_bridge(entry)):
         return f"{file} no longer starts the bridge as server {target.server}."
     if fault := _relay_fault(entry) if entries.is_relay(entry) else _url_fault(entry, client):
@@ -106,7 +106,7 @@ def gateway_has_the_bridge() -> Iterator[doctor.Finding]:
                 else doctor.warn(down, fix)
             )
             continue
-        gateway = runtime_state.gateway_process(Path(each.file).parent)
+        gateway = api.gateway_process(Path(each.file).parent)
         remedy = f"With the bridge running (`{program.NAME} runserver`), run `hermes gateway restart`."
         retries = features.installed().retries_mcp_servers
         if gateway is None:

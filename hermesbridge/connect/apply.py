@@ -11,8 +11,8 @@ from django.db import transaction
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connect import earlier, new_entry, record, restore_file
-from hermesbridge.connect.plan import Draft, Plan, read, steps
+from hermesbridge.connect import addons, entries, original_file, record
+from hermesbridge.connect.plan import FileDraft, Plan, read, steps
 from hermesbridge.connect.record import FileEdit, Record, Registration
 from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
@@ -29,11 +29,11 @@ _RECORDED = (
 def prepare(target: Target, flags: Mapping[str, Any] | None = None) -> Plan:
     """Work out what connecting would change. `flags` are the options of `connect`; one that is absent is off."""
     plan = Plan(target, defaultdict(bool, flags or {}))
-    earlier.take_over(plan)
+    addons.take_over(plan)
     for step in steps:
         if step.target == target.name:
             step.prepare(plan)
-    new_entry.add(plan)
+    entries.add(plan)
     plan.groups = _groups(plan)
     if (client := clients.find(target.name)) and client.revoked:
         plan.note(f"Client {client} had been revoked. It gets a new token, and keeps the limits that it had.")
@@ -70,7 +70,7 @@ def carry_out(plan: Plan) -> None:
 
     The record is saved first, so that `rollback` also undoes a run that was cut short.
     """
-    before = restore_file.load_record()
+    before = original_file.load_record()
     after = before.model_copy(deep=True)
     drafts = {path: draft for path, draft in plan.drafts.items() if draft.data != draft.original}
     for path, draft in drafts.items():
@@ -129,16 +129,16 @@ def remove_empty(folders: Collection[str]) -> None:
             folder.rmdir()
 
 
-def _note_edit(into: Record, path: Path, draft: Draft) -> None:
+def _note_edit(into: Record, path: Path, draft: FileDraft) -> None:
     noted, base = into.files.get(str(path)), draft.original
     if base is not None:
         record.back_up(path, base)
     if noted and not noted.changes and base is not None:
         # An installed file is the bridge's own, whatever happened to it since.
-        base = restore_file.reverted(noted.model_copy(update={"written": record.digest(base)}), base)
+        base = original_file.reverted(noted.model_copy(update={"written": record.digest(base)}), base)
     elif noted:
         # Not the first backup: the owner may have changed the file since.
-        base = restore_file.reverted(noted, base)
+        base = original_file.reverted(noted, base)
     into.files[str(path)] = FileEdit(
         named=str(draft.named),
         backup=None if base is None else record.back_up(path, base),
@@ -165,7 +165,7 @@ def _admit(plan: Plan) -> bool:
     if client is None:
         client = clients.add(name, plan.groups, token=plan.token, soft_errors=name == "hermes")
         if plan.replaced:
-            earlier.pass_limits(plan.replaced, client)
+            addons.pass_limits(plan.replaced, client)
         return True
     was_revoked = client.revoked
     client.set_groups(plan.groups)

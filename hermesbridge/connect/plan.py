@@ -17,12 +17,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hermesbridge import importer
 from hermesbridge.connect.record import KeyEdit
 from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.importing import jobs
 from hermesbridge.lib import nested, program
 from hermesbridge.lib.nested import MISSING, Keys
 from hermesbridge.models import Client, Group
@@ -32,7 +32,7 @@ MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
 @dataclass
-class Draft:
+class FileDraft:
     """A draft holds a file as it is and as it will be. None stands for no file."""
 
     named: Path
@@ -58,7 +58,7 @@ class Plan:
         """The target's own limits on the server's tools, which go into the new entry."""
         self.token = ""
         """The token that the target's client must have, where its entry holds one."""
-        self.drafts: dict[Path, Draft] = {}
+        self.drafts: dict[Path, FileDraft] = {}
         self.lines: list[str] = []
         self.notes: list[str] = []
         self.actions: list[Callable[[], object]] = []
@@ -107,22 +107,22 @@ class Plan:
 
     def suggest_import(self, file: Path, what: str) -> None:
         """Suggest it once only: a second import would overwrite what the owner has set since."""
-        if file.is_file() and str(file) not in jobs.imported():
+        if file.is_file() and str(file) not in importer.imported():
             self.note(f"`{program.NAME} import_config {program.quote(file)}` takes over {what}.")
 
     def afterwards(self, action: Callable[[], object]) -> None:
         """Run this once the files are written. `--print` skips it, and `rollback` does not undo it."""
         self.actions.append(action)
 
-    def _draft(self, file: Path) -> Draft:
+    def _draft(self, file: Path) -> FileDraft:
         real = Path(os.path.realpath(file))
         if real not in self.drafts:
-            self.drafts[real] = Draft(file, data := read(real), data)
+            self.drafts[real] = FileDraft(file, data := read(real), data)
         return self.drafts[real]
 
     def _tree(self, file: Path) -> dict[str, Any]:
         with parsing(file):
-            return documents.load(file.name, self._draft(file).data or b"")
+            return config_file.load(file.name, self._draft(file).data or b"")
 
     def _list(self, file: Path, keys: Keys) -> list[Any]:
         items = self.get(file, keys)
@@ -135,19 +135,19 @@ class Plan:
         draft, tree = self._draft(file), self._tree(file)
         present = sum(nested.get(tree, keys[: depth + 1]) is not MISSING for depth in range(len(keys)))
         with parsing(file):
-            draft.data = documents.put(file.name, draft.data or b"", keys, new)
+            draft.data = config_file.put(file.name, draft.data or b"", keys, new)
         draft.changes.append(KeyEdit(keys=list(keys), present=present, **change))
 
 
 @dataclass(frozen=True)
-class Step:
+class ConnectStep:
     target: str
     prepare: Callable[[Plan], None]
     flags: Mapping[str, str] = field(default_factory=dict)
     """Switches that it adds to `connect`, each with its help. They are refused for other targets."""
 
 
-steps: Registry[Step] = Registry("connect")
+steps: Registry[ConnectStep] = Registry("connect")
 
 
 def read(file: Path) -> bytes | None:

@@ -1,22 +1,29 @@
-"""Undoing `connect`."""
+"""Undoing `connect`.
 
+The service that starts Hermes's gateway at login. Only `rollback --include-gateway-service` touches it.
+"""
+
+import hashlib
 import os
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hermesbridge import hermes
 from hermesbridge.auth import clients
-from hermesbridge.connect import record, restore_file
+from hermesbridge.connect import original_file, record
 from hermesbridge.connect.apply import remove_empty, replace
 from hermesbridge.connect.plan import read
 from hermesbridge.connect.record import FileEdit, KeyEdit, Record
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Client
 
 
 @dataclass(frozen=True)
-class Reversal:
+class FileRollback:
     path: Path
     now: bytes | None
     wanted: bytes | None
@@ -28,7 +35,7 @@ class Rollback:
     record: Record
     """The part of the record that is to be undone."""
     rest: Record
-    reversals: list[Reversal]
+    reversals: list[FileRollback]
     clients: list[Client]
     problems: list[str]
     """Files that cannot be put back. They stay in the record, for another try."""
@@ -47,13 +54,13 @@ class Rollback:
 
 def prepare(target: str | None = None) -> Rollback:
     """Work out how to undo one target's connection, or all of them."""
-    recorded, rest = _split(restore_file.load_record(), target)
+    recorded, rest = _split(original_file.load_record(), target)
     reversals, problems = [], []
     for name, edit in recorded.files.items():
         try:
             now = read(path := Path(name))
-            wanted = restore_file.reverted(edit, now)
-            reversals.append(Reversal(path, now, wanted, _describe(edit, now, wanted)))
+            wanted = original_file.reverted(edit, now)
+            reversals.append(FileRollback(path, now, wanted, _describe(edit, now, wanted)))
         except (BridgeError, OSError) as error:
             problems.append(_explain(name, error))
     made = {each.target for each in recorded.registrations if each.made_client} | set(recorded.clients)
@@ -115,7 +122,7 @@ def _explain(name: str, error: BridgeError | OSError) -> str:
 def _describe(edit: FileEdit, now: bytes | None, wanted: bytes | None) -> str:
     if now is None:
         return "is gone already"
-    if restore_file.is_untouched(edit, now):
+    if original_file.is_untouched(edit, now):
         return "remove it, since connect made it" if wanted is None else "restore the saved bytes"
     if wanted == now:
         return "leave it, since it was changed later"
@@ -126,3 +133,39 @@ def _describe(edit: FileEdit, now: bytes | None, wanted: bytes | None) -> str:
 def _describe_change(change: KeyEdit) -> str:
     place = ".".join(change.keys)
     return place if change.action == "set" else f"{change.value} in {place}"
+
+
+def definitions() -> list[Path]:
+    """Say where Hermes may keep it, which differs by version. On Windows it is a scheduled task, and no file."""
+    home = hermes.home().resolve()
+    suffixes = ["" if hermes.home() == hermes.root_home() else f"-{hermes.home().name}"]
+    if home != hermes.default_home().resolve():
+        suffixes.insert(0, f"-{hashlib.sha256(os.fsencode(home)).hexdigest()[:8]}")
+    if sys.platform == "win32":
+        return []
+    if sys.platform == "darwin":
+        return [Path.home() / "Library" / "LaunchAgents" / f"ai.hermes.gateway{suffix}.plist" for suffix in suffixes]
+    folders = filter(None, (os.environ.get("XDG_CONFIG_HOME"), str(Path.home() / ".config")))
+    return [Path(folder, "systemd", "user", f"hermes-gateway{s}.service") for folder in folders for s in suffixes]
+
+
+def definition() -> Path | None:
+    """Give the first of those that exists, unless it runs another home's gateway."""
+    for file in filter(Path.exists, definitions()):
+        text = file.read_bytes()
+        if b"HERMES_HOME" not in text or any(os.fsencode(h) in text for h in (hermes.home(), hermes.home().resolve())):
+            return file
+    return None
+
+
+def remove() -> str:
+    """Judged by the file, since Hermes exits 0 also when it removes nothing."""
+    file = definition()
+    done = hermes.run("gateway", "uninstall", timeout=180)
+    said = clip(" ".join((done.stdout + done.stderr).split()), 300) or "nothing"
+    if file.exists() if file else done.returncode:
+        raise BridgeError(
+            "service_not_removed",
+            f"The gateway's service is still installed. Hermes said: {said} Run `hermes gateway uninstall` yourself.",
+        )
+    return "Removed the gateway's service." if file else f"Asked Hermes to remove its service. It said: {said}"

@@ -1,28 +1,79 @@
-"""Taking a folder from nothing to working: one level of access, and a connection to each program."""
+"""The three levels of access that `setup` and the dashboard offer. An app adds its part from its `connect` module.
 
+Taking a folder from nothing to working: one level of access, and a connection to each program.
+"""
+
+import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
 from django.db import transaction
 
 from hermesbridge import hermes, reach
 from hermesbridge.auth import clients
-from hermesbridge.connect import apply, earlier, levels, record
-from hermesbridge.connect.levels import Level
+from hermesbridge.connect import addons, apply, record
 from hermesbridge.connect.plan import Plan
 from hermesbridge.connect.targets import TARGETS, Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Client, Group
+from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
+
+
+class AccessLevel(StrEnum):
+    READ = "read"
+    EDIT = "edit"
+    WORK = "work"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            AccessLevel.READ: "Read and search files.",
+            AccessLevel.EDIT: "Also change files. Every change can be undone.",
+            AccessLevel.WORK: "Also run commands: in a sandbox, or with your approval where this machine has none.",
+        }[self]
+
+
+@dataclass(frozen=True)
+class LevelGrant:
+    grant: Callable[[Path | None, AccessLevel | None], Iterable[str]]
+    """Approves the folder and sets the switches, in the database alone. It gives sentences on what that shuts."""
+    is_set_up: Callable[[], bool]
+
+
+parts: Registry[LevelGrant] = Registry("connect")
+
+
+@transaction.atomic
+def grant(folder: Path | None, level: AccessLevel | None) -> list[str]:
+    """Open a folder at this level, and say what that shuts. With no level, the switches stay as they are."""
+    return [sentence for part in parts for sentence in part.grant(folder, level)]
+
+
+def too_wide(folder: Path) -> str:
+    """Say why a folder is more than anyone should approve unasked, or give an empty string."""
+    real, home = Path(os.path.realpath(folder)), Path(os.path.realpath(Path.home()))
+    if real == real.parent:
+        return f"{folder} is a whole disk, with every private file on it"
+    is_anothers = real.parent in (Path("/home"), Path("/Users"), Path(home.anchor, "Users"))
+    if home.is_relative_to(real) or is_anothers:
+        return f"{folder} holds a whole home folder, with its mail, its browser's sign-ins and its start-up files"
+    return ""
+
+
+def is_first_time() -> bool:
+    """Say whether the owner has yet to approve anything."""
+    return not any(part.is_set_up() for part in parts)
 
 
 @dataclass(frozen=True)
 class Choices:
     folder: Path | None
-    level: Level | None
+    level: AccessLevel | None
     """With none, the switches stay as they are."""
     targets: Sequence[Target] = ()
     unconfined: bool = False
@@ -30,7 +81,7 @@ class Choices:
 
 
 @dataclass
-class Outcome:
+class SetupReport:
     opened: list[str] = field(default_factory=list)
     """What clients can reach that they could not before, in sentences."""
     shut: list[str] = field(default_factory=list)
@@ -52,7 +103,7 @@ def was_shut_out(target: Target) -> bool:
     return bool(client and client.revoked and connected)
 
 
-def preview(choices: Choices) -> Outcome:
+def preview(choices: Choices) -> SetupReport:
     """Work out what `carry_out` would do, and change nothing."""
     with transaction.atomic():
         outcome = _run(choices, for_real=False)
@@ -60,15 +111,15 @@ def preview(choices: Choices) -> Outcome:
     return outcome
 
 
-def carry_out(choices: Choices) -> Outcome:
+def carry_out(choices: Choices) -> SetupReport:
     """Grant the access, then connect each program."""
     with data_folder.lock("connect"):
         return _run(choices, for_real=True)
 
 
-def _run(choices: Choices, *, for_real: bool) -> Outcome:
+def _run(choices: Choices, *, for_real: bool) -> SetupReport:
     before = reach.measure()
-    outcome = Outcome(shut=levels.grant(choices.folder, choices.level))
+    outcome = SetupReport(shut=grant(choices.folder, choices.level))
     # Hermes goes first, since the others may give it tasks only if it could be connected.
     for target in sorted(choices.targets, key=lambda each: each.name != "hermes"):
         try:
@@ -95,7 +146,7 @@ def _pretend_to_admit(plan: Plan) -> None:
     client.set_groups(plan.groups)
     client.save()
     if plan.replaced:
-        earlier.pass_limits(plan.replaced, client)
+        addons.pass_limits(plan.replaced, client)
     apply.give_rights(plan)
 
 

@@ -22,16 +22,16 @@ class Section(StrEnum):
 
 
 @dataclass(frozen=True)
-class Entry:
+class MenuEntry:
     name: str
     url: str
     is_current: bool
 
 
 @dataclass(frozen=True)
-class Group:
+class MenuSection:
     name: str
-    entries: list[Entry]
+    entries: list[MenuEntry]
     is_in_use: bool
 
     @property
@@ -39,18 +39,18 @@ class Group:
         return self.is_in_use or any(entry.is_current for entry in self.entries)
 
 
-def groups(pages: list[Any], path: str) -> list[Group]:
+def groups(pages: list[Any], path: str) -> list[MenuSection]:
     """Sort the admin's pages under their headings. A section is folded if none of its pages is in use."""
     shown, idle = [], []
     for section in Section:
         members = sorted((page for page in pages if page.section is section), key=lambda page: page.position)
         if used := [page for page in members if page.is_in_use()]:
             idle += [page for page in members if page not in used]
-        shown.append(Group(section, [_entry(page, path) for page in used or members], bool(used)))
-    shown.append(Group(FOLDED, [_entry(page, path) for page in idle], is_in_use=False))
+        shown.append(MenuSection(section, [_entry(page, path) for page in used or members], bool(used)))
+    shown.append(MenuSection(FOLDED, [_entry(page, path) for page in idle], is_in_use=False))
     return sorted((group for group in shown if group.entries), key=lambda group: not group.is_in_use)
 
 
-def _entry(page: Any, path: str) -> Entry:
+def _entry(page: Any, path: str) -> MenuEntry:
     url = reverse(f"admin:{page.opts.app_label}_{page.opts.model_name}_changelist")
-    return Entry(capfirst(page.opts.verbose_name_plural), url, path.startswith(url))
+    return MenuEntry(capfirst(page.opts.verbose_name_plural), url, path.startswith(url))

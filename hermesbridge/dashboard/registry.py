@@ -22,9 +22,9 @@ logger = logging.getLogger(__name__)
 ROWS = 8
 """How many recent records a panel lists."""
 
-Context = dict[str, Any] | None
+PanelContext = dict[str, Any] | None
 """The context of a panel's template. None leaves the panel out."""
-F = TypeVar("F", bound=Callable[[], Context])
+F = TypeVar("F", bound=Callable[[], PanelContext])
 
 
 class Width(StrEnum):
@@ -38,7 +38,7 @@ class Panel:
     position: int
     template: str
     width: Width
-    context: Callable[[], Context]
+    context: Callable[[], PanelContext]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class ChecklistItem:
 
 
 @dataclass(frozen=True)
-class Offer:
+class RemedyLink:
     """A page where the owner can allow what was refused."""
 
     label: str
@@ -68,7 +68,7 @@ class Offer:
 panels: Registry[Panel] = Registry("panels")
 checklist: Registry[Callable[[], ChecklistItem]] = Registry("panels")
 series: Registry[Series] = Registry("panels")
-offers: Registry[Callable[[AuditRecord], Offer | None]] = Registry("panels")
+offers: Registry[Callable[[AuditRecord], RemedyLink | None]] = Registry("panels")
 needs_hermes: Registry[Callable[[], bool]] = Registry("panels")
 """Each says whether something sends Hermes tasks even while delegation is off."""
 waiting: Registry[Callable[[], int]] = Registry("panels")
@@ -83,7 +83,7 @@ def panel(position: int, template: str, width: Width = Width.HALF) -> Callable[[
     return register
 
 
-def offer_for(record: AuditRecord) -> Offer | None:
+def offer_for(record: AuditRecord) -> RemedyLink | None:
     return next(filter(None, (offer(record) for offer in offers)), None)
 
 

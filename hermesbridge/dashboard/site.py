@@ -17,7 +17,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from hermesbridge import config
 from hermesbridge.auth import signin
-from hermesbridge.dashboard import asking, local_time, menu, registry, returning
+from hermesbridge.dashboard import confirmation, local_time, menu, registry
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures
@@ -60,7 +60,7 @@ class OwnerSite(admin.AdminSite):
             if request.method != "POST" or self.has_permission(request) or request.path == reverse("admin:logout"):
                 return guarded(request, *args, **kwargs)
             messages.error(request, "You had been signed out, so nothing was done. Sign in, and do it again.")
-            return redirect(reverse("admin:login", query={"next": returning.origin(request)}))
+            return redirect(reverse("admin:login", query={"next": confirmation.page_to_return_to(request)}))
 
         return wrapped
 
@@ -93,7 +93,7 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
             if request.method != "POST" or not isinstance(error, BridgeError):  # A message is itself a write.
                 return HttpResponse(message, content_type="text/plain; charset=utf-8", status=503)
             messages.error(request, message)
-            return returning.back(request)
+            return confirmation.back(request)
 
     return wrapped
 
@@ -139,4 +139,4 @@ def switch(request: HttpRequest, key: str) -> HttpResponse:
         messages.success(request, _SWITCHED[key, value])
         return redirect("admin:index")
 
-    return turn() if request.POST.get("value") == "true" else asking.first(request, turn)
+    return turn() if request.POST.get("value") == "true" else confirmation.ask_first(request, turn)

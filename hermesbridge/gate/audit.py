@@ -2,29 +2,46 @@
 
 Records of reads are written in batches, so a hard kill can lose the last half second of them. Others are written
 before the call answers.
+
+This module works out what a call's audit record says of how it went.
+
+Recording calls whose token opens nothing, at a rate that no caller can raise.
+
+Keeping a client's refused calls from filling the audit trail. Use it on the event loop.
 """
 
 import asyncio
 import json
 import logging
-from collections import defaultdict, deque
+import re
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from heapq import merge
 from operator import itemgetter
+from typing import Self
 
 from django.db import DatabaseError, connection, transaction
 from django.db.models import Count, Q
 from django.utils import timezone
 
 from hermesbridge import retention
+from hermesbridge.auth.clients import Caller
+from hermesbridge.auth.oauth import grants
+from hermesbridge.auth.tokens import digest
 from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
 from hermesbridge.gate import tools
+from hermesbridge.gate.limits import Allowance
 from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
-from hermesbridge.links import Ids
+from hermesbridge.links import Ids, ids_in
 from hermesbridge.models import AuditRecord, Client
+from hermesbridge.storage import config_cache
 
 logger = logging.getLogger(__name__)
 
@@ -122,3 +139,121 @@ def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
         cursor.executemany(_INSERT, [(stored(record[0]), *record[1:]) for record in records])
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)
+
+
+_ABOUT_CONTENT = (400, 409, 422)
+"""An error with one of these statuses finds fault with what was sent, and may quote that or a file."""
+_FROM_A_QUOTATION = re.compile(r"""(?:(?<!\w)['"“]|\n).*""", re.DOTALL)
+
+
+class PartlyRefused(str):
+    """A tool's text, when the tool did only a part of what was asked. The errors go on the call's record."""
+
+    errors: Sequence[BridgeError]
+
+    def __new__(cls, text: str, errors: Sequence[BridgeError]) -> Self:
+        self = super().__new__(cls, text)
+        self.errors = errors
+        return self
+
+
+@dataclass
+class AuditEntry:
+    """The audit record of a call in progress."""
+
+    subject: str = ""
+    outcome: str = AuditRecord.OK
+    detail: str = ""
+    links: Ids = field(default_factory=dict)
+
+    def refuse(self, error: BridgeError) -> None:
+        self.outcome, self.detail = error.code, _reason(error)
+
+    def read(self, reply: object) -> None:
+        """Take from a reply the records that it names, and any failure that it reports without raising."""
+        if isinstance(reply, PartlyRefused) and reply.errors:
+            self.outcome = AuditRecord.PARTLY_REFUSED
+            self.detail = " ".join(f"{error.code}: {_reason(error)}" for error in reply.errors)
+        elif isinstance(reply, dict):
+            self.links |= ids_in(reply)
+            self.subject = self.subject or next((each for each in self.links.values() if isinstance(each, str)), "")
+            error = reply["error"] if isinstance(reply.get("error"), dict) else {}
+            self.detail = str(error.get("message", self.detail))
+            if reply.get("ok") is False:
+                self.outcome = str(error.get("code", "failed"))
+
+
+def _reason(error: BridgeError) -> str:
+    return _FROM_A_QUOTATION.sub("…", error.cause) if error.status in _ABOUT_CONTENT else error.cause
+
+
+QUIET_SECONDS = 60
+UNKNOWN = "(unknown)"
+
+_noted_at: dict[tuple[str, str], float] = {}
+_unrecorded_dead_tokens: Counter[tuple[str, str]] = Counter()
+
+
+@config_cache.cached
+def _holders() -> dict[str, tuple[str, bool]]:
+    return {client.token_hash: (client.name, client.revoked) for client in Client.objects.all()}
+
+
+def note_dead_token(token: str, route: str, *, tunnelled: bool = False) -> None:
+    """Record a refused token: at most once a minute for each client, and once for all that are nobody's.
+
+    Call it on the event loop. `route` is a policy's path, never one that holds the token.
+    """
+    name, revoked = _holders().get(digest(token), (UNKNOWN, False))
+    if acts_as := grants.client_name(token):
+        name, cause = acts_as, f"An app's OAuth token for client {acts_as} does not open this. See `oauth list`."
+    elif name == UNKNOWN:
+        cause = "The token is no client's: it was replaced, has expired, or never was one."
+    elif revoked:
+        cause = f"Client {name} is revoked."
+    else:
+        cause = f"Client {name} is not remote." if tunnelled else f"Client {name} may not use its token here."
+    key, now = (name, cause), time.monotonic()
+    if key in _noted_at and now - _noted_at[key] < QUIET_SECONDS:
+        _unrecorded_dead_tokens[key] += 1
+        return
+    _noted_at[key] = now
+    detail = cause + " The call came through the tunnel." * tunnelled
+    if earlier := _unrecorded_dead_tokens.pop(key, 0):
+        detail += f" Calls like it since the last such record: {earlier:,}."
+    logger.info("A call to %s was refused. %s", route, detail)
+    note(name, route, "", "unauthorized", 0, detail)
+
+
+RECORDS_A_MINUTE = 120
+SUM_UP_SECONDS = 60
+
+_allowances: defaultdict[tuple[int, str], Allowance] = defaultdict(partial(Allowance, RECORDS_A_MINUTE))
+_unrecorded_refusals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+
+def passes_over_refusal(caller: Caller, code: str) -> bool:
+    """Say whether a refusal is one too many for a record of its own. If so, it is counted for `sum_up`."""
+    if not _allowances[caller.id, caller.token_hash].take():
+        return False
+    _unrecorded_refusals[caller.name][code] += 1
+    return True
+
+
+def sum_up_refusals() -> None:
+    """Give each client one record for the refusals that have none."""
+    while _unrecorded_refusals:
+        name, codes = _unrecorded_refusals.popitem()
+        counts = ", ".join(f"{code} {count:,}" for code, count in codes.most_common())
+        detail = f"{codes.total():,} more calls were refused, too many to record singly: {counts}."
+        note(name, "(many)", "", codes.most_common(1)[0][0], 0, detail)
+
+
+async def sum_up_refusals_each_minute() -> None:
+    try:
+        while True:
+            await asyncio.sleep(SUM_UP_SECONDS)
+            sum_up_refusals()
+    finally:
+        sum_up_refusals()
+        await flush()

@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import shares, supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import access, audit, limits, refusals, tools
-from hermesbridge.gate.outcomes import AuditEntry as AuditEntry  # Routes that are no tools name it from here.
+from hermesbridge.gate import access, audit, limits, tools
+from hermesbridge.gate.audit import AuditEntry  # Routes that are no tools name it from here.
 from hermesbridge.gate.tools import Effect, Result, Tool
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip
@@ -94,7 +94,7 @@ async def audited_call(
         entry.refuse(error)
         names_a_record = len(entry.links) > bool(caller.task)
         did_nothing = not names_a_record and (not writes or error.retryable or error.status < 500)
-        passed_over = did_nothing and refusals.passes_over(caller, error.code)
+        passed_over = did_nothing and audit.passes_over_refusal(caller, error.code)
         writes = writes and not error.retry_after  # It is told at once when to come back, even if the disk is busy.
         raise
     finally:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_type_hints
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.models import Group
 from hermesbridge.registry import Registry
 
@@ -21,8 +21,8 @@ class Picture:
     mime_type: str
 
 
-Result = str | dict[str, Any] | Picture | Question
-Check = Callable[[Caller], None]
+Result = str | dict[str, Any] | Picture | PromptQuestion
+SwitchCheck = Callable[[Caller], None]
 """Raises a BridgeError that says which switch is off. It reads only cached values, since it runs on the event loop."""
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ class Tool:
     group: Group
     effect: Effect
     open_world: bool
-    check: Check | None
+    check: SwitchCheck | None
     meta: Mapping[str, Any] | None
     arguments: type[Arguments]
     function: Callable[..., Any]
@@ -102,7 +102,7 @@ def tool(
     effect: Effect,
     *,
     open_world: bool = False,
-    check: Check | None = None,
+    check: SwitchCheck | None = None,
     meta: Mapping[str, Any] | None = None,
     pool: pools.Pool = pools.quick,
     describe: Callable[[], str] | None = None,

@@ -1,7 +1,6 @@
 """The Hermes installation on this machine."""
 
 from hermesbridge.hermes.api import DEFAULT_API_PORT, api_setting, gateway, multiplex_keys, profile_key, serves
-from hermesbridge.hermes.command import binary, child_environment, run
 from hermesbridge.hermes.homes import (
     INSTALL,
     active_profile_home,
@@ -14,6 +13,7 @@ from hermesbridge.hermes.homes import (
     root_home,
     terminal_elsewhere,
 )
+from hermesbridge.hermes.installation import binary, child_environment, run
 
 __all__ = [
     "DEFAULT_API_PORT",

@@ -1,8 +1,15 @@
-"""How Hermes's gateway is set up: where its API listens, its key, and which profiles it serves."""
+"""How Hermes's gateway is set up: where its API listens, its key, and which profiles it serves.
 
+What a running gateway says of itself in its home.
+"""
+
+import json
 import os
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
@@ -106,3 +113,37 @@ def _why_no_api(key: str) -> tuple[str, str]:
         install = f"Otherwise run {INSTALL} and `hermes setup`, {turn_on}."
         return f"Hermes was not found in {home()}.", f"Set HERMES_HOME if it lives elsewhere. {install}"
     return f"Hermes's API is off: {home() / '.env'} has no API_SERVER_KEY.", f"To turn it on, {turn_on}."
+
+
+WARM_UP = timedelta(seconds=25)
+"""For up to 20 s after it calls itself running, a gateway holds messages back. Nothing shows when that ends."""
+
+
+def would_lose_a_reply(platform: str) -> bool:
+    """Tell whether the gateway is starting or stopping.
+
+    A platform's port is open then, but a turn's reply never comes back through it.
+    """
+    try:
+        said = json.loads((home() / "gateway_state.json").read_bytes())
+        if said["gateway_state"] in ("starting", "draining"):
+            # One that was killed leaves its last word behind.
+            return _as_gateway(said["pid"]) is not None
+        connected_at = datetime.fromisoformat(said["platforms"][platform]["updated_at"])
+        return abs(datetime.now(UTC) - connected_at) < WARM_UP
+    except (OSError, ValueError, TypeError, KeyError, psutil.Error):
+        return False
+
+
+def gateway_process(profile_home: Path) -> psutil.Process | None:
+    """Find the gateway that runs in this home."""
+    try:
+        return _as_gateway(json.loads((profile_home / "gateway.pid").read_bytes())["pid"])
+    except (OSError, ValueError, TypeError, KeyError, psutil.Error):
+        return None
+
+
+def _as_gateway(pid: int) -> psutil.Process | None:
+    # A pid that a gateway left behind may be another program's by now.
+    process = psutil.Process(pid)
+    return process if "gateway" in " ".join(process.cmdline()) else None

@@ -1,4 +1,6 @@
-"""Where Hermes's code is and which version it is, in each way that its makers install it.
+"""The `hermes` command: finding it, and running it.
+
+Where Hermes's code is and which version it is, in each way that its makers install it.
 
 Files are read first, since `hermes --version` is slow and may go online.
 """
@@ -7,6 +9,8 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,12 +20,67 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.hermes import command
-from hermesbridge.hermes.homes import default_home, root_home
+from hermesbridge.hermes.homes import INSTALL, default_home, home, root_home
+from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
+from hermesbridge.models import bridge_settings
+
+
+def binary() -> Path:
+    """Give the absolute path of the `hermes` command."""
+    chosen = os.path.expanduser(bridge_settings().hermes_bin)
+    name, code = chosen or "hermes", root_home() / "hermes-agent"
+    usual = (
+        Path.home() / ".local" / "bin",
+        root_home() / "bin",
+        code / ".hermes" / "bin",
+        code / "venv" / "bin",
+        code / "venv" / "Scripts",
+    )
+    # One in a writable root is taken only if there is no other, since Hermes itself may be installed there.
+    found = None if os.path.dirname(name) else safe_which.find(name, usual)
+    if found := found or shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual))):
+        return Path(found).absolute()
+    raise BridgeError(
+        "hermes_not_found",
+        f"The Hermes program {chosen or 'hermes'} was not found.",
+        f"Install it with {INSTALL}, or name it with `{program.NAME} config set hermes_bin PATH`.",
+        status=503,
+    )
+
+
+def child_environment() -> dict[str, str]:
+    """Build a Hermes child's environment, without our own variables or any that redirect its imports or boards."""
+    dropped = ("HERMESBRIDGE_", "HERMES_KANBAN_", "DJANGO_", "PYTHONPATH")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    if boards := os.environ.get("HERMES_KANBAN_HOME"):
+        kept["HERMES_KANBAN_HOME"] = boards
+    return kept | {"HERMES_HOME": str(home())}
+
+
+def run(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:
+    """Run a short Hermes command. Many exit 0 when they fail, so check what it printed or did."""
+    try:
+        return subprocess.run(
+            [binary(), *arguments],
+            cwd=home(),
+            env=child_environment(),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = error.strerror if isinstance(error, OSError) else f"no answer in {timeout:g} s"
+        raise BridgeError(
+            "hermes_failed", f"`hermes {arguments[0]}` could not run ({cause}).", "Try it in a terminal.", status=503
+        ) from None
+
 
 VERSION_SECONDS = 10
 CACHE_SECONDS = 60
@@ -61,9 +120,9 @@ def find() -> Installation | None:
 
     Raises a BridgeError if there is no such command.
     """
-    binary = command.binary().resolve()
+    real = binary().resolve()
     # An update need not touch the command, so the answer is also only kept for a short while.
-    return _find(binary, binary.stat().st_mtime_ns, root_home(), int(time.monotonic() / CACHE_SECONDS))
+    return _find(real, real.stat().st_mtime_ns, root_home(), int(time.monotonic() / CACHE_SECONDS))
 
 
 @lru_cache(maxsize=1)
@@ -103,9 +162,9 @@ def _layouts(binary: Path) -> Iterator[Installation]:
         yield from _python_environment(Path(interpreter[1]))
     if launcher := re.search(r"""["'](/[^"'\n]+)/\.hermes/bin/hermes""", wrapper):
         yield from _script_checkout(Path(launcher[1]))
-    for home in (root_home(), default_home()):
-        yield from _script_checkout(home / "hermes-agent")
-        yield from _python_environment(home / "hermes-agent" / "venv")
+    for each in (root_home(), default_home()):
+        yield from _script_checkout(each / "hermes-agent")
+        yield from _python_environment(each / "hermes-agent" / "venv")
 
 
 def _desktop_bundle(binary: Path) -> Iterator[Installation]:
@@ -142,7 +201,7 @@ def _script_checkout(code: Path) -> Iterator[Installation]:
 @lru_cache(maxsize=4)
 def _ask(_binary: Path, _modified: int) -> Installation | None:
     with suppress(BridgeError):
-        printed = command.run("--version", timeout=VERSION_SECONDS).stdout
+        printed = run("--version", timeout=VERSION_SECONDS).stdout
         if said := re.search(r"^Hermes Agent v(\d[\w.+-]{0,60}).*\nInstall directory: (.+)", printed, re.MULTILINE):
             return Installation(Path(said[2].strip()), _real(said[1]))
     return None
@@ -169,6 +228,6 @@ def _json(file: Path) -> object:
 
 def _manifest(file: Path) -> dict[str, Any]:
     try:
-        return documents.load("plugin.yaml", file.read_bytes())
+        return config_file.load("plugin.yaml", file.read_bytes())
     except (OSError, FormatError):
         return {}

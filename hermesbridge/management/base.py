@@ -1,16 +1,22 @@
-"""What the bridge's commands share."""
+"""What the bridge's commands share.
+
+The question that a command asks before it approves a whole disk or home folder.
+"""
 
 import json
 import os
 import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
-from hermesbridge.auth import restoring
+from hermesbridge.auth import standing_rights
+from hermesbridge.connect import setup
+from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.storage import database
 
@@ -43,7 +49,7 @@ class BridgeCommand(BaseCommand):
             try:
                 return super().execute(*args, **options)
             finally:
-                restoring.note()
+                standing_rights.note()
         with database.looking():
             return super().execute(*args, **options)
 
@@ -94,3 +100,14 @@ def local_time(moment: datetime) -> str:
 def discard_output() -> None:
     """Send all further output nowhere, so that Python does not trip over a closed pipe again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def ask_first(folder: Path, say: Callable[[str], None]) -> None:
+    """Return only if the folder is an ordinary one, or the owner says yes."""
+    if not (why := setup.too_wide(folder)):
+        return
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise BridgeError("invalid_path", f"{why}.", "Name a project's folder, or add --yes to approve it anyway.")
+    say(f"{why}. Approve it anyway? [y/N]")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        sys.exit("Nothing was changed.")

@@ -1,9 +1,8 @@
 from hermesbridge.models.approvals import Approval
 from hermesbridge.models.audit import AuditRecord
-from hermesbridge.models.clients import Client, Group
+from hermesbridge.models.clients import Client, Group, SignInLink
 from hermesbridge.models.oauth import OAuthGrant
 from hermesbridge.models.settings import BridgeSettings, SettingsModel, bridge_settings
-from hermesbridge.models.signin import SignInLink
 
 __all__ = [
     "Approval",

@@ -1,4 +1,7 @@
-"""Clients, and the groups of tools that they may be given."""
+"""Clients, and the groups of tools that they may be given.
+
+One-time links that sign the owner in to the admin.
+"""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -108,3 +111,11 @@ class Client(Watched):
     def set_groups(self, groups: Collection[Group]) -> None:
         for group in Group:
             setattr(self, group, group in groups)
+
+
+class SignInLink(models.Model):
+    code_hash = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Sign-in link, good until {self.expires_at}"

@@ -16,7 +16,7 @@ from hermesbridge.storage import data_folder
 START_SECONDS = 25
 
 
-def find_or_start() -> data_folder.Server:
+def find_or_start() -> data_folder.RunningServer:
     if server := data_folder.running_server():
         return server
     try:
@@ -38,7 +38,7 @@ def start_in_background() -> None:
     threading.Thread(target=start, daemon=True).start()
 
 
-def _start() -> data_folder.Server:
+def _start() -> data_folder.RunningServer:
     deadline = time.monotonic() + START_SECONDS
     child = None
     while (server := data_folder.running_server()) is None:

@@ -1,5 +1,10 @@
-"""The relay's HTTP calls to the server. A request is sent again only when it cannot have run."""
+"""The HTTP headers of the relay's requests.
 
+The relay's HTTP calls to the server. A request is sent again only when it cannot have run.
+"""
+
+import base64
+import os
 import select
 import socket
 import threading
@@ -7,11 +12,69 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
+from typing import Any
+from urllib.parse import quote
+
+import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.relay import launch
 from hermesbridge.storage import data_folder
+
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+
+
+class Headers:
+    def __init__(self, *, follow_cwd: bool) -> None:
+        self.version = ""
+        """The revision that the handshake agreed, if there was one."""
+        self._fixed = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        self.is_below_a_worker = _is_below_a_worker()
+        if self.is_below_a_worker:
+            self._fixed["X-Hermes-Chatbridge-Worker"] = "1"
+        with suppress(OSError):  # The folder may have been deleted.
+            if follow_cwd:
+                self._fixed["X-Hermesbridge-Cwd"] = quote(os.getcwd(), errors="surrogateescape")
+
+    def of(self, message: dict[str, Any]) -> dict[str, str]:
+        """Build a request's headers. From revision 2026-07-28 they repeat parts of it, such as its version."""
+        stated, params = stated_version(message), message.get("params", {})
+        values = {
+            "MCP-Protocol-Version": stated or (message["method"] != "initialize" and self.version),
+            "Mcp-Method": stated and message["method"],
+            "Mcp-Name": stated and params.get("name", params.get("uri")),
+        }
+        repeated = {name: _header_value(value) for name, value in values.items() if value and isinstance(value, str)}
+        return self._fixed | repeated
+
+
+def stated_version(message: dict[str, Any]) -> str:
+    """Give the revision that a request names, as each does from 2026-07-28."""
+    match message:
+        case {"params": {"_meta": dict(meta)}} if isinstance(version := meta.get(_VERSION_KEY), str):
+            return version
+    return ""
+
+
+def _is_below_a_worker() -> bool:
+    # Hermes passes its servers none of its environment, so the mark is looked for in the processes above.
+    # A `${…}` in the server's entry would pass it on, but makes a gateway that multiplexes drop all its MCP servers.
+    process: psutil.Process | None = psutil.Process()
+    with suppress(psutil.Error, OSError):
+        while process:
+            if process.environ().get("HERMES_CHATBRIDGE_WORKER") == "1":
+                return True
+            process = process.parent()
+    return False
+
+
+def _header_value(text: str) -> str:
+    text = text[:1000]
+    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
+
 
 # Daphne closes a connection after 60 idle seconds, and a request that crosses with that would look lost.
 MAX_IDLE_SECONDS = 30
@@ -19,7 +82,7 @@ MAX_IDLE_SECONDS = 30
 REPLY_SECONDS = 330
 
 
-class Call:
+class RelayedCall:
     """A request of the client's that has no answer yet."""
 
     def __init__(self, call_id: object = None) -> None:
@@ -50,7 +113,7 @@ class Call:
                 self._socket = None
 
 
-class Link:
+class ServerLink:
     def __init__(self, client: str) -> None:
         self.client = client
         self._idle: list[tuple[HTTPConnection, float]] = []
@@ -71,7 +134,7 @@ class Link:
             )
         return token
 
-    def post(self, call: Call, body: bytes, headers: dict[str, str], *, repeatable: bool) -> tuple[int, bytes]:
+    def post(self, call: RelayedCall, body: bytes, headers: dict[str, str], *, repeatable: bool) -> tuple[int, bytes]:
         """Send a request, starting the server if need be, and give the status and body of its answer."""
         for _ in range(3 if repeatable else 1):
             authorized = self._authorized(headers)
@@ -94,7 +157,7 @@ class Link:
             "Check whether it took effect before you call again.",
         )
 
-    def events(self, call: Call, body: bytes | None, headers: dict[str, str]) -> Iterator[bytes]:
+    def events(self, call: RelayedCall, body: bytes | None, headers: dict[str, str]) -> Iterator[bytes]:
         """Give each message of a stream, until it breaks. With no body it is a GET. It starts no server.
 
         The first item is empty, and means that the stream is open. An answer that is no stream is given whole.

@@ -9,7 +9,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.nested import dig
 from hermesbridge.relay import launch
-from hermesbridge.relay.link import Call, Link
+from hermesbridge.relay.link import RelayedCall, ServerLink
 
 MAX_PAUSE_SECONDS = 4
 _CHANGED = "notifications/tools/list_changed"
@@ -19,7 +19,12 @@ _INTERNAL_ERROR = -32603
 
 
 def follow(
-    link: Link, request: bytes | None, headers: dict[str, str], write: Callable[[Any], None], greeted: bool, call: Call
+    link: ServerLink,
+    request: bytes | None,
+    headers: dict[str, str],
+    write: Callable[[Any], None],
+    greeted: bool,
+    call: RelayedCall,
 ) -> None:
     """Hold a stream until the call is dropped. `request` is a `subscriptions/listen`, or None after a handshake.
 

@@ -16,8 +16,7 @@ from typing import Any, NoReturn
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.relay import greeting, launch, notices
-from hermesbridge.relay.headers import Headers, stated_version
-from hermesbridge.relay.link import Call, Link
+from hermesbridge.relay.link import Headers, RelayedCall, ServerLink, stated_version
 
 MAX_LINE_BYTES = 1024 * 1024
 MAX_CALLS = 200
@@ -30,13 +29,13 @@ _ID = re.compile(rb'"id"\s*:\s*(\d{1,18}|"[\w.:-]{1,100}")')
 
 
 class Relay:
-    def __init__(self, link: Link, headers: Headers) -> None:
+    def __init__(self, link: ServerLink, headers: Headers) -> None:
         self._link, self._headers = link, headers
         self._greeting = greeting.Greeting(link.client)
         self._writing = threading.Lock()
         self._slots = threading.Semaphore(MAX_CALLS)
-        self._calls: dict[Call, threading.Thread] = {}
-        self._streams: dict[Call, threading.Thread] = {}
+        self._calls: dict[RelayedCall, threading.Thread] = {}
+        self._streams: dict[RelayedCall, threading.Thread] = {}
 
     def run(self) -> None:
         """Carry messages until the input ends."""
@@ -70,7 +69,7 @@ class Relay:
             return self._error(None, PARSE_ERROR, "That line is not JSON in UTF-8. Send one message a line.")
         match message:
             case [_, *_] if self._headers.version == BATCHING_REVISION:
-                self._start(self._calls, Call(), partial(self._carry_batch, line))
+                self._start(self._calls, RelayedCall(), partial(self._carry_batch, line))
             case {"result": _} | {"error": _}:
                 pass  # The server asks nothing, so no answer is awaited.
             case {"method": str(), "id": call_id} if type(call_id) not in (int, str):
@@ -78,9 +77,9 @@ class Relay:
             case {"method": "subscriptions/listen", "id": call_id} if stated_version(message):
                 self._listen(call_id, line, self._headers.of(message))
             case {"method": str(), "id": call_id} if greeting.is_opening(message):
-                self._start(self._calls, Call(call_id), partial(self._greet, line, message))
+                self._start(self._calls, RelayedCall(call_id), partial(self._greet, line, message))
             case {"method": str(), "id": call_id}:
-                self._start(self._calls, Call(call_id), partial(self._carry, line, message))
+                self._start(self._calls, RelayedCall(call_id), partial(self._carry, line, message))
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as call_id}}:
                 for call in self._calls | self._streams:
                     if call.id == call_id:
@@ -99,9 +98,11 @@ class Relay:
             self._error(call_id, INVALID_REQUEST, f"{MAX_STREAMS} subscriptions are open. Cancel one first.")
         else:
             follow = partial(notices.follow, self._link, body, headers, self._write, self._greeting.was_given)
-            self._start(self._streams, Call(call_id), follow)
+            self._start(self._streams, RelayedCall(call_id), follow)
 
-    def _start(self, group: dict[Call, threading.Thread], call: Call, work: Callable[[Call], None]) -> None:
+    def _start(
+        self, group: dict[RelayedCall, threading.Thread], call: RelayedCall, work: Callable[[RelayedCall], None]
+    ) -> None:
         def run() -> None:
             try:
                 work(call)
@@ -113,7 +114,7 @@ class Relay:
         thread = group[call] = threading.Thread(target=run, daemon=True)
         thread.start()
 
-    def _greet(self, line: bytes, message: dict[str, Any], call: Call) -> None:
+    def _greet(self, line: bytes, message: dict[str, Any], call: RelayedCall) -> None:
         """Answer an opening request from memory if the server must first start, and otherwise as any other."""
         revision = stated_version(message) or self._headers.version
         if result := None if self._headers.is_below_a_worker else self._greeting.recall(message, revision):
@@ -125,10 +126,10 @@ class Relay:
             self._headers.version = answer["result"]["protocolVersion"]
         self._answer(call, answer)
 
-    def _carry(self, line: bytes, message: dict[str, Any], call: Call) -> None:
+    def _carry(self, line: bytes, message: dict[str, Any], call: RelayedCall) -> None:
         self._answer(call, self._ask(line, message, call))
 
-    def _ask(self, line: bytes, message: dict[str, Any], call: Call) -> dict[str, Any]:
+    def _ask(self, line: bytes, message: dict[str, Any], call: RelayedCall) -> dict[str, Any]:
         is_call = message["method"] == "tools/call"
         try:
             return _parse(*self._link.post(call, line, self._headers.of(message), repeatable=not is_call))
@@ -141,11 +142,11 @@ class Relay:
             code = INTERNAL_ERROR if stated_version(message) else SERVER_ERROR
             return {"error": {"code": code, "message": error.message}}
 
-    def _answer(self, call: Call, answer: dict[str, Any]) -> None:
+    def _answer(self, call: RelayedCall, answer: dict[str, Any]) -> None:
         if not call.dropped.is_set():
             self._write({"jsonrpc": "2.0"} | answer | {"id": call.id})  # An error about the whole request has no id.
 
-    def _carry_batch(self, line: bytes, call: Call) -> None:
+    def _carry_batch(self, line: bytes, call: RelayedCall) -> None:
         try:
             status, body = self._link.post(call, line, self._headers.of({"method": "batch"}), repeatable=False)
             if status != 202:
@@ -213,7 +214,7 @@ def main(arguments: list[str]) -> int:
         "--follow-cwd", action="store_true", help="if started inside a root, take relative paths from this folder"
     )
     options = parser.parse_args(arguments)
-    link = Link(os.path.basename(options.client))
+    link = ServerLink(os.path.basename(options.client))
     try:
         link.token()
         Relay(link, Headers(follow_cwd=options.follow_cwd)).run()

@@ -28,7 +28,7 @@ class Deadline:
     where: Mapping[str, Any] = field(default_factory=dict)
 
 
-deadlines: Registry[Deadline] = Registry("loops")
+deadlines: Registry[Deadline] = Registry("startup")
 
 
 def rein_in() -> None:

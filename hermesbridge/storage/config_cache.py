@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from django.apps import apps
 from django.db import DatabaseError, connection, connections, models, transaction
 
-from hermesbridge.storage.connections import refuse_if_replaced
+from hermesbridge.storage.data_folder import refuse_if_replaced
 
 T = TypeVar("T")
 

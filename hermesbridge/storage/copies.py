@@ -19,7 +19,7 @@ FILE = "origin"
 CODE = "data_restored"
 REASON = "The data folder is a copy or a restored backup, and the original may have gone on with this."
 
-disowning: Registry[Callable[[], None]] = Registry("loops")
+disowning: Registry[Callable[[], None]] = Registry("startup")
 """Steps that close the records of unfinished work, in one transaction. They touch nothing outside the data folder."""
 
 _TABLE = "CREATE TABLE IF NOT EXISTS live_origin (inode TEXT, changed TEXT)"

@@ -1,12 +1,16 @@
-"""The data folder: where each thing in it lives, and whether a server owns it."""
+"""The data folder: where each thing in it lives, and whether a server owns it.
+
+Django connects to the database through this class, which notices that the data folder was replaced.
+"""
 
 import errno
 import json
 import os
+import sqlite3
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 
@@ -20,7 +24,7 @@ _TRUSTED_SECONDS = 0.001
 """One call asks many times whether the folder is replaced. Nobody replaces it and writes to it this quickly."""
 
 
-class _Held:
+class _OpenFolder:
     """The files that a server keeps open. Others must find the same ones under their names."""
 
     files: dict[str, tuple[int, int] | None] = {}
@@ -28,7 +32,7 @@ class _Held:
     is_lost = False
 
 
-class Server(NamedTuple):
+class RunningServer(NamedTuple):
     pid: int
     port: int
 
@@ -106,10 +110,10 @@ def forget_server() -> None:
         (path() / "server.json").unlink(missing_ok=True)
 
 
-def running_server() -> Server | None:
+def running_server() -> RunningServer | None:
     """Give the server that listens for this folder. A record that a crash left, or that was copied, does not count."""
     try:
-        server = Server(**json.loads((path() / "server.json").read_bytes()))
+        server = RunningServer(**json.loads((path() / "server.json").read_bytes()))
         # A dead server's pid may be reused, and a zombie's command line is empty.
         return server if "runserver" in psutil.Process(server.pid).cmdline() and _is_locked() else None
     except (OSError, ValueError, TypeError, psutil.Error):
@@ -119,23 +123,27 @@ def running_server() -> Server | None:
 def hold() -> None:
     """Note which files this server has open. Call it with the server's lock held and the database open."""
     names = (*(f"{database()}{side}" for side in ("", "-wal", "-shm")), str(path() / "server.lock"))
-    _Held.files = {name: _identity(name) for name in names}
+    _OpenFolder.files = {name: _identity(name) for name in names}
 
 
 def is_replaced() -> bool:
     """Tell a server whether its folder has been taken from under it. In any other process it never has."""
-    if _Held.files and not _Held.is_lost and (now := time.monotonic()) - _Held.looked_at > _TRUSTED_SECONDS:
+    if (
+        _OpenFolder.files
+        and not _OpenFolder.is_lost
+        and (now := time.monotonic()) - _OpenFolder.looked_at > _TRUSTED_SECONDS
+    ):
         try:
-            if any(_identity(name) != identity for name, identity in _Held.files.items()):
+            if any(_identity(name) != identity for name, identity in _OpenFolder.files.items()):
                 note_replaced()
         except OSError:  # The disk fails, which whoever uses it will report.
             return False
-        _Held.looked_at = now
-    return _Held.is_lost
+        _OpenFolder.looked_at = now
+    return _OpenFolder.is_lost
 
 
 def note_replaced() -> None:
-    _Held.is_lost = True
+    _OpenFolder.is_lost = True
 
 
 def _identity(name: str) -> tuple[int, int] | None:
@@ -159,3 +167,19 @@ def _is_locked() -> bool:
         except OSError:
             return True
     return False
+
+
+class DatabaseConnection(sqlite3.Connection):
+    """A connection that a server cannot open once its folder is replaced, since it would be to another database."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        refuse_if_replaced()
+        super().__init__(*args, **kwargs)
+
+
+def refuse_if_replaced() -> None:
+    """Raise as SQLite would, if it looked whether its files had been moved."""
+    if is_replaced():
+        error = sqlite3.OperationalError(REPLACED)
+        error.sqlite_errorcode = sqlite3.SQLITE_READONLY_DBMOVED
+        raise error

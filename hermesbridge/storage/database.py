@@ -22,7 +22,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.storage import backups, config_cache, copies, data_folder, failures, reserve
-from hermesbridge.storage.connections import Connection
+from hermesbridge.storage.data_folder import DatabaseConnection
 
 OWNER = "owner"
 SHRINK_PAGES = 1000
@@ -166,7 +166,7 @@ def require_sound(seconds: float | None = None) -> None:
 
 
 def _connect(seconds: float = 20) -> sqlite3.Connection:
-    return Connection(connections.settings["default"]["NAME"], timeout=seconds)
+    return DatabaseConnection(connections.settings["default"]["NAME"], timeout=seconds)
 
 
 def _refuse_if_emptied() -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from hermesbridge.lib import disks
+from hermesbridge.lib import files
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
@@ -17,14 +17,14 @@ BYTES = 4 * 1024 * 1024
 FULL_BYTES = 1024 * 1024
 """A disk with less room than this counts as full."""
 
-leftovers: Registry[Callable[[], None]] = Registry("loops")
+leftovers: Registry[Callable[[], None]] = Registry("startup")
 """Each removes what only a running server needs. They run when the disk is full and no server is running."""
 
 
 def keep() -> None:
     """Give the reserve up if the disk is full, and make it again once there is room to spare."""
     with suppress(OSError):
-        file, room = data_folder.path() / FILE, disks.room(data_folder.path())
+        file, room = data_folder.path() / FILE, files.room(data_folder.path())
         if room < FULL_BYTES:
             file.unlink()
             logger.warning("The disk of %s is full, so the bridge's reserve is in use. Free some space.", file.parent)
@@ -36,10 +36,10 @@ def keep() -> None:
 def make_room() -> None:
     """Free what can be freed if the disk is full. Call it before the database is opened."""
     with suppress(OSError):
-        if disks.room(data_folder.path()) >= FULL_BYTES:
+        if files.room(data_folder.path()) >= FULL_BYTES:
             return
         if not data_folder.running_server():
             for remove in leftovers:
                 remove()
-        if disks.room(data_folder.path()) < FULL_BYTES:
+        if files.room(data_folder.path()) < FULL_BYTES:
             (data_folder.path() / FILE).unlink()

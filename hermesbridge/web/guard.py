@@ -13,12 +13,12 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import discovery, grants
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import audit, dead_tokens
+from hermesbridge.gate import audit
 from hermesbridge.lib import network, worker_calls
 from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import failures
 from hermesbridge.web.connections import TUNNEL
-from hermesbridge.web.route_policies import RoutePolicy, policies
+from hermesbridge.web.routes import RoutePolicy, policies
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -136,7 +136,7 @@ def _admit(scope: Scope) -> Scope:
     oauth_resource = base_url + path if path == discovery.RESOURCE and not path_token else ""
     caller = _identify(token, oauth_resource, tunnelled)
     if token and caller is None and not grants.is_due_for_refresh(token):
-        dead_tokens.note(token, policy.path, tunnelled=tunnelled)
+        audit.note_dead_token(token, policy.path, tunnelled=tunnelled)
     if path_token and caller is None:
         raise not_found(tunnelled)
     if tunnelled and not policy.through_tunnel:

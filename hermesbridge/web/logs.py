@@ -13,7 +13,7 @@ from hermesbridge.lib import redaction, secret_shapes
 from hermesbridge.lib.files import private_opener
 from hermesbridge.registry import own_apps
 from hermesbridge.storage import data_folder
-from hermesbridge.web.route_policies import policies
+from hermesbridge.web.routes import policies
 
 _REQUEST = re.compile(r" asks to run: (.*)(?= \(http://)")
 

@@ -1,4 +1,9 @@
-"""This module adds what the SDK's stateless transport lacks for MCP before 2026-07-28, which begins with a handshake.
+"""A plain tool call of an older MCP revision is sent down the SDK's path for 2026-07-28, which costs half as much.
+
+For older revisions the SDK sets up a session around each request. The answer is the same either way, and a request
+that is at all unusual is left to that slower path, so that it is refused in its own revision's words.
+
+This module adds what the SDK's stateless transport lacks for MCP before 2026-07-28, which begins with a handshake.
 
 A call that waits is ended when its client hangs up or cancels it, so that it takes no output that nobody will read.
 GET gives a stream of changes to the tools, and revision 2025-03-26 may send a batch.
@@ -11,13 +16,54 @@ from collections.abc import AsyncIterator, Coroutine, MutableMapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from pydantic_core import from_json
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
+from pydantic_core import from_json, to_json
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import tools
 from hermesbridge.lib import nested
-from hermesbridge.web import mcp_shortcut, tool_changes
+from hermesbridge.web import tool_changes
 from hermesbridge.web.guard import Application, Receive, Scope, Send, headers_of, refuse
+
+_REVISION = "2026-07-28"
+_ENVELOPE = {PROTOCOL_VERSION_META_KEY: _REVISION, CLIENT_CAPABILITIES_META_KEY: {}}
+_HEADERS = [(b"mcp-protocol-version", _REVISION.encode()), (b"mcp-method", b"tools/call")]
+_USUAL_ACCEPT = ("application/json, text/event-stream", "text/event-stream, application/json", "application/json")
+
+
+def fits(headers: dict[str, str], call: dict[str, Any]) -> bool:
+    """Tell whether a `tools/call`, whose `params` have a `name`, is one that both paths would run."""
+    params = call["params"]
+    meta = params.get("_meta", {})
+    return (
+        headers.get("content-type") == "application/json"
+        and headers.get("accept") in _USUAL_ACCEPT
+        and call.get("jsonrpc") == "2.0"
+        and len(call) == 4
+        and type(call["id"]) in (int, str)
+        and params.keys() <= {"name", "arguments", "_meta"}
+        and tools.find(params["name"]) is not None
+        and isinstance(params.get("arguments", {}), dict)
+        and isinstance(meta, dict)
+        and type(meta.get("progressToken", 0)) in (int, str)
+        and not any(key.startswith("io.modelcontextprotocol/") for key in meta)
+    )
+
+
+def request(scope: Scope, call: dict[str, Any]) -> tuple[Scope, bytes]:
+    """Give the scope and body that a client of 2026-07-28 would send, if it could show no forms."""
+    kept = [header for header in scope["headers"] if not header[0].startswith((b"mcp-", b"content-length"))]
+    headers = [*_HEADERS, (b"mcp-name", call["params"]["name"].encode()), *kept]
+    return {**scope, "headers": headers}, to_json(call | {"params": call["params"] | {"_meta": _ENVELOPE}})
+
+
+def reply(body: bytes) -> bytes:
+    """Take out of an answer what the older revisions do not have."""
+    answer = from_json(body, cache_strings=False)
+    for key in ("resultType", "_meta"):
+        answer.get("result", {}).pop(key, None)
+    return to_json(answer)
+
 
 MAX_BATCH = 20
 PING_SECONDS = 15
@@ -27,7 +73,7 @@ _BATCHING_REVISION = "2025-03-26"
 _INVALID_REQUEST, _CANCELLED = -32600, -32800
 _CHANGED = b'event: message\ndata: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
 
-Message = MutableMapping[str, Any]
+JsonRpcMessage = MutableMapping[str, Any]
 
 _waiting: dict[asyncio.Timeout, tuple[int, str, object]] = {}
 """What cancels each waiting call, with its client, session and request id."""
@@ -66,8 +112,8 @@ async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Rece
 
 async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], receive: Receive, send: Send) -> None:
     body, headers = await receive(), headers_of(scope)
-    if is_plain := mcp_shortcut.fits(headers, call):
-        scope, content = mcp_shortcut.request(scope, call)
+    if is_plain := fits(headers, call):
+        scope, content = request(scope, call)
         body = {"type": "http.request", "body": content}
     try:
         async with _until_hang_up(receive) as limit:
@@ -81,7 +127,7 @@ async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], rece
         text = "The call was cancelled. What it began carries on, and its output waits for the next call."
         return await _reply(send, 200, _error(call["id"], _CANCELLED, text))
     if is_plain:
-        return await _send_json(send, 200, mcp_shortcut.reply(sent[-1]["body"]))
+        return await _send_json(send, 200, reply(sent[-1]["body"]))
     for each in sent:
         await send(each)
 
@@ -149,7 +195,7 @@ def _key(scope: Scope, headers: dict[str, str], call_id: object) -> tuple[int, s
 def _with_session_id(send: Send) -> Send:
     """Name the session. Nothing is stored for it: it only keeps apart the request ids of one client's windows."""
 
-    async def named(message: Message) -> None:
+    async def named(message: JsonRpcMessage) -> None:
         if message["type"] == "http.response.start" and message["status"] == 200:
             message["headers"] = [*message["headers"], (b"mcp-session-id", secrets.token_hex(16).encode())]
         await send(message)
@@ -157,20 +203,20 @@ def _with_session_id(send: Send) -> Send:
     return named
 
 
-def _starting_with(first: Message, rest: Receive) -> Receive:
+def _starting_with(first: JsonRpcMessage, rest: Receive) -> Receive:
     unread = [first]
 
-    async def receive() -> Message:
+    async def receive() -> JsonRpcMessage:
         return unread.pop() if unread else await rest()
 
     return receive
 
 
-async def _collect(application: Application, scope: Scope, body: Message) -> list[Message]:
+async def _collect(application: Application, scope: Scope, body: JsonRpcMessage) -> list[JsonRpcMessage]:
     """Run an application on a body, and give what it sent."""
-    sent: list[Message] = []
+    sent: list[JsonRpcMessage] = []
 
-    async def keep(message: Message) -> None:
+    async def keep(message: JsonRpcMessage) -> None:
         sent.append(message)
 
     await application(scope, _starting_with(body, asyncio.get_running_loop().create_future), keep)

@@ -12,7 +12,7 @@ from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from identity import editing, lookup, snapshot
+from identity import peers, snapshot
 from identity.models import Account, Board, FlaggedCard, IdentitySettings, Peer, PeerGrant, UnmappedAccount
 
 
@@ -44,7 +44,7 @@ class _DirectoryAdmin(MemoryPage):
 def _why_hermes_cannot_see() -> str | None:
     if not snapshot.link():
         return f"Hermes uses none of this until `{program.NAME} connect hermes` has installed the plugin."
-    if not snapshot.holds(lookup.directory()):
+    if not snapshot.holds(peers.directory()):
         return f"Hermes does not see the latest changes. Check that {snapshot.path().parent} is writable."
     return None
 
@@ -53,7 +53,7 @@ class PeerForm(FreshForm):
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
         try:
-            editing.refuse_a_lookalike(name)
+            peers.refuse_a_lookalike(name)
         except BridgeError as error:
             raise ValidationError(error.message) from None
         return name
@@ -82,7 +82,7 @@ class PeerAdmin(_DirectoryAdmin):
         if queryset.filter(name=(fallback := IdentitySettings.load().fallback_peer)).exists():
             messages.warning(request, f"{fallback} was the fallback peer, so there is none now.")
         for peer in queryset:
-            editing.remove_peer(peer.name)
+            peers.remove_peer(peer.name)
 
     @admin.display(description="accounts")
     def its_accounts(self, peer: Peer) -> str:

@@ -10,19 +10,21 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 
 from hermesbridge.admin.base import RecordAdmin
-from identity import lookup
+from hermesbridge.hermes_plugin import resolver
+from hermesbridge.hermes_plugin.resolver import CardMention, Person, resolve
+from identity import peers
 from identity.admin.directory import MemoryPage
-from identity.hermes_plugin import names
-from identity.hermes_plugin.resolver import Card, Person, resolve
 from identity.models import Question
 
 
 class AccountForm(forms.Form):
     platform = forms.CharField(
-        max_length=names.MAX_PLATFORM, help_text="Such as discord, terminal, bridge or molecule."
+        max_length=resolver.MAX_PLATFORM, help_text="Such as discord, terminal, bridge or molecule."
     )
     user_id = forms.CharField(
-        label="Id", max_length=names.MAX_ID, help_text="For the terminal it is default, and for bridge a client's name."
+        label="Id",
+        max_length=resolver.MAX_ID,
+        help_text="For the terminal it is default, and for bridge a client's name.",
     )
 
     def subject(self) -> Person:
@@ -35,8 +37,8 @@ class CardForm(forms.Form):
     )
     board = forms.CharField(required=False, max_length=64, help_text="The slug of its board. Empty means default.")
 
-    def subject(self) -> Card:
-        return Card(self.cleaned_data["body"], self.cleaned_data["board"] or "default")
+    def subject(self) -> CardMention:
+        return CardMention(self.cleaned_data["body"], self.cleaned_data["board"] or "default")
 
 
 @admin.register(Question)
@@ -54,7 +56,7 @@ class QuestionAdmin(MemoryPage, RecordAdmin):
             "A kanban card": CardForm(request.POST if "body" in request.POST else None),
         }
         sections = [
-            (title, form, resolve(lookup.directory(), form.subject()) if form.is_valid() else None)
+            (title, form, resolve(peers.directory(), form.subject()) if form.is_valid() else None)
             for title, form in asked.items()
         ]
         page = {"title": "Who would this be, and why?", "sections": sections, "opts": self.opts}

@@ -11,8 +11,8 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.dashboard import asking
-from identity import editing, reports
+from hermesbridge.dashboard import confirmation
+from identity import peers, reports
 from identity.admin.directory import MemoryPage
 from identity.models import Account, FlaggedCard, Peer, UnmappedAccount
 
@@ -56,14 +56,14 @@ class UnmappedAccountAdmin(MemoryPage, RecordAdmin):
         )
 
     def map_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        return asking.first(request, lambda: self._map(request, get_object_or_404(UnmappedAccount, pk=pk)))
+        return confirmation.ask_first(request, lambda: self._map(request, get_object_or_404(UnmappedAccount, pk=pk)))
 
     def _map(self, request: HttpRequest, seen: UnmappedAccount) -> HttpResponse:
         peer = request.POST.get("peer", "")
         if account := Account.objects.filter(platform=seen.platform, user_id=seen.user_id).first():
             messages.error(request, f"{account} was mapped to {account.peer} meanwhile. Move it under Accounts.")
         else:
-            editing.refuse_a_lookalike(peer)
-            account = editing.put_account(seen.platform, seen.user_id, peer)
+            peers.refuse_a_lookalike(peer)
+            account = peers.put_account(seen.platform, seen.user_id, peer)
             messages.success(request, f"{account} is now {account.peer}. A chat that is under way changes after /new.")
         return redirect("admin:identity_unmappedaccount_changelist")

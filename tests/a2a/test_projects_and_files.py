@@ -5,12 +5,11 @@ import json
 
 import pytest
 
-from a2a.backends.runs import transcript
-from a2a.dispatching import revocation
-from a2a.ledger import attachments, corrections, queries, transitions
-from a2a.ledger.corrections import Fate
-from a2a.ledger.outcomes import Outcome
-from a2a.ledger.states import State
+from a2a.dispatch import cancellation, corrections
+from a2a.dispatch.corrections import Fate
+from a2a.gateway import transcript
+from a2a.ledger import attachments, queries, transitions
+from a2a.ledger.states import Outcome, State
 from a2a.models import Task
 from hermesbridge import config
 from hermesbridge.models import Group
@@ -115,9 +114,9 @@ def test_a_conversation_remembers_its_project_for_as_long_as_the_client_may_use_
 def test_a_task_whose_project_went_while_it_waited_is_not_sent(coder, root):
     (project := root / "garden").mkdir()
     task = Task.objects.get(public_id=ask(coder, project_path="garden")["bridge_task_id"])
-    assert not asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task)))
+    assert not asyncio.run(cancellation.cancel_if_forbidden(queries.fresh(task)))
     project.rmdir()
-    assert asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task)))
+    assert asyncio.run(cancellation.cancel_if_forbidden(queries.fresh(task)))
     shown = coder("hermes_task_get", task_id=task.public_id)
     assert (shown["state"], "folder is gone" in str(shown["events"])) == ("canceled", True)
 
@@ -127,7 +126,7 @@ def test_no_correction_counts_as_on_its_way_once_its_turn_is_over(coder):
     for message in ("Taken.", "Overtaken.", "Answered late."):
         assert corrections.claim(task, message) == (Fate.UNCONFIRMED, False)
     assert corrections.record_answer(task, "Taken.", Fate.ACCEPTED) == Fate.ACCEPTED
-    corrections.settle(task, {"Overtaken.": False})
+    corrections._store_fates(task, {"Overtaken.": False})
     assert corrections.record_answer(task, "Overtaken.", Fate.ACCEPTED) == Fate.MISSED
     transitions.end(task, Outcome(State.FAILED, error_code="hermes_interrupted"))
     assert corrections.record_answer(task, "Answered late.", Fate.ACCEPTED) == Fate.UNCONFIRMED
@@ -156,7 +155,7 @@ def test_the_terminal_shows_a_tasks_project_steps_corrections_and_files(owner, c
 def test_revoking_an_apps_sign_in_ends_the_tasks_that_it_began(coder):
     own, apps = (Task.objects.get(public_id=ask(coder)["task_id"]) for _ in range(2))
     Task.objects.filter(pk=apps.pk).update(oauth_grant_id=7)
-    asyncio.run(revocation.end_forbidden_tasks())
+    asyncio.run(cancellation.end_forbidden_tasks())
     assert [queries.fresh(task).state for task in (own, apps)] == ["queued", "canceled"]
 
 

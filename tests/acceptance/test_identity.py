@@ -12,8 +12,7 @@ import httpx
 import pytest
 
 from a2a.models.ledger import new_session_id
-from identity.hermes_plugin.directory import Directory
-from identity.hermes_plugin.resolver import Person, resolve, session_key
+from hermesbridge.hermes_plugin.resolver import Directory, Person, resolve, session_key
 from tests.support.bridge import Bridge
 from tests.support.files import put
 from tests.support.hermes import Hermes, since

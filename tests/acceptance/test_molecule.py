@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from identity.hermes_plugin.terms import KEPT
+from hermesbridge.hermes_plugin.terms import KEPT
 from tests.support.model import fail, say, script
 from tests.support.molecule import switch_on
 from tests.support.processes import eventually

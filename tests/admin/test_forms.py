@@ -7,9 +7,9 @@ from django.core.cache import cache
 from a2a.models import DelegationGrant
 from hermesbridge import config
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes_plugin.resolver import CardMention, resolve
 from hermesbridge.models import Client
-from identity import editing, lookup
-from identity.hermes_plugin.resolver import Card, resolve
+from identity import peers
 from identity.models import Account, Peer, UnmappedAccount
 from molecule.models import molecule_settings
 from tests.support.admin_in_process import answer_in
@@ -147,14 +147,14 @@ def test_an_account_is_not_moved_by_an_old_tab_nor_given_a_lookalike_peer(admin,
 
 def test_deleting_the_fallback_peer_clears_the_setting(admin):
     config.change({"fallback_peer": "ada"})
-    assert "there is none now" in admin.save(f"identity/peer/{editing.put_peer('ada').pk}/delete/")
-    assert lookup.load().fallback_peer is None
+    assert "there is none now" in admin.save(f"identity/peer/{peers.put_peer('ada').pk}/delete/")
+    assert peers.load().fallback_peer is None
 
 
 def test_a_card_finds_a_peer_that_has_no_account_in_any_case(admin):
-    editing.put_peer("carol")
-    directory = lookup.load()
-    assert resolve(type(directory).from_json(directory.as_json()), Card("context_peer: Carol")).peer == "carol"
+    peers.put_peer("carol")
+    directory = peers.load()
+    assert resolve(type(directory).from_json(directory.as_json()), CardMention("context_peer: Carol")).peer == "carol"
 
 
 def test_the_owner_cannot_shut_themselves_out(admin):

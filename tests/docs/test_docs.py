@@ -7,7 +7,7 @@ import pytest
 
 from hermesbridge import config
 from hermesbridge.gate import tools
-from hermesbridge.web.route_policies import policies
+from hermesbridge.web.routes import policies
 from tests.docs import reference
 from tests.support.processes import CHECKOUT
 

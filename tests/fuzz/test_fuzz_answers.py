@@ -8,15 +8,14 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import wire
-from a2a.backends import http
-from a2a.backends.a2a_plugin import discovery, rpc
-from a2a.backends.a2a_plugin.replies import Reply
-from a2a.backends.runs import following
-from a2a.hermes_output import placeholders
+from a2a import backend_base, hermes_output
+from a2a.gateway import stream
 from a2a.models import Kind, Task
+from a2a.protocol import wire
+from a2a.protocol.client import rpc
+from a2a.protocol.client.replies import AgentReply
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import bodies
+from hermesbridge.lib import network
 from molecule import wire as molecule
 from tests.support.fuzzing import SCALE, damaged, flood, fuzz, mutated, quickly
 
@@ -40,13 +39,13 @@ def follow(monkeypatch):
         body = "".join(f"data: {frame}\n\n" for frame in frames) if status == 200 else frames[0]
         response = httpx.Response(status, headers={"Content-Type": "text/event-stream"}, content=body)
         async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: response)) as client:
-            monkeypatch.setattr(http, "client", lambda: client)
-            reply, address = Reply(), discovery.Address("http://agent.invalid", "", wire.AgentCard(name=""))
+            monkeypatch.setattr(backend_base, "client", lambda: client)
+            reply, address = AgentReply(), rpc.AgentAddress("http://agent.invalid", "", wire.AgentCard(name=""))
             async for event in rpc.stream(address, "SendStreamingMessage", {}):
                 reply.take(event)
             return reply.outcome()
 
-    monkeypatch.setattr(discovery, "authorization", dict)
+    monkeypatch.setattr(rpc, "authorization", dict)
     return lambda frames, status=200: asyncio.run(follow(frames, status))
 
 
@@ -82,13 +81,13 @@ def test_a_flood_of_artifacts_is_read_quickly(follow):
 @fuzz(40, run=damaged([{"output": "[INPUT_REQUIRED] a", "error": "b", "usage": {"input_tokens": 1}}]))
 def test_any_end_of_a_run_gives_an_outcome(run):
     for status in ("completed", "failed"):
-        assert following.ending(Task(kind=Kind.CHAT), status, bodies.parse_object(json.dumps(run))).state
+        assert stream.ending(Task(kind=Kind.CHAT), status, network.parse_object(json.dumps(run))).state
 
 
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])
 def test_a_flood_in_a_reply_is_read_quickly(piece):
     with quickly():
-        assert not placeholders.is_placeholder(f"a{flood(piece)}\nb")
+        assert not hermes_output.is_placeholder(f"a{flood(piece)}\nb")
 
 
 @fuzz(100, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))

@@ -6,11 +6,10 @@ from contextlib import suppress
 import pytest
 from hypothesis import strategies as st
 
-from hermesbridge import hermes
+from hermesbridge import hermes, importer
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.importing import jobs
 from hermesbridge.lib import nested
 from hermesbridge.lib.nested import MISSING
 from tests.support.fuzzing import FLOOD, damaged, flood, fuzz, mutated, quickly
@@ -81,8 +80,8 @@ def encoded(text):
 def test_an_edit_sets_its_entry_or_is_refused(name, data, value):
     keys, value = (["new"], value and "x y") if name == ".env" else (["servers", "new"], value)
     with suppress(FormatError):
-        edited = documents.put(name, encoded(data.draw(EDITED[name])), keys, value)
-        assert nested.get(documents.load(name, edited), keys) == value
+        edited = config_file.put(name, encoded(data.draw(EDITED[name])), keys, value)
+        assert nested.get(config_file.load(name, edited), keys) == value
 
 
 def bomb(form):
@@ -109,9 +108,9 @@ HOSTILE_YAML = {
 def test_hostile_yaml_is_refused_quickly_by_every_reader(kind, tmp_path):
     (file := tmp_path / "config.yaml").write_text(HOSTILE_YAML[kind], encoding="utf-8")
     with quickly(), pytest.raises(FormatError):
-        documents.put(file.name, file.read_bytes(), ["servers", "new"], 1)
+        config_file.put(file.name, file.read_bytes(), ["servers", "new"], 1)
     with quickly(), pytest.raises(BridgeError, match="Nothing was imported"):
-        jobs.run(file, dry_run=True)
+        importer.run(file, dry_run=True)
     with quickly(), pytest.raises(BridgeError, match=r"config\.yaml"):
         hermes.config(tmp_path)
 
@@ -128,7 +127,7 @@ def test_hostile_yaml_is_refused_quickly_by_every_reader(kind, tmp_path):
 )
 def test_a_flood_is_edited_or_refused_quickly(name, start, piece):
     with quickly(), suppress(FormatError):
-        documents.put(name, f"{start}{flood(piece)}x".encode(), ["new"], "1")
+        config_file.put(name, f"{start}{flood(piece)}x".encode(), ["new"], "1")
 
 
 IDENTITY = {

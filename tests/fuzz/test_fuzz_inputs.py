@@ -11,8 +11,8 @@ import pytest
 from hypothesis import strategies as st
 from PIL import Image
 
-from a2a import wire
-from a2a.serving import parts
+from a2a.protocol import wire
+from a2a.protocol.server import parts
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.hermesbridge.oauth.conftest import app, cloud, documents  # noqa: F401

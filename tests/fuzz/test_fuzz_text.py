@@ -11,10 +11,10 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a.backends import http
+from a2a import backend_base
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.bodies import parse_object
-from identity.hermes_plugin import cards, names
+from hermesbridge.hermes_plugin import resolver
+from hermesbridge.lib.network import parse_object
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tools.search.query import Query
 from tools.shell import syntax
@@ -61,7 +61,7 @@ def events(chunks):
     async def gather():
         request, headers = httpx.Request("GET", "http://127.0.0.1"), {"Content-Type": "text/event-stream"}
         response = httpx.Response(200, headers=headers, content=source(), request=request)
-        return [event async for event in http.events(response)]
+        return [event async for event in backend_base.events(response)]
 
     return asyncio.run(gather())
 
@@ -101,7 +101,7 @@ def test_events_are_the_same_wherever_the_stream_is_cut(text, cuts):
 @pytest.mark.parametrize("piece", ["x", "data:\n"])
 def test_an_endless_event_is_refused(piece, monkeypatch):
     chunk = flood(piece).encode()
-    monkeypatch.setattr(http, "MAX_EVENT_BYTES", len(chunk))
+    monkeypatch.setattr(backend_base, "MAX_EVENT_BYTES", len(chunk))
     with quickly(), pytest.raises(ValueError, match="limit"):
         events(iter(lambda: chunk, None))
 
@@ -115,8 +115,8 @@ CARDS = [
 
 @fuzz(100, body=mutated(CARDS, ["context_peer", ":", "_", "*", "```", "metadata", "\\n", "a" * 100, "K", "ſ"]))
 def test_a_card_gives_a_valid_peer_or_none(body):
-    peer = cards.context_peer(body)
-    assert peer is None or names.is_peer(peer)
+    peer = resolver.context_peer(body)
+    assert peer is None or resolver.is_peer(peer)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_card_gives_a_valid_peer_or_none(body):
 def test_a_flood_in_a_card_is_read_quickly(piece):
     with quickly():
         for body in (f"context_peer: a{flood(piece)}x", f"```{flood(piece)}!context_peer: b"):
-            assert cards.context_peer(f"```metadata\ncontext_peer: ada\n```\n{body}") == "ada"
+            assert resolver.context_peer(f"```metadata\ncontext_peer: ada\n```\n{body}") == "ada"
 
 
 GLOB = ["a", "b", "*", "?", "[", "]", "!", "-", "^", "\\", "&&", "|", "(", ".", "é"]

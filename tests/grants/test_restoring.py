@@ -7,8 +7,8 @@ import pytest
 from django.db import connection
 
 from hermesbridge import config
-from hermesbridge.auth import clients, tokens
-from hermesbridge.storage import copies, database, rights
+from hermesbridge.auth import clients, standing_rights, tokens
+from hermesbridge.storage import copies, database
 from identity.models import Peer, PeerGrant
 from tests.support.bridge import Client
 from tests.support.oauth import App
@@ -129,7 +129,7 @@ def test_no_right_comes_back_that_was_taken_away(owner, shop, taxes, outcome, pu
 def test_with_no_note_every_client_is_shut_out_until_it_is_let_in_again(owner, shop, outcome, put_back):
     owner.run("client", "set", "codex", "--read-only")
     token, restore = tokens.token_of(clients.named("codex")), put_back()
-    shutil.rmtree(rights.folder())
+    shutil.rmtree(standing_rights.folder())
     assert "Client codex is revoked" in restore()
     owner.run("connect", "codex")
     assert clients.authenticate(token) is None
@@ -138,13 +138,13 @@ def test_with_no_note_every_client_is_shut_out_until_it_is_let_in_again(owner, s
 
 
 def test_no_client_can_write_the_note(owner, shop, outcome):
-    owner.run("root", "add", rights.folder())
-    [note] = rights.folder().iterdir()
+    owner.run("root", "add", standing_rights.folder())
+    [note] = standing_rights.folder().iterdir()
     assert outcome("codex", "write_file", path=note, content="[]") == "protected_path"
 
 
 def test_a_note_that_cannot_be_written_holds_up_no_command(owner, shop):
-    shutil.rmtree(rights.folder())
-    rights.folder().write_text("", encoding="utf-8")
+    shutil.rmtree(standing_rights.folder())
+    standing_rights.folder().write_text("", encoding="utf-8")
     owner.run("client", "revoke", "codex")
     assert not clients.unrevoked("codex")

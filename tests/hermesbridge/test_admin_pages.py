@@ -11,7 +11,7 @@ from django.contrib.auth.models import User
 from django.db import connection
 from django.urls import reverse
 
-from a2a.ledger import notifications
+from a2a.ledger import events
 from a2a.models import Conversation, Task
 from hermesbridge import config
 from hermesbridge.admin.base import RecordAdmin
@@ -173,7 +173,7 @@ def test_ten_times_the_records_cost_no_more(browser, monkeypatch):
 
 
 def test_a_broken_panel_leaves_the_others(browser, monkeypatch):
-    monkeypatch.setattr(notifications, "progress_of", None)
+    monkeypatch.setattr(events, "progress_of", None)
     Task.objects.update(state="working")
     page = browser.get("/admin/").text
     assert "The panel “tasks” failed" in page

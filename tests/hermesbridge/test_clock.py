@@ -7,10 +7,9 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a.approvals.mirror import ApprovalQueue
-from a2a.dispatching import scheduling
-from a2a.ledger import transitions
-from a2a.ledger.outcomes import NotTaken
+from a2a.ledger import queue, transitions
+from a2a.ledger.approvals import ApprovalQueue
+from a2a.ledger.states import NotTaken
 from a2a.models import Conversation, Task
 from hermesbridge.auth import signin
 from hermesbridge.background import supervisor
@@ -42,7 +41,7 @@ def test_a_task_that_backs_off_is_due_when_the_clock_goes_back(owner, monkeypatc
             watcher.cancel()
 
     asyncio.run(watch())
-    assert scheduling.ready((), Q())[0] == [task]
+    assert queue.ready((), Q())[0] == [task]
     assert Task.objects.get().first_refused_at <= timezone.now()
 
 

@@ -10,7 +10,7 @@ from hermesbridge.auth import clients, tokens
 from hermesbridge.connect import apply
 from hermesbridge.connect.targets import editable_files
 from hermesbridge.errors import BridgeError
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.lib.nested import dig
 from hermesbridge.models import Client
 from tests.support.processes import CHECKOUT
@@ -26,7 +26,7 @@ PLACES = {
 
 
 def load(file):
-    return documents.load(file.name, file.read_bytes())
+    return config_file.load(file.name, file.read_bytes())
 
 
 def test_each_desktop_client_gets_the_relay_and_no_token(owner):

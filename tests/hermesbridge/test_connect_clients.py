@@ -7,7 +7,7 @@ import pytest
 
 from hermesbridge.auth import clients, tokens
 from hermesbridge.connect import targets
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from hermesbridge.lib import program
 from tools.models import RootGrant
 
@@ -15,7 +15,7 @@ COMMENTED = '{\n  // mine\n  "theme": "dark",\n  "mcp": {"other": {"type": "remo
 
 
 def load(file):
-    return documents.load(file.name, file.read_bytes())
+    return config_file.load(file.name, file.read_bytes())
 
 
 @pytest.mark.parametrize("name", ["opencode.json", "opencode.jsonc"])

@@ -7,9 +7,8 @@ import socket
 
 import pytest
 
-from hermesbridge import config
+from hermesbridge import config, doctor
 from hermesbridge.auth import clients
-from hermesbridge.checks import doctor
 from hermesbridge.lib import program
 from hermesbridge.models import Client
 from tests.support.files import tree

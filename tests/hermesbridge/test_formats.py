@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 from ruamel.yaml.compat import StringIO
 
-from hermesbridge.formats import documents, trees
+from hermesbridge.formats import config_file, trees
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.lib import nested
 from hermesbridge.lib.nested import MISSING
@@ -32,9 +32,9 @@ FILES = [
 
 @pytest.mark.parametrize(("name", "text"), FILES)
 def test_adding_and_removing_an_entry_gives_the_same_bytes(name, text):
-    added = documents.put(name, text.encode(), ("servers", "new"), ENTRY)
-    assert documents.load(name, added)["servers"]["new"] == ENTRY
-    assert documents.put(name, added, ("servers", "new"), MISSING) == text.encode()
+    added = config_file.put(name, text.encode(), ("servers", "new"), ENTRY)
+    assert config_file.load(name, added)["servers"]["new"] == ENTRY
+    assert config_file.put(name, added, ("servers", "new"), MISSING) == text.encode()
 
 
 @pytest.mark.parametrize(
@@ -48,30 +48,30 @@ def test_adding_and_removing_an_entry_gives_the_same_bytes(name, text):
     ],
 )
 def test_an_entry_goes_into_any_shape_of_file(name, text):
-    added = documents.put(name, text.encode(), ("servers", "new"), ENTRY)
-    again = documents.put(name, added, ("servers", "new"), ENTRY | {"command": "other"})
-    assert documents.load(name, again)["servers"]["new"] == ENTRY | {"command": "other"}
+    added = config_file.put(name, text.encode(), ("servers", "new"), ENTRY)
+    again = config_file.put(name, added, ("servers", "new"), ENTRY | {"command": "other"})
+    assert config_file.load(name, again)["servers"]["new"] == ENTRY | {"command": "other"}
     assert (b"kept" in again) == ("kept" in text)
 
 
 def test_of_a_key_that_is_given_twice_the_last_is_read_and_changed():
     text = b"servers:\n  a: 1\nz: 1\nservers:\n  b: 2\n"
-    assert documents.load("a.yaml", text)["servers"] == {"b": 2}
-    assert documents.put("a.yaml", text, ("servers", "c"), 3) == text + b"  c: 3\n"
+    assert config_file.load("a.yaml", text)["servers"] == {"b": 2}
+    assert config_file.put("a.yaml", text, ("servers", "c"), 3) == text + b"  c: 3\n"
 
 
 def test_list_items_keep_their_comments():
     text = b"enabled:\n    # first\n    - a  # why a\n    - b\n    # about c\n    - c\nz: 1\n"
-    assert documents.put("a.yaml", text, ["enabled"], ["a", "c", "d"]) == (
+    assert config_file.put("a.yaml", text, ["enabled"], ["a", "c", "d"]) == (
         b"enabled:\n    # first\n    - a  # why a\n    # about c\n    - c\n    - d\nz: 1\n"
     )
 
 
 def test_an_env_file_keeps_its_other_lines():
     text = b"# mine\nexport A='x y'\n\nKEY=weak\nB=\"two\nlines\""
-    changed = documents.put(".env", text, ["KEY"], "strong")
+    changed = config_file.put(".env", text, ["KEY"], "strong")
     assert changed == text.replace(b"weak", b"strong")
-    assert documents.put(".env", changed, ["NEW"], "a b") == changed + b'\nNEW="a b"\n'
+    assert config_file.put(".env", changed, ["NEW"], "a b") == changed + b'\nNEW="a b"\n'
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_an_env_file_keeps_its_other_lines():
 )
 def test_a_bad_file_is_named_by_line_and_never_quoted(name, data, line):
     with pytest.raises(FormatError) as error:
-        documents.load(name, data)
+        config_file.load(name, data)
     assert error.value.line == line
     assert "SECRET" not in str(error.value)
 
@@ -104,17 +104,17 @@ def test_a_bad_file_is_named_by_line_and_never_quoted(name, data, line):
 )
 def test_a_cause_that_is_hard_to_see_is_named(name, text, cause):
     with pytest.raises(FormatError, match=cause):
-        documents.load(name, text.encode())
+        config_file.load(name, text.encode())
 
 
 def test_a_file_that_cannot_be_written_out_again_is_refused():
     with pytest.raises(FormatError, match="something else"):
-        documents.put("a.yaml", b"{[a]: b}", ["new"], 1)
+        config_file.put("a.yaml", b"{[a]: b}", ["new"], 1)
 
 
 def test_a_change_that_would_reach_an_alias_is_refused():
     with pytest.raises(FormatError, match="alias"):
-        documents.put("a.yaml", b"servers: &all\n  one: 1\ncopy: *all\n", ("servers", "new"), 2)
+        config_file.put("a.yaml", b"servers: &all\n  one: 1\ncopy: *all\n", ("servers", "new"), 2)
 
 
 _KEY = st.sampled_from("abc")
@@ -139,4 +139,4 @@ def test_any_entry_of_any_tree_can_be_set(tree, keys, value, compact):
     yaml.version, yaml.default_flow_style = (1, 1), None if compact else False
     yaml.dump(json.loads(json.dumps(tree)), out := StringIO())
     for name, text in (("a.yaml", out.getvalue()), ("a.json", json.dumps(tree, indent=None if compact else 2))):
-        assert documents.load(name, documents.put(name, text.encode(), keys, value)) == expected
+        assert config_file.load(name, config_file.put(name, text.encode(), keys, value)) == expected

@@ -11,7 +11,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from PIL import Image
 
 from hermesbridge.gate import tools
-from hermesbridge.web import mcp_shortcut
+from hermesbridge.web import mcp_handshake
 from tests.support.processes import PATIENCE, eventually
 from tests.support.relay import Relay
 
@@ -204,8 +204,8 @@ def test_the_shortcut_answers_an_older_revision_byte_for_byte_as_its_own_path_do
         {"name": "read"},
     ):
         call = {"jsonrpc": "2.0", "id": "é", "method": "tools/call", "params": params}
-        assert mcp_shortcut.fits(usual, call)
-        assert not mcp_shortcut.fits(unusual, call)
+        assert mcp_handshake.fits(usual, call)
+        assert not mcp_handshake.fits(unusual, call)
         short, long = (served.request("POST", "/mcp", json=call, headers=always | each) for each in (usual, unusual))
         assert (short.status_code, short.headers, short.content) == (200, long.headers, long.content)
 

@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from hermesbridge import config
+from hermesbridge import config, doctor
 from hermesbridge.auth import clients
-from hermesbridge.checks import doctor
-from hermesbridge.formats import documents
+from hermesbridge.formats import config_file
 from tests.support.model import call, script
 from tests.support.processes import free_port
 from tests.support.workers import Agents
@@ -33,7 +32,7 @@ def register(owner, name, **more):
 
 
 def servers(file):
-    return documents.load(file.name, file.read_bytes())["mcp_servers"]
+    return config_file.load(file.name, file.read_bytes())["mcp_servers"]
 
 
 @pytest.mark.parametrize("name", ["chatbridge", "my-tools"])
@@ -66,7 +65,7 @@ def test_doctor_fails_nothing_after_the_migration_or_with_the_secret_url(owner, 
         owner.run("connect", "hermes")
         assert [each for each in doctor.examine() if each.status == "fail"] == []
     file = owner.hermes / "config.yaml"
-    tree = documents.load(file.name, file.read_bytes()) if connected else {}
+    tree = config_file.load(file.name, file.read_bytes()) if connected else {}
     owner.write(file, tree | {"mcp_servers": {"chatbridge": {"url": owner.url}}})
     assert [each for each in doctor.examine() if each.status == "fail"] == []
 

@@ -15,7 +15,7 @@ from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import audit, calls, limits, refusals
+from hermesbridge.gate import audit, calls, limits
 from hermesbridge.models import AuditRecord, Client, Group
 from tests.releases.recording import Recording
 from tests.support.admin_in_process import LocalAdmin
@@ -215,14 +215,14 @@ def test_a_limit_out_of_range_is_refused(owner, calls_a_minute):
 
 def test_refusals_are_recorded_at_a_bounded_rate_and_size_and_all_are_counted(owner, tool_caller):
     hog, other = tool_caller(), tool_caller()
-    refusals._passed_over.clear()
+    audit._unrecorded_refusals.clear()
 
     async def flood():
         await asyncio.gather(*(start(hog, "read", paths=["😀" * 1000]) for _ in range(500)), return_exceptions=True)
 
     run(flood())
     other.refusal("read", paths=["a"])
-    refusals.sum_up()
+    audit.sum_up_refusals()
     asyncio.run(audit.flush())
     *single, summary = AuditRecord.objects.filter(client=hog.client.name).order_by("id")
     assert 120 <= len(single) < 150 and max(len(each.subject.encode()) for each in single) <= 1000

@@ -9,7 +9,7 @@ import pytest
 
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
-from hermesbridge.management import overview
+from hermesbridge.management import help_text
 from hermesbridge.models import AuditRecord
 from tests.support.approvals import stored_request
 from tests.support.processes import PATIENCE
@@ -19,14 +19,14 @@ HOSTILE = "a\x1b]0;title\x07\x1b[2K\r\x9b\u202eb"
 
 
 def test_help_lists_the_bridges_commands_and_djangos_on_request():
-    short, whole = overview.asked_for([]), overview.asked_for(["help", "--all"])
+    short, whole = help_text.asked_for([]), help_text.asked_for(["help", "--all"])
     listed = dict(re.findall(r"^  (\w+) +(.+)$", short, re.MULTILINE))
     assert {"stdio", "runserver", "approve", "tasks", "processes", "audit", "root"} <= listed.keys()
     assert all(purpose.endswith(".") and len(purpose) <= 100 for purpose in listed.values()), listed
     assert ("makemigrations" in short, "makemigrations" in whole) == (False, True)
-    assert (overview.asked_for(["--help"]), overview.asked_for(["help", "tasks"])) == (short, "")
+    assert (help_text.asked_for(["--help"]), help_text.asked_for(["help", "tasks"])) == (short, "")
     with pytest.raises(BridgeError, match="Did you mean approve"):
-        overview.require_known("aprove")
+        help_text.require_known("aprove")
 
 
 @pytest.mark.parametrize("command", ["approvals", "tasks", "tasks show", "processes", "audit"])

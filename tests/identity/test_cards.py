@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from identity.hermes_plugin.cards import context_peer
+from hermesbridge.hermes_plugin.resolver import context_peer
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,12 @@ import shutil
 
 import pytest
 
+from hermesbridge import doctor
 from hermesbridge.auth import clients
-from hermesbridge.checks import doctor
 from hermesbridge.connect import apply, rollback
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.models import Client, Group
-from identity import editing, snapshot
-from identity.checks import plugin as checks
+from identity import checks, peers, snapshot
 from tests.support.files import tree
 
 
@@ -39,7 +38,7 @@ def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
     assert plugin_problems() == {}
     client = clients.named("hermes-identity")
     assert client.groups == [Group.IDENTITY] and not client.remote
-    editing.put_account("discord", "1", "ada")
+    peers.put_account("discord", "1", "ada")
     for left in (snapshot.path("reports"), hermes_home / "plugins" / "hermesbridge" / "__pycache__"):
         left.mkdir()
         (left / "file").touch()
@@ -61,17 +60,17 @@ def test_a_data_folder_that_is_not_the_connected_one_leaves_the_snapshot_alone(h
     connect()
     before = snapshot.path().read_bytes()
     monkeypatch.setenv("HERMESBRIDGE_HOME", str(tmp_path / "trial"))
-    editing.put_account("discord", "1", "ada")
+    peers.put_account("discord", "1", "ada")
     assert snapshot.path().read_bytes() == before
     (tmp_path / "same").symlink_to(tmp_path / "data")
     monkeypatch.setenv("HERMESBRIDGE_HOME", str(tmp_path / "same"))
-    editing.put_account("discord", "2", "ada")
+    peers.put_account("discord", "2", "ada")
     assert snapshot.path().read_bytes() != before
 
 
 def test_identity_that_is_not_in_use_is_no_failure(hermes_home):
     assert plugin_problems() == {}
-    editing.put_account("discord", "1", "ada")
+    peers.put_account("discord", "1", "ada")
     assert plugin_problems()["plugin"].startswith("warn: Peers are set up")
 
 

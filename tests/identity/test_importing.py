@@ -2,13 +2,13 @@ import json
 
 import pytest
 
+from hermesbridge import importer
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
-from hermesbridge.importing import jobs
+from hermesbridge.hermes_plugin.resolver import Directory
 from hermesbridge.models import Group
 from hermesbridge.storage import data_folder
-from identity import editing, lookup, snapshot
-from identity.hermes_plugin.directory import Directory
+from identity import peers, snapshot
 from identity.models import Peer, PeerGrant
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -39,7 +39,7 @@ def load(tmp_path, monkeypatch):
 
     def load(text, encoding="utf-8", dry_run=False):
         (file := tmp_path / "identity-config.json").write_bytes(text.encode(encoding))
-        return jobs.run(file, dry_run=dry_run)[1]
+        return importer.run(file, dry_run=dry_run)[1]
 
     return load
 
@@ -55,12 +55,12 @@ def load(tmp_path, monkeypatch):
 def test_an_import_can_be_repeated_and_marks_the_terminals_peer_as_owner(load, text, encoding):
     for _ in range(2):
         assert load(text, encoding).warnings == []
-        assert lookup.load() == Directory.from_json(json.loads(snapshot.path().read_bytes())) == IMPORTED
+        assert peers.load() == Directory.from_json(json.loads(snapshot.path().read_bytes())) == IMPORTED
 
 
 def test_a_snapshot_can_be_imported(load):
     load(json.dumps(IMPORTED.as_json() | {"owners": ["lin"]}))
-    assert lookup.load().owners == {"ada", "lin"}
+    assert peers.load().owners == {"ada", "lin"}
 
 
 def test_peers_that_differ_only_in_case_are_pointed_out(load):
@@ -71,7 +71,7 @@ def test_peers_that_differ_only_in_case_are_pointed_out(load):
 def test_a_dry_run_changes_nothing_and_names_unknown_keys(load):
     job = load(FILE.replace("fallback_peer", "fallback_pear"), dry_run=True)
     assert job.warnings == ["line 8: unknown key 'fallback_pear' was not imported. Did you mean fallback_peer?"]
-    assert lookup.load() == Directory() and not snapshot.path().exists()
+    assert peers.load() == Directory() and not snapshot.path().exists()
 
 
 @pytest.mark.parametrize(
@@ -95,14 +95,14 @@ def test_a_bad_file_changes_nothing_and_names_the_line(load, old, new, message):
 def test_a_client_may_name_its_own_peer_or_a_listed_one(load):
     load(FILE)
     client = clients.add("epics", [Group.DELEGATE], peer="robot")
-    PeerGrant.objects.create(client=client, peer=editing.put_peer("lin"))
+    PeerGrant.objects.create(client=client, peer=peers.put_peer("lin"))
     caller = clients.active()[client.pk]
-    assert [lookup.context_peer_for(caller, wanted) for wanted in (None, "robot", "lin")] == ["robot", "robot", "lin"]
+    assert [peers.context_peer_for(caller, wanted) for wanted in (None, "robot", "lin")] == ["robot", "robot", "lin"]
     with pytest.raises(BridgeError, match="It may name: robot, lin"):
-        lookup.context_peer_for(caller, "ada")
+        peers.context_peer_for(caller, "ada")
 
 
 def test_an_account_of_the_older_molecule_adapter_is_pointed_out(load, tmp_path):
     (file := tmp_path / "old.json").write_text(FILE.replace("telegram", "Molecule-A2A"), encoding="utf-8")
-    [warning] = jobs.run(file, dry_run=True)[1].warnings
+    [warning] = importer.run(file, dry_run=True)[1].warnings
     assert warning.startswith("line 5: only the older adapter")

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from identity.hermes_plugin import names
-from identity.hermes_plugin.directory import Directory
-from identity.hermes_plugin.resolver import Card, Person, peer_in, resolve, session_key
+from hermesbridge.hermes_plugin import resolver
+from hermesbridge.hermes_plugin.resolver import CardMention, Directory, Person, peer_in, resolve, session_key
 
 FULL = Directory(
     {
@@ -26,10 +25,10 @@ FULL = Directory(
 @pytest.mark.parametrize(
     ("who", "full", "only_fallback"),
     [
-        (Card("context_peer: kim", "garden"), "kim", "kim"),
-        (Card("context_peer: LIN"), "lin", "LIN"),
-        (Card("", "Garden"), "lin", "user"),
-        (Card("", "other"), "user", "user"),
+        (CardMention("context_peer: kim", "garden"), "kim", "kim"),
+        (CardMention("context_peer: LIN"), "lin", "LIN"),
+        (CardMention("", "Garden"), "lin", "user"),
+        (CardMention("", "other"), "user", "user"),
         (Person("Discord", "777"), "lin", None),
         (Person("telegram", "777"), "noor", None),
         (Person("slack", "777"), None, None),
@@ -43,15 +42,15 @@ def test_the_order_of_resolution(who, full, only_fallback):
     assert resolve(Directory(fallback_peer="user"), who).peer == only_fallback
 
 
-@pytest.mark.parametrize("who", [Card(""), Person("terminal", "default"), Person("bridge", "codex")])
+@pytest.mark.parametrize("who", [CardMention(""), Person("terminal", "default"), Person("bridge", "codex")])
 def test_with_nothing_set_up_hermes_is_left_alone(who):
     assert resolve(Directory(), who).peer is None
 
 
 def test_a_card_is_flagged_only_when_it_lacks_an_enforced_peer():
-    assert resolve(FULL, Card("Do it.")).flagged
-    assert not resolve(FULL, Card("context_peer: kim")).flagged
-    assert not resolve(replace(FULL, enforce_context_peer=False), Card("Do it.")).flagged
+    assert resolve(FULL, CardMention("Do it.")).flagged
+    assert not resolve(FULL, CardMention("context_peer: kim")).flagged
+    assert not resolve(replace(FULL, enforce_context_peer=False), CardMention("Do it.")).flagged
 
 
 @pytest.mark.parametrize("name", ["ada", "user"])
@@ -71,7 +70,7 @@ def test_a_molecule_sender_is_never_an_owner():
 def test_any_molecule_id_gets_its_own_peer_in_a_valid_header(text):
     peer, other = (resolve(FULL, Person("molecule", f"{text}{end}")).peer for end in "é/")
     key = session_key("s" * 64, peer)
-    assert names.is_peer(peer) and peer != other and peer not in FULL.peers
+    assert resolver.is_peer(peer) and peer != other and peer not in FULL.peers
     assert re.fullmatch(r"[!-~]{1,256}", key) and peer_in(key) == peer
 
 

@@ -2,8 +2,7 @@
 
 import socket
 
-from hermesbridge import config, hermes
-from hermesbridge.checks import doctor
+from hermesbridge import config, doctor, hermes
 from molecule import checks
 from tests.support.processes import eventually, free_port
 

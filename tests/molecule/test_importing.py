@@ -1,8 +1,7 @@
 import pytest
 
-from hermesbridge import config
+from hermesbridge import config, importer
 from hermesbridge.errors import BridgeError
-from hermesbridge.importing import jobs
 from hermesbridge.storage import data_folder
 from molecule.models import MoleculeSettings
 
@@ -27,7 +26,7 @@ platforms:
 def run(tmp_path):
     def run(text, encoding="utf-8", dry_run=False):
         (tmp_path / "config.yaml").write_bytes(text.encode(encoding))
-        job = jobs.run(tmp_path / "config.yaml", dry_run=dry_run)[1]
+        job = importer.run(tmp_path / "config.yaml", dry_run=dry_run)[1]
         return "\n".join(job.lines + job.warnings)
 
     yield run

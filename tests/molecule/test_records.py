@@ -6,14 +6,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a.backends.runs.backend import session_key
-from a2a.dispatching import revocation
+from a2a.dispatch import cancellation
+from a2a.gateway.backend import session_key
 from a2a.ledger import queries, transitions
-from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import State
+from a2a.ledger.states import NotTaken, Outcome, State
 from a2a.models import Conversation, Task
 from hermesbridge import config
-from identity import editing
+from identity import peers
 from molecule import callbacks, inbox, outbox, wire
 from molecule.models import Chat, Delivery, Message
 
@@ -26,7 +25,7 @@ def _set_up(transactional_db):
 
 
 def accept(chat_id="c", **fields):
-    return inbox.accept(wire.parse({"chat_id": chat_id, "content": "hi"} | fields), callbacks.Policy())
+    return inbox.accept(wire.parse({"chat_id": chat_id, "content": "hi"} | fields), callbacks.CallbackPolicy())
 
 
 def ago(**span):
@@ -47,7 +46,7 @@ def test_a_message_whose_reply_the_stock_runtime_no_longer_takes_spends_no_turn(
     config.change({"molecule_enabled": True, "molecule_shared_conversation": True})
     task = accept(peer_id=peer, peer_name=peer)
     Task.objects.update(created_at=ago(minutes=minutes))
-    assert asyncio.run(revocation.cancel_if_forbidden(queries.fresh(task))) == dropped
+    assert asyncio.run(cancellation.cancel_if_forbidden(queries.fresh(task))) == dropped
     assert list(Delivery.objects.values_list("task_state", flat=True)) == ["canceled"] * dropped
 
 
@@ -75,9 +74,9 @@ def test_the_reply_to_a_turn_cut_off_while_being_sent_waits_a_moment_for_its_ans
 
 
 def test_a_sender_reaches_hermes_as_its_mapped_peer_or_as_one_of_its_own_never_the_owners():
-    editing.put_peer("boss", owner=True)
-    editing.put_account("terminal", "default", "boss")
-    editing.put_account("molecule", "known", "lin")
+    peers.put_peer("boss", owner=True)
+    peers.put_account("terminal", "default", "boss")
+    peers.put_account("molecule", "known", "lin")
     config.change({"fallback_peer": "boss"})
 
     def peer(name, peer_name):

@@ -18,7 +18,7 @@ def _with_a_profile(transactional_db):
 def test_the_default_callbacks_host_and_the_listed_hosts_may_receive_replies():
     config.change({"molecule_callback_url": "https://Runtime.invalid/reply"})
     config.change({"molecule_callback_hosts": "Peer_1.invalid, 2001:db8::1, t.invalid", "tunnel_host": "t.invalid"})
-    policy = callbacks.Policy()
+    policy = callbacks.CallbackPolicy()
     assert policy.approve("") == "https://Runtime.invalid/reply"
     for url in ("http://runtime.invalid:81/x", "https://PEER_1.invalid/", "http://[2001:db8::1]:81/"):
         assert policy.approve(url) == url

@@ -48,9 +48,9 @@ def _tools():
 
 
 def _routes():
-    from a2a.serving import methods
+    from a2a.protocol.server import methods
     from hermesbridge.web.rest_root import api as rest
-    from hermesbridge.web.route_policies import policies
+    from hermesbridge.web.routes import policies
     from molecule.urls import api as molecule
 
     yield from (f"route {policy.path}" for policy in policies if policy.path)

@@ -89,7 +89,7 @@ class Hermes:
 
     def enable_plugin(self):
         """Give it the bridge's plugin, with nothing else that `connect` does."""
-        shutil.copytree(CHECKOUT / "identity" / "hermes_plugin", self.home / "plugins" / "hermesbridge")
+        shutil.copytree(CHECKOUT / "hermesbridge" / "hermes_plugin", self.home / "plugins" / "hermesbridge")
         file = self.home / "config.yaml"
         YAML().dump(dict(YAML().load(file)) | {"plugins": {"enabled": ["hermesbridge"]}}, file)
         return self

@@ -23,9 +23,9 @@ def main():
 
     def setup_with_documents(*arguments, **options):
         setup(*arguments, **options)
-        from hermesbridge.auth.oauth import loading
+        from hermesbridge.auth.oauth import loader
 
-        loading.load()
+        loader.load()
         from oauth2_provider.cimd import SafeMetadataFetcher
 
         SafeMetadataFetcher.fetch = lambda _, address: ({"client_id": address, **DOCUMENTS[address]}, 300)

@@ -4,8 +4,7 @@ import io
 
 from django.core.management import call_command
 
-from hermesbridge import config
-from hermesbridge.checks import doctor
+from hermesbridge import config, doctor
 from hermesbridge.storage import database
 from tests.support.files import put
 

@@ -9,7 +9,7 @@ import django
 os.environ["DJANGO_SETTINGS_MODULE"] = "hermesbridge.settings"
 django.setup()
 
-for name in ("hermesbridge.management.utility", "hermesbridge.asgi", "hermesbridge.urls", "twisted.web.http"):
+for name in ("hermesbridge.management.runner", "hermesbridge.asgi", "hermesbridge.urls", "twisted.web.http"):
     import_module(name)
 for module, registry in (("checks.doctor", "_checks"), ("connect.plan", "steps"), ("gate.tools", "registry")):
     list(getattr(import_module(f"hermesbridge.{module}"), registry))

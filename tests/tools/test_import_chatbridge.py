@@ -5,9 +5,9 @@ import pytest
 from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
-from hermesbridge.importing import nodes
+from hermesbridge.formats import nodes
 from hermesbridge.models import Client
-from tools.importers import old_style
+from tools import importers
 from tools.models import Root, RootGrant, Rule
 
 TOKEN = "Old_token-of-ChatBridge-0123456789abcdefghi"
@@ -97,9 +97,9 @@ def test_every_key_imports_the_same_however_it_is_written(run, folders, write):
     ],
 )
 def test_windows_paths_keep_their_backslashes(text):
-    value = nodes.parse(old_style.as_yaml(text))["approved_roots"].value
-    paths = [item.text() for item in value] if isinstance(value, list) else old_style.split(value, ",")
-    assert [*map(old_style.unquote, paths)] == [r"C:\new\test", r"D:\Users\me"]
+    value = nodes.parse(importers.as_yaml(text))["approved_roots"].value
+    paths = [item.text() for item in value] if isinstance(value, list) else importers.split(value, ",")
+    assert [*map(importers.unquote, paths)] == [r"C:\new\test", r"D:\Users\me"]
 
 
 def test_what_cannot_be_taken_over_is_named(run):

@@ -17,7 +17,7 @@ from hermesbridge.admin.lists import named
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
-from hermesbridge.templatetags.wording import briefly, keeping_its_end
+from hermesbridge.templatetags.text_filters import briefly, keeping_its_end
 from tools.changes import diffs, snapshots, timeline, undo
 from tools.changes.undo import Undo
 from tools.models import Change

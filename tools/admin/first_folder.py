@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from hermesbridge.connect import levels
-from hermesbridge.connect.levels import Level
-from hermesbridge.dashboard import asking
+from hermesbridge.connect import setup
+from hermesbridge.connect.setup import AccessLevel
+from hermesbridge.dashboard import confirmation
 from hermesbridge.errors import BridgeError
 
 
@@ -24,7 +24,7 @@ class FolderForm(forms.Form):
     )
     access = forms.ChoiceField(
         label="What clients may do there",
-        choices=[(level.value, f"{level.capitalize()}: {level.meaning}") for level in Level],
+        choices=[(level.value, f"{level.capitalize()}: {level.meaning}") for level in AccessLevel],
         widget=forms.RadioSelect,
     )
 
@@ -37,15 +37,15 @@ class FolderForm(forms.Form):
 
 
 def view(request: HttpRequest) -> HttpResponse:
-    return asking.first(request, lambda: _approve(request))
+    return confirmation.ask_first(request, lambda: _approve(request))
 
 
 def _approve(request: HttpRequest) -> HttpResponse:
-    form = FolderForm(request.POST or None, initial={"access": request.GET.get("access", Level.READ)})
+    form = FolderForm(request.POST or None, initial={"access": request.GET.get("access", AccessLevel.READ)})
     if form.is_valid():
-        folder, level = form.cleaned_data["path"], Level(form.cleaned_data["access"])
+        folder, level = form.cleaned_data["path"], AccessLevel(form.cleaned_data["access"])
         try:
-            shut = levels.grant(folder, level)
+            shut = setup.grant(folder, level)
         except BridgeError as error:
             form.add_error("path", error.message.removeprefix("path: "))
         else:

@@ -11,7 +11,7 @@ from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
-from hermesbridge.templatetags.wording import keeping_its_end
+from hermesbridge.templatetags.text_filters import keeping_its_end
 from tools.commands import sessions
 from tools.commands.process import Output
 from tools.models import Change, Process

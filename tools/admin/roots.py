@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline, client_inlines
 from hermesbridge.admin.forms import FreshFormSet
 from hermesbridge.dashboard.menu import Section
-from hermesbridge.templatetags.wording import with_code
+from hermesbridge.templatetags.text_filters import with_code
 from tools import cautions
 from tools.access import roots
 from tools.admin import first_folder

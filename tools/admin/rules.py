@@ -13,8 +13,7 @@ from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField
-from hermesbridge.templatetags.revealing import revealed
-from hermesbridge.templatetags.wording import keeping_its_end
+from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
 from tools.commands import rule_warnings
 from tools.models import Rule
 from tools.models.commands import FlaggedFile

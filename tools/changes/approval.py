@@ -22,9 +22,9 @@ from hermesbridge.approvals.queue import Choice, State
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import access, calls, client_prompt
+from hermesbridge.gate import access, calls, elicitation
 from hermesbridge.gate.arguments import Arguments
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.lib import visible
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, encodable
@@ -175,7 +175,7 @@ class _Request:
 _requests: list[_Request] = []
 
 
-async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | Question:
+async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | PromptQuestion:
     """Make a change, asking the owner first if it needs that. A repeat of a call that asked goes on from there."""
     return await resume(caller, call) or await begin(caller, call, attempt, switches.may_patch, time.monotonic())
 
@@ -183,7 +183,7 @@ async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> Chang
 async def resume(caller: Caller, call: Arguments) -> ChangeReply | None:
     """Answer a repeat of a call that has asked the owner. Any other call gets None."""
     began = time.monotonic()
-    await client_prompt.pass_on_answer(caller, call)
+    await elicitation.pass_on_answer(caller, call)
     if not (request := _find(caller, call)):
         return None
     if isinstance(request.outcome, dict) and not await pools.quick(_still_stands, request):
@@ -194,14 +194,14 @@ async def resume(caller: Caller, call: Arguments) -> ChangeReply | None:
 
 async def begin(
     caller: Caller, call: Arguments, attempt: ChangeAttempt, switch: Switch, began: float
-) -> ChangeReply | Question:
+) -> ChangeReply | PromptQuestion:
     """Try a change. `switch` raises once it is no longer allowed, and `began` is when its call did."""
     try:
         return await journal.pool(attempt, approved="")
     except NeedsApproval as unapproved:
         request = _find(caller, call) or await _ask(caller, call, unapproved, attempt, switch)
     calls.audit_entry().links["approval_id"] = request.approval.public_id
-    if question := client_prompt.question(caller, call, request.approval):
+    if question := elicitation.question(caller, call, request.approval):
         calls.audit_entry().detail = "It was put to the client's own prompt."
         return question
     return await _collect(request, began)

@@ -8,7 +8,7 @@ from pydantic import Field
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
@@ -44,7 +44,7 @@ class UndoPatchArguments(ChangesArguments):
 
 
 @tool("Undo a change", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
-async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | Question:
+async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | PromptQuestion:
     """Undo what a patch, command or undo of yours changed. With since, all your later changes too. Refused if its
     files have changed otherwise."""
     return await approval.make(caller, arguments, partial(_undo, caller, arguments))

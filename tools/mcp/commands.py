@@ -9,9 +9,9 @@ from hermesbridge.approvals import sources
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import calls, client_prompt
+from hermesbridge.gate import calls, elicitation
 from hermesbridge.gate.arguments import Arguments, Text
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
@@ -43,10 +43,10 @@ class ExecArguments(Arguments):
     check=switches.may_run,
     describe=permits.describe_tool,
 )
-async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, Any] | Question:
+async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, Any] | PromptQuestion:
     """Run a command in the owner's project folders. What it may be depends on `unlisted_commands`.
     Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."""
-    if answered := await client_prompt.pass_on_answer(caller, arguments):
+    if answered := await elicitation.pass_on_answer(caller, arguments):
         calls.audit_entry().links["approval_id"] = answered.public_id
         return await _go_on(caller, answered.links["session_id"], arguments)
     wishes: dict[str, Any] = {"network": arguments.network, "timeout": arguments.timeout}
@@ -54,7 +54,7 @@ async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, An
     if not permit.why_ask:
         return await _go_on(caller, (await sessions.start(permit, tty=arguments.tty)).id, arguments)
     request = await approvals.ask(permit, tty=arguments.tty)
-    if question := client_prompt.question(caller, arguments, request.approval):
+    if question := elicitation.question(caller, arguments, request.approval):
         calls.audit_entry().links["approval_id"] = request.approval.public_id
         calls.audit_entry().detail = "It was put to the client's own prompt."
         return question

@@ -15,7 +15,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Listed, Text
-from hermesbridge.gate.elicitation import Question
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.lib import network
 from hermesbridge.models import Group
@@ -161,7 +161,7 @@ class EditArguments(Arguments):
 
 
 @tool("Edit files", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
-async def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any] | Question:
+async def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any] | PromptQuestion:
     """Replace exact text in one file or many. Unless all is set, old must occur once in each."""
     wanted, codec = Replacement(arguments.old, arguments.new, arguments.all), codec_named(arguments.encoding)
     edits = [Edit(FileAction.UPDATE, path, replacement=wanted, encoding=codec) for path in arguments.paths]
@@ -180,7 +180,7 @@ class WriteFileArguments(Arguments):
 
 
 @tool("Write a file", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
-async def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str, Any] | Question:
+async def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str, Any] | PromptQuestion:
     """Write a whole text file, making its folders."""
     edits = [
         Edit(FileAction.UPDATE if arguments.overwrite else FileAction.ADD, arguments.path, content=arguments.content)
@@ -206,7 +206,7 @@ class ApplyPatchArguments(Arguments):
 
 
 @tool("Apply a patch", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
-async def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any] | Question:
+async def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any] | PromptQuestion:
     """Create, edit, move or delete files, all or none. Takes a unified diff or a *** Begin Patch envelope.
     Context must match exactly and once; line numbers need not."""
     return await approval.make(caller, arguments, partial(apply.apply, caller, **arguments.model_dump()))
@@ -256,7 +256,7 @@ class DownloadArguments(Arguments):
     check=switches.may_download,
     meta={"openai/fileParams": ["file"]},
 )
-async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any] | Question:
+async def download_artifact(caller: Caller, arguments: DownloadArguments) -> dict[str, Any] | PromptQuestion:
     """Download a file from an approved HTTPS host. At most 20 MiB; never overwrites."""
     if reply := await approval.resume(caller, arguments):
         return reply

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import psutil
 
-from hermesbridge.lib import disks, processes, program
+from hermesbridge.lib import files, processes, program
 
 _OWN_MEMORY = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.MULTILINE)
 _DELETED = " (deleted)"
@@ -185,13 +185,13 @@ def users_process_limit(cap: int | None) -> int | None:
 
 class _Disk:
     def __init__(self, folder: str) -> None:
-        self.folder, self.room = folder, disks.room(folder)
+        self.folder, self.room = folder, files.room(folder)
         self.kept = min(KEPT_DISK_BYTES, self.room // 2)
         self._room_then, self._written_then = self.room, 0
 
     def look(self) -> None:
         with suppress(OSError):  # The command has removed the folder.
-            self.room = disks.room(self.folder)
+            self.room = files.room(self.folder)
 
     def is_filled_by(self, usage: Usage) -> bool:
         """Tell whether the disk is nearly full, and the command has had a real part in that since it last was not."""

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from hermesbridge.lib import disks, program
+from hermesbridge.lib import files, program
 from hermesbridge.storage import data_folder
 from tools.fs import trees
 from tools.models import workbench_settings
@@ -38,7 +38,7 @@ class Scratch:
         """Tell whether it has outgrown `sandbox_megabytes` or its disk, with the deleted files that are still open."""
         if self.overflow:
             return True
-        began, free = time.monotonic(), disks.room(top())
+        began, free = time.monotonic(), files.room(top())
         megabytes = workbench_settings().sandbox_megabytes
         most = megabytes * MEGABYTE
         is_tight = free < KEPT_DISK_BYTES

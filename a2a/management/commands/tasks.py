@@ -3,8 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from a2a import naming
-from a2a.dispatching import cancelling
+from a2a.dispatch import cancellation
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, UNFINISHED
 from a2a.models import Task
@@ -97,7 +96,7 @@ class Command(BridgeCommand):
             if not data_folder.running_server():
                 return self.say(f"{task}: no server runs. The next one will ask Hermes to stop it.")
             time.sleep(0.1)
-        return self.say(f"{task}: {cancelling.explain(task)}")
+        return self.say(f"{task}: {cancellation.explain(task)}")
 
 
 def _find(given: str) -> Task:
@@ -120,7 +119,7 @@ def _asker(task: Task) -> str:
 
 
 def _title(task: Task) -> str:
-    return clip(naming.name_of(task), 60)
+    return clip(queries.name_of(task), 60)
 
 
 def _state(task: Task) -> str:

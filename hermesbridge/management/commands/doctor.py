@@ -8,7 +8,8 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import DatabaseError
 
-from hermesbridge.checks import data_folder, doctor
+from hermesbridge import doctor
+from hermesbridge.checks import data_folder
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import database, failures

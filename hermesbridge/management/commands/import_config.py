@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge.importing import jobs
+from hermesbridge.importer import run
 from hermesbridge.management.base import BridgeCommand
 
 
@@ -18,7 +18,7 @@ class Command(BridgeCommand):
         return not options["dry_run"]
 
     def handle(self, *args: Any, **options: Any) -> None:
-        importer, job = jobs.run(options["file"], dry_run=options["dry_run"])
+        importer, job = run(options["file"], dry_run=options["dry_run"])
         self.say(f"{'Would import' if job.dry_run else 'Imported'} {job.file} as {importer.kind}:")
         for line in job.lines:
             self.say(f"  {line}")

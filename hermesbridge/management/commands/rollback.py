@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge.connect import rollback, service
+from hermesbridge.connect import rollback
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -44,7 +44,7 @@ class Command(BridgeCommand):
             return self.say(f"Nothing was changed. `{program.NAME} rollback {' '.join(words)}` carries this out.")
         if include_gateway_service:
             try:
-                self.say(service.remove())
+                self.say(rollback.remove())
             except BridgeError as error:
                 problems.append(error.message)
         if data_folder.running_server() and target in (None, "hermes"):

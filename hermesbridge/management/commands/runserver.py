@@ -62,7 +62,7 @@ class Command(BridgeCommand):
 
     def _serve(self, port: int) -> None:
         from hermesbridge.web import logs
-        from hermesbridge.web.daphne_server import BridgeServer
+        from hermesbridge.web.server import BridgeServer
 
         logs.configure()
         from hermesbridge.asgi import application

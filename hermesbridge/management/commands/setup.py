@@ -4,16 +4,15 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import hermes
+from hermesbridge import doctor, hermes
 from hermesbridge.checks import data_folder as folder_checks
-from hermesbridge.checks import doctor
-from hermesbridge.connect import levels, setup
-from hermesbridge.connect.levels import Level
+from hermesbridge.connect import setup
+from hermesbridge.connect.setup import AccessLevel
 from hermesbridge.connect.targets import TARGETS, Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import absolute
-from hermesbridge.management import wide_folders
+from hermesbridge.management import base
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
 
@@ -28,7 +27,7 @@ class Command(BridgeCommand):
         parser.add_argument("path", nargs="?", help="the folder to approve; by default the current one")
         parser.add_argument(
             "--access",
-            choices=[level.value for level in Level],
+            choices=[level.value for level in AccessLevel],
             type=str.lower,
             help="edit adds patches, and work adds commands; by default work at first, and later as it is",
         )
@@ -50,8 +49,8 @@ class Command(BridgeCommand):
         asking = not yes and sys.stdin is not None and sys.stdin.isatty()
         folder = self._choose_folder(options["path"], asking)
         if folder and not yes:
-            wide_folders.ask_first(folder, self.say)
-        level = Level(options["access"]) if options["access"] else None
+            base.ask_first(folder, self.say)
+        level = AccessLevel(options["access"]) if options["access"] else None
         if folder and not level and (asking or yes):
             level = self._choose_level(asking)
         targets = self._choose_targets(options["connect"], asking)
@@ -73,15 +72,15 @@ class Command(BridgeCommand):
             path = self._ask(f"Which folder may clients work in? [{here or 'none'}]").strip("\"'")
         return absolute(chosen) if (chosen := path or here) else None
 
-    def _choose_level(self, asking: bool) -> Level | None:
-        suggested = Level.WORK if levels.is_first_time() else None
+    def _choose_level(self, asking: bool) -> AccessLevel | None:
+        suggested = AccessLevel.WORK if setup.is_first_time() else None
         if not asking:
             return suggested
-        for level in Level:
+        for level in AccessLevel:
             self.say(f"  {level}: {level.meaning}")
         while answer := self._ask(f"What may they do: read, edit or work? [{suggested or 'as it is'}]").lower():
-            if answer in list(Level):
-                return Level(answer)
+            if answer in list(AccessLevel):
+                return AccessLevel(answer)
         return suggested
 
     def _choose_targets(self, named: list[str] | None, asking: bool) -> list[Target]:
@@ -102,7 +101,7 @@ class Command(BridgeCommand):
         question = "Have them use that terminal instead, with all of Hermes's own tools and rights? [y/N]"
         return self._ask(question).lower() in ("y", "yes")
 
-    def _show(self, choices: setup.Choices, expected: setup.Outcome) -> None:
+    def _show(self, choices: setup.Choices, expected: setup.SetupReport) -> None:
         no_folder = f"none; to approve one, run `{program.NAME} setup` in it"
         self.say(f"Folder:   {choices.folder or no_folder}")
         self.say(f"Access:   {choices.level or 'as it is; --access changes it'}")
@@ -113,7 +112,7 @@ class Command(BridgeCommand):
         self._list("This edits, with a backup of each:", files)
         self._list("Left out:", expected.problems)
 
-    def _report(self, outcome: setup.Outcome) -> None:
+    def _report(self, outcome: setup.SetupReport) -> None:
         self._list("Notes:", [note for plan in outcome.plans for note in plan.notes])
         findings = [*doctor.run("data_folder", folder_checks.modes), *doctor.examine()]
         if any(plan.target.name == "hermes" and plan.lines for plan in outcome.plans):

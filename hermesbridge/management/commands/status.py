@@ -3,9 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
+from hermesbridge import importer, status
 from hermesbridge.approvals import queue
-from hermesbridge.dashboard import status
-from hermesbridge.importing import jobs
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from hermesbridge.storage import data_folder
@@ -22,7 +21,7 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         summary, waiting = status.summary(), queue.waiting_for_terminal().count()
-        warnings = [line for name in jobs.imported() for line in jobs.drift(Path(name))]
+        warnings = [line for name in importer.imported() for line in importer.drift(Path(name))]
         if options["json"]:
             return self.say_json(
                 summary | {"home": str(data_folder.path()), "approvals": waiting, "warnings": warnings}

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from a2a.backends.a2a_plugin import rpc
-from a2a.ledger.outcomes import NotTaken
+from a2a.ledger.states import NotTaken
+from a2a.protocol.client import rpc
 
 
 def test_asking_leaves_half_of_the_rate_limit_for_sends_and_cancels(monkeypatch):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from a2a.backends.runs.transcript import TRIMMED
+from a2a.gateway.transcript import TRIMMED
 from tests.support.compression import converse_through_a_compression
 from tests.support.delegating import new_name
 from tests.support.model import call, drip, say, script

@@ -1,7 +1,7 @@
 import pytest
 from django.core.exceptions import ValidationError
 
-from a2a.kanban.routing import route
+from a2a.kanban.boards import route_by
 from a2a.models import Project
 
 MAPPED = {
@@ -30,7 +30,7 @@ MAPPED = {
     ],
 )
 def test_the_deepest_match_wins(project, board):
-    assert route(project, MAPPED).board == board
+    assert route_by(project, MAPPED).board == board
 
 
 @pytest.mark.django_db

@@ -7,13 +7,13 @@ import pytest
 from django.utils import timezone
 
 from a2a import backends, serializers
-from a2a.backends.base import Evidence, Turn
-from a2a.dispatching import cancelling, dispatcher, recovery
-from a2a.ledger import conversations, intake, queries, retention, transitions
-from a2a.ledger.holders import OWNER, Holder
-from a2a.ledger.intake import Submission
-from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import State
+from a2a.backend_base import Evidence, Turn
+from a2a.dispatch import cancellation, dispatcher, recovery
+from a2a.ledger import conversations, queries, retention, transitions
+from a2a.ledger import submit as ledger_submit
+from a2a.ledger.conversations import OWNER, Holder
+from a2a.ledger.states import NotTaken, Outcome, State
+from a2a.ledger.submit import Submission
 from a2a.models import Conversation, Task
 from hermesbridge.errors import BridgeError
 
@@ -23,7 +23,7 @@ DOWN, BUSY = NotTaken("a2a_unreachable", "Down."), NotTaken("a2a_rate_limited", 
 
 
 def submit(holder=OWNER, **more):
-    return intake.submit(Submission(holder, "Hello.", **more))[0]
+    return ledger_submit.submit(Submission(holder, "Hello.", **more))[0]
 
 
 def ended(outcome, **more):
@@ -63,12 +63,12 @@ def test_a_task_that_hermes_never_took_says_so_and_how_to_try_again():
     pauses(failed, DOWN, DOWN, DOWN)
     assert "new idempotency_key" in serializers.task_json(failed)["error"]["message"]
     transitions.request_cancel(cancelled)
-    assert "before it was sent" in cancelling.explain(cancelled)
+    assert "before it was sent" in cancellation.explain(cancelled)
 
 
 def test_a_full_queue_refuses_only_its_holder_and_still_replays():
     first = submit(idempotency_key="first")
-    for _ in range(intake.MAX_QUEUED - 1):
+    for _ in range(ledger_submit.MAX_QUEUED - 1):
         submit()
     with pytest.raises(BridgeError) as refused:
         submit()

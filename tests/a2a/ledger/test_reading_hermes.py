@@ -6,14 +6,14 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from a2a import wire
-from a2a.approvals.mirror import MAX_COMMAND_CHARACTERS, ApprovalQueue
-from a2a.backends.a2a_plugin.replies import Reply
-from a2a.backends.runs import following, questions, transcript
-from a2a.backends.runs.transcript import UNFINISHED
-from a2a.hermes_output import placeholders
-from a2a.ledger import notifications
+from a2a import hermes_output
+from a2a.gateway import stream, transcript
+from a2a.gateway.transcript import UNFINISHED
+from a2a.ledger.approvals import MAX_COMMAND_CHARACTERS, ApprovalQueue
+from a2a.ledger.events import forget_progress
 from a2a.models import Task
+from a2a.protocol import wire
+from a2a.protocol.client.replies import AgentReply
 
 
 def user(text):
@@ -66,7 +66,7 @@ def test_half_a_turn_is_told_from_the_whole_one_after_it(rows, why):
 @pytest.mark.parametrize(("text", "state"), [("⚠️ No reply: out of retries.", "failed"), ("", "outcome_unknown")])
 def test_a_placeholder_from_the_a2a_plugin_is_no_answer(text, state):
     done = {"id": "1", "status": {"state": "TASK_STATE_COMPLETED"}, "artifacts": [{"parts": [{"text": text}]}]}
-    assert Reply.of(wire.Task.model_validate(done)).outcome().state == state
+    assert AgentReply.of(wire.Task.model_validate(done)).outcome().state == state
 
 
 def test_history_closes_every_turn_and_keeps_answers_that_compression_rewrote():
@@ -107,7 +107,7 @@ def test_history_keeps_the_summary_of_what_hermes_compressed(rows, texts):
     ],
 )
 def test_placeholders_are_told_from_answers(reply, is_placeholder):
-    assert placeholders.is_placeholder(reply) is is_placeholder
+    assert hermes_output.is_placeholder(reply) is is_placeholder
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_placeholders_are_told_from_answers(reply, is_placeholder):
 )
 def test_the_mark_is_taken_off_however_the_stream_is_split(streamed, shown):
     for size in range(1, len(streamed) + 1):
-        unmarked = questions.MarkFilter()
+        unmarked = hermes_output.MarkFilter()
         assert "".join(unmarked.feed(streamed[at : at + size]) for at in range(0, len(streamed), size)) == shown
 
 
@@ -192,7 +192,7 @@ def test_the_transcript_is_spared_only_where_hermes_vouches_for_words_of_its_mod
             yield {"event": name, "delta": "Words."}
         yield {"event": "run.completed", "output": "Words, or Hermes's excuse for there being none."} | ending
 
-    follower = following._Follower(SimpleNamespace(events=events), task := Task(pk=0), AsyncMock(), None)
+    follower = stream._Follower(SimpleNamespace(events=events), task := Task(pk=0), AsyncMock(), None)
     assert asyncio.run(follower.stream()).state == "completed"
-    notifications.forget_progress(task)
+    forget_progress(task)
     assert follower.is_vouched_for is is_whole

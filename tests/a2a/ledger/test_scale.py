@@ -3,16 +3,15 @@
 import pytest
 from django.db.models import Q
 
-from a2a import wire
-from a2a.dispatching import scheduling
-from a2a.dispatching.dispatcher import EVERY_TASK
-from a2a.kanban import submit
-from a2a.ledger import conversations, intake, queries
-from a2a.ledger.holders import OWNER
-from a2a.ledger.intake import Submission
+from a2a.dispatch.dispatcher import EVERY_TASK
+from a2a.kanban import handover
+from a2a.ledger import conversations, queries, queue, submit
+from a2a.ledger.conversations import OWNER
 from a2a.ledger.states import State
+from a2a.ledger.submit import Submission
 from a2a.models import ChainLink, Conversation, Kind, Task
-from a2a.serving import chains
+from a2a.protocol import wire
+from a2a.protocol.server import chains
 from a2a.workers import records
 from tests.support.steps import steps_of
 
@@ -24,10 +23,10 @@ WORK = {
     "by key and state": lambda: queries.newest(queries.own(OWNER, "k7", State.COMPLETED), 5, 10),
     "by id": lambda: queries.find(OWNER, "bt-7"),
     "a conversation": lambda: conversations.find(OWNER, "k7", ""),
-    "a new task": lambda: intake.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
-    "the next to go": lambda: scheduling.ready((), EVERY_TASK),
-    "a new worker": lambda: records.spawn(OWNER, "/", "Work."),
-    "a quick task": lambda: submit._submit(submit._Request(OWNER, "Hurry.", Kind.QUICK), Q()),
+    "a new task": lambda: submit.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
+    "the next to go": lambda: queue.ready((), EVERY_TASK),
+    "a new worker": lambda: records._record_spawn(OWNER, "/", "Work."),
+    "a quick task": lambda: handover._submit(handover._Handover(OWNER, "Hurry.", Kind.QUICK), Q()),
     "workers": lambda: records.latest_runs(OWNER),
     "an A2A context": lambda: chains.page(OWNER, wire.ListRequest(context_id="c7")),
     "an A2A context by state": lambda: chains.page(

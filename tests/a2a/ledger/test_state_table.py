@@ -7,13 +7,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a.dispatching import scheduling
-from a2a.dispatching.dispatcher import EVERY_TASK
-from a2a.ledger import intake, line, queries, transitions
-from a2a.ledger.holders import OWNER
-from a2a.ledger.intake import Submission
-from a2a.ledger.outcomes import NotTaken, Outcome
-from a2a.ledger.states import FINAL, IN_FLIGHT, TRANSITIONS, State
+from a2a.dispatch.dispatcher import EVERY_TASK
+from a2a.ledger import queries, queue, submit, transitions
+from a2a.ledger.conversations import OWNER
+from a2a.ledger.states import FINAL, IN_FLIGHT, TRANSITIONS, NotTaken, Outcome, State
+from a2a.ledger.submit import Submission
 from a2a.models import DelegationSettings, Task
 
 CAP = 2
@@ -29,7 +27,7 @@ class Walk:
         live = Task.objects.exclude(state__in=FINAL).values_list("pk", flat=True)
         if len(live) < 4:
             key = self.random.choice("abc")
-            self.tasks.append(intake.submit(Submission(OWNER, "a prompt", conversation_key=key))[0])
+            self.tasks.append(submit.submit(Submission(OWNER, "a prompt", conversation_key=key))[0])
         task = self.random.choice([*self.tasks[-3:], *(task for task in self.tasks if task.pk in live)])
         before = self.rows()
         operations = [self.dispatch, self.dispatch, self.accept, self.refuse, self.lose, self.age]
@@ -41,8 +39,8 @@ class Walk:
 
     def dispatch(self, stale):
         carried = set(queries.running().values_list("pk", flat=True))
-        assert {task.pk for task in scheduling.ready((), EVERY_TASK, paused=True)[0]} == carried
-        for task in scheduling.ready(carried, EVERY_TASK)[0]:
+        assert {task.pk for task in queue.ready((), EVERY_TASK, paused=True)[0]} == carried
+        for task in queue.ready(carried, EVERY_TASK)[0]:
             ahead = task.conversation.tasks.filter(pk__lt=task.pk).exclude(state__in=FINAL)
             assert all(each.state == State.OUTCOME_UNKNOWN and not each.held_until for each in ahead)
             assert Task.objects.filter(state__in=IN_FLIGHT).count() < CAP
@@ -86,7 +84,7 @@ class Walk:
 @pytest.mark.django_db
 @pytest.mark.slow
 def test_walks_make_every_move_in_the_table_and_no_other(monkeypatch):
-    monkeypatch.setattr(line, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
+    monkeypatch.setattr(queue, "delegation_settings", lambda: DelegationSettings(max_concurrent_tasks=CAP))
     table = {(source, target) for source, targets in TRANSITIONS.items() for target in targets}
     walk = Walk(seed=4)
     for _ in range(900):

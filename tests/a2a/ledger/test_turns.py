@@ -3,11 +3,10 @@
 import pytest
 from django.db.models import Q
 
-from a2a.dispatching import scheduling
-from a2a.ledger import intake, transitions
-from a2a.ledger.holders import Holder
-from a2a.ledger.outcomes import Outcome
-from a2a.ledger.states import State
+from a2a.ledger import submit, transitions
+from a2a.ledger.conversations import Holder
+from a2a.ledger.queue import ready
+from a2a.ledger.states import Outcome, State
 from hermesbridge import config
 from hermesbridge.auth import clients
 
@@ -15,12 +14,12 @@ from hermesbridge.auth import clients
 def queue(name, count):
     holder = Holder.of(clients.as_caller(clients.add(name, [])))
     for _ in range(count):
-        intake.submit(intake.Submission(holder, name))
+        submit.submit(submit.Submission(holder, name))
 
 
 def send(running):
     """Send what may go, and say whose it is."""
-    tasks, _ = scheduling.ready({task.pk for task in running}, Q())
+    tasks, _ = ready({task.pk for task in running}, Q())
     names = "".join(task.prompt for task in tasks)
     for task in tasks:
         assert transitions.record_intent(task, "runs", 0)

@@ -6,7 +6,7 @@ from django.core.cache import cache
 from django.utils import timezone
 
 from hermesbridge import config
-from hermesbridge.auth.oauth import loading
+from hermesbridge.auth.oauth import loader
 from hermesbridge.web.guard import Guard
 from tests.support.oauth import TUNNEL, App
 
@@ -14,7 +14,7 @@ from tests.support.oauth import TUNNEL, App
 @pytest.fixture
 def documents(monkeypatch):
     """Stands in for the hosts of metadata documents, so that nothing is fetched. `asked` lists what would have been."""
-    loading.load()
+    loader.load()
     from oauth2_provider import cimd
 
     class Documents(dict):

@@ -12,7 +12,7 @@ import pytest
 from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import disks
+from hermesbridge.lib import files
 from tests.support.admin import form_of, save
 from tests.support.files import put
 from tools.commands import permits, rules
@@ -181,7 +181,7 @@ def test_a_large_scratch_is_measured_again_only_once_the_disk_has_filled(owner, 
     disk, walks, size = SimpleNamespace(free=10**10), [], trees.size
     monkeypatch.setattr(scratch, "_QUICK_SECONDS", -1)
     monkeypatch.setattr(scratch, "_REST", 0)
-    monkeypatch.setattr(disks, "room", lambda path: disk.free)
+    monkeypatch.setattr(files, "room", lambda path: disk.free)
     monkeypatch.setattr(trees, "size", lambda path: walks.append(path) or size(path))
     config.change({"sandbox_megabytes": 1})
     private = scratch.Scratch()

@@ -9,7 +9,7 @@ from django.db import transaction
 from hermesbridge import reach
 from hermesbridge.auth import clients
 from hermesbridge.lib import program
-from hermesbridge.management import wide_folders
+from hermesbridge.management import base
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
 from tools.access.paths import PathAccess
@@ -49,7 +49,7 @@ class Command(BridgeCommand):
 
     def _add(self, path: str, options: dict[str, Any]) -> None:
         if not options["yes"]:
-            wide_folders.ask_first(Path(roots.absolute(path)), self.say)
+            base.ask_first(Path(roots.absolute(path)), self.say)
         before = reach.measure()
         root = roots.approve(path, read_only=options["read_only"], no_commands=options["no_commands"])
         self.say("\n".join([f"Approved {root} ({_terms(root)}).", *reach.report(before)]))

@@ -16,7 +16,7 @@ from oauthlib.oauth2.rfc6749 import errors
 from hermesbridge.auth.oauth import discovery, pairing
 from hermesbridge.auth.oauth.toolkit import registration
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import bodies
+from hermesbridge.lib import network
 from hermesbridge.models.oauth import OAuthRequest
 
 MAX_BODY_BYTES = 16_384
@@ -27,7 +27,7 @@ _toolkit = get_oauthlib_core()
 
 @require_POST
 def register(request: HttpRequest) -> HttpResponse:
-    metadata = bodies.parse_object(request.body) if _is_short(request) else {}
+    metadata = network.parse_object(request.body) if _is_short(request) else {}
     if not metadata:
         return _refusal("invalid_client_metadata", f"Send one JSON object of at most {MAX_BODY_BYTES} bytes.")
     try:

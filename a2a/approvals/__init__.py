@@ -1,1 +1,0 @@
-"""The dangerous commands that Hermes asks about while it works."""

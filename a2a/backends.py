@@ -1,0 +1,72 @@
+"""The ways of reaching Hermes, and which one a task takes.
+
+Whether Hermes can be reached, for `doctor` and the dashboard.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from asgiref.sync import async_to_sync
+
+from a2a.backend_base import Backend
+from a2a.gateway.backend import RunsBackend
+from a2a.models import Task, delegation_settings
+from a2a.protocol.client.backend import A2APluginBackend
+from hermesbridge import hermes
+from hermesbridge.errors import BridgeError
+from hermesbridge.models import Client
+from hermesbridge.registry import Registry
+
+registry: Registry[Backend] = Registry("task_kinds")
+registry.add(RunsBackend())
+registry.add(A2APluginBackend())
+
+
+def named(name: str) -> Backend:
+    return next(backend for backend in registry if backend.name == name)
+
+
+def preferred() -> Backend:
+    """Choose the backend for a conversation that is not bound to one yet."""
+    chosen = delegation_settings().hermes_backend
+    return named("runs" if chosen == "auto" else chosen)
+
+
+def of(task: Task) -> Backend:
+    name = task.backend or task.conversation.backend
+    return named(name) if name else preferred()
+
+
+T = TypeVar("T")
+
+
+def never_set_up() -> BridgeError | None:
+    """Say why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
+    try:
+        hermes.gateway()
+    except BridgeError as error:
+        chosen = delegation_settings().hermes_backend != "auto"
+        return None if chosen or Client.objects.filter(delegate=True, revoked=False).exists() else error
+    return None
+
+
+def describe(backend: Backend, seconds: float) -> dict[str, Any]:
+    return in_time(backend.describe, seconds)
+
+
+def in_time(call: Callable[[], Awaitable[T]], seconds: float) -> T:
+    """Run a coroutine from blocking code.
+
+    Raises a BridgeError that says what to do, also if no answer comes in time.
+    """
+
+    async def ask() -> T:
+        return await asyncio.wait_for(call(), seconds)
+
+    try:
+        return async_to_sync(ask)()
+    except TimeoutError:
+        raise BridgeError(
+            "a2a_timeout", f"Hermes did not answer in {seconds:g} s.", "Run `hermes gateway restart`.", status=503
+        ) from None

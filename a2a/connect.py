@@ -1,0 +1,96 @@
+"""What `connect hermes` sets up for delegation.
+
+The named Hermes profiles that the bridge will call. An app adds its own from its `connect` module.
+
+`connect hermes` gives an API key to each profile that the bridge will call.
+
+`connect hermes --a2a`.
+
+`connect hermes --kanban`.
+
+The older MCP servers that offer the same `hermes_*` tools.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from a2a.kanban import lead
+from a2a.models import DelegationGrant, delegation_settings
+from hermesbridge import hermes
+from hermesbridge.connect import addons, api_keys
+from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
+from hermesbridge.hermes import installation
+from hermesbridge.lib import program
+from hermesbridge.lib.nested import listed
+from hermesbridge.registry import Registry
+
+sources: Registry[Callable[[], Iterable[str]]] = Registry("connect")
+
+
+def called() -> list[str]:
+    grants = DelegationGrant.objects.filter(client__revoked=False, client__delegate=True)
+    names = {delegation_settings().lead_profile, *(name for grant in grants for name in lines(grant.profiles))}
+    names.update(name for source in sources for name in source())
+    return sorted(names - {"default", ""})
+
+
+def give_profiles_keys(plan: Plan) -> None:
+    for profile in called():
+        api_keys.give_profile_key(plan, profile)
+
+
+steps.add(ConnectStep("hermes", give_profiles_keys))
+
+
+A2A_PLUGIN = "a2a-platform"
+
+
+def enable_a2a_plugin(plan: Plan) -> None:
+    if not plan.flags["a2a"]:
+        return
+    plugins = installation.plugins_in(hermes.home() / "plugins")
+    with suppress(BridgeError):
+        plugins += installation.bundled_plugins()
+    if A2A_PLUGIN not in {plugin.name for plugin in plugins}:
+        plan.note("This Hermes has no A2A plugin (0.20 brought it), so --a2a did nothing. The bridge uses its API.")
+        return
+    file = hermes.home() / "config.yaml"
+    for name in (A2A_PLUGIN, "platforms/a2a", "a2a"):
+        plan.remove(file, ("plugins", "disabled"), name)
+    plan.add(file, ("plugins", "enabled"), A2A_PLUGIN)
+    plan.set(file, ("gateway", "platforms", "a2a", "enabled"), True)
+    if plan.get(file, ("platforms", "a2a", "enabled")) is False:
+        plan.set(file, ("platforms", "a2a", "enabled"), True)
+    plan.note(f"`{program.NAME} config set hermes_backend a2a` sends tasks through the A2A plugin instead of the API.")
+
+
+steps.add(ConnectStep("hermes", enable_a2a_plugin, {"--a2a": "also enable its A2A plugin, if it has one"}))
+
+
+# A list that is written out replaces Hermes's default for it, so the default goes in first.
+_LISTS = {("toolsets",): "hermes-cli", ("platform_toolsets", "api_server"): "hermes-api-server"}
+
+
+def give_kanban_tools(plan: Plan) -> None:
+    if not plan.flags["kanban"]:
+        return
+    profile = delegation_settings().lead_profile
+    file = lead.require_home(profile) / "config.yaml"
+    for keys, default in _LISTS.items():
+        if plan.get(file, keys) is None:
+            plan.add(file, keys, default)
+        plan.add(file, keys, lead.TOOLSET)
+    if lead.TOOLSET in listed(hermes.config(file.parent), "agent", "disabled_toolsets"):
+        plan.remove(file, ("agent", "disabled_toolsets"), lead.TOOLSET)
+    if profile != "default":
+        gateway_file = hermes.home() / "config.yaml"
+        plan.set(gateway_file, hermes.multiplex_keys(), True)
+    plan.note(f"Profile {profile} plans epics, with Hermes's kanban tools.")
+
+
+steps.add(ConnectStep("hermes", give_kanban_tools, flags={"--kanban": "give the lead profile its kanban tools"}))
+
+
+addons.known.add(addons.OldAddOn(servers=("codex-hermes-a2a-bridge", "codex-a2a-gateway")))

@@ -1,1 +1,0 @@
-"""What `connect hermes` sets up for delegation."""

@@ -1,0 +1,111 @@
+"""The change that stands for all that a task did.
+
+A confined task's patches and commands record their own. An unconfined task gets a checkpoint on its project.
+"""
+
+from contextlib import suppress
+
+from django.db import DatabaseError
+from django.db.models import Q
+
+from a2a import grants
+from a2a.ledger import events
+from a2a.ledger.states import FINAL, State
+from a2a.models import Kind, Task
+from a2a.task_tools import turns
+from hermesbridge.background import pools
+from hermesbridge.lib.notifier import listening
+from hermesbridge.storage import failures
+from tools.changes import checkpoints, journal
+from tools.fs.paths import is_inside
+from tools.models.changes import Cause, Checkpoint
+
+_OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
+
+
+async def begin(task: Task) -> None:
+    """Take the checkpoint of a task that is about to be sent."""
+    if grants.is_confined(task) or not task.project_path or task.kind == Kind.EPIC:  # An epic's cards outlast it.
+        return
+    await drop(task)
+    client = await pools.database(lambda: task.conversation.client)
+    point = await checkpoints.begin(
+        task.conversation.client_id,
+        client.name if client else task.holder,
+        _cause(task),
+        task.public_id,
+        _label(task),
+        task.project_path,
+        task_id=task.public_id,
+    )
+    await failures.persist(_save, task, checkpoint=point.id)
+
+
+async def finish(task: Task) -> None:
+    """End all that the task has going, and note on it what it changed."""
+    if task.state == State.QUEUED:
+        return await drop(task)
+    turn = await turns.end(task)
+    if task.checkpoint or (turn.has_called and not turn.is_summed_up):
+        done = await checkpoints.finish(task.checkpoint) if task.checkpoint else checkpoints.ChangeReport()
+        whole = await journal.pool(checkpoints.sum_up_task, task.public_id, _cause(task), _label(task))
+        if whole.change_id != done.change_id:
+            done = whole
+        change = {"change_id": int(done.change_id) if done.change_id else None, "files": done.files}
+        note = f"{done.note} {_outside_its_project(task, done)}".strip()
+        await failures.persist(_save, task, checkpoint="", files_note=note, **change)
+    turn.is_summed_up = True
+    return None
+
+
+async def drop(task: Task) -> None:
+    """Close the checkpoint of an attempt that Hermes did not take. What changed meanwhile is not the task's."""
+    if task.checkpoint:
+        await checkpoints.discard(task.checkpoint)
+        await failures.persist(_save, task, checkpoint="")
+
+
+async def close_leftovers() -> None:
+    """Finish the tasks that ended with no follower, as when one of unknown outcome is cancelled, and forget turns."""
+    with listening(events.sent_task_changed) as listener:
+        while True:
+            for task in await pools.database(_left_open, list(turns.under_way)):
+                was_sent = task.hermes_id or task.transcript_mark is not None
+                await (finish(task) if was_sent else drop(task))
+                turns.under_way.pop(task.public_id, None)
+            await listener.wait()
+
+
+def drop_unnamed() -> None:
+    """Remove each checkpoint that the last server opened, and had no time to note on its task, which it never sent.
+
+    Left open, it would pass for work that overlaps every later change there. Retention frees what it held.
+    """
+    named = Task.objects.exclude(checkpoint="").order_by().values("checkpoint")
+    with suppress(DatabaseError):  # A full disk is no reason not to start, and the next start tries again.
+        Checkpoint.objects.filter(cause__in=(Cause.TASK, Cause.WORKER)).exclude(token__in=named).delete()
+
+
+def _left_open(with_turns: list[str]) -> list[Task]:
+    still_open = Task.objects.exclude(checkpoint="").order_by().values_list("public_id", flat=True)
+    over = Task.objects.filter(_OVER, public_id__in=[*with_turns, *still_open])
+    return list(over.select_related("conversation").order_by().defer("result"))
+
+
+def _outside_its_project(task: Task, done: checkpoints.ChangeReport) -> str:
+    if task.project_path and not all(is_inside(file["path"], task.project_path) for file in done.files):
+        return "Some of these lie outside its project. They include anything saved there while one of its commands ran."
+    return ""
+
+
+def _cause(task: Task) -> Cause:
+    return Cause.WORKER if task.kind == Kind.WORKER else Cause.TASK
+
+
+def _label(task: Task) -> str:
+    return task.title or (task.conversation.key if task.kind == Kind.WORKER else task.public_id)
+
+
+def _save(task: Task, **values: object) -> None:
+    Task.objects.filter(pk=task.pk).update(**values)
+    vars(task).update(values)

@@ -1,0 +1,135 @@
+"""Opening one of Hermes's own databases without being able to change it.
+
+What Hermes's session store says of a turn, read with its gateway up or down.
+
+All of it is a supplement, so a store that is missing or unfamiliar says nothing.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from a2a.hermes_output import CORRECTION_MARK, as_submitted
+from hermesbridge import hermes
+from hermesbridge.lib.nested import dig
+from hermesbridge.lib.text import clip, digest
+
+BUSY_SECONDS = 5
+
+
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS)) as database:
+        database.text_factory = lambda raw: raw.decode(errors="replace")
+        database.row_factory = sqlite3.Row
+        yield database
+
+
+_MAX_SESSIONS = 50
+_MAX_ROWS = 20
+_MAX_TURN_ROWS = 200
+_LINE_CHARACTERS = 2000
+
+# Compressing a long session goes on in a child of it, and so does a subagent.
+_CARDS_CREATED = """
+WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
+SELECT substr(content, 1, 2000) FROM messages
+WHERE session_id IN family AND role = 'tool' AND tool_name = 'kanban_create' ORDER BY id DESC LIMIT ?
+"""
+_FIRST_PROMPTS = """
+SELECT id, (SELECT content FROM messages WHERE session_id = s.id AND role = 'user' ORDER BY id LIMIT 1)
+FROM sessions s WHERE started_at >= ? AND parent_session_id IS NULL ORDER BY started_at LIMIT ?
+"""
+_LATEST_STEPS = """
+SELECT role, substr(content, 1, 500), tool_name FROM messages
+WHERE session_id = ? AND role IN ('assistant', 'tool') AND content != '' ORDER BY id DESC LIMIT ?
+"""
+_PROMPTS_AFTER = """
+WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
+SELECT id, session_id, content FROM messages WHERE session_id IN family AND role = 'user' AND id > ? ORDER BY id LIMIT ?
+"""
+_PROMPTS_SINCE = """
+SELECT id, session_id, content FROM messages
+WHERE id > (SELECT max(id) - 20000 FROM messages) AND role = 'user' AND timestamp >= ? ORDER BY id LIMIT ?
+"""
+_ROWS_AFTER = """
+SELECT role, substr(content, 1, ?), tool_name, substr(tool_calls, 1, 100000) FROM messages
+WHERE session_id = ? AND id > ? ORDER BY id LIMIT ?
+"""
+
+
+@dataclass(frozen=True)
+class TranscriptLine:
+    role: str
+    """It is `assistant`, `call`, `tool` for a call's result, or `user` for a correction."""
+    tool: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """One turn: its prompt, and the first of what followed."""
+
+    prompt: str
+    steps: list[TranscriptLine]
+
+
+def turn_after(profile_home: Path, session_id: str, mark: int, prompt_hash: str) -> Transcript | None:
+    """Read the first turn with this prompt that a session has after the row `mark`."""
+    return _turn(profile_home, prompt_hash, _PROMPTS_AFTER, [session_id, mark, _MAX_SESSIONS])
+
+
+def turn_since(prompt_hash: str, since: datetime) -> Transcript | None:
+    """Read the first turn with this prompt that began since then, in a session whose id is not known."""
+    asked = [since.timestamp(), _MAX_SESSIONS]
+    return next(
+        filter(None, (_turn(home, prompt_hash, _PROMPTS_SINCE, asked) for home in hermes.profiles().values())), None
+    )
+
+
+def _turn(profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object]) -> Transcript | None:
+    with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
+        for row_id, session, content in database.execute(query, parameters).fetchall():
+            if digest(prompt := as_submitted(str(content))) == prompt_hash:
+                rows = database.execute(_ROWS_AFTER, [_LINE_CHARACTERS, session, row_id, _MAX_TURN_ROWS])
+                return Transcript(prompt, list(islice(_lines(rows), _MAX_TURN_ROWS)))
+    return None
+
+
+def _lines(rows: Iterable[sqlite3.Row]) -> Iterator[TranscriptLine]:
+    for role, text, tool, calls in rows:
+        if role == "user" and not str(text).startswith(CORRECTION_MARK):
+            return
+        if text:
+            yield TranscriptLine(role, tool or "", str(text))
+        with suppress(ValueError, TypeError, RecursionError):
+            for call in json.loads(calls):
+                name, arguments = (str(dig(call, "function", key) or "") for key in ("name", "arguments"))
+                yield TranscriptLine("call", clip(name, 100), clip(arguments, _LINE_CHARACTERS))
+
+
+def cards_created(profile_home: Path, session_id: str, limit: int) -> set[str]:
+    """Find the ids that `kanban_create` returned in a session."""
+    ids = set()
+    with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
+        for (content,) in database.execute(_CARDS_CREATED, [session_id, limit]):
+            with suppress(ValueError, TypeError, KeyError, RecursionError):
+                ids.add(str(json.JSONDecoder().raw_decode(content)[0]["task_id"]))
+    return ids
+
+
+def latest_steps(prompt_hash: str, since: datetime) -> str:
+    """Tell what the session that began with this prompt has done lately, or nothing unless exactly one did."""
+    found = []
+    for profile_home in hermes.profiles().values():
+        with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
+            for session, prompt in database.execute(_FIRST_PROMPTS, [since.timestamp(), _MAX_SESSIONS]).fetchall():
+                if digest(str(prompt)) == prompt_hash:
+                    found.append(database.execute(_LATEST_STEPS, [session, _MAX_ROWS]).fetchall())
+    steps = reversed(found[0]) if len(found) == 1 else ()
+    return "\n".join(f"[{tool}] {text}" if role == "tool" else str(text) for role, text, tool in steps)

@@ -1,1 +1,0 @@
-"""`import_config`: reading the files of the tools that the bridge replaces."""

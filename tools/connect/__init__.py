@@ -1,1 +1,0 @@
-"""The workbench's part of `connect` and `setup`."""

@@ -1,1 +1,0 @@
-"""What `import_config` reads for the workbench."""

@@ -1,0 +1,68 @@
+"""The workbench's part of the dashboard. Each module here is found by itself.
+
+The checklist's step for roots.
+
+The dashboard offers to make a rule of a refused command, and lists flagged files.
+
+The commands that are running.
+
+The latest changes.
+"""
+
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from hermesbridge.connect.setup import AccessLevel
+from hermesbridge.dashboard import registry
+from hermesbridge.dashboard.registry import ROWS, ChecklistItem, PanelContext, RemedyLink, Width, panel
+from hermesbridge.lib.secret_shapes import REDACTED
+from hermesbridge.models import AuditRecord
+from tools.changes import snapshots
+from tools.commands import sessions
+from tools.models import Change, Root
+from tools.models.commands import FlaggedFile
+
+
+@registry.checklist.add
+def approve_a_folder() -> ChecklistItem:
+    return ChecklistItem(
+        10,
+        "Approve a folder",
+        done=Root.objects.exists(),
+        advice="Clients reach only the folders that you approve, which are called roots. Choose what they may do:",
+        command="setup",
+        url=reverse("admin:tools_root_add"),
+        link="Or approve one here, and leave the switches as they are",
+        choices=[
+            (level.capitalize(), level.meaning, reverse("admin:tools_root_set_up", query={"access": level}))
+            for level in AccessLevel
+        ],
+    )
+
+
+@panel(12, "tools/panels/flagged.html", Width.FULL)
+def flagged_files() -> PanelContext:
+    files = list(FlaggedFile.objects.filter(dismissed__in=[False]).defer("held")[:ROWS])
+    return {"files": files} if files else None
+
+
+@registry.offers.add
+def offer_a_rule(record: AuditRecord) -> RemedyLink | None:
+    """Offer a rule for a command that was refused.
+
+    The offer only fills in the form. A command that the record had to cut is not the one that was refused.
+    """
+    if record.outcome != "command_not_allowed" or record.subject.endswith("…") or REDACTED in record.subject:
+        return None
+    return RemedyLink("Make it a rule", f"{reverse('admin:tools_rule_add')}?{urlencode({'command': record.subject})}")
+
+
+@panel(31, "tools/panels/commands.html")
+def commands() -> PanelContext:
+    return {"processes": sessions.running()[::-1]}
+
+
+@panel(40, "tools/panels/changes.html")
+def changes() -> PanelContext:
+    return {"changes": Change.objects.defer("diff", "files", "steps", "note")[:ROWS], "gaps": snapshots.gaps()}

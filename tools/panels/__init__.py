@@ -1,1 +1,0 @@
-"""The workbench's part of the dashboard. Each module here is found by itself."""
