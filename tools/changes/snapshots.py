@@ -1,6 +1,7 @@
 """The background work of the timeline: the first snapshot of each root, and what had to wait."""
 
 import asyncio
+import logging
 import sqlite3
 from contextlib import suppress
 
@@ -16,6 +17,8 @@ from tools.models import workbench_settings
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanStatus
 
+logger = logging.getLogger(__name__)
+
 CHECK_SECONDS = 5
 SLICE_SECONDS = 0.3
 TOO_LARGE = "It is too large for checkpoints, so what commands change there cannot be undone."
@@ -28,24 +31,23 @@ async def take_first_snapshots() -> None:
         while True:
             wanted = _wanted()
             taken &= set(wanted)
-            if not (top := next((top for top in wanted if top not in taken), None)):
+            waiting = [top for top in wanted if top not in taken]
+            if not waiting:
                 await listener.wait()
-            elif await journal.pool(_advance, top):
-                taken.add(top)
+            elif await journal.pool(_advance, waiting[0]):
+                taken.add(waiting[0])
             else:
                 await asyncio.sleep(checkpoints.PAUSE_SECONDS)
 
 
 async def catch_up() -> None:
-    """Finish what waited for a folder to come back or for room on the disk, and end the scanner once it is idle."""
+    """Finish what waited for a folder to come back or for room on the disk."""
     while True:
         await asyncio.sleep(CHECK_SECONDS)
         if journal.waiting_files():
             await journal.pool(journal.recover)
         if checkpoints.has_overdue():
             await checkpoints.close_overdue()
-        if scanner.is_idle():
-            await journal.pool(_end_scanner)
 
 
 def gaps() -> dict[str, str]:
@@ -55,7 +57,8 @@ def gaps() -> dict[str, str]:
         if store.file_in(data_folder.path()).exists():
             with store.opened(data_folder.path()) as opened:
                 rows = {top: rest for top, *rest in opened.sql("SELECT top, status, done, total FROM trees")}
-    return {top: gap for top in _wanted() if top in rows and (gap := _in_words(*rows[top]))}
+    said = {top: _in_words(*rows[top]) for top in _wanted() if top in rows}
+    return {top: gap for top, gap in said.items() if gap}
 
 
 def _in_words(status: str, done: int, total: int) -> str:
@@ -71,13 +74,10 @@ def _wanted() -> list[str]:
 
 def _advance(top: str) -> bool:
     """Scan for one slice, and tell whether that was the last. After a failure, the next command tries again."""
-    with suppress(BridgeError, DatabaseError, OSError):
+    try:
         if not checkpoints.obstacle(top):
             with journal.locked():
                 return scanner.scan(top, begins=True, seconds=SLICE_SECONDS).status != ScanStatus.SCANNING
+    except (BridgeError, DatabaseError, OSError) as error:
+        logger.warning("The first snapshot of %s waits for a command: %s", top, error)
     return True
-
-
-def _end_scanner() -> None:
-    with journal.locked():
-        scanner.stop()

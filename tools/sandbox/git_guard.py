@@ -30,7 +30,8 @@ from tools.git.repository import named_in
 from tools.sandbox import scratch
 from tools.sandbox.mounts import Identity, identity
 from tools.sandbox.policy import Policy
-from tools.scanner.scanner import Survey, survey
+from tools.scanner.protocol import Survey
+from tools.scanner.scanner import survey
 
 MAX_REOPENINGS = 100
 

@@ -42,7 +42,7 @@ from tools.sandbox.git_guard import made_by_commands
 from tools.sandbox.git_view import Checkout, StandInTree
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.mounts import FileSystem, Identity, Mount, identity
-from tools.scanner.scanner import Survey
+from tools.scanner.protocol import Survey
 
 MAX_KNOWN_CHARACTERS = 2_000_000
 

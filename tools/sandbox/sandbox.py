@@ -20,6 +20,7 @@ from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
 from tools.sandbox.policy import Policy, inside_any
 from tools.scanner import scanner
+from tools.scanner.protocol import Survey
 
 FIRST_READ_SECONDS, LAST_READ_SECONDS = 5, 1
 """Files that are new to the bridge are read for secrets for at most this long before a command, and after it."""
@@ -69,7 +70,7 @@ class Sandbox:
         """Give orders that run the same command in its sandbox. `saved_history` has the `.git` that undo covers."""
         terms, bubblewrap = self.permit.terms, levels.bubblewrap()
         self.scratch.prepare()
-        found, hides = scanner.Survey(), bool(bubblewrap) and not terms.read_protected
+        found, hides = Survey(), bool(bubblewrap) and not terms.read_protected
         if hides or not terms.git_config:
             tops = {*self.policy.write, *(self.permit.reach.readable if hides else ())}
             found = scanner.survey(
@@ -94,7 +95,7 @@ class Sandbox:
         return replace(orders, environment=home.variables(orders.environment, []), grants=grants, links=home.links())
 
     def _in_bubblewrap(
-        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: scanner.Survey, saved_history: frozenset[str]
+        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: Survey, saved_history: frozenset[str]
     ) -> SpawnSpec:
         terms, roots = self.permit.terms, list(self.permit.reach.readable)
         home = PrivateHome(self.permit, self.policy, mounts.HOME, self._copies, mounts.SETTINGS)
@@ -130,14 +131,14 @@ class Sandbox:
         )
         return enclose(replace(orders, loopback=self.loopback.namespace if self.loopback else None), bubblewrap, system)
 
-    def _in_roots(self, found: scanner.Survey) -> scanner.Survey:
+    def _in_roots(self, found: Survey) -> Survey:
         """Keep what may have to be hidden: the finds in the roots, and the settings of every repository in sight."""
         roots, git_folders = self.permit.reach.readable, {*found.git_folders, *self.outer_git_folders()}
         holders = [path for path in found.holders if inside_any(path, roots)]
         holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
         return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
 
-    def _look_again(self, read_seconds: float) -> scanner.Survey:
+    def _look_again(self, read_seconds: float) -> Survey:
         tops = {*self.policy.write, *self.permit.reach.readable}
         return self._in_roots(scanner.survey(tops, self.policy.deny_read, whole=False, read_seconds=read_seconds))
 

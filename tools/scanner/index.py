@@ -1,6 +1,7 @@
 """An index is what the scanner knows of one folder tree. It is held in memory, and each change goes to the store."""
 
 import json
+import logging
 import os
 import time
 from collections import deque
@@ -11,7 +12,9 @@ from tools.changes.states import PathState
 from tools.changes.store import Store
 from tools.fs.disk import FOLDER
 from tools.git import repository
-from tools.scanner.watcher import Watch
+from tools.scanner.watcher import Subscription, Watcher
+
+logger = logging.getLogger(__name__)
 
 Stamp = tuple[int, int, int, int, int]
 
@@ -39,8 +42,51 @@ def _differing(stamps: Iterable[tuple[str, Stamp | None]]) -> list[str]:
     return found
 
 
+class TreeWatch:
+    """Tells which paths of a tree were written, so that a command need not wait for a whole scan before it starts.
+
+    After any failure it is closed, and knows nothing from then on.
+    """
+
+    def __init__(self, watcher: Watcher, top: str) -> None:
+        self._top = top
+        self._subscription = Subscription(watcher, "scans") if watcher.room else None
+
+    def add(self, folder: str) -> None:
+        """Watch a folder. This must come before it is listed."""
+        if not self._subscription:
+            return
+        try:
+            self._subscription.add(folder, with_writes=True)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):  # The scan cannot list it either.
+            return
+        except OSError as error:
+            logger.warning("%s is not watched, so each command waits for a scan: %s.", self._top, error.strerror)
+            self.close()
+
+    def remove(self, path: str) -> None:
+        if self._subscription:
+            self._subscription.remove(path)
+
+    def written(self) -> set[str] | None:
+        """Give the paths that were written since this was last asked, with their folders, or None if it is unsure."""
+        if not self._subscription:
+            return None
+        events = self._subscription.take()
+        if events is None or any(event.is_about_a_folder for event in events):
+            return None
+        if self._subscription.watcher.mounts.has_foreign_in(self._top):
+            return None
+        return {path for event in events for path in (event.folder, os.path.join(event.folder, event.name))}
+
+    def close(self) -> None:
+        if self._subscription:
+            self._subscription.close()
+        self._subscription = None
+
+
 class TreeIndex:
-    def __init__(self, store: Store, top: str) -> None:
+    def __init__(self, store: Store, top: str, watcher: Watcher) -> None:
         self.top = top
         store.sql("INSERT OR IGNORE INTO trees (top, rules, status, at) VALUES (?, '{}', '', 0)", [top])
         found = store.sql("SELECT id, policy, version, rules FROM trees WHERE top = ?", [top]).fetchone()
@@ -59,20 +105,21 @@ class TreeIndex:
         """The size of each file that is waiting to be read."""
         self.is_changed = False
         self.last_change = -1
-        """This was the newest change at the last whole scan."""
+        """The newest change at the last whole scan."""
         for path, fields in store.sql("SELECT path, fields FROM entries WHERE tree = ?", [self.id]):
             stamp, state = json.loads(fields)
             self._add(os.fsdecode(path), stamp and tuple(stamp), PathState(*state))
         self.to_judge = {path for path, state in self.states.items() if state.digest == FOLDER} | set(self.skipped)
         """What must be held against the ignore rules again, once no checkpoint is open."""
-        self.watch = Watch(top)
+        self.watch = TreeWatch(watcher, top)
         for folder in filter(self.is_folder, self.states):
             self.watch.add(folder)
 
     def stale(self, *, trusts_the_watch: bool) -> list[str]:
         """List the known paths whose stamps have changed."""
         written = self.watch.written()
-        if written is None or not trusts_the_watch or _differing([(self.top, self.stamps.get(self.top))]):
+        top_has_changed = _differing([(self.top, self.stamps.get(self.top))])
+        if written is None or top_has_changed or not trusts_the_watch:
             return _differing(self.stamps.items())
         doubtful = {*written, *self.skipped, *self.unstamped}
         return _differing((path, self.stamps[path]) for path in doubtful if path in self.stamps)
@@ -99,6 +146,7 @@ class TreeIndex:
 
     def drop(self, store: Store, path: str) -> None:
         self._subtract(path)
+        self.watch.remove(path)
         self.children.get(os.path.dirname(path), set()).discard(path)
         for table in (self.states, self.stamps, self.children, self.rules):
             table.pop(path, None)
@@ -109,7 +157,9 @@ class TreeIndex:
         """Write the tree's own row. A scan that found nothing writes it once an hour, to show that it is in use."""
         before, at = store.sql("SELECT status, at FROM trees WHERE id = ?", [self.id]).fetchone()
         if self.is_changed or status != before or abs(time.time() - at) > 3600:
-            self.version, self.is_changed, done = os.urandom(8).hex(), False, len(self.states)
+            self.version = os.urandom(8).hex()
+            self.is_changed = False
+            done = len(self.states)
             row = [self.policy, self.version, json.dumps(self.rules), status, done, done + len(self.to_read)]
             columns = "policy = ?, version = ?, rules = ?, status = ?, done = ?, total = ?, at = ?"
             store.sql(f"UPDATE trees SET {columns} WHERE id = ?", [*row, time.time(), self.id])

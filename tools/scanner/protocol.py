@@ -1,16 +1,39 @@
-"""The server and the scanner send each other these messages, as one JSON value a line."""
+"""The messages that the server and the scanner send each other, as one JSON value a line."""
 
+import json
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+MAX_SURVEYED_FOLDERS = 300_000
+
+
+class Channel:
+    """One side of a conversation."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self.incoming = incoming
+        self.outgoing = outgoing
+
+    def send(self, message: object) -> None:
+        self.outgoing.write(json.dumps(message).encode("ascii") + b"\n")
+        self.outgoing.flush()
+
+    def receive(self) -> Any:
+        """Wait for a message. Raise EOFError if the other side has gone."""
+        line = self.incoming.readline()
+        if not line.endswith(b"\n"):
+            raise EOFError
+        return json.loads(line)
 
 
 class ScanLimits(NamedTuple):
     file_bytes: int = 50 * 1024**2
     entries: int = 300_000
-    """This counts the files, links and folders of one tree."""
+    """The files, links and folders of one tree."""
     tree_bytes: int = 2 * 1024**3
     history_bytes: int = 1024**3
-    """This counts the git objects of one tree, apart from its other files."""
+    """The git objects of one tree, which count apart from its other files."""
     store_bytes: int = 10 * 1024**3
 
 
@@ -34,17 +57,17 @@ class ScanRequest(NamedTuple):
     data_folder: str
     top: str
     policy: str
-    """This is a digest of all that decides what is protected in the tree, and which roots lie in it."""
+    """A digest of all that decides what is protected in the tree, and which roots lie in it."""
     fences: list[str]
-    """These are the roots inside the tree, which are scanned by themselves if at all."""
-    watchers: list[str]
-    """These are the tokens of the checkpoints that are open on the tree."""
+    """The roots inside the tree, which are scanned by themselves if at all."""
+    checkpoints: list[str]
+    """The tokens of the checkpoints that are open on the tree."""
     last_change: int
     begins: bool
-    """This is true before a command, which is when the ignore rules are read."""
+    """True before a command, which is when the ignore rules are read."""
     seconds: float
     wanted: list[str]
-    """These are paths whose states the answer is to give."""
+    """The paths whose states the result is to give."""
     limits: ScanLimits
 
 
@@ -52,7 +75,38 @@ class ScanResult(NamedTuple):
     status: str
     failure: str = ""
     repositories: list[str] = []
-    """These are the `.git` folders of which all the history is kept."""
+    """The `.git` folders of which all the history is kept."""
     ignored: list[str] = []
     states: dict[str, Any] = {}
-    """These are the states of the wanted paths, less those that are not covered."""
+    """The states of the wanted paths, less those that are not covered."""
+
+
+class SurveyRequest(NamedTuple):
+    data_folder: str
+    patterns: list[str]
+    tops: list[str]
+    stops: list[str]
+    """The folders that a walk does not enter."""
+    read_seconds: float
+
+
+@dataclass
+class Survey:
+    """What a sandbox must guard in some folders."""
+
+    suspects: list[str] = field(default_factory=list)
+    """The paths whose end fits a protected pattern."""
+    holders: list[str] = field(default_factory=list)
+    """The files that hold a key, a token or a password."""
+    git_folders: list[str] = field(default_factory=list)
+    pointers: list[str] = field(default_factory=list)
+    """The files and links that are named `.git`."""
+    sockets: list[str] = field(default_factory=list)
+    autorun: list[str] = field(default_factory=list)
+    """The files and folders with a name that other programs look for."""
+    unlisted: list[str] = field(default_factory=list)
+    """The folders that could not be listed, and so may hold anything."""
+    too_large: list[str] = field(default_factory=list)
+    """The tops that were not walked to their end."""
+    seconds: float = 0
+    """The processor's time that the walk took."""

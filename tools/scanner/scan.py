@@ -1,6 +1,6 @@
-"""A scan leaves out ignored folders. The rules are read when a command begins, so it cannot hide its own work.
+"""A scan brings the index of a tree up to date, and tells each open checkpoint what changed.
 
-One scan: bringing an index up to date, and telling each open checkpoint what changed.
+It leaves out ignored folders. Their rules are read when a command begins, so that it cannot hide its own work.
 """
 
 import errno
@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import shutil
+import sqlite3
 import stat
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tools.access import secret_content
-from tools.changes import states
+from tools.changes import states, store
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
@@ -25,45 +26,77 @@ from tools.fs.disk import FOLDER, LINK
 from tools.git import repository
 from tools.git.ignore import Gitignore, read_rules
 from tools.scanner.index import TreeIndex, stamp_of
-from tools.scanner.protocol import ScanQuestion, ScanRequest, ScanStatus
+from tools.scanner.protocol import ScanQuestion, ScanRequest, ScanResult, ScanStatus
+from tools.scanner.watcher import Watcher
 
+RETRY_SECONDS = 3600
+"""A tree that was too large is not counted again for this long."""
+MAX_INDEXES = 32
 MAX_RULE_BYTES = 256 * 1024
 _OWN_REPOSITORY = "#repository\n"
-
-
-def rules_in(folder: str) -> str:
-    """Read a folder's own rules, marked if it is the top of a repository."""
-    text = _OWN_REPOSITORY if os.path.lexists(os.path.join(folder, ".git")) else "\n"
-    return text + read_rules(folder, MAX_RULE_BYTES)
-
-
-def folders_above(top: str) -> list[str]:
-    """List the folders above a tree whose rules reach into it, which are those of its repository."""
-    above = [str(folder) for folder in Path(top).parents]
-    ends = (number for number, folder in enumerate(above, 1) if os.path.lexists(os.path.join(folder, ".git")))
-    return above[: next(ends, 0)]
-
-
-def is_ignored(folder: str, rules: dict[str, str]) -> bool:
-    if repository.dot_git_of(folder):
-        return False
-    above = folder
-    while above != (above := os.path.dirname(above)):
-        if text := rules.get(above):
-            verdict = _compiled(text).verdict(folder[len(above) :].replace(os.sep, "/").lstrip("/"), is_folder=True)
-            if verdict is not None or text.startswith(_OWN_REPOSITORY):
-                return bool(verdict)
-    return False
-
-
-_compiled = lru_cache(maxsize=1000)(Gitignore)
-
-
+_JUNCTION = 0x20000000
 _AT_A_TIME = 500
 _SPARE_BYTES = 64 * 1024 * 1024
 _MAX_HASHED_BYTES = 1024**3
 
 _ticks = itertools.count(time.time_ns())
+
+
+AskServer = Callable[[ScanQuestion, list[str]], dict[str, str]]
+
+
+class Indexes:
+    """The indexes that were used most lately, which stay in memory from one scan to the next."""
+
+    def __init__(self, watcher: Watcher, ask: AskServer) -> None:
+        self._watcher = watcher
+        self._ask = ask
+        self._by_top: dict[str, TreeIndex] = {}
+
+    def scan(self, request: ScanRequest) -> ScanResult:
+        """Scan in one transaction. If that fails, what is in memory is ahead of the store, and is dropped."""
+        try:
+            with store.opened(Path(request.data_folder)) as opened:
+                opened.sql("BEGIN IMMEDIATE")
+                return self._scan(opened, request)
+        except (OSError, sqlite3.Error) as error:
+            self._forget(request.top)
+            return ScanResult(ScanStatus.FAILED, getattr(error, "strerror", None) or str(error))
+
+    def _scan(self, opened: Store, request: ScanRequest) -> ScanResult:
+        top, is_free = request.top, not request.checkpoints
+        found = opened.sql("SELECT policy, version, status, at FROM trees WHERE top = ?", [top]).fetchone()
+        policy, version, earlier_status, at = found or (None, None, None, 0)
+        was_just_too_large = earlier_status == ScanStatus.TOO_LARGE and abs(time.time() - at) < RETRY_SECONDS
+        if is_free and policy != request.policy:
+            opened.drop_tree(top)
+            version = None
+        elif is_free and was_just_too_large:
+            return ScanResult(ScanStatus.TOO_LARGE)
+        index = self._index(opened, request, version)
+        status = Scan(opened, index, request, self._ask).run()
+        if status == ScanStatus.TOO_LARGE and is_free:
+            opened.drop_tree(top)
+            self._index(opened, request, None).save(opened, status)
+            return ScanResult(status)
+        index.save(opened, status if status == ScanStatus.SCANNING else ScanStatus.READY)
+        return _result(index, status, request.wanted)
+
+    def _index(self, opened: Store, request: ScanRequest, version: str | None) -> TreeIndex:
+        """Give the index that is in memory if it has the store's version, and else read it from the store."""
+        top = request.top
+        if top in self._by_top and (version is None or self._by_top[top].version != version):
+            self._forget(top)
+        index = self._by_top.pop(top, None) or TreeIndex(opened, top, self._watcher)
+        index.policy = index.policy or request.policy
+        self._by_top[top] = index  # The newest goes last.
+        for unused in list(self._by_top)[:-MAX_INDEXES]:
+            self._forget(unused)
+        return index
+
+    def _forget(self, top: str) -> None:
+        if index := self._by_top.pop(top, None):
+            index.watch.close()
 
 
 class Scan:
@@ -72,12 +105,12 @@ class Scan:
         store: Store,
         index: TreeIndex,
         request: ScanRequest,
-        ask: Callable[[ScanQuestion, list[str]], dict[str, str]],
+        ask: AskServer,
     ) -> None:
         self.store, self.index, self.request, self.ask = store, index, request, ask
         self.began = time.time_ns()
         # What is covered may change only while no checkpoint is open, or it would pass for a command's work.
-        self.may_rejudge = request.begins and not request.watchers
+        self.may_rejudge = request.begins and not request.checkpoints
         self.not_kept = {state.identity: state.reason for state in index.skipped.values()}
         self.is_too_large = False
 
@@ -94,7 +127,7 @@ class Scan:
                 self._visit(path, hidden.get(path, ""))
         if not index.to_visit:
             self._check_room()
-        if self.is_too_large and not self.request.watchers:
+        if self.is_too_large and not self.request.checkpoints:
             return ScanStatus.TOO_LARGE
         while index.to_read and not index.to_visit and time.monotonic() < deadline:
             self._read(index.to_read.popitem()[0])
@@ -104,7 +137,9 @@ class Scan:
             # A step of the top itself marks this scan: after a patch, it is news that a path is as it was before.
             index.last_change = self.request.last_change
             self._send(index.top, None, None)
-        return ScanStatus.TOO_LARGE if self.is_too_large else ScanStatus.READY if is_whole else ScanStatus.CAUGHT_UP
+        if self.is_too_large:
+            return ScanStatus.TOO_LARGE
+        return ScanStatus.READY if is_whole else ScanStatus.CAUGHT_UP
 
     def _find_work(self) -> None:
         index = self.index
@@ -112,7 +147,7 @@ class Scan:
         if os.name == "nt":  # On FAT, a folder's time does not follow its entries.
             work.update(index.children)
         if self.request.begins:
-            for folder in {*index.rules, *folders_above(index.top)}:
+            for folder in {*index.rules, *_folders_above(index.top)}:
                 self._read_rules(folder)
         if self.may_rejudge:
             ignored = {path for path in index.to_judge if index.is_folder(path) and self._is_ignored(path)}
@@ -122,12 +157,12 @@ class Scan:
 
     def _read_rules(self, folder: str) -> None:
         index = self.index
-        if (text := rules_in(folder)) != index.rules.get(folder):
+        if (text := _rules_in(folder)) != index.rules.get(folder):
             index.rules[folder], index.is_changed = text, True
             index.to_judge.update(index.below(max(folder, index.top, key=len)))
 
     def _is_ignored(self, folder: str) -> bool:
-        return folder != self.index.top and is_ignored(folder, self.index.rules)
+        return folder != self.index.top and _is_ignored_by(folder, self.index.rules)
 
     def _visit(self, path: str, hidden_as: str) -> None:
         index, known = self.index, self.index.states.get(path)
@@ -155,7 +190,7 @@ class Scan:
             if index.is_folder(path):
                 self._set(path, None)
             index.to_read[path] = status.st_size
-        elif stat.S_ISDIR(status.st_mode) and not getattr(status, "st_reparse_tag", 0) & 0x20000000:  # A junction.
+        elif stat.S_ISDIR(status.st_mode) and not getattr(status, "st_reparse_tag", 0) & _JUNCTION:
             self._visit_folder(path, status, known)
         else:
             self._skip(path, status, states.SPECIAL)
@@ -231,9 +266,8 @@ class Scan:
                 if status.st_size <= self._most_bytes(path):
                     digest, size = self.store.put(file, compress=not repository.is_object(path))
                     file.seek(0)
-                    state = PathState(
-                        digest, mode, size, repository.staged(file.read()) if repository.is_index(path) else ""
-                    )
+                    staged = repository.staged(file.read()) if repository.is_index(path) else ""
+                    state = PathState(digest, mode, size, staged)
                 else:
                     # With its digest, a file that has only now grown too large can still be given its old content.
                     is_hashed = known and not known.reason and status.st_size <= _MAX_HASHED_BYTES
@@ -274,12 +308,12 @@ class Scan:
 
     def _tell(self, path: str, state: PathState | None) -> None:
         known = self.index.states.get(path)
-        if self.request.watchers and path != self.index.top and not states.same(known, state):
+        if self.request.checkpoints and path != self.index.top and not states.same(known, state):
             self._send(path, known, state)
 
     def _send(self, path: str, before: PathState | None, after: PathState | None) -> None:
         step = Step((self.request.last_change, next(_ticks)), path, before, after)
-        for token in self.request.watchers:
+        for token in self.request.checkpoints:
             self.store.sql("INSERT INTO seen VALUES (?, ?)", [token, json.dumps(step.as_json())])
             self.store.hold(token, states.kept_files([step]))
 
@@ -287,3 +321,55 @@ class Scan:
 def _identity(status: os.stat_result) -> str:
     kind = FOLDER if stat.S_ISDIR(status.st_mode) else "file"
     return f"{kind} {status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+def _result(index: TreeIndex, status: ScanStatus, wanted: list[str]) -> ScanResult:
+    lacking = (path for path, state in index.skipped.items() if state.reason != states.SPECIAL)
+    incomplete = {repository.dot_git_of(path) for path in lacking if not secret_content.is_settings_file(path)}
+    repositories = set(index.repositories)
+    if repository.dot_git_of(index.top) and not incomplete:
+        repositories.add(index.top)
+    return ScanResult(
+        status,
+        repositories=sorted(repositories - incomplete),
+        ignored=sorted(path for path, state in index.skipped.items() if state.reason == states.IGNORED),
+        states={path: states.to_json(index.states.get(path)) for path in wanted if _is_covered(index, path)},
+    )
+
+
+def _is_covered(index: TreeIndex, path: str) -> bool:
+    while path not in index.states and path != index.top:
+        path = os.path.dirname(path)
+    return path not in index.skipped
+
+
+def _rules_in(folder: str) -> str:
+    """Read a folder's own ignore rules, marked if it is the top of a repository."""
+    mark = _OWN_REPOSITORY if os.path.lexists(os.path.join(folder, ".git")) else "\n"
+    return mark + read_rules(folder, MAX_RULE_BYTES)
+
+
+def _folders_above(top: str) -> list[str]:
+    """List the folders above a tree whose ignore rules reach into it, which are those of its repository."""
+    above = []
+    for folder in Path(top).parents:
+        above.append(str(folder))
+        if os.path.lexists(folder / ".git"):
+            return above
+    return []
+
+
+def _is_ignored_by(folder: str, rules: dict[str, str]) -> bool:
+    if repository.dot_git_of(folder):
+        return False
+    above = folder
+    while above != os.path.dirname(above):
+        above = os.path.dirname(above)
+        if text := rules.get(above):
+            verdict = _compiled(text).verdict(folder[len(above) :].replace(os.sep, "/").lstrip("/"), is_folder=True)
+            if verdict is not None or text.startswith(_OWN_REPOSITORY):
+                return bool(verdict)
+    return False
+
+
+_compiled = lru_cache(maxsize=1000)(Gitignore)

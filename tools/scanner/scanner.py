@@ -1,31 +1,28 @@
-"""A side process runs a module of this program beside the server, and answers it on stdin and stdout.
-
-The server's side of the scanner process. It is started at the first scan, and used only under the journal's lock.
-
-A survey lists what a sandbox must guard in the roots: protected files, repositories and sockets.
-"""
+"""The server's side of the scanner: `scan` and `survey`. The first call starts the process, which ends once idle."""
 
 import atexit
 import errno
 import hashlib
 import json
+import logging
 import os
-import select
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
+
+import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
-from hermesbridge.lib import bounded, program
+from hermesbridge.lib import program
 from hermesbridge.storage import data_folder
-from tools import protected_names
 from tools.access import clients_own, secret_content
 from tools.access.paths import PathAccess, hermes_homes
 from tools.changes.states import SKIPPED
@@ -33,32 +30,19 @@ from tools.fs.paths import is_inside
 from tools.models import Change, workbench_settings
 from tools.models.changes import Checkpoint
 from tools.protected_names import CREDENTIALS
-from tools.scanner.protocol import ScanLimits, ScanQuestion, ScanRequest, ScanResult, ScanStatus
-from tools.scanner.surveyor import MAX_FOLDERS
+from tools.scanner.protocol import (
+    MAX_SURVEYED_FOLDERS,
+    Channel,
+    ScanLimits,
+    ScanQuestion,
+    ScanRequest,
+    ScanResult,
+    ScanStatus,
+    Survey,
+    SurveyRequest,
+)
 
-
-def start(module: str, folder: Path) -> subprocess.Popen[str]:
-    """Run the `main` of a module that is imported from `folder`, untouched by Python's environment variables.
-
-    The process outlives a Ctrl-C, after which the commands that are ended still need it.
-    """
-    code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import main; main()"
-    return subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", code, str(folder), *filter(None, sys.path)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd=os.path.abspath(os.sep),
-        encoding="ascii",
-        start_new_session=True,
-    )
-
-
-def end(process: subprocess.Popen[str]) -> None:
-    """Kill a side process, close its pipes, and wait for it."""
-    process.kill()
-    with suppress(OSError), process:
-        pass
-
+logger = logging.getLogger(__name__)
 
 LIMITS = ScanLimits()
 SLICE_SECONDS = 1.0
@@ -66,9 +50,10 @@ SLICE_SECONDS = 1.0
 WHOLE_SECONDS = 15.0
 STUCK_SECONDS = 120
 IDLE_SECONDS = 1800
+MAX_MEMORY_BYTES = 1536 * 1024**2
+_LOOK_SECONDS = 0.02
 
-_process: subprocess.Popen[str] | None = None
-_last_used = 0.0
+T = TypeVar("T")
 
 
 def last_change() -> int:
@@ -76,7 +61,10 @@ def last_change() -> int:
 
 
 def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequence[str] = ()) -> ScanResult:
-    """Bring the index of a folder up to date, and tell the checkpoints that are open on it what changed."""
+    """Bring the index of a folder up to date, and tell the checkpoints that are open on it what changed.
+
+    The caller must hold the journal's lock.
+    """
     path_access = PathAccess(None)
     related = [root for root in path_access.every_root if is_inside(root.real, top) or is_inside(top, root.real)]
     fences = [root.real for root in related if root.real != top and is_inside(root.real, top)]
@@ -84,33 +72,29 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
     request = ScanRequest(
         data_folder=str(data_folder.folder()),
         top=top,
-        policy=hashlib.sha256(json.dumps([deciding, protected_names.CREDENTIALS, LIMITS]).encode()).hexdigest(),
+        policy=hashlib.sha256(json.dumps([deciding, CREDENTIALS, LIMITS]).encode()).hexdigest(),
         fences=fences,
-        watchers=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
+        checkpoints=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
         last_change=last_change(),
         begins=begins,
         seconds=seconds,
         wanted=[path for path in wanted if is_inside(path, top) and not any(is_inside(path, f) for f in fences)],
         limits=LIMITS,
     )
-
-    overrun = bounded.Overrun()
     try:
-        process = _running()
-        with bounded.watching(process, time.monotonic() + STUCK_SECONDS) as overrun:
-            message = _exchange(process, request)
-            while "question" in message:
-                paths = [path for path in message["paths"] if path not in fences]
-                message = _exchange(process, _not_to_copy(path_access, message["question"], paths))
-        return ScanResult._make(message["answer"])
-    except (OSError, ValueError):
-        stop()
-        if overrun:
-            return ScanResult(ScanStatus.FAILED, "The scan needs too much time or memory")
-        return ScanResult(ScanStatus.FAILED, "The scanner stopped; logs/server.log may say why")
-    except BaseException:  # It would take the next request for the answer that it waits for.
-        stop()
-        raise
+        return _ask("scans", partial(_see_scan_through, request, path_access))
+    except ScannerStopped as error:
+        return ScanResult(ScanStatus.FAILED, str(error.strerror))
+
+
+def _see_scan_through(request: ScanRequest, path_access: PathAccess, channel: Channel) -> ScanResult:
+    channel.send(request)
+    message = channel.receive()
+    while "question" in message:
+        paths = [path for path in message["paths"] if path not in request.fences]
+        channel.send(_not_to_copy(path_access, message["question"], paths))
+        message = channel.receive()
+    return ScanResult._make(message["result"])
 
 
 def _not_to_copy(path_access: PathAccess, question: str, paths: list[str]) -> dict[str, str]:
@@ -129,106 +113,155 @@ def _not_to_copy(path_access: PathAccess, question: str, paths: list[str]) -> di
     return picked
 
 
-def is_idle() -> bool:
-    return _process is not None and time.monotonic() - _last_used > IDLE_SECONDS
+def survey(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True, read_seconds: float = 0) -> Survey:
+    """Walk these real folders, following no link. Unless it must be `whole`, one that is too large is cut short.
+
+    Files that have not been read for secrets are given `read_seconds`, the newest first. A later survey has the rest.
+    """
+    tops = sorted(filter(os.path.isdir, set(tops)))
+    request = SurveyRequest(
+        data_folder=str(data_folder.path()),
+        patterns=[*CREDENTIALS, *lines(workbench_settings().protected_patterns)],
+        tops=tops,
+        stops=[*skipped, *tops, "/proc", "/sys", "/dev"],
+        read_seconds=read_seconds,
+    )
+    found = _ask("surveys", partial(_see_survey_through, request))
+    if found.too_large and whole:
+        raise BridgeError(
+            "too_large",
+            f"{found.too_large[0]} has over {MAX_SURVEYED_FOLDERS:,} folders, "
+            "too many to search for protected files before a command.",
+            f"The owner can approve single projects in its place, with `{program.NAME} root add PATH`.",
+            status=413,
+        )
+    return found
+
+
+def _see_survey_through(request: SurveyRequest, channel: Channel) -> Survey:
+    channel.send(request)
+    return Survey(**channel.receive())
+
+
+class ScannerStopped(OSError):
+    """The scanner could not answer. `strerror` says why."""
+
+
+class ScannerProcess:
+    """The running process, with the thread that ends it when it is stuck, too large or idle."""
+
+    def __init__(self) -> None:
+        self.channels: dict[str, Channel] = {}
+        self.overdrawn_by: set[str] = set()
+        """The channels whose requests it was killed for."""
+        self._asked_at: dict[str, float] = {}
+        self._woken = threading.Event()
+        if sys.platform == "win32":  # It has no sandbox to survey for.
+            self.popen = _spawn(None)
+        else:
+            ours, its = socket.socketpair()
+            with ours, its:
+                self.popen = _spawn(its.fileno())
+                self.channels["surveys"] = Channel(ours.makefile("rb"), ours.makefile("wb"))
+        assert self.popen.stdin and self.popen.stdout
+        self.channels["scans"] = Channel(self.popen.stdout, self.popen.stdin)
+        try:
+            threading.Thread(target=self._watch, name="scanner", daemon=True).start()
+        except BaseException:
+            self.end()
+            raise
+
+    def converse(self, name: str, talk: Callable[[Channel], T]) -> T:
+        self._asked_at[name] = time.monotonic()
+        self._woken.set()
+        try:
+            return talk(self.channels[name])
+        except BaseException:  # It would take the next request for the answer that it waits for.
+            self.end()
+            raise
+        finally:
+            del self._asked_at[name]
+
+    def end(self) -> None:
+        self.popen.kill()
+        self.popen.wait()
+        for channel in self.channels.values():
+            for stream in (channel.incoming, channel.outgoing):
+                with suppress(OSError):
+                    stream.close()
+        self._woken.set()
+
+    def _watch(self) -> None:
+        while self.popen.poll() is None and self._woken.wait(IDLE_SECONDS):
+            self._woken.clear()
+            while self._asked_at and not self.overdrawn_by:
+                time.sleep(_LOOK_SECONDS)
+                self.overdrawn_by = self._overdrawing()
+            if self.overdrawn_by:
+                logger.warning("The scanner is ended: its %s need too much time or memory.", min(self.overdrawn_by))
+                break
+        self.end()
+
+    def _overdrawing(self) -> set[str]:
+        asked_at = self._asked_at.copy()
+        with suppress(psutil.Error):  # It has just ended.
+            if psutil.Process(self.popen.pid).memory_info().rss > MAX_MEMORY_BYTES:
+                return set(asked_at)
+        return {name for name, since in asked_at.items() if time.monotonic() - since > STUCK_SECONDS}
+
+
+def _spawn(survey_socket: int | None) -> subprocess.Popen[bytes]:
+    """Start the process, untouched by Python's environment variables.
+
+    It outlives a Ctrl-C, after which the commands that are ended still need it.
+    """
+    code = f"import sys; sys.path[:] = sys.argv[1:]; from tools.scanner.main import main; main({survey_socket})"
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[2]), *filter(None, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd=os.path.abspath(os.sep),
+        pass_fds=() if survey_socket is None else (survey_socket,),
+        start_new_session=True,
+    )
+
+
+_process: ScannerProcess | None = None
+_starting = threading.Lock()
+_turns = {"scans": threading.Lock(), "surveys": threading.Lock()}
+
+
+def _ask(name: str, talk: Callable[[Channel], T]) -> T:
+    """Have one conversation on a channel.
+
+    It gets a second try, since the process may end for the other channel's sake, or for having been idle.
+    """
+    with _turns[name]:
+        for _ in range(2):
+            process = None
+            try:
+                process = _running()
+                return process.converse(name, talk)
+            except (OSError, EOFError, ValueError) as error:
+                if process and name in process.overdrawn_by:
+                    raise ScannerStopped(errno.EIO, "The scan needs too much time or memory") from None
+                logger.warning("The scanner gave no answer: %r", error)
+    raise ScannerStopped(errno.EIO, "The scanner stopped; logs/server.log may say why")
+
+
+def _running() -> ScannerProcess:
+    global _process
+    with _starting:
+        if _process is None or _process.popen.poll() is not None:
+            stop()
+            _process = ScannerProcess()
+        return _process
 
 
 @atexit.register
 def stop() -> None:
     """End the scanner. Whatever it had not committed is found again by the next scan."""
     global _process
-    if process := _process:
-        _process = None
-        end(process)
-
-
-def _running() -> subprocess.Popen[str]:
-    global _process, _last_used
-    _last_used = time.monotonic()
-    if _process is None or _process.poll() is not None:
-        stop()
-        _process = start("tools.scanner.main", Path(__file__).parents[2])
-    return _process
-
-
-def _exchange(process: subprocess.Popen[str], message: object) -> dict[str, Any]:
-    assert process.stdin and process.stdout
-    process.stdin.write(json.dumps(message) + "\n")
-    process.stdin.flush()
-    return dict(json.loads(process.stdout.readline()))
-
-
-SURVEY_STUCK_SECONDS = 120
-
-_surveyor: subprocess.Popen[str] | None = None
-_lock = threading.Lock()
-
-
-@dataclass
-class Survey:
-    suspects: list[str] = field(default_factory=list)
-    """The end of each of these fits a protected pattern."""
-    holders: list[str] = field(default_factory=list)
-    """These files hold a key, a token or a password."""
-    git_folders: list[str] = field(default_factory=list)
-    pointers: list[str] = field(default_factory=list)
-    """These are named `.git`, and are files or links."""
-    sockets: list[str] = field(default_factory=list)
-    autorun: list[str] = field(default_factory=list)
-    """These files and folders have a name that other programs look for."""
-    unlisted: list[str] = field(default_factory=list)
-    """These folders could not be listed, so they may hold anything."""
-    too_large: list[str] = field(default_factory=list)
-    """These tops were not walked to their end."""
-    seconds: float = 0
-    """This is the processor's time that the walk took."""
-
-
-def survey(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True, read_seconds: float = 0) -> Survey:
-    """Walk these real folders, following no link. Unless it must be `whole`, one that is too large is cut short.
-
-    Files that have not been read for secrets are given `read_seconds`, the newest first. A later survey has the rest.
-    """
-    survey, tops = Survey(), sorted(filter(os.path.isdir, set(tops)))
-    patterns = [*CREDENTIALS, *lines(workbench_settings().protected_patterns)]
-    request = [patterns, tops, [*skipped, *tops, "/proc", "/sys", "/dev"], read_seconds]
-    with _lock:
-        # The first try fails if the surveyor has ended for want of work.
-        if not (answer := _ask(request) or _ask(request)):
-            raise OSError(errno.EIO, "the search for protected files failed, and logs/server.log may say why")
-    finds, survey.seconds = json.loads(answer)
-    for kind, path in finds:
-        getattr(survey, kind).append(path)
-    if survey.too_large and whole:
-        raise BridgeError(
-            "too_large",
-            f"{survey.too_large[0]} has over {MAX_FOLDERS:,} folders, "
-            "too many to search for protected files before a command.",
-            f"The owner can approve single projects in its place, with `{program.NAME} root add PATH`.",
-            status=413,
-        )
-    return survey
-
-
-def _ask(request: object) -> str:
-    """Give the surveyor's answer, or nothing if it has ended."""
-    global _surveyor
-    process = _surveyor = _surveyor or start("tools.scanner.surveyor", Path(__file__).parents[2])
-    assert process.stdin and process.stdout
-    with suppress(BrokenPipeError):
-        process.stdin.write(json.dumps(request) + "\n")
-        process.stdin.flush()
-        waiting = select.poll()
-        waiting.register(process.stdout, select.POLLIN)
-        if waiting.poll(SURVEY_STUCK_SECONDS * 1000) and (answer := process.stdout.readline()).endswith("\n"):
-            return answer
-    _stop()
-    return ""
-
-
-@atexit.register
-def _stop() -> None:
-    global _surveyor
-    if process := _surveyor:
-        _surveyor = None
-        end(process)
+    process, _process = _process, None
+    if process:
+        process.end()

@@ -1,25 +1,17 @@
-"""A suspect is a path that may be protected by name. Picking those spares the server from judging every path.
+"""The surveyor walks the roots for what a sandbox must guard: protected files, repositories and sockets.
 
-The surveyor's search for files that hold a secret. It reads a file once, and again only after it has changed.
-
-A folder in which nothing was found is remembered in a file, by a digest of its files' names and times. So the next
-surveyor, as after a restart, need not read it again.
-
-The surveyor is the process that walks the roots for `survey`, so that the server holds no list of folders.
-
-It lists a folder again only once inotify has told of a change there. Where inotify cannot be trusted, or has no room,
-it compares the folder's times instead. Between two requests, it goes on reading the files that may hold a secret.
+It picks the paths that may be protected by name, which spares the server from judging every path, and it reads the
+files that may hold a secret. It lists a folder again only once the watcher has told of a change there. For a folder
+that is not watched, it compares the folder's times instead.
 """
 
 import fnmatch
 import hashlib
 import heapq
-import json
+import logging
 import os
 import re
-import select
 import stat
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,17 +20,27 @@ from typing import NamedTuple
 
 from hermesbridge.lib import secret_shapes
 from hermesbridge.lib.files import write_atomically
-from hermesbridge.storage import data_folder
 from tools.access import autorun, secret_content
 from tools.fs.paths import fold, is_inside
 from tools.git.ignore import Gitignore
-from tools.scanner import watcher
+from tools.scanner.protocol import MAX_SURVEYED_FOLDERS, Survey, SurveyRequest
+from tools.scanner.watcher import FolderEvent, Subscription, Watcher
 
+logger = logging.getLogger(__name__)
+
+MAX_WAITING = 500_000
+MAX_NOTED_FOLDERS = 600_000
+MAX_REMEMBERED = 100_000
+_CLOCK_TICK_NANOSECONDS = 2_000_000_000
+"""What changed more lately than this could change again without its times showing it."""
 _ALL_INSIDE = re.compile(r"(/\*\*)++(/\*)?/?\Z")
+
+Find = tuple[str, str]
+"""The field of `Survey` that something belongs in, and its path."""
 
 
 class Suspects:
-    """It takes each pattern as if it could start in any folder, and ignores those that spare."""
+    """Picks what a protected pattern may match. It lets each start in any folder, and ignores those that spare."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         # A folder stands for all that is in it.
@@ -56,13 +58,13 @@ class Suspects:
         return bool(self._ends_one(folded_name) and self._patterns.verdict(fold(path).lstrip("/"), is_folder=True))
 
 
-MAX_WAITING = 500_000
-MAX_NOTED_FOLDERS = 600_000
-MAX_REMEMBERED = 100_000
-_CLOCK_TICK_NANOSECONDS = 2_000_000_000
-
-
 class ContentSearch:
+    """Finds the files that hold a secret. It reads a file once, and again only after it has changed.
+
+    A folder in which nothing was found is remembered in the file `memory`, by a digest of its files' names and times.
+    So the next scanner, as after a restart, need not read it again.
+    """
+
     def __init__(self, memory: Path | None = None) -> None:
         self.holders: set[str] = set()
         """These paths held a secret when they were last read. They may be gone."""
@@ -72,7 +74,7 @@ class ContentSearch:
         """Each folder has its inode, and the time from which a change to a file in it is news."""
         self._memory, self._rules = memory, _digest_of_rules()
         self._clean: dict[str, None] = {}
-        """These are the digests of folders that hold no secret, the oldest first."""
+        """The digests of folders that hold no secret, the oldest first."""
         self._unjudged: dict[str, str] = {}
         """These folders have such a digest, and files that wait."""
         if memory:
@@ -133,31 +135,18 @@ class ContentSearch:
     def _remember(self) -> None:
         self._clean |= dict.fromkeys(self._unjudged.values())
         self._unjudged.clear()
-        if self._memory:
-            with suppress(OSError):  # The next surveyor then reads those folders again.
-                write_atomically(self._memory, "\n".join(list(self._clean)[-MAX_REMEMBERED:]).encode())
+        if not self._memory:
+            return
+        try:
+            write_atomically(self._memory, "\n".join(list(self._clean)[-MAX_REMEMBERED:]).encode())
+        except OSError as error:
+            logger.warning("The next scanner must search the roots for secrets again: %s", error)
 
 
 def _digest_of_rules() -> str:
     """What was remembered counts only while the code that tells a secret stays the same."""
     sources = (Path(str(module.__file__)).read_bytes() for module in (secret_shapes, secret_content))
     return hashlib.sha256(b"".join(sources)).hexdigest()
-
-
-MAX_FOLDERS = 300_000
-IDLE_SECONDS = 1800
-SLICE_SECONDS = 0.02
-MEMORY = "searched"
-
-_SETTLED_NANOSECONDS = 2_000_000_000
-"""A folder that changed more lately than this could change again without its times showing it."""
-_CHANGES = watcher.CREATE | watcher.DELETE | watcher.MOVED_FROM | watcher.MOVED_TO | watcher.ATTRIB | watcher.MOVE_SELF
-_WRITES = watcher.CREATE | watcher.MOVED_TO | watcher.MODIFY | watcher.ATTRIB
-_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"}
-"""A file system of another kind may be changed from elsewhere, with no event."""
-
-Find = tuple[str, str]
-"""This is the field of `Survey` that something belongs in, and its path."""
 
 
 class _Listing(NamedTuple):
@@ -167,28 +156,32 @@ class _Listing(NamedTuple):
 
 
 class Surveyor:
-    def __init__(self, patterns: list[str], mounts: bytes, contents: ContentSearch) -> None:
-        self.terms = patterns, mounts
-        self._suspects, self._contents = Suspects(patterns), contents
-        self._foreign = _foreign(mounts)
+    def __init__(self, patterns: list[str], watcher: Watcher, contents: ContentSearch) -> None:
+        self.patterns = patterns
+        self._suspects = Suspects(patterns)
+        self._contents = contents
+        self._subscription = Subscription(watcher, "surveys")
         self._listings: dict[str, _Listing] = {}
         self._quiet: set[str] = set()
-        """These folders are watched, and have not changed since they were listed."""
+        """The folders that are watched, and have not changed since they were listed."""
         self._searched: set[str] = set()
-        """The files in these folders are read."""
-        self._watches: dict[str, int] = {}
-        self._watched: dict[int, str] = {}
+        """The folders whose files are read."""
         self._tops: dict[str, tuple[int, int]] = {}
         self._answers: dict[tuple[str, frozenset[str]], list[Find]] = {}
-        self._inotify, self._room = None, 0
-        with suppress(OSError):
-            # The owner's editor needs watches too.
-            self._room = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) // 4
-            self._inotify = watcher.Inotify()
 
     def close(self) -> None:
-        if self._inotify:
-            self._inotify.close()
+        self._subscription.close()
+
+    def survey(self, request: SurveyRequest) -> Survey:
+        found, began = Survey(), time.thread_time()
+        for top in request.tops:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                for kind, path in self.walk(top, frozenset(request.stops)):
+                    getattr(found, kind).append(path)
+        found.seconds = time.thread_time() - began
+        self._contents.read(request.read_seconds)
+        found.holders = [path for path in sorted(self._contents.holders) if _is_reached(path, request)]
+        return found
 
     def walk(self, top: str, stops: frozenset[str]) -> list[Find]:
         """Give what lies in a real folder, following no link. A walk that is cut short ends with `too_large`."""
@@ -197,12 +190,14 @@ class Surveyor:
             return self._answers[top, stops]
         finds: list[Find] = []
         waiting, is_watched = [top], True
-        for _ in range(MAX_FOLDERS):
-            if (folder := waiting.pop()) in self._quiet:
+        for _ in range(MAX_SURVEYED_FOLDERS):
+            folder = waiting.pop()
+            if folder in self._quiet:
                 listing = self._listings[folder]
             else:
                 listing = self._look(folder, top)
-                is_watched &= folder in self._quiet
+                if folder not in self._quiet:
+                    is_watched = False
             waiting += [each for each in listing.folders if each not in stops]
             finds += listing.finds
             if not waiting:
@@ -214,58 +209,60 @@ class Surveyor:
         return finds
 
     def _take_in_events(self, top: str) -> None:
-        for event in self._inotify.drain() if self._inotify else ():
-            is_folder = event.mask & watcher.IS_FOLDER
-            if event.mask & watcher.OVERFLOW:
-                for each in self._tops:
-                    self._forget(each)
-            if not (folder := self._watched.get(event.watch)):
-                continue
-            if event.mask & _WRITES and not is_folder and folder in self._searched:
-                self._contents.note_file(os.path.join(folder, event.name), time.time_ns())
-            if is_folder or not event.mask & (watcher.ATTRIB | watcher.MODIFY):
-                self._answers.clear()
-                self._quiet.discard(folder)
-                if is_folder or not event.name:
-                    self._forget(os.path.join(folder, event.name) if event.name else folder)
+        events = self._subscription.take()
+        if events is None:
+            for each in self._tops:
+                self._forget(each)
+        else:
+            for event in events:
+                self._take_in(event)
         # Nothing watches the folders above the top.
         status = os.lstat(top)
         if self._tops.get(top) != (status.st_dev, status.st_ino):
             self._forget(top)
             self._tops[top] = (status.st_dev, status.st_ino)
 
+    def _take_in(self, event: FolderEvent) -> None:
+        path = os.path.join(event.folder, event.name) if event.name else event.folder
+        if event.is_about_a_folder:
+            self._forget(path)
+        elif event.is_write and event.folder in self._searched:
+            self._contents.note_file(path, time.time_ns())
+        if event.is_about_a_folder or event.changes_entries:
+            self._answers.clear()
+            self._quiet.discard(event.folder)
+
     def _forget(self, start: str) -> None:
         """Forget a folder and all below it, since its path may lead to another now."""
         self._answers.clear()
         waiting = [start]
         while waiting:
-            self._quiet.discard(folder := waiting.pop())
+            folder = waiting.pop()
+            self._quiet.discard(folder)
             self._searched.discard(folder)
+            self._subscription.remove(folder)
             if listing := self._listings.pop(folder, None):
                 waiting += listing.folders
-            if self._inotify and (watch := self._watches.pop(folder, 0)):
-                del self._watched[watch]
-                self._inotify.remove(watch)
 
     def _watch(self, folder: str, *, is_top: bool) -> bool:
         """Watch a folder if every change to it would be told, which includes its being replaced."""
-        if folder in self._watches:
+        if folder in self._subscription:
             return True
-        has_room = len(self._watches) < self._room and (is_top or os.path.dirname(folder) in self._watches)
-        if not self._inotify or not has_room or any(is_inside(folder, each) for each in self._foreign):
+        if not is_top and os.path.dirname(folder) not in self._subscription:
             return False
-        with suppress(OSError):
-            changes = _CHANGES | _WRITES if folder in self._searched else _CHANGES
-            if (watch := self._inotify.add(folder, changes)) not in self._watched:
-                self._watches[folder], self._watched[watch] = watch, folder
-        return folder in self._watches
+        try:
+            self._subscription.add(folder, with_writes=folder in self._searched)
+        except OSError:
+            return False
+        return True
 
     def _look(self, folder: str, top: str) -> _Listing:
         if secret_content.is_searched(f"{folder[len(top) :]}/"):
             self._searched.add(folder)
         # Only a watch tells of a file that is written in place.
-        needs_noting = folder in self._searched and folder not in self._watches
-        earlier, is_watched = self._listings.get(folder), self._watch(folder, is_top=folder == top)
+        needs_noting = folder in self._searched and folder not in self._subscription
+        earlier = self._listings.get(folder)
+        is_watched = self._watch(folder, is_top=folder == top)
         try:
             listing = self._list(folder, None if is_watched or needs_noting else earlier, needs_noting)
         except PermissionError:
@@ -273,7 +270,8 @@ class Surveyor:
         except OSError:
             listing = _Listing((), (), ())
         else:
-            self._quiet.update([folder] * is_watched)
+            if is_watched:
+                self._quiet.add(folder)
         if earlier and listing is not earlier:
             for gone in set(earlier.folders) - set(listing.folders):
                 self._forget(gone)
@@ -292,7 +290,8 @@ class Surveyor:
         folders, files, finds, names = [], [], [], set()
         with os.scandir(folder) as entries:
             for entry in entries:
-                names.add(name := fold(entry.name))
+                name = fold(entry.name)
+                names.add(name)
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 elif name == ".git":
@@ -309,7 +308,7 @@ class Surveyor:
             self._contents.note_folder(folder, status.st_ino, files)
         if "head" in names and ("commondir" in names or {"objects", "refs"} <= names):
             finds.append(("git_folders", folder))
-        is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS
+        is_settled = time.time_ns() - status.st_ctime_ns > _CLOCK_TICK_NANOSECONDS
         return _Listing(version if is_settled else (), tuple(folders), tuple(finds))
 
 
@@ -319,47 +318,6 @@ def _is_socket(entry: os.DirEntry[str]) -> bool:
     return False
 
 
-def _foreign(mounts: bytes) -> list[str]:
-    """List where the file systems are mounted that inotify does not see all of."""
-    unescaped = (
-        (re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), place), kind)
-        for _, place, kind, *_ in (line.split(" ") for line in os.fsdecode(mounts).split("\n") if line)
-    )
-    return [place for place, kind in dict(unescaped).items() if kind not in _LOCAL]
-
-
-def _is_reached(path: str, tops: list[str], stops: list[str]) -> bool:
-    nearest = max((folder for folder in (*tops, *stops) if is_inside(path, folder)), key=len, default=None)
-    return nearest in tops and os.path.lexists(path)
-
-
-def _next_request(contents: ContentSearch) -> str:
-    while contents.has_work() and not select.select([sys.stdin], [], [], 0)[0]:
-        contents.read(SLICE_SECONDS)
-    return sys.stdin.readline() if select.select([sys.stdin], [], [], IDLE_SECONDS)[0] else ""
-
-
-def main() -> None:
-    """Answer each line of JSON with one, until the server has gone or has long asked nothing."""
-    surveyor, contents = None, ContentSearch(data_folder.path() / MEMORY)
-    while line := _next_request(contents):
-        patterns, tops, stops, seconds = json.loads(line)
-        began = time.process_time()
-        # No event tells of a disk that is mounted inside a root.
-        terms = patterns, Path("/proc/self/mounts").read_bytes()
-        if surveyor is None or surveyor.terms != terms:
-            if surveyor:
-                surveyor.close()
-            surveyor = Surveyor(*terms, contents)
-        finds = []
-        for top in tops:
-            with suppress(FileNotFoundError, NotADirectoryError):
-                finds += surveyor.walk(top, frozenset(stops))
-        walked = time.process_time() - began
-        contents.read(seconds)
-        finds += [("holders", path) for path in sorted(contents.holders) if _is_reached(path, tops, stops)]
-        try:
-            sys.stdout.write(json.dumps([finds, walked]) + "\n")
-            sys.stdout.flush()
-        except BrokenPipeError:  # The server was killed. An ordinary exit would try the pipe again, and complain.
-            os._exit(0)
+def _is_reached(path: str, request: SurveyRequest) -> bool:
+    holders = [folder for folder in (*request.tops, *request.stops) if is_inside(path, folder)]
+    return max(holders, key=len, default=None) in request.tops and os.path.lexists(path)

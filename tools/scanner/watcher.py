@@ -1,142 +1,208 @@
-"""Linux's inotify tells which folders have changed, so that the others need not be looked at.
+"""The watcher tells which folders have changed, so that the others need not be looked at. It rests on Linux's inotify.
 
-On Linux, the system tells which paths of a tree were written, so that a command need not wait for a whole scan.
-
-It does not tell of a write through a hard link from elsewhere, so the scan after a command never relies on it.
+Scans and surveys share its one queue, and its watch on a folder. Each holds a `Subscription`, in which its own events
+wait until it asks for them. No event tells of a write through a hard link from elsewhere.
 """
 
-import ctypes
+import errno
+import logging
 import os
 import re
-import struct
 import sys
-from collections.abc import Iterator
+import threading
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# These are from <sys/inotify.h>.
-MODIFY, ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x8, 0x40, 0x80, 0x100, 0x200
-DELETE_SELF, MOVE_SELF, OVERFLOW, IGNORED, IS_FOLDER = 0x400, 0x800, 0x4000, 0x8000, 0x40000000
-_ONLY_A_FOLDER, _FOLLOW_NO_LINK = 0x1000000, 0x2000000
+from tools.fs.paths import is_inside
 
-_HEAD = struct.Struct("iIII")
+if sys.platform == "linux":
+    from inotify_simple import INotify, flags
+
+    _ENTRIES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+    _WRITES = flags.CREATE | flags.MOVED_TO | flags.MODIFY | flags.CLOSE_WRITE | flags.ATTRIB
+    _ALWAYS = _ENTRIES | flags.ATTRIB | flags.MOVE_SELF | flags.ONLYDIR | flags.DONT_FOLLOW | flags.MASK_ADD
+
+logger = logging.getLogger(__name__)
+
+MOUNTS = Path("/proc/self/mounts")
+MAX_WAITING_EVENTS = 16_384
+SHARE_OF_WATCHES = 0.25
+"""Scans may take this much of the user's watches, and so may surveys. The rest is left for the owner's editors."""
+
+_MAX_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
+_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay"}
+"""A file system of another kind is foreign: another machine or program may change it, with no event."""
 
 
-class Event(NamedTuple):
-    watch: int
-    mask: int
+class FolderEvent(NamedTuple):
+    folder: str
     name: str
-    """This is the entry that changed. It is empty for the watched folder itself."""
+    """The entry that changed. It is empty for the folder itself."""
+    is_about_a_folder: bool
+    is_write: bool
+    """The entry may hold something else now."""
+    changes_entries: bool
+    """The entry came or went."""
 
 
-class Inotify:
-    """This is one queue of events. Making it, and adding to it, raise OSError at the system's limits."""
+class MountTable:
+    """Where the file systems are mounted, and of which of them every change is told."""
+
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self._mounts: list[tuple[str, bool]] = []
+        for line in text.splitlines():
+            _, escaped, kind, _ = line.split(b" ", 3)
+            place = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)
+            self._mounts.append((os.fsdecode(place), os.fsdecode(kind) in _LOCAL))
+        self._foreign = tuple(place for place, is_local in dict(self._mounts).items() if not is_local)
+
+    def is_local(self, folder: str) -> bool:
+        if not folder.startswith(self._foreign):  # This is asked for every folder, so the cheap test comes first.
+            return bool(self._mounts)
+        holder, answer = "", False
+        for place, is_local in self._mounts:
+            if not is_inside(folder, place):
+                continue
+            if len(place) >= len(holder):
+                holder, answer = place, is_local
+            elif not is_local:  # It was mounted later and further up, so it may cover the holder.
+                answer = False
+        return answer
+
+    def has_foreign_in(self, top: str) -> bool:
+        return any(is_inside(place, top) for place in self._foreign)
+
+
+class Watcher:
+    """Any thread may use it, through subscriptions of its own. Where there is no inotify, it watches nothing."""
 
     def __init__(self) -> None:
-        self._system = ctypes.CDLL(None, use_errno=True)
-        self._descriptor = _checked(self._system.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
-
-    def add(self, folder: str, mask: int) -> int:
-        """Watch a folder's entries. A folder has the same number by whichever path it is added."""
-        mask |= _ONLY_A_FOLDER | _FOLLOW_NO_LINK
-        return _checked(self._system.inotify_add_watch(self._descriptor, os.fsencode(folder), mask))
-
-    def remove(self, watch: int) -> None:
-        self._system.inotify_rm_watch(self._descriptor, watch)
-
-    def drain(self) -> Iterator[Event]:
-        """Give the events that wait. One with `OVERFLOW` means that some were lost."""
-        with suppress(BlockingIOError):
-            while data := os.read(self._descriptor, 1024 * 1024):
-                at = 0
-                while at < len(data):
-                    watch, mask, _, length = _HEAD.unpack_from(data, at)
-                    at += _HEAD.size + length
-                    yield Event(watch, mask, os.fsdecode(data[at - length : at].rstrip(b"\0")))
-                if len(data) < 512 * 1024:  # Or a program that never rests would keep this from ending.
-                    return
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-_ENTRIES = MOVED_FROM | MOVED_TO | CREATE | DELETE
-_WANTED = _ENTRIES | MODIFY | ATTRIB | CLOSE_WRITE
-_CALL_FOR_A_SCAN = IS_FOLDER | OVERFLOW | IGNORED
-_LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay"}
-"""Other file systems may be written by another machine or program, unannounced."""
-_SHARE_OF_WATCHES = 0.25
-"""The rest is left for the owner's editors."""
-
-_open: set["Watch"] = set()
-
-
-class Watch:
-    """This watches the folders of one tree. After any failure it is closed, and knows nothing from then on."""
-
-    def __init__(self, top: str) -> None:
-        self._top, self._most = top, 0
-        self._folders: dict[int, str] = {}
-        self._mounts: list[tuple[str, str]] = []
-        self._queue: Inotify | None = None
-        if sys.platform == "linux":
-            with suppress(OSError):
-                self._most = int(int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) * _SHARE_OF_WATCHES)
-                self._queue = Inotify()
-                _open.add(self)
-
-    def add(self, folder: str) -> None:
-        """Watch a folder. This must come before it is listed."""
-        if self._queue:
-            try:
-                self._folders[self._queue.add(folder, _WANTED)] = folder
-            except (FileNotFoundError, NotADirectoryError, PermissionError):  # The scan cannot list it either.
-                return
-            except OSError:
-                return self.close()
-            if sum(len(watch._folders) for watch in _open) > self._most:
-                self.close()
-
-    def written(self) -> set[str] | None:
-        """Give the paths that were written since this was last asked, with their folders, or None if it is unsure."""
-        if not self._queue:
-            return None
-        earlier, self._mounts = self._mounts, _mounts_of(self._top)
-        paths: set[str] = set()
-        is_sure = earlier == self._mounts
-        for event in self._queue.drain():
-            is_sure = is_sure and not event.mask & _CALL_FOR_A_SCAN
-            if event.mask & IGNORED:
-                self._folders.pop(event.watch, None)
-            elif folder := self._folders.get(event.watch):
-                paths.update((folder, os.path.join(folder, event.name)))
-        if any(kind not in _LOCAL for _, kind in self._mounts):
-            self.close()
-        return paths if is_sure and self._queue else None
+        self.lock = threading.RLock()
+        self.mounts = MountTable(b"")
+        self.subscriptions: list[Subscription] = []
+        self.room = 0
+        """How many folders each consumer may have watched."""
+        self._holders: Counter[int] = Counter()
+        self._queue: INotify | None = None
+        if sys.platform != "linux":
+            return
+        try:
+            most = int(_MAX_WATCHES.read_bytes())
+            self._queue = INotify()
+        except OSError as error:
+            logger.warning("Folders cannot be watched, so each command waits for a walk of the roots: %s", error)
+            return
+        self.room = int(most * SHARE_OF_WATCHES)
+        self._read_mounts()
 
     def close(self) -> None:
         if self._queue:
             self._queue.close()
-        self._queue, self._folders = None, {}
-        _open.discard(self)
+
+    def hold(self, folder: str, *, with_writes: bool) -> int:
+        """Watch a folder until it is released. It has the same number by whichever path it is held."""
+        if not self._queue or not self.mounts.is_local(folder):
+            raise OSError(errno.ENOTSUP, "Not every change to it would be told")
+        number: int = self._queue.add_watch(folder, _ALWAYS | _WRITES if with_writes else _ALWAYS)
+        self._holders[number] += 1
+        return number
+
+    def release(self, number: int) -> None:
+        self._holders[number] -= 1
+        if self._queue and not self._holders[number]:
+            del self._holders[number]
+            with suppress(OSError):  # A folder's watch goes when it does.
+                self._queue.rm_watch(number)
+
+    def hand_out(self) -> None:
+        """Pass the events that wait in the queue to the subscriptions that they concern."""
+        if not self._queue:
+            return
+        are_lost = self._read_mounts()  # No event tells of a disk that is mounted.
+        for number, mask, _, name in self._queue.read(timeout=0):
+            if mask & flags.Q_OVERFLOW:
+                are_lost = True
+            is_about_a_folder = bool(mask & flags.ISDIR) or not name
+            for subscription in self.subscriptions:
+                for folder in subscription.folders.get(number, ()):
+                    event = FolderEvent(folder, name, is_about_a_folder, bool(mask & _WRITES), bool(mask & _ENTRIES))
+                    subscription.note(event)
+        if are_lost:
+            for subscription in self.subscriptions:
+                subscription.lose_events()
+
+    def _read_mounts(self) -> bool:
+        """Read the table of mounts, and tell whether it has changed."""
+        try:
+            text = MOUNTS.read_bytes()
+        except OSError:  # No folder then counts as local.
+            text = b""
+        if text == self.mounts.text:
+            return False
+        self.mounts = MountTable(text)
+        return True
 
 
-def _mounts_of(top: str) -> list[tuple[str, str]]:
-    """List the place and kind of the file system that holds a tree, and of those that are mounted in it."""
-    holder, inside = ("", ""), []
-    with suppress(OSError):
-        for line in Path("/proc/self/mounts").read_bytes().splitlines():
-            _, escaped, kind, _ = line.split(b" ", 3)
-            place = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), escaped))
-            if f"{top}/".startswith(place.rstrip("/") + "/") and len(place) >= len(holder[0]):
-                holder = place, os.fsdecode(kind)
-            elif place.startswith(top.rstrip("/") + "/"):
-                inside.append((place, os.fsdecode(kind)))
-    return [holder, *inside]
+class Subscription:
+    """The folders that one reader has watched, and the events that it has not taken yet."""
+
+    def __init__(self, watcher: Watcher, consumer: str) -> None:
+        self.watcher = watcher
+        self.folders: dict[int, tuple[str, ...]] = {}
+        """The paths by which each watch was added."""
+        self._consumer = consumer
+        self._numbers: dict[str, int] = {}
+        self._events: dict[FolderEvent, None] | None = None
+        """None means that some are lost, as is all that happened before the subscription began."""
+        with watcher.lock:
+            watcher.subscriptions.append(self)
+
+    def __contains__(self, folder: str) -> bool:
+        return folder in self._numbers
+
+    def add(self, folder: str, *, with_writes: bool) -> None:
+        """Watch a folder, which must come before it is listed. Raise OSError if not every change would be told."""
+        with self.watcher.lock:
+            alike = [each for each in self.watcher.subscriptions if each._consumer == self._consumer]
+            if folder not in self and sum(len(each._numbers) for each in alike) >= self.watcher.room:
+                raise OSError(errno.ENOSPC, "There is no room for another watch")
+            number = self.watcher.hold(folder, with_writes=with_writes)
+            self.remove(folder)
+            self._numbers[folder] = number
+            self.folders[number] = (*self.folders.get(number, ()), folder)
+
+    def remove(self, folder: str) -> None:
+        if folder not in self:
+            return
+        with self.watcher.lock:
+            number = self._numbers.pop(folder)
+            others = tuple(each for each in self.folders.pop(number) if each != folder)
+            if others:
+                self.folders[number] = others
+            self.watcher.release(number)
+
+    def take(self) -> list[FolderEvent] | None:
+        """Give what has happened since this was last asked, or None if anything may have."""
+        with self.watcher.lock:
+            self.watcher.hand_out()
+            events, self._events = self._events, {}
+        return None if events is None else list(events)
+
+    def note(self, event: FolderEvent) -> None:
+        if self._events is None:
+            return
+        self._events[event] = None
+        if len(self._events) > MAX_WAITING_EVENTS:
+            self.lose_events()
+
+    def lose_events(self) -> None:
+        self._events = None
+
+    def close(self) -> None:
+        for folder in list(self._numbers):
+            self.remove(folder)
+        with self.watcher.lock:
+            self.watcher.subscriptions.remove(self)

@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from hermesbridge import config
-from hermesbridge.lib import bounded
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
@@ -202,7 +201,7 @@ def test_the_first_snapshot_goes_in_slices_and_shows_its_progress(root, command,
 
 def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(root, client, begin, finish):
     put(root / "precious", "precious")
-    begun, scanning = begin(), psutil.Process(scanner._process.pid)
+    begun, scanning = begin(), psutil.Process(scanner._process.popen.pid)
     usual = scanning.rlimit(resource.RLIMIT_FSIZE)
     scanning.rlimit(resource.RLIMIT_FSIZE, (200_000, usual[1]))
     try:
@@ -221,7 +220,7 @@ def test_a_scanner_that_outgrows_its_memory_is_ended_and_the_next_command_is_cov
         put(root / str(number))
     scanner.stop()
     with monkeypatch.context() as tight:
-        tight.setattr(bounded, "MAX_MEMORY_BYTES", 1024**2)
+        tight.setattr(scanner, "MAX_MEMORY_BYTES", 1024**2)
         with command() as uncovered:
             pass
     assert "cannot be undone: the scan needs too much time or memory" in uncovered.note

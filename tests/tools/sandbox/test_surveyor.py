@@ -1,6 +1,5 @@
 """A survey that rests on inotify finds just what a fresh walk does, and looks only at what changed."""
 
-import json
 import os
 import random
 import shutil
@@ -11,13 +10,21 @@ from pathlib import Path
 import pytest
 
 from tests.support.files import put
-from tests.support.processes import CHECKOUT, PATIENCE
-from tools.scanner import scanner, surveyor
+from tests.support.processes import PATIENCE
+from tools.scanner import scanner, surveyor, watcher
+from tools.scanner.protocol import SurveyRequest
 from tools.scanner.surveyor import ContentSearch, Surveyor
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox needs Linux.")
 
 LOCAL, REMOTE = b"disk / ext4 rw 0 0\n", b"host:/ / nfs4 rw 0 0\n"
+
+
+@pytest.fixture
+def watching(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(watcher, "MOUNTS", put(tmp_path_factory.mktemp("proc") / "mounts", LOCAL))
+    with closing(watcher.Watcher()) as shared:
+        yield shared
 
 
 def walk(walker, top):
@@ -41,10 +48,11 @@ def change_something(top, chance):
 
 
 @pytest.mark.parametrize(("mounts", "room"), [(LOCAL, 1000), (LOCAL, 3), (REMOTE, 1000)])
-def test_it_agrees_with_a_fresh_walk_after_any_change(tmp_path, mounts, room):
+def test_it_agrees_with_a_fresh_walk_after_any_change(tmp_path, watching, mounts, room):
     chance, top, most = random.Random(1), put(tmp_path / "top" / "file").parent, 0
-    with closing(Surveyor([".env"], mounts, ContentSearch())) as lasting:
-        lasting._room = room
+    put(watcher.MOUNTS, mounts)
+    watching.room = room
+    with closing(Surveyor([".env"], watching, ContentSearch())) as lasting:
         for _ in range(150):
             for _ in range(chance.randint(1, 4)):
                 change_something(top, chance)
@@ -54,12 +62,12 @@ def test_it_agrees_with_a_fresh_walk_after_any_change(tmp_path, mounts, room):
     assert most > 3
 
 
-def test_only_a_changed_folder_is_looked_at_and_lost_events_are_made_up_for(tmp_path, monkeypatch):
+def test_only_a_changed_folder_is_looked_at_and_lost_events_are_made_up_for(tmp_path, watching, monkeypatch):
     for name in ("a/b/file", "c/file"):
         put(tmp_path / name)
     looked, look = [], Surveyor._list
     monkeypatch.setattr(Surveyor, "_list", lambda *given: looked.append(given[1]) or look(*given))
-    with closing(Surveyor([".env"], LOCAL, ContentSearch())) as lasting:
+    with closing(Surveyor([".env"], watching, ContentSearch())) as lasting:
         assert walk(lasting, tmp_path) == walk(lasting, tmp_path) == []
         first = str(put(tmp_path / "a/b/.env"))
         assert walk(lasting, tmp_path) == [("suspects", first)]
@@ -71,24 +79,48 @@ def test_only_a_changed_folder_is_looked_at_and_lost_events_are_made_up_for(tmp_
         assert walk(lasting, tmp_path) == [("suspects", second), ("suspects", first)]
 
 
-def test_a_walk_says_when_it_is_cut_short(tmp_path, monkeypatch):
+def test_a_walk_says_when_it_is_cut_short(tmp_path, watching, monkeypatch):
     put(tmp_path / "a/b/file")
-    monkeypatch.setattr(surveyor, "MAX_FOLDERS", 2)
-    with closing(Surveyor([], LOCAL, ContentSearch())) as lasting:
+    monkeypatch.setattr(surveyor, "MAX_SURVEYED_FOLDERS", 2)
+    with closing(Surveyor([], watching, ContentSearch())) as lasting:
         assert walk(lasting, tmp_path) == [("too_large", str(tmp_path))]
 
 
-def test_a_surveyor_that_has_ended_is_started_again(db, tmp_path):
+def test_a_scanner_that_has_ended_is_started_again(db, tmp_path):
     secret = str(put(tmp_path / os.fsdecode(b"caf\xe9\n") / ".env"))
     assert scanner.survey([str(tmp_path)], []).suspects == [secret]
-    scanner._surveyor.kill()
+    scanner._process.popen.kill()
     assert scanner.survey([str(tmp_path)], []).suspects == [secret]
-    scanner._stop()
+    scanner.stop()
 
 
-def test_a_surveyor_whose_server_was_killed_ends_in_silence(capfd):
-    process = scanner.start(surveyor.__name__, CHECKOUT)
-    process.stdout.close()
-    with process.stdin:
-        process.stdin.write(json.dumps([[], [], [], 0]) + "\n")
-    assert (process.wait(PATIENCE), capfd.readouterr().err) == (0, "")
+def test_an_idle_scanner_ends_and_the_next_request_starts_another(db, tmp_path, monkeypatch):
+    secret = str(put(tmp_path / ".env"))
+    scanner.stop()
+    assert scanner.survey([str(tmp_path)], []).suspects == [secret]
+    first = scanner._process
+    with monkeypatch.context() as hurry:
+        hurry.setattr(scanner, "IDLE_SECONDS", 0)
+        first._woken.set()
+        assert first.popen.wait(PATIENCE) < 0
+    assert scanner.survey([str(tmp_path)], []).suspects == [secret]
+    scanner.stop()
+
+
+def test_a_survey_that_is_stuck_fails_and_is_not_tried_again(db, tmp_path, monkeypatch):
+    tries = []
+    monkeypatch.setattr(scanner, "STUCK_SECONDS", 0)
+    monkeypatch.setattr(scanner, "_see_survey_through", lambda request, channel: (tries.append(1), channel.receive()))
+    with pytest.raises(OSError, match="too much time"):
+        scanner.survey([str(tmp_path)], [])
+    assert tries == [1]
+
+
+def test_a_scanner_whose_server_was_killed_ends_in_silence(tmp_path, capfd):
+    process = scanner.ScannerProcess()
+    surveys = process.channels["surveys"]
+    surveys.send(SurveyRequest(str(tmp_path), [], [], [], 0))
+    surveys.incoming.close()
+    surveys.outgoing.close()
+    assert (process.popen.wait(PATIENCE), capfd.readouterr().err) == (0, "")
+    process.end()
