@@ -24,14 +24,13 @@ from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.tools import Result
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import Group
-from hermesbridge.web.rest import FAILURES, OBJECT, caller_of, in_body, json_body, routers
+from hermesbridge.web.rest import FAILURES, OBJECT, caller_of, in_body, json_body
 
 KEEPALIVE_SECONDS = 15
 BATCH_SECONDS = 0.05
 """Text that comes faster than this shares a frame."""
 
 router = Router(tags=["tasks"])
-routers.add(("", router))
 
 
 def _properties(arguments: type[Arguments]) -> dict[str, Any]:

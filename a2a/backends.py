@@ -1,7 +1,4 @@
-"""The ways of reaching Hermes, and which one a task takes.
-
-Whether Hermes can be reached, for `doctor` and the dashboard.
-"""
+"""The three ways of reaching Hermes: which one a task takes, and whether it answers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,18 +10,16 @@ from a2a.backend_base import Backend
 from a2a.gateway.backend import RunsBackend
 from a2a.models import Task, delegation_settings
 from a2a.protocol.client.backend import A2APluginBackend
+from a2a.workers.backend import OneShotBackend
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client
-from hermesbridge.registry import Registry
 
-registry: Registry[Backend] = Registry("task_kinds")
-registry.add(RunsBackend())
-registry.add(A2APluginBackend())
+_BACKENDS = {backend.name: backend for backend in (RunsBackend(), A2APluginBackend(), OneShotBackend())}
 
 
 def named(name: str) -> Backend:
-    return next(backend for backend in registry if backend.name == name)
+    return _BACKENDS[name]
 
 
 def preferred() -> Backend:

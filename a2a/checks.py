@@ -1,16 +1,6 @@
-"""What `doctor` checks of delegation.
+"""Checks of delegation: the gateway, stuck tasks, profiles, confinement, kanban, workers, and the two agent cards."""
 
-Whether tasks can reach Hermes, and whether any is stuck.
-
-Whether the gateway accepts the bridge for each named profile that it will call.
-
-Whether tasks can be confined, and which clients' tasks cannot work that way.
-
-Whether epics can be planned, and workers started.
-
-The two agent cards: that of Hermes's A2A plugin, and the bridge's own.
-"""
-
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -25,14 +15,15 @@ from a2a.gateway.client import GatewayApi, missing_key
 from a2a.kanban import boards, lead
 from a2a.ledger import conversations, kinds, queries
 from a2a.ledger.states import ACTIVE, NotTaken, State
-from a2a.models import Conversation, Project, Task, delegation_settings
+from a2a.models import Conversation, DelegationGrant, DelegationSettings, Project, Task, delegation_settings
 from a2a.protocol import wire
 from a2a.task_tools import terms
 from a2a.workers import process
-from hermesbridge import doctor, hermes
+from hermesbridge import doctor, hermes, hooks
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
+from hermesbridge.fields import lines
 from hermesbridge.hermes import features
 from hermesbridge.hermes_plugin.terms import RUNS_ROUTE
 from hermesbridge.lib import program
@@ -66,7 +57,7 @@ def tasks() -> Iterator[doctor.Finding]:
     yield from _troubles(Q()) or [doctor.ok("No task is stuck.")]
 
 
-@doctor.conversation_check("conversation")
+@doctor.check("conversation")
 def conversation(key: str) -> Iterator[doctor.Finding]:
     """Check each holder's open conversation of that name, or else the last one closed."""
     named = Conversation.objects.filter(key=encodable(key)).select_related("client")
@@ -81,7 +72,7 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
 def _is_needed() -> bool:
     """Molecule sends tasks with no client, as a profile of its own."""
     return Client.objects.filter(delegate=True, revoked=False).exists() or any(
-        name for source in connect.sources for name in source()
+        name for source in hooks.hermes_profiles for name in source()
     )
 
 
@@ -137,7 +128,7 @@ def _troubles(scope: Q) -> list[doctor.Finding]:
 
 @doctor.check("profile")
 def named_profiles() -> Iterator[doctor.Finding]:
-    called = connect.called() if backends.preferred().name == "runs" else []
+    called = connect.called_profiles() if backends.preferred().name == "runs" else []
     if not called:
         yield doctor.ok("The bridge calls no named profile through the gateway's API.")
     for profile in called:
@@ -146,8 +137,7 @@ def named_profiles() -> Iterator[doctor.Finding]:
 
 def _try(profile: str) -> Iterator[doctor.Finding]:
     if hermes.home_of(profile) is None:
-        yield doctor.warn(f"Hermes has no profile {profile}.", f"Run `hermes profile create {profile}`.")
-        return
+        return  # The check of the setting that names it says so.
     try:
         backends.in_time(GatewayApi(profile).require_profile, doctor.WAIT_SECONDS)
     except NotTaken as error:
@@ -158,6 +148,37 @@ def _try(profile: str) -> Iterator[doctor.Finding]:
         yield doctor.warn(f"Profile {profile} was not tried, since the gateway is down.", "Run `hermes gateway run`.")
     else:
         yield doctor.ok(f"The gateway serves profile {profile}, and accepts its key.")
+
+
+@doctor.check("profile", DelegationGrant, "profiles")
+def granted_profiles(grant: DelegationGrant) -> Iterator[doctor.Finding]:
+    if grant.client_id and grant.client.revoked:
+        return
+    for profile in lines(grant.profiles):
+        if hermes.home_of(profile) is None:
+            yield doctor.warn(
+                f"Hermes has no profile {profile}.", f"Run `hermes profile create {profile}`.", name=profile
+            )
+
+
+@doctor.check("groups", Client, "delegate")
+def delegate_group(client: Client) -> Iterator[doctor.Finding]:
+    if client.delegate and not client.revoked and not DelegationSettings.load().allow_delegate:
+        yield doctor.note("The delegate group does nothing while allow_delegate is off.", name="delegate")
+
+
+@doctor.check("groups", Client, "workers")
+def workers_group(client: Client) -> Iterator[doctor.Finding]:
+    if client.workers and not client.revoked and not DelegationSettings.load().agents_enabled:
+        yield doctor.note("The workers group does nothing while agents_enabled is off.", name="workers")
+
+
+@doctor.check("read_only", DelegationGrant, "unconfined")
+def unconfined_and_read_only(grant: DelegationGrant) -> Iterator[doctor.Finding]:
+    if grant.unconfined and grant.client_id and grant.client.read_only:
+        yield doctor.note(
+            "A read-only client's tasks stay confined, so unconfined does nothing.", name=grant.client.name
+        )
 
 
 @doctor.check("confinement")
@@ -215,9 +236,8 @@ def _why_it_needs_more(client: Caller) -> str:
     return ""
 
 
-@doctor.check("lead_profile")
-def lead_profile() -> Iterator[doctor.Finding]:
-    settings = delegation_settings()
+@doctor.check("lead_profile", DelegationSettings, "lead_profile")
+def lead_profile(settings: DelegationSettings) -> Iterator[doctor.Finding]:
     if not settings.allow_delegate:
         yield doctor.ok("Delegation is off.")
         return
@@ -260,6 +280,23 @@ def kanban_boards() -> Iterator[doctor.Finding]:
         yield doctor.warn("A project is mapped to this board, which Hermes does not have.", fix, name=slug)
 
 
+@doctor.check("projects", Project, "folder")
+def project_folder(project: Project) -> Iterator[doctor.Finding]:
+    if os.path.isabs(project.folder) and not os.path.isdir(project.folder):
+        fix = "Correct it under Projects in the admin."
+        yield doctor.warn(f"{project.folder} is not a folder, so no epic can match it.", fix, name=project.board)
+
+
+workers_switch = doctor.behind_the_kill_switch(DelegationSettings, "agents_enabled")
+
+
+@doctor.check("workers", DelegationSettings, "worker_model", "worker_provider")
+def worker_model(settings: DelegationSettings) -> Iterator[doctor.Finding]:
+    if settings.worker_provider and not settings.worker_model:
+        detail = "No worker can start until worker_model is set too: Hermes takes a provider only with a model."
+        yield doctor.warn(detail, f"Run `{program.NAME} config set worker_model NAME`.", name="model")
+
+
 @doctor.check("workers")
 def workers() -> Iterator[doctor.Finding]:
     if not delegation_settings().agents_enabled:
@@ -293,14 +330,20 @@ def hermes_card() -> Iterator[doctor.Finding]:
         )
 
 
+@doctor.check("a2a_server", DelegationSettings, "a2a_server_enabled")
+def served_without_delegation(settings: DelegationSettings) -> Iterator[doctor.Finding]:
+    if settings.a2a_server_enabled and not settings.allow_delegate:
+        fix = f"Run `{program.NAME} config set allow_delegate true`."
+        yield doctor.warn("a2a_server_enabled does nothing while allow_delegate is off.", fix)
+
+
 @doctor.check("a2a_server")
 def own_card() -> Iterator[doctor.Finding]:
     server = data_folder.running_server()
     if not delegation_settings().a2a_server_enabled:
         yield doctor.ok("A2A is not served.")
     elif not delegation_settings().allow_delegate:
-        fix = f"Run `{program.NAME} config set allow_delegate true`."
-        yield doctor.warn("A2A is served, but delegation is off, so every call is refused.", fix)
+        return  # `served_without_delegation` says so.
     elif not Client.objects.filter(delegate=True, revoked=False).exists():
         fix = f"Run `{program.NAME} client add NAME --allow delegate`."
         yield doctor.warn("A2A is served, but no client may call it.", fix)

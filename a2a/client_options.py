@@ -1,3 +1,5 @@
+"""Delegation's flags of `client add` and `client set`."""
+
 from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Mapping
 from typing import Any
@@ -50,4 +52,4 @@ def _drop_extra_rights(client: Client) -> None:
     _apply(client, {"may_approve": False, "unconfined": False, "hermes_tool": []})
 
 
-clients.options.add(clients.ClientOption(_add_arguments, _apply, _drop_extra_rights, add_to_connect=_add_rights))
+OPTION = clients.ClientOption(_add_arguments, _apply, _drop_extra_rights, add_to_connect=_add_rights)

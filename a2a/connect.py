@@ -1,47 +1,30 @@
-"""What `connect hermes` sets up for delegation.
+"""What `connect hermes` sets up for delegation: keys for profiles, the A2A plugin, and the lead's kanban tools."""
 
-The named Hermes profiles that the bridge will call. An app adds its own from its `connect` module.
-
-`connect hermes` gives an API key to each profile that the bridge will call.
-
-`connect hermes --a2a`.
-
-`connect hermes --kanban`.
-
-The older MCP servers that offer the same `hermes_*` tools.
-"""
-
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from a2a.kanban import lead
 from a2a.models import DelegationGrant, delegation_settings
-from hermesbridge import hermes
+from hermesbridge import hermes, hooks
 from hermesbridge.connect import addons, api_keys
-from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.hermes import installation
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import listed
-from hermesbridge.registry import Registry
-
-sources: Registry[Callable[[], Iterable[str]]] = Registry("connect")
 
 
-def called() -> list[str]:
+def called_profiles() -> list[str]:
+    """List the named Hermes profiles that the bridge will call."""
     grants = DelegationGrant.objects.filter(client__revoked=False, client__delegate=True)
     names = {delegation_settings().lead_profile, *(name for grant in grants for name in lines(grant.profiles))}
-    names.update(name for source in sources for name in source())
+    names.update(name for source in hooks.hermes_profiles for name in source())
     return sorted(names - {"default", ""})
 
 
 def give_profiles_keys(plan: Plan) -> None:
-    for profile in called():
+    for profile in called_profiles():
         api_keys.give_profile_key(plan, profile)
-
-
-steps.add(ConnectStep("hermes", give_profiles_keys))
 
 
 A2A_PLUGIN = "a2a-platform"
@@ -66,9 +49,6 @@ def enable_a2a_plugin(plan: Plan) -> None:
     plan.note(f"`{program.NAME} config set hermes_backend a2a` sends tasks through the A2A plugin instead of the API.")
 
 
-steps.add(ConnectStep("hermes", enable_a2a_plugin, {"--a2a": "also enable its A2A plugin, if it has one"}))
-
-
 # A list that is written out replaces Hermes's default for it, so the default goes in first.
 _LISTS = {("toolsets",): "hermes-cli", ("platform_toolsets", "api_server"): "hermes-api-server"}
 
@@ -90,7 +70,11 @@ def give_kanban_tools(plan: Plan) -> None:
     plan.note(f"Profile {profile} plans epics, with Hermes's kanban tools.")
 
 
-steps.add(ConnectStep("hermes", give_kanban_tools, flags={"--kanban": "give the lead profile its kanban tools"}))
+OLD_ADDON = addons.OldAddOn(servers=("codex-hermes-a2a-bridge", "codex-a2a-gateway"))
 
 
-addons.known.add(addons.OldAddOn(servers=("codex-hermes-a2a-bridge", "codex-a2a-gateway")))
+STEPS = [
+    ConnectStep("hermes", give_profiles_keys),
+    ConnectStep("hermes", enable_a2a_plugin, {"--a2a": "also enable its A2A plugin, if it has one"}),
+    ConnectStep("hermes", give_kanban_tools, flags={"--kanban": "give the lead profile its kanban tools"}),
+]

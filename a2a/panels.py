@@ -1,9 +1,4 @@
-"""Delegation's part of the dashboard. Each module here is found by itself.
-
-Whether Hermes answers.
-
-The tasks that are running, and the tokens that tasks have used.
-"""
+"""Delegation's part of the dashboard: whether Hermes answers, the running tasks, and their tokens."""
 
 import time
 from dataclasses import dataclass
@@ -19,8 +14,8 @@ from a2a import backends
 from a2a.ledger import events, queries
 from a2a.ledger.states import State
 from a2a.models import Task, delegation_settings
-from hermesbridge.dashboard import hourly, registry
-from hermesbridge.dashboard.registry import ROWS, ChecklistItem, PanelContext, Width, panel
+from hermesbridge import hooks
+from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, Series, Width, panel
 from hermesbridge.errors import BridgeError
 from hermesbridge.storage import config_cache
 
@@ -56,11 +51,10 @@ def _ask(*_occasion: int) -> HermesHealth:
 
 @panel(10, "a2a/panels/hermes.html", Width.THIRD)
 def hermes() -> PanelContext:
-    is_wanted = delegation_settings().allow_delegate or any(asks() for asks in registry.needs_hermes)
+    is_wanted = delegation_settings().allow_delegate or any(asks() for asks in hooks.needs_hermes)
     return {"reach": _reach() if is_wanted else None}
 
 
-@registry.checklist.add
 def reach_hermes() -> ChecklistItem:
     """Done for good once Hermes has taken a task: an outage later is no new install."""
     return ChecklistItem(
@@ -93,4 +87,4 @@ def _tokens_between(start: datetime, end: datetime) -> int:
     return Task.objects.filter(updated_at__gte=start, updated_at__lt=end).aggregate(tokens=tokens)["tokens"] or 0
 
 
-registry.series.add(hourly.Series("tokens", _tokens_between))
+TOKENS_CHART = Series("tokens", _tokens_between)

@@ -5,13 +5,11 @@ from functools import partial
 
 from a2a.models import DelegationGrant, DelegationSettings
 from hermesbridge import reach
-from hermesbridge.auth import standing_rights
 from hermesbridge.auth.standing_rights import Right
 from hermesbridge.fields import lines
 from hermesbridge.models import BridgeSettings, Client
 
 
-@reach.client_parts.add
 def delegation(client: Client) -> reach.Powers:
     settings = reach.once(DelegationSettings.load)
     grant = DelegationGrant.objects.filter(client=client).first() or DelegationGrant()
@@ -33,7 +31,6 @@ def delegation(client: Client) -> reach.Powers:
     return reach.Powers.of(held)
 
 
-@standing_rights.sources.add
 def rights_in_hermes() -> Iterator[Right]:
     for grant in DelegationGrant.objects.select_related("client"):
         name = grant.client.name

@@ -1,38 +1,63 @@
-"""The ledger's background work."""
+"""What the server runs and serves for delegation, and what the admin shows of it."""
 
-from a2a.dispatch import changes, dispatcher, epic_approval, recovery
-from a2a.dispatch.cancellation import end_forbidden_tasks
-from a2a.ledger import attachments, transitions
-from a2a.ledger.approvals import clear_after_restart, show_on_tasks
-from a2a.ledger.retention import forget_finished, purge_erased_prompts
+from a2a import api, panels
+from a2a.admin.settings import DelegationGrantInline
+from a2a.dispatch import cancellation, changes, dispatcher, epic_approval, recovery
+from a2a.ledger import approvals, attachments, retention, transitions
 from a2a.ledger.states import State
 from a2a.models import Task
+from a2a.protocol import wire
+from a2a.protocol.server import agent_card
+from a2a.protocol.server.endpoint import application as serve_a2a
 from a2a.task_tools import turns
+from a2a.task_tools.endpoint import application as serve_task_tools
 from a2a.workers import records
-from hermesbridge import retention
-from hermesbridge.background import supervisor
+from hermesbridge import hooks
+from hermesbridge.hermes_plugin.terms import TOOL_ROUTE
 from hermesbridge.models import Approval
-from hermesbridge.storage import clock, copies
-from tools.commands import approvals
+from hermesbridge.storage.clock import Deadline
+from hermesbridge.web.routes import RoutePolicy
+from tools.commands.approvals import WAIT as TOOL_APPROVAL_WAIT
 
-supervisor.startup_steps.add(dispatcher.note_inherited_tasks)
-supervisor.startup_steps.add(attachments.erase_leftovers)
-supervisor.startup_steps.add(changes.drop_unnamed)
-supervisor.startup_steps.add(turns.note_inherited)
-supervisor.startup_steps.add(clear_after_restart)
-supervisor.loops.add(dispatcher.dispatch)
-supervisor.loops.add(epic_approval.obey_answers)
-supervisor.loops.add(show_on_tasks)
-supervisor.loops.add(recovery.recover)
-supervisor.loops.add(changes.close_leftovers)
-supervisor.loops.add(purge_erased_prompts)
-supervisor.after_each_change(end_forbidden_tasks)
-retention.cleanups.add(records.forget_old)
-retention.cleanups.add(forget_finished)
-copies.disowning.add(recovery.disown_tasks)
-clock.deadlines.add(clock.Deadline(Task, "next_attempt_at", where={"state": State.QUEUED}))
-clock.deadlines.add(clock.Deadline(Task, "first_refused_at", where={"state": State.QUEUED}))
-clock.deadlines.add(clock.Deadline(Task, "held_until", transitions.QUIET, {"state": State.OUTCOME_UNKNOWN}))
-for column in ("approve_by", "lapses_at"):
-    for source, wait in ((Approval.TOOL, approvals.WAIT), (Approval.EPIC, epic_approval.WAIT)):
-        clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))
+
+def register() -> None:
+    hooks.startup_steps += [
+        dispatcher.note_inherited_tasks,
+        attachments.erase_leftovers,
+        changes.drop_unnamed,
+        turns.note_inherited,
+        approvals.clear_after_restart,
+    ]
+    hooks.loops += [
+        dispatcher.dispatch,
+        epic_approval.obey_answers,
+        approvals.show_on_tasks,
+        recovery.recover,
+        changes.close_leftovers,
+        retention.purge_erased_prompts,
+    ]
+    hooks.after_config_change += [cancellation.end_forbidden_tasks]
+    hooks.cleanups += [records.forget_old, retention.forget_finished]
+    hooks.deadlines += [
+        Deadline(Task, "next_attempt_at", where={"state": State.QUEUED}),
+        Deadline(Task, "first_refused_at", where={"state": State.QUEUED}),
+        Deadline(Task, "held_until", transitions.QUIET, {"state": State.OUTCOME_UNKNOWN}),
+    ]
+    for column in ("approve_by", "lapses_at"):
+        hooks.deadlines += [
+            Deadline(Approval, column, TOOL_APPROVAL_WAIT, {"source": Approval.TOOL, "state": "waiting"}),
+            Deadline(Approval, column, epic_approval.WAIT, {"source": Approval.EPIC, "state": "waiting"}),
+        ]
+
+    hooks.routes += [
+        RoutePolicy("/a2a/rpc", through_tunnel=True, needs_token=True, token_in_path=True, application=serve_a2a),
+        RoutePolicy(wire.CARD_PATH, through_tunnel=True, token_in_path=True, view=agent_card.view),
+        # It takes only a task's token, which opens nothing else.
+        RoutePolicy(TOOL_ROUTE, application=serve_task_tools),
+    ]
+    hooks.rest_routers += [("", api.router)]
+
+    hooks.client_inlines += [DelegationGrantInline]
+    hooks.panels += [panels.hermes, panels.tasks]
+    hooks.checklist += [panels.reach_hermes]
+    hooks.charts += [panels.TOKENS_CHART]

@@ -12,10 +12,9 @@ from hermesbridge.gate import calls
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib.text import encodable
-from hermesbridge.web.rest import OBJECT, caller_of, in_body, json_body, routers
+from hermesbridge.web.rest import OBJECT, caller_of, in_body, json_body
 
 router = Router(tags=["bridge"])
-routers.add(("", router))
 
 
 @router.get("status", response=OBJECT)

@@ -7,8 +7,8 @@ from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
 from django.core.handlers.asgi import ASGIHandler
 from django.urls import path, re_path
 
+from hermesbridge import hooks, startup
 from hermesbridge.web.guard import Guard, Receive, Scope, Send
-from hermesbridge.web.routes import policies
 
 
 class _RestHandler(ASGIHandler):
@@ -18,10 +18,11 @@ class _RestHandler(ASGIHandler):
         await self.handle(scope, receive, send)  # type: ignore[arg-type]
 
 
+startup.register_apps()
 _rest: Any = _RestHandler()
 _django: Any = ASGIStaticFilesHandler(ASGIHandler())
 _routes: Any = [
-    *(path(each.path[1:], each.application) for each in policies if each.application),
+    *(path(each.path[1:], each.application) for each in hooks.routes if each.application),
     re_path("^(?=api/v1/)", _rest),
     re_path("", _django),
 ]

@@ -9,7 +9,7 @@ from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
-from hermesbridge import cautions
+from hermesbridge import doctor
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField, SecretField, lines
 from hermesbridge.lib import program
@@ -91,9 +91,9 @@ def reveal(key: str) -> str:
     return secret
 
 
-def cautions_for(key: str) -> list[str]:
-    """Say why this key's value has no effect yet, if it has none."""
-    return list(cautions.of(_rows()[fields()[key].model], [key]).values())
+def remarks_on(key: str) -> list[str]:
+    """Give what the checks say of this key's value, such as why it has no effect yet."""
+    return list(doctor.remarks_on(_rows()[fields()[key].model], [key]).values())
 
 
 def validate(row: models.Model, exclude: Collection[str] = ()) -> None:

@@ -1,29 +1,36 @@
-"""Read-only checks. An app adds its own from its `checks` module or package:
+"""Checks: the one way in which the bridge tells the owner that something is wrong, or has no effect yet.
 
     @doctor.check("outbox")
     def outbox() -> Iterator[doctor.Finding]:
-        yield doctor.fail("3 replies are stuck.", "Start the runtime.") if stuck() else doctor.ok("Nothing is stuck.")
+        if stuck():
+            yield doctor.fail("3 replies are stuck.", "Start the runtime.")
+        else:
+            yield doctor.ok("Nothing is stuck.")
 
-A check changes nothing, works with the server down, and waits at most `WAIT_SECONDS` for a peer. A feature that is
-off is `ok`. A BridgeError that escapes is a failure, with its message.
+Its app adds the check to `hooks.checks`. A check changes nothing, works with the server down, and waits at most
+`WAIT_SECONDS` for a peer. A feature that is off is `ok`. A BridgeError that escapes is a failure, with its message.
 
-Short calls to servers on this machine, for the checks of `doctor`.
+A check may name a model and its fields. It is then given a row, and calls no peer. `doctor` runs it on every row, and
+the admin and the command line show what it finds when one of those fields changes. A value that can never work is no
+check's business: its model refuses it.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import httpx
 from asgiref.sync import async_to_sync
+from django.db.models import Model
 
+from hermesbridge import hooks
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import network
+from hermesbridge.lib import network, program
 from hermesbridge.lib.network import DOCTOR_USER_AGENT
 from hermesbridge.lib.text import clip
-from hermesbridge.registry import Registry
+from hermesbridge.models import BridgeSettings, SettingsModel
 
 WAIT_SECONDS = 3
 
@@ -37,11 +44,27 @@ class Finding:
     """Given by a check that looks at several things, it follows the check's name: `plugin:default`."""
 
 
-Check = TypeVar("Check", bound=Callable[[], Iterable[Finding]])
-ConversationCheck = TypeVar("ConversationCheck", bound=Callable[[str], Iterable[Finding]])
+class Note(Finding):
+    """Nothing is wrong, yet the owner should see it beside the setting, as when a switch holds that setting back."""
 
-_checks: Registry[tuple[str, Callable[[], Iterable[Finding]]]] = Registry("checks")
-_conversation_checks: Registry[tuple[str, Callable[[str], Iterable[Finding]]]] = Registry("checks")
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    find: Callable[..., Iterable[Finding]]
+    model: type[Model] | None = None
+    fields: tuple[str, ...] = ()
+    """The fields that it concerns. The admin shows its findings beside the first."""
+
+
+def check(
+    name: str, model: type[Model] | None = None, *fields: str
+) -> Callable[[Callable[..., Iterable[Finding]]], Check]:
+    return lambda find: Check(name, find, model, fields)
+
+
+def note(detail: str, *, name: str = "") -> Finding:
+    return Note("ok", detail, "", name)
 
 
 def ok(detail: str, *, name: str = "") -> Finding:
@@ -56,35 +79,57 @@ def fail(detail: str, fix: str, *, name: str = "") -> Finding:
     return Finding("fail", detail, fix, name)
 
 
-def check(name: str) -> Callable[[Check], Check]:
-    def register(function: Check) -> Check:
-        _checks.add((name, function))
-        return function
-
-    return register
-
-
-def conversation_check(name: str) -> Callable[[ConversationCheck], ConversationCheck]:
-    """Register a check that runs only with `--conversation-key`, and takes the key."""
-
-    def register(function: ConversationCheck) -> ConversationCheck:
-        _conversation_checks.add((name, function))
-        return function
-
-    return register
-
-
 def examine(conversation_key: str | None = None) -> Iterator[Finding]:
-    for name, function in _checks:
-        yield from run(name, function)
+    for each in hooks.checks:
+        yield from _run_on_all(each)
     if conversation_key is not None:
-        for name, of_conversation in _conversation_checks:
-            yield from run(name, partial(of_conversation, conversation_key))
+        for each in hooks.conversation_checks:
+            yield from run(each.name, partial(each.find, conversation_key))
 
 
 def examine_named(names: Collection[str]) -> list[Finding]:
     """Run only the checks of these names."""
-    return [finding for name, function in _checks if name in names for finding in run(name, function)]
+    return [finding for each in hooks.checks if each.name in names for finding in _run_on_all(each)]
+
+
+def _run_on_all(check: Check) -> list[Finding]:
+    if check.model is None:
+        return run(check.name, check.find)
+    rows: Iterable[Model]
+    if issubclass(check.model, SettingsModel):
+        rows = [check.model.load()]
+    else:
+        rows = check.model._default_manager.all()
+    findings = [finding for row in rows for finding in run(check.name, partial(check.find, row))]
+    return list(dict.fromkeys(findings))
+
+
+def remarks_on(row: Model, changed: Collection[str] | None = None) -> dict[str, str]:
+    """Give by field what the owner should know of a row: all of it, or what concerns the fields that have changed."""
+    remarks: dict[str, list[str]] = defaultdict(list)
+    for each in hooks.checks:
+        if each.model is None or not isinstance(row, each.model):
+            continue
+        if changed is not None and set(changed).isdisjoint(each.fields):
+            continue
+        for finding in run(each.name, partial(each.find, row)):
+            if finding.status != "ok" or isinstance(finding, Note):
+                remarks[each.fields[0]].append(f"{finding.detail} {finding.fix}".strip())
+    return {field: " ".join(sentences) for field, sentences in remarks.items()}
+
+
+def behind_the_kill_switch(model: type[SettingsModel], field: str) -> Check:
+    """Make the check of a switch that does nothing while the kill switch is on."""
+
+    def find(row: Model) -> Iterator[Finding]:
+        if getattr(row, field) and BridgeSettings.load().read_only:
+            yield note(
+                f"{field} does nothing while the kill switch is on. Turn that off on the dashboard, or with "
+                f"`{program.NAME} config set read_only false`.",
+                name=field,
+            )
+
+    return Check("kill_switch", find, model, (field,))
 
 
 def run(name: str, function: Callable[[], Iterable[Finding]]) -> list[Finding]:

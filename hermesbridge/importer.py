@@ -1,4 +1,4 @@
-"""Importing one file. An app adds a kind of file from its `importers` module:
+"""Importing one file. An app adds each kind of file to `hooks.importers`:
 
     def _apply(job: Job) -> None:
         job.expect(job.root, "port", "peers")
@@ -8,7 +8,7 @@
                 add_peer(peer.text())
             job.say(f"peer {peer.text()}")
 
-    importers.add(Importer("peers.yaml", lambda root: root.has("peers"), _apply))
+    IMPORTER = Importer("peers.yaml", lambda root: root.has("peers"), _apply)
 
 It runs in one transaction, which an error or `--dry-run` rolls back. So write files through `transaction.on_commit`,
 and read rows with the ORM, since `config_cache.cached` values show only what is committed.
@@ -27,14 +27,13 @@ from pathlib import Path
 
 from django.db import transaction
 
-from hermesbridge import config
+from hermesbridge import config, hooks
 from hermesbridge.errors import BridgeError
 from hermesbridge.formats import nodes
 from hermesbridge.formats.nodes import Node, fold
 from hermesbridge.formats.trees import FormatError
 from hermesbridge.lib.files import absolute
 from hermesbridge.lib.text import clip
-from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -100,9 +99,6 @@ class Importer:
     """Names each limit in the file that the bridge does not apply now, with the command that would."""
 
 
-importers: Registry[Importer] = Registry("importers")
-
-
 def run(file: Path, *, dry_run: bool) -> tuple[Importer, Job]:
     file = absolute(file)
     try:
@@ -149,7 +145,7 @@ def _read(file: Path) -> tuple[Importer, Node]:
         raise FormatError("it is over 1 MiB, so it is not a configuration file")
     text = nodes.decode(file.read_bytes())
     failures, parse = [], cache(nodes.parse)
-    for importer in importers:
+    for importer in hooks.importers:
         try:
             if importer.recognises(root := parse(importer.normalise(text))):
                 return importer, root
@@ -158,4 +154,4 @@ def _read(file: Path) -> tuple[Importer, Node]:
     if failures:
         # The reading that got furthest is the one in the file's own style.
         raise max(failures, key=lambda error: error.line or 0)
-    raise FormatError(f"it has no key of these kinds of file: {', '.join(each.kind for each in importers)}")
+    raise FormatError(f"it has no key of these kinds of file: {', '.join(each.kind for each in hooks.importers)}")

@@ -1,4 +1,4 @@
-"""From an id in a reply to its record's page. An app says which ids are its own in its `links` module."""
+"""From an id in a reply to its record's page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ from django.db.models import Model
 from django.urls import reverse
 from django.utils.html import format_html
 
-from hermesbridge.models import Approval
-from hermesbridge.registry import Registry
+from hermesbridge import hooks
 
 Ids = dict[str, str | int]
 """The ids of records, by their names in a reply."""
@@ -29,18 +28,14 @@ class PageLink(NamedTuple):
     url: str
 
 
-fields: Registry[IdField] = Registry("links")
-fields.add(IdField("approval_id", Approval, "public_id"))
-
-
 def ids_in(reply: Mapping[str, Any]) -> Ids:
-    return {field.name: reply[field.name] for field in fields if isinstance(reply.get(field.name), str | int)}
+    return {field.name: reply[field.name] for field in hooks.id_fields if isinstance(reply.get(field.name), str | int)}
 
 
 def pages_of(ids: Ids | None) -> list[PageLink]:
     """Link to those of the records that exist."""
     found = []
-    for field in fields:
+    for field in hooks.id_fields:
         if ids and field.name in ids:
             rows, meta = field.model._default_manager.filter(**{field.column: ids[field.name]}), field.model._meta
             for pk in rows.order_by().values_list("pk", flat=True):

@@ -1,13 +1,4 @@
-"""The core's part of the dashboard. Each module here is found by itself.
-
-The first steps, shown until they are done.
-
-The dashboard's list of what waits for the owner.
-
-The kill switch and the pause.
-
-What clients have called, and what they were refused.
-"""
+"""The core's part of the dashboard: the checklist, approvals, the two switches, and recent calls."""
 
 from datetime import datetime
 
@@ -15,21 +6,20 @@ from django.db.models import OuterRef, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
+from hermesbridge import hooks
 from hermesbridge.approvals import queue
 from hermesbridge.connect.targets import TARGETS
-from hermesbridge.dashboard import hourly, registry
-from hermesbridge.dashboard.registry import ROWS, ChecklistItem, PanelContext, Width, panel
+from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, Series, Width, offer_for, panel
 from hermesbridge.lib import program
 from hermesbridge.models import AuditRecord, Client, bridge_settings
 
 
 @panel(0, "dashboard/checklist.html", Width.FULL)
 def checklist() -> PanelContext:
-    steps = sorted((step() for step in registry.checklist), key=lambda step: step.position)
+    steps = sorted((step() for step in hooks.checklist), key=lambda step: step.position)
     return None if all(step.done for step in steps) else {"steps": steps, "program": program.NAME}
 
 
-@registry.checklist.add
 def connect_a_client() -> ChecklistItem:
     return ChecklistItem(
         20,
@@ -40,9 +30,6 @@ def connect_a_client() -> ChecklistItem:
         url=reverse("admin:hermesbridge_client_add"),
         link="Add another kind of client",
     )
-
-
-registry.waiting.add(queue.count)
 
 
 @panel(-1, "approvals/panel.html", Width.FULL)
@@ -65,7 +52,7 @@ def paused() -> PanelContext:
 @panel(50, "dashboard/chart.html")
 def last_day() -> PanelContext:
     charts = []
-    for series in registry.series:
+    for series in hooks.charts:
         bars = series.bars(timezone.now())
         amounts = [bar.amount for bar in bars]
         charts.append({"name": series.name, "bars": bars, "total": f"{sum(amounts):,}", "peak": max(amounts)})
@@ -76,7 +63,7 @@ def _calls_between(start: datetime, end: datetime) -> int:
     return AuditRecord.objects.filter(at__gte=start, at__lt=end).count()
 
 
-registry.series.add(hourly.Series("calls", _calls_between))
+CALLS_CHART = Series("calls", _calls_between)
 
 
 @panel(60, "dashboard/calls.html")
@@ -87,7 +74,7 @@ def calls() -> PanelContext:
 @panel(61, "dashboard/refusals.html")
 def refusals() -> PanelContext:
     records = AuditRecord.objects.exclude(outcome=AuditRecord.OK)[:ROWS]
-    return {"rows": [(record, registry.offer_for(record)) for record in records]}
+    return {"rows": [(record, offer_for(record)) for record in records]}
 
 
 @panel(70, "dashboard/clients.html", Width.FULL)

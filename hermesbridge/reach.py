@@ -4,9 +4,9 @@
     ...  # The edit, which may be part of a transaction that is still open.
     for sentence in reach.growth(before): ...
 
-Each app describes its own grants from its `reach` module. A part reads the database and no cached value, since a cached
-value does not see an open transaction. It describes a grant whether or not a switch holds it back just now, so that
-nothing is granted unseen while the kill switch is on.
+Each app describes its own grants, through `hooks.client_reach` and `hooks.bridge_reach`. A part reads the database and
+no cached value, since a cached value does not see an open transaction. It describes a grant whether or not a switch
+holds it back just now, so that nothing is granted unseen while the kill switch is on.
 """
 
 import logging
@@ -19,10 +19,10 @@ from typing import Any, Protocol, TypeVar
 from django.db import DatabaseError
 from django.utils import timezone
 
+from hermesbridge import hooks
 from hermesbridge.fields import lines
 from hermesbridge.lib import network
 from hermesbridge.models import BridgeSettings, Client
-from hermesbridge.registry import Registry
 
 logger = logging.getLogger(__name__)
 
@@ -52,12 +52,6 @@ class Powers:
         return [phrase for phrase in self.phrases if earlier is None or phrase not in earlier.phrases]
 
 
-client_parts: Registry[Callable[[Client], Grants | None]] = Registry("reach")
-"""Each gives one kind of grant of a client that is not revoked, or None if it has none."""
-
-bridge_parts: Registry[Callable[[], Grants | None]] = Registry("reach")
-"""Each gives ways in that belong to no one client."""
-
 Reach = dict[str, list[Grants | None]]
 
 _loaded: ContextVar[dict[object, Any]] = ContextVar("loaded")
@@ -67,7 +61,7 @@ def measure() -> Reach:
     outside = _loaded.set({})
     try:
         clients = {client.name: _of(client) for client in Client.objects.filter(revoked=False)}
-        return clients | {BRIDGE: [_ask(part) for part in bridge_parts]}
+        return clients | {BRIDGE: [_ask(part) for part in hooks.bridge_reach]}
     finally:
         _loaded.reset(outside)
 
@@ -101,7 +95,7 @@ def describe(client: Client) -> list[str]:
 
 
 def _of(client: Client) -> list[Grants | None]:
-    return [_ask(part, client) for part in client_parts]
+    return [_ask(part, client) for part in hooks.client_reach]
 
 
 def _ask(part: Callable[..., Grants | None], *arguments: Client) -> Grants | None:
@@ -125,8 +119,7 @@ def _listed(names: list[str]) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
 
 
-@client_parts.add
-def _ways_in(client: Client) -> Powers:
+def ways_in(client: Client) -> Powers:
     tunnel = once(BridgeSettings.load).tunnel_host
     return Powers.of(
         {
@@ -136,8 +129,7 @@ def _ways_in(client: Client) -> Powers:
     )
 
 
-@client_parts.add
-def _signed_in_apps(client: Client) -> Powers:
+def signed_in_apps(client: Client) -> Powers:
     """An app that signed in through the tunnel is shut out only while that tunnel is not this client's way in."""
     tunnel = once(BridgeSettings.load).tunnel_host if client.remote else ""
     return Powers.of(
@@ -150,8 +142,7 @@ def _signed_in_apps(client: Client) -> Powers:
     )
 
 
-@bridge_parts.add
-def _doors() -> Powers:
+def public_ways_in() -> Powers:
     settings = once(BridgeSettings.load)
     return Powers.of(
         {

@@ -1,24 +1,20 @@
-"""Deleting finished records once they are `retention_days` old. An app adds its own from its `loops` module."""
+"""Deleting finished records once they are `retention_days` old."""
 
 import logging
 import sqlite3
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from hermesbridge import hooks
 from hermesbridge.models import bridge_settings
-from hermesbridge.registry import Registry
 from hermesbridge.storage import database
 
 logger = logging.getLogger(__name__)
-
-cleanups: Registry[Callable[[datetime], None]] = Registry("startup")
-"""Blocking steps that delete finished records older than the given time."""
 
 
 def apply() -> None:
@@ -27,7 +23,7 @@ def apply() -> None:
     A cleanup that fails holds up no other: a patch that cannot be settled must not keep old prompts alive.
     """
     cutoff = timezone.now() - timedelta(days=bridge_settings().retention_days)
-    for cleanup in cleanups:
+    for cleanup in hooks.cleanups:
         try:
             cleanup(cutoff)
         except Exception:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from hermesbridge import protected
+from hermesbridge import hooks
 
 
 def find(name: str, more_folders: Iterable[Path] = ()) -> str | None:
@@ -14,7 +14,7 @@ def find(name: str, more_folders: Iterable[Path] = ()) -> str | None:
     A root that holds the home folder does not count: it has the shell's start-up files, and perhaps the only copy.
     """
     home = Path.home().resolve()
-    unsafe = [folder for given in protected.writable_folders for folder in given() if not home.is_relative_to(folder)]
+    unsafe = [folder for given in hooks.writable_folders for folder in given() if not home.is_relative_to(folder)]
     for folder in filter(os.path.isabs, [*os.get_exec_path(), *map(str, more_folders)]):
         found = shutil.which(os.path.join(folder, f"{name}.exe" if os.name == "nt" else name))
         forms = (folder, os.path.realpath(folder), os.path.realpath(found)) if found else ()

@@ -12,12 +12,10 @@ SECRET_KEY = secrets.token_urlsafe(50)
 # The guard checks Host, because the tunnel's name can change while the server runs.
 ALLOWED_HOSTS = ["*"]
 
+BRIDGE_APPS = ["hermesbridge", "tools", "identity", "a2a", "molecule"]
 INSTALLED_APPS = [
     "hermesbridge.appconfig.CoreConfig",
-    "tools",
-    "identity",
-    "a2a",
-    "molecule",
+    *BRIDGE_APPS[1:],
     "hermesbridge.appconfig.OwnerAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -81,7 +79,7 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("MinimumLength", "CommonPassword", "NumericPassword")
 ]
 
-# django-oauth-toolkit is not in INSTALLED_APPS, and its own migrations are not used: see `auth.oauth.loading`.
+# django-oauth-toolkit is not in INSTALLED_APPS, and its own migrations are not used: see `auth.oauth.loader`.
 MIGRATION_MODULES = {"oauth2_provider": None}
 OAUTH2_PROVIDER_APPLICATION_MODEL = "oauth2_provider.BridgeApplication"
 OAUTH2_PROVIDER_GRANT_MODEL = "oauth2_provider.BridgeCode"

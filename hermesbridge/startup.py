@@ -1,64 +1,119 @@
-"""The core's background work."""
+"""What runs when the server starts, what it keeps running, and what it serves.
+
+`runserver` readies the database, calls `register_apps` and `run_steps`, and then listens. `register` has the core's
+part, and each app has its own in a `startup.py`.
+"""
 
 import asyncio
 import signal
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from importlib import import_module
 
 from django.conf import settings
+from django.contrib import admin
 from django.contrib.sessions.models import Session
-from django.utils import timezone
+from django.http import HttpResponse
 
-from hermesbridge import retention
+from hermesbridge import api, hooks, panels, retention
 from hermesbridge.approvals import queue, sources
 from hermesbridge.auth import signin, standing_rights
-from hermesbridge.auth.oauth import grants, pairing
+from hermesbridge.auth.oauth import discovery, grants, loader, pairing
 from hermesbridge.background import pools, supervisor
 from hermesbridge.gate import access, audit, restarts
-from hermesbridge.models import Approval, SignInLink
+from hermesbridge.models import SignInLink
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthGrant, OAuthPairing, OAuthRequest
 from hermesbridge.storage import backups, clock, config_cache, copies, reserve, tool_lists
-
-supervisor.startup_steps.add(sources.settle_after_restart)
-supervisor.startup_steps.add(pools.start_threads)
-supervisor.startup_steps.add(reserve.keep)
-supervisor.loops.add(audit.write_batches)
-supervisor.loops.add(audit.sum_up_refusals_each_minute)
-supervisor.after_each_change(access.end_withdrawn_calls)
-retention.cleanups.add(audit.forget)
-retention.cleanups.add(queue.forget)
-retention.cleanups.add(sources.erase_secrets_of_unconfirmed)
-retention.cleanups.add(backups.forget)
-
-copies.disowning.add(standing_rights.withdraw_ended)
-
-supervisor.loops.add(clock.watch)
-_TOKEN_LIFETIME = timedelta(seconds=settings.OAUTH2_PROVIDER["ACCESS_TOKEN_EXPIRE_SECONDS"])  # type: ignore[arg-type]
-clock.deadlines.add(clock.Deadline(SignInLink, "expires_at", signin.LIFETIME))
-clock.deadlines.add(clock.Deadline(Session, "expire_date", timedelta(seconds=settings.SESSION_COOKIE_AGE)))
-clock.deadlines.add(clock.Deadline(OAuthPairing, "expires_at", pairing.LIFETIME))
-clock.deadlines.add(clock.Deadline(OAuthRequest, "expires_at", pairing.LIFETIME))
-clock.deadlines.add(clock.Deadline(OAuthGrant, "expires_at", grants.IDLE_LIFETIME))
-clock.deadlines.add(clock.Deadline(OAuthAccessToken, "expires", _TOKEN_LIFETIME))
+from hermesbridge.storage.clock import Deadline
+from hermesbridge.web import mcp
+from hermesbridge.web.routes import RoutePolicy
 
 
-@copies.disowning.add
-def withdraw_what_may_be_used_once() -> None:
-    for approval_id in list(Approval.objects.filter(state__in=sources.OPEN).values_list("public_id", flat=True)):
-        sources.close(approval_id, queue.State.WITHDRAWN, copies.REASON)
-    for model in (SignInLink, OAuthPairing, OAuthRequest):
-        model.objects.all().delete()
+@cache
+def register_apps() -> None:
+    """Load the admin's pages, and have each app fill the server's hooks. A second call does nothing."""
+    admin.autodiscover()
+    for app in settings.BRIDGE_APPS:
+        import_module(f"{app}.startup").register()
 
 
-@supervisor.loops.add
-async def leave_a_replaced_folder() -> None:
+def run_steps() -> None:
+    for step in hooks.startup_steps:
+        step()
+
+
+def register() -> None:
+    hooks.startup_steps += [sources.settle_after_restart, pools.start_threads, reserve.keep]
+    hooks.loops += [
+        audit.write_batches,
+        audit.sum_up_refusals_each_minute,
+        clock.watch,
+        _leave_a_replaced_folder,
+        _watch_configuration,
+        _keep_the_reserve,
+        _apply_retention,
+    ]
+    hooks.after_config_change += [access.end_withdrawn_calls, _save_tool_lists, _note_rights]
+    hooks.cleanups += [
+        audit.forget,
+        queue.forget,
+        sources.erase_secrets_of_unconfirmed,
+        backups.forget,
+        signin.forget_expired,
+    ]
+    token_seconds: int = settings.OAUTH2_PROVIDER["ACCESS_TOKEN_EXPIRE_SECONDS"]  # type: ignore[assignment]
+    hooks.deadlines += [
+        Deadline(SignInLink, "expires_at", signin.LIFETIME),
+        Deadline(Session, "expire_date", timedelta(seconds=settings.SESSION_COOKIE_AGE)),
+        Deadline(OAuthPairing, "expires_at", pairing.LIFETIME),
+        Deadline(OAuthRequest, "expires_at", pairing.LIFETIME),
+        Deadline(OAuthGrant, "expires_at", grants.IDLE_LIFETIME),
+        Deadline(OAuthAccessToken, "expires", timedelta(seconds=token_seconds)),
+    ]
+
+    hooks.routes += [
+        RoutePolicy("/mcp", through_tunnel=True, needs_token=True, token_in_path=True, application=mcp.application),
+        _oauth_route(discovery.RESOURCE_METADATA, discovery.resource_metadata),
+        _oauth_route(discovery.SERVER_METADATA, discovery.server_metadata),
+        _oauth_route(discovery.AUTHORIZE, loader.view("authorize")),
+        _oauth_route(discovery.REGISTER, loader.view("register")),
+        _oauth_route(discovery.TOKEN, loader.view("token")),
+        _oauth_route(discovery.REVOKE, loader.view("revoke")),
+        RoutePolicy("/health", through_tunnel=True),
+        RoutePolicy("/api/v1/", needs_token=True),
+        RoutePolicy("/admin/"),
+        RoutePolicy("/static/"),
+        RoutePolicy(""),
+    ]
+    hooks.rest_routers += [("", api.router)]
+
+    hooks.panels += [
+        panels.approvals,
+        panels.checklist,
+        panels.kill_switch,
+        panels.paused,
+        panels.last_day,
+        panels.calls,
+        panels.refusals,
+        panels.clients,
+    ]
+    hooks.checklist += [panels.connect_a_client]
+    hooks.charts += [panels.CALLS_CHART]
+
+
+def _oauth_route(path: str, view: Callable[..., HttpResponse]) -> RoutePolicy:
+    return RoutePolicy(path, through_tunnel=True, view=view, is_served=discovery.is_on)
+
+
+async def _leave_a_replaced_folder() -> None:
     """End the server once the owner's commands would no longer reach its database. It refuses calls already."""
     while not copies.is_displaced():
         await asyncio.sleep(0.25)
     signal.raise_signal(signal.SIGTERM)
 
 
-@supervisor.loops.add
-async def watch_configuration() -> None:
+async def _watch_configuration() -> None:
     seen = None
     while not copies.is_displaced():
         if (revision := config_cache.revision()) != seen:
@@ -67,31 +122,21 @@ async def watch_configuration() -> None:
         await asyncio.sleep(0.25)
 
 
-@supervisor.loops.add
-async def keep_the_reserve() -> None:
+async def _keep_the_reserve() -> None:
     while True:
         await asyncio.sleep(1)
         await pools.quick(reserve.keep)
 
 
-@supervisor.after_each_change
-async def save_tool_lists() -> None:
+async def _save_tool_lists() -> None:
     await pools.slow(lambda: tool_lists.save(config_cache.revision(), restarts.tool_lists()))
 
 
-@supervisor.after_each_change
-async def note_rights() -> None:
+async def _note_rights() -> None:
     await pools.database(standing_rights.note)
 
 
-@supervisor.loops.add
-async def apply_retention() -> None:
+async def _apply_retention() -> None:
     while True:
         await pools.storing(retention.apply)
         await asyncio.sleep(3600)
-
-
-@retention.cleanups.add
-def forget_expired_sign_ins(_cutoff: datetime) -> None:
-    SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
-    Session.objects.filter(expire_date__lt=timezone.now()).delete()

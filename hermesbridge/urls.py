@@ -9,11 +9,11 @@ from django.views.decorators.http import require_safe
 from django.views.defaults import server_error
 from django.views.generic import RedirectView
 
+from hermesbridge import hooks, startup
 from hermesbridge.auth import signin
 from hermesbridge.storage import failures
+from hermesbridge.web import rest
 from hermesbridge.web.guard import not_found
-from hermesbridge.web.rest_root import api
-from hermesbridge.web.routes import policies
 
 
 @require_safe
@@ -34,10 +34,12 @@ def handler500(request: HttpRequest) -> HttpResponse:
     return JsonResponse(error.as_json(), status=error.status)
 
 
+startup.register_apps()
+api = rest.build_api()
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("health", health),
-    *(path(each.path[1:], each.view) for each in policies if each.view),
+    *(path(each.path[1:], each.view) for each in hooks.routes if each.view),
     path("admin/login/", signin.throttled(admin.site.login)),
     path("admin/", admin.site.urls),
     path("api/v1/", api.urls),

@@ -13,14 +13,13 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.calls import audited_call
 from hermesbridge.hermes_plugin.resolver import CardMention, Person, resolve
 from hermesbridge.models import Group
-from hermesbridge.web.rest import OBJECT, caller_of, routers
+from hermesbridge.web.rest import OBJECT, caller_of
 from identity import peers, reports, snapshot
 from identity.models import Account, Board, Peer
 
 PAGE = 1000
 
 router = Router(tags=["identity"])
-routers.add(("identity/", router))
 
 _Id = Annotated[StrictStr | StrictInt, Field(description="Text, or a whole number of any length.")]
 _Offset = Annotated[int, Query(ge=0, le=10**9)]

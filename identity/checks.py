@@ -1,9 +1,4 @@
-"""What `doctor` checks of identity.
-
-`doctor`: the plugin in each profile, and what it reads.
-
-The Honcho settings that turn memory off, mix people's memories up, or wear the gateway down.
-"""
+"""Checks of identity: the plugin in each profile, the snapshot that it reads, and Honcho's risky settings."""
 
 from collections.abc import Iterator
 from functools import partial

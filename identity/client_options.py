@@ -1,3 +1,5 @@
+"""Identity's flags of `client add` and `client set`."""
+
 from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
@@ -24,4 +26,4 @@ def _drop_extra_rights(client: Client) -> None:
     PeerGrant.objects.filter(client=client).delete()
 
 
-clients.options.add(clients.ClientOption(_add_arguments, _apply, _drop_extra_rights))
+OPTION = clients.ClientOption(_add_arguments, _apply, _drop_extra_rights)

@@ -5,7 +5,7 @@ from pathlib import Path
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
 from hermesbridge.connect import addons
-from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.hermes.installation import Plugin
 from hermesbridge.hermes_plugin import shared_folder
 from hermesbridge.models import Group
@@ -46,5 +46,9 @@ def _is_old_plugin(names: set[str], plugin: Plugin | None) -> bool:
     return "identity" in names and not (plugin and plugin.manifest.get("provides_tools"))
 
 
-addons.known.add(addons.OldAddOn(_is_old_plugin))
-steps.add(ConnectStep("hermes", _prepare))
+OLD_ADDON = addons.OldAddOn(_is_old_plugin)
+
+
+STEPS = [
+    ConnectStep("hermes", _prepare),
+]

@@ -4,7 +4,7 @@ import re
 
 from hermesbridge.formats.nodes import Node
 from hermesbridge.hermes_plugin import resolver
-from hermesbridge.importer import Importer, Job, importers
+from hermesbridge.importer import Importer, Job
 from identity import peers
 from identity.models import Peer
 
@@ -56,4 +56,4 @@ def _import_account(job: Job, mapping: Node, accounts: dict[tuple[str, str], Nod
         )
 
 
-importers.add(Importer("identity-config.json", lambda root: root.has(*_KEYS), _apply))
+IMPORTER = Importer("identity-config.json", lambda root: root.has(*_KEYS), _apply)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from hermesbridge import reach
-from hermesbridge.auth import standing_rights
 from hermesbridge.auth.standing_rights import Right
 from hermesbridge.hermes_plugin import resolver
 from hermesbridge.hermes_plugin.resolver import Person, resolve
@@ -12,7 +11,6 @@ from identity.models import Account, PeerGrant
 from identity.peers import load
 
 
-@reach.client_parts.add
 def memory(client: Client) -> reach.Powers:
     held: dict[str, object] = {"can see and change which account is which person": client.identity}
     if client.delegate or client.workers:
@@ -24,7 +22,6 @@ def memory(client: Client) -> reach.Powers:
     return reach.Powers.of(held)
 
 
-@reach.bridge_parts.add
 def owners() -> reach.Powers:
     accounts = Account.objects.filter(peer__is_owner=True)
     return reach.Powers(
@@ -32,7 +29,6 @@ def owners() -> reach.Powers:
     )
 
 
-@standing_rights.sources.add
 def other_peers() -> Iterator[Right]:
     for grant in PeerGrant.objects.select_related("client", "peer"):
         loss = f"Client {grant.client} can no longer use the memory of {grant.peer}."

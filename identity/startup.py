@@ -1,20 +1,25 @@
-"""Identity's background work."""
+"""What the server runs and serves for identity."""
 
 import asyncio
 from contextlib import suppress
 
-from hermesbridge import retention
-from hermesbridge.background import pools, supervisor
+from hermesbridge import hooks
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from identity import peers, reports, snapshot
+from identity import api, peers, reports, snapshot
+from identity.admin.directory import PeerGrantInline
 
 ROUND_SECONDS = 2
 
-retention.cleanups.add(reports.forget)
+
+def register() -> None:
+    hooks.loops += [_keep_in_step_with_the_plugin]
+    hooks.cleanups += [reports.forget]
+    hooks.rest_routers += [("identity/", api.router)]
+    hooks.client_inlines += [PeerGrantInline]
 
 
-@supervisor.loops.add
-async def keep_in_step_with_the_plugin() -> None:
+async def _keep_in_step_with_the_plugin() -> None:
     while True:
         await pools.storing(_exchange)
         await asyncio.sleep(ROUND_SECONDS)

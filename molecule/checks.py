@@ -1,6 +1,7 @@
 """What `doctor` checks of Molecule."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -33,7 +34,7 @@ def molecule() -> Iterator[Finding]:
     def findings(check: Callable[[MoleculeSettings], Finding]) -> Iterator[Finding]:
         yield check(settings)
 
-    parts = {"listener": _listener, "secret": _secret, "profile": _profile, "callback": _callback, "outbox": _outbox}
+    parts = {"listener": _listener, "secret": _secret, "callback": _callback, "outbox": _outbox}
     for name, check in parts.items():
         yield from doctor.run(name, partial(findings, check))
     if is_the_runtimes_home():
@@ -81,6 +82,15 @@ def _secret(settings: MoleculeSettings) -> Finding:
 def _was_last_refused() -> bool:
     latest = AuditRecord.objects.filter(tool=listener.ROUTE).first()
     return latest is not None and latest.outcome == "unauthorized" and latest.at > timezone.now() - RECENT
+
+
+@doctor.check("molecule", MoleculeSettings, "molecule_profile", "molecule_enabled")
+def profile(settings: MoleculeSettings) -> Iterator[Finding]:
+    name = settings.molecule_profile
+    if settings.molecule_enabled:
+        yield replace(_profile(settings), name="profile")
+    elif name and hermes.home_of(name) is None:
+        yield doctor.note(f"Hermes has no profile {name}. `hermes profile create {name}` makes it.", name="profile")
 
 
 def _profile(settings: MoleculeSettings) -> Finding:

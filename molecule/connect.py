@@ -1,9 +1,8 @@
 """Molecule's part of `connect hermes`: its profile gets a key, and the older adapter is replaced."""
 
-from a2a import connect
 from hermesbridge import hermes
 from hermesbridge.connect import addons
-from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.lib.nested import dig
 from molecule.models import molecule_settings
 
@@ -33,6 +32,13 @@ def _explain_takeover(plan: Plan) -> None:
             plan.suggest_import(folder / "config.yaml", "the settings of the older Molecule adapter")
 
 
-addons.known.add(addons.OldAddOn(lambda names, _plugin: "molecule-a2a" in names, OLD_PLATFORMS))
-connect.sources.add(lambda: [molecule_settings().molecule_profile])
-steps.add(ConnectStep("hermes", _explain_takeover))
+OLD_ADDON = addons.OldAddOn(lambda names, _plugin: "molecule-a2a" in names, OLD_PLATFORMS)
+
+
+def called_profiles() -> list[str]:
+    return [molecule_settings().molecule_profile]
+
+
+STEPS = [
+    ConnectStep("hermes", _explain_takeover),
+]

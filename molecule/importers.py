@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hermesbridge import hermes
 from hermesbridge.formats.nodes import Node
-from hermesbridge.importer import Importer, Job, importers
+from hermesbridge.importer import Importer, Job
 from hermesbridge.lib import program
 from molecule.models import MoleculeSettings
 
@@ -68,4 +68,4 @@ def _watched(root: Node) -> Node:
     return _block(root)["extra"]
 
 
-importers.add(Importer("Hermes's config.yaml with molecule-a2a", lambda root: bool(_block(root)), _apply, _watched))
+IMPORTER = Importer("Hermes's config.yaml with molecule-a2a", lambda root: bool(_block(root)), _apply, _watched)

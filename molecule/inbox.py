@@ -8,14 +8,16 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a.ledger import conversations, submit
-from a2a.ledger.states import ACTIVE
+from a2a.ledger.kinds import KindRules
+from a2a.ledger.states import ACTIVE, State
 from a2a.models import Conversation, Kind, Task
 from hermesbridge import retention
 from hermesbridge.hermes_plugin.resolver import MOLECULE
 from hermesbridge.lib.text import clip, digest
 from identity import peers
 from molecule.callbacks import CallbackPolicy
-from molecule.models import Chat, Delivery, Message, MoleculeSettings, Offer
+from molecule.models import Chat, Delivery, Message, MoleculeSettings, Offer, molecule_settings
+from molecule.outbox import RUNTIME_PATIENCE
 from molecule.wire import Inbound
 
 HOLDER = conversations.Holder("molecule")
@@ -98,3 +100,16 @@ def forget_answered_messages(cutoff: datetime) -> None:
     owed = Q(task__state__in=ACTIVE) | Q(delivery__status=Delivery.Status.WAITING)
     retention.delete(Message.objects.filter(received_at__lt=cutoff).exclude(owed))
     retention.delete(Chat.objects.filter(last_message_at__lt=cutoff, message_count=1, messages=None))
+
+
+def _objection(task: Task) -> str:
+    if task.state in ACTIVE and not molecule_settings().molecule_enabled:
+        return "The owner turned Molecule off."
+    # Only the stock runtime sends nameless messages, and how long that one waits is known.
+    overdue = task.state == State.QUEUED and timezone.now() - task.created_at >= RUNTIME_PATIENCE
+    if overdue and Message.objects.filter(task=task, is_nameless=True).exists():
+        return "It waited ten minutes, and the runtime no longer takes its reply."
+    return ""
+
+
+TASK_KIND = KindRules(Kind.MOLECULE, _objection)

@@ -17,7 +17,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import audit
 from hermesbridge.lib import network
 from hermesbridge.web import guard
-from hermesbridge.web.extra_ports import Address, ExtraPort, extra_ports
+from hermesbridge.web.extra_ports import Address, ExtraPort
 from hermesbridge.web.guard import Receive, Scope, Send
 from molecule import wire
 from molecule.models import molecule_settings
@@ -97,4 +97,4 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("wrong_host", "This host name is not loopback.", remedy, status=421)
 
 
-extra_ports.add(ExtraPort("Molecule", address, application, _admit))
+PORT = ExtraPort("Molecule", address, application, _admit)

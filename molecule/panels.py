@@ -1,7 +1,6 @@
 """Molecule's part of the dashboard."""
 
-from hermesbridge.dashboard import registry
-from hermesbridge.dashboard.registry import PanelContext, Width, panel
+from hermesbridge.dashboard.panel import PanelContext, Width, panel
 from molecule.models import Offer, molecule_settings
 
 
@@ -11,6 +10,5 @@ def nameless_senders() -> PanelContext:
     return {} if settings.is_serving and settings.sharing_offer == Offer.SHOWN else None
 
 
-@registry.needs_hermes.add
 def is_serving() -> bool:
     return molecule_settings().is_serving

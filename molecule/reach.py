@@ -10,7 +10,6 @@ from molecule.models import MoleculeSettings
 from molecule.models.settings import new_secret
 
 
-@reach.bridge_parts.add
 def listener() -> reach.Powers | None:
     settings = reach.once(MoleculeSettings.load)
     if not settings.is_serving:
@@ -28,7 +27,6 @@ def listener() -> reach.Powers | None:
     )
 
 
-@standing_rights.sources.add
 def secret() -> Iterator[standing_rights.Right]:
     """A secret that was replaced, or the lack of one, must not come back with a backup."""
     settings = MoleculeSettings.load()

@@ -1,12 +1,15 @@
-"""Molecule's background work."""
+"""What the server runs and serves for Molecule."""
 
-from hermesbridge import retention
-from hermesbridge.background import supervisor
-from hermesbridge.storage import clock, copies
-from molecule import inbox, outbox
+from hermesbridge import hooks
+from hermesbridge.storage.clock import Deadline
+from molecule import inbox, listener, outbox, panels
 from molecule.models import Delivery
 
-supervisor.loops.add(outbox.deliver)
-retention.cleanups.add(inbox.forget_answered_messages)
-copies.disowning.add(outbox.hold_back)
-clock.deadlines.add(clock.Deadline(Delivery, "next_attempt_at", outbox.RECOVERY_GRACE, {"status": "waiting"}))
+
+def register() -> None:
+    hooks.loops += [outbox.deliver]
+    hooks.cleanups += [inbox.forget_answered_messages]
+    hooks.deadlines += [Deadline(Delivery, "next_attempt_at", outbox.RECOVERY_GRACE, {"status": "waiting"})]
+    hooks.extra_ports += [listener.PORT]
+    hooks.panels += [panels.nameless_senders]
+    hooks.needs_hermes += [panels.is_serving]

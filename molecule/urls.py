@@ -7,8 +7,7 @@ from ninja import NinjaAPI
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
-from hermesbridge.web.rest import json_body
-from hermesbridge.web.rest_root import report_failure
+from hermesbridge.web.rest import json_body, report_failure
 from molecule import callbacks, inbox, listener, wire
 
 api = NinjaAPI(urls_namespace="molecule", openapi_url=None, docs_url=None)

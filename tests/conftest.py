@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 from django.test import TransactionTestCase
 
-from hermesbridge import config
+from hermesbridge import config, startup
 from hermesbridge.gate import audit
 from hermesbridge.storage import database
 from tests.support.bridge import Bridge
@@ -20,9 +20,10 @@ from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
 
 pytest_plugins = ["tests.tiers"]
+startup.register_apps()
 
 _SAVE_DEFAULT_SETTINGS = """
-from hermesbridge import config
+from hermesbridge import config, startup
 for model in {field.model for field in config.fields().values()}:
     model.load().save()
 config.change({"port": 0})

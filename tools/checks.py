@@ -1,7 +1,4 @@
-"""What `doctor` checks in the workbench.
-
-`doctor` tries the sandbox, and looks over the rules.
-"""
+"""Checks of the workbench: its roots, its switches, ripgrep, the sandbox, the rules, and undo."""
 
 import os
 import subprocess
@@ -11,9 +8,11 @@ from pathlib import Path
 
 from hermesbridge import doctor, safe_which
 from hermesbridge.lib import program
+from tools.access.paths import AccessTable, PathAccess
+from tools.access.roots import advice_on_defaults
 from tools.changes import journal, purge, snapshots
-from tools.commands import process, rule_warnings, rules
-from tools.models import Root, Rule, workbench_settings
+from tools.commands import process, rules
+from tools.models import Root, RootAccess, Rule, WorkbenchSettings, workbench_settings
 from tools.sandbox import landlock, launcher, levels, policy
 from tools.sandbox.levels import SandboxLevel
 
@@ -23,29 +22,61 @@ def roots() -> Iterator[doctor.Finding]:
     enabled = list(Root.objects.filter(enabled=True))
     if not enabled:
         yield doctor.warn("No folder is approved, so clients can read nothing.", f"Run `{program.NAME} root add PATH`.")
-    elif findings := [finding for root in enabled if (finding := _examine(root))]:
-        yield from findings
-    else:
+    elif not any(doctor.remarks_on(root) for root in enabled):
         yield doctor.ok(f"Approved: {', '.join(root.path for root in enabled)}.")
 
 
-def _examine(root: Root) -> doctor.Finding | None:
+@doctor.check("roots", Root, "path", "enabled", "read_only")
+def each_root(root: Root) -> Iterator[doctor.Finding]:
+    if not root.enabled:
+        return
     remove = f"`{program.NAME} root remove {program.quote(root.path)}`"
+    real = os.path.realpath(root.path)
     if not os.path.isdir(root.path):
-        return doctor.fail(f"{root.path} is not a folder any more.", f"Put it back, or run {remove}.")
-    if (real := os.path.realpath(root.path)) != root.resolved:
-        return doctor.fail(
-            f"{root.path} leads to {real} now, which was never approved.",
+        yield doctor.fail(f"The folder {root.path} is missing.", f"Put it back, or run {remove}.")
+    elif real != root.resolved:
+        yield doctor.fail(
+            f"{root.path} leads to {real} now, which was never approved, so that stays shut.",
             f"If that is right, run `{program.NAME} root add {program.quote(root.path)}`.",
         )
-    if not os.access(real, os.R_OK | os.X_OK):
-        return doctor.fail(f"{root.path} cannot be read.", f"Change its permissions, or run {remove}.")
-    if not root.read_only and Path.home().resolve().is_relative_to(real):
-        return doctor.warn(
+    elif not os.access(real, os.R_OK | os.X_OK):
+        yield doctor.fail(f"{root.path} cannot be read.", f"Change its permissions, or run {remove}.")
+    elif PathAccess(None, AccessTable.load()).hides(real, is_folder=True):
+        yield doctor.warn(
+            f"{root.path} is shut to clients: it matches protected_patterns, or belongs to the bridge or to Hermes.",
+            f"Change the patterns, or run {remove}.",
+        )
+    elif not root.read_only and Path.home().resolve().is_relative_to(real):
+        yield doctor.warn(
             f"{root.path} holds your whole home folder, so a patch could change what your shell runs.",
             f"Approve single projects, and run {remove}.",
         )
-    return None
+
+
+@doctor.check("default_root", RootAccess, "default_root", "all_roots")
+def default_root(_access: RootAccess) -> Iterator[doctor.Finding]:
+    if advice := advice_on_defaults():
+        yield doctor.note(advice)
+
+
+SWITCHES = [
+    doctor.behind_the_kill_switch(WorkbenchSettings, key) for key in ("allow_patch", "allow_exec", "allow_save")
+]
+
+
+@doctor.check("allow_exec", WorkbenchSettings, "allow_exec")
+def commands_have_a_root(settings: WorkbenchSettings) -> Iterator[doctor.Finding]:
+    writable = Root.objects.filter(enabled=True, read_only=False)
+    if settings.allow_exec and writable.exists() and not writable.filter(no_commands=False).exists():
+        yield doctor.warn(
+            "Every writable root is closed to commands.", f"`{program.NAME} root add PATH` opens one to them."
+        )
+
+
+@doctor.check("unlisted_commands", WorkbenchSettings, "unlisted_commands")
+def unlisted_commands(settings: WorkbenchSettings) -> Iterator[doctor.Finding]:
+    if settings.unlisted_commands != "refuse" and not settings.allow_exec:
+        yield doctor.note("unlisted_commands does nothing while allow_exec is off.")
 
 
 @doctor.check("rg")
@@ -99,9 +130,11 @@ def old_backups() -> Iterator[doctor.Finding]:
 
 
 @doctor.check("sandbox")
-def confinement() -> Iterator[doctor.Finding]:
+def sandbox() -> Iterator[doctor.Finding]:
     settings = workbench_settings()
-    asks = " So each line that no rule matches is put to you." * (settings.unlisted_commands == "sandbox")
+    asks = ""
+    if settings.unlisted_commands == "sandbox":
+        asks = " So each line that no rule matches is put to you."
     if not settings.allow_exec:
         yield doctor.ok("Commands are off.")
     elif levels.best() is SandboxLevel.NONE:
@@ -129,24 +162,39 @@ def _try_it() -> str:
 @doctor.check("rules")
 def allowed_commands() -> Iterator[doctor.Finding]:
     every, settings = list(Rule.objects.all()), workbench_settings()
-    unbounded = [rule.command for rule in every if rules.is_a_shell(rule) and not rule_warnings.is_confined(rule)]
-    reading = [rule.command for rule in every if rule.read_protected and rule_warnings.is_confined(rule)]
-    problems = {}
-    if unbounded:
-        detail = f"These rules amount to a shell with no sandbox: {', '.join(unbounded)}."
-        problems[detail] = "Add words to narrow them, unless you trust every workbench client as yourself."
-    if reading:
-        problems[f"These rules can read protected files: {', '.join(reading)}."] = (
-            f"To confine one, add it again with the terms that it needs, as in "
-            f"`{program.NAME} rule add {program.quote(reading[0])}`."
-        )
     if not settings.allow_exec:
         yield doctor.ok("Commands are off.")
-    elif problems:
-        yield doctor.warn(" ".join(problems), " ".join(problems.values()))
     elif every:
         yield doctor.ok(f"Allowed: {', '.join(rule.command for rule in every)}.")
     elif settings.unlisted_commands == "refuse":
         yield doctor.warn("Commands are on, but no rule allows one.", f'Run `{program.NAME} rule add "git status"`.')
     else:
         yield doctor.ok(f"There is no rule, and unlisted_commands is {settings.unlisted_commands}.")
+
+
+@doctor.check("rules", Rule, "command", "sandbox", "read_protected", "git_config")
+def each_rule(rule: Rule) -> Iterator[doctor.Finding]:
+    """Say where a rule allows more than it seems to."""
+    name = rule.command
+    if not levels.confines(rule):
+        no_sandbox = "There is no sandbox for it: it can read and change all that you can."
+        if rules.is_a_shell(rule):
+            fix = "Add words to narrow it, unless you trust every workbench client as yourself."
+            yield doctor.warn(f"{rules.SHELL_WARNING} {no_sandbox}", fix, name=name)
+        else:
+            yield doctor.note(no_sandbox, name=name)
+        return
+    said = []
+    if rules.is_a_shell(rule):
+        said.append(rules.SHELL_WARNING)
+    if rule.read_protected:
+        said.append("It can read and change protected files, such as .env.")
+    elif levels.best() is SandboxLevel.LANDLOCK:
+        said.append(f"It can read protected files, since only Landlock confines it. {levels.remedy()}")
+    if rule.git_config:
+        said.append("It can change git's configuration and hooks, and your own git runs those with no sandbox.")
+    if rule.read_protected:
+        again = f"`{program.NAME} rule add {program.quote(rule.command)}`"
+        yield doctor.warn(" ".join(said), f"If it does not need them, add it again, as in {again}.", name=name)
+    elif said:
+        yield doctor.note(" ".join(said), name=name)

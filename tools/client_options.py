@@ -1,3 +1,5 @@
+"""The workbench's flags of `client add` and `client set`."""
+
 from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
@@ -22,4 +24,4 @@ def _apply(client: Client, flags: Mapping[str, Any]) -> None:
         roots.grant(client, None)
 
 
-clients.options.add(clients.ClientOption(_add_arguments, _apply))
+OPTION = clients.ClientOption(_add_arguments, _apply)

@@ -1,9 +1,4 @@
-"""The workbench's part of `connect` and `setup`.
-
-What each of the three levels of access means for roots and switches.
-
-Taking the place of the ChatBridge plugin, with the limits that it had.
-"""
+"""The workbench's part of `setup` and `connect`: what each level of access opens, and taking ChatBridge's place."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +6,7 @@ from typing import Any
 
 from hermesbridge import config, hermes
 from hermesbridge.connect import addons, entries, setup
-from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.connect.setup import AccessLevel
 from hermesbridge.formats import nodes
 from hermesbridge.formats.trees import FormatError
@@ -83,7 +78,7 @@ def _is_in_a_root(folder: Path) -> bool:
     return any(folder.resolve().is_relative_to(root.resolved) for root in Root.objects.all())
 
 
-setup.parts.add(setup.LevelGrant(_grant, lambda: Root.objects.exists()))
+LEVEL_GRANT = setup.LevelGrant(_grant, lambda: Root.objects.exists())
 
 
 _ALSO_WRITE = ("edit", "write_file", "undo_patch")
@@ -109,8 +104,7 @@ def _has_the_old_token(entry: Any) -> bool:
     return False
 
 
-@addons.limits.add
-def _pass_roots(old: Client, new: Client) -> None:
+def pass_roots(old: Client, new: Client) -> None:
     if access := RootAccess.objects.filter(client=old).first():
         RootAccess.objects.filter(client=new).delete()
         rows: list[RootAccess | RootGrant] = [access, *RootGrant.objects.filter(client=old)]
@@ -119,6 +113,10 @@ def _pass_roots(old: Client, new: Client) -> None:
             row.save(force_insert=True)
 
 
-addons.known.add(addons.OldAddOn(lambda names, _plugin: "chatbridge" in names, is_entry=_has_the_old_token))
-steps.add(ConnectStep("hermes", _suggest_import))
-steps.add(ConnectStep("hermes", _keep_writing_excluded))
+OLD_ADDON = addons.OldAddOn(lambda names, _plugin: "chatbridge" in names, is_entry=_has_the_old_token)
+
+
+STEPS = [
+    ConnectStep("hermes", _suggest_import),
+    ConnectStep("hermes", _keep_writing_excluded),
+]

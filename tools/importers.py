@@ -21,7 +21,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.formats import nodes
 from hermesbridge.formats.nodes import Node
 from hermesbridge.formats.trees import FormatError
-from hermesbridge.importer import Importer, Job, importers
+from hermesbridge.importer import Importer, Job
 from hermesbridge.lib import program
 from hermesbridge.lib.text import SWITCH_WORDS, clip
 from hermesbridge.models import Client, Group
@@ -220,4 +220,4 @@ def _import_token(job: Job, approved: list[Root]) -> None:
         job.say(f"client {CLIENT} ({terms}), with the old token: `{program.NAME} client url {CLIENT}` prints its URL")
 
 
-importers.add(Importer("chatbridge.yaml", _recognises, _apply, normalise=as_yaml, unheeded=_unheeded))
+IMPORTER = Importer("chatbridge.yaml", _recognises, _apply, normalise=as_yaml, unheeded=_unheeded)

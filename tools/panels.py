@@ -1,21 +1,11 @@
-"""The workbench's part of the dashboard. Each module here is found by itself.
-
-The checklist's step for roots.
-
-The dashboard offers to make a rule of a refused command, and lists flagged files.
-
-The commands that are running.
-
-The latest changes.
-"""
+"""The workbench's part of the dashboard: the first folder, flagged files, running commands and the latest changes."""
 
 from urllib.parse import urlencode
 
 from django.urls import reverse
 
 from hermesbridge.connect.setup import AccessLevel
-from hermesbridge.dashboard import registry
-from hermesbridge.dashboard.registry import ROWS, ChecklistItem, PanelContext, RemedyLink, Width, panel
+from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, RemedyLink, Width, panel
 from hermesbridge.lib.secret_shapes import REDACTED
 from hermesbridge.models import AuditRecord
 from tools.changes import snapshots
@@ -24,7 +14,6 @@ from tools.models import Change, Root
 from tools.models.commands import FlaggedFile
 
 
-@registry.checklist.add
 def approve_a_folder() -> ChecklistItem:
     return ChecklistItem(
         10,
@@ -47,7 +36,6 @@ def flagged_files() -> PanelContext:
     return {"files": files} if files else None
 
 
-@registry.offers.add
 def offer_a_rule(record: AuditRecord) -> RemedyLink | None:
     """Offer a rule for a command that was refused.
 

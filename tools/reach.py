@@ -19,7 +19,7 @@ from itertools import product
 from pathlib import Path
 
 from hermesbridge import reach
-from hermesbridge.auth import clients, standing_rights
+from hermesbridge.auth import clients
 from hermesbridge.auth.standing_rights import Right
 from hermesbridge.connect import setup
 from hermesbridge.errors import BridgeError
@@ -129,23 +129,19 @@ class Patterns:
         return one in places and other in places and places[one] > places[other]
 
 
-@reach.client_parts.add
 def folders(client: Client) -> Folders | None:
     return Folders.of(client) if roots.are_used_by(client) else None
 
 
-@reach.bridge_parts.add
 def nested_roots() -> NestedRoots:
     unlimited = Client.objects.filter(revoked=False, workbench=True, read_only=False)
     return NestedRoots(Folders.of(None), unlimited.exclude(root_access__all_roots=False).exists())
 
 
-@reach.bridge_parts.add
 def patterns() -> Patterns:
     return Patterns(lines(reach.once(WorkbenchSettings.load).protected_patterns))
 
 
-@reach.bridge_parts.add
 def wide_roots() -> reach.Powers:
     held = {}
     for root in Root.objects.filter(enabled=True):
@@ -155,7 +151,6 @@ def wide_roots() -> reach.Powers:
     return reach.Powers.of(held)
 
 
-@reach.client_parts.add
 def switches(client: Client) -> reach.Powers | None:
     if not roots.are_used_by(client) or client.read_only or reach.once(BridgeSettings.load).read_only:
         return None
@@ -239,7 +234,6 @@ class Commands:
         return "".join(part for part, is_said in parts.items() if is_said)
 
 
-@reach.client_parts.add
 def commands(client: Client) -> Commands | None:
     if not roots.are_used_by(client):
         return None
@@ -259,7 +253,6 @@ _RULE_TERMS = (
 )
 
 
-@standing_rights.sources.add
 def of_roots() -> Iterator[Right]:
     for root in Root.objects.all():
         row = Root.objects.filter(pk=root.pk)
@@ -273,7 +266,6 @@ def of_roots() -> Iterator[Right]:
             yield Right(("commands", root.resolved), partial(row.update, no_commands=True), loss)
 
 
-@standing_rights.sources.add
 def of_clients() -> Iterator[Right]:
     every = list(Root.objects.all())
     for client in Client.objects.all():
@@ -289,7 +281,6 @@ def of_clients() -> Iterator[Right]:
                 yield Right(("has root", client.name, grant.root.resolved), grant.delete, loss)
 
 
-@standing_rights.sources.add
 def of_rules() -> Iterator[Right]:
     for pk, *terms in Rule.objects.filter(ask=False).values_list("pk", *_RULE_TERMS):
         ask = partial(Rule.objects.filter(pk=pk).update, ask=True)

@@ -1,34 +1,41 @@
-from hermesbridge import retention
-from hermesbridge.background import pools, supervisor
+"""What the server runs for the workbench, at its start and from then on, and what the admin shows of it."""
+
+from hermesbridge import hooks
+from hermesbridge.background import pools
 from hermesbridge.models import Approval
-from hermesbridge.storage import clock, copies, reserve
+from hermesbridge.storage.clock import Deadline
+from tools import panels
 from tools.access import clients_own
+from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, snapshots, timeline
 from tools.commands import approvals, sessions
-from tools.sandbox import git_guard, scratch
+from tools.sandbox import git_guard
 
-# Commands first, so that none is still writing while a patch is settled.
-supervisor.startup_steps.add(sessions.end_leftovers)
-supervisor.startup_steps.add(journal.recover)
-supervisor.startup_steps.add(git_guard.recover)
-supervisor.startup_steps.add(checkpoints.recover)
-supervisor.startup_steps.add(purge.purge_once)
-supervisor.loops.add(snapshots.take_first_snapshots)
-supervisor.loops.add(snapshots.catch_up)
-retention.cleanups.add(timeline.forget)
-retention.cleanups.add(clients_own.forget)
-retention.cleanups.add(sessions.forget)
-retention.cleanups.add(flags.forget)
-reserve.leftovers.add(scratch.remove_all)
-copies.disowning.add(sessions.disown_commands)
-copies.disowning.add(journal.disown)
-for source, wait in ((Approval.WORKBENCH, approvals.WAIT), (Approval.PATCH, approval.WAIT)):
+
+def register() -> None:
+    hooks.startup_steps += [
+        sessions.end_leftovers,  # First, so that no command is still writing while a patch is settled.
+        journal.recover,
+        git_guard.recover,
+        checkpoints.recover,
+        purge.purge_once,
+    ]
+    hooks.loops += [snapshots.take_first_snapshots, snapshots.catch_up]
+    hooks.after_config_change += [_obey_stop_requests]
+    hooks.cleanups += [timeline.forget, clients_own.forget, sessions.forget, flags.forget]
     for column in ("approve_by", "lapses_at"):
-        clock.deadlines.add(clock.Deadline(Approval, column, wait, {"source": source, "state": "waiting"}))
+        hooks.deadlines += [
+            Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),
+            Deadline(Approval, column, approval.WAIT, {"source": Approval.PATCH, "state": "waiting"}),
+        ]
+
+    hooks.client_inlines += [RootAccessInline, RootGrantInline]
+    hooks.panels += [panels.flagged_files, panels.commands, panels.changes]
+    hooks.checklist += [panels.approve_a_folder]
+    hooks.remedy_links += [panels.offer_a_rule]
 
 
-@supervisor.after_each_change
-async def obey_stop_requests() -> None:
+async def _obey_stop_requests() -> None:
     """End the commands that the owner has stopped from the terminal."""
     for pk in await pools.database(sessions.stop_requests):
         sessions.stop(pk)

@@ -1,1 +1,5 @@
-"""The admin pages for delegation. Each module here is found by itself."""
+"""The admin pages for delegation."""
+
+from a2a.admin import conversations, kanban, settings, tasks, workers
+
+__all__ = ["conversations", "kanban", "settings", "tasks", "workers"]

@@ -2,7 +2,7 @@ from django import forms
 from django.contrib import admin
 
 from a2a.models import DelegationGrant, DelegationSettings
-from hermesbridge.admin.base import SettingsAdmin, StackedInline, client_inlines
+from hermesbridge.admin.base import SettingsAdmin, StackedInline
 from hermesbridge.fields import LinesField
 
 
@@ -20,7 +20,6 @@ class DelegationSettingsAdmin(SettingsAdmin):
     ]
 
 
-@client_inlines.add
 class DelegationGrantInline(StackedInline):
     model = DelegationGrant
     can_delete = False

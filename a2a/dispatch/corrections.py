@@ -11,7 +11,6 @@ from enum import StrEnum
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import receiver
 from django.utils import timezone
 
 from a2a import backends
@@ -87,8 +86,7 @@ def _store_fates(task: Task, was_read: dict[str, bool]) -> None:
     _revise(task, fates.get)
 
 
-@receiver(events.task_ended)
-def _doubt_the_unsettled(task: Task, **_: Any) -> None:
+def doubt_the_unsettled(task: Task, **_: Any) -> None:
     """Mark as unconfirmed what a turn had accepted, if it ended with no transcript to show whether that was read."""
     if task.state in FINAL and unsettled(task):
         _revise(task, lambda _text, was: Fate.UNCONFIRMED if was == Fate.ACCEPTED else was)

@@ -16,9 +16,8 @@ from typing import Any, Self
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.dispatch import receiver
 
-from a2a.ledger import events, queries, transitions
+from a2a.ledger import queries, transitions
 from a2a.ledger.states import State as TaskState
 from a2a.models import Task
 from hermesbridge.approvals import queue, sources
@@ -188,7 +187,6 @@ def note_ending(task: Task, approval_id: str, command: str, state: State, by: st
         _tell_caller(task, approval_id, command, state)
 
 
-@receiver(events.task_ended)
 def settle(task: Task, **_: Any) -> None:
     """Close the record of a task's requests when the task ends."""
     since = Approval.objects.filter(asked_at__gte=task.created_at, links__bridge_task_id=task.public_id)

@@ -1,11 +1,11 @@
-"""How each kind of task is treated. An app adds a record for each of its kinds from its `task_kinds` module."""
+"""How each kind of task is treated. An app adds a record for each of its kinds to `hooks.task_kinds`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from a2a.models import Kind, Task
+from hermesbridge import hooks
 from hermesbridge.models import Group
-from hermesbridge.registry import Registry
 
 TASK_SLOTS = "max_concurrent_tasks"
 DISPATCH_SLOTS = "max_concurrent_dispatches"
@@ -28,8 +28,5 @@ class KindRules:
     """No other kind may join its conversation, and closing that does not end it."""
 
 
-registry: Registry[KindRules] = Registry("task_kinds")
-
-
 def of(kind: str) -> KindRules:
-    return next(rules for rules in registry if rules.kind == kind)
+    return next(rules for rules in hooks.task_kinds if rules.kind == kind)

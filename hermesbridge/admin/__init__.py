@@ -1,1 +1,5 @@
-"""The core's admin pages. Each module here is found by itself."""
+"""The core's admin pages."""
+
+from hermesbridge.admin import approvals, audit, clients, oauth, settings
+
+__all__ = ["approvals", "audit", "clients", "oauth", "settings"]

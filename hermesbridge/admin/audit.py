@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 
 from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
-from hermesbridge.dashboard import registry
+from hermesbridge.dashboard import panel
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
@@ -70,7 +70,7 @@ class AuditRecordAdmin(RecordAdmin):
 
     @admin.display(description="outcome")
     def result(self, record: AuditRecord) -> str:
-        if offer := registry.offer_for(record):
+        if offer := panel.offer_for(record):
             return format_html(
                 '<span class="refused">{}</span><br><a class="addlink" href="{}">{}</a>',
                 record.outcome,

@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 from django.views.decorators.http import require_POST
 
-from hermesbridge import cautions, doctor
+from hermesbridge import doctor
 from hermesbridge.admin.forms import FreshForm, FreshFormSet, ModelForm, SecretInput, SettingsForm
 from hermesbridge.admin.lists import IndexedValuesFilter, RecordList
 from hermesbridge.dashboard import confirmation
@@ -20,7 +20,6 @@ from hermesbridge.dashboard.confirmation import back
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField, SecretField
 from hermesbridge.models import SettingsModel
-from hermesbridge.registry import Registry
 from hermesbridge.templatetags.text_filters import with_code
 
 __all__ = [
@@ -32,7 +31,6 @@ __all__ = [
     "StackedInline",
     "TabularInline",
     "back",
-    "client_inlines",
 ]
 
 if TYPE_CHECKING:
@@ -49,10 +47,6 @@ class StackedInline(_StackedInline):
 
 class TabularInline(_TabularInline):
     form, formset = FreshForm, FreshFormSet
-
-
-client_inlines: Registry[type[StackedInline | TabularInline]] = Registry("admin")
-"""Each app's grants, shown on a client's page."""
 
 
 class ModelAdmin(_ModelAdmin):
@@ -110,7 +104,7 @@ class ModelAdmin(_ModelAdmin):
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         for each in (form, *(row for formset in formsets for row in formset)):
-            for caution in cautions.of(each.instance, each.changed_data).values():
+            for caution in doctor.remarks_on(each.instance, each.changed_data).values():
                 messages.warning(request, caution)
         if any(getattr(formset, "lost_an_edit", False) for formset in formsets):
             messages.warning(request, "A row that you edited had been removed meanwhile, and stays removed.")
@@ -121,7 +115,7 @@ class ModelAdmin(_ModelAdmin):
             context["buttons"] = {label: reverse(act, args=[row.pk, name]) for name, label in self.buttons(row).items()}
         if row and request.method == "GET":
             fields = context["adminform"].form.fields
-            for name, caution in cautions.of(row).items():
+            for name, caution in doctor.remarks_on(row).items():
                 note = '<span class="caution">{}</span>{}'
                 fields[name].help_text = format_html(note, with_code(caution), fields[name].help_text)
         return super().render_change_form(request, context, *args, **kwargs)

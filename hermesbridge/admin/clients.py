@@ -13,8 +13,8 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from hermesbridge import reach
-from hermesbridge.admin.base import ModelAdmin, client_inlines
+from hermesbridge import hooks, reach
+from hermesbridge.admin.base import ModelAdmin
 from hermesbridge.auth import clients, tokens
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.dashboard.menu import Section
@@ -75,7 +75,7 @@ class ClientAdmin(ModelAdmin):
         return ["is_active", "last_seen", *(["name"] if obj else [])]
 
     def get_inlines(self, request: HttpRequest, obj: Client | None) -> list[Any]:
-        return list(client_inlines)
+        return list(hooks.client_inlines)
 
     def save_model(self, request: HttpRequest, obj: Client, form: Any, change: bool) -> None:
         if change:

@@ -18,7 +18,7 @@ from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, digest
 from hermesbridge.models import Approval, OAuthGrant
-from hermesbridge.storage import database
+from hermesbridge.storage import copies, database
 
 POLL_SECONDS = 0.25
 """No notifier reaches the server from the owner's terminal."""
@@ -160,3 +160,9 @@ def _erase_secrets(requests: QuerySet[Approval]) -> None:
 def _empty_the_log() -> None:
     """The database's write-ahead log still has the erased text."""
     database.checkpoint(0.2)
+
+
+def withdraw_open_requests() -> None:
+    """Close what was open when the data folder was copied, since a yes may be used only once."""
+    for approval_id in list(Approval.objects.filter(state__in=OPEN).values_list("public_id", flat=True)):
+        close(approval_id, queue.State.WITHDRAWN, copies.REASON)

@@ -16,13 +16,12 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
 from django.db.models import QuerySet
 
-from hermesbridge import config
+from hermesbridge import config, hooks
 from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Client, Group
-from hermesbridge.registry import Registry
 from hermesbridge.storage import config_cache, data_folder
 
 
@@ -79,9 +78,6 @@ class ClientOption:
     """Takes away what `client add` does not give back to a revoked client unless it is named again."""
     add_to_connect: Callable[[ArgumentParser], object] = lambda _parser: None
     """Adds those of the flags that `connect` takes too."""
-
-
-options: Registry[ClientOption] = Registry("client_options")
 
 
 def as_caller(c: Client) -> Caller:
@@ -145,7 +141,7 @@ def add(name: str, groups: Collection[Group] | None = None, *, token: str = "", 
         )
     if client.revoked:
         client.revoked = client.remote = client.ask_in_client = False
-        for option in options:
+        for option in hooks.client_options:
             option.drop_extra_rights(client)
         _note(client, "Let in again, with a new token.")
     token = token or new_token()
@@ -171,7 +167,7 @@ def _set_terms(client: Client, groups: Collection[Group] | None, flags: Mapping[
             setattr(client, flag, flags[flag])
     config.validate(client)
     client.save()
-    for option in options:
+    for option in hooks.client_options:
         option.apply(client, flags)
 
 

@@ -17,12 +17,13 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import wraps
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.sessions.middleware import SessionMiddleware
+from django.contrib.sessions.models import Session
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils import timezone
@@ -145,3 +146,12 @@ def _as_page(response: HttpResponse, template: str, values: dict[str, str]) -> H
     response["Content-Length"] = len(response.content)
     add_never_cache_headers(response)
     return response
+
+
+def forget_links() -> None:
+    SignInLink.objects.all().delete()
+
+
+def forget_expired(_cutoff: datetime) -> None:
+    SignInLink.objects.filter(expires_at__lt=timezone.now()).delete()
+    Session.objects.filter(expire_date__lt=timezone.now()).delete()

@@ -1,12 +1,11 @@
 """The rights that stand, noted outside the data folder, so that a restore brings back none that has ended since.
 
-The note holds only a digest of each right. `auth.restoring` lists the rights.
-
-The rights that a restored data folder must not bring back once they have ended. An app adds its own from `reach`.
+The note holds only a digest of each right. Each app lists its own in `hooks.rights`.
 """
 
 import json
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,13 +17,13 @@ from django.contrib.sessions.models import Session
 from django.db import DatabaseError
 from django.db.migrations.recorder import MigrationRecorder
 
+from hermesbridge import hooks
 from hermesbridge.auth import clients
 from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.lib.text import clip, digest
 from hermesbridge.models import AuditRecord, Client, OAuthGrant
 from hermesbridge.models.oauth import OAuthRefreshToken
-from hermesbridge.registry import Registry
 from hermesbridge.storage import copies, data_folder
 
 logger = logging.getLogger(__name__)
@@ -47,6 +46,10 @@ class Right:
 def folder() -> Path:
     home = data_folder.path()
     return home.parent / f".{home.name}-rights"
+
+
+def protected_paths() -> list[str]:
+    return [os.path.realpath(folder())]
 
 
 def _note_down(rights: Iterable[Right]) -> None:
@@ -105,8 +108,6 @@ def _read(file: Path) -> list[str] | None:
 EVENT = "restore"
 """The `tool` of the audit records that say what a restore withdrew."""
 
-sources: Registry[Callable[[], Iterable[Right]]] = Registry("reach")
-
 
 def note() -> None:
     _note_down(_every_right())
@@ -124,11 +125,10 @@ def withdraw_ended() -> None:
 
 def _every_right() -> Iterator[Right]:
     """Read each only when its turn comes, since withdrawing one can change the next."""
-    for source in sources:
+    for source in hooks.rights:
         yield from source()
 
 
-@sources.add
 def of_clients() -> Iterator[Right]:
     for client in Client.objects.all():
         if not client.revoked:
@@ -147,7 +147,6 @@ def of_clients() -> Iterator[Right]:
             yield Right(("writing", client.name), partial(row.update, read_only=True), f"Client {client} is read-only.")
 
 
-@sources.add
 def of_apps() -> Iterator[Right]:
     """A grant counts with its current refresh tokens, since the app no longer has any earlier one."""
     for grant in OAuthGrant.objects.select_related("app", "client"):

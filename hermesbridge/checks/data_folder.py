@@ -1,6 +1,6 @@
-"""The two checks that come before the database is opened, so the command calls them itself.
+"""Checks of the data folder: its modes, its migrations, a recent restore, and the files that were imported.
 
-What a recent restore withdrew.
+`modes` and `migrations` come before the database is opened, so the command calls them itself.
 """
 
 import os

@@ -1,5 +1,7 @@
 """The Hermes installation."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,7 +12,7 @@ from hermesbridge.hermes import features, installation
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip
-from hermesbridge.models import bridge_settings
+from hermesbridge.models import BridgeSettings, bridge_settings
 from hermesbridge.storage import data_folder
 
 _EXTRAS = {"aiohttp": "serve its API", "mcp": "call the bridge's tools"}
@@ -25,8 +27,24 @@ def _unless_unused(finding: doctor.Finding, used: bool) -> doctor.Finding:
     return finding if used else doctor.warn(finding.detail, finding.fix)
 
 
+def _names_no_program(settings: BridgeSettings) -> bool:
+    path = os.path.expanduser(settings.hermes_bin)
+    return bool(os.path.dirname(path)) and not shutil.which(path)
+
+
+@doctor.check("hermes", BridgeSettings, "hermes_bin")
+def named_program(settings: BridgeSettings) -> Iterator[doctor.Finding]:
+    if _names_no_program(settings):
+        path = os.path.expanduser(settings.hermes_bin)
+        yield doctor.fail(
+            f"There is no program at {path}, so Hermes cannot be run.", "Correct hermes_bin, or empty it."
+        )
+
+
 @doctor.check("hermes")
 def installed() -> Iterator[doctor.Finding]:
+    if _names_no_program(bridge_settings()):
+        return
     try:
         binary = hermes.binary()
     except BridgeError as error:

@@ -1,14 +1,8 @@
-"""The bridge's own server: its port, an MCP handshake, and the way in from the tunnel.
-
-Whether the owner would hear of an approval.
-
-Whether the apps that signed in with OAuth can still get in.
-"""
+"""Checks of the bridge's own server: its port, an MCP handshake, the tunnel, notifications, and apps that signed in."""
 
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from hermesbridge import __version__, doctor, notifications
@@ -17,7 +11,7 @@ from hermesbridge.auth.oauth import discovery, grants
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
-from hermesbridge.models import Client, bridge_settings
+from hermesbridge.models import BridgeSettings, Client, bridge_settings
 from hermesbridge.storage import data_folder
 
 _RESTART = f"Run `{program.NAME} stop`, then `{program.NAME} runserver`. Its log is logs/server.log in the data folder."
@@ -117,21 +111,36 @@ def tunnel() -> Iterator[doctor.Finding]:
         yield doctor.ok(f"{host} admits {remote}. The tunnel itself was not contacted.")
 
 
-@doctor.check("notifications")
-def ways_to_tell_the_owner() -> Iterator[doctor.Finding]:
-    """Check how the owner can be notified. It sends nothing. Having no desktop is no fault, since a server has none."""
-    settings, ways = bridge_settings(), []
-    if settings.notify_desktop:
-        with suppress(BridgeError):
-            notifications.require_desktop()
-            ways.append("on the desktop")
+@doctor.check("tunnel", Client, "remote")
+def remote_client(client: Client) -> Iterator[doctor.Finding]:
+    if client.remote and not client.revoked and not BridgeSettings.load().tunnel_host:
+        yield doctor.note(f"{client} can call only from this machine until tunnel_host is set.", name=client.name)
+
+
+@doctor.check("notifications", BridgeSettings, "notify_command")
+def notify_command(settings: BridgeSettings) -> Iterator[doctor.Finding]:
     if settings.notify_command:
-        ways.append(f"by {notifications.command_words(settings.notify_command)[0]}")
-    if ways:
-        yield doctor.ok(f"You are told of approvals {' and '.join(ways)}.")
-    else:
-        why = "No desktop here takes notifications" if settings.notify_desktop else "notify_desktop is off"
-        yield doctor.ok(f"{why} and notify_command is empty, so only the admin and the terminal show an approval.")
+        program_name = notifications.command_words(settings.notify_command)[0]
+        yield doctor.ok(f"You are told of approvals by {program_name}.")
+
+
+@doctor.check("notifications")
+def desktop_notifications() -> Iterator[doctor.Finding]:
+    """Check whether the desktop takes notifications, and send none. A server has no desktop, which is no fault."""
+    settings = bridge_settings()
+    why_not = "notify_desktop is off"
+    if settings.notify_desktop:
+        try:
+            notifications.require_desktop()
+        except BridgeError:
+            why_not = "No desktop here takes notifications"
+        else:
+            yield doctor.ok(
+                "You are told of approvals on the desktop.", name="desktop" if settings.notify_command else ""
+            )
+            return
+    if not settings.notify_command:
+        yield doctor.ok(f"{why_not} and notify_command is empty, so only the admin and the terminal show an approval.")
 
 
 @doctor.check("oauth")

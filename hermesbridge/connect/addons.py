@@ -1,7 +1,4 @@
-"""Recognising the add-ons that the bridge replaces. An app adds its own from its `connect` module.
-
-The entry that a program had for the bridge or an older tool. Its limits pass to the one that `connect` writes.
-"""
+"""The add-ons and earlier entries that `connect` replaces, and the limits that pass from them to the new entry."""
 
 import json
 import re
@@ -10,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hermesbridge import hermes
+from hermesbridge import hermes, hooks
 from hermesbridge.auth import clients, tokens
 from hermesbridge.connect import entries
 from hermesbridge.connect.plan import Plan
@@ -18,7 +15,6 @@ from hermesbridge.hermes import installation
 from hermesbridge.hermes.installation import Plugin
 from hermesbridge.lib.nested import dig, listed
 from hermesbridge.models import Client
-from hermesbridge.registry import Registry
 
 _AFFIXES = frozenset({"hermes", "plugin", "platform"})
 
@@ -33,9 +29,6 @@ class OldAddOn:
     """What a client's entry for its MCP server would contain."""
     is_entry: Callable[[Any], bool] = lambda _entry: False
     """Says whether one of Hermes's MCP servers is this add-on, whose place the bridge then takes."""
-
-
-known: Registry[OldAddOn] = Registry("connect")
 
 
 def plugins(profile_home: Path) -> list[str]:
@@ -54,7 +47,7 @@ def plugins(profile_home: Path) -> list[str]:
 def platforms(profile_home: Path) -> list[tuple[str, ...]]:
     """List the places where this profile's config.yaml turns an old add-on on as a platform."""
     config = hermes.config(profile_home)
-    return [keys for old in known for keys in old.platforms if dig(config, *keys, "enabled")]
+    return [keys for old in hooks.old_addons for keys in old.platforms if dig(config, *keys, "enabled")]
 
 
 def servers(table: Any) -> list[str]:
@@ -63,7 +56,9 @@ def servers(table: Any) -> list[str]:
         name
         for name, entry in (table.items() if isinstance(table, dict) else ())
         if dig(entry, "enabled") is not False
-        and any(old in json.dumps(entry, default=str).replace("_", "-") for each in known for old in each.servers)
+        and any(
+            old in json.dumps(entry, default=str).replace("_", "-") for each in hooks.old_addons for old in each.servers
+        )
     ]
 
 
@@ -71,7 +66,7 @@ def _is_replaced(name: str, plugin: Plugin | None) -> bool:
     if name == "hermesbridge":
         return False
     names = {_stem(name), _stem(plugin.name if plugin else name)}
-    return any(old.is_plugin(names, plugin) for old in known)
+    return any(old.is_plugin(names, plugin) for old in hooks.old_addons)
 
 
 def _stem(name: str) -> str:
@@ -80,9 +75,6 @@ def _stem(name: str) -> str:
 
 FILTERS = ("tools", "enabled_tools", "disabled_tools", "includeTools", "excludeTools")
 """The keys by which Hermes, Codex and Gemini CLI limit a server's tools."""
-
-limits: Registry[Callable[[Client, Client], None]] = Registry("connect")
-"""Each gives the second client an app's limits on the first."""
 
 
 def take_over(plan: Plan) -> None:
@@ -113,7 +105,7 @@ def take_over(plan: Plan) -> None:
 
 
 def _leads_here(entry: Any) -> bool:
-    return bool(client_of(entry)) or any(old.is_entry(entry) for old in known)
+    return bool(client_of(entry)) or any(old.is_entry(entry) for old in hooks.old_addons)
 
 
 def client_of(entry: Any) -> Client | None:
@@ -132,5 +124,5 @@ def pass_limits(old: Client, new: Client) -> None:
     """Hold a new client to the limits of the one that it replaces."""
     new.read_only = old.read_only
     new.save()
-    for copy in limits:
+    for copy in hooks.client_limits:
         copy(old, new)

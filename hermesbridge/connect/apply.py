@@ -9,10 +9,10 @@ from typing import Any
 
 from django.db import transaction
 
-from hermesbridge import hermes
+from hermesbridge import hermes, hooks
 from hermesbridge.auth import clients, tokens
 from hermesbridge.connect import addons, entries, original_file, record
-from hermesbridge.connect.plan import FileDraft, Plan, read, steps
+from hermesbridge.connect.plan import FileDraft, Plan, read
 from hermesbridge.connect.record import FileEdit, Record, Registration
 from hermesbridge.connect.targets import Target
 from hermesbridge.errors import BridgeError
@@ -30,7 +30,7 @@ def prepare(target: Target, flags: Mapping[str, Any] | None = None) -> Plan:
     """Work out what connecting would change. `flags` are the options of `connect`; one that is absent is off."""
     plan = Plan(target, defaultdict(bool, flags or {}))
     addons.take_over(plan)
-    for step in steps:
+    for step in hooks.connect_steps:
         if step.target == target.name:
             step.prepare(plan)
     entries.add(plan)
@@ -100,7 +100,7 @@ def carry_out(plan: Plan) -> None:
 def give_rights(plan: Plan) -> None:
     """Apply to the target's client the flags that `connect` shares with `client add`."""
     client = clients.named(plan.target.name)
-    for option in clients.options:
+    for option in hooks.client_options:
         option.apply(client, plan.flags)
 
 

@@ -1,10 +1,10 @@
-"""What `connect` is going to do. An app adds to it from its `connect` module:
+"""What `connect` is going to do. An app adds to it through `hooks.connect_steps`:
 
     def _prepare(plan: Plan) -> None:
         if plan.flags["kanban"]:
             plan.add(hermes.home() / "config.yaml", ("toolsets",), "kanban")
 
-    steps.add(Step("hermes", _prepare, flags={"--kanban": "give the lead profile its kanban tools"}))
+    STEPS = [ConnectStep("hermes", _prepare, flags={"--kanban": "give the lead profile its kanban tools"})]
 
 A step writes nothing itself. What it puts in the plan is shown by `--print`, backed up, and undone by `rollback`.
 """
@@ -26,7 +26,6 @@ from hermesbridge.formats.trees import FormatError
 from hermesbridge.lib import nested, program
 from hermesbridge.lib.nested import MISSING, Keys
 from hermesbridge.models import Client, Group
-from hermesbridge.registry import Registry
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
@@ -145,9 +144,6 @@ class ConnectStep:
     prepare: Callable[[Plan], None]
     flags: Mapping[str, str] = field(default_factory=dict)
     """Switches that it adds to `connect`, each with its help. They are refused for other targets."""
-
-
-steps: Registry[ConnectStep] = Registry("connect")
 
 
 def read(file: Path) -> bytes | None:

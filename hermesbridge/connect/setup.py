@@ -1,7 +1,4 @@
-"""The three levels of access that `setup` and the dashboard offer. An app adds its part from its `connect` module.
-
-Taking a folder from nothing to working: one level of access, and a connection to each program.
-"""
+"""`setup` takes a folder from nothing to working: one of three levels of access, and a connection to each program."""
 
 import os
 from collections import defaultdict
@@ -12,7 +9,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from hermesbridge import hermes, reach
+from hermesbridge import hermes, hooks, reach
 from hermesbridge.auth import clients
 from hermesbridge.connect import addons, apply, record
 from hermesbridge.connect.plan import Plan
@@ -20,7 +17,6 @@ from hermesbridge.connect.targets import TARGETS, Target
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import Client, Group
-from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
 
 
@@ -45,13 +41,10 @@ class LevelGrant:
     is_set_up: Callable[[], bool]
 
 
-parts: Registry[LevelGrant] = Registry("connect")
-
-
 @transaction.atomic
 def grant(folder: Path | None, level: AccessLevel | None) -> list[str]:
     """Open a folder at this level, and say what that shuts. With no level, the switches stay as they are."""
-    return [sentence for part in parts for sentence in part.grant(folder, level)]
+    return [sentence for part in hooks.level_grants for sentence in part.grant(folder, level)]
 
 
 def too_wide(folder: Path) -> str:
@@ -67,7 +60,7 @@ def too_wide(folder: Path) -> str:
 
 def is_first_time() -> bool:
     """Say whether the owner has yet to approve anything."""
-    return not any(part.is_set_up() for part in parts)
+    return not any(part.is_set_up() for part in hooks.level_grants)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from hermesbridge import hermes
 from hermesbridge.connect import addons, api_keys
 from hermesbridge.connect.entries import is_bridge
-from hermesbridge.connect.plan import ConnectStep, Plan, steps
+from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -69,14 +69,17 @@ def _name_replaced_servers(plan: Plan) -> None:
         plan.note(f"Server {name} offers tools of the same names, and was left on. Remove it when you have moved.")
 
 
-steps.add(ConnectStep("hermes", _require_hermes))
 _TRANSPORTS = {
     "--http": "register the bridge by URL, for a Hermes in a container",
     "--stdio": "register the relay again, after --http",
 }
-steps.add(ConnectStep("hermes", _explain_http, _TRANSPORTS))
-steps.add(ConnectStep("hermes", _disable_old_addons))
-steps.add(ConnectStep("hermes", api_keys.turn_api_on))
-for _name in TARGETS:
-    steps.add(ConnectStep(_name, _set_aside_namesake))
-    steps.add(ConnectStep(_name, _name_replaced_servers))
+
+
+STEPS = [
+    ConnectStep("hermes", _require_hermes),
+    ConnectStep("hermes", _explain_http, _TRANSPORTS),
+    ConnectStep("hermes", _disable_old_addons),
+    ConnectStep("hermes", api_keys.turn_api_on),
+    *(ConnectStep(name, _set_aside_namesake) for name in TARGETS),
+    *(ConnectStep(name, _name_replaced_servers) for name in TARGETS),
+]

@@ -16,8 +16,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from hermesbridge import config
+from hermesbridge.approvals import queue
 from hermesbridge.auth import signin
-from hermesbridge.dashboard import confirmation, local_time, menu, registry
+from hermesbridge.dashboard import confirmation, local_time, menu, panel
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.storage import failures
@@ -72,7 +73,7 @@ class OwnerSite(admin.AdminSite):
         }
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
-        return super().index(request, {"panels": registry.render(request)})
+        return super().index(request, {"panels": panel.render(request)})
 
 
 def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -119,12 +120,12 @@ def panels(request: HttpRequest) -> HttpResponse:
 
     It leaves the session alone, so it takes no message and revives no sign-in.
     """
-    return render(request, "dashboard/panels.html", {"panels": registry.render(request)})
+    return render(request, "dashboard/panels.html", {"panels": panel.render(request)})
 
 
 @require_GET
 def waiting(request: HttpRequest) -> HttpResponse:
-    return JsonResponse({"waiting": sum(count() for count in registry.waiting)})
+    return JsonResponse({"waiting": queue.count()})
 
 
 @require_POST

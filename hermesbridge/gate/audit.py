@@ -28,7 +28,7 @@ from django.db import DatabaseError, connection, transaction
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from hermesbridge import retention
+from hermesbridge import hooks, retention
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import grants
 from hermesbridge.auth.tokens import digest
@@ -116,7 +116,7 @@ def forget(cutoff: datetime) -> None:
 
 def _thin_out(client: str, excess: int) -> None:
     """Delete a client's oldest records: reads first, then refusals, so that no flood hides what it changed."""
-    reads = Q(tool__in=[tool.name for tool in tools.registry if tool.effect is tools.Effect.READS])
+    reads = Q(tool__in=[tool.name for tool in hooks.tools if tool.effect is tools.Effect.READS])
     for kind in (reads & Q(outcome=AuditRecord.OK), reads, ~Q(outcome=AuditRecord.OK) & Q(links__isnull=True), Q()):
         records = AuditRecord.objects.filter(kind, client=client).order_by("pk")
         if excess and (going := min(excess, records.count())):

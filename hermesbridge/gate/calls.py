@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
+from hermesbridge import hooks
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import shares, supervisor
 from hermesbridge.errors import BridgeError
@@ -38,7 +39,7 @@ def offered(caller: Caller) -> list[Tool]:
         return True
 
     # Pausing hides nothing: many clients list once, and would have no tools when it ends.
-    return [tool for tool in tools.registry if allowed(tool)]
+    return [tool for tool in hooks.tools if allowed(tool)]
 
 
 async def call(caller: Caller, name: str, raw_arguments: object) -> Result:

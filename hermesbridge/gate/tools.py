@@ -1,18 +1,18 @@
-"""Declaring a tool. An app does it in its `mcp` module, or in any module of its `mcp` package."""
+"""Declaring a tool. Its app then adds it to `hooks.tools`."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
+from hermesbridge import hooks
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.models import Group
-from hermesbridge.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,6 @@ class Picture:
 Result = str | dict[str, Any] | Picture | PromptQuestion
 SwitchCheck = Callable[[Caller], None]
 """Raises a BridgeError that says which switch is off. It reads only cached values, since it runs on the event loop."""
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Effect(Enum):
@@ -93,9 +91,6 @@ class Tool:
         return {"ok": True} | result if isinstance(result, dict) else result
 
 
-registry: Registry[Tool] = Registry("mcp")
-
-
 def tool(
     title: str,
     group: Group,
@@ -106,24 +101,23 @@ def tool(
     meta: Mapping[str, Any] | None = None,
     pool: pools.Pool = pools.quick,
     describe: Callable[[], str] | None = None,
-) -> Callable[[F], F]:
-    """Offer `function(caller, arguments)` under its own name, with its docstring as the description.
+) -> Callable[[Callable[..., Any]], Tool]:
+    """Make a tool of `function(caller, arguments)`, under its own name and with its docstring as the description.
 
     A blocking function runs in `pool`. A dict that it returns gains `"ok": true` unless it says otherwise.
     `describe` gives a description that depends on the settings. It runs on the event loop, so it must not block.
     """
 
-    def declare(function: F) -> F:
+    def declare(function: Callable[..., Any]) -> Tool:
         description = " ".join((function.__doc__ or "").split())
         arguments = get_type_hints(function)["arguments"]
         name = function.__name__
-        registry.add(
-            Tool(name, title, description, group, effect, open_world, check, meta, arguments, function, pool, describe)
+        return Tool(
+            name, title, description, group, effect, open_world, check, meta, arguments, function, pool, describe
         )
-        return function
 
     return declare
 
 
 def find(name: str) -> Tool | None:
-    return next((each for each in registry if each.name == name), None)
+    return next((each for each in hooks.tools if each.name == name), None)

@@ -10,8 +10,8 @@ from typing import Any
 from django.db.models import Model
 from django.utils import timezone
 
+from hermesbridge import hooks
 from hermesbridge.background import pools, supervisor
-from hermesbridge.registry import Registry
 
 LOOK_SECONDS = 0.5
 STEP_SECONDS = 1
@@ -28,12 +28,9 @@ class Deadline:
     where: Mapping[str, Any] = field(default_factory=dict)
 
 
-deadlines: Registry[Deadline] = Registry("startup")
-
-
 def rein_in() -> None:
     """Bring forward each deadline that lies too far ahead."""
-    for deadline in deadlines:
+    for deadline in hooks.deadlines:
         latest = timezone.now() + deadline.longest
         late = deadline.model._default_manager.filter(**deadline.where, **{f"{deadline.column}__gt": latest})
         if late.exists():  # So that usually nothing is written, and a full disk does not matter.

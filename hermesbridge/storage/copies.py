@@ -6,21 +6,18 @@ Each server notes in the database which file `origin` is. A copy has another fil
 import os
 import sqlite3
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from django.db import DatabaseError, connection, transaction
 
-from hermesbridge.registry import Registry
+from hermesbridge import hooks
 from hermesbridge.storage import config_cache, data_folder
 
 FILE = "origin"
 CODE = "data_restored"
 REASON = "The data folder is a copy or a restored backup, and the original may have gone on with this."
 
-disowning: Registry[Callable[[], None]] = Registry("startup")
-"""Steps that close the records of unfinished work, in one transaction. They touch nothing outside the data folder."""
 
 _TABLE = "CREATE TABLE IF NOT EXISTS live_origin (inode TEXT, changed TEXT)"
 _FS_IOC_GETVERSION = 0x80087601
@@ -69,7 +66,7 @@ def is_displaced() -> bool:
 def disown() -> None:
     """Let go of whatever was unfinished when the copy was made."""
     with transaction.atomic(), connection.cursor() as cursor:
-        for step in disowning:
+        for step in hooks.after_restore:
             step()
         cursor.execute("DELETE FROM live_origin")
 

@@ -2,12 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
 
+from hermesbridge import hooks
 from hermesbridge.lib import files
 from hermesbridge.lib.files import private_opener
-from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
 
 logger = logging.getLogger(__name__)
@@ -16,9 +15,6 @@ FILE = "reserve"
 BYTES = 4 * 1024 * 1024
 FULL_BYTES = 1024 * 1024
 """A disk with less room than this counts as full."""
-
-leftovers: Registry[Callable[[], None]] = Registry("startup")
-"""Each removes what only a running server needs. They run when the disk is full and no server is running."""
 
 
 def keep() -> None:
@@ -39,7 +35,7 @@ def make_room() -> None:
         if files.room(data_folder.path()) >= FULL_BYTES:
             return
         if not data_folder.running_server():
-            for remove in leftovers:
+            for remove in hooks.when_disk_is_full:
                 remove()
         if files.room(data_folder.path()) < FULL_BYTES:
             (data_folder.path() / FILE).unlink()

@@ -1,4 +1,4 @@
-"""Further ports that the server opens for an app, which adds them from its `listener` module."""
+"""Further ports that the server opens for an app."""
 
 import logging
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 from hermesbridge.background import supervisor
 from hermesbridge.lib import network
 from hermesbridge.lib.notifier import listening
-from hermesbridge.registry import Registry
 from hermesbridge.web.guard import Application, Scope
 
 logger = logging.getLogger(__name__)
@@ -34,9 +33,6 @@ class ExtraPort:
     """All that it serves. The bounds on connections and bodies apply, but it must check its own callers."""
     screen: Callable[[Scope], None]
     """Raises a BridgeError for a request that `application` would refuse by its headers, before the body is read."""
-
-
-extra_ports: Registry[ExtraPort] = Registry("listener")
 
 
 class OpenPort(Protocol):

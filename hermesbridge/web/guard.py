@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db import DatabaseError
 
+from hermesbridge import hooks
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import discovery, grants
@@ -18,7 +19,7 @@ from hermesbridge.lib import network, worker_calls
 from hermesbridge.models import Group, bridge_settings
 from hermesbridge.storage import failures
 from hermesbridge.web.connections import TUNNEL
-from hermesbridge.web.routes import RoutePolicy, policies
+from hermesbridge.web.routes import RoutePolicy
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -200,10 +201,10 @@ def _locate(path: str, tunnelled: bool) -> tuple[RoutePolicy, str, str]:
     token, _, rest = path[1:].partition("/")
     if path.startswith("/static/") and not _STATIC_FILE.fullmatch(path):  # Django fails on one that leads out.
         raise not_found(tunnelled)
-    for policy in policies:
+    for policy in hooks.routes:
         if policy.holds(path) and policy.is_served():
             return policy, policy.path if policy.token_in_path else path, ""
-    for policy in policies:
+    for policy in hooks.routes:
         if policy.token_in_path and token and policy.holds(f"/{rest}"):
             return policy, policy.path, token
     raise not_found(tunnelled)

@@ -8,12 +8,13 @@ from functools import cache
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
+from django.conf import settings
+
+from hermesbridge import hooks
 from hermesbridge.auth.tokens import TOKEN_PREFIX
 from hermesbridge.lib import redaction, secret_shapes
 from hermesbridge.lib.files import private_opener
-from hermesbridge.registry import own_apps
 from hermesbridge.storage import data_folder
-from hermesbridge.web.routes import policies
 
 _REQUEST = re.compile(r" asks to run: (.*)(?= \(http://)")
 
@@ -21,7 +22,7 @@ _REQUEST = re.compile(r" asks to run: (.*)(?= \(http://)")
 @cache
 def _secrets() -> re.Pattern[str]:
     """Our own tokens anywhere, and an imported one or a sign-in code by its place in a path."""
-    paths = "|".join(re.escape(policy.path) for policy in policies if policy.token_in_path)
+    paths = "|".join(re.escape(policy.path) for policy in hooks.routes if policy.token_in_path)
     in_path = rf"(?<=/)[\w.~-]{{16,}}(?={paths}|/\.well-known)|(?<=/admin/enter/)[\w-]+"
     return re.compile(rf"{TOKEN_PREFIX}[\w-]{{20,}}|{in_path}")
 
@@ -65,8 +66,8 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     logging.raiseExceptions = False  # A full disk would print each record raw.
     logging.captureWarnings(True)
-    for app in own_apps():
-        logging.getLogger(app.name).setLevel(logging.INFO)
+    for app in settings.BRIDGE_APPS:
+        logging.getLogger(app).setLevel(logging.INFO)
     # Its warnings quote the path of every refused request.
     logging.getLogger("django.request").setLevel(logging.ERROR)
     # The admin's static files are small, so reading one whole is fine.

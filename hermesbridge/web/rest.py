@@ -1,18 +1,19 @@
-"""What every REST route shares. An app adds its routes to `routers` from its `api` module."""
+"""`/api/v1`: every app's routes under one django-ninja API, which fails in one shape, and what those routes share."""
 
 import json
 from typing import Any
 
-from django.http import HttpRequest
-from ninja import Router, Schema
+from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja import NinjaAPI, Schema
+from ninja.errors import HttpError, ValidationError
 from ninja.security import HttpBearer
 
+from hermesbridge import __version__, hooks
 from hermesbridge.auth.clients import Caller, caller_in
 from hermesbridge.errors import BridgeError
-from hermesbridge.registry import Registry
-
-routers: Registry[tuple[str, Router]] = Registry("api")
-"""Each with its prefix under `/api/v1/`."""
+from hermesbridge.lib.text import clip
+from hermesbridge.storage import failures
 
 
 class Problem(Schema):
@@ -55,3 +56,25 @@ class ClientToken(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Caller:
         return caller_of(request)
+
+
+def report_failure(_request: HttpRequest, error: Exception | type[Exception]) -> HttpResponse:
+    if isinstance(error, ValidationError):
+        problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors[:5])
+        error = BridgeError("invalid_arguments", f"{clip('; '.join(problems), 1000)}.", "Correct this and call again.")
+    elif isinstance(error, HttpError):
+        error = BridgeError("invalid_request", f"{error}.", "See /api/v1/openapi.json.", status=error.status_code)
+    elif isinstance(error, DatabaseError):
+        error = failures.explain(error)
+    assert isinstance(error, BridgeError)
+    return JsonResponse(error.as_json(), status=error.status, headers=error.headers)
+
+
+def build_api() -> NinjaAPI:
+    # No docs page: it loads its scripts from a CDN.
+    api = NinjaAPI(title="Hermes Bridge", version=__version__, urls_namespace="api", auth=ClientToken(), docs_url=None)
+    for kind in (BridgeError, ValidationError, HttpError, DatabaseError):
+        api.add_exception_handler(kind, report_failure)
+    for prefix, router in hooks.rest_routers:
+        api.add_router(prefix, router)
+    return api

@@ -1,10 +1,8 @@
-"""Which paths the server answers, and who may reach each. An app adds its own from its `routes` module."""
+"""Which paths the server answers, and who may reach each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-from hermesbridge.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,3 @@ class RoutePolicy:
 
     def holds(self, path: str) -> bool:
         return path.rstrip("/") == self.path.rstrip("/") or (self.path.endswith("/") and path.startswith(self.path))
-
-
-policies: Registry[RoutePolicy] = Registry("routes")

@@ -16,6 +16,8 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
+from hermesbridge import hooks
+
 import daphne.server  # isort: skip - it must come before anything that imports the reactor
 from daphne import http_protocol
 from django.db import DatabaseError
@@ -32,7 +34,7 @@ from hermesbridge.lib import descriptors, program
 from hermesbridge.storage import data_folder, failures
 from hermesbridge.web import guard, mcp
 from hermesbridge.web.connections import TUNNEL, Connections, Wait
-from hermesbridge.web.extra_ports import Address, ExtraPort, PortKeeper, extra_ports
+from hermesbridge.web.extra_ports import Address, ExtraPort, PortKeeper
 from hermesbridge.web.guard import Application, Receive, Scope, Send
 
 logger = logging.getLogger(__name__)
@@ -116,10 +118,10 @@ class Channel(_HTTPChannel):  # type: ignore[misc]
     refused = False
     _screening: asyncio.TimerHandle | None = None
 
-    def __init__(self, door: "Listener") -> None:
+    def __init__(self, listener: "Listener") -> None:
         super().__init__()
-        self.factory, self._connections = door, door.connections
-        self.wait_for = partial(door.connections.wait_for, self)
+        self.factory, self._connections = listener, listener.connections
+        self.wait_for = partial(listener.connections.wait_for, self)
 
     def connectionMade(self) -> None:
         super().connectionMade()
@@ -251,7 +253,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         super().__init__(
             self._route, ["unused"], server_name="hermesbridge", request_buffer_size=MAX_BODY_BYTES + 1, verbosity=0
         )
-        self.endpoints: list[str] = []  # Daphne insists on one, but each `Door` listens by itself.
+        self.endpoints: list[str] = []  # Daphne insists on one, but each `Listener` listens by itself.
         self._on_ready = on_ready
         self._failure: BridgeError | None = None
         self._life: asyncio.Task[None] | None = None
@@ -259,11 +261,11 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         descriptors.raise_limit()
         try:
             address = Address("127.0.0.1", port)
-            self._doors = [Listener(self, address, application, guard.screen, Connections.of_main_port())]
+            self._listeners = [Listener(self, address, application, guard.screen, Connections.of_main_port())]
         except OSError as error:
             remedy = f"End what holds it, or choose another with `{program.NAME} config set port NUMBER`."
             raise BridgeError("port_busy", f"Cannot listen on port {port} ({error.strerror}).", remedy) from None
-        self._keepers = [PortKeeper(extra, self._open_extra) for extra in extra_ports]
+        self._keepers = [PortKeeper(extra, self._open_extra) for extra in hooks.extra_ports]
 
     def serve(self) -> None:
         """Run until SIGINT, SIGTERM, SIGHUP or `stop`."""
@@ -280,8 +282,11 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
             raise self._failure
 
     def create_application(self, protocol: Any, scope: Scope) -> Any:
-        door = protocol.channel.factory
-        scope["application"], scope["take_share"] = door.application, partial(door.connections.take, protocol.channel)
+        listener = protocol.channel.factory
+        scope["application"], scope["take_share"] = (
+            listener.application,
+            partial(listener.connections.take, protocol.channel),
+        )
         return super().create_application(protocol, scope)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -289,13 +294,13 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
 
     def timeout_checker(self) -> None:
         reactor.callLater(1, self.timeout_checker)
-        self._doors = [door for door in self._doors if door.connected or door.connections.open]
-        for door in self._doors:
-            door.connections.close_overdue()
+        self._listeners = [listener for listener in self._listeners if listener.connected or listener.connections.open]
+        for listener in self._listeners:
+            listener.connections.close_overdue()
 
     def _open_extra(self, extra: ExtraPort, address: Address) -> Listener:
-        self._doors.append(Listener(self, address, extra.application, extra.screen, Connections.of_extra_port()))
-        return self._doors[-1]
+        self._listeners.append(Listener(self, address, extra.application, extra.screen, Connections.of_extra_port()))
+        return self._listeners[-1]
 
     def kill_all_applications(self) -> Deferred[None]:
         """Replace Daphne's hook before shutdown, which fails on a connection whose request is half sent."""
@@ -309,7 +314,7 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
                 for keeper in self._keepers:
                     await keeper.adjust()
                     supervisor.spawn(keeper.follow_settings())
-                self._on_ready(self._doors[0].getHost().port)
+                self._on_ready(self._listeners[0].getHost().port)
                 supervisor.spawn(self._obey_stop())
                 await self._leaving.wait()
         except Exception as error:
@@ -333,16 +338,16 @@ class BridgeServer(daphne.server.Server):  # type: ignore[misc]
         # Listening ends first: a refused connection tells a relay for certain that its call did not run.
         for keeper in self._keepers:
             keeper.retired = True
-        for door in self._doors:
-            door.stopListening()
+        for listener in self._listeners:
+            listener.stopListening()
         requests = [d["application_instance"] for d in self.connections.values() if d.get("application_instance")]
         for request in requests:
             request.cancel()
         if requests:
             await asyncio.wait(requests, timeout=2)
         # Or a connection that was kept alive would bring in calls while their work is being ended.
-        for door in self._doors:
-            door.hang_up()
+        for listener in self._listeners:
+            listener.hang_up()
         await supervisor.stop()
         self._leaving.set()
         if self._life:

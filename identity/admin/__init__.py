@@ -1,1 +1,5 @@
-"""Identity's admin pages. Each module here is found by itself."""
+"""Identity's admin pages."""
+
+from identity.admin import directory, question, reports
+
+__all__ = ["directory", "question", "reports"]

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from hermesbridge.admin.base import FreshForm, ModelAdmin, SettingsAdmin, TabularInline, client_inlines
+from hermesbridge.admin.base import FreshForm, ModelAdmin, SettingsAdmin, TabularInline
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -106,7 +106,6 @@ class BoardAdmin(_DirectoryAdmin):
     autocomplete_fields = ["peer"]
 
 
-@client_inlines.add
 class PeerGrantInline(TabularInline):
     model = PeerGrant
     autocomplete_fields = ["peer"]

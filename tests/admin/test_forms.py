@@ -98,7 +98,7 @@ def test_a_secret_outlasts_the_question(admin):
     [
         (WORKBENCH, "allow_patch", True, "does nothing while the kill switch is on"),
         (WORKBENCH, "unlisted_commands", "ask", "does nothing while allow_exec is off"),
-        ("a2a/delegationsettings/", "lead_profile", "nobody", "Hermes has no profile nobody"),
+        ("a2a/delegationsettings/", "lead_profile", "nobody", "which lead_profile names"),
         ("a2a/delegationsettings/", "worker_provider", "custom", "until worker_model is set"),
         ("hermesbridge/bridgesettings/", "hermes_bin", "/no/such", "There is no program at /no/such"),
         (MOLECULE, "molecule_profile", "nobody", "Hermes has no profile nobody"),
@@ -122,7 +122,7 @@ def test_folders_that_cannot_serve_say_so(admin, owner):
     for shut in (ssh, owner.home, owner.hermes):
         admin.save("tools/root/add/", path=str(shut))
     listing = admin.get("tools/root/")
-    assert listing.count("It is shut to clients") == 3 and "Writable" not in listing
+    assert listing.count("is shut to clients") == 3 and "Writable" not in listing
     assert "no epic can match it" in admin.save("a2a/project/add/", folder="/no/such", board="garden")
 
 

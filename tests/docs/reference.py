@@ -141,17 +141,17 @@ def arguments(schema):
 
 
 def tools():
-    from hermesbridge.gate.tools import registry
+    from hermesbridge import hooks
     from hermesbridge.models import Group
 
-    for tool in sorted(registry, key=lambda tool: (list(Group).index(tool.group), tool.name)):
+    for tool in sorted(hooks.tools, key=lambda tool: (list(Group).index(tool.group), tool.name)):
         yield f"### `{tool.name}`\n\nGroup `{tool.group}`. {' '.join(tool.description.split())}\n"
         if rows := list(arguments(tool.input_schema)):
             yield table(("Argument", "Takes", "Default", "Note"), rows)
 
 
 def routes():
-    from hermesbridge.web.rest_root import api
+    from hermesbridge.urls import api
 
     for path, methods in sorted(api.get_openapi_schema(path_prefix="/")["paths"].items()):
         for method, route in methods.items():

@@ -5,9 +5,7 @@ import re
 
 import pytest
 
-from hermesbridge import config
-from hermesbridge.gate import tools
-from hermesbridge.web.routes import policies
+from hermesbridge import config, hooks
 from tests.docs import reference
 from tests.support.processes import CHECKOUT
 
@@ -24,7 +22,7 @@ def test_the_reference_is_up_to_date():
 
 def test_the_reference_has_every_path_that_the_guard_serves():
     rows = reference.HTTP.splitlines()
-    for policy in filter(lambda policy: policy.path, policies):
+    for policy in filter(lambda policy: policy.path, hooks.routes):
         [row] = [row for row in rows if row.startswith("|") and f"`{policy.path}`" in row.split("|")[1]]
         assert row.endswith("| Yes |" if policy.through_tunnel else "| No |")
 
@@ -85,6 +83,6 @@ def test_every_setting_that_a_page_sets_exists():
 
 
 def test_each_tools_first_sentence_fits_in_what_hermes_shows_of_it():
-    sentences = [re.split(r"(?<=\.) ", tool.description)[0] for tool in tools.registry]
+    sentences = [re.split(r"(?<=\.) ", tool.description)[0] for tool in hooks.tools]
     assert len(sentences) > 20
     assert [sentence for sentence in sentences if len(sentence) > 60] == []

@@ -11,7 +11,7 @@ import pytest
 import schemathesis
 from hypothesis import strategies as st
 
-from hermesbridge.gate.tools import registry
+from hermesbridge import hooks
 from tests.fuzz.patches import PATCHES, PIECES
 from tests.support.bridge import Bridge
 from tests.support.files import tree
@@ -49,7 +49,7 @@ ARGUMENTS = {
     "kanban_view": {"board": "default", "project_path": ".", "status": "todo", "limit": 1},
 }
 # A tool with no example of its own starts from its schema.
-for tool in registry:
+for tool in hooks.tools:
     ARGUMENTS.setdefault(tool.name, dict.fromkeys(tool.input_schema.get("properties", ()), "f"))
 MESSAGE = {
     "messageId": "m",

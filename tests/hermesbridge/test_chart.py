@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hermesbridge.dashboard.hourly import HOUR, SETTLING, Series
+from hermesbridge.dashboard.panel import HOUR, SETTLING, Series
 
 START = datetime(2020, 3, 1, 23, 58, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ import pytest
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from PIL import Image
 
-from hermesbridge.gate import tools
+from hermesbridge import hooks
 from hermesbridge.web import mcp_handshake
 from tests.support.processes import PATIENCE, eventually
 from tests.support.relay import Relay
@@ -212,4 +212,4 @@ def test_the_shortcut_answers_an_older_revision_byte_for_byte_as_its_own_path_do
 
 def test_no_tool_has_an_argument_that_is_repeated_in_a_header():
     """The endpoint gives the SDK no schemas to check such headers against."""
-    assert "x-mcp-header" not in json.dumps([tool.input_schema for tool in tools.registry])
+    assert "x-mcp-header" not in json.dumps([tool.input_schema for tool in hooks.tools])

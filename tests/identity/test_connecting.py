@@ -9,7 +9,7 @@ from hermesbridge.auth import clients
 from hermesbridge.connect import apply, rollback
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.models import Client, Group
-from identity import checks, peers, snapshot
+from identity import peers, snapshot
 from tests.support.files import tree
 
 
@@ -27,7 +27,7 @@ def connect():
 
 
 def plugin_problems():
-    findings = doctor.run("plugin", checks.plugin) + doctor.run("identity", checks.what_the_plugin_reads)
+    findings = doctor.examine_named(["plugin", "identity"])
     return {found.name: f"{found.status}: {found.detail}" for found in findings if found.status != "ok"}
 
 

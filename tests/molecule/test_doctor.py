@@ -3,7 +3,6 @@
 import socket
 
 from hermesbridge import config, doctor, hermes
-from molecule import checks
 from tests.support.processes import eventually, free_port
 
 
@@ -14,7 +13,7 @@ def examine(bridge):
 
 def profile_finding(profile):
     config.change({"molecule_profile": profile, "molecule_enabled": True})
-    return next(each for each in doctor.run("molecule", checks.molecule) if each.name == "molecule:profile")
+    return next(each for each in doctor.examine_named(["molecule"]) if each.name == "molecule:profile")
 
 
 def test_doctor_sees_the_listener_the_secret_and_the_outbox(bridge, runtime):
@@ -50,5 +49,5 @@ def test_doctor_warns_of_a_home_that_the_runtime_rewrites_at_each_boot(owner):
     file.parent.mkdir(parents=True, exist_ok=True)
     for heading, warnings in (("# Mine", []), ("# Seeded by molecule template-hermes start.sh.", ["warn"])):
         file.write_text(f"{heading}\nmodel: {{default: any}}\n", encoding="utf-8")
-        found = doctor.run("molecule", checks.molecule)
+        found = doctor.examine_named(["molecule"])
         assert [each.status for each in found if each.name == "molecule:home"] == warnings

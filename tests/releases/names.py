@@ -1,4 +1,4 @@
-"""Every public name of the code as it is now, one a line."""
+"""Every name that the manual shows, one a line. tests/docs holds the reference and the error codes to the source."""
 
 import argparse
 import json
@@ -37,9 +37,9 @@ def _settings():
 
 
 def _tools():
-    from hermesbridge.gate.tools import registry
+    from hermesbridge import hooks
 
-    for tool in registry:
+    for tool in hooks.tools:
         schema = tool.input_schema
         yield f"tool {tool.name} in {tool.group} requires {sorted(schema.get('required', ()))}"
         for name, argument in schema.get("properties", {}).items():
@@ -49,11 +49,11 @@ def _tools():
 
 def _routes():
     from a2a.protocol.server import methods
-    from hermesbridge.web.rest_root import api as rest
-    from hermesbridge.web.routes import policies
+    from hermesbridge import hooks
+    from hermesbridge.urls import api as rest
     from molecule.urls import api as molecule
 
-    yield from (f"route {policy.path}" for policy in policies if policy.path)
+    yield from (f"route {policy.path}" for policy in hooks.routes if policy.path)
     yield from (f"route /a2a/rpc {name}" for name in methods.BY_NAME)
     for api, prefix in ((rest, "/api/v1/"), (molecule, "/a2a/")):
         for path, operations in api.get_openapi_schema(path_prefix=prefix)["paths"].items():

@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import django
@@ -87,5 +88,6 @@ if __name__ == "__main__":
         raise SystemExit(f"{__version__} is recorded already. Raise the version in hermesbridge/__init__.py first.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
+    import_module("hermesbridge.startup").register_apps()
     with tempfile.TemporaryDirectory() as scratch:
         record(Path(scratch).resolve())

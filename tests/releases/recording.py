@@ -80,3 +80,17 @@ def answers(bridge):
         "identity": keeper.rest("GET", "identity/").json(),
         "a file": keeper.call("read", paths="notes.txt").text,
     }
+
+
+def assert_holds(now, then, place=""):
+    """A mapping may have gained keys. Nothing else may differ."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{place}/{key} is gone"
+            assert_holds(now[key], value, f"{place}/{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{place}/{index}")
+    else:
+        assert now == then, place

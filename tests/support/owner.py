@@ -4,7 +4,7 @@ import io
 
 from django.core.management import call_command
 
-from hermesbridge import config, doctor
+from hermesbridge import config, doctor, hooks
 from hermesbridge.storage import database
 from tests.support.files import put
 
@@ -39,8 +39,8 @@ class Owner:
 
     def doctor(self, *names):
         """The findings of these checks, by name. No other check runs, so none calls Hermes's usual ports."""
-        assert set(names) <= {name for name, _ in doctor._checks}
-        found = [f for name, check in doctor._checks if name in names for f in doctor.run(name, check)]
+        assert set(names) <= {check.name for check in hooks.checks}
+        found = doctor.examine_named(names)
         assert all(finding.fix for finding in found if finding.status != "ok")
         return {finding.name: finding for finding in found}
 

@@ -11,6 +11,4 @@ django.setup()
 
 for name in ("hermesbridge.management.runner", "hermesbridge.asgi", "hermesbridge.urls", "twisted.web.http"):
     import_module(name)
-for module, registry in (("checks.doctor", "_checks"), ("connect.plan", "steps"), ("gate.tools", "registry")):
-    list(getattr(import_module(f"hermesbridge.{module}"), registry))
 gc.freeze()

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import BinaryIO
 from weakref import WeakKeyDictionary
 
-from hermesbridge import hermes, protected
+from hermesbridge import hermes, hooks
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
@@ -101,6 +101,10 @@ _access = config_cache.cached(AccessTable.load)
 @config_cache.cached
 def _programs_of_rules() -> set[str]:
     return {rule.words[0] for rule in Rule.objects.all()}
+
+
+def readable_roots() -> list[str]:
+    return [root.real for root in PathAccess(None).every_root]
 
 
 def writable_roots() -> list[str]:
@@ -343,7 +347,7 @@ _planned: WeakKeyDictionary[PathAccess, set[str]] = WeakKeyDictionary()
 def bridge_files() -> list[str]:
     """List what the bridge runs, and what makes other programs run it. Whoever writes there is past every rule."""
     virtual = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    return [str(program.CODE), *virtual, *(path for listed in protected.files for path in listed())]
+    return [str(program.CODE), *virtual, *(path for listed in hooks.protected_files for path in listed())]
 
 
 def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:

@@ -1,1 +1,5 @@
-"""The workbench's admin pages. Each module here is found by itself."""
+"""The workbench's admin pages."""
+
+from tools.admin import changes, processes, roots, rules, settings
+
+__all__ = ["changes", "processes", "roots", "rules", "settings"]

@@ -9,11 +9,11 @@ from django.http import HttpRequest
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 
-from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline, client_inlines
+from hermesbridge import doctor
+from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline
 from hermesbridge.admin.forms import FreshFormSet
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.templatetags.text_filters import with_code
-from tools import cautions
 from tools.access import roots
 from tools.admin import first_folder
 from tools.models import Root, RootAccess, RootGrant
@@ -32,7 +32,7 @@ class RootAdmin(ModelAdmin):
         return ["resolved"] if obj else []
 
     def state(self, root: Root) -> str:
-        if why := cautions.why_shut(root):
+        if why := doctor.remarks_on(root).get("path"):
             return format_html('<span class="caution">{}</span>', with_code(why))
         if not root.enabled:
             return "Turned off"
@@ -64,7 +64,6 @@ class RootAccessForm(FreshForm):
         self.fields["default_root"].widget = forms.Select({"autocomplete": "off"}, list(choices.items()))
 
 
-@client_inlines.add
 class RootAccessInline(StackedInline):
     model = RootAccess
     form, formset = RootAccessForm, _KeepingDefaults
@@ -78,7 +77,6 @@ class RootGrantForm(FreshForm):
         return super().save(commit)
 
 
-@client_inlines.add
 class RootGrantInline(TabularInline):
     model = RootGrant
     form, formset = RootGrantForm, _KeepingDefaults

@@ -9,12 +9,12 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import escape, format_html
 
+from hermesbridge import doctor
 from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.fields import LinesField
 from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
-from tools.commands import rule_warnings
 from tools.models import Rule
 from tools.models.commands import FlaggedFile
 from tools.sandbox import levels
@@ -66,7 +66,7 @@ class RuleAdmin(ModelAdmin):
 
     @admin.display(description="sandboxed", boolean=True)
     def confined(self, rule: Rule) -> bool:
-        return rule_warnings.is_confined(rule)
+        return levels.confines(rule)
 
     @admin.display(description="asks you", boolean=True, ordering="ask")
     def asks(self, rule: Rule) -> bool:
@@ -77,7 +77,7 @@ class RuleAdmin(ModelAdmin):
         return rule.network
 
     def warning(self, rule: Rule) -> str:
-        return " ".join(rule_warnings.about(rule))
+        return " ".join(doctor.remarks_on(rule).values())
 
 
 @admin.register(FlaggedFile)

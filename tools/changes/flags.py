@@ -12,6 +12,7 @@ from hermesbridge import notifications, retention
 from hermesbridge.lib.text import clip, encodable
 from tools.access import autorun
 from tools.access.paths import PathAccess
+from tools.models.changes import Cause, Change
 from tools.models.commands import FlaggedFile
 
 MAX_FLAGS = 20
@@ -62,6 +63,18 @@ def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mappin
         url = reverse("admin:tools_flaggedfile_change", args=[rows[0].pk])
         summary = f"{rows[0].path} changed in {client_name}'s {source}. {rows[0].advice}{more}"
         notifications.notify("change_flagged", rows[0].pk, client_name, summary, url)
+
+
+def flag_change(change: Change, paths: list[str]) -> str:
+    """Flag the files of a new change that other programs run unasked. Give a sentence on them, if there are any."""
+    if change.cause in (Cause.PATCH, Cause.UNDO):  # The owner has seen its diff, and said yes.
+        return ""
+    found = [path for path in run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
+    if not found:
+        return ""
+    source = f"process {change.cause_id}" if change.cause == Cause.COMMAND else f"change {change.pk}"
+    flag(change.client_name, source, found, {})
+    return f"Other programs run {clip(', '.join(found), 500)} unasked, so the owner is told of this change."
 
 
 def forget(cutoff: datetime) -> None:

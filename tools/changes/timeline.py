@@ -11,7 +11,7 @@ import os
 import sqlite3
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
@@ -24,11 +24,10 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from hermesbridge.registry import Registry
 from hermesbridge.storage import data_folder
 from tools.access import clients_own, paths, secret_content
 from tools.access.paths import PathAccess
-from tools.changes import earlier_format, journal, states, store, summary
+from tools.changes import earlier_format, flags, journal, states, store, summary
 from tools.changes.states import PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk
@@ -156,8 +155,6 @@ def forget(cutoff: datetime) -> None:
 
 logger = logging.getLogger(__name__)
 
-listeners: Registry[Callable[[Change, list[str]], str | None]] = Registry("path_access")
-"""Each is called with every new change but an owner's undo, and its paths. A sentence that it gives is the `flag`."""
 
 # A row takes room too, so that many small changes are bounded as well.
 LEAST_KEPT_BYTES = 4096
@@ -221,13 +218,10 @@ def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> No
 
 def announce(change: Change, paths: list[str]) -> None:
     """Do what follows a change. It has landed, so a failure here is not its own."""
-    flags = []
-    for listener in listeners:
-        try:
-            flags.append(listener(change, paths))
-        except Exception:
-            logger.exception("%s failed on %s.", listener.__name__, change)
-    change.flag = " ".join(filter(None, flags))
+    try:
+        change.flag = flags.flag_change(change, paths)
+    except Exception:
+        logger.exception("The files of %s could not be flagged.", change)
     if change.flag:
         with suppress(DatabaseError), transaction.atomic():
             change.save(update_fields=["flag"])

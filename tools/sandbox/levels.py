@@ -10,6 +10,7 @@ from pathlib import Path
 from hermesbridge import safe_which
 from hermesbridge.lib.text import clip
 from tools.commands import process
+from tools.models import Rule
 from tools.sandbox import landlock, launcher, network
 from tools.sandbox.mounts import Bubblewrap, FileSystem, enclose
 
@@ -100,3 +101,8 @@ def remedy() -> str:
         steps.append(f"load its AppArmor rule: {apparmor}")
     usual = "allow user namespaces, which a container or Ubuntu's AppArmor (without bwrap-userns-restrict) may forbid"
     return f"For the full sandbox, {', and '.join(steps) or usual}. Then restart the bridge."
+
+
+def confines(rule: Rule) -> bool:
+    """Say whether this machine would run a rule's commands in a sandbox."""
+    return rule.sandbox and not landlock.absence()

@@ -167,3 +167,8 @@ def _require_on() -> None:
         raise BridgeError(
             "switched_off", "OAuth is switched off.", f"Run `{program.NAME} config set oauth_enabled true`.", status=403
         )
+
+
+def forget_all() -> None:
+    OAuthPairing.objects.all().delete()
+    OAuthRequest.objects.all().delete()

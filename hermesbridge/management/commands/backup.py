@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import protected
+from hermesbridge import hooks
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.files import absolute
@@ -39,7 +39,7 @@ def _require_fit(target: Path) -> None:
         raise BridgeError("backup_failed", f"{target} exists already.", "Name a new folder, or an empty one.")
     if target.is_relative_to(os.path.realpath(data_folder.path())):
         raise BridgeError("backup_failed", f"{target} is inside the data folder.", "Choose a place outside it.")
-    for root in (folder for folders in protected.readable_folders for folder in folders()):
+    for root in (folder for folders in hooks.readable_folders for folder in folders()):
         if target.is_relative_to(root):
             cause = f"{target} is inside the root {root}, where clients could read each other's tokens in it."
             raise BridgeError("backup_failed", cause, "Choose a place outside the roots.")

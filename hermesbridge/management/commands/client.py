@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import cautions, reach
+from hermesbridge import doctor, hooks, reach
 from hermesbridge.auth import clients, tokens
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import restarts
@@ -60,7 +60,7 @@ class Command(BridgeCommand):
         self.say(f"Added client {client} ({_terms(client)}). Its token is in {data_folder.token_file(client.name)}")
         if is_known:
             self.say("It had been revoked. It keeps the limits that it had, and has no extra right that was not named.")
-        for line in (*(f"  It {phrase}." for phrase in reach.describe(client)), *cautions.of(client).values()):
+        for line in (*(f"  It {phrase}." for phrase in reach.describe(client)), *doctor.remarks_on(client).values()):
             self.say(line)
 
     def _set(self, client: Client, options: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Command(BridgeCommand):
         before, tools = reach.measure(), restarts.tool_lists()
         clients.change(client, _groups(options), **options)
         self.say(f"Changed client {client} ({_terms(client)}).")
-        for line in filter(None, (*reach.report(before), *cautions.of(client).values(), restarts.advice(tools))):
+        for line in filter(None, (*reach.report(before), *doctor.remarks_on(client).values(), restarts.advice(tools))):
             self.say(line)
 
 
@@ -91,7 +91,7 @@ def _add_terms(parser: ArgumentParser) -> None:
         metavar="CALLS",
         help=f"the most calls a minute, or 0 for no limit; by default {REMOTE_RATE_LIMIT} if it is remote",
     )
-    for option in clients.options:
+    for option in hooks.client_options:
         option.add_arguments(parser)
 
 

@@ -54,5 +54,5 @@ class Command(BridgeCommand):
         for other in now.keys() - {key}:
             if (earlier[other], now[other]) == ("", config.MASK):
                 self.say(f"A {other} was made. `{program.NAME} config reveal {other}` prints it.")
-        for line in filter(None, (*reach.report(before), *config.cautions_for(key), restarts.advice(tools))):
+        for line in filter(None, (*reach.report(before), *config.remarks_on(key), restarts.advice(tools))):
             self.say(line)

@@ -3,10 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import reach
-from hermesbridge.auth import clients
+from hermesbridge import hooks, reach
 from hermesbridge.connect import apply
-from hermesbridge.connect.plan import steps
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
@@ -29,9 +27,9 @@ class Command(BridgeCommand):
         parser.add_argument("target", choices=list(TARGETS), type=str.lower)
         parser.add_argument("--allow", metavar="GROUPS", help=f"any of {','.join(Group)}")
         parser.add_argument("--print", action="store_true", help="show what it would do, and change nothing")
-        for option in clients.options:
+        for option in hooks.client_options:
             option.add_to_connect(parser)
-        for step in steps:
+        for step in hooks.connect_steps:
             for flag, purpose in step.flags.items():
                 parser.add_argument(flag, action="store_true", help=f"for {step.target}: {purpose}")
 
@@ -40,7 +38,7 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         target, printing = TARGETS[options["target"]], options["print"]
-        for step in steps:
+        for step in hooks.connect_steps:
             for flag in step.flags:
                 if options[flag[2:].replace("-", "_")] and step.target != target.name:
                     raise BridgeError("invalid_flag", f"{flag} is only for the target {step.target}.", "Leave it out.")

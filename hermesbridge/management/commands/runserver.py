@@ -6,7 +6,6 @@ from typing import Any
 from django.core.management import CommandParser
 
 from hermesbridge.auth import signin
-from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
@@ -61,14 +60,15 @@ class Command(BridgeCommand):
             database.checkpoint()
 
     def _serve(self, port: int) -> None:
+        from hermesbridge import startup
         from hermesbridge.web import logs
         from hermesbridge.web.server import BridgeServer
 
+        startup.register_apps()
         logs.configure()
         from hermesbridge.asgi import application
 
-        for step in supervisor.startup_steps:
-            step()
+        startup.run_steps()
         sign_in = signin.new_path() if sys.stdout.isatty() else None
 
         def announce(actual_port: int) -> None:

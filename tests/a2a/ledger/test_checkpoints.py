@@ -4,8 +4,8 @@ from a2a.dispatch import changes
 from a2a.ledger import submit
 from a2a.ledger.conversations import Holder
 from a2a.models import Task
+from hermesbridge import hooks
 from hermesbridge.auth import clients
-from hermesbridge.background import supervisor
 from tools.models.changes import Checkpoint
 
 
@@ -16,4 +16,4 @@ def test_one_that_was_never_noted_on_its_task_is_dropped_and_no_other(owner):
         Checkpoint.objects.create(token=token, cause=cause, roots=[], last_change=0)
     changes.drop_unnamed()
     assert set(Checkpoint.objects.values_list("token", flat=True)) == {"noted", "running"}
-    assert changes.drop_unnamed in list(supervisor.startup_steps)
+    assert changes.drop_unnamed in hooks.startup_steps

@@ -296,9 +296,8 @@ def test_nested_roots_are_covered_only_if_writable(root, client, command):
     assert [data for _, data in sorted(tree(root).items()) if data] == [b"inner", b"the owner's", b"vendor/mine"]
 
 
-def test_a_listener_flags_a_change_and_its_failure_costs_nothing(root, command, monkeypatch):
-    listeners = [lambda _change, _paths: 1 / 0, lambda _change, paths: f"Look at {os.path.basename(paths[0])}."]
-    monkeypatch.setattr(timeline, "listeners", listeners)
+def test_a_change_is_recorded_though_flagging_it_fails(root, command, monkeypatch):
+    monkeypatch.setattr(timeline.flags, "flag_change", lambda _change, _paths: 1 / 0)
     with command() as ran:
         put(root / ".envrc")
-    assert ran.note == Change.objects.get().flag == "Look at .envrc."
+    assert Change.objects.get(pk=ran.change_id).flag == ""

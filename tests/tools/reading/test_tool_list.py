@@ -2,7 +2,7 @@
 
 import pytest
 
-from hermesbridge.gate import tools
+from hermesbridge import hooks
 
 
 @pytest.fixture(scope="module")
@@ -18,5 +18,5 @@ def test_every_tool_together_takes_under_16000_bytes(shared_bridge, everything, 
     shared_bridge.configure(unlisted_commands=mode)
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     reply = shared_bridge.request("POST", "/mcp", json=request, headers=everything.headers)
-    assert {tool["name"] for tool in reply.json()["result"]["tools"]} == {tool.name for tool in tools.registry}
+    assert {tool["name"] for tool in reply.json()["result"]["tools"]} == {tool.name for tool in hooks.tools}
     assert len(reply.content) < 16_000

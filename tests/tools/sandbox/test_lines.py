@@ -146,9 +146,9 @@ def test_every_term_of_a_rule_has_a_flag(owner, issue):
 def test_doctor_names_the_rules_that_read_protected_files(owner, issue):
     owner.run("rule", "add", "git diff", "--read-protected")
     owner.run("rule", "add", "git log")
-    assert owner.doctor("rules")["rules"].detail == "These rules can read protected files: git diff."
+    assert [name for name, found in owner.doctor("rules").items() if found.status == "warn"] == ["rules:git diff"]
     owner.run("rule", "add", "git diff")
-    assert owner.status("rules") == "ok"
+    assert {found.status for found in owner.doctor("rules").values()} == {"ok"}
 
 
 @pytest.mark.needs("landlock")

@@ -4,13 +4,14 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from hermesbridge import reach
+from hermesbridge import doctor, reach
 from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
-from tools.commands import rule_warnings, rules
+from tools.commands import rules
 from tools.models import Rule
+from tools.sandbox import levels
 
 _SWITCHES = {
     "exact": "allow no further words",
@@ -53,7 +54,7 @@ class Command(BridgeCommand):
                 if options[flag]:
                     terms[f"{flag}_folders"] = "\n".join(map(roots.absolute, options[flag]))
             rule = rules.add(command, root=root, sandbox=not options["no_sandbox"], **terms)
-            said = [f"Allowed {rule} ({_terms(rule)}).", *rule_warnings.about(rule)]
+            said = [f"Allowed {rule} ({_terms(rule)}).", *doctor.remarks_on(rule).values()]
         else:
             rules.remove(command, root)
             said = [f"Removed the rule {command}."]
@@ -62,7 +63,7 @@ class Command(BridgeCommand):
 
 
 def _terms(rule: Rule) -> str:
-    confined = rule_warnings.is_confined(rule)
+    confined = levels.confines(rule)
     flags = {
         "exact" if rule.exact else "prefix": True,
         "in a shell": rule.shell,
