@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the product's own declarations: `make reference`."""
+"""Writes docs/reference.md from its template and the product's own declarations: `make reference`."""
 
 import argparse
 import json
@@ -6,71 +6,7 @@ import os
 from pathlib import Path
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "reference.md"
-
-INTRODUCTION = """\
-# Reference
-
-[Commands](#commands) · [Settings](#settings) · [Tools](#tools) · [HTTP](#http)
-
-`make reference` writes this page from the code, and a test fails if it is out of date.
-"""
-COMMANDS = """\
-## Commands
-
-Type `hermesbridge` before each, or in a checkout `.venv/bin/python manage.py`. Exit status 0 means success. Django's
-own commands, such as `createsuperuser`, work too.
-
-| Variable | Names |
-|---|---|
-| `HERMESBRIDGE_HOME` | The [data folder](architecture.md#the-data-folder). By default in your user data folder. |
-| `HERMES_HOME` | Hermes's home. By default `~/.hermes`, and on Windows `%LOCALAPPDATA%\\hermes`. |
-"""
-SETTINGS = """\
-## Settings
-
-Change one in the admin, or with `config set KEY VALUE`. It applies to the next call, unless it says otherwise. A list
-is typed with commas, as lines or as JSON, and `config add` and `config remove` change one item. Only `config reveal`
-shows a secret.
-"""
-TOOLS = """\
-## Tools
-
-A client has the tools of its groups, as far as the switches allow. A result is one content block: text from `read`
-and `find`, a picture from `view_image`, and from the rest a JSON object with `"ok": true`. A failure is this, with
-`isError` unless the client has soft errors. [Troubleshooting](troubleshooting.md) lists the codes.
-
-```json
-{"ok": false, "error": {"code": "read_only", "message": "…"}, "retryable": false}
-```
-
-An unknown argument is an error, and over-long input is refused, never cut. For the results and bounds, see
-[the workbench](workbench.md), [commands](commands.md), [undo](undo.md), [workers](workers.md),
-[delegation](delegation.md) and [kanban](kanban.md).
-"""
-HTTP = """\
-## HTTP
-
-A body may have 1 MiB. A token goes in `Authorization: Bearer TOKEN`.
-
-| Path | Serves | Token | Through the tunnel |
-|---|---|---|---|
-| `/mcp` | MCP's Streamable HTTP, stateless | Header, or `/TOKEN/mcp` | Yes |
-| `/a2a/rpc` | [A2A](a2a.md) | Header, or `/TOKEN/a2a/rpc` | Yes |
-| `/.well-known/agent-card.json` | The agent card | None | Yes |
-| `/.well-known/oauth-protected-resource/mcp` | With `oauth_enabled`, where to sign in | None | Yes |
-| `/.well-known/oauth-authorization-server` | With `oauth_enabled`, what [OAuth](oauth.md) offers | None | Yes |
-| `/oauth/authorize`, `/oauth/register`, `/oauth/token`, `/oauth/revoke` | With `oauth_enabled`, OAuth | None | Yes |
-| `/health` | `{"ok": true}` | None | Yes |
-| `/api/v1/` | REST, described by `/api/v1/openapi.json` | Header | No |
-| `/hermes/tool` | The plugin, for [a task's tools](delegation.md#what-a-task-can-do) | A task's | No |
-| `/admin/`, `/static/` | [The admin](admin.md) | A sign-in | No |
-
-[Molecule](molecule.md) has a port of its own, with `POST /a2a/inbound` and `GET /a2a/health`.
-
-### REST
-
-Under `/api/v1/`. A failure has the same body as a tool's, with an HTTP status of 400 or more.
-"""
+TEMPLATE = Path(__file__).with_name("reference_template.md")
 
 
 def table(header, rows):
@@ -164,19 +100,16 @@ def routes():
 
 
 def text():
-    return "\n".join(
-        [
-            INTRODUCTION,
-            COMMANDS,
-            table(("Command", "Does"), sorted(commands())),
-            SETTINGS,
-            table(("Key", "Default", "Meaning"), settings()),
-            TOOLS,
-            *tools(),
-            HTTP,
-            table(("Route", "Query", "Does"), routes()),
-        ]
-    )
+    page = TEMPLATE.read_text(encoding="utf-8")
+    parts = {
+        "commands": table(("Command", "Does"), sorted(commands())),
+        "settings": table(("Key", "Default", "Meaning"), settings()),
+        "tools": "\n".join(tools()),
+        "routes": table(("Route", "Query", "Does"), routes()),
+    }
+    for name, part in parts.items():
+        page = page.replace("{{" + name + "}}\n", part)
+    return page
 
 
 if __name__ == "__main__":

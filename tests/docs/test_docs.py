@@ -21,7 +21,7 @@ def test_the_reference_is_up_to_date():
 
 
 def test_the_reference_has_every_path_that_the_guard_serves():
-    rows = reference.HTTP.splitlines()
+    rows = PAGES[reference.PAGE].partition("\n## HTTP\n")[2].partition("\n### ")[0].splitlines()
     for policy in filter(lambda policy: policy.path, hooks.routes):
         [row] = [row for row in rows if row.startswith("|") and f"`{policy.path}`" in row.split("|")[1]]
         assert row.endswith("| Yes |" if policy.through_tunnel else "| No |")
