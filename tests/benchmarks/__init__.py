@@ -1,1 +1,1 @@
-"""`make bench`: the bridge beside its peers. docs/performance.md has the method and the figures."""
+"""`make bench`: the bridge beside its peers. docs/contributing.md has the method and the figures."""

@@ -1,1 +1,1 @@
-"""Faults under load. `make test` runs the short form and `make soak` the long; docs/faults.md gives the method."""
+"""Faults under load. `make test` runs the short form and `make soak` the long; docs/contributing.md says how."""
