@@ -20,8 +20,6 @@ def _run() -> None:
     if program.INSTALLED:
         sys.path.insert(0, str(program.BUNDLED_APPS))
     if sys.argv[1:2] == ["stdio"]:
-        # The relay speaks only plain HTTP, and http.client would spend a twelfth of its start on loading TLS.
-        sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
         from hermesbridge.relay import stdio
 
         sys.exit(stdio.main(sys.argv[2:]))

@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -28,8 +27,10 @@ def apply() -> None:
             cleanup(cutoff)
         except Exception:
             logger.exception("%s.%s failed, and is tried again within the hour.", cleanup.__module__, cleanup.__name__)
-    with suppress(sqlite3.Error):  # It is tried again with the next round.
+    try:
         database.shrink()
+    except sqlite3.Error as error:
+        logger.info("The database could not be shrunk, which is tried again within the hour. %s", error)
 
 
 def delete(records: QuerySet[Any], at_a_time: int = 200) -> None:

@@ -6,7 +6,9 @@ part, and each app has its own in a `startup.py`.
 
 import asyncio
 import signal
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from importlib import import_module
@@ -44,7 +46,7 @@ def run_steps() -> None:
 
 
 def register() -> None:
-    hooks.startup_steps += [sources.settle_after_restart, pools.start_threads, reserve.keep]
+    hooks.startup_steps += [sources.settle_after_restart, pools.start_threads, reserve.keep, _find_temporary_folder]
     hooks.loops += [
         audit.write_batches,
         audit.sum_up_refusals_each_minute,
@@ -104,6 +106,12 @@ def register() -> None:
 
 def _oauth_route(path: str, view: Callable[..., HttpResponse]) -> RoutePolicy:
     return RoutePolicy(path, through_tunnel=True, view=view, is_served=discovery.is_on)
+
+
+def _find_temporary_folder() -> None:
+    """Have Python find it now. With no file descriptor left, its search would blame the folder."""
+    with suppress(FileNotFoundError):  # Whatever needs the folder reports that there is none.
+        tempfile.gettempdir()
 
 
 async def _leave_a_replaced_folder() -> None:

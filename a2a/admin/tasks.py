@@ -6,7 +6,6 @@ from asgiref.sync import async_to_sync
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.urls import URLPattern, path
 from django.utils.html import format_html
 
 from a2a.dispatch import cancellation
@@ -14,7 +13,6 @@ from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
 from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING
-from hermesbridge.admin.approvals import answer_view
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter, named
 from hermesbridge.approvals import queue
@@ -106,10 +104,6 @@ class TaskAdmin(RecordAdmin):
         if (named := queryset.filter(public_id=search_term.strip())).exists():
             return named, False
         return super().get_search_results(request, queryset, search_term)
-
-    def get_urls(self) -> list[URLPattern]:
-        """Add the address to which a task's page of 0.1 sends its answer to an approval."""
-        return [path("<int:pk>/answer/", self.admin_site.admin_view(answer_view)), *super().get_urls()]
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]

@@ -131,7 +131,7 @@ class SettingsForm(FreshForm):
         super().full_clean()
         for name, box in self._secrets().items():
             if self.errors and name not in self.errors and (typed := self._typed.get(name)):
-                box.ticket = confirmation.keep(typed)
+                box.ticket = confirmation.hold(typed)
                 box.attrs["placeholder"] = "What you typed is kept for your next Save."
 
     def clean(self) -> dict[str, Any]:

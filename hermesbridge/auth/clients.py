@@ -1,7 +1,4 @@
-"""What sets a call that Hermes makes for a task apart from a call by the task's client.
-
-The clients that may call the bridge.
-"""
+"""The clients that may call the bridge, and the `Caller` that stands for one during a call."""
 
 import threading
 from argparse import ArgumentParser
@@ -114,7 +111,10 @@ def find(name: str) -> Client | None:
 
 
 def unrevoked(name: str) -> Client | None:
-    return client if (client := find(name)) and not client.revoked else None
+    client = find(name)
+    if client is None or client.revoked:
+        return None
+    return client
 
 
 def named(name: str) -> Client:

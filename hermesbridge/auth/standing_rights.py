@@ -7,7 +7,6 @@ import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -30,6 +29,9 @@ logger = logging.getLogger(__name__)
 
 _POINTER = "rights.json"
 """It names the note, for a copy that is put in another place."""
+
+EVENT = "restore"
+"""The `tool` of the audit records that say what a restore withdrew."""
 
 
 @dataclass(frozen=True)
@@ -72,20 +74,26 @@ def _write(file: Path, rights: Iterable[Right]) -> None:
                 data_folder.write_table(_POINTER, {"note": str(file)})
     except OSError as error:
         logger.info("%s could not be written, so a restored backup would shut every client out. %s", file, error)
-        with suppress(OSError):
-            file.unlink()
+        try:
+            file.unlink(missing_ok=True)
+        except OSError as failure:
+            logger.warning("%s is out of date, and could not be removed. %s", file, failure)
 
 
 def _withdraw_unnoted(rights: Iterable[Right]) -> list[str]:
     """Take from a copy of the data folder what the original no longer had, and say what that was."""
     noted = _read(_file())
-    if noted is None and (elsewhere := data_folder.read_table(_POINTER).get("note")):
+    elsewhere = data_folder.read_table(_POINTER).get("note")
+    if noted is None and elsewhere:
         noted = _read(Path(elsewhere))
     if noted is None and not copies.is_backup():
         return []  # It was moved here by hand, so nothing is newer.
     standing, losses = set(noted or ()), []
     for right in rights:
-        has_ended = right.is_way_in if noted is None else digest(repr(right.key)) not in standing
+        if noted is None:
+            has_ended = right.is_way_in
+        else:
+            has_ended = digest(repr(right.key)) not in standing
         if has_ended:
             right.withdraw()
             losses.append(right.loss)
@@ -103,10 +111,6 @@ def _read(file: Path) -> list[str] | None:
         return [str(each) for each in json.loads(file.read_bytes())]
     except (OSError, ValueError, TypeError):
         return None
-
-
-EVENT = "restore"
-"""The `tool` of the audit records that say what a restore withdrew."""
 
 
 def note() -> None:

@@ -54,7 +54,9 @@ def token_of(client: Client) -> str:
 def url_of(client: Client) -> str:
     """Give the MCP address with the token in it: through the tunnel for a remote client, if there is one."""
     tunnel = bridge_settings().tunnel_host
-    return f"{f'https://{tunnel}' if client.remote and tunnel else local_url()}/{token_of(client)}/mcp"
+    if client.remote and tunnel:
+        return f"https://{tunnel}/{token_of(client)}/mcp"
+    return f"{local_url()}/{token_of(client)}/mcp"
 
 
 def local_url() -> str:

@@ -17,6 +17,8 @@ from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder, database
 
+RECENT = timedelta(days=1)
+
 
 def modes() -> Iterator[doctor.Finding]:
     folder = data_folder.path()
@@ -49,9 +51,6 @@ def migrations() -> doctor.Finding:
     if data_folder.running_server():
         return doctor.fail(detail, f"Run `{program.NAME} stop`, then `{program.NAME} runserver`.")
     return doctor.warn(detail, f"`{program.NAME} runserver` applies them.")
-
-
-RECENT = timedelta(days=1)
 
 
 @doctor.check("restore")

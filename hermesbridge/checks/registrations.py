@@ -77,11 +77,9 @@ def _url_fault(entry: dict[str, Any], client: Client | None) -> str | None:
     if client is None or client.revoked:
         return "holds a token that no longer works"
     local, tunnel = tokens.local_url(), bridge_settings().tunnel_host
-    origins = [
-        local,
-        local.replace("127.0.0.1", "localhost"),
-        *[f"https://{tunnel}"] * (client.remote and bool(tunnel)),
-    ]
+    origins = [local, local.replace("127.0.0.1", "localhost")]
+    if client.remote and tunnel:
+        origins.append(f"https://{tunnel}")
     paths = ["/mcp", f"/{entries.secret_in_url(entry)}/mcp"]
     if entry.get("url") not in [origin + path for origin in origins for path in paths]:
         return f"does not name the bridge's address, {local}/mcp"

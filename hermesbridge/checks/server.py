@@ -77,9 +77,11 @@ def _shake_hands(server: data_folder.RunningServer, name: str, token: str) -> do
         answer = doctor.probe(
             f"{server.url}/mcp", headers, {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         )
-        if not answer or not isinstance(result := dig(answer.body, "result"), dict):
-            got = f"HTTP {answer.status} and no result" if answer else "no answer"
-            return doctor.fail(f"{method} as client {name} got {got}.", _RESTART)
+        if answer is None:
+            return doctor.fail(f"{method} as client {name} got no answer.", _RESTART)
+        result = dig(answer.body, "result")
+        if not isinstance(result, dict):
+            return doctor.fail(f"{method} as client {name} got HTTP {answer.status} and no result.", _RESTART)
     return doctor.ok(f"Client {name} is offered {len(result['tools'])} tools.")
 
 

@@ -18,6 +18,9 @@ from hermesbridge.models import Client
 
 _AFFIXES = frozenset({"hermes", "plugin", "platform"})
 
+FILTERS = ("tools", "enabled_tools", "disabled_tools", "includeTools", "excludeTools")
+"""The keys by which Hermes, Codex and Gemini CLI limit a server's tools."""
+
 
 @dataclass(frozen=True)
 class OldAddOn:
@@ -73,10 +76,6 @@ def _stem(name: str) -> str:
     return "-".join(word for word in name.lower().replace("_", "-").split("-") if word not in _AFFIXES)
 
 
-FILTERS = ("tools", "enabled_tools", "disabled_tools", "includeTools", "excludeTools")
-"""The keys by which Hermes, Codex and Gemini CLI limit a server's tools."""
-
-
 def take_over(plan: Plan) -> None:
     """Find the entry that the new one replaces, and put its limits in the plan.
 
@@ -87,10 +86,14 @@ def take_over(plan: Plan) -> None:
     if not isinstance(servers, dict):
         return
     own = servers.get(target.server)
-    replaced = [own] if own and (target.name == "hermes" or entries.is_bridge(own) or client_of(own)) else []
+    replaced = []
+    if own and (target.name == "hermes" or _is_ours(own)):
+        replaced.append(own)
     if target.name == "hermes" and not entries.is_bridge(own):
         for name, entry in servers.items():
-            if name != target.server and dig(entry, "enabled") is not False and _leads_here(entry):
+            if name == target.server or dig(entry, "enabled") is False:
+                continue
+            if _leads_here(entry):
                 plan.set(file, (target.table, name, "enabled"), False)
                 plan.note(f"Server {name} led to the same tools. It is kept, turned off.")
                 replaced.insert(len(replaced) if _leads_here(own) else 0, entry)
@@ -99,9 +102,14 @@ def take_over(plan: Plan) -> None:
     plan.filters = {key: limit for key in FILTERS if (limit := dig(replaced[0], key)) is not None}
     if plan.filters and not entries.is_bridge(own):
         plan.note("The earlier entry limited the tools, and the new one does the same.")
-    if (client := client_of(replaced[0])) and not clients.find(target.name):
+    client = client_of(replaced[0])
+    if client and not clients.find(target.name):
         plan.replaced = client
         plan.note(f"{target.title} has called the bridge as client {client}, whose limits its own client gets too.")
+
+
+def _is_ours(entry: Any) -> bool:
+    return entries.is_bridge(entry) or bool(client_of(entry))
 
 
 def _leads_here(entry: Any) -> bool:

@@ -26,7 +26,10 @@ def turn_api_on(plan: Plan) -> None:
         return
     # A key that only this shell knows is written down, for a gateway that a service starts.
     _write_key(plan, hermes.home(), key if usable else secrets.token_hex(32))
-    plan.note("Hermes's API is turned on." + (" Its earlier key was too weak for it." if key and not usable else ""))
+    if key and not usable:
+        plan.note("Hermes's API is turned on. Its earlier key was too weak for it.")
+    else:
+        plan.note("Hermes's API is turned on.")
     if not network.is_loopback(host := hermes.api_setting("host") or "127.0.0.1"):
         plan.note(f"API_SERVER_HOST is {host}, so other machines can reach that API. 127.0.0.1 is enough.")
 

@@ -1,7 +1,4 @@
-"""Reading an entry in another program's list of MCP servers.
-
-The entry that `connect` writes in a program's list of MCP servers.
-"""
+"""An entry in another program's list of MCP servers: reading one, and writing the bridge's own."""
 
 import re
 from contextlib import suppress
@@ -23,7 +20,12 @@ _SECRET_URL = re.compile(r"https?://[^/]+/([^/]+)/mcp/?")
 def command_in(entry: Any) -> list[str]:
     """Give the command line that an entry starts. OpenCode keeps it as one list, and the others in two parts."""
     command, arguments = dig(entry, "command"), dig(entry, "args")
-    words = command if isinstance(command, list) else [command, *(arguments if isinstance(arguments, list) else ())]
+    if isinstance(command, list):
+        words = command
+    elif isinstance(arguments, list):
+        words = [command, *arguments]
+    else:
+        words = [command]
     return [str(word) for word in words]
 
 
@@ -36,7 +38,10 @@ def environment_in(entry: Any) -> dict[str, Any]:
 def relay_client(words: list[str]) -> str:
     """Name the client of a command line that starts the relay. For any other command line, give nothing."""
     last = [word for word in words if word != "--follow-cwd"][-3:]
-    return last[2] if len(last) == 3 and last[:2] == ["stdio", "--client"] else ""
+    match last:
+        case ["stdio", "--client", name]:
+            return name
+    return ""
 
 
 def is_relay(entry: Any) -> bool:
@@ -68,7 +73,8 @@ def add(plan: Plan) -> None:
     tuned = earlier if is_bridge(earlier) else {}
     was_by_url = target.name == "hermes" and bool(token_in(tuned))
     by_url = plan.flags["http"] or (was_by_url and not plan.flags["stdio"])
-    entry = (_url_entry(plan, tuned) if by_url else _relay_entry(target, tuned)) | plan.filters
+    entry = _url_entry(plan, tuned) if by_url else _relay_entry(target, tuned)
+    entry |= plan.filters
     if tuned.get("enabled") is False:
         entry["enabled"] = True
     # What the owner added to the entry may be a secret.
@@ -76,7 +82,9 @@ def add(plan: Plan) -> None:
 
 
 def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
-    words = program.command("stdio", "--client", target.name, *["--follow-cwd"] * target.starts_in_project)
+    words = program.command("stdio", "--client", target.name)
+    if target.starts_in_project:
+        words.append("--follow-cwd")
     environment = environment_in(tuned) | {"HERMESBRIDGE_HOME": str(data_folder.path())}
     kept = {key: value for key, value in tuned.items() if key not in ("url", "httpUrl", "headers", "oauth")}
     if target.name == "opencode":
@@ -88,7 +96,7 @@ def _relay_entry(target: Target, tuned: dict[str, Any]) -> dict[str, Any]:
 def _url_entry(plan: Plan, tuned: dict[str, Any]) -> dict[str, Any]:
     plan.token = tokens.new_token()
     if client := clients.unrevoked(plan.target.name):
-        with suppress(BridgeError):
+        with suppress(BridgeError):  # Its token's file is lost, so it gets the new one.
             plan.token = tokens.token_of(client)
     url = f"{tokens.local_url()}/mcp"
     plan.note(f"The bridge is registered at {url}.")

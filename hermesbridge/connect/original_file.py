@@ -24,7 +24,8 @@ def load_record() -> Record:
     recorded = record.load()
     files = {os.path.realpath(path): edit for path, edit in recorded.files.items()}
     for edit in recorded.files.values():
-        if (path := os.path.realpath(edit.named)) not in files and _is_a_copy(edit, Path(path)):
+        path = os.path.realpath(edit.named)
+        if path not in files and _is_a_copy(edit, Path(path)):
             files[path] = edit
     return recorded.model_copy(update={"files": files})
 
@@ -43,15 +44,17 @@ def _is_a_copy(edit: FileEdit, path: Path) -> bool:
 
 def is_untouched(edit: FileEdit, data: bytes | None) -> bool:
     """Say whether the saved bytes can simply go back."""
-    saved = edit.backup is None or record.backup_file(edit.backup).is_file()
-    return saved and data is not None and record.digest(data) == edit.written
+    if edit.backup is not None and not record.backup_file(edit.backup).is_file():
+        return False
+    return data is not None and record.digest(data) == edit.written
 
 
 def reverted(edit: FileEdit, data: bytes | None) -> bytes | None:
     if is_untouched(edit, data):
         return record.backup_file(edit.backup).read_bytes() if edit.backup else None
     if data is not None:
-        with parsing(file := Path(edit.named)):
+        file = Path(edit.named)
+        with parsing(file):
             for change in reversed(edit.changes):
                 data = _undo(file.name, data, change)
     return data

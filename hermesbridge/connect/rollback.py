@@ -1,7 +1,4 @@
-"""Undoing `connect`.
-
-The service that starts Hermes's gateway at login. Only `rollback --include-gateway-service` touches it.
-"""
+"""Undoing `connect`. Only with `--include-gateway-service` does it remove the service that starts Hermes's gateway."""
 
 import hashlib
 import os
@@ -35,19 +32,20 @@ class Rollback:
     record: Record
     """The part of the record that is to be undone."""
     rest: Record
-    reversals: list[FileRollback]
+    files: list[FileRollback]
     clients: list[Client]
     problems: list[str]
     """Files that cannot be put back. They stay in the record, for another try."""
 
     def describe_files(self) -> list[str]:
         """Give a line for each file, but one for all that were installed in a folder."""
-        lines = (
-            f"{each.path.parent}: remove what connect put there"
-            if each.wanted is None and each.now is not None and not self.record.files[str(each.path)].changes
-            else f"{each.path}: {each.description}"
-            for each in self.reversals
-        )
+        lines = []
+        for each in self.files:
+            is_removed = each.wanted is None and each.now is not None
+            if is_removed and not self.record.files[str(each.path)].changes:
+                lines.append(f"{each.path.parent}: remove what connect put there")
+            else:
+                lines.append(f"{each.path}: {each.description}")
         leftovers = [f"{path}: remove it" for path in self.record.leftovers if Path(path).exists()]
         return [*dict.fromkeys(lines), *leftovers]
 
@@ -55,17 +53,18 @@ class Rollback:
 def prepare(target: str | None = None) -> Rollback:
     """Work out how to undo one target's connection, or all of them."""
     recorded, rest = _split(original_file.load_record(), target)
-    reversals, problems = [], []
+    files, problems = [], []
     for name, edit in recorded.files.items():
         try:
-            now = read(path := Path(name))
+            path = Path(name)
+            now = read(path)
             wanted = original_file.reverted(edit, now)
-            reversals.append(FileRollback(path, now, wanted, _describe(edit, now, wanted)))
+            files.append(FileRollback(path, now, wanted, _describe(edit, now, wanted)))
         except (BridgeError, OSError) as error:
             problems.append(_explain(name, error))
     made = {each.target for each in recorded.registrations if each.made_client} | set(recorded.clients)
     admitted = [client for client in Client.objects.filter(revoked=False) if client.name.lower() in made]
-    return Rollback(recorded, rest, reversals, admitted, problems)
+    return Rollback(recorded, rest, files, admitted, problems)
 
 
 def _split(whole: Record, target: str | None) -> tuple[Record, Record]:
@@ -75,12 +74,16 @@ def _split(whole: Record, target: str | None) -> tuple[Record, Record]:
     owners = {os.path.realpath(each.file): each.target for each in whole.registrations}
     its, rest = Record(), Record()
     for each in whole.registrations:
-        (its if each.target == target else rest).registrations.append(each)
+        part = its if each.target == target else rest
+        part.registrations.append(each)
     for path, edit in whole.files.items():
         owner = owners.get(os.path.realpath(edit.named), "hermes")
-        (its if owner == target else rest).files[path] = edit
+        part = its if owner == target else rest
+        part.files[path] = edit
     for folder in whole.folders:
-        (rest if any(Path(path).is_relative_to(folder) for path in rest.files) else its).folders.append(folder)
+        is_still_needed = any(Path(path).is_relative_to(folder) for path in rest.files)
+        part = rest if is_still_needed else its
+        part.folders.append(folder)
     of_hermes = its if target == "hermes" else rest
     of_hermes.clients, of_hermes.leftovers = whole.clients, whole.leftovers
     return its, rest
@@ -92,7 +95,7 @@ def carry_out(rollback: Rollback) -> list[str]:
     stuck = dict(undone.files)
     for client in rollback.clients:
         clients.revoke(client)
-    for each in rollback.reversals:
+    for each in rollback.files:
         try:
             if each.wanted != each.now:
                 replace(each.path, each.now, each.wanted)
@@ -109,7 +112,8 @@ def carry_out(rollback: Rollback) -> list[str]:
     if undone.files or undone.registrations:
         left = rollback.rest.model_copy(deep=True)
         left.files |= stuck
-        left.folders += undone.folders if stuck else []
+        if stuck:
+            left.folders += undone.folders
         left.registrations += [each for each in undone.registrations if each.file in {e.named for e in stuck.values()}]
         record.save(left)
     return problems
@@ -135,8 +139,8 @@ def _describe_change(change: KeyEdit) -> str:
     return place if change.action == "set" else f"{change.value} in {place}"
 
 
-def definitions() -> list[Path]:
-    """Say where Hermes may keep it, which differs by version. On Windows it is a scheduled task, and no file."""
+def _service_files() -> list[Path]:
+    """Say where Hermes may define its gateway's service. That differs by version, and on Windows it is no file."""
     home = hermes.home().resolve()
     suffixes = ["" if hermes.home() == hermes.root_home() else f"-{hermes.home().name}"]
     if home != hermes.default_home().resolve():
@@ -149,21 +153,22 @@ def definitions() -> list[Path]:
     return [Path(folder, "systemd", "user", f"hermes-gateway{s}.service") for folder in folders for s in suffixes]
 
 
-def definition() -> Path | None:
-    """Give the first of those that exists, unless it runs another home's gateway."""
-    for file in filter(Path.exists, definitions()):
+def service_file() -> Path | None:
+    """Find the file that defines the service of this home's gateway."""
+    for file in filter(Path.exists, _service_files()):
         text = file.read_bytes()
         if b"HERMES_HOME" not in text or any(os.fsencode(h) in text for h in (hermes.home(), hermes.home().resolve())):
             return file
     return None
 
 
-def remove() -> str:
-    """Judged by the file, since Hermes exits 0 also when it removes nothing."""
-    file = definition()
+def remove_service() -> str:
+    """Have Hermes remove its gateway's service. The file shows whether it did, since Hermes exits 0 either way."""
+    file = service_file()
     done = hermes.run("gateway", "uninstall", timeout=180)
     said = clip(" ".join((done.stdout + done.stderr).split()), 300) or "nothing"
-    if file.exists() if file else done.returncode:
+    has_failed = file.exists() if file else done.returncode != 0
+    if has_failed:
         raise BridgeError(
             "service_not_removed",
             f"The gateway's service is still installed. Hermes said: {said} Run `hermes gateway uninstall` yourself.",

@@ -92,8 +92,9 @@ def is_a_project(folder: Path) -> bool:
 def was_shut_out(target: Target) -> bool:
     """Say whether the owner has revoked a connected program's client, as opposed to rolling its connection back."""
     client = clients.find(target.name)
-    connected = any(each.target == target.name for each in record.load().registrations)
-    return bool(client and client.revoked and connected)
+    if client is None or not client.revoked:
+        return False
+    return any(each.target == target.name for each in record.load().registrations)
 
 
 def preview(choices: Choices) -> SetupReport:

@@ -1,8 +1,6 @@
-"""What the owner has typed but not yet saved. It stays in memory, so that no page and no file holds a secret.
+"""Asking the owner before an edit in the admin lets any client reach more, and leading back to the page afterwards.
 
-Where a button leads once it has been pressed.
-
-Asking the owner before an edit lets any client reach more.
+What the owner has typed meanwhile is held in memory under a ticket, so that no page and no file holds a secret.
 """
 
 import secrets
@@ -25,12 +23,15 @@ from hermesbridge import reach
 from hermesbridge.gate import restarts
 from hermesbridge.lib.text import digest
 
-SECONDS = 3600
+HOLD_SECONDS = 3600
+
+TICKET = "_agreed"
 
 
-def keep(value: object) -> str:
+def hold(value: object) -> str:
     """Hold a value for an hour, and give the ticket that a page can carry in its place."""
-    cache.set(_key(ticket := secrets.token_hex(16)), value, SECONDS)
+    ticket = secrets.token_hex(16)
+    cache.set(_key(ticket), value, HOLD_SECONDS)
     return ticket
 
 
@@ -62,11 +63,8 @@ def back(request: HttpRequest) -> HttpResponse:
     return redirect(page_to_return_to(request))
 
 
-TICKET = "_agreed"
-
-
 @dataclass(frozen=True)
-class _Question:
+class _Confirmation:
     path: str
     form: QueryDict
     opened: list[str]
@@ -82,7 +80,7 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse]) -> HttpRes
         return edit()
     agreed, origin = [], page_to_return_to(request)
     if TICKET in request.POST:
-        asked: _Question | None = take(request.POST[TICKET])
+        asked: _Confirmation | None = take(request.POST[TICKET])
         if asked is None or asked.path != request.path:
             messages.error(request, "That question was answered already, or has lapsed. Nothing was saved this time.")
             return redirect(origin)
@@ -94,21 +92,22 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse]) -> HttpRes
         before = reach.measure()
         response = edit()
         opened = reach.growth(before)
-        if must_ask := not set(opened) <= set(agreed):
+        must_ask = not set(opened) <= set(agreed)
+        if must_ask:
             transaction.set_rollback(True)
     if must_ask:
-        return _ask(request, _Question(request.path, request.POST, opened, origin))
+        return _ask(request, _Confirmation(request.path, request.POST, opened, origin))
     if advice := restarts.advice(tools):
         messages.info(request, advice)
     return response
 
 
-def _ask(request: HttpRequest, question: _Question) -> HttpResponse:
+def _ask(request: HttpRequest, question: _Confirmation) -> HttpResponse:
     list(messages.get_messages(request))  # Reading them drops the "changed successfully" that is no longer true.
     page = {
         "title": "This opens more",
         "question": question,
-        "ticket": keep(question),
+        "ticket": hold(question),
         "is_popup": IS_POPUP_VAR in request.POST,
         "messages": [],
     }

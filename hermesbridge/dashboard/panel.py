@@ -27,6 +27,11 @@ ROWS = 8
 PanelContext = dict[str, Any] | None
 """The context of a panel's template. None leaves the panel out."""
 
+HOUR = timedelta(hours=1)
+HOURS = 24
+SETTLING = timedelta(minutes=1)
+"""A record may be written this long after the time that it bears."""
+
 
 class Width(StrEnum):
     THIRD = "third"
@@ -90,12 +95,6 @@ def _render(request: HttpRequest, panel: Panel) -> str:
         logger.exception("The dashboard's panel %s failed.", name)
         body = format_html('<p class="errornote">The panel “{}” failed. See logs/server.log.</p>', name)
     return format_html('<section id="panel-{}" class="module panel {}" data-live>{}</section>', name, panel.width, body)
-
-
-HOUR = timedelta(hours=1)
-HOURS = 24
-SETTLING = timedelta(minutes=1)
-"""A record may be written this long after the time that it bears."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Refusing YAML that would take far more time or memory than its size suggests.
+"""YAML, changed by splicing lines: a round trip through the parser would re-indent and re-quote the owner's file.
 
-YAML, changed by splicing lines: a round trip through the parser would re-indent and re-quote the owner's file.
+A file that would take far more time or memory than its size suggests is refused.
 """
 
 import io
@@ -25,6 +25,8 @@ from hermesbridge.lib.nested import MISSING, Keys, get
 MAX_VALUES = 20_000
 MAX_DIGITS = 1000
 _CHARACTERS_A_VALUE = 100
+
+_ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
 
 
 class BoundedComposer(Composer):
@@ -62,9 +64,6 @@ def _length(node: Any, line: int) -> int:
     return length
 
 
-_ALIAS = re.compile(r"\s*:\s*\*[^\s,\]}]+")
-
-
 class _LastKeyWins(SafeConstructor):
     """Of two equal keys the last one counts, as it does in Hermes.
 
@@ -96,9 +95,12 @@ def _parse(how: Callable[[YAML, str], Any], text: str) -> Any:
     except YAMLError as error:
         problem, context = getattr(error, "problem_mark", None), getattr(error, "context_mark", None)
         # An unclosed quote or bracket, or a missing colon, is noticed only further on.
-        mark = context if context and "block" not in str(getattr(error, "context", "")) else problem
-        tab = problem and text[problem.index : problem.index + 1] == "\t"
-        cause = "this is not valid YAML" + (". Use spaces in place of tabs" if tab else "")
+        mark = problem
+        if context and "block" not in str(getattr(error, "context", "")):
+            mark = context
+        cause = "this is not valid YAML"
+        if problem and text[problem.index : problem.index + 1] == "\t":
+            cause += ". Use spaces in place of tabs"
         raise trees.invalid(cause, text, mark.line + 1 if mark else None) from None
     except FormatError:
         raise
@@ -122,21 +124,29 @@ def put(text: str, keys: Keys, value: Any) -> str:
             after = line_end(text, _end(text, *node.value[-1]) - 1)
             return text[:after] + _block({name: wanted}, node.value[0][0].start_mark.column) + text[after:]
         key, child = pairs[-1]
-        if not (wanted and depth < len(keys) and isinstance(child, MappingNode) and _is_block(text, key, child)):
+        if not wanted or depth == len(keys):
+            break
+        if not isinstance(child, MappingNode) or not _is_block(text, key, child):
             break
         node = child
     start, end = line_start(text, key.start_mark.index), _end(text, key, child)
     if wanted is MISSING:
         return text[:start] + text[line_end(text, end - 1) :]
-    if isinstance(wanted, list) and wanted and isinstance(child, SequenceNode) and _is_block(text, key, child):
-        return _put_items(text, child, get(load(text), keys), wanted)
-    nested = isinstance(wanted, dict | list) and wanted
-    if not _is_block(text, key, child) and (not nested or (not isinstance(child, ScalarNode) and child.value)):
+    holds_items = isinstance(wanted, dict | list) and bool(wanted)
+    if _is_block(text, key, child):
+        stays_a_list = isinstance(wanted, list) and isinstance(child, SequenceNode)
+        if holds_items and stays_a_list:
+            return _put_items(text, child, get(load(text), keys), wanted)
+    elif not holds_items or _held_items(child):
         return f"{text[: key.end_mark.index]}: {_flow(wanted)}{text[end:]}"
     first, _, rest = _block({name: wanted}, key.start_mark.column).partition("\n")
     key_line = text[key.end_mark.index : line_end(text, key.end_mark.index)]
     comment = re.search(r"[ \t]+#[^\r\n]*", key_line)
     return f"{text[:start]}{first}{comment[0] if comment else ''}\n{rest}{text[line_end(text, end - 1) :]}"
+
+
+def _held_items(node: Any) -> bool:
+    return not isinstance(node, ScalarNode) and bool(node.value)
 
 
 def _is_block(text: str, key: Any, node: Any) -> bool:
@@ -145,10 +155,11 @@ def _is_block(text: str, key: Any, node: Any) -> bool:
 
 def _end(text: str, key: Any, node: Any) -> int:
     """Just past a value's last character. The parser's own mark for a block runs on over the comments below it."""
-    if key is not None and (alias := _ALIAS.match(text, key.end_mark.index)):
-        return alias.end()
-    if isinstance(node, ScalarNode) and node.start_mark.index == node.end_mark.index and key is not None:
-        return text.index(":", key.end_mark.index) + 1
+    if key is not None:
+        if alias := _ALIAS.match(text, key.end_mark.index):
+            return alias.end()
+        if isinstance(node, ScalarNode) and node.start_mark.index == node.end_mark.index:
+            return text.index(":", key.end_mark.index) + 1
     if isinstance(node, ScalarNode) or node.flow_style:
         return len(text[: node.end_mark.index].rstrip())
     return _end(text, *node.value[-1]) if isinstance(node, MappingNode) else _end(text, None, node.value[-1])

@@ -1,4 +1,4 @@
-"""These checks say what a client may do now. They read only cached values, so they are safe on the event loop."""
+"""What a client may do now. Its checks read only cached values, so they are safe on the event loop."""
 
 import asyncio
 from collections.abc import AsyncIterator

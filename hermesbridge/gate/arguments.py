@@ -31,7 +31,8 @@ _ADDED_BY_CLIENTS = ("wait_for_previous",)
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    # Built on first use, since the owner's commands load every tool and call none.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     error_codes: ClassVar[Mapping[str, str]] = {}
     """Codes other than `invalid_arguments`, by `FIELD` or by `FIELD.PYDANTIC_ERROR_TYPE`."""

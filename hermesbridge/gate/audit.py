@@ -1,13 +1,7 @@
 """The audit trail, and when each client was last seen.
 
 Records of reads are written in batches, so a hard kill can lose the last half second of them. Others are written
-before the call answers.
-
-This module works out what a call's audit record says of how it went.
-
-Recording calls whose token opens nothing, at a rate that no caller can raise.
-
-Keeping a client's refused calls from filling the audit trail. Use it on the event loop.
+before the call answers. No caller can fill the trail with refusals: past a rate, they are only counted.
 """
 
 import asyncio
@@ -60,6 +54,14 @@ _INSERT = (
 _pending: defaultdict[str, deque[_Row]] = defaultdict(partial(deque, maxlen=20_000))
 _seen: dict[int, datetime] = {}
 _waiting = Notifier()
+
+_ABOUT_CONTENT = (400, 409, 422)
+"""An error with one of these statuses finds fault with what was sent, and may quote that or a file."""
+_FROM_A_QUOTATION = re.compile(r"""(?:(?<!\w)['"“]|\n).*""", re.DOTALL)
+DEAD_TOKEN_QUIET_SECONDS = 60
+UNKNOWN = "(unknown)"
+REFUSALS_A_MINUTE = 120
+SUM_UP_SECONDS = 60
 
 
 def seen(client_id: int) -> None:
@@ -119,15 +121,21 @@ def _thin_out(client: str, excess: int) -> None:
     reads = Q(tool__in=[tool.name for tool in hooks.tools if tool.effect is tools.Effect.READS])
     for kind in (reads & Q(outcome=AuditRecord.OK), reads, ~Q(outcome=AuditRecord.OK) & Q(links__isnull=True), Q()):
         records = AuditRecord.objects.filter(kind, client=client).order_by("pk")
-        if excess and (going := min(excess, records.count())):
+        if not excess:
+            return
+        going = min(excess, records.count())
+        if going:
             retention.delete(records.filter(pk__lte=records[going - 1].pk), 5000)
             excess -= going
 
 
 def _cut(text: str) -> str:
     """Take the secrets out first, since one that is cut short has lost its shape."""
-    text = clip(text and redaction.secrets_in(text[: 4 * MAX_TEXT_BYTES]), MAX_TEXT_BYTES)
-    if text.isascii() or len(data := text.encode()) <= MAX_TEXT_BYTES:
+    if not text:
+        return ""
+    text = clip(redaction.secrets_in(text[: 4 * MAX_TEXT_BYTES]), MAX_TEXT_BYTES)
+    data = text.encode()
+    if len(data) <= MAX_TEXT_BYTES:
         return text
     return data[: MAX_TEXT_BYTES - len("…".encode())].decode(errors="ignore") + "…"
 
@@ -139,11 +147,6 @@ def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
         cursor.executemany(_INSERT, [(stored(record[0]), *record[1:]) for record in records])
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)
-
-
-_ABOUT_CONTENT = (400, 409, 422)
-"""An error with one of these statuses finds fault with what was sent, and may quote that or a file."""
-_FROM_A_QUOTATION = re.compile(r"""(?:(?<!\w)['"“]|\n).*""", re.DOTALL)
 
 
 class PartlyRefused(str):
@@ -187,10 +190,7 @@ def _reason(error: BridgeError) -> str:
     return _FROM_A_QUOTATION.sub("…", error.cause) if error.status in _ABOUT_CONTENT else error.cause
 
 
-QUIET_SECONDS = 60
-UNKNOWN = "(unknown)"
-
-_noted_at: dict[tuple[str, str], float] = {}
+_dead_token_noted_at: dict[tuple[str, str], float] = {}
 _unrecorded_dead_tokens: Counter[tuple[str, str]] = Counter()
 
 
@@ -211,29 +211,30 @@ def note_dead_token(token: str, route: str, *, tunnelled: bool = False) -> None:
         cause = "The token is no client's: it was replaced, has expired, or never was one."
     elif revoked:
         cause = f"Client {name} is revoked."
+    elif tunnelled:
+        cause = f"Client {name} is not remote."
     else:
-        cause = f"Client {name} is not remote." if tunnelled else f"Client {name} may not use its token here."
+        cause = f"Client {name} may not use its token here."
     key, now = (name, cause), time.monotonic()
-    if key in _noted_at and now - _noted_at[key] < QUIET_SECONDS:
+    if key in _dead_token_noted_at and now - _dead_token_noted_at[key] < DEAD_TOKEN_QUIET_SECONDS:
         _unrecorded_dead_tokens[key] += 1
         return
-    _noted_at[key] = now
-    detail = cause + " The call came through the tunnel." * tunnelled
+    _dead_token_noted_at[key] = now
+    detail = cause
+    if tunnelled:
+        detail += " The call came through the tunnel."
     if earlier := _unrecorded_dead_tokens.pop(key, 0):
         detail += f" Calls like it since the last such record: {earlier:,}."
     logger.info("A call to %s was refused. %s", route, detail)
     note(name, route, "", "unauthorized", 0, detail)
 
 
-RECORDS_A_MINUTE = 120
-SUM_UP_SECONDS = 60
-
-_allowances: defaultdict[tuple[int, str], Allowance] = defaultdict(partial(Allowance, RECORDS_A_MINUTE))
+_allowances: defaultdict[tuple[int, str], Allowance] = defaultdict(partial(Allowance, REFUSALS_A_MINUTE))
 _unrecorded_refusals: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
 
 def passes_over_refusal(caller: Caller, code: str) -> bool:
-    """Say whether a refusal is one too many for a record of its own. If so, it is counted for `sum_up`."""
+    """Say whether a refusal is one too many for a record of its own. If so, it is only counted."""
     if not _allowances[caller.id, caller.token_hash].take():
         return False
     _unrecorded_refusals[caller.name][code] += 1

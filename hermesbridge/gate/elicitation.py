@@ -1,9 +1,7 @@
-"""Putting a question to the user of the client that is calling, in that client's own prompt.
+"""Putting an approval to the user of the calling client, in that client's own prompt, where the owner allows it.
 
-A tool returns a `Question`. The client shows it and makes the same call again, and the tool then finds the `answer`.
-Only MCP from revision 2026-07-28 can do this, and only for a client that says it can show a form.
-
-Asking for an approval in the prompt of the client that it is for, where the owner allows that.
+A tool returns a `PromptQuestion`. The client shows it and makes the same call again, and the tool then passes on the
+answer. Only MCP from revision 2026-07-28 can do this, and only for a client that says it can show a form.
 
 A question's state is a random key to a record here. It works once, for that client, on a repeat of that very call.
 """
@@ -24,6 +22,13 @@ from hermesbridge.gate.arguments import Arguments
 from hermesbridge.lib import visible
 from hermesbridge.models import Approval, Client
 from hermesbridge.storage import config_cache
+
+MAX_CHARACTERS = 2000
+MAX_LINES = 30
+"""A longer command is left to the admin and the terminal, since a client's prompt may not show all of it."""
+MAX_REMEMBERED = 1000
+# Codex accepts a form that has no fields by itself, when it runs with full access.
+_FORM = {"allow": {"type": "boolean", "title": "Allow it once", "default": True}}
 
 
 @dataclass(frozen=True)
@@ -47,12 +52,12 @@ _request: ContextVar[tuple[bool, PromptAnswer | None]] = ContextVar("elicitation
 
 
 def can_ask() -> bool:
-    """Tell whether the tool that is running may return a `Question`."""
+    """Tell whether the tool that is running may return a `PromptQuestion`."""
     return _request.get()[0]
 
 
 def answer_in_call() -> PromptAnswer | None:
-    """Give the answer that came with this call, if it repeats one that returned a `Question`."""
+    """Give the answer that came with this call, if it repeats one that returned a `PromptQuestion`."""
     return _request.get()[1]
 
 
@@ -66,23 +71,14 @@ def during_call(*, can_ask: bool, answer: PromptAnswer | None = None) -> Iterato
         _request.reset(earlier)
 
 
-MAX_CHARACTERS = 2000
-MAX_LINES = 30
-"""A longer command is left to the admin and the terminal, since a client's prompt may not show all of it."""
-MAX_REMEMBERED = 1000
-
-# Codex accepts a form that has no fields by itself, when it runs with full access.
-_FORM = {"allow": {"type": "boolean", "title": "Allow it once", "default": True}}
-
-
 @dataclass(frozen=True)
-class _Asked:
+class _OpenQuestion:
     client_id: int
     call: Arguments
     approval_id: str
 
 
-_asked: dict[str, _Asked] = {}
+_open_questions: dict[str, _OpenQuestion] = {}
 
 
 @config_cache.cached
@@ -90,20 +86,23 @@ def _trusted() -> frozenset[int]:
     return frozenset(Client.objects.filter(ask_in_client=True).values_list("pk", flat=True))
 
 
-def _can_ask(caller: Caller) -> bool:
+def _may_be_asked(caller: Caller) -> bool:
     return can_ask() and caller.id in _trusted()
 
 
 def question(caller: Caller, call: Arguments, approval: Approval) -> PromptQuestion | None:
     """Give the question for a tool to return, unless this request cannot be put to this client."""
     command = visible.revealed(approval.diff or approval.command)
-    fits = len(command) <= MAX_CHARACTERS and command.count("\n") < MAX_LINES
-    if not (fits and _can_ask(caller) and approval.can_approve) or approval.choice:
+    if len(command) > MAX_CHARACTERS or command.count("\n") >= MAX_LINES:
+        return None
+    if not _may_be_asked(caller):
+        return None
+    if approval.choice or not approval.can_approve:
         return None
     state = secrets.token_urlsafe(24)
-    _asked[state] = _Asked(caller.id, call, approval.public_id)
-    if len(_asked) > MAX_REMEMBERED:
-        del _asked[next(iter(_asked))]
+    _open_questions[state] = _OpenQuestion(caller.id, call, approval.public_id)
+    if len(_open_questions) > MAX_REMEMBERED:
+        del _open_questions[next(iter(_open_questions))]
     where = f" in {visible.one_line(approval.folder)}" if approval.folder else ""
     quoted = "\n".join(f"| {line}" for line in command.split("\n"))
     terms = visible.one_line(" ".join([approval.reason, *approval.rights]))
@@ -112,23 +111,28 @@ def question(caller: Caller, call: Arguments, approval: Approval) -> PromptQuest
 
 async def question_about(caller: Caller, call: Arguments, link: str, ids: Collection[str]) -> PromptQuestion | None:
     """Give the question for a request that waits and has a `link` to one of these records of the caller's."""
-    if not _can_ask(caller):
+    if not _may_be_asked(caller):
         return None
     own = queue.waiting().filter(choice="", **{f"links__{link}__in": ids})
-    return next(filter(None, (question(caller, call, each) for each in await pools.lookups(lambda: list(own)))), None)
+    for approval in await pools.lookups(lambda: list(own)):
+        if found := question(caller, call, approval):
+            return found
+    return None
 
 
 async def pass_on_answer(caller: Caller, call: Arguments) -> Approval | None:
     """Give the queue the answer that came with this call, if one did. Anything but a plain yes is a no."""
     if (answer := answer_in_call()) is None:
         return None
-    asked = _asked.get(answer.state)
+    asked = _open_questions.get(answer.state)
     if asked is None or (asked.client_id, asked.call) != (caller.id, call):
         cause = "This answer is to no question that is open for this call, so nothing was done."
         raise BridgeError("approval_not_pending", cause, "Call again without it.", status=409)
-    del _asked[answer.state]
+    del _open_questions[answer.state]
     yes = answer.action == "accept" and answer.content.get("allow", True) is True
-    by = f"the prompt of {caller.name}" + ", which was dismissed" * (answer.action == "cancel")
+    by = f"the prompt of {caller.name}"
+    if answer.action == "cancel":
+        by += ", which was dismissed"
     if caller.id in _trusted():
         with suppress(BridgeError):  # The owner was quicker, or it has lapsed. The tool goes on to tell which.
             await pools.storing(queue.answer, asked.approval_id, Choice.ONCE if yes else Choice.DENY, by)

@@ -1,4 +1,4 @@
-"""This module limits each client's calls a minute, and its calls at once. Use it on the event loop."""
+"""The limits on each client's calls a minute, and on its calls at once. Use them on the event loop."""
 
 import math
 import time

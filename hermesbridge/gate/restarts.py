@@ -1,4 +1,4 @@
-"""This module says which clients must be restarted to see that their list of tools has changed."""
+"""Which clients must be restarted to see that their list of tools has changed."""
 
 import logging
 from typing import Any

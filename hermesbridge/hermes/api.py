@@ -1,7 +1,4 @@
-"""How Hermes's gateway is set up: where its API listens, its key, and which profiles it serves.
-
-What a running gateway says of itself in its home.
-"""
+"""Hermes's gateway, as its files show it: its API's address and key, the profiles it serves, and whether it runs."""
 
 import json
 import os
@@ -26,6 +23,9 @@ API_BLOCKS = (("gateway", "api_server"), ("platforms", "api_server"), ("gateway"
 """Where config.yaml may set the API up. An earlier block wins over a later one."""
 _PLACEHOLDER_KEY = "your_api_key_here"
 
+WARM_UP = timedelta(seconds=25)
+"""For up to 20 s after it calls itself running, a gateway holds messages back. Nothing shows when that ends."""
+
 
 @dataclass(frozen=True)
 class Gateway:
@@ -44,13 +44,17 @@ def gateway() -> Gateway:
 
 def profile_key(profile: str) -> str:
     """Give the key in a named profile's own `.env`, or nothing."""
-    folder = None if profile == "default" else home_of(profile)
-    key = str(dotenv(folder).get("API_SERVER_KEY") or "").strip() if folder else ""
+    folder = home_of(profile)
+    if profile == "default" or folder is None:
+        return ""
+    key = str(dotenv(folder).get("API_SERVER_KEY") or "").strip()
     return key if is_usable_key(key) else ""
 
 
 def is_usable_key(key: str) -> bool:
-    return len(key) >= MIN_KEY_LENGTH and key.isascii() and key.isprintable() and key != _PLACEHOLDER_KEY
+    if len(key) < MIN_KEY_LENGTH or key == _PLACEHOLDER_KEY:
+        return False
+    return key.isascii() and key.isprintable()
 
 
 def _api_url() -> str:
@@ -76,7 +80,8 @@ def block_setting(name: str, profile_home: Path) -> str:
     """Read a setting of the API from the `API_BLOCKS` of one profile alone."""
     blocks = [dig(config(profile_home), *keys) for keys in API_BLOCKS]
     # A block with a key is followed on any version, since `connect` copies it to where an older Hermes looks.
-    if dig(blocks[0], name) and not dig(blocks[0], "key") and not features.installed().reads_gateway_api_block:
+    is_set_without_a_key = dig(blocks[0], name) and not dig(blocks[0], "key")
+    if is_set_without_a_key and not features.installed().reads_gateway_api_block:
         del blocks[0]
     places = [*(dig(block, "extra", name) for block in blocks), *(dig(block, name) for block in blocks)]
     return next((str(value).strip() for value in places if value), "")
@@ -113,10 +118,6 @@ def _why_no_api(key: str) -> tuple[str, str]:
         install = f"Otherwise run {INSTALL} and `hermes setup`, {turn_on}."
         return f"Hermes was not found in {home()}.", f"Set HERMES_HOME if it lives elsewhere. {install}"
     return f"Hermes's API is off: {home() / '.env'} has no API_SERVER_KEY.", f"To turn it on, {turn_on}."
-
-
-WARM_UP = timedelta(seconds=25)
-"""For up to 20 s after it calls itself running, a gateway holds messages back. Nothing shows when that ends."""
 
 
 def would_lose_a_reply(platform: str) -> bool:

@@ -1,19 +1,17 @@
-"""The `hermes` command: finding it, and running it.
-
-Where Hermes's code is and which version it is, in each way that its makers install it.
+"""The installed Hermes: its command, its code and its version, in each way that its makers install it.
 
 Files are read first, since `hermes --version` is slow and may go online.
 """
 
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
@@ -29,6 +27,13 @@ from hermesbridge.lib import program
 from hermesbridge.lib.nested import dig
 from hermesbridge.models import bridge_settings
 
+logger = logging.getLogger(__name__)
+
+VERSION_SECONDS = 10
+CACHE_SECONDS = 60
+_PLACEHOLDER_VERSION = "0.0.0"
+_WRAPPER_BYTES = 65_536
+
 
 def binary() -> Path:
     """Give the absolute path of the `hermes` command."""
@@ -43,7 +48,9 @@ def binary() -> Path:
     )
     # One in a writable root is taken only if there is no other, since Hermes itself may be installed there.
     found = None if os.path.dirname(name) else safe_which.find(name, usual)
-    if found := found or shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual))):
+    if not found:
+        found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, usual)))
+    if found:
         return Path(found).absolute()
     raise BridgeError(
         "hermes_not_found",
@@ -80,12 +87,6 @@ def run(*arguments: str, timeout: float = 60) -> subprocess.CompletedProcess[str
         raise BridgeError(
             "hermes_failed", f"`hermes {arguments[0]}` could not run ({cause}).", "Try it in a terminal.", status=503
         ) from None
-
-
-VERSION_SECONDS = 10
-CACHE_SECONDS = 60
-_PLACEHOLDER_VERSION = "0.0.0"
-_WRAPPER_BYTES = 65_536
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,8 @@ def _layouts(binary: Path) -> Iterator[Installation]:
 def _desktop_bundle(binary: Path) -> Iterator[Installation]:
     for folder in binary.parents[:3]:
         manifest = _json(folder / "manifest.json")
-        if isinstance(code := dig(manifest, "repo"), str) and (folder / code).is_dir():
+        code = dig(manifest, "repo")
+        if isinstance(code, str) and (folder / code).is_dir():
             environment = dig(manifest, "venv")
             packages = _site_packages(folder / environment) if isinstance(environment, str) else None
             yield Installation(folder / code, _stamped_version(folder / code), packages)
@@ -182,9 +184,11 @@ def _python_environment(prefix: Path) -> Iterator[Installation]:
     The last two lie inside the code.
     """
     packages = _site_packages(prefix)
-    for package in metadata.distributions(path=[str(packages)]) if packages else ():
+    if packages is None:
+        return
+    for package in metadata.distributions(path=[str(packages)]):
         if package.name == "hermes-agent" or package.entry_points.select(group="console_scripts", name="hermes"):
-            code = packages if packages and (packages / "hermes_cli").is_dir() else prefix.parent
+            code = packages if (packages / "hermes_cli").is_dir() else prefix.parent
             version = _stamped_version(code) or _stamped_version(prefix.parent) or _real(package.version)
             yield Installation(code, version, packages)
 
@@ -194,16 +198,22 @@ def _script_checkout(code: Path) -> Iterator[Installation]:
     key = hashlib.sha256(os.fsencode(code.resolve())).hexdigest()[:16]
     facts = (_json(home / "installs" / key / "facts.json") for home in (root_home(), code.parent, default_home()))
     environment = next(filter(None, (dig(each, "packages", "venv", "environment") for each in facts)), None)
-    if (version := _stamped_version(code)) or environment:
-        yield Installation(code, version, _site_packages(Path(str(environment))) if environment else None)
+    version = _stamped_version(code)
+    if environment:
+        yield Installation(code, version, _site_packages(Path(str(environment))))
+    elif version:
+        yield Installation(code, version)
 
 
 @lru_cache(maxsize=4)
 def _ask(_binary: Path, _modified: int) -> Installation | None:
-    with suppress(BridgeError):
+    try:
         printed = run("--version", timeout=VERSION_SECONDS).stdout
-        if said := re.search(r"^Hermes Agent v(\d[\w.+-]{0,60}).*\nInstall directory: (.+)", printed, re.MULTILINE):
-            return Installation(Path(said[2].strip()), _real(said[1]))
+    except BridgeError as error:
+        logger.info("Hermes's version stays unknown. %s", error.cause)
+        return None
+    if said := re.search(r"^Hermes Agent v(\d[\w.+-]{0,60}).*\nInstall directory: (.+)", printed, re.MULTILINE):
+        return Installation(Path(said[2].strip()), _real(said[1]))
     return None
 
 
@@ -216,7 +226,9 @@ def _stamped_version(code: Path) -> str:
 
 
 def _real(version: object) -> str:
-    return version if isinstance(version, str) and not version.startswith(_PLACEHOLDER_VERSION) else ""
+    if not isinstance(version, str) or version.startswith(_PLACEHOLDER_VERSION):
+        return ""
+    return version
 
 
 def _json(file: Path) -> object:

@@ -16,7 +16,7 @@ _LOOK_SECONDS = 0.02
 
 @dataclass
 class Overrun:
-    """This says which bound a process was killed for, if any."""
+    """Which bound a process was killed for, if any."""
 
     time: bool = False
     memory: bool = False

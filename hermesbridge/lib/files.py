@@ -1,12 +1,12 @@
-"""Small things done to files everywhere.
-
-How much more a disk takes.
-"""
+"""Small operations on files: writing one so that it survives a crash, and how much more its disk takes."""
 
 import os
 import shutil
 import sys
 from pathlib import Path
+
+_BYTES_FOR_EACH_FILE = 64 * 1024
+"""A disk that can hold few more files is as good as full. Each that it can still hold counts for this much."""
 
 
 def absolute(typed: str | Path) -> Path:
@@ -55,10 +55,6 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-_BYTES_FOR_EACH_FILE = 64 * 1024
-"""A disk that can hold few more files is as good as full. Each that it can still hold counts for this much."""
 
 
 def room(path: str | os.PathLike[str]) -> int:

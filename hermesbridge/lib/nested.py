@@ -23,9 +23,11 @@ def get(tree: Any, keys: Keys) -> Any:
 
 def dig(tree: Any, *keys: str) -> Any:
     """Give the value at these keys, or None if it is absent or null."""
-    return None if (value := get(tree, keys)) is MISSING else value
+    value = get(tree, keys)
+    return None if value is MISSING else value
 
 
 def listed(tree: Any, *keys: str) -> list[Any]:
     """Give the list at these keys. Anything else counts as an empty one."""
-    return items if isinstance(items := get(tree, keys), list) else []
+    items = get(tree, keys)
+    return items if isinstance(items, list) else []

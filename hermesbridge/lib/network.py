@@ -1,7 +1,4 @@
-"""Hosts, URLs and headers, judged as text and without a lookup.
-
-Reading an HTTP body without letting its sender fill the memory.
-"""
+"""The plumbing of HTTP: hosts, URLs and headers, judged as text with no lookup, and bodies, read within a bound."""
 
 import ipaddress
 import json
@@ -9,6 +6,8 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
+
+DOCTOR_USER_AGENT = "hermesbridge-doctor"
 
 
 @lru_cache(maxsize=16)
@@ -20,9 +19,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def host_of(url: str) -> str | None:
-    """Give the lower-case host of a plain HTTP(S) URL; None for anything else, or anything that parsers may disagree
-    on.
-    """
+    """Give the lower-case host of a plain HTTP(S) URL, or None for any address that parsers may disagree on."""
     if not url.isprintable() or " " in url or "\\" in url:
         return None
     try:
@@ -30,7 +27,9 @@ def host_of(url: str) -> str | None:
         parts.port  # noqa: B018 - raises on a bad port
     except ValueError:
         return None
-    return parts.hostname if parts.scheme in ("http", "https") and "@" not in parts.netloc else None
+    if parts.scheme not in ("http", "https") or "@" in parts.netloc:
+        return None
+    return parts.hostname
 
 
 def is_loopback_url(url: str) -> bool:
@@ -57,10 +56,9 @@ def url_of_listener(host: str, port: int | str) -> str:
 
 def retry_after(header: str) -> int | None:
     """Give the seconds that a Retry-After asks for, and at least one. None for a date, or anything else."""
-    return max(int(header), 1) if header.isdecimal() and len(header) < 10 else None
-
-
-DOCTOR_USER_AGENT = "hermesbridge-doctor"
+    if not header.isdecimal() or len(header) >= 10:
+        return None
+    return max(int(header), 1)
 
 
 async def read_json(chunks: AsyncIterable[bytes], max_bytes: int) -> dict[str, Any]:

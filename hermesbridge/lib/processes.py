@@ -49,7 +49,9 @@ def end_tree(recorded: str, tag: str = "", *, grace: float = 0.5, just_ended: bo
 
     `just_ended` is for the parent that saw the process end a moment ago: its pid cannot yet be another session's.
     """
-    session = _pid(recorded) if recorded and (just_ended or find(recorded)) else None
+    session = None
+    if recorded and (just_ended or find(recorded)):
+        session = _pid(recorded)
     members = _members(recorded, session, tag, set())
     for member in members:
         with suppress(psutil.Error):
@@ -59,7 +61,10 @@ def end_tree(recorded: str, tag: str = "", *, grace: float = 0.5, just_ended: bo
         time.sleep(0.01)
     # Again and again, since one may start another while it is being ended.
     deadline = time.monotonic() + _KILL_SECONDS
-    while members and (members := _members(recorded, session, tag, members)) and time.monotonic() < deadline:
+    while members and time.monotonic() < deadline:
+        members = _members(recorded, session, tag, members)
+        if not members:
+            break
         for member in members:
             with suppress(psutil.Error):
                 member.kill()

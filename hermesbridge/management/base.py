@@ -1,7 +1,4 @@
-"""What the bridge's commands share.
-
-The question that a command asks before it approves a whole disk or home folder.
-"""
+"""What the bridge's commands share: a ready data folder, safe output, and common flags and questions."""
 
 import json
 import os

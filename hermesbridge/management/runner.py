@@ -66,9 +66,9 @@ def execute(argv: list[str]) -> None:
         _fail(failures.of_storage(error).message)
     except OSError as error:
         elsewhere = error.filename and not str(error.filename).startswith(str(data_folder.path()))
-        _fail(
-            f"{error.filename}: {error.strerror}. Check that path." if elsewhere else failures.of_storage(error).message
-        )
+        if elsewhere:
+            _fail(f"{error.filename}: {error.strerror}. Check that path.")
+        _fail(failures.of_storage(error).message)
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

@@ -1,7 +1,4 @@
-"""Clients, and the groups of tools that they may be given.
-
-One-time links that sign the owner in to the admin.
-"""
+"""Who may come in: clients with their groups of tools, and the owner by a link that works once."""
 
 from collections.abc import Collection
 from enum import StrEnum

@@ -1,7 +1,4 @@
-"""The HTTP headers of the relay's requests.
-
-The relay's HTTP calls to the server. A request is sent again only when it cannot have run.
-"""
+"""The relay's HTTP calls to the server, with their headers. A request is sent again only when it cannot have run."""
 
 import base64
 import os
@@ -24,6 +21,11 @@ from hermesbridge.storage import data_folder
 
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
+# Daphne closes a connection after 60 idle seconds, and a request that crosses with that would look lost.
+MAX_IDLE_SECONDS = 30
+# The longest wait that a tool accepts is 300 s.
+REPLY_SECONDS = 330
+
 
 class Headers:
     def __init__(self, *, follow_cwd: bool) -> None:
@@ -40,11 +42,13 @@ class Headers:
     def of(self, message: dict[str, Any]) -> dict[str, str]:
         """Build a request's headers. From revision 2026-07-28 they repeat parts of it, such as its version."""
         stated, params = stated_version(message), message.get("params", {})
-        values = {
-            "MCP-Protocol-Version": stated or (message["method"] != "initialize" and self.version),
-            "Mcp-Method": stated and message["method"],
-            "Mcp-Name": stated and params.get("name", params.get("uri")),
-        }
+        values = {}
+        if stated:
+            values["MCP-Protocol-Version"] = stated
+            values["Mcp-Method"] = message["method"]
+            values["Mcp-Name"] = params.get("name", params.get("uri"))
+        elif message["method"] != "initialize":
+            values["MCP-Protocol-Version"] = self.version
         repeated = {name: _header_value(value) for name, value in values.items() if value and isinstance(value, str)}
         return self._fixed | repeated
 
@@ -71,15 +75,11 @@ def _is_below_a_worker() -> bool:
 
 def _header_value(text: str) -> str:
     text = text[:1000]
-    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
+    is_plain = text.isascii() and text.isprintable()
+    would_be_misread = text != text.strip() or text.startswith("=?base64?")
+    if is_plain and not would_be_misread:
         return text
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
-
-
-# Daphne closes a connection after 60 idle seconds, and a request that crosses with that would look lost.
-MAX_IDLE_SECONDS = 30
-# The longest wait that a tool accepts is 300 s.
-REPLY_SECONDS = 330
 
 
 class RelayedCall:

@@ -1,7 +1,4 @@
-"""The data folder: where each thing in it lives, and whether a server owns it.
-
-Django connects to the database through this class, which notices that the data folder was replaced.
-"""
+"""The data folder: where each thing in it lives, whether a server owns it, and whether it was replaced meanwhile."""
 
 import errno
 import json
@@ -115,7 +112,9 @@ def running_server() -> RunningServer | None:
     try:
         server = RunningServer(**json.loads((path() / "server.json").read_bytes()))
         # A dead server's pid may be reused, and a zombie's command line is empty.
-        return server if "runserver" in psutil.Process(server.pid).cmdline() and _is_locked() else None
+        if "runserver" not in psutil.Process(server.pid).cmdline():
+            return None
+        return server if _is_locked() else None
     except (OSError, ValueError, TypeError, psutil.Error):
         return None
 
@@ -128,11 +127,10 @@ def hold() -> None:
 
 def is_replaced() -> bool:
     """Tell a server whether its folder has been taken from under it. In any other process it never has."""
-    if (
-        _OpenFolder.files
-        and not _OpenFolder.is_lost
-        and (now := time.monotonic()) - _OpenFolder.looked_at > _TRUSTED_SECONDS
-    ):
+    if _OpenFolder.is_lost or not _OpenFolder.files:
+        return _OpenFolder.is_lost
+    now = time.monotonic()
+    if now - _OpenFolder.looked_at > _TRUSTED_SECONDS:
         try:
             if any(_identity(name) != identity for name, identity in _OpenFolder.files.items()):
                 note_replaced()

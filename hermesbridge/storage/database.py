@@ -1,5 +1,6 @@
 """Creating, migrating, checking and closing the data folder's database."""
 
+import logging
 import math
 import os
 import secrets
@@ -7,14 +8,14 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.db import connection, connections
-from django.db.migrations import AddIndex, Migration
+from django.db.migrations import Migration
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
@@ -23,6 +24,8 @@ from hermesbridge.lib import program
 from hermesbridge.lib.files import write_atomically
 from hermesbridge.storage import backups, config_cache, copies, data_folder, failures, reserve
 from hermesbridge.storage.data_folder import DatabaseConnection
+
+logger = logging.getLogger(__name__)
 
 OWNER = "owner"
 SHRINK_PAGES = 1000
@@ -37,10 +40,7 @@ def prepare() -> None:
             write_atomically(key_file, secrets.token_urlsafe(50).encode())
         settings.SECRET_KEY = key_file.read_text(encoding="ascii").strip()
         create_database()
-        pending = pending_migrations()
-        # The kill switch must work while the last version's server still runs, and it can do without an index.
-        can_wait = all(isinstance(step, AddIndex) for migration in pending for step in migration.operations)
-        if pending and not (can_wait and data_folder.running_server()):
+        if pending_migrations():
             with migrating():
                 call_command("migrate", verbosity=0, skip_checks=True)
         config_cache.install_triggers()
@@ -78,19 +78,25 @@ def migrating() -> Iterator[None]:
     if data_folder.running_server():
         raise BridgeError(
             "server_running",
-            "The database cannot be migrated under a running server.",
+            "The database must be migrated to this version, which cannot be done under a running server.",
             f"Run `{program.NAME} stop`, then try again.",
         )
     create_database()
-    if (applied := len(MigrationRecorder(connection).applied_migrations())) and pending_migrations():
+    applied = len(MigrationRecorder(connection).applied_migrations())
+    if applied and pending_migrations():
         backups.take_before_migrating(applied)
     yield
-    # Only a rewrite of the whole file lets `shrink` work. Without room for one, the file just keeps its size.
-    with suppress(sqlite3.Error), closing(_connect()) as database:
-        if database.execute("PRAGMA auto_vacuum").fetchall() == [(0,)]:
-            database.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
-    with suppress(sqlite3.Error):  # What a migration has erased is in the database's file until then.
+    try:
+        with closing(_connect()) as database:
+            if database.execute("PRAGMA auto_vacuum").fetchall() == [(0,)]:
+                # Only a rewrite of the whole file lets `shrink` work.
+                database.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+    except sqlite3.Error as error:
+        logger.info("The database could not be rewritten, so it keeps its size. %s", error)
+    try:
         checkpoint(1)
+    except sqlite3.Error as error:
+        logger.info("What the migration erased stays in the database's file until its next checkpoint. %s", error)
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def keep() -> None:
 
 def make_room() -> None:
     """Free what can be freed if the disk is full. Call it before the database is opened."""
-    with suppress(OSError):
+    try:
         if files.room(data_folder.path()) >= FULL_BYTES:
             return
         if not data_folder.running_server():
@@ -39,3 +39,7 @@ def make_room() -> None:
                 remove()
         if files.room(data_folder.path()) < FULL_BYTES:
             (data_folder.path() / FILE).unlink()
+    except FileNotFoundError:
+        pass  # There is no data folder yet, or its reserve is used up.
+    except OSError as error:
+        logger.info("No room could be made on the full disk. %s", error)

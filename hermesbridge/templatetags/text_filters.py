@@ -1,7 +1,4 @@
-"""Filters for times and messages.
-
-A filter for outside text that the owner must judge.
-"""
+"""Template filters for times, for messages, and for outside text that the owner must judge."""
 
 import re
 from datetime import datetime

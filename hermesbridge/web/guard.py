@@ -64,14 +64,18 @@ class _Unauthorized(BridgeError):
     """A refusal whose `challenge` tells an OAuth app where to sign in."""
 
     def __init__(self, challenge: str, tunnelled: bool) -> None:
-        remedy = "Send a client's token as `Authorization: Bearer TOKEN`." + f" {_MUST_BE_REMOTE}" * tunnelled
+        remedy = "Send a client's token as `Authorization: Bearer TOKEN`."
+        if tunnelled:
+            remedy += f" {_MUST_BE_REMOTE}"
         super().__init__("unauthorized", "The request has no token that is accepted here.", remedy, status=401)
         self.challenge = challenge
 
 
 def not_found(tunnelled: bool = False) -> BridgeError:
     """Give the one answer to an unknown path and to a refused token in a path, so that neither gives a token away."""
-    remedy = "Check the address, and the token if it holds one." + f" {_MUST_BE_REMOTE}" * tunnelled
+    remedy = "Check the address, and the token if it holds one."
+    if tunnelled:
+        remedy += f" {_MUST_BE_REMOTE}"
     return BridgeError("not_found", "Nothing is here.", remedy, status=404)
 
 
@@ -125,7 +129,10 @@ def refusal(problem: BridgeError | DatabaseError) -> tuple[int, list[tuple[bytes
 
 
 def _sender(admitted: Scope) -> Hashable:
-    return admitted["caller"].id if admitted["caller"] else TUNNEL if admitted["tunnelled"] else None
+    if admitted["caller"]:
+        client_id: int = admitted["caller"].id
+        return client_id
+    return TUNNEL if admitted["tunnelled"] else None
 
 
 def _admit(scope: Scope) -> Scope:

@@ -99,13 +99,19 @@ def _caller(scope: Scope) -> Caller:
     """Give the client, with the folder that its relay follows, if any."""
     cwd = next((value for name, value in scope["headers"] if name == CWD_HEADER), b"")
     folder = unquote(cwd.decode("latin-1"), errors="surrogateescape")
-    return replace(caller_in(scope), cwd=folder) if folder and "\0" not in folder else caller_in(scope)
+    if not folder or "\0" in folder:
+        return caller_in(scope)
+    return replace(caller_in(scope), cwd=folder)
 
 
 def _shows_forms(context: Context) -> bool:
     declared = context.session.client_capabilities
-    modes = declared.elicitation if declared and context.protocol_version not in HANDSHAKE_PROTOCOL_VERSIONS else None
-    return modes is not None and (modes.form is not None or modes.url is None)  # Naming no mode means forms.
+    if declared is None or context.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
+        return False
+    modes = declared.elicitation
+    if modes is None:
+        return False
+    return modes.form is not None or modes.url is None  # Naming no mode means forms.
 
 
 def _answer(params: types.CallToolRequestParams) -> elicitation.PromptAnswer | None:

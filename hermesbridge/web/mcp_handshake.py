@@ -1,12 +1,11 @@
-"""A plain tool call of an older MCP revision is sent down the SDK's path for 2026-07-28, which costs half as much.
-
-For older revisions the SDK sets up a session around each request. The answer is the same either way, and a request
-that is at all unusual is left to that slower path, so that it is refused in its own revision's words.
-
-This module adds what the SDK's stateless transport lacks for MCP before 2026-07-28, which begins with a handshake.
+"""What the SDK's stateless transport lacks for MCP before 2026-07-28, the revisions that begin with a handshake.
 
 A call that waits is ended when its client hangs up or cancels it, so that it takes no output that nobody will read.
 GET gives a stream of changes to the tools, and revision 2025-03-26 may send a batch.
+
+For these revisions the SDK sets up a session around each request. So a plain tool call is sent down its path for
+2026-07-28, which costs half as much and gives the same answer. A request that is at all unusual is left to the slower
+path, so that it is refused in its own revision's words.
 """
 
 import asyncio
@@ -25,13 +24,20 @@ from hermesbridge.lib import nested
 from hermesbridge.web import tool_changes
 from hermesbridge.web.guard import Application, Receive, Scope, Send, headers_of, refuse
 
-_REVISION = "2026-07-28"
-_ENVELOPE = {PROTOCOL_VERSION_META_KEY: _REVISION, CLIENT_CAPABILITIES_META_KEY: {}}
-_HEADERS = [(b"mcp-protocol-version", _REVISION.encode()), (b"mcp-method", b"tools/call")]
+_NEW_REVISION = "2026-07-28"
+_NEW_ENVELOPE = {PROTOCOL_VERSION_META_KEY: _NEW_REVISION, CLIENT_CAPABILITIES_META_KEY: {}}
+_NEW_HEADERS = [(b"mcp-protocol-version", _NEW_REVISION.encode()), (b"mcp-method", b"tools/call")]
 _USUAL_ACCEPT = ("application/json, text/event-stream", "text/event-stream, application/json", "application/json")
 
+MAX_BATCH = 20
+PING_SECONDS = 15
+"""Proxies cut a stream that is silent for long."""
+_BATCHING_REVISION = "2025-03-26"
+_INVALID_REQUEST, _CANCELLED = -32600, -32800
+_CHANGED = b'event: message\ndata: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
 
-def fits(headers: dict[str, str], call: dict[str, Any]) -> bool:
+
+def is_plain_call(headers: dict[str, str], call: dict[str, Any]) -> bool:
     """Tell whether a `tools/call`, whose `params` have a `name`, is one that both paths would run."""
     params = call["params"]
     meta = params.get("_meta", {})
@@ -50,14 +56,14 @@ def fits(headers: dict[str, str], call: dict[str, Any]) -> bool:
     )
 
 
-def request(scope: Scope, call: dict[str, Any]) -> tuple[Scope, bytes]:
+def _as_new_request(scope: Scope, call: dict[str, Any]) -> tuple[Scope, bytes]:
     """Give the scope and body that a client of 2026-07-28 would send, if it could show no forms."""
     kept = [header for header in scope["headers"] if not header[0].startswith((b"mcp-", b"content-length"))]
-    headers = [*_HEADERS, (b"mcp-name", call["params"]["name"].encode()), *kept]
-    return {**scope, "headers": headers}, to_json(call | {"params": call["params"] | {"_meta": _ENVELOPE}})
+    headers = [*_NEW_HEADERS, (b"mcp-name", call["params"]["name"].encode()), *kept]
+    return {**scope, "headers": headers}, to_json(call | {"params": call["params"] | {"_meta": _NEW_ENVELOPE}})
 
 
-def reply(body: bytes) -> bytes:
+def _as_old_reply(body: bytes) -> bytes:
     """Take out of an answer what the older revisions do not have."""
     answer = from_json(body, cache_strings=False)
     for key in ("resultType", "_meta"):
@@ -65,15 +71,7 @@ def reply(body: bytes) -> bytes:
     return to_json(answer)
 
 
-MAX_BATCH = 20
-PING_SECONDS = 15
-"""Proxies cut a stream that is silent for long."""
-
-_BATCHING_REVISION = "2025-03-26"
-_INVALID_REQUEST, _CANCELLED = -32600, -32800
-_CHANGED = b'event: message\ndata: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
-
-JsonRpcMessage = MutableMapping[str, Any]
+AsgiMessage = MutableMapping[str, Any]
 
 _waiting: dict[asyncio.Timeout, tuple[int, str, object]] = {}
 """What cancels each waiting call, with its client, session and request id."""
@@ -112,8 +110,9 @@ async def _serve_one(sdk: Application, scope: Scope, message: Any, receive: Rece
 
 async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], receive: Receive, send: Send) -> None:
     body, headers = await receive(), headers_of(scope)
-    if is_plain := fits(headers, call):
-        scope, content = request(scope, call)
+    is_plain = is_plain_call(headers, call)
+    if is_plain:
+        scope, content = _as_new_request(scope, call)
         body = {"type": "http.request", "body": content}
     try:
         async with _until_hang_up(receive) as limit:
@@ -127,7 +126,7 @@ async def _serve_call(sdk: Application, scope: Scope, call: dict[str, Any], rece
         text = "The call was cancelled. What it began carries on, and its output waits for the next call."
         return await _reply(send, 200, _error(call["id"], _CANCELLED, text))
     if is_plain:
-        return await _send_json(send, 200, reply(sent[-1]["body"]))
+        return await _send_json(send, 200, _as_old_reply(sent[-1]["body"]))
     for each in sent:
         await send(each)
 
@@ -153,7 +152,9 @@ async def _serve_batch(sdk: Application, scope: Scope, messages: list[Any], send
         return b"".join(each.get("body", b"") for each in sent)
 
     answers = [from_json(each) for each in await asyncio.gather(*map(answer, messages)) if each]
-    return await (_reply(send, 200, answers) if answers else _reply(send, 202, None))
+    if answers:
+        return await _reply(send, 200, answers)
+    return await _reply(send, 202, None)
 
 
 async def _stream_changes(scope: Scope, send: Send) -> None:
@@ -176,7 +177,10 @@ async def _stream_changes(scope: Scope, send: Send) -> None:
     try:
         await _first_of(tool_changes.announce(scope, begin, lambda: write(_CHANGED)), ping())
     except BridgeError as error:
-        await (send({"type": "http.response.body", "body": b""}) if begun.is_set() else refuse(send, error))
+        if begun.is_set():
+            await send({"type": "http.response.body", "body": b""})
+        else:
+            await refuse(send, error)
 
 
 def _may_batch(scope: Scope) -> bool:
@@ -185,7 +189,8 @@ def _may_batch(scope: Scope) -> bool:
 
 
 def _waits(name: str) -> bool:
-    return (tool := tools.find(name)) is not None and tool.waits
+    tool = tools.find(name)
+    return tool is not None and tool.waits
 
 
 def _key(scope: Scope, headers: dict[str, str], call_id: object) -> tuple[int, str, object]:
@@ -195,7 +200,7 @@ def _key(scope: Scope, headers: dict[str, str], call_id: object) -> tuple[int, s
 def _with_session_id(send: Send) -> Send:
     """Name the session. Nothing is stored for it: it only keeps apart the request ids of one client's windows."""
 
-    async def named(message: JsonRpcMessage) -> None:
+    async def named(message: AsgiMessage) -> None:
         if message["type"] == "http.response.start" and message["status"] == 200:
             message["headers"] = [*message["headers"], (b"mcp-session-id", secrets.token_hex(16).encode())]
         await send(message)
@@ -203,20 +208,20 @@ def _with_session_id(send: Send) -> Send:
     return named
 
 
-def _starting_with(first: JsonRpcMessage, rest: Receive) -> Receive:
+def _starting_with(first: AsgiMessage, rest: Receive) -> Receive:
     unread = [first]
 
-    async def receive() -> JsonRpcMessage:
+    async def receive() -> AsgiMessage:
         return unread.pop() if unread else await rest()
 
     return receive
 
 
-async def _collect(application: Application, scope: Scope, body: JsonRpcMessage) -> list[JsonRpcMessage]:
+async def _collect(application: Application, scope: Scope, body: AsgiMessage) -> list[AsgiMessage]:
     """Run an application on a body, and give what it sent."""
-    sent: list[JsonRpcMessage] = []
+    sent: list[AsgiMessage] = []
 
-    async def keep(message: JsonRpcMessage) -> None:
+    async def keep(message: AsgiMessage) -> None:
         sent.append(message)
 
     await application(scope, _starting_with(body, asyncio.get_running_loop().create_future), keep)

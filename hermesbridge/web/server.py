@@ -41,31 +41,13 @@ logger = logging.getLogger(__name__)
 reactor: Any = _reactor
 _HTTPChannel: Any = http.HTTPChannel
 _Port: Any = tcp.Port
-_Server: Any = tcp.Server
 
 MAX_BODY_BYTES = 1024 * 1024
 SCREEN_AFTER_SECONDS = 0.01
 
 
-class Transport(_Server):  # type: ignore[misc]
-    """This transport sends a finished reply at once. Twisted's would first wait to hear that the socket takes data."""
-
-    is_held = False  # While `send_now` is about to be called.
-
-    def startWriting(self) -> None:
-        if not self.is_held:
-            super().startWriting()
-
-    def send_now(self) -> None:
-        self.is_held = False
-        if not self.disconnecting:
-            self.doWrite()
-        if self.disconnecting or self.dataBuffer or self._tempDataLen:
-            self.startWriting()
-
-
 class Request(http_protocol.WebRequest):  # type: ignore[misc]
-    """This request caps its body as it arrives, since Daphne takes in all of it before the application runs."""
+    """A request that caps its body as it arrives, since Daphne takes in all of it before the application runs."""
 
     screened = False
     sender: Hashable = None
@@ -87,20 +69,6 @@ class Request(http_protocol.WebRequest):  # type: ignore[misc]
             self.requestHeaders.removeHeader(b"upgrade")
             self.requestHeaders.removeHeader(b"daphne-root-path")
             super().requestReceived(*request_line)
-
-    def handle_reply(self, message: dict[str, Any]) -> None:
-        if self.channel:
-            transport = self.channel.transport
-            transport.is_held = message["type"] == "http.response.body" and not message.get("more_body")
-            try:
-                super().handle_reply(message)
-            finally:
-                transport.is_held = False
-
-    def finish(self) -> None:
-        if self.channel:
-            self.channel.transport.send_now()
-        super().finish()
 
     def _require_within_cap(self, size: int) -> None:
         if size > MAX_BODY_BYTES:
@@ -210,8 +178,6 @@ class Channel(_HTTPChannel):  # type: ignore[misc]
 
 class Listener(_Port):  # type: ignore[misc]
     """A listening port, which is also the factory of its connections."""
-
-    transport = Transport
 
     def __init__(
         self,

@@ -9,8 +9,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from tests.support.delegating import Delegate
 from tests.support.hermes import version
 from tests.support.model import call, drip, fail, say, script
+from tests.support.processes import eventually
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +32,7 @@ def bridge(new_bridge, shared_hermes, project):
 
 @pytest.fixture(scope="module")
 def client(bridge):
-    return bridge.client("--allow", "workbench,delegate")
+    return Delegate(bridge, "first-user", "--allow", "workbench,delegate")
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -73,12 +75,13 @@ def test_real_hermes_reads_a_file_through_the_bridge(client, new_hermes, model):
 
 
 def test_hermes_answers_and_remembers(client, model):
-    assert client.call("hermes_status").json["hermes"]["health"]["version"].startswith(version())
+    status = eventually(lambda: client.call("hermes_status").json.get("hermes"), "Hermes to answer")
+    assert status["health"]["version"].startswith(version())
     first, second = script(say("Noted.")), script(say("Teal."))
-    task = client.call("hermes_chat", message=first, conversation_key="colours", mode="sync").json
+    task = client.ask(first, conversation_key="colours")
     assert (task["state"], task["result"], task["backend"]) == ("completed", "Noted.", "runs")
     assert task["usage"]["total_tokens"] == 15
-    assert client.call("hermes_chat", message=second, conversation_key="colours", mode="sync").json["result"] == "Teal."
+    assert client.ask(second, conversation_key="colours")["result"] == "Teal."
     [turn] = model.turns(second)
     assert turn.history == [("user", first), ("assistant", "Noted.")]
 
@@ -86,17 +89,19 @@ def test_hermes_answers_and_remembers(client, model):
 def test_a_slow_task_shows_progress_and_is_collected_later(client, model):
     prompt = script(drip("Half ", "done.", after="slow"))
     task_id = client.call("hermes_chat", message=prompt, mode="async").json["bridge_task_id"]
-    model.wait_for(prompt)
+    client.reaches(task_id, "working")
     waited = client.call("hermes_task_wait", task_id=task_id, timeout=1).json
     assert (waited["state"], waited["timed_out"]) == ("working", True)
     model.release("slow")
-    assert client.call("hermes_task_wait", task_id=task_id).json["result"] == "Half done."
+    assert client.end_of(task_id)["result"] == "Half done."
     events = client.call("hermes_task_get", task_id=task_id).json["events"]
     assert [event["event_type"] for event in events] == ["queued", "submitted", "working", "completed"]
 
 
 def test_a_failed_model_is_a_failed_task(client):
-    reply = client.call("hermes_chat", message=script(fail(401)), mode="sync")
+    failing = {"message": script(fail(401)), "idempotency_key": "failing"}
+    client.ask(**failing)
+    reply = client.call("hermes_chat", mode="sync", **failing)  # A repeat, so it need not wait for Hermes.
     assert (reply.is_error, reply.json["ok"], reply.json["state"]) == (False, False, "failed")
     assert "401" in reply.message
 

@@ -241,3 +241,11 @@ def test_a_copied_journal_counts_only_if_the_original_has_not_settled_it(owner, 
     database.prepare()
     journal.recover()
     assert os.listdir(project) == ["added"] * settled
+
+
+def test_nothing_is_written_beside_the_server_of_a_version_that_lacks_a_migration(bridge):
+    bridge.start()
+    bridge.sql("DELETE FROM django_migrations WHERE id = (SELECT max(id) FROM django_migrations WHERE app = 'a2a')")
+    refused = bridge.run("config", "set", "paused", "true", check=False)
+    assert refused.returncode == 1 and " stop`, then try again" in refused.stderr
+    assert bridge.sql("SELECT paused FROM hermesbridge_bridgesettings") == [(False,)]

@@ -204,8 +204,8 @@ def test_the_shortcut_answers_an_older_revision_byte_for_byte_as_its_own_path_do
         {"name": "read"},
     ):
         call = {"jsonrpc": "2.0", "id": "é", "method": "tools/call", "params": params}
-        assert mcp_handshake.fits(usual, call)
-        assert not mcp_handshake.fits(unusual, call)
+        assert mcp_handshake.is_plain_call(usual, call)
+        assert not mcp_handshake.is_plain_call(unusual, call)
         short, long = (served.request("POST", "/mcp", json=call, headers=always | each) for each in (usual, unusual))
         assert (short.status_code, short.headers, short.content) == (200, long.headers, long.content)
 

@@ -177,6 +177,6 @@ def test_the_service_is_found_under_xdg_config_home_by_its_hashed_name(owner, mo
     monkeypatch.setenv("XDG_CONFIG_HOME", str(owner.user / "settings"))
     folder, suffix = owner.user / "settings/systemd/user", sha256(bytes(owner.hermes.resolve())).hexdigest()[:8]
     owner.write(folder / "hermes-gateway.service", "Environment=HERMES_HOME=/somewhere/else\n")
-    assert rollback.definition() is None
+    assert rollback.service_file() is None
     unit = owner.write(folder / f"hermes-gateway-{suffix}.service", f"Environment=HERMES_HOME={owner.hermes}\n")
-    assert rollback.definition() == unit
+    assert rollback.service_file() == unit

@@ -2,11 +2,11 @@
 
 from django.test import Client
 
-from hermesbridge.auth import signin
+from hermesbridge.auth import sessions
 
 
 class KeyedClient(Client):
     def request(self, **request):
         if cookie := self.cookies.get("hermesbridge_session"):
-            request.setdefault("HTTP_X_SESSION_KEY", signin.key_for(cookie.value))
+            request.setdefault("HTTP_X_SESSION_KEY", sessions.key_for(cookie.value))
         return super().request(**request)

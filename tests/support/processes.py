@@ -1,7 +1,9 @@
 """What real processes in tests share: a clean environment, free ports, and waiting."""
 
+import atexit
 import os
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -24,15 +26,20 @@ def clean_environment(user_home, **more):
 
 
 def free_port():
-    """For a program that cannot take port 0. It is below the range that the system hands out by itself."""
-    while True:
-        port = 20000 + int.from_bytes(os.urandom(2)) % 12000
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-            return port
+    """For a program that cannot take port 0.
+
+    The port stays bound until the tests end, so no other test gets it. It does not listen, and so refuses connections.
+    Linux lets a server that sets SO_REUSEADDR, as servers do, take it all the same. Elsewhere it must be let go.
+    """
+    holder = socket.socket()
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        atexit.register(holder.close)
+    else:
+        holder.close()
+    return port
 
 
 def eventually(condition, what="the condition", seconds=PATIENCE):

@@ -53,7 +53,10 @@ class Command(BridgeCommand):
             self.say(f"  {group}: {_MEANING[group]}")
         for line in [] if printing else reach.report(before):
             self.say(line)
-        self.say(("Would change:" if printing else "Changed:") if plan.lines else "Its files need no change.")
+        if not plan.lines:
+            self.say("Its files need no change.")
+        else:
+            self.say("Would change:" if printing else "Changed:")
         for line in plan.lines:
             self.say(f"  {line}")
         for note in plan.notes:

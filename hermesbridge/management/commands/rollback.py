@@ -32,7 +32,8 @@ class Command(BridgeCommand):
             plan = rollback.prepare(target)
             lines = plan.describe_files()
             lines += [f"client {client}: revoke it" for client in plan.clients]
-            lines += ["the gateway's service: run `hermes gateway uninstall`"] * include_gateway_service
+            if include_gateway_service:
+                lines.append("the gateway's service: run `hermes gateway uninstall`")
             self.say("\n  ".join(["The plan:", *lines]) if lines or plan.problems else "There is nothing to undo.")
             problems = rollback.carry_out(plan) if apply else plan.problems
         service_too = "" if include_gateway_service else ", and the gateway's service"
@@ -40,11 +41,13 @@ class Command(BridgeCommand):
         if not apply:
             for problem in problems:
                 self.say(f"Cannot be undone yet: {problem}")
-            words = filter(None, (target, "--apply", "--include-gateway-service" * include_gateway_service))
+            words = [target, "--apply"] if target else ["--apply"]
+            if include_gateway_service:
+                words.append("--include-gateway-service")
             return self.say(f"Nothing was changed. `{program.NAME} rollback {' '.join(words)}` carries this out.")
         if include_gateway_service:
             try:
-                self.say(rollback.remove())
+                self.say(rollback.remove_service())
             except BridgeError as error:
                 problems.append(error.message)
         if data_folder.running_server() and target in (None, "hermes"):

@@ -70,7 +70,8 @@ class Command(BridgeCommand):
         if path is None and asking:
             # A folder that is dragged to a terminal comes in quotes.
             path = self._ask(f"Which folder may clients work in? [{here or 'none'}]").strip("\"'")
-        return absolute(chosen) if (chosen := path or here) else None
+        chosen = path or here
+        return absolute(chosen) if chosen else None
 
     def _choose_level(self, asking: bool) -> AccessLevel | None:
         suggested = AccessLevel.WORK if setup.is_first_time() else None

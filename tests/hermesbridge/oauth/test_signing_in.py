@@ -8,7 +8,7 @@ import pytest
 from hermesbridge.auth.oauth import pairing
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import AuditRecord
-from hermesbridge.models.oauth import OAuthAccessToken, OAuthRequest
+from hermesbridge.models.oauth import OAuthAccessToken, OAuthCode, OAuthGrant, OAuthRequest
 from tests.support.oauth import CALLBACK, TUNNEL, App, code_on, parameters_of
 
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource/mcp"
@@ -149,8 +149,13 @@ def test_nobody_is_sent_to_an_address_in_doubt(app, owner, changes):
 @pytest.mark.parametrize("more", ["&x=%zz", "&client_id=2", "&resource=https://other.example.test/mcp", "&%ff=%ff"])
 def test_an_odd_address_is_answered_and_approves_nothing(app, owner, more):
     owner.run("oauth", "open")
-    answer = app.request("GET", app.address() + more)
-    assert answer.status_code in (200, 400) or "error" in parameters_of(answer)
+    # The second visit is the one that would bring the code, had the first been approved.
+    for _ in range(2):
+        answer = app.request("GET", app.address() + more)
+        if answer.status_code not in (200, 400):
+            assert "error" in parameters_of(answer) and "code" not in parameters_of(answer)
+    assert not OAuthGrant.objects.exists() and not OAuthCode.objects.exists()
+    assert not OAuthRequest.objects.exclude(grant=None).exists()
 
 
 def test_what_real_apps_leave_out_or_add_does_no_harm(app, admitted):

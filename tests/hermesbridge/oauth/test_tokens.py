@@ -42,7 +42,7 @@ def test_the_client_s_terms_apply_as_they_are_now(app, owner, admitted):
 def test_a_token_lasts_an_hour_and_a_grant_while_it_is_used(app, admitted, later):
     app.sign_in("cloud")
     later(minutes=61)
-    audit._noted_at.clear()
+    audit._dead_token_noted_at.clear()
     refusal = app.request("POST", "/mcp", headers=app.bearer)
     assert 'error="invalid_token"' in refusal.headers["WWW-Authenticate"]
     asyncio.run(audit.flush())
@@ -170,7 +170,7 @@ def test_the_owner_is_told_why_a_grant_opens_nothing(app, owner, admitted, chang
     [finding] = owner.doctor("oauth").values()
     assert (finding.status, cause in finding.detail) == ("warn", True)
 
-    audit._noted_at.clear()
+    audit._dead_token_noted_at.clear()
     assert not admitted(token, host=bridge_settings().tunnel_host)
     asyncio.run(audit.flush())
     assert "OAuth token" in AuditRecord.objects.get(client="cloud", outcome="unauthorized").detail
