@@ -53,4 +53,4 @@ def commands() -> PanelContext:
 
 @panel(40, "tools/panels/changes.html")
 def changes() -> PanelContext:
-    return {"changes": Change.objects.defer("diff", "files", "steps", "note")[:ROWS], "gaps": snapshots.gaps()}
+    return {"changes": Change.objects.defer("files", "steps", "note")[:ROWS], "gaps": snapshots.gaps()}

@@ -2,18 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from tools.fs import safe_open
 from tools.fs.paths import fold
-from tools.git import ignore
+from tools.git.ignore import Gitignore
 
 DEFAULT_PATTERNS = (
     *(".env", ".env.*", "!.env.example", "*.pem", "*.key", "*.p12", "*.pfx", "*.ppk"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "!id_*.pub", ".ssh/"),
 )
-"""These are what `protected_patterns` starts with."""
+"""What `protected_patterns` starts with."""
 
 CREDENTIALS = (
     *("*.env", "*.env~", "*.env.bak", "*.env.local", ".env-*", ".env copy*", "?.env#"),
@@ -27,7 +27,7 @@ CREDENTIALS = (
     *("*.tfstate", "*.tfstate.*", ".terraformrc", "credentials.tfrc.json", ".vault-token", ".vault_pass*"),
     *("*.jks", "*.keystore", "*.p8", "*.kdbx", ".gnupg/"),
 )
-"""These come before the owner's patterns, so that a line with `!` there spares one."""
+"""They come before the owner's patterns, so that a line with `!` there spares one."""
 
 _FOLDERS_OF_CREDENTIALS = frozenset(each.split("/")[1] for each in CREDENTIALS if each.startswith("**/"))
 _DOUBTFUL = re.compile(r"\.(?:key|pem|env|keystore)(?![a-z])|credentials\.json")
@@ -46,12 +46,12 @@ class ProtectedNames:
     def __init__(self, patterns: Sequence[str]) -> None:
         folded = [fold(pattern) for pattern in patterns]
         added = [pattern for pattern in folded if pattern not in DEFAULT_PATTERNS]
-        self._by_all = ignore.protecting([*CREDENTIALS, *folded])
-        self._by_most = ignore.protecting([*(each for each in CREDENTIALS if not each.startswith("**/")), *folded])
+        self._by_all = _covered_by([*CREDENTIALS, *folded])
+        self._by_most = _covered_by([*(each for each in CREDENTIALS if not each.startswith("**/")), *folded])
         self._match = lru_cache(maxsize=512)(self._is_matched)
-        self.are_added = ignore.protecting(added)
-        """This tells whether a pattern of the owner's own protects it."""
-        self._is_not_spared = ignore.protecting(["*", *added])
+        self.are_added = _covered_by(added)
+        """Tells whether a pattern of the owner's own protects it."""
+        self._is_not_spared = _covered_by(["*", *added])
 
     def _is_matched(self, name: str) -> bool:
         """A pattern with several names is slow, so those of the credentials are tried only where they could match."""
@@ -77,6 +77,10 @@ class ProtectedNames:
         if name.endswith("/"):
             parts.append("")
         return self._match("/".join(parts))
+
+
+def _covered_by(patterns: Sequence[str]) -> Callable[[str], bool]:
+    return Gitignore("\n".join(patterns)).covers
 
 
 def is_template(name: str) -> bool:

@@ -1,12 +1,10 @@
-"""`read`: numbered lines of files and the entries of folders, within a budget of bytes.
+"""The work of `read` and `view_image`: a file's lines or a folder's entries within a budget of bytes, or a picture."""
 
-`view_image`: a picture from a root, made small enough for a model to take.
-"""
-
+import codecs
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,20 +12,20 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.audit import PartlyRefused
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib import descriptors
+from hermesbridge.lib.encoding import is_utf8
 from hermesbridge.lib.text import clip, encodable
 from tools.access.paths import CheckedPath, PathAccess
 from tools.documents import conversion, converter
 from tools.fs import safe_open
-from tools.fs.text import TextFile, decode_line, is_utf8
+from tools.fs.text import TextFile, decode_line
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 512 * 1024
 MAX_ENTRIES = 20_000
+MAX_PICTURE_BYTES = 10 * 1024 * 1024
 
-_NOT_UTF8 = (
-    "[This file is not UTF-8. Such lines are decoded as Windows-1252. If they look wrong, give its encoding, "
-    "such as cp1251, gbk or shift_jis.]"
-)
+_PICTURE_SIGNATURE = re.compile(rb"GIF8[79]a|\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
+_NAME_ONE = "give its encoding, such as cp1252, cp1251, gbk or shift_jis."
 
 
 @dataclass(frozen=True)
@@ -38,12 +36,22 @@ class LineSpan:
     start_byte: int = 0
     """Where to start within the first line."""
 
+    def among(self, count_lines: Callable[[], int]) -> tuple[int, int | None]:
+        """Give the first and last numbers, from 1. The lines are counted only if one of them counts from the end."""
+        first, last = self.start_line, self.end_line
+        if first < 0:
+            first = max(count_lines() + first + 1, 1)
+        if last is not None and last < 0:
+            last = max(count_lines() + last + 1, 0)
+        return first, last
+
 
 def read_paths(path_access: PathAccess, paths: Sequence[str], span: LineSpan, max_bytes: int, codec: str = "") -> str:
     """Read several paths within one budget, each under a heading. It fails as a whole only if every one does."""
     path_access.require_roots()
     sections, failures = [], []
-    left, deadline = min(max_bytes, MAX_CALL_BYTES), time.monotonic() + conversion.MAX_SECONDS
+    left = min(max_bytes, MAX_CALL_BYTES)
+    deadline = time.monotonic() + conversion.MAX_SECONDS
     for index, given in enumerate(paths):
         budget = min(max(left // (len(paths) - index), 1), MAX_FILE_BYTES)
         try:
@@ -61,7 +69,10 @@ def read_paths(path_access: PathAccess, paths: Sequence[str], span: LineSpan, ma
         if len(paths) == 1:
             raise first
         raise BridgeError(first.code, clip(" ".join(f.message for f in failures), 4000), status=first.status)
-    return PartlyRefused("\n\n".join(sections), failures) if failures else "\n\n".join(sections)
+    reply = "\n\n".join(sections)
+    if failures:
+        return PartlyRefused(reply, failures)
+    return reply
 
 
 def _read_one(path_access: PathAccess, given: str, span: LineSpan, budget: int, codec: str, deadline: float) -> str:
@@ -80,43 +91,51 @@ def _read_one(path_access: PathAccess, given: str, span: LineSpan, budget: int, 
 def _contents(text: TextFile, given: str, span: LineSpan, budget: int) -> str:
     if text.encoding is None:
         return f"[{clip(given, 300)} is a binary file of {text.size:,} bytes. If it is a picture, use view_image.]"
-    shown, all_utf8 = _lines(text, span, budget)
-    if text.encoding.codec != "utf-8":
-        return f"{shown}\n[This file is not UTF-8. It is decoded as {text.encoding.codec.upper()}.]"
-    return shown if all_utf8 and is_utf8(text.head, whole=False) else f"{shown}\n{_NOT_UTF8}"
+    shown, has_stray_bytes = _lines(text, span, budget)
+    name = text.encoding.codec.upper()
+    if text.encoding.is_guess:
+        guess = f"It is decoded as {name}, which is a guess."
+        return f"{shown}\n[This file is not UTF-8. {guess} If it looks wrong, {_NAME_ONE}]"
+    if name != "UTF-8":
+        return f"{shown}\n[This file is not UTF-8. It is decoded as {name}.]"
+    if has_stray_bytes:
+        return f"{shown}\n[Some bytes are not UTF-8, and show as \ufffd. If the file is not UTF-8, {_NAME_ONE}]"
+    return shown
 
 
 def _lines(text: TextFile, span: LineSpan, budget: int) -> tuple[str, bool]:
-    """Give the numbered lines, and whether they were all UTF-8."""
-    first = span.start_line if span.start_line > 0 else max(text.count_lines() + span.start_line + 1, 1)
-    last = span.end_line if (span.end_line or 1) > 0 else text.count_lines() + (span.end_line or 0) + 1
+    """Give the numbered lines, and whether they had bytes that are not UTF-8."""
+    first, last = span.among(text.count_lines)
     shown: list[str] = []
-    all_utf8 = True
+    has_stray_bytes = False
     for number, (raw, whole) in enumerate(text.lines(first, budget, span.start_byte), first):
         if last is not None and number > last:
             break
         line = f"{number}\t{decode_line(raw, whole=whole)}"
-        all_utf8 = all_utf8 and (raw.isascii() or is_utf8(raw, whole=whole))
-        cost = (len(line) if line.isascii() else len(line.encode())) + 1
-        if not whole or cost > budget:
-            shown.append(_go_on(number) if shown else _part_of_line(number, raw, budget, span.start_byte))
-            break
-        shown.append(line)
-        budget -= cost
+        if "\ufffd" in line and not is_utf8(raw, whole=whole):
+            has_stray_bytes = True
+        cost = len(line.encode()) + 1
+        if whole and cost <= budget:
+            shown.append(line)
+            budget -= cost
+            continue
+        if shown:
+            shown.append(_go_on(number))
+        else:
+            shown.append(_part_of_line(number, raw, budget, span.start_byte))
+        break
     if shown:
-        return "\n".join(shown), all_utf8
-    total = text.count_lines()
-    return f"[No lines in that range: the file has {total:,}.]" if total else "[The file is empty.]", True
+        return "\n".join(shown), has_stray_bytes
+    if total := text.count_lines():
+        return f"[No lines in that range: the file has {total:,}.]", False
+    return "[The file is empty.]", False
 
 
 def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
-    part = raw[: max(budget - len(f"{number}\t\n"), 4)]
-    text = decode_line(part, whole=False)
-    if part.startswith(text.encode()):
-        used = len(text.encode())
-    else:  # Windows-1252, whose accents grow when they are sent as UTF-8.
-        text = text.encode()[: len(part)].decode(errors="ignore")
-        used = len(text)
+    room = budget - len(f"{number}\t\n")
+    if not is_utf8(raw, whole=False):
+        room //= 3  # A stray byte is shown as a character of three.
+    text, used = codecs.utf_8_decode(raw[: max(room, 4)], "replace", False)
     return (
         f"{number}\t{text}\n[Line {number} is cut here. Go on with start_line={number} and "
         f"start_byte={start_byte + used}, or with start_line={number + 1}.]"
@@ -125,18 +144,17 @@ def _part_of_line(number: int, raw: bytes, budget: int, start_byte: int) -> str:
 
 def _entries(path_access: PathAccess, place: CheckedPath, span: LineSpan, budget: int) -> str:
     with safe_open.scan_folder(place.real) as scan:
-        entries = [
-            (entry.name, os.path.isdir(os.path.join(place.real, entry.name))) for entry in islice(scan, MAX_ENTRIES)
-        ]
-    names = [
-        encodable(name).replace("\n", "\\n") + "/" * is_folder
-        for name, is_folder in sorted(entries)
-        if not path_access.hides(os.path.join(place.real, name), is_folder)
-    ]
-    start = span.start_line - 1 if span.start_line > 0 else max(len(names) + span.start_line, 0)
-    end = span.end_line if (span.end_line or 1) > 0 else max(len(names) + (span.end_line or 0) + 1, 0)
-    shown = list(_within(names[start:end], start + 1, budget))
-    if len(entries) == MAX_ENTRIES:
+        found = sorted(entry.name for entry in islice(scan, MAX_ENTRIES))
+    names = []
+    for name in found:
+        path = os.path.join(place.real, name)
+        is_folder = os.path.isdir(path)
+        if not path_access.hides(path, is_folder):
+            one_line = encodable(name).replace("\n", "\\n")
+            names.append(f"{one_line}/" if is_folder else one_line)
+    first, last = span.among(lambda: len(names))
+    shown = list(_within(names[first - 1 : last], first, budget))
+    if len(found) == MAX_ENTRIES:
         shown.append(f"[Only {MAX_ENTRIES:,} of this folder's entries can be listed. Use find with a pattern.]")
     return "\n".join(shown) or f"[No entries here: the folder has {len(names)}.]"
 
@@ -154,10 +172,6 @@ def _go_on(number: int) -> str:
     return f"[Cut at max_bytes. Go on with start_line={number}.]"
 
 
-MAX_PICTURE_BYTES = 10 * 1024 * 1024
-_SIGNATURE = re.compile(rb"GIF8[79]a|\xff\xd8\xff|\x89PNG|RIFF....WEBP", re.DOTALL)
-
-
 def picture_at(path_access: PathAccess, given: str) -> Picture:
     place = path_access.locate(given)
     try:
@@ -173,9 +187,10 @@ def fit_picture(data: bytes, name: str) -> Picture:
     smaller = "Save a smaller copy and view that."
     if len(data) > MAX_PICTURE_BYTES:
         raise BridgeError("too_large", f"{name} is over 10 MiB.", smaller, status=413)
-    if _SIGNATURE.match(data):
+    if _PICTURE_SIGNATURE.match(data):
         # A few bytes can stand for a picture that fills the memory, so the server never decodes one itself.
-        with conversion.turn(deadline := time.monotonic() + conversion.MAX_SECONDS):
+        deadline = time.monotonic() + conversion.MAX_SECONDS
+        with conversion.turn(deadline):
             status, output = conversion.run(data, "picture", deadline)
         if status == 0:
             kind, _, shrunk = output.partition(b"\n")

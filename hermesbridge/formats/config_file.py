@@ -19,6 +19,7 @@ def _format(name: str) -> ModuleType:
 
 
 def _decode(data: bytes) -> str:
+    """Decode a file as the program that owns it does, which takes nothing but UTF-8."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -50,7 +51,7 @@ def put(name: str, data: bytes, keys: Keys, value: Any) -> bytes:
         text = _format(name).put(text.replace(ending, "\n"), keys, value)
         result: bytes = text.replace("\n", ending).encode()
         if _comparable(load(name, result), keys) == _comparable(expected, keys):
-            return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + result
+            return codecs.BOM_UTF8 + result if data.startswith(codecs.BOM_UTF8) else result
     except (ValueError, TypeError, RecursionError):
         pass
     raise FormatError(f"{'.'.join(keys)} cannot be changed without changing something else, such as an alias of it")

@@ -1,6 +1,5 @@
 """A YAML or JSON file as a tree that knows its lines."""
 
-import codecs
 import json
 import re
 from bisect import bisect_left
@@ -11,6 +10,7 @@ from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from hermesbridge.formats import json_text, yaml_text
 from hermesbridge.formats.trees import MAX_DEPTH, FormatError
+from hermesbridge.lib.encoding import Encoding, encoding_of
 from hermesbridge.lib.text import SWITCH_WORDS, encodable
 
 _BARE_SWITCH = re.compile(rf"({json_text.STRING})|\b(?:true|false|yes|no|on|off)\b", re.IGNORECASE | re.ASCII)
@@ -82,16 +82,15 @@ def fold(key: str) -> str:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte order mark, and with any line ends."""
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    """Give a file's text with line feeds. A guessed encoding is refused, since it could misspell a path or a name."""
+    encoding = encoding_of(data)
+    if encoding is None or encoding.is_guess:
+        encoding = Encoding("utf-8")  # The error then names the line.
     try:
-        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.removeprefix(encoding.bom).decode(encoding.codec)
     except UnicodeDecodeError as error:
         raise FormatError("save the file as UTF-8 or UTF-16", data.count(b"\n", 0, error.start) + 1) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]", text):
         raise FormatError("it holds a control character", text.count("\n", 0, control.start()) + 1)
     return text

@@ -28,6 +28,14 @@ class Matcher(difflib.SequenceMatcher[str]):
         return super().find_longest_match(alo, ahi, blo, bhi)
 
 
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """Count the items at the start of two sequences that are the same in both."""
+    for count, (left, right) in enumerate(zip(one, other, strict=False)):
+        if left != right:
+            return count
+    return min(len(one), len(other))
+
+
 def similar(wanted: str, choices: Iterable[str]) -> list[str]:
     """List the short texts that are like the wanted one, best first, as far as `GUESS_SECONDS` of CPU time reach."""
     matcher, scored, until = difflib.SequenceMatcher(None, "", wanted), [], time.thread_time() + GUESS_SECONDS

@@ -165,7 +165,14 @@ def test_the_owner_cannot_shut_themselves_out(admin):
 
 @pytest.mark.parametrize(
     ("pattern", "words"),
-    [("~/code/shop/notes.txt", "would match nothing"), ("[z-a]", "not a .gitignore"), ("[Z-a]x", "not a .gitignore")],
+    [
+        ("~/code/shop/notes.txt", "would match nothing"),
+        ("[z-a]", "not a .gitignore"),
+        ("[Z-a]x", "not a .gitignore"),
+        ("notes\\", "not a .gitignore"),
+        ("/", "would match nothing"),
+        ("private/**/", "would leave out the files"),
+    ],
 )
 def test_a_pattern_that_would_protect_nothing_is_refused_in_both_places(admin, owner, pattern, words):
     assert words in admin.save(WORKBENCH, protected_patterns=pattern)

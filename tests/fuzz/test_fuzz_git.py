@@ -3,7 +3,6 @@
 import os
 import subprocess
 
-import pathspec
 import pytest
 from hypothesis import example
 from hypothesis import strategies as st
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tests.support.processes import clean_environment
 from tools.git import config, repository
-from tools.git.ignore import Gitignore, protecting
+from tools.git.ignore import Gitignore
 
 NAMES = ["a", "b", "ab", "a b", ".a", "-", "]", "!a", "#a", "*", "d/a", "d/d/b", "d/d/d/ab"]
 GLOB = ["a", "b", "d", "*", "?", "/", "/", "**/", "[ab]", "[a-c]", "[]a]", "\\*", "\\!", "\\ ", " ", "!", "#", ".", "-"]
@@ -44,16 +43,12 @@ def test_a_gitignore_means_what_it_does_to_git(top, lines):
     assert sorted(name for name in NAMES if not is_ignored(name)) == sorted(listed)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-@fuzz(150, pattern=joined([*GLOB, "[", "**"], 4).map(str.strip).filter(lambda text: text.strip("/")))
+@fuzz(60, pattern=joined([*GLOB, "[", "**"], 4).map(str.strip))
 @example(pattern="d/**/")
-def test_a_protected_pattern_covers_all_that_pathspec_does(pattern):
-    try:
-        spec = pathspec.PathSpec.from_lines("gitignore", [pattern])
-    except ValueError:
-        return  # The setting refuses it.
-    covers = protecting([pattern])
-    assert [name for name in (*NAMES, "d/", "d/d/") if spec.match_file(f"/{name}") > covers(f"/{name}")] == []
+def test_a_protected_pattern_covers_all_that_git_would_ignore(top, pattern):
+    (top / ".git/info/exclude").write_bytes(f"{pattern}\n".encode())
+    listed = git(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", check=True).decode()
+    assert [name for name in listed.split("\0")[:-1] if not Gitignore(pattern).covers(f"/{name}")] == []
 
 
 @pytest.mark.filterwarnings("error")
@@ -141,7 +136,3 @@ def test_a_flood_in_a_configuration_is_read_quickly(tmp_path, start, piece, end)
     (tmp_path / "config").write_text(start + flood(piece) + end, encoding="ascii")
     with quickly():
         assert 0 < len(list(config.controls(str(tmp_path)))) < 200
-
-
-def test_a_lone_slash_protects_everything_as_it_did_in_0_1():
-    assert all(map(protecting(["/"]), ("/a", "/d/a", "/d/")))

@@ -117,15 +117,24 @@ def test_an_edit_is_a_plain_replacement_however_the_file_is_saved(text, span, ne
         assert (error.code, True) in (("ambiguous_hunk", is_repeated), ("patch_mismatch", old not in text))
 
 
-@fuzz(
-    150, data=st.binary(max_size=30), old=TEXTS.filter(bool), new=TEXTS, codec=st.sampled_from(["", "gbk", "utf-16-le"])
-)
-def test_any_bytes_are_edited_or_refused(data, old, new, codec):
-    edit = Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, True), encoding=codec)
-    try:
-        assert isinstance(content.rewrite(edit, data + old.encode(codec or "cp1252", "ignore")).data, bytes)
-    except BridgeError as error:
-        assert error.code in ("binary_file", "patch_mismatch", "unencodable")
+def test_any_bytes_are_edited_or_refused():
+    kept = []
+
+    @fuzz(200, data=st.binary(max_size=30), new=TEXTS, codec=st.sampled_from(["", "", "latin-1", "gbk", "utf-16-le"]))
+    def attempt(data, new, codec):
+        edit = Edit(FileAction.UPDATE, "f", replacement=Replacement("the old", f"<{new}>", False), encoding=codec)
+        first_line = data + "\n".encode(codec or "ascii")
+        try:
+            result = content.rewrite(edit, first_line + "the old".encode(codec or "ascii")).data
+        except BridgeError as error:
+            assert error.code in ("binary_file", "patch_mismatch", "unencodable")
+            kept.append(None)
+        else:
+            assert result.startswith(first_line) and result[len(first_line) :].startswith(b"<")
+            kept.append(first_line)
+
+    attempt()
+    assert len([line for line in kept if line and not line.isascii()]) > len(kept) / 20
 
 
 def picture(kind):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hermesbridge.errors import BridgeError
 from tests.fuzz.patches import BEGIN, END, HEAD, PATCHES, PIECES
 from tests.support.fuzzing import FLOOD, flood, fuzz, mutated, quickly
-from tools.patches import content, matcher, parser, plan
+from tools.patches import content, matcher, parser
 
 FILES = [b"a\nb\nc\n", b"a\r\nb\r\nc", b"", b"\n", b"a\nb\nc\n" * 2, b"\xe9\na\nb\nc\n", "a\nb\nc".encode("utf-16")]
 
@@ -18,16 +18,24 @@ FILES = [b"a\nb\nc\n", b"a\r\nb\r\nc", b"", b"\n", b"a\nb\nc\n" * 2, b"\xe9\na\n
 def apply(patch, data):
     for edit in parser.parse(patch):
         result = content.rewrite(edit, data)
-        plan.file_diff(edit.path, edit.target, result.placed).encode()
     return result.data
 
 
-@fuzz(250, patch=mutated(PATCHES, PIECES), data=st.sampled_from(FILES))
-def test_a_damaged_patch_is_applied_or_refused(patch, data):
-    try:
-        apply(patch.encode(errors="ignore").decode(), data)  # The gate lets no surrogate through.
-    except BridgeError as error:
-        assert error.status < 500 and len(error.message.encode()) < 30_000
+def test_a_damaged_patch_is_applied_or_refused():
+    outcomes = []
+
+    @fuzz(400, patch=mutated(PATCHES, PIECES), data=st.sampled_from(FILES))
+    def attempt(patch, data):
+        try:
+            result = apply(patch.encode(errors="ignore").decode(), data)  # The gate lets no surrogate through.
+        except BridgeError as error:
+            assert error.status < 500 and len(error.message.encode()) < 30_000
+            outcomes.append("refused")
+        else:
+            outcomes.append("unchanged" if result == data else "changed")
+
+    attempt()
+    assert min(outcomes.count("changed"), outcomes.count("refused")) > len(outcomes) / 20
 
 
 _LINES = st.lists(st.sampled_from(["a", "b", "", " ", "-- x", "+ y", "@@", "\\ z", "*** End Patch", "é"]), max_size=12)

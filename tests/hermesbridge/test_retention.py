@@ -16,7 +16,7 @@ def test_a_cleanup_that_fails_holds_up_no_other(owner, monkeypatch, caplog):
         raise BridgeError("write_failed", "An interrupted patch cannot be settled.")
 
     long_ago = timezone.now() - timedelta(days=31)
-    Change.objects.create(at=long_ago, token="t", files=[], steps=[], folders=[])
+    Change.objects.create(at=long_ago, token="t", files=[], steps=[])
     Process.objects.create(ended_at=long_ago, sandboxed=True)
     for moment in (long_ago, timezone.now()):
         AuditRecord.objects.create(at=moment, duration_ms=1)

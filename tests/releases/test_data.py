@@ -11,6 +11,7 @@ from tests.support.processes import eventually
 
 MIGRATED = {
     ("molecule_moleculesettings", "molecule_shared_conversation"),
+    *(("tools_change", column) for column in ("diff", "folders", "steps", "undo_token")),
 }
 """The columns that a migration drops or rewrites. A test of that migration shows what became of their data."""
 
@@ -24,9 +25,11 @@ def test_every_row_is_kept_and_only_a_migration_changes_a_value(recording):
     assert_holds(rows_of(recording.bridge), before)
 
 
-def test_its_last_patch_can_be_undone_and_its_connection_rolled_back(recording, dead_url):
+def test_its_last_patch_can_be_shown_and_undone_and_its_connection_rolled_back(recording, dead_url):
     bridge = recording.bridge
+    [(stored_diff,)] = bridge.sql("SELECT diff FROM tools_change WHERE id = 1")
     bridge.run("migrate")
+    assert json.loads(bridge.run("changes", "show", "1", "--json").stdout)["diff"] == stored_diff
     bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
     assert Client(bridge.start(), "keeper").call("undo_patch").json["ok"]
     assert (bridge.folder / "project" / "notes.txt").read_text(encoding="utf-8") == "Café at nine\n"

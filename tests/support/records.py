@@ -36,9 +36,8 @@ def fill(text):
     app = OAuthApp.objects.create(client_id="filled", name=text, created=timezone.now())
     addresses = {"resource": text, "redirect_uri": f"https://app.example/{text}"}
     OAuthGrant.objects.create(app=app, client=client, **addresses, expires_at=times["lapses_at"])
-    Change.objects.create(
-        client_name=client.name, summary=text, token="t", kept_bytes=1, files=[], steps=[], folders=[], diff=f"+{text}"
-    )
+    new_link = [[0, 0], "/nowhere/link", None, [f"link:{text}"]]  # Its diff needs nothing from the store.
+    Change.objects.create(client_name=client.name, summary=text, token="t", kept_bytes=1, files=[], steps=[new_link])
     Process.objects.create(client_name=client.name, command=text, workdir=text, sandboxed=True)
     FlaggedFile.objects.create(client_name=client.name, path=f"/nowhere/{text}", source=text)
 

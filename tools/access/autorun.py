@@ -1,4 +1,4 @@
-"""Some files are run, or obeyed, by other programs without anyone asking them to. This module knows which."""
+"""The files that other programs run, or obey, without anyone asking them to."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 
-from tools.fs.paths import fold, is_inside
+from tools.fs.paths import deepest_holder, fold, is_inside
 from tools.git import config
 
 _FILES = {
@@ -27,25 +27,25 @@ _PATHS = (
     *("/.hg/hgrc/", "/.hg/hgrc-not-shared/", "/.sl/config/", "/.jj/repo/config.toml/", "/.jj/workspace-config.toml/"),
     *("/.github/hooks/", "/.clinerules/hooks/", "/.config/mise/", "/.config/mise.toml/"),
 )
-"""These lie in folders whose other files are harmless, or change all the time."""
+"""Files in folders whose other files are harmless, or change all the time."""
 NAMES = _FILES | _FOLDERS
 NOT_RUN = {"node_modules", "site-packages", "worktrees"}
 """A package's own settings are not the project's, and `.claude/worktrees` holds whole checkouts."""
 
 _MAX_ENTRIES = 2000
-"""This many entries of a folder are looked at for links."""
+"""How many entries of a folder are looked at for links."""
 
 
 def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
     """Pick the real paths that other programs run unasked: by their names, through a link, or as git is configured."""
-    deepest_first = sorted(roots, key=len, reverse=True)
+    roots = list(roots)
 
     @cache
     def named_at_or_above(folder: str) -> frozenset[str]:
         named = set()
         if os.path.lexists(os.path.join(folder, ".git")):
             named = {*config.programs(folder), *_linked_from(folder)}
-        elif folder in deepest_first:
+        elif folder in roots:
             named = set(_linked_from(folder))
         above = os.path.dirname(folder)
         if above != folder:
@@ -55,7 +55,7 @@ def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
     found = []
     for path in paths:
         folder = os.path.dirname(path)
-        root = next((root for root in deepest_first if is_inside(path, root)), folder)
+        root = deepest_holder(path, roots, folder)
         is_named = any(is_inside(fold(path), named) for named in named_at_or_above(folder))
         if is_named or _has_such_a_name(os.path.relpath(path, root)):
             found.append(path)
@@ -80,8 +80,10 @@ def _linked_from(top: str) -> Iterator[str]:
         if fold(entry.name) in NAMES:
             for each in (entry, *_entries(entry.path)):
                 # A link back up to the project, as to share its skills, does not make all of it a hook.
-                if each.is_symlink() and not is_inside(top, target := os.path.realpath(each.path)):
-                    yield target
+                if each.is_symlink():
+                    target = os.path.realpath(each.path)
+                    if not is_inside(top, target):
+                        yield target
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

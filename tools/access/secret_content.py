@@ -7,7 +7,8 @@ import time
 from functools import lru_cache
 
 from hermesbridge.lib import secret_shapes
-from tools.fs import safe_open, text
+from hermesbridge.lib.encoding import encoding_of, has_early_nul
+from tools.fs import safe_open
 from tools.fs.paths import fold
 
 _SETTINGS_FILE = re.compile(
@@ -65,6 +66,10 @@ def _emptied(found: re.Match[str]) -> str:
 MAX_BYTES = 1024 * 1024
 """A larger file is not searched."""
 
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+"""Its last letter would join a token that follows it into one word."""
+_CONTROL = re.compile(rb"[\x01-\x06]")
+"""A program or a picture has these beside its NULs, and text does not."""
 _SETTLED_NANOSECONDS = 2_000_000_000
 _INSTALLED = re.compile(
     r"/(node_modules|bower_components|(site|dist)-packages|lib/python3[.\d]*|vendor|Pods|__pycache__"
@@ -83,17 +88,22 @@ def _is_of_git(path: str) -> bool:
 
 def decoded(data: bytes) -> str:
     """Give the text of a file that is searched, and nothing for a large or binary one."""
-    encoding = text.sniff(data)
-    if encoding is None or len(data) > MAX_BYTES:
-        return ""
-    return data.removeprefix(encoding.bom).decode(encoding.codec, "replace")
+    encoding = encoding_of(data) if len(data) <= MAX_BYTES else None
+    return encoding.decode(data) if encoding else ""
 
 
 def in_data(path: str, data: bytes) -> frozenset[str]:
-    content = decoded(data)
-    found = secret_shapes.secrets_in(content)
-    if is_settings_file(path):
-        found |= in_settings(content)
+    if len(data) > MAX_BYTES:
+        return frozenset()
+    texts = {decoded(data)}
+    # Secrets are ASCII, so the bytes are searched as they are too, and no wrong verdict on the encoding can hide one.
+    if not (has_early_nul(data) and _CONTROL.search(data, 0, 8192)):
+        texts.add(data.decode("utf-8-sig", "replace"))
+    found: set[str] = set()
+    for text in texts:
+        found |= secret_shapes.secrets_in(_COLOUR_CODE.sub(" ", text))
+        if is_settings_file(path):
+            found |= in_settings(text)
     return frozenset(found)
 
 

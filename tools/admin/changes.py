@@ -49,7 +49,7 @@ class ChangeAdmin(RecordAdmin):
         css = {"all": ["tools/changes.css"]}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
-        return Change.objects.defer("diff", "files", "steps", "note")
+        return Change.objects.defer("files", "steps", "note")
 
     def get_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.undo_since_view)

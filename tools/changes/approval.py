@@ -1,6 +1,7 @@
-"""Holding back a client's change to a file that other programs run unasked, until the owner has seen its diff.
+"""The owner's approval of a client's change to a file that other programs run unasked.
 
-Changes that wait for the owner. One is made as soon as it is approved, and a repeat of its call gets the result.
+Such a change is held back until the owner has seen its whole diff. It is made as soon as it is approved, and a repeat
+of its call gets the result.
 """
 
 import asyncio
@@ -26,6 +27,7 @@ from hermesbridge.gate import access, calls, elicitation
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.lib import visible
+from hermesbridge.lib.encoding import encoding_of
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.links import ids_in
@@ -37,10 +39,21 @@ from tools.changes import diffs, journal, summary
 from tools.fs import disk
 from tools.fs.disk import DiskNode, FileContent, FileWrite, Folder, Symlink
 
+logger = logging.getLogger(__name__)
+
 MAX_CHARACTERS = 200_000
 """The diff of such files is shown whole, and may be this long. That of the change's other files is cut to fit."""
 MAX_FILE_BYTES = 1024 * 1024
-_SECONDS = 3
+WAIT = timedelta(minutes=5)
+CALL_SECONDS = 10
+"""A call waits for the owner until it has lasted this long."""
+MAX_WAITING = 4
+MAX_UNCOLLECTED = 16
+"""A client may have this many changes waiting, and this many answers that it has not fetched."""
+ChangeReply = dict[str, Any]
+SwitchCheck = Callable[[Caller], None]
+
+_DIFF_SECONDS = 3
 
 
 @dataclass
@@ -52,6 +65,58 @@ class NeedsApproval(Exception):
     diff: str
     results: dict[str, str | None]
     """Each file that other programs run, with the digest that it would have."""
+
+
+class ChangeAttempt(Protocol):
+    """Makes a change under the journal's lock, or raises `Unapproved`."""
+
+    def __call__(self, *, approved: str) -> ChangeReply: ...
+
+
+@dataclass(eq=False)
+class _Request:
+    caller: Caller
+    call: Arguments
+    approval: Approval
+    results: dict[str, str | None]
+    outcome: ChangeReply | BridgeError | None = None
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+_requests: list[_Request] = []
+
+
+async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | PromptQuestion:
+    """Make a change, asking the owner first if it needs that. A repeat of a call that asked goes on from there."""
+    return await resume(caller, call) or await begin(caller, call, attempt, switches.may_patch, time.monotonic())
+
+
+async def resume(caller: Caller, call: Arguments) -> ChangeReply | None:
+    """Answer a repeat of a call that has asked the owner. Any other call gets None."""
+    began = time.monotonic()
+    await elicitation.pass_on_answer(caller, call)
+    request = _find(caller, call)
+    if request is None:
+        return None
+    if isinstance(request.outcome, dict) and not await pools.quick(_still_stands, request):
+        _forget(request)  # Its files have changed since, so this is a new wish.
+        return None
+    return await _collect(request, began)
+
+
+async def begin(
+    caller: Caller, call: Arguments, attempt: ChangeAttempt, switch: SwitchCheck, began: float
+) -> ChangeReply | PromptQuestion:
+    """Try a change. `switch` raises once it is no longer allowed, and `began` is when its call did."""
+    try:
+        return await journal.pool(attempt, approved="")
+    except NeedsApproval as unapproved:
+        request = _find(caller, call) or await _ask(caller, call, unapproved, attempt, switch)
+    calls.audit_entry().links["approval_id"] = request.approval.public_id
+    if question := elicitation.question(caller, call, request.approval):
+        calls.audit_entry().detail = "It was put to the client's own prompt."
+        return question
+    return await _collect(request, began)
 
 
 def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_count: bool = True) -> None:
@@ -87,13 +152,15 @@ def _is_executable(node: DiskNode | None) -> bool:
 
 
 def _diff(guarded: list[FileWrite], others: list[FileWrite]) -> str:
-    deadline, text = time.monotonic() + _SECONDS, ""
+    deadline = time.monotonic() + _DIFF_SECONDS
+    text = ""
     for write in guarded:
         rows = _rows(write, deadline)
-        if rows is None or len(text := text + rows) > MAX_CHARACTERS:
+        if rows is None or len(text) + len(rows) > MAX_CHARACTERS:
             cause = f"Other programs run {clip(write.path, 300)} unasked, and the change is too large for the owner "
             remedy = f"Send it in parts whose diffs have at most {MAX_CHARACTERS:,} characters, or ask the owner."
             raise BridgeError("too_large", f"{cause}to read. Nothing was changed.", remedy, status=413)
+        text += rows
     for shown, write in enumerate(others):
         rows = _rows(write, deadline)
         if rows is None or len(text) + len(rows) > MAX_CHARACTERS:
@@ -109,12 +176,21 @@ def _rows(write: FileWrite, deadline: float) -> str | None:
     if max(len(old), len(new)) > MAX_FILE_BYTES:
         return None
     rows = list(_heading(write))
-    old_text, new_text = diffs.as_text(old), diffs.as_text(new)
+    old_text, new_text = _as_run(old), _as_run(new)
     if new_text is None:
         rows.append(f"[It becomes {len(new):,} bytes that are not text, and cannot be shown.]")
     else:
         rows += diffs.hunks(old_text or "", new_text, deadline, whole=True)
     return "".join(f"{row}\n" for row in rows)
+
+
+def _as_run(data: bytes) -> str | None:
+    """Decode a file as a shell would see it, or give None if it is binary. A code page could hide a `|` or a `\\`."""
+    encoding = encoding_of(data, "utf-8")
+    if encoding is None:
+        return None
+    text = data.decode(encoding.codec, "backslashreplace")
+    return None if "\0" in text else text
 
 
 def _heading(write: FileWrite) -> Iterator[str]:
@@ -143,70 +219,6 @@ def _bytes(node: DiskNode | None) -> bytes:
     return data
 
 
-logger = logging.getLogger(__name__)
-
-WAIT = timedelta(minutes=5)
-CALL_SECONDS = 10
-"""A call waits for the owner until it has lasted this long."""
-MAX_WAITING = 4
-MAX_UNCOLLECTED = 16
-"""A client may have this many changes waiting, and this many answers that it has not fetched."""
-
-ChangeReply = dict[str, Any]
-Switch = Callable[[Caller], None]
-
-
-class ChangeAttempt(Protocol):
-    """Makes a change under the journal's lock, or raises `Unapproved`."""
-
-    def __call__(self, *, approved: str) -> ChangeReply: ...
-
-
-@dataclass(eq=False)
-class _Request:
-    caller: Caller
-    call: Arguments
-    approval: Approval
-    results: dict[str, str | None]
-    outcome: ChangeReply | BridgeError | None = None
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
-
-
-_requests: list[_Request] = []
-
-
-async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | PromptQuestion:
-    """Make a change, asking the owner first if it needs that. A repeat of a call that asked goes on from there."""
-    return await resume(caller, call) or await begin(caller, call, attempt, switches.may_patch, time.monotonic())
-
-
-async def resume(caller: Caller, call: Arguments) -> ChangeReply | None:
-    """Answer a repeat of a call that has asked the owner. Any other call gets None."""
-    began = time.monotonic()
-    await elicitation.pass_on_answer(caller, call)
-    if not (request := _find(caller, call)):
-        return None
-    if isinstance(request.outcome, dict) and not await pools.quick(_still_stands, request):
-        _forget(request)  # Its files have changed since, so this is a new wish.
-        return None
-    return await _collect(request, began)
-
-
-async def begin(
-    caller: Caller, call: Arguments, attempt: ChangeAttempt, switch: Switch, began: float
-) -> ChangeReply | PromptQuestion:
-    """Try a change. `switch` raises once it is no longer allowed, and `began` is when its call did."""
-    try:
-        return await journal.pool(attempt, approved="")
-    except NeedsApproval as unapproved:
-        request = _find(caller, call) or await _ask(caller, call, unapproved, attempt, switch)
-    calls.audit_entry().links["approval_id"] = request.approval.public_id
-    if question := elicitation.question(caller, call, request.approval):
-        calls.audit_entry().detail = "It was put to the client's own prompt."
-        return question
-    return await _collect(request, began)
-
-
 def _find(caller: Caller, call: Arguments) -> _Request | None:
     return next((each for each in _requests if _origin(each.caller) == _origin(caller) and each.call == call), None)
 
@@ -228,7 +240,10 @@ def _still_stands(request: _Request) -> bool:
 async def _collect(request: _Request, began: float) -> ChangeReply:
     entry, approval = calls.audit_entry(), request.approval
     entry.links["approval_id"] = approval.public_id
-    while not (request.settled.is_set() or calls.hung_up()) and (left := began + CALL_SECONDS - time.monotonic()) > 0:
+    while not request.settled.is_set() and not calls.hung_up():
+        left = began + CALL_SECONDS - time.monotonic()
+        if left <= 0:
+            break
         with suppress(TimeoutError):
             await asyncio.wait_for(request.settled.wait(), min(left, 0.25))
     if request.outcome is None:
@@ -246,10 +261,11 @@ async def _collect(request: _Request, began: float) -> ChangeReply:
 
 
 async def _ask(
-    caller: Caller, call: Arguments, unapproved: NeedsApproval, attempt: ChangeAttempt, switch: Switch
+    caller: Caller, call: Arguments, unapproved: NeedsApproval, attempt: ChangeAttempt, switch: SwitchCheck
 ) -> _Request:
     own = [each for each in _requests if each.caller.id == caller.id]
-    if sum(each.outcome is None for each in own) >= MAX_WAITING:
+    waiting = [each for each in own if each.outcome is None]
+    if len(waiting) >= MAX_WAITING:
         cause = f"{MAX_WAITING} of this client's patches wait for the owner, which is the most. Nothing was changed."
         raise BridgeError("too_many_approvals", cause, "Wait for one of them first.", retryable=True, status=429)
     for old in [each for each in own if each.outcome is not None][:-MAX_UNCOLLECTED]:
@@ -276,7 +292,7 @@ async def _ask(
     return request
 
 
-async def _see_through(request: _Request, attempt: ChangeAttempt, seal: str, switch: Switch) -> None:
+async def _see_through(request: _Request, attempt: ChangeAttempt, seal: str, switch: SwitchCheck) -> None:
     approval_id = request.approval.public_id
     watcher = asyncio.create_task(_withdraw_once_forbidden(request, switch))
     try:
@@ -287,8 +303,10 @@ async def _see_through(request: _Request, attempt: ChangeAttempt, seal: str, swi
                 await _carry_out(request, attempt, seal)
         request.outcome = request.outcome or sources.refusal(answer, "nothing was changed")
     except asyncio.CancelledError:
-        with suppress(DatabaseError):
+        try:
             await pools.database(sources.withdraw, approval_id, "The bridge stopped.")
+        except DatabaseError as error:
+            logger.warning("Approval %s could not be withdrawn as the bridge stopped: %s", approval_id, error)
         raise
     finally:
         watcher.cancel()
@@ -319,10 +337,10 @@ async def _carry_out(request: _Request, attempt: ChangeAttempt, seal: str) -> No
     await failures.persist(sources.close, approval.public_id, State.WITHDRAWN, note)
 
 
-async def _withdraw_once_forbidden(request: _Request, switch: Switch) -> None:
+async def _withdraw_once_forbidden(request: _Request, switch: SwitchCheck) -> None:
     with listening(supervisor.config_changed) as listener:
         while True:
-            with suppress(DatabaseError):
+            with suppress(DatabaseError):  # The next round tries again.
                 try:
                     access.require_admitted(request.caller)
                     switch(request.caller)

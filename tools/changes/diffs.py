@@ -1,11 +1,6 @@
-"""The hunks between two versions of a file, within a bound of time and of width.
+"""The diff of a change, or the net diff of several, worked out from the store within bounds of time and size."""
 
-The diff of a change, or the net diff of several, worked out from the store whenever it is asked for.
-
-This module puts a change into the form that the `changes` tool and command give.
-"""
-
-import codecs
+import io
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -13,12 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.lib.comparing import Matcher
+from hermesbridge.lib.comparing import Matcher, shared_start
+from hermesbridge.lib.encoding import encoding_of
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access import secret_content
 from tools.access.paths import PathAccess
-from tools.changes import earlier_format, states, store, summary, timeline
+from tools.changes import states, store, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs.disk import LINK
@@ -28,77 +24,6 @@ from tools.models import Change
 
 CONTEXT = 3
 MAX_WIDTH = 1000
-_MARGIN = 100
-
-
-def as_text(data: bytes) -> str | None:
-    """Decode a file for showing, or give None if it is binary."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "backslashreplace")
-    return None if b"\0" in data else data.decode("utf-8", "backslashreplace")
-
-
-def hunks(old: str, new: str, deadline: float, *, whole: bool = False) -> Iterator[str]:
-    """Give the rows of a diff. Unless it is to be `whole`, a long line is cut down."""
-    if all("\r\n" in text and text.count("\r\n") == text.count("\n") for text in (old, new) if text):
-        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
-    before, after = _lines(old), _lines(new)
-    start = max(_shared(before, after) - CONTEXT, 0)
-    before, after = before[start:], after[start:]
-    end = max(_shared(before[::-1], after[::-1]) - 2 * CONTEXT, 0)
-    before, after = before[: len(before) - end], after[: len(after) - end]
-    for group in Matcher(before, after, deadline).get_grouped_opcodes(CONTEXT):
-        first, last = group[0], group[-1]
-        yield f"@@ -{_span(start + first[1], last[2] - first[1])} +{_span(start + first[3], last[4] - first[3])} @@"
-        for kind, old_from, old_to, new_from, new_to in group:
-            removed, added = before[old_from:old_to], after[new_from:new_to]
-            if kind == "equal":
-                yield from _signed_rows(" ", removed, [], whole=whole)
-            else:
-                yield from _signed_rows("-", removed, added, whole=whole)
-                yield from _signed_rows("+", added, removed, whole=whole)
-
-
-def _lines(text: str) -> list[str]:
-    *ended, last = text.split("\n")
-    return [f"{line}\n" for line in ended] + [last] * bool(last)
-
-
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    differing = (number for number, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
-    return next(differing, min(len(one), len(other)))
-
-
-def _span(start: int, count: int) -> str:
-    return f"{start + bool(count)},{count}"
-
-
-def _signed_rows(sign: str, lines: list[str], counterparts: list[str], *, whole: bool) -> Iterator[str]:
-    for number, line in enumerate(lines):
-        counterpart = counterparts[number] if number < len(counterparts) else ""
-        text = line.removesuffix("\n")
-        yield sign + (text if whole else _fitted(text, counterpart.removesuffix("\n")))
-        if not line.endswith("\n"):
-            yield "\\ No newline at end of file"
-
-
-def _fitted(line: str, counterpart: str) -> str:
-    """Cut a long line down to the part in which it differs from the one that it replaces."""
-    if len(line) <= MAX_WIDTH:
-        return line
-    start = max(_shared(line, counterpart) - _MARGIN, 0)
-    same_end = _shared(line[start:][::-1], counterpart[start:][::-1])
-    end = min(max(len(line) - same_end, start + _MARGIN) + _MARGIN, len(line))
-    middle = line[start:end]
-    if len(middle) > MAX_WIDTH:
-        middle = middle[: MAX_WIDTH // 2] + _gap(len(middle) - MAX_WIDTH) + middle[-MAX_WIDTH // 2 :]
-    return _gap(start) + middle + _gap(len(line) - end)
-
-
-def _gap(count: int) -> str:
-    return f"[… {count:,} characters …]" if count else ""
-
-
 MAX_CHARACTERS = 200_000
 MAX_FILE_ROWS = 5000
 MAX_FILE_BYTES = 10 * 1024 * 1024
@@ -107,153 +32,7 @@ SECONDS = 3
 LATE_FILE_BYTES = 256 * 1024
 """Once a diff has had its `SECONDS`, only files up to this size are still compared."""
 
-
-def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
-    """Give the net diff of some changes, listed newest first. A client is not shown what it may not read now."""
-    if gone := [str(change) for change in changes if change.kept_bytes is None]:
-        return f"[The diff is no longer kept for {summary.names(gone)}.]"
-    if len(changes) > 1 and any(map(earlier_format.is_used_by, changes)):
-        return _cut("\n".join(of_changes([change], caller, limit) for change in reversed(changes)), limit)
-    steps = [step for change in changes for step in timeline.steps_of(change)]
-    readable = _readable(steps, PathAccess(caller)) if caller else steps
-    if caller and any(change.undid for change in changes):
-        readable = _without_secrets(readable, PathAccess(caller))
-    if len(changes) == 1 and changes[0].diff and len(readable) == len(steps) and _needs_its_hunks(changes[0], steps):
-        return _cut(changes[0].diff, limit)
-    moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
-    withheld = "\n[Files that you may not read are left out.]" * (len(readable) < len(steps))
-    return (of_steps(readable, limit, moved) + withheld).lstrip("\n")
-
-
-def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str, str] | None = None) -> str:
-    """Give a diff in git's style. `moved` gives the old paths of files that were moved and edited at once."""
-    rows, size = [], 0
-    if steps:
-        with store.opened(data_folder.path()) as opened:
-            for row in _rows(states.net(steps), moved or {}, opened):
-                rows.append(row)
-                if (size := size + len(row) + 1) > limit + 1:
-                    break
-    return _cut(encodable("\n".join(rows)), limit)
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "\n[The rest of the diff is not shown.]"
-
-
-def _needs_its_hunks(change: Change, steps: list[Step]) -> bool:
-    """Tell whether only the hunks that a patch placed can show it: its new content is not kept, or is very long."""
-    sizes = states.kept_files(step for step in steps if step.before and step.after).values()
-    return not steps or earlier_format.is_used_by(change) or any(size > MAX_FILE_BYTES / 5 for size in sizes)
-
-
-def _readable(steps: list[Step], path_access: PathAccess) -> list[Step]:
-    inside = (step for step in steps if any(is_inside(step.path, root.real) for root in path_access.roots))
-    return [step for step in inside if not path_access.shuts(step.path)]
-
-
-def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
-    """Leave out the files in which an undo replaced a secret. No other change keeps one."""
-    kept = []
-    with store.opened(data_folder.path()) as opened:
-        for step in steps:
-            if not path_access.secrets_in(step.path, searched_content(step.before, opened)):
-                kept.append(step)
-    return kept
-
-
-def searched_content(state: PathState | None, opened: Store) -> bytes:
-    """Give a state's content, if it is kept and small enough to be searched for secrets."""
-    if state and state.is_file and state.size <= secret_content.MAX_BYTES:
-        with suppress(MissingContent):
-            return b"".join(opened.chunks(state.digest))
-    return b""
-
-
-def _rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
-    deadline = time.monotonic() + SECONDS
-    listed = {file["path"] for file in summary.files(net)}
-    own = [step for step in net if not dot_git_of(step.path) and encodable(step.path) in listed]
-    gone = {step.path: step.before for step in own if step.before and step.before.is_file and not step.after}
-    by_digest = {state.digest: path for path, state in gone.items() if state.size}
-    sources: dict[str, str] = {}
-    for step in own:
-        if step.after and not step.before and (source := moved.get(step.path) or by_digest.get(step.after.digest)):
-            sources |= {step.path: source} if source in gone else {}
-    used = set(sources.values())
-    for step in own:
-        if source := sources.get(step.path):
-            yield from _file(source, step.path, gone[source], step.after, opened, deadline)
-        elif step.path not in used:
-            yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
-    yield from _git_rows([step for step in net if dot_git_of(step.path)], opened, deadline)
-
-
-def _git_rows(steps: list[Step], opened: Store, deadline: float) -> Iterator[str]:
-    """Show refs, configuration and hooks as any other file, and only count the rest of git's own."""
-    counts: dict[str, int] = {}
-    for step in steps:
-        if is_for_people(step.path) and not summary.is_folder(step.after or step.before):
-            yield from _file(step.path, step.path, step.before, step.after, opened, deadline)
-        elif repository := dot_git_of(step.path):
-            counts[repository] = counts.get(repository, 0) + 1
-    for repository, count in counts.items():
-        yield f"[{count:,} other entries changed in {_quoted(repository)}.]"
-
-
-def _file(
-    source: str, path: str, before: PathState | None, after: PathState | None, opened: Store, deadline: float
-) -> Iterator[str]:
-    yield f"--- {_quoted(source) if before else '/dev/null'}"
-    yield f"+++ {_quoted(path) if after else '/dev/null'}"
-    if before and after and (kinds := (_kind(before), _kind(after)))[0] != kinds[1]:
-        yield f"[It was {kinds[0]}, and became {kinds[1]}.]"
-    elif before and after and before.mode != after.mode:
-        yield f"[Its mode went from {before.mode or 0:o} to {after.mode or 0:o}.]"
-    elif (one := before or after) and not (before and after) and _kind(one) != "a file":
-        yield f"[It is {_kind(one)}.]"
-    elif after and not before and (after.mode or 0) & stat.S_IXUSR:
-        yield f"[Its mode is {after.mode:o}.]"
-    if states.same_content(before, after):
-        return
-    if after and after.reason == states.PROTECTED:
-        yield "[It is protected now, so its content is not shown.]"
-        return
-    most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
-    try:
-        old, new = _text(before, opened, most), _text(after, opened, most)
-    except MissingContent:
-        yield "[Its content is not kept.]"
-        return
-    if old is None or new is None or max(old.count("\n"), new.count("\n")) > MAX_FILE_LINES:
-        sizes = [state.size if state else 0 for state in (before, after)]
-        yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
-        return
-    count = 0
-    for count, row in enumerate(hunks(old, new, deadline), 1):
-        if count > MAX_FILE_ROWS:
-            yield "[The rest of this file's diff is not shown.]"
-            return
-        yield row
-    if not count and old:
-        yield "[Only its encoding changed.]"
-
-
-def _quoted(path: str) -> str:
-    """Keep a name that holds a line break from passing for rows of the diff."""
-    return path.replace("\n", "\\n")
-
-
-def _kind(state: PathState) -> str:
-    return "a file" if state.is_file else "a folder" if summary.is_folder(state) else "a link"
-
-
-def _text(state: PathState | None, opened: Store, most_bytes: int) -> str | None:
-    if state is None or summary.is_folder(state):
-        return ""
-    if not state.is_file:
-        return state.digest.removeprefix(LINK) + "\n"
-    return None if state.size > most_bytes else as_text(b"".join(opened.chunks(state.digest)))
+_MARGIN = 100
 
 
 def change_with_diff(change_id: str, caller: Caller | None, *, since: bool, limit: int) -> dict[str, Any]:
@@ -272,3 +51,237 @@ def change_with_diff(change_id: str, caller: Caller | None, *, since: bool, limi
         "files": files[: summary.MAX_FILES],
         "diff": of_changes(changes, caller, limit),
     } | {name: value for name, value in rare.items() if value}
+
+
+def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
+    """Give the net diff of some changes, listed newest first. A client is not shown what it may not read now."""
+    gone = [str(change) for change in changes if change.kept_bytes is None]
+    if gone:
+        return f"[The diff is no longer kept for {summary.names(gone)}.]"
+    steps = [step for change in changes for step in timeline.steps_of(change)]
+    readable = steps
+    if caller:
+        readable = _readable(steps, PathAccess(caller))
+        if any(change.undid for change in changes):
+            readable = _without_secrets(readable, PathAccess(caller))
+    moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
+    diff = of_steps(readable, limit, moved)
+    if len(readable) < len(steps):
+        diff += "\n[Files that you may not read are left out.]"
+    return diff.lstrip("\n")
+
+
+def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str, str] | None = None) -> str:
+    """Give a diff in git's style. `moved` gives the old paths of files that were moved and edited at once."""
+    rows, size = [], 0
+    if steps:
+        with store.opened(data_folder.path()) as opened:
+            for row in _step_rows(states.net(steps), moved or {}, opened):
+                rows.append(row)
+                size += len(row) + 1
+                if size > limit + 1:
+                    break
+    return _cut(encodable("\n".join(rows)), limit)
+
+
+def searched_content(state: PathState | None, opened: Store) -> bytes:
+    """Give a state's content, if it is kept and small enough to be searched for secrets."""
+    if state and state.is_file and state.size <= secret_content.MAX_BYTES:
+        with suppress(MissingContent):
+            return b"".join(opened.chunks(state.digest))
+    return b""
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "\n[The rest of the diff is not shown.]"
+
+
+def _readable(steps: list[Step], path_access: PathAccess) -> list[Step]:
+    inside = (step for step in steps if any(is_inside(step.path, root.real) for root in path_access.roots))
+    return [step for step in inside if not path_access.shuts(step.path)]
+
+
+def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
+    """Leave out the files in which an undo replaced a secret. No other change keeps one."""
+    kept = []
+    with store.opened(data_folder.path()) as opened:
+        for step in steps:
+            if not path_access.secrets_in(step.path, searched_content(step.before, opened)):
+                kept.append(step)
+    return kept
+
+
+def _step_rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
+    deadline = time.monotonic() + SECONDS
+    listed = {file["path"] for file in summary.files(net)}
+    own = [step for step in net if not dot_git_of(step.path) and encodable(step.path) in listed]
+    gone = {step.path: step.before for step in own if step.before and step.before.is_file and not step.after}
+    by_digest = {state.digest: path for path, state in gone.items() if state.size}
+    sources: dict[str, str] = {}
+    for step in own:
+        if step.after and not step.before:
+            source = moved.get(step.path) or by_digest.get(step.after.digest, "")
+            if source in gone:
+                sources[step.path] = source
+    used = set(sources.values())
+    for step in own:
+        if step.path in sources:
+            source = sources[step.path]
+            yield from _file_rows(source, step.path, gone[source], step.after, opened, deadline)
+        elif step.path not in used:
+            yield from _file_rows(step.path, step.path, step.before, step.after, opened, deadline)
+    yield from _git_rows([step for step in net if dot_git_of(step.path)], opened, deadline)
+
+
+def _git_rows(steps: list[Step], opened: Store, deadline: float) -> Iterator[str]:
+    """Show refs, configuration and hooks as any other file, and only count the rest of git's own."""
+    counts: dict[str, int] = {}
+    for step in steps:
+        if is_for_people(step.path) and not summary.is_folder(step.after or step.before):
+            yield from _file_rows(step.path, step.path, step.before, step.after, opened, deadline)
+        elif repository := dot_git_of(step.path):
+            counts[repository] = counts.get(repository, 0) + 1
+    for repository, count in counts.items():
+        yield f"[{count:,} other entries changed in {_quoted(repository)}.]"
+
+
+def _file_rows(
+    source: str, path: str, before: PathState | None, after: PathState | None, opened: Store, deadline: float
+) -> Iterator[str]:
+    yield f"--- {_quoted(source) if before else '/dev/null'}"
+    yield f"+++ {_quoted(path) if after else '/dev/null'}"
+    if remark := _remark(before, after):
+        yield remark
+    if states.same_content(before, after):
+        return
+    if after and after.reason == states.PROTECTED:
+        yield "[It is protected now, so its content is not shown.]"
+        return
+    most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
+    try:
+        texts = _texts(before, after, opened, most)
+    except MissingContent:
+        yield "[Its content is not kept.]"
+        return
+    if texts is None:
+        sizes = [state.size if state else 0 for state in (before, after)]
+        yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
+        return
+    old, new = texts
+    count = 0
+    for count, row in enumerate(hunks(old, new, deadline), 1):
+        if count > MAX_FILE_ROWS:
+            yield "[The rest of this file's diff is not shown.]"
+            return
+        yield row
+    if not count and old:
+        yield "[Only its encoding changed.]"
+
+
+def _quoted(path: str) -> str:
+    """Keep a name that holds a line break from passing for rows of the diff."""
+    return path.replace("\n", "\\n")
+
+
+def _kind(state: PathState) -> str:
+    if state.is_file:
+        return "a file"
+    if summary.is_folder(state):
+        return "a folder"
+    return "a link"
+
+
+def _remark(before: PathState | None, after: PathState | None) -> str:
+    """Say what a diff's lines cannot show: what kind of thing a path is, and its mode."""
+    if before and after:
+        if _kind(before) != _kind(after):
+            return f"[It was {_kind(before)}, and became {_kind(after)}.]"
+        if before.mode != after.mode:
+            return f"[Its mode went from {before.mode or 0:o} to {after.mode or 0:o}.]"
+        return ""
+    state = before or after
+    if state and not state.is_file:
+        return f"[It is {_kind(state)}.]"
+    if after and (after.mode or 0) & stat.S_IXUSR:
+        return f"[Its mode is {after.mode:o}.]"
+    return ""
+
+
+def _texts(before: PathState | None, after: PathState | None, opened: Store, most_bytes: int) -> tuple[str, str] | None:
+    """Give two versions of a file as `read` would show them, or None if either is binary or too large."""
+    if any(state and state.size > most_bytes for state in (before, after)):
+        return None
+    old, new = _content(before, opened), _content(after, opened)
+    old_encoding, new_encoding = encoding_of(old), encoding_of(new)
+    if old_encoding is None or new_encoding is None:
+        return None
+    if old_encoding.is_guess and new_encoding.is_guess:  # Two guesses would make equal lines differ.
+        old_encoding = new_encoding
+    texts = old_encoding.decode(old), new_encoding.decode(new)
+    if any(text.count("\n") > MAX_FILE_LINES for text in texts):
+        return None
+    return texts
+
+
+def _content(state: PathState | None, opened: Store) -> bytes:
+    if state is None or summary.is_folder(state):
+        return b""
+    if not state.is_file:
+        return encodable(state.digest.removeprefix(LINK) + "\n").encode()
+    return b"".join(opened.chunks(state.digest))
+
+
+def hunks(old: str, new: str, deadline: float, *, whole: bool = False) -> Iterator[str]:
+    """Give the rows of a diff. Unless it is to be `whole`, a long line is cut down."""
+    if all("\r\n" in text and text.count("\r\n") == text.count("\n") for text in (old, new) if text):
+        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    before, after = _lines(old), _lines(new)
+    start = max(shared_start(before, after) - CONTEXT, 0)
+    before, after = before[start:], after[start:]
+    end = max(shared_start(before[::-1], after[::-1]) - 2 * CONTEXT, 0)
+    before, after = before[: len(before) - end], after[: len(after) - end]
+    for group in Matcher(before, after, deadline).get_grouped_opcodes(CONTEXT):
+        first, last = group[0], group[-1]
+        yield f"@@ -{_span(start + first[1], last[2] - first[1])} +{_span(start + first[3], last[4] - first[3])} @@"
+        for kind, old_from, old_to, new_from, new_to in group:
+            removed, added = before[old_from:old_to], after[new_from:new_to]
+            if kind == "equal":
+                yield from _signed_rows(" ", removed, [], whole=whole)
+            else:
+                yield from _signed_rows("-", removed, added, whole=whole)
+                yield from _signed_rows("+", added, removed, whole=whole)
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="\n").readlines()
+
+
+def _span(start: int, count: int) -> str:
+    """Give one side of a hunk's header. An empty side names the line before it."""
+    return f"{start + 1},{count}" if count else f"{start},0"
+
+
+def _signed_rows(sign: str, lines: list[str], counterparts: list[str], *, whole: bool) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        counterpart = counterparts[number] if number < len(counterparts) else ""
+        text = line.removesuffix("\n")
+        yield sign + (text if whole else _fitted(text, counterpart.removesuffix("\n")))
+        if not line.endswith("\n"):
+            yield "\\ No newline at end of file"
+
+
+def _fitted(line: str, counterpart: str) -> str:
+    """Cut a long line down to the part in which it differs from the one that it replaces."""
+    if len(line) <= MAX_WIDTH:
+        return line
+    start = max(shared_start(line, counterpart) - _MARGIN, 0)
+    same_end = shared_start(line[start:][::-1], counterpart[start:][::-1])
+    end = min(max(len(line) - same_end, start + _MARGIN) + _MARGIN, len(line))
+    middle = line[start:end]
+    if len(middle) > MAX_WIDTH:
+        middle = middle[: MAX_WIDTH // 2] + _gap(len(middle) - MAX_WIDTH) + middle[-MAX_WIDTH // 2 :]
+    return _gap(start) + middle + _gap(len(line) - end)
+
+
+def _gap(count: int) -> str:
+    return f"[… {count:,} characters …]" if count else ""

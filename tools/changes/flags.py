@@ -1,4 +1,4 @@
-"""Flagging tells the owner of a change to a file that other programs run unasked, and of what the guard took back."""
+"""Flags: telling the owner of a change to a file that other programs run unasked, and of what the guard took back."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,17 +27,19 @@ def run_unasked(paths: Iterable[str]) -> list[str]:
 def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:
     """Give each such file at or below these places, with numbers that any change to it alters."""
     found = {}
-    for path in (path for place in run_unasked(places) for path in islice(_files(place), _MAX_FILES_IN_A_FOLDER)):
-        with suppress(OSError):
-            status = os.lstat(path)
-            found[path] = (status.st_ino, status.st_ctime_ns)
+    for place in run_unasked(places):
+        for path in islice(_files(place), _MAX_FILES_IN_A_FOLDER):
+            with suppress(OSError):  # It has gone meanwhile.
+                status = os.lstat(path)
+                found[path] = (status.st_ino, status.st_ctime_ns)
     return found
 
 
 def _files(place: str) -> Iterator[str]:
     waiting = [place]
     while waiting:
-        if os.path.islink(path := waiting.pop()) or not os.path.isdir(path):
+        path = waiting.pop()
+        if os.path.islink(path) or not os.path.isdir(path):
             yield path
         elif os.path.basename(path) not in autorun.NOT_RUN:
             with suppress(OSError):
@@ -58,11 +60,14 @@ def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mappin
         )
         for path in paths[:MAX_FLAGS]
     ]
-    if rows:
-        more = f" It is one of {len(paths)} such files." * (len(paths) > 1)
-        url = reverse("admin:tools_flaggedfile_change", args=[rows[0].pk])
-        summary = f"{rows[0].path} changed in {client_name}'s {source}. {rows[0].advice}{more}"
-        notifications.notify("change_flagged", rows[0].pk, client_name, summary, url)
+    if not rows:
+        return
+    first = rows[0]
+    summary = f"{first.path} changed in {client_name}'s {source}. {first.advice}"
+    if len(paths) > 1:
+        summary += f" It is one of {len(paths)} such files."
+    url = reverse("admin:tools_flaggedfile_change", args=[first.pk])
+    notifications.notify("change_flagged", first.pk, client_name, summary, url)
 
 
 def flag_change(change: Change, paths: list[str]) -> str:

@@ -1,13 +1,11 @@
-"""The journal's work on the disk: putting new files in place of old ones, and taking that back from any point.
+"""Changing several files so that all are new or all are old, whenever the disk fills or the process dies.
 
-Each new file is first written under a hidden name, and each old one keeps a hidden name until the end, so that going
-back takes only renames. The hidden names lie in an anchor: the nearest folder that the write itself leaves alone.
+The journal is synced first. Each new file is then written under a hidden name, and each old one keeps a hidden name
+until the end, so that going back takes only renames. The hidden names lie in an anchor: the nearest folder that the
+write itself leaves alone.
 
-Changing several files so that all are new or all are old, whenever the disk fills or the process dies.
-
-The journal is synced first, and `swapping` then does the work. The change counts from the moment that a `Change` row
-holds the journal's token. Whoever takes the lock next settles a journal that was left behind. One whose folder is away
-is set aside until that is back, and holds up nothing meanwhile.
+The change counts from the moment that a `Change` row holds the journal's token. Whoever takes the lock next settles a
+journal that was left behind. One whose folder is away is set aside until that is back, and holds up nothing meanwhile.
 """
 
 import json
@@ -20,9 +18,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from django.db.models import Q
+from typing import NamedTuple
 
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
@@ -30,9 +26,20 @@ from hermesbridge.lib.files import sync_folder, write_atomically, write_through
 from hermesbridge.storage import data_folder, failures
 from tools.fs import disk
 from tools.fs.disk import FOLDER, FileWrite, Folder
+from tools.fs.paths import folders_above
 from tools.models import Change
 
 logger = logging.getLogger(__name__)
+
+WAIT_SECONDS, OWNER_WAIT_SECONDS = 20, 60
+
+
+pool = pools.Pool("writing", 8)
+"""Work under `locked` runs here, so that those who wait their turn hold up no search."""
+
+
+# The file lock alone would do, but those who wait for it poll.
+_turn = threading.Lock()
 
 
 class JournalItem(NamedTuple):
@@ -49,7 +56,7 @@ class JournalItem(NamedTuple):
 
 @dataclass(frozen=True)
 class JournalEntry:
-    """An entry is all that the journal knows of one write."""
+    """All that the journal knows of one write."""
 
     token: str
     items: list[JournalItem]
@@ -57,23 +64,116 @@ class JournalEntry:
     anchors: dict[str, int]
     """The inode of each anchor."""
     needs_record: bool
-    """This is false for one new file, which appears whole or not at all, and so may stand as it is found."""
+    """False for one new file, which appears whole or not at all, and so may stand as it is found."""
 
     def hidden(self, item: JournalItem, kind: str) -> str:
         return os.path.join(item.anchor, f".hermesbridge-{self.token}-{item.number}.{kind}")
+
+
+@contextmanager
+def locked(*, for_owner: bool = False) -> Iterator[None]:
+    """Hold the one lock of patches, scans, undo and downloads, in every process.
+
+    The owner waits only for the change that is being written, because everyone else must get past the owner's lock.
+    """
+    with ExitStack() as held:
+        try:
+            if for_owner:
+                held.enter_context(data_folder.lock("owner").acquire(timeout=OWNER_WAIT_SECONDS))
+            elif _turn.acquire(timeout=WAIT_SECONDS):
+                held.callback(_turn.release)
+                with data_folder.lock("owner").acquire(timeout=5):
+                    pass
+            else:
+                raise TimeoutError
+            held.enter_context(data_folder.lock("patch").acquire(timeout=OWNER_WAIT_SECONDS if for_owner else 5))
+        except TimeoutError:
+            cause = "Another change is still being written."
+            raise BridgeError("busy", cause, "Try again.", retryable=True, status=503) from None
+        _settle_leftovers()
+        yield
+
+
+@contextmanager
+def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[JournalEntry]:
+    """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
+    steps = with_folders(steps)
+    try:
+        entry = _entry_for(steps, needs_record=needs_record)
+    except OSError as error:
+        raise _changed_meanwhile(error.filename) from None
+    try:
+        _begin(entry)
+        _make_new(entry, steps)
+        yield entry
+    except Exception:
+        rest = _settle_file(journal_file(), entry, stands=False)
+        if rest:
+            raise BridgeError(
+                "root_missing",
+                f"{_common_anchor(rest)} went away while it was being written, so some of its files may be new.",
+                "They are made old again as soon as the folder is back. Then try again.",
+                status=503,
+            ) from None
+        raise
+    except KeyboardInterrupt:  # Perhaps just after the record was written.
+        _settle_leftovers()
+        raise
+    try:
+        _settle_file(journal_file(), entry, stands=True)
+    except BridgeError as error:
+        logger.warning("A change was made, and the next one tidies up after it. %s", error.cause)
+
+
+def recover() -> None:
+    if journal_file().exists() or waiting_files():
+        try:
+            with locked():
+                pass
+        except BridgeError as error:
+            logger.error(error.message)
+
+
+def disown() -> None:
+    """In a copy of the data folder, drop each journal that the original has settled, perhaps with another verdict."""
+    for file in (journal_file(), *waiting_files()):
+        with suppress(FileNotFoundError, ValueError):
+            if not _may_be_unsettled(_read(file)):
+                file.unlink()
+
+
+def journal_file() -> Path:
+    return data_folder.path() / "undo" / "journal"
+
+
+def waiting_files() -> list[Path]:
+    """List the journals that wait for a folder to come back."""
+    return sorted(journal_file().parent.glob("waiting-*"))
+
+
+def awaited_folder(file: Path) -> str:
+    return _common_anchor(_read(file))
+
+
+def storage_failed(error: Exception) -> BridgeError:
+    found = failures.of_storage(error)
+    return BridgeError("write_failed", f"{found.cause} No file was changed.", found.remedy, retryable=True, status=507)
 
 
 def with_folders(steps: Sequence[FileWrite]) -> list[FileWrite]:
     """Add a step for each folder that is needed and missing, and put each folder before what is in it."""
     by_path = {step.path: step for step in steps}
     for step in steps:
-        path = step.path
-        while step.after and (path := os.path.dirname(path)) not in by_path and not os.path.lexists(path):
-            by_path[path] = FileWrite(path, None, Folder())
+        if step.after is None:
+            continue
+        for folder in folders_above(step.path):
+            if folder in by_path or os.path.lexists(folder):
+                break
+            by_path[folder] = FileWrite(folder, None, Folder())
     return [by_path[path] for path in sorted(by_path)]
 
 
-def plan(steps: Sequence[FileWrite], *, needs_record: bool) -> JournalEntry:
+def _entry_for(steps: Sequence[FileWrite], *, needs_record: bool) -> JournalEntry:
     paths, items = {step.path for step in steps}, []
     for number, step in enumerate(steps):
         anchor, before, after = os.path.dirname(step.path), step.before, step.after
@@ -86,13 +186,23 @@ def plan(steps: Sequence[FileWrite], *, needs_record: bool) -> JournalEntry:
     return JournalEntry(secrets.token_hex(8), items, anchors, needs_record)
 
 
-def write(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
+def _begin(entry: JournalEntry) -> None:
+    try:
+        data_folder.folder("undo")
+        write_through(journal_file(), json.dumps(vars(entry)).encode())
+        sync_folder(journal_file().parent)
+    except OSError as error:
+        raise storage_failed(error) from None
+
+
+def _make_new(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
     """Make every path new. A folder that is to go, but holds something else too, stays."""
     for item, step in zip(entry.items, steps, strict=True):
         with _writing(item.path):
             if step.after and not isinstance(step.after, Folder):
                 disk.create(entry.hidden(item, "new"), step.after, owned_like=item.path)
-            _open_folder(item.path, item.mode_before if item.before == FOLDER else None)
+            if item.before == FOLDER:
+                _open_folder(item.path, item.mode_before)
     for item in reversed(entry.items):
         with _writing(item.path):
             _clear(entry, item)
@@ -101,65 +211,12 @@ def write(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
             _fill(entry, item)
     for item in reversed(entry.items):
         with _writing(item.path):
-            mode = item.mode_after if item.after == FOLDER else None
-            if FOLDER in (item.before, item.after) and (mode := item.mode_before if mode is None else mode) is not None:
-                disk.set_folder_mode(item.path, mode)
+            if item.after == FOLDER and item.mode_after is not None:
+                disk.set_folder_mode(item.path, item.mode_after)
+            elif FOLDER in (item.before, item.after) and item.mode_before is not None:
+                disk.set_folder_mode(item.path, item.mode_before)
     with _writing(entry.items[0].anchor if entry.items else ""):
         _sync(entry.items)
-
-
-def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
-    """Tidy up after a write, taking it back unless it stands. This is safe to repeat, since it may be interrupted.
-
-    What lies in a folder that is away, as on a disk that is not mounted, must wait. That part is returned.
-    """
-    away = _away(entry)
-    items = [item for item in entry.items if item.anchor not in away]
-    try:
-        if stands:
-            for item in items:
-                disk.remove(entry.hidden(item, "old"))
-                disk.remove(entry.hidden(item, "new"))
-        else:
-            _take_back(entry, items)
-    except FileNotFoundError:
-        if _away(entry) == away:
-            raise
-        return entry
-    away |= _away(entry)
-    return replace(entry, items=[item for item in entry.items if item.anchor in away]) if away else None
-
-
-def may_be_unsettled(entry: JournalEntry) -> bool:
-    """Tell whether a write has hidden files left, or may have them in a folder that is away."""
-    hidden = (entry.hidden(item, kind) for item in entry.items for kind in ("old", "new", "out"))
-    return bool(_away(entry)) or any(map(os.path.lexists, hidden))
-
-
-def changed_meanwhile(path: str) -> BridgeError:
-    cause = f"Something else changed {path} just now, so no file was changed."
-    return BridgeError("file_changed", cause, "Read it and try again.", retryable=True, status=409)
-
-
-@contextmanager
-def _writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (FileExistsError, FileNotFoundError):
-        raise changed_meanwhile(path) from None
-    except OSError as error:
-        cause = f"{path} could not be written: {error.strerror}. No file was changed."
-        raise BridgeError("write_failed", cause, "Fix that and try again.", retryable=True, status=507) from None
-
-
-def _is_file(digest: str | None) -> bool:
-    """Tell whether a digest is of a file or a link, which are moved alike."""
-    return digest not in (None, FOLDER)
-
-
-def _open_folder(path: str, mode: int | None) -> None:
-    if mode is not None and ~mode & stat.S_IRWXU:
-        disk.set_folder_mode(path, mode | stat.S_IRWXU)
 
 
 def _clear(entry: JournalEntry, item: JournalItem) -> None:
@@ -185,12 +242,73 @@ def _fill(entry: JournalEntry, item: JournalItem) -> None:
 def _require_unchanged(item: JournalItem, path: str) -> None:
     """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
     if disk.digest_of(path) != item.before:
-        raise changed_meanwhile(item.path)
+        raise _changed_meanwhile(item.path)
+
+
+def _settle_leftovers() -> None:
+    for file in (journal_file(), *waiting_files()):
+        try:
+            entry = _read(file)
+        except FileNotFoundError:
+            continue
+        except ValueError:
+            logger.info("Dropped a journal that was cut short, after which nothing was written.")
+            file.unlink()
+            continue
+        record = Change.objects.filter(token=entry.token)
+        if not _settle_file(file, entry, stands=not entry.needs_record or record.exists()):
+            logger.info("Settled a change that had been interrupted.")
+
+
+def _settle_file(file: Path, entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
+    """Settle what can be reached, and give the part that must wait."""
+    try:
+        rest = settle(entry, stands=stands)
+        waiting = file.with_name(f"waiting-{entry.token}")
+        if rest and (file != waiting or rest != entry):
+            logger.warning("An interrupted change waits for %s to come back.", _common_anchor(rest))
+            # The record may be forgotten before the folder is back, so the verdict is kept here.
+            write_atomically(waiting, json.dumps(vars(rest) | {"needs_record": not stands}).encode())
+        if not rest or file != waiting:
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        raise BridgeError(
+            "write_failed",
+            f"An interrupted change cannot be settled ({error}). Nothing is lost, but no patch can be applied.",
+            f"The owner must make its files writable again. {file} lists them.",
+            status=507,
+        ) from None
+    return rest
+
+
+def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
+    """Tidy up after a write, taking it back unless it stands. This is safe to repeat, since it may be interrupted.
+
+    What lies in a folder that is away, as on a disk that is not mounted, must wait. That part is returned.
+    """
+    away = _away(entry)
+    items = [item for item in entry.items if item.anchor not in away]
+    try:
+        if stands:
+            for item in items:
+                disk.remove(entry.hidden(item, "old"))
+                disk.remove(entry.hidden(item, "new"))
+        else:
+            _take_back(entry, items)
+    except FileNotFoundError:
+        if _away(entry) == away:
+            raise
+        return entry
+    away |= _away(entry)
+    if not away:
+        return None
+    return replace(entry, items=[item for item in entry.items if item.anchor in away])
 
 
 def _take_back(entry: JournalEntry, items: list[JournalItem]) -> None:
     for item in items:
-        _open_folder(item.path, item.mode_after if item.after == FOLDER else None)
+        if item.after == FOLDER:
+            _open_folder(item.path, item.mode_after)
     for item in reversed(items):
         if _is_file(item.after):
             _withdraw(entry, item)
@@ -224,15 +342,49 @@ def _withdraw(entry: JournalEntry, item: JournalItem) -> None:
 
 
 def _put_back(entry: JournalEntry, item: JournalItem, kind: str) -> None:
-    if not os.path.lexists(hidden := entry.hidden(item, kind)):
+    hidden = entry.hidden(item, kind)
+    if not os.path.lexists(hidden):
         return
     try:
         disk.link(hidden, item.path)
     except (FileExistsError, NotADirectoryError):
         if disk.digest_of(hidden) != disk.digest_of(item.path):
-            disk.rename(hidden, saved := entry.hidden(item, "saved" if kind == "old" else "also.saved"))
+            saved = entry.hidden(item, "saved" if kind == "old" else "also.saved")
+            disk.rename(hidden, saved)
             logger.warning("%s was edited during a change, and stays. What it held before is %s.", item.path, saved)
     disk.remove(hidden)
+
+
+def _may_be_unsettled(entry: JournalEntry) -> bool:
+    """Tell whether a write has hidden files left, or may have them in a folder that is away."""
+    hidden = (entry.hidden(item, kind) for item in entry.items for kind in ("old", "new", "out"))
+    return bool(_away(entry)) or any(map(os.path.lexists, hidden))
+
+
+def _changed_meanwhile(path: str) -> BridgeError:
+    cause = f"Something else changed {path} just now, so no file was changed."
+    return BridgeError("file_changed", cause, "Read it and try again.", retryable=True, status=409)
+
+
+@contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileExistsError, FileNotFoundError):
+        raise _changed_meanwhile(path) from None
+    except OSError as error:
+        cause = f"{path} could not be written: {error.strerror}. No file was changed."
+        raise BridgeError("write_failed", cause, "Fix that and try again.", retryable=True, status=507) from None
+
+
+def _is_file(digest: str | None) -> bool:
+    """Tell whether a digest is of a file or a link, which are moved alike."""
+    return digest not in (None, FOLDER)
+
+
+def _open_folder(path: str, mode: int | None) -> None:
+    if mode is not None and ~mode & stat.S_IRWXU:
+        disk.set_folder_mode(path, mode | stat.S_IRWXU)
 
 
 def _away(entry: JournalEntry) -> set[str]:
@@ -253,159 +405,9 @@ def _sync(items: list[JournalItem]) -> None:
             sync_folder(Path(folder))
 
 
-WAIT_SECONDS, OWNER_WAIT_SECONDS = 20, 60
-
-pool = pools.Pool("writing", 8)
-"""Work under `locked` runs here, so that those who wait their turn hold up no search."""
-
-# The file lock alone would do, but those who wait for it poll.
-_turn = threading.Lock()
-
-
-def journal_file() -> Path:
-    return data_folder.path() / "undo" / "journal"
-
-
-def waiting_files() -> list[Path]:
-    """List the journals that wait for a folder to come back."""
-    return sorted(journal_file().parent.glob("waiting-*"))
-
-
-def awaited_folder(file: Path) -> str:
-    return _common_anchor(_read(file))
-
-
-@contextmanager
-def locked(*, for_owner: bool = False) -> Iterator[None]:
-    """Hold the one lock of patches, scans, undo and downloads, in every process.
-
-    The owner waits only for the change that is being written, because everyone else must get past the owner's lock.
-    """
-    with ExitStack() as held:
-        try:
-            if for_owner:
-                held.enter_context(data_folder.lock("owner").acquire(timeout=OWNER_WAIT_SECONDS))
-            elif _turn.acquire(timeout=WAIT_SECONDS):
-                held.callback(_turn.release)
-                with data_folder.lock("owner").acquire(timeout=5):
-                    pass
-            else:
-                raise TimeoutError
-            held.enter_context(data_folder.lock("patch").acquire(timeout=OWNER_WAIT_SECONDS if for_owner else 5))
-        except TimeoutError:
-            cause = "Another change is still being written."
-            raise BridgeError("busy", cause, "Try again.", retryable=True, status=503) from None
-        _settle_leftovers()
-        yield
-
-
-def recover() -> None:
-    if journal_file().exists() or waiting_files():
-        try:
-            with locked():
-                pass
-        except BridgeError as error:
-            logger.error(error.message)
-
-
-def disown() -> None:
-    """In a copy of the data folder, drop each journal that the original has settled, perhaps with another verdict."""
-    for file in (journal_file(), *waiting_files()):
-        with suppress(FileNotFoundError, ValueError):
-            if not may_be_unsettled(_read(file)):
-                file.unlink()
-
-
-@contextmanager
-def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[JournalEntry]:
-    """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
-    steps = with_folders(steps)
-    try:
-        entry = plan(steps, needs_record=needs_record)
-    except OSError as error:
-        raise changed_meanwhile(error.filename) from None
-    try:
-        _begin(entry)
-        write(entry, steps)
-        yield entry
-    except Exception:
-        if rest := _settle(journal_file(), entry, stands=False):
-            raise BridgeError(
-                "root_missing",
-                f"{_common_anchor(rest)} went away while it was being written, so some of its files may be new.",
-                "They are made old again as soon as the folder is back. Then try again.",
-                status=503,
-            ) from None
-        raise
-    except KeyboardInterrupt:  # Perhaps just after the record was written.
-        _settle_leftovers()
-        raise
-    with suppress(BridgeError):  # Only tidying is left, which the next holder of the lock tries again.
-        _settle(journal_file(), entry, stands=True)
-
-
-def storage_failed(error: Exception) -> BridgeError:
-    found = failures.of_storage(error)
-    return BridgeError("write_failed", f"{found.cause} No file was changed.", found.remedy, retryable=True, status=507)
-
-
-def _begin(entry: JournalEntry) -> None:
-    try:
-        data_folder.folder("undo")
-        write_through(journal_file(), json.dumps(vars(entry)).encode())
-        sync_folder(journal_file().parent)
-    except OSError as error:
-        raise storage_failed(error) from None
-
-
-def _settle_leftovers() -> None:
-    for file in (journal_file(), *waiting_files()):
-        try:
-            entry = _read(file)
-        except FileNotFoundError:
-            continue
-        except ValueError:  # It was cut short, so nothing was done after it.
-            file.unlink()
-            continue
-        record = Change.objects.filter(Q(token=entry.token) | Q(undo_token=entry.token))
-        if not _settle(file, entry, stands=not entry.needs_record or record.exists()):
-            logger.info("Settled a change that had been interrupted.")
-
-
-def _settle(file: Path, entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
-    """Settle what can be reached, and give the part that must wait."""
-    try:
-        rest = settle(entry, stands=stands)
-        waiting = file.with_name(f"waiting-{entry.token}")
-        if rest and (file != waiting or rest != entry):
-            logger.warning("An interrupted change waits for %s to come back.", _common_anchor(rest))
-            # The record may be forgotten before the folder is back, so the verdict is kept here.
-            write_atomically(waiting, json.dumps(vars(rest) | {"needs_record": not stands}).encode())
-        if not rest or file != waiting:
-            file.unlink(missing_ok=True)
-    except OSError as error:
-        raise BridgeError(
-            "write_failed",
-            f"An interrupted change cannot be settled ({error}). Nothing is lost, but no patch can be applied.",
-            f"The owner must make its files writable again. {file} lists them.",
-            status=507,
-        ) from None
-    return rest
-
-
 def _read(file: Path) -> JournalEntry:
     fields = json.loads(file.read_bytes())
-    if "files" in fields:
-        return _from_0_1(**fields)
     return JournalEntry(**fields | {"items": [JournalItem(*item) for item in fields["items"]]})
-
-
-def _from_0_1(token: str, files: list[Any], folders: list[str], needs_record: bool) -> JournalEntry:
-    """Read a journal that version 0.1 left. It names only the new digests."""
-    items = [JournalItem(-1, folder, os.path.dirname(folder), None, FOLDER) for folder in folders]
-    for number, (path, existed, written) in enumerate(files):
-        items.append(JournalItem(number, path, os.path.dirname(path), "" if existed else None, written))
-    return JournalEntry(token, items, {item.anchor: 0 for item in items if item.anchor not in folders}, needs_record)
 
 
 def _common_anchor(entry: JournalEntry) -> str:

@@ -5,11 +5,10 @@ import sqlite3
 from pathlib import Path
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import secret_shapes
 from hermesbridge.storage import backups, data_folder, database
 from tools.access import secret_content
 from tools.access.paths import PathAccess
-from tools.changes import diffs, earlier_format, journal, states, store, summary, timeline
+from tools.changes import diffs, journal, states, store, summary, timeline
 from tools.changes.states import Step
 from tools.changes.store import Store
 from tools.models import Change
@@ -62,12 +61,9 @@ def _purge() -> None:
 
 
 def _purge_change(change: Change, path_access: PathAccess, opened: Store) -> None:
-    if earlier_format.is_used_by(change):
-        earlier_format.copy_contents(change, opened)
     steps = timeline.steps_of(change)
     secret = sorted({step.path for step in steps if _holds_a_secret(step, path_access, opened)})
     if not secret:
-        Change.objects.filter(pk=change.pk).update(diff=secret_shapes.redact(change.diff))
         return
     kept = [step for step in steps if step.path not in secret]
     opened.release(change.token)
@@ -76,10 +72,8 @@ def _purge_change(change: Change, path_access: PathAccess, opened: Store) -> Non
     Change.objects.filter(pk=change.pk).update(
         steps=[step.as_json() for step in kept],
         kept_bytes=change.kept_bytes if kept else 0,
-        diff="",
         note=f"{change.note} These are protected now, so their copies were deleted: {names}.".strip(),
     )
-    earlier_format.kept_file(change.token).unlink(missing_ok=True)
 
 
 def _holds_a_secret(step: Step, path_access: PathAccess, opened: Store) -> bool:

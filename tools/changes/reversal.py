@@ -1,9 +1,8 @@
-"""Working out what an undo must write, by walking each path back from what it holds now. Nothing is written here.
+"""What an undo must write, found by walking each path back from what it holds now. Nothing is written here.
 
-This check keeps a client's undo from planting what the owner's git would run.
-
-What git obeys is checked at the end of each command, so a repository is safe in any state that it had between commands.
-An undo out of order, or of a change that overlapped another, could put together a state that was never checked.
+A client's undo must not plant what the owner's git would run. What git obeys is checked at the end of each command, so
+a repository is safe in any state that it had between commands. An undo out of order, or of a change that overlapped
+another, could put together a state that was never checked, and is refused.
 """
 
 import json
@@ -19,9 +18,11 @@ from tools.changes import states, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
-from tools.fs.paths import fold, is_inside
+from tools.fs.paths import fold, folders_above, is_inside
 from tools.git import config, repository
 from tools.models import Change
+
+_LEAD_ELSEWHERE = {"include.path", "includeif.*.path", "core.hookspath", "core.fsmonitor"}
 
 
 class UndoConflict(Exception):
@@ -36,11 +37,11 @@ class Reversal:
     steps: list[Step] = field(default_factory=list)
     """Each goes from the present state to the earlier one."""
     left: list[str] = field(default_factory=list)
-    """These new files and folders stay, because something else has used them since."""
+    """New files and folders that stay, because something else has used them since."""
     keeps_objects: bool = False
 
 
-def plan(steps: Sequence[Step], store: Store) -> Reversal:
+def reverse(steps: Sequence[Step], store: Store) -> Reversal:
     """Reverse these steps, or raise Conflict."""
     chains, reversal = states.by_path(steps), Reversal()
     wanted = {fold(path): path for path, chain in chains.items() if chain[-1].after}
@@ -48,12 +49,16 @@ def plan(steps: Sequence[Step], store: Store) -> Reversal:
     for path, chain in chains.items():
         last = chain[-1].after
         is_removal = chain[0].before is None
-        if is_removal and repository.is_object(path) and not (last and last.digest in restored):
+        moves_back = last is not None and last.digest in restored
+        if is_removal and repository.is_object(path) and not moves_back:
             reversal.keeps_objects = True  # Only an object that moves back to its old place may leave this one.
             continue
         # Where letter case is ignored, a name that was given up answers for the new spelling.
         twin = wanted.get(fold(path), path)
-        now = None if last is None and twin != path and disk.are_one(path, twin) else _present(path)
+        if last is None and twin != path and disk.are_one(path, twin):
+            now = None
+        else:
+            now = _present(path)
         try:
             earlier = _walk_back(chain, now)
         except UndoConflict:
@@ -69,8 +74,11 @@ def plan(steps: Sequence[Step], store: Store) -> Reversal:
 
 def _present(path: str) -> PathState | None:
     digest = disk.digest_of(path)
+    if digest is None:
+        return None
     try:
-        if digest is None or (status := disk.status_of(path)) is None:
+        status = disk.status_of(path)
+        if status is None:
             return None
         state = PathState(digest, None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode))
         if state.is_file and repository.is_index(path):
@@ -85,12 +93,16 @@ def _walk_back(chain: list[Step], state: PathState | None) -> PathState | None:
     for step in reversed(chain):
         before, after = step.before, step.after
         sets_mode = before is not None and after is not None and before.mode != after.mode
-        has_its_mode = not sets_mode or after is None or state is None or after.mode in (None, state.mode)
-        if states.same_content(state, after) and has_its_mode:
-            # A mode that the step left alone may have been set since, and stays.
-            state = before._replace(mode=state.mode) if before and state and not sets_mode else before
-        elif not _is_as_before(step, state):
-            raise UndoConflict(step)
+        is_as_left = states.same_content(state, after)
+        if sets_mode and state and after and after.mode not in (None, state.mode):
+            is_as_left = False
+        if not is_as_left:
+            if not _is_as_before(step, state):
+                raise UndoConflict(step)
+        elif before and state and not sets_mode:
+            state = before._replace(mode=state.mode)  # A mode that the step left alone may have been set since.
+        else:
+            state = before
     return state
 
 
@@ -106,8 +118,8 @@ def _is_disposable(path: str, store: Store) -> bool:
     if f"{os.sep}__pycache__{os.sep}" in path:
         return True
     query = "SELECT fields FROM entries WHERE tree IN (SELECT id FROM trees) AND path = ?"
-    while path != (path := os.path.dirname(path)):
-        known = (PathState(*json.loads(fields)[1]) for (fields,) in store.sql(query, [os.fsencode(path)]))
+    for folder in folders_above(path):
+        known = (PathState(*json.loads(fields)[1]) for (fields,) in store.sql(query, [os.fsencode(folder)]))
         if any(state.reason == states.IGNORED for state in known):
             return True
     return False
@@ -125,11 +137,13 @@ def _settle_folders(reversal: Reversal, chains: dict[str, list[Step]]) -> None:
                 del steps[step.path]
                 reversal.left += [path for path in staying if path not in chains]
     for step in steps.values():
+        if step.after is None:
+            continue
         folder = os.path.dirname(step.path)
-        while step.after and folder not in steps and not os.path.lexists(folder):
+        while folder not in steps and not os.path.lexists(folder):
             folder = os.path.dirname(folder)
-        is_folder = summary.is_folder(steps[folder].after if folder in steps else _present(folder))
-        if step.after and not is_folder:
+        state = steps[folder].after if folder in steps else _present(folder)
+        if not summary.is_folder(state):
             raise UndoConflict(chains[step.path][-1], folder)
     reversal.steps = list(steps.values())
 
@@ -142,12 +156,10 @@ def _listed(folder: str) -> list[str]:
         return []
 
 
-_LEAD_ELSEWHERE = {"include.path", "includeif.*.path", "core.hookspath", "core.fsmonitor"}
-
-
 def require_a_checked_state(steps: Sequence[Step], undoing: Sequence[Change], store: Store) -> None:
     """Refuse steps that restore something which git obeys, unless they simply rewind its repository."""
-    if not (places := dict(_places(steps, store))):
+    places = dict(_places(steps, store))
+    if not places:
         return
     ids = {change.pk for change in undoing}
     for change in timeline.since(undoing[-1], None):
@@ -181,15 +193,16 @@ def _places(steps: Sequence[Step], store: Store) -> Iterator[tuple[str, str]]:
             yield path, step.path
         completes = step.before is None and name in ("head", "objects", "refs")
         for folder in _git_folders_above(step.path, is_git_folder):
-            if (completes and fold(folder) == above) or any(is_inside(path, each) for each in controls(folder)):
+            makes_it = completes and fold(folder) == above
+            if makes_it or any(is_inside(path, each) for each in controls(folder)):
                 yield from ((place, step.path) for place in (fold(folder), *controls(folder)))
                 if _leads_elsewhere(step, store):
                     yield fold(os.path.dirname(repository.dot_git_of(folder) or folder)), step.path
 
 
 def _git_folders_above(path: str, is_git_folder: Callable[[str], bool]) -> Iterator[str]:
-    while path != (path := os.path.dirname(path)):
-        yield from filter(is_git_folder, (path, os.path.join(path, ".git")))
+    for folder in folders_above(path):
+        yield from filter(is_git_folder, (folder, os.path.join(folder, ".git")))
 
 
 def _leads_elsewhere(step: Step, store: Store) -> bool:

@@ -18,15 +18,15 @@ class PathState(NamedTuple):
     """A file, link or folder, or something that a scan passed over."""
 
     digest: str
-    """This is as `disk.digest_of` gives it, or SKIPPED."""
+    """As `disk.digest_of` gives it, or SKIPPED."""
     mode: int | None = None
     size: int = 0
     staged: str = ""
-    """For git's index, this is a digest of what is staged. Any `git status` may rewrite the rest of that file."""
+    """For git's index, a digest of what is staged. Any `git status` may rewrite the rest of that file."""
     reason: str = ""
-    """This says why the content is not kept, if it is not."""
+    """Why the content is not kept, if it is not."""
     identity: str = ""
-    """This lets a scan know something whose content is not kept again, also under another name."""
+    """Lets a scan know something whose content is not kept again, also under another name."""
 
     @property
     def is_file(self) -> bool:
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     """One path going from one state to another. None stands for nothing."""
 
     order: tuple[int, int]
-    """This is the newest change's id at that moment, then 0 if that change wrote it, or else a growing number."""
+    """The newest change's id at that moment, then 0 if that change wrote it, or else a growing number."""
     path: str
     before: PathState | None
     after: PathState | None
@@ -55,7 +55,9 @@ class Step(NamedTuple):
         """Say why it cannot be taken back, if it cannot."""
         if self.before and self.before.reason:
             return self.before.reason
-        return self.after.reason if self.after and self.after.digest == SKIPPED else ""
+        if self.after and self.after.digest == SKIPPED:
+            return self.after.reason
+        return ""
 
     def as_json(self) -> list[Any]:
         return [self.order, self.path, to_json(self.before), to_json(self.after)]
@@ -67,7 +69,11 @@ class Step(NamedTuple):
 
 
 def to_json(state: PathState | None) -> list[Any] | None:
-    return state and list(state if state.staged or state.reason else state[:3])
+    if state is None:
+        return None
+    if state.staged or state.reason:
+        return list(state)
+    return list(state[:3])
 
 
 def from_json(fields: Sequence[Any] | None) -> PathState | None:
@@ -83,7 +89,9 @@ def same_content(one: PathState | None, other: PathState | None) -> bool:
 
 
 def same(one: PathState | None, other: PathState | None) -> bool:
-    return same_content(one, other) and (one and one.mode) == (other and other.mode)
+    if one is None or other is None:
+        return one is other
+    return same_content(one, other) and one.mode == other.mode
 
 
 def by_path(steps: Iterable[Step]) -> dict[str, list[Step]]:

@@ -5,6 +5,7 @@ own, so that the scanner needs no Django, and so that its size does not slow the
 """
 
 import hashlib
+import math
 import os
 import sqlite3
 import zlib
@@ -52,7 +53,8 @@ class Store:
         """Keep a file's content, and give its digest and size."""
         first = file.read(CHUNK_BYTES)
         if len(first) < CHUNK_BYTES:
-            if not self.has(digest := hashlib.sha256(first).hexdigest()):
+            digest = hashlib.sha256(first).hexdigest()
+            if not self.has(digest):
                 self._add(digest, 0, first, compress)
             return digest, len(first)
         file.seek(0)
@@ -61,7 +63,8 @@ class Store:
         if self.has(digest):
             return digest, file.tell()
         # It may change between the two readings, so the second one names it, and reads no more than the first.
-        count, hasher = -(-file.tell() // CHUNK_BYTES), hashlib.sha256()
+        count = math.ceil(file.tell() / CHUNK_BYTES)
+        hasher = hashlib.sha256()
         file.seek(0)
         self.sql("DELETE FROM chunks WHERE digest = ''")
         for number, chunk in zip(range(count), iter(partial(file.read, CHUNK_BYTES), None), strict=False):
@@ -75,7 +78,8 @@ class Store:
         hasher = hashlib.sha256()
         try:
             for (data,) in self.sql("SELECT data FROM chunks WHERE digest = ? ORDER BY number", [digest]):
-                hasher.update(chunk := zlib.decompress(data))
+                chunk = zlib.decompress(data)
+                hasher.update(chunk)
                 yield chunk
         except zlib.error:
             raise MissingContent(digest) from None

@@ -1,4 +1,4 @@
-"""Putting steps into words: the files of a reply, a change's project, and what is not covered."""
+"""A change in words: its entry in a list, its files, its project, and what is not covered."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from hermesbridge.lib.text import clip, encodable
 from tools.changes import states
 from tools.changes.states import PathState, Step
 from tools.fs.disk import FOLDER
-from tools.fs.paths import is_inside
+from tools.fs.paths import deepest_holder
 from tools.git.repository import dot_git_of
 from tools.models import Change
 
@@ -45,7 +45,8 @@ def files(steps: Iterable[Step]) -> list[dict[str, str]]:
     parents = {os.path.dirname(step.path) for step in net}
     listed: dict[str, str] = {}
     for step in net:
-        if repository := dot_git_of(step.path):
+        repository = dot_git_of(step.path)
+        if repository:
             listed[repository] = actions.get(repository, "update")
         elif step.path not in parents or actions[step.path] == "update":
             listed[step.path] = actions[step.path]
@@ -62,9 +63,13 @@ def project_and_summary(paths: Sequence[str], roots: Sequence[str]) -> tuple[str
 
 def names(paths: Sequence[str], roots: Sequence[str] = (), most: int = MAX_NAMES) -> str:
     """Join some paths for a sentence. Where there is one root, they are given from there."""
-    start = len(roots[0].rstrip(os.sep)) + 1 if len(roots) == 1 else 0
-    rest = f" and {len(paths) - most:,} more" if len(paths) > most else ""
-    return ", ".join(clip(path[start:] or path, 200) for path in paths[:most]) + rest
+    start = 0
+    if len(roots) == 1:
+        start = len(roots[0].rstrip(os.sep)) + 1
+    joined = ", ".join(clip(path[start:] or path, 200) for path in paths[:most])
+    if len(paths) > most:
+        joined += f" and {len(paths) - most:,} more"
+    return joined
 
 
 def not_covered(steps: Iterable[Step], roots: Sequence[str], most: int) -> str:
@@ -86,12 +91,16 @@ def is_folder(state: PathState | None) -> bool:
 
 
 def _action(before: PathState | None, after: PathState | None) -> str:
-    return "add" if before is None else "delete" if after is None else "update"
+    if before is None:
+        return "add"
+    if after is None:
+        return "delete"
+    return "update"
 
 
 def _project(path: str, roots: Sequence[str]) -> str:
     folder = os.path.dirname(dot_git_of(path) or path)
-    root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
+    root = deepest_holder(folder, roots, folder)
     while folder != root and not os.path.lexists(os.path.join(folder, ".git")):
         folder = os.path.dirname(folder)
     return folder

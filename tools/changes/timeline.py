@@ -1,8 +1,6 @@
-"""Finding changes, and working out which of them an undo takes back.
+"""Recording a change with the data that undo needs, finding it again, and forgetting it.
 
-Keeping the undo data within its bounds of size and age.
-
-Putting a change on the timeline, with the data that undo needs. All of it happens under `journal.locked`.
+Whatever writes here does so under `journal.locked`.
 """
 
 import io
@@ -12,7 +10,7 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -27,149 +25,35 @@ from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access import clients_own, paths, secret_content
 from tools.access.paths import PathAccess
-from tools.changes import earlier_format, flags, journal, states, store, summary
+from tools.changes import flags, journal, states, store, summary
 from tools.changes.states import PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk
 from tools.fs.disk import FileContent, FileWrite
-from tools.fs.paths import is_inside
+from tools.fs.paths import deepest_holder
 from tools.git import repository
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
 
-
-def visible_to(caller: Caller | None) -> QuerySet[Change]:
-    """Give a client's changes, or with no caller everyone's, newest first and without their large fields."""
-    changes = Change.objects.defer("diff", "steps")
-    return changes.filter(client_id=caller.id) if caller else changes
-
-
-def find(change_id: str | int | None, caller: Caller | None) -> Change:
-    """Find a change by its id. With none, find the newest patch that stands and is no part of a task."""
-    own, given = visible_to(caller), "" if change_id is None else str(change_id).strip()
-    if not given:
-        change = own.filter(undone_at=None, cause=Cause.PATCH, task_id="").first()
-        cause = "There is no patch left to undo."
-    else:
-        change = own.filter(pk=int(given)).first() if given.isdecimal() and len(given) < 18 else None
-        cause = f"There is no change {clip(given, 40)!r}."
-    if change is None:
-        remedy = "The changes tool lists your ids." if caller else f"`{program.NAME} changes` lists the ids."
-        raise BridgeError("change_not_found", cause, remedy, status=404)
-    return change
-
-
-def without_parts(changes: QuerySet[Change]) -> QuerySet[Change]:
-    """Leave out the changes for which a task's change stands."""
-    wholes = Change.objects.filter(task_id=OuterRef("task_id"), pk__gt=OuterRef("pk")).exclude(parts=[])
-    return changes.filter(Q(task_id="") | ~Exists(wholes))
-
-
-def with_parts(change: Change) -> list[Change]:
-    """List a change and those that it stands for, newest first. One that has been deleted makes the whole too old."""
-    if not change.parts:
-        return [change]
-    parts = list(Change.objects.defer("diff").filter(task_id=change.task_id, pk__lt=change.pk))
-    if {part.pk for part in parts} != set(change.parts):
-        change.kept_bytes = None
-    return [change, *parts]
-
-
-def since(first: Change, caller: Caller | None) -> list[Change]:
-    """List a change and the later ones, newest first, without those that an undo among them has cancelled."""
-    start = min(first.parts, default=first.pk)
-    later = Change.objects.defer("diff", "steps", "files").filter(pk__gte=start)
-    if caller:
-        later = later.filter(Q(client_id=caller.id) | Q(cause=Cause.UNDO))
-    changes = [change for change in later if min(change.parts, default=start) >= start]
-    # Version 0.1 kept no record of an undo, and only marked the change.
-    left = {change.pk: change for change in changes if not change.undo_token}
-    for change in changes:
-        if change.cause == Cause.UNDO and change.pk in left:
-            is_anothers = caller is not None and change.client_id != caller.id
-            if is_anothers or left.keys() >= set(change.undid):
-                for pk in (change.pk, *change.undid):
-                    left.pop(pk, None)
-    return list(left.values())
-
-
-def mark(ids: list[int], *, undone: bool) -> None:
-    """Mark changes as undone or as standing. Whatever an undo among them took back goes the other way."""
-    for pk in sorted(ids, reverse=undone):
-        Change.objects.filter(pk=pk).update(undone_at=timezone.now() if undone else None)
-        if undid := Change.objects.filter(pk=pk).values_list("undid", flat=True).first():
-            mark(undid, undone=not undone)
-
+logger = logging.getLogger(__name__)
 
 MAX_KEPT_BYTES = 4 * 1024**3
 UNUSED_TREE_SECONDS = 7 * 24 * 3600
-
-
-def keep_within_size() -> None:
-    """Drop the data of the oldest changes, under the journal's lock. The newest and deleted git history go last."""
-    with suppress(OSError, DatabaseError, sqlite3.Error):
-        kept = Change.objects.filter(kept_bytes__gt=0)
-        if (total := kept.aggregate(total=Sum("kept_bytes"))["total"] or 0) <= MAX_KEPT_BYTES:
-            return
-        *older, _newest = kept.order_by("id").values_list("pk", "token", "kept_bytes", "holds_history")
-        with store.opened(data_folder.folder()) as opened:
-            for pk, token, size, _ in sorted(older, key=lambda row: row[3]):
-                if total <= MAX_KEPT_BYTES * 0.9:  # With room to spare, so that not every change pays for a sweep.
-                    break
-                Change.objects.filter(pk=pk).update(kept_bytes=None, holds_history=False, diff="", steps=[])
-                earlier_format.kept_file(token).unlink(missing_ok=True)
-                opened.release(token)
-                total -= size or 0
-            opened.sweep()
-
-
-def has_room_for_history() -> bool:
-    """Tell whether more deleted history could be kept, without pushing out what is kept already."""
-    kept = Change.objects.filter(holds_history=True).aggregate(total=Sum("kept_bytes"))["total"] or 0
-    return bool(kept < MAX_KEPT_BYTES / 2)
-
-
-def forget(cutoff: datetime) -> None:
-    """Delete old changes, the indexes of folders that are out of use, and then the contents that nothing names."""
-    while old := list(Change.objects.filter(at__lt=cutoff).order_by().values_list("pk", "token")[:200]):
-        with journal.locked(), store.opened(data_folder.folder()) as opened:
-            for _, token in old:
-                earlier_format.kept_file(token).unlink(missing_ok=True)
-                opened.release(token)
-            Change.objects.filter(pk__in=[pk for pk, _ in old]).delete()
-    if not store.file_in(data_folder.path()).exists():
-        return
-    with journal.locked(), store.opened(data_folder.folder()) as opened:
-        Checkpoint.objects.filter(at__lt=cutoff).delete()
-        still_open = dict(Checkpoint.objects.values_list("token", "roots"))
-        held = opened.sql("SELECT token FROM holds UNION SELECT token FROM seen").fetchall()
-        recorded = set(Change.objects.filter(kept_bytes__gt=0).values_list("token", flat=True))
-        for token in {token for (token,) in held} - recorded - still_open.keys():
-            opened.release(token)
-        in_use = {*paths.writable_roots(), *(top for tops in still_open.values() for top in tops)}
-        for top, at in opened.sql("SELECT top, at FROM trees").fetchall():
-            if top not in in_use and at < max(cutoff.timestamp(), time.time() - UNUSED_TREE_SECONDS):
-                opened.drop_tree(top)
-        opened.sweep()
-
-
-logger = logging.getLogger(__name__)
-
-
 # A row takes room too, so that many small changes are bounded as well.
 LEAST_KEPT_BYTES = 4096
 
+_BYTES_OF_A_STEP = 300
+
 
 def record_patch(
-    caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]], diff: str, fingerprint: str
+    caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]], fingerprint: str
 ) -> Change:
     """Write a patch's files through the journal, all or none, and record the change."""
     every_root = [root.real for root in PathAccess(None).every_root]
-    holders = ([root for root in every_root if is_inside(step.path, root)] for step in steps)
-    roots = sorted({max(found, key=len) for found in holders if found})
+    roots = sorted({deepest_holder(step.path, every_root, "") for step in steps} - {""})
     require_present(roots)
     steps = journal.with_folders(steps)
-    change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files, diff=diff)
+    change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files)
     change.task_id = caller.task_id
     for step in steps:
         if isinstance(step.after, FileContent):
@@ -187,21 +71,6 @@ def record_patch(
     return change
 
 
-def repeated(caller: Caller, fingerprint: str) -> Change | None:
-    """Find the same patch by the same client, if its files are still as it left them."""
-    first = Change.objects.defer("diff").filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
-    steps = steps_of(first) if first else []
-    stands = all(disk.digest_of(step.path) == (step.after and step.after.digest) for step in steps)
-    return first if steps and stands else None
-
-
-def steps_of(change: Change) -> list[Step]:
-    if earlier_format.is_used_by(change):
-        return earlier_format.steps_of(change)
-    steps = map(Step.from_json, change.steps)
-    return [step if step.was_scanned else step._replace(order=(change.pk, 0)) for step in steps]
-
-
 def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> None:
     """Store a change whose contents the store already holds. One with no steps is named by other paths."""
     if change.files is None:
@@ -210,8 +79,9 @@ def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> No
     paths = [file["path"] for file in change.files] or list(named)
     change.project, change.summary = summary.project_and_summary(paths, change.roots)
     change.steps = [step.as_json() for step in steps]
-    rows = LEAST_KEPT_BYTES + 300 * len(steps) + len(change.diff.encode())
-    change.kept_bytes = sum(states.kept_files(steps).values()) + rows if steps else 0
+    change.kept_bytes = 0
+    if steps:
+        change.kept_bytes = sum(states.kept_files(steps).values()) + LEAST_KEPT_BYTES + _BYTES_OF_A_STEP * len(steps)
     change.holds_history = any(step.before and repository.is_object(step.path) for step in steps)
     change.save()
 
@@ -223,8 +93,11 @@ def announce(change: Change, paths: list[str]) -> None:
     except Exception:
         logger.exception("The files of %s could not be flagged.", change)
     if change.flag:
-        with suppress(DatabaseError), transaction.atomic():
-            change.save(update_fields=["flag"])
+        try:
+            with transaction.atomic():
+                change.save(update_fields=["flag"])
+        except DatabaseError as error:
+            logger.warning("The flag of %s could not be stored: %s", change, error)
     keep_within_size()
 
 
@@ -247,14 +120,158 @@ def storing() -> Iterator[Store]:
 
 
 def _state(node: disk.DiskNode | None) -> PathState | None:
-    return PathState(node.digest, node.mode, len(node.data) if isinstance(node, FileContent) else 0) if node else None
+    if node is None:
+        return None
+    size = len(node.data) if isinstance(node, FileContent) else 0
+    return PathState(node.digest, node.mode, size)
 
 
 def _written(step: FileWrite) -> PathState | None:
     """Give the state that a step left, with the mode that the system gave to something new."""
     state, status = _state(step.after), disk.status_of(step.path)
     if state is None:
-        return _state(step.before) if status and isinstance(step.before, disk.Folder) else None
+        if status and isinstance(step.before, disk.Folder):  # It held something else too, and so stayed.
+            return _state(step.before)
+        return None
     if state.mode is None and status and not isinstance(step.after, disk.Symlink):
         return state._replace(mode=stat.S_IMODE(status.st_mode))
     return state
+
+
+def steps_of(change: Change) -> list[Step]:
+    steps = map(Step.from_json, change.steps)
+    return [step if step.was_scanned else step._replace(order=(change.pk, 0)) for step in steps]
+
+
+def repeated(caller: Caller, fingerprint: str) -> Change | None:
+    """Find the same patch by the same client, if its files are still as it left them."""
+    first = Change.objects.filter(fingerprint=fingerprint, client_id=caller.id, undone_at=None).first()
+    if first is None or not first.steps:
+        return None
+    for step in steps_of(first):
+        left = step.after.digest if step.after else None
+        if disk.digest_of(step.path) != left:
+            return None
+    return first
+
+
+def visible_to(caller: Caller | None) -> QuerySet[Change]:
+    """Give a client's changes, or with no caller everyone's, newest first and without their large fields."""
+    changes = Change.objects.defer("steps")
+    return changes.filter(client_id=caller.id) if caller else changes
+
+
+def find(change_id: str | int | None, caller: Caller | None) -> Change:
+    """Find a change by its id. With none, find the newest patch that stands and is no part of a task."""
+    own = visible_to(caller)
+    given = "" if change_id is None else str(change_id).strip()
+    if not given:
+        change = own.filter(undone_at=None, cause=Cause.PATCH, task_id="").first()
+        cause = "There is no patch left to undo."
+    else:
+        is_an_id = given.isdecimal() and len(given) < 18
+        change = own.filter(pk=int(given)).first() if is_an_id else None
+        cause = f"There is no change {clip(given, 40)!r}."
+    if change is None:
+        remedy = "The changes tool lists your ids." if caller else f"`{program.NAME} changes` lists the ids."
+        raise BridgeError("change_not_found", cause, remedy, status=404)
+    return change
+
+
+def without_parts(changes: QuerySet[Change]) -> QuerySet[Change]:
+    """Leave out the changes for which a task's change stands."""
+    wholes = Change.objects.filter(task_id=OuterRef("task_id"), pk__gt=OuterRef("pk")).exclude(parts=[])
+    return changes.filter(Q(task_id="") | ~Exists(wholes))
+
+
+def with_parts(change: Change) -> list[Change]:
+    """List a change and those that it stands for, newest first. One that has been deleted makes the whole too old."""
+    if not change.parts:
+        return [change]
+    parts = list(Change.objects.filter(task_id=change.task_id, pk__lt=change.pk))
+    if {part.pk for part in parts} != set(change.parts):
+        change.kept_bytes = None
+    return [change, *parts]
+
+
+def since(first: Change, caller: Caller | None) -> list[Change]:
+    """List a change and the later ones, newest first, without those that an undo among them has cancelled."""
+    start = min(first.parts, default=first.pk)
+    later = Change.objects.defer("steps", "files").filter(pk__gte=start)
+    if caller:
+        later = later.filter(Q(client_id=caller.id) | Q(cause=Cause.UNDO))
+    changes = [change for change in later if min(change.parts, default=start) >= start]
+    left = {change.pk: change for change in changes}
+    for change in changes:
+        if change.undid and change.pk in left:
+            is_anothers = caller is not None and change.client_id != caller.id
+            if is_anothers or left.keys() >= set(change.undid):
+                for pk in (change.pk, *change.undid):
+                    left.pop(pk, None)
+    return list(left.values())
+
+
+def mark(ids: list[int], *, undone: bool) -> None:
+    """Mark changes as undone or as standing. Whatever an undo among them took back goes the other way."""
+    for pk in sorted(ids, reverse=undone):
+        Change.objects.filter(pk=pk).update(undone_at=timezone.now() if undone else None)
+        undid = Change.objects.filter(pk=pk).values_list("undid", flat=True).first()
+        if undid:
+            mark(undid, undone=not undone)
+
+
+def keep_within_size() -> None:
+    """Drop the data of the oldest changes, if all of it takes too much room. A failure is left to the next change."""
+    try:
+        _drop_oldest_data()
+    except (OSError, DatabaseError, sqlite3.Error) as error:
+        logger.warning("The undo data could not be brought within its size: %s", error)
+
+
+def _drop_oldest_data() -> None:
+    """Drop data by age. Deleted git history goes last, and the newest change always stays."""
+    kept = Change.objects.filter(kept_bytes__gt=0)
+    total = kept.aggregate(total=Sum("kept_bytes"))["total"] or 0
+    if total <= MAX_KEPT_BYTES:
+        return
+    *older, _newest = kept.order_by("id").values_list("pk", "token", "kept_bytes", "holds_history")
+    with store.opened(data_folder.folder()) as opened:
+        for pk, token, size, _ in sorted(older, key=lambda row: row[3]):
+            if total <= MAX_KEPT_BYTES * 0.9:  # With room to spare, so that not every change pays for a sweep.
+                break
+            Change.objects.filter(pk=pk).update(kept_bytes=None, holds_history=False, steps=[])
+            opened.release(token)
+            total -= size or 0
+        opened.sweep()
+
+
+def has_room_for_history() -> bool:
+    """Tell whether more deleted history could be kept, without pushing out what is kept already."""
+    kept = Change.objects.filter(holds_history=True).aggregate(total=Sum("kept_bytes"))["total"] or 0
+    return bool(kept < MAX_KEPT_BYTES / 2)
+
+
+def forget(cutoff: datetime) -> None:
+    """Delete old changes, the indexes of folders that are out of use, and then the contents that nothing names."""
+    while True:
+        old = list(Change.objects.filter(at__lt=cutoff).order_by().values_list("pk", "token")[:200])
+        if not old:
+            break
+        with journal.locked(), store.opened(data_folder.folder()) as opened:
+            for _, token in old:
+                opened.release(token)
+            Change.objects.filter(pk__in=[pk for pk, _ in old]).delete()
+    if not store.file_in(data_folder.path()).exists():
+        return
+    with journal.locked(), store.opened(data_folder.folder()) as opened:
+        Checkpoint.objects.filter(at__lt=cutoff).delete()
+        still_open = dict(Checkpoint.objects.values_list("token", "roots"))
+        held = opened.sql("SELECT token FROM holds UNION SELECT token FROM seen").fetchall()
+        recorded = set(Change.objects.filter(kept_bytes__gt=0).values_list("token", flat=True))
+        for token in {token for (token,) in held} - recorded - still_open.keys():
+            opened.release(token)
+        in_use = {*paths.writable_roots(), *(top for tops in still_open.values() for top in tops)}
+        for top, at in opened.sql("SELECT top, at FROM trees").fetchall():
+            if top not in in_use and at < max(cutoff.timestamp(), time.time() - UNUSED_TREE_SECONDS):
+                opened.drop_tree(top)
+        opened.sweep()

@@ -15,13 +15,13 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import clients_own, paths, switches
 from tools.access.paths import PathAccess
-from tools.changes import approval, earlier_format, journal, states, summary, timeline
-from tools.changes.reversal import Reversal, UndoConflict, plan, require_a_checked_state
+from tools.changes import approval, journal, states, summary, timeline
+from tools.changes.reversal import Reversal, UndoConflict, require_a_checked_state, reverse
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
 from tools.fs.disk import FOLDER, LINK, FileWrite
-from tools.fs.paths import fold, is_inside
+from tools.fs.paths import deepest_holder, fold, is_inside
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
 
@@ -30,16 +30,16 @@ OWNER = "owner"
 
 @dataclass
 class Undo:
-    """This describes what an undo did, or would do."""
+    """What an undo did, or would do."""
 
     first: Change
-    """This is the change that was named."""
+    """The change that was named."""
     changes: list[Change]
-    """These are all that it takes back, newest first."""
+    """All that it takes back, newest first."""
     reversal: Reversal
     roots: list[str]
     record_id: int = 0
-    """This is the id of the undo's own change, once it is done."""
+    """The id of the undo's own change, once it is done."""
     flag: str = ""
 
     @property
@@ -57,7 +57,8 @@ class Undo:
         notes = [self.flag]
         if self.reversal.left:
             notes.append(f"These stay, since no change accounts for them: {summary.names(self.reversal.left)}.")
-        if shared := [str(change) for change in self.changes if change.overlapped]:
+        shared = [str(change) for change in self.changes if change.overlapped]
+        if shared:
             notes.append(f"Other work overlapped {summary.names(shared)}, and part of that may go back too.")
         if self.reversal.keeps_objects:
             notes.append("New git objects stay, since undo never removes one.")
@@ -120,14 +121,12 @@ def _plan(change_id: str | int | None, caller: Caller | None, since: bool, store
         steps |= dict.fromkeys(own, change)
         if caller:
             _require_allowed(PathAccess(caller), change, own)
-        if earlier_format.is_used_by(change):
-            earlier_format.copy_contents(change, store)
     if not steps:
         cause = f"Nothing of {first} is covered, so nothing was undone. {clip(first.note, 1000)}"
         raise BridgeError("not_covered", cause.strip(), "Restore it by other means.", status=409)
     roots = _require_roots(steps)
     try:
-        reversal = plan(list(steps), store)
+        reversal = reverse(list(steps), store)
     except UndoConflict as conflict:
         raise _explain(conflict, steps[conflict.step], changes, caller) from None
     for step in reversal.steps:
@@ -158,7 +157,7 @@ def _require_allowed(path_access: PathAccess, change: Change, steps: list[Step])
     roots = [root.real for root in path_access.every_root]
     for folder in folders:
         # It may not be a folder just now, so its root answers for it.
-        root = max((root for root in roots if is_inside(folder, root)), key=len, default=folder)
+        root = deepest_holder(folder, roots, folder)
         paths.require_writable(path_access.locate(root), folder)
 
 
@@ -171,15 +170,14 @@ def _require_roots(steps: dict[Step, Change]) -> list[str]:
     current, roots = [root.real for root in PathAccess(None).every_root], set()
     for step, change in steps.items():
         folder = os.path.dirname(step.path)
-        holders = (root for root in change.roots or current if is_inside(folder, root))
-        roots.add(max(holders, key=len, default=folder))
+        roots.add(deepest_holder(folder, change.roots or current, folder))
     timeline.require_present(sorted(roots - {step.path for step in steps}))
     return sorted(roots)
 
 
 def _explain(conflict: UndoConflict, change: Change, undoing: list[Change], caller: Caller | None) -> BridgeError:
     path = clip(conflict.path, 500)
-    later = Change.objects.defer("diff").filter(pk__gt=conflict.step.order[0], undone_at=None)
+    later = Change.objects.filter(pk__gt=conflict.step.order[0], undone_at=None)
     for other in later.exclude(pk__in=[each.pk for each in undoing][:5000]).iterator(20):
         own = (step for step in timeline.steps_of(other) if step.order > conflict.step.order)
         is_spent = other.undid and min(other.undid) > change.pk
@@ -221,7 +219,8 @@ def _write(planned: Undo, caller: Caller | None, store: Store, approved: str) ->
         record.label = f"of {len(ids)} changes, from {ids[-1]} on"
     record.undid, record.roots = ids, planned.roots
     record.overlapped = any(change.overlapped for change in planned.changes)
-    if lenders := [change for change in planned.changes if change.git_folders]:
+    lenders = [change for change in planned.changes if change.git_folders]
+    if lenders:
         record.git_folders = sorted({folder for change in lenders for folder in change.git_folders})
         record.roots = sorted({*record.roots, *(root for change in lenders for root in change.roots)})
     writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
@@ -244,7 +243,9 @@ def _node(state: PathState | None, store: Store) -> disk.DiskNode | None:
         return None
     if state.is_file:
         return disk.StoredFile(state.digest, state.mode, partial(store.chunks, state.digest))
-    return disk.Folder(state.mode) if state.digest == FOLDER else disk.Symlink(state.digest.removeprefix(LINK))
+    if state.digest == FOLDER:
+        return disk.Folder(state.mode)
+    return disk.Symlink(state.digest.removeprefix(LINK))
 
 
 @contextmanager

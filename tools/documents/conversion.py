@@ -1,4 +1,4 @@
-"""Getting a document's text from a process of its own, so that no file can crash the server or fill its memory."""
+"""A document's text, from a process of its own, so that no file can crash the server or fill its memory."""
 
 import hashlib
 import io
@@ -55,11 +55,16 @@ def needs_converting(path: str) -> bool:
 
 
 def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[TextFile, str]:
-    """Give a file's text, converted if it is a document, and a note for its reader. With a `codec`, none is."""
-    own, name = TextFile(file, codec, deadline), clip(os.path.basename(path), 300)
-    kind = "pdf" if own.head.startswith(b"%PDF-") else _kind(path)
-    if not kind or (codec and own.encoding) or not own.head:
+    """Give a file's text, converted if it is a document, and a note for its reader. With a `codec`, text stays so."""
+    own = TextFile(file, codec, deadline)
+    kind = _kind(path)
+    if own.head.startswith(b"%PDF-"):
+        kind = "pdf"
+    elif not kind or not own.head:
         return own, ""
+    elif codec and own.encoding:
+        return own, ""
+    name = clip(os.path.basename(path), 300)
     if kind != "notebook" and own.encoding and b"%PDF-" not in own.head[:1024]:
         return own, f"[{name} is broken or misnamed: it is plain text, and not the document that its name says.]"
     try:
@@ -68,7 +73,9 @@ def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[Tex
         if kind != "notebook":
             raise
         return own, f"[{error.cause} It is shown as it is stored.]"
-    return text, "[These are a notebook's cells. To edit it, read its JSON with encoding=utf-8.]" * (kind == "notebook")
+    if kind == "notebook":
+        return text, "[These are a notebook's cells. To edit it, read its JSON with encoding=utf-8.]"
+    return text, ""
 
 
 def has_gaps(text: TextFile) -> bool:
@@ -99,7 +106,9 @@ def run(data: bytes, kind: str, deadline: float) -> tuple[int, bytes]:
         bounded.watching(process, deadline) as overrun,
     ):
         output = process.communicate(data)[0]
-    return converter.TOO_LARGE if overrun and process.returncode else process.returncode, output
+    if overrun and process.returncode:
+        return converter.TOO_LARGE, output
+    return process.returncode, output
 
 
 def _kind(path: str) -> str:
@@ -114,7 +123,8 @@ def _convert(file: BinaryIO, kind: str, name: str, deadline: float) -> bytes:
         file.seek(0)
         data = file.read(size)
         key = kind + hashlib.sha256(data).hexdigest()
-        if (text := _recent.get(key)) is None:
+        text = _recent.get(key)
+        if text is None:
             text = _text_of(data, kind, name, deadline)
             with _recent_lock:
                 _recent[key] = text

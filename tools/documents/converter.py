@@ -84,7 +84,8 @@ def office(data: bytes) -> Iterator[str]:
                 yield "[Some formulas have no saved value, and show as empty cells.]"
         else:
             yield anydoc.to_markdown_bytes(data, kind or "docx").strip() or "[This document has no text.]"
-            yield from _beside_the_body(data) if kind == "docx" else ()
+            if kind == "docx":
+                yield from _beside_the_body(data)
     except anydoc.EncryptedError:
         sys.exit(ENCRYPTED)
     except anydoc.ResourceLimitError:
@@ -126,7 +127,10 @@ def _one_at_a_time(data: bytes, index: str, listing: str) -> Iterator[tuple[str,
             holder[:] = [entry]
             with zipfile.ZipFile(one := io.BytesIO(rest.getvalue()), "a") as archive:
                 archive.writestr(index, ElementTree.tostring(top))
-            yield f"{number} of {len(entries)}" + ", hidden" * hidden, entry.get("name", ""), one.getvalue()
+            mark = f"{number} of {len(entries)}"
+            if hidden:
+                mark += ", hidden"
+            yield mark, entry.get("name", ""), one.getvalue()
 
 
 def _parts(data: bytes) -> Iterator[tuple[str, bytes]]:
@@ -189,12 +193,12 @@ def main() -> None:
         if sys.argv[1] == "picture":
             sys.stdout.buffer.write(picture(sys.stdin.buffer.read()))
             return
-        for piece in filter(
-            None, {"pdf": pdf, "office": office, "notebook": notebook}[sys.argv[1]](sys.stdin.buffer.read())
-        ):
+        convert = {"pdf": pdf, "office": office, "notebook": notebook}[sys.argv[1]]
+        for piece in filter(None, convert(sys.stdin.buffer.read())):
             text = re.sub("\r\n?", "\n", piece).rstrip("\n").encode(errors="replace") + b"\n"
             sys.stdout.buffer.write(text[:left].decode(errors="ignore").encode())
-            if (left := left - len(text)) < 0:
+            left -= len(text)
+            if left < 0:
                 sys.stdout.buffer.write(f"\n{TEXT_CUT}\n".encode())
                 return
     except MemoryError:

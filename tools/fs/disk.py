@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from tools.fs import safe_open
+from tools.fs.paths import folders_above
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
-_EXCHANGE = 2  # This is RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 
 FOLDER = "folder"
 LINK = "link:"
@@ -43,7 +44,9 @@ class FileContent:
             return self
         if self.mode is None:
             return replace(self, executable=executable)
-        return replace(self, mode=self.mode | (self.mode & 0o444) >> 2 if executable else self.mode & ~0o111)
+        if executable:  # For whoever may read it.
+            return replace(self, mode=self.mode | (self.mode & 0o444) >> 2)
+        return replace(self, mode=self.mode & ~0o111)
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,12 @@ def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: s
         if isinstance(node, Symlink):
             os.symlink(node.target, name, dir_fd=folder)
             return
-        mode = 0o600 if node.mode is not None else 0o777 if node.executable else 0o666
+        if node.mode is not None:
+            mode = 0o600  # Until it is written, and gets its own.
+        elif node.executable:
+            mode = 0o777
+        else:
+            mode = 0o666
         with open(os.open(name, _CREATE, mode, dir_fd=folder), "wb") as file:
             file.writelines(node.chunks())
             file.flush()
@@ -213,8 +221,10 @@ def remove(path: str) -> None:
 def missing_folders(path: str) -> list[str]:
     """List the folders that a file needs and lacks, outermost first."""
     missing: list[str] = []
-    while (above := os.path.dirname(path)) != path and not os.path.lexists(above):
-        missing.insert(0, path := above)
+    for folder in folders_above(path):
+        if os.path.lexists(folder):
+            break
+        missing.insert(0, folder)
     return missing
 
 

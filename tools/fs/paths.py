@@ -1,12 +1,9 @@
-"""How paths are spelled and compared.
-
-A path may lead through links, and each of them is a place where it can be turned elsewhere.
-"""
+"""How paths are spelled and compared, and which links they lead through."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
@@ -16,11 +13,13 @@ from tools.fs import safe_open
 MAX_PATH_LENGTH = 4096
 MAX_PATH_DEPTH = 100
 """Checking a path takes time by the square of its depth."""
+MAX_LINKS = 40
+
 _MACOS_DATA_VOLUME = re.compile(r"\A/system/volumes/data(?=/)")
 
 
 def fold(path: str) -> str:
-    """The form in which paths are compared for refusal: some file systems ignore case and normal form."""
+    """Give the form in which paths are compared for refusal: some file systems ignore case and normal form."""
     path = path.replace(os.sep, "/")
     path = path.lower() if path.isascii() else unicodedata.normalize("NFC", path.casefold())
     return _MACOS_DATA_VOLUME.sub("", path)  # It holds /Users too, by a link that `realpath` does not see.
@@ -31,6 +30,19 @@ def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def folders_above(path: str) -> Iterator[str]:
+    """List the folders that hold a path, the nearest first."""
+    folder = os.path.dirname(path)
+    while folder != path:
+        yield folder
+        path, folder = folder, os.path.dirname(folder)
+
+
+def deepest_holder(path: str, folders: Iterable[str], default: str) -> str:
+    """Pick the innermost of these folders that is or holds a path."""
+    return max((folder for folder in folders if is_inside(path, folder)), key=len, default=default)
+
+
 def require_usable(given: str) -> None:
     if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
         raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
@@ -39,7 +51,7 @@ def require_usable(given: str) -> None:
 
 
 def nearest(path: str, top: str, hides: Callable[[str, bool], bool]) -> str | None:
-    """The path with its first missing name replaced by the most similar one that is there, below `top`."""
+    """Give the path with its first missing name replaced by the most similar one that is there, below `top`."""
     folder, name = os.path.split(path)
     while is_inside(folder, top) and not os.path.isdir(folder):
         folder, name = os.path.split(folder)
@@ -78,9 +90,6 @@ def _is_a_name(given: str) -> bool:
     return os.name != "nt" or ":" not in os.path.splitdrive(given)[1]
 
 
-MAX_LINKS = 40
-
-
 def links_on_the_way(path: str) -> list[str]:
     """List where each link lies that is followed to reach an absolute path."""
     found: list[str] = []
@@ -93,6 +102,7 @@ def links_on_the_way(path: str) -> list[str]:
             here = step
         else:
             found.append(step)
-            here = os.sep if os.path.isabs(target) else here
+            if os.path.isabs(target):
+                here = os.sep
             ahead += target.split(os.sep)[::-1]
     return found

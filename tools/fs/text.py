@@ -1,55 +1,34 @@
-"""Text files: telling their encoding, and walking one of any size by lines in flat memory.
-
-No code page is guessed for showing a file, since detectors are often wrong about short texts. A line that is not UTF-8
-is taken as Windows-1252, which keeps every byte, and the caller may name another encoding.
-"""
+"""Walking a text file of any size by its lines, in flat memory. Whatever its encoding, they come as UTF-8."""
 
 import codecs
 import io
-import json
-import re
 import time
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.encoding import SAMPLE_BYTES, Encoding, encoding_of
 from hermesbridge.lib.text import clip
 
-SNIFF_BYTES = 8192
 MAX_SECONDS = 20
+CHUNK_BYTES = 64 * 1024
 _ALWAYS_READ_BYTES = 16 * 1024 * 1024
 
-WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
-"""The character for each byte. The five bytes that Windows leaves out stand for themselves, as in browsers."""
 SWAP_CR_AND_LF = bytes.maketrans(b"\r\n", b"\n\r")
 """Lets a file whose lines end in a bare carriage return be handled like any other, and be turned back exactly."""
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_BINARY_SIGNATURES = (b"%PDF-", b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"\x1f\x8b", b"PK\x03\x04")
-_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 _WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
-class Encoding(NamedTuple):
-    codec: str
-    """Unless it is certain, `utf-8` also stands for the 8-bit encodings: see `decode_line`."""
-    bom: bytes = b""
-    certain: bool = True
-
-
 def codec_named(name: str) -> str:
     """Give Python's name for an encoding that a client named, or nothing if it named none."""
+    if not name:
+        return ""
     try:
-        codec = name and codecs.lookup(name).name
-        if codec in _NOT_FOR_FILES or not "a".encode(codec or "utf-8"):
+        codec = codecs.lookup(name).name
+        if codec in _NOT_FOR_FILES or not "a".encode(codec):
             raise LookupError
     except (LookupError, ValueError):
         cause = f"There is no encoding {clip(name, 40)!r}."
@@ -57,41 +36,9 @@ def codec_named(name: str) -> str:
     return _WITHOUT_BOM.get(codec, codec)
 
 
-def sniff(head: bytes, stated: str = "") -> Encoding | None:
-    """Give the encoding of a file that starts like this, or None if it is binary. A BOM outranks a stated codec."""
-    head = head[:SNIFF_BYTES]
-    if head.startswith(_BINARY_SIGNATURES):
-        return None
-    for bom, codec in _BOMS:
-        if head.startswith(bom):
-            return Encoding(codec, bom)
-    if stated:
-        return Encoding(stated, certain=stated != "utf-8")  # Models name UTF-8 out of habit.
-    # Source code sometimes holds a NUL in a string.
-    if b"\0" not in head or (head.count(0) * 16 < len(head) and not _CONTROL.search(head.decode("latin-1"))):
-        return Encoding("utf-8", certain=False)
-    # With more NULs it is binary, unless it is lines of UTF-16 or UTF-32 that have no BOM.
-    text = head.decode(codec := json.detect_encoding(head), "replace")
-    return Encoding(codec) if "\n" in text and "\0" not in text and not _CONTROL.search(text) else None
-
-
-def is_utf8(line: bytes, *, whole: bool = True) -> bool:
-    try:
-        codecs.utf_8_decode(line, "strict", whole)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def decode_line(line: bytes, *, whole: bool = True) -> str:
-    """Decode UTF-8, or else Windows-1252. If the line is not whole, a character that was cut in two is left out."""
-    try:
-        return codecs.utf_8_decode(line, "strict", whole)[0]
-    except UnicodeDecodeError:
-        return line.decode("latin-1").translate(WINDOWS_1252)
-
-
-CHUNK_BYTES = 64 * 1024
+    """Decode one of `TextFile.lines`. If it is not whole, a character that was cut in two is left out."""
+    return codecs.utf_8_decode(line, "replace", whole)[0]
 
 
 class _Transcoded(io.RawIOBase):
@@ -106,8 +53,11 @@ class _Transcoded(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while not self._ready and (raw := self._file.read(CHUNK_BYTES // 2)):
-            self._ready = self._decoder.decode(raw).encode(errors="replace")
+        while not self._ready:
+            raw = self._file.read(CHUNK_BYTES // 2)
+            self._ready = self._decoder.decode(raw, final=not raw).encode(errors="replace")
+            if not raw:
+                break
         part, self._ready = self._ready[: len(buffer)], self._ready[len(buffer) :]
         buffer[: len(part)] = part
         return len(part)
@@ -123,12 +73,12 @@ class TextFile:
         self._file, self._deadline = file, deadline or time.monotonic() + MAX_SECONDS
         self.size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        self.head = file.read(SNIFF_BYTES)
-        self.encoding = sniff(self.head, stated)
+        self.head = file.read(SAMPLE_BYTES)
+        self.encoding = encoding_of(self.head, stated)
         """None for a binary file."""
 
     def chunks(self) -> Iterator[bytes]:
-        """Give the text from its start, as UTF-8 or in the file's own 8-bit encoding."""
+        """Give the text from its start, as UTF-8. A UTF-8 or binary file comes as it is, with any stray bytes."""
         if self.ends_lines_with_cr:
             return (chunk.translate(SWAP_CR_AND_LF) for chunk in self._chunks())
         return self._chunks()
@@ -139,12 +89,13 @@ class TextFile:
         return b"\r" in self.head and not any(b"\n" in chunk for chunk in self._chunks())
 
     def _chunks(self) -> Iterator[bytes]:
-        codec, bom, _ = self.encoding or Encoding("utf-8")
-        self._file.seek(len(bom))
-        source = self._file if codec == "utf-8" else _Transcoded(self._file, codec)
+        encoding = self.encoding or Encoding("utf-8")
+        self._file.seek(len(encoding.bom))
+        source = self._file if encoding.codec == "utf-8" else _Transcoded(self._file, encoding.codec)
         passed = 0
         while chunk := source.read(CHUNK_BYTES):
-            if (passed := passed + len(chunk)) > _ALWAYS_READ_BYTES and time.monotonic() > self._deadline:
+            passed += len(chunk)
+            if passed > _ALWAYS_READ_BYTES and time.monotonic() > self._deadline:
                 cause = f"The file has {self.size:,} bytes, and going through them took too long."
                 raise ReadTimedOut("too_large", cause, "Ask for lines near its start, or use a command.", status=413)
             yield chunk
@@ -153,7 +104,9 @@ class TextFile:
         count, last = 0, b"\n"
         for last in self.chunks():
             count += last.count(b"\n")
-        return count + (not last.endswith(b"\n"))
+        if not last.endswith(b"\n"):
+            count += 1
+        return count
 
     def lines(self, first: int, keep: int, skip: int = 0) -> Iterator[tuple[bytes, bool]]:
         """Give up to `keep` bytes of each line from `first` on, without its ending, and whether that was all of it.
@@ -189,8 +142,10 @@ class TextFile:
     def _chunks_from(self, first: int) -> Iterator[bytes]:
         to_pass = first - 1
         for chunk in self.chunks():
-            if to_pass and (breaks := chunk.count(b"\n")) < to_pass:
-                to_pass -= breaks
+            if not to_pass:
+                yield chunk
                 continue
-            yield chunk.split(b"\n", to_pass)[-1] if to_pass else chunk
-            to_pass = 0
+            breaks = chunk.count(b"\n")
+            if breaks >= to_pass:
+                yield chunk.split(b"\n", to_pass)[-1]
+            to_pass = max(to_pass - breaks, 0)

@@ -1,4 +1,4 @@
-"""The patterns of a .gitignore, matched in time that grows only with the lengths of pattern and path.
+"""The patterns of a .gitignore: reading them, and matching them in time that grows only with pattern and path.
 
 Libraries turn a pattern into an expression that backtracks, so that one line of a cloned project could freeze the
 server. `fnmatch` does not, but knows single names only.
@@ -18,7 +18,7 @@ Glob = Sequence[re.Pattern[str] | None]
 
 MAX_PATTERN_LENGTH = 1000
 _JOINED = 100
-"""This many patterns share an expression. Other threads run between two of those."""
+"""How many patterns share an expression. Other threads run between two of those."""
 _PIECE = re.compile(r"\\(.)|\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+)\]|\[.*")
 _ANY_NAME = re.compile(fnmatch.translate("*"))
 _CLASSES = {"alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "digit": "0-9", "lower": "a-z", "upper": "A-Z", "space": " \t"}
@@ -60,7 +60,10 @@ class Gitignore:
                 break
             if only_folders and not is_folder:
                 continue
-            if test.match(names[-1]) if isinstance(test, re.Pattern) else 0 in left_over(names, test):
+            if isinstance(test, re.Pattern):
+                if test.match(names[-1]):
+                    return ignores
+            elif 0 in left_over(names, test):
                 return ignores
         return None
 
@@ -73,20 +76,25 @@ class Gitignore:
                     return ignores
             else:
                 # `FOLDER/**` leaves nothing in the folder, so it covers the folder too.
-                names = [*folders, last] if not only_folders and (last or None in test[-2:]) else folders
-                is_shallow = not ignores and test[-1] == _ANY_NAME and None not in test[-2:]  # As `!FOLDER/*` is.
+                takes_all_inside = None in test[-2:]
+                names = folders
+                if not only_folders and (last or takes_all_inside):
+                    names = [*folders, last]
+                is_shallow = not ignores and test[-1] == _ANY_NAME and not takes_all_inside  # As `!FOLDER/*` is.
                 if 0 in left_over(names, test if is_shallow else [*test, None]):
                     return ignores
         return False
 
 
-def protecting(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Make the test for protected paths.
-
-    Unlike git, it takes `FOLDER/**/` for all that is in the folder, and `/` for everything.
-    """
-    widened = ("*" if each == "/" else each[:-1] if each.endswith("/**/") else each for each in patterns)
-    return Gitignore("\n".join(widened)).covers
+def is_well_formed(line: str) -> bool:
+    """Tell whether a pattern is whole, and has its ranges the right way round. Git passes over any other in silence."""
+    if line == "!" or re.sub(r"\\.", "", line).endswith("\\"):
+        return False
+    for piece in _PIECE.finditer(line):
+        for first, last in re.findall(r"\\?(.)-\\?(.)", piece[3] or ""):
+            if first > last:
+                return False
+    return True
 
 
 def read_rules(folder: str, most_bytes: int) -> str:
@@ -103,7 +111,10 @@ def left_over(names: Sequence[str], glob: Glob) -> set[int]:
     """Match a glob to the end of a path, and give each count of names that may be left before it."""
     left = {len(names)}
     for part in reversed(glob):
-        left = set(range(max(left) + 1)) if part is None else {n - 1 for n in left if n and part.match(names[n - 1])}
+        if part is None:
+            left = set(range(max(left) + 1))
+        else:
+            left = {n - 1 for n in left if n and part.match(names[n - 1])}
         if not left:
             break
     return left
@@ -112,7 +123,8 @@ def left_over(names: Sequence[str], glob: Glob) -> set[int]:
 def _parse(line: str) -> _Pattern | None:
     line = line.removesuffix("\r")
     text = line.rstrip(" ")
-    text += " " * (text.endswith("\\") and text != line)
+    if text.endswith("\\") and text != line:  # An escaped space at the end stays.
+        text += " "
     body = text.removeprefix("!").removesuffix("/")
     if not body or text.startswith("#") or len(text) > MAX_PATTERN_LENGTH:
         return None
@@ -136,4 +148,4 @@ def _as_fnmatch(piece: re.Match[str]) -> str:
     if piece[3] is None:  # A bracket that is never closed stands for itself, and so does each one after it.
         return re.sub(r"\\(.)|(\[)", lambda each: _literal(each[1] or each[2]), piece[0])
     members = re.sub(r"\[:(\w+):\]|\\(.)", lambda each: each[2] or _CLASSES.get(each[1], ""), piece[3])
-    return f"[{'!' * bool(piece[2])}{members}]"
+    return f"[!{members}]" if piece[2] else f"[{members}]"

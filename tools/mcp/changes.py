@@ -17,7 +17,7 @@ from tools.changes import approval, diffs, summary, timeline, undo
 MAX_LISTED = 30
 MAX_DIFF_CHARACTERS = 50_000
 MAX_UNDONE_FILES = 1000
-"""This is as many as one patch can touch, so that the undo of one lists them all."""
+"""As many as one patch can touch, so that the undo of one lists them all."""
 
 
 class ChangesArguments(Arguments):

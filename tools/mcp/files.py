@@ -1,7 +1,4 @@
-"""The tools that only look.
-
-The tools that change files.
-"""
+"""The tools that read and change files."""
 
 import re
 import time
@@ -37,7 +34,9 @@ _documents = pools.Pool("documents", 3)
 
 def _without_zeros(raw: Any, *names: str) -> Any:
     """Drop these arguments where they are 0, which is a model's blank for a number that starts at 1."""
-    return {k: v for k, v in raw.items() if k not in names or v not in (0, "0")} if isinstance(raw, dict) else raw
+    if not isinstance(raw, dict):
+        return raw
+    return {name: value for name, value in raw.items() if name not in names or value not in (0, "0")}
 
 
 class WorkspaceArguments(Arguments):
@@ -86,7 +85,9 @@ async def read(caller: Caller, arguments: ReadArguments) -> str:
         codec = codec_named(arguments.encoding)
         return read_paths(PathAccess(caller), arguments.paths, span, arguments.max_bytes, codec)
 
-    return await (_documents if any(map(conversion.has_document_name, arguments.paths)) else pools.quick)(work)
+    if any(map(conversion.has_document_name, arguments.paths)):
+        return await _documents(work)
+    return await pools.quick(work)
 
 
 class FindArguments(Arguments):

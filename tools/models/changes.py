@@ -40,7 +40,6 @@ class Change(models.Model):
     undid = models.JSONField(default=list, help_text="For an undo, the ids of the changes that it took back.")
     fingerprint = models.CharField(max_length=64, db_index=True)
     token = models.CharField(max_length=32, unique=True, help_text="Names its journal or checkpoint, and its data.")
-    undo_token = models.CharField(max_length=32, blank=True, db_index=True, help_text="Only version 0.1 set this.")
     kept_bytes = models.PositiveBigIntegerField(
         null=True, db_index=True, help_text="The size of its undo data: 0 if it has none, and empty once dropped."
     )
@@ -50,8 +49,6 @@ class Change(models.Model):
     files = models.JSONField(help_text="What its client was told.")
     more_files = models.PositiveIntegerField(default=0, help_text="How many files that list leaves out.")
     steps = models.JSONField(help_text="Each path with its state before and after.")
-    folders = models.JSONField(default=list, help_text="The folders that it created. Only version 0.1 set this.")
-    diff = models.TextField(help_text="A patch's hunks, as they were placed.")
 
     class Meta:
         ordering = ["-id"]
@@ -67,7 +64,11 @@ class Change(models.Model):
     def state(self) -> str:
         if self.undone_at:
             return "undone"
-        return "applied" if self.kept_bytes else "too old to undo" if self.kept_bytes is None else "not covered"
+        if self.kept_bytes is None:
+            return "too old to undo"
+        if self.kept_bytes == 0:
+            return "not covered"
+        return "applied"
 
     @property
     def project_name(self) -> str:

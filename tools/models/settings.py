@@ -2,7 +2,6 @@
 
 import re
 
-import pathspec
 from django.core.exceptions import ValidationError
 from django.db import models
 
@@ -11,7 +10,7 @@ from hermesbridge.lib import network
 from hermesbridge.models import SettingsModel
 from hermesbridge.storage import config_cache
 from tools.fs.paths import fold
-from tools.git.ignore import MAX_PATTERN_LENGTH
+from tools.git.ignore import MAX_PATTERN_LENGTH, is_well_formed
 from tools.protected_names import DEFAULT_PATTERNS
 
 DEFAULT_PROTECTED = "\n".join(DEFAULT_PATTERNS)
@@ -24,11 +23,14 @@ def validate_patterns(text: str) -> None:
             raise ValidationError(advice, params={"line": line})
         if len(fold(line)) > MAX_PATTERN_LENGTH:
             raise ValidationError(f"A pattern may have {MAX_PATTERN_LENGTH:,} characters.")
-        try:
-            # Patterns are matched in lower case, which can turn a range such as [Z-a] around.
-            pathspec.PathSpec.from_lines("gitignore", [line, fold(line)])
-        except (ValueError, re.error):
-            raise ValidationError("%(line)s is not a .gitignore pattern.", params={"line": line}) from None
+        # Patterns are matched in lower case, which can turn a range such as [Z-a] around.
+        if not is_well_formed(line) or not is_well_formed(fold(line)):
+            raise ValidationError("%(line)s is not a .gitignore pattern.", params={"line": line})
+        if line == "/":
+            raise ValidationError("/ would match nothing. For every file, give *")
+        if line.endswith("/**/"):
+            advice = "%(line)s would leave out the files that lie directly in that folder. Give %(whole)s"
+            raise ValidationError(advice, params={"line": line, "whole": line.removesuffix("/")})
 
 
 def host_and_port(entry: str) -> tuple[str, int | None] | None:

@@ -13,7 +13,7 @@ from tools.changes import approval, journal, timeline
 from tools.fs import disk
 from tools.patches import parser
 from tools.patches.edits import Edit
-from tools.patches.plan import joined, make_plan
+from tools.patches.plan import make_plan
 
 MAX_NOTE_CHARACTERS = 4000
 
@@ -46,19 +46,21 @@ def apply_edits(
         paths = [place.real for place in places]
         fingerprint = hashlib.sha256("\0".join([request, *paths]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
-        if (first := timeline.repeated(caller, fingerprint)) and all(map(_has_its_mode, edits, paths)):
+        first = timeline.repeated(caller, fingerprint)
+        if first and all(map(_has_its_mode, edits, paths)):
             return {"change_id": str(first.pk), "files": first.files, "deduplicated": True} | marks
         plan = make_plan(path_access, edits, create_dirs=create_dirs)
         if dry_run:
             return {"files": plan.files} | _note(plan.notes) | marks
         approval.require_approval(plan.steps, approved)
-        diff = joined(plan.diffs)
-        change = timeline.record_patch(caller, plan.steps, files=plan.files, diff=diff, fingerprint=fingerprint)
+        change = timeline.record_patch(caller, plan.steps, files=plan.files, fingerprint=fingerprint)
     return {"change_id": str(change.pk), "files": change.files} | _note([change.flag, *plan.notes])
 
 
 def _has_its_mode(edit: Edit, path: str) -> bool:
-    status = None if edit.executable is None else disk.status_of(path)
+    if edit.executable is None:
+        return True
+    status = disk.status_of(path)
     return status is None or bool(status.st_mode & stat.S_IXUSR) == edit.executable
 
 

@@ -1,13 +1,7 @@
 """What a patch asks for, whichever format it came in."""
 
-import re
 from dataclasses import dataclass, field
 from enum import StrEnum
-
-from hermesbridge.errors import BridgeError
-from hermesbridge.lib.text import clip
-
-HUNK_HEADER = re.compile(r"@@+ *-(\d{1,9})(?:,(\d{1,9}))? +\+\d{1,9}(?:,(\d{1,9}))?(?: *@@+|\s*\Z)(.*)")
 
 
 class FileAction(StrEnum):
@@ -53,11 +47,18 @@ class Hunk:
         if row.startswith("\\"):
             if self.lines:
                 last = self.lines[-1]
-                last.text, last.crlf, last.unended = last.text + "\r" * last.crlf, False, True
+                if last.crlf:  # With no line feed after it, the carriage return is text.
+                    last.text += "\r"
+                last.crlf = False
+                last.unended = True
                 self.at_end = True
             return
         text = row.removesuffix("\r")
         self.lines.append(HunkLine(text[:1] or " ", text[1:], crlf=text != row))
+
+
+PlacedHunks = list[tuple[int, Hunk]]
+"""Each hunk with the index of its first old line, in the file's order."""
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,3 @@ class Edit:
     """The whole of the new text. An update that has it makes the file if there is none."""
     encoding: str = ""
     """The file's codec, if the client named it."""
-
-
-def is_body(row: str) -> bool:
-    return row in ("", "\r") or row[0] in " +-" or row.startswith("\\ ")
-
-
-def malformed(number: int, row: str, remedy: str) -> BridgeError:
-    cause = f"Line {number + 1} of the patch, {clip(row, 120)!r}, is out of place."
-    return BridgeError("invalid_patch", cause, remedy[0].upper() + remedy[1:])
-
-
-NO_SIGN = "start each line of a hunk with a space, - or +."

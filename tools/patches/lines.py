@@ -1,22 +1,19 @@
-"""A text file as lines that remember their bytes."""
+"""A text file as lines that keep their bytes, and the encoding of the lines that are put among them."""
 
 import codecs
 import io
 import re
-from contextlib import suppress
 from functools import cached_property
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.encoding import encoding_of, is_utf8
 from hermesbridge.lib.text import clip
-from tools.fs.text import SWAP_CR_AND_LF, WINDOWS_1252, decode_line, is_utf8, sniff
+from tools.fs.text import SWAP_CR_AND_LF
 
 MAX_LINES = 1_000_000
 NAME_THE_ENCODING = "If you know its encoding, give that as `encoding` to read and edit."
 
-_TO_BYTES = str.maketrans(WINDOWS_1252, "".join(map(chr, range(256))))
 _NOT_ASCII = re.compile("[^\0-\x7f]+")
-_LATIN_CODE_PAGES = ("cp1250", "cp1252", "cp1254")
-_GUESSED_BYTES = 20_000
 
 
 class FileLines:
@@ -28,25 +25,34 @@ class FileLines:
         The other options are for git's diffs, which quote a UTF-8 BOM and bare carriage returns as parts of a line.
         """
         self.name = clip(name, 300)
-        encoding = sniff(data, stated)
+        encoding = encoding_of(data, stated)
         if encoding is None:
             raise self._binary()
-        self._codec, self._bom, self._certain = encoding
-        if bom_is_text and self._bom == codecs.BOM_UTF8:
-            self._bom = b""
-        body = data[len(self._bom) :]
-        if self._codec != "utf-8":
-            body = self._as_utf8(body, stated)
+        if bom_is_text and encoding.bom == codecs.BOM_UTF8:
+            encoding = encoding._replace(bom=b"")
+        self._encoding = encoding
+        self._was_ascii = data.isascii() and encoding.codec == "utf-8" and not stated
+        self.notes: list[str] = []
+        """What the client should know of the encoding, once the file is assembled."""
+
+        body = data[len(encoding.bom) :]
+        if encoding.codec == stated != "utf-8" and not encoding.bom:
+            self._require_fit(body)
+        self._codec = encoding.codec
+        """That of `lines`. UTF-16 and the like are held as UTF-8, so that one byte is one line break."""
+        if "\r\n a".encode(encoding.codec) != b"\r\n a":
+            body = self._as_utf8(body)
+            self._codec = "utf-8"
         if b"\0" in body:
             raise self._binary()
-        self._swapped = not cr_is_text and b"\r" in body and b"\n" not in body
-        if self._swapped:
+        self._ends_lines_with_cr = not cr_is_text and b"\r" in body and b"\n" not in body
+        if self._ends_lines_with_cr:
             body = body.translate(SWAP_CR_AND_LF)
         if body.count(b"\n") > MAX_LINES:
             raise BridgeError("too_large", f"{self.name} has over {MAX_LINES:,} lines.", "Use a command.", status=413)
         self.lines = io.BytesIO(body).readlines()
-        """The lines, with their endings. A known encoding is held as UTF-8."""
-        self.texts = [decode_line(line[: len(line) - len(ending(line))]) for line in self.lines]
+        """The lines, with their endings."""
+        self.texts = [_without_ending(line).decode(self._codec, "replace") for line in self.lines]
         """The lines as `read` shows them."""
 
     @property
@@ -55,101 +61,113 @@ class FileLines:
 
     def ending_near(self, index: int) -> bytes:
         """Give the ending of this line, or of the nearest that has one."""
-        index = max(min(index, len(self.lines) - 1 - self.lacks_last_newline), 0)
-        return (ending(self.lines[index]) if self.lines else b"") or b"\n"
+        last_ended = len(self.lines) - 1
+        if self.lacks_last_newline:
+            last_ended -= 1
+        if last_ended < 0:
+            return b"\n"
+        return ending(self.lines[max(min(index, last_ended), 0)])
 
     def encode(self, text: str, replaced: int | None = None) -> bytes:
         """Give the bytes of a new line, which may replace an old one. Raise if they could be read as other text."""
         if text.isascii():
             return text.encode()
-        runs = set(_NOT_ASCII.findall(text))
-        if replaced is not None and runs <= set(_NOT_ASCII.findall(self.texts[replaced])):
-            return text.encode() if is_utf8(self.lines[replaced]) else _as_windows_1252(text)
-        if self._is_unicode:
-            return text.encode()
-        # What the file already holds goes back as the same bytes, whatever they mean.
-        for run in sorted(runs - self._eight_bit_runs):
-            if not self._latin_characters.issuperset(run):
-                raise BridgeError(
-                    "unencodable",
-                    f"{self.name} is not UTF-8 and its encoding is not known, so {clip(run, 20)!r} cannot be written.",
-                    f"{NAME_THE_ENCODING} Otherwise write that as an escape, or leave it out.",
-                )
-        return _as_windows_1252(text)
+        if replaced is not None and not self._is_exact(replaced):
+            cause = (
+                f"Line {replaced + 1} of {self.name} is not all in {self._codec}, so other bytes of it would change."
+            )
+            raise BridgeError("unencodable", cause, f"{NAME_THE_ENCODING} Otherwise write that line in ASCII.")
+        if self._doubt:
+            # What the file already holds goes back as the same bytes, whatever they mean.
+            for run in _NOT_ASCII.findall(text):
+                if run not in self._runs_beyond_ascii:
+                    cause = f"{self.name} {self._doubt}, so {clip(run, 20)!r} cannot be written."
+                    remedy = f"{NAME_THE_ENCODING} Otherwise write that as an escape, or leave it out."
+                    raise BridgeError("unencodable", cause, remedy)
+        return self._encoded(text, self._codec)
 
     def may_split_a_character(self, index: int, column: int) -> bool:
-        """Say whether this place could lie between two bytes of one character, as in Shift JIS, GBK or Big5."""
-        line = self.lines[index]
-        follows_high_byte = 0 < column < len(line) and line[column - 1] >= 0x80 and line[column] >= 0x40
-        return follows_high_byte and index in self._eight_bit and not (self._is_unicode or self._latin_characters)
+        """Say whether, if the guess is wrong, this place could lie inside a character of Shift JIS, GBK or Big5."""
+        text = self.texts[index]
+        if not self._encoding.is_guess or not 0 < column < len(text):
+            return False
+        return not text[column - 1].isascii() and text[column] >= "\x40"
 
-    def assemble(self, lines: list[bytes]) -> bytes:
+    def assemble(self, lines: list[bytes], *, as_declared: bool = True) -> bytes:
+        """Give the bytes of the file that has these lines in place of its own."""
         buffer = io.BytesIO()
         buffer.writelines(lines)  # `join` would take 80 more bytes for each line.
         body = buffer.getvalue()
-        if self._swapped:
+        if self._ends_lines_with_cr:
             body = body.replace(b"\r\n", b"\n").replace(b"\n", b"\r")
-        if self._bom:
-            body = body if self.lines[:1] == lines[:1] else body.removeprefix(codecs.BOM_UTF8)
-        if self._codec != "utf-8":
-            try:
-                body = body.decode("utf-8", "surrogatepass").encode(self._codec, "surrogatepass")
-            except UnicodeEncodeError as error:
-                raise BridgeError(
-                    "unencodable",
-                    f"{self.name} is in {self._codec}, which cannot hold {error.object[error.start]!r}.",
-                    "Write that character as an escape, or leave it out.",
-                ) from None
-        return self._bom + body
+        if self._encoding.bom and self.lines[:1] != lines[:1]:
+            body = body.removeprefix(codecs.BOM_UTF8)
+        if self._codec != self._encoding.codec:
+            body = self._encoded(body.decode("utf-8", "surrogatepass"), self._encoding.codec)
+        elif as_declared and self._was_ascii and not body.isascii():
+            body = self._as_declared(body)
+        return self._encoding.bom + body
 
-    def _as_utf8(self, body: bytes, stated: str) -> bytes:
-        if self._codec == stated and not (self._bom or body.isascii() or b"\0" in body) and is_utf8(body):
-            raise BridgeError("unencodable", f"{self.name} is in UTF-8, and not {stated}.", "Name no encoding for it.")
-        with suppress(UnicodeError):
-            text = body.decode(self._codec, "surrogatepass")
-            if text.encode(self._codec, "surrogatepass") == body:
-                return text.encode("utf-8", "surrogatepass")
-        if self._codec != stated:
+    def _as_declared(self, body: bytes) -> bytes:
+        """Encode a file that has just got its first characters beyond ASCII, as its new text declares."""
+        if body.startswith(codecs.BOM_UTF8):
+            return body
+        text = body.decode()
+        encoding = encoding_of(text.encode("ascii", "ignore"), to_write=True)
+        if encoding is None or not encoding.is_declared or encoding.codec == "utf-8":
+            return body
+        self.notes.append(f"{self.name} is written in {encoding.codec}, as it declares.")
+        return self._encoded(text, encoding.codec)
+
+    def _encoded(self, text: str, codec: str) -> bytes:
+        try:
+            return text.encode(codec, "surrogatepass")
+        except UnicodeEncodeError as error:
+            cause = f"{self.name} is in {codec}, which cannot hold {error.object[error.start]!r}."
+            raise BridgeError("unencodable", cause, "Write that character as an escape, or leave it out.") from None
+
+    def _require_fit(self, body: bytes) -> None:
+        """Refuse a stated codec that the file contradicts."""
+        codec = self._encoding.codec
+        if not body.isascii() and b"\0" not in body and is_utf8(body):
+            raise BridgeError("unencodable", f"{self.name} is in UTF-8, and not {codec}.", "Name no encoding for it.")
+        try:
+            body.decode(codec, "surrogatepass")
+        except UnicodeError:
+            cause = f"{self.name} is not all in {codec}."
+            raise BridgeError("unencodable", cause, "Name another encoding, or none.") from None
+
+    def _as_utf8(self, body: bytes) -> bytes:
+        try:
+            text = body.decode(self._encoding.codec, "surrogatepass")
+            is_reversible = text.encode(self._encoding.codec, "surrogatepass") == body
+        except UnicodeError:
+            is_reversible = False
+        if not is_reversible:
             raise self._binary()
-        cause = f"{self.name} is not all in {stated}, so other bytes of it would change."
-        raise BridgeError("unencodable", cause, "Name another encoding, or none.")
+        return text.encode("utf-8", "surrogatepass")
+
+    def _is_exact(self, index: int) -> bool:
+        """Tell whether a line's text would give its bytes again."""
+        return self.texts[index].encode(self._codec, "replace") == _without_ending(self.lines[index])
 
     @cached_property
-    def _eight_bit(self) -> set[int]:
-        return {index for index, line in enumerate(self.lines) if not (line.isascii() or is_utf8(line))}
+    def _doubt(self) -> str:
+        """Say why the encoding is too uncertain for new characters, if it is."""
+        if self._encoding.is_guess:
+            return f"is not UTF-8, and {self._codec} is only a guess at its encoding"
+        for index, text in enumerate(self.texts):
+            if "\ufffd" in text and not self._is_exact(index):
+                return f"has bytes in line {index + 1} that are not {self._codec}"
+        return ""
 
     @cached_property
-    def _accented(self) -> int:
-        return sum(not line.isascii() for line in self.lines)
-
-    @cached_property
-    def _is_unicode(self) -> bool:
-        """Let the accented lines vote, so that one stray byte does not make a UTF-8 file 8-bit."""
-        return self._certain or not self._accented or 2 * len(self._eight_bit) < self._accented
-
-    @cached_property
-    def _eight_bit_runs(self) -> set[str]:
-        return {run for index in self._eight_bit for run in _NOT_ASCII.findall(self.texts[index])}
-
-    @cached_property
-    def _latin_characters(self) -> frozenset[str]:
-        """Give the characters that have the same byte in whichever Latin code page this is, or none if it may not be.
-
-        A guess seldom takes another script for Latin, but often one Latin code page for another.
-        """
-        import chardet  # It is slow to load, and few files need it.
-
-        if len(self._eight_bit) < self._accented:  # Some of it is UTF-8.
-            return frozenset()
-        sample = b"".join(self.lines[index] for index in sorted(self._eight_bit))
-        guess = chardet.detect(sample, max_bytes=_GUESSED_BYTES, compat_names=False)["encoding"]
-        if guess not in (*_LATIN_CODE_PAGES, "iso8859-1", "iso8859-9", "iso8859-15"):
-            return frozenset()
-        return frozenset(
-            character
-            for byte, character in enumerate(WINDOWS_1252)
-            if all(bytes([byte]).decode(page, "ignore") == character for page in (*_LATIN_CODE_PAGES, guess))
-        ).union(*self._eight_bit_runs)
+    def _runs_beyond_ascii(self) -> set[str]:
+        runs: set[str] = set()
+        for index, text in enumerate(self.texts):
+            if not text.isascii() and self._is_exact(index):
+                runs.update(_NOT_ASCII.findall(text))
+        return runs
 
     def _binary(self) -> BridgeError:
         return BridgeError(
@@ -159,9 +177,13 @@ class FileLines:
         )
 
 
-def _as_windows_1252(text: str) -> bytes:
-    return text.translate(_TO_BYTES).encode("latin-1")
-
-
 def ending(line: bytes) -> bytes:
-    return b"\r\n" if line.endswith(b"\r\n") else b"\n" if line.endswith(b"\n") else b""
+    if line.endswith(b"\r\n"):
+        return b"\r\n"
+    if line.endswith(b"\n"):
+        return b"\n"
+    return b""
+
+
+def _without_ending(line: bytes) -> bytes:
+    return line[: len(line) - len(ending(line))]

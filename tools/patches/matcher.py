@@ -1,11 +1,4 @@
-"""Telling from indentation how far the class, function or section that a line opens reaches.
-
-Looking up the lines that a patch names, without a pass over the whole file for each hunk.
-
-Showing a model the lines that it probably meant.
-
-Finding the one place where each hunk fits.
-"""
+"""Finding the one place where each hunk fits a file, or else the lines that a model probably meant."""
 
 import heapq
 import re
@@ -15,56 +8,25 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, groupby, islice, pairwise, takewhile
+from itertools import accumulate, groupby, islice, pairwise
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import comparing
 from hermesbridge.lib.text import clip
-from tools.patches.edits import Hunk
+from tools.patches.edits import Hunk, PlacedHunks
 from tools.patches.lines import FileLines
+
+MAX_PLACES = 1000
+MAX_SECONDS = 20
+MAX_SHOWN_LINES = 20
+MAX_SHOWN_WIDTH = 200
+NEAR_LINES = 10
+MAX_NAMED_LINES = 10
 
 _COMMENT = re.compile(r"#|//|/\*|\*|--|<!--|;")
 _STRING_MARK = re.compile(r"\"\"\"|'''|`")
 _STATEMENT = re.compile(r"[^\W\d]|[-@\"']")
-
-
-def end_of(texts: list[str], anchor: int) -> int:
-    """Give the index of the first line after the anchor's block.
-
-    A line at the margin that ends nothing, such as a comment, a label or part of a string, does not count. In doubt
-    the block goes on, which at worst makes a hunk ambiguous.
-    """
-    opening, depth = texts[anchor].rstrip(), _depth(texts[anchor])
-    in_braces = opening.endswith("{") or "".join(texts[anchor + 1 : anchor + 2]).strip() == "{"
-    string = ""
-    for index in range(anchor + 1, len(texts)):
-        text = texts[index].strip()
-        if not string and _COMMENT.match(text):
-            continue
-        if text and not string and _depth(texts[index]) <= depth:
-            if in_braces:
-                ends = text.startswith("}")
-            else:
-                # A bracket at the anchor's own depth ends a long signature, or opens the body.
-                ends = bool(_STATEMENT.match(text)) if opening.endswith(":") else text[0] not in "){"
-            if ends:
-                return index
-        for mark in _STRING_MARK.findall(text):
-            string = "" if mark == string else string or mark
-    return len(texts)
-
-
-def opens_one(texts: list[str], anchor: int) -> bool:
-    following = next((text for text in texts[anchor + 1 : anchor + 4] if text.strip()), "")
-    return _depth(following) > _depth(texts[anchor]) or following.strip() == "{"
-
-
-def _depth(text: str) -> int:
-    return len(text) - len(text.lstrip())
-
-
-MAX_PLACES = 1000
-MAX_SECONDS = 20
+_MAX_COMPARED_LINES = 20_000
 
 
 def deadline() -> float:
@@ -79,7 +41,7 @@ def require_time(until: float) -> None:
 
 
 class LineIndex:
-    """This holds only what one file's hunks ask for, and finds each kind of it when that is first needed."""
+    """Looks up the lines that one file's hunks name, without a pass over the whole file for each hunk."""
 
     def __init__(self, texts: list[str], hunks: list[Hunk], until: float) -> None:
         self.texts, self.until = texts, until
@@ -89,7 +51,8 @@ class LineIndex:
 
     def occurrences(self, old: list[str]) -> list[int]:
         """Give the places at which these lines follow each other, up to one more than `MAX_PLACES`."""
-        if (key := tuple(old)) not in self._occurrences:
+        key = tuple(old)
+        if key not in self._occurrences:
             offset, rarest = min(enumerate(map(self._equal.__getitem__, old)), key=lambda each: len(each[1]))
             if len(rarest) <= MAX_PLACES:
                 starts = (index - offset for index in rarest if index >= offset)
@@ -107,7 +70,7 @@ class LineIndex:
 
     def block_end(self, anchor: int) -> int:
         if anchor not in self._block_ends:
-            self._block_ends[anchor] = end_of(self.texts, anchor)
+            self._block_ends[anchor] = _end_of_block(self.texts, anchor)
         return self._block_ends[anchor]
 
     @cached_property
@@ -124,13 +87,18 @@ class LineIndex:
 
     def _search(self, old: list[str]) -> list[int]:
         """Searching the text as one string stays linear, however alike its lines are."""
-        wanted, found, index, counted = "\n".join(["", *old, ""]), [], 0, 0
+        wanted = "\n".join(["", *old, ""])
+        found = []
+        index = counted = 0
         at = self._whole.find(wanted)
         while at >= 0:
             require_time(self.until)
-            index, counted = index + self._whole.count("\n", counted, at), at
+            index += self._whole.count("\n", counted, at)
+            counted = at
             found.append(index)
-            at = self._whole.find(wanted, at + 1) if len(found) <= MAX_PLACES else -1
+            if len(found) > MAX_PLACES:
+                break
+            at = self._whole.find(wanted, at + 1)
         return found
 
     @cached_property
@@ -141,14 +109,19 @@ class LineIndex:
         """
         found: dict[str, Sequence[int]] = {}
         anchors = sorted({anchor for hunk in self._hunks for anchor in (*hunk.anchors, hunk.heading) if anchor})
-        pending: list[tuple[list[str], Sequence[int]]] = [(anchors, range(len(self.texts)))] * bool(anchors)
+        if not anchors:
+            return found
+        pending: list[tuple[list[str], Sequence[int]]] = [(anchors, range(len(self.texts)))]
         while pending:
             require_time(self.until)
             anchors, lines = pending.pop()
-            start = anchors[0][: sum(takewhile(bool, map(str.__eq__, anchors[0], anchors[-1])))]
-            lines = self._holding(start, lines) if start else lines
-            if start == anchors[0] and len(best := self._best(start, lines)) <= MAX_PLACES:
-                found[start] = best
+            start = anchors[0][: comparing.shared_start(anchors[0], anchors[-1])]
+            if start:
+                lines = self._holding(start, lines)
+            if start == anchors[0]:
+                best = self._best(start, lines)
+                if len(best) <= MAX_PLACES:
+                    found[start] = best
             longer = (anchor for anchor in anchors if anchor != start)
             groups = [list(group) for _, group in groupby(longer, key=lambda anchor: anchor[len(start)])]
             # The largest comes last, so that few lists of lines are held at once.
@@ -163,121 +136,33 @@ class LineIndex:
         return array("I", (index for index in holding if self.texts[index].strip() == anchor)) or holding
 
 
-MAX_SHOWN_LINES = 20
-MAX_SHOWN_WIDTH = 200
-_MAX_COMPARED_LINES = 20_000
-
-
-def explain(document: FileLines, number: int, hunk: Hunk) -> BridgeError:
-    texts, old = document.texts, [line.text for line in hunk.old]
-    start = max(len(texts) - len(old), 0) if hunk.at_end else _nearest(texts, old, hunk.stated or 0)
-    there = texts[start : start + len(old)]
-    wrong = next((n for n, text in enumerate(there) if text != old[n]), len(there))
-    if wrong == len(there):
-        cause = f"the file ends where the patch has {_quoted(old[wrong])}"
-    else:
-        cause = f"line {start + wrong + 1} is {_quoted(there[wrong])}, and the patch has {_quoted(old[wrong])}"
-        if there[wrong].split() == old[wrong].split():
-            cause += " (only spaces or tabs differ, and they must match)"
-    return refusal(document, f"Hunk {number} does not fit {document.name}: {cause}.", start + wrong, len(old))
-
-
-def no_text(document: FileLines, old: str) -> BridgeError:
-    """Explain that a file lacks the text that an edit is to replace."""
-    cause, wanted = f"old does not occur in {document.name}.", old.strip("\n").split("\n")
-    squeezed = ["".join(text.split()) for text in document.texts]
-    if (key := "".join(old.split())) and (at := "".join(squeezed).find(key)) >= 0:
-        cause += " Only spaces, tabs or line breaks differ, and they must match."
-        start = bisect_right(array("I", accumulate(map(len, squeezed))), at)
-    else:
-        start = _nearest(document.texts, wanted, 0)
-        if all(re.match(r" *\d+\t", line) for line in wanted):
-            cause += " Leave out the line numbers that read shows."
-    for number, text in enumerate(document.texts[start : start + len(wanted)], start + 1):
-        if not (text.isascii() or unicodedata.is_normalized("NFKC", text)):
-            cause += f" Line {number} has characters that look like others: {clip(text, MAX_SHOWN_WIDTH)!a}."
-            break
-    return refusal(document, cause, start + min(len(wanted), MAX_SHOWN_LINES - 4) // 2, len(wanted), "old")
-
-
-def no_anchor(document: FileLines, number: int, anchors: list[str]) -> BridgeError:
-    cause = f"Hunk {number} is to go below {' then '.join(map(_quoted, anchors))}, which {document.name} lacks."
-    return refusal(document, cause, _nearest(document.texts, anchors[-1:], 0), 1)
-
-
-def refusal(document: FileLines, cause: str, index: int, size: int, what: str = "the patch") -> BridgeError:
-    reach = min(size + 2, MAX_SHOWN_LINES // 2)
-    first = max(index - reach, 0)
-    shown = "".join(
-        f"\n{number}\t{clip(text, MAX_SHOWN_WIDTH)}"
-        for number, text in enumerate(document.texts[first : index + reach], first + 1)
-    )
-    nearest = f"The nearest lines are:{shown}" if shown else "The file is empty."
-    return BridgeError(
-        "patch_mismatch",
-        f"{cause} Nothing was changed.",
-        f"Correct {what} and send all of it again. {nearest}",
-        status=409,
-    )
-
-
-def _nearest(texts: list[str], old: list[str], stated: int) -> int:
-    """Find the start at which most lines agree but for their spacing; failing that, by the most similar line."""
-    offsets = {key: offset for offset, text in enumerate(old) if (key := "".join(text.split()))}
-    votes = array("I", [0]) * len(texts)
-    for index, text in enumerate(texts):
-        if (offset := offsets.get("".join(text.split()))) is not None:
-            votes[max(index - offset, 0)] += 1
-    if most := max(votes, default=0):
-        return min((start for start, count in enumerate(votes) if count == most), key=lambda start: abs(start - stated))
-    offset = max(range(len(old)), key=lambda each: len(old[each]))
-    first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
-    heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
-    wanted = old[offset].strip()[:80]
-    if close := comparing.similar(wanted, _likeliest(wanted, heads)):
-        return max(first + heads.index(close[0]) - offset, 0)
-    return max(min(stated, len(texts) - len(old)), 0)
-
-
-def _likeliest(wanted: str, heads: list[str]) -> list[str]:
-    """Pick those that share most runs of three characters. A real comparison of all could take many seconds."""
-    runs = {wanted[at : at + 3] for at in range(max(len(wanted) - 2, 1))}
-    return heapq.nlargest(200, dict.fromkeys(heads), key=lambda head: sum(run in head for run in runs))
-
-
-def _quoted(text: str) -> str:
-    return repr(clip(text, MAX_SHOWN_WIDTH))
-
-
-NEAR_LINES = 10
-
-
-def place(document: FileLines, lookup: LineIndex, hunks: list[Hunk]) -> list[tuple[int, Hunk]]:
+def place(file: FileLines, lookup: LineIndex, hunks: list[Hunk]) -> PlacedHunks:
     """Give each hunk with the index of its first old line, in the file's order."""
     options: list[list[int]] = []
     drift = 0
     for number, hunk in enumerate(hunks, 1):
         require_time(lookup.until)
-        options.append(found := _options(document, lookup, number, hunk, drift))
+        found = _options(file, lookup, number, hunk, drift)
+        options.append(found)
         if len(found) == 1 and hunk.stated is not None:
             drift = found[0] - hunk.stated
     options = _in_order(options, hunks) or options
     for number, found in enumerate(options, 1):
         if len(found) > 1:
-            raise _ambiguous(document, number, found)
+            raise _ambiguous(file, number, found)
     placed = [(found[0], hunk) for found, hunk in zip(options, hunks, strict=True) if _changes(hunk)]
     placed.sort(key=lambda each: _core(*each))
     for earlier, later in pairwise(placed):
         if _core(*earlier)[1] > _core(*later)[0] or _core(*earlier) == _core(*later):
             raise BridgeError(
                 "invalid_patch",
-                f"Two hunks change {document.name} at line {_core(*later)[0] + 1}.",
+                f"Two hunks change {file.name} at line {_core(*later)[0] + 1}.",
                 "Join them into one.",
             )
     return placed
 
 
-def strays(document: FileLines, lookup: LineIndex, placed: list[tuple[int, Hunk]]) -> list[str]:
+def strays(file: FileLines, lookup: LineIndex, placed: PlacedHunks) -> list[str]:
     """Say which hunks changed lines beyond the block that their `@@` line opens, which a model may not have meant."""
     notes = []
     for index, hunk in placed:
@@ -286,39 +171,41 @@ def strays(document: FileLines, lookup: LineIndex, placed: list[tuple[int, Hunk]
         require_time(lookup.until)
         first, after = _core(index, hunk)
         anchor = max((line for line in lookup.like(hunk.anchors[-1]) if line <= first), default=first)
-        is_below = anchor < first < after and opens_one(document.texts, anchor)
+        is_below = anchor < first < after and _opens_a_block(file.texts, anchor)
         if is_below and lookup.block_end(anchor) < first:
             notes.append(
-                f"A hunk changed line {first + 1} of {document.name}, which is past the block that "
+                f"A hunk changed line {first + 1} of {file.name}, which is past the block that "
                 f"{clip(hunk.anchors[-1], 80)!r} opens. Undo it if that was not meant."
             )
     return notes
 
 
-def _options(document: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
-    texts, old = document.texts, [line.text for line in hunk.old]
+def _options(file: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
+    texts, old = file.texts, [line.text for line in hunk.old]
     if not old:
-        return _insertion_points(document, lookup, number, hunk, drift)
+        return _insertion_points(file, lookup, number, hunk, drift)
 
     def fits(index: int) -> bool:
         return index >= 0 and texts[index : index + len(old)] == old
 
+    if hunk.stated is not None and not hunk.at_end:
+        pointed = [index for index in sorted({hunk.stated, hunk.stated + drift}) if fits(index)]
+        if pointed:
+            return pointed
     if hunk.at_end:
-        found = list(filter(fits, [len(texts) - len(old)]))
-    elif hunk.stated is not None and (pointed := list(filter(fits, sorted({hunk.stated, hunk.stated + drift})))):
-        return pointed
+        found = [index for index in [len(texts) - len(old)] if fits(index)]
     else:
         found = lookup.occurrences(old)
     if not found:
-        raise explain(document, number, hunk)
+        raise mismatch(file, number, hunk)
     if len(found) > MAX_PLACES:
-        raise _ambiguous(document, number, found)
+        raise _ambiguous(file, number, found)
     if hunk.anchors:
-        if below := _under(lookup, found, _anchor_lines(document, lookup, number, hunk.anchors)):
+        if below := _under(lookup, found, _anchor_lines(file, lookup, number, hunk.anchors)):
             return below
         raise BridgeError(
             "patch_mismatch",
-            f"Hunk {number} of {document.name} fits at line {found[0] + 1}, but not below its @@ line.",
+            f"Hunk {number} of {file.name} fits at line {found[0] + 1}, but not below its @@ line.",
             "Name a line that comes before it, or none.",
             status=409,
         )
@@ -332,38 +219,39 @@ def _options(document: FileLines, lookup: LineIndex, number: int, hunk: Hunk, dr
     return found
 
 
-def _insertion_points(document: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
-    size = len(document.texts)
+def _insertion_points(file: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift: int) -> list[int]:
+    size = len(file.texts)
     if hunk.at_end or not size:
         return [size]
     if hunk.anchors:
-        found = [index + 1 for index in _anchor_lines(document, lookup, number, hunk.anchors)[: MAX_PLACES + 1]]
+        found = [index + 1 for index in _anchor_lines(file, lookup, number, hunk.anchors)[: MAX_PLACES + 1]]
         if len(found) > MAX_PLACES:
-            raise _ambiguous(document, number, found)
+            raise _ambiguous(file, number, found)
         return found
     if hunk.stated is not None and 0 <= hunk.stated + drift <= size:
         return [hunk.stated + drift]
     raise BridgeError(
         "ambiguous_hunk",
-        f"Hunk {number} of {document.name} only adds lines, and nothing says where.",
+        f"Hunk {number} of {file.name} only adds lines, and nothing says where.",
         "Give the lines before and after them as context.",
         status=409,
     )
 
 
-def _anchor_lines(document: FileLines, lookup: LineIndex, number: int, anchors: list[str]) -> Sequence[int]:
+def _anchor_lines(file: FileLines, lookup: LineIndex, number: int, anchors: list[str]) -> Sequence[int]:
     """Find where the last anchor may be, given those before it."""
     lines = lookup.like(anchors[0])
     for anchor in anchors[1:]:
         require_time(lookup.until)
         lines = _first_below(lookup.like(anchor), lines)
     if not lines:
-        raise no_anchor(document, number, anchors)
+        raise _no_anchor(file, number, anchors)
     return lines
 
 
 def _first_below(found: Sequence[int], lines: Sequence[int]) -> list[int]:
-    return sorted({found[at] for line in lines if (at := bisect_left(found, line)) < len(found)})
+    places = {bisect_left(found, line) for line in lines}
+    return sorted(found[at] for at in places if at < len(found))
 
 
 def _under(lookup: LineIndex, found: list[int], lines: Sequence[int]) -> list[int]:
@@ -399,14 +287,146 @@ def _core(index: int, hunk: Hunk) -> tuple[int, int]:
     """Give the old lines from the hunk's first change to its last. Two hunks may share context, but not these."""
     signs = "".join(line.sign for line in hunk.lines)
     before, after = len(signs) - len(signs.lstrip()), len(signs) - len(signs.rstrip())
-    return index + before, index + len(signs) - signs.count("+") - (after if signs.strip() else 0)
+    if not signs.strip():
+        after = 0
+    return index + before, index + len(signs) - signs.count("+") - after
 
 
-def _ambiguous(document: FileLines, number: int, found: list[int]) -> BridgeError:
-    lines = ", ".join(str(index + 1) for index in found[:10]) + " and more" * (len(found) > 10)
+def _end_of_block(texts: list[str], anchor: int) -> int:
+    """Give the index of the first line after the anchor's block.
+
+    A line at the margin that ends nothing, such as a comment, a label or part of a string, does not count. In doubt
+    the block goes on, which at worst makes a hunk ambiguous.
+    """
+    opening, depth = texts[anchor].rstrip(), _depth(texts[anchor])
+    in_braces = opening.endswith("{") or "".join(texts[anchor + 1 : anchor + 2]).strip() == "{"
+    string = ""
+    for index in range(anchor + 1, len(texts)):
+        text = texts[index].strip()
+        if not string and _COMMENT.match(text):
+            continue
+        if text and not string and _depth(texts[index]) <= depth:
+            if in_braces:
+                ends = text.startswith("}")
+            elif opening.endswith(":"):
+                ends = bool(_STATEMENT.match(text))
+            else:
+                # A bracket at the anchor's own depth ends a long signature, or opens the body.
+                ends = text[0] not in "){"
+            if ends:
+                return index
+        for mark in _STRING_MARK.findall(text):
+            if mark == string:
+                string = ""
+            elif not string:
+                string = mark
+    return len(texts)
+
+
+def _opens_a_block(texts: list[str], anchor: int) -> bool:
+    following = next((text for text in texts[anchor + 1 : anchor + 4] if text.strip()), "")
+    return _depth(following) > _depth(texts[anchor]) or following.strip() == "{"
+
+
+def _depth(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _ambiguous(file: FileLines, number: int, found: list[int]) -> BridgeError:
     return BridgeError(
         "ambiguous_hunk",
-        f"Hunk {number} of {document.name} fits at lines {lines}.",
+        f"Hunk {number} of {file.name} fits at lines {line_numbers(found)}.",
         "Give more context, or its exact line number.",
         status=409,
     )
+
+
+def line_numbers(indexes: list[int]) -> str:
+    numbers = ", ".join(str(index + 1) for index in indexes[:MAX_NAMED_LINES])
+    if len(indexes) > MAX_NAMED_LINES:
+        return f"{numbers} and more"
+    return numbers
+
+
+def mismatch(file: FileLines, number: int, hunk: Hunk) -> BridgeError:
+    texts, old = file.texts, [line.text for line in hunk.old]
+    start = max(len(texts) - len(old), 0) if hunk.at_end else _nearest(texts, old, hunk.stated or 0)
+    there = texts[start : start + len(old)]
+    wrong = next((n for n, text in enumerate(there) if text != old[n]), len(there))
+    if wrong == len(there):
+        cause = f"the file ends where the patch has {_quoted(old[wrong])}"
+    else:
+        cause = f"line {start + wrong + 1} is {_quoted(there[wrong])}, and the patch has {_quoted(old[wrong])}"
+        if there[wrong].split() == old[wrong].split():
+            cause += " (only spaces or tabs differ, and they must match)"
+    return refusal(file, f"Hunk {number} does not fit {file.name}: {cause}.", start + wrong, len(old))
+
+
+def no_text(file: FileLines, old: str) -> BridgeError:
+    """Explain that a file lacks the text that an edit is to replace."""
+    cause, wanted = f"old does not occur in {file.name}.", old.strip("\n").split("\n")
+    squeezed = ["".join(text.split()) for text in file.texts]
+    key = "".join(old.split())
+    at = "".join(squeezed).find(key)
+    if key and at >= 0:
+        cause += " Only spaces, tabs or line breaks differ, and they must match."
+        start = bisect_right(array("I", accumulate(map(len, squeezed))), at)
+    else:
+        start = _nearest(file.texts, wanted, 0)
+        if all(re.match(r" *\d+\t", line) for line in wanted):
+            cause += " Leave out the line numbers that read shows."
+    for number, text in enumerate(file.texts[start : start + len(wanted)], start + 1):
+        if not (text.isascii() or unicodedata.is_normalized("NFKC", text)):
+            cause += f" Line {number} has characters that look like others: {clip(text, MAX_SHOWN_WIDTH)!a}."
+            break
+    return refusal(file, cause, start + min(len(wanted), MAX_SHOWN_LINES - 4) // 2, len(wanted), "old")
+
+
+def _no_anchor(file: FileLines, number: int, anchors: list[str]) -> BridgeError:
+    cause = f"Hunk {number} is to go below {' then '.join(map(_quoted, anchors))}, which {file.name} lacks."
+    return refusal(file, cause, _nearest(file.texts, anchors[-1:], 0), 1)
+
+
+def refusal(file: FileLines, cause: str, index: int, size: int, what: str = "the patch") -> BridgeError:
+    reach = min(size + 2, MAX_SHOWN_LINES // 2)
+    first = max(index - reach, 0)
+    shown = "".join(
+        f"\n{number}\t{clip(text, MAX_SHOWN_WIDTH)}"
+        for number, text in enumerate(file.texts[first : index + reach], first + 1)
+    )
+    nearest = f"The nearest lines are:{shown}" if shown else "The file is empty."
+    return BridgeError(
+        "patch_mismatch",
+        f"{cause} Nothing was changed.",
+        f"Correct {what} and send all of it again. {nearest}",
+        status=409,
+    )
+
+
+def _nearest(texts: list[str], old: list[str], stated: int) -> int:
+    """Find the start at which most lines agree but for their spacing; failing that, by the most similar line."""
+    offsets = {"".join(text.split()): offset for offset, text in enumerate(old) if text.split()}
+    votes = array("I", [0]) * len(texts)
+    for index, text in enumerate(texts):
+        offset = offsets.get("".join(text.split()))
+        if offset is not None:
+            votes[max(index - offset, 0)] += 1
+    if most := max(votes, default=0):
+        return min((start for start, count in enumerate(votes) if count == most), key=lambda start: abs(start - stated))
+    offset = max(range(len(old)), key=lambda each: len(old[each]))
+    first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
+    heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
+    wanted = old[offset].strip()[:80]
+    if close := comparing.similar(wanted, _likeliest(wanted, heads)):
+        return max(first + heads.index(close[0]) - offset, 0)
+    return max(min(stated, len(texts) - len(old)), 0)
+
+
+def _likeliest(wanted: str, heads: list[str]) -> list[str]:
+    """Pick those that share most runs of three characters. A real comparison of all could take many seconds."""
+    runs = {wanted[at : at + 3] for at in range(max(len(wanted) - 2, 1))}
+    return heapq.nlargest(200, dict.fromkeys(heads), key=lambda head: sum(run in head for run in runs))
+
+
+def _quoted(text: str) -> str:
+    return repr(clip(text, MAX_SHOWN_WIDTH))

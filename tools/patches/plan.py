@@ -1,35 +1,41 @@
-"""The files as a patch has left them so far, since it may name one twice.
-
-Planning to delete or move a whole folder, and to remove the folders that a git diff empties.
-
-The diff that the owner sees: the hunks as they were placed.
-
-Checking every file of a patch, and working out its new bytes, before any is written.
-"""
+"""The plan of a patch: every file checked, and its new bytes worked out, before any is written."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.text import clip, encodable
+from hermesbridge.lib.text import clip
 from tools.access import paths
 from tools.access.paths import CheckedPath, PathAccess
 from tools.fs import disk, safe_open
 from tools.fs.disk import FileContent, FileWrite, Folder, Symlink
-from tools.fs.paths import fold, is_inside, links_on_the_way
+from tools.fs.paths import fold, folders_above, is_inside, links_on_the_way
 from tools.patches import content, matcher
-from tools.patches.edits import Edit, FileAction, Hunk
+from tools.patches.edits import Edit, FileAction
 
 MAX_PATCHED_BYTES = 50 * 1024 * 1024
+MAX_ENTRIES = 2000
+MAX_FILE_BYTES = 10 * 1024 * 1024
+MAX_NEW_FOLDERS = 1000
+
 
 DraftNode = FileContent | Symlink | Folder
 
 
+@dataclass
+class PatchPlan:
+    steps: list[FileWrite] = field(default_factory=list)
+    files: list[dict[str, Any]] = field(default_factory=list)
+    """What the client is told."""
+    notes: list[str] = field(default_factory=list)
+
+
 class PatchDraft:
+    """The files as a patch has left them so far, since it may name one twice."""
+
     def __init__(self, path_access: PathAccess) -> None:
         self.path_access = path_access
         self.before: dict[str, DraftNode | None] = {}
@@ -45,16 +51,20 @@ class PatchDraft:
                 if status is None:
                     disk.load(place.real, 0)  # It raises if a file stands in place of one of the folders.
                 else:
-                    require_size(given, status.st_size, limit)
+                    _require_size(given, status.st_size, limit)
                 node = disk.load_node(place.real, limit)
             except OSError as error:
                 raise self.path_access.failure(place, given, error) from None
-            require_size(given, len(node.data) if isinstance(node, FileContent) else 0, limit)
+            if isinstance(node, FileContent):
+                _require_size(given, len(node.data), limit)
             self.before[place.real] = self.now[place.real] = node
         return self.now[place.real]
 
     def require_free(self, place: CheckedPath, given: str, remedy: str) -> None:
-        taken = self.now[place.real] is not None if place.real in self.now else os.path.lexists(place.real)
+        if place.real in self.now:
+            taken = self.now[place.real] is not None
+        else:
+            taken = os.path.lexists(place.real)
         if taken or paths.is_link(self.path_access, given):
             raise paths.already_there(given, remedy)
         self.load(place, given)
@@ -73,16 +83,156 @@ class PatchDraft:
             raise BridgeError("too_large", "The change's files are over 50 MiB in all.", remedy, status=413)
 
 
-def require_size(given: str, size: int, limit: int) -> None:
+def make_plan(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) -> PatchPlan:
+    draft = PatchDraft(path_access)
+    plan = PatchPlan()
+    deadline = matcher.deadline()
+    replaced_in: set[str] = set()
+    for edit in edits:
+        if edit.path_if_missing and not os.path.lexists(path_access.locate(edit.path).real):
+            edit = replace(edit, path=edit.path_if_missing)
+        if edit.action is FileAction.COPY:
+            place = path_access.locate(edit.path)
+        else:
+            place = paths.locate_to_write(path_access, edit.path)
+        if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
+            continue
+        replaced_in.add(place.real)
+        if draft.folder_entries:  # A link is removed only with its folder.
+            for given in filter(None, (edit.path, edit.target)):
+                draft.require_reachable(given)
+        _plan_edit(draft, plan, edit, place, deadline)
+    _keep_folders_in_use(draft)
+    if any(edit.from_git for edit in edits):
+        _remove_emptied_folders(draft, [path for path, now in draft.now.items() if draft.before[path] and not now])
+    plan.steps = [
+        FileWrite(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]
+    ]
+    if not plan.steps and (edits[0].replacement or edits[0].content is not None):
+        raise BridgeError("no_change", "The new text is the same as the old.", "Nothing more is needed.")
+    if not plan.steps:
+        raise BridgeError(
+            "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
+        )
+    _check_new_folders(draft, plan, create_dirs=create_dirs)
+    return plan
+
+
+def _plan_edit(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPath, deadline: float) -> None:
+    path_access, action, name = draft.path_access, edit.action, clip(edit.path, 300)
+    if action in (FileAction.DELETE, FileAction.MOVE) and paths.is_link(path_access, edit.path):
+        raise BridgeError("invalid_path", f"{name} is a link, which a patch cannot delete or move.", "Use a command.")
+    is_whole = edit.blind or (action is FileAction.MOVE and not edit.hunks)
+    limit = MAX_PATCHED_BYTES if is_whole else MAX_FILE_BYTES
+    old = draft.load(place, edit.path, limit)
+    if is_whole and isinstance(old, Folder):
+        _plan_folder(draft, plan, edit, place)
+        return
+    if action is FileAction.COPY:
+        old = draft.before[place.real]  # As git means it.
+    fills_it = edit.content is not None or [(hunk.stated, hunk.old) for hunk in edit.hunks] == [(0, [])]
+    if action is FileAction.UPDATE and old is None and fills_it:
+        action = FileAction.ADD
+    if not isinstance(old, FileContent | None):
+        raise path_access.failure(place, edit.path, OSError(0, "It is a folder or a link, and not a file"))
+    if action is FileAction.ADD:
+        _require_free(draft, place, edit.path, can_overwrite=edit.content is not None)
+    elif old is None:
+        raise path_access.failure(place, edit.path, FileNotFoundError())
+
+    old = old or FileContent(b"", None)
+    result = content.rewrite(edit, old.data, deadline)
+    _require_size(edit.path, len(result.data), limit)
+    draft.count(max(len(old.data), len(result.data)))
+    plan.notes += result.notes
+    if action in (FileAction.UPDATE, FileAction.MOVE) and result.data != old.data:
+        _check_rewritten(plan, place, old, name)
+    target = place
+    if action in (FileAction.MOVE, FileAction.COPY):
+        target = paths.locate_to_write(path_access, edit.target)
+        if target.real == place.real and not paths.is_link(path_access, edit.target):
+            action = FileAction.UPDATE
+        else:
+            _require_free(draft, target, edit.target)
+    if action in (FileAction.DELETE, FileAction.MOVE):
+        draft.now[place.real] = None
+    if action is not FileAction.DELETE:
+        draft.now[target.real] = replace(old, data=result.data).made_executable(edit.executable)
+
+    signs = [line.sign for _, hunk in result.placed for line in hunk.lines]
+    entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
+    if target.real != place.real:
+        entry["from"] = place.real
+    plan.files.append(entry)
+
+
+def _require_free(draft: PatchDraft, place: CheckedPath, given: str, *, can_overwrite: bool = False) -> None:
+    if given.endswith(("/", os.sep)):
+        raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
+    if can_overwrite:
+        draft.require_free(place, given, "Set overwrite to replace it, or use edit.")
+    else:
+        draft.require_free(place, given, "Update it instead, or delete it earlier in the same patch.")
+
+
+def _require_size(given: str, size: int, limit: int) -> None:
     if size > limit:
         cause = f"{clip(given, 300)} is over {limit // 1024 // 1024} MiB."
         raise BridgeError("too_large", cause, "Use a command for it.", status=413)
 
 
-MAX_ENTRIES = 2000
+def _check_rewritten(plan: PatchPlan, place: CheckedPath, old: FileContent, name: str) -> None:
+    """Look at what is lost on a file that is replaced by a new one, and not written to."""
+    if old.mode is None:
+        return
+    status = disk.status_of(place.real)
+    if status is None:
+        return
+    if not (old.mode & 0o222 and os.access(place.real, os.W_OK)):
+        raise BridgeError(
+            "read_only",
+            f"{name} is a read-only file, with mode {old.mode:o}, so nothing was changed.",
+            "If it is meant to be edited, make it writable with chmod, or ask the owner to.",
+            status=403,
+        )
+    if status.st_nlink > 1:
+        plan.notes.append(f"{name} had other hard links, which keep the old content.")
 
 
-def take_away(draft: PatchDraft, place: CheckedPath, given: str) -> dict[str, DraftNode]:
+def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool) -> None:
+    new_folders: set[str] = set()
+    for path in sorted(step.path for step in plan.steps if step.after):
+        for above in folders_above(path):
+            if not isinstance(draft.now.get(above), Folder | None):
+                raise BridgeError("invalid_patch", f"The patch makes {above} both a file and a folder.", "Rename one.")
+        missing = [folder for folder in disk.missing_folders(path) if not draft.now.get(folder)]
+        if missing and not create_dirs:
+            raise BridgeError(
+                "no_parent",
+                f"The folder {missing[-1]} does not exist.",
+                "Check the path, or call again with create_dirs true.",
+                status=404,
+            )
+        new_folders.update(missing)
+        if len(new_folders) > MAX_NEW_FOLDERS:
+            raise BridgeError(
+                "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
+            )
+    for folder in sorted(new_folders):
+        paths.locate_to_write(draft.path_access, folder)
+
+
+def _plan_folder(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPath) -> None:
+    taken = _take_away_folder(draft, place, edit.path)
+    entry = {"path": place.real, "action": edit.action.value, "added": 0, "removed": 0, "entries": len(taken) - 1}
+    if edit.action is FileAction.MOVE:
+        target = paths.locate_to_write(draft.path_access, edit.target)
+        _put_folder(draft, taken, place.real, target, edit.target)
+        entry |= {"path": target.real, "from": place.real}
+    plan.files.append(entry)
+
+
+def _take_away_folder(draft: PatchDraft, place: CheckedPath, given: str) -> dict[str, DraftNode]:
     """Remove a folder from the draft, and give it and all that it held, by path. A link in it is not followed."""
     name = clip(given, 300)
     if any(is_inside(fold(root.real), fold(place.real)) for root in draft.path_access.every_root):
@@ -94,7 +244,7 @@ def take_away(draft: PatchDraft, place: CheckedPath, given: str) -> dict[str, Dr
     return taken
 
 
-def put(draft: PatchDraft, taken: dict[str, DraftNode], source: str, target: CheckedPath, given: str) -> None:
+def _put_folder(draft: PatchDraft, taken: dict[str, DraftNode], source: str, target: CheckedPath, given: str) -> None:
     if is_inside(target.real, source):
         raise BridgeError("invalid_path", f"{clip(given, 300)} is inside the folder that moves.", "Choose another.")
     for path, node in taken.items():
@@ -104,15 +254,15 @@ def put(draft: PatchDraft, taken: dict[str, DraftNode], source: str, target: Che
         draft.now[moved] = node
 
 
-def keep_those_in_use(draft: PatchDraft) -> None:
+def _keep_folders_in_use(draft: PatchDraft) -> None:
     """Keep a deleted folder if the patch goes on to put something in it."""
     for path in [path for path, node in draft.now.items() if node]:
-        while path != (path := os.path.dirname(path)):
-            if isinstance(draft.before.get(path), Folder) and draft.now[path] is None:
-                draft.now[path] = draft.before[path]
+        for folder in folders_above(path):
+            if isinstance(draft.before.get(folder), Folder) and draft.now[folder] is None:
+                draft.now[folder] = draft.before[folder]
 
 
-def remove_emptied(draft: PatchDraft, removed: list[str]) -> None:
+def _remove_emptied_folders(draft: PatchDraft, removed: list[str]) -> None:
     """Remove each folder above these files that has nothing left in it, short of a root or the working folder."""
     kept = {root.real for root in draft.path_access.every_root}
     with suppress(BridgeError):
@@ -121,7 +271,8 @@ def remove_emptied(draft: PatchDraft, removed: list[str]) -> None:
         with suppress(BridgeError, OSError):
             while folder not in kept and _is_emptied(draft, folder):
                 draft.load(paths.locate_to_write(draft.path_access, folder), folder)
-                draft.now[folder], folder = None, os.path.dirname(folder)
+                draft.now[folder] = None
+                folder = os.path.dirname(folder)
 
 
 def _is_emptied(draft: PatchDraft, folder: str) -> bool:
@@ -147,7 +298,8 @@ def _load_all(draft: PatchDraft, top: CheckedPath, name: str) -> None:
         for entry, is_link in entries:
             place = _checked(draft, folder, entry, name, is_link=is_link)
             draft.load(place, place.real)
-            if isinstance(node := draft.before[place.real], FileContent):
+            node = draft.before[place.real]
+            if isinstance(node, FileContent):
                 draft.count(len(node.data))
             elif isinstance(node, Folder):
                 pending.append(place)
@@ -166,183 +318,9 @@ def _checked(draft: PatchDraft, folder: CheckedPath, entry: str, name: str, *, i
     try:
         place = paths.locate_to_write(draft.path_access, path)
     except BridgeError as error:
-        raise (refusal if error.code == "protected_path" else error) from None
+        if error.code == "protected_path":
+            raise refusal from None
+        raise
     if place.real != path:  # It has become a link just now.
         raise refusal
     return place
-
-
-MAX_CHARACTERS = 200_000
-MAX_WIDTH = 1000
-MAX_FILE_LINES = 5000
-
-
-def file_diff(old: str | None, new: str | None, placed: list[tuple[int, Hunk]]) -> str:
-    rows = list(islice(_rows(placed), MAX_FILE_LINES + 1))
-    rows[MAX_FILE_LINES:] = ["[The rest of this file's diff is not kept.]"] * (len(rows) > MAX_FILE_LINES)
-    return "\n".join([f"--- {encodable(old or '/dev/null')}", f"+++ {encodable(new or '/dev/null')}", *rows])
-
-
-def joined(diffs: list[str]) -> str:
-    text = "\n".join(diffs)
-    return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "\n[The rest of the diff is not kept.]"
-
-
-def _rows(placed: list[tuple[int, Hunk]]) -> Iterator[str]:
-    shift = 0
-    for index, hunk in placed:
-        old, new = len(hunk.old), len(hunk.new)
-        yield f"@@ -{index + bool(old)},{old} +{index + shift + bool(new)},{new} @@"
-        yield from (line.sign + clip(line.text, MAX_WIDTH) for line in hunk.lines)
-        shift += new - old
-
-
-MAX_FILE_BYTES = 10 * 1024 * 1024
-MAX_NEW_FOLDERS = 1000
-
-
-@dataclass
-class PatchPlan:
-    steps: list[FileWrite] = field(default_factory=list)
-    files: list[dict[str, Any]] = field(default_factory=list)
-    """What the client is told."""
-    notes: list[str] = field(default_factory=list)
-    diffs: list[str] = field(default_factory=list)
-
-
-def make_plan(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) -> PatchPlan:
-    draft, plan, deadline = PatchDraft(path_access), PatchPlan(), matcher.deadline()
-    replaced_in: set[str] = set()
-    for edit in edits:
-        if edit.path_if_missing and not os.path.lexists(path_access.locate(edit.path).real):
-            edit = replace(edit, path=edit.path_if_missing)
-        is_copy = edit.action is FileAction.COPY
-        place = path_access.locate(edit.path) if is_copy else paths.locate_to_write(path_access, edit.path)
-        if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
-            continue
-        replaced_in.add(place.real)
-        if draft.folder_entries:  # A link is removed only with its folder.
-            for given in filter(None, (edit.path, edit.target)):
-                draft.require_reachable(given)
-        _take(draft, plan, edit, place, deadline)
-    keep_those_in_use(draft)
-    if any(edit.from_git for edit in edits):
-        remove_emptied(draft, [path for path, now in draft.now.items() if draft.before[path] and not now])
-    plan.steps = [
-        FileWrite(path, draft.before[path], now) for path, now in draft.now.items() if now != draft.before[path]
-    ]
-    if not plan.steps and (edits[0].replacement or edits[0].content is not None):
-        raise BridgeError("no_change", "The new text is the same as the old.", "Nothing more is needed.")
-    if not plan.steps:
-        raise BridgeError(
-            "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
-        )
-    _check_new_folders(draft, plan, create_dirs=create_dirs)
-    return plan
-
-
-def _take(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPath, deadline: float) -> None:
-    path_access, action, name = draft.path_access, edit.action, clip(edit.path, 300)
-    if action in (FileAction.DELETE, FileAction.MOVE) and paths.is_link(path_access, edit.path):
-        raise BridgeError("invalid_path", f"{name} is a link, which a patch cannot delete or move.", "Use a command.")
-    is_whole = edit.blind or (action is FileAction.MOVE and not edit.hunks)
-    limit = MAX_PATCHED_BYTES if is_whole else MAX_FILE_BYTES
-    old = draft.load(place, edit.path, limit)
-    if is_whole and isinstance(old, Folder):
-        _take_folder(draft, plan, edit, place)
-        return
-    if action is FileAction.COPY:
-        old = draft.before[place.real]  # As git means it.
-    fills_it = edit.content is not None or [(hunk.stated, hunk.old) for hunk in edit.hunks] == [(0, [])]
-    if action is FileAction.UPDATE and old is None and fills_it:
-        action = FileAction.ADD
-    if not isinstance(old, FileContent | None):
-        raise path_access.failure(place, edit.path, OSError(0, "It is a folder or a link, and not a file"))
-    if action is FileAction.ADD:
-        _require_free(draft, place, edit.path, can_overwrite=edit.content is not None)
-    elif old is None:
-        raise path_access.failure(place, edit.path, FileNotFoundError())
-
-    old = old or FileContent(b"", None)
-    result = content.rewrite(edit, old.data, deadline)
-    require_size(edit.path, len(result.data), limit)
-    draft.count(max(len(old.data), len(result.data)))
-    plan.notes += result.notes
-    if action in (FileAction.UPDATE, FileAction.MOVE) and result.data != old.data:
-        _check_rewritten(plan, place, old, name)
-    target = place
-    if action in (FileAction.MOVE, FileAction.COPY):
-        target = paths.locate_to_write(path_access, edit.target)
-        if target.real == place.real and not paths.is_link(path_access, edit.target):
-            action = FileAction.UPDATE
-        else:
-            _require_free(draft, target, edit.target)
-    if action in (FileAction.DELETE, FileAction.MOVE):
-        draft.now[place.real] = None
-    if action is not FileAction.DELETE:
-        draft.now[target.real] = replace(old, data=result.data).made_executable(edit.executable)
-
-    signs = [line.sign for _, hunk in result.placed for line in hunk.lines]
-    entry = {"path": target.real, "action": action.value, "added": signs.count("+"), "removed": signs.count("-")}
-    plan.files.append(entry if target.real == place.real else entry | {"from": place.real})
-    names = None if action is FileAction.ADD else place.real, None if action is FileAction.DELETE else target.real
-    plan.diffs.append(file_diff(*names, result.placed))
-
-
-def _take_folder(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPath) -> None:
-    taken, target = take_away(draft, place, edit.path), None
-    entry = {"path": place.real, "action": edit.action.value, "added": 0, "removed": 0, "entries": len(taken) - 1}
-    if edit.action is FileAction.MOVE:
-        target = paths.locate_to_write(draft.path_access, edit.target)
-        put(draft, taken, place.real, target, edit.target)
-        entry |= {"path": target.real, "from": place.real}
-    plan.files.append(entry)
-    plan.diffs.append(file_diff(place.real, target.real if target else None, []))
-
-
-def _require_free(draft: PatchDraft, place: CheckedPath, given: str, *, can_overwrite: bool = False) -> None:
-    if given.endswith(("/", os.sep)):
-        raise BridgeError("invalid_path", f"{clip(given, 300)} names a folder.", "Add the file's own name to it.")
-    if can_overwrite:
-        draft.require_free(place, given, "Set overwrite to replace it, or use edit.")
-    else:
-        draft.require_free(place, given, "Update it instead, or delete it earlier in the same patch.")
-
-
-def _check_rewritten(plan: PatchPlan, place: CheckedPath, old: FileContent, name: str) -> None:
-    """Look at what is lost on a file that is replaced by a new one, and not written to."""
-    if old.mode is None or (status := disk.status_of(place.real)) is None:
-        return
-    if not (old.mode & 0o222 and os.access(place.real, os.W_OK)):
-        raise BridgeError(
-            "read_only",
-            f"{name} is a read-only file, with mode {old.mode:o}, so nothing was changed.",
-            "If it is meant to be edited, make it writable with chmod, or ask the owner to.",
-            status=403,
-        )
-    if status.st_nlink > 1:
-        plan.notes.append(f"{name} had other hard links, which keep the old content.")
-
-
-def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool) -> None:
-    new_folders: set[str] = set()
-    for path in sorted(step.path for step in plan.steps if step.after):
-        above = path
-        while above != (above := os.path.dirname(above)):
-            if not isinstance(draft.now.get(above), Folder | None):
-                raise BridgeError("invalid_patch", f"The patch makes {above} both a file and a folder.", "Rename one.")
-        missing = [folder for folder in disk.missing_folders(path) if not draft.now.get(folder)]
-        if missing and not create_dirs:
-            raise BridgeError(
-                "no_parent",
-                f"The folder {missing[-1]} does not exist.",
-                "Check the path, or call again with create_dirs true.",
-                status=404,
-            )
-        new_folders.update(missing)
-        if len(new_folders) > MAX_NEW_FOLDERS:
-            raise BridgeError(
-                "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
-            )
-    for folder in sorted(new_folders):
-        paths.locate_to_write(draft.path_access, folder)

@@ -15,6 +15,7 @@ from itertools import islice
 
 from hermesbridge import safe_which
 from hermesbridge.fields import lines
+from tools.access import secret_content
 from tools.commands.permits import Permit
 from tools.fs import safe_open
 from tools.fs.paths import is_inside
@@ -69,8 +70,7 @@ def package_files(changeable: list[str]) -> dict[str, str]:
         path = os.environ.get(_MOVED.get(name, ""), "") or path
         for real in policy.resolved(filter(os.path.exists, [path]), changeable):
             if data := safe_open.read_start(real):
-                is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-                found[name] = without_secrets(data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace"))
+                found[name] = without_secrets(secret_content.decoded(data))
     return found
 
 

@@ -1,6 +1,6 @@
-"""Listing the files that `rg` would, for a machine without it, and the tracked files that `rg` leaves out.
+"""The files that a search looks at: those that `rg` lists, or a walk where it is missing, and those that git tracks.
 
-Asking `rg` which files there are, or which hold a text. It is trusted with names only: lines are read elsewhere.
+`rg` is trusted with names and line numbers only. The lines themselves are read by the bridge.
 """
 
 import os
@@ -23,90 +23,6 @@ from tools.search.query import Query
 
 MAX_IGNORE_BYTES = 1024 * 1024
 
-Rules = list[tuple[str, Gitignore]]
-"""Each with the folder that its patterns start from. Later ones win."""
-
-
-def in_repository(folder: str, query: Query) -> Path | None:
-    """Find the repository whose rules apply. None do to a folder that they ignore, since it was asked for by name."""
-    top = repository.top_of(folder)
-    rules: Rules = []
-    for each in _down_to(folder, top) if top else ():
-        if _ignored(each, True, rules):
-            return None
-        rules += _rules_of(each, query) if each != folder else []
-    return top
-
-
-def walked_files(folder: str, query: Query) -> Iterator[str]:
-    """List regular files, relative to the folder and with `/`. No link is followed."""
-    top = in_repository(folder, query)
-    above = _down_to(folder, top)[:-1] if top and not query.include_ignored else []
-    pending = [(folder, "", [rule for each in above for rule in _rules_of(each, query)])]
-    while pending:
-        current, prefix, rules = pending.pop()
-        if not query.include_ignored:
-            # A repository inside another has only its own rules.
-            rules = ([] if top and os.path.lexists(os.path.join(current, ".git")) else rules) + _rules_of(
-                current, query
-            )
-        try:
-            with safe_open.scan_folder(current) as scan:
-                entries = [(e.name, e.is_dir(follow_symlinks=False), e.is_file(follow_symlinks=False)) for e in scan]
-        except OSError:
-            query.left_out.unreadable = True
-            continue
-        for name, is_folder, is_file in entries:
-            path = os.path.join(current, name)
-            is_ignored = name == ".git" or _ignored(path, is_folder, rules)
-            if query.out_of_time():
-                return
-            if is_ignored:
-                continue
-            if is_folder:
-                pending.append((path, f"{prefix}{name}/", rules))
-            elif is_file:
-                yield prefix + name
-
-
-def tracked_but_unlisted(folder: str, listed: Collection[str], query: Query) -> Iterator[str]:
-    """List the files that git tracks although a .gitignore matches them, in each repository in or above the folder."""
-    with_rules = (os.path.join(folder, name.rpartition("/")[0]) for name in listed if name.endswith("/.gitignore"))
-    for top in filter(None, {repository.top_of(each) for each in (folder, *with_rules)}):
-        is_above = Path(folder).is_relative_to(top)
-        between = (Path(folder).relative_to(top) if is_above else top.relative_to(folder)).as_posix() + "/"
-        drop, add = ("", "") if between == "./" else (between, "") if is_above else ("", between)
-        for name in repository.tracked(top):
-            if query.out_of_time():
-                return
-            if name.startswith(drop) and (relative := add + name[len(drop) :]) not in listed:
-                yield relative
-
-
-def is_regular_file(folder: str, relative: str) -> bool:
-    """Say whether a name from git's index, which anyone may have written, is that of a file below the folder."""
-    path = os.path.join(folder, relative.replace("/", os.sep))
-    is_plain = not os.path.isabs(relative) and ".git" not in relative.lower().split("/")
-    return is_plain and os.path.isfile(path) and os.path.realpath(path) == path
-
-
-def _down_to(folder: str, top: Path) -> list[str]:
-    return [str(each) for each in (*reversed(Path(folder).parents), Path(folder)) if each.is_relative_to(top)]
-
-
-def _rules_of(folder: str, query: Query) -> Rules:
-    text = "" if query.out_of_time() else read_rules(folder, MAX_IGNORE_BYTES)
-    return [(folder, Gitignore(text, query.out_of_time))] if text else []
-
-
-def _ignored(path: str, is_folder: bool, rules: Rules) -> bool:
-    for folder, patterns in reversed(rules):
-        verdict = patterns.verdict(path[len(folder) :].lstrip(os.sep).replace(os.sep, "/"), is_folder)
-        if verdict is not None:
-            return verdict
-    return False
-
-
 _QUIET = ("--no-config", "--no-messages", "--no-ignore-messages")
 # These find the files that rg would decode otherwise than `read` does, so that they are searched one by one.
 _UTF_16_OR_32 = r"^\x00?(?:[^\x00-\x08]\x00){4}"
@@ -115,6 +31,10 @@ _BARE_CR = r"\r[^\r]"
 _PIPE_BYTES = 64 * 1024
 _GATHER_SECONDS = 0.004
 """rg writes once for each file, and a reader that wakes for each write makes the search half as long again."""
+
+
+FolderRules = list[tuple[str, Gitignore]]
+"""Each with the folder that its patterns start from. Later ones win."""
 
 
 def files(rg: str, folder: str, query: Query) -> Iterator[str]:
@@ -169,12 +89,14 @@ def _escaped(character: str) -> str:
 
 def _name_flags(query: Query) -> list[str]:
     """Let rg skip files by their endings. They are given as a file type, since a glob would override .gitignore."""
-    endings = [re.search(r"[A-Za-z0-9_.-]*\Z", glob.rpartition("]")[2]) for glob in query.globs()]
-    if not all(ending and ending[0] for ending in endings):
-        return []
-    either_case = ("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in e[0]) for e in endings if e)
-    globs = [".gitignore", *(f"*{ending}" for ending in either_case)]
-    return [*(f"--type-add=wanted:{glob}" for glob in globs), "--type=wanted"]
+    flags = ["--type-add=wanted:.gitignore"]
+    for glob in query.globs():
+        ending = re.search(r"[A-Za-z0-9_.-]+\Z", glob.rpartition("]")[2])
+        if ending is None:
+            return []
+        either_case = re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", ending[0])
+        flags.append(f"--type-add=wanted:*{either_case}")
+    return [*flags, "--type=wanted"]
 
 
 def _list(rg: str, folder: str, query: Query, more_flags: list[str]) -> Iterator[bytes]:
@@ -214,7 +136,7 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
             process.kill()
         complaint = process.stderr.read(2000)
     query.left_out.out_of_memory |= overrun.memory
-    if not (query.out_of_time() or overrun) and failed:
+    if not query.out_of_time() and not overrun and failed:
         _failed(query, complaint)
 
 
@@ -225,3 +147,93 @@ def _failed(query: Query, complaint: bytes) -> None:
         cause = clip(complaint.decode(errors="replace").strip(), 600)
         raise BridgeError("invalid_regex", cause, "Correct the expression, or leave regex off for literal text.")
     query.left_out.unreadable = True
+
+
+def in_repository(folder: str, query: Query) -> Path | None:
+    """Find the repository whose rules apply. None do to a folder that they ignore, since it was asked for by name."""
+    top = repository.top_of(folder)
+    if top is None:
+        return None
+    rules: FolderRules = []
+    for each in _down_to(folder, top):
+        if _ignored(each, True, rules):
+            return None
+        if each != folder:
+            rules += _rules_of(each, query)
+    return top
+
+
+def walked_files(folder: str, query: Query) -> Iterator[str]:
+    """List regular files, relative to the folder and with `/`. No link is followed."""
+    top = in_repository(folder, query)
+    above = _down_to(folder, top)[:-1] if top and not query.include_ignored else []
+    pending = [(folder, "", [rule for each in above for rule in _rules_of(each, query)])]
+    while pending:
+        current, prefix, rules = pending.pop()
+        if not query.include_ignored:
+            if top and os.path.lexists(os.path.join(current, ".git")):
+                rules = []  # A repository inside another has only its own rules.
+            rules = rules + _rules_of(current, query)
+        try:
+            with safe_open.scan_folder(current) as scan:
+                entries = [(e.name, e.is_dir(follow_symlinks=False), e.is_file(follow_symlinks=False)) for e in scan]
+        except OSError:
+            query.left_out.unreadable = True
+            continue
+        for name, is_folder, is_file in entries:
+            path = os.path.join(current, name)
+            is_ignored = name == ".git" or _ignored(path, is_folder, rules)
+            if query.out_of_time():
+                return
+            if is_ignored:
+                continue
+            if is_folder:
+                pending.append((path, f"{prefix}{name}/", rules))
+            elif is_file:
+                yield prefix + name
+
+
+def tracked_but_unlisted(folder: str, listed: Collection[str], query: Query) -> Iterator[str]:
+    """List the files that git tracks although a .gitignore matches them, in each repository in or above the folder."""
+    with_rules = [os.path.join(folder, name.rpartition("/")[0]) for name in listed if name.endswith("/.gitignore")]
+    for top in filter(None, {repository.top_of(each) for each in (folder, *with_rules)}):
+        # The index names its files from the top, which may lie above the folder or below it.
+        drop = add = ""
+        if top in Path(folder).parents:
+            drop = Path(folder).relative_to(top).as_posix() + "/"
+        elif top != Path(folder):
+            add = top.relative_to(folder).as_posix() + "/"
+        for name in repository.tracked(top):
+            if query.out_of_time():
+                return
+            relative = add + name[len(drop) :]
+            if name.startswith(drop) and relative not in listed:
+                yield relative
+
+
+def is_regular_file(folder: str, relative: str) -> bool:
+    """Say whether a name from git's index, which anyone may have written, is that of a file below the folder."""
+    path = os.path.join(folder, relative.replace("/", os.sep))
+    is_plain = not os.path.isabs(relative) and ".git" not in relative.lower().split("/")
+    return is_plain and os.path.isfile(path) and os.path.realpath(path) == path
+
+
+def _down_to(folder: str, top: Path) -> list[str]:
+    return [str(each) for each in (*reversed(Path(folder).parents), Path(folder)) if each.is_relative_to(top)]
+
+
+def _rules_of(folder: str, query: Query) -> FolderRules:
+    if query.out_of_time():
+        return []
+    text = read_rules(folder, MAX_IGNORE_BYTES)
+    if not text:
+        return []
+    return [(folder, Gitignore(text, query.out_of_time))]
+
+
+def _ignored(path: str, is_folder: bool, rules: FolderRules) -> bool:
+    for folder, patterns in reversed(rules):
+        verdict = patterns.verdict(path[len(folder) :].lstrip(os.sep).replace(os.sep, "/"), is_folder)
+        if verdict is not None:
+            return verdict
+    return False

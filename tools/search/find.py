@@ -14,7 +14,7 @@ from tools.access import secret_content
 from tools.access.paths import PathAccess
 from tools.documents import conversion
 from tools.fs import safe_open
-from tools.fs.text import ReadTimedOut, TextFile, is_utf8
+from tools.fs.text import ReadTimedOut, TextFile
 from tools.search import candidates, hits
 from tools.search.query import MAX_SECONDS, Query
 
@@ -55,9 +55,11 @@ def search(path_access: PathAccess, given: str | None, query: Query) -> SearchRe
         paths = [path for path in paths if not conversion.needs_converting(path)]
 
     shown: list[tuple[str, str]] = []
-    count, size, note = 0, 0, ""
+    count = size = 0
+    note = ""
     for name, rest in _results(path_access, paths, query, rg, is_named=is_named):
-        count += not rest.startswith("-")  # That is a line of context.
+        if not rest.startswith("-"):  # That is a line of context.
+            count += 1
         size += len(name.encode()) + len(rest.encode()) + 1
         if count > query.max_results:
             note = f"[Stopped at max_results={query.max_results}; there are more. Narrow the search or raise it.]"
@@ -79,19 +81,20 @@ def search(path_access: PathAccess, given: str | None, query: Query) -> SearchRe
 
 
 def _no_matches(query: Query, named: str) -> str:
-    hints = {
-        " pattern matches whole file names: try *PART*, or FOLDER/ for a folder's files.": (
-            query.pattern and "*" not in query.pattern
-        ),
-        " pattern is one glob, with no !: write choices as *.{py,ts}.": re.search(r"\A!|\A[^{]*[,|]", query.pattern),
-        " text is literal unless regex is true.": not query.regex and re.search(r"[|\\^]|\.[*+]", query.text),
-        " In a document, a line break, a hyphen or Markdown may split the text: try a short word.": (
-            conversion.needs_converting(named)
-        ),
-        " Files in .gitignore need include_ignored.": not (query.include_ignored or named),
-        " Links are skipped, unless given as path.": not named,
-    }
-    return f"[No matches.{''.join(hint for hint, applies in hints.items() if applies)}]"
+    sentences = ["No matches."]
+    if query.pattern and "*" not in query.pattern:
+        sentences.append("pattern matches whole file names: try *PART*, or FOLDER/ for a folder's files.")
+    if re.search(r"\A!|\A[^{]*[,|]", query.pattern):
+        sentences.append("pattern is one glob, with no !: write choices as *.{py,ts}.")
+    if not query.regex and re.search(r"[|\\^]|\.[*+]", query.text):
+        sentences.append("text is literal unless regex is true.")
+    if conversion.needs_converting(named):
+        sentences.append("In a document, a line break, a hyphen or Markdown may split the text: try a short word.")
+    if not named and not query.include_ignored:
+        sentences.append("Files in .gitignore need include_ignored.")
+    if not named:
+        sentences.append("Links are skipped, unless given as path.")
+    return f"[{' '.join(sentences)}]"
 
 
 def _candidates(starts: list[tuple[str, str]], query: Query, rg: str | None) -> Iterator[str]:
@@ -100,7 +103,8 @@ def _candidates(starts: list[tuple[str, str]], query: Query, rg: str | None) -> 
         # A pattern may name the folders between the root and `path`, and an absolute one those above the root too.
         unmatched = 0 if os.path.isabs(query.pattern) else len(root.rstrip(os.sep)) + 1
         if not os.path.isdir(start):
-            yield from [start] if matches(start[unmatched:].replace(os.sep, "/")) else []
+            if matches(start[unmatched:].replace(os.sep, "/")):
+                yield start
             continue
         prefix = start.rstrip(os.sep) + os.sep
         above = prefix[unmatched:].replace(os.sep, "/")
@@ -114,11 +118,10 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
 
     if rg and query.text:
         found = candidates.searched(rg, folder, query)
+    elif rg:
+        found = ((name, True) for name in candidates.files(rg, folder, query))
     else:
-        found = (
-            (name, True)
-            for name in (candidates.files(rg, folder, query) if rg else candidates.walked_files(folder, query))
-        )
+        found = ((name, True) for name in candidates.walked_files(folder, query))
     listed: set[str] = set()
     for name, may_hold_it in found:
         listed.add(name)
@@ -126,7 +129,8 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
             yield name
     if not query.include_ignored:
         for name in filter(is_wanted, candidates.tracked_but_unlisted(folder, listed, query)):
-            yield from [name] if candidates.is_regular_file(folder, name) else []
+            if candidates.is_regular_file(folder, name):
+                yield name
 
 
 def _starts(path_access: PathAccess, given: str | None, query: Query) -> list[tuple[str, str]]:
@@ -177,31 +181,43 @@ def _search(
     path_access: PathAccess, path: str, name: str, query: Query, rg: str | None, *, is_named: bool
 ) -> Iterator[str]:
     with path_access.open_to_read(path) as file:
-        until = query.deadline
-        text = conversion.as_text(file, path, "", until)[0] if is_named else TextFile(file, "", until)
-        if is_named and conversion.has_document_name(path) and conversion.has_gaps(text):
-            query.left_out.with_gaps.append(path)
-        is_shown = is_named or text.encoding is not None
+        if is_named:
+            text, _ = conversion.as_text(file, path, "", query.deadline)
+            if conversion.has_document_name(path) and conversion.has_gaps(text):
+                query.left_out.with_gaps.append(path)
+        else:
+            text = TextFile(file, "", query.deadline)
+        if text.encoding is None and not is_named:
+            if _binary_matches(path, text, query, rg):
+                query.left_out.binaries.append(path)
+            return
         if query.regex and rg:
             found = _regex_lines(rg, path, text, query)
         else:
-            found = hits.matching_lines(text, query, query.max_results + 1) if is_shown else {}
-        if not is_shown:
-            query.left_out.binaries += [path] if found or (not query.regex and hits.holds(text, query)) else []
-            return
-        if not query.text.isascii() and text.encoding and not found and not _is_all_utf8(text):
+            found = hits.matching_lines(text, query, query.max_results + 1)
+        if not found and not query.text.isascii() and _may_be_misread(text):
             query.left_out.other_encodings.append(path)
         # Looking for secrets takes longer than the search, so only a file that would be shown is looked at.
         if found and (secret_content.is_settings_file(path) or not path_access.secrets_in(path)):
             yield from hits.show(text, name, found, query)
 
 
-def _is_all_utf8(text: TextFile) -> bool:
+def _binary_matches(path: str, text: TextFile, query: Query, rg: str | None) -> bool:
+    if query.regex and rg:
+        return bool(_regex_lines(rg, path, text, query))
+    return hits.holds(text, query)
+
+
+def _may_be_misread(text: TextFile) -> bool:
+    if text.encoding is None:
+        return False
+    if text.encoding.is_guess:
+        return True
     try:
         deque(codecs.iterdecode(text.chunks(), "utf-8"), maxlen=0)
     except UnicodeDecodeError:
-        return False
-    return True
+        return True
+    return False
 
 
 def _regex_lines(rg: str, path: str, text: TextFile, query: Query) -> hits.Hits:
@@ -210,8 +226,4 @@ def _regex_lines(rg: str, path: str, text: TextFile, query: Query) -> hits.Hits:
         # It is opened again, since rg moves the position that a shared descriptor's buffer relies on.
         with safe_open.open_file(path) as file:
             return candidates.matching_lines(rg, file, query, limit)
-    if is_utf8(data := b"".join(text.chunks())):
-        return candidates.matching_lines(rg, data, query, limit)
-    decoded = hits.decode_block(data).encode()
-    found, lines = candidates.matching_lines(rg, decoded, query, limit), decoded.split(b"\n")
-    return {number: len(lines[number - 1][:offset].decode(errors="ignore")) for number, offset in found.items()}
+    return candidates.matching_lines(rg, b"".join(text.chunks()), query, limit)

@@ -1,7 +1,4 @@
-"""What a search could not look into, so that its reply can say so.
-
-What a search asks for, and its time limit.
-"""
+"""One search: what it asks for, its time limit, and what it could not look into."""
 
 import fnmatch
 import os
@@ -16,6 +13,8 @@ from hermesbridge.lib.text import clip
 from tools.git.ignore import left_over
 
 MAX_NAMED = 5
+MAX_SECONDS = 10
+MAX_ALTERNATIVES = 64
 
 
 @dataclass
@@ -40,16 +39,16 @@ class Omissions:
         notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
         if self.out_of_memory:
             notes.append("[Stopped at 1 GiB of memory, as for one huge line. Give a narrower path or pattern.]")
-        return notes + ["[Some files or folders could not be opened, and were not searched.]"] * self.unreadable
+        if self.unreadable:
+            notes.append("[Some files or folders could not be opened, and were not searched.]")
+        return notes
 
 
 def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - MAX_NAMED:,} more" * (len(paths) > MAX_NAMED)
-    return ", ".join(clip(path, 300).replace("\n", "\\n") for path in paths[:MAX_NAMED]) + more
-
-
-MAX_SECONDS = 10
-MAX_ALTERNATIVES = 64
+    names = ", ".join(clip(path, 300).replace("\n", "\\n") for path in paths[:MAX_NAMED])
+    if len(paths) > MAX_NAMED:
+        names += f" and {len(paths) - MAX_NAMED:,} more"
+    return names
 
 
 @dataclass
@@ -76,18 +75,18 @@ class Query:
     def globs(self) -> list[str]:
         """Give the pattern with its `{a,b}` spelled out."""
         pattern = self.pattern.replace(os.sep, "/").removeprefix("./").lstrip("/")
-        globs = [pattern + "**" * pattern.endswith("/")]
-        while any(group := [re.search(r"\{([^{}]*,[^{}]*)\}", glob) for glob in globs]):
-            globs = [
-                spelled
-                for glob, found in zip(globs, group, strict=True)
-                for spelled in (
-                    [glob[: found.start()] + choice.strip() + glob[found.end() :] for choice in found[1].split(",")]
-                    if found
-                    else [glob]
-                )
-            ]
-            if len(globs) > MAX_ALTERNATIVES:
+        if pattern.endswith("/"):
+            pattern += "**"
+        globs, pending = [], [pattern]
+        while pending:
+            glob = pending.pop(0)
+            braces = re.search(r"\{([^{}]*,[^{}]*)\}", glob)
+            if braces is None:
+                globs.append(glob)
+                continue
+            before, after = glob[: braces.start()], glob[braces.end() :]
+            pending += [before + choice.strip() + after for choice in braces[1].split(",")]
+            if len(globs) + len(pending) > MAX_ALTERNATIVES:
                 raise BridgeError("invalid_pattern", f"The pattern has over {MAX_ALTERNATIVES} choices.", "Use fewer.")
         return globs
 
@@ -105,9 +104,11 @@ def _name_test(part: str, flags: int) -> re.Pattern[str] | None:
 
     Braces around one choice, as in `*.{py}`, may mean either too.
     """
+    if part == "**":
+        return None
     literal = re.sub(r"\\([][()])", r"\1", part).replace("[", "[[]")
     meanings = {part, literal, re.sub(r"\{(\w+)\}", r"\1", part)}
-    return None if part == "**" else re.compile("|".join(map(fnmatch.translate, meanings)), flags)
+    return re.compile("|".join(map(fnmatch.translate, meanings)), flags)
 
 
 def _composed(text: str) -> str:

@@ -1,6 +1,5 @@
 """A write that is interrupted, by a root that goes away or by an editor's save, loses nothing."""
 
-import json
 import threading
 import time
 from itertools import count
@@ -14,7 +13,6 @@ from tests.tools.changes.trees import dying_at
 from tools.access import roots
 from tools.changes import journal
 from tools.fs import disk
-from tools.fs.disk import FileContent
 from tools.patches import apply
 
 NAMES = ["a", "b", "deep/c", "deep/d"]
@@ -124,16 +122,3 @@ def test_no_save_is_lost_in_a_real_race(root, client):
             done.set()
             editor.join()
         assert file.read_text(encoding="utf-8") == f"saved {number}\n"
-
-
-def test_a_journal_that_version_0_1_left_is_settled(root):
-    new = FileContent(b"new\n", None).digest
-    files = [[f"{root}/kept", True, new], [f"{root}/gone", True, None], [f"{root}/made/added", False, new]]
-    fields = {"token": "t", "files": files, "folders": [f"{root}/made"], "needs_record": True}
-    put(journal.journal_file(), json.dumps(fields))
-    for name in ("kept", "made/.hermesbridge-t-2.new"):
-        put(root / name, "new\n")
-    for name in (".hermesbridge-t-0.old", ".hermesbridge-t-1.old"):
-        put(root / name, "old\n")
-    journal.recover()
-    assert tree(root) == {"kept": b"old\n", "gone": b"old\n"}

@@ -52,7 +52,7 @@ def test_what_is_hard_to_see_is_shown(diff_of):
     assert diff_of("a\r\nb\r\n", "a\r\nc\r\n") == ["@@ -1,2 +1,2 @@", " a", "-b", "+c"]
     assert diff_of("a\n", "a\r\n")[1:] == ["-a", "+a\r"]
     assert diff_of("a\n", "a")[1:] == ["-a", "+a", "\\ No newline at end of file"]
-    assert diff_of(b"caf\xe9\n", b"caf\xe8\n")[1:] == ["-caf\\xe9", "+caf\\xe8"]
+    assert diff_of(b"se\xf1or\n", b"se\xf1ora\n")[1:] == ["-señor", "+señora"]
     assert diff_of("a\n".encode("utf-16"), "b\n".encode("utf-16"))[1:] == ["-a", "+b"]
     assert diff_of(b"\0", b"\0\1") == ["[It is binary or very large, and went from 1 to 2 bytes.]"]
     _, removed, added = diff_of("x" * 5000 + "safe" + "y" * 5000 + "\n", "x" * 5000 + "evil" + "y" * 5000 + "\n")

@@ -12,8 +12,7 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import earlier_format, store, timeline, undo
-from tools.fs.disk import FileContent
+from tools.changes import store, timeline, undo
 from tools.models import Change, Root
 
 
@@ -165,34 +164,6 @@ def test_damaged_undo_data_is_not_written(root, client, patch):
         opened.sql("UPDATE chunks SET data = x'00'")
     assert client.refusal("undo_patch").code == "undo_expired"
     assert tree(root) == {"a": b"new\n"}
-
-
-def test_a_change_of_version_0_1_is_undone_together_with_later_ones(root, client, patch):
-    old, new = FileContent(b"old\n", 0o644), FileContent(b"new\n", 0o644)
-    steps = [
-        {
-            "path": f"{root}/a",
-            "before": old.digest,
-            "after": new.digest,
-            "size": 4,
-            "mode": 0o644,
-            "mode_changed": True,
-        },
-        {"path": f"{root}/made/b", "before": None, "after": new.digest},
-    ]
-    fields = {"token": "early", "kept_bytes": 4096, "files": [], "folders": [f"{root}/made"], "diff": "-old\n+new"}
-    early = Change.objects.create(client=client.client, steps=steps, **fields)
-    put(earlier_format.kept_file("early"), old.data)
-    put(root / "a", new.data).chmod(0o755)
-    put(root / "made/b", new.data)
-    patch("a", "new", "newer")
-    assert client("changes", change_id=early.pk, since=True)["diff"].count("\n+new") == 2
-    undone = client("undo_patch", change_id=early.pk, since=True)
-    assert exactly(root) == {"a": ("0o100644", b"old\n")}
-    client("undo_patch", change_id=undone["undo_id"])
-    assert tree(root) == {"a": b"newer\n", "made": False, "made/b": b"new\n"}
-    timeline.forget(timezone.now())
-    assert not earlier_format.kept_file("early").exists()
 
 
 def test_the_command_lists_changes_and_shows_them_as_text(root, owner, patch, command):

@@ -67,7 +67,7 @@ def test_an_edit_and_an_overwrite_give_exactly_the_new_text(start, old, end, new
 
 def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
     write("good", "if x:\n    y = 1\n"), write("tabs", "pad\n" * 50 + "if x:\n\ty = 1\n"), write("empty", "")
-    write("twice", "y = 1\n\ny = 1\n"), write("picture", b"\x89PNG y = 1"), write(".env", "y = 1")
+    write("twice", "y = 1\n\ny = 1\n"), write("picture", b"\x89PNG\r\n\x1a\n y = 1"), write(".env", "y = 1")
     write("spaced", "y\u00a0= 1\n")
     before = tree(project)
     for path, old, code, said in [
@@ -111,6 +111,6 @@ def test_overwriting_must_be_asked_for_and_keeps_endings_encoding_and_mode(write
     assert writer("write_file", path="g", content="a\nb\n", overwrite=True)["files"][0]["action"] == "add"
     writer("write_file", path="g", content="a\r\nb\r\n", overwrite=True)
     assert (project / "g").read_bytes() == b"a\r\nb\r\n"
-    write("a.pdf", b"%PDF-1.4")
+    write("a.pdf", b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n")
     for path, code in [("a.pdf", "binary_file"), (".git/config", "protected_path"), ("../x", "outside_roots")]:
         assert writer.refusal("write_file", path=path, content="x", overwrite=True).code == code

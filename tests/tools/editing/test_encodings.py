@@ -1,10 +1,13 @@
-"""No write changes what the bytes of a file in another encoding mean."""
+"""Every tool sees the same text in a file, and no write changes what the file's other bytes mean."""
 
 import hashlib
+import sys
 
 import pytest
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.encoding import SAMPLE_BYTES
+from tests.support.made_up import github_token
 
 
 def each_way(writer, write, data, new):
@@ -52,17 +55,136 @@ def test_new_characters_need_the_encoding_to_be_named(writer, write, project, fi
     assert writer.refusal("edit", paths="f", old="!", new="😀", encoding=codec).code == "unencodable"
 
 
-def test_a_latin_file_takes_what_the_latin_code_pages_agree_on(writer, write):
-    assert set(each_way(writer, write, b"caf\xe9\nx\n", "“5 €” ü")) == {b"caf\xe9\n\x935 \x80\x94 \xfc\n"}
-    assert writer("read", paths="f", start_line=2).startswith("2\t“5 €” ü\n[")
-    assert set(each_way(writer, write, b"se\xf1or\nx\n", "ñ")) == {b"se\xf1or\n\xf1\n"}
-    assert set(each_way(writer, write, "Dvořák\nx\n".encode("cp1250"), "è")) == {"unencodable"}
+PROSE = {
+    "cp1252": "Le fichier a été modifié après sa création.",
+    "cp1251": "Файл был изменён после его создания.",
+    "cp932": "ファイルは作成された後に変更されました。",
+    "gb18030": "文件在创建之后已经被修改了。",
+}
 
 
-def test_text_that_is_copied_as_read_showed_it_keeps_its_bytes(writer, write):
-    file = write("f", "n = 1  // 温度\n".encode("gbk"))
-    writer("apply_patch", patch="--- f\n+++ f\n@@\n-n = 1  // ÎÂ¶È\n+// ÎÂ¶È\n+n = 2\n")
-    assert file.read_bytes() == "// 温度\nn = 2\n".encode("gbk")
+def seen_by_each_tool(writer, write, data):
+    """Give the first line as `read`, `find` and the diff of the file's removal show it, and the note of `read`."""
+    file = write("f", data)
+    lines, _, note = writer("read", paths="f").partition("\n[")
+    read = lines.partition("\n")[0].removeprefix("1\t")
+    found = writer("find", text=read[-5:]).partition("\n")[0].removeprefix(f"{file}:1: ")
+    removal = writer("apply_patch", patch="*** Begin Patch\n*** Delete File: f\n*** End Patch")
+    diff = writer("changes", change_id=removal["change_id"])["diff"].split("\n")[3].removeprefix("-")
+    return {read, found, diff}, note
+
+
+@pytest.mark.parametrize(("codec", "line"), PROSE.items())
+def test_a_code_page_is_guessed_alike_by_every_tool_and_the_guess_is_named(writer, write, codec, line):
+    seen, note = seen_by_each_tool(writer, write, f"{line}\r\nx\r\n".encode(codec))
+    assert seen == {line}
+    assert f"decoded as {codec.upper()}, which is a guess" in note
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "line", ["é", "😀", "Ã©", "\x1b[32mok\x1b[0m", "\x1b(B\x1b[m ✓", "+AOk- ~{ab~}", "# coding: cp1251 é", "ID3,name"]
+)
+def test_unicode_is_never_a_guess(writer, write, codec, line):
+    seen, note = seen_by_each_tool(writer, write, f"{line}\r\nx\r\n".encode(codec))
+    assert (seen, "guess" in note, bool(note)) == ({line}, False, not codec.startswith("utf-8"))
+    assert set(each_way(writer, write, f"{line}\nx\n".encode(codec), "ж")) == {f"{line}\nж\n".encode(codec)}
+
+
+def test_utf8_is_read_without_the_detector(writer, write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    write("f", "plain\n" * 100_000 + "café\n")
+    assert writer("read", paths="f", start_line=-1) == "100001\tcafé"
+    assert writer("find", text="café").endswith(":100001: café")
+    write("f", "a" * (SAMPLE_BYTES - 1) + "😀\nlast")  # The sample ends inside a character.
+    assert writer("read", paths="f", start_line=2) == "2\tlast"
+
+
+def test_a_log_in_a_code_page_with_colours_is_text(writer, write):
+    write("f", f"\x1b[31m{PROSE['cp1252']}\x1b[0m\n".encode("cp1252") * 5)
+    assert PROSE["cp1252"] in writer("read", paths="f")
+
+
+def test_a_stray_byte_far_down_is_pointed_out_and_kept(writer, write):
+    file = write("f", data := b"plain\n" * 20_000 + b"caf\xe9 one\nlast\n")
+    assert writer("read", paths="f", start_line=-2).startswith("20001\tcaf\ufffd one\n20002\tlast\n[Some bytes")
+    assert writer.refusal("edit", paths="f", old="one", new="two").code == "unencodable"
+    assert writer.refusal("edit", paths="f", old="last", new="é").code == "unencodable"
+    writer("edit", paths="f", old="last", new="end")
+    writer("edit", paths="f", old="one", new="à", encoding="latin-1")
+    assert file.read_bytes() == data.replace(b"last", b"end").replace(b"one", b"\xe0")
+
+
+@pytest.mark.parametrize(
+    ("first", "codec", "new"),
+    [
+        ("# -*- coding: latin-1 -*-", "latin-1", "café"),
+        ('<?xml version="1.0" encoding="ISO-8859-15"?>', "iso8859-15", "5 €"),
+        ('<html><meta charset="windows-1251">', "cp1251", "да"),
+        ('@charset "koi8-r";', "koi8-r", "да"),
+        ("# coding: shift_jis", "shift_jis", "表\\n"),
+    ],
+)
+def test_a_declared_encoding_is_obeyed(writer, write, project, first, codec, new):
+    wanted = f"{first}\n{new}\n".encode(codec)
+    assert set(each_way(writer, write, f"{first}\nx\n".encode(), new)) == {wanted}
+    shown = writer("read", paths="f")
+    assert f"2\t{new}\n" in shown and "guess" not in shown
+    writer("edit", paths="f", old=first, new=f"{first}\n{new}")
+    assert (project / "f").read_bytes() == f"{first}\n{new}\n{new}\n".encode(codec)
+    assert "as it declares" in writer("write_file", path="new", content=f"{first}\n{new}\n")["note"]
+    assert (project / "new").read_bytes() == wanted
+    assert set(each_way(writer, write, f"{first}\nx\n".encode(), "😀")) == {"unencodable"}
+
+
+def test_even_a_code_page_that_is_never_guessed_is_written_as_declared(writer, write):
+    assert set(each_way(writer, write, b"# coding: cp850\nx\n", "ü")) == {b"# coding: cp850\n\x81\n"}
+
+
+def test_a_declaration_that_is_only_quoted_or_is_being_replaced_is_not_obeyed(writer, write):
+    quoting = "PAGE = '<meta charset=\"iso-8859-1\">'"
+    assert set(each_way(writer, write, f"{quoting}\nx\n".encode(), "é")) == {f"{quoting}\né\n".encode()}
+    file = write("f", "# coding: latin-1\nx\n")
+    writer("edit", paths="f", old="latin-1\nx", new="utf-8\né")
+    assert file.read_bytes() == "# coding: utf-8\né\n".encode()
+
+
+def test_a_guessed_code_page_takes_only_what_the_file_already_holds(writer, write):
+    data = f"{PROSE['cp1252']}\nx\n".encode("cp1252")
+    assert set(each_way(writer, write, data, "ü")) == {"unencodable"}
+    assert set(each_way(writer, write, data, "café")) == {data.replace(b"x", b"caf\xe9")}
+
+
+def test_text_that_is_copied_from_a_wrong_guess_keeps_its_bytes(writer, write):
+    file = write("f", "n = 1  // 温\n".encode("gbk"))
+    shown = writer("read", paths="f").partition("\n")[0].rpartition(" ")[2]
+    assert shown != "温"
+    writer("apply_patch", patch=f"--- f\n+++ f\n@@\n-n = 1  // {shown}\n+// {shown}\n+n = 2\n")
+    assert file.read_bytes() == "// 温\nn = 2\n".encode("gbk")
+
+
+@pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        ("\x1b[32m{}\x1b[0m\n", "utf-8"),
+        ("\x1b[32m{}\x1b[0m é\x08\x08\n", "cp1252"),
+        ("“{}”x\n", "cp1252"),
+        ("{}\r\n", "utf-8-sig"),
+        ("{}\r\n", "utf-16"),
+        ("token: {}\r\n", "utf-16-le"),
+        ("温" * 5000 + " {}", "utf-16"),
+        ("{}\0", "utf-8"),
+        ("\x0c {} \0", "utf-8"),
+        ("é {} \x0c\0\0", "cp1252"),
+        ("{}\n" + "line\n" * 2000 + "\0" * 4096, "utf-8"),
+    ],
+    ids=lambda value: ascii(value[:16]),
+)
+def test_a_secret_is_hidden_however_its_file_is_encoded(writer, write, text, codec):
+    token = github_token("encodings")
+    write("f", text.format(token).encode(codec))
+    assert writer.refusal("read", paths="f").code == "protected_path"
+    assert token not in writer("find", text=token[:4])
 
 
 def test_an_edit_does_not_replace_half_of_a_character(writer, write):
@@ -90,7 +212,7 @@ def test_a_git_diff_that_converts_a_line_to_utf8_does(writer, write):
         ("Zażółć gęślą jaźń. Wprowadź prawidłową wartość, która będzie większa niż dziś.", "iso8859_2", "©"),
     ],
 )
-def test_other_encodings_of_latin_letters_are_not_taken_for_windows_1252(writer, write, first, codec, new):
+def test_no_guess_at_latin_letters_is_written_in(writer, write, first, codec, new):
     assert set(each_way(writer, write, f"{first}\nx\n".encode(codec), new)) == {"unencodable"}
 
 

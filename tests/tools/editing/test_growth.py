@@ -1,5 +1,6 @@
 """The work on a change grows no faster than its size, and has a bound."""
 
+import math
 import random
 import time
 import tracemalloc
@@ -8,7 +9,7 @@ import pytest
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import comparing
-from tests.support.fuzzing import quickly
+from tests.support.work import lines_run
 from tools.changes import diffs
 from tools.patches import content, matcher, parser
 from tools.patches.lines import FileLines
@@ -18,15 +19,12 @@ def edit_of(hunks):
     return parser.parse(f"*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch\n")[0]
 
 
-def seconds_for(count, hunk):
+def work_for(count, hunk):
     functions = (f"    def f{number}(self):\n        step({number})\n        return\n" for number in range(count))
     data = ("class C:\n" + "".join(text + "\n" * 10 for text in functions)).encode()
-    edit, times = edit_of("".join(hunk.format(number) for number in range(count))), []
-    for _ in range(3):
-        started = time.thread_time()
-        assert content.rewrite(edit, data).data.count(b"new()") == count
-        times.append(time.thread_time() - started)
-    return min(times)
+    lines, result = lines_run(content.rewrite, edit_of("".join(map(hunk.format, range(count)))), data, math.inf)
+    assert result.data.count(b"new()") == count
+    return lines
 
 
 @pytest.mark.parametrize(
@@ -40,16 +38,15 @@ def seconds_for(count, hunk):
     ],
     ids=["whole anchors", "parts of lines, and bodies alike", "insertions", "one anchor", "no anchor"],
 )
-@pytest.mark.slow
 def test_ten_times_the_hunks_in_ten_times_the_file_is_about_ten_times_the_work(hunk):
-    assert seconds_for(1000, hunk) < 25 * seconds_for(100, hunk)
+    assert work_for(500, hunk) < 15 * work_for(50, hunk)
 
 
 def test_a_mismatch_in_a_repetitive_file_takes_a_few_bytes_a_line():
     document, hunk = FileLines("f", b"same\n" * 20_000), edit_of("@@\n same\n-other\n").hunks[0]
     tracemalloc.start()
     try:
-        assert "line 2 is 'same'" in matcher.explain(document, 1, hunk).cause
+        assert "line 2 is 'same'" in matcher.mismatch(document, 1, hunk).cause
         assert tracemalloc.get_traced_memory()[1] < 10 * 20_000
     finally:
         tracemalloc.stop()
@@ -65,10 +62,10 @@ def test_a_change_whose_time_is_up_is_refused_whatever_its_kind():
         content.rewrite(parser.parse("*** Delete File: f\n*** End Patch\n")[0], b"a\n", time.monotonic() - 1)
 
 
-def test_a_diff_of_many_repeated_lines_is_coarse_and_quick():
+def test_a_diff_of_many_repeated_lines_is_coarse_and_takes_little_work():
     old, new = ("".join(f"{n}\n" for n in random.Random(seed).choices(range(150), k=40_000)) for seed in (1, 2))
-    with quickly(seconds=1):
-        rows = list(diffs.hunks(old, new, time.monotonic() + 60))
+    lines, rows = lines_run(list, diffs.hunks(old, new, math.inf))
+    assert lines < 50 * 40_000
     assert [row[1:] for row in rows if row[0] in " +"] == new.split()
 
 

@@ -1,5 +1,6 @@
-"""No file and no argument takes much of the server's own time or memory."""
+"""No file makes a read or a search run on without end. Work that had no bound would take hours here, or say so."""
 
+import difflib
 import io
 import sys
 from functools import partial
@@ -8,8 +9,7 @@ import pytest
 from PIL import Image
 
 from hermesbridge import config
-from hermesbridge.lib import bounded
-from tests.support.fuzzing import quickly
+from hermesbridge.lib import bounded, comparing
 from tools.documents import conversion, converter
 from tools.search import query
 
@@ -23,10 +23,9 @@ def find(request, reader, write, monkeypatch):
 
 
 def test_a_gitignore_line_of_many_stars_is_matched_at_once(find, write):
-    write(".gitignore", "*a" * 12 + "*b\n"), write(f"{'a' * 60}/x.py")
-    with quickly():
-        assert find(pattern="*.py", path="a" * 60).endswith("/x.py")
-        assert find(pattern="*.py").endswith("/x.py")
+    write(".gitignore", "*a" * 24 + "*b\n"), write(f"{'a' * 60}/x.py")
+    assert find(pattern="*.py", path="a" * 60).endswith("/x.py")
+    assert find(pattern="*.py").endswith("/x.py")
 
 
 @pytest.mark.parametrize("line", ["{}*[ab]?", "x/*/{}", "[" * 990 + "{}"], ids=["names", "paths", "brackets"])
@@ -35,14 +34,12 @@ def test_huge_gitignores_take_no_more_than_the_searchs_time(find, write, monkeyp
     for depth in range(6):
         write(f"{'a/' * depth}.gitignore", rules)
     monkeypatch.setattr(query, "MAX_SECONDS", 0.1), monkeypatch.setattr("tools.search.find.MAX_SECONDS", 0.1)
-    with quickly(seconds=1):
-        assert "Stopped after" in find(pattern="*.py", path="a/" * 5)
+    assert "Stopped after" in find(pattern="*.py", path="a/" * 5)
 
 
-def test_a_text_with_many_near_misses_is_found_quickly(reader, write):
+def test_a_text_with_many_near_misses_is_found(reader, write):
     write("f", ("A" * 60_000 + "B\n") * 20)
-    with quickly(seconds=1):
-        assert reader("find", text="a" * 999 + "b", path="f").count("start_byte") == 20
+    assert reader("find", text="a" * 999 + "b", path="f").count("start_byte") == 20
 
 
 def test_letters_with_odd_cases_match_and_keep_their_places(reader, write):
@@ -63,12 +60,11 @@ def test_a_pass_over_a_huge_file_ends_in_time(reader, project, monkeypatch):
         file.write(b"line\n" * 2000), file.truncate(2**36)
     monkeypatch.setattr(conversion, "MAX_SECONDS", 0), monkeypatch.setattr("tools.search.find.MAX_SECONDS", 0)
     monkeypatch.setattr(query, "MAX_SECONDS", 0.3)
-    with quickly():
-        assert reader("read", paths="log", end_line=1) == "1\tline"
-        assert reader.refusal("read", paths="log", start_line=-1).code == "too_large"
-        with open(project / "log", "r+b") as file:
-            file.write(b"line\r" * 2000)  # It takes a whole pass to learn that no line feed follows.
-        assert "Stopped after" in reader("find", text="x", path="log")
+    assert reader("read", paths="log", end_line=1) == "1\tline"
+    assert reader.refusal("read", paths="log", start_line=-1).code == "too_large"
+    with open(project / "log", "r+b") as file:
+        file.write(b"line\r" * 2000)  # It takes a whole pass to learn that no line feed follows.
+    assert "Stopped after" in reader("find", text="x", path="log")
 
 
 def test_an_exception_for_a_folders_files_opens_none_deeper_down(reader, write):
@@ -79,18 +75,20 @@ def test_an_exception_for_a_folders_files_opens_none_deeper_down(reader, write):
 
 
 def test_a_protected_pattern_of_many_stars_is_matched_at_once(reader, write):
-    config.change({"protected_patterns": "*a" * 12 + "*b"})
+    config.change({"protected_patterns": "*a" * 24 + "*b"})
     write("a" * 60), write("a" * 60 + "b")
-    with quickly():
-        assert reader("read", paths="a" * 60) == "1\tsecret"
-        assert reader.refusal("read", paths="a" * 60 + "b").code == "protected_path"
+    assert reader("read", paths="a" * 60) == "1\tsecret"
+    assert reader.refusal("read", paths="a" * 60 + "b").code == "protected_path"
 
 
-def test_a_missing_name_is_compared_with_its_neighbours_only_briefly(reader, write):
+def test_a_missing_name_is_compared_with_its_neighbours_only_until_the_time_is_up(reader, write, monkeypatch):
     for number in range(200):
         write(f"{'ab' * 90}{number}")
-    with quickly(seconds=1):
-        assert reader.refusal("read", paths="aabb" * 45).code == "not_found"
+    compared = []
+    monkeypatch.setattr(comparing, "GUESS_SECONDS", -1)
+    monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda matcher: compared.append(matcher.a) or 0)
+    assert reader.refusal("read", paths="aabb" * 45).code == "not_found"
+    assert len(compared) == 1
 
 
 def test_the_server_decodes_no_picture_itself(reader, write, monkeypatch):

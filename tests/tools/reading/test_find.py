@@ -1,7 +1,6 @@
 import os
 import re
 import subprocess
-import time
 import unicodedata
 
 import pytest
@@ -35,16 +34,16 @@ def test_names(find, write):
 
 def test_text_in_files_as_people_have_them(find, project, write):
     for name, codec in (("bom", "utf-8-sig"), ("latin", "latin-1"), ("utf16", "utf-16"), ("utf8", "utf-8")):
-        write(name, "one\r\nCafé (--x)\r\n".encode(codec))
-    write("binary", "\0\1\2Café (--x)".encode())
+        write(name, "one\r\nCafé (--x)\r\n\r\nIl a été fermé à côté.\r\n".encode(codec))
+    write("binary", b"\x7fELF\0\0\0\1" + "Café (--x)".encode())
     os.mkfifo(project / "pipe")
     expected = [f"{name}:2: Café (--x)" for name in ("bom", "latin", "utf16", "utf8")]
     expected.append("[These binary files match too. Give one as path to see where: binary]")
     assert find(text="Café (") == find(text="--x") == expected
     assert find(text="CAFÉ (")[:4] == expected[:4]
-    assert find(text="--x", path="binary") == ["binary:1: \ufffd\ufffd\ufffdCafé (--x)"]
+    assert find(text="--x", path="binary") == ["binary:1: \x7fELF\ufffd\ufffd\ufffd\ufffdCafé (--x)"]
     assert find(text="café", case_sensitive=True)[0].startswith("[No matches")
-    assert find(text="--x", path="utf8", context=1) == ["utf8-1- one", "utf8:2: Café (--x)"]
+    assert find(text="--x", path="utf8", context=1) == ["utf8-1- one", "utf8:2: Café (--x)", "utf8-3- "]
 
 
 @pytest.mark.parametrize("repository", [True, False])
@@ -143,8 +142,9 @@ def test_text_is_found_where_rg_alone_would_miss_it(find, reader, write):
         assert find(text="^price = .+$", regex=True) == find(text="price")
     write("wider", "привет мир\n".encode("utf-32"))
     assert find(text="мир")[0] == "wider:1: привет мир"
-    write("windows", "// 温度\n".encode("gbk"))
-    assert find(text="温度")[1:] == [
+    write("windows", "// 今天的温度很高\n".encode("gbk"))
+    assert find(text="温度") == ["windows:1: // 今天的温度很高"]
+    assert find(text="湿度")[1:] == [
         "[These files are not UTF-8, so they may hold the text in another encoding: windows]"
     ]
 
@@ -204,12 +204,11 @@ def test_what_cannot_be_opened_is_mentioned(find, project, write, tmp_path):
     assert "could not be opened" in find(text="secret", path="pipe")[-1]
 
 
-def test_no_gitignore_takes_long(find, write):
+def test_no_gitignore_backtracks(find, write):
+    """If one did, the search would run for years."""
     write(".git/HEAD"), write(".gitignore", "*a" * 40 + "*b\n" + "**/a*/" * 40 + "b\n" + "[" * 900)
     name = write("/".join(["a" * 60] * 30) + "/x.py")
-    started = time.process_time()
     assert find(pattern="*.py", path=str(name.parent))[0].endswith("x.py")
-    assert time.process_time() - started < 3
 
 
 def test_gitignore_patterns_mean_what_they_do_to_git(git, project, write):
