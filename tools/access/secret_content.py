@@ -95,13 +95,17 @@ def decoded(data: bytes) -> str:
 def in_data(path: str, data: bytes) -> frozenset[str]:
     if len(data) > MAX_BYTES:
         return frozenset()
-    texts = {decoded(data)}
-    # Secrets are ASCII, so the bytes are searched as they are too, and no wrong verdict on the encoding can hide one.
-    if not (has_early_nul(data) and _CONTROL.search(data, 0, 8192)):
-        texts.add(data.decode("utf-8-sig", "replace"))
+    encoding = encoding_of(data)
+    texts = [encoding.decode(data)] if encoding else []
+    # Secrets are ASCII. So unless the encoding is certain, the bytes are searched as they are too.
+    is_certain = encoding is not None and (encoding.codec == "utf-8" or encoding.bom != b"")
+    is_binary = has_early_nul(data) and _CONTROL.search(data, 0, 8192) is not None
+    if not is_certain and not is_binary:
+        texts.append(data.decode(errors="replace"))
     found: set[str] = set()
     for text in texts:
-        found |= secret_shapes.secrets_in(_COLOUR_CODE.sub(" ", text))
+        without_colours = _COLOUR_CODE.sub(" ", text) if "\x1b" in text else text
+        found |= secret_shapes.secrets_in(without_colours)
         if is_settings_file(path):
             found |= in_settings(text)
     return frozenset(found)

@@ -74,7 +74,7 @@ class ChangeAttempt(Protocol):
 
 
 @dataclass(eq=False)
-class _Request:
+class _WaitingChange:
     caller: Caller
     call: Arguments
     approval: Approval
@@ -83,7 +83,7 @@ class _Request:
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-_requests: list[_Request] = []
+_requests: list[_WaitingChange] = []
 
 
 async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | PromptQuestion:
@@ -219,7 +219,7 @@ def _bytes(node: DiskNode | None) -> bytes:
     return data
 
 
-def _find(caller: Caller, call: Arguments) -> _Request | None:
+def _find(caller: Caller, call: Arguments) -> _WaitingChange | None:
     return next((each for each in _requests if _origin(each.caller) == _origin(caller) and each.call == call), None)
 
 
@@ -228,16 +228,16 @@ def _origin(caller: Caller) -> tuple[object, ...]:
     return caller.id, caller.task_id, caller.grant_id, caller.cwd
 
 
-def _forget(request: _Request) -> None:
+def _forget(request: _WaitingChange) -> None:
     with suppress(ValueError):
         _requests.remove(request)
 
 
-def _still_stands(request: _Request) -> bool:
+def _still_stands(request: _WaitingChange) -> bool:
     return all(disk.digest_of(path) == digest for path, digest in request.results.items())
 
 
-async def _collect(request: _Request, began: float) -> ChangeReply:
+async def _collect(request: _WaitingChange, began: float) -> ChangeReply:
     entry, approval = calls.audit_entry(), request.approval
     entry.links["approval_id"] = approval.public_id
     while not request.settled.is_set() and not calls.hung_up():
@@ -262,7 +262,7 @@ async def _collect(request: _Request, began: float) -> ChangeReply:
 
 async def _ask(
     caller: Caller, call: Arguments, unapproved: NeedsApproval, attempt: ChangeAttempt, switch: SwitchCheck
-) -> _Request:
+) -> _WaitingChange:
     own = [each for each in _requests if each.caller.id == caller.id]
     waiting = [each for each in own if each.outcome is None]
     if len(waiting) >= MAX_WAITING:
@@ -281,7 +281,7 @@ async def _ask(
         approve_by=lapses_at,
         lapses_at=lapses_at,
     )
-    request = _Request(caller, call, approval, unapproved.results)
+    request = _WaitingChange(caller, call, approval, unapproved.results)
     _requests.append(request)
     try:
         await pools.database(transaction.atomic(sources.ask_for), caller, approval)
@@ -292,7 +292,7 @@ async def _ask(
     return request
 
 
-async def _see_through(request: _Request, attempt: ChangeAttempt, seal: str, switch: SwitchCheck) -> None:
+async def _see_through(request: _WaitingChange, attempt: ChangeAttempt, seal: str, switch: SwitchCheck) -> None:
     approval_id = request.approval.public_id
     watcher = asyncio.create_task(_withdraw_once_forbidden(request, switch))
     try:
@@ -315,7 +315,7 @@ async def _see_through(request: _Request, attempt: ChangeAttempt, seal: str, swi
         request.settled.set()
 
 
-async def _carry_out(request: _Request, attempt: ChangeAttempt, seal: str) -> None:
+async def _carry_out(request: _WaitingChange, attempt: ChangeAttempt, seal: str) -> None:
     approval = request.approval
     try:
         reply = await journal.pool(attempt, approved=seal)
@@ -337,7 +337,7 @@ async def _carry_out(request: _Request, attempt: ChangeAttempt, seal: str) -> No
     await failures.persist(sources.close, approval.public_id, State.WITHDRAWN, note)
 
 
-async def _withdraw_once_forbidden(request: _Request, switch: SwitchCheck) -> None:
+async def _withdraw_once_forbidden(request: _WaitingChange, switch: SwitchCheck) -> None:
     with listening(supervisor.config_changed) as listener:
         while True:
             with suppress(DatabaseError):  # The next round tries again.

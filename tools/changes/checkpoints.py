@@ -102,14 +102,17 @@ async def begin(
     try:
         if _overdue:
             await close_overdue()
-        while not (begun := await journal.pool(_try_to_open, point, folder, scans, time.monotonic() > deadline)):
+        while True:
+            is_late = time.monotonic() > deadline
+            opened = await journal.pool(_try_to_open, point, folder, scans, is_late)
+            if opened:
+                return opened
             await asyncio.sleep(PAUSE_SECONDS)
     except _FAILURES as error:
         cause = failures.explain(error).cause
         logger.error("A checkpoint could not be opened. %s", cause)
         _unopened[token] = f"What this changed is not covered, and cannot be undone. {cause}"
         return OpenedCheckpoint(token)
-    return begun
 
 
 async def finish(checkpoint_id: str) -> ChangeReport:
@@ -118,7 +121,10 @@ async def finish(checkpoint_id: str) -> ChangeReport:
         return ChangeReport(note=note)
     scans = _Scans()
     try:
-        while not (finished := await journal.pool(_try_to_close, checkpoint_id, scans)):
+        while True:
+            report = await journal.pool(_try_to_close, checkpoint_id, scans)
+            if report:
+                break
             await asyncio.sleep(PAUSE_SECONDS)
     except _FAILURES as error:
         _overdue.add(checkpoint_id)
@@ -129,7 +135,7 @@ async def finish(checkpoint_id: str) -> ChangeReport:
         _overdue.add(checkpoint_id)
         raise
     _overdue.discard(checkpoint_id)
-    return finished
+    return report
 
 
 async def discard(checkpoint_id: str) -> None:

@@ -125,7 +125,8 @@ def _one_at_a_time(data: bytes, index: str, listing: str) -> Iterator[tuple[str,
         for number, entry in enumerate(entries, 1):
             hidden = entry.attrib.pop("state", "visible") != "visible"
             holder[:] = [entry]
-            with zipfile.ZipFile(one := io.BytesIO(rest.getvalue()), "a") as archive:
+            one = io.BytesIO(rest.getvalue())
+            with zipfile.ZipFile(one, "a") as archive:
                 archive.writestr(index, ElementTree.tostring(top))
             mark = f"{number} of {len(entries)}"
             if hidden:

@@ -6,13 +6,15 @@ import re
 from functools import cached_property
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.encoding import encoding_of, is_utf8
+from hermesbridge.lib.encoding import SAMPLE_BYTES, encoding_of, is_utf8
 from hermesbridge.lib.text import clip
 from tools.fs.text import SWAP_CR_AND_LF
 
 MAX_LINES = 1_000_000
 NAME_THE_ENCODING = "If you know its encoding, give that as `encoding` to read and edit."
 
+_MAY_DECLARE = re.compile(rb"coding|charset", re.IGNORECASE)
+"""Every declaration has one of these words. Other files are spared the detector, which takes 35 MB once loaded."""
 _NOT_ASCII = re.compile("[^\0-\x7f]+")
 
 
@@ -110,7 +112,7 @@ class FileLines:
 
     def _as_declared(self, body: bytes) -> bytes:
         """Encode a file that has just got its first characters beyond ASCII, as its new text declares."""
-        if body.startswith(codecs.BOM_UTF8):
+        if body.startswith(codecs.BOM_UTF8) or not _MAY_DECLARE.search(body, 0, SAMPLE_BYTES):
             return body
         text = body.decode()
         encoding = encoding_of(text.encode("ascii", "ignore"), to_write=True)

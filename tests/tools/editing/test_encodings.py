@@ -91,13 +91,15 @@ def test_unicode_is_never_a_guess(writer, write, codec, line):
     assert set(each_way(writer, write, f"{line}\nx\n".encode(codec), "ж")) == {f"{line}\nж\n".encode(codec)}
 
 
-def test_utf8_is_read_without_the_detector(writer, write, monkeypatch):
+def test_utf8_is_read_and_written_without_the_detector(writer, write, monkeypatch):
     monkeypatch.setitem(sys.modules, "chardet", None)
     write("f", "plain\n" * 100_000 + "café\n")
     assert writer("read", paths="f", start_line=-1) == "100001\tcafé"
     assert writer("find", text="café").endswith(":100001: café")
     write("f", "a" * (SAMPLE_BYTES - 1) + "😀\nlast")  # The sample ends inside a character.
     assert writer("read", paths="f", start_line=2) == "2\tlast"
+    writer("write_file", path="new", content="é\n")
+    assert writer("read", paths="new") == "1\té"
 
 
 def test_a_log_in_a_code_page_with_colours_is_text(writer, write):
