@@ -11,9 +11,9 @@ from hermesbridge.lib import program
 from tools.access.paths import AccessTable, PathAccess
 from tools.access.roots import advice_on_defaults
 from tools.changes import journal, purge, snapshots
-from tools.commands import process, rules
+from tools.commands import rules
 from tools.models import Root, RootAccess, Rule, WorkbenchSettings, workbench_settings
-from tools.sandbox import landlock, launcher, levels, policy
+from tools.sandbox import landlock, launcher, levels, policy, spawn
 from tools.sandbox.levels import SandboxLevel
 
 
@@ -152,8 +152,8 @@ def _try_it() -> str:
     """Confine a real process, and have it write where it may not."""
     with tempfile.TemporaryDirectory() as folder:
         grants = [(os.path.realpath(path), launcher.READ) for path in policy.SYSTEM]
-        orders = process.SpawnSpec(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
-        said = process.run(orders)[1].decode(errors="replace").strip()
+        orders = spawn.SpawnSpec(["/bin/sh", "-c", "echo started; echo > escaped"], folder, {}, False, grants, False)
+        said = spawn.run(orders)[1].decode(errors="replace").strip()
         if os.listdir(folder):
             return "a confined process wrote outside it."
     return "" if said.startswith("started") else said

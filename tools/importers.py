@@ -171,7 +171,7 @@ def _import_root(job: Job, node: Node, text: str) -> Root | None:
 
 def _import_rule(job: Job, node: Node, command: str) -> None:
     try:
-        wanted = syntax.split(command)
+        wanted = syntax.plain_words(command)
         rule = next(iter(rules.with_words(command)), None) or rules.add(command)
     except BridgeError as error:
         job.warn(f"rule {clip(command, 200)!r} was left out. {error.message}", node)

@@ -24,11 +24,10 @@ MAX_INSTRUCTION_BYTES = 32 * 1024
 MAX_ROOTS = 200
 
 _UNLISTED = {
-    "refuse": "Only commands that a rule allows may run, with no shell.",
-    "ask": "Any shell line may be sent. The owner is asked first, unless a rule allows it.",
-    "sandbox": "Any shell line runs in a sandbox, which can change only writable roots. Rules may give more.",
+    "refuse": "Only commands that a rule allows may run, one plain command a call.",
+    "ask": "Any {shell} line may be sent. The owner is asked first, unless a rule allows it.",
+    "sandbox": "Any {shell} line runs in a sandbox, which can change only writable roots. Rules may give more.",
 }
-_ASK_WITH_NO_SHELL = "Any one command may be sent, with no shell. The owner is asked first, unless a rule allows it."
 
 
 def describe(caller: Caller, given: str) -> dict[str, Any]:
@@ -65,7 +64,7 @@ def describe(caller: Caller, given: str) -> dict[str, Any]:
 
 def _commands(path_access: PathAccess) -> str:
     mode = permits.unlisted()
-    said = _UNLISTED[mode] if mode == "refuse" or environment.shell() else _ASK_WITH_NO_SHELL
+    said = _UNLISTED[mode].format(shell=environment.shell_name())
     return f"{said} {rules.allowed(path_access)}" if mode == "refuse" or rules.for_client(path_access) else said
 
 

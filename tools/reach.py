@@ -12,7 +12,7 @@ The workbench's rights, which a restored data folder must not bring back once th
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 from itertools import product
@@ -31,7 +31,8 @@ from tools.commands import rules
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
 from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
-from tools.shell import syntax
+from tools.sandbox.policy import Rights
+from tools.shell.syntax import ShellLine
 
 
 class FolderLevel(IntEnum):
@@ -181,22 +182,22 @@ class Commands:
 
     def beyond(self, earlier: "Commands | None") -> Iterator[str]:
         """Try each rule's words, old and new, in each root: removing a strict rule can let a looser one decide."""
-        lines = {(rule.words, rule.is_whole_line): None for rule in (*self.rules, *(earlier.rules if earlier else ()))}
+        every = [*self.rules, *earlier.rules] if earlier else self.rules
         edges = self.folders.edges | (earlier.folders.edges if earlier else set())
         workdirs = [edge for edge in sorted(edges) if self.folders.allows_commands(edge)]
         if earlier:
             yield from self._opened_to_commands(earlier.folders, workdirs)
-        for start, is_whole_line in lines:
-            for words in (start, (*start, _ANY_FURTHER_WORD)):
-                for workdir in workdirs:
-                    then = earlier._deciding(words, workdir, is_whole_line) if earlier else None
-                    now = self._best(words, workdir, is_whole_line)
-                    if now and then is None:
-                        yield self._worded(now.words, now, now.root)
-                    elif now and then and (then.ask > now.ask or not then.covers(now)):
-                        yield self._worded(max(now.words, then.words, key=len), now, now.root or then.root)
-                    elif then and not now and then.ask and self.runs_unlisted:
-                        yield self._worded(then.words, CachedRule(exact=then.exact, shell=then.shell), then.root)
+        for line in dict.fromkeys(line for rule in every for line in _lines_to_try(rule)):
+            for workdir in workdirs:
+                then = earlier._deciding(line, workdir) if earlier else None
+                now = rules.best(self.rules, line, workdir)
+                if now and then is None:
+                    yield self._worded(now)
+                elif now and then and ((then.ask and not now.ask) or not then.rights.covers(now.rights)):
+                    longer = max(now.line, then.line, key=lambda each: len(each.words))
+                    yield self._worded(replace(now, line=longer, root=now.root or then.root))
+                elif then and not now and then.ask and self.runs_unlisted:
+                    yield self._worded(replace(then, rights=Rights(), ask=False))
 
     def _opened_to_commands(self, earlier: Folders, workdirs: list[str]) -> Iterator[str]:
         """A folder that could not even be written before is news enough as a writable one."""
@@ -205,33 +206,38 @@ class Commands:
             if earlier.level(workdir) is FolderLevel.WRITE and not earlier.allows_commands(workdir):
                 yield f"can run commands in {workdir}{when}"
 
-    def _best(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> CachedRule | None:
-        return rules.best((rule for rule in self.rules if rule.is_whole_line == is_whole_line), words, workdir)
-
-    def _deciding(self, words: tuple[str, ...], workdir: str, is_whole_line: bool) -> CachedRule | None:
+    def _deciding(self, line: ShellLine, workdir: str) -> CachedRule | None:
         # A rule for every root is no news in a new root, but a rule of that root's own is.
-        rule = self._best(words, workdir, is_whole_line)
+        rule = rules.best(self.rules, line, workdir)
         could_run = self.folders.allows_commands(workdir) if rule and rule.root else bool(self.workdirs)
         return rule if could_run else None
 
-    def _worded(self, words: tuple[str, ...], rule: CachedRule, folder: str | None) -> str:
-        line = (words[0] if rule.shell and len(words) == 1 else syntax.join(words)) + ("" if rule.exact else " …")
-        rights = {
-            "the network": rule.network,
-            "protected files": rule.read_protected,
-            "git's configuration": rule.git_config,
-            f"{', '.join(rule.read_folders)} to read": rule.read_folders,
-            f"{', '.join(rule.write_folders)} to write": rule.write_folders,
+    def _worded(self, rule: CachedRule) -> str:
+        rights = rule.rights
+        further = {
+            "the network": rights.network,
+            "protected files": rights.read_protected,
+            "git's configuration": rights.git_config,
+            f"{', '.join(rights.read_folders)} to read": rights.read_folders,
+            f"{', '.join(rights.write_folders)} to write": rights.write_folders,
         }
-        more = ", ".join(right for right, is_held in rights.items() if is_held)
-        parts = {
-            f"can {'ask you to run' if rule.ask else 'run'} `{line}`": True,
-            f" in {folder}": folder,
-            " with no sandbox": not rule.sandbox,
-            f", with {more}": rule.sandbox and more,
-            ", once commands are on": not self.are_on,
-        }
-        return "".join(part for part, is_said in parts.items() if is_said)
+        line = rule.line.text if rule.exact else f"{rule.line.text} …"
+        said = f"can ask you to run `{line}`" if rule.ask else f"can run `{line}`"
+        if rule.root:
+            said += f" in {rule.root}"
+        if not rights.sandbox:
+            said += " with no sandbox"
+        elif rights.are_extended:
+            said += ", with " + ", ".join(right for right, is_held in further.items() if is_held)
+        if not self.are_on:
+            said += ", once commands are on"
+        return said
+
+
+def _lines_to_try(rule: CachedRule) -> list[ShellLine]:
+    if not rule.line.words:
+        return [rule.line]
+    return [rule.line, ShellLine.of_words([*rule.line.words, _ANY_FURTHER_WORD])]
 
 
 def commands(client: Client) -> Commands | None:

@@ -24,17 +24,27 @@ WORDS = ["q", "q", " ", " ", "'", '"', "\\", "\\\n", "$", "{", "}", ",", "..", "
 
 
 @pytest.mark.needs("bash")
-@fuzz(150, rest=joined(WORDS, 6))
-def test_a_plain_line_has_the_words_that_bash_gives_it(tmp_path_factory, rest):
-    if words := syntax.plain_words(line := f"printf '%s\\0' first {rest}"):
-        said = subprocess.run(["bash", "-c", line], cwd=tmp_path_factory.getbasetemp(), capture_output=True).stdout
-        assert said.decode().split("\0")[:-1] == words[2:]
+def test_a_plain_line_has_the_words_that_bash_gives_it(tmp_path):
+    accepted, refused = [], []
+
+    @fuzz(300, rest=joined(WORDS, 6))
+    def check(rest):
+        line = f"printf '%s\\0' first {rest}"
+        if words := syntax.ShellLine.read(line).words:
+            said = subprocess.run(["bash", "-c", line], cwd=tmp_path, capture_output=True).stdout
+            assert said.decode().split("\0")[:-1] == list(words[2:])
+            accepted.append(rest)
+        else:
+            refused.append(rest)
+
+    check()
+    assert len(accepted) > 50 and len(refused) > 50
 
 
 @pytest.mark.parametrize("piece", ["{", "{a", "a[", "a[]", '"\\$"', "\\\n", "~", "a="])
 def test_a_flood_in_a_command_line_is_judged_quickly(piece):
     with quickly():
-        assert (syntax.plain_words(flood(piece)) or ["one word"])[1:] == []
+        assert syntax.ShellLine.read(flood(piece)).words[1:] == ()
 
 
 @pytest.mark.parametrize(

@@ -22,20 +22,27 @@ from tools.shell import syntax
 SHELL = ["a", "b c", "'", '"', "\\", "\\\n", "$", "$(", "`", ";", "#", "*", "=", "%", *AWKWARD[:18]]
 
 
-@fuzz(100, line=joined(SHELL, 12), windows=st.booleans())
-def test_a_command_is_refused_or_survives_being_written_out(line, windows):
-    try:
-        found = syntax.split(line, windows=windows)
-    except BridgeError as error:
-        assert error.code in ("invalid_command", "shell_syntax")
-    else:
-        assert syntax.split(syntax.join(found, windows=windows), windows=windows) == found
+def test_a_command_is_refused_or_survives_being_written_out():
+    accepted = []
+
+    @fuzz(200, line=joined(SHELL, 12), windows=st.booleans())
+    def check(line, windows):
+        try:
+            found = syntax.plain_words(line, windows=windows)
+        except BridgeError as error:
+            assert error.code in ("invalid_command", "shell_syntax")
+        else:
+            assert syntax.plain_words(syntax.join(found, windows=windows), windows=windows) == found
+            accepted.append(line)
+
+    check()
+    assert len(accepted) > 20
 
 
 @fuzz(60, line=joined(["a", " ", "'", '"', "\\a", "\\ a", '\\"', "\\\\", "a#"], 12))
 def test_words_are_those_of_a_shell(line):
     try:
-        found = syntax.split(f"run {line}", windows=False)
+        found = syntax.plain_words(f"run {line}", windows=False)
     except BridgeError:
         with pytest.raises(ValueError, match="No closing quotation"):
             shlex.split(line)
@@ -48,9 +55,9 @@ def test_words_are_those_of_a_shell(line):
 def test_a_flood_of_words_is_split_quickly(piece, windows):
     for line in (flood(piece) + "x", '"' + flood(piece)):
         with quickly(), suppress(BridgeError):
-            found = syntax.split(line, windows=windows)
+            found = syntax.plain_words(line, windows=windows)
             syntax.amounts_to_a_shell(found, exact=False)
-            syntax.batch_line("cmd", found)
+            syntax.for_windows(["a.cmd", *found], "cmd")
 
 
 def events(chunks):

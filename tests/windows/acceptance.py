@@ -149,7 +149,7 @@ def test_a_patch_keeps_the_line_ends_and_is_undone(machine, claude):
 
 def test_a_command_waits_for_the_owner_and_what_it_wrote_is_undone(machine, claude):
     built, notes = machine.project / "out.txt", machine.project / "notes.txt"
-    assert "no shell" in claude.call("workspace")["commands"]
+    assert "Any cmd.exe line" in claude.call("workspace")["commands"]
     asked = claude.call("exec_command", cmd="python build.py", yield_time_ms=0)
     assert "approval" in asked and not built.exists(), asked
     call_command("approve", str(asked["approval"]["approval_id"]))
@@ -159,6 +159,31 @@ def test_a_command_waits_for_the_owner_and_what_it_wrote_is_undone(machine, clau
     assert len(ended["files"]) == 2 and (built.read_bytes(), notes.read_bytes()) == (b"built", b"Notes\r\nmore")
     call_command("undo", str(ended["change_id"]))
     assert not built.exists() and notes.read_bytes() == b"Notes\r\n"
+
+
+def test_an_approved_line_runs_in_the_shell(machine, claude):
+    joined = machine.project / "joined file.txt"
+    upper = 'python -c "import sys; print(sys.stdin.read().strip().upper())"'
+    line = f'echo one| {upper} > "joined file.txt" && type "joined file.txt"'
+    asked = claude.call("exec_command", cmd=line, yield_time_ms=0)
+    assert "approval" in asked and not joined.exists(), asked
+    call_command("approve", str(asked["approval"]["approval_id"]))
+
+    ended = claude.end_of(asked)
+    assert (ended.get("exit_code"), ended["output"].strip(), joined.read_bytes()) == (0, "ONE", b"ONE\r\n"), ended
+    call_command("undo", str(ended["change_id"]))
+    assert not joined.exists()
+    assert claude.call("exec_command", cmd="dir\ndir")["error"]["code"] == "shell_syntax"
+
+
+def test_a_rule_allows_its_words_and_no_line_that_goes_on(machine, claude):
+    call_command("rule", "add", "python -c")
+    ran = claude.end_of(claude.call("exec_command", cmd=r"python -c 'import sys; print(sys.argv[1])' C:\a\%OS%"))
+    assert ran["output"].strip() == r"C:\a\%OS%", ran
+    asked = claude.call("exec_command", cmd="python -c pass && echo more", yield_time_ms=0)
+    assert "approval" in asked, asked
+    assert claude.call("write_stdin", session_id=asked["session_id"], kill=True)["ended_by"] == "kill"
+    call_command("rule", "remove", "python -c")
 
 
 def test_connect_adds_a_program_and_rollback_restores_every_byte(machine, claude):

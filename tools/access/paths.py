@@ -1,4 +1,8 @@
-"""Which paths a client may read and write. Every file tool asks here, then opens the answer through `safe_open`."""
+"""Which paths a client may read and write. Every file tool asks here, then opens the answer through `safe_open`.
+
+`PathAccess.locate` refuses what lies outside the client's roots or is protected. `locate_to_write` also refuses a
+read-only root, and whatever git, the bridge or a rule would run.
+"""
 
 import copy
 import io
@@ -10,7 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import BinaryIO
-from weakref import WeakKeyDictionary
 
 from hermesbridge import hermes, hooks
 from hermesbridge.auth.clients import Caller
@@ -32,6 +35,7 @@ _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
 # The others are where macOS offers any file under a second name.
 _SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
+_USE_GIT = "Use a git command, or ask the owner."
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ _access = config_cache.cached(AccessTable.load)
 
 @config_cache.cached
 def _programs_of_rules() -> set[str]:
-    return {rule.words[0] for rule in Rule.objects.all()}
+    return {name for rule in Rule.objects.all() for name in rule.line.words[:1]}
 
 
 def readable_roots() -> list[str]:
@@ -154,8 +158,11 @@ class PathAccess:
         self.roots = [root for root in self._given if root.enabled]
         """The client's roots that are on."""
         chosen = access.chosen_defaults.get(caller.id) if caller else None
-        self.default_path = chosen or (self._given[0].real if self._given else "")
+        first = self._given[0].real if self._given else ""
+        self.default_path = chosen or first
         """Where relative paths start, even if that root is off or gone."""
+        self.planned: set[str] = set()
+        """The paths that this call has asked to write, and their folders. Together they could make a repository."""
         self._cwd = caller.cwd if caller else ""
         self._workdir, self._attachments = (task.project, task.attachments) if task else ("", "")
         if self._attachments:
@@ -206,6 +213,7 @@ class PathAccess:
     def within(self, workdir: str) -> "PathAccess":
         """Give the same view with relative paths starting in `workdir`, unless that is empty."""
         view = copy.copy(self)
+        view.planned = set()
         if workdir:
             view._workdir = self.locate_folder(workdir).real
         return view
@@ -335,13 +343,8 @@ class PathAccess:
 
     def _names(self) -> str:
         moved = " (which leads elsewhere now, and must be approved again)"
-        return clip(", ".join(a.path + moved * (os.path.realpath(a.path) != a.real) for a in self.roots), 1000)
-
-
-_USE_GIT = "Use a git command, or ask the owner."
-
-_planned: WeakKeyDictionary[PathAccess, set[str]] = WeakKeyDictionary()
-"""Each call has asked to write these paths and their folders. Together they could make a repository."""
+        names = [root.path if os.path.realpath(root.path) == root.real else root.path + moved for root in self.roots]
+        return clip(", ".join(names), 1000)
 
 
 def bridge_files() -> list[str]:
@@ -380,14 +383,16 @@ def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
 
 def _why_git_obeys(path_access: PathAccess, place: CheckedPath) -> str:
     """Say how git would come to obey or run a path outside `.git`, or nothing if it would not."""
-    planned, folders = _planned.setdefault(path_access, set()), [place.real]
-    while (above := os.path.dirname(folders[-1])) != folders[-1]:
-        folders.append(above)
+    folders = [place.real]
+    while os.path.dirname(folders[-1]) != folders[-1]:
+        folders.append(os.path.dirname(folders[-1]))
+    planned = path_access.planned
     planned.update(map(fold, folders))
     for folder in folders[1:]:
         if is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
             return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
-        if os.path.isdir(dot := os.path.join(folder, ".git")):
+        dot = os.path.join(folder, ".git")
+        if os.path.isdir(dot):
             named = (path for path, _ in config.controls(dot))
             if any(is_inside(fold(place.real), fold(path)) and not is_inside(dot, path) for path in named):
                 return f"is a hook or a part of the configuration of {clip(dot, 300)}"

@@ -53,7 +53,7 @@ class RuleAdmin(ModelAdmin):
         """Offer exactly that command and no more. A link must not be able to untick the sandbox."""
         if not (command := request.GET.get("command", "")):
             return {}
-        return {"command": command, "exact": True, "shell": not syntax.plain_words(command)}
+        return {"command": command, "exact": True, "shell": not syntax.ShellLine.read(command).words}
 
     def save_model(self, request: HttpRequest, obj: Rule, form: Any, change: bool) -> None:
         obj.save()

@@ -1,1 +1,6 @@
-"""Commands: which may run, how they are confined, and their life as processes."""
+"""Commands, in the order in which one passes through here.
+
+`rules` finds the rule for a line, and `permits` decides on its rights. If the owner must be asked, it waits in
+`approvals`. `sessions` takes it from its start to its end, with a checkpoint and a sandbox around its `process`.
+`replies` tells the client what came of it.
+"""

@@ -27,6 +27,7 @@ from tools.commands import permits, rules, sessions
 from tools.commands.permits import Permit
 from tools.git import repository
 from tools.models import Root
+from tools.shell import syntax
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +82,10 @@ def find(caller: Caller, session_id: int) -> PendingCommand | None:
 async def wait(request: PendingCommand, seconds: float) -> bool:
     """Wait for the owner, and say whether the request is settled."""
     deadline = time.monotonic() + seconds
-    while not (request.settled.is_set() or calls.hung_up()) and (left := deadline - time.monotonic()) > 0:
+    while not request.settled.is_set() and not calls.hung_up():
+        left = deadline - time.monotonic()
+        if left <= 0:
+            break
         with suppress(TimeoutError):
             await asyncio.wait_for(request.settled.wait(), min(left, 0.25))
     return request.settled.is_set()
@@ -111,8 +115,10 @@ def never_started(caller: Caller, session_id: int) -> Approval | None:
 
 
 def _rights(permit: Permit) -> list[str]:
-    started = [] if permit.terms.shell else [f"The program is {permit.program}."]
-    return [encodable(each) for each in (*started, *permit.rights(), "The client can type to it while it runs.")]
+    said = [*permit.rights_in_words(), "The client can type to it while it runs."]
+    if syntax.WINDOWS or not permit.in_shell:
+        said.insert(0, f"The program is {permit.words[0]}.")
+    return list(map(encodable, said))
 
 
 @transaction.atomic
@@ -137,12 +143,12 @@ def _enqueue(permit: Permit, rights: list[str]) -> Approval:
 
 def _likeness(permit: Permit) -> str:
     """Say what another line must share with this one for a yes with `--for` to cover it."""
-    if permit.terms.ask:
+    if permit.rule.ask:
         return ""
-    terms, reach = permit.terms, permit.reach
-    rights = (permit.level, terms.network, terms.read_protected, terms.git_config)
-    folders = (terms.read_folders, terms.write_folders, sorted(reach.writable))
-    return repr((repository.top_of(permit.workdir), permit.root_id, rights, folders))
+    rights = permit.rights
+    kinds = (permit.level, rights.network, rights.read_protected, rights.git_config)
+    folders = (rights.read_folders, rights.write_folders, sorted(permit.folders.writable))
+    return repr((repository.top_of(permit.workdir), permit.root_id, kinds, folders))
 
 
 async def _see_through(request: PendingCommand) -> None:
@@ -166,8 +172,10 @@ async def _obey(request: PendingCommand, answer: Approval) -> None:
     if answer.choice != Choice.DENY:
         try:
             permit = await pools.slow(_as_shown, request)
-            if answer.choice == Choice.ALWAYS and (rule := permit.exact_rule()):
-                note = f"Rule {(await pools.database(rules.remember, rule)).pk} is made, to {answer.rule}."
+            rule = permit.exact_rule()
+            if rule and answer.choice == Choice.ALWAYS:
+                await pools.database(rules.remember, rule)
+                note = f"Rule {rule.pk} is made, to {answer.rule}."
             await sessions.start(permit.approved(), tty=request.tty, session_id=request.session_id)
             state = State.APPROVED
         except Exception as problem:
@@ -198,7 +206,7 @@ def _as_shown(request: PendingCommand) -> Permit:
     then = request.permit
     switches.may_run(then.caller)
     now = permits.issue(then.caller, then.line, then.workdir, network=then.asks_for_network, timeout=then.timeout)
-    same_start = (now.workdir, now.program, now.arguments) == (then.workdir, then.program, then.arguments)
+    same_start = (now.workdir, now.words) == (then.workdir, then.words)
     if not same_start or _rights(now) != request.approval.rights:
         raise BridgeError("approval_lapsed", "Its folder, program or rights are no longer those that were shown.")
     return now

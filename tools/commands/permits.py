@@ -1,4 +1,4 @@
-"""Deciding whether a command may run and with what rights, and later whether it still may."""
+"""A permit says whether a command may run and with what rights, and later whether it still may."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -12,13 +12,14 @@ from hermesbridge.storage import data_folder
 from tools.access import paths, switches
 from tools.access.paths import CheckedPath, PathAccess, writable_roots
 from tools.commands import rules
-from tools.commands.process import SpawnSpec
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
 from tools.models import Rule, workbench_settings
 from tools.sandbox import levels, policy
 from tools.sandbox.caps import Caps
 from tools.sandbox.levels import SandboxLevel
+from tools.sandbox.policy import Rights
+from tools.sandbox.spawn import SpawnSpec
 from tools.shell import environment, syntax
 
 
@@ -30,21 +31,29 @@ class Permit:
     line: str
     workdir: str
     root_id: int
-    program: str
-    """The full path of what is started, which is the shell for a shell line."""
-    arguments: tuple[str, ...]
+    words: tuple[str, ...]
+    """What is started: the shell with the line, or the line's own program. The first is a full path."""
+    in_shell: bool
     path: tuple[str, ...]
-    """These folders are its PATH."""
-    terms: CachedRule
-    """Its rule's terms, or those of an unlisted line, with the network added if the call asks for it."""
+    """The folders of its PATH."""
+    rule: CachedRule
+    """Its rule or `UNLISTED`, with the network added if the call asks for it."""
     level: SandboxLevel
-    reach: policy.OpenFolders
+    folders: policy.OpenFolders
     asks_for_network: bool
     timeout: int | None
     """The time limit that the call asks for."""
     why_ask: str
     """Why the owner must be asked first, as a sentence. It is empty for a command that may start at once."""
     is_approved: bool = field(default=False, compare=False)
+
+    @property
+    def rights(self) -> Rights:
+        return self.rule.rights
+
+    @property
+    def is_listed(self) -> bool:
+        return bool(self.rule.line.text)
 
     @property
     def sandboxed(self) -> bool:
@@ -58,12 +67,11 @@ class Permit:
         """Give the orders that would run it with no sandbox."""
         variables = environment.build(self.workdir, temporary, self.path, tty=tty, sandboxed=self.sandboxed)
         variables[processes.TAG_VARIABLE] = tag
-        if self.path[:1] != environment.owners_path()[:1] and self.terms.shell:
+        if self.path[:1] != environment.owners_path()[:1] and self.in_shell:
             variables.pop("VIRTUAL_ENV", None)  # It would send installers past the project's own.
         settings, folders = workbench_settings(), (self.workdir, str(data_folder.path()), temporary)
         caps = Caps.of(settings.command_memory_megabytes, settings.command_processes, folders)
-        words = [self.program, *self.arguments]
-        return SpawnSpec(words, self.workdir, variables, tty, None, self.terms.network, caps=caps)
+        return SpawnSpec(list(self.words), self.workdir, variables, tty, None, self.rights.network, caps=caps)
 
     def approved(self) -> "Permit":
         """Give the same permit with the owner's yes on it."""
@@ -72,28 +80,30 @@ class Permit:
     def seconds(self) -> int:
         """Give its time limit under the settings as they are now."""
         settings = workbench_settings()
-        usual = self.terms.timeout or settings.exec_timeout
+        usual = self.rule.timeout or settings.exec_timeout
         return min(self.timeout, max(usual, settings.max_exec_timeout)) if self.timeout else usual
 
-    def rights(self) -> list[str]:
+    def rights_in_words(self) -> list[str]:
         """Say in short sentences what the command could do, for an owner who is asked about it."""
-        terms, full = self.terms, self.level is SandboxLevel.FULL
+        rights, full = self.rights, self.level is SandboxLevel.FULL
         limit = f"It is ended after {self.seconds():,} seconds."
         if not self.sandboxed:
             return ["It runs with no sandbox: it can read and change all that you can, and use the network.", limit]
-        said = [f"It can change {', '.join([*sorted(self.reach.writable), *terms.write_folders])}."]
-        if readable := [*sorted(self.reach.readable - self.reach.writable), *terms.read_folders]:
+        said = [f"It can change {', '.join([*sorted(self.folders.writable), *rights.write_folders])}."]
+        if readable := [*sorted(self.folders.readable - self.folders.writable), *rights.read_folders]:
             said.append(f"It can read {', '.join(readable)}.")
         hosts = lines(workbench_settings().sandbox_hosts) if full else []
-        if terms.network:
+        if rights.network:
             said.append("It can use the whole network, this machine's services included.")
+        elif hosts:
+            said.append(f"It can reach only {', '.join(hosts)}.")
         else:
-            said.append(f"It can reach only {', '.join(hosts)}." if hosts else "It has no network.")
-        if terms.read_protected or not full:
+            said.append("It has no network.")
+        if rights.read_protected or not full:
             said.append("It can read and change protected files, such as .env.")
         else:
             said.append("Protected files are hidden from it.")
-        if terms.git_config:
+        if rights.git_config:
             said.append("It can change git's configuration and hooks.")
         return [*said, limit]
 
@@ -102,19 +112,19 @@ class Permit:
 
         A line that is too long for a rule, or has a secret that the rule would keep, gives None.
         """
-        terms = self.terms
+        rights = self.rights
         rule = Rule(
             command=syntax.trimmed(self.line),
             exact=True,
-            shell=terms.shell,
+            shell=self.in_shell,
             root_id=self.root_id,
-            timeout=terms.timeout,
-            sandbox=terms.sandbox,
-            network=terms.network,
-            read_protected=terms.read_protected,
-            git_config=terms.git_config,
-            read_folders="\n".join(filter(os.path.exists, terms.read_folders)),
-            write_folders="\n".join(filter(os.path.exists, terms.write_folders)),
+            timeout=self.rule.timeout,
+            sandbox=rights.sandbox,
+            network=rights.network,
+            read_protected=rights.read_protected,
+            git_config=rights.git_config,
+            read_folders="\n".join(filter(os.path.exists, rights.read_folders)),
+            write_folders="\n".join(filter(os.path.exists, rights.write_folders)),
         )
         if len(rule.command) > 1000 or redaction.secrets_in(rule.command) != rule.command:
             return None
@@ -129,12 +139,15 @@ class Permit:
             switches.may_run(self.caller)
             path_access = PathAccess(self.caller)
             _require_open_to_commands(path_access.locate(self.workdir), self.workdir)
-            now, why_ask = _terms(path_access, self.line, self.workdir, network=self.asks_for_network)
+            matched = rules.matching(self.line, self.workdir)
+            now, why_ask = _decide(path_access, matched, self.line, self.workdir, network=self.asks_for_network)
         except BridgeError:
             return False
         if why_ask and not self.is_approved:
             return False
-        return not now.sandbox or (now.covers(self.terms) and policy.OpenFolders.of(path_access).covers(self.reach))
+        if not now.rights.sandbox:
+            return True
+        return now.rights.covers(self.rights) and policy.OpenFolders.of(path_access).covers(self.folders)
 
 
 def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, timeout: int | None = None) -> Permit:
@@ -145,26 +158,28 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
     _require_open_to_commands(place, given)
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
-    terms, why_ask = _terms(path_access, line, place.real, network=network)
-    level = levels.best() if terms.sandbox else SandboxLevel.NONE
-    path = _owners_path(terms, level)
-    if terms.shell and (program := environment.shell()):
-        path = [*environment.project_path(place.real, place.root.real) * (level is not SandboxLevel.NONE), *path]
-        arguments = ["-c", "--", line]
+    matched = rules.matching(line, place.real)
+    rule, why_ask = _decide(path_access, matched, line, place.real, network=network)
+    level = levels.best() if rule.rights.sandbox else SandboxLevel.NONE
+    path = _owners_path(rule.rights, level)
+    in_shell = _runs_in_the_shell(matched)
+    if in_shell and level is not SandboxLevel.NONE:
+        path = [*environment.project_path(place.real, place.root.real), *path]
+    if in_shell:
+        words = environment.in_the_shell(rule.script or line, place.real, path)
     else:
-        name, *arguments = syntax.split(line)
-        program = environment.find_program(name, place.real, path)
+        words = environment.directly(syntax.plain_words(line), place.real, path)
     return Permit(
         caller=caller,
         line=line,
         workdir=place.real,
         root_id=place.root.id,
-        program=program,
-        arguments=tuple(arguments),
+        words=tuple(words),
+        in_shell=in_shell,
         path=tuple(path),
-        terms=terms,
+        rule=rule,
         level=level,
-        reach=policy.OpenFolders.of(path_access),
+        folders=policy.OpenFolders.of(path_access),
         asks_for_network=network,
         timeout=timeout,
         why_ask=why_ask,
@@ -177,12 +192,12 @@ def _require_open_to_commands(place: CheckedPath, given: str) -> None:
         raise switches.closed_to_commands(f"Files in {clip(given, 300)} may be edited, but no command may run there.")
 
 
-def _owners_path(terms: CachedRule, level: SandboxLevel) -> list[str]:
+def _owners_path(rights: Rights, level: SandboxLevel) -> list[str]:
     """Give the owner's PATH. Once any line may run, a command with more rights gets no folder that clients write."""
     path = list(environment.owners_path())
-    if workbench_settings().unlisted_commands == "refuse" or (
-        level is not SandboxLevel.NONE and not terms.has_more_rights
-    ):
+    if workbench_settings().unlisted_commands == "refuse":
+        return path
+    if level is not SandboxLevel.NONE and not rights.are_extended:
         return path
     # A root that holds the home folder has the shell's start-up files anyway, and perhaps the only copy of a program.
     projects = [root for root in writable_roots() if not is_inside(policy.owners_home(), root)]
@@ -191,32 +206,41 @@ def _owners_path(terms: CachedRule, level: SandboxLevel) -> list[str]:
     ]
 
 
-def _terms(path_access: PathAccess, line: str, workdir: str, *, network: bool) -> tuple[CachedRule, str]:
-    """Give the terms that a line would run under, and why the owner must be asked first."""
+def _decide(
+    path_access: PathAccess, rule: CachedRule | None, line: str, workdir: str, *, network: bool
+) -> tuple[CachedRule, str]:
+    """Give the rule that a line, which matches `rule`, would run under, and why the owner must be asked first."""
     mode = workbench_settings().unlisted_commands
-    has_shell = mode != "refuse" and bool(environment.shell())
-    try:
-        terms = rules.matching(line, workdir, as_a_shell_would=has_shell)
-    except BridgeError:
-        terms = None
-    reasons = ["Its rule says to ask each time."] if terms and terms.ask else []
-    if terms is None:
+    reasons = []
+    if rule is None:
         if mode == "refuse" or "\0" in line or not line.strip():
             raise rules.refusal(path_access, line, workdir)
-        terms = CachedRule(shell=has_shell)
+        rule = rules.UNLISTED
         if mode == "ask":
             reasons.append("No rule allows it.")
         elif levels.best() is not SandboxLevel.FULL:
             reasons.append("No rule allows it, and this machine has no sandbox that hides protected files.")
-    elif not terms.has_more_rights and unlisted() == "sandbox":
-        terms = replace(terms, shell=True)  # It must find the same programs as it would in a pipe.
-    if not terms.ask and (asking := rules.asking_about(line, workdir, terms)):
-        terms = replace(terms, ask=True)
-        reasons.append(f"It may run `{clip(asking.text, 200)}`, whose rule says to ask each time.")
-    if network and not terms.network and terms.sandbox and levels.best() is not SandboxLevel.NONE:
-        terms = replace(terms, network=True)
+    if rule.ask:
+        reasons.append("Its rule says to ask each time.")
+    elif asking := rules.asking_about(line, workdir, rule):
+        rule = replace(rule, ask=True)
+        reasons.append(f"It may run `{clip(asking.line.text, 200)}`, whose rule says to ask each time.")
+    lacks_network = rule.rights.sandbox and not rule.rights.network
+    if network and lacks_network and levels.best() is not SandboxLevel.NONE:
+        rule = replace(rule, rights=replace(rule.rights, network=True))
         reasons.append("It asks for the network.")
-    return terms, " ".join(reasons)
+    return rule, " ".join(reasons)
+
+
+def _runs_in_the_shell(rule: CachedRule | None) -> bool:
+    """Tell whether the shell gets a line, and with it the project's own programs, which a client can replace.
+
+    A rule of words allows the owner's program of that name. But where the same line would run with no rule at all, and
+    with the same rights, it must find the same programs as it would in a pipe.
+    """
+    if rule is None or rule.script:
+        return True
+    return not rule.rights.are_extended and unlisted() == "sandbox"
 
 
 def unlisted() -> str:
@@ -227,13 +251,10 @@ def unlisted() -> str:
 
 def describe_tool() -> str:
     """Give the description of `exec_command`, which tells a model what it may type."""
-    mode = unlisted() if environment.shell() or unlisted() == "refuse" else "ask, with no shell"
+    any_line = f"Run a {environment.shell_name()} command line in the owner's project folders."
     start = {
-        "refuse": "Run an allowed command in the owner's project folders. There is no shell: no ; && | > $() or globs.",
-        "ask": "Run a bash command line in the owner's project folders. Unless a rule allows it, the owner is asked.",
-        "ask, with no shell": "Run a command in the owner's project folders. There is no shell: no ; && | > or globs. "
-        "Unless a rule allows it, the owner is asked.",
-        "sandbox": "Run a bash command line in the owner's project folders. It is sandboxed. "
-        "Give a server its own call and a timeout, not &.",
-    }[mode]
+        "refuse": "Run an allowed command in the owner's project folders. One plain command: no ; && | > $ ~ or globs.",
+        "ask": f"{any_line} Unless a rule allows it, the owner is asked.",
+        "sandbox": f"{any_line} It is sandboxed. Give a server its own call and a timeout, not &.",
+    }[unlisted()]
     return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."

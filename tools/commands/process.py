@@ -1,33 +1,29 @@
-"""A command's unseen output: bounded while it waits, and cleaned when it is collected.
-
-A child is one running program, with the threads that read it, feed it, meter it and see it end.
-"""
+"""A command's process, with the threads that read it, feed it, meter it and see it end, and its unseen output."""
 
 import json
 import logging
-import marshal
 import os
 import queue
 import re
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import psutil
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import descriptors, processes
+from hermesbridge.lib import processes
 from hermesbridge.lib.notifier import Notifier
-from tools.sandbox import caps, launcher
-from tools.sandbox.caps import Caps, DeletedFile, Meter, PassedCap, ProcessFamily
-from tools.shell import syntax
+from tools.sandbox import spawn
+from tools.sandbox.caps import DeletedFile, Meter, PassedCap, ProcessFamily
+from tools.sandbox.spawn import SpawnSpec
+
+logger = logging.getLogger(__name__)
 
 KEPT_BYTES = 256 * 1024
 """This much of the output's start is kept, and as much again of its end."""
@@ -41,9 +37,15 @@ _CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")
 _CONTROL = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]")
 _UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]*)?|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z")
 _PROMPT = re.compile(r"(?:[?:>\])$#] |\?|\[[yYnN]/[yYnN]\]:?)\Z")
+MAX_WAITING_INPUTS = 16
+MAX_TYPED_LINE_BYTES = 4095 if sys.platform == "linux" else 1023
+ROWS, COLUMNS = 40, 160
+INTERRUPT, END_OF_INPUT = "\x03", "\x04"
 
 
 class Output:
+    """Output that nobody has seen yet. It is bounded while it waits, and cleaned when it is taken."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._head, self._tail = bytearray(), bytearray()
@@ -57,7 +59,8 @@ class Output:
             room = KEPT_BYTES - len(self._head)
             self._head += data[:room]
             self._tail += data[room:]
-            if (excess := len(self._tail) - KEPT_BYTES) > 0:
+            excess = len(self._tail) - KEPT_BYTES
+            if excess > 0:
                 del self._tail[:excess]
                 self.dropped += excess
 
@@ -79,7 +82,8 @@ class Output:
             if not dropped:
                 head, tail = b"", head + tail
             # Half a character or colour code waits for its other half.
-            waiting = b"" if final or not (half := _UNFINISHED.search(tail[-32:])) else half[0]
+            half = _UNFINISHED.search(tail[-32:])
+            waiting = half[0] if half and not final else b""
             self._head, self._tail, self.dropped = bytearray(waiting), bytearray(), 0
         end = clean(tail[: len(tail) - len(waiting)])
         limit = min(limit, MAX_REPLY_BYTES)
@@ -87,7 +91,8 @@ class Output:
             return end
         start = clean(head) if dropped else end
         first, last = _first(start, limit // 2), _last(end, limit // 2)
-        dropped += len(start.encode()) + (len(end.encode()) if dropped else 0) - len((first + last).encode())
+        cleaned = start + end if dropped else end
+        dropped += len(cleaned.encode()) - len((first + last).encode())
         return f"{first.removesuffix(chr(10))}\n[… {dropped:,} bytes of output were dropped here …]\n{last}"
 
 
@@ -134,38 +139,9 @@ def _last(text: str, limit: int) -> str:
     return part.removeprefix("\n")
 
 
-logger = logging.getLogger(__name__)
-
-MAX_WAITING_INPUTS = 16
-MAX_TYPED_LINE_BYTES = 4095 if sys.platform == "linux" else 1023
-MAX_HELPER_BYTES = 32 * 1024 * 1024
-ROWS, COLUMNS = 40, 160
-INTERRUPT, END_OF_INPUT = "\x03", "\x04"
-
-
-@dataclass(frozen=True)
-class SpawnSpec:
-    words: list[str]
-    """The first is the program's full path."""
-    workdir: str
-    environment: dict[str, str]
-    tty: bool
-    grants: list[tuple[str, int]] | None
-    """These are what Landlock grants. None means no sandbox."""
-    network: bool
-    links: dict[str, str] = field(default_factory=dict)
-    """These links are made in its private home, once it is confined."""
-    bubblewrap: list[str] = field(default_factory=list)
-    """This command line starts the launcher again inside the full sandbox."""
-    mounted: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Each of these paths must have this device and inode inside."""
-    loopback: int | None = None
-    """This descriptor holds the network namespace to join."""
-    caps: Caps | None = None
-    """A helper of the bridge's own has none."""
-
-
 class Child:
+    """One running program, with all that it has started."""
+
     def __init__(self, orders: SpawnSpec) -> None:
         self.output = Output()
         self.last_output = time.monotonic()
@@ -330,7 +306,7 @@ def _start(orders: SpawnSpec) -> tuple[subprocess.Popen[bytes], int, int, int]:
         report, its_report = os.pipe()
         ours.append(report)
         its.append(its_report)
-        started = spawn(orders, its_input, its_output, its_report), reading, writing, report
+        started = spawn.start(orders, its_input, its_output, its_report), reading, writing, report
         ours.clear()
         return started
     finally:
@@ -346,61 +322,3 @@ def _open_terminal() -> tuple[int, int]:
     ours, its = os.openpty()
     termios.tcsetwinsize(its, (ROWS, COLUMNS))
     return ours, its
-
-
-def run(orders: SpawnSpec, given: bytes = b"", *, seconds: float = 20) -> tuple[bool, bytes]:
-    """Run a helper of the bridge's own to its end. Give whether it succeeded, and what it printed."""
-    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as said, tempfile.TemporaryFile() as report:
-        stdin.write(given)
-        stdin.seek(0)
-        with spawn(orders, stdin.fileno(), said.fileno(), report.fileno()) as process:
-            try:
-                process.wait(seconds)
-            except subprocess.TimeoutExpired:
-                process.kill()
-        said.seek(0)
-        report.seek(0)
-        return process.returncode == 0 and report.read(2) in (b"", b"0 "), said.read(MAX_HELPER_BYTES)
-
-
-def spawn(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None) -> subprocess.Popen[bytes]:
-    """Start the process. A full sandbox ends when the thread that started it does."""
-    if sys.platform == "win32":
-        line: str | list[str] = orders.words
-        if orders.words[0].lower().endswith((".cmd", ".bat")):
-            line = syntax.batch_line(os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe"), orders.words)
-        return subprocess.Popen(
-            line,
-            cwd=orders.workdir,
-            env=orders.environment | {"NoDefaultCurrentDirectoryInExePath": "1"},
-            stdin=stdin,
-            stdout=stdout,
-            stderr=subprocess.STDOUT,
-            creationflags=subprocess.CREATE_NO_WINDOW
-            | subprocess.CREATE_NEW_PROCESS_GROUP
-            | subprocess.BELOW_NORMAL_PRIORITY_CLASS,
-        )
-    with tempfile.TemporaryFile() as file:
-        marshal.dump(vars(orders) | _limits(orders) | {"report": report}, file)
-        file.flush()
-        passed = [file.fileno(), orders.loopback, report if orders.bubblewrap else None]
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", launcher.__file__, str(file.fileno())],
-            cwd=orders.workdir,
-            env=os.environ | orders.environment,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=subprocess.STDOUT,
-            pass_fds=[descriptor for descriptor in passed if descriptor is not None],
-            start_new_session=True,
-        )
-
-
-def _limits(orders: SpawnSpec) -> dict[str, object]:
-    """Give the launcher's part in the caps. In the full sandbox, the kernel counts a command's processes apart."""
-    cap = orders.caps.processes if orders.caps else None
-    return {
-        "caps": {"niceness": caps.NICENESS, "processes": cap} if cap else None,
-        "file_limit": descriptors.inherited,
-        "process_limit": caps.users_process_limit(None if orders.bubblewrap else cap),
-    }

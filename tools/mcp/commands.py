@@ -31,8 +31,7 @@ class ExecArguments(Arguments):
     max_output_tokens: int = Field(10_000, ge=1)
 
     def subject(self) -> str:
-        first, _, more = self.cmd.strip().partition("\n")  # Further lines are mostly a file's content, in a heredoc.
-        return first + " …" * bool(more)
+        return sessions.first_line(self.cmd)
 
 
 @tool(
@@ -73,7 +72,7 @@ class WriteStdinArguments(Arguments):
     max_output_tokens: int = Field(10_000, ge=1)
 
     def subject(self) -> str:
-        return f"session {self.session_id}" + " (kill)" * self.kill
+        return f"session {self.session_id} (kill)" if self.kill else f"session {self.session_id}"
 
 
 @tool("Continue a command", Group.WORKBENCH, Effect.DESTROYS, open_world=True, check=switches.may_run)
@@ -110,9 +109,7 @@ async def _go_on(
     if kill:
         session.end("kill")
     elif chars and session.child.exit_code is None:
-        if session.held.confined:
-            session.held.confined.note_input(chars)
-        session.child.send(chars)
+        session.send(chars)
     reply = await replies.collect(session, deadline - time.monotonic(), asked.max_output_tokens * BYTES_PER_TOKEN)
     if reply.get("ended_by"):
         entry.detail = f"The command was ended: {reply['ended_by']}."

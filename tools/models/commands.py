@@ -12,6 +12,7 @@ from hermesbridge.lib.text import encodable
 from hermesbridge.storage.config_cache import Watched
 from tools.models.roots import Root
 from tools.shell import syntax
+from tools.shell.syntax import ShellLine
 
 
 def validate_command(text: str) -> None:
@@ -98,22 +99,13 @@ class Rule(Watched):
         return self.command
 
     @property
-    def words(self) -> list[str]:
-        """What a command is compared with. A shell line that is not one plain command counts as one word."""
-        if self.shell:
-            return syntax.plain_words(self.command) or [syntax.trimmed(self.command)]
-        return syntax.split(self.command)
-
-    @property
-    def is_whole_line(self) -> bool:
-        """Whether its one word is a line for the shell, and not the name of a program."""
-        return self.shell and not syntax.plain_words(self.command)
+    def line(self) -> ShellLine:
+        return ShellLine.read(self.command)
 
     def twin(self) -> "Rule | None":
         """Find the other rule that matches the very same commands, if there is one."""
         others = Rule.objects.filter(root=self.root_id, exact=self.exact or self.shell).exclude(pk=self.pk)
-        alike = (other for other in others if other.is_whole_line == self.is_whole_line)
-        return next((other for other in alike if other.words == self.words), None)
+        return next((other for other in others if other.line == self.line), None)
 
     def clean(self) -> None:
         """Check what both the admin and the command line must refuse."""
@@ -130,17 +122,16 @@ class Rule(Watched):
             raise ValidationError({field: problem for field, problem in problems.items() if problem})
 
     def _problem_with_words(self, stored: "Rule") -> str:
-        try:
-            words = self.words
-        except BridgeError as error:
-            if error.code == "shell_syntax":
-                return "There is no shell in a rule's words. Give one plain command, or make it a whole shell line."
-            return error.message
-        if not self.exact and words[-1] == "*":
+        if not self.exact and self.command.split()[-1:] == ["*"]:
             return "Leave out the final *: a rule allows further words unless it is exact."
+        if not self.shell:
+            try:
+                syntax.plain_words(self.command)
+            except BridgeError as error:
+                if error.code == "shell_syntax":
+                    return f"{error.cause} Put what is only text in single quotes, or make it a whole shell line."
+                return error.message
         is_new = (self.command, self.exact, self.root_id) != (stored.command, stored.exact, stored.root_id)
-        if is_new and not self.shell and syntax.is_assignment(words[0]):
-            return f"{words[0]} sets a variable, which needs a shell. Make it a whole shell line, or start with env."
         if (is_new or self.shell != stored.shell) and self.twin():
             return "There is a rule with these words already. Change that one instead."
         return ""

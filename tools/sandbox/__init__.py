@@ -1,1 +1,16 @@
-"""Confining a command: what it may reach, and one module for each system that enforces that."""
+"""The sandbox confines a command. `sandbox.Sandbox` builds one, watches it and checks it, in these stages:
+
+1. `levels` finds by a trial what this machine can enforce: the full sandbox, Landlock alone, or nothing.
+2. `policy` turns the client's roots and the command's `Rights` into the folders that it may read and write.
+3. The scanner surveys those folders for protected files, repositories and sockets.
+4. `mounts` lays out the file system that bubblewrap will show. `masks` covers each protected file with a stand-in, and
+   `git_view` keeps git from taking those for changes. `scratch` holds a private home and /tmp, which `home` furnishes.
+   `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
+5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, and executes the command.
+6. While it runs, `masks` covers the secrets that appear, and `caps` measures it, as it does every command.
+7. When it has ended, `git_guard` takes back what it planted for the owner's git. After a crash, the next start does.
+
+Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
+No level filters the calls to the kernel, and none guards what a command writes for the owner to run later. A new secret
+is in sight until the next survey, and what is planted in a new repository stays until the command ends.
+"""

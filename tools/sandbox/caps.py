@@ -1,6 +1,4 @@
-"""What the processes of one command use: memory, threads, and the files that they write.
-
-The caps on one command, and the meter that tells when it has passed one.
+"""The caps on one command, and the meter that tells when its processes have passed one.
 
 The kernel holds an ordinary user to the cap on processes. Memory, disks and root's processes are measured, so a command
 can overshoot by what it takes between two looks.
@@ -22,6 +20,19 @@ import psutil
 
 from hermesbridge.lib import files, processes, program
 
+MEGABYTE = 1_000_000
+KEPT_DISK_BYTES = 256 * MEGABYTE
+"""A command must leave this much of a disk free, or half of what was free at its start if that is less."""
+NICENESS = 10
+
+_LOOK_SECONDS, _SHORTEST_PAUSE_SECONDS, _OPEN_FILES_SECONDS = 0.25, 0.01, 1
+_REST = 10
+"""After a look, the meter rests at least this many times as long as the look took, and at most two seconds."""
+_FASTEST_WRITING = 4000 * MEGABYTE
+"""In bytes a second. The less room a disk has, the more often it is looked at."""
+_LEAST_SHARE = 1 / 20
+"""A command that wrote less than this share of what a disk has lost is not the one that fills it."""
+_OTHERS_NEW_PROCESSES = 1024
 _OWN_MEMORY = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", re.MULTILINE)
 _DELETED = " (deleted)"
 
@@ -105,25 +116,11 @@ def _deleted_files(pid: int) -> Iterator[tuple[tuple[int, int], DeletedFile]]:
     with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
         for descriptor in descriptors:
             with suppress(OSError):
-                if (target := os.readlink(descriptor)).endswith(_DELETED):
+                target = os.readlink(descriptor)
+                if target.endswith(_DELETED):
                     status = os.stat(descriptor)
                     file = DeletedFile(target.removesuffix(_DELETED), status.st_dev, status.st_blocks * 512)
                     yield (status.st_dev, status.st_ino), file
-
-
-MEGABYTE = 1_000_000
-KEPT_DISK_BYTES = 256 * MEGABYTE
-"""A command must leave this much of a disk free, or half of what was free at its start if that is less."""
-NICENESS = 10
-
-_LOOK_SECONDS, _SHORTEST_PAUSE_SECONDS, _OPEN_FILES_SECONDS = 0.25, 0.01, 1
-_REST = 10
-"""After a look, the meter rests at least this many times as long as the look took, and at most two seconds."""
-_FASTEST_WRITING = 4000 * MEGABYTE
-"""In bytes a second. The less room a disk has, the more often it is looked at."""
-_LEAST_SHARE = 1 / 20
-"""A command that wrote less than this share of what a disk has lost is not the one that fills it."""
-_OTHERS_NEW_PROCESSES = 1024
 
 
 class PassedCap(NamedTuple):
@@ -174,7 +171,8 @@ def users_process_limit(cap: int | None) -> int | None:
     import resource
 
     limits = []
-    if (inherited := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
+    inherited = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if inherited != resource.RLIM_INFINITY:
         limits.append(inherited - inherited // 4)
     if cap and sys.platform == "linux":
         with suppress(OSError):

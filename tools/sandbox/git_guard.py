@@ -1,15 +1,14 @@
 """Mounts cannot stop every way of planting something for the owner's git to run. The guard takes those back.
 
 The owner may change the same files while a command runs, and nothing tells who wrote. So a change is left alone
-wherever it is known to run nothing, or cannot have been the command's.
-
-A command's guard is kept on disk while it runs, so that the next server can check what a killed one could not.
+wherever it is known to run nothing, or cannot have been the command's. A guard is kept on disk while its command runs,
+so that the next server can check what a killed one could not.
 """
 
+import json
 import logging
 import math
 import os
-import pickle
 import re
 import secrets
 import stat
@@ -17,7 +16,7 @@ from collections import deque
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hermesbridge.storage import data_folder
 from tools.access import secret_content
@@ -33,7 +32,11 @@ from tools.sandbox.policy import Policy
 from tools.scanner.protocol import Survey
 from tools.scanner.scanner import survey
 
+logger = logging.getLogger(__name__)
+
 MAX_REOPENINGS = 100
+MARGIN_SECONDS = 60
+"""A command that ends with its server is taken to have run for this long after it was last seen."""
 
 _HARMLESS = re.compile(
     r"core\.(autocrlf|eol|safecrlf|whitespace|commentchar|abbrev|logallrefupdates)|init\.defaultbranch"
@@ -59,14 +62,14 @@ made_by_commands: deque[tuple[str, Identity | None]] = deque(maxlen=1000)
 class SavedFile(NamedTuple):
     mode: int
     data: bytes
-    """This is a file's content or a link's target."""
+    """A file's content or a link's target."""
     size: int
 
 
 class Reverted(NamedTuple):
     path: str
     held: str
-    """This is what the file held before it was put back."""
+    """What the file held before it was put back."""
 
 
 class GitGuard:
@@ -82,6 +85,26 @@ class GitGuard:
         for folder in self.repositories:
             self._remember(folder)
 
+    def as_json(self) -> dict[str, Any]:
+        """Give what `check` needs. A later release must be able to read this."""
+        before = {path: saved for path, saved in self._before.items() if saved}
+        return {
+            "policy": {name: getattr(self._policy, name) for name in ("write", "deny_read", "deny_write")},
+            "repositories": self.repositories,
+            "unlisted": sorted(self._unlisted),
+            "sealed": self._sealed,
+            "before": {path: [mode, data.decode("latin-1"), size] for path, (mode, data, size) in before.items()},
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "GitGuard":
+        guard = cls(Policy(**stored["policy"]), Survey(unlisted=stored["unlisted"]))
+        guard.repositories = {path: found and tuple(found) for path, found in stored["repositories"].items()}
+        guard._sealed = {path: tuple(found) for path, found in stored["sealed"].items()}
+        for path, (mode, text, size) in stored["before"].items():
+            guard._before[path] = SavedFile(mode, text.encode("latin-1"), size)
+        return guard
+
     def _remember(self, folder: str) -> None:
         self._before |= {path: _state(path) for path, _ in config.controls(folder) if self._policy.may_write(path)}
 
@@ -90,7 +113,8 @@ class GitGuard:
         with suppress(OSError), safe_open.parent_of(os.path.join(folder, "hooks")) as (parent, name):
             os.mkdir(name, dir_fd=parent)
         paths = [path for path, _ in config.controls(folder) if self._policy.may_write(path)]
-        sealed = {path: found for path in paths if (found := identity(path)) and not is_inside(folder, path)}
+        identities = {path: identity(path) for path in paths if not is_inside(folder, path)}
+        sealed = {path: found for path, found in identities.items() if found}
         sealed = {path: found for path, found in sealed.items() if os.path.dirname(path) not in sealed}
         self._sealed |= sealed
         self._watched.append(folder)
@@ -99,7 +123,8 @@ class GitGuard:
     def accept_sealed(self) -> None:
         """Take the sealed repositories as they are now, after a command that was allowed to configure them."""
         for folder in self._watched:
-            before = self._before.get(commondir := os.path.join(folder, "commondir"))
+            commondir = os.path.join(folder, "commondir")
+            before = self._before.get(commondir)
             self._remember(folder)
             self._before[commondir] = before
 
@@ -142,7 +167,9 @@ class GitGuard:
             is_link = os.path.islink(pointer)
             target = os.path.realpath(pointer) if is_link else named_in(pointer, "gitdir: ")
             state, before = _state(pointer), self._before.get(pointer)
-            if state and state != before and target and target not in known and self._may_have_changed(pointer):
+            if not state or state == before:
+                continue
+            if target and target not in known and self._may_have_changed(pointer):
                 reverted.append(_put_back(pointer, state, before))
         return reverted
 
@@ -163,7 +190,8 @@ class GitGuard:
                     with suppress(OSError):
                         _open_up(path)
             elif kind is ControlKind.CONFIG and stat.S_ISREG(now.mode):
-                if (harmless := self._made_harmless(folder, now, before)) != now:
+                harmless = self._made_harmless(folder, now, before)
+                if harmless != now:
                     reverted.append(_put_back(path, now, harmless))
             elif not _is_worktree_link(path, known):
                 reverted.append(_put_back(path, now, before))
@@ -245,13 +273,9 @@ def _put_back(path: str, now: SavedFile, before: SavedFile | None) -> Reverted:
     return Reverted(path, held)
 
 
-logger = logging.getLogger(__name__)
-
-MARGIN_SECONDS = 60
-"""A command that ends with its server is taken to have run for this long after it was last seen."""
-
-
 class GuardRecord(NamedTuple):
+    """A guard as it is kept on disk."""
+
     guard: GitGuard
     client_name: str
     process_id: int
@@ -260,12 +284,17 @@ class GuardRecord(NamedTuple):
     @property
     def file(self) -> Path:
         """The time of this file says when the command was last seen."""
-        return Path(scratch.top(), f"guard-{self.process_id}")
+        return Path(scratch.top(), f"guard-{self.process_id}.json")
 
     def save(self) -> None:
         draft = self.file.with_name(f"draft-{self.process_id}")
-        draft.write_bytes(pickle.dumps(self))
+        draft.write_bytes(json.dumps(self._asdict() | {"guard": self.guard.as_json()}).encode())
         draft.replace(self.file)
+
+    @classmethod
+    def load(cls, file: Path) -> "GuardRecord":
+        stored = json.loads(file.read_bytes())
+        return cls(**stored | {"guard": GitGuard.from_json(stored["guard"])})
 
     def touch(self) -> None:
         with suppress(OSError):
@@ -278,13 +307,13 @@ class GuardRecord(NamedTuple):
 
 def recover() -> None:
     """Take back what the last server's commands planted for git, and remove their private folders."""
-    for file in (data_folder.path() / scratch.FOLDER).glob("guard-*"):
+    for file in (data_folder.path() / scratch.FOLDER).glob("guard-*.json"):
         try:
-            kept: GuardRecord = pickle.loads(file.read_bytes())
-            if kept.ends_with_the_server:  # What changed later is the owner's own work.
-                kept.guard.ended_at = file.stat().st_mtime + MARGIN_SECONDS
-            reverted = kept.guard.check(kept.guard.survey())
-            flags.flag(kept.client_name, f"process {kept.process_id}", (), dict(reverted))
+            record = GuardRecord.load(file)
+            if record.ends_with_the_server:  # What changed later is the owner's own work.
+                record.guard.ended_at = file.stat().st_mtime + MARGIN_SECONDS
+            reverted = record.guard.check(record.guard.survey())
+            flags.flag(record.client_name, f"process {record.process_id}", (), dict(reverted))
         except Exception:
             logger.exception("What a command of the last server changed for git could not be checked.")
         file.unlink()

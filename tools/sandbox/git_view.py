@@ -1,12 +1,11 @@
-"""A stand-in is a tracked file as git's index has it, shown in place of the real one.
+"""What git sees in the sandbox. It must find no change that the command did not make, or it might commit that.
 
-A command could get that content from git anyway. With it in place, git sees no change that it might commit.
-
-A root's repository may lie outside it: the root is a worktree or a submodule, or lies below the top.
-
-Git in the sandbox must leave masks alone. Each repository gets lists of its own, which name just its masks.
+So a tracked file that is masked, or lies beside the root, is shown as git's index has it: a command could get that
+content from git anyway. Git is told to leave every other mask alone. And a root's repository is brought into sight
+where it lies outside the root, as for a worktree, a submodule or a root below the top.
 """
 
+import logging
 import os
 import re
 import tempfile
@@ -18,20 +17,35 @@ from pathlib import Path
 
 from tools.access import stand_in_text
 from tools.access.paths import PathAccess
-from tools.commands import process
 from tools.fs import safe_open, trees
 from tools.fs.paths import is_inside
 from tools.git import config, repository
 from tools.git.repository import common_folder, git_folder, index_stamp, is_git_folder, may_track, named_in
-from tools.sandbox import launcher, levels, policy, scratch
+from tools.sandbox import launcher, levels, policy, scratch, spawn
 from tools.sandbox.mounts import OWN, FileSystem, Mount, enclose, identity
 from tools.sandbox.policy import inside_any
 
+logger = logging.getLogger(__name__)
+
 MAX_FILES = 50_000
+MAX_FUTURE_REPOSITORIES = 50
+
+_MARK = f"'stand-in: {stand_in_text.MARK}'"
+_IS_NEWLY_MARKED = f"grep -qsF {_MARK} -- %f && ! git cat-file blob :%f 2>/dev/null | grep -qF {_MARK}"
+_REFUSE = "echo %f is a copy of a stand-in. Remove it, or the line in it that says so. >&2; exit 1"
+FILTER = [
+    # Forced to add a stand-in, git gets the tracked content, or fails.
+    ("filter.protected.clean", f"if grep -qF {_MARK} -- %f; then git cat-file blob :%f; else cat; fi"),
+    ("filter.protected.smudge", "cat"),
+    ("filter.protected.required", "true"),
+    ("filter.copied.clean", f"if {_IS_NEWLY_MARKED}; then {_REFUSE}; fi; cat"),
+    ("filter.copied.smudge", "cat"),
+    ("filter.copied.required", "true"),
+]
 
 
 class StandInTree:
-    """This folder of stand-ins lasts for as long as anything refers to it."""
+    """A folder of tracked files, which lasts for as long as anything refers to it."""
 
     def __init__(self) -> None:
         self.path = tempfile.mkdtemp(prefix="tracked-", dir=scratch.top())
@@ -65,46 +79,50 @@ class Checkout:
         Those beside come with an empty place for each name, to mount on. It gives None if git fails, or for too many.
         """
         starts = tuple(f"{name}/" for name in names)
-        places = tuple(name + "/" * os.path.isdir(os.path.join(self.top, name)) for name in names if beside)
+        places = tuple(map(self._place, names)) if beside else ()
         try:
             every = _entries(self, index_stamp(self.own))
             wanted = tuple(each for each in every if (each.partition("\t")[2] + "/").startswith(starts) != beside)
             return _tree(self, wanted, places, scratch.top()) if len(wanted) <= MAX_FILES else None
-        except OSError:
+        except OSError as error:
+            logger.warning("A sandbox cannot show the files that git tracks in %s: %s", self.top, error)
             return None
+
+    def _place(self, name: str) -> str:
+        return f"{name}/" if os.path.isdir(os.path.join(self.top, name)) else name
 
 
 @lru_cache(maxsize=4)
-def _entries(repository: Checkout, _version: object) -> list[str]:
+def _entries(checkout: Checkout, _version: object) -> list[str]:
     """List the index's entries, each with its mode and content's id, then a tab and its name."""
-    listed = os.fsdecode(_git(repository, StandInTree(), ["ls-files", "--stage", "-t", "-z"]))
+    listed = os.fsdecode(_git(checkout, StandInTree(), ["ls-files", "--stage", "-t", "-z"]))
     return [entry for entry in listed.split("\0") if entry.startswith("H ")]
 
 
 @lru_cache(maxsize=8)
-def _tree(repository: Checkout, entries: tuple[str, ...], places: tuple[str, ...], _in_folder: str) -> StandInTree:
+def _tree(checkout: Checkout, entries: tuple[str, ...], places: tuple[str, ...], _in_folder: str) -> StandInTree:
     tree = StandInTree()
     for path in (os.path.join(tree.path, place) for place in places):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         if not path.endswith("/"):
             os.close(os.open(path, os.O_CREAT, 0o600))
     if names := "".join(entry.partition("\t")[2] + "\0" for entry in entries):
-        _git(repository, tree, ["checkout-index", "-z", "--stdin"], os.fsencode(names))
+        _git(checkout, tree, ["checkout-index", "-z", "--stdin"], os.fsencode(names))
     return tree
 
 
-def _git(repository: Checkout, tree: StandInTree, arguments: list[str], given: bytes = b"") -> bytes:
+def _git(checkout: Checkout, tree: StandInTree, arguments: list[str], given: bytes = b"") -> bytes:
     """Run git where it sees only the repository, since a client may have written its configuration."""
     system, out = FileSystem.minimal(), f"{OWN}/tree"
-    system.show(repository.common)
-    system.show(repository.own)
+    system.show(checkout.common)
+    system.show(checkout.own)
     system.mounts[out] = Mount(tree.path, writable=True)
     quietly = ["/bin/sh", "-c", 'exec git -c core.fsmonitor=false -c core.bare=false "$@" 2>/dev/null', "git"]
-    variables = {"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_DIR": repository.own, "GIT_WORK_TREE": out}
+    variables = {"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_DIR": checkout.own, "GIT_WORK_TREE": out}
     grants = [("/", launcher.READ), ("/dev/null", launcher.DEVICE), (out, launcher.WRITE)]
-    orders = process.SpawnSpec([*quietly, *arguments], "/", variables, False, grants, False)
+    orders = spawn.SpawnSpec([*quietly, *arguments], "/", variables, False, grants, False)
     bubblewrap = levels.bubblewrap()
-    worked, said = process.run(enclose(orders, bubblewrap, system), given) if bubblewrap else (False, b"")
+    worked, said = spawn.run(enclose(orders, bubblewrap, system), given) if bubblewrap else (False, b"")
     if not worked:
         raise OSError(f"git {arguments[0]} failed.")
     return said
@@ -117,37 +135,37 @@ def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
         top = os.path.dirname(top)
         if is_inside(policy.owners_home(), top):  # A repository of dotfiles is no project's.
             return None
-    repository = Checkout.at(top)
-    if not repository or is_inside(repository.common, root) or path_access.hides(repository.common, is_folder=True):
+    checkout = Checkout.at(top)
+    if not checkout or is_inside(checkout.common, root) or path_access.hides(checkout.common, is_folder=True):
         return None
     # A client can write anything in a root, so what lies in one can vouch for nothing beyond it.
-    holders = [each.real for each in path_access.every_root if is_inside(repository.own, each.real)]
-    if not all(is_inside(repository.common, holder) for holder in holders):
+    holders = [each.real for each in path_access.every_root if is_inside(checkout.own, each.real)]
+    if not all(is_inside(checkout.common, holder) for holder in holders):
         return None
-    return repository if _names_its_top(repository) and is_git_folder(repository.common) else None
+    return checkout if _names_its_top(checkout) and is_git_folder(checkout.common) else None
 
 
-def _names_its_top(repository: Checkout) -> bool:
+def _names_its_top(checkout: Checkout) -> bool:
     """Tell whether the git folder points back. A client can write a `.git` file, but not the folder that it names."""
-    dot = os.path.join(repository.top, ".git")
-    if repository.own != repository.common:
-        is_worktree = os.path.dirname(repository.own) == os.path.join(repository.common, "worktrees")
-        return is_worktree and named_in(os.path.join(repository.own, "gitdir")) == dot
-    settings = config.settings(safe_open.read_start(os.path.join(repository.own, "config")))
-    tops = (config.path_in(each.value, repository.own) for each in settings if each.name == "core.worktree")
-    return repository.own == dot or repository.top in map(os.path.realpath, tops)
+    dot = os.path.join(checkout.top, ".git")
+    if checkout.own != checkout.common:
+        is_worktree = os.path.dirname(checkout.own) == os.path.join(checkout.common, "worktrees")
+        return is_worktree and named_in(os.path.join(checkout.own, "gitdir")) == dot
+    settings = config.settings(safe_open.read_start(os.path.join(checkout.own, "config")))
+    tops = (config.path_in(each.value, checkout.own) for each in settings if each.name == "core.worktree")
+    return checkout.own == dot or checkout.top in map(os.path.realpath, tops)
 
 
-def fill_in(system: FileSystem, repository: Checkout) -> StandInTree | None:
+def fill_in(system: FileSystem, checkout: Checkout) -> StandInTree | None:
     """Show stand-ins for the tracked files beside the root, or git would take them for deleted.
 
     If that cannot be done, the repository is taken out of sight, and it gives None.
     """
-    top = repository.top
+    top = checkout.top
     system.show(os.path.join(top, ".git"))
     below = [path for path in system.mounts if is_inside(path, top) and _is_first_below(system, path, top)]
     names = sorted({os.path.relpath(path, top) for path in below})
-    tree = repository.stand_ins(names, beside=True)
+    tree = checkout.stand_ins(names, beside=True)
     if tree and all(identity(os.path.join(tree.path, name)) for name in names):
         system.mounts[top] = Mount(tree.path)
         return tree
@@ -160,22 +178,6 @@ def _is_first_below(system: FileSystem, path: str, top: str) -> bool:
     return not is_inside(system.holder(os.path.dirname(path)) or "/", top)
 
 
-MAX_FUTURE_REPOSITORIES = 50
-
-_MARK = f"'stand-in: {stand_in_text.MARK}'"
-_IS_NEWLY_MARKED = f"grep -qsF {_MARK} -- %f && ! git cat-file blob :%f 2>/dev/null | grep -qF {_MARK}"
-_REFUSE = "echo %f is a copy of a stand-in. Remove it, or the line in it that says so. >&2; exit 1"
-FILTER = [
-    # Forced to add a stand-in, git gets the tracked content, or fails.
-    ("filter.protected.clean", f"if grep -qF {_MARK} -- %f; then git cat-file blob :%f; else cat; fi"),
-    ("filter.protected.smudge", "cat"),
-    ("filter.protected.required", "true"),
-    ("filter.copied.clean", f"if {_IS_NEWLY_MARKED}; then {_REFUSE}; fi; cat"),
-    ("filter.copied.smudge", "cat"),
-    ("filter.copied.required", "true"),
-]
-
-
 def by_git_folder(masked: Iterable[str], roots: Iterable[str]) -> dict[str, list[str]]:
     """Give a pattern for each git folder, with those of its masks.
 
@@ -185,7 +187,8 @@ def by_git_folder(masked: Iterable[str], roots: Iterable[str]) -> dict[str, list
     future: dict[str, list[str]] = {}
     for path in masked:
         top = repository.top_of(os.path.dirname(path))
-        if top and (found := Checkout.at(str(top))):
+        found = Checkout.at(str(top)) if top else None
+        if top and found:
             present.setdefault(found.own, []).append(_from(top, path))
             continue
         for folder in Path(path).parents:

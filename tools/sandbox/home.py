@@ -1,6 +1,7 @@
-"""A sandboxed command gets copies of the owner's settings for packages and for git, without their secrets.
+"""A command's private home, which is furnished with links.
 
-A private home is furnished with links: to copies of the owner's settings, and to what the command may read.
+They lead to what the command may read, and to copies of the owner's settings for packages and for git, without their
+secrets.
 """
 
 import glob
@@ -16,11 +17,10 @@ from itertools import islice
 from hermesbridge import safe_which
 from hermesbridge.fields import lines
 from tools.access import secret_content
-from tools.commands.permits import Permit
 from tools.fs import safe_open
 from tools.fs.paths import is_inside
 from tools.models import workbench_settings
-from tools.sandbox import git_view, policy
+from tools.sandbox import git_view, levels, policy
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.policy import Policy, inside_any, resolved
 
@@ -43,6 +43,120 @@ _QUERY = re.compile(r"(\bhttps?://[^\s\"'?]*)[^\s\"']*")
 # The sandbox has a proxy and caches of its own.
 _LOCAL = re.compile(r"\s*\"?((https?[-_]?)?proxy|cache([-_]?(dir|folder))?|store-dir|prefix|GOMODCACHE)\b(?!-)", re.I)
 _AUTHORITY = re.compile(r"^[ \t]*(?:cafile|cert)\s*[=:]\s*\"?(/(?:[ \t]*+[^\s\"])*+)\"?[ \t\r]*$", re.MULTILINE)
+_MAX_LINKS = 300
+"""A folder has at most this many of its entries linked."""
+_PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "CARGO_HOME", "GOPATH")
+_GIT_LISTS = (("core.excludesfile", "ignore", ""), ("core.attributesfile", "attributes", " filter=protected"))
+
+
+@dataclass
+class PrivateHome:
+    policy: Policy
+    workdir: str
+    path: str
+    """The command sees its home here."""
+    copies: str
+    """The bridge writes its copies of settings in this folder."""
+    copies_inside: str
+    """The command sees that folder here."""
+
+    def __post_init__(self) -> None:
+        self._packages = package_files(self.policy.changeable)
+
+    def authorities(self) -> list[str]:
+        return authorities(self._packages.values())
+
+    def write(self, name: str, text: str) -> str:
+        """Write one of the copies, and give its path as the command sees it. A running command never sees half."""
+        draft = os.path.join(self.copies, "draft")
+        with open(draft, "wb") as file:
+            file.write(os.fsencode(text))
+        os.replace(draft, os.path.join(self.copies, name))
+        return os.path.join(self.copies_inside, name)
+
+    def links(self) -> dict[str, str]:
+        """Give each link's path and target. An empty target means that no link may be there."""
+        home, rights = policy.owners_home(), self.policy.rights
+        targets = {name: self.write(name.replace("/", "-"), text) for name, text in self._packages.items()}
+        known = {*policy.DOWNLOADED, *policy.REWRITTEN, *policy.PACKAGES, "go/pkg"}
+        names = {os.path.relpath(path, home) for path in self.policy.read if is_inside(path, home)} - known - {"."}
+        for folder, patterns in policy.DOWNLOADED.items():
+            names.update(name for pattern in patterns for name in _entries(home, f"{folder}/{pattern}"))
+        has_a_proxy = levels.best() is SandboxLevel.FULL and lines(workbench_settings().sandbox_hosts)
+        may_download = rights.network or has_a_proxy
+        targets |= {name: "" if may_download else os.path.join(home, name) for name in policy.PACKAGES}
+        for folder in (*self.policy.granted, *rights.read_folders, *rights.write_folders):
+            if is_inside(home, folder):
+                names.update(_entries(home, "*"))
+            elif is_inside(folder, home):
+                names.add(os.path.relpath(folder, home))
+        if ".cache" in names and not self.policy.may_write(os.path.join(home, ".cache")):
+            names.update(set(_entries(home, ".cache/*")) - {*policy.REWRITTEN, ".cache/node", *known})
+            names.remove(".cache")
+        targets |= {name: os.path.join(home, name) for name in names}
+        targets = {name: target for name, target in targets.items() if self._is_there(target)}
+        linked = {name for name, target in targets.items() if target}
+        return {
+            os.path.join(self.path, name): target
+            for name, target in targets.items()
+            if not inside_any(os.path.dirname(name), linked)
+        }
+
+    def _is_there(self, target: str) -> bool:
+        if not target or is_inside(target, self.copies_inside):
+            return True
+        return os.path.exists(target) and self.policy.may_read(os.path.realpath(target))
+
+    def variables(self, given: dict[str, str], masked: list[str]) -> dict[str, str]:
+        """Change a command's variables so that its programs use this home."""
+        granted = self.policy.granted
+        places = {name: os.path.realpath(given[name]) for name in _PLACES if name in given}
+        holding = {name for name, path in places.items() if any(is_inside(each, path) for each in granted)}
+        shut = [name for name, path in places.items() if name not in holding and not inside_any(path, granted)]
+        kept = {name: value for name, value in given.items() if name not in (*shut, "GIT_CONFIG_GLOBAL")}
+        agent = os.environ.get("SSH_AUTH_SOCK")
+        if agent and inside_any(agent, self.policy.rights.write_folders):
+            kept["SSH_AUTH_SOCK"] = agent
+        own = {"HOME": self.path, "XDG_CACHE_HOME": f"{self.path}/.cache"}
+        own["GIT_CONFIG_SYSTEM"] = self.write_git_settings(masked)
+        return kept | package_variables() | own
+
+    def write_git_settings(self, masked: list[str]) -> str:
+        """Write git's settings as the system's, so that `git config --global` stays free for the command."""
+        changeable, rights = self.policy.changeable, self.policy.rights
+        settings = [("include.path", "/etc/gitconfig"), ("gc.autodetach", "false")]
+        settings += git_settings(self.workdir, changeable, with_secrets=rights.read_protected)
+        # The other worktrees of a repository may be out of sight, and are not gone for that.
+        settings += [("gc.worktreepruneexpire", "never"), *git_view.FILTER]
+        owners = {key: self._owners_list(dict(settings).get(key), name, masked) for key, name, _ in _GIT_LISTS}
+        copies = [f"{pattern} filter=copied" for pattern in git_view.names_of_copies(masked)]
+        owners["core.attributesfile"] = [*copies, *owners["core.attributesfile"]]
+        settings += self._git_lists("git", owners, [])
+        for git_folder, patterns in git_view.by_git_folder(masked, self.policy.roots).items():
+            prefix = f"git-{hashlib.sha256(os.fsencode(git_folder)).hexdigest()}"
+            included = self.write(prefix, as_git_file(self._git_lists(prefix, owners, patterns)))
+            settings.append((f"includeif.gitdir:{git_folder}.path", included))
+        return self.write("gitconfig", as_git_file(settings))
+
+    def _owners_list(self, chosen: str | None, name: str, masked: list[str]) -> list[str]:
+        own = resolved([chosen or policy.in_config_home(f"git/{name}")], self.policy.changeable)
+        # A file in a root may be protected, and a client may have named it.
+        trusted = [path for path in own if self.policy.may_read(path) and not inside_any(path, masked)]
+        return [os.fsdecode(safe_open.read_start(path)) for path in trusted]
+
+    def _git_lists(self, prefix: str, owners: dict[str, list[str]], patterns: list[str]) -> list[tuple[str, str]]:
+        """Write the owner's lists with these patterns added, and give the settings that name them."""
+        settings = []
+        for key, name, ending in _GIT_LISTS:
+            parts = [*owners[key], *(pattern + ending for pattern in patterns)]
+            settings.append((key, self.write(f"{prefix}-{name}", "".join(f"{part}\n" for part in parts))))
+        return settings
+
+
+def _entries(home: str, pattern: str) -> list[str]:
+    with suppress(OSError):
+        return list(islice(glob.iglob(pattern, root_dir=home, include_hidden=True), _MAX_LINKS))
+    return []
 
 
 def without_secrets(text: str) -> str:
@@ -77,9 +191,12 @@ def package_files(changeable: list[str]) -> dict[str, str]:
 def authorities(files: Iterable[str]) -> list[str]:
     """List the files of certificates that package settings name."""
     paths = (os.path.realpath(path) for text in files for path in _AUTHORITY.findall(text) if "\0" not in path)
-    return [
-        path for path in paths if b"CERTIFICATE-" in (data := safe_open.read_start(path)) and b"PRIVATE" not in data
-    ]
+    return list(filter(_holds_only_certificates, paths))
+
+
+def _holds_only_certificates(path: str) -> bool:
+    data = safe_open.read_start(path)
+    return b"CERTIFICATE-" in data and b"PRIVATE" not in data
 
 
 def package_variables() -> dict[str, str]:
@@ -89,8 +206,10 @@ def package_variables() -> dict[str, str]:
 def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> list[tuple[str, str]]:
     """List the owner's global settings of git, as they apply in a folder."""
     trusted = policy.resolved(policy.git_files(changeable)[0], changeable)
+    if not any(map(os.path.exists, trusted)):
+        return []
     found = []
-    for origin, key, value in _ask_git(workdir) if any(map(os.path.exists, trusted)) else ():
+    for origin, key, value in _ask_git(workdir):
         if os.path.realpath(origin) not in trusted or key.startswith(("include.", "includeif.")):
             continue
         is_secret = _SECRET.search(f"{key}={value}" if key.startswith("credential.") else key)
@@ -129,119 +248,3 @@ def as_git_file(settings: Iterable[tuple[str, str]]) -> str:
 
 def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
-
-_MAX_LINKS = 300
-"""A folder has at most this many of its entries linked."""
-_PLACES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "CARGO_HOME", "GOPATH")
-_GIT_LISTS = (("core.excludesfile", "ignore", ""), ("core.attributesfile", "attributes", " filter=protected"))
-
-
-@dataclass
-class PrivateHome:
-    permit: Permit
-    policy: Policy
-    path: str
-    """The command sees its home here."""
-    copies: str
-    """The bridge writes its copies of settings in this folder."""
-    copies_inside: str
-    """The command sees that folder here."""
-
-    def __post_init__(self) -> None:
-        self._packages = package_files(self.policy.changeable)
-
-    def authorities(self) -> list[str]:
-        return authorities(self._packages.values())
-
-    def write(self, name: str, text: str) -> str:
-        """Write one of the copies, and give its path as the command sees it. A running command never sees half."""
-        draft = os.path.join(self.copies, "draft")
-        with open(draft, "wb") as file:
-            file.write(os.fsencode(text))
-        os.replace(draft, os.path.join(self.copies, name))
-        return os.path.join(self.copies_inside, name)
-
-    def links(self) -> dict[str, str]:
-        """Give each link's path and target. An empty target means that no link may be there."""
-        home, terms = policy.owners_home(), self.permit.terms
-        targets = {name: self.write(name.replace("/", "-"), text) for name, text in self._packages.items()}
-        known = {*policy.DOWNLOADED, *policy.REWRITTEN, *policy.PACKAGES, "go/pkg"}
-        names = {os.path.relpath(path, home) for path in self.policy.read if is_inside(path, home)} - known - {"."}
-        for folder, patterns in policy.DOWNLOADED.items():
-            names.update(name for pattern in patterns for name in _entries(home, f"{folder}/{pattern}"))
-        may_download = terms.network or (
-            self.permit.level is SandboxLevel.FULL and lines(workbench_settings().sandbox_hosts)
-        )
-        targets |= {name: "" if may_download else os.path.join(home, name) for name in policy.PACKAGES}
-        for folder in (*self.policy.granted, *terms.read_folders, *terms.write_folders):
-            if is_inside(home, folder):
-                names.update(_entries(home, "*"))
-            elif is_inside(folder, home):
-                names.add(os.path.relpath(folder, home))
-        if ".cache" in names and not self.policy.may_write(os.path.join(home, ".cache")):
-            names.update(set(_entries(home, ".cache/*")) - {*policy.REWRITTEN, ".cache/node", *known})
-            names.remove(".cache")
-        targets |= {name: os.path.join(home, name) for name in names}
-        targets = {name: target for name, target in targets.items() if self._is_there(target)}
-        linked = {name for name, target in targets.items() if target}
-        return {
-            os.path.join(self.path, name): target
-            for name, target in targets.items()
-            if not inside_any(os.path.dirname(name), linked)
-        }
-
-    def _is_there(self, target: str) -> bool:
-        if not target or is_inside(target, self.copies_inside):
-            return True
-        return os.path.exists(target) and self.policy.may_read(os.path.realpath(target))
-
-    def variables(self, given: dict[str, str], masked: list[str]) -> dict[str, str]:
-        """Change a command's variables so that its programs use this home."""
-        granted = self.policy.granted
-        places = {name: os.path.realpath(given[name]) for name in _PLACES if name in given}
-        holding = {name for name, path in places.items() if any(is_inside(each, path) for each in granted)}
-        shut = [name for name, path in places.items() if name not in holding and not inside_any(path, granted)]
-        kept = {name: value for name, value in given.items() if name not in (*shut, "GIT_CONFIG_GLOBAL")}
-        if (agent := os.environ.get("SSH_AUTH_SOCK")) and inside_any(agent, self.permit.terms.write_folders):
-            kept["SSH_AUTH_SOCK"] = agent
-        own = {"HOME": self.path, "XDG_CACHE_HOME": f"{self.path}/.cache"}
-        own["GIT_CONFIG_SYSTEM"] = self.write_git_settings(masked)
-        return kept | package_variables() | own
-
-    def write_git_settings(self, masked: list[str]) -> str:
-        """Write git's settings as the system's, so that `git config --global` stays free for the command."""
-        changeable, terms = self.policy.changeable, self.permit.terms
-        settings = [("include.path", "/etc/gitconfig"), ("gc.autodetach", "false")]
-        settings += git_settings(self.permit.workdir, changeable, with_secrets=terms.read_protected)
-        # The other worktrees of a repository may be out of sight, and are not gone for that.
-        settings += [("gc.worktreepruneexpire", "never"), *git_view.FILTER]
-        owners = {key: self._owners_list(dict(settings).get(key), name, masked) for key, name, _ in _GIT_LISTS}
-        copies = [f"{pattern} filter=copied" for pattern in git_view.names_of_copies(masked)]
-        owners["core.attributesfile"] = [*copies, *owners["core.attributesfile"]]
-        settings += self._git_lists("git", owners, [])
-        for git_folder, patterns in git_view.by_git_folder(masked, self.permit.reach.readable).items():
-            prefix = f"git-{hashlib.sha256(os.fsencode(git_folder)).hexdigest()}"
-            included = self.write(prefix, as_git_file(self._git_lists(prefix, owners, patterns)))
-            settings.append((f"includeif.gitdir:{git_folder}.path", included))
-        return self.write("gitconfig", as_git_file(settings))
-
-    def _owners_list(self, chosen: str | None, name: str, masked: list[str]) -> list[str]:
-        own = resolved([chosen or policy.in_config_home(f"git/{name}")], self.policy.changeable)
-        # A file in a root may be protected, and a client may have named it.
-        trusted = [path for path in own if self.policy.may_read(path) and not inside_any(path, masked)]
-        return [os.fsdecode(safe_open.read_start(path)) for path in trusted]
-
-    def _git_lists(self, prefix: str, owners: dict[str, list[str]], patterns: list[str]) -> list[tuple[str, str]]:
-        """Write the owner's lists with these patterns added, and give the settings that name them."""
-        settings = []
-        for key, name, ending in _GIT_LISTS:
-            parts = [*owners[key], *(pattern + ending for pattern in patterns)]
-            settings.append((key, self.write(f"{prefix}-{name}", "".join(f"{part}\n" for part in parts))))
-        return settings
-
-
-def _entries(home: str, pattern: str) -> list[str]:
-    with suppress(OSError):
-        return list(islice(glob.iglob(pattern, root_dir=home, include_hidden=True), _MAX_LINKS))
-    return []

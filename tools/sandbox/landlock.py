@@ -43,7 +43,7 @@ def grants(policy: Policy) -> list[Grant]:
         found += around(folder, policy.deny_read, launcher.READ, launcher.READ_DIR)
     for folder in policy.write:
         found += around(folder, policy.deny_write, launcher.WRITE, 0)
-    if policy.network:
+    if policy.rights.network:
         found += [(os.path.realpath(path), launcher.READ | launcher.RESOLVE_UNIX) for path in NAME_SERVICES]
     return found
 

@@ -3,6 +3,8 @@
 It runs as a script under `python -I -S`, because a threaded server cannot safely do this between fork and exec.
 So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
 In the full sandbox it runs twice: outside, where it becomes bubblewrap, and again as the first process inside.
+
+With the arguments `mask PID`, it puts the masks that its input lists on in the running sandbox of that process.
 """
 
 import ctypes
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     import signal
     from typing import Any
 else:
-    import _signal as signal  # The usual module only adds enums, which would double the time that a start takes.
+    import _signal as signal  # The usual module only adds enums, which would add a quarter to the time of a start.
 
 # Landlock's rights, from <linux/landlock.h>.
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK = 1, 2, 4, 8, 1 << 6, 1 << 11
@@ -38,6 +40,8 @@ _SINCE_VERSION = {REFER: 2, TRUNCATE: 3, IOCTL_DEV: 5, RESOLVE_UNIX: 9}
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _IO_URING_SETUP = 444, 445, 446, 425
 _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
 _GET_OWNING_USER_NAMESPACE = 0xB701
+_OPEN_TREE, _MOVE_MOUNT = 428, 429
+_AT_CWD, _CLONE, _BY_DESCRIPTORS = -100, 0x1, 0x44
 _LINGER_SECONDS = 0.2
 
 
@@ -133,16 +137,16 @@ def _link(links: dict[str, str]) -> None:
             continue  # An earlier command made a folder there, or another is making the same link.
 
 
-def _join(network: int) -> None:
-    """Enter a client's network namespace, and first the user namespace that owns it."""
+def _join(namespace: int) -> None:
+    """Enter a namespace, and first the user namespace that owns it."""
     import fcntl
 
-    owner = fcntl.ioctl(network, _GET_OWNING_USER_NAMESPACE)
+    owner = fcntl.ioctl(namespace, _GET_OWNING_USER_NAMESPACE)
     if not os.path.samestat(os.fstat(owner), os.stat("/proc/self/ns/user")):
         _call("setns", owner, 0)
-    _call("setns", network, 0)
+    _call("setns", namespace, 0)
     os.close(owner)
-    os.close(network)
+    os.close(namespace)
 
 
 def _check_mounts(expected: dict[str, tuple[int, int]]) -> None:
@@ -155,8 +159,9 @@ def _check_mounts(expected: dict[str, tuple[int, int]]) -> None:
 
 def _see_out(command: int, report: int) -> None:
     """Reap processes until the command ends. Report its exit code, and whether it left any running."""
-    while (ended := os.wait())[0] != command:
-        pass
+    ended = os.wait()
+    while ended[0] != command:
+        ended = os.wait()
     deadline, left_some = time.monotonic() + _LINGER_SECONDS, True
     try:
         while time.monotonic() < deadline:
@@ -243,5 +248,24 @@ def main() -> None:
         sys.exit(126)
 
 
+def put_masks_on(process: str) -> None:
+    """Mount stand-ins, which are read-only as their own folder is. A path that has changed waits for the next look."""
+    masks = marshal.loads(sys.stdin.buffer.read())
+    _join(os.open(f"/proc/{process}/ns/mnt", os.O_RDONLY))
+    for stand_in, path, inode in masks:
+        try:
+            target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if os.fstat(target).st_ino == inode:
+            source = _call("syscall", _OPEN_TREE, _AT_CWD, os.fsencode(stand_in), _CLONE)
+            _call("syscall", _MOVE_MOUNT, source, b"", target, b"", _BY_DESCRIPTORS)
+            os.close(source)
+        os.close(target)
+
+
 if __name__ == "__main__":
-    main()
+    if sys.argv[1] == "mask":
+        put_masks_on(sys.argv[2])
+    else:
+        main()

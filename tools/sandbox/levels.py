@@ -9,9 +9,8 @@ from pathlib import Path
 
 from hermesbridge import safe_which
 from hermesbridge.lib.text import clip
-from tools.commands import process
 from tools.models import Rule
-from tools.sandbox import landlock, launcher, network
+from tools.sandbox import landlock, launcher, network, spawn
 from tools.sandbox.mounts import Bubblewrap, FileSystem, enclose
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -48,7 +47,10 @@ def _trial() -> tuple[Bubblewrap | None, str]:
         return None, "bubblewrap is not installed"
     said = ""
     # Bubblewrap before 0.8, and one in a container, cannot forbid further user namespaces.
-    for flags in [*[_AS_ROOT] * (os.geteuid() == 0), (*_AS_A_USER, "--disable-userns"), _AS_A_USER]:
+    attempts = [(*_AS_A_USER, "--disable-userns"), _AS_A_USER]
+    if os.geteuid() == 0:
+        attempts.insert(0, _AS_ROOT)
+    for flags in attempts:
         candidate = Bubblewrap(program, flags)
         try:
             namespace = network.new_namespace(candidate)
@@ -57,8 +59,8 @@ def _trial() -> tuple[Bubblewrap | None, str]:
             continue
         try:
             grants = [("/", launcher.READ)]
-            orders = process.SpawnSpec(["/bin/sh", "-c", "echo ran"], "/", {}, False, grants, False, loopback=namespace)
-            worked, output = process.run(enclose(orders, candidate, FileSystem.minimal()))
+            orders = spawn.SpawnSpec(["/bin/sh", "-c", "echo ran"], "/", {}, False, grants, False, loopback=namespace)
+            worked, output = spawn.run(enclose(orders, candidate, FileSystem.minimal()))
         finally:
             os.close(namespace)
         if worked and output == b"ran\n":
@@ -96,7 +98,9 @@ def remedy() -> str:
         "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`"
     )
     is_restricted = _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_bytes().strip() == b"1"
-    steps = ["install bubblewrap (`sudo apt install bubblewrap`)"] * (not safe_which.find("bwrap"))
+    steps = []
+    if not safe_which.find("bwrap"):
+        steps.append("install bubblewrap (`sudo apt install bubblewrap`)")
     if is_restricted:
         steps.append(f"load its AppArmor rule: {apparmor}")
     usual = "allow user namespaces, which a container or Ubuntu's AppArmor (without bwrap-userns-restrict) may forbid"

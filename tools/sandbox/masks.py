@@ -1,17 +1,13 @@
-"""Telling a command's own files from secrets that the owner makes while it runs.
+"""A mask is a read-only mount that hides a protected file or folder from a command.
 
-Nothing says who wrote a file. But one that holds only what the client typed, or could read, is no secret from it.
-
-A mask is a read-only mount that hides a protected file or folder from a command.
-
-A secret that appears while a command runs is masked in its running sandbox, so that a server need not be ended.
-
-A mask goes when the host replaces the file under it, as an editor does. That file is masked again in the same way.
+`Masks` are put on before the command starts. `LateMasks` covers a secret that appears while it runs, so that a server
+need not be ended. It also covers a file again that the host has replaced, as an editor does, since that takes the mask
+away. `OwnFiles` spares what the command itself has written.
 """
 
 import glob
-import json
 import logging
+import marshal
 import os
 import re
 import sqlite3
@@ -37,83 +33,40 @@ from tools.access.paths import PathAccess
 from tools.changes import store
 from tools.fs import safe_open
 from tools.fs.paths import fold, is_inside
-from tools.sandbox import mounts
+from tools.sandbox import launcher, mounts
 from tools.sandbox.git_guard import made_by_commands
 from tools.sandbox.git_view import Checkout, StandInTree
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.mounts import FileSystem, Identity, Mount, identity
 from tools.scanner.protocol import Survey
 
-MAX_KNOWN_CHARACTERS = 2_000_000
-
-_QUOTING = re.compile(r"\\[nrt]|[\s\"'\\]")
-
-
-class OwnFiles:
-    def __init__(self, line: str) -> None:
-        self._line, self._known, self._lock = line, "", threading.Lock()
-        self.learn([line, stand_in_text.FOLDER])
-
-    def learn(self, texts: Iterable[str]) -> None:
-        """Note what the client has typed, or can read."""
-        with self._lock:
-            self._known = (self._known + "".join(map(_bare, texts)))[:MAX_KNOWN_CHARACTERS]
-
-    def claim_whole(self, real: str) -> bool:
-        """Note a file with a protected name as the client's own, if it is."""
-        data = secret_content.read(real)
-        if not secret_content.is_all_of(real, data):
-            return False
-        text, known = data.decode(errors="replace"), self._known + _bare(_templates_beside(real))
-        if not all(_bare(piece) in known for piece in re.split(r"[=\n]", text)) and not self._is_a_copy(real, data):
-            return False
-        clients_own.add(real, [clients_own.digest(data)])
-        self.learn([text])
-        return True
-
-    def claim_secrets(self, real: str, secrets: frozenset[str]) -> bool:
-        """Note the keys and tokens in a file as the client's own, if they all are."""
-        if not all(_bare(secret) in self._known for secret in secrets):
-            return False
-        clients_own.add(real, secrets)
-        return True
-
-    def _is_a_copy(self, real: str, data: bytes) -> bool:
-        """Tell whether the line names it, and undo has its content from a file that is not protected."""
-        if os.path.basename(real) in self._line:
-            with suppress(OSError, sqlite3.Error), store.opened(data_folder.folder()) as opened:
-                return opened.has(clients_own.digest(data))
-        return False
-
-
-def _bare(text: str) -> str:
-    return _QUOTING.sub("", text)
-
-
-def _templates_beside(real: str) -> str:
-    """Give the text of files such as `.env.example`, apart from any that holds a token."""
-    folder, texts = os.path.dirname(real), []
-    with suppress(OSError):
-        for name in os.listdir(folder):
-            if protected_names.is_template(fold(name)) and not secret_content.in_file(os.path.join(folder, name)):
-                texts.append(secret_content.decoded(secret_content.read(os.path.join(folder, name))))
-    return "".join(texts)
-
+logger = logging.getLogger(__name__)
 
 MAX_MASKS = 500
 """Bubblewrap's time grows faster than the number of its mounts."""
+MAX_KNOWN_CHARACTERS = 2_000_000
+LOOK_SECONDS = 0.2
+READ_SECONDS = 0.1
+CHECKOUT_SECONDS = 10
+"""A checkout writes its files before the index that shows them to be tracked. It is given this long."""
+MOUNT_SECONDS = 10
+_REST = 3
+"""After a look, the next waits at least this many times as long as that took."""
 
+_QUOTING = re.compile(r"\\[nrt]|[\s\"'\\]")
 _IN_A_NODE_PACKAGE = re.compile(r"(.*/node_modules/(?:@[^/]+/)?[^/]+)/.")
 _IN_A_PYTHON_PACKAGE = re.compile(r"(.*/site-packages)/(.+)")
 
+Version = tuple[int, int]
+
 
 class Masks:
-    """These are one command's masks."""
+    """One command's masks."""
 
-    def __init__(self, home: PrivateHome) -> None:
+    def __init__(self, home: PrivateHome, line: str) -> None:
         self.hidden: list[str] = []
         self.trees: list[StandInTree] = []
-        self.own = OwnFiles(home.permit.line)
+        self.own = OwnFiles(line)
         self._home = home
         self._public: set[str] = set()
 
@@ -154,7 +107,8 @@ class Masks:
             if "/.git/" in path or not path_access.hides(path, os.path.isdir(path)) or _is_published(path):
                 continue
             real = os.path.realpath(path)
-            if (content := clients_own.content_of(real)) is not None:
+            content = clients_own.content_of(real)
+            if content is not None:
                 self.own.learn([content.decode(errors="replace")])
                 own.add(real)
             elif claims and real not in self.hidden and self.own.claim_whole(real):
@@ -225,7 +179,9 @@ def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -
         repository = Checkout.at(top)
         if not repository or not all(map(system.shows, (repository.own, repository.common))):
             continue
-        if repository.may_track(names) and (tree := repository.stand_ins(names, beside=False)):
+        if not repository.may_track(names):
+            continue
+        if tree := repository.stand_ins(names, beside=False):
             trees.append(tree)
             is_new = (repository.own, identity(repository.own)) in made_by_commands
             for name in names:
@@ -236,7 +192,8 @@ def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -
 
 
 def _is_same(path: str, other: str) -> bool:
-    return 0 < len(data := safe_open.read_start(path)) < safe_open.START_BYTES and data == safe_open.read_start(other)
+    data = safe_open.read_start(path)
+    return 0 < len(data) < safe_open.START_BYTES and data == safe_open.read_start(other)
 
 
 def _is_published(path: str) -> bool:
@@ -257,20 +214,6 @@ def _is_recorded(folder: str, name: str, _version: int) -> bool:
     return any(b"\n" + os.fsencode(name) + b",sha256=" in b"\n" + record for record in records)
 
 
-logger = logging.getLogger(__name__)
-
-LOOK_SECONDS = 0.2
-READ_SECONDS = 0.1
-CHECKOUT_SECONDS = 10
-"""A checkout writes its files before the index that shows them to be tracked. It is given this long."""
-MOUNT_SECONDS = 10
-_REST = 3
-"""After a look, the next waits at least this many times as long as that took."""
-_MOUNTER = os.path.join(os.path.dirname(__file__), "mounter.py")
-
-Version = tuple[int, int]
-
-
 class LateMasks:
     def __init__(self, put_on: Masks, system: FileSystem, look: Callable[[float], Survey], found: Survey) -> None:
         """Take what a survey found as dealt with. `look` gives another, after reading files for so many seconds."""
@@ -283,7 +226,10 @@ class LateMasks:
 
     def catch_up(self, bubblewrap_id: int, path_access: PathAccess) -> str:
         """Mask what has appeared. Give a path that could not be put out of reach, if there is one."""
-        if time.monotonic() < self._look_at or not (inside := self._process_inside(bubblewrap_id)):
+        if time.monotonic() < self._look_at:
+            return ""
+        inside = self._process_inside(bubblewrap_id)
+        if not inside:
             return ""
         # A process that was only just reading a file when it was masked has finished by now.
         just_masked, self._just_masked = self._just_masked, []
@@ -326,8 +272,10 @@ class LateMasks:
 
     def _process_inside(self, bubblewrap_id: int) -> psutil.Process | None:
         """Find the sandbox's first process, once its file system is set up."""
+        if self._inside:
+            return self._inside
         with suppress(psutil.Error):
-            for process in () if self._inside else psutil.Process(bubblewrap_id).children():
+            for process in psutil.Process(bubblewrap_id).children():
                 if os.path.isdir(f"/proc/{process.pid}/root{mounts.SETTINGS}"):
                     self._inside = process
         return self._inside
@@ -339,8 +287,8 @@ class LateMasks:
                 stand_in = self._masks.stand_in(path, is_settings=is_settings)
                 orders.append((os.path.join(mounts.SETTINGS, os.path.basename(stand_in)), path, found[1]))
         self._masks.hide_from_git(list(wanted))
-        words = [sys.executable, "-I", "-S", _MOUNTER, str(inside.pid)]
-        subprocess.run(words, input=json.dumps(orders).encode(), capture_output=True, timeout=MOUNT_SECONDS, check=True)
+        words = [sys.executable, "-I", "-S", launcher.__file__, "mask", str(inside.pid)]
+        subprocess.run(words, input=marshal.dumps(orders), capture_output=True, timeout=MOUNT_SECONDS, check=True)
 
 
 def _version(path: str) -> Version | None:
@@ -387,3 +335,59 @@ def _open_for_reading(inside: psutil.Process, paths: list[str]) -> str:
 def _identity_of(path: str) -> Identity:
     status = os.stat(path)
     return status.st_dev, status.st_ino
+
+
+class OwnFiles:
+    """Tells a command's own files from secrets that the owner makes while it runs.
+
+    Nothing says who wrote a file. But one that holds only what the client typed, or could read, is no secret from it.
+    """
+
+    def __init__(self, line: str) -> None:
+        self._line, self._known, self._lock = line, "", threading.Lock()
+        self.learn([line, stand_in_text.FOLDER])
+
+    def learn(self, texts: Iterable[str]) -> None:
+        """Note what the client has typed, or can read."""
+        with self._lock:
+            self._known = (self._known + "".join(map(_bare, texts)))[:MAX_KNOWN_CHARACTERS]
+
+    def claim_whole(self, real: str) -> bool:
+        """Note a file with a protected name as the client's own, if it is."""
+        data = secret_content.read(real)
+        if not secret_content.is_all_of(real, data):
+            return False
+        text, known = data.decode(errors="replace"), self._known + _bare(_templates_beside(real))
+        if not all(_bare(piece) in known for piece in re.split(r"[=\n]", text)) and not self._is_a_copy(real, data):
+            return False
+        clients_own.add(real, [clients_own.digest(data)])
+        self.learn([text])
+        return True
+
+    def claim_secrets(self, real: str, secrets: frozenset[str]) -> bool:
+        """Note the keys and tokens in a file as the client's own, if they all are."""
+        if not all(_bare(secret) in self._known for secret in secrets):
+            return False
+        clients_own.add(real, secrets)
+        return True
+
+    def _is_a_copy(self, real: str, data: bytes) -> bool:
+        """Tell whether the line names it, and undo has its content from a file that is not protected."""
+        if os.path.basename(real) in self._line:
+            with suppress(OSError, sqlite3.Error), store.opened(data_folder.folder()) as opened:
+                return opened.has(clients_own.digest(data))
+        return False
+
+
+def _bare(text: str) -> str:
+    return _QUOTING.sub("", text)
+
+
+def _templates_beside(real: str) -> str:
+    """Give the text of files such as `.env.example`, apart from any that holds a token."""
+    folder, texts = os.path.dirname(real), []
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if protected_names.is_template(fold(name)) and not secret_content.in_file(os.path.join(folder, name)):
+                texts.append(secret_content.decoded(secret_content.read(os.path.join(folder, name))))
+    return "".join(texts)

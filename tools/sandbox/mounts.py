@@ -1,7 +1,4 @@
-"""Bubblewrap gives a command a file system of its own. This module turns a list of mounts into its command line.
-
-A layout is the file system of the full sandbox, made from a policy.
-"""
+"""The file system of the full sandbox: its mounts, which are made from a policy, and become bubblewrap's arguments."""
 
 import os
 import stat
@@ -12,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from tools.commands.process import SpawnSpec
 from tools.fs import safe_open
 from tools.fs.paths import is_inside, links_on_the_way
 from tools.sandbox import landlock, launcher, policy
 from tools.sandbox.policy import Policy, inside_any
 from tools.sandbox.scratch import Scratch
+from tools.sandbox.spawn import SpawnSpec
 
 OWN = "/run/hermesbridge"
 """The bridge's own files lie here inside the sandbox."""
@@ -25,11 +22,12 @@ OWN = "/run/hermesbridge"
 Identity = tuple[int, int]
 
 _LAUNCHER, _PINS = f"{OWN}/launcher.py", f"{OWN}/pins"
+HOME, SETTINGS, SPARE_TMP = f"{OWN}/home", f"{OWN}/settings", f"{OWN}/tmp"
 
 
 @dataclass(frozen=True)
 class Bubblewrap:
-    """This is the program, with the flags that a trial run has shown to work on this machine."""
+    """The program, with the flags that a trial run has shown to work on this machine."""
 
     program: str
     flags: tuple[str, ...]
@@ -38,18 +36,25 @@ class Bubblewrap:
 @dataclass(frozen=True)
 class Mount:
     source: str | None
-    """This is a real path on the host. None stands for an empty folder."""
+    """A real path on the host. None stands for an empty folder."""
     writable: bool = False
+
+    def arguments(self, path: str) -> list[str]:
+        if self.source is None:
+            return ["--tmpfs", path]
+        if not self.writable:
+            return ["--ro-bind", self.source, path]
+        return ["--dev-bind" if is_inside(self.source, "/dev") else "--bind", self.source, path]
 
 
 @dataclass
 class FileSystem:
-    """This is all that a command sees, by the path at which it sees it. The deepest mount decides."""
+    """All that a command sees, by the path at which it sees it. The deepest mount decides."""
 
     mounts: dict[str, Mount] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     incidental: set[str] = field(default_factory=set)
-    """These are mounted only to guard a file in or beside them. Nobody opened them by name, so a mask may hide them."""
+    """Mounted only to guard a file in or beside them. Nobody opened them by name, so a mask may hide them."""
 
     @classmethod
     def minimal(cls) -> "FileSystem":
@@ -75,7 +80,8 @@ class FileSystem:
 
     def show(self, path: str, *, writable: bool = False) -> None:
         """Mount a real path at its own place, if it exists and is not seen that way already."""
-        if not (self.lets_write(path) if writable else self.shows(path)) and _is_real(path):
+        is_seen = self.lets_write(path) if writable else self.shows(path)
+        if not is_seen and _is_real(path):
             self.mounts[path] = Mount(path, writable)
 
     def freeze(self, path: str) -> None:
@@ -85,25 +91,28 @@ class FileSystem:
     def keep_links(self, paths: Iterable[str]) -> None:
         """Make again the links by which these paths lead to something that is seen."""
         for path in filter(os.path.exists, set(paths)):
-            if (real := os.path.realpath(path)) != path and self.shows(real):
+            real = os.path.realpath(path)
+            if real != path and self.shows(real):
                 self.links |= {link: os.readlink(link) for link in links_on_the_way(path)}
 
     def arguments(self) -> list[str]:
         words = self._pins()
         links = {path: target for path, target in self.links.items() if self._is_empty_at(path)}
         for path in sorted({*self.mounts, *links, "/dev", "/proc"}):
-            if path in ("/dev", "/proc"):
+            if path == "/dev":
+                words += ["--dev", path]
+            elif path == "/proc":
                 # Root could otherwise change the kernel's settings.
-                words += ["--dev", path] if path == "/dev" else ["--proc", path, "--ro-bind", "/proc/sys", "/proc/sys"]
+                words += ["--proc", path, "--ro-bind", "/proc/sys", "/proc/sys"]
             elif path in links:
                 words += ["--symlink", links[path], path]
-            elif (source := self.mounts[path].source) is None:
-                words += ["--tmpfs", path]
             else:
-                bind = "--dev-bind" if is_inside(source, "/dev") else "--bind"
-                words += [bind if self.mounts[path].writable else "--ro-bind", source, path]
+                words += self.mounts[path].arguments(path)
         empty = [path for path, mount in self.mounts.items() if mount.source is None]
-        for path in [*empty, "/dev", *["/"] * ("/" not in self.mounts)]:
+        empty.append("/dev")
+        if "/" not in self.mounts:
+            empty.append("/")
+        for path in empty:
             words += ["--remount-ro", path]
         return words
 
@@ -119,7 +128,8 @@ class FileSystem:
         """
         pinned: dict[str, set[str]] = {}
         for start in map(os.path.dirname, self.mounts):
-            if (holder := self.holder(start)) and self.lets_write(start):
+            holder = self.holder(start)
+            if holder and self.lets_write(start):
                 while start != holder:
                     pinned.setdefault(holder, set()).add(start)
                     start = os.path.dirname(start)
@@ -172,12 +182,9 @@ def enclose(orders: SpawnSpec, bubblewrap: Bubblewrap, system: FileSystem) -> Sp
     return replace(orders, bubblewrap=words, mounted=mounted)
 
 
-HOME, SETTINGS, SPARE_TMP = f"{OWN}/home", f"{OWN}/settings", f"{OWN}/tmp"
-
-
 def for_policy(policy: Policy, empty_file: str) -> FileSystem:
     system = FileSystem.minimal()
-    services = landlock.NAME_SERVICES * policy.network
+    services = landlock.NAME_SERVICES if policy.rights.network else ()
     readable = {*policy.read, *policy.write, *map(os.path.realpath, services)}
     # The shallowest go first, so that each can be compared with what would be seen there without it.
     holes = [path for path in policy.deny_write if inside_any(path, policy.write)]
@@ -231,7 +238,8 @@ def add_scratch(system: FileSystem, scratch: Scratch, settings: str) -> str:
         # A command must not be able to redirect the way to a root that lies in here.
         below = (os.path.relpath(path, place) for path in (*system.mounts, *system.links) if is_inside(path, place))
         for name in {path.partition("/")[0] for path in below}:
-            if not os.path.isdir(point := os.path.join(source, name)) or os.path.islink(point):
+            point = os.path.join(source, name)
+            if not os.path.isdir(point) or os.path.islink(point):
                 with suppress(OSError):
                     os.unlink(point)
             system.mounts.setdefault(os.path.join(place, name), Mount(None))
@@ -245,8 +253,10 @@ def grants(system: FileSystem, without_sockets: list[str]) -> list[landlock.Gran
     """Give Landlock's rights inside. It stops what mounts do not: signals, mounting, and connecting to sockets."""
     found = [("/", launcher.READ), ("/dev", launcher.DEVICE)]
     for path, mount in system.mounts.items():
-        if mount.writable:
-            found.append((path, launcher.WRITE & ~(launcher.RESOLVE_UNIX * inside_any(path, without_sockets))))
+        if mount.writable and inside_any(path, without_sockets):
+            found.append((path, launcher.WRITE & ~launcher.RESOLVE_UNIX))
+        elif mount.writable:
+            found.append((path, launcher.WRITE))
         elif path in map(os.path.realpath, landlock.NAME_SERVICES):
             found.append((path, launcher.RESOLVE_UNIX))
     return found

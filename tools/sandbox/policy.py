@@ -1,6 +1,6 @@
-"""This module finds what the programs on PATH, and git, need to read.
+"""What a confined command may read and write, whichever system enforces it.
 
-A policy says what a confined command may read and write, whichever system enforces it.
+Its `Rights` and the client's roots decide most of that. It may also read what the programs on PATH, and git, need.
 """
 
 import glob
@@ -8,16 +8,19 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
+from hermesbridge.fields import lines
+from hermesbridge.storage import config_cache
 from tools.access import paths
 from tools.access.paths import PathAccess, data_folders, hermes_homes
-from tools.commands import rules
-from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside, links_on_the_way
+from tools.models import Rule
 from tools.shell import environment
 
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap", "/proc", "/sys")
+_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
 _MAX_ENTRIES = 1000
 # A folder with one of these is a toolchain and nothing else.
 _MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "release", "shims")
@@ -48,71 +51,39 @@ _GIT_PATH = re.compile(
 )
 
 
-def owners_home() -> str:
-    return os.path.realpath(os.path.expanduser("~"))
+@dataclass(frozen=True)
+class Rights:
+    """What a command may do beyond its client's roots. The defaults are the rights of a line that no rule matches."""
 
+    sandbox: bool = True
+    network: bool = False
+    read_folders: tuple[str, ...] = ()
+    write_folders: tuple[str, ...] = ()
+    read_protected: bool = False
+    git_config: bool = False
 
-def in_the_home() -> list[str]:
-    """List the toolchains and package caches that any command may read."""
-    top = owners_home()
-    paths = (os.path.join(top, name) for name in (*INSTALLED, *DOWNLOADED, *PACKAGES, *REWRITTEN))
-    return list(filter(os.path.exists, paths))
+    @property
+    def are_extended(self) -> bool:
+        """Whether they allow anything that an unlisted line in the sandbox may not do."""
+        return not Rights().covers(self)
 
-
-def beside(folder: str) -> list[str]:
-    """List a folder of programs and the rest of its installation."""
-    above, name = os.path.split(folder)
-    if name not in ("bin", "sbin", "shims") or (owners_home() + "/").startswith(above.rstrip("/") + "/"):
-        return [folder]
-    if above == os.path.join(owners_home(), ".local"):  # Its `share` is every application's data.
-        return [folder, os.path.join(above, "lib")]
-    if any(os.path.exists(os.path.join(above, mark)) for mark in _MARKS):
-        return [above]
-    parts = [os.path.join(above, part) for part in _PARTS]
-    if os.path.exists(os.path.join(folder, "rustup")):
-        parts.append(os.environ.get("RUSTUP_HOME") or os.path.join(owners_home(), ".rustup"))
-    return [folder, *parts]
-
-
-def linked_from(folder: str, resolve: Callable[[str], list[str]]) -> set[str]:
-    """Find the other `bin` folders that a folder's programs are links into, as a venv's python is.
-
-    `resolve` gives a link's target, or nothing for a link that cannot be trusted.
-    """
-    found: set[str] = set()
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in islice(entries, _MAX_ENTRIES):
-            if entry.is_symlink() and os.path.isfile(entry.path) and os.access(entry.path, os.X_OK):
-                found.update(map(os.path.dirname, resolve(entry.path)))
-    return {each for each in found if os.path.basename(each) == "bin"}
-
-
-def in_config_home(name: str) -> str:
-    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), name)
-
-
-def git_configuration() -> list[str]:
-    """List the owner's files of git configuration. The rest of ~/.config/git may hold stored credentials."""
-    main = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
-    return [main, in_config_home("git/config")]
-
-
-def named_by_git(configuration: str) -> Iterator[tuple[str, bool]]:
-    """Give the files that a configuration names, and whether each is configuration too."""
-    with suppress(OSError), open(configuration, encoding="utf-8", errors="surrogateescape") as file:
-        for key, value in _GIT_PATH.findall(file.read(256 * 1024)):
-            path, is_included = os.path.expanduser(value.strip()), key.lower() == "path"
-            if is_included or os.path.isabs(path):
-                yield os.path.normpath(os.path.join(os.path.dirname(configuration), path)), is_included
-
-
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix/store", "/snap", "/proc", "/sys")
-_SYSTEM_SECRETS = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssl/private")
+    def covers(self, other: "Rights") -> bool:
+        """Tell whether these allow all that the others do."""
+        if not self.sandbox:
+            return True
+        return (
+            other.sandbox
+            and (self.network or not other.network)
+            and (self.read_protected or not other.read_protected)
+            and (self.git_config or not other.git_config)
+            and {*self.read_folders, *self.write_folders} >= set(other.read_folders)
+            and set(self.write_folders) >= set(other.write_folders)
+        )
 
 
 @dataclass(frozen=True)
 class OpenFolders:
-    """These are the folders that a client's roots open to a command, and those inside them that they do not."""
+    """The folders that a client's roots open to a command, and those inside them that they do not."""
 
     readable: frozenset[str]
     writable: frozenset[str]
@@ -148,40 +119,46 @@ class OpenFolders:
 class Policy:
     """Its paths are real, and each stands for all that lies below it. A denial inside an allowed folder wins."""
 
-    read: list[str]
     write: list[str]
     deny_read: list[str]
     deny_write: list[str]
-    network: bool
-    granted: list[str]
+    read: list[str] = field(default_factory=list)
+    rights: Rights = Rights()
+    roots: frozenset[str] = frozenset()
+    """The client's roots, writable or not."""
+    granted: list[str] = field(default_factory=list)
     """The owner opened these by name, as roots or as a rule's folders."""
-    named: list[str]
+    named: list[str] = field(default_factory=list)
     """Programs know the allowed paths by these names, which may lead through links."""
-    changeable: list[str]
+    changeable: list[str] = field(default_factory=list)
     """A client can have put links in these folders, now or earlier."""
 
     @classmethod
-    def of(cls, path_access: PathAccess, rule: CachedRule, program: str) -> "Policy":
-        reach, own = OpenFolders.of(path_access), paths.bridge_files()
+    def of(cls, path_access: PathAccess, rights: Rights, program: str) -> "Policy":
+        folders, own = OpenFolders.of(path_access), paths.bridge_files()
         # A root that is read-only now may have been writable when a link was made in it.
         changeable = [root.real for root in path_access.every_root]
-        changeable += [os.path.realpath(folder) for each in (rule, *rules.current()) for folder in each.write_folders]
-        folders = [*rule.read_folders, *rule.write_folders]
-        configuration, named_by_git = git_files(changeable)
-        needed = [*SYSTEM, *_toolchains(program, changeable), *named_by_git, *configuration * rule.read_protected]
+        changeable += map(os.path.realpath, [*rights.write_folders, *_write_folders_of_rules()])
+        further = [*rights.read_folders, *rights.write_folders]
+        configuration, beside_configuration = git_files(changeable)
+        needed = [*SYSTEM, *_toolchains(program, changeable), *beside_configuration]
         needed += map(in_config_home, ("git/ignore", "git/attributes"))
-        granted = [*reach.readable, *resolved(folders, changeable)]
-        write = [*reach.writable, *resolved(rule.write_folders, changeable)]
-        # Only a bridge that runs as root could read these.
-        secrets = [path for path in (*_SYSTEM_SECRETS, *glob.glob("/etc/ssh/*_key")) if os.access(path, os.R_OK)]
+        deny_read = list(folders.shut)
+        if rights.read_protected:
+            needed += configuration
+        else:  # Only a bridge that runs as root could read these.
+            deny_read += [path for path in (*_SYSTEM_SECRETS, *glob.glob("/etc/ssh/*_key")) if os.access(path, os.R_OK)]
+        granted = [*folders.readable, *resolved(further, changeable)]
+        write = [*folders.writable, *resolved(rights.write_folders, changeable)]
         return cls(
             read=list(dict.fromkeys([*granted, *resolved(needed, changeable)])),
             write=[folder for folder in dict.fromkeys(write) if not inside_any(folder, own)],
-            deny_read=[*reach.shut, *secrets * (not rule.read_protected)],
-            deny_write=[*reach.frozen, *own],
-            network=rule.network,
+            deny_read=deny_read,
+            deny_write=[*folders.frozen, *own],
+            rights=rights,
+            roots=folders.readable,
             granted=granted,
-            named=[*needed, *folders, *environment.owners_path(), *(root.path for root in path_access.roots)],
+            named=[*needed, *further, *environment.owners_path(), *(root.path for root in path_access.roots)],
             changeable=changeable,
         )
 
@@ -190,6 +167,11 @@ class Policy:
 
     def may_write(self, path: str) -> bool:
         return _depth(path, self.write) > _depth(path, self.deny_write)
+
+
+@config_cache.cached
+def _write_folders_of_rules() -> list[str]:
+    return [os.path.expanduser(folder) for rule in Rule.objects.all() for folder in lines(rule.write_folders)]
 
 
 def inside_any(path: str, folders: Iterable[str]) -> bool:
@@ -206,24 +188,30 @@ def _toolchains(program: str, changeable: list[str]) -> list[str]:
     folders = set(resolved(environment.owners_path(), changeable))
     folders.update(each for each in resolved([os.path.dirname(program)], changeable) if os.path.basename(each) == "bin")
     folders = {folder for folder in folders if not inside_any(folder, ("/usr/bin", "/usr/sbin", "/bin", "/sbin"))}
-    folders.update(*(linked_from(folder, lambda link: resolved([link], changeable)) for folder in folders))
+    folders.update(*(_linked_from(folder, lambda link: resolved([link], changeable)) for folder in folders))
     certificates = filter(None, map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")))
     around = (path for folder in folders for path in beside(folder))
-    return [program, *around, *in_the_home(), *certificates]
+    return [program, *around, *_in_the_home(), *certificates]
 
 
 def git_files(changeable: list[str]) -> tuple[list[str], list[str]]:
     """List the owner's files of git configuration, and the other files that those name."""
-    waiting = git_configuration()
+    waiting = _git_configuration()
     named: list[str] = []
     seen: list[str] = []
     while waiting and len(seen) < 50:
-        seen.append(configuration := waiting.pop())
+        configuration = waiting.pop()
+        seen.append(configuration)
         # What a client may have written cannot be allowed to name more to read.
-        if not inside_any(os.path.realpath(configuration), changeable):
-            for path, is_included in named_by_git(configuration):
-                if path not in seen:
-                    (waiting if is_included else named).append(path)
+        if inside_any(os.path.realpath(configuration), changeable):
+            continue
+        for path, is_included in _named_by_git(configuration):
+            if path in seen:
+                continue
+            if is_included:
+                waiting.append(path)
+            else:
+                named.append(path)
     return seen, named
 
 
@@ -239,3 +227,61 @@ def resolved(paths: Iterable[str], changeable: list[str]) -> list[str]:
         if all(is_inside(real, folder) for holder in holders for folder in changeable if is_inside(holder, folder)):
             found.append(real)
     return found
+
+
+def owners_home() -> str:
+    return os.path.realpath(os.path.expanduser("~"))
+
+
+def _in_the_home() -> list[str]:
+    """List the toolchains and package caches that any command may read."""
+    top = owners_home()
+    paths = (os.path.join(top, name) for name in (*INSTALLED, *DOWNLOADED, *PACKAGES, *REWRITTEN))
+    return list(filter(os.path.exists, paths))
+
+
+def beside(folder: str) -> list[str]:
+    """List a folder of programs and the rest of its installation."""
+    above, name = os.path.split(folder)
+    if name not in ("bin", "sbin", "shims") or (owners_home() + "/").startswith(above.rstrip("/") + "/"):
+        return [folder]
+    if above == os.path.join(owners_home(), ".local"):  # Its `share` is every application's data.
+        return [folder, os.path.join(above, "lib")]
+    if any(os.path.exists(os.path.join(above, mark)) for mark in _MARKS):
+        return [above]
+    parts = [os.path.join(above, part) for part in _PARTS]
+    if os.path.exists(os.path.join(folder, "rustup")):
+        parts.append(os.environ.get("RUSTUP_HOME") or os.path.join(owners_home(), ".rustup"))
+    return [folder, *parts]
+
+
+def _linked_from(folder: str, resolve: Callable[[str], list[str]]) -> set[str]:
+    """Find the other `bin` folders that a folder's programs are links into, as a venv's python is.
+
+    `resolve` gives a link's target, or nothing for a link that cannot be trusted.
+    """
+    found: set[str] = set()
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in islice(entries, _MAX_ENTRIES):
+            if entry.is_symlink() and os.path.isfile(entry.path) and os.access(entry.path, os.X_OK):
+                found.update(map(os.path.dirname, resolve(entry.path)))
+    return {each for each in found if os.path.basename(each) == "bin"}
+
+
+def in_config_home(name: str) -> str:
+    return os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), name)
+
+
+def _git_configuration() -> list[str]:
+    """List the owner's files of git configuration. The rest of ~/.config/git may hold stored credentials."""
+    main = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
+    return [main, in_config_home("git/config")]
+
+
+def _named_by_git(configuration: str) -> Iterator[tuple[str, bool]]:
+    """Give the files that a configuration names, and whether each is configuration too."""
+    with suppress(OSError), open(configuration, encoding="utf-8", errors="surrogateescape") as file:
+        for key, value in _GIT_PATH.findall(file.read(256 * 1024)):
+            path, is_included = os.path.expanduser(value.strip()), key.lower() == "path"
+            if is_included or os.path.isabs(path):
+                yield os.path.normpath(os.path.join(os.path.dirname(configuration), path)), is_included

@@ -1,15 +1,14 @@
-"""A `Confined` sets up one command's sandbox, watches it while the command runs, and checks it afterwards."""
+"""A `Sandbox` is set up before one command, watched while the command runs, and checked afterwards."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
+from hermesbridge.auth.clients import Caller
 from tools.access.paths import PathAccess
 from tools.changes import flags
-from tools.commands.permits import Permit
-from tools.commands.process import SpawnSpec
 from tools.fs import trees
 from tools.fs.paths import is_inside
 from tools.sandbox import git_guard, git_view, landlock, launcher, levels, masks, mounts, network, scratch
@@ -18,9 +17,12 @@ from tools.sandbox.git_guard import GitGuard, Reverted
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
-from tools.sandbox.policy import Policy, inside_any
+from tools.sandbox.policy import Policy, Rights, inside_any
+from tools.sandbox.spawn import SpawnSpec
 from tools.scanner import scanner
 from tools.scanner.protocol import Survey
+
+logger = logging.getLogger(__name__)
 
 FIRST_READ_SECONDS, LAST_READ_SECONDS = 5, 1
 """Files that are new to the bridge are read for secrets for at most this long before a command, and after it."""
@@ -29,12 +31,18 @@ MAX_SEALED = 30
 
 
 class Sandbox:
-    """This is one command's sandbox. Every method blocks, and none may run beside another."""
+    """Every method blocks, and none may run beside another."""
 
-    def __init__(self, permit: Permit, process_id: int) -> None:
-        self.permit, self._process_id, terms = permit, process_id, permit.terms
-        self._path_access = PathAccess(permit.caller)
-        self.policy = Policy.of(self._path_access, terms, permit.program)
+    def __init__(
+        self, caller: Caller, rights: Rights, *, line: str, workdir: str, program: str, process_id: int
+    ) -> None:
+        self._caller = caller
+        self._rights = rights
+        self._line = line
+        self._workdir = workdir
+        self._process_id = process_id
+        self._path_access = PathAccess(caller)
+        self.policy = Policy.of(self._path_access, rights, program)
         self.system: FileSystem | None = None
         self.loopback: network.Loopback | None = None
         self.masks: masks.Masks | None = None
@@ -45,85 +53,93 @@ class Sandbox:
         self.unsaved_history: list[str] = []
         """These git folders are read-only, because undo could not bring them back."""
         self.guard: GitGuard | None = None
-        self._kept: git_guard.GuardRecord | None = None
+        self._record: git_guard.GuardRecord | None = None
         self._autorun: dict[str, tuple[int, int]] | None = None
-        self._outer = {root: git_view.outer_checkout(root, self._path_access) for root in permit.reach.readable}
-        if permit.level is SandboxLevel.FULL:
+        self._outer = {root: git_view.outer_checkout(root, self._path_access) for root in self.policy.roots}
+        is_full = levels.best() is SandboxLevel.FULL
+        if is_full:
             self._open_outer_repositories()
-        self._is_shared = permit.level is SandboxLevel.FULL and not terms.has_more_rights
-        self.scratch = scratch.shared(permit.caller.id) if self._is_shared else scratch.Scratch()
+        self._is_shared = is_full and not rights.are_extended
+        self.scratch = scratch.shared(self._caller.id) if self._is_shared else scratch.Scratch()
         self._copies = tempfile.mkdtemp(prefix="settings-", dir=scratch.top())
 
     def outer_git_folders(self, *, writable: bool = False) -> list[str]:
         """List the git folders of the roots that lie outside them."""
-        every = sorted({repository.common for repository in self._outer.values() if repository})
+        every = sorted({checkout.common for checkout in self._outer.values() if checkout})
         return [folder for folder in every if folder in self.policy.write or not writable]
 
     def _open_outer_repositories(self) -> None:
-        for root, repository in self._outer.items():
-            if repository:
-                self.policy.read.append(repository.common)
-                if root in self.policy.write and not inside_any(repository.common, self.policy.deny_write):
-                    self.policy.write.append(repository.common)
+        for root, checkout in self._outer.items():
+            if checkout:
+                self.policy.read.append(checkout.common)
+                if root in self.policy.write and not inside_any(checkout.common, self.policy.deny_write):
+                    self.policy.write.append(checkout.common)
 
-    def enclose(self, orders: SpawnSpec, saved_history: frozenset[str]) -> SpawnSpec:
-        """Give orders that run the same command in its sandbox. `saved_history` has the `.git` that undo covers."""
-        terms, bubblewrap = self.permit.terms, levels.bubblewrap()
+    def enclose(self, orders: SpawnSpec, changeable_history: frozenset[str] | None) -> SpawnSpec:
+        """Give orders that run the same command in its sandbox.
+
+        Of the owner's `.git` folders, it may change only those in `changeable_history`, or all of them for None.
+        """
+        rights, bubblewrap = self._rights, levels.bubblewrap()
         self.scratch.prepare()
-        found, hides = Survey(), bool(bubblewrap) and not terms.read_protected
-        if hides or not terms.git_config:
-            tops = {*self.policy.write, *(self.permit.reach.readable if hides else ())}
-            found = scanner.survey(
-                tops, self.policy.deny_read, whole=hides, read_seconds=FIRST_READ_SECONDS if hides else 0
-            )
+        found = Survey()
+        if bubblewrap and not rights.read_protected:
+            tops = {*self.policy.write, *self.policy.roots}
+            found = scanner.survey(tops, self.policy.deny_read, read_seconds=FIRST_READ_SECONDS)
             self._autorun = flags.versions(found.autorun)
-        if not terms.git_config:
+        elif not rights.git_config:
+            found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
+            self._autorun = flags.versions(found.autorun)
+        if not rights.git_config:
             self.guard = GitGuard(self.policy, found)
         if bubblewrap:
-            orders = self._in_bubblewrap(orders, bubblewrap, found, saved_history)
+            orders = self._in_bubblewrap(orders, bubblewrap, found, changeable_history)
         else:
             orders = self._in_landlock(orders)
         if self.guard:
-            self._kept = git_guard.GuardRecord(self.guard, self.permit.caller.name, self._process_id, bool(bubblewrap))
-            self._kept.save()
+            self._record = git_guard.GuardRecord(self.guard, self._caller.name, self._process_id, bool(bubblewrap))
+            self._record.save()
         return orders
 
     def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
-        home = PrivateHome(self.permit, self.policy, self.scratch.home, self._copies, self._copies)
+        home = PrivateHome(self.policy, self._workdir, self.scratch.home, self._copies, self._copies)
         grants = landlock.grants(self.policy) + [(path, launcher.READ) for path in (self._copies, *home.authorities())]
         grants += [(path, launcher.WRITE) for path in (self.scratch.home, orders.environment["TMPDIR"])]
         return replace(orders, environment=home.variables(orders.environment, []), grants=grants, links=home.links())
 
     def _in_bubblewrap(
-        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: Survey, saved_history: frozenset[str]
+        self, orders: SpawnSpec, bubblewrap: Bubblewrap, found: Survey, changeable_history: frozenset[str] | None
     ) -> SpawnSpec:
-        terms, roots = self.permit.terms, list(self.permit.reach.readable)
-        home = PrivateHome(self.permit, self.policy, mounts.HOME, self._copies, mounts.SETTINGS)
+        rights, roots = self._rights, list(self.policy.roots)
+        home = PrivateHome(self.policy, self._workdir, mounts.HOME, self._copies, mounts.SETTINGS)
         home.write("empty", "")
         empty_file = os.path.join(self._copies, "empty")
         system = self.system = mounts.for_policy(self.policy, empty_file)
         for path in home.authorities():
             system.show(path)
-        self._guard_repositories(system, saved_history)
-        self.masks = masks.Masks(home)
-        if not terms.read_protected:
+        self._guard_repositories(system, changeable_history)
+        self.masks = masks.Masks(home, self._line)
+        if not rights.read_protected:
             to_hide = self._in_roots(found)
             self._late_masks = masks.LateMasks(self.masks, system, self._look_again, to_hide)
             self.masks.put_on(system, to_hide, self._path_access)
-        for repository in set(filter(None, self._outer.values())):
-            if not system.shows(repository.top) and (tree := git_view.fill_in(system, repository)):
+        for checkout in set(filter(None, self._outer.values())):
+            if system.shows(checkout.top):
+                continue
+            if tree := git_view.fill_in(system, checkout):
                 self.masks.trees.append(tree)
         # A service of the owner's may listen in a root. Landlock can shut that, but a root in /tmp has /tmp's rights.
-        without_sockets = [] if terms.network or terms.read_protected else roots
+        without_sockets = [] if rights.network or rights.read_protected else roots
         for path in found.sockets:
             is_open = launcher.landlock_version() < 9 or inside_any(path, ("/tmp", "/dev/shm"))
-            if is_open and inside_any(path, without_sockets) and system.shows(path) and path not in terms.write_folders:
+            must_be_shut = inside_any(path, without_sockets) and path not in rights.write_folders
+            if is_open and must_be_shut and system.shows(path):
                 system.mounts[path] = Mount(empty_file)
         temporary = mounts.add_scratch(system, self.scratch, self._copies)
         variables = home.variables(orders.environment, self.masks.hidden)
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
-        if not terms.network:
-            self.loopback = network.loopback_of(self.permit.caller.id, bubblewrap)
+        if not rights.network:
+            self.loopback = network.loopback_of(self._caller.id, bubblewrap)
             variables = {name: value for name, value in variables.items() if name.lower() != "all_proxy"}
             variables |= self.loopback.variables()
         orders = replace(
@@ -133,13 +149,13 @@ class Sandbox:
 
     def _in_roots(self, found: Survey) -> Survey:
         """Keep what may have to be hidden: the finds in the roots, and the settings of every repository in sight."""
-        roots, git_folders = self.permit.reach.readable, {*found.git_folders, *self.outer_git_folders()}
+        roots, git_folders = self.policy.roots, {*found.git_folders, *self.outer_git_folders()}
         holders = [path for path in found.holders if inside_any(path, roots)]
         holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
         return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
 
     def _look_again(self, read_seconds: float) -> Survey:
-        tops = {*self.policy.write, *self.permit.reach.readable}
+        tops = {*self.policy.write, *self.policy.roots}
         return self._in_roots(scanner.survey(tops, self.policy.deny_read, whole=False, read_seconds=read_seconds))
 
     def note_input(self, typed: str) -> None:
@@ -149,16 +165,18 @@ class Sandbox:
 
     def hide_new_secrets(self, bubblewrap_id: int) -> tuple[str, str] | None:
         """Mask what has become protected. Give a reason to end the command, as `watch` does, if that fails."""
-        if self._late_masks and (path := self._late_masks.catch_up(bubblewrap_id, PathAccess(self.permit.caller))):
+        if not self._late_masks:
+            return None
+        if path := self._late_masks.catch_up(bubblewrap_id, PathAccess(self._caller)):
             return (
                 "exposed",
                 f"It was ended, because {path} is protected and could not be hidden from it. Run it again.",
             )
         return None
 
-    def _guard_repositories(self, system: FileSystem, saved_history: frozenset[str]) -> None:
+    def _guard_repositories(self, system: FileSystem, changeable_history: frozenset[str] | None) -> None:
         """Mount the hooks and configuration of the owner's repositories read-only, and keep each in its place."""
-        workdir, outer = self.permit.workdir, self.outer_git_folders()
+        workdir, outer = self._workdir, self.outer_git_folders()
         if not self.guard:
             return
         owners = [
@@ -172,46 +190,50 @@ class Sandbox:
         for folder in owners[:MAX_SEALED]:
             for path in self.guard.seal(folder):
                 system.freeze(path)
-        if not self.permit.terms.words and not self.permit.is_approved:
-            self.unsaved_history = [folder for folder in owners if folder not in saved_history]
+        if changeable_history is not None:
+            self.unsaved_history = [folder for folder in owners if folder not in changeable_history]
             for folder in self.unsaved_history:
                 system.freeze(folder)
 
     def watch(self, git_was_configured: Callable[[], bool], deleted: list[DeletedFile]) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
         configured = git_was_configured()
-        if self._kept and configured:
-            self._kept.guard.accept_sealed()
-            with suppress(OSError):
-                self._kept.save()
-        elif self._kept:
-            self._kept.touch()
-        if self.guard and (reverted := self.guard.check_sealed(configured=configured)):
+        if self._record and configured:
+            self._record.guard.accept_sealed()
+            try:
+                self._record.save()
+            except OSError as error:
+                logger.warning("The guard of process %d could not be saved again: %s", self._process_id, error)
+        elif self._record:
+            self._record.touch()
+        reverted = self.guard.check_sealed(configured=configured) if self.guard else []
+        if reverted:
             self.reverted += reverted
             return "exposed", "It was ended, because git's configuration changed while it ran."
         private = [file for file in deleted if not inside_any(file.path, self.policy.write)]
         return ("size", "") if self.scratch.measure(private) else None
 
-    def finish(self, git_was_configured: Callable[[], bool]) -> None:
-        """Take back what was planted for git, note what else must be flagged, and remove what only it used."""
-        try:
-            if self._autorun is not None:
-                if self.guard:
-                    found = self.guard.survey()
-                    self.reverted += self.guard.check(found, configured=git_was_configured())
-                else:
-                    found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
-                now = flags.versions(found.autorun)
-                changed = (path for path, version in now.items() if self._autorun.get(path) != version)
-                self.flagged = list(filter(self.policy.may_write, changed))
-            if self._late_masks:
-                self._late_masks.claim(PathAccess(self.permit.caller), LAST_READ_SECONDS)
-        finally:
-            self.discard()
+    def check(self, git_was_configured: Callable[[], bool]) -> None:
+        """Once the command has ended, take back what it planted for git, and note what else must be flagged."""
+        if self._autorun is None:
+            return
+        if self.guard:
+            found = self.guard.survey()
+            self.reverted += self.guard.check(found, configured=git_was_configured())
+        else:
+            found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
+        if self._record:  # A later check could only take back the owner's own work.
+            self._record.remove()
+        now = flags.versions(found.autorun)
+        changed = (path for path, version in now.items() if self._autorun.get(path) != version)
+        self.flagged = list(filter(self.policy.may_write, changed))
+        if self._late_masks:
+            self._late_masks.claim(PathAccess(self._caller), LAST_READ_SECONDS)
 
     def discard(self) -> None:
-        if self._kept:
-            self._kept.remove()
+        """Remove what only this command used, whether or not it ever started."""
+        if self._record:
+            self._record.remove()
         trees.remove(self._copies)
         if self.scratch.measure() or not self._is_shared:
             trees.remove(self.scratch.path)

@@ -21,8 +21,6 @@ _scanning = threading.Event()
 
 
 def main(survey_socket: int | None) -> None:
-    # The threads take turns at every call to the system, and one that computes would keep the other waiting each time.
-    sys.setswitchinterval(0.0001)
     watcher = Watcher()
     if survey_socket is not None:
         surveys = Channel(os.fdopen(survey_socket, "rb"), os.fdopen(survey_socket, "wb", closefd=False))

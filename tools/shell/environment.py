@@ -1,5 +1,6 @@
-"""A command's environment has the owner's PATH, and only variables known to hold no secret."""
+"""What a command runs with: the shell, the owner's PATH, and only those variables that are known to hold no secret."""
 
+import logging
 import os
 import re
 import subprocess
@@ -13,10 +14,13 @@ from itertools import takewhile
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import processes
 from hermesbridge.lib.text import clip
+from tools.shell import syntax
+
+logger = logging.getLogger(__name__)
 
 LOGIN_SECONDS = 5
 
-_SHELLS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash", "/bin/sh")
+_BASH = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash")
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 _SYSTEM_EXTRAS = ("/usr/games", "/usr/local/games", "/snap/bin")
 _PASSED = re.compile(
@@ -69,6 +73,7 @@ def _login_path() -> list[str]:
             try:
                 child.wait(LOGIN_SECONDS)
             except subprocess.TimeoutExpired:
+                logger.warning("The login shell %s did not end in time, so commands may lack its PATH.", shell)
                 processes.end_tree(processes.mark(child.pid), grace=0)
         said.seek(0)
         if found := re.findall(rb"^PATH=(.*)$", said.read(1024 * 1024), re.MULTILINE):
@@ -95,9 +100,33 @@ def find_program(name: str, workdir: str, path: Sequence[str]) -> str:
     )
 
 
-def shell() -> str | None:
-    """Find the system's bash, or else its sh. Neither is taken from PATH, and Windows has neither."""
-    return next((path for path in _SHELLS if sys.platform != "win32" and os.access(path, os.X_OK)), None)
+def shell() -> str:
+    """Find the system's bash, or else its sh. On Windows it is cmd.exe. None is taken from PATH."""
+    if sys.platform == "win32":
+        return os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
+    return next((path for path in _BASH if os.access(path, os.X_OK)), "/bin/sh")
+
+
+def shell_name() -> str:
+    return "cmd.exe" if syntax.WINDOWS else "bash"
+
+
+def in_the_shell(line: str, workdir: str, path: Sequence[str]) -> list[str]:
+    """Give the words that have the shell run a line."""
+    if not syntax.WINDOWS:
+        return [shell(), "-c", "--", line]
+    # A plain command is started directly, since cmd.exe would take its single quotes for text, and expand %NAME%.
+    with suppress(BridgeError):
+        return directly(syntax.plain_words(line), workdir, path)
+    line = line.strip()
+    if "\n" in line or "\r" in line:  # It would run the first, and drop the others without a word.
+        raise BridgeError("shell_syntax", "The shell is cmd.exe, which takes one line.", "Join the commands with &&.")
+    return [shell(), *syntax.CMD_FLAGS, line]
+
+
+def directly(words: Sequence[str], workdir: str, path: Sequence[str]) -> list[str]:
+    """Give the words that start a plain command with no shell, whose builtins could run more than they say."""
+    return [find_program(words[0], workdir, path), *words[1:]]
 
 
 def project_path(workdir: str, root: str) -> list[str]:

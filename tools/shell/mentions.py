@@ -13,7 +13,7 @@ from itertools import dropwhile
 
 from tools.shell import syntax
 
-Command = tuple[str, ...]
+Words = tuple[str, ...]
 
 _MAX_DEPTH = 8
 _UNKNOWN = "$_"
@@ -71,11 +71,11 @@ def may_run(line: str, words: Sequence[str], *, exact: bool) -> bool:
 
 
 @lru_cache(maxsize=64)
-def commands_in(line: str) -> tuple[Command, ...]:
+def commands_in(line: str) -> tuple[Words, ...]:
     """Split a line into simple commands, and likewise each piece of quoted text in it, which a program might run."""
     # Each row is also read alone, since an apostrophe in a comment or a here-document opens no quotation.
     line = line.replace("\\\n", "")
-    texts, found = {line, *line.split("\n")}, set[Command]()
+    texts, found = {line, *line.split("\n")}, set[Words]()
     for _ in range(_MAX_DEPTH):
         commands = {command for text in texts for command in _commands(text)} - found
         found |= commands
@@ -84,7 +84,7 @@ def commands_in(line: str) -> tuple[Command, ...]:
     return tuple(filter(None, map(_from_its_program, found)))
 
 
-def _commands(text: str) -> Iterator[Command]:
+def _commands(text: str) -> Iterator[Words]:
     pieces = []
     for _ in range(_MAX_DEPTH):
         pieces += [inner or quoted for inner, quoted in _SUBSTITUTION.findall(text)]
@@ -93,7 +93,7 @@ def _commands(text: str) -> Iterator[Command]:
         yield from _split(f"{piece}\n")
 
 
-def _split(text: str) -> Iterator[Command]:
+def _split(text: str) -> Iterator[Words]:
     words: list[str] = []
     word, is_piped = "", False
     for token in _TOKEN.finditer(text):
@@ -133,11 +133,11 @@ def _expanded(word: str) -> list[str]:
     return [word[: braces.start()] + choice + word[braces.end() :] for choice in braces[1].split(",")]
 
 
-def _from_its_program(command: Command) -> Command:
+def _from_its_program(command: Words) -> Words:
     return tuple(dropwhile(lambda word: word in _KEYWORDS or syntax.is_assignment(word), command))
 
 
-def _is_other_work_of_git(command: Command, wanted: Command) -> bool:
+def _is_other_work_of_git(command: Words, wanted: Words) -> bool:
     """Tell `git stash push` and `git add src/push` from `git push`."""
     if len(command) < 2 or len(wanted) < 2 or not _plain(command[0]) == wanted[0] == "git":
         return False
@@ -148,7 +148,7 @@ def _is_a_runner(word: str) -> bool:
     return _plain(word) == "sh" or syntax.runs_anything(word) or "$" in word
 
 
-def _holds(command: Command, wanted: Command, anywhere: set[str], *, exact: bool) -> bool:
+def _holds(command: Words, wanted: Words, anywhere: set[str], *, exact: bool) -> bool:
     """Tell whether a command has the first wanted word, and after that all the others."""
     left = list(wanted)
     for word in command:

@@ -1,28 +1,36 @@
-"""Reading a command line as words, and telling whether a shell would read it the same way."""
+"""Reading a shell line: is it one plain command, and with which words?
+
+A line is plain if the shell would start one program with just the words that are written, less their quotes. Only such
+a line can be compared with a rule word by word. On Windows a backslash is part of a word, and nothing is expanded.
+"""
 
 import ntpath
 import os
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 
 WINDOWS = os.name == "nt"
+CMD_FLAGS = ("/d", "/v:off", "/s", "/c")
+"""With these, cmd.exe runs the next argument as it is written, and nothing of the registry's before it."""
 
 _SINGLE = r"'(?P<single>[^']*)'"
 _REST = (
     r"(?P<space>[ \t]+)|(?P<operator>&&|\|\||>>|[;&|<>`\r\n]|\$[({\w'\"?@*#!$])|(?P<comment>#(?=[ \t]))"
     r"|(?P<open>['\"])|(?P<plain>.)"
 )
-_POSIX = re.compile(rf'{_SINGLE}|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<joint>\\\r?\n)|\\(?P<escaped>.)|{_REST}', re.DOTALL)
+_POSIX = re.compile(rf'{_SINGLE}|"(?P<double>(?:[^"\\]|\\.)*)"|(?P<joint>\\\n)|\\(?P<escaped>.)|{_REST}', re.DOTALL)
 _ON_WINDOWS = re.compile(rf'{_SINGLE}|"(?P<doubled>(?:[^"]|"")*)"|{_REST}', re.DOTALL)
 
+_SUBSTITUTION = re.compile(r"`|\$[({\[\w?@*#!$-]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(\[.*\])?\+?=", re.ASCII | re.DOTALL)
+# These two are looked for in a line's outline, in which a quote mark stands for each quoted or escaped piece.
 _KEYWORD = re.compile(r"[!{}]|]]|case|coproc|do|done|elif|else|esac|fi|for|function|if|in|select|then|time|until|while")
-# These are looked for once every quoted or escaped piece has been replaced by a quote mark.
-_EXPANDED = re.compile(r"[*?\[()$]|\{[^ \t{]*(,|\.\.)|(^|[ \t])#|(^|[ \t=:])~")
+_EXPANDED = re.compile(r"[*?\[()$]|\{[^ \t{]*(,|\.\.)|(?<![^ \t])#|(?<![^ \t=:])~")
 
 _RUNS_ANYTHING = re.compile(
     r"(ba|da|z|k|c|tc|fi|a)?sh|cmd|powershell|pwsh|wsl|busybox|py|(python|pypy|perl|ruby|php|lua)[\d.]*|node|deno|bun"
@@ -32,38 +40,83 @@ _RUNS_ANYTHING_ALONE = ("git", "npm", "pnpm", "yarn", "uv", "pip", "cargo", "go"
 _TAKES_CODE = ("-c", "-e", "-m", "-lc", "/c", "-command", "run", "exec")
 
 
-def split(line: str, *, windows: bool = WINDOWS) -> list[str]:
-    """Quotes group and a backslash escapes, as in a POSIX shell. On Windows a backslash is part of the word."""
+class ShellLine(NamedTuple):
+    """A line in the form in which it is compared. Plain lines that differ only in their quoting are equal."""
+
+    text: str
+    words: tuple[str, ...] = ()
+    """Empty unless it is one plain command."""
+
+    @classmethod
+    def read(cls, line: str) -> "ShellLine":
+        try:
+            return cls.of_words(plain_words(line))
+        except BridgeError:
+            return cls(trimmed(line))
+
+    @classmethod
+    def of_words(cls, words: Sequence[str]) -> "ShellLine":
+        return cls(join(words), tuple(words))
+
+
+def plain_words(line: str, *, windows: bool = WINDOWS) -> list[str]:
+    """Give the words of one plain command. For any other line, raise an error that names what else is in it."""
     if "\0" in line:
         raise BridgeError("invalid_command", "The command holds a NUL character.", "Leave it out.")
     words: list[list[str]] = []
+    outline = []
     in_word = False
-    for token in (_ON_WINDOWS if windows else _POSIX).finditer(line.strip()):
+    for token in _ON_WINDOWS.finditer(line.strip()) if windows else _POSIX.finditer(trimmed(line)):
         kind = str(token.lastgroup)
-        text = token[kind]
-        if kind == "operator":
-            raise BridgeError(
-                "shell_syntax",
-                f"There is no shell, so {text!r} outside quotes is refused, as are ; && | < > and $(…).",
-                "Run one command a call, use workdir in place of cd, and quote such characters if they are only text.",
-            )
-        if kind == "comment" and not in_word:
-            raise BridgeError("shell_syntax", "There is no shell, so a # comment would be passed on.", "Leave it out.")
+        if kind == "joint":
+            continue
+        if kind == "operator" or (kind == "comment" and not in_word):
+            raise _not_plain(token[0])
         if kind == "open":
-            raise BridgeError("invalid_command", f"The command has a {text} that is never closed.", "Close it.")
-        if kind == "double":
-            text = re.sub(r'\\([$`"\\])|\\\n', lambda escape: escape[1] or "", text)
-        elif kind == "doubled":
-            text = text.replace('""', '"')
+            raise BridgeError("invalid_command", f"The command has a {token[0]} that is never closed.", "Close it.")
+        outline.append(token[0] if kind in ("plain", "space", "comment") else "'")
         if kind == "space":
             in_word = False
-        elif kind != "joint":
-            words += [] if in_word else [[]]
-            words[-1].append(text)
+            continue
+        if not in_word:
+            words.append([])
             in_word = True
+        words[-1].append(_unquoted(kind, token[kind]))
     if not words or not "".join(words[0]):
         raise BridgeError("invalid_command", "The command is empty.", "Name a program.")
+    if not windows:
+        _require_no_expansion("".join(outline))
     return ["".join(word) for word in words]
+
+
+def _unquoted(kind: str, text: str) -> str:
+    if kind == "doubled":
+        return text.replace('""', '"')
+    if kind != "double":
+        return text
+    if found := _SUBSTITUTION.search(re.sub(r"\\.", "", text, flags=re.DOTALL)):
+        raise _not_plain(found[0])
+    return re.sub(r'\\([$`"\\])|\\\n', lambda escape: escape[1] or "", text)
+
+
+def _require_no_expansion(outline: str) -> None:
+    if found := _EXPANDED.search(outline):
+        raise _not_plain(found[0][0])
+    first = re.split(r"[ \t]", outline.lstrip(" \t"), maxsplit=1)[0]
+    if _is_for_the_shell(first):
+        raise _not_plain(first)
+
+
+def _is_for_the_shell(first_word: str) -> bool:
+    return bool(_KEYWORD.fullmatch(first_word)) or is_assignment(first_word)
+
+
+def _not_plain(piece: str) -> BridgeError:
+    return BridgeError(
+        "shell_syntax",
+        f"The line is not one plain command, since {clip(piece, 80)!r} means something to the shell.",
+        "Run one command a call, use workdir in place of cd, and put what is only text in single quotes.",
+    )
 
 
 def trimmed(line: str) -> str:
@@ -75,32 +128,20 @@ def is_assignment(word: str) -> bool:
     return bool(_ASSIGNMENT.match(word))
 
 
-def substitutes(line: str) -> bool:
-    """Tell whether a shell would expand something inside double quotes, which `split` passes on as text."""
-    quoted = (token["double"] for token in _POSIX.finditer(line) if token.lastgroup == "double")
-    return any(re.search(r"`|\$[({\[\w?@*#!$-]", re.sub(r"\\.", "", text, flags=re.DOTALL)) for text in quoted)
-
-
-def plain_words(line: str) -> list[str] | None:
-    """Give the words of a line that bash would take for one command with these very words, or else None."""
-    try:
-        words = split(line)
-    except BridgeError:
-        return None
-    if WINDOWS:
-        return words
-    if line.strip() != line.strip(" \t\n") or trimmed(line) != line.strip() or "\\\r" in line or substitutes(line):
-        return None
-    tokens = (token for token in _POSIX.finditer(line.strip()) if token.lastgroup != "joint")
-    bare = "".join(token[0] if token.lastgroup in ("plain", "space", "comment") else "'" for token in tokens)
-    return None if _EXPANDED.search(bare) or _KEYWORD.fullmatch(words[0]) or is_assignment(words[0]) else words
-
-
 def join(words: Sequence[str], *, windows: bool = WINDOWS) -> str:
-    """Give the line that `split` takes back to these words."""
-    if not windows:
-        return shlex.join(words)
-    return " ".join(w if re.fullmatch(r"[\w@%+=:,./\\-]+", w) else '"' + w.replace('"', '""') + '"' for w in words)
+    """Give the plain line that has these words."""
+    if windows:
+        return " ".join(map(_quoted_for_windows, words))
+    quoted = [shlex.quote(word) for word in words]
+    if _is_for_the_shell(quoted[0]):
+        quoted[0] = f"'{quoted[0]}'"
+    return " ".join(quoted)
+
+
+def _quoted_for_windows(word: str) -> str:
+    if re.fullmatch(r"[\w@%+=:,./\\-]+", word):
+        return word
+    return '"' + word.replace('"', '""') + '"'
 
 
 def runs_anything(program: str) -> bool:
@@ -114,23 +155,34 @@ def _name_of(program: str) -> str:
 
 def amounts_to_a_shell(words: Sequence[str], *, exact: bool) -> bool:
     """Tell whether a rule of these words lets a client choose what code runs."""
+    if not words:
+        return False
     name = _name_of(words[0])
+    if exact:  # Even an exact `bash` reads commands from write_stdin.
+        return len(words) == 1 and runs_anything(name)
     only_options = all(word.startswith("-") for word in words[1:])
     if runs_anything(name):
-        # Even an exact `bash` reads commands from write_stdin.
-        return len(words) == 1 or (not exact and (only_options or words[-1].lower() in _TAKES_CODE))
-    return name in _RUNS_ANYTHING_ALONE and not exact and (only_options or words[1:] in (["run"], ["exec"]))
+        return only_options or words[-1].lower() in _TAKES_CODE
+    return name in _RUNS_ANYTHING_ALONE and (only_options or list(words[1:]) in (["run"], ["exec"]))
 
 
-def batch_line(interpreter: str, words: Sequence[str]) -> str:
-    """Give the command line that starts a .cmd or .bat program. Only cmd.exe can, and it parses the words again."""
-    for word in words:
-        # Quotes disarm every operator. These would end the quotes, or are expanded even inside them.
-        if bad := re.search(r'["%!\r\n]', word):
-            raise BridgeError(
-                "shell_syntax",
-                f"{clip(ntpath.basename(words[0]), 80)} is a batch file, which cannot safely be given {bad[0]!r}.",
-                "Leave that character out.",
-            )
-    quoted = " ".join('"' + re.sub(r"(?<!\\)(\\+)\Z", r"\1\1", word) + '"' for word in words)
-    return f'"{interpreter}" /d /v:off /s /c "{quoted}"'
+def for_windows(words: Sequence[str], cmd: str) -> str | list[str]:
+    """Give what Windows must start to run these words. `cmd` is cmd.exe, which reads quotes in a way of its own."""
+    if words[0].lower().endswith((".cmd", ".bat")):
+        line = " ".join(_quoted_for_a_batch_file(word, words[0]) for word in words)
+    elif tuple(words[:-1]) == (cmd, *CMD_FLAGS):
+        line = words[-1]
+    else:
+        return list(words)
+    return f'"{cmd}" {" ".join(CMD_FLAGS)} "{line}"'
+
+
+def _quoted_for_a_batch_file(word: str, program: str) -> str:
+    # Quotes disarm every operator. These would end the quotes, or are expanded even inside them.
+    if bad := re.search(r'["%!\r\n]', word):
+        raise BridgeError(
+            "shell_syntax",
+            f"{clip(ntpath.basename(program), 80)} is a batch file, which cannot safely be given {bad[0]!r}.",
+            "Leave that character out.",
+        )
+    return '"' + re.sub(r"(?<!\\)(\\+)\Z", r"\1\1", word) + '"'

@@ -69,7 +69,7 @@ def test_memory_that_forked_workers_share_counts_once(codex, server):
 
 
 def test_a_command_does_not_get_past_the_cap_on_processes(codex, server):
-    server.configure(command_processes=20)
+    server.configure(command_processes=20, command_memory_megabytes=100)
     source = """
 import os, time
 try:
@@ -77,13 +77,12 @@ try:
         if not os.fork():
             time.sleep(80)
 except BlockingIOError:
-    time.sleep(2)
-else:
-    time.sleep(80)
+    kept = b"x" * 150_000_000
+time.sleep(80)
 """
     reply = codex.run(f"python3 -c '{source}'")
-    # The kernel refuses an ordinary user's fork. Root's command is ended.
-    assert reply.get("ended_by") == "processes" or reply["exit_code"] == 0
+    # Root's command is ended. The kernel refuses an ordinary user's fork, and then the meter's next look ends it.
+    assert reply["ended_by"] == ("processes" if os.geteuid() == 0 else "memory")
     assert "command_processes 40" in reply["note"]
 
 

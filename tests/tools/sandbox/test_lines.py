@@ -3,11 +3,13 @@
 import os
 import random
 import subprocess
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
+from django.apps import apps
 
 from hermesbridge import config
 from hermesbridge.auth import clients
@@ -40,7 +42,7 @@ def test_only_one_plain_command_gets_a_rules_rights(owner, issue):
     shells = ["echo a; b", "echo a\nb", "echo a | b", "echo a &", "echo >a", "echo <a", "A=1 echo", "echo a # b"]
     shells += ["echo $A", 'echo "$A"', 'echo "`a`"', "echo $(a)", "echo *", "echo ~", "echo {a,b}", "echo $'a'"]
     assert [line for line in plain + shells if not issue(line).sandboxed] == plain
-    assert not any(issue(line).terms.has_more_rights or issue(line).why_ask for line in shells)
+    assert not any(issue(line).rights.are_extended or issue(line).why_ask for line in shells)
 
 
 def test_a_shell_line_and_a_program_named_like_it_do_not_share_a_rule(owner, issue):
@@ -94,9 +96,9 @@ def test_no_setting_that_names_a_program_is_left_for_the_owners_git(text, is_har
 
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):
     put(tmp_path / "a")
-    pick, pieces = random.Random(1).choices, [*"aa  ''\"\"\\\\$`*?[]{},~#=!;\n\r\t\xa0é", "..", "\\\n"]
+    pick, pieces = random.Random(1).choices, [*"aa  ''\"\"\\\\$`*?[]{},~#=!;\n\r\t\xa0é", "..", "\\\n", "\\\r"]
     lines = ["say " + "".join(pick(pieces, k=1 + number % 9)) for number in range(6000)]
-    plain = {line: words for line in lines if (words := syntax.plain_words(line))}
+    plain = {line: words for line in lines if (words := list(syntax.ShellLine.read(line).words))}
     script = "say() { printf '%s\\0' say \"$@\"; printf '\\1'; }; while IFS= read -rd '' line; do eval \"$line\"; done"
     given = "".join(f"{line}\0" for line in plain).encode()
     said = subprocess.run(["bash", "-c", script], input=given, cwd=tmp_path, capture_output=True).stdout.decode()
@@ -110,19 +112,59 @@ def test_the_description_says_what_becomes_of_an_unlisted_line(issue, monkeypatc
     assert "the owner is asked" in permits.describe_tool()
     assert issue("echo a | cat").why_ask
     config.change({"unlisted_commands": "refuse"})
-    assert "no shell" in permits.describe_tool()
-    with pytest.raises(BridgeError, match="There is no shell"):
+    assert "One plain command" in permits.describe_tool()
+    with pytest.raises(BridgeError, match="not one plain command"):
         issue("echo a | cat")
 
 
-def test_with_no_bash_the_owner_is_still_asked_about_a_plain_command(issue, monkeypatch):
-    monkeypatch.setattr(levels, "best", lambda: levels.SandboxLevel.NONE)
-    monkeypatch.setattr(environment, "_SHELLS", ())
-    permit = issue("echo 'a b'")
-    assert (permit.program, permit.arguments, bool(permit.why_ask)) == ("/usr/bin/echo", ("a b",), True)
-    assert "no shell" in permits.describe_tool()
-    with pytest.raises(BridgeError, match="There is no shell"):
-        issue("echo a | cat")
+@pytest.mark.parametrize("mode", ["refuse", "ask", "sandbox"])
+def test_a_rule_matches_the_same_lines_whatever_becomes_of_the_others(owner, issue, mode):
+    config.change({"unlisted_commands": mode})
+    owner.run("rule", "add", "echo", "--no-sandbox")
+    owner.run("rule", "add", "ls | wc", "--shell", "--no-sandbox")
+    listed = ["echo '*.py'", "echo HEAD~1", "ls | wc"]
+    for line in [*listed, "echo *.py", "echo ~", 'echo "$HOME"', "A=1 echo", "time echo", "ls |  wc"]:
+        if line in listed or mode != "refuse":
+            assert issue(line).is_listed == (line in listed), line
+        else:
+            with pytest.raises(BridgeError, match="single quotes") as refused:
+                issue(line)
+            assert refused.value.code == "shell_syntax"
+
+
+def test_a_rule_of_words_starts_the_owners_program_and_a_shell_rule_its_own_line(owner, issue):
+    config.change({"unlisted_commands": "refuse"})
+    own = put(owner.folder / "project/.venv/bin/printf")
+    own.chmod(0o755)
+    owner.run("rule", "add", "printf")
+    owner.run("rule", "add", "ls 'a'", "--shell")
+    assert issue("printf -v 'a b'").words == ("/usr/bin/printf", "-v", "a b")
+    assert (issue("ls a").words[1:], issue("ls a").path[0]) == (("-c", "--", "ls 'a'"), str(own.parent))
+
+
+STORED = {
+    "git log": ["git", "log"],
+    "ls *.py": ["ls", "*.py"],
+    "cat ~/notes {a,b} #1": ["cat", "~/notes", "{a,b}", "#1"],
+    'echo "$HOME `id`" a\\\r\nb': ["echo", "$HOME `id`", "ab"],
+    "time make": ["time", "make"],
+    "A=1 make": ["A=1", "make"],
+}
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_rule_from_before_keeps_its_words_and_gains_no_shell(issue, exact):
+    Rule.objects.bulk_create(Rule(command=command, exact=exact, sandbox=False) for command in STORED)
+    whole = Rule.objects.create(command="du * | sort", exact=True, shell=True)
+    import_module("tools.migrations.0017_rules_in_the_shells_grammar").quote_rules(apps, None)
+    *migrated, last = Rule.objects.order_by("pk")
+    assert [list(rule.line.words) for rule in migrated] == list(STORED.values())
+    assert (migrated[0].command, migrated[1].command, last.command) == ("git log", "ls '*.py'", whole.command)
+    for rule in migrated:
+        config.validate(rule)
+        assert (rule.exact, rule.shell) == (exact, False)
+    stored = rules.load()
+    assert [line for line in STORED if rules.best(stored, syntax.ShellLine.read(line), "/")] == ["git log"]
 
 
 def test_a_calls_timeout_is_bounded_and_a_rules_is_not(owner, issue):

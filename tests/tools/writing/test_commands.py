@@ -42,7 +42,7 @@ def test_only_what_a_rule_allows_runs(allow, run, folder, add_root):
     allow("echo hello")
     allow("pwd", exact=True)
     allow("true", root_id=add_root(folder / "inner"))
-    assert run("echo  'hello' \"a; b\" '$(c)' *") == {
+    assert run("echo  'hello' \"a; b\" '$(c)' '*'") == {
         "ok": True,
         "output": "hello a; b $(c) *\n",
         "exit_code": 0,
@@ -51,9 +51,10 @@ def test_only_what_a_rule_allows_runs(allow, run, folder, add_root):
     }
     assert run("pwd")["output"] == f"{folder}\n"
     assert run("true", workdir=str(folder / "inner"))["exit_code"] == 0
-    for cmd in ("echo hellothere", "echo", "pwd -P", "true", "./echo hello", "A=1 pwd"):
+    for cmd in ("echo hellothere", "echo", "pwd -P", "true", "./echo hello"):
         assert run(cmd)["error"]["code"] == "command_not_allowed", cmd
-    assert "passed as text" in run('echo hello "$(pwd)"')["note"]
+    for cmd in ('echo hello "$(pwd)"', "echo hello *", "A=1 pwd"):
+        assert run(cmd)["error"]["code"] == "shell_syntax", cmd
     refusal = run("echo hello && pwd")["error"]
     assert refusal["code"] == "shell_syntax"
     assert "echo hello …, pwd" in refusal["message"]

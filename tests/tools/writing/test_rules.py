@@ -3,7 +3,7 @@
 
 def test_rules_are_managed_from_the_command_line(server, allow):
     assert "amounts to a shell" in server.run("rule", "add", "python", "--network").stdout
-    assert "no shell" in server.run("rule", "add", "make; ls", check=False).stderr
+    assert "not one plain command" in server.run("rule", "add", "make; ls", check=False).stderr
     server.run("rule", "add", "'python'", "--exact", "--no-sandbox")
     assert server.run("rule", "list").stdout == "python  exact, no sandbox\n"
     server.run("rule", "remove", "python")
@@ -14,7 +14,7 @@ def test_a_rule_is_offered_warned_about_and_goes_with_its_root(server, allow, ad
     root, page = add_root(folder), "tools/rule/add/?command=bash&sandbox=&network=1"
     form = server.admin.form(page)
     assert (form["command"], form["sandbox"], "network" in form) == ("bash", "on", False)
-    assert "There is no shell" in server.admin.post(page, form | {"command": "ls | wc"}).text
+    assert "not one plain command" in server.admin.post(page, form | {"command": "ls | wc"}).text
     assert "amounts to a shell" in server.admin.submit(page, root=root, sandbox=False)
     [(rule,)] = server.sql("SELECT id FROM tools_rule")
     assert "There is no sandbox for it" in server.admin.get(f"tools/rule/{rule}/change/")

@@ -15,37 +15,49 @@ from tools.shell import syntax
 @pytest.mark.parametrize("windows", [False, True])
 def test_operators_are_refused_and_are_text_in_quotes(line, windows):
     with pytest.raises(BridgeError) as caught:
-        syntax.split(line, windows=windows)
+        syntax.plain_words(line, windows=windows)
     assert caught.value.code == "shell_syntax"
-    assert syntax.split(f"echo '{line}' \"{line}\"", windows=windows) == ["echo", line, line]
+    assert syntax.plain_words(f"echo '{line}'", windows=windows) == ["echo", line]
+    if windows or not set(line) & set("$`"):
+        assert syntax.plain_words(f'echo "{line}"', windows=windows) == ["echo", line]
+    else:
+        assert syntax.ShellLine.read(f'echo "{line}"').words == ()
 
 
 @pytest.mark.parametrize("line", ["", "  ", "''", "echo 'open", 'echo "open', "a\0b"])
 def test_a_broken_line_is_refused(line):
     with pytest.raises(BridgeError) as caught:
-        syntax.split(line)
+        syntax.plain_words(line)
     assert caught.value.code == "invalid_command"
 
 
 def test_escapes_follow_the_platform():
-    assert syntax.split('a\\ b \\; "c\\"\\d" e\\\nf "" end$ #x\n') == ["a b", ";", 'c"\\d', "ef", "", "end$", "#x"]
+    assert syntax.plain_words('a\\ b \\; "c\\"\\d" e\\\nf "" end\\$ x#\n') == [
+        "a b",
+        ";",
+        'c"\\d',
+        "ef",
+        "",
+        "end$",
+        "x#",
+    ]
     line = r'C:\bin\a.exe "C:\My Files\" "say ""hi"""'
-    assert syntax.split(line, windows=True) == ["C:\\bin\\a.exe", "C:\\My Files\\", 'say "hi"']
+    assert syntax.plain_words(line, windows=True) == ["C:\\bin\\a.exe", "C:\\My Files\\", 'say "hi"']
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text(alphabet="a '\"\\$;\n*é")))
 def test_any_words_survive_quoting(arguments):
-    assert syntax.split(shlex.join(["x", *arguments]), windows=False) == ["x", *arguments]
-    assert syntax.split(syntax.join(["x", *arguments], windows=True), windows=True) == ["x", *arguments]
+    assert syntax.plain_words(shlex.join(["x", *arguments]), windows=False) == ["x", *arguments]
+    assert syntax.plain_words(syntax.join(["x", *arguments], windows=True), windows=True) == ["x", *arguments]
 
 
 def test_a_batch_program_gets_every_word_in_quotes():
-    line = syntax.batch_line("cmd.exe", [r"C:\Program Files\npm.cmd", "test", "a&b|c", "dir\\"])
+    line = syntax.for_windows([r"C:\Program Files\npm.cmd", "test", "a&b|c", "dir\\"], "cmd.exe")
     assert line == r'"cmd.exe" /d /v:off /s /c ""C:\Program Files\npm.cmd" "test" "a&b|c" "dir\\""'
     for bad in ('" & calc', "%PATH%", "a\nb"):
         with pytest.raises(BridgeError):
-            syntax.batch_line("cmd.exe", ["npm.cmd", bad])
+            syntax.for_windows(["npm.cmd", bad], "cmd.exe")
 
 
 def test_rules_that_amount_to_a_shell_are_told_apart():
@@ -57,6 +69,12 @@ def test_rules_that_amount_to_a_shell_are_told_apart():
 
 
 def test_a_comment_is_not_passed_on_as_arguments():
-    with pytest.raises(BridgeError, match="comment"):
-        syntax.split("rm old.log # not src")
-    assert syntax.split("echo C# '#' #1") == ["echo", "C#", "#", "#1"]
+    with pytest.raises(BridgeError, match="'#' means something"):
+        syntax.plain_words("rm old.log # not src")
+    assert syntax.plain_words("echo C# '#'") == ["echo", "C#", "#"]
+
+
+@pytest.mark.parametrize("first", ["time", "if", "A=1"])
+def test_a_word_of_the_shells_own_names_a_program_only_in_quotes(first):
+    assert syntax.ShellLine.read(f"{first} make").words == ()
+    assert syntax.plain_words(syntax.join([first, "make"])) == [first, "make"]
