@@ -111,7 +111,8 @@ def advice_on_defaults() -> str:
 def advice_on_remote_clients(root: Root) -> str:
     """Name the remote clients that lack this root, if there are any."""
     lacking = Client.objects.filter(remote=True, revoked=False, workbench=True).exclude(root_grants__root=root)
-    if not (names := ", ".join(client.name for client in lacking)):
+    names = ", ".join(client.name for client in lacking)
+    if not names:
         return ""
     return (
         f"A remote client gets no later root by itself, so {root} is not on the list of: {names}. Add it on the "
@@ -126,7 +127,8 @@ def keeping_defaults() -> Iterator[None]:
     A client whose default would move gets the old one as its chosen default, even if that root has gone.
     """
     with transaction.atomic():
-        before = _views(earlier := AccessTable.load())
+        earlier = AccessTable.load()
+        before = _views(earlier)
         yield
         for client, now in _views(AccessTable.load()).items():
             then = before.get(client)

@@ -209,7 +209,7 @@ def _owners_path(rights: Rights, level: SandboxLevel) -> list[str]:
 def _decide(
     path_access: PathAccess, rule: CachedRule | None, line: str, workdir: str, *, network: bool
 ) -> tuple[CachedRule, str]:
-    """Give the rule that a line, which matches `rule`, would run under, and why the owner must be asked first."""
+    """Give the rule that a line would run under, and why the owner must be asked first. `rule` is its match."""
     mode = workbench_settings().unlisted_commands
     reasons = []
     if rule is None:

@@ -220,7 +220,8 @@ def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> 
 
 def _ask_git(workdir: str) -> Iterator[tuple[str, str, str]]:
     """Only git knows which of the conditional includes apply. Listing its settings runs nothing."""
-    if not (git := safe_which.find("git")):
+    git = safe_which.find("git")
+    if not git:
         return
     words = [git, "-c", "safe.directory=*", "config", "--list", "--show-scope", "--show-origin", "-z"]
     # Git stops at a repository whose own configuration is broken, and the owner's settings should outlast that.

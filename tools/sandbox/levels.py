@@ -43,7 +43,8 @@ def bubblewrap() -> Bubblewrap | None:
 @cache
 def _trial() -> tuple[Bubblewrap | None, str]:
     """Find the flags with which a command runs by the real recipe, or else say why none does."""
-    if not (program := safe_which.find("bwrap")):
+    program = safe_which.find("bwrap")
+    if not program:
         return None, "bubblewrap is not installed"
     said = ""
     # Bubblewrap before 0.8, and one in a container, cannot forbid further user namespaces.

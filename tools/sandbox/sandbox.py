@@ -31,7 +31,7 @@ MAX_SEALED = 30
 
 
 class Sandbox:
-    """Every method blocks, and none may run beside another."""
+    """One command's sandbox. Every method blocks, and none may run beside another."""
 
     def __init__(
         self, caller: Caller, rights: Rights, *, line: str, workdir: str, program: str, process_id: int

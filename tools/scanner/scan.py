@@ -157,7 +157,8 @@ class Scan:
 
     def _read_rules(self, folder: str) -> None:
         index = self.index
-        if (text := _rules_in(folder)) != index.rules.get(folder):
+        text = _rules_in(folder)
+        if text != index.rules.get(folder):
             index.rules[folder], index.is_changed = text, True
             index.to_judge.update(index.below(max(folder, index.top, key=len)))
 

@@ -128,7 +128,8 @@ def _character(escape: re.Match[str]) -> str:
 
 
 def _expanded(word: str) -> list[str]:
-    if len(word) > 200 or not (braces := _BRACES.search(word)):
+    braces = _BRACES.search(word) if len(word) <= 200 else None
+    if not braces:
         return [word]
     return [word[: braces.start()] + choice + word[braces.end() :] for choice in braces[1].split(",")]
 
