@@ -111,7 +111,7 @@ SETTINGS = joined(["a", "=", "https://", "@", "?", "cafile=", "/", "#", "[global
 @fuzz(150, before=SETTINGS, secret=st.sampled_from(SECRETS), after=SETTINGS, end=st.sampled_from(["\n", "\r\n", "\r"]))
 def test_no_neighbouring_line_lets_a_secret_into_the_sandbox(before, secret, after, end):
     text = end.join([before, secret, after]).encode(errors="ignore").decode()
-    assert "HIDDEN" not in (copy := home.without_secrets(text))
+    assert "HIDDEN" not in (copy := home.public_settings(text))
     assert home.authorities([copy]) == []
 
 
@@ -121,7 +121,7 @@ def test_no_neighbouring_line_lets_a_secret_into_the_sandbox(before, secret, aft
 def test_a_flood_in_the_owners_settings_is_read_quickly(start, piece):
     text = f'{start}{flood(piece)}""x'
     with quickly():
-        assert home.authorities([text, home.without_secrets(text)]) == []
+        assert home.authorities([text, home.public_settings(text)]) == []
         policy._GIT_PATH.findall(text)
 
 

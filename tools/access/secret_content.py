@@ -1,4 +1,8 @@
-"""The secrets that a file holds. Whether clients may see them all the same is for `paths` to say."""
+"""The secrets that a file holds. Whether clients may see them all the same is for `paths` to say.
+
+Any file may hold a private key or a token of a known shape. A file of settings, such as `.npmrc`, may hold a password
+of any shape too. Tools need such a file, so it is shown with those places left empty.
+"""
 
 import os
 import re
@@ -10,6 +14,19 @@ from hermesbridge.lib import secret_shapes
 from hermesbridge.lib.encoding import encoding_of, has_early_nul
 from tools.fs import safe_open
 from tools.fs.paths import fold
+
+MAX_BYTES = 1024 * 1024
+"""A larger file is not searched."""
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+"""Its last letter would join a token that follows it into one word."""
+_CONTROL = re.compile(rb"[\x01-\x06]")
+"""A program or a picture has these beside its NULs, and text does not."""
+_SETTLED_NANOSECONDS = 2_000_000_000
+_INSTALLED = re.compile(
+    r"/(node_modules|bower_components|(site|dist)-packages|lib/python3[.\d]*|vendor|Pods|__pycache__"
+    r"|\.terraform/(modules|providers)|\.cargo/registry|pkg/mod|\.git)/"
+)
 
 _SETTINGS_FILE = re.compile(
     r"/(\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|\.?pip\.(conf|ini)|uv\.toml|\.condarc|\.gemrc|\.bundle/config"
@@ -39,42 +56,6 @@ _NO_SECRET = re.compile(
     r"|\A[A-Z]?[a-z]{1,15}([._-][A-Z]?[a-z]{1,15})+@\Z"
 )
 """These are references, placeholders, switches, and a user's name made of words."""
-
-
-def is_settings_file(path: str) -> bool:
-    return _SETTINGS_FILE.search(fold(path)) is not None
-
-
-def in_settings(text: str) -> set[str]:
-    """Give the passwords and tokens of any shape. A reference to a variable is none."""
-    values = (found[found.lastindex or 0].strip() for found in _PLACE.finditer(text))
-    return {value for value in values if not _NO_SECRET.search(value)}
-
-
-def without_secrets(text: str) -> str:
-    """Empty each setting that holds a secret. All else stays as it is, so that the file still parses."""
-    return secret_shapes.redact(_PLACE.sub(_emptied, text))
-
-
-def _emptied(found: re.Match[str]) -> str:
-    start, end = found.span(found.lastindex or 0)
-    if _NO_SECRET.search(found.string[start:end].strip()):
-        return found[0]
-    return found.string[found.start() : start] + found.string[end : found.end()]
-
-
-MAX_BYTES = 1024 * 1024
-"""A larger file is not searched."""
-
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
-"""Its last letter would join a token that follows it into one word."""
-_CONTROL = re.compile(rb"[\x01-\x06]")
-"""A program or a picture has these beside its NULs, and text does not."""
-_SETTLED_NANOSECONDS = 2_000_000_000
-_INSTALLED = re.compile(
-    r"/(node_modules|bower_components|(site|dist)-packages|lib/python3[.\d]*|vendor|Pods|__pycache__"
-    r"|\.terraform/(modules|providers)|\.cargo/registry|pkg/mod|\.git)/"
-)
 
 
 def is_searched(from_root: str) -> bool:
@@ -146,3 +127,25 @@ def in_file(real: str) -> frozenset[str]:
 @lru_cache(maxsize=4096)
 def _in_settled_file(real: str, _version: tuple[int, ...]) -> frozenset[str]:
     return in_data(real, read(real))
+
+
+def is_settings_file(path: str) -> bool:
+    return _SETTINGS_FILE.search(fold(path)) is not None
+
+
+def in_settings(text: str) -> set[str]:
+    """Give the passwords and tokens of any shape. A reference to a variable is none."""
+    values = (found[found.lastindex or 0].strip() for found in _PLACE.finditer(text))
+    return {value for value in values if not _NO_SECRET.search(value)}
+
+
+def without_secrets(text: str) -> str:
+    """Empty each setting that holds a secret. All else stays as it is, so that the file still parses."""
+    return secret_shapes.redact(_PLACE.sub(_emptied, text))
+
+
+def _emptied(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    if _NO_SECRET.search(found.string[start:end].strip()):
+        return found[0]
+    return found.string[found.start() : start] + found.string[end : found.end()]

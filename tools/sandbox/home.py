@@ -159,7 +159,7 @@ def _entries(home: str, pattern: str) -> list[str]:
     return []
 
 
-def without_secrets(text: str) -> str:
+def public_settings(text: str) -> str:
     """Drop each comment and each setting that could hold a secret, and the name and password of each URL."""
     kept = []
     for line in _with_bare_urls(text).splitlines():
@@ -184,7 +184,7 @@ def package_files(changeable: list[str]) -> dict[str, str]:
         path = os.environ.get(_MOVED.get(name, ""), "") or path
         for real in policy.resolved(filter(os.path.exists, [path]), changeable):
             if data := safe_open.read_start(real):
-                found[name] = without_secrets(secret_content.decoded(data))
+                found[name] = public_settings(secret_content.decoded(data))
     return found
 
 

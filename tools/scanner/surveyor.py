@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hermesbridge.lib import secret_shapes
+from hermesbridge.lib import encoding, secret_shapes
 from hermesbridge.lib.files import write_atomically
 from tools.access import autorun, secret_content
 from tools.fs.paths import fold, is_inside
@@ -145,7 +145,7 @@ class ContentSearch:
 
 def _digest_of_rules() -> str:
     """What was remembered counts only while the code that tells a secret stays the same."""
-    sources = (Path(str(module.__file__)).read_bytes() for module in (secret_shapes, secret_content))
+    sources = (Path(str(module.__file__)).read_bytes() for module in (encoding, secret_shapes, secret_content))
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 

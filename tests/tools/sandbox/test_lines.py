@@ -71,7 +71,7 @@ def test_gits_mail_passwords_stay_out_of_the_sandbox(owner, tmp_path, monkeypatc
 
 def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkeypatch):
     text = 'DB = "postgres://me:dummy@db/shop"\nSHOP_KEY = "dummy"\nsource = "ssh://git@example.com/a"\n'
-    assert home.without_secrets(text) == 'DB = "postgres://db/shop"\nsource = "ssh://git@example.com/a"\n'
+    assert home.public_settings(text) == 'DB = "postgres://db/shop"\nsource = "ssh://git@example.com/a"\n'
     monkeypatch.setenv("PIP_INDEX_URL", "https://example.com/simple?token=dummy")
     assert home.package_variables()["PIP_INDEX_URL"] == "https://example.com/simple"
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(put(tmp_path / "gitconfig", '[remote "a"]\nproxy = me:dummy@proxy\n')))
