@@ -3,7 +3,6 @@
 import logging
 import re
 import warnings
-from contextlib import suppress
 from functools import cache
 from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
@@ -12,11 +11,9 @@ from django.conf import settings
 
 from hermesbridge import hooks
 from hermesbridge.auth.tokens import TOKEN_PREFIX
-from hermesbridge.lib import redaction, secret_shapes
+from hermesbridge.lib import secret_shapes
 from hermesbridge.lib.files import private_opener
 from hermesbridge.storage import data_folder
-
-_REQUEST = re.compile(r" asks to run: (.*)(?= \(http://)")
 
 
 @cache
@@ -27,7 +24,7 @@ def _secrets() -> re.Pattern[str]:
     return re.compile(rf"{TOKEN_PREFIX}[\w-]{{20,}}|{in_path}")
 
 
-class _Redacting(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return _secrets().sub("[token]", secret_shapes.redact(super().format(record)))
 
@@ -37,24 +34,7 @@ class _PrivateLog(RotatingFileHandler):
         return open(self.baseFilename, "a", encoding="utf-8", errors="backslashreplace", opener=private_opener)
 
 
-def _erase_stored_secrets() -> None:
-    """Take the secrets out of the requests that an earlier version logged whole."""
-    for file in data_folder.folder("logs").iterdir():
-        with suppress(OSError), open(file, "r+", encoding="utf-8", errors="surrogateescape", newline="") as log:
-            text = log.read()
-            if (kept := _REQUEST.sub(_without_secrets, text)) != text:
-                log.seek(0)  # In place, since this process's own output may go to the file.
-                log.write(kept)
-                log.truncate()
-
-
-def _without_secrets(request: re.Match[str]) -> str:
-    line = request[1].replace("\\n", "\n")
-    return " asks to run: " + redaction.command_line(line).replace("\n", "\\n")
-
-
 def configure() -> None:
-    _erase_stored_secrets()
     console = logging.StreamHandler()
     console.setLevel(logging.WARNING)
     handlers: list[logging.Handler] = [
@@ -62,7 +42,7 @@ def configure() -> None:
         _PrivateLog(data_folder.folder("logs") / "server.log", maxBytes=2_000_000, backupCount=2),
     ]
     for handler in handlers:
-        handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+        handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=handlers, force=True)
     logging.raiseExceptions = False  # A full disk would print each record raw.
     logging.captureWarnings(True)
