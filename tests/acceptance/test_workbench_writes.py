@@ -119,7 +119,7 @@ def test_a_command_from_the_login_path_does_not_outlive_the_server(bridge, proje
 
 
 def test_without_landlock_the_result_the_admin_and_doctor_say_so(bridge, project):
-    without = "from tools.commands import launcher; launcher.landlock_version = lambda: 0"
+    without = "from tools.sandbox import launcher; launcher.landlock_version = lambda: 0"
     bridge.command = (sys.executable, "-c", f"{without}; from hermesbridge.cli import main; main()")
     bridge.env["PYTHONPATH"] = str(CHECKOUT)
     bridge.add_rule("true")
