@@ -119,7 +119,8 @@ async def _events(task: Task, caller: Caller) -> AsyncIterator[str]:
                 yield _frame("task", task_json(task))
             if queries.has_ended(task):
                 return
-            if (progress := events.progress_of(task)) and (progress.tool != tool or len(progress.text) > text_sent):
+            progress = events.progress_of(task) or events.Progress(tool)
+            if progress.tool != tool or len(progress.text) > text_sent:
                 tool, text = progress.tool, progress.text[text_sent:]
                 text_sent += len(text)
                 yield _frame("progress", {"tool": tool or None, "text": text})

@@ -18,11 +18,10 @@ class A2AConfig(AppConfig):
         from a2a.ledger.kinds import DISPATCH_SLOTS, TASK_SLOTS, KindRules
         from a2a.mcp import chat, kanban, tasks, workers
         from a2a.models import Kind, Task
-        from a2a.workers.backend import objection_to_run
         from hermesbridge.links import IdField
         from hermesbridge.models import Group
 
-        events.task_ended.connect(approvals.settle)
+        events.task_ended.connect(approvals.close_requests_of)
         events.task_ended.connect(corrections.doubt_the_unsettled)
 
         hooks.tools += [
@@ -41,15 +40,16 @@ class A2AConfig(AppConfig):
             tasks.hermes_task_approve,
             workers.agents,
         ]
+        objection = grants.objection_to_delegation
         both_slots = (TASK_SLOTS, DISPATCH_SLOTS)
         hooks.task_kinds += [
-            KindRules(Kind.CHAT, grants.objection, Group.DELEGATE, may_ask=True, has_turn_budget=True),
-            KindRules(Kind.A2A, grants.objection, Group.DELEGATE, may_ask=True),
-            KindRules(Kind.QUICK, grants.objection, Group.DELEGATE, slots=both_slots),
+            KindRules(Kind.CHAT, objection, Group.DELEGATE, may_ask=True, has_turn_budget=True),
+            KindRules(Kind.A2A, objection, Group.DELEGATE, may_ask=True),
+            KindRules(Kind.QUICK, objection, Group.DELEGATE, slots=both_slots),
             # The owner, not the client, chose an epic's profile.
-            KindRules(Kind.EPIC, partial(grants.objection, any_profile=True), Group.DELEGATE, slots=both_slots),
+            KindRules(Kind.EPIC, partial(objection, any_profile=True), Group.DELEGATE, slots=both_slots),
             # Workers have a limit of their own, which refuses one too many instead of queueing it.
-            KindRules(Kind.WORKER, objection_to_run, Group.WORKERS, slots=(), owns_conversation=True),
+            KindRules(Kind.WORKER, grants.objection_to_run, Group.WORKERS, slots=(), owns_conversation=True),
         ]
         hooks.id_fields += [IdField("bridge_task_id", Task, "public_id")]
         hooks.client_reach += [reach.delegation]

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from asgiref.sync import async_to_sync
 
+from a2a import grants
 from a2a.backend_base import Backend
 from a2a.gateway.backend import RunsBackend
 from a2a.models import Task, delegation_settings
@@ -13,9 +14,9 @@ from a2a.protocol.client.backend import A2APluginBackend
 from a2a.workers.backend import OneShotBackend
 from hermesbridge import hermes
 from hermesbridge.errors import BridgeError
-from hermesbridge.models import Client
 
 _BACKENDS = {backend.name: backend for backend in (RunsBackend(), A2APluginBackend(), OneShotBackend())}
+T = TypeVar("T")
 
 
 def named(name: str) -> Backend:
@@ -33,24 +34,23 @@ def of(task: Task) -> Backend:
     return named(name) if name else preferred()
 
 
-T = TypeVar("T")
-
-
 def never_set_up() -> BridgeError | None:
     """Say why there is no gateway, if nothing needs one yet: someone may use only the workbench."""
     try:
         hermes.gateway()
     except BridgeError as error:
-        chosen = delegation_settings().hermes_backend != "auto"
-        return None if chosen or Client.objects.filter(delegate=True, revoked=False).exists() else error
+        is_chosen = delegation_settings().hermes_backend != "auto"
+        if not is_chosen and not grants.any_client_delegates():
+            return error
     return None
 
 
-def describe(backend: Backend, seconds: float) -> dict[str, Any]:
-    return in_time(backend.describe, seconds)
+def probe(backend: Backend, seconds: float) -> dict[str, Any]:
+    """Ask Hermes, from blocking code, for what `Backend.describe` gives."""
+    return call_within(backend.describe, seconds)
 
 
-def in_time(call: Callable[[], Awaitable[T]], seconds: float) -> T:
+def call_within(call: Callable[[], Awaitable[T]], seconds: float) -> T:
     """Run a coroutine from blocking code.
 
     Raises a BridgeError that says what to do, also if no answer comes in time.

@@ -35,21 +35,42 @@ from identity import installation
 
 LONG_WAIT = timedelta(minutes=15)
 LONG_RUN = timedelta(hours=12)
-
 _SEE_TASKS = "Open Tasks in the admin, and cancel those that are no longer wanted."
 _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the admin. Do not send it again unseen."
+
+workers_switch = doctor.behind_the_kill_switch(DelegationSettings, "agents_enabled")
 
 
 @doctor.check("gateway")
 def gateway() -> Iterator[doctor.Finding]:
     if not delegation_settings().allow_delegate:
         yield doctor.ok("Delegation is off, so Hermes was not called.")
-    elif unset := backends.never_set_up():
+        return
+    if unset := backends.never_set_up():
         yield replace(doctor.from_error(unset), status="warn")
-    elif (finding := _reach(backends.preferred())).status == "fail" and not _is_needed():
+        return
+    finding = _try_backend(backends.preferred())
+    if finding.status == "fail" and not _is_needed():
         yield doctor.warn(f"{finding.detail} No client may give Hermes tasks, so none needs it yet.", finding.fix)
     else:
         yield finding
+
+
+def _try_backend(backend: Backend) -> doctor.Finding:
+    try:
+        endpoint = backends.probe(backend, doctor.WAIT_SECONDS)["endpoint"]
+    except BridgeError as error:
+        failed = doctor.from_error(error)
+        without = f"To do without Hermes, run `{program.NAME} config set allow_delegate false`."
+        return replace(failed, fix=f"{failed.fix} {without}")
+    return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
+
+
+def _is_needed() -> bool:
+    """Say whether anything may send Hermes a task. Molecule does so with no client, as a profile of its own."""
+    if grants.any_client_delegates():
+        return True
+    return any(name for source in hooks.hermes_profiles for name in source())
 
 
 @doctor.check("tasks")
@@ -65,28 +86,11 @@ def conversation(key: str) -> Iterator[doctor.Finding]:
     if not found:
         yield doctor.fail(f"No conversation has the key {clip(key, 80)!r}.", "Conversations in the admin lists them.")
     for each in found:
-        yield _describe(each)
+        yield _describe_conversation(each)
         yield from _troubles(Q(conversation=each))
 
 
-def _is_needed() -> bool:
-    """Molecule sends tasks with no client, as a profile of its own."""
-    return Client.objects.filter(delegate=True, revoked=False).exists() or any(
-        name for source in hooks.hermes_profiles for name in source()
-    )
-
-
-def _reach(backend: Backend) -> doctor.Finding:
-    try:
-        endpoint = backends.describe(backend, doctor.WAIT_SECONDS)["endpoint"]
-    except BridgeError as error:
-        failed = doctor.from_error(error)
-        without = f"To do without Hermes, run `{program.NAME} config set allow_delegate false`."
-        return replace(failed, fix=f"{failed.fix} {without}")
-    return doctor.ok(f"Hermes answers at {endpoint} and accepts the bridge ({backend.name} backend).")
-
-
-def _describe(conversation: Conversation) -> doctor.Finding:
+def _describe_conversation(conversation: Conversation) -> doctor.Finding:
     last = conversation.tasks.defer("result").first()
     detail = (
         f"The conversation of {conversation.client or conversation.holder} is {conversation.status}, with profile "
@@ -96,8 +100,9 @@ def _describe(conversation: Conversation) -> doctor.Finding:
         return doctor.ok(detail)
     detail += f" Its last task, {last}, is {last.state}."
     is_open = conversation.status == Conversation.Status.OPEN
-    budgeted = conversation.client_id and kinds.of(last.kind).has_turn_budget and is_open
-    if budgeted and conversations.has_used(conversation, delegation_settings().max_turns):
+    has_budget = conversation.client_id and kinds.of(last.kind).has_turn_budget
+    is_limited = is_open and has_budget
+    if is_limited and conversations.has_used(conversation, delegation_settings().max_turns):
         return doctor.warn(f"{detail} It has no turns left.", "Close it, or raise max_turns.")
     if last.state in (State.FAILED, State.REJECTED):
         return doctor.warn(f"{detail} {last.error_message}", "Fix that, then send it again.")
@@ -132,14 +137,14 @@ def named_profiles() -> Iterator[doctor.Finding]:
     if not called:
         yield doctor.ok("The bridge calls no named profile through the gateway's API.")
     for profile in called:
-        yield from doctor.run(profile, partial(_try, profile))
+        yield from doctor.run(profile, partial(_try_profile, profile))
 
 
-def _try(profile: str) -> Iterator[doctor.Finding]:
+def _try_profile(profile: str) -> Iterator[doctor.Finding]:
     if hermes.home_of(profile) is None:
         return  # The check of the setting that names it says so.
     try:
-        backends.in_time(GatewayApi(profile).require_profile, doctor.WAIT_SECONDS)
+        backends.call_within(GatewayApi(profile).require_profile, doctor.WAIT_SECONDS)
     except NotTaken as error:
         if error.code != "a2a_unreachable":
             raise
@@ -163,35 +168,25 @@ def granted_profiles(grant: DelegationGrant) -> Iterator[doctor.Finding]:
 
 @doctor.check("groups", Client, "delegate")
 def delegate_group(client: Client) -> Iterator[doctor.Finding]:
-    if client.delegate and not client.revoked and not DelegationSettings.load().allow_delegate:
+    if client.revoked or not client.delegate:
+        return
+    if not DelegationSettings.load().allow_delegate:
         yield doctor.note("The delegate group does nothing while allow_delegate is off.", name="delegate")
-
-
-@doctor.check("groups", Client, "workers")
-def workers_group(client: Client) -> Iterator[doctor.Finding]:
-    if client.workers and not client.revoked and not DelegationSettings.load().agents_enabled:
-        yield doctor.note("The workers group does nothing while agents_enabled is off.", name="workers")
-
-
-@doctor.check("read_only", DelegationGrant, "unconfined")
-def unconfined_and_read_only(grant: DelegationGrant) -> Iterator[doctor.Finding]:
-    if grant.unconfined and grant.client_id and grant.client.read_only:
-        yield doctor.note(
-            "A read-only client's tasks stay confined, so unconfined does nothing.", name=grant.client.name
-        )
 
 
 @doctor.check("confinement")
 def plugin_attaches() -> Iterator[doctor.Finding]:
     confined = [client for client in _confined_clients() if Group.DELEGATE in client.groups]
-    if not (confined and delegation_settings().allow_delegate and backends.preferred().confines):
+    can_be_sent = delegation_settings().allow_delegate and backends.preferred().confines
+    if not confined or not can_be_sent:
         yield doctor.ok("No client sends confined tasks through the gateway.")
         return
     try:
-        answer = backends.in_time(partial(GatewayApi().get, RUNS_ROUTE), doctor.WAIT_SECONDS)
+        answer = backends.call_within(partial(GatewayApi().get, RUNS_ROUTE), doctor.WAIT_SECONDS)
     except BridgeError:
         answer = None
-    if answer and (fault := answer.plugin_fault()):
+    fault = answer.plugin_fault() if answer else None
+    if fault:
         yield doctor.fail(f"No confined task can run. {fault.cause}", fault.remedy)
     elif answer and answer.status == 200:
         yield doctor.ok("The gateway has the plugin, which keeps each task within its client's grant.")
@@ -231,9 +226,20 @@ def _why_it_needs_more(client: Caller) -> str:
         return "so --may-approve does nothing: only you can answer for its tasks."
     if Group.WORKERS in client.groups and not grants.has_roots(client):
         return "and has neither the workbench nor a root of its own, so it can start no worker. --root names one."
-    if delegates and (elsewhere := hermes.terminal_elsewhere()):
+    elsewhere = hermes.terminal_elsewhere() if delegates else None
+    if elsewhere:
         return f"so its tasks work on this machine, and not in Hermes's {elsewhere} terminal."
     return ""
+
+
+@doctor.check("read_only", DelegationGrant, "unconfined")
+def unconfined_and_read_only(grant: DelegationGrant) -> Iterator[doctor.Finding]:
+    if not grant.unconfined or not grant.client_id:
+        return
+    if grant.client.read_only:
+        yield doctor.note(
+            "A read-only client's tasks stay confined, so unconfined does nothing.", name=grant.client.name
+        )
 
 
 @doctor.check("lead_profile", DelegationSettings, "lead_profile")
@@ -287,16 +293,6 @@ def project_folder(project: Project) -> Iterator[doctor.Finding]:
         yield doctor.warn(f"{project.folder} is not a folder, so no epic can match it.", fix, name=project.board)
 
 
-workers_switch = doctor.behind_the_kill_switch(DelegationSettings, "agents_enabled")
-
-
-@doctor.check("workers", DelegationSettings, "worker_model", "worker_provider")
-def worker_model(settings: DelegationSettings) -> Iterator[doctor.Finding]:
-    if settings.worker_provider and not settings.worker_model:
-        detail = "No worker can start until worker_model is set too: Hermes takes a provider only with a model."
-        yield doctor.warn(detail, f"Run `{program.NAME} config set worker_model NAME`.", name="model")
-
-
 @doctor.check("workers")
 def workers() -> Iterator[doctor.Finding]:
     if not delegation_settings().agents_enabled:
@@ -309,14 +305,30 @@ def workers() -> Iterator[doctor.Finding]:
         yield doctor.ok(f"Workers run {binary}.")
 
 
+@doctor.check("workers", DelegationSettings, "worker_model", "worker_provider")
+def worker_model(settings: DelegationSettings) -> Iterator[doctor.Finding]:
+    if settings.worker_provider and not settings.worker_model:
+        detail = "No worker can start until worker_model is set too: Hermes takes a provider only with a model."
+        yield doctor.warn(detail, f"Run `{program.NAME} config set worker_model NAME`.", name="model")
+
+
+@doctor.check("groups", Client, "workers")
+def workers_group(client: Client) -> Iterator[doctor.Finding]:
+    if client.revoked or not client.workers:
+        return
+    if not DelegationSettings.load().agents_enabled:
+        yield doctor.note("The workers group does nothing while agents_enabled is off.", name="workers")
+
+
 @doctor.check("a2a_card")
 def hermes_card() -> Iterator[doctor.Finding]:
     settings, backend = delegation_settings(), backends.preferred()
-    if not settings.allow_delegate or backend.name != "a2a" or backends.never_set_up():
+    is_chosen = settings.allow_delegate and backend.name == "a2a"
+    if not is_chosen or backends.never_set_up():
         yield doctor.ok("Hermes's A2A plugin is not used.")
         return
     try:
-        found = backends.describe(backend, doctor.WAIT_SECONDS)
+        found = backends.probe(backend, doctor.WAIT_SECONDS)
     except NotTaken:
         if settings.hermes_backend == "a2a":
             raise
@@ -344,16 +356,16 @@ def own_card() -> Iterator[doctor.Finding]:
         yield doctor.ok("A2A is not served.")
     elif not delegation_settings().allow_delegate:
         return  # `served_without_delegation` says so.
-    elif not Client.objects.filter(delegate=True, revoked=False).exists():
+    elif not grants.any_client_delegates():
         fix = f"Run `{program.NAME} client add NAME --allow delegate`."
         yield doctor.warn("A2A is served, but no client may call it.", fix)
     elif server is None:
         yield doctor.warn("A2A is on, but the server is not running.", f"Run `{program.NAME} runserver`.")
     else:
-        yield _fetch(server.url + wire.CARD_PATH)
+        yield _fetch_card(server.url + wire.CARD_PATH)
 
 
-def _fetch(url: str) -> doctor.Finding:
+def _fetch_card(url: str) -> doctor.Finding:
     answer = doctor.probe(url)
     try:
         wire.AgentCard.model_validate(answer and answer.body)

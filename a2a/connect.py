@@ -1,6 +1,6 @@
 """What `connect hermes` sets up for delegation: keys for profiles, the A2A plugin, and the lead's kanban tools."""
 
-from contextlib import suppress
+import logging
 
 from a2a.kanban import lead
 from a2a.models import DelegationGrant, delegation_settings
@@ -13,6 +13,13 @@ from hermesbridge.hermes import installation
 from hermesbridge.lib import program
 from hermesbridge.lib.nested import listed
 
+logger = logging.getLogger(__name__)
+
+A2A_PLUGIN = "a2a-platform"
+# A list that is written out replaces Hermes's default for it, so the default goes in first.
+_TOOLSET_LISTS = {("toolsets",): "hermes-cli", ("platform_toolsets", "api_server"): "hermes-api-server"}
+OLD_ADDON = addons.OldAddOn(servers=("codex-hermes-a2a-bridge", "codex-a2a-gateway"))
+
 
 def called_profiles() -> list[str]:
     """List the named Hermes profiles that the bridge will call."""
@@ -22,20 +29,19 @@ def called_profiles() -> list[str]:
     return sorted(names - {"default", ""})
 
 
-def give_profiles_keys(plan: Plan) -> None:
+def _give_profiles_keys(plan: Plan) -> None:
     for profile in called_profiles():
         api_keys.give_profile_key(plan, profile)
 
 
-A2A_PLUGIN = "a2a-platform"
-
-
-def enable_a2a_plugin(plan: Plan) -> None:
+def _enable_a2a_plugin(plan: Plan) -> None:
     if not plan.flags["a2a"]:
         return
     plugins = installation.plugins_in(hermes.home() / "plugins")
-    with suppress(BridgeError):
+    try:
         plugins += installation.bundled_plugins()
+    except BridgeError as error:
+        logger.info("Hermes's bundled plugins were not looked at. %s", error.message)
     if A2A_PLUGIN not in {plugin.name for plugin in plugins}:
         plan.note("This Hermes has no A2A plugin (0.20 brought it), so --a2a did nothing. The bridge uses its API.")
         return
@@ -49,16 +55,12 @@ def enable_a2a_plugin(plan: Plan) -> None:
     plan.note(f"`{program.NAME} config set hermes_backend a2a` sends tasks through the A2A plugin instead of the API.")
 
 
-# A list that is written out replaces Hermes's default for it, so the default goes in first.
-_LISTS = {("toolsets",): "hermes-cli", ("platform_toolsets", "api_server"): "hermes-api-server"}
-
-
-def give_kanban_tools(plan: Plan) -> None:
+def _give_kanban_tools(plan: Plan) -> None:
     if not plan.flags["kanban"]:
         return
     profile = delegation_settings().lead_profile
     file = lead.require_home(profile) / "config.yaml"
-    for keys, default in _LISTS.items():
+    for keys, default in _TOOLSET_LISTS.items():
         if plan.get(file, keys) is None:
             plan.add(file, keys, default)
         plan.add(file, keys, lead.TOOLSET)
@@ -70,11 +72,8 @@ def give_kanban_tools(plan: Plan) -> None:
     plan.note(f"Profile {profile} plans epics, with Hermes's kanban tools.")
 
 
-OLD_ADDON = addons.OldAddOn(servers=("codex-hermes-a2a-bridge", "codex-a2a-gateway"))
-
-
 STEPS = [
-    ConnectStep("hermes", give_profiles_keys),
-    ConnectStep("hermes", enable_a2a_plugin, {"--a2a": "also enable its A2A plugin, if it has one"}),
-    ConnectStep("hermes", give_kanban_tools, flags={"--kanban": "give the lead profile its kanban tools"}),
+    ConnectStep("hermes", _give_profiles_keys),
+    ConnectStep("hermes", _enable_a2a_plugin, {"--a2a": "also enable its A2A plugin, if it has one"}),
+    ConnectStep("hermes", _give_kanban_tools, flags={"--kanban": "give the lead profile its kanban tools"}),
 ]

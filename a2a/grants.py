@@ -1,11 +1,11 @@
-"""What a client may ask of Hermes."""
+"""What a client, and each of its tasks and workers, may ask of Hermes."""
 
 import os
 
 from a2a.ledger import kinds
 from a2a.ledger.conversations import OWNER
-from a2a.ledger.states import State
-from a2a.models import DelegationGrant, Kind, Rights, Task, delegation_settings
+from a2a.ledger.states import ACTIVE, State
+from a2a.models import DelegationGrant, Kind, Rights, Task, Worker, delegation_settings
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import grants as oauth_grants
@@ -15,22 +15,26 @@ from hermesbridge.gate import access
 from hermesbridge.hermes_plugin.terms import is_cron
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from hermesbridge.models import Group, bridge_settings
+from hermesbridge.models import Client, Group, bridge_settings
 from hermesbridge.storage import config_cache
 from tools.access.paths import PathAccess
 
 
-@config_cache.cached
-def _grants() -> dict[int, DelegationGrant]:
-    return {grant.client_id: grant for grant in DelegationGrant.objects.all()}
-
-
 def of(caller: Caller) -> DelegationGrant:
-    return _grants().get(caller.id) or DelegationGrant()
+    return _grant_of(caller.id)
+
+
+def client_of(task: Task) -> Caller | None:
+    """Give the client that asked for a task, as it is now. None if no client did, or it has been revoked."""
+    return clients.active().get(task.conversation.client_id or 0)
+
+
+def any_client_delegates() -> bool:
+    return Client.objects.filter(delegate=True, revoked=False).exists()
 
 
 def may_approve(client_id: int | None) -> bool:
-    return _grants().get(client_id or 0, DelegationGrant()).may_approve
+    return _grant_of(client_id).may_approve
 
 
 def is_unconfined(client: Caller) -> bool:
@@ -40,7 +44,9 @@ def is_unconfined(client: Caller) -> bool:
 
 def is_stranger(client: Caller | None) -> bool:
     """Say whether a task's sender does not act for the owner. A Molecule peer has no client."""
-    return client is None or not (Group.WORKBENCH in client.groups or is_unconfined(client))
+    if client is None:
+        return True
+    return Group.WORKBENCH not in client.groups and not is_unconfined(client)
 
 
 def has_roots(client: Caller) -> bool:
@@ -48,26 +54,19 @@ def has_roots(client: Caller) -> bool:
     return not (is_stranger(client) and PathAccess(client).has_all_roots)
 
 
-def require_roots(client: Caller) -> None:
-    if not has_roots(client):
-        raise BridgeError(
-            "no_roots",
-            f"Client {client.name} has neither the workbench nor a root of its own, so its tasks have no folder.",
-            f"The owner can run `{program.NAME} client set {client.name} --root PATH`.",
-            status=403,
-        )
-
-
-def require_may_start(client: Caller) -> None:
-    """Under the kill switch a confined task can only read. Nothing would hold an unconfined one to that."""
-    if is_unconfined(client):
-        access.require_writing(client)
+def has_files(task: Task, client: Caller | None) -> bool:
+    """Say whether a task has anything for its file tools to read."""
+    if task.attachments:
+        return True
+    return client is not None and has_roots(client)
 
 
 def rights_for(task: Task) -> Rights:
     """Choose the rights of a task that is about to be sent."""
-    client = clients.active().get(task.conversation.client_id or 0)
-    if task.holder == OWNER.name or (client and is_unconfined(client)):
+    if task.holder == OWNER.name:
+        return Rights.UNCONFINED
+    client = client_of(task)
+    if client and is_unconfined(client):
         return Rights.UNCONFINED
     return Rights.READING if bridge_settings().read_only else Rights.CONFINED
 
@@ -82,15 +81,17 @@ def is_given(client: Caller, *names: str) -> bool:
 
 
 def hermes_tools_of(task: Task) -> list[str]:
-    return lines(_grants().get(task.conversation.client_id or 0, DelegationGrant()).hermes_tools)
+    return lines(_grant_of(task.conversation.client_id).hermes_tools)
 
 
 def may_use_unasked(task: Task, tool: str, toolset: str) -> bool:
     """An epic is sent only once its kanban tools are allowed."""
     if task.kind == Kind.EPIC and toolset == "kanban":
         return True
-    client = clients.active().get(task.conversation.client_id or 0)
-    return client is not None and not is_cron(tool) and is_given(client, tool, toolset)
+    client = client_of(task)
+    if client is None or is_cron(tool):
+        return False
+    return is_given(client, tool, toolset)
 
 
 def require_delegation(_caller: Caller) -> None:
@@ -107,6 +108,22 @@ def require_profile(caller: Caller, profile: str) -> None:
             f"It may use: {', '.join(allowed) or 'none'}. The owner can list more on the client's page in the admin.",
             status=403,
         )
+
+
+def require_roots(client: Caller) -> None:
+    if not has_roots(client):
+        raise BridgeError(
+            "no_roots",
+            f"Client {client.name} has neither the workbench nor a root of its own, so its tasks have no folder.",
+            f"The owner can run `{program.NAME} client set {client.name} --root PATH`.",
+            status=403,
+        )
+
+
+def require_may_start(client: Caller) -> None:
+    """Under the kill switch a confined task can only read. Nothing would hold an unconfined one to that."""
+    if is_unconfined(client):
+        access.require_writing(client)
 
 
 def require_approving(caller: Caller) -> None:
@@ -133,27 +150,35 @@ def require_still_listening(caller: Caller) -> None:
     require_delegation(caller)
 
 
+def require_workers(caller: Caller) -> None:
+    access.require_writing(caller)
+    if not delegation_settings().agents_enabled:
+        raise access.switched_off("agents_enabled")
+
+
+def require_worker(worker: Worker) -> None:
+    """Refuse a worker that may not run now. The worker must have been loaded with its conversation."""
+    caller = access.client_now(worker.conversation.client_id, Group.WORKERS)
+    require_workers(caller)
+    _require_writable(caller, worker.folder)
+
+
+def worker_folder(caller: Caller) -> str:
+    folder = PathAccess(caller).default_folder()
+    _require_writable(caller, folder)
+    if not os.path.isdir(folder):
+        raise BridgeError(
+            "not_found", f"The default folder {folder} is gone.", "Ask the owner to restore it.", status=404
+        )
+    return folder
+
+
 def objection_to(task: Task) -> str:
     """Say why the owner no longer allows a task of any kind, or nothing. Load it with its conversation."""
     return kinds.of(task.kind).objection(task) or _objection_to_its_rights(task)
 
 
-def _objection_to_its_rights(task: Task) -> str:
-    if task.holder == OWNER.name:
-        return ""
-    if task.oauth_grant_id and not oauth_grants.stands(task.oauth_grant_id):
-        return "The owner has revoked the sign-in of the app that began this."
-    client = clients.active().get(task.conversation.client_id or 0)
-    may_be_unconfined = client is not None and is_unconfined(client)
-    if task.rights == Rights.UNCONFINED and not may_be_unconfined:
-        return "It has all of Hermes's rights, which the owner no longer gives its sender."
-    may_write = task.rights in (Rights.CONFINED, Rights.UNCONFINED) if task.rights else may_be_unconfined
-    if client and may_write and bridge_settings().read_only:
-        return "The owner turned the kill switch on."
-    return ""
-
-
-def objection(task: Task, *, any_profile: bool = False) -> str:
+def objection_to_delegation(task: Task, *, any_profile: bool = False) -> str:
     """Say why the client that asked for this task may no longer have it run, or nothing."""
     if not task.holder.startswith("client:"):
         return ""
@@ -170,3 +195,57 @@ def objection(task: Task, *, any_profile: bool = False) -> str:
     except BridgeError as error:
         return error.message
     return ""
+
+
+def objection_to_worker(worker: Worker) -> BridgeError | None:
+    try:
+        require_worker(worker)
+    except BridgeError as error:
+        return error
+    return None
+
+
+def objection_to_run(task: Task) -> str:
+    worker = getattr(task.conversation, "worker", None)
+    if worker is None or task.state not in ACTIVE:
+        return ""
+    why = objection_to_worker(worker)
+    return why.message if why else ""
+
+
+@config_cache.cached
+def _grants() -> dict[int, DelegationGrant]:
+    return {grant.client_id: grant for grant in DelegationGrant.objects.all()}
+
+
+def _grant_of(client_id: int | None) -> DelegationGrant:
+    return _grants().get(client_id or 0) or DelegationGrant()
+
+
+def _objection_to_its_rights(task: Task) -> str:
+    if task.holder == OWNER.name:
+        return ""
+    if task.oauth_grant_id and not oauth_grants.stands(task.oauth_grant_id):
+        return "The owner has revoked the sign-in of the app that began this."
+    client = client_of(task)
+    may_be_unconfined = client is not None and is_unconfined(client)
+    if task.rights == Rights.UNCONFINED and not may_be_unconfined:
+        return "It has all of Hermes's rights, which the owner no longer gives its sender."
+    if client is None:
+        return ""
+    # A task that has no rights yet gets reading ones under the kill switch, unless it would be unconfined.
+    may_write = task.rights in (Rights.CONFINED, Rights.UNCONFINED) if task.rights else may_be_unconfined
+    if may_write and bridge_settings().read_only:
+        return "The owner turned the kill switch on."
+    return ""
+
+
+def _require_writable(caller: Caller, folder: str) -> None:
+    require_roots(caller)
+    if not PathAccess(caller).locate(folder).writable:
+        raise BridgeError(
+            "read_only",
+            f"Workers run in {folder}, which is read-only.",
+            f"The owner can make it writable with `{program.NAME} root add PATH`.",
+            status=403,
+        )

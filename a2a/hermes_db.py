@@ -1,11 +1,11 @@
-"""Opening one of Hermes's own databases without being able to change it.
+"""Hermes's own databases, opened read-only, and what its session store says of a turn, with its gateway up or down.
 
-What Hermes's session store says of a turn, read with its gateway up or down.
-
-All of it is a supplement, so a store that is missing or unfamiliar says nothing.
+The store is only a supplement, so one that is missing or unfamiliar says nothing.
 """
 
 import json
+import logging
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -19,22 +19,13 @@ from hermesbridge import hermes
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip, digest
 
+logger = logging.getLogger(__name__)
+
 BUSY_SECONDS = 5
-
-
-@contextmanager
-def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS)) as database:
-        database.text_factory = lambda raw: raw.decode(errors="replace")
-        database.row_factory = sqlite3.Row
-        yield database
-
-
 _MAX_SESSIONS = 50
 _MAX_ROWS = 20
 _MAX_TURN_ROWS = 200
 _LINE_CHARACTERS = 2000
-
 # Compressing a long session goes on in a child of it, and so does a subagent.
 _CARDS_CREATED = """
 WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
@@ -79,6 +70,14 @@ class Transcript:
     steps: list[TranscriptLine]
 
 
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS)) as database:
+        database.text_factory = lambda raw: raw.decode(errors="replace")
+        database.row_factory = sqlite3.Row
+        yield database
+
+
 def turn_after(profile_home: Path, session_id: str, mark: int, prompt_hash: str) -> Transcript | None:
     """Read the first turn with this prompt that a session has after the row `mark`."""
     return _turn(profile_home, prompt_hash, _PROMPTS_AFTER, [session_id, mark, _MAX_SESSIONS])
@@ -86,16 +85,39 @@ def turn_after(profile_home: Path, session_id: str, mark: int, prompt_hash: str)
 
 def turn_since(prompt_hash: str, since: datetime) -> Transcript | None:
     """Read the first turn with this prompt that began since then, in a session whose id is not known."""
-    asked = [since.timestamp(), _MAX_SESSIONS]
-    return next(
-        filter(None, (_turn(home, prompt_hash, _PROMPTS_SINCE, asked) for home in hermes.profiles().values())), None
-    )
+    for home in hermes.profiles().values():
+        if turn := _turn(home, prompt_hash, _PROMPTS_SINCE, [since.timestamp(), _MAX_SESSIONS]):
+            return turn
+    return None
+
+
+def cards_created(profile_home: Path, session_id: str, limit: int) -> set[str]:
+    """Find the ids that `kanban_create` returned in a session."""
+    ids = set()
+    with _unless_unreadable(profile_home), read_only(profile_home / "state.db") as database:
+        for (content,) in database.execute(_CARDS_CREATED, [session_id, limit]):
+            with suppress(ValueError, TypeError, KeyError, RecursionError):
+                ids.add(str(json.JSONDecoder().raw_decode(content)[0]["task_id"]))
+    return ids
+
+
+def latest_steps(prompt_hash: str, since: datetime) -> str:
+    """Tell what the session that began with this prompt has done lately, or nothing unless exactly one did."""
+    found = []
+    for profile_home in hermes.profiles().values():
+        with _unless_unreadable(profile_home), read_only(profile_home / "state.db") as database:
+            for session, prompt in database.execute(_FIRST_PROMPTS, [since.timestamp(), _MAX_SESSIONS]).fetchall():
+                if digest(str(prompt)) == prompt_hash:
+                    found.append(database.execute(_LATEST_STEPS, [session, _MAX_ROWS]).fetchall())
+    steps = reversed(found[0]) if len(found) == 1 else ()
+    return "\n".join(f"[{tool}] {text}" if role == "tool" else str(text) for role, text, tool in steps)
 
 
 def _turn(profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object]) -> Transcript | None:
-    with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
+    with _unless_unreadable(profile_home), read_only(profile_home / "state.db") as database:
         for row_id, session, content in database.execute(query, parameters).fetchall():
-            if digest(prompt := as_submitted(str(content))) == prompt_hash:
+            prompt = as_submitted(str(content))
+            if digest(prompt) == prompt_hash:
                 rows = database.execute(_ROWS_AFTER, [_LINE_CHARACTERS, session, row_id, _MAX_TURN_ROWS])
                 return Transcript(prompt, list(islice(_lines(rows), _MAX_TURN_ROWS)))
     return None
@@ -113,23 +135,10 @@ def _lines(rows: Iterable[sqlite3.Row]) -> Iterator[TranscriptLine]:
                 yield TranscriptLine("call", clip(name, 100), clip(arguments, _LINE_CHARACTERS))
 
 
-def cards_created(profile_home: Path, session_id: str, limit: int) -> set[str]:
-    """Find the ids that `kanban_create` returned in a session."""
-    ids = set()
-    with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
-        for (content,) in database.execute(_CARDS_CREATED, [session_id, limit]):
-            with suppress(ValueError, TypeError, KeyError, RecursionError):
-                ids.add(str(json.JSONDecoder().raw_decode(content)[0]["task_id"]))
-    return ids
-
-
-def latest_steps(prompt_hash: str, since: datetime) -> str:
-    """Tell what the session that began with this prompt has done lately, or nothing unless exactly one did."""
-    found = []
-    for profile_home in hermes.profiles().values():
-        with suppress(sqlite3.Error), read_only(profile_home / "state.db") as database:
-            for session, prompt in database.execute(_FIRST_PROMPTS, [since.timestamp(), _MAX_SESSIONS]).fetchall():
-                if digest(str(prompt)) == prompt_hash:
-                    found.append(database.execute(_LATEST_STEPS, [session, _MAX_ROWS]).fetchall())
-    steps = reversed(found[0]) if len(found) == 1 else ()
-    return "\n".join(f"[{tool}] {text}" if role == "tool" else str(text) for role, text, tool in steps)
+@contextmanager
+def _unless_unreadable(profile_home: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if os.path.exists(profile_home / "state.db"):  # A profile has none before its first session.
+            logger.info("The session store in %s was passed over: %s", profile_home, error)

@@ -1,11 +1,4 @@
-"""Reading what Hermes wrote.
-
-What Hermes says in place of an answer, on every backend.
-
-How a prompt, and a correction to it, look in Hermes's transcript.
-
-The mark by which a run's reply says that it is a question.
-"""
+"""The fixed texts in Hermes's replies and transcripts: placeholders for an answer, notices, and a question's mark."""
 
 import re
 
@@ -20,22 +13,24 @@ _PLACEHOLDER = re.compile(
     r"|⚠️ \*\*Thinking Budget Exhausted|Operation interrupted[:. ])"
     r"|(\A|\n\n)⚠️ No reply: [^\n]*\Z"
 )
+AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
+CORRECTION_MARK = "[OUT-OF-BAND USER MESSAGE"
+"""Hermes puts this before a correction."""
+_PICTURE = "\n[screenshot]"
+INPUT_MARK = "[INPUT_REQUIRED]"
+ASK_FOR_MARK = (
+    f"If you cannot go on without an answer or a decision from the sender, begin your reply with {INPUT_MARK} "
+    "and then ask. Never write that mark otherwise."
+)
 
 
 def is_placeholder(reply: str) -> bool:
     return _PLACEHOLDER.search(reply.strip()) is not None
 
 
-def explain(reply: str) -> str:
+def explain_placeholder(reply: str) -> str:
     """Give the error that a placeholder stands for."""
     return f"Hermes ended without a whole answer: {reply.strip()[-500:] or 'its reply was empty.'}"
-
-
-AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
-CORRECTION_MARK = "[OUT-OF-BAND USER MESSAGE"
-"""Hermes puts this before a correction."""
-
-_PICTURE = "\n[screenshot]"
 
 
 def as_submitted(stored: str) -> str:
@@ -45,17 +40,11 @@ def as_submitted(stored: str) -> str:
     return stored.removeprefix(AFTER_UNFINISHED)
 
 
-INPUT_MARK = "[INPUT_REQUIRED]"
-ASK_FOR_MARK = (
-    f"If you cannot go on without an answer or a decision from the sender, begin your reply with {INPUT_MARK} "
-    "and then ask. Never write that mark otherwise."
-)
-
-
 def question_in(reply: str) -> str | None:
     """Give the reply without its mark, if it opens with one."""
     text = reply.lstrip()
-    return text[len(INPUT_MARK) :].lstrip() if text[: len(INPUT_MARK)].upper() == INPUT_MARK else None
+    opening, rest = text[: len(INPUT_MARK)], text[len(INPUT_MARK) :]
+    return rest.lstrip() if opening.upper() == INPUT_MARK else None
 
 
 class MarkFilter:

@@ -30,29 +30,10 @@ class HermesHealth:
     detail: str
 
 
-def _reach() -> HermesHealth:
-    return _ask(int(time.monotonic() / ASK_EVERY_SECONDS), config_cache.revision())
-
-
-@lru_cache(maxsize=1)
-def _ask(*_occasion: int) -> HermesHealth:
-    """Open dashboards share one answer, until it is old or a setting changes."""
-    if unset := backends.never_set_up():
-        return HermesHealth(False, unset.message)
-    backend = backends.preferred()
-
-    try:
-        return HermesHealth(
-            True, f"Through {_WAYS[backend.name]}, at {backends.describe(backend, WAIT_SECONDS)['endpoint']}."
-        )
-    except BridgeError as error:
-        return HermesHealth(False, error.message)
-
-
 @panel(10, "a2a/panels/hermes.html", Width.THIRD)
 def hermes() -> PanelContext:
     is_wanted = delegation_settings().allow_delegate or any(asks() for asks in hooks.needs_hermes)
-    return {"reach": _reach() if is_wanted else None}
+    return {"reach": _health() if is_wanted else None}
 
 
 def reach_hermes() -> ChecklistItem:
@@ -61,7 +42,7 @@ def reach_hermes() -> ChecklistItem:
         30,
         "Reach Hermes",
         done=not delegation_settings().allow_delegate
-        or _reach().reachable
+        or _health().reachable
         or Task.objects.filter(hermes_id__gt="").exists(),
         advice="This turns its gateway API on. Then start its gateway, or restart it.",
         command="connect hermes",
@@ -80,6 +61,24 @@ def tasks() -> PanelContext:
         "more_queued": len(queued) > ROWS,
         "any_unknown": Task.objects.filter(state=State.OUTCOME_UNKNOWN).exists(),
     }
+
+
+def _health() -> HermesHealth:
+    return _ask_hermes(int(time.monotonic() / ASK_EVERY_SECONDS), config_cache.revision())
+
+
+@lru_cache(maxsize=1)
+def _ask_hermes(*_occasion: int) -> HermesHealth:
+    """Open dashboards share one answer, until it is old or a setting changes."""
+    if unset := backends.never_set_up():
+        return HermesHealth(False, unset.message)
+    backend = backends.preferred()
+
+    try:
+        endpoint = backends.probe(backend, WAIT_SECONDS)["endpoint"]
+    except BridgeError as error:
+        return HermesHealth(False, error.message)
+    return HermesHealth(True, f"Through {_WAYS[backend.name]}, at {endpoint}.")
 
 
 def _tokens_between(start: datetime, end: datetime) -> int:

@@ -15,18 +15,19 @@ def delegation(client: Client) -> reach.Powers:
     grant = DelegationGrant.objects.filter(client=client).first() or DelegationGrant()
     delegates = client.delegate and settings.allow_delegate
     writes = not client.read_only and not reach.once(BridgeSettings.load).read_only
-    starts_workers = client.workers and settings.agents_enabled and writes
-    unconfined = grant.unconfined and not client.read_only and (client.delegate or client.workers)
+    has_workers = client.workers and settings.agents_enabled
+    has_tasks = client.delegate or client.workers
+    is_unconfined = grant.unconfined and not client.read_only
     held: dict[str, object] = {}
     for name in lines(grant.profiles):
         held[f"can give tasks to Hermes's profile {name}"] = delegates
     for name in lines(grant.hermes_tools):
-        held[f"can have Hermes use {name} unasked, outside the sandbox"] = client.delegate or client.workers
+        held[f"can have Hermes use {name} unasked, outside the sandbox"] = has_tasks
     held |= {
-        "can have Hermes work with all of its own rights, which amounts to your shell": unconfined,
+        "can have Hermes work with all of its own rights, which amounts to your shell": is_unconfined and has_tasks,
         "can approve Hermes's dangerous commands, with no person asked": delegates and grant.may_approve,
         "can call Hermes as an A2A agent": delegates and settings.a2a_server_enabled,
-        "can start workers": starts_workers,
+        "can start workers": has_workers and writes,
     }
     return reach.Powers.of(held)
 

@@ -1,6 +1,5 @@
-"""A task as callers see it, by MCP and REST alike."""
+"""Tasks and conversations in JSON, as callers see them by MCP and REST alike."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -90,6 +89,12 @@ def task_json(task: Task, result_offset: int = 0, page: int = RESULT_PAGE_CHARAC
     return shown
 
 
+def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:
+    """List the newest first, each with the start of its result and only a few of its steps and files."""
+    newest = queries.newest(tasks, limit, LISTED_RESULT_CHARACTERS + 1)
+    return [_abridged(task_json(task, page=LISTED_RESULT_CHARACTERS)) for task in newest]
+
+
 def steps_json(task: Task) -> list[dict[str, str]]:
     """List a task's steps. A step whose end was never heard does not count as running once its task has stopped."""
     states = {} if task.state in IN_FLIGHT else {"running": "unknown"}
@@ -109,24 +114,7 @@ def approval_json(task: Task) -> dict[str, Any] | None:
     """Describe what Hermes waits to have approved, and whether its client's yes would be passed on now."""
     if not task.approval:
         return None
-    deadline = task.approval["approve_by"]
-    in_time = deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
-    granted = grants.may_approve(task.conversation.client_id) and not queries.is_the_bridges(task.approval)
-    return {**task.approval, "can_approve": granted and in_time and not task.cancel_requested}
-
-
-def tasks_json(tasks: QuerySet[Task], limit: int) -> list[dict[str, Any]]:
-    """List the newest first, each with the start of its result and only a few of its steps and files."""
-    newest = queries.newest(tasks, limit, LISTED_RESULT_CHARACTERS + 1)
-    return [_abridged(task_json(task, page=LISTED_RESULT_CHARACTERS)) for task in newest]
-
-
-def _abridged(shown: dict[str, Any]) -> dict[str, Any]:
-    if len(shown["files"]) > LISTED_ITEMS:
-        shown["files_note"] = "These are only the first files. hermes_task_get gives more."
-    if "corrections" in shown:
-        shown["corrections"] = [{"state": each["state"]} for each in shown["corrections"]]
-    return shown | {"steps": shown["steps"][-LISTED_ITEMS:], "files": shown["files"][:LISTED_ITEMS]}
+    return {**task.approval, "can_approve": _can_approve(task, task.approval)}
 
 
 def context_json(conversation: Conversation) -> dict[str, Any]:
@@ -162,10 +150,31 @@ def events_json(task: Task) -> list[dict[str, Any]]:
 
 
 def endpoint_of(backend: str) -> str | None:
-    if backend == "runs":
-        with suppress(BridgeError):
-            return hermes.gateway().url
-    return network.origin_of(delegation_settings().hermes_a2a_url) if backend == "a2a" else None
+    if backend == "a2a":
+        return network.origin_of(delegation_settings().hermes_a2a_url)
+    if backend != "runs":
+        return None
+    try:
+        return hermes.gateway().url
+    except BridgeError:
+        return None
+
+
+def _can_approve(task: Task, approval: dict[str, Any]) -> bool:
+    if task.cancel_requested or queries.is_the_bridges(approval):
+        return False
+    if not grants.may_approve(task.conversation.client_id):
+        return False
+    deadline = approval["approve_by"]
+    return deadline is not None and datetime.now(UTC) < datetime.fromisoformat(deadline)
+
+
+def _abridged(shown: dict[str, Any]) -> dict[str, Any]:
+    if len(shown["files"]) > LISTED_ITEMS:
+        shown["files_note"] = "These are only the first files. hermes_task_get gives more."
+    if "corrections" in shown:
+        shown["corrections"] = [{"state": each["state"]} for each in shown["corrections"]]
+    return shown | {"steps": shown["steps"][-LISTED_ITEMS:], "files": shown["files"][:LISTED_ITEMS]}
 
 
 def _never_taken(task: Task) -> bool:

@@ -88,8 +88,10 @@ async def _poll(task: Task, alone: bool, tell: Tell) -> Task:
         if not alone and server is None:
             remedy = f"`{program.NAME} runserver` takes up task {task} again, so do not send it twice."
             raise BridgeError("bridge_stopped", "The server stopped.", remedy)
-        if (notice := _notice(task, server, now - started)) and notice != told:
-            tell(told := notice)
+        notice = _notice(task, server, now - started)
+        if notice and notice != told:
+            tell(notice)
+            told = notice
         await asyncio.sleep(POLL_SECONDS)
     return task
 
@@ -100,5 +102,7 @@ def _notice(task: Task, server: data_folder.RunningServer | None, waited: float)
         return (
             f"Hermes asks to run a dangerous command. Answer with `{program.NAME} approvals` in another terminal{page}"
         )
-    waiting = task.state == State.QUEUED and not task.error_code and waited > NOTICE_SECONDS
-    return "Waiting for its turn. Ctrl-C cancels it." if waiting else ""
+    is_waiting = task.state == State.QUEUED and not task.error_code
+    if is_waiting and waited > NOTICE_SECONDS:
+        return "Waiting for its turn. Ctrl-C cancels it."
+    return ""

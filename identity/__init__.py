@@ -1,1 +1,1 @@
-"""Who is who: peers, their accounts on each platform, and boards."""
+"""Who is who: peers, their accounts and boards, and the installing and feeding of the plugin that uses them."""

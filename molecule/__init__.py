@@ -1,1 +1,1 @@
-"""The Molecule endpoints and the outbox of replies."""
+"""Molecule's peers: a `listener` on its own port, an `inbox` that makes tasks, and an `outbox` of their replies."""

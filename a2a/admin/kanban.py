@@ -153,7 +153,9 @@ def _columns(board: BoardDatabase) -> list[dict[str, Any]]:
     counts, columns = board.counts(), []
     epics = list(Epic.objects.only("mark", "board", "context_peer")[:EPICS_LOOKED_AT])
     for status in dict.fromkeys([*STATUSES, *counts]):
-        if status != "archived" and (status in counts or status in _ALWAYS_SHOWN):
+        if status == "archived":
+            continue
+        if status in counts or status in _ALWAYS_SHOWN:
             shown = [cards.card_json(card, _epic_of(card, epics)) for card in board.cards(status, CARDS_IN_A_COLUMN)]
             count = counts.get(status, 0)
             columns.append({"status": status, "count": count, "cards": shown, "more": max(count - len(shown), 0)})

@@ -108,7 +108,7 @@ class TaskAdmin(RecordAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
         progress = events.progress_of(task) if task.state in IN_FLIGHT else None
-        transcript = queries.of(task)
+        transcript = queries.transcript_of(task)
         context |= {
             "title": queries.name_of(task),
             "subtitle": None,
@@ -127,12 +127,12 @@ class TaskAdmin(RecordAdmin):
         tasks = list(queryset)
         if len(tasks) == 1:
             task = async_to_sync(cancellation.cancel)(tasks[0], CANCEL_WAIT_SECONDS, REASON)
-            self.message_user(request, f"{queries.in_full(task)}: {cancellation.explain(task)}")
+            self.message_user(request, f"{queries.name_and_id(task)}: {cancellation.explain(task)}")
             return
         unfinished = [task for task in tasks if task.state not in FINAL]
         for task in unfinished:
             transitions.request_cancel(task, REASON)
-        names = named([queries.in_full(task) for task in unfinished])
+        names = named([queries.name_and_id(task) for task in unfinished])
         self.message_user(request, f"Asked to stop: {names}." if names else "None of those is unfinished.")
 
     @admin.display(description="task")

@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from a2a.ledger import transitions
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, Worker, delegation_settings
-from a2a.workers.records import output_so_far
+from a2a.workers import records
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
@@ -101,5 +101,10 @@ class WorkerAdmin(RecordAdmin):
     @admin.display(description="latest report, or output so far")
     def report(self, worker: Worker) -> str:
         run = worker.conversation.tasks.filter(kind=Kind.WORKER).first()
-        text = "" if run is None else output_so_far(run) if run.state in ACTIVE else run.result or run.error_message
+        if run is None:
+            text = ""
+        elif run.state in ACTIVE:
+            text = records.output_so_far(run)
+        else:
+            text = run.result or run.error_message
         return format_html('<pre style="white-space: pre-wrap; margin: 0">{}</pre>', clip(text, SHOWN_CHARACTERS))

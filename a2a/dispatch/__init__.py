@@ -1,1 +1,1 @@
-"""Moving tasks along: choosing which go, carrying them to Hermes, stopping them, and settling the unknown."""
+"""Moving the ledger's tasks along. `dispatcher` sends each to Hermes; the rest steer, stop, sum up and recover it."""

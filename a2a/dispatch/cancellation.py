@@ -1,6 +1,6 @@
-"""Cancelling a task, for every edge. Blocking code that need not wait calls `transitions.request_cancel`.
+"""Cancelling a task, because someone asks or because the owner no longer allows it.
 
-Ending the tasks that the owner no longer allows.
+Blocking code that need not wait calls `transitions.request_cancel`.
 """
 
 from a2a import grants

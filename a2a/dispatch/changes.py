@@ -3,7 +3,7 @@
 A confined task's patches and commands record their own. An unconfined task gets a checkpoint on its project.
 """
 
-from contextlib import suppress
+import logging
 
 from django.db import DatabaseError
 from django.db.models import Q
@@ -20,12 +20,16 @@ from tools.changes import checkpoints, journal
 from tools.fs.paths import is_inside
 from tools.models.changes import Cause, Checkpoint
 
+logger = logging.getLogger(__name__)
+
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
 
 
 async def begin(task: Task) -> None:
     """Take the checkpoint of a task that is about to be sent."""
-    if grants.is_confined(task) or not task.project_path or task.kind == Kind.EPIC:  # An epic's cards outlast it.
+    if grants.is_confined(task) or not task.project_path:
+        return
+    if task.kind == Kind.EPIC:  # Its cards outlast it.
         return
     await drop(task)
     client = await pools.database(lambda: task.conversation.client)
@@ -44,9 +48,11 @@ async def begin(task: Task) -> None:
 async def finish(task: Task) -> None:
     """End all that the task has going, and note on it what it changed."""
     if task.state == State.QUEUED:
-        return await drop(task)
+        await drop(task)
+        return
     turn = await turns.end(task)
-    if task.checkpoint or (turn.has_called and not turn.is_summed_up):
+    has_unsummed_work = turn.has_called and not turn.is_summed_up
+    if task.checkpoint or has_unsummed_work:
         done = await checkpoints.finish(task.checkpoint) if task.checkpoint else checkpoints.ChangeReport()
         whole = await journal.pool(checkpoints.sum_up_task, task.public_id, _cause(task), _label(task))
         if whole.change_id != done.change_id:
@@ -55,7 +61,6 @@ async def finish(task: Task) -> None:
         note = f"{done.note} {_outside_its_project(task, done)}".strip()
         await failures.persist(_save, task, checkpoint="", files_note=note, **change)
     turn.is_summed_up = True
-    return None
 
 
 async def drop(task: Task) -> None:
@@ -71,7 +76,10 @@ async def close_leftovers() -> None:
         while True:
             for task in await pools.database(_left_open, list(turns.under_way)):
                 was_sent = task.hermes_id or task.transcript_mark is not None
-                await (finish(task) if was_sent else drop(task))
+                if was_sent:
+                    await finish(task)
+                else:
+                    await drop(task)
                 turns.under_way.pop(task.public_id, None)
             await listener.wait()
 
@@ -82,8 +90,10 @@ def drop_unnamed() -> None:
     Left open, it would pass for work that overlaps every later change there. Retention frees what it held.
     """
     named = Task.objects.exclude(checkpoint="").order_by().values("checkpoint")
-    with suppress(DatabaseError):  # A full disk is no reason not to start, and the next start tries again.
+    try:
         Checkpoint.objects.filter(cause__in=(Cause.TASK, Cause.WORKER)).exclude(token__in=named).delete()
+    except DatabaseError as error:  # A full disk is no reason not to start.
+        logger.warning("The checkpoints of unsent tasks stay until the next start: %s", error)
 
 
 def _left_open(with_turns: list[str]) -> list[Task]:
@@ -103,7 +113,9 @@ def _cause(task: Task) -> Cause:
 
 
 def _label(task: Task) -> str:
-    return task.title or (task.conversation.key if task.kind == Kind.WORKER else task.public_id)
+    if task.title:
+        return task.title
+    return task.conversation.key if task.kind == Kind.WORKER else task.public_id
 
 
 def _save(task: Task, **values: object) -> None:

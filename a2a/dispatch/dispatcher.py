@@ -1,10 +1,9 @@
-"""Carrying tasks to Hermes, each at most once: record the intent, then send."""
+"""Sending tasks to Hermes, each at most once: record the intent, send, follow the turn, and store its outcome."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -42,12 +41,8 @@ class _Withheld(Exception):
     """A task was paused, forbidden or cancelled on its way, and none of it was sent."""
 
 
-def note_inherited_tasks() -> None:
-    """Remember the tasks that the last server left unsent."""
-    _inherited.update(Task.objects.filter(state=State.QUEUED).values_list("pk", flat=True))
-
-
 async def dispatch(scope: Q = EVERY_TASK) -> None:
+    """Send each task that may go, and follow each that is in flight, for as long as the server runs."""
     with listening(events.queue_changed, supervisor.config_changed) as listener:
         while True:
             paused = bridge_settings().paused
@@ -55,6 +50,29 @@ async def dispatch(scope: Q = EVERY_TASK) -> None:
             for task in ready:
                 _carry(task, _send if task.state == State.QUEUED else _resume)
             await listener.wait((due - timezone.now()).total_seconds() if due else None)
+
+
+def note_inherited_tasks() -> None:
+    """Remember the tasks that the last server left unsent."""
+    _inherited.update(Task.objects.filter(state=State.QUEUED).values_list("pk", flat=True))
+
+
+async def wrap_up(task: Task) -> None:
+    """Record what came of a turn that is over. It is done before the task ends, so that whoever waits sees it."""
+    await changes.finish(task)
+    await corrections.look_up_fates(task)
+
+
+async def insist_on_stop(task: Task) -> Outcome | None:
+    """Ask until the request gets through."""
+    for attempt in count():
+        try:
+            return await backends.of(task).stop(task)
+        except BridgeError as error:
+            if attempt == 0:
+                await _note_failed_stop(task, error)
+        await asyncio.sleep(backoff(attempt, MAX_PAUSE_SECONDS))
+    return None
 
 
 def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> None:
@@ -72,26 +90,6 @@ def _carry(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Non
     supervisor.spawn(carry())
 
 
-async def wrap_up(task: Task) -> None:
-    """Record what came of a turn that is over. It is done before the task ends, so that whoever waits sees it."""
-    await changes.finish(task)
-    await corrections.settle(task)
-
-
-async def _store(task: Task, outcome: Outcome) -> None:
-    # A bug in storing an outcome must not keep the task in flight, holding its slot.
-    try:
-        if outcome.state == State.CANCELED and not outcome.result and (progress := events.progress_of(task)):
-            outcome = replace(outcome, result=progress.text.strip())
-        if outcome.state != State.OUTCOME_UNKNOWN:
-            await wrap_up(task)
-        await failures.persist(transitions.end, task, outcome)
-    except Exception as error:
-        logger.exception("The outcome of %s could not be stored.", task)
-        await asyncio.sleep(MAX_PAUSE_SECONDS)
-        await failures.persist(transitions.end, task, Outcome.failure(failures.explain(error)))
-
-
 async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | None]]) -> Outcome | None:
     try:
         return await step(task)
@@ -107,6 +105,7 @@ async def _outcome_of(task: Task, step: Callable[[Task], Awaitable[Outcome | Non
 
 
 async def _send(task: Task) -> Outcome | None:
+    """Send a queued task to Hermes, and follow it. None means that it has not ended, and will be taken up again."""
     queued_with = task.backend
     try:
         if task.kind == Kind.EPIC and await pools.database(epic_approval.ask_if_needed, task):
@@ -147,7 +146,12 @@ async def _is_allowed(task: Task) -> bool:
 
 
 async def _resume(task: Task) -> Outcome:
-    return await _follow(task, lambda: _repeat(task) if task.repeatable_send else backends.of(task).resume(task))
+    async def follow() -> Outcome:
+        if task.repeatable_send:
+            return await _repeat(task)
+        return await backends.of(task).resume(task)
+
+    return await _follow(task, follow)
 
 
 async def _repeat(task: Task) -> Outcome:
@@ -169,7 +173,8 @@ async def _repeat(task: Task) -> Outcome:
             cancelled = (await pools.database(queries.fresh, task)).cancel_requested
             if bridge_settings().paused and not cancelled:
                 since = time.monotonic()
-            if time.monotonic() - since > (BEGINNING_SECONDS if cancelled else transitions.PATIENCE.total_seconds()):
+            patience = BEGINNING_SECONDS if cancelled else transitions.PATIENCE.total_seconds()
+            if time.monotonic() - since > patience:
                 return Outcome.unknown(error.message)
         await asyncio.sleep(backoff(next(attempts), MAX_PAUSE_SECONDS))
 
@@ -179,7 +184,8 @@ async def _follow(task: Task, follow: Callable[[], Awaitable[Outcome]]) -> Outco
     follower, stopper = asyncio.ensure_future(follow()), asyncio.ensure_future(_stop_when_asked(task))
     try:
         await asyncio.wait((follower, stopper), return_when=asyncio.FIRST_COMPLETED)
-        return (not follower.done() and stopper.result()) or await follower
+        stopped = None if follower.done() else stopper.result()
+        return stopped or await follower
     finally:
         follower.cancel()
         stopper.cancel()
@@ -196,14 +202,24 @@ async def _stop_when_asked(task: Task) -> Outcome | None:
     return await insist_on_stop(asked)
 
 
-async def insist_on_stop(task: Task) -> Outcome | None:
-    """Ask until the request gets through."""
-    for attempt in count():
-        try:
-            return await backends.of(task).stop(task)
-        except BridgeError as error:
-            if attempt == 0:
-                with suppress(DatabaseError):
-                    await pools.database(transitions.note, task, "stop_failed", error.message)
-        await asyncio.sleep(backoff(attempt, MAX_PAUSE_SECONDS))
-    return None
+async def _note_failed_stop(task: Task, error: BridgeError) -> None:
+    try:
+        await pools.database(transitions.note, task, "stop_failed", error.message)
+    except DatabaseError as problem:
+        logger.warning("That %s could not be stopped is missing from its timeline: %s", task, problem)
+
+
+async def _store(task: Task, outcome: Outcome) -> None:
+    # A bug in storing an outcome must not keep the task in flight, holding its slot.
+    try:
+        progress = events.progress_of(task)
+        was_cut_short = outcome.state == State.CANCELED and not outcome.result
+        if was_cut_short and progress:
+            outcome = replace(outcome, result=progress.text.strip())
+        if outcome.state != State.OUTCOME_UNKNOWN:
+            await wrap_up(task)
+        await failures.persist(transitions.end, task, outcome)
+    except Exception as error:
+        logger.exception("The outcome of %s could not be stored.", task)
+        await asyncio.sleep(MAX_PAUSE_SECONDS)
+        await failures.persist(transitions.end, task, Outcome.failure(failures.explain(error)))

@@ -12,7 +12,6 @@ from a2a.ledger.states import State as TaskState
 from a2a.models import Epic, Kind, Task
 from hermesbridge.approvals import sources
 from hermesbridge.approvals.queue import Choice, State
-from hermesbridge.auth import clients
 from hermesbridge.background import pools, supervisor
 from hermesbridge.lib.notifier import Notifier, listening
 from hermesbridge.lib.text import clip
@@ -37,8 +36,10 @@ _asked = Notifier()
 @transaction.atomic
 def ask_if_needed(task: Task) -> bool:
     """Put a queued epic to the owner unless it may go, and say whether it waits."""
-    client = clients.active().get(task.conversation.client_id or 0)
-    if task.kind != Kind.EPIC or client is None or grants.is_unconfined(client):
+    if task.kind != Kind.EPIC:
+        return False
+    client = grants.client_of(task)
+    if client is None or grants.is_unconfined(client):
         return False
     epic = Epic.objects.get(task=task)
     if epic.approved or grants.is_given(client, "kanban"):

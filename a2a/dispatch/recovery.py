@@ -1,12 +1,10 @@
-"""Settling tasks whose outcome is unknown, from evidence alone. Nothing here sends a turn.
+"""Tasks whose outcome is unknown, and settling them from evidence alone. Nothing here sends a turn.
 
-Closing the tasks that a copy of the data folder holds as unfinished. The original may have run any of them.
+In a copy of the data folder every unfinished task is one, since the original may have run it.
 """
 
 import asyncio
 import logging
-import time
-from collections import deque
 from contextlib import suppress
 from datetime import timedelta
 from itertools import count
@@ -41,8 +39,6 @@ WATCHED_FOR = timedelta(days=1)
 # All who ask share a task's next look, and never one that has begun: that may have missed what they came for.
 _next_looks: dict[int, asyncio.Task[str]] = {}
 _rested: dict[int, asyncio.Event] = {}
-_told: deque[str] = deque(maxlen=1000)
-"""The latest approvals that a wait has returned."""
 
 
 async def recover(scope: Q = dispatcher.EVERY_TASK) -> None:
@@ -76,6 +72,22 @@ async def wait(task: Task, seconds: float) -> Task:
     return task
 
 
+def disown_tasks() -> None:
+    """Leave nothing to send, follow or stop. The transcript may still tell how one that was sent has ended."""
+    Task.objects.exclude(checkpoint="").update(checkpoint="")
+    for task in Task.objects.filter(state__in=UNFINISHED).order_by("id"):
+        row, was_queued = Task.objects.filter(pk=task.pk), task.state == State.QUEUED
+        transitions.note(task, copies.CODE, f"Hermes's id for it was {task.hermes_id}." if task.hermes_id else "")
+        row.update(state=State.SUBMITTED, hermes_id="")
+        if task.kind == Kind.WORKER:  # To look for a worker of unknown outcome would end the original's process.
+            message = f"{copies.REASON} The worker may have run, or still be running: check before you start it again."
+            transitions.end(task, Outcome(State.FAILED, error_code=copies.CODE, error_message=message))
+        else:
+            transitions.end(task, Outcome.unknown(copies.REASON, copies.CODE))
+        if was_queued:
+            row.update(held_until=None)
+
+
 def _is_known(task: Task) -> bool:
     return task.state != State.OUTCOME_UNKNOWN
 
@@ -90,7 +102,8 @@ async def _watch(task: Task) -> None:
     try:
         while not _is_known(task):
             task, _ = await refresh(task)
-            if not (task.held_until or task.cancel_requested) and timezone.now() - task.updated_at > WATCHED_FOR:
+            is_pressing = task.held_until or task.cancel_requested
+            if not is_pressing and timezone.now() - task.updated_at > WATCHED_FOR:
                 break
             pause = backoff(next(looks), HOLDING_GAP_SECONDS if task.held_until else RELEASED_GAP_SECONDS)
             task = await queries.wait(task, pause, lambda now: _is_known(now) or now.cancel_requested)
@@ -113,7 +126,8 @@ async def _look(task: Task) -> str:
         evidence, problem = await _gather(task)
         if evidence.outcome and task.hermes_id:
             await dispatcher.wrap_up(task)
-        if await pools.database(_weigh, task, evidence) and problem:
+        may_still_run = await pools.database(_weigh, task, evidence)
+        if may_still_run and problem:
             supervisor.spawn(_stop_later(task))
         return problem
     finally:
@@ -139,8 +153,7 @@ def _weigh(task: Task, evidence: Evidence) -> bool:
     task.refresh_from_db(fields=["state", "cancel_requested"])
     if _is_known(task):
         return False
-    unresolved = Task.objects.filter(conversation_id=task.conversation_id, state=State.OUTCOME_UNKNOWN)
-    if evidence.outcome and (task.hermes_id or unresolved.count() == 1):
+    if evidence.outcome and _can_be_told_apart(task):
         transitions.end(task, evidence.outcome)
     elif evidence.running and task.hermes_id:
         transitions.record_acceptance(task, task.hermes_id)
@@ -151,61 +164,19 @@ def _weigh(task: Task, evidence: Evidence) -> bool:
     return False
 
 
-async def _stop_later(task: Task) -> None:
-    # Hermes was out of reach, and may come back with the turn still running.
+def _can_be_told_apart(task: Task) -> bool:
+    """Say whether an outcome that was found for a task can belong to no other."""
     if task.hermes_id:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(transitions.PATIENCE.total_seconds()):
-                await dispatcher.insist_on_stop(await pools.database(queries.fresh, task))
+        return True
+    return Task.objects.filter(conversation_id=task.conversation_id, state=State.OUTCOME_UNKNOWN).count() == 1
 
 
-async def wait_for_client(tasks: list[Task], seconds: float, *, may_approve: bool) -> tuple[Task, bool]:
-    """Give the first of the tasks that ends or needs an approval. If the time runs out, say so, with the first."""
-    waits = [asyncio.ensure_future(_wait_for_news(task, seconds, may_approve)) for task in tasks]
+async def _stop_later(task: Task) -> None:
+    """Keep asking a Hermes that was out of reach, since it may come back with the turn still running."""
+    if not task.hermes_id:
+        return
     try:
-        for ended in asyncio.as_completed(waits):
-            task, timed_out = await ended
-            if not timed_out:
-                break
-        else:
-            task, timed_out = waits[0].result()
-    finally:
-        for each in waits:
-            each.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
-    if task.approval:
-        _told.append(task.approval["approval_id"])
-    return task, timed_out
-
-
-async def _wait_for_news(task: Task, seconds: float, may_approve: bool) -> tuple[Task, bool]:
-    deadline = time.monotonic() + seconds
-    task = await wait(task, seconds)
-    if task.state == State.OUTCOME_UNKNOWN:
-        return task, True
-
-    def has_news(now: Task) -> bool:
-        if now.approval is None:
-            return queries.has_ended(now)
-        # A client that cannot answer it would otherwise spin, each wait returning at once, until the owner does.
-        can_answer = may_approve and not queries.is_the_bridges(now.approval)
-        return can_answer or now.approval["approval_id"] not in _told
-
-    task = await queries.wait(task, deadline - time.monotonic(), has_news)
-    return task, not has_news(task)
-
-
-def disown_tasks() -> None:
-    """Leave nothing to send, follow or stop. The transcript may still tell how one that was sent has ended."""
-    Task.objects.exclude(checkpoint="").update(checkpoint="")
-    for task in Task.objects.filter(state__in=UNFINISHED).order_by("id"):
-        row, was_queued = Task.objects.filter(pk=task.pk), task.state == State.QUEUED
-        transitions.note(task, copies.CODE, f"Hermes's id for it was {task.hermes_id}." if task.hermes_id else "")
-        row.update(state=State.SUBMITTED, hermes_id="")
-        if task.kind == Kind.WORKER:  # To look for a worker of unknown outcome would end the original's process.
-            message = f"{copies.REASON} The worker may have run, or still be running: check before you start it again."
-            transitions.end(task, Outcome(State.FAILED, error_code=copies.CODE, error_message=message))
-        else:
-            transitions.end(task, Outcome.unknown(copies.REASON, copies.CODE))
-        if was_queued:
-            row.update(held_until=None)
+        async with asyncio.timeout(transitions.PATIENCE.total_seconds()):
+            await dispatcher.insist_on_stop(await pools.database(queries.fresh, task))
+    except TimeoutError:
+        logger.warning("Hermes stayed out of reach, so it was never told to stop %s.", task)

@@ -1,18 +1,19 @@
-"""Following what a run asks, and passing on the answer, which comes from its client or through the owner's queue."""
+"""A run's requests for approval: storing each for its caller and the owner, and passing the answer on to Hermes."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db import DatabaseError
+from django.db import DatabaseError, transaction
 
-from a2a.ledger import approvals, queries
-from a2a.ledger.approvals import MARGIN_SECONDS, ApprovalQueue, RunRequest
-from a2a.ledger.queries import is_the_bridges
+from a2a.gateway.approval_queue import MARGIN_SECONDS, ApprovalQueue, RunRequest
+from a2a.ledger import approvals, queries, transitions
 from a2a.ledger.states import NotTaken
+from a2a.ledger.states import State as TaskState
 from a2a.models import Task
 from hermesbridge import hermes
 from hermesbridge.approvals import sources
@@ -20,8 +21,13 @@ from hermesbridge.approvals.queue import Choice, State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes import features
+from hermesbridge.lib import redaction
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.notifier import Notifier, listening
+from hermesbridge.lib.text import clip
+from hermesbridge.models import Approval
+
+logger = logging.getLogger(__name__)
 
 REOPENING_SECONDS = 5
 """How long an answer waits for a server that has just started to follow its run again."""
@@ -29,6 +35,9 @@ UNSEEN = "Hermes asked while the bridge was not listening, so this can only be d
 
 SendAnswer = Callable[[str, str], Awaitable[bool]]
 """It gives Hermes a choice and the request's `answer_id`, and says whether a request was waiting for it."""
+
+_RIGHTS = ["Hermes runs it with all of its own rights. The bridge's roots and sandbox do not apply."]
+_CUT = "The command is too long to be shown whole."
 
 _tracked: dict[int, "RunApprovals"] = {}
 _opened = Notifier()
@@ -38,14 +47,16 @@ _obeyed: set[str] = set()
 
 async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
     """Pass an answer on to Hermes. Call it on the server's event loop. `by` goes in the timeline."""
-    if is_the_bridges(task.approval):
+    if queries.is_the_bridges(task.approval):
         cause = "This asks for more than the client itself may do, so only the owner can answer it."
         raise BridgeError("not_allowed", cause, "Give the user its url, and wait for the task.", status=403)
     with listening(_opened) as listener, suppress(TimeoutError):
         async with asyncio.timeout(REOPENING_SECONDS):
             while task.approval and task.pk not in _tracked:
                 await listener.wait()
-    if task.pk not in _tracked or (approve and task.cancel_requested):
+    if task.pk not in _tracked:
+        raise _not_pending()
+    if approve and task.cancel_requested:
         raise _not_pending()
     await _tracked[task.pk].answer(approval_id, approve, by)
     return await pools.database(queries.fresh, task)
@@ -53,13 +64,13 @@ async def answer(task: Task, approval_id: str, approve: bool, by: str) -> Task:
 
 @contextmanager
 def track(task: Task, send: SendAnswer) -> Iterator["RunApprovals"]:
-    approvals = _tracked[task.pk] = RunApprovals(task, send)
+    tracked = _tracked[task.pk] = RunApprovals(task, send)
     _opened.notify()
     try:
-        yield approvals
+        yield tracked
     finally:
         del _tracked[task.pk]
-        approvals.close()
+        tracked.close()
 
 
 class RunApprovals:
@@ -68,7 +79,7 @@ class RunApprovals:
     def __init__(self, task: Task, send: SendAnswer) -> None:
         self._task, self._send = task, send
         self._queue = ApprovalQueue()
-        left = None if is_the_bridges(task.approval) else task.approval
+        left = None if queries.is_the_bridges(task.approval) else task.approval
         self._published: dict[str, Any] | None = {} if left else None  # What was left is stored afresh.
         self._timer: asyncio.Task[None] | None = None
         if left:
@@ -107,7 +118,10 @@ class RunApprovals:
             waiting = [each for each in waiting if abs(each.asked_at - asked_at) < 1] or [self._unheard(asked_at, {})]
         self._queue.requests = waiting[:1]
         await self._publish()
-        if (asked := self._queue.open) and asked.id not in _obeyed and await pools.database(approvals.reopen, asked):
+        asked = self._queue.open
+        if asked is None or asked.id in _obeyed:
+            return
+        if await pools.database(_reopen, asked):
             asked.in_doubt = True
             self._obey(asked)
 
@@ -125,8 +139,10 @@ class RunApprovals:
         request.answered = True
         state: State | None = State.UNCONFIRMED
         try:
-            with suppress(DatabaseError):  # A full disk must not hold up the answer.
-                await pools.database(approvals.note_answer, request, by, approve=approve)
+            try:
+                await pools.database(store_answer, request, by, approve=approve)
+            except DatabaseError as error:  # A full disk must not hold up the answer.
+                logger.warning("The answer to %s goes to Hermes unrecorded: %s", request.id, error)
             if not await self._send("once" if approve else "deny", request.answer_id):
                 state, by = State.LAPSED, ""
                 raise _not_pending()
@@ -137,7 +153,7 @@ class RunApprovals:
             raise
         finally:
             if state:
-                await pools.database(approvals.end, self._task, request, state, by, approve=approve)
+                await pools.database(store_ending, self._task, request, state, by, approve=approve)
             await self._publish()
 
     def close(self) -> None:
@@ -165,12 +181,14 @@ class RunApprovals:
         if approval == before:
             return
         last, self._last, self._published = self._last, request, approval
-        if last and last is not request and not last.answered:
-            await pools.database(approvals.end, self._task, last, State.LAPSED)
-        if request and request is not last:
+        is_new = request is not last
+        replaced = last if is_new else None
+        if replaced and not replaced.answered:
+            await pools.database(store_ending, self._task, replaced, State.LAPSED)
+        if request and is_new:
             self._timer = self._timer or asyncio.create_task(self._drop_lapsed())
         if approval is self._published:  # Else a later one was written meanwhile.
-            queued = await pools.database(approvals.show, self._task, request, approval, request is not last)
+            queued = await pools.database(store_request, self._task, request, approval, is_new)
             if request and queued:
                 self._obey(request)
 
@@ -197,6 +215,55 @@ class RunApprovals:
         } | ({"request_id": request.answer_id} if request.answer_id else {})
 
 
+@transaction.atomic
+def store_request(task: Task, request: RunRequest | None, shown: dict[str, Any] | None, is_new: bool) -> bool:
+    """Store the request that is open now, and say whether there is one. `shown` is what the task's caller sees."""
+    event = detail = ""
+    if request and is_new:
+        event, detail = "approval_requested", f"{request.description}: {redaction.command_line(request.command)}"
+    transitions.show_approval(task, shown, event, detail)
+    now = Task.objects.select_related("conversation__client").defer("result").get(pk=task.pk)
+    if not request or not shown:
+        return False
+    if now.state != TaskState.WORKING:
+        return False
+    approve_by = shown["approve_by"] and datetime.fromisoformat(shown["approve_by"])
+    if not Approval.objects.filter(public_id=request.id).update(approve_by=approve_by):
+        approval = Approval(
+            public_id=request.id,
+            source=Approval.HERMES,
+            client=str(now.conversation.client or now.holder),
+            command=request.command,
+            reason=request.description if request.whole else clip(f"{_CUT} {request.description}", 1000),
+            rights=_RIGHTS,
+            outlives_server=True,
+            asked_at=datetime.fromtimestamp(request.asked_at, UTC),
+            approve_by=approve_by,
+            lapses_at=datetime.fromtimestamp(request.lapses_at, UTC),
+        )
+        sources.name_task(approval, task.public_id, now.title, now.project_path)
+        sources.ask(approval)
+    return True
+
+
+def store_answer(request: RunRequest, by: str, *, approve: bool) -> None:
+    """Record that an answer is about to be sent, so that the next server knows that Hermes may have it."""
+    row = Approval.objects.filter(public_id=request.id, state=State.WAITING)
+    row.update(state=State.ANSWERING, **_answer_fields(by, approve))
+
+
+@transaction.atomic
+def store_ending(task: Task, request: RunRequest, state: State, by: str = "", *, approve: bool = False) -> None:
+    """Record how a request ended. One whose answer may have arrived has not lapsed, since its command may have run."""
+    was_answered = request.in_doubt or Approval.objects.filter(public_id=request.id, state=State.UNCONFIRMED).exists()
+    if state == State.LAPSED and was_answered:
+        state = State.UNCONFIRMED
+    sources.close(request.id, state, **(_answer_fields(by, approve) if by else {}))
+    if task.approval and task.approval["approval_id"] == request.id:
+        transitions.show_approval(task, None)
+    approvals.note_ending(task, request.id, request.command, state, by)
+
+
 async def _obey_the_queue(task: Task, approval_id: str) -> None:
     """Pass on the owner's answer. It ends by itself, so that the run's end cannot cut an answer short."""
     try:
@@ -217,3 +284,13 @@ def _not_pending() -> BridgeError:
         "Look at the task again.",
         status=409,
     )
+
+
+def _reopen(request: RunRequest) -> bool:
+    """Let an answer that a stop cut off be passed on again, since Hermes still waits. Say whether there was one."""
+    row = Approval.objects.filter(public_id=request.id, state=State.UNCONFIRMED)
+    return row.exists() and bool(row.update(state=State.WAITING, note="", ended_at=None))
+
+
+def _answer_fields(by: str, approve: bool) -> dict[str, str]:
+    return {"answered_by": by, "choice": Choice.ONCE if approve else Choice.DENY}

@@ -91,7 +91,7 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
     if hermes_output.is_placeholder(reply):
-        return Outcome(State.FAILED, reply, "hermes_failed", hermes_output.explain(reply), usage)
+        return Outcome(State.FAILED, reply, "hermes_failed", hermes_output.explain_placeholder(reply), usage)
     if kinds.of(task.kind).may_ask and (question := hermes_output.question_in(reply)) is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
@@ -189,12 +189,12 @@ class _Follower:
     async def _record_step(self, event: dict[str, Any]) -> None:
         task, tool = self._task, str(event.get("tool"))
         if event["event"] == "tool.started":
-            changed = events.started(task, tool, str(event.get("preview") or ""), self._last_seq)
+            changed = events.start_step(task, tool, str(event.get("preview") or ""), self._last_seq)
         else:
-            changed = events.ended(task, tool, bool(event.get("error")), self._last_seq)
+            changed = events.end_step(task, tool, bool(event.get("error")), self._last_seq)
         if changed:
             with suppress(DatabaseError):  # The next step stores this one too.
-                await pools.database(events.save, task)
+                await pools.database(events.save_steps, task)
 
     async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
         """Add `answer_id` to an event that names an approval request, if Hermes would honour that name in an answer."""

@@ -1,1 +1,1 @@
-"""Hermes's boards and cards: reading them, choosing one for a project, and following an epic's cards."""
+"""Epics and Hermes's kanban: submitting an epic to the lead, choosing its board, and reading boards and cards."""

@@ -1,7 +1,4 @@
-"""Finding an epic's cards on every board, and showing a card.
-
-What one client is shown of the boards, of a card and of an epic. All of it reads files.
-"""
+"""Cards as a client or the owner is shown them: by board, singly, or by epic. All of it reads files."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -22,61 +19,14 @@ from identity import peers
 MAX_LINKED = 200
 LISTED_CHARACTERS = 400
 SHOWN_CHARACTERS = 8000
+MAX_EPICS_SEARCHED = 20
 
 
 @dataclass(frozen=True)
-class Linked:
+class EpicCards:
     cards: list[Card]
     unreadable: dict[str, BridgeError]
     """The boards that could not be read, by slug. One broken board must not hide the cards on the others."""
-
-
-def linked_to(epic: Epic) -> Linked:
-    """The oldest first. The epic must have been loaded with its task and conversation.
-
-    A card's own session_id is not used: in a gateway it names whichever turn began last, not the one that made it.
-    """
-    conversation = epic.task.conversation
-    home = hermes.home_of(conversation.profile)
-    ids = hermes_db.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
-    cards: list[Card] = []
-    unreadable = {}
-    for board in boards.existing().values():
-        try:
-            cards += reversed(board.cards_of(ids, epic.mark, MAX_LINKED))
-        except BridgeError as error:
-            unreadable[board.slug] = error
-    return Linked(sorted(cards, key=lambda card: card.created_at)[-MAX_LINKED:], unreadable)
-
-
-def flags_of(card: Card, epic: Epic | None = None) -> list[str]:
-    flags, peer = [], context_peer(card.body)
-    if epic and card.board != epic.board:
-        flags.append("wrong_board")
-    if peer is None and peers.directory().enforce_context_peer:
-        flags.append("missing_context_peer")
-    if epic and epic.context_peer and peer not in (None, epic.context_peer):
-        flags.append("wrong_context_peer")
-    return flags
-
-
-def card_json(card: Card, epic: Epic | None = None, *, whole: bool = False) -> dict[str, Any]:
-    limit = SHOWN_CHARACTERS if whole else LISTED_CHARACTERS
-    shown = {
-        "id": clip(card.id, 64),
-        "board": card.board,
-        "title": clip(card.title, limit),
-        "status": clip(card.status, 64),
-        "assignee": clip(card.assignee, 64) or None,
-        "summary": clip(card.summary, limit) or None,
-        "blocked_reason": clip(card.blocked_reason, limit) or None,
-        "context_peer": context_peer(card.body),
-        "flags": flags_of(card, epic),
-    }
-    return shown | {"body": clip(card.body, limit)} if whole else shown
-
-
-MAX_EPICS_SEARCHED = 20
 
 
 def overview(caller: Caller) -> dict[str, Any]:
@@ -122,14 +72,18 @@ def one_card(caller: Caller, card_id: str, slug: str) -> dict[str, Any]:
     """
     seen, problem = boards.seen_by(caller), None
     for board in boards.existing().values():
-        if slug in ("", board.slug):
-            try:
-                card = board.card(card_id)
-            except BridgeError as error:
-                problem = error if board.slug in seen else problem
-                continue
-            if card and (board.slug in seen or _is_own(caller, card)):
-                return {"board": card.board, "card": card_json(card, whole=True)}
+        if slug not in ("", board.slug):
+            continue
+        try:
+            card = board.card(card_id)
+        except BridgeError as error:
+            if board.slug in seen:
+                problem = error
+            continue
+        if card is None:
+            continue
+        if board.slug in seen or _is_own(caller, card):
+            return {"board": card.board, "card": card_json(card, whole=True)}
     if slug and slug not in seen:
         raise boards.not_found(slug, seen)
     where = f"board {slug}. Leave out board to look on all" if slug else "your boards. kanban_view lists their cards"
@@ -144,16 +98,62 @@ def epic_cards(caller: Caller, epic: Epic) -> dict[str, Any]:
         card_json(card, epic) if card.board in seen else {"id": card.id, "board": None, "flags": ["wrong_board"]}
         for card in linked.cards
     ]
-    warnings = [
-        f"Card {card['id']} is on {'board ' + card['board'] if card['board'] else 'another board'}, not {epic.board}."
-        for card in shown
-        if "wrong_board" in card["flags"]
-    ]
+    warnings = []
+    for card in shown:
+        if "wrong_board" in card["flags"]:
+            where = f"board {card['board']}" if card["board"] else "another board"
+            warnings.append(f"Card {card['id']} is on {where}, not {epic.board}.")
     warnings += [problem.message for slug, problem in linked.unreadable.items() if slug in seen]
     if len(shown) == MAX_LINKED:
         warnings.append(f"Only the newest {MAX_LINKED} cards are shown.")
     counts = Counter(card["status"] for card in shown if "status" in card)
     return {"cards": shown, "counts": dict(counts), "warnings": warnings}
+
+
+def linked_to(epic: Epic) -> EpicCards:
+    """Find an epic's cards on every board, the oldest first. Load the epic with its task and conversation.
+
+    A card's own session_id is not used: in a gateway it names whichever turn began last, not the one that made it.
+    """
+    conversation = epic.task.conversation
+    home = hermes.home_of(conversation.profile)
+    ids = hermes_db.cards_created(home, conversation.session_id, MAX_LINKED) if home else set()
+    cards: list[Card] = []
+    unreadable = {}
+    for board in boards.existing().values():
+        try:
+            cards += reversed(board.cards_of(ids, epic.mark, MAX_LINKED))
+        except BridgeError as error:
+            unreadable[board.slug] = error
+    return EpicCards(sorted(cards, key=lambda card: card.created_at)[-MAX_LINKED:], unreadable)
+
+
+def card_json(card: Card, epic: Epic | None = None, *, whole: bool = False) -> dict[str, Any]:
+    limit = SHOWN_CHARACTERS if whole else LISTED_CHARACTERS
+    shown = {
+        "id": clip(card.id, 64),
+        "board": card.board,
+        "title": clip(card.title, limit),
+        "status": clip(card.status, 64),
+        "assignee": clip(card.assignee, 64) or None,
+        "summary": clip(card.summary, limit) or None,
+        "blocked_reason": clip(card.blocked_reason, limit) or None,
+        "context_peer": context_peer(card.body),
+        "flags": _flags_of(card, epic),
+    }
+    return shown | {"body": clip(card.body, limit)} if whole else shown
+
+
+def _flags_of(card: Card, epic: Epic | None = None) -> list[str]:
+    flags, peer = [], context_peer(card.body)
+    if epic and card.board != epic.board:
+        flags.append("wrong_board")
+    if peer is None and peers.directory().enforce_context_peer:
+        flags.append("missing_context_peer")
+    wanted_peer = epic.context_peer if epic else ""
+    if wanted_peer and peer not in (None, wanted_peer):
+        flags.append("wrong_context_peer")
+    return flags
 
 
 def _existing(slugs: set[str]) -> list[BoardDatabase]:

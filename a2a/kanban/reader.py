@@ -149,4 +149,7 @@ def _reason(payload: str) -> str:
         said = json.loads(payload)
     except (ValueError, RecursionError):
         return ""
-    return str(said.get("reason") or said.get("error") or "") if isinstance(said, dict) else ""
+    if not isinstance(said, dict):
+        return ""
+    reason = said.get("reason") or said.get("error")
+    return str(reason or "")

@@ -37,7 +37,7 @@ class Attachment:
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedFiles:
     """Files that are on the disk, and belong to no task yet."""
 
     files: Sequence[Attachment] = ()
@@ -57,10 +57,10 @@ def require_fit(count: int, size: int) -> None:
 
 
 @contextmanager
-def staged(files: Sequence[Attachment]) -> Iterator[Staged]:
+def staged(files: Sequence[Attachment]) -> Iterator[StagedFiles]:
     """Write the files outside any transaction. They are removed again unless a task adopts them meanwhile."""
     if not files:
-        yield Staged()
+        yield StagedFiles()
         return
     require_fit(len(files), sum(len(file.data) for file in files))
     folder = Path(tempfile.mkdtemp(prefix="new-", dir=data_folder.folder(FOLDER)))
@@ -68,12 +68,14 @@ def staged(files: Sequence[Attachment]) -> Iterator[Staged]:
         for file in files:
             write_through(folder / file.name, file.data)
         sync_folder(folder)
-        yield Staged(files, folder, tuple(f"{hashlib.sha256(file.data).hexdigest()} {file.label}" for file in files))
+        yield StagedFiles(
+            files, folder, tuple(f"{hashlib.sha256(file.data).hexdigest()} {file.label}" for file in files)
+        )
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def adopt(task: Task, given: Staged) -> None:
+def adopt(task: Task, given: StagedFiles) -> None:
     """Give the files to a task that is about to be saved, and name them in its prompt."""
     if not given.folder:
         return

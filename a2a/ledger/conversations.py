@@ -1,7 +1,4 @@
-"""Whose tasks and conversations are whose.
-
-A holder's conversations: finding, listing and closing them.
-"""
+"""Conversations, and the holders that they and their tasks belong to."""
 
 from dataclasses import dataclass, field
 
@@ -45,8 +42,10 @@ def find(holder: Holder, key: str, context_id: str) -> Conversation:
 
     A key means its open conversation, which is always its newest, or else the last that it had.
     """
-    if conversation := named(holder, key, context_id).first() if key or context_id else None:
-        return conversation
+    if key or context_id:
+        conversation = named(holder, key, context_id).first()
+        if conversation:
+            return conversation
     message = "Give the conversation_key or context_id of a conversation of yours. The list action shows them."
     raise BridgeError("context_not_found", message, status=404)
 

@@ -1,7 +1,4 @@
-"""Telling waiters that something happened, and what a running task has said so far. All of it is in memory.
-
-The bounded list of the tools that Hermes has used in a task.
-"""
+"""News of tasks: waking those who wait for it, a running task's text so far, and its steps, which alone are stored."""
 
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -16,13 +13,13 @@ from hermesbridge.lib.notifier import Notifier
 from hermesbridge.lib.text import clip, encodable
 
 MAX_PROGRESS_CHARACTERS = 1_000_000
+MAX_STEPS = 50
+PREVIEW_CHARACTERS = 200
 
 task_ended = Signal()
 """Sent with `task` inside the transaction that makes it final or `outcome_unknown`, so twice if it settles later."""
-
 queue_changed = Notifier()
 """A task was added or changed state, so another may be ready to send."""
-
 unknown_changed = Notifier()
 """A task's outcome became unknown, or such a task changed."""
 prompt_erased = Notifier()
@@ -64,7 +61,8 @@ def announce(task: Task, *, to_queue: bool = True) -> None:
             queue_changed.notify()
         if is_unknown:
             unknown_changed.notify()
-        if task.checkpoint or (task.rights and task.state not in IN_FLIGHT):
+        has_stopped = task.rights and task.state not in IN_FLIGHT
+        if task.checkpoint or has_stopped:
             sent_task_changed.notify()
 
     transaction.on_commit(notify)
@@ -88,11 +86,7 @@ def forget_progress(task: Task) -> None:
     _progress.pop(task.pk, None)
 
 
-MAX_STEPS = 50
-PREVIEW_CHARACTERS = 200
-
-
-def started(task: Task, tool: str, preview: str, seq: int | None) -> bool:
+def start_step(task: Task, tool: str, preview: str, seq: int | None) -> bool:
     """Add a step to the task in hand, unless `seq` shows that the event is one heard before a restart."""
     if _was_heard(task, seq):
         return False
@@ -102,7 +96,7 @@ def started(task: Task, tool: str, preview: str, seq: int | None) -> bool:
     return True
 
 
-def ended(task: Task, tool: str, failed: bool, seq: int | None) -> bool:
+def end_step(task: Task, tool: str, failed: bool, seq: int | None) -> bool:
     """Mark a step as ended.
 
     Hermes names only the tool, so of several calls to it at once, the oldest is taken to have ended.
@@ -114,9 +108,11 @@ def ended(task: Task, tool: str, failed: bool, seq: int | None) -> bool:
     return True
 
 
-def save(task: Task) -> None:
+def save_steps(task: Task) -> None:
     Task.objects.filter(pk=task.pk).update(steps=task.steps)
 
 
 def _was_heard(task: Task, seq: int | None) -> bool:
-    return seq is not None and any(step["seq"] is not None and step["seq"] >= seq for step in task.steps)
+    if seq is None:
+        return False
+    return any(step["seq"] >= seq for step in task.steps if step["seq"] is not None)

@@ -1,9 +1,4 @@
-"""Looking at the ledger, and waiting on it.
-
-What the owner's pages call a task. Its prompt is not kept, so it cannot serve.
-
-A task's prompt and steps as Hermes has them, for the owner. The bridge stores none of this.
-"""
+"""Looking tasks up: finding, listing and naming them, reading one's transcript, and waiting for one to change."""
 
 import os
 import re
@@ -27,12 +22,22 @@ from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip
 from hermesbridge.lib.visible import one_line
 
+_KIND_NAMES = {
+    Kind.QUICK: "Quick task",
+    Kind.WORKER: "Worker's run",
+    Kind.MOLECULE: "Molecule message",
+    Kind.A2A: "A2A task",
+}
+_MADE_UP_KEY = re.compile(r"[0-9a-f]{12}|[0-9a-f]{8}-[0-9a-f]{4}")
+
 
 def find(holder: Holder, task_id: str) -> Task:
     """Find a task by the bridge's id or Hermes's. Another holder's task looks like one that does not exist."""
     named = Task.objects.select_related("conversation").filter(Q(public_id=task_id) | Q(hermes_id=task_id))
-    if task := next((task for task in named.order_by() if task.holder == holder.name), None) if task_id else None:
-        return task
+    if task_id:
+        for task in named.order_by():
+            if task.holder == holder.name:
+                return task
     cause = f"You have no task {clip(task_id, 80)!r}."
     raise BridgeError("task_not_found", cause, "hermes_tasks_list shows yours.", status=404)
 
@@ -95,7 +100,7 @@ def needs_attention(task: Task) -> bool:
 
 
 async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] = has_ended) -> Task:
-    """The task as it is when `until` holds or the time is up.
+    """Give the task as it is when `until` holds or the time is up.
 
     A `config_cache.poke` tells of a change by another process.
     """
@@ -108,35 +113,28 @@ async def wait(task: Task, seconds: float | None, until: Callable[[Task], bool] 
                 return task
 
 
-_KINDS = {
-    Kind.QUICK: "Quick task",
-    Kind.WORKER: "Worker's run",
-    Kind.MOLECULE: "Molecule message",
-    Kind.A2A: "A2A task",
-}
-_MADE_UP_KEY = re.compile(r"[0-9a-f]{12}|[0-9a-f]{8}-[0-9a-f]{4}")
-
-
 def name_of(task: Task) -> str:
-    """Give its title, or else its kind with its project or with a conversation key that someone chose."""
+    """Name a task for the owner: by its title, or by its kind with a chosen conversation key or its project."""
     if task.title:
         return one_line(task.title)
-    kind, key = _KINDS.get(Kind(task.kind), task.kind.capitalize()), task.conversation.key
+    kind, key = _KIND_NAMES.get(Kind(task.kind), task.kind.capitalize()), task.conversation.key
     if not _MADE_UP_KEY.search(key):
         return one_line(f"{kind}: {clip(key, 80)}")
     return one_line(f"{kind} in {os.path.basename(task.project_path)}" if task.project_path else kind)
 
 
-def in_full(task: Task) -> str:
+def name_and_id(task: Task) -> str:
     return f"{clip(name_of(task), 70)} ({task.public_id})"
 
 
-def of(task: Task) -> Transcript | None:
+def transcript_of(task: Task) -> Transcript | None:
     """Read the task's turn from Hermes's session store, with its gateway up or down. It blocks.
 
     None means that the task was never sent, or that its turn cannot be told from the others.
     """
-    if not task.backend or (not task.hermes_id and task.transcript_mark is None):
+    if not task.backend:
+        return None
+    if not task.hermes_id and task.transcript_mark is None:
         return None
     if task.backend == "runs":
         home = hermes.home_of(task.conversation.profile)

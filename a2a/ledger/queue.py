@@ -1,11 +1,8 @@
-"""The line of unfinished tasks: which may go now, and what each of the others waits for.
+"""The queue of unfinished tasks: which may go now, and what each of the others waits for."""
 
-Which tasks the dispatcher should take in hand now.
-"""
-
+import logging
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -17,6 +14,8 @@ from django.utils import timezone
 from a2a.ledger import kinds
 from a2a.ledger.states import ACTIVE, IN_FLIGHT, UNFINISHED, State
 from a2a.models import Task, delegation_settings
+
+logger = logging.getLogger(__name__)
 
 FOR_THE_OWNER = "The owner, who must approve it."
 
@@ -52,35 +51,54 @@ class TaskQueue:
             Task.objects.filter(pk__in=keys, state=State.QUEUED).update(waiting_for=reason)
 
 
+def ready(carried: Collection[int], scope: Q, *, paused: bool = False) -> tuple[list[Task], datetime | None]:
+    """Give the tasks to take in hand besides those `carried`, oldest first, and when one that backs off comes due.
+
+    They are the queued ones that may go, and those in flight that nobody follows, as after a restart.
+    """
+    queue = survey(carried, scope, paused=paused)
+    try:
+        queue.save_reasons()
+    except DatabaseError as error:  # A full disk must not keep a task in flight from being followed.
+        logger.warning("What the queued tasks wait for was not stored: %s", error)
+    unfollowed = [row.pk for row in queue.rows if row.state in IN_FLIGHT and row.pk not in carried]
+    chosen = queue.may_go + unfollowed
+    if not chosen:
+        return [], queue.due
+    # Another thread may have ended one since it was read.
+    tasks = Task.objects.filter(pk__in=chosen).select_related("conversation").order_by("id")
+    return [task for task in tasks if task.state in ACTIVE], queue.due
+
+
 def survey(carried: Collection[int], scope: Q, *, paused: bool = False) -> TaskQueue:
-    """Look at the line. The tasks that the dispatcher has in hand already are `carried`."""
+    """Look at the queue. The tasks that the dispatcher has in hand already are `carried`."""
     unfinished = Task.objects.filter(scope, state__in=UNFINISHED).order_by("id")
     holding = unfinished.exclude(state=State.OUTCOME_UNKNOWN, held_until=None)
-    line = TaskQueue([QueueEntry(*row) for row in holding.values_list(*QueueEntry._fields)])
+    queue = TaskQueue([QueueEntry(*row) for row in holding.values_list(*QueueEntry._fields)])
     now = timezone.now()
-    running = [row for row in line.rows if row.state in IN_FLIGHT or (row.pk in carried and row.state in ACTIVE)]
+    running = [row for row in queue.rows if _is_running(row, carried)]
     wanting: defaultdict[str, deque[QueueEntry]] = defaultdict(deque)
-    first = {row.conversation_id: row for row in line.rows if row.state != State.QUEUED}
-    for row in line.rows:
+    first = {row.conversation_id: row for row in queue.rows if row.state != State.QUEUED}
+    for row in queue.rows:
         ahead = first.setdefault(row.conversation_id, row)
         if row.pk in carried or row.state != State.QUEUED:
             continue
         if paused:
-            line.reasons[row.pk] = "The owner, who has paused the bridge."
+            queue.reasons[row.pk] = "The owner, who has paused the bridge."
         elif row.approval:
-            line.reasons[row.pk] = FOR_THE_OWNER
+            queue.reasons[row.pk] = FOR_THE_OWNER
         elif ahead is not row:
-            line.reasons[row.pk] = _behind(ahead)
+            queue.reasons[row.pk] = _behind(ahead)
         elif row.next_attempt_at and row.next_attempt_at > now:
-            line.due = min(line.due or row.next_attempt_at, row.next_attempt_at)
-            line.reasons[row.pk] = "Hermes, which has not taken it yet. The bridge keeps trying."
+            queue.due = min(queue.due or row.next_attempt_at, row.next_attempt_at)
+            queue.reasons[row.pk] = "Hermes, which has not taken it yet. The bridge keeps trying."
         else:
             wanting[row.holder].append(row)
-    _hand_out_slots(line, running, wanting)
-    return line
+    _hand_out_slots(queue, running, wanting)
+    return queue
 
 
-def _hand_out_slots(line: TaskQueue, running: list[QueueEntry], wanting: dict[str, deque[QueueEntry]]) -> None:
+def _hand_out_slots(queue: TaskQueue, running: list[QueueEntry], wanting: dict[str, deque[QueueEntry]]) -> None:
     """Give each free slot to the holder that has the fewest, and among equals to the one served longest ago."""
     settings = delegation_settings()
     used = Counter(limit for row in running for limit in kinds.of(row.kind).slots)
@@ -93,11 +111,12 @@ def _hand_out_slots(line: TaskQueue, running: list[QueueEntry], wanting: dict[st
             holders.remove(holder)
         slots = kinds.of(row.kind).slots
         if full := next((limit for limit in slots if used[limit] >= getattr(settings, limit)), None):
-            line.reasons[row.pk] = f"A free slot: {full} allows {getattr(settings, full)} at once."
+            queue.reasons[row.pk] = f"A free slot: {full} allows {getattr(settings, full)} at once."
         else:
-            line.may_go.append(row.pk)
+            queue.may_go.append(row.pk)
             used.update(slots)
-            held[holder] += bool(slots)
+            if slots:
+                held[holder] += 1
 
 
 def _last_served(holder: str) -> float:
@@ -113,15 +132,7 @@ def _behind(ahead: QueueEntry) -> str:
     return said
 
 
-def ready(carried: Collection[int], scope: Q, *, paused: bool = False) -> tuple[list[Task], datetime | None]:
-    """Give the tasks to take in hand besides those `carried`, oldest first, and when one that backs off comes due.
-
-    They are the queued ones that may go, and those in flight that nobody follows, as after a restart.
-    """
-    line = survey(carried, scope, paused=paused)
-    with suppress(DatabaseError):  # A full disk must not keep a task in flight from being followed.
-        line.save_reasons()
-    chosen = line.may_go + [row.pk for row in line.rows if row.state in IN_FLIGHT and row.pk not in carried]
-    # Another thread may have ended one since it was read.
-    tasks = Task.objects.filter(pk__in=chosen).select_related("conversation").order_by("id") if chosen else ()
-    return [task for task in tasks if task.state in ACTIVE], line.due
+def _is_running(row: QueueEntry, carried: Collection[int]) -> bool:
+    if row.pk in carried:
+        return row.state in ACTIVE
+    return row.state in IN_FLIGHT

@@ -1,7 +1,4 @@
-"""The states of a task, and the moves between them.
-
-What an attempt to run a task can come to.
-"""
+"""The states of a task, the moves between them, and what an attempt to run one can come to."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,6 +6,9 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
+
+NEVER_TAKEN = ("a2a_unreachable", "a2a_rate_limited", "a2a_auth")
+"""The codes of a task that failed while it waited for Hermes to take it."""
 
 
 class State(StrEnum):
@@ -33,7 +33,6 @@ IN_FLIGHT = frozenset({State.SUBMITTED, State.WORKING})
 ACTIVE = IN_FLIGHT | {State.QUEUED}
 UNFINISHED = ACTIVE | {State.OUTCOME_UNKNOWN}
 FINAL = frozenset({State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
-
 TRANSITIONS: dict[State, frozenset[State]] = {
     State.QUEUED: frozenset({State.SUBMITTED, State.FAILED, State.CANCELED}),
     # Back to the queue only on a refusal that leaves no doubt.
@@ -42,9 +41,6 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.OUTCOME_UNKNOWN: FINAL | {State.WORKING},
     **dict.fromkeys(FINAL, frozenset()),
 }
-
-NEVER_TAKEN = ("a2a_unreachable", "a2a_rate_limited", "a2a_auth")
-"""The codes of a task that failed while it waited for Hermes to take it."""
 
 
 @dataclass(frozen=True)

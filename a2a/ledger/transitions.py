@@ -52,14 +52,15 @@ def record_acceptance(task: Task, hermes_id: str) -> None:
 def requeue(task: Task, refusal: NotTaken, backend: str) -> None:
     """Put back what Hermes did not take, or fail it past its deadline. `backend` is the one it was queued with."""
     now, attempts = timezone.now(), task.attempts + 1
-    # One that was held up since its last refusal, by a slot or a pause, has not been waiting for Hermes.
-    held_up = task.next_attempt_at is not None and now - task.next_attempt_at > timedelta(seconds=MAX_BACKOFF_SECONDS)
-    # From its arrival, or each patient task in a line would begin its ten minutes when the one before gave up.
-    arrival = task.created_at if task.patient and not refusal.expected_back else now
-    since = now if held_up else task.first_refused_at or arrival
-    while_down = task.attempts_while_down + (not refusal.busy)
-    waits = refusal.busy or refusal.expected_back or task.patient
-    expired = now - since >= PATIENCE if waits else while_down >= ATTEMPTS_WHEN_DOWN
+    since = _waiting_since(task, refusal, now)
+    while_down = task.attempts_while_down
+    if not refusal.busy:
+        while_down += 1
+    is_worth_waiting_for = refusal.busy or refusal.expected_back
+    if is_worth_waiting_for or task.patient:
+        expired = now - since >= PATIENCE
+    else:
+        expired = while_down >= ATTEMPTS_WHEN_DOWN
     if Task.objects.filter(pk=task.pk, cancel_requested=True).exists():
         end(task, Outcome(State.CANCELED, stopped=True))
     elif expired:
@@ -128,8 +129,10 @@ def request_cancel(task: Task, reason: str = "") -> None:
     if task.state in FINAL or task.cancel_requested:
         return
     _update(task, {State(task.state)}, "cancel_requested", reason, cancel_requested=True)
-    if task.state == State.QUEUED or (task.state == State.OUTCOME_UNKNOWN and not task.hermes_id):
-        end(task, Outcome(State.CANCELED, stopped=task.state == State.QUEUED))
+    if task.state == State.QUEUED:
+        end(task, Outcome(State.CANCELED, stopped=True))
+    elif task.state == State.OUTCOME_UNKNOWN and not task.hermes_id:
+        end(task, Outcome(State.CANCELED))
 
 
 def show_approval(task: Task, approval: dict[str, Any] | None, event: str = "", detail: str = "") -> None:
@@ -168,6 +171,19 @@ def review_hold(task: Task, active_at: datetime | None) -> None:
         events.announce(task)
 
 
+def _waiting_since(task: Task, refusal: NotTaken, now: datetime) -> datetime:
+    """Give the time from which a refused task's patience counts."""
+    # One that was held up since its last refusal, by a slot or a pause, has not been waiting for Hermes.
+    if task.next_attempt_at and now - task.next_attempt_at > timedelta(seconds=MAX_BACKOFF_SECONDS):
+        return now
+    if task.first_refused_at:
+        return task.first_refused_at
+    # From its arrival, or each patient task in a line would begin its ten minutes when the one before gave up.
+    if task.patient and not refusal.expected_back:
+        return task.created_at
+    return now
+
+
 def _release_files(task: Task) -> None:
     """Remove what was left on the disk for Hermes, once it is done with the task."""
     transaction.on_commit(partial(attachments.erase, task))
@@ -185,7 +201,8 @@ def _move(task: Task, state: State, detail: str = "", **changes: Any) -> bool:
 @transaction.atomic
 def _update(task: Task, sources: set[State], event: str, detail: str, **changes: Any) -> bool:
     changes["updated_at"] = timezone.now()
-    erases = changes.get("prompt") == "" or (task.repeatable_send and "repeatable_send" in changes)
+    erases_request = task.repeatable_send and "repeatable_send" in changes
+    erases = changes.get("prompt") == "" or erases_request
     on_its_way = (task.state, changes.get("state")) in _FREE_NOTHING
     if not Task.objects.filter(pk=task.pk, state__in=sources).update(**changes):
         return False

@@ -2,16 +2,18 @@
 
 from typing import Annotated, Any
 
+from django.db.models import Q
 from pydantic import BeforeValidator, Field
 
 from a2a import grants, inputs
-from a2a.kanban import boards, cards, handover
+from a2a.kanban import boards, cards, epics
 from a2a.kanban.reader import Status
-from a2a.ledger import queries
+from a2a.ledger import attachments, queries, submit
 from a2a.ledger.conversations import Holder
+from a2a.ledger.states import FINAL
 from a2a.ledger.submit import MAX_MESSAGE_CHARACTERS
 from a2a.mcp.chat import Attachments, Title
-from a2a.models import Epic
+from a2a.models import Epic, Kind
 from a2a.serializers import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
@@ -47,10 +49,27 @@ class QuickArguments(_ProjectArguments):
 @tool("Start a quick task", Group.DELEGATE, Effect.DESTROYS, open_world=True, check=grants.require_delegation)
 def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     """Give Hermes one self-contained job. Returns a task_id at once, for hermes_task_wait."""
-    given = arguments
-    task, repeated = handover.quick(
-        caller, given.task, given.profile, given.project_path, given.idempotency_key, given.attachments, given.title
-    )
+    grants.require_profile(caller, arguments.profile)
+    grants.require_may_start(caller)
+    prompt, project = arguments.task, ""
+    if arguments.project_path:
+        project = inputs.project_for_a_task(caller, arguments.project_path)
+        prompt = f"Project path: {project}\nWork in that folder.\n\n{prompt}"
+    with attachments.staged(inputs.read_attachments(caller, arguments.attachments)) as attached:
+        job = submit.Job(
+            Holder.of(caller),
+            prompt,
+            Kind.QUICK,
+            profile=arguments.profile,
+            sender=("bridge", caller.name),
+            idempotency_key=arguments.idempotency_key,
+            title=arguments.title,
+            project_path=project,
+            default_project=inputs.default_project(caller),
+            attached=attached,
+            asked=(arguments.task.strip(), project, arguments.profile, *attached.identity),
+        )
+        task, repeated = submit.submit_job(job, still_counts=~Q(state__in=FINAL) & Q(cancel_requested=False))
     return task_json(task) | ({"deduplicated": True} if repeated else {})
 
 
@@ -69,9 +88,10 @@ def lead_delegate(caller: Caller, arguments: EpicArguments) -> dict[str, Any]:
     """Have Hermes plan a large job as kanban cards, and do them. project_path is the
     project's folder and picks the board: never guess it. Returns a task_id at once, for lead_task_status."""
     given = arguments
-    epic, repeated = handover.epic(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
+    epic, repeated = epics.submit(caller, given.epic, given.project_path, given.context_peer, given.idempotency_key)
     shown = task_json(epic.task) | _epic_json(epic) | ({"deduplicated": True} if repeated else {})
-    if repeated and (now := boards.route(epic.project_path).board) != epic.board:
+    now = boards.route(epic.project_path).board if repeated else epic.board
+    if now != epic.board:
         shown["board_reason"] = f"It was sent before its folder was mapped to board {now}."
         shown["warnings"] = [f"This is the earlier epic. To plan it on board {now}, send it in other words."]
     elif epic.board not in boards.existing():
@@ -111,7 +131,7 @@ class ViewArguments(_ProjectArguments):
 @tool("View kanban boards", Group.DELEGATE, Effect.READS, check=grants.require_delegation, pool=pools.slow)
 def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
-    if not (arguments.board or arguments.project_path or arguments.status):
+    if not any((arguments.board, arguments.project_path, arguments.status)):
         return cards.overview(caller)
     project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
     return cards.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)

@@ -1,5 +1,8 @@
 """Following, steering, stopping and approving the tasks that a client has given Hermes."""
 
+import asyncio
+import time
+from collections import deque
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -23,8 +26,10 @@ from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 
 MAX_AWAITED = 20
-
 _WAIT_STRATEGIES = {"": "active_stream", "hermes_task": "poll", "transcript": "conversation_store"}
+
+_told: deque[str] = deque(maxlen=1000)
+"""The latest approvals that a wait has returned."""
 
 
 class TaskArguments(Arguments):
@@ -100,8 +105,9 @@ async def hermes_task_wait(caller: Caller, arguments: WaitArguments) -> dict[str
     if question := await ask():
         return question
     may_approve = grants.of(caller).may_approve
-    task, timed_out = await recovery.wait_for_client(tasks, arguments.timeout, may_approve=may_approve)
-    if task.approval and (question := await ask()):
+    task, timed_out = await _wait_for_any(tasks, arguments.timeout, may_approve=may_approve)
+    question = await ask() if task.approval else None
+    if question:
         return question
     strategy = _WAIT_STRATEGIES.get(task.result_source, task.result_source)
     if task.state == State.OUTCOME_UNKNOWN and timed_out:
@@ -141,8 +147,9 @@ async def hermes_task_cancel(caller: Caller, arguments: CancelArguments) -> dict
     task = await cancellation.cancel(before, arguments.timeout)
     unconfirmed = not task.computation_stopped and task.state != State.COMPLETED
     failure = await pools.lookups(task.events.filter(name="stop_failed").last) if unconfirmed else None
+    was_with_hermes = not was_final and bool(task.hermes_id)
     return task_json(task) | {
-        "cancel_sent": not was_final and bool(task.hermes_id) and failure is None,
+        "cancel_sent": was_with_hermes and failure is None,
         "computation_stopped": task.computation_stopped or "unknown",
         "note": cancellation.explain(task),
         **({"cancel_error": {"code": "a2a_unreachable", "message": failure.detail}} if failure else {}),
@@ -164,3 +171,39 @@ async def hermes_task_approve(caller: Caller, arguments: ApproveArguments) -> di
     return task_json(
         await approval_tracker.answer(task, arguments.approval_id, arguments.approve, f"client {caller.name}")
     )
+
+
+async def _wait_for_any(tasks: list[Task], seconds: float, *, may_approve: bool) -> tuple[Task, bool]:
+    """Give the first of the tasks that ends or needs an approval. If the time runs out, say so, with the first."""
+    waits = [asyncio.ensure_future(_wait_for_news(task, seconds, may_approve)) for task in tasks]
+    try:
+        for ended in asyncio.as_completed(waits):
+            task, timed_out = await ended
+            if not timed_out:
+                break
+        else:
+            task, timed_out = waits[0].result()
+    finally:
+        for each in waits:
+            each.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+    if task.approval:
+        _told.append(task.approval["approval_id"])
+    return task, timed_out
+
+
+async def _wait_for_news(task: Task, seconds: float, may_approve: bool) -> tuple[Task, bool]:
+    deadline = time.monotonic() + seconds
+    task = await recovery.wait(task, seconds)
+    if task.state == State.OUTCOME_UNKNOWN:
+        return task, True
+
+    def has_news(now: Task) -> bool:
+        if now.approval is None:
+            return queries.has_ended(now)
+        # A client that cannot answer it would otherwise spin, each wait returning at once, until the owner does.
+        can_answer = may_approve and not queries.is_the_bridges(now.approval)
+        return can_answer or now.approval["approval_id"] not in _told
+
+    task = await queries.wait(task, deadline - time.monotonic(), has_news)
+    return task, not has_news(task)

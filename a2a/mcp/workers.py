@@ -4,11 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from a2a import grants
 from a2a.ledger.conversations import Holder
 from a2a.ledger.states import ACTIVE
-from a2a.models import delegation_settings
-from a2a.workers import backend, records
-from a2a.workers.records import worker_json
+from a2a.models import Kind, Task, delegation_settings
+from a2a.serializers import RESULT_PAGE_CHARACTERS, approval_json, change_json
+from a2a.workers import records
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -23,6 +24,7 @@ _TAKES = {
     "message": {"worker_id", "text"},
     "finish": {"worker_id", "kill", "report_offset"},
 }
+LISTED_CHARACTERS = 400
 
 
 class AgentsArguments(Arguments):
@@ -48,14 +50,14 @@ class AgentsArguments(Arguments):
         return self
 
 
-@tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=backend.require_workers)
+@tool("Background workers", Group.WORKERS, Effect.DESTROYS, open_world=True, check=grants.require_workers)
 async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     """Start and manage background Hermes workers. spawn starts one on text, in your default folder. status shows one
     or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
     holder, said = Holder.of(caller), dict[str, Any]()
     if arguments.action == "status" and not arguments.worker_id:
         runs = await pools.database(records.latest_runs, holder)
-        workers = await pools.quick(lambda: [worker_json(run, listed=True) for run in runs])
+        workers = await pools.quick(lambda: [_worker_json(run, listed=True) for run in runs])
         return {"workers": workers, "max_workers": delegation_settings().agents_max_workers}
     if arguments.action == "spawn":
         run = await records.spawn(caller, arguments.text)
@@ -67,4 +69,31 @@ async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     elif arguments.action == "finish":
         run = await records.finish(holder, run, kill=arguments.kill)
         said = {"note": _STILL_RUNNING} if run.state in ACTIVE else {}
-    return await pools.quick(worker_json, run, arguments.report_offset) | said
+    return await pools.quick(_worker_json, run, arguments.report_offset) | said
+
+
+def _worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
+    """Describe a worker by its latest run. It blocks."""
+    worker, running = run.conversation.worker, run.state in ACTIVE
+    end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
+    shown: dict[str, Any] = {
+        "worker_id": worker.public_id,
+        "state": run.state,
+        "report": None if running else run.result[offset:end],
+        "usage": run.usage,
+        "runs": run.conversation.tasks.filter(kind=Kind.WORKER).count(),
+        "finished": worker.finished_at is not None,
+    }
+    if running:
+        most = LISTED_CHARACTERS if listed else records.OUTPUT_CHARACTERS
+        shown["output"] = records.output_so_far(run)[-most:]
+    if approval := approval_json(run):
+        shown["approval"] = approval
+    has_changed_files = run.change_id or run.files_note
+    if has_changed_files and not listed:
+        shown |= change_json(run)
+    if end < len(run.result):
+        shown["next_offset"] = end
+    if run.error_code:
+        shown["error"] = {"code": run.error_code, "message": run.error_message}
+    return shown

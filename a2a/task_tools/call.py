@@ -76,6 +76,6 @@ def caller_for(task: Task, turn: LiveTurn) -> Caller:
         is_stranger=Group.WORKBENCH not in client.groups,
         ended=turn.ended,
     )
-    has_files = group is not None and (task.attachments or grants.has_roots(client))
+    has_files = group is not None and grants.has_files(task, client)
     groups = frozenset([Group.WORKBENCH] if has_files else [])
     return replace(client, groups=groups, grant_id=task.oauth_grant_id, task=scope)

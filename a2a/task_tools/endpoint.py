@@ -22,7 +22,7 @@ from hermesbridge.web.guard import Receive, Scope, Send, bearer_token, headers_o
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         task_id = terms.task_id_in(bearer_token(headers_of(scope)))
-        report = decision.Report.model_validate_json(await network.read_request(receive))
+        report = decision.CallReport.model_validate_json(await network.read_request(receive))
     except BridgeError as error:
         return await refuse(send, error)
     except ValidationError:
@@ -39,7 +39,7 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
     return None
 
 
-async def _answer(scope: Scope, task_id: str, report: decision.Report) -> dict[str, Any]:
+async def _answer(scope: Scope, task_id: str, report: decision.CallReport) -> dict[str, Any]:
     # Before any wait, so that a task which ends meanwhile ends this very turn.
     turn = turns.of(task_id)
     turn.has_called = True

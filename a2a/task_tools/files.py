@@ -68,7 +68,9 @@ async def read_file(call: ToolCall) -> dict[str, Any]:
     text = await call.gate("read", paths=[asked.path], start_line=first, end_line=beyond, max_bytes=MAX_READ_BYTES)
     text, has_more = re.subn(rf"\n{beyond}\t.*", "", encodable(text))
     rows = text.split("\n")
-    if not _NUMBERED.match(text) and len(rows) > asked.limit and not rows[asked.limit].startswith("["):  # A folder.
+    is_folder = not _NUMBERED.match(text)
+    has_more_entries = len(rows) > asked.limit and not rows[asked.limit].startswith("[")
+    if is_folder and has_more_entries:
         text, has_more = "\n".join(rows[: asked.limit]), 1
     result: dict[str, Any] = {"truncated": False}
     if cut := _CUT.search(text):
@@ -91,7 +93,8 @@ async def write_file(call: ToolCall) -> dict[str, Any]:
 
 
 async def patch(call: ToolCall) -> dict[str, Any]:
-    if call.arguments.get("mode") == "patch" or (call.arguments.get("patch") and not call.arguments.get("path")):
+    has_only_a_patch = call.arguments.get("patch") and not call.arguments.get("path")
+    if call.arguments.get("mode") == "patch" or has_only_a_patch:
         reply = await _apply_envelope(call, call.parsed(EnvelopeArguments).patch)
     else:
         asked = call.parsed(ReplaceArguments)

@@ -1,6 +1,7 @@
 """Hermes's `terminal`, `process` and `execute_code`, done by `exec_command` and `write_stdin`."""
 
 import asyncio
+import logging
 import os
 import secrets
 import shlex
@@ -12,12 +13,14 @@ from typing import Any, Literal
 from pydantic import Field
 
 from a2a.task_tools.call import HermesArguments, ToolCall
-from a2a.task_tools.turns import Command
+from a2a.task_tools.turns import HermesCommand
 from hermesbridge.background import supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.commands.process import END_OF_INPUT
 from tools.models import workbench_settings
+
+logger = logging.getLogger(__name__)
 
 FIRST_WAIT_MS, LONGEST_WAIT_MS = 500, 30_000
 MAX_OUTPUT_BYTES = 40_000
@@ -71,7 +74,10 @@ async def process(call: ToolCall) -> dict[str, Any]:
     name, command = _find(call, asked.session_id)
     if asked.action == "wait":
         deadline = time.monotonic() + min(asked.timeout, call.seconds_left)
-        while command.session_id and (left := deadline - time.monotonic()) > 0:
+        while command.session_id:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                break
             await _go_on(call, command, min(int(left * 1000), LONGEST_WAIT_MS))
     elif asked.action in ("write", "submit", "close"):
         if command.session_id is None:
@@ -88,7 +94,7 @@ async def process(call: ToolCall) -> dict[str, Any]:
 
 
 async def _run(call: ToolCall, asked: TerminalArguments) -> dict[str, Any]:
-    command = Command(asked.command)
+    command = HermesCommand(asked.command)
     timeout = workbench_settings().max_exec_timeout if asked.background else asked.timeout or None
     arguments = {"cmd": asked.command, "workdir": asked.workdir, "tty": asked.pty, "network": asked.network}
     starting = supervisor.spawn(_start(call, command, arguments | {"timeout": timeout}))
@@ -96,10 +102,12 @@ async def _run(call: ToolCall, asked: TerminalArguments) -> dict[str, Any]:
         await asyncio.shield(starting)
         while command.is_waiting and call.seconds_left > 0:
             await _go_on(call, command, 2 * FIRST_WAIT_MS if asked.background else LONGEST_WAIT_MS)
-        if not (asked.background or asked.pty or command.is_waiting):  # Nobody will type to it.
+        takes_input = asked.background or asked.pty
+        if not takes_input and not command.is_waiting:  # Nobody will type to it.
             await _go_on(call, command, LONGEST_WAIT_MS, chars=END_OF_INPUT)
-        while command.session_id and not asked.background and call.seconds_left > 0:
-            await _go_on(call, command, LONGEST_WAIT_MS)
+        if not asked.background:
+            while command.session_id and call.seconds_left > 0:
+                await _go_on(call, command, LONGEST_WAIT_MS)
     except (asyncio.CancelledError, BridgeError):
         supervisor.spawn(_abandon(call, command, starting))
         raise
@@ -108,22 +116,28 @@ async def _run(call: ToolCall, asked: TerminalArguments) -> dict[str, Any]:
     name = _remember(call, command)
     if command.session_id and not asked.background:
         command.notes["It is still running, in the background. Wait for it by its session_id."] = None
-    exit_code = 0 if command.session_id and asked.background else _exit_code(command)
+    runs_as_asked = command.session_id and asked.background
+    exit_code = 0 if runs_as_asked else _exit_code(command)
     return _news(command) | {"session_id": name, "exit_code": exit_code, "error": None}
 
 
-async def _start(call: ToolCall, command: Command, arguments: dict[str, Any]) -> None:
+async def _start(call: ToolCall, command: HermesCommand, arguments: dict[str, Any]) -> None:
     _take(command, await call.gate("exec_command", yield_time_ms=FIRST_WAIT_MS, **arguments))
 
 
-async def _abandon(call: ToolCall, command: Command, starting: asyncio.Task[None]) -> None:
+async def _abandon(call: ToolCall, command: HermesCommand, starting: asyncio.Task[None]) -> None:
     """End a command that Hermes no longer waits for."""
-    with suppress(BridgeError):
+    try:
         await starting
+    except BridgeError:
+        return  # It never started.
+    try:
         await _go_on(call, command, 0, kill=True)
+    except BridgeError as error:
+        logger.info("A command of %s is left to end with its task. %s", call.task, error.message)
 
 
-async def _go_on(call: ToolCall, command: Command, milliseconds: int, **more: object) -> None:
+async def _go_on(call: ToolCall, command: HermesCommand, milliseconds: int, **more: object) -> None:
     if command.session_id is None:
         return
     # The bridge's own waiting is no call by the client, so its rate limit does not count it.
@@ -137,7 +151,7 @@ async def _go_on(call: ToolCall, command: Command, milliseconds: int, **more: ob
     _take(command, reply)
 
 
-def _take(command: Command, reply: dict[str, Any]) -> None:
+def _take(command: HermesCommand, reply: dict[str, Any]) -> None:
     command.output.add(reply["output"].encode(errors="replace"))
     command.session_id, command.is_waiting = reply.get("session_id"), "approval" in reply
     command.ending = {name: reply[name] for name in ("exit_code", "ended_by") if name in reply}
@@ -145,7 +159,7 @@ def _take(command: Command, reply: dict[str, Any]) -> None:
         command.notes[reply["note"]] = None
 
 
-def _news(command: Command) -> dict[str, Any]:
+def _news(command: HermesCommand) -> dict[str, Any]:
     news = {"output": command.output.take(MAX_OUTPUT_BYTES, final=True).rstrip("\n")}
     if command.notes:
         news["note"] = " ".join(command.notes)
@@ -153,13 +167,13 @@ def _news(command: Command) -> dict[str, Any]:
     return news
 
 
-def _exit_code(command: Command) -> object:
+def _exit_code(command: HermesCommand) -> object:
     if ended_by := command.ending.get("ended_by"):
         return TIMED_OUT if ended_by == "timeout" else INTERRUPTED
     return command.ending.get("exit_code")
 
 
-def _state(name: str, command: Command) -> dict[str, Any]:
+def _state(name: str, command: HermesCommand) -> dict[str, Any]:
     state = {"session_id": name, "command": clip(command.line, 200)}
     if command.session_id:
         return state | {"status": "running"}
@@ -167,7 +181,7 @@ def _state(name: str, command: Command) -> dict[str, Any]:
     return state | {"status": status, "exit_code": _exit_code(command)}
 
 
-def _remember(call: ToolCall, command: Command) -> str:
+def _remember(call: ToolCall, command: HermesCommand) -> str:
     name, commands = f"proc_{secrets.token_hex(6)}", call.turn.commands
     commands[name] = command
     if len(commands) > MAX_REMEMBERED:
@@ -175,7 +189,7 @@ def _remember(call: ToolCall, command: Command) -> str:
     return name
 
 
-def _find(call: ToolCall, given: str) -> tuple[str, Command]:
+def _find(call: ToolCall, given: str) -> tuple[str, HermesCommand]:
     start = f"proc_{given.removeprefix('proc_')}"
     found = [pair for pair in call.turn.commands.items() if given and pair[0].startswith(start)]
     if len(found) != 1:

@@ -1,6 +1,6 @@
-"""What each task that Hermes is working on has going in this server. Use it on the event loop.
+"""What each task that Hermes works on has going in this server, and which of its calls were reported.
 
-Holding a confined run's events against what the plugin has reported. A tool that only the events show ran free.
+Use it on the event loop.
 """
 
 import threading
@@ -20,7 +20,7 @@ from tools.commands.process import Output
 
 
 @dataclass
-class Command:
+class HermesCommand:
     """A command of Hermes's, with the output that the gate has handed over."""
 
     line: str
@@ -40,7 +40,7 @@ class LiveTurn:
     """The calls that the plugin has reported, less those that the run's events have shown."""
     has_called: bool = False
     """The plugin has called, or may have called an earlier server."""
-    commands: dict[str, Command] = field(default_factory=dict)
+    commands: dict[str, HermesCommand] = field(default_factory=dict)
     questions: int = 0
     ended: threading.Event = field(default_factory=threading.Event)
     is_summed_up: bool = False
@@ -70,6 +70,8 @@ def note_inherited() -> None:
 
 
 class Witness:
+    """Holds a confined run's events against what the plugin has reported. A tool that only the events show ran free."""
+
     def __init__(self, task: Task) -> None:
         self._turn = of(task.public_id)
         self._started: Counter[str] = Counter()
@@ -80,7 +82,9 @@ class Witness:
         turn, tool, at = self._turn, str(event.get("tool")), event.get("timestamp")
         if event["event"] == "tool.started":
             # An earlier one was reported to the last server.
-            self._started[tool] += not isinstance(at, int | float) or at >= turn.since
+            is_earlier = isinstance(at, int | float) and at < turn.since
+            if not is_earlier:
+                self._started[tool] += 1
             return False
         if not self._started[tool]:
             return False
@@ -88,8 +92,10 @@ class Witness:
         if turn.reported[tool]:
             turn.reported[tool] -= 1
             return False
+        if self.breach:
+            return False
         # Where the plugin is at work, a call can still fail before it gets there.
-        if self.breach or (event.get("error") and turn.has_called):
+        if event.get("error") and turn.has_called:
             return False
         self.breach = BridgeError(
             "not_confined",

@@ -1,1 +1,1 @@
-"""Background workers: processes of Hermes's, whose runs are tasks on the ledger."""
+"""Background workers: their `lifecycle`, the `backend` that carries each run as a task, and its `process`."""

@@ -1,10 +1,6 @@
-"""Whether a client's worker may run.
-
-The `one-shot` backend: a turn is a process of Hermes's. Its id is that one's mark, and its tag the task's id.
-"""
+"""The `one-shot` backend: a turn is a process of Hermes's. Its id is that one's mark, and its tag the task's id."""
 
 import asyncio
-import os
 import subprocess
 from dataclasses import replace
 from functools import partial
@@ -12,69 +8,16 @@ from typing import Any
 
 from a2a import grants
 from a2a.backend_base import Backend, Claim, Evidence, Turn
-from a2a.ledger import kinds, queries, transitions
-from a2a.ledger.states import ACTIVE, Outcome, State
-from a2a.models import Task, Worker, delegation_settings
+from a2a.ledger import kinds, queries, submit, transitions
+from a2a.ledger.states import Outcome, State
+from a2a.models import Task, Worker
 from a2a.workers import process
 from a2a.workers.process import RunFiles
 from hermesbridge import hermes
-from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.gate import access
-from hermesbridge.lib import processes, program, worker_calls
-from hermesbridge.models import Group
+from hermesbridge.lib import processes, worker_calls
 from hermesbridge.storage import copies, data_folder, failures
-from tools.access.paths import PathAccess
-
-
-def require_workers(caller: Caller) -> None:
-    access.require_writing(caller)
-    if not delegation_settings().agents_enabled:
-        raise access.switched_off("agents_enabled")
-
-
-def default_folder(caller: Caller) -> str:
-    folder = PathAccess(caller).default_folder()
-    _require_writable(caller, folder)
-    if not os.path.isdir(folder):
-        raise BridgeError(
-            "not_found", f"The default folder {folder} is gone.", "Ask the owner to restore it.", status=404
-        )
-    return folder
-
-
-def require(worker: Worker) -> None:
-    """Refuse a worker that may not run now. The worker must have been loaded with its conversation."""
-    caller = access.client_now(worker.conversation.client_id, Group.WORKERS)
-    require_workers(caller)
-    _require_writable(caller, worker.folder)
-
-
-def objection(worker: Worker) -> BridgeError | None:
-    try:
-        require(worker)
-    except BridgeError as error:
-        return error
-    return None
-
-
-def objection_to_run(task: Task) -> str:
-    worker = getattr(task.conversation, "worker", None)
-    why = objection(worker) if worker and task.state in ACTIVE else None
-    return why.message if why else ""
-
-
-def _require_writable(caller: Caller, folder: str) -> None:
-    grants.require_roots(caller)
-    if not PathAccess(caller).locate(folder).writable:
-        raise BridgeError(
-            "read_only",
-            f"Workers run in {folder}, which is read-only.",
-            f"The owner can make it writable with `{program.NAME} root add PATH`.",
-            status=403,
-        )
-
 
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 0.2
@@ -93,7 +36,7 @@ class OneShotBackend(Backend):
 
     async def prepare(self, task: Task) -> Turn:
         worker = await pools.database(_worker_of, task)
-        await pools.quick(require, worker)
+        await pools.quick(grants.require_worker, worker)
         command = await pools.quick(process.command)
         task.project_entered = True
         return Turn(partial(_send, command, task, worker))
@@ -128,12 +71,7 @@ async def end_processes(task: Task) -> None:
 def _worker_of(task: Task) -> Worker:
     worker = Worker.objects.select_related("conversation").filter(conversation=task.conversation_id).first()
     if worker is None or not kinds.of(task.kind).owns_conversation:
-        raise BridgeError(
-            "routing_conflict",
-            "This conversation is a worker's.",
-            "Use the agents tool, or a new conversation_key.",
-            status=409,
-        )
+        raise submit.worker_conversation_refusal()
     return worker
 
 
@@ -150,7 +88,7 @@ async def _send(command: list[str], task: Task, worker: Worker, claim: Claim) ->
 async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
     with worker_calls.watching(processes.mark(child.pid) if child else task.hermes_id):
         try:
-            while child.poll() is None if child else task.hermes_id and processes.find(task.hermes_id):
+            while _is_running(task, child):
                 await asyncio.sleep(POLL_SECONDS)
         except asyncio.CancelledError:
             if data_folder.is_replaced():  # No later server would follow it, so no kill switch could end it.
@@ -161,6 +99,12 @@ async def _follow(task: Task, child: subprocess.Popen[bytes] | None) -> Outcome:
     if outcome.state == State.COMPLETED or not (await pools.database(queries.fresh, task)).cancel_requested:
         return outcome
     canceled = Outcome(State.CANCELED, outcome.result, usage=outcome.usage, stopped=True)
-    if why := await pools.quick(objection, await pools.database(_worker_of, task)):
+    if why := await pools.quick(grants.objection_to_worker, await pools.database(_worker_of, task)):
         return replace(canceled, error_code=why.code, error_message=f"The worker was ended. {why.message}")
     return canceled
+
+
+def _is_running(task: Task, child: subprocess.Popen[bytes] | None) -> bool:
+    if child:
+        return child.poll() is None
+    return bool(task.hermes_id and processes.find(task.hermes_id))

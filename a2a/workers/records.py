@@ -1,26 +1,19 @@
-"""Spawning, reviving, finding and forgetting workers.
-
-What a client does to its workers. Each gives the worker's latest run, once that has taken effect.
-
-A worker as its client sees it.
-"""
+"""The life of a worker: spawned, given more messages, finished, and at last forgotten."""
 
 from datetime import datetime
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from a2a import hermes_db
+from a2a import grants, hermes_db
 from a2a.dispatch import cancellation
 from a2a.ledger import events, queries, submit
 from a2a.ledger.conversations import Holder
 from a2a.ledger.states import ACTIVE, State
 from a2a.ledger.submit import Submission
 from a2a.models import Conversation, Kind, Task, Worker, delegation_settings
-from a2a.serializers import RESULT_PAGE_CHARACTERS, approval_json, change_json
-from a2a.workers import backend, process
+from a2a.workers import process
 from a2a.workers.backend import OneShotBackend
 from a2a.workers.process import FOLDER, RunFiles
 from hermesbridge.auth.clients import Caller
@@ -31,7 +24,6 @@ from hermesbridge.models import Client
 from hermesbridge.storage import data_folder
 
 MAX_LISTED = 50
-
 _REVIVAL = """\
 You worked on a task before, and now there is a new message about it.
 
@@ -43,48 +35,35 @@ You worked on a task before, and now there is a new message about it.
 
 ## The new message
 {text}"""
+START_SECONDS = 10
+OUTPUT_CHARACTERS = 8000
 
 
-@transaction.atomic
-def _record_spawn(holder: Holder, folder: str, text: str) -> Task:
-    worker = Worker(folder=folder, first_task=text)
-    run = _submit(holder, text, conversation_key=worker.public_id, folder=folder)
-    worker.conversation = run.conversation
-    worker.save()
-    return latest_run(holder, worker.public_id)
+async def spawn(caller: Caller, text: str) -> Task:
+    """Start a worker, and give its run once that has started."""
+    folder = await pools.quick(grants.worker_folder, caller)
+    await pools.quick(process.command)
+    holder = Holder.of(caller)
+    return await _once_started(holder, await pools.database(_record_spawn, holder, folder, text))
 
 
-@transaction.atomic
-def revive(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
-    """Give the worker's run, and whether it is a new one that was given the text."""
-    last = latest_run(holder, worker_id)
-    worker = last.conversation.worker
-    if last.state in ACTIVE:
-        return last, False
-    if worker.finished_at:
-        raise BridgeError(
-            "worker_finished",
-            f"Worker {worker} is finished, and its task is forgotten.",
-            "Spawn a new one with the whole task.",
-            status=409,
-        )
-    worker.session_id = RunFiles.of(last).resumable_session()
-    worker.save(update_fields=["session_id"])
-    prompt = text if worker.session_id else _revival(worker.first_task, last, text)
-    _submit(holder, prompt, context_id=last.conversation.context_id, folder=worker.folder)
-    return latest_run(holder, worker_id), True
+async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
+    """Send a worker more text. Give its run, and whether the text was delivered."""
+    worker = run.conversation.worker
+    await pools.quick(grants.require_worker, worker)
+    await pools.quick(process.command)
+    run, delivered = await pools.database(_record_revival, holder, worker.public_id, text)
+    if delivered:
+        run = await _once_started(holder, run)
+    return run, delivered
 
 
-def _record_finish(holder: Holder, worker_id: str) -> Task:
-    """Forget the task of a worker that has ended. Its report stays on the ledger, so this can be repeated."""
-    with transaction.atomic():
-        last = latest_run(holder, worker_id)
-        if last.state in ACTIVE:
-            return last
-        _forget(Worker.objects.filter(public_id=worker_id))
-    for run in runs_of(last):
-        RunFiles.of(run).remove()
-    return latest_run(holder, worker_id)
+async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
+    """Finish a worker for good unless it still runs, and give its latest run. `kill` ends it first."""
+    worker_id = run.conversation.worker.public_id
+    if kill:
+        await cancellation.cancel(run)
+    return await pools.storing(_record_finish, holder, worker_id)
 
 
 def latest_run(holder: Holder, worker_id: str) -> Task:
@@ -103,10 +82,6 @@ def latest_run(holder: Holder, worker_id: str) -> Task:
     return run
 
 
-def runs_of(run: Task) -> list[Task]:
-    return list(_runs().filter(conversation=run.conversation_id).defer("result"))
-
-
 def latest_runs(holder: Holder) -> list[Task]:
     """List the latest run of each worker: the running, then the most recently started."""
     later = Task.objects.filter(conversation=OuterRef("conversation"), kind=Kind.WORKER, pk__gt=OuterRef("pk"))
@@ -114,6 +89,12 @@ def latest_runs(holder: Holder) -> list[Task]:
     runs = Task.objects.filter(holder=holder.name, kind=Kind.WORKER).order_by().values("pk")
     own = _runs().filter(~Exists(later), pk__in=runs)
     return [*own.filter(state__in=ACTIVE), *own.exclude(state__in=ACTIVE)[:MAX_LISTED]][:MAX_LISTED]
+
+
+def output_so_far(run: Task) -> str:
+    """A worker prints nothing before its report, so its steps come from Hermes's transcript."""
+    parts = (hermes_db.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
+    return "\n".join(filter(None, parts))
 
 
 def forget_old(cutoff: datetime) -> None:
@@ -127,13 +108,51 @@ def forget_old(cutoff: datetime) -> None:
             RunFiles(folder).remove()
 
 
-def _forget(workers: QuerySet[Worker]) -> None:
-    if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
-        transaction.on_commit(events.prompt_erased.notify)
+@transaction.atomic
+def _record_spawn(holder: Holder, folder: str, text: str) -> Task:
+    worker = Worker(folder=folder, first_task=text)
+    run = _submit(holder, text, conversation_key=worker.public_id, folder=folder)
+    worker.conversation = run.conversation
+    worker.save()
+    return latest_run(holder, worker.public_id)
 
 
-def _runs() -> QuerySet[Task]:
-    return Task.objects.filter(kind=Kind.WORKER).select_related("conversation__worker").order_by("-id")
+@transaction.atomic
+def _record_revival(holder: Holder, worker_id: str, text: str) -> tuple[Task, bool]:
+    """Give the worker's run, and whether it is a new one that was given the text."""
+    last = latest_run(holder, worker_id)
+    worker = last.conversation.worker
+    if last.state in ACTIVE:
+        return last, False
+    if worker.finished_at:
+        raise BridgeError(
+            "worker_finished",
+            f"Worker {worker} is finished, and its task is forgotten.",
+            "Spawn a new one with the whole task.",
+            status=409,
+        )
+    worker.session_id = RunFiles.of(last).resumable_session()
+    worker.save(update_fields=["session_id"])
+    prompt = text if worker.session_id else _revival_prompt(worker.first_task, last, text)
+    _submit(holder, prompt, context_id=last.conversation.context_id, folder=worker.folder)
+    return latest_run(holder, worker_id), True
+
+
+def _record_finish(holder: Holder, worker_id: str) -> Task:
+    """Forget the task of a worker that has ended. Its report stays on the ledger, so this can be repeated."""
+    with transaction.atomic():
+        last = latest_run(holder, worker_id)
+        if last.state in ACTIVE:
+            return last
+        _forget(Worker.objects.filter(public_id=worker_id))
+    for run in _runs_of(last):
+        RunFiles.of(run).remove()
+    return latest_run(holder, worker_id)
+
+
+async def _once_started(holder: Holder, run: Task) -> Task:
+    await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
+    return await pools.database(latest_run, holder, run.conversation.worker.public_id)
 
 
 def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = "", context_id: str = "") -> Task:
@@ -161,7 +180,7 @@ def _submit(holder: Holder, prompt: str, folder: str, conversation_key: str = ""
     return submit.submit(submission)[0]
 
 
-def _revival(first_task: str, last: Task, text: str) -> str:
+def _revival_prompt(first_task: str, last: Task, text: str) -> str:
     # Only the report may be cut to fit. Else one long report would make its worker unrevivable.
     report = last.result or f"None: that run ended as {last.state}. {last.error_message}"
     room = process.MAX_PROMPT_BYTES - len(_REVIVAL.format(task=first_task, report="", text=text).encode())
@@ -171,67 +190,14 @@ def _revival(first_task: str, last: Task, text: str) -> str:
     return _REVIVAL.format(task=first_task, report=report, text=text)
 
 
-START_SECONDS = 10
+def _runs_of(run: Task) -> list[Task]:
+    return list(_runs().filter(conversation=run.conversation_id).defer("result"))
 
 
-async def spawn(caller: Caller, text: str) -> Task:
-    folder = await pools.quick(backend.default_folder, caller)
-    await pools.quick(process.command)
-    holder = Holder.of(caller)
-    return await _once_started(holder, await pools.database(_record_spawn, holder, folder, text))
+def _forget(workers: QuerySet[Worker]) -> None:
+    if workers.filter(finished_at=None).update(first_task="", finished_at=timezone.now()):
+        transaction.on_commit(events.prompt_erased.notify)
 
 
-async def message(holder: Holder, run: Task, text: str) -> tuple[Task, bool]:
-    """Send a worker more text. Give its run, and whether the text was delivered."""
-    worker = run.conversation.worker
-    await pools.quick(backend.require, worker)
-    await pools.quick(process.command)
-    run, delivered = await pools.database(revive, holder, worker.public_id, text)
-    return await _once_started(holder, run) if delivered else run, delivered
-
-
-async def finish(holder: Holder, run: Task, *, kill: bool) -> Task:
-    worker_id = run.conversation.worker.public_id
-    if kill:
-        await cancellation.cancel(run)
-    return await pools.storing(_record_finish, holder, worker_id)
-
-
-async def _once_started(holder: Holder, run: Task) -> Task:
-    await queries.wait(run, START_SECONDS, lambda now: now.state not in (State.QUEUED, State.SUBMITTED))
-    return await pools.database(latest_run, holder, run.conversation.worker.public_id)
-
-
-OUTPUT_CHARACTERS = 8000
-LISTED_CHARACTERS = 400
-
-
-def worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[str, Any]:
-    """Describe a worker by its latest run. It blocks."""
-    worker, running = run.conversation.worker, run.state in ACTIVE
-    end = offset + (LISTED_CHARACTERS if listed else RESULT_PAGE_CHARACTERS)
-    shown: dict[str, Any] = {
-        "worker_id": worker.public_id,
-        "state": run.state,
-        "report": None if running else run.result[offset:end],
-        "usage": run.usage,
-        "runs": run.conversation.tasks.filter(kind=Kind.WORKER).count(),
-        "finished": worker.finished_at is not None,
-    }
-    if running:
-        shown["output"] = output_so_far(run)[-(LISTED_CHARACTERS if listed else OUTPUT_CHARACTERS) :]
-    if approval := approval_json(run):
-        shown["approval"] = approval
-    if not listed and (run.change_id or run.files_note):
-        shown |= change_json(run)
-    if end < len(run.result):
-        shown["next_offset"] = end
-    if run.error_code:
-        shown["error"] = {"code": run.error_code, "message": run.error_message}
-    return shown
-
-
-def output_so_far(run: Task) -> str:
-    """A worker prints nothing before its report, so its steps come from Hermes's transcript."""
-    parts = (hermes_db.latest_steps(run.prompt_hash, run.created_at), RunFiles.of(run).printed(OUTPUT_CHARACTERS))
-    return "\n".join(filter(None, parts))
+def _runs() -> QuerySet[Task]:
+    return Task.objects.filter(kind=Kind.WORKER).select_related("conversation__worker").order_by("-id")

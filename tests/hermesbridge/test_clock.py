@@ -7,8 +7,8 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
+from a2a.gateway.approval_queue import ApprovalQueue
 from a2a.ledger import queue, transitions
-from a2a.ledger.approvals import ApprovalQueue
 from a2a.ledger.states import NotTaken
 from a2a.models import Conversation, Task
 from hermesbridge.auth import signin

@@ -92,10 +92,12 @@ class Command(BridgeCommand):
         transitions.request_cancel(task, REASON)
         config_cache.poke()
         deadline = time.monotonic() + CANCEL_SECONDS
-        while (task := queries.fresh(task)).state not in FINAL and time.monotonic() < deadline:
+        task = queries.fresh(task)
+        while task.state not in FINAL and time.monotonic() < deadline:
             if not data_folder.running_server():
                 return self.say(f"{task}: no server runs. The next one will ask Hermes to stop it.")
             time.sleep(0.1)
+            task = queries.fresh(task)
         return self.say(f"{task}: {cancellation.explain(task)}")
 
 
@@ -124,5 +126,10 @@ def _title(task: Task) -> str:
 
 def _state(task: Task) -> str:
     unfinished = task.state not in FINAL
-    detail = "stopping" if task.cancel_requested and unfinished else "waiting for approval" if task.approval else ""
-    return f"{task.state} ({detail or task.error_code})" if detail or task.error_code else task.state
+    if task.cancel_requested and unfinished:
+        return f"{task.state} (stopping)"
+    if task.approval:
+        return f"{task.state} (waiting for approval)"
+    if task.error_code:
+        return f"{task.state} ({task.error_code})"
+    return task.state

@@ -135,7 +135,7 @@ async def _send(address: AgentAddress, task: Task, request: wire.SendRequest, cl
         if task.state == State.SUBMITTED:
             return Outcome.failure(refusal)
         problem = refusal
-    except rpc.Unclear as error:
+    except rpc.UnclearReply as error:
         problem = error
     return await _rejoin(task) if task.hermes_id else Outcome.unknown(problem.message, problem.code)
 

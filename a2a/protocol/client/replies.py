@@ -134,7 +134,7 @@ def answered(text: str) -> Outcome:
         cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
         return Outcome.unknown(cause, "a2a_invalid_response")
     if hermes_output.is_placeholder(text) or is_failure_notice(text):
-        return Outcome(State.FAILED, text, "hermes_failed", hermes_output.explain(text))
+        return Outcome(State.FAILED, text, "hermes_failed", hermes_output.explain_placeholder(text))
     return Outcome(State.COMPLETED, text)
 
 

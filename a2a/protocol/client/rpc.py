@@ -163,7 +163,7 @@ class RpcRefusal(BridgeError):
         self.number = number
 
 
-class Unclear(BridgeError):
+class UnclearReply(BridgeError):
     """The call may have arrived, and what came back does not say what became of it."""
 
 
@@ -211,11 +211,11 @@ async def _results(
     except backend_base.NEVER_SENT:
         raise unreachable(address.url) from None
     except httpx.TimeoutException:
-        raise Unclear("a2a_timeout", f"Hermes sent nothing for {seconds} s.") from None
+        raise UnclearReply("a2a_timeout", f"Hermes sent nothing for {seconds} s.") from None
     except httpx.HTTPError:
-        raise Unclear("a2a_transport_ambiguous", "The connection to Hermes broke.") from None
+        raise UnclearReply("a2a_transport_ambiguous", "The connection to Hermes broke.") from None
     except ValueError:
-        raise Unclear("a2a_invalid_sse", "Hermes sent an event of over 16 MiB.") from None
+        raise UnclearReply("a2a_invalid_sse", "Hermes sent an event of over 16 MiB.") from None
 
 
 def _result(response: dict[str, Any], code_if_unreadable: str) -> Any:
@@ -224,11 +224,11 @@ def _result(response: dict[str, Any], code_if_unreadable: str) -> Any:
         message = f"Hermes answered with error {clip(str(number), 20)}: {_reason(response)}."
         # Any other error may have come after the work began.
         if number not in [code for code in Code if code not in (Code.INTERNAL_ERROR, Code.REFUSED)]:
-            raise Unclear("a2a_rpc_error", message)
+            raise UnclearReply("a2a_rpc_error", message)
         code = "a2a_task_not_found" if number == Code.TASK_NOT_FOUND else "a2a_rpc_error"
         raise RpcRefusal(code, message, "See its gateway's log.", number)
     if "result" not in response:
-        raise Unclear(code_if_unreadable, "Hermes's answer was not JSON-RPC.")
+        raise UnclearReply(code_if_unreadable, "Hermes's answer was not JSON-RPC.")
     return response["result"]
 
 
@@ -236,7 +236,7 @@ def _parse(model: type[M], result: object) -> M:
     try:
         return model.model_validate(result)
     except ValidationError:
-        raise Unclear("a2a_invalid_response", "Hermes's answer was not A2A 1.0.") from None
+        raise UnclearReply("a2a_invalid_response", "Hermes's answer was not A2A 1.0.") from None
 
 
 def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
@@ -251,7 +251,7 @@ def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
         code = "a2a_not_found" if status == 404 else "a2a_http"
         remedy = "Check `hermes_a2a_url`, and see its gateway's log."
         return RpcRefusal(code, f"Hermes answered {detail}.", remedy, dig(body, "error", "code"))
-    return Unclear("a2a_http", f"Hermes answered {detail}.")
+    return UnclearReply("a2a_http", f"Hermes answered {detail}.")
 
 
 def _reason(body: dict[str, Any]) -> str:

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from a2a.ledger import approvals, events, queries, submit, transitions
-from a2a.ledger.approvals import RunRequest
+from a2a.gateway import approval_tracker
+from a2a.gateway.approval_queue import RunRequest
+from a2a.ledger import events, queries, submit, transitions
 from a2a.ledger.conversations import Holder
 from a2a.ledger.states import Outcome, State
 from a2a.models import Task
@@ -20,12 +21,12 @@ def test_an_answer_that_a_stop_cut_off_is_in_the_timeline_once(owner, seen_to_en
     transitions.record_intent(task, "runs", 0)
     transitions.record_acceptance(task, "run_1")
     request = RunRequest("rm -rf build", "recursive delete", time.time(), time.time() + 60)
-    assert approvals.show(task, request, {"approval_id": request.id, "approve_by": None}, True)
-    approvals.note_answer(request, "coder", approve=True)
-    approvals.show(task, None, None, False)  # The stream told of the answer before Hermes's reply came.
+    assert approval_tracker.store_request(task, request, {"approval_id": request.id, "approve_by": None}, True)
+    approval_tracker.store_answer(request, "coder", approve=True)
+    approval_tracker.store_request(task, None, None, False)  # The stream told of the answer before Hermes's reply came.
     sources.settle_after_restart()
     if seen_to_end:
-        approvals.end(queries.fresh(task), request, queue.State.LAPSED)
+        approval_tracker.store_ending(queries.fresh(task), request, queue.State.LAPSED)
     transitions.end(task, Outcome(State.COMPLETED, "Done."))
     told = [event.name for event in task.events.order_by("pk") if "approval" in event.name]
     assert (told, task.refused_approvals) == (["approval_requested", "approval_unconfirmed"], [])
@@ -36,11 +37,11 @@ def test_a_task_keeps_no_secret_of_a_command_that_hermes_asked_about(owner):
     task, line = Task.objects.get(), "API_TOKEN=hunter2 ./deploy"
     transitions.record_intent(task, "runs", 0)
     transitions.record_acceptance(task, "run_1")
-    events.started(task, "terminal", line, 1)
-    events.save(task)
+    events.start_step(task, "terminal", line, 1)
+    events.save_steps(task)
     request = RunRequest(line, "a script", time.time(), time.time() + 60)
-    approvals.show(task, request, {"approval_id": request.id, "approve_by": None}, True)
+    approval_tracker.store_request(task, request, {"approval_id": request.id, "approve_by": None}, True)
     assert queue.find(request.id).command == line
-    approvals.end(queries.fresh(task), request, queue.State.DENIED, "the owner")
+    approval_tracker.store_ending(queries.fresh(task), request, queue.State.DENIED, "the owner")
     kept = str([*Task.objects.values(), *task.events.values(), queue.find(request.id).command])
     assert ("hunter2" in kept, kept.count("API_TOKEN=[secret] ./deploy")) == (False, 4)

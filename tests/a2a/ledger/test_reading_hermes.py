@@ -8,8 +8,8 @@ import pytest
 
 from a2a import hermes_output
 from a2a.gateway import stream, transcript
+from a2a.gateway.approval_queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.gateway.transcript import UNFINISHED
-from a2a.ledger.approvals import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.ledger.events import forget_progress
 from a2a.models import Task
 from a2a.protocol import wire

@@ -4,7 +4,6 @@ import pytest
 from django.db.models import Q
 
 from a2a.dispatch.dispatcher import EVERY_TASK
-from a2a.kanban import handover
 from a2a.ledger import conversations, queries, queue, submit
 from a2a.ledger.conversations import OWNER
 from a2a.ledger.states import State
@@ -26,7 +25,7 @@ WORK = {
     "a new task": lambda: submit.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
     "the next to go": lambda: queue.ready((), EVERY_TASK),
     "a new worker": lambda: records._record_spawn(OWNER, "/", "Work."),
-    "a quick task": lambda: handover._submit(handover._Handover(OWNER, "Hurry.", Kind.QUICK), Q()),
+    "a quick task": lambda: submit.submit_job(submit.Job(OWNER, "Hurry.", Kind.QUICK), Q()),
     "workers": lambda: records.latest_runs(OWNER),
     "an A2A context": lambda: chains.page(OWNER, wire.ListRequest(context_id="c7")),
     "an A2A context by state": lambda: chains.page(
