@@ -46,15 +46,15 @@ def what_the_plugin_reads() -> Iterator[doctor.Finding]:
 
 
 @doctor.check("honcho")
-def profiles() -> Iterator[doctor.Finding]:
+def honcho_profiles() -> Iterator[doctor.Finding]:
     users = {profile: folder for profile, folder in hermes.profiles().items() if honcho.is_chosen(folder)}
     if not users:
         yield doctor.ok("No profile keeps its memory in Honcho.")
     for profile, folder in users.items():
-        yield from doctor.run(profile, partial(_profile, profile, folder))
+        yield from doctor.run(profile, partial(_honcho_profile, profile, folder))
 
 
-def _profile(profile: str, folder: Path) -> list[doctor.Finding]:
+def _honcho_profile(profile: str, folder: Path) -> list[doctor.Finding]:
     file, settings = honcho.file_of(folder), honcho.settings(profile, folder)
     findings: list[doctor.Finding] = []
     if settings.get("enabled") is not False:
@@ -71,8 +71,10 @@ def _why_off(profile: str, folder: Path, settings: dict[str, Any]) -> Iterator[d
             f"Run `hermes{option} plugins install honcho`, then `hermes gateway restart`.",
             name="provider",
         )
-    has_peer = settings.get("peerName") or (peers.peer_of("", "") and not installation.fault_in(folder))
-    if not has_peer and features.installed().needs_honcho_peer:
+    if settings.get("peerName"):
+        return
+    plugin_gives_one = peers.peer_of("", "") and not installation.fault_in(folder)
+    if not plugin_gives_one and features.installed().needs_honcho_peer:
         yield doctor.fail(
             f"Nothing gives the terminal or the bridge's tasks a peer in profile {profile}, so Honcho is off for them.",
             f'Set "peerName" to your peer in {honcho.file_of(folder)}. Or map the terminal to it in the admin, '
@@ -91,7 +93,8 @@ def _risks(settings: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         )
     if (settings.get("writeFrequency") or "async") == "async" and not installed.keeps_memory_provider:
         yield "writeFrequency", "Each API turn leaves a thread behind in the gateway.", 'set "writeFrequency": "turn"'
-    if settings.get(pin := "pinUserPeer" if "pinUserPeer" in settings else "pinPeerName"):
+    pin = "pinUserPeer" if "pinUserPeer" in settings else "pinPeerName"
+    if settings.get(pin):
         yield pin, "Everyone whom the bridge does not map shares the one pinned peer's memory.", f'remove "{pin}"'
     if settings.get("peerName") and not installed.needs_honcho_peer:
         yield (
@@ -100,7 +103,9 @@ def _risks(settings: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
             'remove "peerName" once the terminal is mapped to your peer in the admin',
         )
     aliases = settings.get("userPeerAliases")
-    if isinstance(aliases, dict) and (qualified := [alias for alias in aliases if ":" in alias and alias[0] != "@"]):
+    if not isinstance(aliases, dict):
+        return
+    if qualified := [alias for alias in aliases if ":" in alias and alias[0] != "@"]:
         yield (
             "userPeerAliases",
             f"The alias {qualified[0]} never matches: Hermes compares bare ids.",

@@ -43,7 +43,9 @@ def _is_old_plugin(names: set[str], plugin: Plugin | None) -> bool:
     if any(b"identity-config.json" in file.read_bytes() for file in sources):
         return True
     # An unrelated plugin, which edits SOUL.md through tools, is called `identity` too.
-    return "identity" in names and not (plugin and plugin.manifest.get("provides_tools"))
+    if plugin and plugin.manifest.get("provides_tools"):
+        return False
+    return "identity" in names
 
 
 OLD_ADDON = addons.OldAddOn(_is_old_plugin)

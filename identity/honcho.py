@@ -1,6 +1,5 @@
 """A Hermes profile's Honcho set-up, read from its files."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +40,10 @@ def settings(profile: str, profile_home: Path) -> dict[str, Any]:
 
 def lacks_provider(profile_home: Path) -> bool:
     """Tell whether the provider is certainly nowhere: not bundled, not a plugin of the profile, not a package."""
-    found = None
-    with suppress(BridgeError):
+    try:
         found = installation.find()
+    except BridgeError:
+        return False
     if found is None or not (found.code / "plugins").is_dir():
         return False
     folders = (found.code / "plugins" / "memory" / "honcho", profile_home / "plugins" / "honcho")
@@ -55,5 +55,6 @@ def lacks_provider(profile_home: Path) -> bool:
 
 def gives_notes_to_strangers(chosen: dict[str, Any]) -> bool:
     """Tell whether Hermes uploads the owner's USER.md into each empty session, as that session's user."""
-    on = chosen.get("enabled") is not False
-    return on and chosen.get("sessionStrategy") != "per-session" and not features.installed().keeps_notes_from_strangers
+    if chosen.get("enabled") is False or chosen.get("sessionStrategy") == "per-session":
+        return False
+    return not features.installed().keeps_notes_from_strangers

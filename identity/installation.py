@@ -37,8 +37,10 @@ def link() -> bytes:
 
 def client_works() -> bool:
     client = clients.find(CLIENT)
+    if client is None or client.groups != [Group.IDENTITY]:
+        return False
     try:
-        return client is not None and client.groups == [Group.IDENTITY] and bool(tokens.token_of(client))
+        return bool(tokens.token_of(client))
     except BridgeError:
         return False
 

@@ -1,6 +1,6 @@
-"""Who is who right now. All but `load` are cached, and safe on any thread.
+"""Peers, with their accounts and boards: looking them up, and changing them.
 
-Changing who is who. Each function does all of its change or none.
+A lookup other than `load` is cached, and safe on any thread. A change is made whole or not at all.
 """
 
 from dataclasses import replace
@@ -96,10 +96,11 @@ def put_account(platform: str, account_id: str, peer: str, *, replace: bool = Tr
     """Map an account to a peer, which is made if need be."""
     platform, user_id = resolver.account_key(encodable(platform), encodable(account_id))
     account = Account.objects.filter(platform=platform, user_id=user_id).first()
-    if account and not replace and account.peer.name != peer.strip():
+    protected = None if replace else account
+    if protected and protected.peer.name != peer.strip():
         raise BridgeError(
             "account_exists",
-            f"Account {account} belongs to {account.peer}.",
+            f"Account {protected} belongs to {protected.peer}.",
             "Send `replace: true` to move it.",
             status=409,
         )

@@ -1,6 +1,7 @@
 """Taking in the notes that the plugin leaves: accounts with no peer, and cards with no `context_peer`."""
 
 import json
+import logging
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +19,8 @@ from hermesbridge.lib.text import clip
 from identity import snapshot
 from identity.models import Account, FlaggedCard, UnmappedAccount
 
+logger = logging.getLogger(__name__)
+
 MAX_KEPT = 5000
 """This many of each kind are kept, since any stranger who writes to Hermes adds one."""
 MAX_NOTE_BYTES = 16_384
@@ -29,8 +32,10 @@ def collect() -> None:
     notes = list(filter(None, map(_read, files)))
     with transaction.atomic():
         for note, seen_at in notes:
-            with suppress(AttributeError, KeyError, TypeError, ValidationError):
+            try:
                 _store(note, seen_at)
+            except (AttributeError, KeyError, TypeError, ValidationError) as error:
+                logger.info("A note of the plugin's was malformed, and is dropped (%s).", type(error).__name__)
         for rows in (UnmappedAccount.objects.all(), FlaggedCard.objects.all()):
             rows.filter(pk__in=rows.values("pk")[MAX_KEPT:]).delete()
     for file in files:

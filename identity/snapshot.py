@@ -38,7 +38,9 @@ def _any_link() -> dict[str, Any]:
         found = json.loads(path(shared_folder.LINK).read_bytes())
     except (OSError, ValueError):
         return {}
-    return found if isinstance(found, dict) and isinstance(found.get("home"), str) else {}
+    if isinstance(found, dict) and isinstance(found.get("home"), str):
+        return found
+    return {}
 
 
 def render(directory: Directory) -> bytes:
@@ -51,8 +53,10 @@ def holds(directory: Directory) -> bool:
 
 def publish() -> None:
     """Bring the snapshot up to date. With no Hermes there is nobody to read it, and `connect` writes it later."""
+    if not hermes.root_home().is_dir():
+        return
     # A data folder that is only being tried out must not replace the mappings of the one that is connected.
-    if not hermes.root_home().is_dir() or (_any_link() and not link()):
+    if _any_link() and not link():
         return
     try:
         # The database's write lock orders writers in every process, so an older state never replaces a newer.

@@ -29,14 +29,15 @@ SHARED = "shared-conversation"
 def accept(inbound: Inbound, policy: CallbackPolicy) -> Task | None:
     """Give the message's task, or None for a repeat. A refusal stores nothing."""
     chat = Chat.objects.filter(name=inbound.chat_id).first() or Chat(name=inbound.chat_id)
-    if chat.pk and inbound.message_id and _is_repeat(inbound, chat):
+    if _is_repeat(inbound, chat):
         return None
     chat.callback_url = inbound.callback_url or chat.callback_url
     policy.approve(chat.callback_url)
     settings = policy.settings
     is_unknown = inbound.is_nameless and not peers.is_mapped(MOLECULE, inbound.sender)
     shared = is_unknown and settings.molecule_shared_conversation
-    if is_unknown and not shared and settings.sharing_offer == Offer.NOT_DUE:
+    could_share = is_unknown and not shared
+    if could_share and settings.sharing_offer == Offer.NOT_DUE:
         MoleculeSettings.objects.filter(sharing_offer=Offer.NOT_DUE).update(sharing_offer=Offer.SHOWN)
     task, _ = submit.submit(
         submit.Submission(
@@ -65,6 +66,8 @@ def accept(inbound: Inbound, policy: CallbackPolicy) -> Task | None:
 
 
 def _is_repeat(inbound: Inbound, chat: Chat) -> bool:
+    if not chat.pk or not inbound.message_id:
+        return False
     # An id alone does not make a repeat, since a sender's counter may start again.
     same_content = Q(task__prompt_hash=digest(inbound.content)) | Q(task=None)
     return Message.objects.filter(same_content, name=inbound.message_id, chat=chat).exists()

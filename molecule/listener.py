@@ -53,12 +53,12 @@ def _digest(text: str) -> bytes:
 _PATHS = ("/a2a/inbound", "/a2a/health")
 
 
-class _Request(ASGIRequest):
+class _MoleculeRequest(ASGIRequest):
     urlconf = "molecule.urls"
 
 
 class _Handler(ASGIHandler):
-    request_class = _Request
+    request_class = _MoleculeRequest
 
 
 _django: Any = _Handler()

@@ -1,7 +1,4 @@
-"""The stored replies: adding one, which may go now, and what came of each attempt.
-
-Carrying the outbox's replies to their callbacks.
-"""
+"""The replies that are owed to Molecule: storing each, carrying it to its callback, and recording each attempt."""
 
 import asyncio
 import logging
@@ -32,6 +29,8 @@ from hermesbridge.storage import copies, failures
 from molecule import callbacks, wire
 from molecule.models import Delivery, Message
 
+logger = logging.getLogger(__name__)
+
 RUNTIME_PATIENCE = timedelta(minutes=10)
 GIVE_UP_AFTER = timedelta(days=1)
 RECOVERY_GRACE = timedelta(seconds=15)
@@ -42,8 +41,12 @@ LATE_BACKOFF_SECONDS = 300
 MAX_AT_ONCE = 128
 MAX_AT_ONCE_PER_CALLBACK = 16
 """This limit keeps many chats on a callback that hangs from crowding out the others."""
+ATTEMPT_SECONDS = 15
+FAREWELL_SECONDS = 2
+MAX_ANSWER_BYTES = 64 * 1024
 
 changed = Notifier()
+_attempts: set[asyncio.Task[None]] = set()
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ class DueReply:
     """Empty means the default callback."""
     reply: wire.Reply
     queued_at: datetime
+
+
+_under_way: dict[int, DueReply] = {}
 
 
 def queue_reply(task: Task, **_: Any) -> None:
@@ -80,8 +86,25 @@ def queue_reply(task: Task, **_: Any) -> None:
     transaction.on_commit(changed.notify)
 
 
-def waiting() -> QuerySet[Delivery]:
-    return Delivery.objects.filter(status=Delivery.Status.WAITING)
+async def deliver() -> None:
+    """Carry each reply to its callback when it is due, for as long as the server runs."""
+    with listening(changed, supervisor.config_changed) as listener:
+        try:
+            while True:
+                due_replies, later = await pools.database(due, dict(_under_way))
+                for due_reply in due_replies:
+                    _under_way[due_reply.pk] = due_reply
+                    attempt = asyncio.create_task(_carry(due_reply))
+                    _attempts.add(attempt)
+                    attempt.add_done_callback(_attempts.discard)
+                await listener.wait((later - timezone.now()).total_seconds() if later else None)
+        except asyncio.CancelledError:
+            # A reply that arrived but was not recorded would be sent again at the next start.
+            if _attempts:
+                await asyncio.wait(_attempts, timeout=FAREWELL_SECONDS)
+            for attempt in _attempts:
+                attempt.cancel()
+            raise
 
 
 def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | None]:
@@ -95,14 +118,17 @@ def due(under_way: Mapping[int, DueReply]) -> tuple[list[DueReply], datetime | N
         if at and at > now:
             later = at
             break
-        if chat not in busy_chats and load[url] < MAX_AT_ONCE_PER_CALLBACK and load.total() < MAX_AT_ONCE:
+        has_room = load[url] < MAX_AT_ONCE_PER_CALLBACK and load.total() < MAX_AT_ONCE
+        if has_room and chat not in busy_chats:
             load[url] += 1
             chosen.append(pk)
-    return [_parcel(each) for each in Delivery.objects.filter(pk__in=chosen).select_related("message__chat")], later
+    return [
+        _as_due_reply(each) for each in Delivery.objects.filter(pk__in=chosen).select_related("message__chat")
+    ], later
 
 
 @transaction.atomic
-def record(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) -> None:
+def record_attempt(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) -> None:
     """Store how an attempt ended. If the reply was queued again since `queued_at`, it goes once more."""
     delivery, now = Delivery.objects.defer("content").filter(pk=pk).first(), timezone.now()
     if delivery is None:
@@ -125,6 +151,10 @@ def record(pk: int, receipt: wire.Receipt, queued_at: datetime | None = None) ->
     delivery.save()
 
 
+def waiting() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(status=Delivery.Status.WAITING)
+
+
 def send_again(deliveries: QuerySet[Delivery]) -> int:
     """Send the same reply again, without asking Hermes again. Call it in the server."""
     now = timezone.now()
@@ -138,7 +168,7 @@ def hold_back() -> None:
     waiting().update(status=Delivery.Status.FAILED, next_attempt_at=None, last_error=copies.REASON)
 
 
-def _parcel(delivery: Delivery) -> DueReply:
+def _as_due_reply(delivery: Delivery) -> DueReply:
     message = delivery.message
     reply = wire.Reply(
         message.chat.name, delivery.content, message.name, message.thread, delivery.task_state, delivery.task_public_id
@@ -146,38 +176,9 @@ def _parcel(delivery: Delivery) -> DueReply:
     return DueReply(delivery.pk, message.callback_url, reply, delivery.queued_at)
 
 
-logger = logging.getLogger(__name__)
-
-ATTEMPT_SECONDS = 15
-FAREWELL_SECONDS = 2
-MAX_ANSWER_BYTES = 64 * 1024
-
-_under_way: dict[int, DueReply] = {}
-_attempts: set[asyncio.Task[None]] = set()
-
-
-async def deliver() -> None:
-    with listening(changed, supervisor.config_changed) as listener:
-        try:
-            while True:
-                due_replies, later = await pools.database(due, dict(_under_way))
-                for due_reply in due_replies:
-                    _under_way[due_reply.pk] = due_reply
-                    _attempts.add(attempt := asyncio.create_task(_carry(due_reply)))
-                    attempt.add_done_callback(_attempts.discard)
-                await listener.wait((later - timezone.now()).total_seconds() if later else None)
-        except asyncio.CancelledError:
-            # A reply that arrived but was not recorded would be sent again at the next start.
-            if _attempts:
-                await asyncio.wait(_attempts, timeout=FAREWELL_SECONDS)
-            for attempt in _attempts:
-                attempt.cancel()
-            raise
-
-
 async def _carry(due_reply: DueReply) -> None:
     try:
-        await failures.persist(record, due_reply.pk, await _attempt(due_reply), due_reply.queued_at)
+        await failures.persist(record_attempt, due_reply.pk, await _attempt(due_reply), due_reply.queued_at)
     finally:
         del _under_way[due_reply.pk]
         changed.notify()

@@ -7,7 +7,9 @@ from molecule.models import Offer, molecule_settings
 @panel(13, "molecule/nameless_senders.html", Width.FULL)
 def nameless_senders() -> PanelContext:
     settings = molecule_settings()
-    return {} if settings.is_serving and settings.sharing_offer == Offer.SHOWN else None
+    if settings.is_serving and settings.sharing_offer == Offer.SHOWN:
+        return {}
+    return None
 
 
 def is_serving() -> bool:

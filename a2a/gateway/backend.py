@@ -1,24 +1,19 @@
-"""Passing a correction to a run, and finding it in the transcript.
-
-What must be kept of a send so that it can be repeated, and when a repeat is certain to start nothing twice.
-
-Sending a turn as a run, stopping it, and looking for what became of it.
-"""
+"""Sending a turn as a run, steering and stopping it, and looking for what became of it."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import httpx
-from pydantic import BaseModel
 
 from a2a import backend_base, grants
 from a2a.backend_base import Backend, Claim, Evidence, Turn, cannot_steer
 from a2a.gateway import request, stream, transcript
 from a2a.gateway.client import GatewayApi, GatewayReply
+from a2a.gateway.request import StoredSend
 from a2a.ledger import transitions
 from a2a.ledger.states import Outcome, State
 from a2a.models import Task
@@ -33,76 +28,10 @@ from hermesbridge.storage import failures
 
 STARTING_SECONDS = 8
 """A run refuses corrections until its agent is built."""
-AGAIN_SECONDS = 0.2
-
-
-async def send(api: GatewayApi, task: Task, message: str) -> bool:
-    """Send a correction to a run. Only a refusal that leaves no doubt is followed by another try."""
-    deadline = time.monotonic() + STARTING_SECONDS
-    while True:
-        try:
-            answer = await api.request("POST", f"{stream.path_of(task)}/steer", {"input": message})
-        except httpx.HTTPError:
-            raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes failed.") from None
-        if answer.status >= 500:
-            raise answer.refusal()
-        if answer.status != 409 or time.monotonic() > deadline:
-            return answer.status == 200
-        if (await api.get(stream.path_of(task))).body.get("status") not in ("queued", "running"):
-            return False
-        await asyncio.sleep(AGAIN_SECONDS)
-
-
-async def find(api: GatewayApi, task: Task, messages: list[str]) -> dict[str, bool]:
-    # The run's own `pending_steer` would not do: a stopped run has none, though it drops what it has not read.
-    session = await transcript.read(api, task, whole=True, compacted=True)
-    rows = transcript.between(session.rows, task.transcript_mark or 0, None)
-    return {message: transcript.has_correction(rows, message) for message in messages} if rows else {}
-
-
-RETENTION_SHARE = 0.9
-"""A send is repeated only within this share of the time for which Hermes keeps a key.
-
-The rest allows for a slow request and for clocks that differ.
-"""
-
-
-class StoredSend(BaseModel):
-    """One `POST /v1/runs`. Hermes matches a repeat by its body and its session key too."""
-
-    body: dict[str, Any]
-    headers: dict[str, str]
-    scope: str = ""
-    """Stands for the profile and the API key, since Hermes keeps the keys of each pair apart."""
-    made_at: float = 0
-    remembered_seconds: int = 0
-
-    def keyed(self, key: str, api: GatewayApi, features: ApiFeatures) -> Self:
-        return self.model_copy(
-            update={
-                "headers": self.headers | {"Idempotency-Key": key},
-                "scope": _scope(api),
-                "made_at": time.time(),
-                "remembered_seconds": features.remembers_keys_seconds,
-            }
-        )
-
-    def why_unsafe(self, api: GatewayApi, features: ApiFeatures) -> str:
-        """Say why Hermes might take a repeat for a new run, if it might."""
-        seconds = min(self.remembered_seconds, features.remembers_keys_seconds) * RETENTION_SHARE
-        if self.scope != _scope(api):
-            return "Hermes's API key has changed since"
-        return "" if 0 <= time.time() - self.made_at < seconds else "Hermes may have forgotten it since"
-
-
-def _scope(api: GatewayApi) -> str:
-    return digest(f"{api.profile}\0{api.key}")
-
-
+STEER_AGAIN_SECONDS = 0.2
 STOP_AGAIN_SECONDS = 2
 SHUTDOWN_SECONDS = 5
 """A gateway that still answers this long after it cancelled a run was not shutting down: the run really stopped."""
-
 _ANSWERED = (State.COMPLETED, State.INPUT_REQUIRED)
 
 
@@ -137,7 +66,9 @@ class RunsBackend(Backend):
         if not task.hermes_id:
             return Outcome.unknown("The bridge stopped while it was sending this task.")
         outcome = await stream.follow(GatewayApi(task.conversation.profile), task)
-        return outcome if outcome.state == State.OUTCOME_UNKNOWN else replace(outcome, source="hermes_task")
+        if outcome.state == State.OUTCOME_UNKNOWN:
+            return outcome
+        return replace(outcome, source="hermes_task")
 
     async def repeat(self, task: Task, may_start: Callable[[], Awaitable[bool]]) -> Outcome:
         api, send = GatewayApi(task.conversation.profile), StoredSend.model_validate(task.repeatable_send)
@@ -173,10 +104,13 @@ class RunsBackend(Backend):
             raise cannot_steer("This Hermes cannot be steered while it works. That came with Hermes 0.20.")
 
     async def steer(self, task: Task, message: str) -> bool:
-        return await send(GatewayApi(task.conversation.profile), task, message)
+        return await _send_correction(GatewayApi(task.conversation.profile), task, message)
 
     async def find_corrections(self, task: Task, messages: list[str]) -> dict[str, bool]:
-        return await find(GatewayApi(task.conversation.profile), task, messages)
+        # The run's own `pending_steer` would not do: a stopped run has none, though it drops what it has not read.
+        session = await transcript.read(GatewayApi(task.conversation.profile), task, whole=True, compacted=True)
+        rows = transcript.between(session.rows, task.transcript_mark or 0, None)
+        return {message: transcript.has_correction(rows, message) for message in messages} if rows else {}
 
     async def recover(self, task: Task) -> Evidence:
         # Hermes has no list of runs, so after the id comes the transcript.
@@ -207,20 +141,8 @@ class RunsBackend(Backend):
         return {"endpoint": api.endpoint, "health": health.body, "agent_card": None}
 
 
-def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
-    outcome = stream.ending(task, run.get("status"), run)
-    if outcome is None:
-        return Evidence(running=run.get("status") in stream.LIVE_STATUSES)
-    at = run.get("updated_at")
-    just_now = isinstance(at, int | float) and time.time() - at < SHUTDOWN_SECONDS
-    if outcome.state == State.CANCELED and just_now and not task.cancel_requested:
-        return Evidence()
-    return Evidence(replace(outcome, source="hermes_task"))
-
-
-async def _is_in_transcript(api: GatewayApi, task: Task) -> bool:
-    rows = transcript.between((await transcript.read(api, task)).rows, task.transcript_mark or 0, None)
-    return any(digest(turn.prompt) == task.prompt_hash for turn in transcript.turns(rows))
+def session_key(task: Task) -> str:
+    return resolver.session_key(task.conversation.session_id, terms.peer_of(task))
 
 
 def _past(task: Task) -> tuple[set[str], bool]:
@@ -229,18 +151,26 @@ def _past(task: Task) -> tuple[set[str], bool]:
     sent = conversation.tasks.filter(transcript_mark__isnull=False).values_list("prompt_hash", flat=True)
     answered = set(sent.filter(state__in=_ANSWERED))
     some_forgotten = conversation.turn_count > conversation.tasks.count()
-    has_past = bool(answered or (some_forgotten and conversation.backend))
+    may_have_answered = some_forgotten and conversation.backend
+    has_past = bool(answered or may_have_answered)
     return answered - set(sent.exclude(state__in=_ANSWERED)), has_past
 
 
-def _own_rows(task: Task, rows: list[transcript.TranscriptRow]) -> list[transcript.TranscriptRow]:
-    """Keep the rows from between this task's sending and the next one's, unless another run may have written them."""
-    siblings = task.conversation.tasks.filter(transcript_mark__isnull=False)
-    unstoppable = siblings.filter(state=State.CANCELED, computation_stopped=False, hermes_id="", pk__lt=task.pk)
-    if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - transitions.QUIET).exists():
-        return []
-    next_mark = siblings.filter(pk__gt=task.pk).order_by("id").values_list("transcript_mark", flat=True).first()
-    return transcript.between(rows, task.transcript_mark, next_mark)
+async def _send(api: GatewayApi, task: Task, send: StoredSend, features: ApiFeatures, claim: Claim) -> Outcome:
+    try:
+        answer = await _post(api, task, send, claim)
+    except httpx.HTTPError as error:
+        code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
+        return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
+    if answer.status in (*backend_base.BUSY, 401):
+        raise answer.refusal()
+    fault = answer.plugin_fault()
+    if fault and grants.is_confined(task):
+        return Outcome.failure(fault)
+    # A conflict means that Hermes already has a run with this key.
+    if 300 <= answer.status < 500 and answer.status != 409:
+        return Outcome.failure(answer.refusal())
+    return await _follow_if_accepted(api, task, answer, features)
 
 
 async def _post(api: GatewayApi, task: Task, send: StoredSend, claim: Claim | None = None) -> GatewayReply:
@@ -253,22 +183,6 @@ async def _post(api: GatewayApi, task: Task, send: StoredSend, claim: Claim | No
     return await api.request("POST", "/v1/runs", send.body, send.headers, claim)
 
 
-async def _send(api: GatewayApi, task: Task, send: StoredSend, features: ApiFeatures, claim: Claim) -> Outcome:
-    try:
-        answer = await _post(api, task, send, claim)
-    except httpx.HTTPError as error:
-        code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
-        return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
-    if answer.status in (*backend_base.BUSY, 401):
-        raise answer.refusal()
-    if grants.is_confined(task) and (fault := answer.plugin_fault()):
-        return Outcome.failure(fault)
-    # A conflict means that Hermes already has a run with this key.
-    if 300 <= answer.status < 500 and answer.status != 409:
-        return Outcome.failure(answer.refusal())
-    return await _follow_if_accepted(api, task, answer, features)
-
-
 async def _follow_if_accepted(api: GatewayApi, task: Task, answer: GatewayReply, features: ApiFeatures) -> Outcome:
     run_id = answer.body.get("run_id")
     if not run_id or not isinstance(run_id, str):
@@ -279,5 +193,45 @@ async def _follow_if_accepted(api: GatewayApi, task: Task, answer: GatewayReply,
     return await stream.follow(api, task, features)
 
 
-def session_key(task: Task) -> str:
-    return resolver.session_key(task.conversation.session_id, terms.peer_of(task))
+async def _is_in_transcript(api: GatewayApi, task: Task) -> bool:
+    rows = transcript.between((await transcript.read(api, task)).rows, task.transcript_mark or 0, None)
+    return any(digest(turn.prompt) == task.prompt_hash for turn in transcript.turns(rows))
+
+
+async def _send_correction(api: GatewayApi, task: Task, message: str) -> bool:
+    """Send a correction to a run. Only a refusal that leaves no doubt is followed by another try."""
+    deadline = time.monotonic() + STARTING_SECONDS
+    while True:
+        try:
+            answer = await api.request("POST", f"{stream.path_of(task)}/steer", {"input": message})
+        except httpx.HTTPError:
+            raise BridgeError("a2a_transport_ambiguous", "The connection to Hermes failed.") from None
+        if answer.status >= 500:
+            raise answer.refusal()
+        if answer.status != 409 or time.monotonic() > deadline:
+            return answer.status == 200
+        if (await api.get(stream.path_of(task))).body.get("status") not in ("queued", "running"):
+            return False
+        await asyncio.sleep(STEER_AGAIN_SECONDS)
+
+
+def _evidence_in(task: Task, run: dict[str, Any]) -> Evidence:
+    outcome = stream.ending(task, run.get("status"), run)
+    if outcome is None:
+        return Evidence(running=run.get("status") in stream.LIVE_STATUSES)
+    at = run.get("updated_at")
+    just_now = isinstance(at, int | float) and time.time() - at < SHUTDOWN_SECONDS
+    stopped_unasked = outcome.state == State.CANCELED and not task.cancel_requested
+    if stopped_unasked and just_now:
+        return Evidence()
+    return Evidence(replace(outcome, source="hermes_task"))
+
+
+def _own_rows(task: Task, rows: list[transcript.TranscriptRow]) -> list[transcript.TranscriptRow]:
+    """Keep the rows from between this task's sending and the next one's, unless another run may have written them."""
+    siblings = task.conversation.tasks.filter(transcript_mark__isnull=False)
+    unstoppable = siblings.filter(state=State.CANCELED, computation_stopped=False, hermes_id="", pk__lt=task.pk)
+    if task.transcript_mark is None or unstoppable.filter(updated_at__gt=task.created_at - transitions.QUIET).exists():
+        return []
+    next_mark = siblings.filter(pk__gt=task.pk).order_by("id").values_list("transcript_mark", flat=True).first()
+    return transcript.between(rows, task.transcript_mark, next_mark)

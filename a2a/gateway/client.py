@@ -28,8 +28,8 @@ class GatewayReply(NamedTuple):
 
     def refusal(self) -> BridgeError:
         """Say what a status other than success means."""
-        said = dig(self.body, "error", "message") or self.body.get("error") or "no reason given"
-        detail = f"HTTP {self.status}: {clip(str(said), 300)}"
+        said = dig(self.body, "error", "message") or self.body.get("error")
+        detail = f"HTTP {self.status}: {clip(str(said or 'no reason given'), 300)}"
         if self.status in backend_base.BUSY:
             return backend_base.busy(self.status, detail, self.retry_after)
         if self.status in (401, 403):

@@ -1,6 +1,7 @@
 """Following a run to its end: on its event stream, and by polling once that has broken."""
 
 import asyncio
+import logging
 import time
 from contextlib import aclosing, suppress
 from copy import copy
@@ -25,13 +26,14 @@ from hermesbridge.hermes.features import ApiFeatures, run_is_whole
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import failures
 
+logger = logging.getLogger(__name__)
+
 POLL_SECONDS = 1
 SILENCE_SECONDS = 10
 """How long a gateway may be out of reach before its runs count as unknown."""
 CHECK_SECONDS = 5
 EMPTY_STREAMS = 3
 """After this many in a row, Hermes is taken to have dropped the run's events."""
-
 LIVE_STATUSES = ("queued", "running", "waiting_for_approval", "stopping")
 _USAGE = ("input_tokens", "output_tokens", "total_tokens")
 
@@ -41,7 +43,7 @@ def path_of(task: Task) -> str:
 
 
 async def follow(api: GatewayApi, task: Task, features: ApiFeatures | None = None) -> Outcome:
-    """`features` are given for a run that was accepted just now, whose stream nobody has read."""
+    """Follow a run to its end. `features` are given for one that was accepted just now, whose stream is unread."""
     with approval_tracker.track(task, partial(_send_choice, api, task)) as approvals:
         follower = _Follower(api, task, approvals, features)
         outcome = await follower.stream() if features else None
@@ -62,18 +64,25 @@ async def checked(api: GatewayApi, task: Task, outcome: Outcome) -> Outcome:
 
     Where it cannot be read, the run is believed.
     """
-    rows = None
-    if outcome.state == State.COMPLETED or (outcome.state == State.FAILED and outcome.result):
-        with suppress(BridgeError, TimeoutError):
-            async with asyncio.timeout(CHECK_SECONDS):
-                rows = (await api.get(f"/api/sessions/{task.conversation.session_id}/messages")).body.get("data")
-    if isinstance(rows, list) and (why := transcript.why_cut_short([row for row in rows if isinstance(row, dict)])):
+    failed_with_result = outcome.state == State.FAILED and outcome.result
+    if outcome.state != State.COMPLETED and not failed_with_result:
+        return outcome
+    try:
+        async with asyncio.timeout(CHECK_SECONDS):
+            rows = (await api.get(f"/api/sessions/{task.conversation.session_id}/messages")).body.get("data")
+    except (BridgeError, TimeoutError) as error:
+        logger.info("The result of %s was not held against its transcript: %r", task, error)
+        return outcome
+    if not isinstance(rows, list):
+        return outcome
+    if why := transcript.why_cut_short([row for row in rows if isinstance(row, dict)]):
         message = f"The result is unfinished. Hermes stopped because {why}"
         return replace(outcome, state=State.FAILED, error_code="hermes_failed", error_message=message)
     return outcome
 
 
 def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
+    """Give the outcome of a run that has this status, or None if that is no ending."""
     counts = run["usage"] if isinstance(run.get("usage"), dict) else {}
     usage = {name: counts[name] for name in _USAGE if isinstance(counts.get(name), int)} or None
     if status == "completed":
@@ -92,7 +101,8 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
     if hermes_output.is_placeholder(reply):
         return Outcome(State.FAILED, reply, "hermes_failed", hermes_output.explain_placeholder(reply), usage)
-    if kinds.of(task.kind).may_ask and (question := hermes_output.question_in(reply)) is not None:
+    question = hermes_output.question_in(reply) if kinds.of(task.kind).may_ask else None
+    if question is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
 
@@ -121,11 +131,12 @@ class _Follower:
         """Hermes has said that the turn is whole, so its transcript need not be read."""
 
     async def stream(self) -> Outcome | None:
-        async with aclosing(self._api.events(self._task.hermes_id)) as events:
-            async for event in events:
+        async with aclosing(self._api.events(self._task.hermes_id)) as run_events:
+            async for event in run_events:
                 await self._show_progress(event)
                 name = str(event.get("event"))
-                if name.startswith("run.") and (outcome := ending(self._task, name.removeprefix("run."), event)):
+                outcome = ending(self._task, name.removeprefix("run."), event) if name.startswith("run.") else None
+                if outcome:
                     self.is_vouched_for = run_is_whole(event, has_spoken=self._has_spoken)
                     return outcome
                 await self._approvals.hear(await self._with_usable_id(event))
@@ -151,7 +162,8 @@ class _Follower:
                 run, status = answer.body, answer.body.get("status")
                 if answer.status == 404:
                     return Outcome.unknown("Hermes no longer knows this run; its gateway has probably restarted.")
-                if answer.status == 200 and (outcome := ending(self._task, status, run)):
+                outcome = ending(self._task, status, run) if answer.status == 200 else None
+                if outcome:
                     return outcome
                 if answer.status == 200 and status in LIVE_STATUSES:
                     heard = time.monotonic()
@@ -164,8 +176,8 @@ class _Follower:
         empty = 0
         while empty < EMPTY_STREAMS:
             empty += 1
-            async with aclosing(self._api.events(self._task.hermes_id, self._last_seq)) as events:
-                async for event in events:
+            async with aclosing(self._api.events(self._task.hermes_id, self._last_seq)) as run_events:
+                async for event in run_events:
                     if "seq" in event:
                         empty = 0
                         await self._show_progress(event)
@@ -177,7 +189,8 @@ class _Follower:
             self._last_seq = event["seq"]
         if name == "message.delta":
             text = str(event.get("delta") or "")
-            self._has_spoken |= bool(text.strip())
+            if text.strip():
+                self._has_spoken = True
             events.report_progress(task, more_text=self._unmarked.feed(text) if kinds.of(task.kind).may_ask else text)
         elif name in ("tool.started", "tool.completed"):
             self._unmarked, self._has_spoken = hermes_output.MarkFilter(), False
@@ -193,8 +206,10 @@ class _Follower:
         else:
             changed = events.end_step(task, tool, bool(event.get("error")), self._last_seq)
         if changed:
-            with suppress(DatabaseError):  # The next step stores this one too.
+            try:
                 await pools.database(events.save_steps, task)
+            except DatabaseError as error:
+                logger.warning("A step of %s is stored only with its next one: %s", task, error)
 
     async def _with_usable_id(self, event: dict[str, Any]) -> dict[str, Any]:
         """Add `answer_id` to an event that names an approval request, if Hermes would honour that name in an answer."""
@@ -206,9 +221,12 @@ class _Follower:
 
 def _waiting_since(run: dict[str, Any]) -> float | None:
     # The status alone would not do: it stays after a request has lapsed.
-    waiting = run.get("status") == "waiting_for_approval" and run.get("last_event") == "approval.request"
+    if run.get("status") != "waiting_for_approval" or run.get("last_event") != "approval.request":
+        return None
     since = run.get("updated_at")
-    return since if waiting and isinstance(since, int | float) and 0 < since <= time.time() else None
+    if isinstance(since, int | float) and 0 < since <= time.time():
+        return since
+    return None
 
 
 async def _send_choice(api: GatewayApi, task: Task, choice: str, request_id: str) -> bool:

@@ -44,7 +44,8 @@ class Project(Watched):
             self._refuse_an_alias()
             return
         self.folder = folder.rstrip("/" + os.sep)
-        if os.path.dirname(self.folder) or self.folder in ("", ".", "..") or folder != encodable(folder):
+        is_bare_name = not os.path.dirname(self.folder) and self.folder not in ("", ".", "..")
+        if not is_bare_name or folder != encodable(folder):
             raise ValidationError({"folder": "Give a folder's full path, or one bare name with no slash in it."})
 
     def _refuse_an_alias(self) -> None:

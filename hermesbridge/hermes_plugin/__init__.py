@@ -1,4 +1,9 @@
-"""The plugin that is copied into Hermes. It uses only the standard library; the bridge imports its pure modules."""
+"""The plugin that is copied into Hermes as `hermesbridge`. It uses only the standard library.
+
+It confines tasks: `entrances` starts a turn under its `terms`, and `routing` puts each of its tool calls to the bridge.
+It also gives Honcho the right peer: `memory` asks the `resolver`, and `slash` is the command `/identity`.
+The bridge imports the modules that need no Hermes.
+"""
 
 from typing import Any
 

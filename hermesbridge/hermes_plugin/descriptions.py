@@ -75,7 +75,9 @@ def corrected_listing(terms: Terms, result: Any) -> Any:
 
 def _if_offered(terms: Terms, line: re.Match[str]) -> str:
     toolset = toolset_of(line[1])
-    return "" if toolset and not terms.offers(line[1], toolset) else line[0]
+    if toolset and not terms.offers(line[1], toolset):
+        return ""
+    return line[0]
 
 
 def _corrected(terms: Terms, tool: dict[str, Any]) -> dict[str, Any] | None:

@@ -26,7 +26,7 @@ def install(ctx: Any) -> None:
 
 
 def _attach() -> None:
-    """This cannot be done when the plugin loads, since Hermes's agent may be half imported then."""
+    """Wrap Hermes's agent and tools. When the plugin loads, they may be only half imported."""
     agents.attach()
     routing.attach()
     overflow.attach()

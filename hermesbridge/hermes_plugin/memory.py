@@ -40,10 +40,12 @@ def install(_ctx: Any) -> None:
 def _peer(start: Mapping[str, Any]) -> str | None:
     platform = start["platform"]
     # This needs no snapshot, and must not: without it a Molecule sender could be given the owner's memory.
-    if platform == "api_server" and (peer := peer_in(start.get("gateway_session_key") or "")):
+    key = start.get("gateway_session_key") if platform == "api_server" else None
+    if peer := peer_in(key or ""):
         log.resolved("a task from the bridge", Resolution(peer, "its session key says so"))
         return peer
-    if (terms := turns.current()) and terms.peer:
+    terms = turns.current()
+    if terms and terms.peer:
         log.resolved("a worker of the bridge", Resolution(terms.peer, "its terms say so"))
         return terms.peer
     if not (directory := shared_folder.directory()):
@@ -62,7 +64,8 @@ def _worker(directory: Directory, card_id: str) -> str | None:
     with closing(sqlite3.connect(address, uri=True, timeout=5)) as database:
         row = database.execute("SELECT body FROM tasks WHERE id = ?", (card_id,)).fetchone()
     board = os.environ.get("HERMES_KANBAN_BOARD") or "default"
-    resolution = resolve(directory, CardMention(row[0] or "" if row else "", board))
+    body = row[0] if row else None
+    resolution = resolve(directory, CardMention(body or "", board))
     log.resolved(f"the worker of card {card_id} on board {board}", resolution)
     if resolution.flagged:
         reports.flagged_card(board, card_id, resolution.peer)

@@ -50,7 +50,8 @@ def install(ctx: Any) -> None:
 
 def caller() -> Sender | None:
     """Say who typed the slash command being handled; None for the terminal. A gateway never counts as the terminal."""
-    if _is_gateway or (os.environ.get("_HERMES_GATEWAY") == "1" and on_event_loop()):
+    seems_a_gateway = os.environ.get("_HERMES_GATEWAY") == "1" and on_event_loop()
+    if _is_gateway or seems_a_gateway:
         return _sender.get() or Sender()
     return None
 

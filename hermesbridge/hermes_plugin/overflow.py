@@ -33,5 +33,6 @@ def _note_announced(stock: Callable[..., Any], *args: Any, **options: Any) -> An
 
 
 def _note(path: object) -> None:
-    if (terms := turns.confined()) and isinstance(path, str):
+    terms = turns.confined()
+    if terms and isinstance(path, str):
         terms.overflow_files.append(path)

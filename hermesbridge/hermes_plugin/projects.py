@@ -22,7 +22,9 @@ def install(ctx: Any) -> None:
 
 def can_enter(terms: Terms) -> bool:
     """Say whether the turn's tools will start in its folder. Another machine or a container does not have that."""
-    return terms.confined or (_terminal_is_here() and os.path.isdir(terms.folder))
+    if terms.confined:
+        return True
+    return _terminal_is_here() and os.path.isdir(terms.folder)
 
 
 @contextmanager

@@ -1,11 +1,4 @@
-"""How peers, platforms and accounts are spelled.
-
-Who is who at one moment, and its form in the snapshot file.
-
-Finding `context_peer` in a card's body, as people and models write it.
-
-Which peer someone is, and why. The plugin, the bridge and the admin all ask here.
-"""
+"""Which peer someone is, and why, and how peers and accounts are spelled. The plugin and the bridge both ask here."""
 
 import hashlib
 import re
@@ -18,39 +11,23 @@ from typing import Any
 MAX_PEER = 100
 MAX_PLATFORM = 64
 MAX_ID = 256
-
 BRIDGE = "bridge"
 MOLECULE = "molecule"
 TERMINAL = ("terminal", "default")
-
 PEER = rf"[A-Za-z0-9_-]{{1,{MAX_PEER}}}"
 """Hermes turns any other character into a hyphen before Honcho sees it, which can merge two people."""
-
-
-def is_peer(name: object) -> bool:
-    return isinstance(name, str) and re.fullmatch(PEER, name) is not None
-
-
-def as_hermes_spells(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "-", text)
-
-
-def suggestion(text: str) -> str:
-    """Give a valid peer name that looks like this text."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return "-".join(re.findall(r"[A-Za-z0-9_]+", letters))[:MAX_PEER] or "someone"
-
-
-def own_peer(platform: str, account_id: str) -> str:
-    """Give a peer for this account alone. The digest keeps apart ids that differ only where the spelling cannot."""
-    digest = hashlib.sha256(f"{platform}\n{account_id}".encode("utf-8", "surrogatepass")).hexdigest()
-    return f"{suggestion(platform)[:20]}-{suggestion(account_id)[:40]}-{digest[:16]}"
-
-
-def account_key(platform: str, account_id: object) -> tuple[str, str]:
-    """Platforms ignore case. Ids do not, but for the two kinds that the bridge itself makes up."""
-    platform, text = platform.strip().lower(), str(account_id).strip()
-    return platform, text.lower() if platform in (BRIDGE, TERMINAL[0]) else text
+# What finds `context_peer` in a card's body, as people and models write it.
+_MARKS = r"""[ \t*`"'\u2018\u2019\u201c\u201d]{0,24}+"""
+_KEY = rf"(?<![a-z0-9])(?<![a-z0-9]_)context[_ -]?peer_{{0,2}}{_MARKS}[:=](?:__(?=\s))?{_MARKS}@?"
+# The name must end where a value would, so that the first word of "Ada Lovelace" or of a sentence is not taken.
+_END = r"""(?=[*`"\u201d]|['\u2019](?!\w)|[.,;!]?\s*+(?:$|[#(|)}\]])|\s++(?:[-\u2013\u2014]\s|-->)|[.,;!]\s)"""
+_FIELD = re.compile(rf"{_KEY}({PEER}){_END}", re.IGNORECASE | re.ASCII)
+_ONLY_MARKUP = re.compile(r"[\W\d_]*")
+_FENCE = re.compile(r"(?:`{3,}+|~{3,}+)\s*+(\w*+)")
+# Line ends that a shell left as two characters, Markdown's escaped underscore, and a no-break space.
+_PLAIN = {"\\r\\n": "\n", "\\n": "\n", "\\_": "_", "\u00a0": " "}
+_NOBODY = ("none", "null", "-")
+_SESSION_KEY = re.compile(rf"hermesbridge:[\w-]+:({PEER})", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -87,62 +64,15 @@ class Directory:
         """Raises ValueError for anything but a whole, valid snapshot: half of one would misfile memories."""
         try:
             return cls(
-                {account_key(row["platform"], row["id"]): _peer(row["peer"]) for row in tree.get("mappings", [])},
-                {slug.lower(): _peer(peer) for slug, peer in tree.get("boards", {}).items()},
-                frozenset(map(_peer, list.copy(tree.get("owners", [])))),  # A string is no list of names.
-                _peer(tree["fallback_peer"]) if tree.get("fallback_peer") else None,
+                {account_key(row["platform"], row["id"]): _valid_peer(row["peer"]) for row in tree.get("mappings", [])},
+                {slug.lower(): _valid_peer(peer) for slug, peer in tree.get("boards", {}).items()},
+                frozenset(map(_valid_peer, list.copy(tree.get("owners", [])))),  # A string is no list of names.
+                _valid_peer(tree["fallback_peer"]) if tree.get("fallback_peer") else None,
                 bool(tree.get("enforce_context_peer", True)),
-                frozenset(map(_peer, list.copy(tree.get("idle", [])))),
+                frozenset(map(_valid_peer, list.copy(tree.get("idle", [])))),
             )
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError("it does not have the shape of a snapshot") from error
-
-
-def _peer(name: Any) -> str:
-    if not is_peer(name):
-        raise ValueError(f"{name!r:.60} is not a peer's name")
-    return str(name)
-
-
-_MARKS = r"""[ \t*`"'\u2018\u2019\u201c\u201d]{0,24}+"""
-_KEY = rf"(?<![a-z0-9])(?<![a-z0-9]_)context[_ -]?peer_{{0,2}}{_MARKS}[:=](?:__(?=\s))?{_MARKS}@?"
-# The name must end where a value would, so that the first word of "Ada Lovelace" or of a sentence is not taken.
-_END = r"""(?=[*`"\u201d]|['\u2019](?!\w)|[.,;!]?\s*+(?:$|[#(|)}\]])|\s++(?:[-\u2013\u2014]\s|-->)|[.,;!]\s)"""
-_FIELD = re.compile(rf"{_KEY}({PEER}){_END}", re.IGNORECASE | re.ASCII)
-_ONLY_MARKUP = re.compile(r"[\W\d_]*")
-_FENCE = re.compile(r"(?:`{3,}+|~{3,}+)\s*+(\w*+)")
-# Line ends that a shell left as two characters, Markdown's escaped underscore, and a no-break space.
-_PLAIN = {"\\r\\n": "\n", "\\n": "\n", "\\_": "_", "\u00a0": " "}
-_NOBODY = ("none", "null", "-")
-
-
-def context_peer(body: str) -> str | None:
-    """Find the peer that a card names.
-
-    A `metadata` block counts first, then a line of its own, then a mention in a line. Among equals, the first.
-    """
-    for written, meant in _PLAIN.items():
-        body = body.replace(written, meant)
-    found: dict[int, str] = {}
-    in_metadata = False
-    for line in body.splitlines():
-        if fence := _FENCE.fullmatch(line.strip()):
-            in_metadata = fence[1].lower() == "metadata"
-        elif (field := _FIELD.search(line)) and field[1].lower() not in _NOBODY:
-            before = line[: field.start()]
-            rank = 0 if in_metadata else 1 if _ONLY_MARKUP.fullmatch(before) else 2
-            found.setdefault(rank, _without_emphasis(field[1], before))
-    return found[min(found)] if found else None
-
-
-def _without_emphasis(name: str, before: str) -> str:
-    """Underscores are Markdown's emphasis too: around the name, or around the whole field."""
-    if wrapped := re.fullmatch(r"(_{1,2})([^_].*?)\1", name):
-        return wrapped[2]
-    return (name.rstrip("_") or name) if before.endswith("_") else name
-
-
-_SESSION_KEY = re.compile(rf"hermesbridge:[\w-]+:({PEER})", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -174,10 +104,11 @@ class Resolution:
 
 def resolve(directory: Directory, who: Person | CardMention) -> Resolution:
     if isinstance(who, CardMention):
-        return _worker(directory, who)
+        return _resolve_card(directory, who)
     key = platform, account_id = account_key(who.platform, who.id)
     peer = directory.accounts.get(key)
-    if peer and not (platform == MOLECULE and peer in directory.owners):
+    is_barred = platform == MOLECULE and peer in directory.owners
+    if peer and not is_barred:
         return Resolution(peer, "the account is mapped to this peer")
     if key == TERMINAL:
         return _fallback(directory, "the terminal has no account")
@@ -193,6 +124,33 @@ def resolve(directory: Directory, who: Person | CardMention) -> Resolution:
     return Resolution(None, "the account is not mapped")
 
 
+def context_peer(body: str) -> str | None:
+    """Find the peer that a card names.
+
+    A `metadata` block counts first, then a line of its own, then a mention in a line. Among equals, the first.
+    """
+    for written, meant in _PLAIN.items():
+        body = body.replace(written, meant)
+    found: dict[int, str] = {}
+    in_metadata = False
+    for line in body.splitlines():
+        if fence := _FENCE.fullmatch(line.strip()):
+            in_metadata = fence[1].lower() == "metadata"
+            continue
+        mention = _FIELD.search(line)
+        if mention is None or mention[1].lower() in _NOBODY:
+            continue
+        before = line[: mention.start()]
+        if in_metadata:
+            rank = 0
+        elif _ONLY_MARKUP.fullmatch(before):
+            rank = 1
+        else:
+            rank = 2
+        found.setdefault(rank, _without_emphasis(mention[1], before))
+    return found[min(found)] if found else None
+
+
 def session_key(session_id: str, peer: str | None) -> str:
     """Give what carries a task's peer from the bridge to the plugin. It is plain ASCII, and under 256 characters."""
     return f"hermesbridge:{session_id}:{peer}" if peer else f"hermesbridge:{session_id}"
@@ -203,7 +161,48 @@ def peer_in(key: str) -> str | None:
     return match[1] if match else None
 
 
-def _worker(directory: Directory, card: CardMention) -> Resolution:
+def is_peer(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(PEER, name) is not None
+
+
+def as_hermes_spells(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "-", text)
+
+
+def suggestion(text: str) -> str:
+    """Give a valid peer name that looks like this text."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return "-".join(re.findall(r"[A-Za-z0-9_]+", letters))[:MAX_PEER] or "someone"
+
+
+def own_peer(platform: str, account_id: str) -> str:
+    """Give a peer for this account alone. The digest keeps apart ids that differ only where the spelling cannot."""
+    digest = hashlib.sha256(f"{platform}\n{account_id}".encode("utf-8", "surrogatepass")).hexdigest()
+    return f"{suggestion(platform)[:20]}-{suggestion(account_id)[:40]}-{digest[:16]}"
+
+
+def account_key(platform: str, account_id: object) -> tuple[str, str]:
+    """Platforms ignore case. Ids do not, but for the two kinds that the bridge itself makes up."""
+    platform, text = platform.strip().lower(), str(account_id).strip()
+    return platform, text.lower() if platform in (BRIDGE, TERMINAL[0]) else text
+
+
+def _valid_peer(name: Any) -> str:
+    if not is_peer(name):
+        raise ValueError(f"{name!r:.60} is not a peer's name")
+    return str(name)
+
+
+def _without_emphasis(name: str, before: str) -> str:
+    """Underscores are Markdown's emphasis too: around the name, or around the whole field."""
+    if wrapped := re.fullmatch(r"(_{1,2})([^_].*?)\1", name):
+        return wrapped[2]
+    if before.endswith("_"):
+        return name.rstrip("_") or name
+    return name
+
+
+def _resolve_card(directory: Directory, card: CardMention) -> Resolution:
     if named := context_peer(card.body):
         alike = [peer for peer in directory.peers if peer.lower() == named.lower()]
         return Resolution(alike[0] if len(alike) == 1 else named, "the card names it as context_peer")

@@ -43,7 +43,7 @@ def attach() -> None:
 
 
 def _execute(stock: Callable[..., Any], name: str, arguments: dict[str, Any], *more: Any, **context: Any) -> Any:
-    """This sees every tool, also those that run inside the agent."""
+    """Put to the bridge each call that is not routed, also of the tools that run inside the agent."""
     terms = turns.confined()
     if terms is None or name in ROUTED:
         return stock(name, arguments, *more, **context)
@@ -53,7 +53,9 @@ def _execute(stock: Callable[..., Any], name: str, arguments: dict[str, Any], *m
 def _dispatch(stock: Callable[..., Any], registry: Any, name: str, arguments: dict[str, Any], **context: Any) -> Any:
     """The routed tools are answered only here, when the owner's own hooks and the run's events have seen them."""
     terms = turns.current()
-    if terms is None or not (terms.confined or terms.bridge_tool(name, descriptions.toolset_of(name))):
+    if terms is None:
+        return stock(registry, name, arguments, **context)
+    if not terms.confined and not terms.bridge_tool(name, descriptions.toolset_of(name)):
         return stock(registry, name, arguments, **context)
     return _put_to_the_bridge(terms, name, arguments, lambda allowed: stock(registry, name, allowed, **context))
 

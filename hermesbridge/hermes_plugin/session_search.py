@@ -13,7 +13,9 @@ _METHODS = ("search_messages", "list_sessions_rich")
 
 def install(_ctx: Any) -> None:
     spec = util.find_spec("tools.session_search_tool")
-    source = Path(spec.origin).read_text(encoding="utf-8") if spec and spec.origin else ""
+    if spec is None or not spec.origin:
+        return
+    source = Path(spec.origin).read_text(encoding="utf-8")
     for name in _given_user_id(source):
         database = import_module("hermes_state").SessionDB
         method = getattr(database, name)

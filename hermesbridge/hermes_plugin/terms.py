@@ -64,7 +64,10 @@ class Terms:
     def offers(self, name: str, toolset: str) -> bool:
         """Say whether the model of a confined turn is shown a tool."""
         if name in ROUTED:
-            return self.has_files or (name == "read_file" and bool(self.overflow_files))
+            reads_overflow = name == "read_file" and bool(self.overflow_files)
+            return self.has_files or reads_overflow
         if not self.is_stranger:
             return True
-        return name in KEPT or name in RECALLING or name in self.allowed or toolset in self.allowed
+        if name in KEPT or name in RECALLING:
+            return True
+        return name in self.allowed or toolset in self.allowed

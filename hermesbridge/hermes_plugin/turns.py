@@ -24,7 +24,9 @@ def current() -> Terms | None:
 
 def confined() -> Terms | None:
     terms = current()
-    return terms if terms and terms.confined else None
+    if terms and terms.confined:
+        return terms
+    return None
 
 
 @contextmanager

@@ -24,7 +24,7 @@ def test_a_delivery_that_is_sent_again_during_an_attempt_goes_once_more(admin):
     Delivery.objects.update(status="waiting")
     [under_way], _ = outbox.due({})
     assert "Back in the outbox" in admin.save(f"molecule/delivery/{under_way.pk}/do/send_again/", {})
-    outbox.record(under_way.pk, wire.receipt(200, {}, ""), under_way.queued_at)
+    outbox.record_attempt(under_way.pk, wire.receipt(200, {}, ""), under_way.queued_at)
     assert [reply.pk for reply in outbox.due({})[0]] == [under_way.pk]
 
 

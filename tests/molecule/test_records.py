@@ -105,7 +105,7 @@ def test_retries_back_off_heed_retry_after_and_end_after_a_day():
     delivery = Delivery.objects.get()
 
     def pause(retry_after=""):
-        outbox.record(delivery.pk, wire.receipt(503, {}, retry_after))
+        outbox.record_attempt(delivery.pk, wire.receipt(503, {}, retry_after))
         delivery.refresh_from_db()
         return delivery.next_attempt_at and (delivery.next_attempt_at - delivery.last_attempt_at).total_seconds()
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from a2a import backend_base
 from a2a.backend_base import Backend, Claim, Evidence, Turn
-from a2a.ledger import queries, transitions
-from a2a.ledger.events import progress_of, report_progress
+from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import NotTaken, Outcome, State
 from a2a.models import Task
 from a2a.protocol import wire
-from a2a.protocol.client import evidence, rpc
+from a2a.protocol.client import contexts, evidence, rpc
 from a2a.protocol.client.replies import AgentReply
 from a2a.protocol.client.rpc import AgentAddress
 from a2a.protocol.wire import Code
@@ -49,7 +48,7 @@ class A2APluginBackend(Backend):
                 busy=True,
                 retry_after=5,
             )
-        context_id = await pools.database(evidence.choose, task)
+        context_id = await pools.database(contexts.choose, task)
         notes = "\n\n".join(filter(None, (task.instructions, terms.in_words(task))))
         text = task.prompt + (evidence.NOTES + notes if notes else "")
         if task.project_path:
@@ -57,7 +56,7 @@ class A2APluginBackend(Backend):
         message = wire.UserMessage(
             message_id=task.public_id, context_id=context_id, role="ROLE_USER", parts=[wire.Part(text=text)]
         )
-        mark = await pools.quick(evidence.end, evidence.file_of(context_id))
+        mark = await pools.quick(contexts.end_of_log, contexts.log_of(context_id))
         return Turn(partial(_send_until_cancelled, address, task, wire.SendRequest(message=message)), mark)
 
     async def resume(self, task: Task) -> Outcome:
@@ -144,18 +143,19 @@ async def _listen(
     address: AgentAddress, task: Task, method: str, params: dict[str, Any], claim: Claim | None = None
 ) -> Outcome | None:
     reply = AgentReply()
-    async with aclosing(rpc.stream(address, method, params, claim)) as events:
-        async for event in events:
+    async with aclosing(rpc.stream(address, method, params, claim)) as agent_events:
+        async for event in agent_events:
             reply.take(event)
             outcome = reply.outcome()
-            if task.state == State.SUBMITTED and (reply.task_id or outcome):
+            is_accepted = reply.task_id or outcome
+            if task.state == State.SUBMITTED and is_accepted:
                 await failures.persist(transitions.record_acceptance, task, reply.task_id)
             if outcome:
                 return outcome
-            progress = progress_of(task)
+            progress = events.progress_of(task)
             text, reported = reply.text, progress.text if progress else ""
             if len(text) > len(reported) and text.startswith(reported):
-                report_progress(task, more_text=text[len(reported) :])
+                events.report_progress(task, more_text=text[len(reported) :])
     return None
 
 

@@ -1,6 +1,6 @@
-"""The texts that Hermes's A2A plugin puts where a reply would be. Only they tell causes apart.
+"""What an agent's events and tasks say about a turn.
 
-What an agent's events and tasks say about a turn.
+Hermes's A2A plugin puts fixed texts where a reply would be, and only they tell the causes of a failure apart.
 """
 
 import re
@@ -12,13 +12,12 @@ from a2a.protocol import wire
 from a2a.protocol.wire import TaskState
 from hermesbridge.lib.text import clip
 
-UNKNOWN = {
+_UNKNOWN = {
     "[client disconnected]": "a2a_transport_ambiguous",
     "[agent did not reply in time]": "a2a_timeout",
     "[task orphaned — no reply produced]": "a2a_timeout",
 }
 """The plugin calls these FAILED, but only it gave up: the agent works on. Each has its error code."""
-
 FAILED = (
     "[agent shutting down]",
     "[agent processing failed]",
@@ -27,8 +26,7 @@ FAILED = (
     "Dispatch failed:",
     "Profile dispatch failed:",
 )
-TURN_CAP = "Anti-loop protection"
-
+_TURN_CAP = "Anti-loop protection"
 # The gateway's own words for a turn that failed. From 0.21 they end in one of two notices.
 _FAILURE_NOTICE = re.compile(
     r"\A(⚠️ (Provider authentication failed|The model (provider|server) |Session (storage was|too large)"
@@ -38,20 +36,6 @@ _FAILURE_NOTICE = re.compile(
     r"|(\A|\n\n)(Your request was not processed\. Send it again|This turn did not complete\. Some actions)[^\n]*\Z",
     re.DOTALL,
 )
-
-
-def is_failure_notice(text: str) -> bool:
-    """Tell whether a reply only reports a failure. The plugin calls these COMPLETED."""
-    return _FAILURE_NOTICE.search(text.strip()) is not None
-
-
-def could_be_one(text: str) -> bool:
-    """Tell whether a reply may be a notice: empty, as after a cancel, or shaped like a placeholder, since a later
-    Hermes may have more of them.
-    """
-    return not text or re.fullmatch(r"\[[a-z]+ [^\]\n]*\]", text) is not None
-
-
 MAX_ARTIFACTS = 1000
 
 
@@ -133,21 +117,33 @@ def answered(text: str) -> Outcome:
     if not text.strip():
         cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
         return Outcome.unknown(cause, "a2a_invalid_response")
-    if hermes_output.is_placeholder(text) or is_failure_notice(text):
+    if hermes_output.is_placeholder(text) or _is_failure_notice(text):
         return Outcome(State.FAILED, text, "hermes_failed", hermes_output.explain_placeholder(text))
     return Outcome(State.COMPLETED, text)
 
 
 def failure(said: str) -> Outcome:
-    if code := UNKNOWN.get(said.strip()):
+    if code := _UNKNOWN.get(said.strip()):
         return Outcome.unknown(f"Hermes's A2A plugin gave up on the reply: {said.strip()}.", code)
     return Outcome(
         State.FAILED, error_code="hermes_failed", error_message=f"Hermes failed: {said or 'no reason given'}"
     )
 
 
+def could_be_a_notice(text: str) -> bool:
+    """Tell whether a reply may be a notice: empty, as after a cancel, or shaped like a placeholder, since a later
+    Hermes may have more of them.
+    """
+    return not text or re.fullmatch(r"\[[a-z]+ [^\]\n]*\]", text) is not None
+
+
+def _is_failure_notice(text: str) -> bool:
+    """Tell whether a reply only reports a failure. The plugin calls these COMPLETED."""
+    return _FAILURE_NOTICE.search(text.strip()) is not None
+
+
 def _rejection(said: str) -> Outcome:
-    if said.startswith(TURN_CAP):
+    if said.startswith(_TURN_CAP):
         message = (
             "This conversation has used the turns that Hermes itself allows. Use a new conversation_key, "
             "or raise A2A_MAX_PINGPONG_TURNS (at most 20) in Hermes's .env."

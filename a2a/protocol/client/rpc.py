@@ -1,7 +1,4 @@
-"""Finding out from the agent card where a profile takes calls.
-
-JSON-RPC calls to the agent.
-"""
+"""JSON-RPC calls to the agent, and finding out from its card where a profile takes them."""
 
 import time
 from collections import deque
@@ -32,6 +29,15 @@ TURN_ON = (
     "For Hermes 0.20 or later, run `hermes plugins enable a2a-platform --no-allow-tool-override`, "
     "`hermes config set gateway.platforms.a2a.enabled true`, then `hermes gateway run`."
 )
+M = TypeVar("M", bound=wire.Model)
+LOOKS_A_MINUTE = 30
+"""Hermes allows 60 calls a minute of any kind. The other half is kept for sends and cancels."""
+SILENT_SECONDS = 75
+"""A stream that is silent this long has broken, since keepalives come far more often."""
+UNSTREAMED_SECONDS = 3600
+"""A profile that Hermes runs as a subprocess sends nothing until it ends."""
+
+_looks: deque[float] = deque(maxlen=LOOKS_A_MINUTE)
 
 
 @dataclass(frozen=True)
@@ -41,23 +47,90 @@ class AgentAddress:
     card: wire.AgentCard
 
 
-def base_url() -> str:
-    return delegation_settings().hermes_a2a_url.rstrip("/")
+class RpcRefusal(BridgeError):
+    """The agent declined the call before it did anything. `number` is the JSON-RPC code, if it gave one."""
+
+    def __init__(self, code: str, cause: str, remedy: str, number: object = None) -> None:
+        super().__init__(code, cause, remedy, status=503)
+        self.number = number
+
+
+class UnclearReply(BridgeError):
+    """The call may have arrived, and what came back does not say what became of it."""
+
+
+async def locate(profile: str) -> AgentAddress:
+    """Find where a profile takes calls. It is asked afresh each time, since a card is not rate limited."""
+    base, tenant = (_base_url(), "") if profile == "default" else await _served(profile)
+    status, body = await _get(base + wire.CARD_PATH)
+    if status in backend_base.BUSY:
+        raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}).", "Wait for it.", busy=True)
+    if status in (401, 403):
+        raise _bad_token("Hermes refused to show its agent card.")
+    if status != 200:
+        code = "a2a_not_found" if status == 404 else "a2a_http"
+        why = _unreachable(base, f"HTTP {status} came in place of an agent card")
+        raise BridgeError(code, why.cause, why.remedy, status=503)
+    try:
+        card = wire.AgentCard.model_validate(body)
+    except ValidationError:
+        card = wire.AgentCard(name="")
+    for interface in card.supported_interfaces:
+        if interface.protocol_binding == wire.BINDING and wire.is_supported(interface.protocol_version):
+            return AgentAddress(_checked(interface.url), interface.tenant or tenant, card)
+    why = _unreachable(base, "There is no agent card with JSON-RPC for A2A 1.0")
+    raise BridgeError("a2a_invalid_response", why.cause, why.remedy, status=503)
+
+
+async def health() -> dict[str, Any]:
+    """Give the agent's health page, which is empty for an agent that has none."""
+    status, body = await _get(f"{_base_url()}/health")
+    return body if status == 200 else {}
+
+
+async def call(address: AgentAddress, method: str, params: dict[str, Any], answer: type[M]) -> M:
+    async with aclosing(_results(address, method, params, LOOK_SECONDS)) as results:
+        return _parse(answer, await anext(results, None))
+
+
+async def stream(
+    address: AgentAddress, method: str, params: dict[str, Any], claim: Claim | None = None
+) -> AsyncGenerator[wire.Event, None]:
+    """Give the events, also from an agent that answers with one JSON object."""
+    seconds = SILENT_SECONDS if address.card.capabilities.streaming else UNSTREAMED_SECONDS
+    async with aclosing(_results(address, method, params, seconds, claim)) as results:
+        async for result in results:
+            bare_task = isinstance(result, dict) and {"id", "status"} <= result.keys()
+            yield _parse(wire.Event, {"task": result} if bare_task else result)
+
+
+def spend_look() -> None:
+    """Count a call that only asks, and raise NotTaken if too many were made this minute."""
+    now = time.monotonic()
+    if len(_looks) == LOOKS_A_MINUTE and now - _looks[0] < 60:
+        raise NotTaken(
+            "a2a_rate_limited", "Hermes has been asked as often as its rate limit allows.", "Wait a minute.", busy=True
+        )
+    _looks.append(now)
 
 
 def authorization() -> dict[str, str]:
     token = delegation_settings().hermes_a2a_token
     if not (token.isascii() and token.isprintable()):
-        raise bad_token("The A2A token holds characters that HTTP cannot carry.")
+        raise _bad_token("The A2A token holds characters that HTTP cannot carry.")
     return {"Authorization": f"Bearer {token.strip()}"} if token.strip() else {}
 
 
-def bad_token(cause: str) -> BridgeError:
+def _base_url() -> str:
+    return delegation_settings().hermes_a2a_url.rstrip("/")
+
+
+def _bad_token(cause: str) -> BridgeError:
     remedy = f"Set the plugin's A2A_BEARER_TOKEN with `{program.NAME} config set hermes_a2a_token TOKEN`."
     return BridgeError("a2a_auth", cause, remedy, status=503)
 
 
-def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
+def _unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
     """Make the error for a plugin that does not answer. With `auto`, its remedy is to turn the gateway API on."""
     problem = f"{cause} at {network.origin_of(url)}, the address for Hermes's A2A plugin."
     if delegation_settings().hermes_backend == "auto":
@@ -71,35 +144,6 @@ def unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
                 expected_back=backend_base.has_answered(url),
             )
     return NotTaken("a2a_unreachable", problem, TURN_ON, expected_back=backend_base.has_answered(url))
-
-
-async def locate(profile: str) -> AgentAddress:
-    """Afresh for each use: reading a card does not count against Hermes's rate limit."""
-    base, tenant = (base_url(), "") if profile == "default" else await _served(profile)
-    status, body = await _get(base + wire.CARD_PATH)
-    if status in backend_base.BUSY:
-        raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}).", "Wait for it.", busy=True)
-    if status in (401, 403):
-        raise bad_token("Hermes refused to show its agent card.")
-    if status != 200:
-        code = "a2a_not_found" if status == 404 else "a2a_http"
-        why = unreachable(base, f"HTTP {status} came in place of an agent card")
-        raise BridgeError(code, why.cause, why.remedy, status=503)
-    try:
-        card = wire.AgentCard.model_validate(body)
-    except ValidationError:
-        card = wire.AgentCard(name="")
-    for interface in card.supported_interfaces:
-        if interface.protocol_binding == wire.BINDING and wire.is_supported(interface.protocol_version):
-            return AgentAddress(_checked(interface.url), interface.tenant or tenant, card)
-    why = unreachable(base, "There is no agent card with JSON-RPC for A2A 1.0")
-    raise BridgeError("a2a_invalid_response", why.cause, why.remedy, status=503)
-
-
-async def health() -> dict[str, Any]:
-    """Give the agent's health page, which is empty for an agent that has none."""
-    status, body = await _get(f"{base_url()}/health")
-    return body if status == 200 else {}
 
 
 async def _served(profile: str) -> tuple[str, str]:
@@ -140,57 +184,7 @@ async def _get(url: str) -> tuple[int, dict[str, Any]]:
         async with backend_base.stream("GET", url, authorization(), timeout=LOOK_SECONDS) as response:
             return response.status_code, await backend_base.read_object(response)
     except httpx.HTTPError:
-        raise unreachable(url) from None
-
-
-M = TypeVar("M", bound=wire.Model)
-
-LOOKS_A_MINUTE = 30
-"""Hermes allows 60 calls a minute of any kind. The other half is kept for sends and cancels."""
-SILENT_SECONDS = 75
-"""A stream that is silent this long has broken, since keepalives come far more often."""
-UNSTREAMED_SECONDS = 3600
-"""A profile that Hermes runs as a subprocess sends nothing until it ends."""
-
-_looks: deque[float] = deque(maxlen=LOOKS_A_MINUTE)
-
-
-class RpcRefusal(BridgeError):
-    """The agent declined the call before it did anything. `number` is the JSON-RPC code, if it gave one."""
-
-    def __init__(self, code: str, cause: str, remedy: str, number: object = None) -> None:
-        super().__init__(code, cause, remedy, status=503)
-        self.number = number
-
-
-class UnclearReply(BridgeError):
-    """The call may have arrived, and what came back does not say what became of it."""
-
-
-def spend_look() -> None:
-    """Count a call that only asks, and raise NotTaken if too many were made this minute."""
-    now = time.monotonic()
-    if len(_looks) == LOOKS_A_MINUTE and now - _looks[0] < 60:
-        raise NotTaken(
-            "a2a_rate_limited", "Hermes has been asked as often as its rate limit allows.", "Wait a minute.", busy=True
-        )
-    _looks.append(now)
-
-
-async def call(address: AgentAddress, method: str, params: dict[str, Any], answer: type[M]) -> M:
-    async with aclosing(_results(address, method, params, LOOK_SECONDS)) as results:
-        return _parse(answer, await anext(results, None))
-
-
-async def stream(
-    address: AgentAddress, method: str, params: dict[str, Any], claim: Claim | None = None
-) -> AsyncGenerator[wire.Event, None]:
-    """Give the events, also from an agent that answers with one JSON object."""
-    seconds = SILENT_SECONDS if address.card.capabilities.streaming else UNSTREAMED_SECONDS
-    async with aclosing(_results(address, method, params, seconds, claim)) as results:
-        async for result in results:
-            bare_task = isinstance(result, dict) and "id" in result and "status" in result
-            yield _parse(wire.Event, {"task": result} if bare_task else result)
+        raise _unreachable(url) from None
 
 
 async def _results(
@@ -209,7 +203,7 @@ async def _results(
             async for event in backend_base.events(response):
                 yield _result(event, "a2a_invalid_sse")
     except backend_base.NEVER_SENT:
-        raise unreachable(address.url) from None
+        raise _unreachable(address.url) from None
     except httpx.TimeoutException:
         raise UnclearReply("a2a_timeout", f"Hermes sent nothing for {seconds} s.") from None
     except httpx.HTTPError:
@@ -245,7 +239,7 @@ def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
     if status in backend_base.BUSY:
         return backend_base.busy(status, detail, response.headers.get("Retry-After", ""))
     if status in (401, 403):
-        why = bad_token(f"Hermes refused the bridge ({detail}).")
+        why = _bad_token(f"Hermes refused the bridge ({detail}).")
         return RpcRefusal("a2a_auth", why.cause, why.remedy)
     if 300 <= status < 500:
         code = "a2a_not_found" if status == 404 else "a2a_http"

@@ -1,6 +1,6 @@
-"""An A2A task is a chain of ledger tasks: one for the first message, and one for each answer to a question.
+"""Chains: storing and finding them, and showing them in A2A's terms.
 
-A chain as an A2A caller sees it.
+An A2A task is a chain of ledger tasks: one for the first message, and one for each answer to a question.
 """
 
 import zlib
@@ -26,7 +26,6 @@ from hermesbridge.lib.text import clip
 MAX_HISTORY_MESSAGES = 100
 MAX_HISTORY_CHARACTERS = 2_000_000
 MAX_PAGE_CHARACTERS = 4_000_000
-
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _STATES = {
     State.QUEUED: TaskState.SUBMITTED,
@@ -119,6 +118,49 @@ def page(holder: Holder, asked: wire.ListRequest) -> tuple[list[Chain], str, int
     return found, "", tasks.count()
 
 
+def wire_task(chain: Chain, history_length: int | None = None, *, with_artifacts: bool = True) -> wire.Task:
+    shown = wire.Task(
+        id=chain.id, context_id=chain.task.conversation.context_id, status=status(chain), metadata=metadata(chain)
+    )
+    text = reply(chain) if with_artifacts else ""
+    if text:
+        shown.artifacts = [artifact(text)]
+    said = chain.said
+    if history_length is not None:
+        said = said[max(len(said) - history_length, 0) :]
+    if said:
+        shown.history = [_message(chain, message_id, text) for message_id, text in said]
+    return shown
+
+
+def reply(chain: Chain) -> str:
+    """Give the result, or the text so far."""
+    if chain.state == TaskState.COMPLETED:
+        return chain.task.result
+    progress = events.progress_of(chain.task)
+    if progress and chain.state == TaskState.WORKING:
+        return progress.text
+    return ""
+
+
+def artifact(text: str) -> wire.Artifact:
+    return wire.Artifact(artifact_id="reply", parts=[wire.Part(text=text)])
+
+
+def status(chain: Chain) -> wire.Status:
+    shown = wire.Status(state=chain.state, timestamp=chain.task.updated_at)
+    if chain.state == TaskState.INPUT_REQUIRED:
+        shown.message = _message(chain, chain.task.public_id, chain.task.result)
+    elif note := _note(chain):
+        shown.message = _message(chain, f"{chain.task.public_id}-{zlib.crc32(note.encode()):08x}", note)
+    return shown
+
+
+def metadata(chain: Chain) -> dict[str, Any]:
+    shown: dict[str, Any] = {"bridgeTaskId": chain.task.public_id, "bridgeState": chain.task.state}
+    return shown | ({"errorCode": chain.task.error_code} if chain.task.error_code else {})
+
+
 def _latest_links() -> QuerySet[ChainLink]:
     return ChainLink.objects.filter(latest=True).select_related("task__conversation")
 
@@ -166,54 +208,22 @@ def _chain(link: ChainLink) -> Chain:
     return Chain(link.chain_id, task, TaskState.CANCELED if link.withdrawn else _STATES[State(task.state)], said)
 
 
-def task(chain: Chain, history_length: int | None = None, *, with_artifacts: bool = True) -> wire.Task:
-    shown = wire.Task(
-        id=chain.id, context_id=chain.task.conversation.context_id, status=status(chain), metadata=metadata(chain)
-    )
-    if with_artifacts and (text := reply(chain)):
-        shown.artifacts = [artifact(text)]
-    if said := chain.said if history_length is None else chain.said[max(len(chain.said) - history_length, 0) :]:
-        shown.history = [_message(chain, message_id, text) for message_id, text in said]
-    return shown
-
-
-def reply(chain: Chain) -> str:
-    """Give the result, or the text so far."""
-    if chain.state == TaskState.COMPLETED:
-        return chain.task.result
-    progress = events.progress_of(chain.task)
-    return progress.text if progress and chain.state == TaskState.WORKING else ""
-
-
-def artifact(text: str) -> wire.Artifact:
-    return wire.Artifact(artifact_id="reply", parts=[wire.Part(text=text)])
-
-
-def status(chain: Chain) -> wire.Status:
-    shown = wire.Status(state=chain.state, timestamp=chain.task.updated_at)
-    if chain.state == TaskState.INPUT_REQUIRED:
-        shown.message = _message(chain, chain.task.public_id, chain.task.result)
-    elif note := _note(chain):
-        shown.message = _message(chain, f"{chain.task.public_id}-{zlib.crc32(note.encode()):08x}", note)
-    return shown
-
-
-def metadata(chain: Chain) -> dict[str, Any]:
-    shown: dict[str, Any] = {"bridgeTaskId": chain.task.public_id, "bridgeState": chain.task.state}
-    return shown | ({"errorCode": chain.task.error_code} if chain.task.error_code else {})
-
-
 def _note(chain: Chain) -> str:
     latest = chain.task
     if chain.state == TaskState.UNSPECIFIED:
         return f"The outcome is unknown. {latest.error_message}"
     if chain.state == TaskState.COMPLETED:
-        recovered = serializers.RECOVERY_WARNING if latest.result_source in transitions.TRANSCRIPTS else ""
-        return f"{recovered} {serializers.REFUSAL_WARNING if latest.refused_approvals else ''}".strip()
+        warnings = []
+        if latest.result_source in transitions.TRANSCRIPTS:
+            warnings.append(serializers.RECOVERY_WARNING)
+        if latest.refused_approvals:
+            warnings.append(serializers.REFUSAL_WARNING)
+        return " ".join(warnings)
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED
         return "" if certain else "Hermes did not confirm that it stopped."
-    if latest.state == State.QUEUED and latest.waiting_for and not latest.error_message:
+    is_held_up = latest.state == State.QUEUED and latest.waiting_for
+    if is_held_up and not latest.error_message:
         return f"It waits for: {latest.waiting_for}"
     if chain.state != TaskState.WORKING:
         return latest.error_message
@@ -222,7 +232,9 @@ def _note(chain: Chain) -> str:
     if latest.approval:
         return "Hermes waits for its owner to approve a command."
     progress = events.progress_of(latest)
-    return f"Using {progress.tool}." if progress and progress.tool else ""
+    if progress and progress.tool:
+        return f"Using {progress.tool}."
+    return ""
 
 
 def _message(chain: Chain, message_id: str, text: str) -> wire.Message:

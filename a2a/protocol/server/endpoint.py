@@ -137,17 +137,20 @@ def _open(scope: Scope, body: bytes, reply: _Reply) -> tuple[str, object]:
         problem = None
     except ValueError as error:
         request, problem = None, BridgeError("parse_error", f"The body is not JSON ({error}).", "Send one JSON object.")
-    has_id = isinstance(request, dict) and "id" in request and type(request["id"]) in (str, int, type(None))
+    fields = request if isinstance(request, dict) else {}
+    has_id = "id" in fields and type(fields["id"]) in (str, int, type(None))
     if has_id:
         reply.request_id = request["id"]
     if headers.get("content-type", "").partition(";")[0].strip().lower() not in _MEDIA_TYPES:
         raise BridgeError("content_type_not_supported", "Send the header `Content-Type: application/json`.")
     if problem:
         raise problem
-    if not has_id or request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
+    is_call = fields.get("jsonrpc") == "2.0" and isinstance(fields.get("method"), str)
+    if not has_id or not is_call:
         raise BridgeError("invalid_request", 'Send one object with "jsonrpc": "2.0", an "id" and a "method".')
     in_query = parse_qs(scope["query_string"].decode("latin-1")).get("A2A-Version", [""])[0]
-    if not wire.is_supported(version := headers.get("a2a-version") or in_query):
+    version = headers.get("a2a-version") or in_query
+    if not wire.is_supported(version):
         asked = clip(version, 40) or "0.3, which no version stands for,"
         raise BridgeError(
             "version_not_supported", f"A2A {asked} is not served.", f"Send `A2A-Version: {wire.VERSION}`."

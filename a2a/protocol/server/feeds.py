@@ -24,7 +24,7 @@ GATHER_SECONDS = 0.05
 
 
 @dataclass(eq=False)
-class Subscription:
+class FeedSubscription:
     opening: wire.Task
     """The task as it was on joining."""
     inbox: deque[wire.Event | BridgeError] = field(default_factory=deque)
@@ -48,22 +48,22 @@ class Subscription:
 class _Feed:
     def __init__(self, holder: Holder, chain: Chain) -> None:
         self.members = 0
-        self._subscriptions: set[Subscription] = set()
+        self._subscriptions: set[FeedSubscription] = set()
         self._holder, self._chain = holder, chain
         self._status, self._text = chains.status(chain), chains.reply(chain)
         self._lock, self._relinked = asyncio.Lock(), Notifier()
         self.pump = supervisor.spawn(self._pump())
 
-    async def join(self, history_length: int | None) -> Subscription:
+    async def join(self, history_length: int | None) -> FeedSubscription:
         await self._refresh()
-        opening = chains.task(self._chain, history_length, with_artifacts=False)
+        opening = chains.wire_task(self._chain, history_length, with_artifacts=False)
         if self._text:
             opening.artifacts = [chains.artifact(self._text)]
-        subscription = Subscription(opening)
+        subscription = FeedSubscription(opening)
         self._subscriptions.add(subscription)
         return subscription
 
-    def leave(self, subscription: Subscription) -> None:
+    def leave(self, subscription: FeedSubscription) -> None:
         self._subscriptions.discard(subscription)
 
     async def _pump(self) -> None:
@@ -111,7 +111,9 @@ class _Feed:
         """What is new; or all of it, if the result is not what was streamed, as when Hermes spoke before a tool."""
         chain, before, text = self._chain, self._text, chains.reply(self._chain)
         last = chain.state == TaskState.COMPLETED
-        if (text or before) if last else len(text) > len(before):
+        has_any = bool(text or before)
+        has_news = has_any if last else len(text) > len(before)
+        if has_news:
             append = bool(before) and text.startswith(before)
             self._text = text
             update = wire.ArtifactUpdate(
@@ -133,7 +135,7 @@ _feeds: dict[str, _Feed] = {}
 
 
 @asynccontextmanager
-async def subscribe(holder: Holder, chain: Chain, history_length: int | None) -> AsyncIterator[Subscription]:
+async def subscribe(holder: Holder, chain: Chain, history_length: int | None) -> AsyncIterator[FeedSubscription]:
     feed = _feeds[chain.id] = _feeds.get(chain.id) or _Feed(holder, chain)
     feed.members += 1
     try:

@@ -78,7 +78,7 @@ async def send_message(call: RpcCall) -> wire.Event:
             pass
         chain = await call.refreshed(chain.id)
     call.entry.read(task_json(chain.task))
-    return wire.Event(task=chains.task(chain, asked.configuration.history_length))
+    return wire.Event(task=chains.wire_task(chain, asked.configuration.history_length))
 
 
 async def send_streaming_message(call: RpcCall) -> EventStream:
@@ -88,14 +88,14 @@ async def send_streaming_message(call: RpcCall) -> EventStream:
 
 async def get_task(call: RpcCall) -> wire.Task:
     asked = call.parse(wire.TaskRequest)
-    return chains.task(await call.refreshed(asked.id), asked.history_length)
+    return chains.wire_task(await call.refreshed(asked.id), asked.history_length)
 
 
 async def list_tasks(call: RpcCall) -> wire.TaskPage:
     asked = call.parse(wire.ListRequest)
     call.entry.subject = asked.context_id
     found, token, total = await pools.lookups(chains.page, call.holder, asked)
-    tasks = [chains.task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
+    tasks = [chains.wire_task(chain, asked.history_length, with_artifacts=asked.include_artifacts) for chain in found]
     return wire.TaskPage(tasks=tasks, next_page_token=token, page_size=asked.page_size, total_size=total)
 
 
@@ -109,7 +109,7 @@ async def cancel_task(call: RpcCall) -> wire.Task:
             if chain.task.pk == asked.task.pk:
                 break
         if chain.state not in wire.TERMINAL - {TaskState.CANCELED}:
-            return chains.task(chain)
+            return chains.wire_task(chain)
     raise BridgeError("task_not_cancelable", f"This task has ended as {chain.state}.", "GetTask shows it.", status=409)
 
 
@@ -152,7 +152,8 @@ async def _until_rest(
     async with feeds.subscribe(call.holder, chain, history_length) as subscription:
         state = subscription.opening.status.state
         yield wire.Event(task=subscription.opening)
-        if state in wire.RUNNING or (waits and state not in wire.TERMINAL):
+        may_move_on = waits and state not in wire.TERMINAL
+        if state in wire.RUNNING or may_move_on:
             async for event in subscription.events(call.require_allowed):
                 yield event
 

@@ -25,7 +25,7 @@ def prompt_of(parts: list[wire.Part]) -> str:
                 "invalid_params", "Each part needs exactly one of `text`, `data`, `raw` and `url`.", "Give it one."
             )
         kind = _plain(part.media_type)
-        if not (_is_file(part) or not kind or kind.startswith("text/") or kind.endswith(("/json", "+json"))):
+        if not _is_file(part) and not _is_textual(kind):
             raise BridgeError(
                 "content_type_not_supported",
                 f"A text or data part cannot be {clip(kind, 100)}.",
@@ -50,7 +50,8 @@ async def files_of(parts: list[wire.Part], still_allowed: downloads.Check) -> li
         data = _decoded(part.raw or "") if part.url is None else await downloads.fetch(part.url, still_allowed)
         label = re.split(r"[/\\]", part.filename)[-1]
         own = re.search(r"\.[A-Za-z0-9]{1,10}\Z", label)
-        name = f"attachment-{number}{own[0] if own else mimetypes.guess_extension(_plain(part.media_type)) or ''}"
+        extension = own[0] if own else mimetypes.guess_extension(_plain(part.media_type))
+        name = f"attachment-{number}{extension or ''}"
         found.append(Attachment(name, clip(label, 200) or name, data))
         attachments.require_fit(number, sum(len(file.data) for file in found))
     return found
@@ -67,6 +68,12 @@ def require_text_is_accepted(modes: list[str]) -> None:
 
 def _is_file(part: wire.Part) -> bool:
     return part.raw is not None or part.url is not None
+
+
+def _is_textual(kind: str) -> bool:
+    if not kind:
+        return True
+    return kind.startswith("text/") or kind.endswith(("/json", "+json"))
 
 
 def _plain(media_type: str) -> str:
