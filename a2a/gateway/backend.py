@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from a2a import backend_base, grants
+from a2a import grants, hermes_http
 from a2a.backend_base import Backend, Claim, Evidence, Turn, cannot_steer
 from a2a.gateway import request, stream, transcript
 from a2a.gateway.client import GatewayApi, GatewayReply
@@ -162,7 +162,7 @@ async def _send(api: GatewayApi, task: Task, send: StoredSend, features: ApiFeat
     except httpx.HTTPError as error:
         code = "a2a_timeout" if isinstance(error, httpx.TimeoutException) else "a2a_transport_ambiguous"
         return Outcome.unknown("The connection to Hermes failed while this task was being sent.", code)
-    if answer.status in (*backend_base.BUSY, 401):
+    if answer.status in (*hermes_http.BUSY, 401):
         raise answer.refusal()
     fault = answer.plugin_fault()
     if fault and grants.is_confined(task):

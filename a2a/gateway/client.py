@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import httpx
 
-from a2a import backend_base
+from a2a import hermes_http
 from a2a.backend_base import Claim
 from a2a.ledger.states import NotTaken
 from a2a.task_tools import terms
@@ -30,8 +30,8 @@ class GatewayReply(NamedTuple):
         """Say what a status other than success means."""
         said = dig(self.body, "error", "message") or self.body.get("error")
         detail = f"HTTP {self.status}: {clip(str(said or 'no reason given'), 300)}"
-        if self.status in backend_base.BUSY:
-            return backend_base.busy(self.status, detail, self.retry_after)
+        if self.status in hermes_http.BUSY:
+            return hermes_http.busy(self.status, detail, self.retry_after)
         if self.status in (401, 403):
             remedy = f"Run `hermes gateway restart` if its key has changed, or check `{program.NAME} config show`."
             return NotTaken("a2a_auth", "Hermes refused the API key.", remedy, expected_back=self.has_worked)
@@ -95,12 +95,12 @@ class GatewayApi:
         claim: Claim | None = None,
     ) -> GatewayReply:
         try:
-            async with backend_base.stream(
+            async with hermes_http.stream(
                 method, self._base + path, _bearer(key) | (headers or {}), body, claim
             ) as response:
-                said, retry_after = await backend_base.read_object(response), response.headers.get("Retry-After", "")
-                return GatewayReply(response.status_code, said, retry_after, backend_base.has_answered(self.endpoint))
-        except backend_base.NEVER_SENT:
+                said, retry_after = await hermes_http.read_object(response), response.headers.get("Retry-After", "")
+                return GatewayReply(response.status_code, said, retry_after, hermes_http.has_answered(self.endpoint))
+        except hermes_http.NEVER_SENT:
             raise self._unreachable() from None
 
     async def get(self, path: str) -> GatewayReply:
@@ -122,9 +122,9 @@ class GatewayApi:
         url = f"{self._base}/v1/runs/{quote(run_id, safe='')}/events"
         headers = _bearer(self.key) | ({} if after is None else {"Last-Event-ID": str(after)})
         with suppress(httpx.HTTPError, ValueError):
-            async with backend_base.stream("GET", url, headers) as response:
+            async with hermes_http.stream("GET", url, headers) as response:
                 if response.status_code == 200:
-                    async for event in backend_base.events(response):
+                    async for event in hermes_http.events(response):
                         yield event
 
     async def require_profile(self) -> None:
@@ -157,7 +157,7 @@ class GatewayApi:
             "a2a_unreachable",
             f"Hermes's gateway does not answer at {self.endpoint}.",
             "Start it: `hermes gateway run`.",
-            expected_back=backend_base.has_answered(self.endpoint),
+            expected_back=hermes_http.has_answered(self.endpoint),
         )
 
 

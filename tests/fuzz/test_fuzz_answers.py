@@ -8,7 +8,7 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import backend_base, hermes_output
+from a2a import hermes_http, hermes_output
 from a2a.gateway import stream
 from a2a.models import Kind, Task
 from a2a.protocol import wire
@@ -39,7 +39,7 @@ def follow(monkeypatch):
         body = "".join(f"data: {frame}\n\n" for frame in frames) if status == 200 else frames[0]
         response = httpx.Response(status, headers={"Content-Type": "text/event-stream"}, content=body)
         async with httpx.AsyncClient(transport=httpx.MockTransport(lambda _: response)) as client:
-            monkeypatch.setattr(backend_base, "client", lambda: client)
+            monkeypatch.setattr(hermes_http, "client", lambda: client)
             reply, address = AgentReply(), rpc.AgentAddress("http://agent.invalid", "", wire.AgentCard(name=""))
             async for event in rpc.stream(address, "SendStreamingMessage", {}):
                 reply.take(event)

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import backend_base
+from a2a import hermes_http
 from hermesbridge.errors import BridgeError
 from hermesbridge.hermes_plugin import resolver
 from hermesbridge.lib.network import parse_object
@@ -68,7 +68,7 @@ def events(chunks):
     async def gather():
         request, headers = httpx.Request("GET", "http://127.0.0.1"), {"Content-Type": "text/event-stream"}
         response = httpx.Response(200, headers=headers, content=source(), request=request)
-        return [event async for event in backend_base.events(response)]
+        return [event async for event in hermes_http.events(response)]
 
     return asyncio.run(gather())
 
@@ -108,7 +108,7 @@ def test_events_are_the_same_wherever_the_stream_is_cut(text, cuts):
 @pytest.mark.parametrize("piece", ["x", "data:\n"])
 def test_an_endless_event_is_refused(piece, monkeypatch):
     chunk = flood(piece).encode()
-    monkeypatch.setattr(backend_base, "MAX_EVENT_BYTES", len(chunk))
+    monkeypatch.setattr(hermes_http, "MAX_EVENT_BYTES", len(chunk))
     with quickly(), pytest.raises(ValueError, match="limit"):
         events(iter(lambda: chunk, None))
 

@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from a2a import backend_base
+from a2a import hermes_http
 from a2a.backend_base import Backend, Claim, Evidence, Turn
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import NotTaken, Outcome, State
@@ -129,7 +129,7 @@ async def _send(address: AgentAddress, task: Task, request: wire.SendRequest, cl
     except rpc.RpcRefusal as refusal:
         if task.state == State.SUBMITTED and refusal.code == "a2a_auth":
             raise NotTaken(
-                refusal.code, refusal.cause, refusal.remedy, expected_back=backend_base.has_answered(address.url)
+                refusal.code, refusal.cause, refusal.remedy, expected_back=hermes_http.has_answered(address.url)
             ) from None
         if task.state == State.SUBMITTED:
             return Outcome.failure(refusal)

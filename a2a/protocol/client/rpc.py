@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import ValidationError
 
-from a2a import backend_base
+from a2a import hermes_http
 from a2a.backend_base import Claim
 from a2a.ledger.states import NotTaken
 from a2a.models import delegation_settings
@@ -63,7 +63,7 @@ async def locate(profile: str) -> AgentAddress:
     """Find where a profile takes calls. It is asked afresh each time, since a card is not rate limited."""
     base, tenant = (_base_url(), "") if profile == "default" else await _served(profile)
     status, body = await _get(base + wire.CARD_PATH)
-    if status in backend_base.BUSY:
+    if status in hermes_http.BUSY:
         raise NotTaken("a2a_unreachable", f"Hermes is busy (HTTP {status}).", "Wait for it.", busy=True)
     if status in (401, 403):
         raise _bad_token("Hermes refused to show its agent card.")
@@ -141,9 +141,9 @@ def _unreachable(url: str, cause: str = "Nothing answers") -> NotTaken:
                 first_choice.code,
                 f"{first_choice.cause} {problem}",
                 first_choice.remedy,
-                expected_back=backend_base.has_answered(url),
+                expected_back=hermes_http.has_answered(url),
             )
-    return NotTaken("a2a_unreachable", problem, TURN_ON, expected_back=backend_base.has_answered(url))
+    return NotTaken("a2a_unreachable", problem, TURN_ON, expected_back=hermes_http.has_answered(url))
 
 
 async def _served(profile: str) -> tuple[str, str]:
@@ -181,8 +181,8 @@ def _checked(url: str) -> str:
 
 async def _get(url: str) -> tuple[int, dict[str, Any]]:
     try:
-        async with backend_base.stream("GET", url, authorization(), timeout=LOOK_SECONDS) as response:
-            return response.status_code, await backend_base.read_object(response)
+        async with hermes_http.stream("GET", url, authorization(), timeout=LOOK_SECONDS) as response:
+            return response.status_code, await hermes_http.read_object(response)
     except httpx.HTTPError:
         raise _unreachable(url) from None
 
@@ -192,17 +192,17 @@ async def _results(
 ) -> AsyncGenerator[Any, None]:
     body = wire.request(method, params | ({"tenant": address.tenant} if address.tenant else {}))
     headers = authorization() | {"A2A-Version": wire.VERSION, "Accept": "text/event-stream, application/json"}
-    timeout = httpx.Timeout(seconds, connect=min(seconds, backend_base.CONNECT_SECONDS))
+    timeout = httpx.Timeout(seconds, connect=min(seconds, hermes_http.CONNECT_SECONDS))
     try:
-        async with backend_base.stream("POST", address.url, headers, body, claim, timeout=timeout) as response:
+        async with hermes_http.stream("POST", address.url, headers, body, claim, timeout=timeout) as response:
             if response.status_code != 200:
-                raise _refusal(response, await backend_base.read_object(response))
+                raise _refusal(response, await hermes_http.read_object(response))
             if "text/event-stream" not in response.headers.get("Content-Type", "").lower():
-                yield _result(await backend_base.read_object(response), "a2a_invalid_response")
+                yield _result(await hermes_http.read_object(response), "a2a_invalid_response")
                 return
-            async for event in backend_base.events(response):
+            async for event in hermes_http.events(response):
                 yield _result(event, "a2a_invalid_sse")
-    except backend_base.NEVER_SENT:
+    except hermes_http.NEVER_SENT:
         raise _unreachable(address.url) from None
     except httpx.TimeoutException:
         raise UnclearReply("a2a_timeout", f"Hermes sent nothing for {seconds} s.") from None
@@ -236,8 +236,8 @@ def _parse(model: type[M], result: object) -> M:
 def _refusal(response: httpx.Response, body: dict[str, Any]) -> BridgeError:
     status = response.status_code
     detail = f"HTTP {status}: {_reason(body)}"
-    if status in backend_base.BUSY:
-        return backend_base.busy(status, detail, response.headers.get("Retry-After", ""))
+    if status in hermes_http.BUSY:
+        return hermes_http.busy(status, detail, response.headers.get("Retry-After", ""))
     if status in (401, 403):
         why = _bad_token(f"Hermes refused the bridge ({detail}).")
         return RpcRefusal("a2a_auth", why.cause, why.remedy)
