@@ -15,7 +15,7 @@ from a2a.ledger.conversations import Holder
 from a2a.mcp.chat import ChatArguments
 from a2a.mcp.tasks import CancelArguments, GetArguments, ListArguments, SteerArguments
 from a2a.models import Task
-from a2a.serializers import task_json
+from a2a.task_json import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError

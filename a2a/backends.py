@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from asgiref.sync import async_to_sync
 
 from a2a import grants
-from a2a.backend_base import Backend
+from a2a.backend_interface import Backend
 from a2a.gateway.backend import RunsBackend
 from a2a.models import Task, delegation_settings
 from a2a.protocol.client.backend import A2APluginBackend

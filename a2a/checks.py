@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from a2a import backends, connect, grants
-from a2a.backend_base import Backend
+from a2a.backend_interface import Backend
 from a2a.gateway.client import GatewayApi, missing_key
 from a2a.kanban import boards, lead
 from a2a.ledger import conversations, kinds, queries

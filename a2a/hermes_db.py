@@ -14,7 +14,7 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-from a2a.hermes_output import CORRECTION_MARK, as_submitted
+from a2a.hermes_markers import CORRECTION_MARK, as_submitted
 from hermesbridge import hermes
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip, digest

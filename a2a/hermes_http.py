@@ -9,7 +9,7 @@ from typing import Any, cast
 import httpx
 import httpx2
 
-from a2a.backend_base import Claim
+from a2a.backend_interface import Claim
 from a2a.ledger.states import NotTaken
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import network

@@ -11,7 +11,7 @@ from a2a.protocol.server import agent_card
 from a2a.protocol.server.endpoint import application as serve_a2a
 from a2a.task_tools import turns
 from a2a.task_tools.endpoint import application as serve_task_tools
-from a2a.workers import records
+from a2a.workers import lifecycle
 from hermesbridge import hooks
 from hermesbridge.hermes_plugin.terms import TOOL_ROUTE
 from hermesbridge.models import Approval
@@ -37,7 +37,7 @@ def register() -> None:
         retention.purge_erased_prompts,
     ]
     hooks.after_config_change += [cancellation.end_forbidden_tasks]
-    hooks.cleanups += [records.forget_old, retention.forget_finished]
+    hooks.cleanups += [lifecycle.forget_old, retention.forget_finished]
     hooks.deadlines += [
         Deadline(Task, "next_attempt_at", where={"state": State.QUEUED}),
         Deadline(Task, "first_refused_at", where={"state": State.QUEUED}),

@@ -12,7 +12,7 @@ from a2a.dispatch import cancellation
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
 from a2a.models import Task
-from a2a.serializers import PROGRESS_CHARACTERS, RECOVERY_WARNING
+from a2a.task_json import PROGRESS_CHARACTERS, RECOVERY_WARNING
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import ChoiceFilter, named
 from hermesbridge.approvals import queue

@@ -10,7 +10,7 @@ from django.utils.html import format_html
 from a2a.ledger import transitions
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, Worker, delegation_settings
-from a2a.workers import records
+from a2a.workers import lifecycle
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
@@ -104,7 +104,7 @@ class WorkerAdmin(RecordAdmin):
         if run is None:
             text = ""
         elif run.state in ACTIVE:
-            text = records.output_so_far(run)
+            text = lifecycle.output_so_far(run)
         else:
             text = run.result or run.error_message
         return format_html('<pre style="white-space: pre-wrap; margin: 0">{}</pre>', clip(text, SHOWN_CHARACTERS))

@@ -13,7 +13,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends, grants
-from a2a.backend_base import Turn
+from a2a.backend_interface import Turn
 from a2a.dispatch import cancellation, changes, corrections, epic_approval
 from a2a.ledger import events, queries, queue, transitions
 from a2a.ledger.states import FINAL, NotTaken, Outcome, State

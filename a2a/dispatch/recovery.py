@@ -14,7 +14,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from a2a import backends
-from a2a.backend_base import Evidence
+from a2a.backend_interface import Evidence
 from a2a.dispatch import dispatcher
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import UNFINISHED, Outcome, State

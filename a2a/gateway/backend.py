@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from a2a import grants, hermes_http
-from a2a.backend_base import Backend, Claim, Evidence, Turn, cannot_steer
+from a2a.backend_interface import Backend, Claim, Evidence, Turn, cannot_steer
 from a2a.gateway import request, stream, transcript
 from a2a.gateway.client import GatewayApi, GatewayReply
 from a2a.gateway.request import StoredSend

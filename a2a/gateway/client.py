@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from a2a import hermes_http
-from a2a.backend_base import Claim
+from a2a.backend_interface import Claim
 from a2a.ledger.states import NotTaken
 from a2a.task_tools import terms
 from hermesbridge import hermes

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from a2a import hermes_output
+from a2a import hermes_markers
 from a2a.gateway import transcript
 from a2a.gateway.client import GatewayApi
 from a2a.ledger import attachments, kinds
@@ -76,21 +76,21 @@ async def body_of(
     instructions = [
         task.instructions,
         told["briefing"] if told else "",
-        hermes_output.ASK_FOR_MARK if kinds.of(task.kind).may_ask else "",
+        hermes_markers.ASK_FOR_MARK if kinds.of(task.kind).may_ask else "",
     ]
     send_history = not features.loads_history
     if features.loads_history:
         left = transcript.open_end(session.rows)
         if left and left.get("role") == "user":
             # Hermes merges a lone prompt into the next, in later turns too, so the notice must be stored between them.
-            body["input"] = hermes_output.AFTER_UNFINISHED + task.prompt
+            body["input"] = hermes_markers.AFTER_UNFINISHED + task.prompt
             send_history = await transcript.shows_all(api, task, session)
         elif not session.rows:
             # A run that may load history leaves its subagents in the background, and their results for a later turn.
             # Naming an earlier response rules that out, and Hermes ignores one that it does not know.
             body["previous_response_id"] = "none"
         elif left is not None or await pools.database(_follows_a_cut_turn, task):
-            instructions.append(hermes_output.AFTER_UNFINISHED.strip())
+            instructions.append(hermes_markers.AFTER_UNFINISHED.strip())
     body["instructions"] = "\n\n".join(filter(None, instructions)) or None
     if task.attachments:
         body["input"] = await pools.slow(_with_pictures, task, body["input"])

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import httpx
 from django.db import DatabaseError
 
-from a2a import grants, hermes_output
+from a2a import grants, hermes_markers
 from a2a.gateway import approval_tracker, transcript
 from a2a.gateway.client import GatewayApi
 from a2a.ledger import events, kinds, queries, transitions
@@ -99,9 +99,9 @@ def ending(task: Task, status: object, run: dict[str, Any]) -> Outcome | None:
 
 
 def answered(task: Task, reply: str, usage: dict[str, Any] | None = None) -> Outcome:
-    if hermes_output.is_placeholder(reply):
-        return Outcome(State.FAILED, reply, "hermes_failed", hermes_output.explain_placeholder(reply), usage)
-    question = hermes_output.question_in(reply) if kinds.of(task.kind).may_ask else None
+    if hermes_markers.is_placeholder(reply):
+        return Outcome(State.FAILED, reply, "hermes_failed", hermes_markers.explain_placeholder(reply), usage)
+    question = hermes_markers.question_in(reply) if kinds.of(task.kind).may_ask else None
     if question is not None:
         return Outcome(State.INPUT_REQUIRED, question, usage=usage)
     return Outcome(State.COMPLETED, reply, usage=usage)
@@ -123,7 +123,7 @@ class _Follower:
         self, api: GatewayApi, task: Task, approvals: approval_tracker.RunApprovals, features: ApiFeatures | None
     ) -> None:
         self._api, self._task, self._approvals, self._features = api, task, approvals, features
-        self._unmarked = hermes_output.MarkFilter()
+        self._unmarked = hermes_markers.MarkFilter()
         self._last_seq: int | None = None
         self._has_spoken = False
         self.witness = Witness(task)
@@ -193,7 +193,7 @@ class _Follower:
                 self._has_spoken = True
             events.report_progress(task, more_text=self._unmarked.feed(text) if kinds.of(task.kind).may_ask else text)
         elif name in ("tool.started", "tool.completed"):
-            self._unmarked, self._has_spoken = hermes_output.MarkFilter(), False
+            self._unmarked, self._has_spoken = hermes_markers.MarkFilter(), False
             events.report_progress(task, tool=clip(str(event.get("tool")), 100) if name == "tool.started" else "")
             if grants.is_confined(task) and self.witness.hear(event):
                 await failures.persist(transitions.request_cancel, copy(task), "It used a tool that was not reported.")

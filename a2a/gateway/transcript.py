@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 from urllib.parse import urlencode
 
-from a2a import hermes_output
+from a2a import hermes_markers
 from a2a.gateway.client import GatewayApi
 from a2a.models import Task
 from hermesbridge.errors import BridgeError
@@ -29,7 +29,7 @@ _NUDGES = (
     "[System: Continue now.",
     "[Your active task list was preserved ",
     _OUT_OF_STEPS,
-    hermes_output.CORRECTION_MARK,
+    hermes_markers.CORRECTION_MARK,
 )
 # How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
@@ -55,7 +55,7 @@ class PastTurn:
     def answer(self) -> str | None:
         """The turn's final answer, or None if it did not reach one."""
         text = "".join(self.said).strip()
-        if not self.finished or hermes_output.is_placeholder(text):
+        if not self.finished or hermes_markers.is_placeholder(text):
             return None
         return text
 
@@ -104,7 +104,7 @@ def turns(rows: list[TranscriptRow]) -> list[PastTurn]:
             is_open = turn is not None and not turn.finished
             is_nudge = is_open and text.startswith(_NUDGES)
             if not is_nudge:
-                found.append(PastTurn(hermes_output.as_submitted(text)))
+                found.append(PastTurn(hermes_markers.as_submitted(text)))
                 continue
         if turn is None:
             continue
@@ -155,7 +155,7 @@ def has_correction(rows: list[TranscriptRow], message: str) -> bool:
     Hermes stores a correction that it has shown its model as a row of the user's, or at the end of a tool's.
     """
     texts = (str(row.get("content")) for row in rows if row.get("role") != "assistant")
-    return any(f"\n{message}\n" in text.partition(hermes_output.CORRECTION_MARK)[2] for text in texts)
+    return any(f"\n{message}\n" in text.partition(hermes_markers.CORRECTION_MARK)[2] for text in texts)
 
 
 def open_end(rows: list[TranscriptRow]) -> TranscriptRow | None:
@@ -217,7 +217,7 @@ def _reply_in_history(turn: PastTurn, was_answered: Callable[[str], bool]) -> st
     is_vouched_for = was_answered(turn.prompt) or turn.prompt.startswith(_SUMMARIES)
     if whole and is_vouched_for:
         return whole
-    said = [] if hermes_output.is_placeholder(text) else [text]
+    said = [] if hermes_markers.is_placeholder(text) else [text]
     return "\n\n".join([*turn.summaries, *said, UNFINISHED])
 
 

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from a2a import backends, grants, inputs
+from a2a import backends, grants, task_paths
 from a2a.dispatch import epic_approval
 from a2a.kanban import boards, lead
 from a2a.ledger.conversations import Holder
@@ -29,7 +29,7 @@ REPEAT_WINDOW = timedelta(hours=1)
 def submit(caller: Caller, text: str, project_path: str, peer: str, key: str) -> tuple[Epic, bool]:
     """Give the epic, and whether it is an earlier one."""
     grants.require_may_start(caller)
-    project, profile = inputs.project_for_a_task(caller, project_path), delegation_settings().lead_profile
+    project, profile = task_paths.project_for_a_task(caller, project_path), delegation_settings().lead_profile
     is_stranger = grants.is_stranger(caller)
     if is_stranger and not grants.is_given(caller, lead.TOOLSET):
         cause = (

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from a2a import backends, grants, inputs
+from a2a import backends, grants, task_paths
 from a2a.ledger import conversations, queries, submit
 from a2a.ledger.conversations import Holder
 from a2a.ledger.submit import MAX_MESSAGE_CHARACTERS, Submission
 from a2a.models import Conversation, delegation_settings
-from a2a.serializers import context_json, endpoint_of, task_json, tasks_json
+from a2a.task_json import context_json, endpoint_of, task_json, tasks_json
 from hermesbridge import __version__
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
@@ -80,12 +80,13 @@ async def hermes_chat(caller: Caller, arguments: ChatArguments) -> dict[str, Any
         idempotency_key=given.idempotency_key,
         max_turns=delegation_settings().max_turns,
         title=given.title,
-        project_path=given.project_path and await pools.quick(inputs.project_for_a_task, caller, given.project_path),
-        default_project=await pools.quick(inputs.default_project, caller),
+        project_path=given.project_path
+        and await pools.quick(task_paths.project_for_a_task, caller, given.project_path),
+        default_project=await pools.quick(task_paths.default_project, caller),
     )
     if remembered := await pools.database(submit.inherited_project, submission):
-        await pools.quick(inputs.project_for_a_task, caller, remembered)
-    files = await pools.slow(inputs.read_attachments, caller, given.attachments) if given.attachments else []
+        await pools.quick(task_paths.project_for_a_task, caller, remembered)
+    files = await pools.slow(task_paths.read_attachments, caller, given.attachments) if given.attachments else []
     task, replayed = await submit.with_files(files, submission, submit.submit)
     task = await queries.wait(task, min(INLINE_SECONDS[given.mode], given.timeout), queries.needs_attention)
     return task_json(task) | ({"deduplicated": True} if replayed else {})

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from django.db.models import Q
 from pydantic import BeforeValidator, Field
 
-from a2a import grants, inputs
+from a2a import grants, task_paths
 from a2a.kanban import boards, cards, epics
 from a2a.kanban.reader import Status
 from a2a.ledger import attachments, queries, submit
@@ -14,7 +14,7 @@ from a2a.ledger.states import FINAL
 from a2a.ledger.submit import MAX_MESSAGE_CHARACTERS
 from a2a.mcp.chat import Attachments, Title
 from a2a.models import Epic, Kind
-from a2a.serializers import task_json
+from a2a.task_json import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -53,9 +53,9 @@ def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
     grants.require_may_start(caller)
     prompt, project = arguments.task, ""
     if arguments.project_path:
-        project = inputs.project_for_a_task(caller, arguments.project_path)
+        project = task_paths.project_for_a_task(caller, arguments.project_path)
         prompt = f"Project path: {project}\nWork in that folder.\n\n{prompt}"
-    with attachments.staged(inputs.read_attachments(caller, arguments.attachments)) as attached:
+    with attachments.staged(task_paths.read_attachments(caller, arguments.attachments)) as attached:
         job = submit.Job(
             Holder.of(caller),
             prompt,
@@ -65,7 +65,7 @@ def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
             idempotency_key=arguments.idempotency_key,
             title=arguments.title,
             project_path=project,
-            default_project=inputs.default_project(caller),
+            default_project=task_paths.default_project(caller),
             attached=attached,
             asked=(arguments.task.strip(), project, arguments.profile, *attached.identity),
         )
@@ -133,7 +133,7 @@ def kanban_view(caller: Caller, arguments: ViewArguments) -> dict[str, Any]:
     """List Hermes's kanban boards, or their newest cards. Cards are chosen by board, project or status."""
     if not any((arguments.board, arguments.project_path, arguments.status)):
         return cards.overview(caller)
-    project = inputs.project_folder(caller, arguments.project_path) if arguments.project_path else ""
+    project = task_paths.project_folder(caller, arguments.project_path) if arguments.project_path else ""
     return cards.listing(caller, arguments.board or "", project, arguments.status or "", arguments.limit)
 
 

@@ -16,7 +16,7 @@ from a2a.ledger.conversations import Holder
 from a2a.ledger.states import FINAL, State
 from a2a.mcp.chat import ConversationKey
 from a2a.models import Task
-from a2a.serializers import events_json, task_json, tasks_json
+from a2a.task_json import events_json, task_json, tasks_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate import elicitation

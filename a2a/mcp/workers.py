@@ -8,8 +8,8 @@ from a2a import grants
 from a2a.ledger.conversations import Holder
 from a2a.ledger.states import ACTIVE
 from a2a.models import Kind, Task, delegation_settings
-from a2a.serializers import RESULT_PAGE_CHARACTERS, approval_json, change_json
-from a2a.workers import records
+from a2a.task_json import RESULT_PAGE_CHARACTERS, approval_json, change_json
+from a2a.workers import lifecycle
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.gate.arguments import Arguments, Text
@@ -56,18 +56,18 @@ async def agents(caller: Caller, arguments: AgentsArguments) -> dict[str, Any]:
     or all. message gives more text to one that has ended. finish collects its report for good; kill ends it first."""
     holder, said = Holder.of(caller), dict[str, Any]()
     if arguments.action == "status" and not arguments.worker_id:
-        runs = await pools.database(records.latest_runs, holder)
+        runs = await pools.database(lifecycle.latest_runs, holder)
         workers = await pools.quick(lambda: [_worker_json(run, listed=True) for run in runs])
         return {"workers": workers, "max_workers": delegation_settings().agents_max_workers}
     if arguments.action == "spawn":
-        run = await records.spawn(caller, arguments.text)
+        run = await lifecycle.spawn(caller, arguments.text)
     else:
-        run = await pools.database(records.latest_run, holder, arguments.worker_id)
+        run = await pools.database(lifecycle.latest_run, holder, arguments.worker_id)
     if arguments.action == "message":
-        run, delivered = await records.message(holder, run, arguments.text)
+        run, delivered = await lifecycle.message(holder, run, arguments.text)
         said = {"delivered": True} if delivered else {"delivered": False, "note": _NOT_DELIVERED}
     elif arguments.action == "finish":
-        run = await records.finish(holder, run, kill=arguments.kill)
+        run = await lifecycle.finish(holder, run, kill=arguments.kill)
         said = {"note": _STILL_RUNNING} if run.state in ACTIVE else {}
     return await pools.quick(_worker_json, run, arguments.report_offset) | said
 
@@ -85,8 +85,8 @@ def _worker_json(run: Task, offset: int = 0, *, listed: bool = False) -> dict[st
         "finished": worker.finished_at is not None,
     }
     if running:
-        most = LISTED_CHARACTERS if listed else records.OUTPUT_CHARACTERS
-        shown["output"] = records.output_so_far(run)[-most:]
+        most = LISTED_CHARACTERS if listed else lifecycle.OUTPUT_CHARACTERS
+        shown["output"] = lifecycle.output_so_far(run)[-most:]
     if approval := approval_json(run):
         shown["approval"] = approval
     has_changed_files = run.change_id or run.files_note

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from a2a import grants, hermes_output
+from a2a import grants, hermes_markers
 from a2a.ledger.states import Outcome, State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
 from a2a.models import Task, Worker, delegation_settings
@@ -144,8 +144,8 @@ class RunFiles:
             cause = "Hermes stopped before it had finished. The report says how far it got."
         elif not report or exit_code:
             cause = f"Hermes gave no whole report. {complaint}"
-        elif hermes_output.is_placeholder(report):
-            cause = hermes_output.explain_placeholder(report)
+        elif hermes_markers.is_placeholder(report):
+            cause = hermes_markers.explain_placeholder(report)
         else:
             return Outcome(State.COMPLETED, report, usage=usage)
         message = cause.strip()

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from hypothesis import strategies as st
 
-from a2a import hermes_http, hermes_output
+from a2a import hermes_http, hermes_markers
 from a2a.gateway import stream
 from a2a.models import Kind, Task
 from a2a.protocol import wire
@@ -87,7 +87,7 @@ def test_any_end_of_a_run_gives_an_outcome(run):
 @pytest.mark.parametrize("piece", ["\n", "\n\n⚠️ No reply: ", " "])
 def test_a_flood_in_a_reply_is_read_quickly(piece):
     with quickly():
-        assert not hermes_output.is_placeholder(f"a{flood(piece)}\nb")
+        assert not hermes_markers.is_placeholder(f"a{flood(piece)}\nb")
 
 
 @fuzz(100, url=mutated(["http://127.0.0.1:1/a?b#c", "https://[::1]/", "http://xn--e1a.example"], [*"@:/[].%", "xn--"]))

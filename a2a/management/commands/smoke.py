@@ -6,7 +6,7 @@ from a2a import smoke
 from a2a.ledger import transitions
 from a2a.ledger.states import State
 from a2a.mcp.chat import ChatArguments
-from a2a.serializers import RECOVERY_WARNING
+from a2a.task_json import RECOVERY_WARNING
 from hermesbridge.errors import BridgeError
 from hermesbridge.management.base import BridgeCommand
 

@@ -7,7 +7,7 @@ from a2a.dispatch import cancellation
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, UNFINISHED
 from a2a.models import Task
-from a2a.serializers import LISTED_RESULT_CHARACTERS, events_json, task_json
+from a2a.task_json import LISTED_RESULT_CHARACTERS, events_json, task_json
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from a2a import hermes_http
-from a2a.backend_base import Backend, Claim, Evidence, Turn
+from a2a.backend_interface import Backend, Claim, Evidence, Turn
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import NotTaken, Outcome, State
 from a2a.models import Task

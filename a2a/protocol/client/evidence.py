@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
-from a2a.backend_base import Evidence
+from a2a.backend_interface import Evidence
 from a2a.ledger.states import Outcome, State
 from a2a.models import Task
 from a2a.protocol import wire

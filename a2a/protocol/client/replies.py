@@ -5,7 +5,7 @@ Hermes's A2A plugin puts fixed texts where a reply would be, and only they tell 
 
 import re
 
-from a2a import hermes_output
+from a2a import hermes_markers
 from a2a.ledger.states import Outcome, State
 from a2a.ledger.transitions import MAX_RESULT_CHARACTERS
 from a2a.protocol import wire
@@ -117,8 +117,8 @@ def answered(text: str) -> Outcome:
     if not text.strip():
         cause = "Hermes's A2A plugin ended this task with no reply, as it does while its gateway starts or stops."
         return Outcome.unknown(cause, "a2a_invalid_response")
-    if hermes_output.is_placeholder(text) or _is_failure_notice(text):
-        return Outcome(State.FAILED, text, "hermes_failed", hermes_output.explain_placeholder(text))
+    if hermes_markers.is_placeholder(text) or _is_failure_notice(text):
+        return Outcome(State.FAILED, text, "hermes_failed", hermes_markers.explain_placeholder(text))
     return Outcome(State.COMPLETED, text)
 
 

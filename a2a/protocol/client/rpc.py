@@ -12,7 +12,7 @@ import httpx
 from pydantic import ValidationError
 
 from a2a import hermes_http
-from a2a.backend_base import Claim
+from a2a.backend_interface import Claim
 from a2a.ledger.states import NotTaken
 from a2a.models import delegation_settings
 from a2a.protocol import wire

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from a2a import serializers
+from a2a import task_json
 from a2a.ledger import events, submit, transitions
 from a2a.ledger.conversations import Holder
 from a2a.ledger.states import FINAL, State
@@ -215,9 +215,9 @@ def _note(chain: Chain) -> str:
     if chain.state == TaskState.COMPLETED:
         warnings = []
         if latest.result_source in transitions.TRANSCRIPTS:
-            warnings.append(serializers.RECOVERY_WARNING)
+            warnings.append(task_json.RECOVERY_WARNING)
         if latest.refused_approvals:
-            warnings.append(serializers.REFUSAL_WARNING)
+            warnings.append(task_json.REFUSAL_WARNING)
         return " ".join(warnings)
     if chain.state == TaskState.CANCELED:
         certain = latest.computation_stopped or latest.state == State.INPUT_REQUIRED

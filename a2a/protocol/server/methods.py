@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from a2a import grants, inputs
+from a2a import grants, task_paths
 from a2a.dispatch import cancellation, recovery
 from a2a.ledger import submit
 from a2a.ledger.conversations import Holder
@@ -17,7 +17,7 @@ from a2a.protocol import wire
 from a2a.protocol.server import chains, feeds, parts
 from a2a.protocol.server.chains import Chain
 from a2a.protocol.wire import TaskState
-from a2a.serializers import task_json
+from a2a.task_json import task_json
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
@@ -181,7 +181,7 @@ async def _submit(call: RpcCall, asked: wire.SendRequest) -> Chain:
         profile=profile,
         sender=("bridge", call.caller.name),
         idempotency_key=call.idempotency_key,
-        default_project=await pools.quick(inputs.default_project, call.caller),
+        default_project=await pools.quick(task_paths.default_project, call.caller),
     )
     files = await parts.files_of(message.parts, call.require_allowed)
     chain = await submit.with_files(files, submission, partial(chains.extend, chain_id=message.task_id))

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from a2a import backends, serializers
-from a2a.backend_base import Evidence, Turn
+from a2a import backends, task_json
+from a2a.backend_interface import Evidence, Turn
 from a2a.dispatch import cancellation, dispatcher, recovery
 from a2a.ledger import conversations, queries, retention, transitions
 from a2a.ledger import submit as ledger_submit
@@ -61,7 +61,7 @@ def test_a_busy_or_restarting_hermes_and_a_patient_task_get_ten_minutes(refusal,
 def test_a_task_that_hermes_never_took_says_so_and_how_to_try_again():
     failed, cancelled = submit(idempotency_key="once"), submit()
     pauses(failed, DOWN, DOWN, DOWN)
-    assert "new idempotency_key" in serializers.task_json(failed)["error"]["message"]
+    assert "new idempotency_key" in task_json.task_json(failed)["error"]["message"]
     transitions.request_cancel(cancelled)
     assert "before it was sent" in cancellation.explain(cancelled)
 

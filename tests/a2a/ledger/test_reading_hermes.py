@@ -6,7 +6,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from a2a import hermes_output
+from a2a import hermes_markers
 from a2a.gateway import stream, transcript
 from a2a.gateway.approval_queue import MAX_COMMAND_CHARACTERS, ApprovalQueue
 from a2a.gateway.transcript import UNFINISHED
@@ -107,7 +107,7 @@ def test_history_keeps_the_summary_of_what_hermes_compressed(rows, texts):
     ],
 )
 def test_placeholders_are_told_from_answers(reply, is_placeholder):
-    assert hermes_output.is_placeholder(reply) is is_placeholder
+    assert hermes_markers.is_placeholder(reply) is is_placeholder
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_placeholders_are_told_from_answers(reply, is_placeholder):
 )
 def test_the_mark_is_taken_off_however_the_stream_is_split(streamed, shown):
     for size in range(1, len(streamed) + 1):
-        unmarked = hermes_output.MarkFilter()
+        unmarked = hermes_markers.MarkFilter()
         assert "".join(unmarked.feed(streamed[at : at + size]) for at in range(0, len(streamed), size)) == shown
 
 

@@ -11,7 +11,7 @@ from a2a.ledger.submit import Submission
 from a2a.models import ChainLink, Conversation, Kind, Task
 from a2a.protocol import wire
 from a2a.protocol.server import chains
-from a2a.workers import records
+from a2a.workers import lifecycle
 from tests.support.steps import steps_of
 
 ROWS = 2000
@@ -24,9 +24,9 @@ WORK = {
     "a conversation": lambda: conversations.find(OWNER, "k7", ""),
     "a new task": lambda: submit.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
     "the next to go": lambda: queue.ready((), EVERY_TASK),
-    "a new worker": lambda: records._record_spawn(OWNER, "/", "Work."),
+    "a new worker": lambda: lifecycle._record_spawn(OWNER, "/", "Work."),
     "a quick task": lambda: submit.submit_job(submit.Job(OWNER, "Hurry.", Kind.QUICK), Q()),
-    "workers": lambda: records.latest_runs(OWNER),
+    "workers": lambda: lifecycle.latest_runs(OWNER),
     "an A2A context": lambda: chains.page(OWNER, wire.ListRequest(context_id="c7")),
     "an A2A context by state": lambda: chains.page(
         OWNER, wire.ListRequest(context_id="c7", status=wire.TaskState.COMPLETED)

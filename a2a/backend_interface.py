@@ -1,4 +1,4 @@
-"""The interface of a backend, which is a way of reaching Hermes. The dispatcher and recovery use nothing else of one."""
+"""The interface of a backend, which is one way of reaching Hermes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
