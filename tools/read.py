@@ -12,12 +12,11 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate.audit import PartlyRefused
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib import descriptors
-from hermesbridge.lib.encoding import is_utf8
 from hermesbridge.lib.text import clip, encodable
 from tools.access.paths import CheckedPath, PathAccess
 from tools.documents import conversion, converter
 from tools.fs import safe_open
-from tools.fs.text import TextFile, decode_line
+from tools.fs.text import TextFile, decode_line, is_utf8
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_CALL_BYTES = 512 * 1024

@@ -3,10 +3,16 @@
 import codecs
 from typing import NamedTuple
 
+import chardet
+
 SAMPLE_BYTES = 64 * 1024
 """Only the start of a file decides, so that all who ask agree, whether or not they read the rest."""
 _NUL_BYTES = 8000
 """As for git, only a NUL this near the start suggests a binary file."""
+_GUESSED_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+_CONTROLS = bytes(code for code in (*range(32), 127) if code not in b"\t\n\r")
+_CONTROLS_AS_SPACES = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
+"""chardet would call a log with colour codes binary."""
 
 
 class Encoding(NamedTuple):
@@ -24,23 +30,18 @@ class Encoding(NamedTuple):
 def encoding_of(data: bytes, stated: str = "", *, to_write: bool = False) -> Encoding | None:
     """Give the encoding of a file that starts with `data`, or None if it is binary.
 
-    A `stated` codec outranks all but a byte order mark and the signature of a binary format. An ASCII file reads the
-    same whatever it declares, so its declaration is looked for only by a caller who is `to_write` more than ASCII.
+    A `stated` codec outranks all but a byte order mark and the signature of a binary format. The code pages of DOS and
+    old Macs would spoil the guesses, so they count only for a caller who is `to_write` what a file declares.
     """
     sample = data[:SAMPLE_BYTES]
-    if not to_write and not has_early_nul(sample) and is_utf8(sample, whole=len(sample) < SAMPLE_BYTES):
-        name, kind = "utf-8", "text/plain"  # Nearly every file, and nothing to detect.
-    else:
-        import chardet  # It is slow to load.
-
-        # The code pages of DOS and old Macs spoil its guesses, so they count only where a file is to be written.
-        eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-        if to_write:
-            eras = chardet.EncodingEra.ALL
-        # It would take a log's colour codes for a sign of a binary file.
-        found = chardet.detect(sample.replace(b"\x1b", b" "), encoding_era=eras)
-        name, kind = found["encoding"] or "", found["mime_type"] or ""
-    if not name:
+    if not has_early_nul(sample):
+        sample = sample.translate(_CONTROLS_AS_SPACES)
+        if len(sample) == SAMPLE_BYTES:  # It may end inside a character.
+            sample = sample.rpartition(b"\n")[0] or sample
+    eras = chardet.EncodingEra.ALL if to_write else _GUESSED_ERAS
+    found = chardet.detect(sample, encoding_era=eras)
+    name, kind = found["encoding"], found["mime_type"]
+    if name is None:
         return Encoding(stated) if stated and kind == "application/octet-stream" else None
 
     codec = codecs.lookup(name).name.removesuffix("-sig")
@@ -52,22 +53,13 @@ def encoding_of(data: bytes, stated: str = "", *, to_write: bool = False) -> Enc
     if stated:
         return Encoding(stated)
     is_quoted_tag = kind == "text/html" and not sample.lstrip().startswith(b"<")  # As in a program or a manual.
+    if codec == "ascii" or (is_quoted_tag and sample.isascii()):
+        return Encoding("utf-8")
     if kind != "text/plain" and not is_quoted_tag:
         return Encoding(codec, is_declared=True)
-    if codec == "ascii":
-        return Encoding("utf-8")
     return Encoding(codec, is_guess=not codec.startswith("utf-"))
 
 
 def has_early_nul(data: bytes) -> bool:
     """Tell whether there is a NUL near the start of a file."""
     return data.find(b"\0", 0, _NUL_BYTES) >= 0
-
-
-def is_utf8(data: bytes, *, whole: bool = True) -> bool:
-    """Tell whether bytes are valid UTF-8. Unless they are `whole`, they may end inside a character."""
-    try:
-        codecs.utf_8_decode(data, "strict", whole)
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -21,7 +21,7 @@ KEPT_UPGRADES = 3
 MAX_UPGRADES_BYTES = 1024**3
 """Older backups of upgrades give way beyond this. The newest is always kept."""
 MAX_PART_BYTES = 256 * 1024**2
-"""A migration changes only the database, so its backup leaves out any folder larger than this."""
+"""The backup before a migration leaves out any folder larger than this, so that an upgrade needs little room."""
 WAIT_SECONDS = 30
 
 _LEFT_OUT = frozenset(

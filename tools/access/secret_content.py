@@ -76,13 +76,13 @@ def decoded(data: bytes) -> str:
 def in_data(path: str, data: bytes) -> frozenset[str]:
     if len(data) > MAX_BYTES:
         return frozenset()
-    encoding = encoding_of(data)
-    texts = [encoding.decode(data)] if encoding else []
-    # Secrets are ASCII. So unless the encoding is certain, the bytes are searched as they are too.
-    is_certain = encoding is not None and (encoding.codec == "utf-8" or encoding.bom != b"")
+    # Secrets are ASCII, so the bytes are searched as they are, and again as the text that `read` would show.
+    texts = set()
     is_binary = has_early_nul(data) and _CONTROL.search(data, 0, 8192) is not None
-    if not is_certain and not is_binary:
-        texts.append(data.decode(errors="replace"))
+    if not is_binary:
+        texts.add(data.decode(errors="replace"))
+    if not data.isascii() or b"\0" in data:
+        texts.add(decoded(data))
     found: set[str] = set()
     for text in texts:
         without_colours = _COLOUR_CODE.sub(" ", text) if "\x1b" in text else text

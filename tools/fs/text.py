@@ -149,3 +149,12 @@ class TextFile:
             if breaks >= to_pass:
                 yield chunk.split(b"\n", to_pass)[-1]
             to_pass = max(to_pass - breaks, 0)
+
+
+def is_utf8(data: bytes, *, whole: bool = True) -> bool:
+    """Tell whether bytes are valid UTF-8. Unless they are `whole`, they may end inside a character."""
+    try:
+        codecs.utf_8_decode(data, "strict", whole)
+    except UnicodeDecodeError:
+        return False
+    return True

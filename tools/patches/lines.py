@@ -6,15 +6,13 @@ import re
 from functools import cached_property
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.encoding import SAMPLE_BYTES, encoding_of, is_utf8
+from hermesbridge.lib.encoding import Encoding, encoding_of
 from hermesbridge.lib.text import clip
-from tools.fs.text import SWAP_CR_AND_LF
+from tools.fs.text import SWAP_CR_AND_LF, is_utf8
 
 MAX_LINES = 1_000_000
 NAME_THE_ENCODING = "If you know its encoding, give that as `encoding` to read and edit."
 
-_MAY_DECLARE = re.compile(rb"coding|charset", re.IGNORECASE)
-"""Every declaration has one of these words. Other files are spared the detector, which takes 35 MB once loaded."""
 _NOT_ASCII = re.compile("[^\0-\x7f]+")
 
 
@@ -32,8 +30,10 @@ class FileLines:
             raise self._binary()
         if bom_is_text and encoding.bom == codecs.BOM_UTF8:
             encoding = encoding._replace(bom=b"")
+        self._was_ascii = data.isascii() and b"\0" not in data and not stated
+        if self._was_ascii:
+            encoding = Encoding("utf-8")  # The edit may change what it declares, so that is looked at afterwards.
         self._encoding = encoding
-        self._was_ascii = data.isascii() and encoding.codec == "utf-8" and not stated
         self.notes: list[str] = []
         """What the client should know of the encoding, once the file is assembled."""
 
@@ -112,7 +112,7 @@ class FileLines:
 
     def _as_declared(self, body: bytes) -> bytes:
         """Encode a file that has just got its first characters beyond ASCII, as its new text declares."""
-        if body.startswith(codecs.BOM_UTF8) or not _MAY_DECLARE.search(body, 0, SAMPLE_BYTES):
+        if body.startswith(codecs.BOM_UTF8):
             return body
         text = body.decode()
         encoding = encoding_of(text.encode("ascii", "ignore"), to_write=True)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from hermesbridge.lib.encoding import is_utf8
-from tools.fs.text import TextFile, decode_line
+from tools.fs.text import TextFile, decode_line, is_utf8
 from tools.search.query import Query
 
 MAX_SHOWN_CHARACTERS = 280

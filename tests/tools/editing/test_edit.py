@@ -67,7 +67,7 @@ def test_an_edit_and_an_overwrite_give_exactly_the_new_text(start, old, end, new
 
 def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
     write("good", "if x:\n    y = 1\n"), write("tabs", "pad\n" * 50 + "if x:\n\ty = 1\n"), write("empty", "")
-    write("twice", "y = 1\n\ny = 1\n"), write("picture", b"\x89PNG\r\n\x1a\n y = 1"), write(".env", "y = 1")
+    write("twice", "y = 1\n\ny = 1\n"), write("picture", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR y = 1"), write(".env", "y = 1")
     write("spaced", "y\u00a0= 1\n")
     before = tree(project)
     for path, old, code, said in [

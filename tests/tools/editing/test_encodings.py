@@ -1,7 +1,6 @@
 """Every tool sees the same text in a file, and no write changes what the file's other bytes mean."""
 
 import hashlib
-import sys
 
 import pytest
 
@@ -83,7 +82,19 @@ def test_a_code_page_is_guessed_alike_by_every_tool_and_the_guess_is_named(write
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "line", ["é", "😀", "Ã©", "\x1b[32mok\x1b[0m", "\x1b(B\x1b[m ✓", "+AOk- ~{ab~}", "# coding: cp1251 é", "ID3,name"]
+    "line",
+    [
+        "é",
+        "😀",
+        "Ã©",
+        "\x1b[32mok\x1b[0m",
+        "\x1b(B\x1b[m ✓",
+        "+AOk- ~{ab~}",
+        "# coding: cp1251 é",
+        "ID3,name",
+        "\x1b[m" + "x" * 150,
+        "50%\b\b\b\a",
+    ],
 )
 def test_unicode_is_never_a_guess(writer, write, codec, line):
     seen, note = seen_by_each_tool(writer, write, f"{line}\r\nx\r\n".encode(codec))
@@ -91,13 +102,13 @@ def test_unicode_is_never_a_guess(writer, write, codec, line):
     assert set(each_way(writer, write, f"{line}\nx\n".encode(codec), "ж")) == {f"{line}\nж\n".encode(codec)}
 
 
-def test_utf8_is_read_and_written_without_the_detector(writer, write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "chardet", None)
+def test_a_large_utf8_file_is_never_a_guess(writer, write):
     write("f", "plain\n" * 100_000 + "café\n")
     assert writer("read", paths="f", start_line=-1) == "100001\tcafé"
     assert writer("find", text="café").endswith(":100001: café")
-    write("f", "a" * (SAMPLE_BYTES - 1) + "😀\nlast")  # The sample ends inside a character.
-    assert writer("read", paths="f", start_line=2) == "2\tlast"
+    for start in ("first\n", "één"):  # The sample ends inside a character.
+        write("f", start + "a" * (SAMPLE_BYTES - 1 - len(start.encode())) + "😀\nlast")
+        assert writer("read", paths="f", start_line=-1).endswith("\tlast")
     writer("write_file", path="new", content="é\n")
     assert writer("read", paths="new") == "1\té"
 
