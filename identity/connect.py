@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hermesbridge import hermes
 from hermesbridge.auth import clients, tokens
-from hermesbridge.connect import addons
+from hermesbridge.connect import addons, original_file
 from hermesbridge.connect.plan import ConnectStep, Plan
 from hermesbridge.hermes.installation import Plugin
 from hermesbridge.hermes_plugin import shared_folder
@@ -15,7 +15,9 @@ from identity.installation import CLIENT, PLUGIN
 
 def _prepare(plan: Plan) -> None:
     for profile_home in hermes.profiles().values():
-        plan.install(installation.folder(profile_home), installation.files())
+        folder, files = installation.folder(profile_home), installation.files()
+        plan.install(folder, files)
+        plan.uninstall(folder, sorted(_installed_in(folder) - files.keys()))
         plan.add(profile_home / "config.yaml", ("plugins", "enabled"), PLUGIN)
         plan.remove(profile_home / "config.yaml", ("plugins", "disabled"), PLUGIN)
         if remedy := installation.isolation_remedy(profile_home):
@@ -26,6 +28,12 @@ def _prepare(plan: Plan) -> None:
     plan.note(f"The plugin's own client, {CLIENT}, gets identity only. Connect again after you add a Hermes profile.")
     plan.afterwards(_admit)
     plan.afterwards(snapshot.publish)
+
+
+def _installed_in(folder: Path) -> set[str]:
+    """Name the files that `connect` has put in a folder, in any version. Any others there are the owner's."""
+    recorded = map(Path, original_file.load_record().files)
+    return {file.name for file in recorded if file.parent == folder.resolve()}
 
 
 def _admit() -> None:

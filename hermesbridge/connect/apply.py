@@ -133,6 +133,9 @@ def _note_edit(into: Record, path: Path, draft: FileDraft) -> None:
     noted, base = into.files.get(str(path)), draft.original
     if base is not None:
         record.back_up(path, base)
+    if draft.data is None:
+        into.files.pop(str(path), None)
+        return
     if noted and not noted.changes and base is not None:
         # An installed file is the bridge's own, whatever happened to it since.
         base = original_file.reverted(noted.model_copy(update={"written": record.digest(base)}), base)
@@ -142,7 +145,7 @@ def _note_edit(into: Record, path: Path, draft: FileDraft) -> None:
     into.files[str(path)] = FileEdit(
         named=str(draft.named),
         backup=None if base is None else record.back_up(path, base),
-        written=record.digest(draft.data or b""),
+        written=record.digest(draft.data),
         changes=[*(noted.changes if noted else []), *draft.changes],
     )
     into.folders = sorted({*into.folders, *(str(folder) for folder in path.parents if not folder.exists())})

@@ -11,7 +11,7 @@ A step writes nothing itself. What it puts in the plan is shown by `--print`, ba
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,6 +99,14 @@ class Plan:
             self._draft(folder / name).data = data
         if stale:
             self.lines.append(f"{folder}: install {', '.join(stale)}")
+
+    def uninstall(self, folder: Path, names: Iterable[str]) -> None:
+        """Remove files that an earlier `connect` installed in a folder. `rollback` does not bring them back."""
+        present = [name for name in names if self._draft(folder / name).data is not None]
+        for name in present:
+            self._draft(folder / name).data = None
+        if present:
+            self.lines.append(f"{folder}: remove {', '.join(present)}")
 
     def note(self, text: str) -> None:
         """Tell the owner something."""

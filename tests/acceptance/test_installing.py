@@ -2,6 +2,7 @@
 
 import pytest
 
+from identity import installation
 from tests.support import installing
 from tests.support.bridge import Bridge
 from tests.support.relay import Relay
@@ -13,6 +14,9 @@ def test_it_runs_from_any_folder_and_claims_only_its_own_name(tmp_path):
     command = installing.install(installing.git_url(tmp_path / "source"), tmp_path / "environment")
     [packages] = tmp_path.glob("environment/lib/*/site-packages")
     assert {path.name.partition("-")[0] for path in packages.iterdir()} == {"hermesbridge", "borrowed.pth"}
+    plugin = {file.name: file.read_bytes() for file in (packages / "hermesbridge" / "hermes_plugin").glob("*.*")}
+    assert "plugin.yaml" in plugin
+    assert plugin == installation.files()
 
     bridge = Bridge(tmp_path / "elsewhere")
     bridge.command = (command,)

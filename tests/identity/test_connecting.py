@@ -1,15 +1,17 @@
 """`connect hermes`, `doctor` and `rollback`, as far as identity goes."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from hermesbridge import doctor
+from hermesbridge import doctor, reach
 from hermesbridge.auth import clients
 from hermesbridge.connect import apply, rollback
 from hermesbridge.connect.targets import TARGETS
 from hermesbridge.models import Client, Group
-from identity import peers, snapshot
+from identity import installation, peers, snapshot
 from tests.support.files import tree
 
 
@@ -45,6 +47,64 @@ def test_connect_can_be_repeated_and_rollback_leaves_no_trace(hermes_home):
     assert rollback.carry_out(rollback.prepare()) == []
     assert tree(hermes_home) == before
     assert not Client.objects.filter(revoked=False).exists()
+
+
+PLUGIN_OF_0_2 = (
+    "__init__.py api_sessions.py cards.py chatbridge.py directory.py dispatch.py link.py log.py memory.py names.py "
+    "plugin.yaml projects.py reports.py resolver.py session_search.py shared.py slash.py"
+)
+IMPORT_EACH_MODULE = """
+import importlib, pkgutil, hermesbridge
+for module in pkgutil.iter_modules(hermesbridge.__path__):
+    importlib.import_module(f"hermesbridge.{module.name}")
+    print(module.name)
+"""
+
+
+def test_connect_replaces_the_whole_plugin_of_an_earlier_version(hermes_home, monkeypatch):
+    before = tree(hermes_home)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(installation, "files", lambda: dict.fromkeys(PLUGIN_OF_0_2.split(), b"# 0.2.0\n"))
+        connect()
+    assert plugin_problems() == {
+        f"plugin:{name}": f"fail: The plugin differs from this version's in profile {name}."
+        for name in ("default", "second")
+    }
+
+    assert any(
+        line.endswith("remove cards.py, directory.py, dispatch.py, names.py, shared.py") for line in connect().lines
+    )
+    assert (plugin_problems(), connect().lines) == ({}, [])
+    modules = {name.removesuffix(".py") for name in installation.files()} - {"__init__", "plugin.yaml"}
+    for home in (hermes_home, hermes_home / "profiles/second"):
+        assert {file.name: file.read_bytes() for file in installation.folder(home).iterdir()} == installation.files()
+        # With no site-packages, so that it can lean on nothing of the bridge's.
+        command = [sys.executable, "-E", "-S", "-c", IMPORT_EACH_MODULE]
+        imported = subprocess.run(command, cwd=home / "plugins", check=True, capture_output=True, text=True)
+        assert set(imported.stdout.split()) == modules
+
+    assert rollback.carry_out(rollback.prepare()) == []
+    assert tree(hermes_home) == before
+
+
+def test_connect_leaves_a_file_of_the_owners_in_the_plugins_folder(hermes_home):
+    connect()
+    own = installation.folder(hermes_home) / "names.py"
+    own.write_bytes(b"# Mine.")
+    assert connect().lines == []
+    assert own.read_bytes() == b"# Mine."
+
+
+def test_only_an_owners_chat_account_is_said_to_change_identities(owner):
+    peers.put_peer("ada", owner=True)
+    clients.add("codex", [Group.WORKBENCH, Group.DELEGATE])
+    before = reach.measure()
+    for platform, account in (("bridge", "codex"), ("terminal", "default"), ("discord", "1")):
+        peers.put_account(platform, account, "ada")
+    assert reach.growth(before) == [
+        "codex can use the memory of ada.",
+        "The bridge lets discord 1 change identities, and so reach anyone's memory.",
+    ]
 
 
 def test_a_folder_that_hermes_takes_for_no_profile_is_left_alone(hermes_home):
