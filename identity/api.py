@@ -134,7 +134,8 @@ async def list_unmapped(request: HttpRequest, offset: _Offset = 0) -> dict[str, 
 
 def _subject(question: WhoQuery) -> Person | CardMention:
     is_card = question.body is not None or question.board is not None
-    if is_card and question.platform is None and question.id is None:
+    is_account = question.platform is not None or question.id is not None
+    if is_card and not is_account:
         return CardMention(question.body or "", question.board or "default")
     if not is_card and question.platform and question.id is not None:
         return Person(question.platform, str(question.id))

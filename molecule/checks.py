@@ -81,7 +81,9 @@ def _secret(settings: MoleculeSettings) -> Finding:
 
 def _was_last_refused() -> bool:
     latest = AuditRecord.objects.filter(tool=listener.ROUTE).first()
-    return latest is not None and latest.outcome == "unauthorized" and latest.at > timezone.now() - RECENT
+    if latest is None:
+        return False
+    return latest.outcome == "unauthorized" and latest.at > timezone.now() - RECENT
 
 
 @doctor.check("molecule", MoleculeSettings, "molecule_profile", "molecule_enabled")

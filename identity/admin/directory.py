@@ -22,7 +22,7 @@ class MemoryPage(ModelAdmin):
     section = Section.MEMORY
 
     def is_in_use(self) -> bool:
-        return Peer.objects.exists() or UnmappedAccount.objects.exists() or FlaggedCard.objects.exists()
+        return any(model.objects.exists() for model in (Peer, UnmappedAccount, FlaggedCard))
 
 
 @admin.register(IdentitySettings)
@@ -36,7 +36,8 @@ class _DirectoryAdmin(MemoryPage):
     show_facets = admin.ShowFacets.NEVER
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        if request.method == "GET" and (problem := _why_hermes_cannot_see()):
+        problem = _why_hermes_cannot_see() if request.method == "GET" else None
+        if problem:
             messages.warning(request, problem)
         return super().changelist_view(request, extra_context)
 

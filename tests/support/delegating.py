@@ -13,6 +13,16 @@ def new_name():
     return uuid.uuid4().hex[:12]
 
 
+def at_rest(client, task):
+    """Wait until a task that `hermes_chat` gave has ended, or its outcome is unknown. It does not prompt recovery."""
+
+    def rests():
+        now = client.call("hermes_task_get", task_id=task["bridge_task_id"], refresh=False).json
+        return now["state"] in (*FINAL, "outcome_unknown") and now
+
+    return eventually(rests, "the task to come to rest")
+
+
 class Delegate(Client):
     def __init__(self, bridge, name, *flags):
         bridge.run("client", "add", name, "--allow", "delegate", *flags)

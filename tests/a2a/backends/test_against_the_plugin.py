@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.a2a import Caller, said, state_of
 from tests.support.a2a_plugin import Plugin
+from tests.support.delegating import at_rest
 from tests.support.processes import eventually
 
 AUTH_FAILED = "⚠️ Provider authentication failed. Check the configured credentials."
@@ -40,8 +41,12 @@ def unique(word):
     return f"{word} {uuid.uuid4().hex}"
 
 
-def chat(client, message, mode="sync", **more):
-    return client.call("hermes_chat", message=message, mode=mode, **more).json
+def start(client, message, **more):
+    return client.call("hermes_chat", message=message, mode="async", **more).json
+
+
+def chat(client, message, **more):
+    return at_rest(client, start(client, message, **more))
 
 
 def get(client, task):
@@ -55,7 +60,7 @@ def reaching(client, task, state):
 def held(client, plugin, **more):
     """A task that Hermes is working on, and its turn there."""
     prompt = unique("hold")
-    task = chat(client, prompt, "async", **more)
+    task = start(client, prompt, **more)
     return task, plugin.wait_for(prompt)
 
 
@@ -158,7 +163,7 @@ def test_a_lost_answer_is_found_in_the_contexts_list(client, plugin, fault):
     prompt = unique("twice")
     chat(client, prompt, conversation_key=fault)
     plugin.faults.append(fault)
-    task = reaching(client, chat(client, prompt, "async", conversation_key=fault), "completed")
+    task = reaching(client, start(client, prompt, conversation_key=fault), "completed")
     assert (task["recovery_strategy"], task["a2a_task_id"]) == ("a2a_list", plugin.received(prompt)[1].id)
     assert len(plugin.received(prompt)) == 2
 
@@ -196,7 +201,7 @@ def test_the_conversation_file_settles_only_what_it_proves(client, plugin, line,
 def test_instructions_follow_the_prompt_and_do_not_hide_it_from_recovery(shared_bridge, client, plugin):
     ahead, turn = held(client, plugin, conversation_key="noted")
     reaching(client, ahead, "working")
-    task = chat(client, prompt := unique("tidy"), "async", conversation_key="noted")
+    task = start(client, prompt := unique("tidy"), conversation_key="noted")
     shared_bridge.sql("UPDATE a2a_task SET instructions = 'Be brief.' WHERE public_id = ?", task["bridge_task_id"])
     plugin.remembers = False
     plugin.faults.append("lose_answer")
@@ -251,7 +256,7 @@ def test_status_and_doctor_try_the_token(shared_bridge, client, plugin):
     assert (status["bridge"]["transport"], status["hermes"]["health"]["status"]) == ("a2a", "ok")
     assert card_check()["status"] == "ok"
     shared_bridge.configure(hermes_a2a_token="wrong")
-    task = chat(client, "hi", "async")
+    task = start(client, "hi")
     refused = eventually(lambda: get(client, task).get("error"))
     assert client.call("hermes_status").code == refused["code"] == "a2a_auth"
     check = card_check()
@@ -275,7 +280,7 @@ def test_with_no_hermes_the_error_says_what_to_run(shared_bridge, client, plugin
 def test_it_serves_no_confined_client_and_is_never_chosen_by_itself(shared_bridge, plugin):
     confined = shared_bridge.client("--allow", "workbench,delegate")
     plugin.visitors.clear()
-    error = confined.call("hermes_chat", message="Private.").json["error"]
+    error = chat(confined, "Private.")["error"]
     assert (error["code"], "--unconfined" in error["message"]) == ("cannot_confine", True)
     shared_bridge.configure(hermes_backend="auto")
     assert confined.call("hermes_status").json["bridge"]["transport"] == "runs"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.a2a import sdk_program
+from tests.support.delegating import at_rest
 from tests.support.processes import eventually
 
 
@@ -28,7 +29,7 @@ def client(tmp_path_factory, shared_bridge):
     ],
 )
 def test_each_kind_of_answer(client, prompt, state, result):
-    task = client.call("hermes_chat", message=prompt, mode="sync", conversation_key="one").json
+    task = at_rest(client, client.call("hermes_chat", message=prompt, mode="async", conversation_key="one").json)
     assert (task["state"], task["result"]) == (state, result)
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.bridge import Client
-from tests.support.delegating import Delegate, new_name
+from tests.support.delegating import Delegate, at_rest, new_name
 from tests.support.model import drip, say, script
 
 
@@ -56,8 +56,9 @@ def test_a_rotated_token_gets_no_reply_to_a_call_that_it_left_open(bridge, model
         bridge.run("client", "rotate", leaked.name)
         assert reply.result().code == "unauthorized"
     model.release(gate)
-    renewed = Client(bridge, leaked.name).call("hermes_chat", mode="sync", **asked).json
-    assert (renewed["result"], renewed["deduplicated"]) == ("Private.", True)
+    renewed = Client(bridge, leaked.name)
+    repeat = renewed.call("hermes_chat", mode="sync", **asked).json
+    assert (at_rest(renewed, repeat)["result"], repeat["deduplicated"]) == ("Private.", True)
 
 
 def test_the_admin_finds_shows_cancels_and_closes(bridge, client, model):

@@ -89,7 +89,7 @@ def test_a_lost_reply_frees_its_slot_and_holds_its_conversation_until_it_is_reco
     key, gate = new_name(), new_name()
     prompt, later = script(say("Found.", after=gate)), script(say("Next."))
     proxy.spoil(SEND, "lose_reply")
-    task = client.call("hermes_chat", message=prompt, conversation_key=key, mode="sync").json
+    task = client.reaches(client.start(prompt, conversation_key=key), "outcome_unknown")
     assert (task["state"], task["ok"], task["retryable"]) == ("outcome_unknown", True, False)
     assert task["error"]["code"] == "a2a_transport_ambiguous"
 
@@ -210,6 +210,7 @@ def test_a_stop_that_failed_is_tried_again(client, model, proxy):
     prompt = script(say("Never.", after=new_name()))
     task_id = client.start(prompt)
     model.wait_for(prompt)
+    client.reaches(task_id, "working")
     proxy.spoil("/stop$", "lose_request", times=1000)
     task = client.cancel(task_id, timeout=1)
     assert (task["state"], task["cancel_requested"], task["computation_stopped"]) == ("working", True, "unknown")

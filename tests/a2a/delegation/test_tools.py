@@ -102,7 +102,7 @@ def test_a_cancel_stops_a_running_command_and_its_prompt_is_not_resumed(client, 
     prompt, later = script(call("terminal", command=f"echo $$ > {pid_file}; sleep 170")), script(say("Fine."))
     task_id = client.start(prompt, conversation_key=key)
     pid = int(eventually(lambda: pid_file.exists() and pid_file.read_text(encoding="ascii").strip()))
-    assert client.get(task_id)["progress"]["tool"] == "terminal"
+    client.until(task_id, lambda task: (task["progress"] or {}).get("tool") == "terminal")
     task = client.cancel(task_id)
     assert (task["state"], task["cancel_sent"], task["computation_stopped"]) == ("canceled", True, True)
     eventually(lambda: not is_alive(pid), "the command to end", 10)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.a2a import Caller, OfficialClient, assembled, message, said, sdk_program, state_of
+from tests.support.delegating import at_rest
 from tests.support.model import call, drip, fail, say, script
 from tests.support.processes import eventually, free_port, is_alive
 
@@ -245,7 +246,7 @@ def test_one_bridge_works_through_another(bridge, served, caller, model):
     client = bridge.start().client("--allow", "delegate", "--unconfined")
     assert client.call("hermes_status").json["hermes"]["agent_card"]["name"] == "Hermes"
     first, second = asking("Where?"), script(drip("On my ", "way.", after="relay"))
-    task = client.call("hermes_chat", message=first, conversation_key="far", mode="sync").json
+    task = at_rest(client, client.call("hermes_chat", message=first, conversation_key="far", mode="async").json)
     assert (task["backend"], task["needs_input"], task["result"]) == ("a2a", True, "Where?")
 
     task_id = client.call("hermes_chat", message=second, conversation_key="far", mode="async").json["bridge_task_id"]

@@ -36,7 +36,7 @@ def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, a
     assert agents("spawn", text="one more").code == "too_many_workers"
     model.wait_for(first_task, 1)
     assert model.wait_for(second_task).prompt == second_task
-    assert {worker["state"] for worker in agents("status").json["workers"]} == {"working"}
+    eventually(lambda: {worker["state"] for worker in agents("status").json["workers"]} == {"working"}, "both to work")
 
     early = agents("message", first, text="Too early.").json
     assert (early["delivered"], early["state"], early["report"]) == (False, "working", None)
