@@ -59,9 +59,11 @@ def test_the_owner_answers_in_the_admin(bridge, client, victim, choice):
     page = client.page(task_id)
     assert task_id in bridge.admin.get("a2a/task/?activity=approval")
     assert "&lt;b&gt;victim" in bridge.admin.get(f"{page}change/")
-    bridge.admin.post(f"{page}answer/", bridge.admin.form(f"{page}change/") | {"choice": choice})
+    bridge.admin.post("hermesbridge/approval/answer/", bridge.admin.form(f"{page}change/") | {"choice": choice})
     assert client.end_of(task_id)["result"] == "Done."
     assert victim.exists() == (choice == "deny")
+    event = "approval_denied" if choice == "deny" else "approval_granted"
+    eventually(lambda: event in client.timeline(task_id), "the answer to be recorded")
 
 
 def test_a_request_lapses_and_near_its_timeout_gets_a_yes_only_by_id(approver, hermes, model, proxy, victim):
