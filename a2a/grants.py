@@ -5,7 +5,7 @@ import os
 from a2a.ledger import kinds
 from a2a.ledger.conversations import OWNER
 from a2a.ledger.states import ACTIVE, State
-from a2a.models import DelegationGrant, Kind, Rights, Task, Worker, delegation_settings
+from a2a.models import DelegationGrant, Kind, Task, TaskRights, Worker, delegation_settings
 from hermesbridge.auth import clients
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import grants as oauth_grants
@@ -61,18 +61,18 @@ def has_files(task: Task, client: Caller | None) -> bool:
     return client is not None and has_roots(client)
 
 
-def rights_for(task: Task) -> Rights:
+def rights_for(task: Task) -> TaskRights:
     """Choose the rights of a task that is about to be sent."""
     if task.holder == OWNER.name:
-        return Rights.UNCONFINED
+        return TaskRights.UNCONFINED
     client = client_of(task)
     if client and is_unconfined(client):
-        return Rights.UNCONFINED
-    return Rights.READING if bridge_settings().read_only else Rights.CONFINED
+        return TaskRights.UNCONFINED
+    return TaskRights.READING if bridge_settings().read_only else TaskRights.CONFINED
 
 
 def is_confined(task: Task) -> bool:
-    return task.rights != Rights.UNCONFINED
+    return task.rights != TaskRights.UNCONFINED
 
 
 def is_given(client: Caller, *names: str) -> bool:
@@ -229,12 +229,12 @@ def _objection_to_its_rights(task: Task) -> str:
         return "The owner has revoked the sign-in of the app that began this."
     client = client_of(task)
     may_be_unconfined = client is not None and is_unconfined(client)
-    if task.rights == Rights.UNCONFINED and not may_be_unconfined:
+    if task.rights == TaskRights.UNCONFINED and not may_be_unconfined:
         return "It has all of Hermes's rights, which the owner no longer gives its sender."
     if client is None:
         return ""
     # A task that has no rights yet gets reading ones under the kill switch, unless it would be unconfined.
-    may_write = task.rights in (Rights.CONFINED, Rights.UNCONFINED) if task.rights else may_be_unconfined
+    may_write = task.rights in (TaskRights.CONFINED, TaskRights.UNCONFINED) if task.rights else may_be_unconfined
     if may_write and bridge_settings().read_only:
         return "The owner turned the kill switch on."
     return ""

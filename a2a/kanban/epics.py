@@ -14,7 +14,7 @@ from a2a.kanban import boards, lead
 from a2a.ledger.conversations import Holder
 from a2a.ledger.queue import FOR_THE_OWNER
 from a2a.ledger.states import FINAL, State
-from a2a.ledger.submit import Job, submit_job
+from a2a.ledger.submit import JobSubmission, submit_job
 from a2a.models import Epic, Kind, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -49,7 +49,7 @@ def submit(caller: Caller, text: str, project_path: str, peer: str, key: str) ->
     lead.require_tools(profile, backends.preferred().name)
     own_peer = peers.context_peer_for(caller, None, is_stranger=is_stranger) or ""
     other_peer = "" if epic.context_peer == own_peer else peer
-    job = Job(
+    job = JobSubmission(
         Holder.of(caller),
         lead.brief(epic, text),
         Kind.EPIC,

@@ -59,7 +59,7 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class Job(Submission):
+class JobSubmission(Submission):
     """A quick task or an epic. It begins a new conversation, and a repeat of it is known even without a key."""
 
     asked: tuple[str, ...] = ()
@@ -123,7 +123,7 @@ def submit(submission: Submission) -> tuple[Task, bool]:
 
 
 @transaction.atomic
-def submit_job(job: Job, still_counts: Q) -> tuple[Task, bool]:
+def submit_job(job: JobSubmission, still_counts: Q) -> tuple[Task, bool]:
     """Do as `submit`, but give an earlier task for the same job while that matches `still_counts`."""
     if named := replay(job):
         return named, True

@@ -56,7 +56,7 @@ def quick_task(caller: Caller, arguments: QuickArguments) -> dict[str, Any]:
         project = task_paths.project_for_a_task(caller, arguments.project_path)
         prompt = f"Project path: {project}\nWork in that folder.\n\n{prompt}"
     with attachments.staged(task_paths.read_attachments(caller, arguments.attachments)) as attached:
-        job = submit.Job(
+        job = submit.JobSubmission(
             Holder.of(caller),
             prompt,
             Kind.QUICK,

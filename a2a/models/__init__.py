@@ -1,5 +1,5 @@
 from a2a.models.kanban import Epic, KanbanBoard, Project, RepeatKey
-from a2a.models.ledger import Conversation, Kind, Rights, Task, TaskEvent
+from a2a.models.ledger import Conversation, Kind, Task, TaskEvent, TaskRights
 from a2a.models.protocol import ChainLink, ContextRestart
 from a2a.models.settings import DelegationGrant, DelegationSettings, delegation_settings
 from a2a.models.workers import Worker
@@ -15,9 +15,9 @@ __all__ = [
     "Kind",
     "Project",
     "RepeatKey",
-    "Rights",
     "Task",
     "TaskEvent",
+    "TaskRights",
     "Worker",
     "delegation_settings",
 ]

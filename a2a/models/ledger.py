@@ -73,7 +73,7 @@ class Kind(models.TextChoices):
     A2A = "a2a", "A2A"
 
 
-class Rights(models.TextChoices):
+class TaskRights(models.TextChoices):
     CONFINED = "confined", "Its sender's"
     READING = "reading", "Its sender's, under the kill switch"
     UNCONFINED = "unconfined", "All of Hermes's own"
@@ -105,7 +105,7 @@ class Task(models.Model):
         help_text="A task whose outcome is unknown may have run, and is never sent again.",
     )
     rights = models.CharField(
-        max_length=10, choices=Rights, blank=True, help_text="Those that it was sent with, or is to be."
+        max_length=10, choices=TaskRights, blank=True, help_text="Those that it was sent with, or is to be."
     )
     oauth_grant_id = models.BigIntegerField(null=True, blank=True, help_text="The sign-in by which it was asked for.")
     title = models.CharField(max_length=200, blank=True, help_text="What its caller calls it.")

@@ -25,7 +25,7 @@ WORK = {
     "a new task": lambda: submit.submit(Submission(OWNER, "Hello.", conversation_key="new", idempotency_key="new")),
     "the next to go": lambda: queue.ready((), EVERY_TASK),
     "a new worker": lambda: lifecycle._record_spawn(OWNER, "/", "Work."),
-    "a quick task": lambda: submit.submit_job(submit.Job(OWNER, "Hurry.", Kind.QUICK), Q()),
+    "a quick task": lambda: submit.submit_job(submit.JobSubmission(OWNER, "Hurry.", Kind.QUICK), Q()),
     "workers": lambda: lifecycle.latest_runs(OWNER),
     "an A2A context": lambda: chains.page(OWNER, wire.ListRequest(context_id="c7")),
     "an A2A context by state": lambda: chains.page(
