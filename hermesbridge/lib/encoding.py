@@ -22,9 +22,9 @@ class Encoding(NamedTuple):
     is_declared: bool = False
     """The file names it, in a coding line, an XML header, a `meta` tag or `@charset`."""
 
-    def decode(self, data: bytes) -> str:
-        """Give a whole file's text, with U+FFFD for bytes that do not fit."""
-        return data.removeprefix(self.bom).decode(self.codec, "replace")
+    def decode(self, data: bytes, errors: str = "replace") -> str:
+        """Give a whole file's text, by default with U+FFFD for bytes that do not fit."""
+        return data.removeprefix(self.bom).decode(self.codec, errors)
 
 
 def encoding_of(data: bytes, stated: str = "", *, to_write: bool = False) -> Encoding | None:

@@ -217,7 +217,8 @@ def _texts(before: PathState | None, after: PathState | None, opened: Store, mos
         return None
     if old_encoding.is_guess and new_encoding.is_guess:  # Two guesses would make equal lines differ.
         old_encoding = new_encoding
-    texts = old_encoding.decode(old), new_encoding.decode(new)
+    # U+FFFD would hide a change from one stray byte to another.
+    texts = old_encoding.decode(old, "backslashreplace"), new_encoding.decode(new, "backslashreplace")
     if any(text.count("\n") > MAX_FILE_LINES for text in texts):
         return None
     return texts

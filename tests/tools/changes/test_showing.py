@@ -6,6 +6,7 @@ import re
 import pytest
 from django.contrib.auth.models import User
 
+from hermesbridge.lib.encoding import SAMPLE_BYTES
 from tests.support.files import put, tree
 from tests.support.keyed_client import KeyedClient
 from tools.access import roots
@@ -46,6 +47,11 @@ def test_a_client_lists_its_own_changes_and_gets_their_net_diff(root, client, ot
         f"--- /dev/null\n+++ {root}/a.py\n@@ -0,0 +1,1 @@\n+two"
     )
     assert client.refusal("changes", change_id=theirs).code == "change_not_found"
+
+
+def test_a_change_of_a_stray_byte_is_shown(diff_of):
+    start = b"plain\n" * SAMPLE_BYTES
+    assert diff_of(start + b"caf\xe9\n", start + b"caf\xe8\n")[-2:] == [r"-caf\xe9", r"+caf\xe8"]
 
 
 def test_what_is_hard_to_see_is_shown(diff_of):
