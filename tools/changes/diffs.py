@@ -196,8 +196,10 @@ def _remark(before: PathState | None, after: PathState | None) -> str:
     if before and after:
         if _kind(before) != _kind(after):
             return f"[It was {_kind(before)}, and became {_kind(after)}.]"
+        if before.mode is None or after.mode is None:
+            return ""
         if before.mode != after.mode:
-            return f"[Its mode went from {before.mode or 0:o} to {after.mode or 0:o}.]"
+            return f"[Its mode went from {before.mode:o} to {after.mode:o}.]"
         return ""
     state = before or after
     if state and not state.is_file:

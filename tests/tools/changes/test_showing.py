@@ -11,6 +11,7 @@ from tests.support.files import put, tree
 from tests.support.keyed_client import KeyedClient
 from tools.access import roots
 from tools.changes import diffs
+from tools.changes.states import PathState, Step
 
 LIST = "/admin/tools/change/"
 
@@ -52,6 +53,16 @@ def test_a_client_lists_its_own_changes_and_gets_their_net_diff(root, client, ot
 def test_a_change_of_a_stray_byte_is_shown(diff_of):
     start = b"plain\n" * SAMPLE_BYTES
     assert diff_of(start + b"caf\xe9\n", start + b"caf\xe8\n")[-2:] == [r"-caf\xe9", r"+caf\xe8"]
+
+
+def test_a_mode_that_was_not_recorded_is_not_said_to_have_changed(root):
+    """Version 0.1 recorded no mode for the new name of a moved file."""
+    old, new = str(root / "old"), str(root / "new")
+    steps = [
+        Step((1, 0), old, PathState("d" * 64, 0o755, 1), None),
+        Step((1, 0), new, None, PathState("d" * 64, None, 1)),
+    ]
+    assert diffs.of_steps(steps, 1000, {new: old}) == f"--- {old}\n+++ {new}"
 
 
 def test_what_is_hard_to_see_is_shown(diff_of):
