@@ -174,13 +174,21 @@ def allowed_commands() -> Iterator[doctor.Finding]:
 
 @doctor.check("rules", Rule, "command", "sandbox", "read_protected", "git_config")
 def each_rule(rule: Rule) -> Iterator[doctor.Finding]:
-    """Say where a rule allows more than it seems to."""
+    """Say where a rule allows more than it seems to. While commands are off, that is no cause for a warning."""
+    for finding in _risks_of(rule):
+        if workbench_settings().allow_exec:
+            yield finding
+        else:
+            yield doctor.note(f"{finding.detail} {finding.fix}".strip(), name=finding.name)
+
+
+def _risks_of(rule: Rule) -> Iterator[doctor.Finding]:
     name = rule.command
     if not levels.confines(rule):
         no_sandbox = "There is no sandbox for it: it can read and change all that you can."
         if rules.is_a_shell(rule):
             fix = "Add words to narrow it, unless you trust every workbench client as yourself."
-            yield doctor.warn(f"{rules.SHELL_WARNING} {no_sandbox}", fix, name=name)
+            yield doctor.warn(f"This rule amounts to a shell. {no_sandbox}", fix, name=name)
         else:
             yield doctor.note(no_sandbox, name=name)
         return
