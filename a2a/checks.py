@@ -244,10 +244,13 @@ def unconfined_and_read_only(grant: DelegationGrant) -> Iterator[doctor.Finding]
 
 @doctor.check("lead_profile", DelegationSettings, "lead_profile")
 def lead_profile(settings: DelegationSettings) -> Iterator[doctor.Finding]:
-    if not settings.allow_delegate:
-        yield doctor.ok("Delegation is off.")
-        return
     profile = settings.lead_profile
+    if not settings.allow_delegate:
+        if profile != "default" and hermes.home_of(profile) is None:
+            yield doctor.note(f"Hermes has no profile {profile}. `hermes profile create {profile}` makes it.")
+        else:
+            yield doctor.ok("Delegation is off.")
+        return
     lead.require_home(profile)
     if hermes.serves(profile):
         yield doctor.ok(f"Profile {profile} plans epics.")

@@ -110,6 +110,12 @@ def test_a_value_with_no_effect_yet_is_said_to_have_none_in_both_places(admin, o
     assert words in owner.run("config", "set", key, value)
 
 
+def test_a_missing_lead_profile_is_named_while_delegation_is_off(owner):
+    owner.run("config", "set", "allow_delegate", "false")
+    assert "Hermes has no profile nobody" in owner.run("config", "set", "lead_profile", "nobody")
+    assert owner.doctor("lead_profile")["lead_profile"].status == "ok"
+
+
 @pytest.mark.parametrize("host", ["a..b", "a.-b.c", "a-.b", "x" * 64 + ".com"])
 def test_a_name_that_no_host_can_have_is_refused_in_both_places(admin, owner, host):
     assert "Give a bare host name" in admin.save("hermesbridge/bridgesettings/", tunnel_host=host)
