@@ -14,7 +14,7 @@ from identity.models import Account, Peer, UnmappedAccount
 from molecule.models import molecule_settings
 from tests.support.admin_in_process import answer_in
 from tools.access import roots
-from tools.models import Root, RootAccess, RootGrant
+from tools.models import Root, RootAccess, RootGrant, workbench_settings
 
 MOLECULE, WORKBENCH = "molecule/moleculesettings/", "tools/workbenchsettings/"
 
@@ -116,6 +116,12 @@ def test_a_missing_lead_profile_is_named_while_delegation_is_off(owner):
     assert owner.doctor("lead_profile")["lead_profile"].status == "ok"
 
 
+def test_a_comment_among_the_patterns_may_say_anything(owner):
+    patterns = "# [wip-area] was in C:\\keys\\\n*.key"
+    owner.run("config", "set", "protected_patterns", patterns)
+    assert workbench_settings().protected_patterns == patterns
+
+
 @pytest.mark.parametrize("host", ["a..b", "a.-b.c", "a-.b", "x" * 64 + ".com"])
 def test_a_name_that_no_host_can_have_is_refused_in_both_places(admin, owner, host):
     assert "Give a bare host name" in admin.save("hermesbridge/bridgesettings/", tunnel_host=host)
@@ -175,6 +181,7 @@ def test_the_owner_cannot_shut_themselves_out(admin):
         ("~/code/shop/notes.txt", "would match nothing"),
         ("[z-a]", "not a .gitignore"),
         ("[Z-a]x", "not a .gitignore"),
+        ("keys\\/", "not a .gitignore"),
         ("notes\\", "not a .gitignore"),
         ("/", "would match nothing"),
         ("private/**/", "would leave out the files"),

@@ -88,7 +88,9 @@ class Gitignore:
 
 def is_well_formed(line: str) -> bool:
     """Tell whether a pattern is whole, and has its ranges the right way round. Git passes over any other in silence."""
-    if line == "!" or re.sub(r"\\.", "", line).endswith("\\"):
+    if line == "!":
+        return False
+    if any(re.sub(r"\\.", "", name).endswith("\\") for name in line.split("/")):
         return False
     for piece in _PIECE.finditer(line):
         for first, last in re.findall(r"\\?(.)-\\?(.)", piece[3] or ""):

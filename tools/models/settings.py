@@ -18,6 +18,8 @@ DEFAULT_PROTECTED = "\n".join(DEFAULT_PATTERNS)
 
 def validate_patterns(text: str) -> None:
     for line in lines(text):
+        if line.startswith("#"):
+            continue
         if line.removeprefix("!").startswith("~/"):
             advice = "%(line)s would match nothing, as ~ is not your home here. Give the path from its root: /notes.txt"
             raise ValidationError(advice, params={"line": line})
