@@ -1,7 +1,4 @@
-"""Checking the secret that Molecule sends with each message.
-
-Molecule's own port: two routes, and who may reach them.
-"""
+"""Molecule's own port: its two routes, who may reach them, and the secret that comes with each message."""
 
 import hashlib
 import hmac
@@ -29,6 +26,8 @@ _refusals: deque[float] = deque(maxlen=MAX_REFUSALS_NOTED_A_MINUTE)
 RUNTIME = Caller(0, "molecule", frozenset(), read_only=True, remote=False, soft_errors=False)
 ROUTE = "a2a/inbound"
 
+_PATHS = ("/a2a/inbound", "/a2a/health")
+
 
 def check(given: str) -> None:
     secret = molecule_settings().molecule_secret
@@ -48,9 +47,6 @@ def _note_refusal() -> None:
 
 def _digest(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="replace")).digest()
-
-
-_PATHS = ("/a2a/inbound", "/a2a/health")
 
 
 class _MoleculeRequest(ASGIRequest):

@@ -27,6 +27,8 @@ _BESIDE_A_HIGHER_ROOT: dict[AccessLevel, dict[str, object]] = {
 _BECOMES = {AccessLevel.READ: "becomes read-only", AccessLevel.EDIT: "is closed to commands"}
 _SHUT = {"allow_patch": "No client can change files any more.", "allow_exec": "No client can run commands any more."}
 
+_ALSO_WRITE = ("edit", "write_file", "undo_patch")
+
 
 def _grant(folder: Path | None, level: AccessLevel | None) -> list[str]:
     said, others = [], []
@@ -54,9 +56,11 @@ def _grant(folder: Path | None, level: AccessLevel | None) -> list[str]:
 def _level_of(root: Root) -> AccessLevel:
     """Give the level that a root has now, by its own terms and the switches."""
     settings = WorkbenchSettings.load()
-    if settings.allow_exec and not (root.read_only or root.no_commands):
+    if root.read_only:
+        return AccessLevel.READ
+    if settings.allow_exec and not root.no_commands:
         return AccessLevel.WORK
-    if (settings.allow_patch or settings.allow_save) and not root.read_only:
+    if settings.allow_patch or settings.allow_save:
         return AccessLevel.EDIT
     return AccessLevel.READ
 
@@ -79,9 +83,6 @@ def _is_in_a_root(folder: Path) -> bool:
 
 
 LEVEL_GRANT = setup.LevelGrant(_grant, lambda: Root.objects.exists())
-
-
-_ALSO_WRITE = ("edit", "write_file", "undo_patch")
 
 
 def _suggest_import(plan: Plan) -> None:

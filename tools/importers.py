@@ -1,10 +1,7 @@
-"""What `import_config` reads for the workbench.
+"""`import_config` for ChatBridge's chatbridge.yaml, and the token beside it.
 
-Guessing from a rule's words what the sandbox will deny it.
-
-ChatBridge split its file line by line, so what its users wrote is not always YAML.
-
-ChatBridge's chatbridge.yaml, and the token beside it.
+ChatBridge split its file line by line, so what its users wrote is not always YAML. It had no sandbox either, so the
+import guesses from each rule's words what the sandbox will deny it, and says so.
 """
 
 import json
@@ -40,25 +37,6 @@ _NETWORK_WITH = {
 }
 _NO_SANDBOX = "docker docker-compose podman sudo doas systemctl launchctl apt apt-get dnf brew hermes open xdg-open"
 
-
-def network(words: Sequence[str]) -> bool:
-    name, rest = _program(words)
-    if name in _NETWORK_WITH and not rest:
-        return True
-    return name in _NETWORK_ALWAYS.split() or bool(set(rest) & set(f"{_NETWORK_WITH.get(name, '')} {_SERVING}".split()))
-
-
-def no_sandbox(words: Sequence[str]) -> bool:
-    return _program(words)[0] in _NO_SANDBOX.split()
-
-
-def _program(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """Give a program's name without its folder, version or suffix. For `python -m pip`, it is pip."""
-    if len(words) > 2 and words[1] == "-m":
-        words = words[2:]
-    return re.sub(r"(?<![\d.])[\d.]*(\.(exe|cmd|bat))?\Z", "", ntpath.basename(words[0]).lower()), words[1:]
-
-
 _FREE_TEXT = re.compile(
     r"^((?:approved.roots|exec.allowlist|hermes.bin|worker.(?:argv|model|provider))[ \t]*:)[ \t]*"
     # Not a value that YAML continues on the next line.
@@ -69,6 +47,33 @@ _NO_SPACE = re.compile(r"^([A-Za-z_]+[ \t]*:)(?=\S)", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r'"[A-Za-z]:\\(?!\\)[^"\n]*"')
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _ONE_SCALAR = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|~|null)\s*(?:#.*)?""")
+CLIENT = "chatbridge"
+MAX_LISTED = 500
+_SETTINGS = (
+    *("read_only", "allow_patch", "allow_exec", "allow_save", "tunnel_host", "hermes_bin"),
+    *("agents_enabled", "agents_max_workers", "worker_provider", "worker_model"),
+)
+_SHUT = {"read_only": True, "allow_patch": False, "allow_exec": False, "allow_save": False, "agents_enabled": False}
+"""The value of each switch that lets clients do less."""
+_OWN_KEYS = ("approved_roots", "exec_allowlist", "worker_argv", *_SETTINGS)
+
+
+def _needs_the_network(words: Sequence[str]) -> bool:
+    name, rest = _program(words)
+    if name in _NETWORK_WITH and not rest:
+        return True
+    return name in _NETWORK_ALWAYS.split() or bool(set(rest) & set(f"{_NETWORK_WITH.get(name, '')} {_SERVING}".split()))
+
+
+def _needs_no_sandbox(words: Sequence[str]) -> bool:
+    return _program(words)[0] in _NO_SANDBOX.split()
+
+
+def _program(words: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Give a program's name without its folder, version or suffix. For `python -m pip`, it is pip."""
+    if len(words) > 2 and words[1] == "-m":
+        words = words[2:]
+    return re.sub(r"(?<![\d.])[\d.]*(\.(exe|cmd|bat))?\Z", "", ntpath.basename(words[0]).lower()), words[1:]
 
 
 def as_yaml(text: str) -> str:
@@ -97,17 +102,6 @@ def split(text: str, separator: str) -> list[str]:
 
 def unquote(text: str) -> str:
     return text[1:-1] if re.fullmatch(_QUOTED, text) else text
-
-
-CLIENT = "chatbridge"
-MAX_LISTED = 500
-_SETTINGS = (
-    *("read_only", "allow_patch", "allow_exec", "allow_save", "tunnel_host", "hermes_bin"),
-    *("agents_enabled", "agents_max_workers", "worker_provider", "worker_model"),
-)
-_SHUT = {"read_only": True, "allow_patch": False, "allow_exec": False, "allow_save": False, "agents_enabled": False}
-"""The value of each switch that lets clients do less."""
-_OWN_KEYS = ("approved_roots", "exec_allowlist", "worker_argv", *_SETTINGS)
 
 
 def _recognises(root: Node) -> bool:
@@ -160,12 +154,18 @@ def _import_root(job: Job, node: Node, text: str) -> Root | None:
         remedy = f"`{program.NAME} root add PATH` approves one."
         job.warn(f"root {clip(path, 300)} was left out: it is not the full path of a folder here. {remedy}", node)
         return None
-    if not roots.matching(path) and (why := setup.too_wide(Path(path))):
+    why = setup.too_wide(Path(path))
+    if why and not roots.matching(path):
         job.warn(f"a root was left out: {why}. `{program.NAME} root add PATH` asks, and then approves it.", node)
         return None
     with job.at(node):
         root = roots.matching(path) or roots.approve(path, read_only=False)
-    job.say(f"root {root}{' (read-only)' * root.read_only}{' (turned off)' * (not root.enabled)}")
+    said = f"root {root}"
+    if root.read_only:
+        said += " (read-only)"
+    if not root.enabled:
+        said += " (turned off)"
+    job.say(said)
     return root
 
 
@@ -180,9 +180,9 @@ def _import_rule(job: Job, node: Node, command: str) -> None:
     if "\u00a0" in command:
         job.warn(f"rule {rule} holds a no-break space, which does not part words. Retype it in the admin.", node)
     again = f"{program.NAME} rule add {syntax.join([rule.command])}"
-    if rule.sandbox and no_sandbox(wanted):
+    if rule.sandbox and _needs_no_sandbox(wanted):
         job.warn(f"rule {rule} is likely to need no sandbox. If so, run `{again} --no-sandbox`.")
-    elif rule.sandbox and not rule.network and network(wanted):
+    elif rule.sandbox and not rule.network and _needs_the_network(wanted):
         job.warn(f"rule {rule} is likely to need the network. If so, run `{again} --network`.")
     if rules.is_a_shell(rule):
         job.warn(f"rule {rule}: {rules.SHELL_WARNING}")
@@ -203,9 +203,11 @@ def _import_token(job: Job, approved: list[Root]) -> None:
     if not re.fullmatch(r"[A-Za-z0-9_.~=+-]{16,}", token):
         job.warn(f"{file} was left out: a token needs 16 or more characters that fit in a URL.")
     elif holder and not holder.revoked:
-        holder.remote = remote if holder == client else holder.remote
-        holder.save()
-        job.say(f"client {holder} has the old token already{'; remote' * holder.remote}")
+        if holder == client:
+            holder.remote = remote
+            holder.save()
+        said = f"client {holder} has the old token already"
+        job.say(f"{said}; remote" if holder.remote else said)
     elif existing := holder or client:
         job.warn(f"{file} was left out, since client {existing} has been revoked or has another token.")
     else:
@@ -216,7 +218,11 @@ def _import_token(job: Job, approved: list[Root]) -> None:
                 clients.add(CLIENT, [Group.WORKBENCH, Group.WORKERS], token=token, remote=remote),
                 approved if limited else None,
             )
-        terms = f"workbench,workers{'; remote' * remote}{'; only the roots above' * limited}"
+        terms = "workbench,workers"
+        if remote:
+            terms += "; remote"
+        if limited:
+            terms += "; only the roots above"
         job.say(f"client {CLIENT} ({terms}), with the old token: `{program.NAME} client url {CLIENT}` prints its URL")
 
 

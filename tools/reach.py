@@ -1,15 +1,4 @@
-"""What the workbench lets each client reach. Each module here is found by itself.
-
-The folders that a client can read and write.
-
-Roots as wide as a disk or a home folder. They count even before any client has them.
-
-What the workbench's switches let a client do in its folders.
-
-The commands that rules let a client run, and with which rights.
-
-The workbench's rights, which a restored data folder must not bring back once they have ended.
-"""
+"""What the workbench lets each client reach: folders, switches and commands, and which of those a restore withdraws."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,6 +23,12 @@ from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
 from tools.sandbox.policy import Rights
 from tools.shell.syntax import ShellLine
 
+_ANY_FURTHER_WORD = "\0"
+_RULE_TERMS = (
+    *("command", "exact", "shell", "root__resolved", "sandbox", "network"),
+    *("read_protected", "git_config", "read_folders", "write_folders"),
+)
+
 
 class FolderLevel(IntEnum):
     SHUT = 0
@@ -52,11 +47,13 @@ class Folders:
         """Measure one client's folders, or with None those of any client that has every root."""
         settings = reach.once(WorkbenchSettings.load)
         allowed = settings.allow_patch or settings.allow_exec or settings.allow_save
-        return cls(
-            PathAccess(clients.as_caller(client) if client else None, reach.once(AccessTable.load)),
-            FolderLevel.READ if client and client.read_only else FolderLevel.WRITE,
-            allowed and not reach.once(BridgeSettings.load).read_only,
-        )
+        caller, most = None, FolderLevel.WRITE
+        if client:
+            caller = clients.as_caller(client)
+            if client.read_only:
+                most = FolderLevel.READ
+        writing_is_on = allowed and not reach.once(BridgeSettings.load).read_only
+        return cls(PathAccess(caller, reach.once(AccessTable.load)), most, writing_is_on)
 
     @property
     def edges(self) -> set[str]:
@@ -78,11 +75,17 @@ class Folders:
         steps = {edge: (earlier.level(edge) if earlier else FolderLevel.SHUT, self.level(edge)) for edge in edges}
         for edge, (then, now) in steps.items():
             above = [other for other in edges if other != edge and is_inside(edge, other)]
-            if now > then and not (above and steps[above[-1]] == (then, now)):
-                less = [other for other in edges if is_inside(other, edge) and steps[other][1] < now]
-                yield self._worded(edge + (f" (but not all of it: see {', '.join(less)})" if less else ""), then, now)
+            if now <= then:
+                continue
+            if above and steps[above[-1]] == (then, now):  # The sentence on the folder above covers it.
+                continue
+            less = [other for other in edges if is_inside(other, edge) and steps[other][1] < now]
+            named = f"{edge} (but not all of it: see {', '.join(less)})" if less else edge
+            yield self._worded(named, then, now)
         start = self.view.default_path
-        if earlier and earlier.view.default_path not in ("", start) and start and self.level(start):
+        if earlier is None or not start:
+            return
+        if earlier.view.default_path not in ("", start) and self.level(start):
             yield f"will start relative paths in {start}, and no longer in {earlier.view.default_path}"
 
     def _worded(self, folder: str, then: FolderLevel, now: FolderLevel) -> str:
@@ -90,9 +93,9 @@ class Folders:
             return f"can read {folder}"
         if self.writing_is_on:
             return f"can write in {folder}" if then else f"can read and write {folder}"
-        return (
-            f"can write in {folder} once writing is on" if then else f"can read {folder}, and write once writing is on"
-        )
+        if then:
+            return f"can write in {folder} once writing is on"
+        return f"can read {folder}, and write once writing is on"
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,9 @@ def wide_roots() -> reach.Powers:
 
 
 def switches(client: Client) -> reach.Powers | None:
-    if not roots.are_used_by(client) or client.read_only or reach.once(BridgeSettings.load).read_only:
+    if not roots.are_used_by(client):
+        return None
+    if client.read_only or reach.once(BridgeSettings.load).read_only:
         return None
     settings = reach.once(WorkbenchSettings.load)
     runs, unlisted = settings.allow_exec, settings.unlisted_commands
@@ -167,9 +172,6 @@ def switches(client: Client) -> reach.Powers | None:
         | {f"can reach {host} from the sandbox": runs for host in lines(settings.sandbox_hosts)}
         | {f"can download files from {host}": settings.allow_save for host in lines(settings.download_hosts)}
     )
-
-
-_ANY_FURTHER_WORD = "\0"
 
 
 @dataclass(frozen=True)
@@ -191,13 +193,22 @@ class Commands:
             for workdir in workdirs:
                 then = earlier._deciding(line, workdir) if earlier else None
                 now = rules.best(self.rules, line, workdir)
-                if now and then is None:
-                    yield self._worded(now)
-                elif now and then and ((then.ask and not now.ask) or not then.rights.covers(now.rights)):
-                    longer = max(now.line, then.line, key=lambda each: len(each.words))
-                    yield self._worded(replace(now, line=longer, root=now.root or then.root))
-                elif then and not now and then.ask and self.runs_unlisted:
-                    yield self._worded(replace(then, rights=Rights(), ask=False))
+                if gained := self._gain(then, now):
+                    yield self._worded(gained)
+
+    def _gain(self, then: CachedRule | None, now: CachedRule | None) -> CachedRule | None:
+        """Compare the rules that decided one line then and now. Give what it may do now, if that is more."""
+        if then is None:
+            return now
+        if now is None:
+            if then.ask and self.runs_unlisted:
+                return replace(then, rights=Rights(), ask=False)
+            return None
+        stops_asking = then.ask and not now.ask
+        if stops_asking or not then.rights.covers(now.rights):
+            longer = max(now.line, then.line, key=lambda each: len(each.words))
+            return replace(now, line=longer, root=now.root or then.root)
+        return None
 
     def _opened_to_commands(self, earlier: Folders, workdirs: list[str]) -> Iterator[str]:
         """A folder that could not even be written before is news enough as a writable one."""
@@ -209,7 +220,10 @@ class Commands:
     def _deciding(self, line: ShellLine, workdir: str) -> CachedRule | None:
         # A rule for every root is no news in a new root, but a rule of that root's own is.
         rule = rules.best(self.rules, line, workdir)
-        could_run = self.folders.allows_commands(workdir) if rule and rule.root else bool(self.workdirs)
+        if rule and rule.root:
+            could_run = self.folders.allows_commands(workdir)
+        else:
+            could_run = bool(self.workdirs)
         return rule if could_run else None
 
     def _worded(self, rule: CachedRule) -> str:
@@ -251,12 +265,6 @@ def commands(client: Client) -> Commands | None:
         settings.unlisted_commands == "sandbox",
         settings.allow_exec and folders.writing_is_on,
     )
-
-
-_RULE_TERMS = (
-    *("command", "exact", "shell", "root__resolved", "sandbox", "network"),
-    *("read_protected", "git_config", "read_folders", "write_folders"),
-)
 
 
 def of_roots() -> Iterator[Right]:

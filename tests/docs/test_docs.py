@@ -86,3 +86,11 @@ def test_each_tools_first_sentence_fits_in_what_hermes_shows_of_it():
     sentences = [re.split(r"(?<=\.) ", tool.description)[0] for tool in hooks.tools]
     assert len(sentences) > 20
     assert [sentence for sentence in sentences if len(sentence) > 60] == []
+
+
+def test_every_file_and_folder_of_the_source_that_a_page_names_exists():
+    named = set(re.findall(rf"`((?:{'|'.join(APPS)}|tests)/[\w/.-]*)`", "".join(PAGES.values())))
+    examples = {"tools/mcp/sizes.py", "tests/tools/mcp/test_sizes.py"}
+    not_source = {"tools/list", "tools/call", "hermesbridge/apps/", "hermesbridge/identity.json"}
+    assert len(named) > 20
+    assert {path for path in named if not (CHECKOUT / path).exists()} - examples - not_source == set()

@@ -7,6 +7,7 @@ import pytest
 from tests.releases.record import CODEX
 from tests.releases.recording import assert_holds
 from tests.support.bridge import Client
+from tests.support.files import put, tree
 from tests.support.processes import eventually
 
 MIGRATED = {
@@ -78,3 +79,12 @@ def rows_of(bridge):
             found = bridge.sql(f"SELECT * FROM {table} ORDER BY rowid")
             rows[table] = [dict(zip(columns, row, strict=True)) for row in found]
     return rows
+
+
+def test_a_command_that_only_looks_migrates_no_file(recording):
+    bridge = recording.bridge
+    put(bridge.home / "sandbox" / "guard-7", b"held by the older server, which still runs")
+    put(bridge.home / "logs" / "server.log", "keeper asks to run: API_TOKEN=tangerine make (http://127.0.0.1:1/)\n")
+    before = {name: data for name, data in tree(bridge.home).items() if name != "db.sqlite3"}
+    assert bridge.run("changes").stderr == ""
+    assert {name: data for name, data in tree(bridge.home).items() if name in before} == before

@@ -12,7 +12,6 @@ from django.apps.registry import Apps
 from django.db import migrations
 
 from hermesbridge.lib.files import write_atomically
-from hermesbridge.storage import data_folder
 
 logger = logging.getLogger(__name__)
 
@@ -52,8 +51,10 @@ def as_json(file: Path) -> str:
     return json.dumps(record)
 
 
-def rewrite_guards(_apps: Apps, _editor: object) -> None:
-    for file in list((data_folder.path() / "sandbox").glob("guard-*")):
+def rewrite_guards(_apps: Apps, editor: Any) -> None:
+    # The folder is found from the database, since a command that only looks migrates a copy of that elsewhere.
+    sandbox = Path(editor.connection.settings_dict["NAME"]).parent / "sandbox"
+    for file in list(sandbox.glob("guard-*")):
         if file.suffix:
             continue
         try:

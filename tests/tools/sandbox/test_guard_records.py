@@ -6,11 +6,12 @@ import sys
 import time
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 
+from hermesbridge.storage import data_folder
 from tests.support.files import put
 from tools.models.commands import FlaggedFile
 from tools.sandbox import git_guard, scratch
@@ -22,6 +23,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The sandbox nee
 
 HOOK = b"#!/bin/sh\n# caf\xe9\n"
 migration = import_module("tools.migrations.0018_guard_records_as_json")
+
+
+def migrate():
+    editor = SimpleNamespace(connection=SimpleNamespace(settings_dict={"NAME": data_folder.database()}))
+    migration.rewrite_guards(None, editor)
 
 
 @pytest.fixture
@@ -69,7 +75,7 @@ def test_the_next_start_takes_back_only_what_changed_while_the_command_ran(git_f
     [record] = Path(scratch.top()).glob("guard-*")
     os.utime(record, (time.time() - seconds_ago,) * 2)
     put(git_folder / "hooks/pre-commit", "planted")
-    migration.rewrite_guards(None, None)
+    migrate()
     git_guard.recover()
     flagged = list(FlaggedFile.objects.values_list("client_name", "source", "held"))
     hook = (git_folder / "hooks/pre-commit").read_bytes()
@@ -82,6 +88,6 @@ def test_the_next_start_takes_back_only_what_changed_while_the_command_ran(git_f
 )
 def test_a_damaged_record_is_logged_and_does_not_stop_the_start(owner, caplog, name, content):
     put(Path(scratch.top(), name), content)
-    migration.rewrite_guards(None, None)
+    migrate()
     git_guard.recover()
     assert [record.levelname for record in caplog.records] == ["ERROR"]
