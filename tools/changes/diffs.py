@@ -75,7 +75,7 @@ def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str
     """Give a diff in git's style. `moved` gives the old paths of files that were moved and edited at once."""
     rows, size = [], 0
     if steps:
-        with store.opened(data_folder.path()) as opened:
+        with store.opened(data_folder.folder()) as opened:
             for row in _step_rows(states.net(steps), moved or {}, opened):
                 rows.append(row)
                 size += len(row) + 1
