@@ -113,7 +113,8 @@ def client():
 
 
 @pytest.fixture
-def admin_client(client, admin_user):
+def admin_client(admin_user):
+    client = KeyedClient()  # Not the fixture, which means a client of the bridge in some folders.
     client.force_login(admin_user)
     return client
 

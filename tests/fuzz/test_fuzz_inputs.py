@@ -15,7 +15,7 @@ from a2a.protocol import wire
 from a2a.protocol.server import parts
 from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
-from tests.hermesbridge.oauth.conftest import app, cloud, documents  # noqa: F401
+from tests.hermesbridge.auth.oauth.conftest import app, cloud, documents  # noqa: F401
 from tests.support import documents as samples
 from tests.support.fuzzing import AWKWARD, damaged, flood, fuzz, joined, mutated, quickly
 from tests.support.oauth import CALLBACK

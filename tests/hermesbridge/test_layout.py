@@ -1,4 +1,4 @@
-"""The core knows no app by name, and each app adds to the hooks all that it declares."""
+"""The core knows no app by name, each app adds to the hooks all that it declares, and the tests mirror the source."""
 
 import pkgutil
 import re
@@ -38,3 +38,10 @@ def test_all_that_is_declared_is_added_to_its_hook(kind, wired):
                 declared += [each for each in vars(import_module(module.name)).values() if isinstance(each, kind)]
     assert len(declared) > 10
     assert [each for each in declared if each not in wired] == []
+
+
+def test_each_folder_of_an_apps_tests_is_named_for_one_of_its_packages():
+    tests = CHECKOUT / "tests"
+    folders = {file.parent.relative_to(tests) for app in settings.BRIDGE_APPS for file in (tests / app).rglob("*.py")}
+    assert len(folders) > 20
+    assert [folder for folder in folders if not (CHECKOUT / folder / "__init__.py").exists()] == []

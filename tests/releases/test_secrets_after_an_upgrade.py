@@ -11,7 +11,7 @@ from tests.support.bridge import Bridge, Client
 from tests.support.files import put, tree
 from tests.support.made_up import github_token, letters, private_key
 from tests.support.processes import eventually
-from tests.tools.secrets.stored import everything_in
+from tests.tools.access.stored import everything_in
 from tools.changes import store
 
 PASSWORD, TOKEN = "pw" + letters(14, "upgrade"), github_token("upgrade")

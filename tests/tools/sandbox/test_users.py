@@ -19,8 +19,8 @@ from tests.support.users import ORDINARY, as_an_ordinary_user
 def test_the_sandbox_holds_for_root_and_for_an_ordinary_user():
     other = as_an_ordinary_user() if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
     tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("files", "git", "network")]
-    tests.append(Path(__file__).parents[1] / "secrets" / "test_while_it_runs.py")
-    tests.append(CHECKOUT / "tests/tools/runaways/test_caps.py")
+    tests.append(Path(__file__).parents[1] / "access" / "test_new_secrets.py")
+    tests.append(CHECKOUT / "tests/tools/sandbox/test_caps.py")
     with tempfile.TemporaryDirectory() as folder:
         if os.geteuid() == 0:
             os.chown(folder, ORDINARY, ORDINARY)

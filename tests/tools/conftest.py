@@ -1,4 +1,4 @@
-"""One server for every test here, with all writing on. Each test works in a folder of its own inside one root."""
+"""Two ways to call the workbench: `reader` and `writer` in this process, and `client` on one server with writing on."""
 
 import os
 import sys
@@ -6,7 +6,11 @@ import sys
 import pytest
 import trustme
 
+from hermesbridge import config
+from hermesbridge.models import Group
 from tests.support.bridge import Bridge
+from tests.support.files import put
+from tools.access import roots
 
 
 @pytest.fixture(scope="session")
@@ -90,3 +94,27 @@ def python(run, allow, folder):
         return run("python -S script.py", **more)
 
     return python
+
+
+@pytest.fixture
+def reader(tool_caller):
+    return tool_caller(Group.WORKBENCH)
+
+
+@pytest.fixture
+def project(tmp_path, reader):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    roots.approve(str(folder), read_only=False)
+    return folder
+
+
+@pytest.fixture
+def write(project):
+    return lambda name, content="secret\n": put(project / name, content)
+
+
+@pytest.fixture
+def writer(tool_caller):
+    config.change({"read_only": "false", "allow_patch": "true"})
+    return tool_caller(Group.WORKBENCH)

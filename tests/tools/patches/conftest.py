@@ -2,16 +2,8 @@
 
 import pytest
 
-from hermesbridge import config
-from hermesbridge.models import Group
 from tests.support.files import put
 from tools.access import roots
-
-
-@pytest.fixture
-def writer(tool_caller):
-    config.change({"read_only": "false", "allow_patch": "true"})
-    return tool_caller(Group.WORKBENCH)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from tests.support.files import put, tree
 from tests.support.made_up import letters, private_key
 from tests.support.processes import eventually
-from tests.tools.secrets.stored import everything_in
+from tests.tools.access.stored import everything_in
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 

@@ -9,7 +9,7 @@ import trustme
 
 from tests.support.files import put, tree
 from tests.support.made_up import github_token, letters, private_key
-from tests.tools.secrets.stored import everything_in
+from tests.tools.access.stored import everything_in
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 

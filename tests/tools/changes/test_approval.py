@@ -12,7 +12,7 @@ from tests.support.approvals import call_with_a_prompt, waiting
 from tests.support.files import put
 from tests.support.first_setup import Codex, set_up
 from tests.support.processes import eventually
-from tests.tools.writing.test_downloads import DATA, serving
+from tests.tools.test_downloads import DATA, serving
 
 HOOK = "#!/bin/sh\necho planted\n"
 
