@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-class Listener:
+class Waiter:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._notified = asyncio.Event()
@@ -27,7 +27,7 @@ class Listener:
 
 class Notifier:
     def __init__(self) -> None:
-        self.listeners: set[Listener] = set()
+        self.listeners: set[Waiter] = set()
 
     def notify(self) -> None:
         for listener in self.listeners.copy():
@@ -35,9 +35,9 @@ class Notifier:
 
 
 @contextmanager
-def listening(*notifiers: Notifier) -> Iterator[Listener]:
+def listening(*notifiers: Notifier) -> Iterator[Waiter]:
     """Start listening before looking at the state, and no notification can fall between the look and the wait."""
-    listener = Listener()
+    listener = Waiter()
     for notifier in notifiers:
         notifier.listeners.add(listener)
     try:

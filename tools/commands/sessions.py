@@ -23,7 +23,7 @@ from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes, redaction
-from hermesbridge.lib.notifier import Listener, listening
+from hermesbridge.lib.notifier import Waiter, listening
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache, data_folder, failures
 from tools.changes import checkpoints, flags
@@ -164,7 +164,7 @@ class Session:
                 # A shutdown that comes just now must not keep what was planted from being taken back.
                 await _to_its_end(asyncio.ensure_future(self._wind_up()))
 
-    async def _hold_to_its_permit(self, listener: Listener) -> None:
+    async def _hold_to_its_permit(self, listener: Waiter) -> None:
         child, sandbox = self.child, self.sandbox
         try:
             await pools.database(_note_mark, self.id, child.mark)

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from tools.scanner.protocol import Channel, ScanLimits, ScanQuestion, ScanRequest, SurveyRequest
+from tools.scanner.protocol import MessagePipe, ScanLimits, ScanQuestion, ScanRequest, SurveyRequest
 from tools.scanner.scan import Indexes
 from tools.scanner.surveyor import ContentSearch, Surveyor
 from tools.scanner.watcher import Watcher
@@ -23,12 +23,12 @@ _scanning = threading.Event()
 def main(survey_socket: int | None) -> None:
     watcher = Watcher()
     if survey_socket is not None:
-        surveys = Channel(os.fdopen(survey_socket, "rb"), os.fdopen(survey_socket, "wb", closefd=False))
+        surveys = MessagePipe(os.fdopen(survey_socket, "rb"), os.fdopen(survey_socket, "wb", closefd=False))
         threading.Thread(target=_serve, args=(_answer_surveys, surveys, watcher)).start()
-    _serve(_answer_scans, Channel(sys.stdin.buffer, sys.stdout.buffer), watcher)
+    _serve(_answer_scans, MessagePipe(sys.stdin.buffer, sys.stdout.buffer), watcher)
 
 
-def _serve(answer: Callable[[Channel, Watcher], None], channel: Channel, watcher: Watcher) -> None:
+def _serve(answer: Callable[[MessagePipe, Watcher], None], channel: MessagePipe, watcher: Watcher) -> None:
     """End the whole process when either channel ends. An ordinary exit would try the pipes again, and complain."""
     try:
         answer(channel, watcher)
@@ -40,7 +40,7 @@ def _serve(answer: Callable[[Channel, Watcher], None], channel: Channel, watcher
         os._exit(1)
 
 
-def _answer_scans(channel: Channel, watcher: Watcher) -> None:
+def _answer_scans(channel: MessagePipe, watcher: Watcher) -> None:
     def ask(question: ScanQuestion, paths: list[str]) -> dict[str, str]:
         """Ask the server which paths are protected, so that only one piece of code decides that."""
         channel.send({"question": question, "paths": paths})
@@ -55,7 +55,7 @@ def _answer_scans(channel: Channel, watcher: Watcher) -> None:
         channel.send({"result": result})
 
 
-def _answer_surveys(channel: Channel, watcher: Watcher) -> None:
+def _answer_surveys(channel: MessagePipe, watcher: Watcher) -> None:
     request = SurveyRequest._make(channel.receive())
     contents = ContentSearch(Path(request.data_folder, MEMORY))
     surveyor = Surveyor(request.patterns, watcher, contents)
@@ -68,7 +68,7 @@ def _answer_surveys(channel: Channel, watcher: Watcher) -> None:
         request = SurveyRequest._make(channel.receive())
 
 
-def _read_until_asked(contents: ContentSearch, channel: Channel) -> None:
+def _read_until_asked(contents: ContentSearch, channel: MessagePipe) -> None:
     """Go on reading the files that may hold a secret, but give way to a scan, for which a command waits."""
     asked = select.poll()
     asked.register(channel.incoming, select.POLLIN)

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 MAX_SURVEYED_FOLDERS = 300_000
 
 
-class Channel:
+class MessagePipe:
     """One side of a conversation."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:

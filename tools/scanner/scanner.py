@@ -32,7 +32,7 @@ from tools.models.changes import Checkpoint
 from tools.protected_names import CREDENTIALS
 from tools.scanner.protocol import (
     MAX_SURVEYED_FOLDERS,
-    Channel,
+    MessagePipe,
     ScanLimits,
     ScanQuestion,
     ScanRequest,
@@ -87,7 +87,7 @@ def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequ
         return ScanResult(ScanStatus.FAILED, str(error.strerror))
 
 
-def _see_scan_through(request: ScanRequest, path_access: PathAccess, channel: Channel) -> ScanResult:
+def _see_scan_through(request: ScanRequest, path_access: PathAccess, channel: MessagePipe) -> ScanResult:
     channel.send(request)
     message = channel.receive()
     while "question" in message:
@@ -138,7 +138,7 @@ def survey(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True, r
     return found
 
 
-def _see_survey_through(request: SurveyRequest, channel: Channel) -> Survey:
+def _see_survey_through(request: SurveyRequest, channel: MessagePipe) -> Survey:
     channel.send(request)
     return Survey(**channel.receive())
 
@@ -151,7 +151,7 @@ class ScannerProcess:
     """The running process, with the thread that ends it when it is stuck, too large or idle."""
 
     def __init__(self) -> None:
-        self.channels: dict[str, Channel] = {}
+        self.channels: dict[str, MessagePipe] = {}
         self.overdrawn_by: set[str] = set()
         """The channels whose requests it was killed for."""
         self._asked_at: dict[str, float] = {}
@@ -162,16 +162,16 @@ class ScannerProcess:
             ours, its = socket.socketpair()
             with ours, its:
                 self.popen = _spawn(its.fileno())
-                self.channels["surveys"] = Channel(ours.makefile("rb"), ours.makefile("wb"))
+                self.channels["surveys"] = MessagePipe(ours.makefile("rb"), ours.makefile("wb"))
         assert self.popen.stdin and self.popen.stdout
-        self.channels["scans"] = Channel(self.popen.stdout, self.popen.stdin)
+        self.channels["scans"] = MessagePipe(self.popen.stdout, self.popen.stdin)
         try:
             threading.Thread(target=self._watch, name="scanner", daemon=True).start()
         except BaseException:
             self.end()
             raise
 
-    def converse(self, name: str, talk: Callable[[Channel], T]) -> T:
+    def converse(self, name: str, talk: Callable[[MessagePipe], T]) -> T:
         self._asked_at[name] = time.monotonic()
         self._woken.set()
         try:
@@ -231,7 +231,7 @@ _starting = threading.Lock()
 _turns = {"scans": threading.Lock(), "surveys": threading.Lock()}
 
 
-def _ask(name: str, talk: Callable[[Channel], T]) -> T:
+def _ask(name: str, talk: Callable[[MessagePipe], T]) -> T:
     """Have one conversation on a channel.
 
     It gets a second try, since the process may end for the other channel's sake, or for having been idle.
