@@ -38,8 +38,6 @@ LONG_RUN = timedelta(hours=12)
 _SEE_TASKS = "Open Tasks in the admin, and cancel those that are no longer wanted."
 _SETTLE = "See in Hermes what became of it, then cancel it under Tasks in the admin. Do not send it again unseen."
 
-workers_switch = doctor.behind_the_kill_switch(DelegationSettings, "agents_enabled")
-
 
 @doctor.check("gateway")
 def gateway() -> Iterator[doctor.Finding]:
@@ -306,6 +304,9 @@ def workers() -> Iterator[doctor.Finding]:
         yield doctor.fail(f"The plugin {fault}, and workers need it.", terms.RECONNECT)
     else:
         yield doctor.ok(f"Workers run {binary}.")
+
+
+workers_switch = doctor.behind_the_kill_switch(DelegationSettings, "agents_enabled")
 
 
 @doctor.check("workers", DelegationSettings, "worker_model", "worker_provider")

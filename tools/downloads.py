@@ -31,7 +31,6 @@ MAX_BYTES = 20 * 1024 * 1024
 MAX_REDIRECTS = 5
 MAX_SECONDS = 28
 
-Check = Callable[[], None]
 
 _slots = shares.Slots(8)
 
@@ -44,7 +43,7 @@ async def download(caller: Caller, url: str, dest: str) -> ChangeAttempt:
     return partial(_save, caller, dest, FileContent(data, None))
 
 
-async def fetch(url: str, still_allowed: Check) -> bytes:
+async def fetch(url: str, still_allowed: Callable[[], None]) -> bytes:
     """Fetch a file from one of the download hosts. `still_allowed` raises if the fetching must stop."""
     _require_allowed(url, "The URL")
     try:
@@ -97,7 +96,7 @@ def _trust() -> ssl.SSLContext:
     return httpx.create_ssl_context(trust_env=True)
 
 
-async def _fetch(url: str, still_allowed: Check) -> bytes:
+async def _fetch(url: str, still_allowed: Callable[[], None]) -> bytes:
     verify = await pools.quick(_trust)
     headers = {"Accept-Encoding": "identity"}
     async with httpx.AsyncClient(verify=verify, trust_env=False, timeout=None, headers=headers) as http:
@@ -110,7 +109,7 @@ async def _fetch(url: str, still_allowed: Check) -> bytes:
     raise _failed(f"it was redirected over {MAX_REDIRECTS} times")
 
 
-async def _body(response: httpx.Response, still_allowed: Check) -> bytes:
+async def _body(response: httpx.Response, still_allowed: Callable[[], None]) -> bytes:
     if response.status_code != 200:
         raise _failed(f"the host answered HTTP {response.status_code}", retryable=response.is_server_error)
     packing = response.headers.get("Content-Encoding", "identity").lower()

@@ -93,8 +93,11 @@ async def audited_call(
     except BridgeError as error:
         ended = True
         entry.refuse(error)
-        names_a_record = len(entry.links) > bool(caller.task)
-        did_nothing = not names_a_record and (not writes or error.retryable or error.status < 500)
+        own_links = 1 if caller.task else 0  # A task's call always names its task.
+        names_a_record = len(entry.links) > own_links
+        was_turned_away = error.retryable or error.status < 500
+        may_have_written = writes and not was_turned_away
+        did_nothing = not names_a_record and not may_have_written
         passed_over = did_nothing and audit.passes_over_refusal(caller, error.code)
         writes = writes and not error.retry_after  # It is told at once when to come back, even if the disk is busy.
         raise

@@ -42,7 +42,9 @@ def encoding_of(data: bytes, stated: str = "", *, to_write: bool = False) -> Enc
     found = chardet.detect(sample, encoding_era=eras)
     name, kind = found["encoding"], found["mime_type"]
     if name is None:
-        return Encoding(stated) if stated and kind == "application/octet-stream" else None
+        if stated and kind == "application/octet-stream":
+            return Encoding(stated)
+        return None
 
     codec = codecs.lookup(name).name.removesuffix("-sig")
     if codec in ("utf-16", "utf-32"):

@@ -173,9 +173,9 @@ def _may_be_an_unmarked_worker(admitted: Scope) -> bool:
     """Only a client that could set Hermes to work again is worth the look at the workers' connections."""
     caller = admitted["caller"]
     starts_hermes = caller and caller.groups & {Group.WORKERS, Group.DELEGATE}
-    return bool(
-        worker_calls.are_possible() and starts_hermes and not (admitted["from_worker"] or admitted["tunnelled"])
-    )
+    if admitted["from_worker"] or admitted["tunnelled"]:
+        return False
+    return bool(starts_hermes and worker_calls.are_possible())
 
 
 def _check_source(scope: Scope, headers: dict[str, str]) -> bool:

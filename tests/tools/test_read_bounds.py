@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from hermesbridge import config
-from hermesbridge.lib import bounded, comparing
+from hermesbridge.lib import bounded, similarity
 from tools.documents import conversion, converter
 from tools.search import query
 
@@ -85,7 +85,7 @@ def test_a_missing_name_is_compared_with_its_neighbours_only_until_the_time_is_u
     for number in range(200):
         write(f"{'ab' * 90}{number}")
     compared = []
-    monkeypatch.setattr(comparing, "GUESS_SECONDS", -1)
+    monkeypatch.setattr(similarity, "GUESS_SECONDS", -1)
     monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda matcher: compared.append(matcher.a) or 0)
     assert reader.refusal("read", paths="aabb" * 45).code == "not_found"
     assert len(compared) == 1

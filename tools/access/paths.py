@@ -229,7 +229,9 @@ class PathAccess:
 
     def spell_out(self, given: str) -> str:
         """Make a client's path absolute, spelled as the disk has it. It is unchecked, and still holds its links."""
-        named = os.path.expanduser(given) if given == "~" or given.startswith(("~/", "~" + os.sep)) else given
+        named = given
+        if given == "~" or given.startswith(("~/", "~" + os.sep)):
+            named = os.path.expanduser(given)
         return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_folder(), named))
 
     def locate(self, given: str) -> CheckedPath:

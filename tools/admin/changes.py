@@ -105,7 +105,7 @@ class ChangeAdmin(RecordAdmin):
 
     @admin.display(description="state")
     def shown_state(self, change: Change) -> str:
-        return change.state + ", overlapped" * change.overlapped + ", flagged" * bool(change.flag)
+        return change.state_and_marks
 
     @admin.action(description="Undo the selected changes, newest first")
     def undo(self, request: HttpRequest, queryset: QuerySet[Change]) -> None:

@@ -35,7 +35,9 @@ class RuleAdmin(ModelAdmin):
     help_texts = {"warning": "Why this rule allows more than it may seem to."}
 
     def get_fieldsets(self, request: HttpRequest, obj: Rule | None = None) -> list[Any]:
-        words = ["command", "exact", "shell", "root", "ask", "timeout", *["warning"] * bool(obj and self.warning(obj))]
+        words = ["command", "exact", "shell", "root", "ask", "timeout"]
+        if obj and self.warning(obj):
+            words.append("warning")
         rights = ["sandbox", "network", "read_protected", "git_config", "read_folders", "write_folders"]
         here = escape(f"{levels.summary()} {levels.remedy()}")
         return [(None, {"fields": words}), ("Sandbox", {"fields": rights, "description": here})]

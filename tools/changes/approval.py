@@ -9,7 +9,7 @@ import hashlib
 import logging
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -26,6 +26,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.gate import access, calls, elicitation
 from hermesbridge.gate.arguments import Arguments
 from hermesbridge.gate.elicitation import PromptQuestion
+from hermesbridge.gate.tools import SwitchCheck
 from hermesbridge.lib import visible
 from hermesbridge.lib.encoding import encoding_of
 from hermesbridge.lib.notifier import listening
@@ -51,7 +52,6 @@ MAX_WAITING = 4
 MAX_UNCOLLECTED = 16
 """A client may have this many changes waiting, and this many answers that it has not fetched."""
 ChangeReply = dict[str, Any]
-SwitchCheck = Callable[[Caller], None]
 
 _DIFF_SECONDS = 3
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from hermesbridge.auth.clients import Caller
-from hermesbridge.lib.comparing import Matcher, shared_start
 from hermesbridge.lib.encoding import encoding_of
+from hermesbridge.lib.similarity import Matcher, shared_start
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access import secret_content

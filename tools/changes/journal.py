@@ -333,8 +333,10 @@ def _withdraw(entry: JournalEntry, item: JournalItem) -> None:
         disk.remove(old)
     was_placed = os.path.lexists(old) or not _is_file(item.before)
     is_ours = not os.path.lexists(new) or disk.are_one(new, item.path)
-    if was_placed and is_ours and not os.path.lexists(out) and disk.digest_of(item.path) == item.after:
-        disk.rename(item.path, out)
+    is_still_in_place = was_placed and not os.path.lexists(out)
+    if is_still_in_place and is_ours:
+        if disk.digest_of(item.path) == item.after:
+            disk.rename(item.path, out)
     if disk.digest_of(out) == item.after:
         disk.remove(out)
     _put_back(entry, item, "out")

@@ -94,8 +94,10 @@ def _walk_back(chain: list[Step], state: PathState | None) -> PathState | None:
         before, after = step.before, step.after
         sets_mode = before is not None and after is not None and before.mode != after.mode
         is_as_left = states.same_content(state, after)
-        if sets_mode and state and after and after.mode not in (None, state.mode):
-            is_as_left = False
+        if state and after:
+            has_another_mode = after.mode not in (None, state.mode)
+            if sets_mode and has_another_mode:
+                is_as_left = False
         if not is_as_left:
             if not _is_as_before(step, state):
                 raise UndoConflict(step)

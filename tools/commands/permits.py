@@ -246,7 +246,9 @@ def _runs_in_the_shell(rule: CachedRule | None) -> bool:
 def unlisted() -> str:
     """Say what becomes of a line that no rule matches on this machine: `refuse`, `ask` or `sandbox`."""
     mode = workbench_settings().unlisted_commands
-    return "ask" if mode == "sandbox" and levels.best() is not SandboxLevel.FULL else mode
+    if mode == "sandbox" and levels.best() is not SandboxLevel.FULL:
+        return "ask"
+    return mode
 
 
 def describe_tool() -> str:

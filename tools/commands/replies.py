@@ -163,7 +163,9 @@ def _hints(permit: Permit, sandbox: Sandbox, output: str, *, failed: bool, since
             f"{', '.join(named[:3])}: protected, so a stand-in or git's version is shown, and it cannot be changed. "
             f"The owner can allow that with {_allowing(permit, '--read-protected')}."
         )
-    is_about_git = bool(sandbox.guard and _GIT_CONTROL.search(output) and (_READ_ONLY.search(output) or failed))
+    is_about_git = False
+    if sandbox.guard and _GIT_CONTROL.search(output):
+        is_about_git = failed or bool(_READ_ONLY.search(output))
     if is_about_git:
         yield (
             "Git's configuration and hooks are read-only here. `git -c KEY=VALUE` and `git config --global` work. "
@@ -255,8 +257,9 @@ def _files(permit: Permit, sandbox: Sandbox, output: str, *, failed: bool) -> It
                 continue
             elif not sandbox.policy.may_read(path) and os.path.exists(path):
                 yield _outside(permit, sandbox, path, writes=is_write)
-            elif (is_write or _DENIED.search(line)) and not sandbox.policy.may_write(path) and _could_be_opened(path):
-                yield _outside(permit, sandbox, path, writes=True)
+            elif is_write or _DENIED.search(line):
+                if not sandbox.policy.may_write(path) and _could_be_opened(path):
+                    yield _outside(permit, sandbox, path, writes=True)
     python = os.path.realpath(os.path.join(permit.workdir, ".venv", "bin", "python"))
     if failed and os.path.exists(python) and not sandbox.policy.may_read(python):
         yield _outside(permit, sandbox, python, writes=False)

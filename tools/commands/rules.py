@@ -104,7 +104,9 @@ def asking_about(line: str, workdir: str, own: CachedRule) -> CachedRule | None:
     """
     for rule in current():
         may_get_there = rule.root is None or is_inside(workdir, rule.root) or os.path.basename(rule.root) in line
-        if rule.ask and may_get_there and _may_run(line, rule) and not _may_run(own.line.text, rule):
+        if not rule.ask or not may_get_there:
+            continue
+        if _may_run(line, rule) and not _may_run(own.line.text, rule):
             return rule
     return None
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import comparing
+from hermesbridge.lib import similarity
 from tools.fs import safe_open
 
 MAX_PATH_LENGTH = 4096
@@ -44,7 +44,8 @@ def deepest_holder(path: str, folders: Iterable[str], default: str) -> str:
 
 
 def require_usable(given: str) -> None:
-    if not given or len(given) > MAX_PATH_LENGTH or "\0" in given or not _is_a_name(given):
+    has_a_usable_length = 0 < len(given) <= MAX_PATH_LENGTH
+    if not has_a_usable_length or "\0" in given or not _is_a_name(given):
         raise BridgeError("invalid_path", f"Give a path of 1 to {MAX_PATH_LENGTH} ordinary characters.")
     if given.replace(os.sep, "/").count("/") > MAX_PATH_DEPTH:
         raise BridgeError("invalid_path", f"Give a path that is at most {MAX_PATH_DEPTH} folders deep.")
@@ -62,7 +63,7 @@ def nearest(path: str, top: str, hides: Callable[[str, bool], bool]) -> str | No
             names = {entry.name.lower(): entry.name for entry in islice(entries, 2000)}
     except OSError:
         return None
-    for close in comparing.similar(name.lower(), names)[:3]:
+    for close in similarity.similar(name.lower(), names)[:3]:
         guess = os.path.join(folder, names[close])
         if not hides(guess, os.path.isdir(guess)):
             return guess + path[len(os.path.join(folder, name)) :]

@@ -72,7 +72,9 @@ class Gitignore:
         *folders, last = relative.removeprefix("/").split("/")
         for ignores, only_folders, test in reversed(self._rules):
             if isinstance(test, re.Pattern):
-                if any(map(test.match, folders)) or (last and not only_folders and test.match(last)):
+                if any(map(test.match, folders)):
+                    return ignores
+                if last and not only_folders and test.match(last):
                     return ignores
             else:
                 # `FOLDER/**` leaves nothing in the folder, so it covers the folder too.

@@ -232,7 +232,9 @@ class DownloadArguments(Arguments):
     @field_validator("file", mode="before")
     @classmethod
     def _from_json_text(cls, value: Any) -> Any:
-        return from_json(value) if isinstance(value, str) and value.startswith("{") and len(value) < 20_000 else value
+        if not isinstance(value, str) or len(value) >= 20_000:
+            return value
+        return from_json(value) if value.startswith("{") else value
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:

@@ -71,6 +71,15 @@ class Change(models.Model):
         return "applied"
 
     @property
+    def state_and_marks(self) -> str:
+        words = [self.state]
+        if self.overlapped:
+            words.append("overlapped")
+        if self.flag:
+            words.append("flagged")
+        return ", ".join(words)
+
+    @property
     def project_name(self) -> str:
         return os.path.basename(self.project)
 

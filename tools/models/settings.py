@@ -38,7 +38,9 @@ def validate_patterns(text: str) -> None:
 def host_and_port(entry: str) -> tuple[str, int | None] | None:
     """Read NAME or NAME:PORT, with an IPv6 address in brackets. Anything else gives None."""
     found = re.fullmatch(r"(?:([a-z0-9_][a-z0-9_.-]{0,252})|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?", entry.lower())
-    if not found or not 0 < int(found[3] or 1) < 65536 or ".." in entry or not network.host_of(f"http://{entry}"):
+    if not found or not 0 < int(found[3] or 1) < 65536:
+        return None
+    if ".." in entry or not network.host_of(f"http://{entry}"):
         return None
     return (found[1] or found[2]).rstrip("."), int(found[3]) if found[3] else None
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.comparing import Matcher, shared_start
+from hermesbridge.lib.similarity import Matcher, shared_start
 from tools.git import repository
 from tools.patches import matcher
 from tools.patches.edits import Edit, FileAction, Hunk, HunkLine, PlacedHunks, Replacement
@@ -71,7 +71,8 @@ def _patch(edit: Edit, data: bytes, deadline: float) -> NewContent:
     quotes_bom = any(line.text.startswith("\ufeff") for hunk in hunks[:1] for line in hunk.old[:1])
     quotes_cr = by_git or any("\r" in line.text for hunk in hunks for line in hunk.old)
     file = FileLines(edit.path, data, bom_is_text=quotes_bom, cr_is_text=quotes_cr)
-    if len(hunks) == 1 and hunks[0].stated == 0 and not hunks[0].old and not by_git:
+    only_adds = len(hunks) == 1 and not hunks[0].old
+    if only_adds and hunks[0].stated == 0 and not by_git:
         # `@@ -0,0` says that the file is empty at least as often as it means its top.
         hunks = [replace(hunks[0], stated=None, at_end=False)]
     lookup = matcher.LineIndex(file.texts, hunks, deadline)

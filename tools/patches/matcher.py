@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import accumulate, groupby, islice, pairwise
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import comparing
+from hermesbridge.lib import similarity
 from hermesbridge.lib.text import clip
 from tools.patches.edits import Hunk, PlacedHunks
 from tools.patches.lines import FileLines
@@ -115,7 +115,7 @@ class LineIndex:
         while pending:
             require_time(self.until)
             anchors, lines = pending.pop()
-            start = anchors[0][: comparing.shared_start(anchors[0], anchors[-1])]
+            start = anchors[0][: similarity.shared_start(anchors[0], anchors[-1])]
             if start:
                 lines = self._holding(start, lines)
             if start == anchors[0]:
@@ -417,7 +417,7 @@ def _nearest(texts: list[str], old: list[str], stated: int) -> int:
     first = max(min(stated, len(texts)) - _MAX_COMPARED_LINES // 2, 0)
     heads = [text.strip()[:80] for text in islice(texts, first, first + _MAX_COMPARED_LINES)]
     wanted = old[offset].strip()[:80]
-    if close := comparing.similar(wanted, _likeliest(wanted, heads)):
+    if close := similarity.similar(wanted, _likeliest(wanted, heads)):
         return max(first + heads.index(close[0]) - offset, 0)
     return max(min(stated, len(texts) - len(old)), 0)
 

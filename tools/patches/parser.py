@@ -75,7 +75,8 @@ def _parse_envelope(rows: list[str]) -> list[Edit]:
         indent = len(row) - len(row.lstrip())
         # In a hunk, a marker behind one space is a context line of a file that quotes this format.
         is_in_hunk = edit is not None and edit.action in (FileAction.UPDATE, FileAction.MOVE)
-        if is_in_hunk and indent == 1 and margin != 1 and number != last:
+        is_indented_as_context = indent == 1 and margin != 1
+        if is_in_hunk and is_indented_as_context and number != last:
             marker = None
         if marker is None:
             if row in ("", "\r"):
@@ -155,7 +156,9 @@ def _parse_unified(rows: list[str]) -> list[Edit]:
     while number < len(rows):
         row = rows[number]
         section = sections[-1] if sections else None
-        in_git_header = section is not None and section.git_names and not (section.header or section.hunks)
+        in_git_header = False
+        if section and section.git_names:
+            in_git_header = not section.header and not section.hunks
         if row.startswith("diff --git "):
             sections.append(_Section(git_names=_names_in_git_line(row)))
         elif row.startswith(("GIT binary patch", "Binary files ")):
@@ -240,8 +243,9 @@ def _read_hunk(rows: list[str], number: int, opening: str, section: _Section) ->
         number += 1
     del hunk.lines[len(hunk.lines) - blanks :]
     following = _row_at(rows, number)
-    if following and not (counted or _is_body(following) or following.startswith(("@@", *_BETWEEN_FILES))):
-        raise _malformed(number, following, _NO_SIGN)
+    if following and not counted:
+        if not _is_body(following) and not following.startswith(("@@", *_BETWEEN_FILES)):
+            raise _malformed(number, following, _NO_SIGN)
     section.hunks.append(hunk)
     return number
 

@@ -205,7 +205,9 @@ class GitGuard:
         earlier = set(config.settings(before.data if before else b""))
         every = list(config.settings(now.data))
         kept = [setting for setting in every if setting in earlier or self._is_harmless(setting, folder)]
-        if len(kept) == len(every) and now.size == len(now.data) and (every or not earlier):
+        was_read_whole = now.size == len(now.data)
+        was_emptied = bool(earlier) and not every
+        if len(kept) == len(every) and was_read_whole and not was_emptied:
             return now
         if before and not earlier < set(kept):
             return before

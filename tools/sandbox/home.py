@@ -213,7 +213,9 @@ def git_settings(workdir: str, changeable: list[str], *, with_secrets: bool) -> 
         if os.path.realpath(origin) not in trusted or key.startswith(("include.", "includeif.")):
             continue
         is_secret = _SECRET.search(f"{key}={value}" if key.startswith("credential.") else key)
-        if with_secrets or not (is_secret or _SIGN_IN.search(f"{key} {value}") or key.endswith(".proxy")):
+        signs_in = _SIGN_IN.search(f"{key} {value}") or key.endswith(".proxy")
+        is_public = not is_secret and not signs_in
+        if with_secrets or is_public:
             found.append((key, os.path.expanduser(value) if value.startswith("~/") else value))
     return found
 

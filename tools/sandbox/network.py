@@ -166,7 +166,10 @@ def require_allowed(host: str, address: str, port: int) -> None:
     if server and server.port == port:
         raise RefusedConnection(host, port, "", time.monotonic())
     is_public = parsed.is_global and not parsed.is_multicast and not is_here
-    if not (is_public or _is_listed(str(parsed), port) or (parsed.is_loopback and _is_listed("localhost", port))):
+    is_listed = _is_listed(str(parsed), port)
+    if parsed.is_loopback and _is_listed("localhost", port):
+        is_listed = True
+    if not is_public and not is_listed:
         raise RefusedConnection(host, port, _entry(str(parsed), port), time.monotonic())
 
 

@@ -250,7 +250,10 @@ class Scan:
         if not repository.is_object(path):
             return limits.file_bytes
         known = self.index.states.get(path)
-        return limits.history_bytes - self.index.history_bytes + (known.size if known and not known.reason else 0)
+        room = limits.history_bytes - self.index.history_bytes
+        if known and not known.reason:
+            room += known.size
+        return room
 
     def _read(self, path: str) -> None:
         if not self.index.is_folder(os.path.dirname(path)):

@@ -3,6 +3,7 @@
 import base64
 import mimetypes
 import re
+from collections.abc import Callable
 
 from a2a.ledger import attachments
 from a2a.ledger.attachments import Attachment
@@ -41,7 +42,7 @@ def prompt_of(parts: list[wire.Part]) -> str:
     return prompt if prompt.strip() else ONLY_FILES
 
 
-async def files_of(parts: list[wire.Part], still_allowed: downloads.Check) -> list[Attachment]:
+async def files_of(parts: list[wire.Part], still_allowed: Callable[[], None]) -> list[Attachment]:
     """Decode or fetch the file parts. Nothing of a sender's name for a file but a plain extension gets into a path."""
     files = list(filter(_is_file, parts))
     attachments.require_fit(len(files), 0)

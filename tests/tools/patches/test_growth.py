@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import comparing
+from hermesbridge.lib import similarity
 from tests.support.work import lines_run
 from tools.changes import diffs
 from tools.patches import content, matcher, parser
@@ -70,4 +70,4 @@ def test_a_diff_of_many_repeated_lines_is_coarse_and_takes_little_work():
 
 
 def test_a_comparison_past_its_deadline_is_still_true():
-    assert comparing.Matcher("abc", "axc", 0).get_opcodes() == [("replace", 0, 3, 0, 3)]
+    assert similarity.Matcher("abc", "axc", 0).get_opcodes() == [("replace", 0, 3, 0, 3)]

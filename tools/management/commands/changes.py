@@ -52,6 +52,5 @@ class Command(BridgeCommand):
 
 
 def _row(change: Change) -> list[str]:
-    state = change.state + ", overlapped" * change.overlapped + ", flagged" * bool(change.flag)
     what = [clip(change.origin, 40), change.project, clip(change.summary, 60)]
-    return [str(change.pk), local_time(change.at), change.client_name, state, *what]
+    return [str(change.pk), local_time(change.at), change.client_name, change.state_and_marks, *what]

@@ -18,7 +18,8 @@ class Command(BridgeCommand):
         done = undo.undo(change_id, since=since)
         ids = [str(change.pk) for change in reversed(done.changes)]
         clients = ", ".join(sorted({change.client_name for change in done.changes}))
-        self.say(f"Undid change{'s' * (len(ids) > 1)} {summary.names(ids)}, by {clients}:")
+        noun = "changes" if len(ids) > 1 else "change"
+        self.say(f"Undid {noun} {summary.names(ids)}, by {clients}:")
         self.table(((f"  {file['action']}d", file["path"]) for file in done.files), "  No file had to be written.")
         if done.note:
             self.say(done.note)

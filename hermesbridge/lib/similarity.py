@@ -1,4 +1,4 @@
-"""Comparing texts with difflib, whose time can grow by the cube of their length, within a deadline."""
+"""How alike two texts are, by difflib and within a deadline, since its time can grow by the cube of their length."""
 
 import difflib
 import time
