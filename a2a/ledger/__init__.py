@@ -1,10 +1,12 @@
 """The durable record of every task. Only `transitions` changes the state of one, along the moves in `states`.
+The one exception is a restored data folder, where `dispatch/recovery` counts every unfinished task as sent.
 
 A task runs at most once. Its stages:
 
-1. `submit` stores it as `queued`, in one of its holder's `conversations`, with copies of its `attachments`.
-2. `queue` lets it go once its conversation and a slot are free. Its entry in `kinds` says which slots it needs. An epic
-   may first wait for the owner, in `dispatch/epic_approval`.
+1. `submit` stores it as `queued`, with copies of its `attachments`, in one of the `conversations` of its holder,
+   which is the client or sender that it belongs to.
+2. `queue` lets it go once its conversation is free, and few enough tasks are running: its entry in `kinds` says which
+   limits it counts towards. An epic, which plans kanban cards, may first wait for `dispatch/epic_approval`.
 3. `dispatch/dispatcher` has a backend prepare it, records the intent as `submitted`, erases its prompt, and only then
    sends it. It goes back to the queue only if Hermes certainly did not take it.
 4. Once Hermes accepts it, it is `working`. `events` has its progress and wakes those who wait in `queries`, and

@@ -22,7 +22,7 @@ from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache, data_folder
-from tools.access import clients_own, secret_content, stand_in_text, tracked_content
+from tools.access import client_written_secrets, secret_content, stand_in_text, tracked_content
 from tools.fs import paths, safe_open
 from tools.fs.paths import fold, is_inside
 from tools.git import config
@@ -309,7 +309,9 @@ class PathAccess:
             return frozenset()
         if any(self._patterns.spare(fold(real[len(top.rstrip(os.sep)) :])) for top in holders):
             return frozenset()
-        return frozenset(each for each in found - tracked_content.secrets_of(real) if not clients_own.has(real, each))
+        return frozenset(
+            each for each in found - tracked_content.secrets_of(real) if not client_written_secrets.has(real, each)
+        )
 
     def _refuses(self, path: str, is_folder: bool, by_name: Callable[[str, str], bool]) -> bool:
         if self._attachments and is_inside(path, self._attachments):

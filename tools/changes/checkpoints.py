@@ -24,7 +24,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
-from tools.changes import journal, states, store, summary, timeline
+from tools.changes import journal, recorder, states, store, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository
@@ -169,7 +169,7 @@ def sum_up_task(task_id: str, cause: Cause, label: str) -> ChangeReport:
             note=" ".join(dict.fromkeys(part.note for part in parts if part.note)),
             flag=" ".join(dict.fromkeys(part.flag for part in parts if part.flag)),
             overlapped=any(part.overlapped for part in parts),
-            kept_bytes=timeline.LEAST_KEPT_BYTES if any(part.kept_bytes for part in parts) else 0,
+            kept_bytes=recorder.LEAST_KEPT_BYTES if any(part.kept_bytes for part in parts) else 0,
             steps=[],
         )
         files = summary.files(step for part in parts for step in timeline.steps_of(part))
@@ -365,15 +365,15 @@ def _record(point: Checkpoint, written: list[Step], results: dict[str, ScanResul
     for name in ("client_id", "client_name", "cause", "cause_id", "task_id", "label", "git_folders"):
         setattr(change, name, getattr(point, name))
     change.note = _note(point, lost, results, MAX_STORED_NAMES)
-    with timeline.storing() as opened:
+    with recorder.storing() as opened:
         opened.hold(point.token, states.kept_files(steps))
     with transaction.atomic():
         change.overlapped = bool(point.overlapped or overlapping or written)
         Checkpoint.objects.filter(pk__in=overlapping).update(overlapped=True)
-        timeline.save(change, steps, named=sorted(lost_paths))
+        recorder.save(change, steps, named=sorted(lost_paths))
         Checkpoint.objects.filter(pk=point.pk).delete()
     _hold_only(point.token, steps, was_told=True)
-    timeline.announce(change, sorted({step.path for step in own}))
+    recorder.announce(change, sorted({step.path for step in own}))
     return change, _note(point, lost, results, summary.MAX_NAMES)
 
 

@@ -13,9 +13,9 @@ from django.db import transaction
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import clients_own, paths, switches
+from tools.access import client_written_secrets, paths, switches
 from tools.access.paths import PathAccess
-from tools.changes import approval, journal, states, summary, timeline
+from tools.changes import approval, journal, recorder, states, summary, timeline
 from tools.changes.reversal import Reversal, UndoConflict, require_a_checked_state, reverse
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
@@ -73,7 +73,7 @@ class Undo:
 
 def preview(change_id: str | int, *, since: bool) -> Undo:
     """Work out what the owner's undo would do. It raises whatever that would."""
-    with journal.locked(for_owner=True), timeline.storing() as store:
+    with journal.locked(for_owner=True), recorder.storing() as store:
         return _plan(change_id, None, since, store)
 
 
@@ -91,13 +91,13 @@ def undo(
     owner's yes to a caller's undo that brings back what other programs run unasked.
     """
     with journal.locked(for_owner=caller is None):
-        with timeline.storing() as store:
+        with recorder.storing() as store:
             planned = _plan(change_id, caller, since, store)
             if seal not in (None, planned.seal):
                 cause = "More has changed since that preview, so nothing was undone."
                 raise BridgeError("file_changed", cause, "Look at the new preview.", status=409)
             _keep_what_is_replaced(planned.reversal.steps, store)
-        with timeline.storing() as store, _as_expired(planned.first):
+        with recorder.storing() as store, _as_expired(planned.first):
             _write(planned, caller, store, approved)
         timeline.keep_within_size()
     return planned
@@ -162,7 +162,7 @@ def _require_allowed(path_access: PathAccess, change: Change, steps: list[Step])
 
 
 def _is_clients_own(path: str, state: PathState | None) -> bool:
-    return state is not None and clients_own.has(path, state.digest)
+    return state is not None and client_written_secrets.has(path, state.digest)
 
 
 def _require_roots(steps: dict[Step, Change]) -> list[str]:
@@ -171,7 +171,7 @@ def _require_roots(steps: dict[Step, Change]) -> list[str]:
     for step, change in steps.items():
         folder = os.path.dirname(step.path)
         roots.add(deepest_holder(folder, change.roots or current, folder))
-    timeline.require_present(sorted(roots - {step.path for step in steps}))
+    recorder.require_present(sorted(roots - {step.path for step in steps}))
     return sorted(roots)
 
 
@@ -228,13 +228,13 @@ def _write(planned: Undo, caller: Caller | None, store: Store, approved: str) ->
         approval.require_approval(writes, approved, removals_count=False)
     with journal.transaction(writes) as entry:
         record.token = entry.token
-        with timeline.storing() as holding:
+        with recorder.storing() as holding:
             holding.hold(record.token, states.kept_files(steps))
         with transaction.atomic():
-            timeline.save(record, steps)
+            recorder.save(record, steps)
             timeline.mark(ids, undone=True)
     if caller:
-        timeline.announce(record, [step.path for step in steps])
+        recorder.announce(record, [step.path for step in steps])
     planned.record_id, planned.flag = record.pk, record.flag
 
 

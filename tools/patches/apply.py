@@ -9,7 +9,7 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip
 from tools.access import switches
 from tools.access.paths import PathAccess, locate_to_write
-from tools.changes import approval, journal, timeline
+from tools.changes import approval, journal, recorder, timeline
 from tools.fs import disk
 from tools.patches import parser
 from tools.patches.edits import Edit
@@ -42,7 +42,7 @@ def apply_edits(
         path_access = PathAccess(caller).within(workdir)
         # Relative paths mean other files once the default folder is another.
         places = [locate_to_write(path_access, edit.target or edit.path) for edit in edits]
-        timeline.require_present([place.root.real for place in places])
+        recorder.require_present([place.root.real for place in places])
         paths = [place.real for place in places]
         fingerprint = hashlib.sha256("\0".join([request, *paths]).encode()).hexdigest()
         marks = {"dry_run": True} if dry_run else {}
@@ -53,7 +53,7 @@ def apply_edits(
         if dry_run:
             return {"files": plan.files} | _note(plan.notes) | marks
         approval.require_approval(plan.steps, approved)
-        change = timeline.record_patch(caller, plan.steps, files=plan.files, fingerprint=fingerprint)
+        change = recorder.record_patch(caller, plan.steps, files=plan.files, fingerprint=fingerprint)
     return {"change_id": str(change.pk), "files": change.files} | _note([change.flag, *plan.notes])
 
 

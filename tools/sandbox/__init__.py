@@ -8,9 +8,11 @@
    `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
 5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, and executes the command.
 6. While it runs, `masks` covers the secrets that appear, and `caps` measures it, as it does every command.
-7. When it has ended, `git_guard` takes back what it planted for the owner's git. After a crash, the next start does.
+7. When it has ended, `git_guard` takes back any hook or setting that the command left for the owner's git to run.
+   After a crash, the next start does.
 
 Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
-No level filters the calls to the kernel, and none guards what a command writes for the owner to run later. A new secret
-is in sight until the next survey, and what is planted in a new repository stays until the command ends.
+No level filters the calls to the kernel, other than those that open a socket, and none guards what a command writes for
+the owner to run later. A new secret is in sight until the next survey, and what is planted in a new repository stays
+until the command ends.
 """

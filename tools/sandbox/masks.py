@@ -28,7 +28,7 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools import protected_names
-from tools.access import clients_own, secret_content, stand_in_text, tracked_content
+from tools.access import client_written_secrets, secret_content, stand_in_text, tracked_content
 from tools.access.paths import PathAccess
 from tools.changes import store
 from tools.fs import safe_open
@@ -107,7 +107,7 @@ class Masks:
             if "/.git/" in path or not path_access.hides(path, os.path.isdir(path)) or _is_published(path):
                 continue
             real = os.path.realpath(path)
-            content = clients_own.content_of(real)
+            content = client_written_secrets.content_of(real)
             if content is not None:
                 self.own.learn([content.decode(errors="replace")])
                 own.add(real)
@@ -131,7 +131,7 @@ class Masks:
                 self._home.write(os.path.join("stand-in-folder", "HIDDEN.txt"), stand_in_text.FOLDER)
             return folder
         text = stand_in_text.of_settings(path) if is_settings else stand_in_text.of_hidden_file(path)
-        name = f"stand-in-{clients_own.digest(text.encode())}"
+        name = f"stand-in-{client_written_secrets.digest(text.encode())}"
         if not os.path.exists(os.path.join(self._home.copies, name)):
             self._home.write(name, text)
             self.own.learn([text])
@@ -360,7 +360,7 @@ class OwnFiles:
         text, known = data.decode(errors="replace"), self._known + _bare(_templates_beside(real))
         if not all(_bare(piece) in known for piece in re.split(r"[=\n]", text)) and not self._is_a_copy(real, data):
             return False
-        clients_own.add(real, [clients_own.digest(data)])
+        client_written_secrets.add(real, [client_written_secrets.digest(data)])
         self.learn([text])
         return True
 
@@ -368,14 +368,14 @@ class OwnFiles:
         """Note the keys and tokens in a file as the client's own, if they all are."""
         if not all(_bare(secret) in self._known for secret in secrets):
             return False
-        clients_own.add(real, secrets)
+        client_written_secrets.add(real, secrets)
         return True
 
     def _is_a_copy(self, real: str, data: bytes) -> bool:
         """Tell whether the line names it, and undo has its content from a file that is not protected."""
         if os.path.basename(real) in self._line:
             with suppress(OSError, sqlite3.Error), store.opened(data_folder.folder()) as opened:
-                return opened.has(clients_own.digest(data))
+                return opened.has(client_written_secrets.digest(data))
         return False
 
 

@@ -23,7 +23,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.storage import data_folder
-from tools.access import clients_own, secret_content
+from tools.access import client_written_secrets, secret_content
 from tools.access.paths import PathAccess, hermes_homes
 from tools.changes.states import SKIPPED
 from tools.fs.paths import is_inside
@@ -105,11 +105,11 @@ def _not_to_copy(path_access: PathAccess, question: str, paths: list[str]) -> di
     for path in paths:
         if not path_access.hides(path, os.path.isdir(path) and not os.path.islink(path)):
             continue
-        data = clients_own.content_of(path)
+        data = client_written_secrets.content_of(path)
         if data is None:
             picked[path] = SKIPPED
         elif secret_content.in_data(path, data) or secret_content.in_settings(secret_content.decoded(data)):
-            picked[path] = clients_own.digest(data)
+            picked[path] = client_written_secrets.digest(data)
     return picked
 
 

@@ -13,7 +13,7 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, snapshots, store, timeline
+from tools.changes import checkpoints, recorder, snapshots, store
 from tools.models import Change
 from tools.models.changes import Checkpoint
 from tools.scanner import scanner
@@ -297,7 +297,7 @@ def test_nested_roots_are_covered_only_if_writable(root, client, command):
 
 
 def test_a_change_is_recorded_though_flagging_it_fails(root, command, monkeypatch):
-    monkeypatch.setattr(timeline.flags, "flag_change", lambda _change, _paths: 1 / 0)
+    monkeypatch.setattr(recorder.flags, "flag_change", lambda _change, _paths: 1 / 0)
     with command() as ran:
         put(root / ".envrc")
     assert Change.objects.get(pk=ran.change_id).flag == ""

@@ -1,0 +1,130 @@
+"""Recording a change on the timeline, with the contents that its undo needs.
+
+A patch is recorded by `record_patch`. A command's checkpoint and an undo call `save`, and then `announce`. All of it
+runs under `journal.locked`.
+"""
+
+import io
+import logging
+import os
+import sqlite3
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import DatabaseError, transaction
+
+from hermesbridge.auth.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.storage import data_folder
+from tools.access import client_written_secrets, secret_content
+from tools.access.paths import PathAccess
+from tools.changes import flags, journal, states, store, summary, timeline
+from tools.changes.states import PathState, Step
+from tools.changes.store import Store
+from tools.fs import disk
+from tools.fs.disk import FileContent, FileWrite
+from tools.fs.paths import deepest_holder
+from tools.git import repository
+from tools.models import Change
+
+logger = logging.getLogger(__name__)
+
+# A row takes room too, so that many small changes are bounded as well.
+LEAST_KEPT_BYTES = 4096
+
+_BYTES_OF_A_STEP = 300
+
+
+def record_patch(
+    caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]], fingerprint: str
+) -> Change:
+    """Write a patch's files through the journal, all or none, and record the change."""
+    every_root = [root.real for root in PathAccess(None).every_root]
+    roots = sorted({deepest_holder(step.path, every_root, "") for step in steps} - {""})
+    require_present(roots)
+    steps = journal.with_folders(steps)
+    change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files)
+    change.task_id = caller.task_id
+    for step in steps:
+        if isinstance(step.after, FileContent):
+            client_written_secrets.add(step.path, secret_content.in_data(step.path, step.after.data))
+    with journal.transaction(steps) as entry:
+        change.token, change.roots = entry.token, roots
+        with storing() as opened:
+            for node in (node for step in steps for node in (step.before, step.after)):
+                if isinstance(node, FileContent):
+                    opened.put(io.BytesIO(node.data))
+            made = [Step((0, 0), step.path, _state(step.before), _written(step)) for step in steps]
+            opened.hold(change.token, states.kept_files(made))
+        save(change, [step for step in made if not states.same(step.before, step.after)])
+    announce(change, [step.path for step in made])
+    return change
+
+
+def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> None:
+    """Store a change whose contents the store already holds. One with no steps is named by other paths."""
+    if change.files is None:
+        files = summary.files(steps)
+        change.files, change.more_files = files[: summary.MAX_FILES], len(files[summary.MAX_FILES :])
+    paths = [file["path"] for file in change.files] or list(named)
+    change.project, change.summary = summary.project_and_summary(paths, change.roots)
+    change.steps = [step.as_json() for step in steps]
+    change.kept_bytes = 0
+    if steps:
+        change.kept_bytes = sum(states.kept_files(steps).values()) + LEAST_KEPT_BYTES + _BYTES_OF_A_STEP * len(steps)
+    change.holds_history = any(step.before and repository.is_object(step.path) for step in steps)
+    change.save()
+
+
+def announce(change: Change, paths: list[str]) -> None:
+    """Do what follows a change. It has landed, so a failure here is not its own."""
+    try:
+        change.flag = flags.flag_change(change, paths)
+    except Exception:
+        logger.exception("The files of %s could not be flagged.", change)
+    if change.flag:
+        try:
+            with transaction.atomic():
+                change.save(update_fields=["flag"])
+        except DatabaseError as error:
+            logger.warning("The flag of %s could not be stored: %s", change, error)
+    timeline.keep_within_size()
+
+
+def require_present(roots: Sequence[str]) -> None:
+    """Refuse to write where a root has gone, since that would make it anew."""
+    for root in roots:
+        if not os.path.isdir(root):
+            remedy = "The owner must put it back, or mount its disk. Then try again."
+            raise BridgeError("root_missing", f"The folder {root} is gone, so nothing was changed.", remedy, status=409)
+
+
+@contextmanager
+def storing() -> Iterator[Store]:
+    """Open the store for a write that is not yet recorded, and so fails whole."""
+    try:
+        with store.opened(data_folder.folder()) as opened:
+            yield opened
+    except (OSError, sqlite3.Error) as error:
+        raise journal.storage_failed(error) from None
+
+
+def _state(node: disk.DiskNode | None) -> PathState | None:
+    if node is None:
+        return None
+    size = len(node.data) if isinstance(node, FileContent) else 0
+    return PathState(node.digest, node.mode, size)
+
+
+def _written(step: FileWrite) -> PathState | None:
+    """Give the state that a step left, with the mode that the system gave to something new."""
+    state, status = _state(step.after), disk.status_of(step.path)
+    if state is None:
+        if status and isinstance(step.before, disk.Folder):  # It held something else too, and so stayed.
+            return _state(step.before)
+        return None
+    if state.mode is None and status and not isinstance(step.after, disk.Symlink):
+        return state._replace(mode=stat.S_IMODE(status.st_mode))
+    return state
