@@ -27,7 +27,8 @@ def client(new_bridge, folder):
     bridge.env["PATH"] = str(bridge.folder)
     bridge.start().add_root(folder)
     client = bridge.client()
-    client.call("read", paths=".")
+    (folder / "small").write_text("The first read of any text loads chardet's models.", encoding="utf-8")
+    assert not client.call("read", paths="small").is_error
     return client
 
 
