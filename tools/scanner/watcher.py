@@ -32,6 +32,7 @@ SHARE_OF_WATCHES = 0.25
 """Scans may take this much of the user's watches, and so may surveys. The rest is left for the owner's editors."""
 
 _MAX_WATCHES = Path("/proc/sys/fs/inotify/max_user_watches")
+_NO_ROOM = "There is no room for another watch. The sysctl fs.inotify.max_user_watches allows more"
 _LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "bcachefs", "tmpfs", "overlay"}
 """A file system of another kind is foreign: another machine or program may change it, with no event."""
 
@@ -106,7 +107,12 @@ class Watcher:
         """Watch a folder until it is released. It has the same number by whichever path it is held."""
         if not self._queue or not self.mounts.is_local(folder):
             raise OSError(errno.ENOTSUP, "Not every change to it would be told")
-        number: int = self._queue.add_watch(folder, _ALWAYS | _WRITES if with_writes else _ALWAYS)
+        try:
+            number: int = self._queue.add_watch(folder, _ALWAYS | _WRITES if with_writes else _ALWAYS)
+        except OSError as error:
+            if error.errno == errno.ENOSPC:  # The system's own words would blame the disk.
+                raise OSError(errno.ENOSPC, _NO_ROOM) from None
+            raise
         self._holders[number] += 1
         return number
 
@@ -168,7 +174,7 @@ class Subscription:
         with self.watcher.lock:
             alike = [each for each in self.watcher.subscriptions if each._consumer == self._consumer]
             if folder not in self and sum(len(each._numbers) for each in alike) >= self.watcher.room:
-                raise OSError(errno.ENOSPC, "There is no room for another watch")
+                raise OSError(errno.ENOSPC, _NO_ROOM)
             number = self.watcher.hold(folder, with_writes=with_writes)
             self.remove(folder)
             self._numbers[folder] = number

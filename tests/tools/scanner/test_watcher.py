@@ -1,5 +1,6 @@
 """Before a command, the scanner may look only where the system says that something was written."""
 
+import errno
 import os
 import sys
 import time
@@ -114,6 +115,16 @@ def test_a_watch_is_sure_only_where_it_hears_everything(tmp_path, shared, monkey
     assert watch.written() is None
     put(tmp_path / "a")
     assert watch.written() == (None if trouble else {str(tmp_path), f"{tmp_path}/a"})
+
+
+def test_watches_that_are_used_up_are_not_logged_as_a_full_disk(tmp_path, shared, monkeypatch, caplog):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(watcher.INotify, "add_watch", refuse)
+    TreeWatch(shared, str(tmp_path)).add(str(tmp_path))
+    assert "fs.inotify.max_user_watches" in caplog.text
+    assert os.strerror(errno.ENOSPC) not in caplog.text
 
 
 def test_two_readers_of_one_folder_each_hear_everything_until_they_let_go(tmp_path, shared):
