@@ -76,12 +76,12 @@ def decoded(data: bytes) -> str:
 def in_data(path: str, data: bytes) -> frozenset[str]:
     if len(data) > MAX_BYTES:
         return frozenset()
-    # Secrets are ASCII, so the bytes are searched as they are, and again as the text that `read` would show.
-    texts = set()
+    # Secrets are ASCII, so the bytes are searched as they are. If some mean nothing that way, `read` may show a secret
+    # that they obscure, and so its text is searched too.
     is_binary = has_early_nul(data) and _CONTROL.search(data, 0, 8192) is not None
-    if not is_binary:
-        texts.add(data.decode(errors="replace"))
-    if not data.isascii() or b"\0" in data:
+    as_they_are = "" if is_binary else data.decode(errors="replace")
+    texts = {as_they_are}
+    if b"\0" in data or "\ufffd" in as_they_are:
         texts.add(decoded(data))
     found: set[str] = set()
     for text in texts:
