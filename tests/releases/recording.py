@@ -11,7 +11,15 @@ from tests.support.bridge import Client
 from tests.support.processes import CHECKOUT
 
 RELEASES = Path(__file__).parent
-_NOT_KEPT = ("data/db.sqlite3*", "data/logs/*", "data/*.lock", "data/environment.json", "data/secret_key")
+_NOT_KEPT = (
+    "data/db.sqlite3*",
+    "data/logs/*",
+    "data/*.lock",
+    "data/environment.json",
+    "data/secret_key",
+    "data/searched",
+    "data/reserve",
+)
 
 
 class Recording:

@@ -16,6 +16,8 @@ MIGRATED = {
 }
 """The columns that a migration drops or rewrites. A test of that migration shows what became of their data."""
 
+before_0_3 = pytest.mark.parametrize("version", ["0.1.0", "0.1.1", "0.2.0"])
+
 
 def test_every_row_is_kept_and_only_a_migration_changes_a_value(recording):
     before = rows_of(recording.bridge)
@@ -26,11 +28,17 @@ def test_every_row_is_kept_and_only_a_migration_changes_a_value(recording):
     assert_holds(rows_of(recording.bridge), before)
 
 
-def test_its_last_patch_can_be_shown_and_undone_and_its_connection_rolled_back(recording, dead_url):
+@before_0_3
+def test_the_diff_that_it_stored_is_the_one_that_is_worked_out(recording):
     bridge = recording.bridge
     [(stored_diff,)] = bridge.sql("SELECT diff FROM tools_change WHERE id = 1")
     bridge.run("migrate")
     assert json.loads(bridge.run("changes", "show", "1", "--json").stdout)["diff"] == stored_diff
+
+
+def test_its_last_patch_can_be_undone_and_its_connection_rolled_back(recording, dead_url):
+    bridge = recording.bridge
+    bridge.run("migrate")
     bridge.configure(hermes_api_url=dead_url, hermes_api_key="k" * 16)
     assert Client(bridge.start(), "keeper").call("undo_patch").json["ok"]
     assert (bridge.folder / "project" / "notes.txt").read_text(encoding="utf-8") == "Café at nine\n"
@@ -46,6 +54,7 @@ def test_its_rules_keep_their_reach_and_molecule_becomes_private(recording, vers
     assert bridge.sql("SELECT molecule_shared_conversation FROM molecule_moleculesettings") == [(False,)]
 
 
+@before_0_3
 def test_no_client_keeps_hermess_full_rights_and_a_task_that_has_them_is_stopped(recording, dead_url):
     bridge = recording.bridge
     bridge.sql("UPDATE a2a_delegationgrant SET may_approve = 1")
