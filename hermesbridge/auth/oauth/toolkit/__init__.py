@@ -1,1 +1,1 @@
-"""All that imports django-oauth-toolkit. Reach it only through `loading`."""
+"""All that imports django-oauth-toolkit. Reach it only through `loader`."""
