@@ -13,7 +13,7 @@ from tools.fs.text import SWAP_CR_AND_LF, is_utf8
 MAX_LINES = 1_000_000
 NAME_THE_ENCODING = "If you know its encoding, give that as `encoding` to read and edit."
 
-_NOT_ASCII = re.compile("[^\0-\x7f]+")
+_WORD = re.compile("[A-Za-z\x80-\U0010ffff]+")
 
 
 class FileLines:
@@ -80,10 +80,10 @@ class FileLines:
             )
             raise BridgeError("unencodable", cause, f"{NAME_THE_ENCODING} Otherwise write that line in ASCII.")
         if self._doubt:
-            # What the file already holds goes back as the same bytes, whatever they mean.
-            for run in _NOT_ASCII.findall(text):
-                if run not in self._runs_beyond_ascii:
-                    cause = f"{self.name} {self._doubt}, so {clip(run, 20)!r} cannot be written."
+            # A word that is copied from the file goes back as the same bytes, whatever they mean.
+            for word in _WORD.findall(text):
+                if not word.isascii() and word not in self._words:
+                    cause = f"{self.name} {self._doubt}, so {clip(word, 20)!r} cannot be written."
                     remedy = f"{NAME_THE_ENCODING} Otherwise write that as an escape, or leave it out."
                     raise BridgeError("unencodable", cause, remedy)
         return self._encoded(text, self._codec)
@@ -164,12 +164,13 @@ class FileLines:
         return ""
 
     @cached_property
-    def _runs_beyond_ascii(self) -> set[str]:
-        runs: set[str] = set()
+    def _words(self) -> set[str]:
+        """The words of the lines that hold more than ASCII."""
+        words: set[str] = set()
         for index, text in enumerate(self.texts):
             if not text.isascii() and self._is_exact(index):
-                runs.update(_NOT_ASCII.findall(text))
-        return runs
+                words.update(_WORD.findall(text))
+        return words
 
     def _binary(self) -> BridgeError:
         return BridgeError(

@@ -165,7 +165,8 @@ def test_a_declaration_that_is_only_quoted_or_is_being_replaced_is_not_obeyed(wr
 def test_a_guessed_code_page_takes_only_what_the_file_already_holds(writer, write):
     data = f"{PROSE['cp1252']}\nx\n".encode("cp1252")
     assert set(each_way(writer, write, data, "ü")) == {"unencodable"}
-    assert set(each_way(writer, write, data, "café")) == {data.replace(b"x", b"caf\xe9")}
+    assert set(each_way(writer, write, data, "café")) == {"unencodable"}  # Its é may be some other letter.
+    assert set(each_way(writer, write, data, "modifié")) == {data.replace(b"x", b"modifi\xe9")}
 
 
 def test_text_that_is_copied_from_a_wrong_guess_keeps_its_bytes(writer, write):

@@ -72,7 +72,7 @@ def test_what_models_get_wrong_is_forgiven(patch):
         ("é\r\nb\r\n".encode("utf-16"), " é\n-b\n+😀\n", "é\r\n😀\r\n".encode("utf-16")),
         ("first\nb\n".encode("utf-16-be"), "-b\n+ж\n", "first\nж\n".encode("utf-16-be")),
         (b"caf\xe9\n\x80\nb\n", "-b\n+B\n", b"caf\xe9\n\x80\nB\n"),
-        (b"caf\xe9\n", "-café\n+thé\n", b"th\xe9\n"),
+        (b"caf\xe9\n", "-café\n+un café\n", b"un caf\xe9\n"),
         ("é\nü\n".encode() + b"\xff\nb\n", "-b\n+B\n", "é\nü\n".encode() + b"\xff\nB\n"),
         ("a\x0cb\u2028c\rd\ne\n".encode(), "-e\n+$& \\1\n", "a\x0cb\u2028c\rd\n$& \\1\n".encode()),
         (b"-- old\nx\n", "--- old\n+++ new\n x\n", b"++ new\nx\n"),
