@@ -25,7 +25,8 @@ MAX_PART_BYTES = 256 * 1024**2
 WAIT_SECONDS = 30
 
 _LEFT_OUT = frozenset(
-    {UPGRADES, copies.FILE, reserve.FILE, "attachments", "logs", "sandbox", "searched", "server.json", "stopped"}
+    {UPGRADES, copies.FILE, reserve.FILE}
+    | {"attachments", "logs", "sandbox", "searched", "server.json", "stopped", "witness"}
 )
 _SIDE_FILES = (".lock", ".tmp", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
 _DRAFT = ".unfinished-backup-"

@@ -13,5 +13,6 @@ class WorkbenchSettingsAdmin(SettingsAdmin):
         ("Commands", {"fields": ["allow_exec", "unlisted_commands", "exec_timeout", "max_exec_timeout"]}),
         ("Sandbox", {"fields": ["sandbox_hosts", "sandbox_megabytes"]}),
         ("Caps", {"fields": ["command_memory_megabytes", "command_processes"]}),
+        ("Undo", {"fields": ["witness_commands", "undo_megabytes"]}),
         ("Downloads", {"fields": ["allow_save", "download_hosts"]}),
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
-from tools.fs.disk import FOLDER, LINK
+from tools.fs.disk import FOLDER, LINK, PIPE, SOCKET
 
 SKIPPED = "skipped"
 
@@ -12,6 +12,7 @@ PROTECTED = "protected"
 TOO_LARGE = "too large"
 UNREADABLE = "unreadable"
 SPECIAL = "not a regular file"
+OVERWRITTEN = "overwritten by someone else"
 
 
 class PathState(NamedTuple):
@@ -27,10 +28,12 @@ class PathState(NamedTuple):
     """Why the content is not kept, if it is not."""
     identity: str = ""
     """Lets a scan know something whose content is not kept again, also under another name."""
+    attributes: str = ""
+    """Its extended attributes, as `disk.attributes_of` gives them."""
 
     @property
     def is_file(self) -> bool:
-        return self.digest not in (FOLDER, SKIPPED) and not self.digest.startswith(LINK)
+        return self.digest not in (FOLDER, PIPE, SOCKET, SKIPPED) and not self.digest.startswith(LINK)
 
     @property
     def is_skipped_folder(self) -> bool:
@@ -71,7 +74,7 @@ class Step(NamedTuple):
 def to_json(state: PathState | None) -> list[Any] | None:
     if state is None:
         return None
-    if state.staged or state.reason:
+    if state.staged or state.reason or state.attributes:
         return list(state)
     return list(state[:3])
 

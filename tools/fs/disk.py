@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import hashlib
+import json
 import os
 import stat
 import sys
@@ -20,6 +21,11 @@ _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 
 FOLDER = "folder"
 LINK = "link:"
+PIPE = "pipe"
+SOCKET = "socket"
+
+_KEPT_ATTRIBUTES = ("user.", "system.posix_acl_")
+"""The others are the system's own, such as a security label."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,18 @@ def digest_of(path: str) -> str | None:
         return None
     except OSError:
         return ""
+
+
+def attributes_of(descriptor: int) -> str:
+    """Give an open file's extended attributes and ACL as JSON, with the values in hex, or "" if it has none."""
+    if sys.platform != "linux":
+        return ""
+    try:
+        names = sorted(name for name in os.listxattr(descriptor) if name.startswith(_KEPT_ATTRIBUTES))
+        values = {name: os.getxattr(descriptor, name).hex() for name in names}
+    except OSError:  # Its file system has none.
+        return ""
+    return json.dumps(values) if values else ""
 
 
 def are_one(path: str, other: str) -> bool:

@@ -12,13 +12,14 @@ class Cause(models.TextChoices):
     TASK = "task"
     WORKER = "worker"
     UNDO = "undo"
+    UNKNOWN = "unknown"
 
 
 class Change(models.Model):
-    """What one patch or undo wrote, or what changed while one command or task ran.
+    """What one patch, command, task or undo wrote.
 
     Writing this row is what makes a patch or an undo count: see `tools.changes.journal`. One with `parts` has no steps
-    of its own, and stands for those changes.
+    of its own, and stands for those changes. One of unknown cause holds what else was overwritten while a command ran.
     """
 
     at = models.DateTimeField("time", default=timezone.now, db_index=True, help_text="When it was recorded.")
@@ -33,7 +34,13 @@ class Change(models.Model):
     label = models.CharField(max_length=300, blank=True, help_text="Its command line, or its task's title.")
     project = models.CharField(max_length=1000, blank=True, help_text="The repository or root that holds its files.")
     summary = models.CharField("files", max_length=300, help_text="The files that it changed.")
-    overlapped = models.BooleanField(default=False, help_text="Whether something else ran there at the same time.")
+    witnessed = models.BooleanField(
+        default=True, help_text="Whether it is known who wrote its files. If not, some may be your own work."
+    )
+    overlapped = models.BooleanField(
+        default=False, help_text="With no witness: whether something else ran there at the same time."
+    )
+    ran_long = models.BooleanField(default=False, help_text="With no witness: whether it ran for over a minute.")
     note = models.TextField("not covered", blank=True, help_text="What undo cannot bring back.")
     flag = models.TextField("take care", blank=True, help_text="Why the owner should look at it.")
     undone_at = models.DateTimeField("undone", null=True, help_text="When it was undone, if it was.")
@@ -104,6 +111,8 @@ class Checkpoint(models.Model):
     label = models.CharField(max_length=300)
     roots = models.JSONField(help_text="The folders that it covers.")
     git_folders = models.JSONField(default=list, help_text="Those of them that hold a root's history, outside it.")
+    project = models.TextField(blank=True, help_text="The repository or root in which it works.")
+    witnessed = models.BooleanField(default=False, help_text="Whether its writes are witnessed.")
     note = models.TextField(blank=True, help_text="Which folders it does not cover, and why.")
     last_change = models.PositiveBigIntegerField(help_text="The id of the newest change at its start.")
     overlapped = models.BooleanField(default=False)

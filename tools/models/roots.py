@@ -29,6 +29,11 @@ class Root(Watched):
     no_commands = models.BooleanField(
         default=False, db_default=False, help_text="Its files may be edited, but no command runs or writes in it."
     )
+    partial_undo = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Work with no witness may run in it, though undo cannot keep a copy of all that it holds.",
+    )
     enabled = models.BooleanField(default=True, help_text="Turn it off to shut the folder without forgetting it.")
 
     class Meta:

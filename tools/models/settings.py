@@ -113,6 +113,18 @@ class WorkbenchSettings(SettingsModel):
         validators=between(8, 1_000_000),
         help_text="How many processes and threads one command may have at a time.",
     )
+    witness_commands = models.BooleanField(
+        default=True,
+        db_default=True,
+        help_text="Lets the full sandbox see each write of a command, so that undo can tell its work from yours.",
+    )
+    undo_megabytes = models.PositiveIntegerField(
+        "undo size",
+        default=8192,
+        db_default=8192,
+        validators=between(1, 100_000_000),
+        help_text="How many megabytes of earlier contents undo keeps, and so the most that one command may destroy.",
+    )
     exec_timeout = models.PositiveIntegerField(
         "command timeout", default=300, validators=between(1, 86_400), help_text="Seconds before a command is ended."
     )

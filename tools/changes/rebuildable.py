@@ -1,0 +1,74 @@
+"""The folders that can plainly be rebuilt: dependencies, caches and build output. Undo passes over these, and no others.
+
+A folder is known by its name, since a command could put a marker such as CACHEDIR.TAG into any folder. One that holds a
+tracked file is never passed over.
+"""
+
+import os
+
+from tools.fs.paths import folders_above
+from tools.git import repository
+from tools.git.ignore import Gitignore, read_rules
+
+MAX_RULE_BYTES = 256 * 1024
+
+_ALWAYS = {
+    *("node_modules", "bower_components", ".pnpm-store", ".venv", "site-packages", "__pypackages__", "__pycache__"),
+    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".import_linter_cache", ".tox", ".nox", ".eggs"),
+    *(".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".vite", ".dart_tool", ".stack-work", ".zig-cache"),
+}
+_IF_IGNORED = {"build", "dist", "_build", "htmlcov", ".cache", ".gradle", ".angular", ".hypothesis", "DerivedData"}
+_IF_IGNORED_BESIDE = {
+    "target": ("Cargo.toml", "pom.xml", "build.sbt", "project.clj"),
+    "vendor": ("composer.json", "go.mod", "Gemfile"),
+    "coverage": ("package.json",),
+    "deps": ("mix.exs",),
+    "Pods": ("Podfile",),
+    ".build": ("Package.swift",),
+}
+"""These names are plain only beside the file that tells a tool to make the folder."""
+
+
+def is_rebuildable(folder: str) -> bool:
+    """Judge a folder by itself, without those above it. It need not exist."""
+    if not _looks_rebuildable(folder) or repository.dot_git_of(folder):
+        return False
+    return not _holds_a_tracked_file(folder)
+
+
+def _looks_rebuildable(folder: str) -> bool:
+    above, name = os.path.split(folder)
+    if name in _ALWAYS:
+        return True
+    if name == "env" or name.startswith(("venv", ".venv")):
+        return os.path.isfile(os.path.join(folder, "pyvenv.cfg"))
+    if name in _IF_IGNORED or name.endswith(".egg-info") or name.startswith("cmake-build-"):
+        return _is_ignored(folder)
+    if any(os.path.isfile(os.path.join(above, manifest)) for manifest in _IF_IGNORED_BESIDE.get(name, ())):
+        return _is_ignored(folder)
+    return False
+
+
+def _is_ignored(folder: str) -> bool:
+    for above in folders_above(folder):
+        rules = Gitignore(read_rules(above, MAX_RULE_BYTES))
+        verdict = rules.verdict(_from(above, folder), is_folder=True)
+        if verdict is not None:
+            return verdict
+        if os.path.lexists(os.path.join(above, ".git")):
+            break
+    return False
+
+
+def _holds_a_tracked_file(folder: str) -> bool:
+    top = repository.top_of(os.path.dirname(folder))
+    if top is None:
+        return False
+    own_folder, name = repository.git_folder(top), _from(str(top), folder)
+    if not repository.may_track(own_folder, [name]):
+        return False
+    return any(tracked.startswith(f"{name}/") for tracked in repository.blob_ids(own_folder))
+
+
+def _from(above: str, folder: str) -> str:
+    return folder[len(above) :].replace(os.sep, "/").lstrip("/")
