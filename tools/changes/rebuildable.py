@@ -1,4 +1,4 @@
-"""The folders that can plainly be rebuilt: dependencies, caches and build output. Undo passes over these, and no others.
+"""The folders that can plainly be rebuilt: dependencies, caches and build output. Undo passes over only these.
 
 A folder is known by its name, since a command could put a marker such as CACHEDIR.TAG into any folder. One that holds a
 tracked file is never passed over.
