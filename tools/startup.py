@@ -7,7 +7,7 @@ from hermesbridge.storage.clock import Deadline
 from tools import panels
 from tools.access import client_written_secrets
 from tools.admin.roots import RootAccessInline, RootGrantInline
-from tools.changes import approval, checkpoints, flags, journal, purge, snapshots, timeline
+from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
 from tools.commands import approvals, sessions
 from tools.sandbox import git_guard
 
@@ -22,7 +22,7 @@ def register() -> None:
     ]
     hooks.loops += [snapshots.take_first_snapshots, snapshots.catch_up]
     hooks.after_config_change += [_obey_stop_requests]
-    hooks.cleanups += [timeline.forget, client_written_secrets.forget, sessions.forget, flags.forget]
+    hooks.cleanups += [retention.forget, client_written_secrets.forget, sessions.forget, flags.forget]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
             Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),

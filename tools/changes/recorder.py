@@ -20,7 +20,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content
 from tools.access.paths import PathAccess
-from tools.changes import flags, journal, states, store, summary, timeline
+from tools.changes import flags, journal, retention, states, store, summary
 from tools.changes.states import PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk
@@ -90,7 +90,7 @@ def announce(change: Change, paths: list[str]) -> None:
                 change.save(update_fields=["flag"])
         except DatabaseError as error:
             logger.warning("The flag of %s could not be stored: %s", change, error)
-    timeline.keep_within_size()
+    retention.keep_within_size()
 
 
 def require_present(roots: Sequence[str]) -> None:

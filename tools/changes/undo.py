@@ -15,7 +15,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import client_written_secrets, paths, switches
 from tools.access.paths import PathAccess
-from tools.changes import approval, journal, recorder, states, summary, timeline
+from tools.changes import approval, journal, recorder, retention, states, summary, timeline
 from tools.changes.reversal import Reversal, UndoConflict, require_a_checked_state, reverse
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
@@ -99,7 +99,7 @@ def undo(
             _keep_what_is_replaced(planned.reversal.steps, store)
         with recorder.storing() as store, _as_expired(planned.first):
             _write(planned, caller, store, approved)
-        timeline.keep_within_size()
+        retention.keep_within_size()
     return planned
 
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.files import put
 from tests.tools.changes.trees import exactly, git, repository
 from tools.access import roots
-from tools.changes import timeline
+from tools.changes import retention
 from tools.models import Change
 
 
@@ -117,7 +117,7 @@ def test_history_that_is_not_kept_is_not_promised(project, command, limit):
 
 
 def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, client, command, monkeypatch):
-    monkeypatch.setattr(timeline, "MAX_KEPT_BYTES", 100_000)
+    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 100_000)
     with command() as deleting:
         shutil.rmtree(project / ".git")
     for number in range(4):
@@ -126,7 +126,7 @@ def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, cli
     assert Change.objects.filter(kept_bytes=None).exists()
     client("undo_patch", change_id=deleting.change_id)
     assert "First" in git(project, "log")
-    monkeypatch.setattr(timeline, "MAX_KEPT_BYTES", 1000)
+    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 1000)
     with command() as ran:
         pass
     assert ran.repositories == frozenset()

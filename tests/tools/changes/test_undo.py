@@ -12,7 +12,7 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import store, timeline, undo
+from tools.changes import retention, store, undo
 from tools.models import Change, Root
 
 
@@ -141,14 +141,14 @@ def test_contents_are_shared_and_go_with_the_last_change_that_names_them(root, c
     assert contents() == 1
     assert store.file_in(data_folder.path()).stat().st_mode & 0o777 == 0o600
     Change.objects.filter(pk=Change.objects.last().pk).update(at=timezone.now() - timedelta(days=2))
-    timeline.forget(timezone.now() - timedelta(days=1))
+    retention.forget(timezone.now() - timedelta(days=1))
     assert (Change.objects.count(), contents()) == (1, 1)
-    timeline.forget(timezone.now())
+    retention.forget(timezone.now())
     assert (Change.objects.count(), contents()) == (0, 0)
 
 
 def test_past_the_bound_the_oldest_lose_their_data_and_since_undoes_nothing(root, client, patch, monkeypatch):
-    monkeypatch.setattr(timeline, "MAX_KEPT_BYTES", 6000)
+    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 6000)
     first, _ = patch("a", "", "a"), patch("b", "", "b")
     assert contents() == 1
     assert client.refusal("undo_patch", change_id=first, since=True).code == "undo_expired"
