@@ -1,0 +1,113 @@
+"""Which of a command's paths undo covers, and the way to each of them on the host."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tools.changes import rebuildable
+from tools.fs import safe_open
+from tools.git import repository
+
+MAX_REMEMBERED_FOLDERS = 100_000
+
+
+class Coverage:
+    def __init__(self, places: dict[str, str | None]) -> None:
+        """`places` has each mount and root, with the covered folder that holds it, or None. The deepest decides."""
+        self._places = places
+        self._folders: dict[str, tuple[str | None, bool]] = {}
+        """Each folder has its top, and whether it is covered."""
+        # By these, the files are still found if the owner renames a root.
+        self._tops: dict[str, int] = {}
+        for top in set(filter(None, places.values())):
+            with suppress(OSError):  # Then the sandbox cannot mount it either.
+                self._tops[top] = os.open(top, os.O_PATH | os.O_DIRECTORY)
+        self._names: dict[str, dict[int, set[str]]] = {}
+
+    def top_of(self, path: str) -> str | None:
+        """Give the folder that holds a path which the command can write, be it rebuildable or not."""
+        if path in self._places:
+            top = self._places[path]
+            return None if top == path else top
+        return self._judge(path.rpartition("/")[0])[0]
+
+    def covers(self, path: str, *, is_folder: bool = False) -> bool:
+        if path in self._places:
+            return self.top_of(path) is not None
+        folder = path if is_folder else path.rpartition("/")[0]
+        return self._judge(folder)[1] and not repository.is_lock(path)
+
+    def _judge(self, folder: str) -> tuple[str | None, bool]:
+        if verdict := self._folders.get(folder):
+            return verdict
+        if len(self._folders) > MAX_REMEMBERED_FOLDERS:
+            self._folders.clear()
+        new = []
+        while folder and folder not in self._folders and folder not in self._places:
+            new.append(folder)
+            folder = folder.rpartition("/")[0]
+        top = self._places.get(folder or "/")
+        top, is_covered = self._folders.setdefault(folder, (top, top is not None))
+        for each in reversed(new):
+            is_covered = is_covered and not rebuildable.is_rebuildable(each)
+            self._folders[each] = top, is_covered
+        return top, is_covered
+
+    def open(self, path: str, flags: int = os.O_PATH) -> int | None:
+        """Open whatever is at a path that has a top, following no link. Give None if there is nothing."""
+        top = self.top_of(path) or path
+        try:
+            return safe_open.open_without_links(self._tops[top], path[len(top) :].lstrip("/") or ".", flags | os.O_NOFOLLOW)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                return None
+            raise
+
+    def status_of(self, path: str) -> os.stat_result | None:
+        descriptor = self.open(path)
+        if descriptor is None:
+            return None
+        try:
+            return os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def below(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        """List all that lies in a folder, but for the rebuildable folders in it."""
+        waiting = [folder]
+        while waiting:
+            for path, status in self._entries(waiting.pop()):
+                if stat.S_ISDIR(status.st_mode):
+                    if rebuildable.is_rebuildable(path):
+                        continue
+                    waiting.append(path)
+                yield path, status
+
+    def _entries(self, folder: str) -> list[tuple[str, os.stat_result]]:
+        descriptor, found = self.open(folder, os.O_RDONLY | os.O_DIRECTORY), []
+        if descriptor is None:
+            return []
+        try:
+            for name in os.listdir(descriptor):
+                with suppress(FileNotFoundError):
+                    found.append((f"{folder}/{name}", os.stat(name, dir_fd=descriptor, follow_symlinks=False)))
+        finally:
+            os.close(descriptor)
+        return found
+
+    def names_of(self, top: str, inode: int) -> set[str]:
+        """Give the paths that a file with several links has had. The first call for a top walks all of it."""
+        if top not in self._names:
+            names = self._names[top] = {}
+            with suppress(OSError):  # The safety net has what lies past a folder that cannot be listed.
+                for path, status in self.below(top):
+                    if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+                        names.setdefault(status.st_ino, set()).add(path)
+        return self._names[top].get(inode, set())
+
+    def note_names(self, inode: int, *paths: str) -> None:
+        """Note the paths of a file that is being linked or renamed."""
+        for names in self._names.values():
+            names.setdefault(inode, set()).update(paths)

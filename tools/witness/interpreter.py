@@ -1,0 +1,193 @@
+"""The interpreter works out which paths a call would change, and has the tracker save each of them."""
+
+import errno
+import os
+import socket
+import stat
+import struct
+
+from tools.fs.paths import MAX_PATH_LENGTH
+from tools.witness.calls import WRITING_FLAGS, Action, PathArguments
+from tools.witness.coverage import Coverage
+from tools.witness.listener import Call, Listener
+from tools.witness.sandbox_view import AT_CWD, SandboxView
+from tools.witness.tracker import NoRoom, Tracker
+
+MAX_PATH_BYTES = MAX_PATH_LENGTH - 100
+"""Undo needs room for a hidden name beside each file."""
+
+_AT_NO_FOLLOW, _AT_FOLLOW = 0x100, 0x400
+_NO_REPLACE, _EXCHANGE = 1, 2
+_RESOLVE_IN_ROOT = 0x10
+_HOW = struct.Struct("QQQ")
+_MAX_ADDRESS_BYTES = 110
+_DELETED = " (deleted)"
+
+
+class CannotSave(Exception):
+    """A call must not go on, because undo could not take it back."""
+
+    def __init__(self, path: str, cause: OSError | NoRoom) -> None:
+        self.path, self.cause = path, cause
+
+
+class Interpreter:
+    def __init__(self, listener: Listener, view: SandboxView, coverage: Coverage, tracker: Tracker) -> None:
+        self._listener, self._view, self._coverage, self._tracker = listener, view, coverage, tracker
+        self.calls = 0
+        """How many calls could write, apart from those on devices."""
+        self.touches = 0
+        self._refused: tuple[str, ...] = ()
+
+    def refuse(self, paths: list[str]) -> None:
+        """Make every write at or below these paths fail from now on."""
+        self._refused = tuple({*self._refused, *(f"{path}/" for path in paths)})
+
+    def prepare_for(self, call: Call) -> None:
+        """Save what a call would change. An OSError is the call's own, as for a bad address."""
+        kind = call.kind
+        flags = call.arguments[kind.flags] if kind.flags is not None else 0
+        match kind.action:
+            case Action.OPEN:
+                self._open(call, flags)
+            case Action.OPEN_HOW:
+                flags, _, resolve = _HOW.unpack(self._listener.read(call, flags, _HOW.size).ljust(_HOW.size, b"\0"))
+                self._open(call, flags, in_root=bool(resolve & _RESOLVE_IN_ROOT))
+            case Action.WRITE | Action.SET_MODE:
+                self._write(call, self._path(call, 0, follows=kind.follows and not flags & _AT_NO_FOLLOW))
+            case Action.MAKE | Action.MAKE_FOLDER:
+                self._make(call, self._path(call, 0), is_folder=kind.action is Action.MAKE_FOLDER)
+            case Action.LINK:
+                self._link(call, self._path(call, 0, follows=bool(flags & _AT_FOLLOW)), self._path(call, 1))
+            case Action.REMOVE:
+                self._remove(call, self._path(call, 0))
+            case Action.RENAME:
+                self._rename(call, self._path(call, 0), self._path(call, 1), flags)
+            case Action.BIND:
+                self._bind(call)
+            case Action.CHROOT:
+                self._view.has_other_roots = True
+
+    def _path(self, call: Call, number: int, *, follows: bool = False, in_root: bool = False) -> str:
+        arguments: PathArguments = call.kind.paths[number]
+        descriptor, given = AT_CWD, ""
+        if arguments.descriptor is not None:
+            (descriptor,) = struct.unpack("i", struct.pack("I", call.arguments[arguments.descriptor] & 0xFFFFFFFF))
+        if arguments.path is not None and call.arguments[arguments.path]:
+            given = self._listener.read_path(call, call.arguments[arguments.path])
+        path = self._view.resolve(call.thread, descriptor, given, follows=follows, in_root=in_root)
+        if not path.startswith("/dev/"):
+            self.calls += 1
+        return path
+
+    def _open(self, call: Call, flags: int, *, in_root: bool = False) -> None:
+        if not flags & WRITING_FLAGS or flags & os.O_PATH or flags & os.O_TMPFILE == os.O_TMPFILE:
+            return
+        if flags & os.O_CREAT and flags & os.O_EXCL:
+            self._make(call, self._path(call, 0, in_root=in_root))
+        else:
+            self._write(call, self._path(call, 0, follows=not flags & os.O_NOFOLLOW, in_root=in_root))
+
+    def _write(self, call: Call, path: str) -> None:
+        """A write in place changes the file under each of its names."""
+        top = self._coverage.top_of(path)
+        if top is None:
+            return
+        self._require_allowed(path)
+        if path.endswith(_DELETED) and self._tracker.has_linked(path.removesuffix(_DELETED)):
+            raise CannotSave(path, PermissionError(errno.EPERM, "It is undo's only copy of a deleted file"))
+        status = self._status_of(path)
+        if status and not self._view.shows(path, status):  # A mask is read-only.
+            return
+        if status and stat.S_ISDIR(status.st_mode):
+            self._tracker.settle(until=float("inf"))  # What lies in it may be out of reach afterwards.
+        self._touch(call, path, status)
+        if status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+            for name in self._coverage.names_of(top, status.st_ino) - {path}:
+                other = self._status_of(name) if self._coverage.covers(name) else None
+                if other and os.path.samestat(other, status):
+                    self._touch(call, name, other)
+
+    def _make(self, call: Call, path: str, *, is_folder: bool = False) -> None:
+        if not self._coverage.covers(path, is_folder=is_folder):
+            self._require_allowed(path)
+        elif self._status_of(path) is None:  # Or else the call fails.
+            self._require_allowed(path)
+            self._touch(call, path, None)
+
+    def _link(self, call: Call, source: str, target: str) -> None:
+        self._require_allowed(source)
+        self._make(call, target)
+        if self._coverage.top_of(source) and (status := self._status_of(source)):
+            self._coverage.note_names(status.st_ino, source, target)
+
+    def _remove(self, call: Call, path: str) -> None:
+        self._require_allowed(path, with_all_below=True)
+        status = self._status_of(path) if self._coverage.covers(path) else None
+        if status and self._view.shows(path, status):
+            self._touch(call, path, status, removes=True)
+
+    def _rename(self, call: Call, source: str, target: str, flags: int) -> None:
+        self._require_allowed(source, with_all_below=True)
+        self._require_allowed(target, with_all_below=True)
+        if not (self._coverage.top_of(source) and self._coverage.top_of(target)):  # No rename crosses a mount.
+            return
+        moved, replaced = self._status_of(source), self._status_of(target)
+        if moved is None or not self._view.shows(source, moved):
+            return
+        if replaced and (flags & _NO_REPLACE or not self._view.shows(target, replaced)):
+            return
+        self._move(call, source, target, moved, replaces=not flags & _EXCHANGE)
+        if replaced and flags & _EXCHANGE:
+            self._move(call, target, source, replaced, replaces=False)
+
+    def _move(self, call: Call, source: str, target: str, status: os.stat_result, *, replaces: bool) -> None:
+        moved, is_folder = [(source, status)], stat.S_ISDIR(status.st_mode)
+        if is_folder and any(self._coverage.covers(path, is_folder=True) for path in (source, target)):
+            try:
+                moved += self._coverage.below(source)
+            except OSError as error:
+                raise CannotSave(source, error) from None
+        for path, its_status in moved:
+            new_path = target + path[len(source) :]
+            self._touch(call, path, its_status)
+            if self._coverage.covers(new_path, is_folder=stat.S_ISDIR(its_status.st_mode)):
+                self._touch(call, new_path, self._status_of(new_path), removes=replaces)
+            if its_status.st_nlink > 1:
+                self._coverage.note_names(its_status.st_ino, new_path)
+            if is_folder:
+                self._listener.receive_all()
+
+    def _bind(self, call: Call) -> None:
+        address = self._listener.read(call, call.arguments[1], min(call.arguments[2], _MAX_ADDRESS_BYTES))
+        name = os.fsdecode(address[2:].partition(b"\0")[0])
+        if name and address[:2] == struct.pack("H", socket.AF_UNIX):
+            self._make(call, self._view.resolve(call.thread, AT_CWD, name, follows=False))
+
+    def _require_allowed(self, path: str, *, with_all_below: bool = False) -> None:
+        if not self._refused:
+            return
+        folder = f"{path}/"
+        holds_one = with_all_below and any(refused.startswith(folder) for refused in self._refused)
+        if holds_one or folder.startswith(self._refused):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    def _status_of(self, path: str) -> os.stat_result | None:
+        try:
+            return self._coverage.status_of(path)
+        except OSError as error:
+            # The command could still get there, from a folder that it has open.
+            if error.errno in (errno.EACCES, errno.ENAMETOOLONG) and not self._coverage.covers(path):
+                return None
+            raise CannotSave(path, error) from None
+
+    def _touch(self, call: Call, path: str, status: os.stat_result | None, *, removes: bool = False) -> None:
+        if not self._coverage.covers(path, is_folder=status is not None and stat.S_ISDIR(status.st_mode)):
+            return
+        try:
+            if len(os.fsencode(path)) > MAX_PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+            self._tracker.touch(path, call, removes=removes, is_new=status is None)
+            self.touches += 1
+        except (OSError, NoRoom) as cause:
+            raise CannotSave(path, cause) from None

@@ -1,0 +1,202 @@
+"""A testimony is the folder in which a witness keeps what it has seen and saved of one command.
+
+Its `log` has one JSON list a line, and a path's line is written before the call that touches it goes on. Small contents
+lie one after another in `contents`, and each large one is a file, named by its touch's number. The witness holds a lock
+on the log until it has written its last line.
+"""
+
+import json
+import os
+import sys
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tools.changes import states
+from tools.changes.states import PathState
+
+if sys.platform == "linux":
+    import fcntl
+
+FOLDER = "witness"
+LOG, CONTENTS = "log", "contents"
+IN_A_FILE = "saved:"
+"""Until a large content has been hashed, its digest is this and the name of its file."""
+
+
+class Entry(StrEnum):
+    """The first item of a line of the log."""
+
+    START = "start"
+    CONTENT = "content"
+    BEFORE = "before"
+    AFTER = "after"
+    AGAIN = "again"
+    DROP = "drop"
+    CALLS = "calls"
+    QUESTION = "question"
+    REFUSED = "refused"
+    END = "end"
+
+
+class Obstacle(NamedTuple):
+    """Why what a path holds cannot be saved."""
+
+    path: str
+    why: str
+
+
+@dataclass
+class Touch:
+    """All that a command did to one path, with nobody else's write between."""
+
+    path: str
+    at: int
+    """When it began, in nanoseconds since the epoch."""
+    before: PathState | None
+    inode_before: int
+    after: PathState | None = None
+    inode_after: int = 0
+    is_open: bool = True
+    """Whether the command may still be writing, so that `after` is not known."""
+
+    @property
+    def may_be_a_change(self) -> bool:
+        return self.is_open or not states.are_identical(self.before, self.after)
+
+
+@dataclass
+class Testimony:
+    folder: Path
+    touches: dict[int, Touch] = field(default_factory=dict)
+    hides_secrets: bool = False
+    """Whether the command's sandbox had masks, so that all that it could see was no secret from it."""
+    calls: int = 0
+    """How many calls it has made that could write, apart from those on devices."""
+    question: Obstacle | None = None
+    """What a call waits for the owner's word on."""
+    refusals: list[Obstacle] = field(default_factory=list)
+    is_whole: bool = False
+    _contents: dict[str, tuple[int, int]] = field(default_factory=dict)
+    _read_bytes: int = 0
+
+    def written(self) -> set[str]:
+        """Give the paths that the command has changed, or may be changing."""
+        return {touch.path for touch in self.touches.values() if touch.may_be_a_change}
+
+    def content(self, digest: str) -> bytes | None:
+        """Give a small content, if it was saved."""
+        if digest not in self._contents:
+            return None
+        start, size = self._contents[digest]
+        with open(self.folder / CONTENTS, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, start)
+
+    def file_of(self, digest: str) -> Path | None:
+        """Give the file that holds a large content."""
+        if not digest.startswith(IN_A_FILE):
+            return None
+        return self.folder / digest.removeprefix(IN_A_FILE)
+
+    def catch_up(self, *, to_its_end: bool = False) -> "Testimony":
+        """Read the lines that are new. `to_its_end` first waits until the witness has gone."""
+        try:
+            with open(self.folder / LOG, "rb") as log:
+                if to_its_end:
+                    fcntl.flock(log, fcntl.LOCK_SH)
+                log.seek(self._read_bytes)
+                for line in log:
+                    if line.endswith(b"\n"):
+                        self._take_in(*json.loads(line))
+                        self._read_bytes += len(line)
+        except FileNotFoundError:  # Its command never started.
+            pass
+        except ValueError:  # A loss of power can leave anything at the end of a file.
+            self.is_whole = False
+        return self
+
+    def _take_in(self, entry: str, *fields: Any) -> None:
+        match entry:
+            case Entry.BEFORE:
+                number, path, at, state, inode = fields
+                self.touches[number] = Touch(path, at, states.from_json(state), inode)
+            case Entry.AFTER:
+                number, state, inode = fields
+                touch = self.touches[number]
+                touch.after, touch.inode_after, touch.is_open = states.from_json(state), inode, False
+            case Entry.CONTENT:
+                digest, start, size = fields
+                self._contents[digest] = start, size
+            case Entry.AGAIN:
+                self.touches[fields[0]].is_open = True
+            case Entry.DROP:
+                del self.touches[fields[0]]
+            case Entry.CALLS:
+                self.calls = fields[0]
+            case Entry.QUESTION:
+                self.question = Obstacle(*fields)
+            case Entry.REFUSED:
+                self.refusals.append(Obstacle(*fields))
+            case Entry.START:
+                self.hides_secrets = fields[0]
+            case Entry.END:
+                self.is_whole = True
+
+
+class TestimonyWriter:
+    def __init__(self, folder: str, *, hides_secrets: bool) -> None:
+        self.folder = folder
+        self.size = 0
+        """The bytes of its log and of its small contents."""
+        self._log = _create(os.path.join(folder, LOG))
+        fcntl.flock(self._log, fcntl.LOCK_EX)
+        self._log_bytes = self._content_bytes = 0
+        self._contents: int | None = None
+        self._digests: set[str] = set()
+        self._lines: list[str] = []
+        self.add(Entry.START, hides_secrets)
+        self.flush()
+
+    def add(self, *fields: object) -> None:
+        self._lines.append(json.dumps(fields) + "\n")
+
+    def add_content(self, digest: str, data: bytes) -> None:
+        if digest in self._digests:
+            return
+        if self._contents is None:
+            self._contents = _create(os.path.join(self.folder, CONTENTS))
+        _write_at(self._contents, data, self._content_bytes)
+        self.add(Entry.CONTENT, digest, self._content_bytes, len(data))
+        self._digests.add(digest)
+        self._content_bytes += len(data)
+        self.size += len(data)
+
+    def flush(self) -> None:
+        """Write the lines that wait. After a failure, the next try writes them again in the same place."""
+        if not self._lines:
+            return
+        data = "".join(self._lines).encode("ascii")
+        _write_at(self._log, data, self._log_bytes)
+        self._lines.clear()
+        self._log_bytes += len(data)
+        self.size += len(data)
+
+
+def _create(path: str) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+
+
+def _write_at(descriptor: int, data: bytes, start: int) -> None:
+    written = 0
+    while written < len(data):
+        written += os.pwrite(descriptor, data[written:], start + written)
+
+
+def folder_of(data_folder: Path, token: str) -> Path:
+    return data_folder / FOLDER / token
+
+
+def read(data_folder: Path, token: str, *, to_its_end: bool = False) -> Testimony:
+    """Read the testimony on the command whose checkpoint has this token."""
+    return Testimony(folder_of(data_folder, token)).catch_up(to_its_end=to_its_end)
