@@ -1,10 +1,18 @@
-"""Checkpoints: what changes in some folders between `begin` and `finish` becomes one change on the timeline.
+"""Checkpoints: what a command or task writes between `begin` and `finish` becomes one change on the timeline.
 
-Each folder is scanned at every begin and finish, under the journal's lock, and each scan tells all the checkpoints that
-are open there. A scan cannot tell who wrote. Only what patches and undos wrote meanwhile is known, and is left out.
+A witness tells what a command wrote, where there is one. Otherwise its folders are scanned at the begin and the finish,
+and each scan tells all the checkpoints that are open there. `outcome` records the change.
 A task has several changes, which `sum_up_task` joins into one when it is over.
 """
 
+from tools.fs import trees
+from tools.witness import testimony
+from tools.changes.outcome import ChangeReport
+from tools.changes import locks, outcome, retention, scanned_steps
+from hermesbridge.background import pools
+from contextlib import ExitStack
+import weakref
+import threading
 import asyncio
 import json
 import logging
@@ -35,13 +43,17 @@ from tools.scanner.protocol import ScanResult, ScanStatus
 
 logger = logging.getLogger(__name__)
 
-MAX_STORED_NAMES = 200
+NET_SECONDS = 1
+"""A witnessed command waits this long for the lock of its root, and as long for the scan that is its safety net."""
 FIRST_SNAPSHOT_SECONDS = 15
 PAUSE_SECONDS = 0.06
 """Between two slices, this lets another process, which polls for the lock, have it."""
 CUT_SHORT = "The bridge died while this ran, so it holds all that changed until the next start, by whatever hand."
 
+pool = pools.Pool("checkpoints", 8)
+
 _MAX_NAMED_ROOTS = 5
+_closers: "weakref.WeakValueDictionary[str, threading.Lock]" = weakref.WeakValueDictionary()
 _FAILURES = (BridgeError, DatabaseError, sqlite3.Error, OSError)
 _unopened: dict[str, str] = {}
 """Why nothing is covered, for each checkpoint that could not even be stored."""
@@ -56,20 +68,6 @@ class OpenedCheckpoint:
     """The `.git` folders whose whole history undo can bring back."""
 
 
-@dataclass(frozen=True)
-class ChangeReport:
-    change_id: str | None = None
-    files: list[dict[str, str]] = field(default_factory=list)
-    """The first few, each with its `path` and `action`."""
-    note: str = ""
-    """Tells of further files, of an overlap, and of whatever is not covered."""
-
-    def as_reply(self) -> dict[str, Any]:
-        if not self.change_id:
-            return {}
-        return {"change_id": self.change_id, "files": self.files}
-
-
 async def begin(
     client_id: int | None,
     client_name: str,
@@ -80,11 +78,14 @@ async def begin(
     *,
     git_folders: Iterable[str] = (),
     task_id: str = "",
+    project: str = "",
+    witnessed: bool = False,
 ) -> OpenedCheckpoint:
     """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
 
     `git_folders` are further folders that the work may write: those of a worktree, or of a root below the top of its
-    repository. A folder that cannot be covered is no reason to refuse: `finish` says so.
+    repository. With no witness, what changes outside its `project` is not its own. A folder that cannot be covered is
+    no reason to refuse: `finish` says so.
     """
     token = secrets.token_hex(8)
     deadline = time.monotonic() + FIRST_SNAPSHOT_SECONDS
@@ -97,14 +98,18 @@ async def begin(
         task_id=task_id,
         label=clip(label, 300),
         git_folders=sorted(set(git_folders)),
+        project=encodable(project),
+        witnessed=witnessed,
     )
+    if witnessed:
+        return await pool(_open_witnessed, point)
     scans = _Scans()
     try:
         if _overdue:
             await close_overdue()
         while True:
             is_late = time.monotonic() > deadline
-            opened = await journal.pool(_try_to_open, point, folder, scans, is_late)
+            opened = await pool(_try_to_open, point, folder, scans, is_late)
             if opened:
                 return opened
             await asyncio.sleep(PAUSE_SECONDS)
@@ -122,7 +127,7 @@ async def finish(checkpoint_id: str) -> ChangeReport:
     scans = _Scans()
     try:
         while True:
-            report = await journal.pool(_try_to_close, checkpoint_id, scans)
+            report = await pool(_try_to_close, checkpoint_id, scans)
             if report:
                 break
             await asyncio.sleep(PAUSE_SECONDS)
@@ -142,20 +147,20 @@ async def discard(checkpoint_id: str) -> None:
     """Close a checkpoint whose work never started, and record nothing."""
     _unopened.pop(checkpoint_id, None)
     try:
-        await journal.pool(_drop, checkpoint_id)
+        await pool(_drop, checkpoint_id)
     except _FAILURES as error:
         logger.warning("A checkpoint could not be dropped, and is left to retention. %s", failures.explain(error).cause)
 
 
 def sum_up_task(task_id: str, cause: Cause, label: str) -> ChangeReport:
     """Record a change whose parts are the task's changes, once the task is over. Asking again gives the same one."""
-    with journal.locked():
+    with _closing(task_id):
         parts = list(Change.objects.filter(task_id=task_id))
         if not parts:
             return ChangeReport()
         newest = parts[0]
         if newest.parts or (len(parts) == 1 and newest.cause == cause):
-            return _report_on(newest)
+            return ChangeReport.on(newest)
         whole = Change(
             token=secrets.token_hex(8),
             client_id=newest.client_id,
@@ -168,6 +173,8 @@ def sum_up_task(task_id: str, cause: Cause, label: str) -> ChangeReport:
             roots=sorted({root for part in parts for root in part.roots}),
             note=" ".join(dict.fromkeys(part.note for part in parts if part.note)),
             flag=" ".join(dict.fromkeys(part.flag for part in parts if part.flag)),
+            witnessed=all(part.witnessed for part in parts),
+            ran_long=any(part.ran_long for part in parts),
             overlapped=any(part.overlapped for part in parts),
             kept_bytes=recorder.LEAST_KEPT_BYTES if any(part.kept_bytes for part in parts) else 0,
             steps=[],
@@ -176,12 +183,12 @@ def sum_up_task(task_id: str, cause: Cause, label: str) -> ChangeReport:
         whole.files, whole.more_files = files[: summary.MAX_FILES], len(files[summary.MAX_FILES :])
         whole.project, whole.summary = summary.project_and_summary([file["path"] for file in files], whole.roots)
         whole.save()
-        return _report_on(whole)
+        return ChangeReport.on(whole)
 
 
 async def close_overdue() -> None:
     """Close what could not be closed before. One whose folder is away waits, or all in it would pass for deleted."""
-    for token in await journal.pool(_closable):
+    for token in await pool(_closable):
         await finish(token)
 
 
@@ -190,10 +197,13 @@ def recover() -> None:
     left = Checkpoint.objects.filter(cause=Cause.COMMAND)
     _overdue.update(left.values_list("token", flat=True))
     try:
-        for point in left.exclude(note__contains=CUT_SHORT):
+        for point in left.filter(witnessed=False).exclude(note__contains=CUT_SHORT):
             left.filter(pk=point.pk).update(note=f"{CUT_SHORT} {point.note}".strip())
     except DatabaseError as error:
         logger.warning("The checkpoints that the last server left could not be marked as cut short: %s", error)
+    for folder in (data_folder.path() / testimony.FOLDER).glob("*"):
+        if folder.name not in _overdue:
+            trees.remove(str(folder))
     for token in _closable():
         scans = _Scans()
         try:
@@ -202,6 +212,16 @@ def recover() -> None:
             _overdue.discard(token)
         except _FAILURES as error:
             logger.error("A checkpoint could not be closed. %s", failures.explain(error).message)
+
+
+def project_of(workdir: str, root: str) -> str:
+    """Give the repository that holds a folder, or else the first folder on the way to it from its root."""
+    top = repository.top_of(workdir)
+    if top:
+        return max(str(top), root, key=len)
+    if workdir == root:
+        return root
+    return os.path.join(root, os.path.relpath(workdir, root).partition(os.sep)[0])
 
 
 def has_overdue() -> bool:
@@ -253,6 +273,14 @@ def _why(result: ScanResult) -> str:
     return result.failure[:1].lower() + result.failure[1:]
 
 
+def _closable() -> list[str]:
+    tokens = list(_overdue)
+    if not tokens:
+        return []
+    roots = dict(Checkpoint.objects.filter(token__in=tokens, witnessed=False).values_list("token", "roots"))
+    return [token for token in tokens if all(map(os.path.isdir, roots.get(token, ())))]
+
+
 def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: bool) -> OpenedCheckpoint | None:
     if folder is None:
         tops = writable_roots(point.client_id)
@@ -263,7 +291,8 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: 
         if not any(is_inside(git_folder, top) for top in tops):
             tops.append(git_folder)
     point.git_folders = [git_folder for git_folder in point.git_folders if git_folder in tops]
-    with journal.locked():
+    journal.recover_if_idle()
+    with locks.roots_of(tops):
         results, notes = {}, []
         for top in tops:
             if top in point.git_folders and not repository.dot_git_of(top):
@@ -283,184 +312,65 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: 
         point.note = " ".join(notes)
         point.last_change = scanner.last_change()
         point.save()
-        if not timeline.has_room_for_history():
+        if not retention.has_room_for_history():
             return OpenedCheckpoint(point.token)
         repositories = [path for result in results.values() for path in result.repositories]
         return OpenedCheckpoint(point.token, frozenset(repositories))
 
 
+def _open_witnessed(point: Checkpoint) -> OpenedCheckpoint:
+    """The witness needs no scan. The root of its project gets one as a safety net, if that can be had at once."""
+    roots = writable_roots(point.client_id)
+    point.git_folders = [each for each in point.git_folders if not any(is_inside(each, root) for root in roots)]
+    top = deepest_holder(point.project, roots, "")
+    point.roots = []
+    with ExitStack() as held:
+        if top and not obstacle(top) and _scan_as_a_net(top, held, begins=True):
+            point.roots = [top]
+        point.last_change = scanner.last_change()
+        point.save()
+    return OpenedCheckpoint(point.token)
+
+
+def _scan_as_a_net(top: str, held: ExitStack, *, begins: bool) -> bool:
+    """Scan a root under its lock, which `held` keeps, and tell whether that worked."""
+    try:
+        journal.recover_if_idle()
+        held.enter_context(locks.roots_of([top], NET_SECONDS))
+        return scanner.scan(top, begins=begins, seconds=NET_SECONDS).status == ScanStatus.READY
+    except _FAILURES as error:
+        logger.info("A command has no safety net in %s. %s", top, failures.explain(error).cause)
+        return False
+
+
 def _try_to_close(token: str, scans: _Scans) -> ChangeReport | None:
-    with journal.locked():
+    with _closing(token):
         point = Checkpoint.objects.filter(token=token).first()
         if point is None:
-            return _report_on(Change.objects.filter(token=token).first())
-        written, results = _written_meanwhile(point), {}
-        for top in point.roots:
-            result = results[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
-            if result.status == ScanStatus.FAILED:
-                raise BridgeError("storage_failed", f"{clip(top, 300)} could not be scanned: {_why(result)}.")
-            if _is_unfinished(result):
-                return None
-        change, note = _record(point, written, results)
-        return _report_on(change, note)
+            return ChangeReport.on(Change.objects.filter(token=token).first())
+        if point.witnessed:
+            with ExitStack() as held:
+                has_a_net = all(not obstacle(top) and _scan_as_a_net(top, held, begins=False) for top in point.roots)
+            return outcome.record_witnessed(point, has_a_net=has_a_net)
+        if away := next((top for top in point.roots if not os.path.isdir(top)), None):
+            raise BridgeError("root_missing", f"The folder {clip(away, 300)} is gone.")
+        journal.recover_if_idle()
+        with locks.roots_of(point.roots):
+            written, results = scanned_steps.written_by_the_bridge(point), {}
+            for top in point.roots:
+                result = results[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
+                if result.status == ScanStatus.FAILED:
+                    raise BridgeError("storage_failed", f"{clip(top, 300)} could not be scanned: {_why(result)}.")
+                if _is_unfinished(result):
+                    return None
+            return outcome.record_scanned(point, written, results, is_late=token in _overdue)
 
 
-def _report_on(change: Change | None, note: str | None = None) -> ChangeReport:
-    if change is None:
-        return ChangeReport(note=note or "")
-    notes = []
-    if change.more_files:
-        notes.append(f"{change.more_files:,} more files are not listed.")
-    if change.overlapped:
-        notes.append("Something else ran there at the same time, and may have changed some of these.")
-    if note is None:
-        note = clip(change.note, 2000)
-    notes += [note, change.flag]
-    return ChangeReport(str(change.pk), change.files, " ".join(filter(None, notes)))
-
-
-def _closable() -> list[str]:
-    tokens = list(_overdue)
-    if not tokens:
-        return []
-    roots = dict(Checkpoint.objects.filter(token__in=tokens).values_list("token", "roots"))
-    return [token for token in tokens if all(map(os.path.isdir, roots.get(token, ())))]
+def _closing(token: str) -> threading.Lock:
+    """Give the lock that keeps two threads from closing one checkpoint."""
+    return _closers.setdefault(token, threading.Lock())
 
 
 def _drop(token: str) -> None:
-    with journal.locked():
-        if Checkpoint.objects.filter(token=token).delete()[0]:
-            with store.opened(data_folder.folder()) as opened:
-                opened.release(token)
-
-
-def _written_meanwhile(point: Checkpoint) -> list[Step]:
-    """List the steps of the patches and undos that came while a checkpoint was open."""
-    later = Change.objects.filter(pk__gt=point.last_change, cause__in=[Cause.PATCH, Cause.UNDO])
-    steps = (step for change in later.iterator() for step in timeline.steps_of(change))
-    return [step for step in steps if any(is_inside(step.path, top) for top in point.roots)]
-
-
-def _record(point: Checkpoint, written: list[Step], results: dict[str, ScanResult]) -> tuple[Change | None, str]:
-    """Record the change, if there is one, and give it with a short note on what is not covered."""
-    seen = []
-    if point.roots:
-        with store.opened(data_folder.folder()) as opened:
-            rows = opened.sql("SELECT step FROM seen WHERE token = ?", [point.token])
-            seen = [Step.from_json(json.loads(step)) for (step,) in rows]
-    final = {path: states.from_json(state) for result in results.values() for path, state in result.states.items()}
-    own = _without_mount_points(_own_steps(seen, written, final))
-    overlapping = _overlapping(point, [step.path for step in own])
-    if not (point.overlapped or overlapping):  # Another change may hold one leg of a round trip.
-        own = _without_round_trips(own)
-    lost_paths = {step.path for step in own if step.obstacle}
-    steps = [step for step in own if step.path not in lost_paths]
-    lost = [step for step in own if step.obstacle and not _is_cache(step.path)]
-    if not steps and not any(map(_is_a_loss, lost)):
-        point.delete()
-        _hold_only(point.token, [], was_told=bool(seen))
-        return None, _note(point, lost, results, summary.MAX_NAMES, name_ignored=False)
-
-    change = Change(token=point.token, roots=point.roots)
-    for name in ("client_id", "client_name", "cause", "cause_id", "task_id", "label", "git_folders"):
-        setattr(change, name, getattr(point, name))
-    change.note = _note(point, lost, results, MAX_STORED_NAMES)
-    with recorder.storing() as opened:
-        opened.hold(point.token, states.kept_files(steps))
-    with transaction.atomic():
-        change.overlapped = bool(point.overlapped or overlapping or written)
-        Checkpoint.objects.filter(pk__in=overlapping).update(overlapped=True)
-        recorder.save(change, steps, named=sorted(lost_paths))
-        Checkpoint.objects.filter(pk=point.pk).delete()
-    _hold_only(point.token, steps, was_told=True)
-    recorder.announce(change, sorted({step.path for step in own}))
-    return change, _note(point, lost, results, summary.MAX_NAMES)
-
-
-def _own_steps(seen: list[Step], written: list[Step], final: dict[str, PathState | None]) -> list[Step]:
-    """Take what patches and undos wrote out of what the scans saw, and keep what must have happened between."""
-    own = []
-    marks = [step for step in seen if not step.before and not step.after]  # Each stands for one whole scan.
-    for path, chain in states.by_path([*(step for step in seen if step.before or step.after), *written]).items():
-        scanned = [step for step in chain if step.was_scanned]
-        if path not in final:
-            own += scanned
-            continue
-        top = deepest_holder(os.path.dirname(path), (mark.path for mark in marks), "")
-        state = scanned[0].before if scanned else final[path]
-        indexed = state  # What the scans last saw there.
-        for step in sorted([*chain, *(mark for mark in marks if mark.path == top)], key=lambda step: step.order):
-            if step.was_scanned and step.path == path:
-                indexed = step.after
-            if step.was_scanned:
-                order, reached, left = step.order, indexed, indexed
-            else:  # What a patch found there came about just before it.
-                order, reached, left = (step.order[0] - 1, sys.maxsize), step.before, step.after
-            if not states.same(state, reached):
-                own.append(Step(order, path, state, reached))
-            state = left
-    return own
-
-
-def _without_round_trips(steps: list[Step]) -> list[Step]:
-    """Leave out each path that ended as it began, with nobody else's write between, such as a temporary file."""
-    kept = []
-    for chain in states.by_path(steps).values():
-        starts = [step.before for step in (*chain[1:], chain[0])]
-        if not all(states.same(step.after, start) for step, start in zip(chain, starts, strict=True)):
-            kept += chain
-    return kept
-
-
-def _without_mount_points(steps: list[Step]) -> list[Step]:
-    """Leave out the empty folder of hooks that the sandbox makes in a repository that lacks one, to mount it."""
-    paths, parents = {step.path for step in steps}, {os.path.dirname(step.path) for step in steps}
-    made = {step.path for step in steps if step.before is None and summary.is_folder(step.after)} - parents
-    ending = os.path.join(os.sep, ".git", "hooks")
-    hooks = {path for path in made if path.endswith(ending) and os.path.dirname(path) not in paths}
-    return [step for step in steps if step.path not in hooks]
-
-
-def _is_cache(path: str) -> bool:
-    return os.path.basename(path) == "__pycache__"
-
-
-def _is_a_loss(step: Step) -> bool:
-    """Tell whether something that is not covered is worth a change of its own. Activity in an ignored folder is not."""
-    state = step.after or step.before
-    if state is None or step.obstacle == states.SPECIAL:
-        return False
-    return step.after is None or not state.is_skipped_folder
-
-
-def _note(
-    point: Checkpoint, lost: list[Step], results: dict[str, ScanResult], most: int, name_ignored: bool = True
-) -> str:
-    notes = [point.note, summary.not_covered(lost, point.roots, most)]
-    grown = [top for top, result in results.items() if result.status == ScanStatus.TOO_LARGE]
-    if grown:
-        notes.append(f"{summary.names(grown)} grew too large for checkpoints, so not all that is new is covered.")
-    named = {step.path for step in lost}
-    ignored = [path for result in results.values() for path in result.ignored]
-    ignored = [path for path in ignored if path not in named and not _is_cache(path)]
-    if name_ignored and ignored:
-        notes.append(f"Ignored folders are not covered: {summary.names(ignored, point.roots, most)}.")
-    return " ".join(filter(None, notes))
-
-
-def _overlapping(point: Checkpoint, paths: list[str]) -> list[int]:
-    """List the other checkpoints that are open where these paths are."""
-    others = Checkpoint.objects.exclude(pk=point.pk).values_list("pk", "roots")
-    return [pk for pk, tops in others if any(is_inside(path, top) for top in tops for path in paths)]
-
-
-def _hold_only(token: str, steps: list[Step], *, was_told: bool) -> None:
-    """Let go of all that the scans kept for a checkpoint, but for what these steps name."""
-    if not was_told:
-        return
-    try:
-        with store.opened(data_folder.folder()) as opened:
-            opened.release(token)
-            opened.hold(token, states.kept_files(steps))
-    except (OSError, sqlite3.Error) as error:
-        logger.warning("The spare data of a checkpoint is left to retention: %s", error)
+    if Checkpoint.objects.filter(token=token).delete()[0]:
+        outcome.let_go(token, [])

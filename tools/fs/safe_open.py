@@ -4,6 +4,11 @@ On POSIX the path is walked one name at a time, following no link. Windows canno
 resolved again after opening, which narrows the window without closing it.
 """
 
+from functools import cache
+from contextlib import suppress
+import sys
+import struct
+import ctypes
 import errno
 import os
 import stat
@@ -14,6 +19,7 @@ from typing import BinaryIO
 CAN_WALK = os.open in os.supports_dir_fd
 START_BYTES = 1024 * 1024
 
+_OPENAT2, _RESOLVE_NO_SYMLINKS, _AT_CWD = 437, 0x04, -100
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
 # Passing through a folder needs no right to list it, where the system can express that.
 _THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | getattr(os, "O_DIRECTORY", 0) | _NO_LINK
@@ -28,15 +34,51 @@ def parent_of(real: str) -> Iterator[tuple[int | None, str]]:
         _require_unchanged(real)
         yield None, real
         return
-    *folders, name = real.split("/")[1:]
-    descriptor = os.open("/", _THROUGH)
+    folder, _, name = real.rpartition("/")
+    descriptor = _open_folder(folder)
     try:
-        for folder in folders:
-            descriptor, above = os.open(folder, _THROUGH, dir_fd=descriptor), descriptor
-            os.close(above)
         yield descriptor, name or "."
     finally:
         os.close(descriptor)
+
+
+def _open_folder(real: str) -> int:
+    if sys.platform == "linux":
+        # After a failure the walk decides: it takes longer paths, and works where this call is missing or forbidden.
+        with suppress(OSError):
+            return open_without_links(_AT_CWD, real or "/", _THROUGH)
+    descriptor = os.open("/", _THROUGH)
+    try:
+        for folder in real.split("/")[1:]:
+            descriptor, above = os.open(folder, _THROUGH, dir_fd=descriptor), descriptor
+            os.close(above)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def open_without_links(folder: int, path: str, flags: int) -> int:
+    """Open a path from a folder's descriptor with one call of Linux's, which fails with ELOOP at any link."""
+    name = os.fsencode(path)
+    if b"\0" in name:
+        raise ValueError("embedded null byte")
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+    return system_call(_OPENAT2, folder, name, how, len(how))
+
+
+def system_call(number: int, *arguments: int | bytes) -> int:
+    """Make a call of Linux's that Python lacks."""
+    wide = [ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments)]
+    result: int = _c_library().syscall(*wide)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def open_file(real: str) -> BinaryIO:

@@ -42,6 +42,9 @@ _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
 _GET_OWNING_USER_NAMESPACE = 0xB701
 _OPEN_TREE, _MOVE_MOUNT = 428, 429
 _AT_CWD, _CLONE, _BY_DESCRIPTORS = -100, 0x1, 0x44
+_SET_MODE_FILTER = 1
+_LISTENER_FLAGS = (8 | 32 | 64, 8 | 32, 8)
+"""8 gives a listener. 32 (Linux 5.19) keeps signals from a call that it has received, and 64 (7.4) from any other."""
 _LINGER_SECONDS = 0.2
 
 
@@ -120,6 +123,26 @@ def _refuse_sockets(architecture: int, socket_call: int) -> None:
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
     _call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+
+
+def _submit_to_the_witness(channel: int, seccomp: int, program: bytes) -> None:
+    """Install the filter that makes each write wait, and send the witness its listener and the root of this sandbox."""
+    import _socket
+
+    code = ctypes.create_string_buffer(program)
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    for flags in _LISTENER_FLAGS:
+        try:
+            listener = _call("syscall", seccomp, _SET_MODE_FILTER, flags, described)
+            break
+        except OSError as error:
+            if error.errno != errno.EINVAL or flags == _LISTENER_FLAGS[-1]:
+                raise
+    root, witness = os.open("/", os.O_PATH), _socket.socket(fileno=channel)
+    witness.sendmsg([b"w"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("ii", listener, root))])
+    witness.close()
+    os.close(listener)  # With a spare, a call would wait for ever once the witness had died.
+    os.close(root)
 
 
 def _link(links: dict[str, str]) -> None:
@@ -223,6 +246,8 @@ def main() -> None:
         if inside:
             _check_mounts(orders["mounted"])
             if command := os.fork():
+                if orders["witness"]:
+                    os.close(orders["witness"][0])
                 _see_out(command, orders["report"])
             os.close(orders["report"])
             if orders["caps"]:
@@ -237,6 +262,8 @@ def main() -> None:
             terminal = [(os.ttyname(0), DEVICE)] if os.isatty(0) and not inside else []
             _confine(orders["grants"] + terminal, orders["network"] or inside)
             _link(orders["links"])
+        if orders["witness"]:
+            _submit_to_the_witness(*orders["witness"])
         step = "started"
         if orders["file_limit"]:
             import resource

@@ -35,6 +35,8 @@ class SpawnSpec:
     """This descriptor holds the network namespace to join."""
     caps: Caps | None = None
     """A helper of the bridge's own has none."""
+    witness: tuple[int, int, bytes] | None = None
+    """The descriptor of the channel to its witness, the number of seccomp(2), and the filter to install."""
 
 
 def run(orders: SpawnSpec, given: bytes = b"", *, seconds: float = 20) -> tuple[bool, bytes]:
@@ -70,6 +72,8 @@ def start(orders: SpawnSpec, stdin: int, stdout: int, report: int | None = None)
         marshal.dump(vars(orders) | _limits(orders) | {"report": report}, file)
         file.flush()
         passed = [file.fileno(), orders.loopback, report if orders.bubblewrap else None]
+        if orders.witness:
+            passed.append(orders.witness[0])
         return subprocess.Popen(
             [sys.executable, "-I", "-S", launcher.__file__, str(file.fileno())],
             cwd=orders.workdir,

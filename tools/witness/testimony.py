@@ -34,6 +34,7 @@ class Entry(StrEnum):
     AFTER = "after"
     AGAIN = "again"
     DROP = "drop"
+    FORGOTTEN = "forgotten"
     CALLS = "calls"
     QUESTION = "question"
     REFUSED = "refused"
@@ -70,6 +71,8 @@ class Touch:
 class Testimony:
     folder: Path
     touches: dict[int, Touch] = field(default_factory=dict)
+    forgotten: set[str] = field(default_factory=set)
+    """The paths that the bridge has put back, or left to the owner."""
     hides_secrets: bool = False
     """Whether the command's sandbox had masks, so that all that it could see was no secret from it."""
     calls: int = 0
@@ -78,6 +81,7 @@ class Testimony:
     """What a call waits for the owner's word on."""
     refusals: list[Obstacle] = field(default_factory=list)
     is_whole: bool = False
+    """Whether the witness has seen the command out."""
     _contents: dict[str, tuple[int, int]] = field(default_factory=dict)
     _read_bytes: int = 0
 
@@ -116,6 +120,15 @@ class Testimony:
             self.is_whole = False
         return self
 
+    def forget(self, paths: list[str]) -> None:
+        """Leave paths out, once the witness has gone."""
+        self.catch_up(to_its_end=True)
+        wanted = set(paths)
+        lines: list[object] = [(Entry.DROP, number) for number, touch in self.touches.items() if touch.path in wanted]
+        lines.append((Entry.FORGOTTEN, paths))
+        with open(self.folder / LOG, "r+b", buffering=0) as log:
+            _write_at(log.fileno(), "".join(json.dumps(line) + "\n" for line in lines).encode(), self._read_bytes)
+
     def _take_in(self, entry: str, *fields: Any) -> None:
         match entry:
             case Entry.BEFORE:
@@ -132,6 +145,8 @@ class Testimony:
                 self.touches[fields[0]].is_open = True
             case Entry.DROP:
                 del self.touches[fields[0]]
+            case Entry.FORGOTTEN:
+                self.forgotten.update(fields[0])
             case Entry.CALLS:
                 self.calls = fields[0]
             case Entry.QUESTION:

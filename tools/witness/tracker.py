@@ -208,7 +208,8 @@ class Tracker:
 
     def _note_file(self, tracked: TrackedPath, file: int) -> None:
         status, data = os.fstat(file), b""
-        if _stamp(status) == tracked.stamp_before and status.st_size > SMALL_BYTES:
+        is_unread = tracked.before is not None and (status.st_size > SMALL_BYTES or bool(tracked.before.reason))
+        if is_unread and _stamp(status) == tracked.stamp_before:
             state = tracked.before
         elif status.st_size <= MAX_RESULT_BYTES or repository.is_index(tracked.path):
             state, data = _read(tracked.path, file, status)
@@ -252,6 +253,8 @@ class Tracker:
 
     def forget(self, paths: Iterable[str]) -> None:
         wanted = set(paths)
+        if wanted:
+            self._writer.add(Entry.FORGOTTEN, sorted(wanted))
         for tracked in [each for each in self._every.values() if each.path in wanted]:
             self._drop(tracked)
 

@@ -94,8 +94,8 @@ class Witness:
         """Leave what the command has done to these paths so far out of its change."""
         paths = list(paths)
         with self._lock:
-            if self._tell({"forget": paths}) is None:
-                self._testimony.catch_up(to_its_end=True).drop(paths)
+            if paths and self._tell({"forget": paths}) is None:
+                self._testimony.forget(paths)
 
     def hand_over(self, paths: Iterable[str]) -> dict[str, DiskNode | None]:
         """Give what `earlier` does, and forget those paths, for the caller to put them right."""
