@@ -16,7 +16,8 @@ from a2a.task_tools import turns
 from hermesbridge.background import pools
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
-from tools.changes import checkpoints, journal
+from tools.changes import checkpoints
+from tools.changes.outcome import ChangeReport
 from tools.fs.paths import is_inside
 from tools.models.changes import Cause, Checkpoint
 
@@ -53,8 +54,8 @@ async def finish(task: Task) -> None:
     turn = await turns.end(task)
     has_unsummed_work = turn.has_called and not turn.is_summed_up
     if task.checkpoint or has_unsummed_work:
-        done = await checkpoints.finish(task.checkpoint) if task.checkpoint else checkpoints.ChangeReport()
-        whole = await journal.pool(checkpoints.sum_up_task, task.public_id, _cause(task), _label(task))
+        done = await checkpoints.finish(task.checkpoint) if task.checkpoint else ChangeReport()
+        whole = await checkpoints.pool(checkpoints.sum_up_task, task.public_id, _cause(task), _label(task))
         if whole.change_id != done.change_id:
             done = whole
         change = {"change_id": int(done.change_id) if done.change_id else None, "files": done.files}
@@ -102,9 +103,9 @@ def _left_open(with_turns: list[str]) -> list[Task]:
     return list(over.select_related("conversation").order_by().defer("result"))
 
 
-def _outside_its_project(task: Task, done: checkpoints.ChangeReport) -> str:
+def _outside_its_project(task: Task, done: ChangeReport) -> str:
     if task.project_path and not all(is_inside(file["path"], task.project_path) for file in done.files):
-        return "Some of these lie outside its project. They include anything saved there while one of its commands ran."
+        return "Some of these lie outside its project."
     return ""
 
 

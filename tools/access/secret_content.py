@@ -139,6 +139,11 @@ def in_settings(text: str) -> set[str]:
     return {value for value in values if not _NO_SECRET.search(value)}
 
 
+def holds_a_password(path: str, data: bytes) -> bool:
+    """Judge a file with a protected name, in which a password of any shape counts too."""
+    return bool(in_data(path, data) or in_settings(decoded(data)))
+
+
 def without_secrets(text: str) -> str:
     """Empty each setting that holds a secret. All else stays as it is, so that the file still parses."""
     return secret_shapes.redact(_PLACE.sub(_emptied, text))

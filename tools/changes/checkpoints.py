@@ -5,41 +5,36 @@ and each scan tells all the checkpoints that are open there. `outcome` records t
 A task has several changes, which `sum_up_task` joins into one when it is over.
 """
 
-from tools.fs import trees
-from tools.witness import testimony
-from tools.changes.outcome import ChangeReport
-from tools.changes import locks, outcome, retention, scanned_steps
-from hermesbridge.background import pools
-from contextlib import ExitStack
-import weakref
-import threading
 import asyncio
-import json
 import logging
 import os
 import secrets
 import sqlite3
-import sys
+import threading
 import time
+import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import dataclass
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError
 
 from hermesbridge.auth import clients
+from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
-from tools.changes import journal, recorder, states, store, summary, timeline
-from tools.changes.states import PathState, Step
+from tools.changes import journal, locks, outcome, recorder, retention, scanned_steps, summary, timeline
+from tools.changes.outcome import ChangeReport
+from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanResult, ScanStatus
+from tools.witness import testimony
 
 logger = logging.getLogger(__name__)
 

@@ -24,6 +24,7 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_atomically, write_through
 from hermesbridge.storage import data_folder, failures
+from tools.changes import locks
 from tools.fs import disk
 from tools.fs.disk import FOLDER, FileWrite, Folder
 from tools.fs.paths import folders_above
@@ -72,7 +73,7 @@ class JournalEntry:
 
 @contextmanager
 def locked(*, for_owner: bool = False) -> Iterator[None]:
-    """Hold the one lock of patches, scans, undo and downloads, in every process.
+    """Hold the one lock of patches, undo and downloads, in every process.
 
     The owner waits only for the change that is being written, because everyone else must get past the owner's lock.
     """
@@ -97,7 +98,11 @@ def locked(*, for_owner: bool = False) -> Iterator[None]:
 @contextmanager
 def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[JournalEntry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
-    steps = with_folders(steps)
+    with locks.roots_of({os.path.dirname(step.path) for step in steps}):
+        yield from _written(with_folders(steps), needs_record=needs_record)
+
+
+def _written(steps: Sequence[FileWrite], *, needs_record: bool) -> Iterator[JournalEntry]:
     try:
         entry = _entry_for(steps, needs_record=needs_record)
     except OSError as error:
@@ -132,6 +137,13 @@ def recover() -> None:
                 pass
         except BridgeError as error:
             logger.error(error.message)
+
+
+def recover_if_idle() -> None:
+    """Settle a write whose process has died, before a scan sees it half done. One under way is not waited for."""
+    if journal_file().exists():
+        with suppress(TimeoutError), data_folder.lock("patch").acquire(timeout=0):
+            _settle_leftovers()
 
 
 def disown() -> None:

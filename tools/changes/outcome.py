@@ -121,7 +121,7 @@ def _change_for(point: Checkpoint, roots: list[str]) -> Change:
 
 
 def _record(point: Checkpoint, change: Change, own: list[Step], others: list[Step], *, was_told: bool) -> ChangeReport:
-    """Close a checkpoint, and save its change if there is one. `others` are not its own, and nobody else's on record."""
+    """Close a checkpoint, and save its change if there is one. Nothing on record accounts for the `others`."""
     lost = [step for step in own if step.obstacle and step.obstacle != states.OVERWRITTEN]
     lost_paths = {step.path for step in lost}
     steps = [step for step in own if step.path not in lost_paths]

@@ -12,7 +12,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import data_folder
-from tools.changes import checkpoints, journal, store
+from tools.changes import checkpoints, journal, locks, store
 from tools.models import workbench_settings
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanStatus
@@ -34,7 +34,7 @@ async def take_first_snapshots() -> None:
             waiting = [top for top in wanted if top not in taken]
             if not waiting:
                 await listener.wait()
-            elif await journal.pool(_advance, waiting[0]):
+            elif await checkpoints.pool(_advance, waiting[0]):
                 taken.add(waiting[0])
             else:
                 await asyncio.sleep(checkpoints.PAUSE_SECONDS)
@@ -76,7 +76,7 @@ def _advance(top: str) -> bool:
     """Scan for one slice, and tell whether that was the last. After a failure, the next command tries again."""
     try:
         if not checkpoints.obstacle(top):
-            with journal.locked():
+            with locks.roots_of([top]):
                 return scanner.scan(top, begins=True, seconds=SLICE_SECONDS).status != ScanStatus.SCANNING
     except (BridgeError, DatabaseError, OSError) as error:
         logger.warning("The first snapshot of %s waits for a command: %s", top, error)

@@ -97,6 +97,13 @@ def same(one: PathState | None, other: PathState | None) -> bool:
     return same_content(one, other) and one.mode == other.mode
 
 
+def are_identical(one: PathState | None, other: PathState | None) -> bool:
+    """Compare more strictly than `same`: byte for byte, and with the extended attributes."""
+    if one is None or other is None:
+        return one is other
+    return (one.digest, one.mode, one.attributes) == (other.digest, other.mode, other.attributes)
+
+
 def by_path(steps: Iterable[Step]) -> dict[str, list[Step]]:
     """Give each path's steps, oldest first. A step that two overlapping changes share counts once."""
     grouped: dict[str, list[Step]] = {}

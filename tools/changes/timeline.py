@@ -10,7 +10,6 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip
-from tools.changes import retention
 from tools.changes.states import Step
 from tools.fs import disk
 from tools.models import Change
@@ -97,7 +96,3 @@ def mark(ids: list[int], *, undone: bool) -> None:
         undid = Change.objects.filter(pk=pk).values_list("undid", flat=True).first()
         if undid:
             mark(undid, undone=not undone)
-
-
-def has_room_for_history() -> bool:
-    return retention.has_room_for_history()

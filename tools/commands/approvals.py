@@ -26,7 +26,7 @@ from tools.access import switches
 from tools.commands import permits, rules, sessions
 from tools.commands.permits import Permit
 from tools.git import repository
-from tools.models import Root
+from tools.models import Process, Root
 from tools.shell import syntax
 
 logger = logging.getLogger(__name__)
@@ -109,6 +109,8 @@ def waiting_reply(request: PendingCommand) -> dict[str, Any]:
 
 def never_started(caller: Caller, session_id: int) -> Approval | None:
     """Find the request of a session that got no yes, among the client's latest. This outlasts a restart."""
+    if Process.objects.filter(pk=session_id).exclude(ended_by="not started").exists():
+        return None
     own = Approval.objects.filter(client=caller.name, source=Approval.WORKBENCH).order_by("-id")[:1000]
     found = [pk for pk, links in own.values_list("pk", "links") if links["session_id"] == session_id]
     return Approval.objects.filter(pk__in=found, state__in=(State.DENIED, State.LAPSED, State.WITHDRAWN)).first()

@@ -11,6 +11,7 @@ from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access import paths, switches
 from tools.access.paths import CheckedPath, PathAccess, writable_roots
+from tools.changes import checkpoints
 from tools.commands import rules
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
@@ -30,6 +31,7 @@ class Permit:
     caller: Caller
     line: str
     workdir: str
+    project: str
     root_id: int
     words: tuple[str, ...]
     """What is started: the shell with the line, or the line's own program. The first is a full path."""
@@ -173,6 +175,7 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
         caller=caller,
         line=line,
         workdir=place.real,
+        project=checkpoints.project_of(place.real, place.root.real),
         root_id=place.root.id,
         words=tuple(words),
         in_shell=in_shell,

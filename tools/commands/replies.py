@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from hermesbridge.approvals import queue
 from hermesbridge.background import pools
 from hermesbridge.fields import lines
 from hermesbridge.gate import calls
 from hermesbridge.lib import program
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, encodable
 from tools.access import paths
+from tools.changes import summary
 from tools.commands import sessions
 from tools.commands.permits import Permit
 from tools.commands.process import MAX_REPLY_BYTES
@@ -27,6 +29,7 @@ from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.policy import SYSTEM, inside_any
 from tools.sandbox.sandbox import Sandbox
 from tools.shell.syntax import ShellLine
+from tools.witness.witness import Witness
 
 MAX_NOTE_CHARACTERS = 4000
 
@@ -55,6 +58,7 @@ _MISSING = re.compile(r"no such file|ENOENT|not found|cannot (find|open|access)|
 _WRITES = re.compile(r"\b(create|write|writing|mkdir|touch|remove|unlink|rename)\b(?![/.])", re.IGNORECASE)
 _AGENT = re.compile(r"authentication agent|agent socket|no private key found|failed to sign|\(publickey|load key", re.I)
 _GIT_CONTROL = re.compile(r"\.git/(config|hooks)|could not (write|lock) config|config-file failed")
+_INTERRUPTED = re.compile(r"interrupted system call|\bEINTR: ", re.IGNORECASE)
 _QUOTES = "'\"`\u2018\u2019"
 _PATH = re.compile(
     rf"[{_QUOTES}]([~./][^{_QUOTES}]{{0,500}})[{_QUOTES}]"
@@ -82,6 +86,10 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
     rest |= {"sandboxed": permit.sandboxed, "sandbox": permit.level.value}
     if finished and session.ended_by:
         rest["ended_by"] = session.ended_by
+    question = None if finished else session.question
+    if question:
+        rest["approval"] = queue.for_client(question)
+        session.told.add(question.public_id)
     room = MAX_REPLY_BYTES - len(json.dumps(rest)) - MAX_NOTE_CHARACTERS
     output = child.output.take(max(min(limit, room), 1), final=finished)
     notes = list(_at_the_end(session)) if finished else []
@@ -89,12 +97,28 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
     if sandbox:
         failed = bool(finished and child.exit_code and not session.ended_by)
         passing = [*_hints(permit, sandbox, output, failed=failed, since=session.started), *passing]
+    if session.witness:
+        passing = [*_on_the_witness(session.witness, output), *passing]
+    if question:
+        notes.append(f"It waits for the owner. {question.reason} Give the user the url, then wait with write_stdin.")
     notes += [note for note in passing if finished or note not in session.told]
     session.told.update(passing)
     note = clip(" ".join(filter(None, notes)), MAX_NOTE_CHARACTERS)
     if note:
         rest["note"] = note
     return {"output": output, **rest}
+
+
+def _on_the_witness(witness: Witness, output: str) -> Iterator[str]:
+    refusals = witness.testimony().refusals
+    if refusals:
+        paths = summary.names([encodable(refusal.path) for refusal in refusals], most=3)
+        yield f"It was kept from changing {paths}, because undo could not bring that back. {refusals[0].why}."
+    if _INTERRUPTED.search(output[-_MAX_CHARACTERS:]):
+        yield (
+            "A signal may have interrupted a write while undo was noting it. Run it again. If it keeps failing so, "
+            f"the owner can run `{program.NAME} config set witness_commands false`."
+        )
 
 
 def _on_the_permit(permit: Permit) -> Iterator[str]:

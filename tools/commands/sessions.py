@@ -25,17 +25,21 @@ from hermesbridge.gate import calls
 from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.notifier import Waiter, listening
 from hermesbridge.lib.text import clip, encodable
+from hermesbridge.models import Approval
 from hermesbridge.storage import config_cache, data_folder, failures
 from tools.changes import checkpoints, flags
+from tools.changes.outcome import ChangeReport
+from tools.commands import loss_question
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.fs import trees
-from tools.models import Process
+from tools.models import Process, workbench_settings
 from tools.models.changes import Checkpoint
-from tools.sandbox import scratch
+from tools.sandbox import levels, scratch
 from tools.sandbox.masks import LOOK_SECONDS
 from tools.sandbox.sandbox import Sandbox
 from tools.sandbox.spawn import SpawnSpec
+from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
@@ -58,16 +62,20 @@ class Session:
         self.permit = permit
         self.id = 0
         self.sandbox: Sandbox | None = None
+        self.witness: Witness | None = None
+        self.question: Approval | None = None
+        """The request for which it waits while it runs."""
         self.started = 0.0
         """When its process started, if it has."""
         self.ended_by = ""
         self.explanation = ""
         """Why the bridge ended it, and what failed afterwards."""
-        self.changes = checkpoints.ChangeReport()
+        self.changes = ChangeReport()
         self.told: set[str] = set()
         """The notes that its client has had."""
         self.done = asyncio.Event()
         self._cleanup = AsyncExitStack()
+        self._asking: asyncio.Task[None] | None = None
         self._git_configurings = 0
         """This many commands that may configure git have ended while it ran."""
         self._git_configurings_seen = 0
@@ -96,6 +104,8 @@ class Session:
             await self._cleanup.aclose()
             raise
         self.started = time.monotonic()
+        if self.witness:
+            self.witness.let_go_of_the_launcher()
         self._at_the_end("What it changed for git could not be checked.", self._check_sandbox)
         _sessions[self.id] = self
         supervisor.spawn(self._watch())
@@ -115,17 +125,33 @@ class Session:
             self._at_the_end("Its private folders could not be removed.", partial(pool, self.sandbox.discard))
         outer = self.sandbox.outer_git_folders(writable=True) if self.sandbox else []
         label = first_line(redaction.command_line(permit.line))
+        is_witnessed = permit.sandboxed and await pool(levels.has_a_witness)
         point = await checkpoints.begin(
-            caller.id, caller.name, "command", str(self.id), label, git_folders=outer, task_id=caller.task_id
+            caller.id,
+            caller.name,
+            "command",
+            str(self.id),
+            label,
+            git_folders=outer,
+            task_id=caller.task_id,
+            project=permit.project,
+            witnessed=is_witnessed,
         )
         self._at_the_end("What it changed could not be recorded.", partial(self._close_checkpoint, point.id))
 
         orders = permit.orders(temporary, tag, tty=tty)
         if not self.sandbox:
             return orders
+        if is_witnessed:
+            self.witness = self.sandbox.witness = Witness(point.id)
+            self._at_the_end("Its witness could not be heard out.", partial(pool, self.witness.close))
+            return await pool(self._enclose_with_a_witness, self.sandbox, orders)
         # A line that the owner has never seen may change only the history that undo can bring back.
         history = None if permit.is_listed or permit.is_approved else point.repositories
         return await pool(self.sandbox.enclose, orders, history)
+
+    def _enclose_with_a_witness(self, sandbox: Sandbox, orders: SpawnSpec) -> SpawnSpec:
+        return sandbox.start_witness(sandbox.enclose(orders, None), workbench_settings().undo_megabytes * 1024**2)
 
     def _new_sandbox(self) -> Sandbox:
         permit = self.permit
@@ -180,12 +206,34 @@ class Session:
             await listener.wait(None if self.ended_by else min(left, LOOK_SECONDS))
             if not sandbox or self.ended_by or child.exit_code is not None:
                 continue
-            why = await pool(sandbox.hide_new_secrets, child.pid)
+            why = await self._hear_the_witness() or await pool(sandbox.hide_new_secrets, child.pid)
             if not why and time.monotonic() > watch_at:
                 why = await pool(sandbox.watch, self._git_was_configured, child.deleted_files())
                 watch_at = time.monotonic() + WATCH_SECONDS
             if why:
                 self.end(*why)
+
+    async def _hear_the_witness(self) -> tuple[str, str] | None:
+        """Pass its question on to the owner. Give a reason to end the command if it has died."""
+        if not self.witness:
+            return None
+        has_gone = self.witness.has_gone()
+        seen = await pool(self.witness.testimony)
+        if has_gone and not seen.is_whole:
+            return "error", ""
+        if seen.question and not self._asking:
+            self._asking = asyncio.create_task(self._ask_about_a_loss(self.witness, seen.question.path))
+        return None
+
+    async def _ask_about_a_loss(self, witness: Witness, path: str) -> None:
+        may_lose = False
+        try:
+            self.question = await loss_question.ask(self.permit, self.id, path)
+            may_lose = await loss_question.is_approved(self.question)
+        except (BridgeError, DatabaseError) as error:
+            logger.info("The owner could not be asked about process %d: %s", self.id, error)
+        self.question = None
+        await pool(partial(witness.answer, may_lose=may_lose))
 
     def _configures_git(self) -> bool:
         return self.permit.rights.git_config or not self.permit.sandboxed
@@ -203,6 +251,9 @@ class Session:
     async def _wind_up(self) -> None:
         if self.child.overrun and not self.ended_by:
             self.ended_by, self.explanation = self.child.overrun
+        if self._asking:
+            self._asking.cancel()
+            await asyncio.wait([self._asking])
         await self._cleanup.aclose()
         if self._configures_git():
             for other in _sessions.values():
@@ -215,6 +266,8 @@ class Session:
     async def _check_sandbox(self) -> None:
         if not self.sandbox:
             return
+        if self.witness:
+            await pool(self.witness.close)
         await pool(self.sandbox.check, self._git_was_configured)
         flagged, reverted = self.sandbox.flagged, dict(self.sandbox.reverted)
         if flagged or reverted:
@@ -306,11 +359,13 @@ def stop(process_id: int) -> bool:
 
 
 async def wait(session: Session, seconds: float) -> None:
-    """Wait until it ends, prompts, or the time is up."""
+    """Wait until it ends, prompts, comes to wait for the owner, or the time is up."""
     child, since = session.child, time.monotonic()
     while not session.done.is_set() and not calls.hung_up():
         left = since + seconds - time.monotonic()
         if left <= 0:
+            break
+        if session.question and session.question.public_id not in session.told:
             break
         silent = time.monotonic() - max(child.last_output, since)
         if silent > PROMPT_SECONDS and not session.ended_by and child.output.ends_in_a_prompt():

@@ -4,16 +4,15 @@ On POSIX the path is walked one name at a time, following no link. Windows canno
 resolved again after opening, which narrows the window without closing it.
 """
 
-from functools import cache
-from contextlib import suppress
-import sys
-import struct
 import ctypes
 import errno
 import os
 import stat
+import struct
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import BinaryIO
 
 CAN_WALK = os.open in os.supports_dir_fd

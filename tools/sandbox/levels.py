@@ -2,16 +2,20 @@
 
 import os
 import sys
+import tempfile
 import threading
+from dataclasses import replace
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
 from hermesbridge import safe_which
 from hermesbridge.lib.text import clip
-from tools.models import Rule
+from tools.models import Rule, workbench_settings
 from tools.sandbox import landlock, launcher, network, spawn
 from tools.sandbox.mounts import Bubblewrap, FileSystem, enclose
+from tools.witness import calls
+from tools.witness.witness import Witness
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _AS_A_USER = ("--unshare-user", "--cap-drop", "ALL")
@@ -68,6 +72,43 @@ def _trial() -> tuple[Bubblewrap | None, str]:
             return candidate, ""
         said = output.decode(errors="replace").strip()
     return None, f"bubblewrap does not work here ({clip(' '.join(said.split()), 200)})"
+
+
+def has_a_witness() -> bool:
+    """Tell whether sandboxed commands are witnessed."""
+    return workbench_settings().witness_commands and not why_no_witness()
+
+
+def why_no_witness() -> str:
+    """Say why this machine cannot witness a command's writes, or nothing if it can."""
+    if calls.seccomp_filter() is None:
+        return "the system calls of this kind of processor are not known"
+    found = bubblewrap() if best() is SandboxLevel.FULL else None
+    if found is None:
+        return "that needs the full sandbox"
+    with _lock:
+        return _witness_trial(found)
+
+
+@cache
+def _witness_trial(found: Bubblewrap) -> str:
+    """Have one write witnessed. A container or WSL may hold the only listener, and Yama may shut a process's memory."""
+    with tempfile.TemporaryDirectory(prefix="hermesbridge-") as temporary:
+        home = Path(temporary).resolve()
+        folder, witness = str(home / "root"), Witness("trial", home)
+        os.mkdir(folder)
+        system = FileSystem.minimal()
+        system.show(folder, writable=True)
+        grants = [("/", launcher.READ), (folder, launcher.WRITE)]
+        try:
+            channel = witness.start({folder: folder}, room=1024**2, hides_secrets=True, may_ask=False)
+            orders = spawn.SpawnSpec(["/bin/sh", "-c", "echo > trial"], folder, {}, False, grants, False)
+            _, output = spawn.run(enclose(replace(orders, witness=channel), found, system))
+        finally:
+            witness.close()
+        if witness.written() == {os.path.join(folder, "trial")}:
+            return ""
+    return f"a trial write went unseen ({clip(' '.join(output.decode(errors='replace').split()), 200)})"
 
 
 def summary() -> str:

@@ -21,6 +21,7 @@ from tools.sandbox.policy import Policy, Rights, inside_any
 from tools.sandbox.spawn import SpawnSpec
 from tools.scanner import scanner
 from tools.scanner.protocol import Survey
+from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,8 @@ class Sandbox:
         """These files, which other programs run unasked, changed while it ran."""
         self.unsaved_history: list[str] = []
         """These git folders are read-only, because undo could not bring them back."""
+        self.witness: Witness | None = None
+        """Its session gives it one before `enclose`, if it can have one."""
         self.guard: GitGuard | None = None
         self._record: git_guard.GuardRecord | None = None
         self._autorun: dict[str, tuple[int, int]] | None = None
@@ -100,6 +103,18 @@ class Sandbox:
             self._record = git_guard.GuardRecord(self.guard, self._caller.name, self._process_id, bool(bubblewrap))
             self._record.save()
         return orders
+
+    def start_witness(self, orders: SpawnSpec, room: int) -> SpawnSpec:
+        """Give the same enclosed orders with a witness, which may save this many bytes."""
+        system = self.system
+        if not (self.witness and system):
+            return orders
+        tops = sorted(filter(system.lets_write, [*self.policy.roots, *self.outer_git_folders()]), key=len)
+        places: dict[str, str | None] = dict.fromkeys(system.mounts)
+        for path in filter(system.lets_write, [*system.mounts, *tops]):
+            places[path] = next((top for top in tops if is_inside(path, top)), None)
+        hides_secrets = not self._rights.read_protected
+        return replace(orders, witness=self.witness.start(places, room=room, hides_secrets=hides_secrets, may_ask=True))
 
     def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
         home = PrivateHome(self.policy, self._workdir, self.scratch.home, self._copies, self._copies)

@@ -4,6 +4,7 @@ import errno
 import platform
 import struct
 from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
 
@@ -105,6 +106,7 @@ _NOTIFY: Instruction = (_ANSWER, 0, 0, 0x7FC00000)
 _NO_SUCH_CALL: Instruction = (_ANSWER, 0, 0, 0x50000 | errno.ENOSYS)
 
 
+@cache
 def seccomp_filter() -> tuple[int, bytes] | None:
     """Give the number of seccomp(2) and the filter for this machine, or None if its calls are not known."""
     if platform.machine() not in _MACHINES:

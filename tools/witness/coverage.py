@@ -59,7 +59,9 @@ class Coverage:
         """Open whatever is at a path that has a top, following no link. Give None if there is nothing."""
         top = self.top_of(path) or path
         try:
-            return safe_open.open_without_links(self._tops[top], path[len(top) :].lstrip("/") or ".", flags | os.O_NOFOLLOW)
+            return safe_open.open_without_links(
+                self._tops[top], path[len(top) :].lstrip("/") or ".", flags | os.O_NOFOLLOW
+            )
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return None

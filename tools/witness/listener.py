@@ -37,7 +37,7 @@ class Call:
         self._has_returned = True
 
     def has_returned(self) -> bool:
-        """Tell whether a call that was let go has had its effect. Nothing announces that, so its thread is looked at."""
+        """Tell whether a call that was let go has had its effect. Only a look at its thread shows that."""
         if not self._has_returned:
             try:
                 self._has_returned = self._waits_elsewhere() or self._has_computed()
@@ -90,7 +90,7 @@ class Listener:
         self.waiting.append(call)
 
     def receive_all(self) -> None:
-        """Take the calls that have come. Long work does this often, since a signal can fail a call until it is taken."""
+        """Take the calls that have come. Long work does this often, since until then a signal can fail them."""
         while any(events & select.POLLIN for _, events in self._poll.poll(0)):
             self.receive()
 

@@ -184,6 +184,7 @@ class Tracker:
 
     def _settle(self, tracked: TrackedPath, *, is_last: bool) -> None:
         with ExitStack() as stack:
+            status: os.stat_result | None
             if tracked.held is not None and self._was_replaced(tracked):
                 descriptor, status, is_last = tracked.held, os.fstat(tracked.held), True
             else:

@@ -10,6 +10,7 @@ from hermesbridge import config
 from hermesbridge.models import Group
 from tools.access import roots
 from tools.changes import checkpoints
+from tools.models import Change
 from tools.scanner import scanner
 
 
@@ -53,7 +54,14 @@ def begin(client):
 
 @pytest.fixture
 def finish():
-    return lambda begun: asyncio.run(checkpoints.finish(begun.id))
+    """Nobody else writes in most tests, so a change counts as witnessed unless the test says otherwise."""
+
+    def finish(begun, witnessed=True):
+        report = asyncio.run(checkpoints.finish(begun.id))
+        Change.objects.filter(token=begun.id).update(witnessed=witnessed)
+        return report
+
+    return finish
 
 
 @pytest.fixture
@@ -61,11 +69,11 @@ def command(begin, finish):
     """What is done inside counts as a command's work. Afterwards the value has the fields of `Finished`."""
 
     @contextmanager
-    def command(**terms):
+    def command(witnessed=True, **terms):
         begun = begin(**terms)
         result = SimpleNamespace(repositories=begun.repositories)
         yield result
-        vars(result).update(vars(finish(begun)))
+        vars(result).update(vars(finish(begun, witnessed)))
 
     return command
 

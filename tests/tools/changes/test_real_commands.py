@@ -116,6 +116,6 @@ def test_a_command_that_the_servers_end_cut_short_leaves_its_change(server, proj
     getattr(server, ending)()
     newest = server.start().coder.call("changes").json["changes"][0]
     assert (newest["label"], newest["project"]) == (line, str(project))
-    assert ("until the next start" in newest.get("note", "")) == (ending == "kill")
+    assert "note" not in newest
     assert server.coder.call("undo_patch", change_id=newest["change_id"]).json["ok"]
     assert exactly(project) == before
