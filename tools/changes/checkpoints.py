@@ -273,7 +273,13 @@ def _closable() -> list[str]:
     if not tokens:
         return []
     roots = dict(Checkpoint.objects.filter(token__in=tokens, witnessed=False).values_list("token", "roots"))
-    return [token for token in tokens if all(map(os.path.isdir, roots.get(token, ())))]
+    return [token for token in tokens if not _away(roots.get(token, []))]
+
+
+def _away(tops: list[str]) -> list[str]:
+    """List the folders that are gone, other than those that the work itself may have removed from another."""
+    outermost = [top for top in tops if not any(is_inside(os.path.dirname(top), other) for other in tops)]
+    return [top for top in outermost if not os.path.isdir(top)]
 
 
 def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: bool) -> OpenedCheckpoint | None:
@@ -347,8 +353,8 @@ def _try_to_close(token: str, scans: _Scans) -> ChangeReport | None:
             with ExitStack() as held:
                 has_a_net = all(not obstacle(top) and _scan_as_a_net(top, held, begins=False) for top in point.roots)
             return outcome.record_witnessed(point, has_a_net=has_a_net)
-        if away := next((top for top in point.roots if not os.path.isdir(top)), None):
-            raise BridgeError("root_missing", f"The folder {clip(away, 300)} is gone.")
+        if away := _away(point.roots):
+            raise BridgeError("root_missing", f"The folder {clip(away[0], 300)} is gone.")
         journal.recover_if_idle()
         with locks.roots_of(point.roots):
             written, results = scanned_steps.written_by_the_bridge(point), {}

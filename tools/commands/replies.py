@@ -98,7 +98,7 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
         failed = bool(finished and child.exit_code and not session.ended_by)
         passing = [*_hints(permit, sandbox, output, failed=failed, since=session.started), *passing]
     if session.witness:
-        passing = [*_on_the_witness(session.witness, output), *passing]
+        passing = [*_on_the_witness(session.witness, output, finished=finished), *passing]
     if question:
         notes.append(f"It waits for the owner. {question.reason} Give the user the url, then wait with write_stdin.")
     notes += [note for note in passing if finished or note not in session.told]
@@ -109,8 +109,11 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
     return {"output": output, **rest}
 
 
-def _on_the_witness(witness: Witness, output: str) -> Iterator[str]:
-    refusals = witness.testimony().refusals
+def _on_the_witness(witness: Witness, output: str, *, finished: bool) -> Iterator[str]:
+    seen = witness.testimony()
+    refusals = seen.refusals
+    if finished and not seen.is_whole:
+        yield "The process that notes its writes for undo died, so each later write failed. Run it again."
     if refusals:
         paths = summary.names([encodable(refusal.path) for refusal in refusals], most=3)
         yield f"It was kept from changing {paths}, because undo could not bring that back. {refusals[0].why}."

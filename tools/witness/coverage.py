@@ -22,8 +22,7 @@ class Coverage:
         # By these, the files are still found if the owner renames a root.
         self._tops: dict[str, int] = {}
         for top in set(filter(None, places.values())):
-            with suppress(OSError):  # Then the sandbox cannot mount it either.
-                self._tops[top] = os.open(top, os.O_PATH | os.O_DIRECTORY)
+            self._tops[top] = os.open(top, os.O_PATH | os.O_DIRECTORY)
         self._names: dict[str, dict[int, set[str]]] = {}
 
     def top_of(self, path: str) -> str | None:
@@ -56,8 +55,10 @@ class Coverage:
         return top, is_covered
 
     def open(self, path: str, flags: int = os.O_PATH) -> int | None:
-        """Open whatever is at a path that has a top, following no link. Give None if there is nothing."""
-        top = self.top_of(path) or path
+        """Open whatever is at a path, following no link. Give None if there is nothing, or it has no top."""
+        top = self.top_of(path)
+        if top is None:
+            return None
         try:
             return safe_open.open_without_links(
                 self._tops[top], path[len(top) :].lstrip("/") or ".", flags | os.O_NOFOLLOW

@@ -69,13 +69,14 @@ def _witness(control: socket.socket, launcher: socket.socket) -> None:
     if orders is None:
         return
     try:
-        os.makedirs(orders["folder"], mode=0o700)
+        coverage = Coverage(orders["places"])
+        os.makedirs(os.path.dirname(orders["folder"]), mode=0o700, exist_ok=True)
+        os.mkdir(orders["folder"], mode=0o700)
         writer = TestimonyWriter(orders["folder"], hides_secrets=orders["hides_secrets"])
     except OSError as error:
         control.sendall(f"{error.errno}\n".encode())
         return
     control.sendall(b"0\n")
-    coverage = Coverage(orders["places"])
     _, descriptors, _, _ = socket.recv_fds(launcher, 1, 2)
     if descriptors:
         listener, root = descriptors

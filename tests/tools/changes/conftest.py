@@ -54,9 +54,7 @@ def begin(client):
 
 @pytest.fixture
 def finish():
-    """Nobody else writes in most tests, so a change counts as witnessed unless the test says otherwise."""
-
-    def finish(begun, witnessed=True):
+    def finish(begun, witnessed=False):
         report = asyncio.run(checkpoints.finish(begun.id))
         Change.objects.filter(token=begun.id).update(witnessed=witnessed)
         return report
@@ -66,7 +64,10 @@ def finish():
 
 @pytest.fixture
 def command(begin, finish):
-    """What is done inside counts as a command's work. Afterwards the value has the fields of `Finished`."""
+    """What is done inside counts as a command's work. Afterwards the value has the fields of `ChangeReport`.
+
+    Nobody else writes in most tests, so the change counts as witnessed unless the test says otherwise.
+    """
 
     @contextmanager
     def command(witnessed=True, **terms):

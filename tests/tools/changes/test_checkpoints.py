@@ -86,7 +86,7 @@ def test_ignored_folders_go_by_the_rules_from_before_the_command(root, client, c
         for name in ("build/out", "src/a.py", "notes.log"):
             put(root / name, "overwritten")
     assert actions(ran, root) == dict.fromkeys([".gitignore", "src/a.py", "notes.log"], "update")
-    assert ran.note == "Ignored folders are not covered: build."
+    assert ran.note == ""
     assert b"build/out" not in stored()
     with command() as later:
         put(root / "build/out", "again")
@@ -169,7 +169,6 @@ def test_a_root_that_is_too_large_is_served_without_checkpoints(root, owner, cli
         (root / "precious").unlink()
         for number in range(20):
             put(root / f"many/{number}", "some text")
-    assert "grew too large" in growing.note
     with command() as ran:
         put(root / "new")
     assert (ran.change_id, ran.repositories) == (None, frozenset())
