@@ -56,7 +56,7 @@ class Coverage:
 
     def open(self, path: str, flags: int = os.O_PATH) -> int | None:
         """Open whatever is at a path, following no link. Give None if there is nothing, or it has no top."""
-        top = self.top_of(path)
+        top = path if path in self._tops else self.top_of(path)
         if top is None:
             return None
         try:
