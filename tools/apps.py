@@ -53,6 +53,7 @@ class ToolsConfig(AppConfig):
             checks.each_rule,
             checks.interrupted_patch,
             checks.checkpoints,
+            checks.undo_store,
             checks.old_backups,
         ]
         hooks.client_options += [client_options.OPTION]

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from hermesbridge import doctor, safe_which
 from hermesbridge.lib import program
+from hermesbridge.storage import data_folder
 from tools.access.paths import AccessTable, PathAccess
 from tools.access.roots import advice_on_defaults
-from tools.changes import journal, purge, snapshots
+from tools.changes import journal, purge, snapshots, store
 from tools.commands import rules
-from tools.models import Root, RootAccess, Rule, WorkbenchSettings, workbench_settings
+from tools.models import Change, Root, RootAccess, Rule, WorkbenchSettings, workbench_settings
+from tools.models.changes import DATA_LOST
 from tools.sandbox import landlock, launcher, levels, policy, spawn
 from tools.sandbox.levels import SandboxLevel
 
@@ -117,6 +119,25 @@ def checkpoints() -> Iterator[doctor.Finding]:
     else:
         progress = " ".join(f"{root}: {gap}" for root, gap in gaps.items())
         yield doctor.ok(progress or "No root is too large for checkpoints.")
+
+
+@doctor.check("undo store")
+def undo_store() -> Iterator[doctor.Finding]:
+    file, aside = store.file_in(data_folder.path()), store.set_aside_in(data_folder.path())
+    lost = Change.objects.filter(note__startswith=DATA_LOST).count()
+    if not file.exists() and Change.objects.filter(kept_bytes__gt=0).exists():
+        cause = f"{file} is missing, so the changes so far cannot be undone."
+        yield doctor.warn(cause, "Stop the server and put it back, or else it starts afresh.")
+    elif file.exists() and (damage := store.damage_in(data_folder.path(), doctor.WAIT_SECONDS)):
+        fix = "Delete it, and it starts afresh. Only the changes so far can then no longer be undone."
+        yield doctor.fail(f"{file} is damaged: {damage}.", fix)
+    elif aside.exists():
+        cause = f"{file} was damaged and has started afresh, so earlier changes cannot be undone."
+        yield doctor.warn(cause, f"Check the disk, and delete {aside}.")
+    elif lost:
+        yield doctor.note(f"{file} has started afresh, so {lost:,} earlier changes cannot be undone.")
+    else:
+        yield doctor.ok("The undo store is sound.")
 
 
 @doctor.check("old backups")

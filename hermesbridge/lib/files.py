@@ -9,6 +9,10 @@ _BYTES_FOR_EACH_FILE = 64 * 1024
 """A disk that can hold few more files is as good as full. Each that it can still hold counts for this much."""
 
 
+class StartedAfresh(OSError):
+    """A file proved damaged while it was in use, and has been set aside. The next use makes a new one."""
+
+
 def absolute(typed: str | Path) -> Path:
     """Give a path as the owner typed it, with `~` spelled out. Links stay as they are."""
     return Path(os.path.abspath(os.path.expanduser(typed)))

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -23,12 +23,14 @@ MAX_UPGRADES_BYTES = 1024**3
 MAX_PART_BYTES = 256 * 1024**2
 """The backup before a migration leaves out any folder larger than this, so that an upgrade needs little room."""
 WAIT_SECONDS = 30
+DELETING = "deleting"
+"""Whoever deletes a file that a database names holds the lock of this name, which a backup keeps from them."""
 
 _LEFT_OUT = frozenset(
     {UPGRADES, copies.FILE, reserve.FILE}
     | {"attachments", "logs", "sandbox", "searched", "server.json", "stopped", "witness"}
 )
-_SIDE_FILES = (".lock", ".tmp", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
+_SIDE_FILES = (".lock", ".tmp", ".damaged", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
 _DRAFT = ".unfinished-backup-"
 
 
@@ -97,18 +99,32 @@ def _copy_to(draft: Path, without: Collection[str]) -> None:
         return [file for part in _parts() if part.name not in without for file in _files_in(part)]
 
     with ExitStack() as opened:
+        opened.enter_context(data_folder.lock(DELETING).acquire(timeout=WAIT_SECONDS))
         # Changes are written to two databases under this lock. It is held only until each has a reader, who goes on
         # seeing that moment.
         with data_folder.lock("patch").acquire(timeout=WAIT_SECONDS):
             databases = [file for file in listed() if _is_database(file)]
+            databases.sort(key=lambda file: file != data_folder.database())  # A record names only what is stored.
             readers = {file: opened.enter_context(closing(sqlite3.connect(file, timeout=20))) for file in databases}
-            for reader in readers.values():
-                reader.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
+            for file, reader in readers.items():
+                with _naming_damage(file):
+                    reader.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
         for file in listed():
             if not _is_database(file):
                 _copy_file(file, _place(file, draft))
         for file, reader in readers.items():
-            _copy_database(reader, _place(file, draft), is_main=file == data_folder.database())
+            with _naming_damage(file):
+                _copy_database(reader, file, _place(file, draft))
+
+
+@contextmanager
+def _naming_damage(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise failures.damaged(str(error), file) from None
+        raise
 
 
 def _is_database(file: Path) -> bool:
@@ -129,15 +145,15 @@ def _copy_file(file: Path, copy: Path) -> None:
         os.fsync(target.fileno())
 
 
-def _copy_database(reader: sqlite3.Connection, copy: Path, *, is_main: bool) -> None:
+def _copy_database(reader: sqlite3.Connection, file: Path, copy: Path) -> None:
     copy.touch(mode=0o600)
     with closing(sqlite3.connect(copy)) as database:
         reader.backup(database)
         reader.rollback()
         [(verdict,)] = database.execute("PRAGMA quick_check(1)").fetchall()
         if verdict != "ok":
-            raise failures.damaged(f"{copy.name} is malformed ({verdict.splitlines()[-1]})")
-        if is_main:
+            raise failures.damaged(f"{copy.name} is malformed ({verdict.splitlines()[-1]})", file)
+        if file == data_folder.database():
             copies.mark_as_copy(database)
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would do it too, but hide a full disk.
 

@@ -15,6 +15,7 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.backoff import backoff
+from hermesbridge.lib.files import StartedAfresh
 from hermesbridge.storage import data_folder
 
 P = ParamSpec("P")
@@ -75,13 +76,18 @@ def of_storage(error: Exception) -> BridgeError:
         return _too_many_files()
     if data_folder.is_replaced():
         return replaced()
+    if isinstance(error, StartedAfresh):
+        return BridgeError("storage_failed", f"{error.strerror}.", "Try again.", retryable=True, status=503)
     if isinstance(error, OSError):
         return _unusable(error, _FREE_SPACE if error.errno in _NO_ROOM else _CHECK_FOLDER)
     return _unusable(error, _SQLITE_REMEDIES.get(_sqlite_code(error), _CHECK_FOLDER))
 
 
-def damaged(why: str) -> BridgeError:
+def damaged(why: str, file: Path | None = None) -> BridgeError:
     """Make the error for damage that the bridge found itself, where SQLite raised nothing."""
+    if file and file != data_folder.database():
+        remedy = f"Move {file} aside with its -wal and -shm files. It starts afresh, and your records stay."
+        return BridgeError("storage_failed", f"{file} is damaged: {why}.", remedy, status=503)
     return _unusable(why, _RESTORE)
 
 

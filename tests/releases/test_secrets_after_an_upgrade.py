@@ -24,7 +24,7 @@ def keep_as_then(bridge, present, deleted):
     steps = json.loads(steps)
     with store.opened(bridge.home) as opened:
         for name, text in present.items():
-            digest, size = opened.put(io.BytesIO(text.encode()))
+            digest, size = opened.add(text.encode()), len(text.encode())
             row = [bytes(put(project / name, text)), digest, json.dumps([None, [digest, 0o644, size]])]
             opened.sql("INSERT INTO entries VALUES (1, ?, ?, ?)", row)
         for name, text in deleted.items():

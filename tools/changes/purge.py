@@ -8,7 +8,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.storage import backups, data_folder, database
 from tools.access import secret_content
 from tools.access.paths import PathAccess
-from tools.changes import diffs, journal, states, store, summary, timeline
+from tools.changes import diffs, journal, retention, states, store, summary, timeline
 from tools.changes.states import Step
 from tools.changes.store import Store
 from tools.models import Change
@@ -26,9 +26,10 @@ def purge_once() -> None:
         return
     try:
         with journal.locked():
+            is_swept = True
             if Change.objects.exists() or store.file_in(data_folder.path()).exists():
-                _purge()
-            if not Checkpoint.objects.exists():
+                is_swept = _purge()
+            if is_swept and not Checkpoint.objects.exists():
                 (data_folder.path() / _DONE).touch(mode=0o600)
     except (BridgeError, OSError, sqlite3.Error) as error:
         logger.error("Secrets could not be taken out of the undo data, which the next start tries again: %s", error)
@@ -40,7 +41,8 @@ def unpurged_backups() -> list[Path]:
     return [backup for backup in every if not (backup / _DONE).exists()]
 
 
-def _purge() -> None:
+def _purge() -> bool:
+    """Purge, and tell whether all is deleted, which a backup that is being taken prevents."""
     path_access = PathAccess(None)
     for pk in list(Change.objects.filter(kept_bytes__gt=0).values_list("pk", flat=True)):
         with store.opened(data_folder.folder()) as opened:
@@ -50,14 +52,16 @@ def _purge() -> None:
     in_use = {top for tops in Checkpoint.objects.values_list("roots", flat=True) for top in tops}
     with store.opened(data_folder.folder()) as opened:
         # Each snapshot is taken anew in any case, by today's rules.
-        for (top,) in opened.sql("SELECT top FROM trees").fetchall():
+        for (top,) in opened.sql("SELECT top FROM trees WHERE top IS NOT NULL").fetchall():
             if top not in in_use:
                 opened.drop_tree(top)
-        opened.sweep()
+        retention.sweep_all(opened)
+        is_swept = not opened.needs_a_sweep()
     with store.opened(data_folder.folder()) as opened:  # Deleted rows linger in the file and in its log.
         opened.sql("VACUUM")
         opened.sql("PRAGMA wal_checkpoint(TRUNCATE)")
     database.checkpoint()
+    return is_swept
 
 
 def _purge_change(change: Change, path_access: PathAccess, opened: Store) -> None:

@@ -5,6 +5,8 @@ from django.utils import timezone
 
 from hermesbridge.models import Client
 
+DATA_LOST = "Its undo data was lost, since the store was damaged or missing."
+
 
 class Cause(models.TextChoices):
     PATCH = "patch"
@@ -71,6 +73,8 @@ class Change(models.Model):
     def state(self) -> str:
         if self.undone_at:
             return "undone"
+        if self.kept_bytes is None and self.note.startswith(DATA_LOST):
+            return "undo data lost"
         if self.kept_bytes is None:
             return "too old to undo"
         if self.kept_bytes == 0:

@@ -137,6 +137,7 @@ class TreeIndex:
     def put(self, store: Store, path: str, stamp: Stamp | None, state: PathState) -> None:
         if (self.states.get(path), self.stamps.get(path)) == (state, stamp):
             return
+        self._loosen(store, path)
         self._subtract(path)
         self._add(path, stamp, state)
         digest = state.digest if state.is_file and not state.reason else None
@@ -145,6 +146,7 @@ class TreeIndex:
         self.is_changed = True
 
     def drop(self, store: Store, path: str) -> None:
+        self._loosen(store, path)
         self._subtract(path)
         self.watch.remove(path)
         self.children.get(os.path.dirname(path), set()).discard(path)
@@ -163,6 +165,11 @@ class TreeIndex:
             row = [self.policy, self.version, json.dumps(self.rules), status, done, done + len(self.to_read)]
             columns = "policy = ?, version = ?, rules = ?, status = ?, done = ?, total = ?, at = ?"
             store.sql(f"UPDATE trees SET {columns} WHERE id = ?", [*row, time.time(), self.id])
+
+    def _loosen(self, store: Store, path: str) -> None:
+        known = self.states.get(path)
+        if known and known.is_file and not known.reason:
+            store.loosen([known.digest])
 
     def _add(self, path: str, stamp: Stamp | None, state: PathState) -> None:
         self.states[path], self.stamps[path] = state, stamp

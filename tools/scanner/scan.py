@@ -241,9 +241,7 @@ class Scan:
         if needed > _SPARE_BYTES and shutil.disk_usage(Path(self.request.data_folder)).free < needed + _SPARE_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if needed and self.store.size() + needed > limits.store_bytes:
-            self.store.sweep()
-            if self.store.size() + needed > limits.store_bytes:
-                raise OSError(errno.ENOSPC, "The store of undo data is full")
+            raise OSError(errno.ENOSPC, "The store of undo data is full")
 
     def _most_bytes(self, path: str) -> int:
         limits = self.request.limits

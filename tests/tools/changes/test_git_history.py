@@ -117,16 +117,16 @@ def test_history_that_is_not_kept_is_not_promised(project, command, limit):
 
 
 def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, client, command, monkeypatch):
-    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 100_000)
+    monkeypatch.setattr(retention, "most_bytes", lambda: 100_000)
     with command() as deleting:
         shutil.rmtree(project / ".git")
-    for number in range(4):
+    for _ in range(5):
         with command():
-            put(project / f"junk{number}", os.urandom(40_000))
+            put(project / "junk", os.urandom(40_000))
     assert Change.objects.filter(kept_bytes=None).exists()
     client("undo_patch", change_id=deleting.change_id)
     assert "First" in git(project, "log")
-    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 1000)
+    monkeypatch.setattr(retention, "most_bytes", lambda: 1000)
     with command() as ran:
         pass
     assert ran.repositories == frozenset()

@@ -148,7 +148,7 @@ def test_contents_are_shared_and_go_with_the_last_change_that_names_them(root, c
 
 
 def test_past_the_bound_the_oldest_lose_their_data_and_since_undoes_nothing(root, client, patch, monkeypatch):
-    monkeypatch.setattr(retention, "MAX_KEPT_BYTES", 6000)
+    monkeypatch.setattr(retention, "most_bytes", lambda: 6000)
     first, _ = patch("a", "", "a"), patch("b", "", "b")
     assert contents() == 1
     assert client.refusal("undo_patch", change_id=first, since=True).code == "undo_expired"
