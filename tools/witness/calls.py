@@ -15,6 +15,8 @@ class Action(Enum):
     WRITE = auto()
     SET_MODE = auto()
     """It changes the mode or an extended attribute."""
+    SET_TIMES = auto()
+    """It changes the times. Undo does not restore those, but must not take this for someone else's write."""
     MAKE = auto()
     MAKE_FOLDER = auto()
     LINK = auto()
@@ -78,6 +80,9 @@ _CALLS: dict[str, tuple[CallKind, tuple[int | None, int | None, int | None]]] = 
     "lremovexattr": (CallKind(Action.SET_MODE, (_FIRST,)), (198, 236, 15)),
     "fremovexattr": (CallKind(Action.SET_MODE, (_BY_DESCRIPTOR,)), (199, 237, 16)),
     "removexattrat": (CallKind(Action.SET_MODE, (_FIRST_AT,), flags=2, follows=True), (466, 466, 466)),
+    "utimensat": (CallKind(Action.SET_TIMES, (_FIRST_AT,), flags=3, follows=True), (280, 320, 88)),
+    "utimes": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (235, 271, None)),
+    "utime": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (132, 30, None)),
     "bind": (CallKind(Action.BIND, ()), (49, 361, 200)),
     "chroot": (CallKind(Action.CHROOT, ()), (161, 61, 51)),
 }

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tools.access import autorun
 from tools.changes import rebuildable
 from tools.fs import safe_open
 from tools.git import repository
@@ -36,7 +37,10 @@ class Coverage:
         if path in self._places:
             return self.top_of(path) is not None
         folder = path if is_folder else path.rpartition("/")[0]
-        return self._judge(folder)[1] and not repository.is_lock(path)
+        top, is_covered = self._judge(folder)
+        if top and not is_covered:
+            return _is_run_unasked(path)
+        return is_covered and not repository.is_lock(path)
 
     def _judge(self, folder: str) -> tuple[str | None, bool]:
         if verdict := self._folders.get(folder):
@@ -50,7 +54,10 @@ class Coverage:
         top = self._places.get(folder or "/")
         top, is_covered = self._folders.setdefault(folder, (top, top is not None))
         for each in reversed(new):
-            is_covered = is_covered and not rebuildable.is_rebuildable(each)
+            if is_covered:
+                is_covered = not rebuildable.is_rebuildable(each)
+            elif top:
+                is_covered = _is_run_unasked(each)
             self._folders[each] = top, is_covered
         return top, is_covered
 
@@ -114,3 +121,8 @@ class Coverage:
         """Note the paths of a file that is being linked or renamed."""
         for names in self._names.values():
             names.setdefault(inode, set()).update(paths)
+
+
+def _is_run_unasked(path: str) -> bool:
+    """Tell by its name whether something in a rebuildable folder must be witnessed all the same."""
+    return path.rpartition("/")[2].lower() in autorun.NAMES and autorun.NOT_RUN.isdisjoint(path.split("/"))

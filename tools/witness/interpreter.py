@@ -55,6 +55,8 @@ class Interpreter:
                 self._open(call, flags, in_root=bool(resolve & _RESOLVE_IN_ROOT))
             case Action.WRITE | Action.SET_MODE:
                 self._write(call, self._path(call, 0, follows=kind.follows and not flags & _AT_NO_FOLLOW))
+            case Action.SET_TIMES:
+                self._tracker.touch_again(self._path(call, 0, follows=not flags & _AT_NO_FOLLOW), call)
             case Action.MAKE | Action.MAKE_FOLDER:
                 self._make(call, self._path(call, 0), is_folder=kind.action is Action.MAKE_FOLDER)
             case Action.LINK:

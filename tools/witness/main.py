@@ -112,6 +112,8 @@ class Watch:
         self._interpreter.refuse(orders["refused"])
         self._may_ask = orders["may_ask"]
         self._awaiting_the_owner: list[Call] = []
+        self._is_paused = False
+        self._paused: list[Call] = []
         self._refusals: set[str] = set()
         self._told_calls = 0
         self._poll = select.poll()
@@ -159,6 +161,9 @@ class Watch:
             self._writer.flush()
 
     def _answer_waiting(self) -> None:
+        if self._is_paused:
+            self._paused += self._listener.waiting
+            self._listener.waiting.clear()
         while self._listener.waiting:
             self._answer(self._listener.waiting.popleft())
 
@@ -208,6 +213,10 @@ class Watch:
             return
         self._interpreter.refuse(message.get("refuse", []))
         self._tracker.forget(message.get("forget", []))
+        if "pause" in message:
+            self._is_paused = message["pause"]
+            self._listener.waiting += self._paused
+            self._paused.clear()
         if "may_lose" in message:
             self._tracker.may_lose, self._may_ask = message["may_lose"], False
             self._listener.waiting += self._awaiting_the_owner

@@ -37,7 +37,7 @@ _FICLONE = 0x40049409
 _COPY_BYTES = 4 * 1024**2
 _OVERWRITTEN = PathState(SKIPPED, reason=states.OVERWRITTEN, identity=states.OVERWRITTEN)
 
-Stamp = tuple[int, int, int, int] | None
+Stamp = tuple[int, int, int, int, int] | None
 
 
 class NoRoom(Exception):
@@ -90,6 +90,12 @@ class Tracker:
             self.open[path] = tracked
         self._let_go(tracked)
         tracked.calls = [*(each for each in tracked.calls if each.thread != call.thread), call]
+
+    def touch_again(self, path: str, call: Call) -> None:
+        """Open a path once more if it is as the command left it, for a call that changes no content."""
+        tracked = self._newest.get(path)
+        if tracked and (path in self.open or tracked.stamp == _stamp(self._coverage.status_of(path))):
+            self.touch(path, call)
 
     def has_linked(self, path: str) -> bool:
         return path in self._newest and self._newest[path].is_linked
@@ -289,11 +295,11 @@ class Tracker:
 
     def _hash(self, tracked: TrackedPath, state: PathState) -> None:
         with self._opened(tracked.path) as (descriptor, status):
-            if status is None or _stamp(status) != tracked.stamp:
+            if status is None or not _has_the_same_content(status, tracked.stamp):
                 return
             with _reading(descriptor, status) as file, open(file, "rb", closefd=False) as stream:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                if _stamp(os.fstat(file)) == tracked.stamp:
+                if _has_the_same_content(os.fstat(file), tracked.stamp):
                     self._note_result(tracked, state._replace(digest=digest), status)
 
     @contextmanager
@@ -312,8 +318,13 @@ def _stamp(status: os.stat_result | None) -> Stamp:
     if status is None:
         return None
     if stat.S_ISDIR(status.st_mode):  # Its times follow its entries, which have records of their own.
-        return status.st_ino, status.st_mode, 0, 0
-    return status.st_ino, status.st_mode, status.st_size, status.st_ctime_ns
+        return status.st_ino, status.st_mode, 0, 0, 0
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _has_the_same_content(status: os.stat_result, stamp: Stamp) -> bool:
+    """Compare all but the last time of a stamp, which a new link or owner changes too."""
+    return stamp is not None and stamp[:-1] == (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns)
 
 
 @contextmanager
