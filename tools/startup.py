@@ -9,20 +9,21 @@ from tools.access import client_written_secrets
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
 from tools.commands import approvals, sessions
-from tools.sandbox import git_guard
+from tools.sandbox import guard_record, set_aside
 
 
 def register() -> None:
     hooks.startup_steps += [
         sessions.end_leftovers,  # First, so that no command is still writing while a patch is settled.
         journal.recover,
-        git_guard.recover,
+        guard_record.recover,
         checkpoints.recover,
         purge.purge_once,
     ]
     hooks.loops += [snapshots.take_first_snapshots, snapshots.catch_up]
     hooks.after_config_change += [_obey_stop_requests]
     hooks.cleanups += [retention.forget, client_written_secrets.forget, sessions.forget, flags.forget]
+    hooks.cleanups += [set_aside.forget]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
             Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),

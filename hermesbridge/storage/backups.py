@@ -28,7 +28,7 @@ DELETING = "deleting"
 
 _LEFT_OUT = frozenset(
     {UPGRADES, copies.FILE, reserve.FILE}
-    | {"attachments", "logs", "sandbox", "searched", "server.json", "stopped", "witness"}
+    | {"attachments", "logs", "sandbox", "searched", "server.json", "set-aside", "stopped", "witness"}
 )
 _SIDE_FILES = (".lock", ".tmp", ".damaged", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")
 _DRAFT = ".unfinished-backup-"

@@ -28,6 +28,34 @@ def measure(bridge):
         bridge.run("root", "remove", project)
     small, large = megabytes
     yield Row("The server's memory at ten times the files", f"{large:.1f} MB", f"{small:.1f} MB", large / small, 1.05)
+    yield from many_repositories(bridge)
+
+
+def many_repositories(bridge):
+    """Time `true` for clients with many roots, and many repositories in one, beside a client with one of each."""
+    single = _true_in(bridge, "single", roots=1, nested=0)
+    many = _true_in(bridge, "many", roots=36, nested=0)
+    nested = _true_in(bridge, "nested", roots=1, nested=100)
+    time.sleep(2)  # What has only just been written is read again by each command.
+    yield compare("`true` with 36 roots, beside one", many, single, 1.25, rounds=15, calls=3)
+    yield compare("`true` with 100 nested repositories, beside none", nested, single, 1.5, rounds=15, calls=3)
+
+
+def _true_in(bridge, name, *, roots, nested):
+    tops = [bridge.folder / name / f"root{number}" for number in range(roots)]
+    for folder in (*tops, *(tops[0] / f"nested{number}" for number in range(nested))):
+        subprocess.run(["git", "init", folder], env=bridge.env, check=True, capture_output=True)
+        (folder / "README").write_bytes(b"text\n")
+    for top in tops:
+        bridge.add_root(top)
+    ours = Mcp(bridge.url, bridge.client(*(f"--root={top}" for top in tops)).headers)
+    _wait_until_covered(ours, tops[0])
+    return lambda: _true(ours, tops[0])
+
+
+def _true(ours, project):
+    reply = _run(ours, project, "true")
+    assert b"note" not in reply and b"change_id" not in reply, reply
 
 
 def _make_repository(project, copies, environment):
@@ -50,15 +78,11 @@ def _wait_until_covered(ours, project):
 
 
 def _true_beside_git(ours, project, environment, work, goal):
-    def true():
-        reply = _run(ours, project, "true")
-        assert b"note" not in reply and b"change_id" not in reply, reply
-
     def git_status():
         done = subprocess.run(["git", "status"], cwd=project, env=environment, check=True, capture_output=True)
         assert b"working tree clean" in done.stdout, done.stdout
 
-    return compare(work, true, git_status, goal, rounds=15, calls=3)
+    return compare(work, lambda: _true(ours, project), git_status, goal, rounds=15, calls=3)
 
 
 def _run(ours, project, line):

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import BinaryIO
 
 from hermesbridge import hermes, hooks
@@ -52,6 +52,11 @@ class CachedRoot:
     @property
     def allows_commands(self) -> bool:
         return not (self.read_only or self.no_commands)
+
+    @cached_property
+    def prefix(self) -> str:
+        """The folded path of anything in it starts so."""
+        return fold(self.real).rstrip("/") + "/"
 
 
 @dataclass(frozen=True)
@@ -321,11 +326,11 @@ class PathAccess:
             return True
         if any(folded.startswith(each) and not _KANBAN_WORKSPACE.match(folded, len(each)) for each in self._hermes):
             return True
-        holders = [root for root in self._every.values() if folded.startswith(fold(root.real).rstrip("/") + "/")]
+        holders = [root for root in self._every.values() if folded.startswith(root.prefix)]
         if holders and not max(holders, key=lambda root: len(root.real)).enabled:
             return True
         # From the top of the disk, for a root inside a protected folder; and from each root, for anchored patterns.
-        starts = {0} | {len(fold(root.real).rstrip("/")) for root in holders}
+        starts = {0} | {len(root.prefix) - 1 for root in holders}
         name = folded if is_folder else folded[:-1]
         return any(by_name(name[start:], path) for start in starts)
 

@@ -13,11 +13,12 @@ from hermesbridge import doctor
 from hermesbridge.admin.base import FreshForm, ModelAdmin, RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.dashboard.menu import Section
+from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField
 from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
 from tools.models import Rule
 from tools.models.commands import FlaggedFile
-from tools.sandbox import levels
+from tools.sandbox import levels, set_aside
 from tools.shell import syntax
 
 
@@ -94,13 +95,16 @@ class FlaggedFileAdmin(RecordAdmin):
         "cause": "The process or change in which it happened.",
         "taken_out": "Its content before it was put back, in case that was your own work.",
     }
-    actions = ["dismiss"]
+    actions = ["dismiss", "restore"]
 
     def is_in_use(self) -> bool:
         return FlaggedFile.objects.exists()
 
     def buttons(self, flagged: FlaggedFile) -> dict[str, str]:
-        return {} if flagged.dismissed else {"dismiss": "Dismiss"}
+        buttons = {} if flagged.dismissed else {"dismiss": "Dismiss"}
+        if flagged.process_id and flagged.path in set_aside.paths(flagged.process_id):
+            buttons["restore"] = "It is mine: restore it"
+        return buttons
 
     @admin.display(description="file")
     def short_path(self, flagged: FlaggedFile) -> str:
@@ -125,3 +129,13 @@ class FlaggedFileAdmin(RecordAdmin):
     def dismiss(self, request: HttpRequest, queryset: QuerySet[FlaggedFile]) -> None:
         self.message_user(request, f"Dismissed: {named(list(map(str, queryset)))}.")
         queryset.update(dismissed=True)
+
+    @admin.action(description="Restore what was taken out of the selected files")
+    def restore(self, request: HttpRequest, queryset: QuerySet[FlaggedFile]) -> None:
+        for flagged in queryset:
+            try:
+                set_aside.restore(flagged.process_id or 0, flagged.path)
+            except BridgeError as error:
+                self.message_user(request, error.message, messages.ERROR)
+            else:
+                self.message_user(request, f"Restored: {named([flagged.path])}.")

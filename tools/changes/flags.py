@@ -47,8 +47,13 @@ def _files(place: str) -> Iterator[str]:
 
 
 def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mapping[str, str]) -> None:
-    """Record files for the dashboard, once for each source, and notify the owner. `reverted` has what each held."""
-    known = set(FlaggedFile.objects.filter(source=source).values_list("path", flat=True))
+    """Record files for the dashboard, once for each source, and notify the owner. `reverted` has what each held.
+
+    With no client's name, nobody is blamed.
+    """
+    known = set(
+        FlaggedFile.objects.filter(source=source, client_name=clip(client_name, 64)).values_list("path", flat=True)
+    )
     paths = [path for path in dict.fromkeys([*reverted, *changed]) if encodable(path) not in known]
     rows = [
         FlaggedFile.objects.create(
@@ -64,6 +69,8 @@ def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mappin
         return
     first = rows[0]
     summary = f"{first.path} changed in {client_name}'s {source}. {first.advice}"
+    if not client_name:
+        summary = f"{first.path} changed while {source} ran. {first.advice}"
     if len(paths) > 1:
         summary += f" It is one of {len(paths)} such files."
     url = reverse("admin:tools_flaggedfile_change", args=[first.pk])

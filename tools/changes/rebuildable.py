@@ -31,9 +31,18 @@ _IF_IGNORED_BESIDE = {
 
 def is_rebuildable(folder: str) -> bool:
     """Judge a folder by itself, without those above it. It need not exist."""
+    if not has_such_a_name(os.path.basename(folder)):
+        return False
     if not _looks_rebuildable(folder) or repository.dot_git_of(folder):
         return False
     return not _holds_a_tracked_file(folder)
+
+
+def has_such_a_name(name: str) -> bool:
+    """Tell whether a folder of this name could be rebuildable, whatever lies in it or beside it."""
+    if name in _ALWAYS or name in _IF_IGNORED or name in _IF_IGNORED_BESIDE or name == "env":
+        return True
+    return name.startswith(("venv", ".venv", "cmake-build-")) or name.endswith(".egg-info")
 
 
 def _looks_rebuildable(folder: str) -> bool:

@@ -35,7 +35,7 @@ from tools.commands.process import Child
 from tools.fs import trees
 from tools.models import Process, workbench_settings
 from tools.models.changes import Checkpoint
-from tools.sandbox import levels, scratch
+from tools.sandbox import guard_record, levels, scratch
 from tools.sandbox.masks import LOOK_SECONDS
 from tools.sandbox.sandbox import Sandbox
 from tools.sandbox.spawn import SpawnSpec
@@ -206,9 +206,10 @@ class Session:
             await listener.wait(None if self.ended_by else min(left, LOOK_SECONDS))
             if not sandbox or self.ended_by or child.exit_code is not None:
                 continue
-            why = await self._hear_the_witness() or await pool(sandbox.hide_new_secrets, child.pid)
+            why = await self._hear_the_witness() or await pool(sandbox.look, child.pid, self._git_was_configured)
+            await self._tell_what_the_guard_did(sandbox)
             if not why and time.monotonic() > watch_at:
-                why = await pool(sandbox.watch, self._git_was_configured, child.deleted_files())
+                why = await pool(sandbox.watch, child.deleted_files())
                 watch_at = time.monotonic() + WATCH_SECONDS
             if why:
                 self.end(*why)
@@ -269,9 +270,19 @@ class Session:
         if self.witness:
             await pool(self.witness.close)
         await pool(self.sandbox.check, self._git_was_configured)
-        flagged, reverted = self.sandbox.flagged, dict(self.sandbox.reverted)
-        if flagged or reverted:
-            await pools.database(flags.flag, self.permit.caller.name, f"process {self.id}", flagged, reverted)
+        await self._tell_what_the_guard_did(self.sandbox)
+        if self.sandbox.flagged:
+            await pools.database(flags.flag, self.permit.caller.name, f"process {self.id}", self.sandbox.flagged, {})
+
+    async def _tell_what_the_guard_did(self, sandbox: Sandbox) -> None:
+        if not sandbox.guard or not sandbox.guard.has_untold:
+            return
+        try:
+            await pools.database(guard_record.tell_the_owner, sandbox.guard, self.permit.caller.name, self.id)
+        except DatabaseError as error:
+            if self.child.exit_code is not None:
+                raise
+            logger.warning("The owner will hear later what the guard of process %d did: %s", self.id, error)
 
     async def _close_checkpoint(self, checkpoint_id: str) -> None:
         if self.started:

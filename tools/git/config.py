@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from itertools import islice
@@ -12,6 +12,8 @@ from tools.fs import safe_open
 from tools.fs.paths import MAX_PATH_LENGTH, links_on_the_way
 from tools.git import repository
 
+MAX_BYTES = 8 * 1024 * 1024
+"""This much of a file of configuration is read."""
 _MAX_INCLUDES = 50
 _MAX_REPEATS = 10
 """Of a setting that one file repeats, only the last few are followed. Git obeys the very last."""
@@ -47,8 +49,32 @@ class GitSetting(NamedTuple):
 
 def settings(data: bytes) -> Iterator[GitSetting]:
     """Read a file of configuration. A line that git might read another way is not understood."""
+    return (setting for _, setting in _lines(data) if setting)
+
+
+def without(data: bytes, unwanted: Container[GitSetting]) -> bytes:
+    """Take settings out of a file of configuration, and leave all else as it is."""
+    kept = []
+    for line, setting in _lines(data):
+        if setting is None or setting not in unwanted:
+            kept.append(line)
+        elif header := line.removesuffix(setting.line):
+            kept.append(header)
+    return os.fsencode("\n".join(kept))
+
+
+def with_added(data: bytes, added: Iterable[GitSetting]) -> bytes:
+    """Add settings at the end of a file of configuration."""
+    more = os.fsencode("".join(f"{setting.header}\n{setting.line}\n" for setting in added))
+    if more and not data.endswith(b"\n"):
+        return data + b"\n" + more
+    return data + more
+
+
+def _lines(data: bytes) -> Iterator[tuple[str, GitSetting | None]]:
     header = section = ""
-    for line in re.split(r"(?<!\\)(?<!\\\r)\n", os.fsdecode(data)):
+    for whole in re.split(r"(?<!\\)(?<!\\\r)\n", os.fsdecode(data)):
+        line = whole
         if opened := _HEADER.match(line):
             header, line = opened[0].strip(), line[opened.end() :]
             section = opened[1].lower()
@@ -58,9 +84,11 @@ def settings(data: bytes) -> Iterator[GitSetting]:
             header, section = line, "?"
         if found := _SETTING.fullmatch(line):
             value = "true" if found[2] is None else found[2].rstrip(" \t\r")
-            yield GitSetting(header, f"{section}.{found[1].lower()}", value, line)
-        elif not _BLANK.fullmatch(line):
-            yield GitSetting(header, "", "", line)
+            yield whole, GitSetting(header, f"{section}.{found[1].lower()}", value, line)
+        elif _BLANK.fullmatch(line):
+            yield whole, None
+        else:
+            yield whole, GitSetting(header, "", "", line)
 
 
 def path_in(value: str, start: str) -> str:
@@ -116,7 +144,7 @@ def _with_includes(files: list[str]) -> Iterator[tuple[str, Iterator[GitSetting]
     """
 
     def settings_in(file: str) -> Iterator[GitSetting]:
-        for setting in settings(safe_open.read_start(os.path.realpath(file))):
+        for setting in settings(safe_open.read_start(os.path.realpath(file), MAX_BYTES)):
             if setting.name in _INCLUDES:
                 files.append(path_in(setting.value, os.path.dirname(file)))
             else:

@@ -159,7 +159,14 @@ class FlaggedFile(models.Model):
         return self.path
 
     @property
+    def process_id(self) -> int | None:
+        kind, _, number = self.source.partition(" ")
+        return int(number) if kind == "process" and number.isdecimal() else None
+
+    @property
     def advice(self) -> str:
         if self.reverted:
-            return "Your git would have obeyed it, so it was put back."
+            return "Your git would have obeyed it, so it was set aside. If it is your own work, restore it on its page."
+        if not self.client_name:
+            return "Your git obeys it. If you changed it yourself, all is well. If not, read it before you use git."
         return "Other programs run it unasked, so read it before you open the project."

@@ -7,9 +7,11 @@
    `git_view` keeps git from taking those for changes. `scratch` holds a private home and /tmp, which `home` furnishes.
    `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
 5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, and executes the command.
-6. While it runs, `masks` covers the secrets that appear, and `caps` measures it, as it does every command.
-7. When it has ended, `git_guard` takes back any hook or setting that the command left for the owner's git to run.
-   After a crash, the next start does.
+6. While it runs, `masks` covers the secrets that appear, by `late_mounts`, and `caps` measures it, as any command.
+7. `git_guard` watches each repository's controls (`git_controls`), the files that decide what git runs. Those of the
+   owner's repositories are mounted read-only, or refused by the witness, which costs no time. `authorship` says who has
+   changed any other. The command's hooks, and its settings but for the harmless (`git_settings`), go to `set_aside`.
+   After a crash, the next start does this from the `guard_record`.
 
 Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
 No level filters the calls to the kernel, other than those that open a socket, and none guards what a command writes for

@@ -84,6 +84,27 @@ class ProcessFamily:
             return []
         return list({identity: file for pid in self._members for identity, file in _deleted_files(pid)}.values())
 
+    def sleep(self) -> dict[str, bytes] | None:
+        """Give a value that stays the same for only as long as none of them runs. It is None unless all are asleep."""
+        first = self._switches()
+        return first if first and first == self._switches() else None  # One may have been born during the first.
+
+    def _switches(self) -> dict[str, bytes] | None:
+        """Give for each thread how often it has left the processor. Only Linux tells."""
+        self._take_in_new_members()
+        found = {}
+        try:
+            for pid in self._members:
+                for thread in os.listdir(f"/proc/{pid}/task"):
+                    status = Path(f"/proc/{pid}/task/{thread}/status").read_bytes()
+                    _, tells, counts = status.partition(b"\nvoluntary_ctxt_switches:")
+                    if not tells or not re.search(rb"\nState:\s+[STZ]", status):
+                        return None
+                    found[thread] = counts
+        except OSError:
+            return None
+        return found
+
     def _take_in_new_members(self) -> None:
         present = set(psutil.pids())
         self._members = {pid: member for pid, member in self._members.items() if pid in present}

@@ -130,6 +130,8 @@ def _git(checkout: Checkout, tree: StandInTree, arguments: list[str], given: byt
 
 def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
     """Find the repository of a root, if its git folder lies outside the root and belongs to it beyond doubt."""
+    if os.access(f"{root}/.git/HEAD", os.F_OK) and _is_plain(f"{root}/.git"):
+        return None
     top = root
     while not os.path.lexists(os.path.join(top, ".git")):
         top = os.path.dirname(top)
@@ -143,6 +145,11 @@ def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
     if not all(is_inside(checkout.common, holder) for holder in holders):
         return None
     return checkout if _names_its_top(checkout) and is_git_folder(checkout.common) else None
+
+
+def _is_plain(dot: str) -> bool:
+    """Tell cheaply that a `.git` leads nowhere else, as nearly every one does."""
+    return not os.path.islink(dot) and not os.access(f"{dot}/commondir", os.F_OK)
 
 
 def _names_its_top(checkout: Checkout) -> bool:

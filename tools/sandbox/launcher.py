@@ -5,6 +5,7 @@ So it imports nothing of the bridge, and little else. Its one argument is a desc
 In the full sandbox it runs twice: outside, where it becomes bubblewrap, and again as the first process inside.
 
 With the arguments `mask PID`, it puts the masks that its input lists on in the running sandbox of that process.
+A path that is its own stand-in only becomes read-only.
 """
 
 import ctypes
@@ -40,8 +41,8 @@ _SINCE_VERSION = {REFER: 2, TRUNCATE: 3, IOCTL_DEV: 5, RESOLVE_UNIX: 9}
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _IO_URING_SETUP = 444, 445, 446, 425
 _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
 _GET_OWNING_USER_NAMESPACE = 0xB701
-_OPEN_TREE, _MOVE_MOUNT = 428, 429
-_AT_CWD, _CLONE, _BY_DESCRIPTORS = -100, 0x1, 0x44
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_AT_CWD, _CLONE, _BY_DESCRIPTORS, _EMPTY_PATH, _RECURSIVE = -100, 0x1, 0x44, 0x1000, 0x8000
 _SET_MODE_FILTER = 1
 _LISTENER_FLAGS = (8 | 32 | 64, 8 | 32, 8)
 """8 gives a listener. 32 (Linux 5.19) keeps signals from a call that it has received, and 64 (7.4) from any other."""
@@ -276,8 +277,9 @@ def main() -> None:
 
 
 def put_masks_on(process: str) -> None:
-    """Mount stand-ins, which are read-only as their own folder is. A path that has changed waits for the next look."""
+    """Mount stand-ins read-only, each with the masks in it. A path that has changed waits for the next look."""
     masks = marshal.loads(sys.stdin.buffer.read())
+    read_only = struct.pack("4Q", 1, 0, 0, 0)
     _join(os.open(f"/proc/{process}/ns/mnt", os.O_RDONLY))
     for stand_in, path, inode in masks:
         try:
@@ -285,7 +287,9 @@ def put_masks_on(process: str) -> None:
         except (FileNotFoundError, NotADirectoryError):
             continue
         if os.fstat(target).st_ino == inode:
-            source = _call("syscall", _OPEN_TREE, _AT_CWD, os.fsencode(stand_in), _CLONE)
+            start, name = (target, b"") if stand_in == path else (_AT_CWD, os.fsencode(stand_in))
+            source = _call("syscall", _OPEN_TREE, start, name, _CLONE | _EMPTY_PATH | _RECURSIVE)
+            _call("syscall", _MOUNT_SETATTR, source, b"", _EMPTY_PATH, read_only, len(read_only))
             _call("syscall", _MOVE_MOUNT, source, b"", target, b"", _BY_DESCRIPTORS)
             os.close(source)
         os.close(target)

@@ -7,16 +7,13 @@ away. `OwnFiles` spares what the command itself has written.
 
 import glob
 import logging
-import marshal
 import os
 import re
 import sqlite3
 import stat
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -33,7 +30,7 @@ from tools.access.paths import PathAccess
 from tools.changes import store
 from tools.fs import safe_open
 from tools.fs.paths import fold, is_inside
-from tools.sandbox import launcher, mounts
+from tools.sandbox import late_mounts, mounts
 from tools.sandbox.git_guard import made_by_commands
 from tools.sandbox.git_view import Checkout, StandInTree
 from tools.sandbox.home import PrivateHome
@@ -46,12 +43,8 @@ MAX_MASKS = 500
 """Bubblewrap's time grows faster than the number of its mounts."""
 MAX_KNOWN_CHARACTERS = 2_000_000
 LOOK_SECONDS = 0.2
-READ_SECONDS = 0.1
 CHECKOUT_SECONDS = 10
 """A checkout writes its files before the index that shows them to be tracked. It is given this long."""
-MOUNT_SECONDS = 10
-_REST = 3
-"""After a look, the next waits at least this many times as long as that took."""
 
 _QUOTING = re.compile(r"\\[nrt]|[\s\"'\\]")
 _IN_A_NODE_PACKAGE = re.compile(r"(.*/node_modules/(?:@[^/]+/)?[^/]+)/.")
@@ -215,27 +208,20 @@ def _is_recorded(folder: str, name: str, _version: int) -> bool:
 
 
 class LateMasks:
-    def __init__(self, put_on: Masks, system: FileSystem, look: Callable[[float], Survey], found: Survey) -> None:
-        """Take what a survey found as dealt with. `look` gives another, after reading files for so many seconds."""
-        self._masks, self._system, self._look = put_on, system, look
+    def __init__(self, put_on: Masks, system: FileSystem, found: Survey) -> None:
+        """Take what a survey found as dealt with."""
+        self._masks, self._system = put_on, system
         self._settled = {path: _version(path) for path in (*found.suspects, *found.holders)}
         self._seen: set[str] = set()
         self._just_masked: list[str] = []
-        self._look_at = 0.0
-        self._inside: psutil.Process | None = None
 
-    def catch_up(self, bubblewrap_id: int, path_access: PathAccess) -> str:
+    def catch_up(self, inside: psutil.Process, found: Survey, path_access: PathAccess) -> str:
         """Mask what has appeared. Give a path that could not be put out of reach, if there is one."""
-        if time.monotonic() < self._look_at:
-            return ""
-        inside = self._process_inside(bubblewrap_id)
-        if not inside:
-            return ""
         # A process that was only just reading a file when it was masked has finished by now.
         just_masked, self._just_masked = self._just_masked, []
         if just_masked and (followed := _open_for_reading(inside, just_masked)):
             return followed
-        changed, wanted = self.claim(path_access, READ_SECONDS)
+        changed, wanted = self.claim(found, path_access)
         exposed = [path for path in wanted if _is_seen_by(inside, path) and not _came_with_git_or_a_package(path)]
         self._settled |= {path: version for path, version in changed.items() if os.path.realpath(path) not in exposed}
         # A new file has one look's time, in which a command that has just made a key can use it.
@@ -248,18 +234,14 @@ class LateMasks:
             return due[0]
         try:
             self._cover(inside, {path: wanted[path] for path in due})
-        except (OSError, subprocess.SubprocessError) as error:
-            if not inside.is_running() or inside.status() == psutil.STATUS_ZOMBIE:
-                return ""
-            logger.warning("%s could not be hidden from a running command: %s", due[0], getattr(error, "stderr", error))
+        except OSError as error:
+            logger.warning("%s could not be hidden from a running command: %s", due[0], error)
             return due[0]
         self._just_masked = due
         return ""
 
-    def claim(self, path_access: PathAccess, seconds: float) -> tuple[dict[str, Version | None], dict[str, bool]]:
+    def claim(self, found: Survey, path_access: PathAccess) -> tuple[dict[str, Version | None], dict[str, bool]]:
         """Give what has changed, and those of it that must be hidden. The rest is noted as the command's own."""
-        found = self._look(seconds)
-        self._look_at = time.monotonic() + _REST * found.seconds
         versions = {path: _version(path) for path in (*found.suspects, *found.holders)}
         changed = {path: version for path, version in versions.items() if self._settled.get(path) != version}
         suspects = [path for path in found.suspects if path in changed]
@@ -270,16 +252,6 @@ class LateMasks:
     def _may_cover(self, path: str) -> bool:
         return path in self._masks.hidden or may_cover(self._system, path)
 
-    def _process_inside(self, bubblewrap_id: int) -> psutil.Process | None:
-        """Find the sandbox's first process, once its file system is set up."""
-        if self._inside:
-            return self._inside
-        with suppress(psutil.Error):
-            for process in psutil.Process(bubblewrap_id).children():
-                if os.path.isdir(f"/proc/{process.pid}/root{mounts.SETTINGS}"):
-                    self._inside = process
-        return self._inside
-
     def _cover(self, inside: psutil.Process, wanted: dict[str, bool]) -> None:
         orders = []
         for path, is_settings in wanted.items():
@@ -287,8 +259,7 @@ class LateMasks:
                 stand_in = self._masks.stand_in(path, is_settings=is_settings)
                 orders.append((os.path.join(mounts.SETTINGS, os.path.basename(stand_in)), path, found[1]))
         self._masks.hide_from_git(list(wanted))
-        words = [sys.executable, "-I", "-S", launcher.__file__, "mask", str(inside.pid)]
-        subprocess.run(words, input=marshal.dumps(orders), capture_output=True, timeout=MOUNT_SECONDS, check=True)
+        late_mounts.put_on(inside, orders)
 
 
 def _version(path: str) -> Version | None:

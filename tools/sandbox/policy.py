@@ -104,6 +104,8 @@ class OpenFolders:
 
     def covers(self, earlier: "OpenFolders") -> bool:
         """Tell whether all that was open then still is."""
+        if self == earlier:
+            return True
         pairs = (
             (earlier.readable, self.readable, self.shut - earlier.shut),
             (earlier.writable, self.writable, self.frozen - earlier.frozen),
@@ -163,10 +165,10 @@ class Policy:
         )
 
     def may_read(self, path: str) -> bool:
-        return _depth(path, self.read) > _depth(path, self.deny_read)
+        return _is_allowed(path, self.read, self.deny_read)
 
     def may_write(self, path: str) -> bool:
-        return _depth(path, self.write) > _depth(path, self.deny_write)
+        return _is_allowed(path, self.write, self.deny_write)
 
 
 @config_cache.cached
@@ -175,12 +177,22 @@ def _write_folders_of_rules() -> list[str]:
 
 
 def inside_any(path: str, folders: Iterable[str]) -> bool:
-    return _depth(path, folders) >= 0
-
-
-def _depth(path: str, folders: Iterable[str]) -> int:
     # This is asked hundreds of times for each command, so the cheap test comes first.
-    return max([len(folder) for folder in folders if path.startswith(folder) and is_inside(path, folder)], default=-1)
+    folders = tuple(folders)
+    if not path.startswith(folders):
+        return False
+    return path in folders or any(path.startswith(folder) and is_inside(path, folder) for folder in folders)
+
+
+def _is_allowed(path: str, allowed: list[str], denied: list[str]) -> bool:
+    """The deepest folder that holds the path decides."""
+    while path:
+        if path in denied:
+            return False
+        if path in allowed:
+            return True
+        path = path.rpartition("/")[0]
+    return "/" in allowed and "/" not in denied
 
 
 def _toolchains(program: str, changeable: list[str]) -> list[str]:

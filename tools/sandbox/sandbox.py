@@ -3,17 +3,24 @@
 import logging
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+
+import psutil
 
 from hermesbridge.auth.clients import Caller
+from hermesbridge.lib import processes
 from tools.access.paths import PathAccess
 from tools.changes import flags
 from tools.fs import trees
-from tools.fs.paths import is_inside
-from tools.sandbox import git_guard, git_view, landlock, launcher, levels, masks, mounts, network, scratch
-from tools.sandbox.caps import DeletedFile
+from tools.fs.paths import folders_above, is_inside
+from tools.sandbox import git_guard, git_view, landlock, late_mounts, launcher, levels, masks, mounts, network, scratch
+from tools.sandbox.authorship import Authorship
+from tools.sandbox.caps import DeletedFile, ProcessFamily
 from tools.sandbox.git_guard import GitGuard, Reverted
+from tools.sandbox.guard_record import GuardRecord
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
@@ -25,10 +32,12 @@ from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
-FIRST_READ_SECONDS, LAST_READ_SECONDS = 5, 1
-"""Files that are new to the bridge are read for secrets for at most this long before a command, and after it."""
+FIRST_READ_SECONDS, READ_SECONDS, LAST_READ_SECONDS = 5, 0.1, 1
+"""Files that are new to the bridge are read for secrets for at most this long before, during and after a command."""
 MAX_SEALED = 30
 """This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
+_REST = 3
+"""After a look, the next waits at least this many times as long as that took."""
 
 
 class Sandbox:
@@ -48,7 +57,6 @@ class Sandbox:
         self.loopback: network.Loopback | None = None
         self.masks: masks.Masks | None = None
         self._late_masks: masks.LateMasks | None = None
-        self.reverted: list[Reverted] = []
         self.flagged: list[str] = []
         """These files, which other programs run unasked, changed while it ran."""
         self.unsaved_history: list[str] = []
@@ -56,7 +64,14 @@ class Sandbox:
         self.witness: Witness | None = None
         """Its session gives it one before `enclose`, if it can have one."""
         self.guard: GitGuard | None = None
-        self._record: git_guard.GuardRecord | None = None
+        self._record: GuardRecord | None = None
+        self._witnessed_tops: list[str] = []
+        self._hides = False
+        self._tag = ""
+        self._look_at = 0.0
+        self._inside: psutil.Process | None = None
+        self._family: ProcessFamily | None = None
+        self._sleep: dict[str, bytes] | None = None
         self._autorun: dict[str, tuple[int, int]] | None = None
         self._outer = {root: git_view.outer_checkout(root, self._path_access) for root in self.policy.roots}
         is_full = levels.best() is SandboxLevel.FULL
@@ -65,6 +80,10 @@ class Sandbox:
         self._is_shared = is_full and not rights.are_extended
         self.scratch = scratch.shared(self._caller.id) if self._is_shared else scratch.Scratch()
         self._copies = tempfile.mkdtemp(prefix="settings-", dir=scratch.top())
+
+    @property
+    def reverted(self) -> list[Reverted]:
+        return self.guard.reverted if self.guard else []
 
     def outer_git_folders(self, *, writable: bool = False) -> list[str]:
         """List the git folders of the roots that lie outside them."""
@@ -85,22 +104,23 @@ class Sandbox:
         """
         rights, bubblewrap = self._rights, levels.bubblewrap()
         self.scratch.prepare()
+        self._hides = bool(bubblewrap) and not rights.read_protected
+        self._tag = orders.environment[processes.TAG_VARIABLE]
         found = Survey()
-        if bubblewrap and not rights.read_protected:
-            tops = {*self.policy.write, *self.policy.roots}
-            found = scanner.survey(tops, self.policy.deny_read, read_seconds=FIRST_READ_SECONDS)
-            self._autorun = flags.versions(found.autorun)
-        elif not rights.git_config:
-            found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
+        if self._hides or not rights.git_config:
+            found = self._survey(FIRST_READ_SECONDS, whole=self._hides)
             self._autorun = flags.versions(found.autorun)
         if not rights.git_config:
-            self.guard = GitGuard(self.policy, found)
+            self.guard = GitGuard(self.policy, found, self._process_id)
         if bubblewrap:
             orders = self._in_bubblewrap(orders, bubblewrap, found, changeable_history)
         else:
             orders = self._in_landlock(orders)
         if self.guard:
-            self._record = git_guard.GuardRecord(self.guard, self._caller.name, self._process_id, bool(bubblewrap))
+            token = self.witness.token if self.witness else ""
+            self._record = GuardRecord(
+                self.guard, self._caller.name, self._process_id, bool(bubblewrap), token, self._witnessed_tops
+            )
             self._record.save()
         return orders
 
@@ -109,10 +129,11 @@ class Sandbox:
         system = self.system
         if not (self.witness and system):
             return orders
-        tops = sorted(filter(system.lets_write, [*self.policy.roots, *self.outer_git_folders()]), key=len)
+        tops = set(self._witnessed_tops)
         places: dict[str, str | None] = dict.fromkeys(system.mounts)
-        for path in filter(system.lets_write, [*system.mounts, *tops]):
-            places[path] = next((top for top in tops if is_inside(path, top)), None)
+        for path in filter(system.lets_write, {*system.mounts, *tops}):
+            holders = [each for each in (path, *folders_above(path)) if each in tops]
+            places[path] = holders[-1] if holders else None
         hides_secrets = not self._rights.read_protected
         return replace(orders, witness=self.witness.start(places, room=room, hides_secrets=hides_secrets, may_ask=True))
 
@@ -132,11 +153,13 @@ class Sandbox:
         system = self.system = mounts.for_policy(self.policy, empty_file)
         for path in home.authorities():
             system.show(path)
+        if self.witness:
+            self._witnessed_tops = list(filter(system.lets_write, [*roots, *self.outer_git_folders()]))
         self._guard_repositories(system, changeable_history)
         self.masks = masks.Masks(home, self._line)
         if not rights.read_protected:
             to_hide = self._in_roots(found)
-            self._late_masks = masks.LateMasks(self.masks, system, self._look_again, to_hide)
+            self._late_masks = masks.LateMasks(self.masks, system, to_hide)
             self.masks.put_on(system, to_hide, self._path_access)
         for checkout in set(filter(None, self._outer.values())):
             if system.shows(checkout.top):
@@ -169,20 +192,41 @@ class Sandbox:
         holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
         return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
 
-    def _look_again(self, read_seconds: float) -> Survey:
+    def _survey(self, read_seconds: float, *, whole: bool = False) -> Survey:
+        if not self._hides:
+            return scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
         tops = {*self.policy.write, *self.policy.roots}
-        return self._in_roots(scanner.survey(tops, self.policy.deny_read, whole=False, read_seconds=read_seconds))
+        return scanner.survey(tops, self.policy.deny_read, whole=whole, read_seconds=read_seconds)
 
     def note_input(self, typed: str) -> None:
         """Note what its client has typed to it. This alone may be called at any time."""
         if self.masks:
             self.masks.own.learn([typed])
 
-    def hide_new_secrets(self, bubblewrap_id: int) -> tuple[str, str] | None:
-        """Mask what has become protected. Give a reason to end the command, as `watch` does, if that fails."""
-        if not self._late_masks:
+    def look(self, leader: int, git_was_configured: Callable[[], bool]) -> tuple[str, str] | None:
+        """Mask what has become protected, and guard git. Give a reason to end the command, as `watch` does.
+
+        `leader` is the id of the process that was started.
+        """
+        if time.monotonic() < self._look_at or not (self._late_masks or self.guard):
             return None
-        if path := self._late_masks.catch_up(bubblewrap_id, PathAccess(self._caller)):
+        if self.system:
+            self._inside = self._inside or late_mounts.first_process(leader)
+            if not self._inside:
+                return None
+        self._family = self._family or ProcessFamily(leader, self._tag, set())
+        # The survey comes second, so that it has all that the command did before it fell asleep.
+        sleep = self._family.sleep() if self.guard and self.guard.has_all_in_reach() else None
+        found = self._survey(READ_SECONDS)
+        path = ""
+        if self._late_masks and self._inside:
+            path = self._late_masks.catch_up(self._inside, self._in_roots(found), PathAccess(self._caller))
+        began = time.thread_time()
+        if self._record:
+            self._guard_meanwhile(self._record, found, git_was_configured())
+        self._sleep = sleep
+        self._look_at = time.monotonic() + _REST * (found.seconds + time.thread_time() - began)
+        if path:
             return (
                 "exposed",
                 f"It was ended, because {path} is protected and could not be hidden from it. Run it again.",
@@ -202,29 +246,53 @@ class Sandbox:
             and (os.path.dirname(folder) in self._outer or (folder, identity) not in git_guard.made_by_commands)
         ]
         owners.sort(key=lambda folder: (not is_inside(workdir, os.path.dirname(folder)), len(folder)))
-        for folder in owners[:MAX_SEALED]:
+        to_mount = owners
+        if self.witness:  # Each mount takes time, and the witness can refuse for nothing.
+            own = [each.common for root, each in self._outer.items() if each and is_inside(workdir, root)]
+            at_hand = {*own, *(os.path.join(each, ".git") for each in (workdir, *folders_above(workdir)))}
+            to_mount = [each for each in owners if each in at_hand or not inside_any(each, self._witnessed_tops)]
+            for folder in owners:
+                if inside_any(folder, self._witnessed_tops):
+                    self.guard.shut(folder)
+        for folder in to_mount[:MAX_SEALED]:
             for path in self.guard.seal(folder):
                 system.freeze(path)
+        if self.witness:
+            self.witness.refuse(self.guard.unrefused())
         if changeable_history is not None:
             self.unsaved_history = [folder for folder in owners if folder not in changeable_history]
             for folder in self.unsaved_history:
                 system.freeze(folder)
 
-    def watch(self, git_was_configured: Callable[[], bool], deleted: list[DeletedFile]) -> tuple[str, str] | None:
+    def _guard_meanwhile(self, record: GuardRecord, found: Survey, configured: bool) -> None:
+        guard = record.guard
+        guard.check(found, self._authorship(configured, is_over=False))
+        if self.witness and (paths := guard.unrefused()):
+            self.witness.refuse(paths)
+        if self._inside:
+            self._seal_again(guard, self._inside)
+        record.refresh()
+
+    def _authorship(self, configured: bool, *, is_over: bool) -> Authorship:
+        def has_slept() -> bool:
+            return bool(self._family and self._sleep and self._family.sleep() == self._sleep)
+
+        return Authorship(self.witness, self._witnessed_tops, is_over, has_slept, configured)
+
+    def _seal_again(self, guard: GitGuard, inside: psutil.Process) -> None:
+        wanted = {path: found for path, found in guard.to_seal().items() if late_mounts.is_writable(inside, path)}
+        if not wanted:
+            return
+        try:
+            late_mounts.put_on(inside, [(path, path, inode) for path, (_, inode) in wanted.items()])
+        except OSError as error:
+            logger.warning("Git's controls could not be sealed again for process %d: %s", self._process_id, error)
+            guard.note_unsealed(wanted)
+        else:
+            guard.note_sealed(wanted)
+
+    def watch(self, deleted: list[DeletedFile]) -> tuple[str, str] | None:
         """Give the reason for which the command must end now, if there is one, and a sentence about it."""
-        configured = git_was_configured()
-        if self._record and configured:
-            self._record.guard.accept_sealed()
-            try:
-                self._record.save()
-            except OSError as error:
-                logger.warning("The guard of process %d could not be saved again: %s", self._process_id, error)
-        elif self._record:
-            self._record.touch()
-        reverted = self.guard.check_sealed(configured=configured) if self.guard else []
-        if reverted:
-            self.reverted += reverted
-            return "exposed", "It was ended, because git's configuration changed while it ran."
         private = [file for file in deleted if not inside_any(file.path, self.policy.write)]
         return ("size", "") if self.scratch.measure(private) else None
 
@@ -233,17 +301,17 @@ class Sandbox:
         if self._autorun is None:
             return
         if self.guard:
-            found = self.guard.survey()
-            self.reverted += self.guard.check(found, configured=git_was_configured())
+            found = self.guard.survey(partial(self._survey, LAST_READ_SECONDS))
+            self.guard.check(found, self._authorship(git_was_configured(), is_over=True))
         else:
-            found = scanner.survey(self.policy.write, self.policy.deny_read, whole=False)
+            found = self._survey(LAST_READ_SECONDS)
         if self._record:  # A later check could only take back the owner's own work.
             self._record.remove()
         now = flags.versions(found.autorun)
         changed = (path for path, version in now.items() if self._autorun.get(path) != version)
         self.flagged = list(filter(self.policy.may_write, changed))
         if self._late_masks:
-            self._late_masks.claim(PathAccess(self._caller), LAST_READ_SECONDS)
+            self._late_masks.claim(self._in_roots(found), PathAccess(self._caller))
 
     def discard(self) -> None:
         """Remove what only this command used, whether or not it ever started."""

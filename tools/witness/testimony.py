@@ -5,6 +5,7 @@ lie one after another in `contents`, and each large one is a file, named by its 
 on the log until it has written its last line.
 """
 
+import hashlib
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hermesbridge.lib.files import private_opener
 from tools.changes import states
 from tools.changes.states import PathState
 
@@ -83,11 +85,22 @@ class Testimony:
     is_whole: bool = False
     """Whether the witness has seen the command out."""
     _contents: dict[str, tuple[int, int]] = field(default_factory=dict)
+    _numbers: dict[str, list[int]] = field(default_factory=dict)
     _read_bytes: int = 0
 
     def written(self) -> set[str]:
         """Give the paths that the command has changed, or may be changing."""
         return {touch.path for touch in self.touches.values() if touch.may_be_a_change}
+
+    def touches_of(self, path: str) -> list[Touch]:
+        """List the changes to one path, the oldest first."""
+        touches = (self.touches.get(number) for number in self._numbers.get(path, ()))
+        return [touch for touch in touches if touch and touch.may_be_a_change]
+
+    def data_of(self, state: PathState) -> bytes | None:
+        """Give a content of any size, if it was saved."""
+        file = self.file_of(state.digest)
+        return file.read_bytes() if file else self.content(state.digest)
 
     def content(self, digest: str) -> bytes | None:
         """Give a small content, if it was saved."""
@@ -125,7 +138,22 @@ class Testimony:
         self.catch_up(to_its_end=True)
         wanted = set(paths)
         lines: list[object] = [(Entry.DROP, number) for number, touch in self.touches.items() if touch.path in wanted]
-        lines.append((Entry.FORGOTTEN, paths))
+        self._append([*lines, (Entry.FORGOTTEN, paths)])
+
+    def amend(self, path: str, old: bytes, new: bytes) -> None:
+        """Give the command's last result at a path a new content, if it is this old one, once the witness has gone."""
+        self.catch_up(to_its_end=True)
+        last = max((number for number in self._numbers.get(path, ()) if number in self.touches), default=0)
+        result = self.touches[last].after if last else None
+        if result is None or result.digest != hashlib.sha256(old).hexdigest():
+            return
+        result = result._replace(digest=hashlib.sha256(new).hexdigest(), size=len(new))
+        with open(self.folder / CONTENTS, "ab", opener=private_opener) as contents:
+            start = contents.tell()
+            contents.write(new)
+        self._append([(Entry.CONTENT, result.digest, start, len(new)), (Entry.AFTER, last, states.to_json(result), 0)])
+
+    def _append(self, lines: list[object]) -> None:
         with open(self.folder / LOG, "r+b", buffering=0) as log:
             _write_at(log.fileno(), "".join(json.dumps(line) + "\n" for line in lines).encode(), self._read_bytes)
 
@@ -134,6 +162,7 @@ class Testimony:
             case Entry.BEFORE:
                 number, path, at, state, inode = fields
                 self.touches[number] = Touch(path, at, states.from_json(state), inode)
+                self._numbers.setdefault(path, []).append(number)
             case Entry.AFTER:
                 number, state, inode = fields
                 touch = self.touches[number]

@@ -21,8 +21,7 @@ from tools.commands import permits, rules
 from tools.fs import trees
 from tools.git.config import settings
 from tools.models import Rule
-from tools.sandbox import git_guard, home, levels, scratch
-from tools.scanner.scanner import Survey
+from tools.sandbox import git_settings, home, levels, scratch
 from tools.shell import environment, syntax
 
 
@@ -91,7 +90,7 @@ def test_other_shapes_of_secrets_stay_out_of_the_sandbox(owner, tmp_path, monkey
 )
 def test_no_setting_that_names_a_program_is_left_for_the_owners_git(text, is_harmless):
     [setting] = settings(text.encode())
-    assert git_guard.GitGuard(None, Survey())._is_harmless(setting, "/project/.git") == is_harmless
+    assert git_settings.is_harmless(setting, "/project/.git", None) == is_harmless
 
 
 def test_bash_reads_a_plain_command_as_the_bridge_does(tmp_path):

@@ -98,7 +98,8 @@ def test_what_is_planted_for_the_owners_git_is_reverted_and_reported(either, tmp
     before, mark = (either.folder / ".git/config").read_bytes(), tmp_path / "mark"
     config = f"[core]\\nrepositoryformatversion = 0\\nbare = false\\nfsmonitor = touch {mark}; false\\n"
     reply = either(f"MARK={mark} CONFIG='{config}'{PLANT}")
-    assert ".git/commondir" in reply["note"], reply
+    assert "nested/.git/config" in reply["note"], reply
+    assert not (either.folder / ".git/commondir").exists()
     for place in (".", "nested", "pointing", "closed", "linked"):
         either.git("status", at=either.folder / place)
         either.git("commit", "--allow-empty", "-m", "Mine", at=either.folder / place)
@@ -106,7 +107,7 @@ def test_what_is_planted_for_the_owners_git_is_reverted_and_reported(either, tmp
     assert not mark.exists()
     assert (either.folder / ".git/config").read_bytes() == before
     assert either.git("config", "user.name", at=either.folder / "nested") == "Kept\n"
-    assert "so it was put back" in either.server.admin.get("")
+    assert "so it was set aside" in either.server.admin.get("")
     either.out("rm -rf nested linked")
 
 
@@ -132,14 +133,14 @@ def test_what_a_killed_server_could_not_check_is_reverted_by_the_next(sh):
     assert sh.git("config", "core.editor") == "nano\n"
 
 
-def test_the_owners_own_changes_outlast_a_running_command_and_a_planted_one_ends_it(sh):
+def test_the_owners_own_changes_outlast_a_running_command_that_plants_one_just_after(sh):
     sh.repository()
-    planting = "touch up; read; git config core.fsmonitor planted; sleep 100"
+    planting = "touch up; read; git config core.fsmonitor planted"
     reply = sh(planting, yield_time_ms=0)
     eventually((sh.folder / "up").exists)
     hook = put(sh.folder / ".git/hooks/pre-push", "mine")
     sh.git("remote", "add", "origin", "git@example.com:shop.git")
-    assert sh.go_on(reply, chars="\n")["ended_by"] == "exposed"
+    assert "--git-config" in sh.go_on(reply, chars="\n")["note"]
     assert "fsmonitor" not in sh.git("config", "--list")
     assert (sh.git("remote"), hook.read_bytes()) == ("origin\n", b"mine")
 

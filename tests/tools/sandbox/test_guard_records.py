@@ -14,8 +14,9 @@ import pytest
 from hermesbridge.storage import data_folder
 from tests.support.files import put
 from tools.models.commands import FlaggedFile
-from tools.sandbox import git_guard, scratch
-from tools.sandbox.git_guard import GitGuard, GuardRecord
+from tools.sandbox import guard_record, scratch
+from tools.sandbox.git_guard import GitGuard
+from tools.sandbox.guard_record import GuardRecord
 from tools.sandbox.policy import Policy
 from tools.scanner import scanner
 
@@ -61,8 +62,9 @@ def save_as_0_2(guard, monkeypatch):
         in_module("sandbox.policy", type("Policy", (), {}))(),
     )
     vars(policy).update(read=[], write=guard._policy.write, deny_read=[], deny_write=[], network=False)
-    before = {path: saved and state(*saved) for path, saved in guard._before.items()}
-    vars(old).update(vars(guard), _policy=policy, _before=before)
+    [repository] = guard._known.values()
+    before = {path: saved and state(*saved[:3]) for path, saved in repository.accepted.files.items()}
+    vars(old).update(repositories=guard.repositories, _unlisted=set(), _sealed={}, _policy=policy, _before=before)
     put(Path(scratch.top(), "guard-7"), pickle.dumps(kept(old, "coder", 7, True)))
 
 
@@ -71,12 +73,12 @@ def save_as_0_2(guard, monkeypatch):
 @pytest.mark.parametrize("seconds_ago", [0, 3600])
 def test_the_next_start_takes_back_only_what_changed_while_the_command_ran(git_folder, monkeypatch, save, seconds_ago):
     policy = Policy(write=[str(git_folder.parent)], deny_read=[], deny_write=[])
-    save(GitGuard(policy, scanner.survey(policy.write, [])), monkeypatch)
+    save(GitGuard(policy, scanner.survey(policy.write, []), 7), monkeypatch)
     [record] = Path(scratch.top()).glob("guard-*")
     os.utime(record, (time.time() - seconds_ago,) * 2)
     put(git_folder / "hooks/pre-commit", "planted")
     migrate()
-    git_guard.recover()
+    guard_record.recover()
     flagged = list(FlaggedFile.objects.values_list("client_name", "source", "held"))
     hook = (git_folder / "hooks/pre-commit").read_bytes()
     assert (hook, flagged) == ((b"planted", []) if seconds_ago else (HOOK, [("coder", "process 7", "planted")]))
@@ -89,5 +91,5 @@ def test_the_next_start_takes_back_only_what_changed_while_the_command_ran(git_f
 def test_a_damaged_record_is_logged_and_does_not_stop_the_start(owner, caplog, name, content):
     put(Path(scratch.top(), name), content)
     migrate()
-    git_guard.recover()
+    guard_record.recover()
     assert [record.levelname for record in caplog.records] == ["ERROR"]

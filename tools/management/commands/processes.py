@@ -1,15 +1,17 @@
+import os
 import time
 from typing import Any
 
 from django.core.management import CommandParser
 
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
+from hermesbridge.lib import files, program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
 from hermesbridge.storage import data_folder
 from tools.commands import sessions
 from tools.models import Process
+from tools.sandbox import set_aside
 
 STOP_SECONDS = 15
 
@@ -22,18 +24,31 @@ class Command(BridgeCommand):
         add_limit(parser, 20)
         actions = parser.add_subparsers(dest="action")
         actions.add_parser("stop", help="end it, with all that it started").add_argument("id", type=int)
+        restore = actions.add_parser("restore", help="restore a hook or git's settings, set aside after it ran")
+        restore.add_argument("id", type=int)
+        restore.add_argument("path", nargs="?", help="the file; without it, they are listed")
 
     def writes(self, options: dict[str, Any]) -> bool:
-        return bool(options["action"] == "stop")
+        return options["action"] in ("stop", "restore")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["action"] == "stop":
             return self._stop(options["id"])
+        if options["action"] == "restore":
+            return self._restore(options["id"], options["path"])
         found = sorted({*Process.objects.all()[: options["limit"]], *sessions.running()}, key=lambda each: -each.pk)
         if options.get("json"):
             return self.say_json([_as_json(process) for process in found])
         rows = ((str(p.pk), local_time(p.started_at), p.client_name, p.state, clip(p.command, 200)) for p in found)
         return self.table(rows, "No command has been run.")
+
+    def _restore(self, pk: int, given: str | None) -> None:
+        if not given:
+            return self.table(([path] for path in set_aside.paths(pk)), "Nothing is set aside for that process.")
+        folder, name = os.path.split(files.absolute(given))
+        path = os.path.join(os.path.realpath(folder), name)
+        set_aside.restore(pk, path)
+        return self.say(f"Restored {path}.")
 
     def _stop(self, pk: int) -> None:
         if not (process := Process.objects.filter(pk=pk).first()):
