@@ -3,20 +3,20 @@
 import shutil
 import subprocess
 import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import django
 
 from tests.benchmarks.timing import Mcp, Row, compare
+from tests.support.bridge import Bridge
 
 GOALS = {1: 6, 10: 3}
 """This gives the most that `true` may cost, in units of `git status`, for each number of copies of Django."""
 
 
 def measure(bridge):
-    bridge.run("config", "set", "read_only", "false")
-    bridge.run("config", "set", "allow_exec", "true")
-    bridge.run("config", "set", "unlisted_commands", "sandbox")
+    _allow_commands(bridge)
     ours, megabytes = Mcp(bridge.url, bridge.client().headers), []
     for copies, goal in GOALS.items():
         project = bridge.folder / f"project{copies}"
@@ -28,29 +28,38 @@ def measure(bridge):
         bridge.run("root", "remove", project)
     small, large = megabytes
     yield Row("The server's memory at ten times the files", f"{large:.1f} MB", f"{small:.1f} MB", large / small, 1.05)
-    yield from many_repositories(bridge)
+    yield from many_repositories(bridge.folder)
 
 
-def many_repositories(bridge):
-    """Time `true` for clients with many roots, and many repositories in one, beside a client with one of each."""
-    single = _true_in(bridge, "single", roots=1, nested=0)
-    many = _true_in(bridge, "many", roots=36, nested=0)
-    nested = _true_in(bridge, "nested", roots=1, nested=100)
-    time.sleep(2)  # What has only just been written is read again by each command.
-    yield compare("`true` with 36 roots, beside one", many, single, 1.25, rounds=15, calls=3)
-    yield compare("`true` with 100 nested repositories, beside none", nested, single, 1.5, rounds=15, calls=3)
+def many_repositories(folder):
+    """Time `true` with many roots, and with many repositories in one. Each side has a server of its own."""
+    with _true_in(folder / "single", roots=1, nested=0) as single:
+        with _true_in(folder / "many", roots=36, nested=0) as many:
+            yield compare("`true` with 36 roots, beside one", many, single, 1.25, rounds=15, calls=3)
+        with _true_in(folder / "nested", roots=1, nested=100) as nested:
+            yield compare("`true` with 100 nested repositories, beside none", nested, single, 1.5, rounds=15, calls=3)
 
 
-def _true_in(bridge, name, *, roots, nested):
-    tops = [bridge.folder / name / f"root{number}" for number in range(roots)]
-    for folder in (*tops, *(tops[0] / f"nested{number}" for number in range(nested))):
-        subprocess.run(["git", "init", folder], env=bridge.env, check=True, capture_output=True)
-        (folder / "README").write_bytes(b"text\n")
-    for top in tops:
-        bridge.add_root(top)
-    ours = Mcp(bridge.url, bridge.client(*(f"--root={top}" for top in tops)).headers)
-    _wait_until_covered(ours, tops[0])
-    return lambda: _true(ours, tops[0])
+@contextmanager
+def _true_in(folder, *, roots, nested):
+    with closing(Bridge(folder)) as bridge:
+        tops = [folder / f"root{number}" for number in range(roots)]
+        for top in (*tops, *(tops[0] / f"nested{number}" for number in range(nested))):
+            subprocess.run(["git", "init", top], env=bridge.env, check=True, capture_output=True)
+            (top / "README").write_bytes(b"text\n")
+        _allow_commands(bridge)
+        for top in tops:
+            bridge.add_root(top)
+        ours = Mcp(bridge.start().url, bridge.client().headers)
+        _wait_until_covered(ours, tops[0])
+        time.sleep(2)  # What has only just been written is read again by each command.
+        yield lambda: _true(ours, tops[0])
+
+
+def _allow_commands(bridge):
+    bridge.run("config", "set", "read_only", "false")
+    bridge.run("config", "set", "allow_exec", "true")
+    bridge.run("config", "set", "unlisted_commands", "sandbox")
 
 
 def _true(ours, project):
