@@ -91,6 +91,8 @@ def _cached(key: str, controls: Iterable[tuple[str, ControlKind]]) -> Controls:
 
 def version(path: str) -> Version:
     """Give numbers that any change to a path alters."""
+    if not os.access(path, os.F_OK, follow_symlinks=False):  # Most are missing, and an exception is slow.
+        return _MISSING
     try:
         status = os.lstat(path)
     except OSError:

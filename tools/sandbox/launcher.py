@@ -48,6 +48,8 @@ _LISTENER_FLAGS = (8 | 32 | 64, 8 | 32, 8)
 """8 gives a listener. 32 (Linux 5.19) keeps signals from a call that it has received, and 64 (7.4) from any other."""
 _LINGER_SECONDS = 0.2
 
+_loaded: list[ctypes.CDLL] = []
+
 
 def landlock_version() -> int:
     """Give the kernel's version of Landlock, which is 0 where there is none."""
@@ -57,9 +59,15 @@ def landlock_version() -> int:
         return 0
 
 
+def _libc() -> ctypes.CDLL:
+    if not _loaded:  # Loading takes ten times as long as a call.
+        _loaded.append(ctypes.CDLL(None, use_errno=True))
+    return _loaded[0]
+
+
 def _call(function: str, *arguments: int | bytes | None) -> int:
     wide = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
-    result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*wide)
+    result: int = getattr(_libc(), function)(*wide)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
@@ -101,7 +109,7 @@ def _grant(ruleset: int, path: str, rights: int) -> None:
 def _drop_capabilities() -> None:
     """Root keeps its rights over files. With the others it could read the server's environment, Landlock or not."""
     header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
-    ctypes.CDLL(None).capget(header, sets)
+    _libc().capget(header, sets)
     kept = struct.unpack("6I", sets.raw)[1] & 0b11011
     _call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 

@@ -90,10 +90,14 @@ class FileSystem:
 
     def keep_links(self, paths: Iterable[str]) -> None:
         """Make again the links by which these paths lead to something that is seen."""
-        for path in filter(os.path.exists, set(paths)):
+        for path in filter(os.path.exists, set(paths) - self._own_places()):
             real = os.path.realpath(path)
             if real != path and self.shows(real):
                 self.links |= {link: os.readlink(link) for link in links_on_the_way(path)}
+
+    def _own_places(self) -> set[str]:
+        """These paths are known to hold no link."""
+        return {path for path, mount in self.mounts.items() if mount.source == path}
 
     def arguments(self) -> list[str]:
         words = self._pins()

@@ -235,7 +235,8 @@ def resolved(paths: Iterable[str], changeable: list[str]) -> list[str]:
     found = []
     for path in map(os.path.abspath, paths):
         real = os.path.realpath(path)
-        holders = (os.path.dirname(link) for link in links_on_the_way(path)) if real != path else ()
+        links = links_on_the_way(path) if real != path else []
+        holders = [holder for holder in map(os.path.dirname, links) if inside_any(holder, changeable)]
         if all(is_inside(real, folder) for holder in holders for folder in changeable if is_inside(holder, folder)):
             found.append(real)
     return found

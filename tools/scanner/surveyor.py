@@ -174,9 +174,11 @@ class Surveyor:
 
     def survey(self, request: SurveyRequest) -> Survey:
         found, began = Survey(), time.thread_time()
+        stops = frozenset(request.stops)
+        self._take_in_events()
         for top in request.tops:
             with suppress(FileNotFoundError, NotADirectoryError):
-                for kind, path in self.walk(top, frozenset(request.stops)):
+                for kind, path in self._walk(top, stops):
                     getattr(found, kind).append(path)
         found.seconds = time.thread_time() - began
         self._contents.read(request.read_seconds)
@@ -185,7 +187,15 @@ class Surveyor:
 
     def walk(self, top: str, stops: frozenset[str]) -> list[Find]:
         """Give what lies in a real folder, following no link. A walk that is cut short ends with `too_large`."""
-        self._take_in_events(top)
+        self._take_in_events()
+        return self._walk(top, stops)
+
+    def _walk(self, top: str, stops: frozenset[str]) -> list[Find]:
+        # Nothing watches the folders above the top.
+        status = os.lstat(top)
+        if self._tops.get(top) != (status.st_dev, status.st_ino):
+            self._forget(top)
+            self._tops[top] = (status.st_dev, status.st_ino)
         if (top, stops) in self._answers:
             return self._answers[top, stops]
         finds: list[Find] = []
@@ -208,7 +218,7 @@ class Surveyor:
             self._answers[top, stops] = finds
         return finds
 
-    def _take_in_events(self, top: str) -> None:
+    def _take_in_events(self) -> None:
         events = self._subscription.take()
         if events is None:
             for each in self._tops:
@@ -216,11 +226,6 @@ class Surveyor:
         else:
             for event in events:
                 self._take_in(event)
-        # Nothing watches the folders above the top.
-        status = os.lstat(top)
-        if self._tops.get(top) != (status.st_dev, status.st_ino):
-            self._forget(top)
-            self._tops[top] = (status.st_dev, status.st_ino)
 
     def _take_in(self, event: FolderEvent) -> None:
         path = os.path.join(event.folder, event.name) if event.name else event.folder
