@@ -76,9 +76,9 @@ def _has_such_a_name(path: str) -> bool:
 
 def _linked_from(top: str) -> Iterator[str]:
     """Give what such files and folders at the top of a project, and the entries of those folders, are links to."""
-    for entry in _entries(top):
+    for entry in entries(top):
         if fold(entry.name) in NAMES:
-            for each in (entry, *_entries(entry.path)):
+            for each in (entry, *entries(entry.path)):
                 # A link back up to the project, as to share its skills, does not make all of it a hook.
                 if each.is_symlink():
                     target = os.path.realpath(each.path)
@@ -86,7 +86,7 @@ def _linked_from(top: str) -> Iterator[str]:
                         yield target
 
 
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return list(islice(entries, _MAX_ENTRIES))
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as found:
+        return list(islice(found, _MAX_ENTRIES))
     return []

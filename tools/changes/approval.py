@@ -4,6 +4,7 @@ Such a change is held back until the owner has seen its whole diff. It is made a
 of its call gets the result.
 """
 
+from tools.access import known_content
 import asyncio
 import hashlib
 import logging
@@ -74,16 +75,17 @@ class ChangeAttempt(Protocol):
 
 
 @dataclass(eq=False)
-class _WaitingChange:
+class WaitingChange:
     caller: Caller
-    call: Arguments
+    call: Arguments | None
+    """The call whose repeat gets the outcome. What a command wrote has none."""
     approval: Approval
     results: dict[str, str | None]
     outcome: ChangeReply | BridgeError | None = None
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-_requests: list[_WaitingChange] = []
+_requests: list[WaitingChange] = []
 
 
 async def make(caller: Caller, call: Arguments, attempt: ChangeAttempt) -> ChangeReply | PromptQuestion:
@@ -119,6 +121,15 @@ async def begin(
     return await _collect(request, began)
 
 
+async def ask_about(caller: Caller, attempt: ChangeAttempt, switch: SwitchCheck, why: str) -> WaitingChange:
+    """Ask about what a command wrote. `why` is a sentence that names the command."""
+    try:
+        await journal.pool(attempt, approved="")
+    except NeedsApproval as unapproved:
+        return await _ask(caller, None, unapproved, attempt, switch, why)
+    raise BridgeError("file_changed", "Other programs no longer run those files, so they were written.")
+
+
 def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_count: bool = True) -> None:
     """Raise `Unapproved` unless these writes need no yes, or are those that the seal stands for."""
     files = [write for write in writes if _has_content(write.before) or _has_content(write.after)]
@@ -129,6 +140,9 @@ def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_cou
     states = [(write.path, _state(write.before), _state(write.after)) for write in writes]
     seal = hashlib.sha256(ascii(states).encode()).hexdigest()
     if seal == approved:
+        for write in files:
+            if write.path in guarded:
+                known_content.add(write.path, write.after)
         return
     first = [write for write in files if write.path in guarded]
     results = {write.path: write.after.digest if write.after else None for write in first}
@@ -219,7 +233,7 @@ def _bytes(node: DiskNode | None) -> bytes:
     return data
 
 
-def _find(caller: Caller, call: Arguments) -> _WaitingChange | None:
+def _find(caller: Caller, call: Arguments) -> WaitingChange | None:
     return next((each for each in _requests if _origin(each.caller) == _origin(caller) and each.call == call), None)
 
 
@@ -228,16 +242,16 @@ def _origin(caller: Caller) -> tuple[object, ...]:
     return caller.id, caller.task_id, caller.grant_id, caller.cwd
 
 
-def _forget(request: _WaitingChange) -> None:
+def _forget(request: WaitingChange) -> None:
     with suppress(ValueError):
         _requests.remove(request)
 
 
-def _still_stands(request: _WaitingChange) -> bool:
+def _still_stands(request: WaitingChange) -> bool:
     return all(disk.digest_of(path) == digest for path, digest in request.results.items())
 
 
-async def _collect(request: _WaitingChange, began: float) -> ChangeReply:
+async def _collect(request: WaitingChange, began: float) -> ChangeReply:
     entry, approval = calls.audit_entry(), request.approval
     entry.links["approval_id"] = approval.public_id
     while not request.settled.is_set() and not calls.hung_up():
@@ -261,12 +275,17 @@ async def _collect(request: _WaitingChange, began: float) -> ChangeReply:
 
 
 async def _ask(
-    caller: Caller, call: Arguments, unapproved: NeedsApproval, attempt: ChangeAttempt, switch: SwitchCheck
-) -> _WaitingChange:
+    caller: Caller,
+    call: Arguments | None,
+    unapproved: NeedsApproval,
+    attempt: ChangeAttempt,
+    switch: SwitchCheck,
+    why: str = "",
+) -> WaitingChange:
     own = [each for each in _requests if each.caller.id == caller.id]
     waiting = [each for each in own if each.outcome is None]
     if len(waiting) >= MAX_WAITING:
-        cause = f"{MAX_WAITING} of this client's patches wait for the owner, which is the most. Nothing was changed."
+        cause = f"{MAX_WAITING} of this client's changes wait for the owner, which is the most. Nothing was changed."
         raise BridgeError("too_many_approvals", cause, "Wait for one of them first.", retryable=True, status=429)
     for old in [each for each in own if each.outcome is not None][:-MAX_UNCOLLECTED]:
         _forget(old)
@@ -276,12 +295,12 @@ async def _ask(
         client=caller.name,
         command=clip(f"a change to {names}", 2000),
         diff=unapproved.diff,
-        reason=clip(f"Other programs run {names} unasked.", 1000),
+        reason=clip(f"Other programs run {names} unasked. {why}".strip(), 1000),
         rights=["What those programs run has all of your rights, and no sandbox."],
         approve_by=lapses_at,
         lapses_at=lapses_at,
     )
-    request = _WaitingChange(caller, call, approval, unapproved.results)
+    request = WaitingChange(caller, call, approval, unapproved.results)
     _requests.append(request)
     try:
         await pools.database(transaction.atomic(sources.ask_for), caller, approval)
@@ -292,7 +311,7 @@ async def _ask(
     return request
 
 
-async def _see_through(request: _WaitingChange, attempt: ChangeAttempt, seal: str, switch: SwitchCheck) -> None:
+async def _see_through(request: WaitingChange, attempt: ChangeAttempt, seal: str, switch: SwitchCheck) -> None:
     approval_id = request.approval.public_id
     watcher = asyncio.create_task(_withdraw_once_forbidden(request, switch))
     try:
@@ -310,12 +329,12 @@ async def _see_through(request: _WaitingChange, attempt: ChangeAttempt, seal: st
         raise
     finally:
         watcher.cancel()
-        if request.outcome is None:
+        if request.outcome is None or request.call is None:
             _forget(request)
         request.settled.set()
 
 
-async def _carry_out(request: _WaitingChange, attempt: ChangeAttempt, seal: str) -> None:
+async def _carry_out(request: WaitingChange, attempt: ChangeAttempt, seal: str) -> None:
     approval = request.approval
     try:
         reply = await journal.pool(attempt, approved=seal)
@@ -337,7 +356,7 @@ async def _carry_out(request: _WaitingChange, attempt: ChangeAttempt, seal: str)
     await failures.persist(sources.close, approval.public_id, State.WITHDRAWN, note)
 
 
-async def _withdraw_once_forbidden(request: _WaitingChange, switch: SwitchCheck) -> None:
+async def _withdraw_once_forbidden(request: WaitingChange, switch: SwitchCheck) -> None:
     with listening(supervisor.config_changed) as listener:
         while True:
             with suppress(DatabaseError):  # The next round tries again.
