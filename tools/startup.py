@@ -5,10 +5,10 @@ from hermesbridge.background import pools
 from hermesbridge.models import Approval
 from hermesbridge.storage.clock import Deadline
 from tools import panels
-from tools.access import client_written_secrets
+from tools.access import client_written_secrets, known_content
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
-from tools.commands import approvals, sessions
+from tools.commands import approvals, quarantine, sessions
 from tools.sandbox import guard_record, set_aside
 
 
@@ -17,13 +17,14 @@ def register() -> None:
         sessions.end_leftovers,  # First, so that no command is still writing while a patch is settled.
         journal.recover,
         guard_record.recover,
+        quarantine.recover,
         checkpoints.recover,
         purge.purge_once,
     ]
     hooks.loops += [snapshots.take_first_snapshots, snapshots.catch_up]
     hooks.after_config_change += [_obey_stop_requests]
     hooks.cleanups += [retention.forget, client_written_secrets.forget, sessions.forget, flags.forget]
-    hooks.cleanups += [set_aside.forget]
+    hooks.cleanups += [set_aside.forget, known_content.forget]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
             Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),

@@ -1,14 +1,10 @@
 """What a client itself wrote in a file is no secret from clients, such as the made-up token of a test."""
 
-from tools.access.facts import Facts
 import hashlib
-import os
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime
 
-from hermesbridge.storage import data_folder
 from tools.access import secret_content, tracked_content
+from tools.access.facts import Facts
 
 MAX_FACTS_OF_A_FILE = 100
 

@@ -1,16 +1,13 @@
 """The contents that the owner has had, or has approved, in the files that other programs run unasked."""
 
-from tools.access.facts import MAX_FACTS, Facts
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from itertools import islice
 
-from hermesbridge.storage import data_folder
 from tools.access import autorun
+from tools.access.facts import MAX_FACTS, Facts
 from tools.fs.disk import DiskNode, Folder, Symlink
 from tools.fs.paths import fold
 

@@ -4,7 +4,6 @@ Such a change is held back until the owner has seen its whole diff. It is made a
 of its call gets the result.
 """
 
-from tools.access import known_content
 import asyncio
 import hashlib
 import logging
@@ -35,7 +34,7 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.links import ids_in
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
-from tools.access import autorun, switches
+from tools.access import autorun, known_content, switches
 from tools.access.paths import PathAccess
 from tools.changes import diffs, journal, summary
 from tools.fs import disk

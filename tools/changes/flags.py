@@ -79,7 +79,7 @@ def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mappin
 
 def flag_change(change: Change, paths: list[str]) -> str:
     """Flag the files of a new change that other programs run unasked. Give a sentence on them, if there are any."""
-    if change.cause in (Cause.PATCH, Cause.UNDO):  # The owner has seen its diff, and said yes.
+    if change.witnessed:  # The owner is asked about its diff.
         return ""
     found = [path for path in run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
     if not found:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 SETTLED_SECONDS, OPEN_SECONDS = 0.1, 1
 """While its command runs, a file stays this long, so that one question covers the writes that belong together."""
 
+_UNREADABLE = FileContent(b"\0unreadable", None)
+"""Stands for a pipe, or a file that may not be read. It is never known, and nobody is asked about it."""
 _every: "WeakSet[Quarantine]" = WeakSet()
 _lock = threading.Lock()
 """One command may write what another has just written, so their files are judged together."""
@@ -56,7 +58,7 @@ class Quarantine:
             for path in known_content.unnoted_in(project):
                 node = _load(path)
                 # A touch is on record before its write, so it is looked for after the reading.
-                if not any(each.witness.touches_of(path) for each in _every):
+                if node is not _UNREADABLE and not any(each.witness.touches_of(path) for each in _every):
                     known_content.add(path, node)
 
     def take_out(self, *, has_ended: bool) -> list[FileWrite]:
@@ -82,7 +84,10 @@ class Quarantine:
                     return []
                 self.witness.pause(True)
             writes = [_take_out(path, earlier[path], runs[path]) for path in unknown]
-            return [write for write in writes if write.after != write.before]
+            writes = [write for write in writes if write.after not in (write.before, _UNREADABLE)]
+            if unknown and not writes:
+                self.witness.pause(False)
+            return writes
 
     def _runs(self, *, has_ended: bool) -> dict[str, list[tuple[Witness, Touch]]]:
         """Give the guarded paths that are as commands left them, with the touches since anyone else last wrote."""
@@ -161,11 +166,10 @@ def _version(path: str) -> object:
 
 
 def _load(path: str) -> DiskNode | None:
-    """Read what is at a path. What cannot be read, such as a pipe, counts as a content that is never known."""
     try:
         return disk.load_node(path, approval.MAX_FILE_BYTES)
     except OSError:
-        return FileContent(b"\0" + secrets.token_bytes(8), None)
+        return _UNREADABLE
 
 
 def _take_out(path: str, earlier: DiskNode | None, run: list[tuple[Witness, Touch]]) -> FileWrite:
@@ -199,9 +203,8 @@ def _put_in(token: str, taken: Iterable[FileWrite], *, approved: str) -> ChangeR
             raise BridgeError("already_undone", "Its command has been undone.")
         writes = [FileWrite(write.path, _load(write.path), write.after) for write in taken]
         approval.require_approval(writes, approved)
-        # They are steps of the command's own change.
         with journal.transaction(writes, needs_record=False):
-            pass
+            pass  # They are on record already, as steps of the command's own change.
     return {}
 
 

@@ -86,7 +86,7 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
     rest |= {"sandboxed": permit.sandboxed, "sandbox": permit.level.value}
     if finished and session.ended_by:
         rest["ended_by"] = session.ended_by
-    question = None if finished else session.question
+    question = session.question
     if question:
         rest["approval"] = queue.for_client(question)
         session.told.add(question.public_id)
@@ -99,7 +99,11 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
         passing = [*_hints(permit, sandbox, output, failed=failed, since=session.started), *passing]
     if session.witness:
         passing = [*_on_the_witness(session.witness, output, finished=finished), *passing]
-    if question:
+    if session.questions:
+        passing += session.questions.notes
+    if question and finished:
+        notes.append(f"Some of its files wait for the owner's yes. {question.reason} Give the user the url.")
+    elif question:
         notes.append(f"It waits for the owner. {question.reason} Give the user the url, then wait with write_stdin.")
     notes += [note for note in passing if finished or note not in session.told]
     session.told.update(passing)

@@ -29,9 +29,9 @@ from hermesbridge.models import Approval
 from hermesbridge.storage import config_cache, data_folder, failures
 from tools.changes import checkpoints, flags
 from tools.changes.outcome import ChangeReport
-from tools.commands import loss_question
 from tools.commands.permits import Permit
 from tools.commands.process import Child
+from tools.commands.questions import Questions
 from tools.fs import trees
 from tools.models import Process, workbench_settings
 from tools.models.changes import Checkpoint
@@ -63,8 +63,7 @@ class Session:
         self.id = 0
         self.sandbox: Sandbox | None = None
         self.witness: Witness | None = None
-        self.question: Approval | None = None
-        """The request for which it waits while it runs."""
+        self.questions: Questions | None = None
         self.started = 0.0
         """When its process started, if it has."""
         self.ended_by = ""
@@ -75,11 +74,15 @@ class Session:
         """The notes that its client has had."""
         self.done = asyncio.Event()
         self._cleanup = AsyncExitStack()
-        self._asking: asyncio.Task[None] | None = None
         self._git_configurings = 0
         """This many commands that may configure git have ended while it ran."""
         self._git_configurings_seen = 0
         """That number, when its repositories were last checked."""
+
+    @property
+    def question(self) -> Approval | None:
+        """Give the request that it has raised, and the owner has not answered."""
+        return self.questions.open if self.questions else None
 
     def send(self, chars: str) -> None:
         if self.sandbox:
@@ -144,6 +147,9 @@ class Session:
             return orders
         if is_witnessed:
             self.witness = self.sandbox.witness = Witness(point.id)
+            self.questions = await pool(Questions, permit, self.id, self.witness, pool)
+            self._at_the_end("What it wrote for other programs to run could not be checked.", self.questions.wind_up)
+            await pool(self.questions.quarantine.note_what_is_there, permit.project)
             self._at_the_end("Its witness could not be heard out.", partial(pool, self.witness.close))
             return await pool(self._enclose_with_a_witness, self.sandbox, orders)
         # A line that the owner has never seen may change only the history that undo can bring back.
@@ -215,26 +221,15 @@ class Session:
                 self.end(*why)
 
     async def _hear_the_witness(self) -> tuple[str, str] | None:
-        """Pass its question on to the owner. Give a reason to end the command if it has died."""
-        if not self.witness:
+        """Raise any question that has come up. Give a reason to end the command if its witness has died."""
+        if not (self.witness and self.questions):
             return None
         has_gone = self.witness.has_gone()
         seen = await pool(self.witness.testimony)
         if has_gone and not seen.is_whole:
             return "error", ""
-        if seen.question and not self._asking:
-            self._asking = asyncio.create_task(self._ask_about_a_loss(self.witness, seen.question.path))
+        await self.questions.look()
         return None
-
-    async def _ask_about_a_loss(self, witness: Witness, path: str) -> None:
-        may_lose = False
-        try:
-            self.question = await loss_question.ask(self.permit, self.id, path)
-            may_lose = await loss_question.is_approved(self.question)
-        except (BridgeError, DatabaseError) as error:
-            logger.info("The owner could not be asked about process %d: %s", self.id, error)
-        self.question = None
-        await pool(partial(witness.answer, may_lose=may_lose))
 
     def _configures_git(self) -> bool:
         return self.permit.rights.git_config or not self.permit.sandboxed
@@ -252,9 +247,6 @@ class Session:
     async def _wind_up(self) -> None:
         if self.child.overrun and not self.ended_by:
             self.ended_by, self.explanation = self.child.overrun
-        if self._asking:
-            self._asking.cancel()
-            await asyncio.wait([self._asking])
         await self._cleanup.aclose()
         if self._configures_git():
             for other in _sessions.values():

@@ -58,7 +58,7 @@ class Sandbox:
         self.masks: masks.Masks | None = None
         self._late_masks: masks.LateMasks | None = None
         self.flagged: list[str] = []
-        """These files, which other programs run unasked, changed while it ran."""
+        """These files, which other programs run unasked, changed while it ran with no witness."""
         self.unsaved_history: list[str] = []
         """These git folders are read-only, because undo could not bring them back."""
         self.witness: Witness | None = None
@@ -109,7 +109,7 @@ class Sandbox:
         found = Survey()
         if self._hides or not rights.git_config:
             found = self._survey(FIRST_READ_SECONDS, whole=self._hides)
-            self._autorun = flags.versions(found.autorun)
+            self._autorun = {} if self.witness else flags.versions(found.autorun)
         if not rights.git_config:
             self.guard = GitGuard(self.policy, found, self._process_id)
         if bubblewrap:
@@ -307,7 +307,7 @@ class Sandbox:
             found = self._survey(LAST_READ_SECONDS)
         if self._record:  # A later check could only take back the owner's own work.
             self._record.remove()
-        now = flags.versions(found.autorun)
+        now = {} if self.witness else flags.versions(found.autorun)
         changed = (path for path, version in now.items() if self._autorun.get(path) != version)
         self.flagged = list(filter(self.policy.may_write, changed))
         if self._late_masks:

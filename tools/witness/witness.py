@@ -15,7 +15,7 @@ from tools.changes.states import PathState
 from tools.fs import disk
 from tools.fs.disk import DiskNode
 from tools.witness import calls, testimony
-from tools.witness.testimony import Testimony
+from tools.witness.testimony import Testimony, Touch
 
 
 class Witness:
@@ -79,16 +79,23 @@ class Witness:
         """Say what becomes of the calls whose work does not fit in its room, now and from now on."""
         self._tell({"may_lose": may_lose})
 
-    def earlier(self, paths: Iterable[str]) -> dict[str, DiskNode | None]:
-        """Give what each path held before the command's changes, or before its last ones if others wrote between.
+    def pause(self, is_paused: bool) -> None:
+        """Make every call that could write wait, or let them go on."""
+        self._tell({"pause": is_paused})
 
-        A path that it has not changed is left out, and so is one whose content was not saved.
-        """
+    def touches_of(self, path: str) -> list[Touch]:
         with self._lock:
-            wanted, seen = set(paths), self.testimony()
-            touches = [touch for touch in seen.touches.values() if touch.path in wanted and touch.may_be_a_change]
-            befores = {touch.path: touch.before for touch in touches}
-            return {path: _node(seen, state) for path, state in befores.items() if not (state and state.reason)}
+            return self.testimony().touches_of(path)
+
+    def node_of(self, state: PathState | None) -> DiskNode | None:
+        """Give what it saved as a path's earlier state, unless that cannot be made again."""
+        if state is None or state.reason or state.digest in (disk.PIPE, disk.SOCKET):
+            return None
+        if state.digest == disk.FOLDER:
+            return disk.Folder(state.mode)
+        if not state.is_file:
+            return disk.Symlink(state.digest.removeprefix(disk.LINK))
+        return disk.FileContent(self.testimony().data_of(state) or b"", state.mode)
 
     def forget(self, paths: Iterable[str]) -> None:
         """Leave what the command has done to these paths so far out of its change."""
@@ -96,13 +103,6 @@ class Witness:
         with self._lock:
             if paths and self._tell({"forget": paths}) is None:
                 self._testimony.forget(paths)
-
-    def hand_over(self, paths: Iterable[str]) -> dict[str, DiskNode | None]:
-        """Give what `earlier` does, and forget those paths, for the caller to put them right."""
-        with self._lock:
-            nodes = self.earlier(paths)
-            self.forget(nodes)
-            return nodes
 
     def has_gone(self) -> bool:
         """Tell whether its process has ended."""
@@ -136,18 +136,6 @@ class Witness:
                 return int(self._control.recv(20))
             except (OSError, ValueError):
                 return None
-
-
-def _node(seen: Testimony, state: PathState | None) -> DiskNode | None:
-    if state is None or state.digest in (disk.PIPE, disk.SOCKET):
-        return None
-    if state.digest == disk.FOLDER:
-        return disk.Folder(state.mode)
-    if not state.is_file:
-        return disk.Symlink(state.digest.removeprefix(disk.LINK))
-    file = seen.file_of(state.digest)
-    data = file.read_bytes() if file else seen.content(state.digest)
-    return disk.FileContent(data or b"", state.mode)
 
 
 _parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None

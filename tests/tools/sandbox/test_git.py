@@ -178,7 +178,8 @@ def test_history_can_be_brought_back(sh, root):
     assert sh.git("log", "--format=%s") == "First\n"
 
 
-def test_a_file_that_others_run_unasked_is_flagged_once(sh):
+def test_with_no_witness_a_file_that_others_run_unasked_is_flagged_once(fallback):
+    sh = fallback
     sh.repository(**{".gitignore": ".claude/\n"})
     assert "owner is told" in sh("mkdir .claude; echo {} > .claude/settings.json; touch .envrc plain")["note"]
     assert "owner is told" in sh("mkdir .vscode; echo {} > .vscode/tasks.json")["note"]
