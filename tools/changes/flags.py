@@ -81,12 +81,22 @@ def flag_change(change: Change, paths: list[str]) -> str:
     """Flag the files of a new change that other programs run unasked. Give a sentence on them, if there are any."""
     if change.witnessed:  # The owner is asked about its diff.
         return ""
-    found = [path for path in run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
+    found = _files_among(paths)
     if not found:
         return ""
     source = f"process {change.cause_id}" if change.cause == Cause.COMMAND else f"change {change.pk}"
     flag(change.client_name, source, found, {})
     return f"Other programs run {clip(', '.join(found), 500)} unasked, so the owner is told of this change."
+
+
+def flag_unclaimed(process_id: str, paths: list[str]) -> None:
+    """Tell of such files that changed unseen while a command was writing, in case it got past its witness."""
+    if found := _files_among(paths):
+        flag("", f"process {process_id}", found, {})
+
+
+def _files_among(paths: list[str]) -> list[str]:
+    return [path for path in run_unasked(paths) if os.path.lexists(path) and not os.path.isdir(path)]
 
 
 def forget(cutoff: datetime) -> None:

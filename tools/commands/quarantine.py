@@ -10,9 +10,11 @@ import secrets
 import stat
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 from weakref import WeakSet
 
 from hermesbridge.errors import BridgeError
@@ -40,6 +42,11 @@ _lock = threading.Lock()
 """One command may write what another has just written, so their files are judged together."""
 
 
+class GuardedTouch(NamedTuple):
+    touch: Touch
+    before: DiskNode | None
+
+
 class Quarantine:
     """One command's. Its methods block."""
 
@@ -49,6 +56,8 @@ class Quarantine:
         self._guarded: set[str] = set()
         self._passed: dict[str, object] = {}
         """The version in which each guarded file was last let stay."""
+        self._inherited: defaultdict[str, list[GuardedTouch]] = defaultdict(list)
+        """The touches of the commands that have ended while this one ran."""
         with _lock:
             _every.add(self)
 
@@ -68,29 +77,27 @@ class Quarantine:
         """
         with _lock:
             runs = self._runs(has_ended=has_ended)
-            if not runs:
-                return []
-            earlier = {path: witness.node_of(touch.before) for path, ((witness, touch), *_) in runs.items()}
-            moved = {_named(path, node) for path, node in earlier.items()}
+            moved = {_named(path, run[0].before) for path, run in runs.items()}
             unknown = []
             for path, run in runs.items():
-                known_content.add(path, earlier[path])
-                if _is_shared(run) or not _may_stay(path, moved):
+                known_content.add(path, run[0].before)
+                version, node = _version(path), _load(path)
+                if known_content.has(path, node) or _named(path, node) in moved:
+                    self._passed[path] = version
+                elif _is_as_left(node, run):
                     unknown.append(path)
-                else:
-                    self._passed[path] = _version(path)
-            if unknown and not has_ended:
+            if not has_ended:
                 if not any(_is_due(runs[path]) for path in unknown):
                     return []
                 self.witness.pause(True)
-            writes = [_take_out(path, earlier[path], runs[path]) for path in unknown]
+            writes = [_take_out(path, runs[path][0].before) for path in unknown]
             writes = [write for write in writes if write.after not in (write.before, _UNREADABLE)]
-            if unknown and not writes:
+            if not writes:
                 self.witness.pause(False)
             return writes
 
-    def _runs(self, *, has_ended: bool) -> dict[str, list[tuple[Witness, Touch]]]:
-        """Give the guarded paths that are as commands left them, with the touches since anyone else last wrote."""
+    def _runs(self, *, has_ended: bool) -> dict[str, list[GuardedTouch]]:
+        """Give each guarded path that it has written, with all commands' touches since the owner's content."""
         written = self.witness.written()
         if has_ended:  # What it wrote may have made further paths guarded.
             self._judged.clear()
@@ -99,13 +106,13 @@ class Quarantine:
             self._guarded.update(flags.run_unasked(new))
         runs = {}
         for path in sorted(self._guarded & written):
-            if path in self._passed and self._passed[path] == _version(path):
-                continue
-            touches = [(each.witness, touch) for each in _every for touch in each.witness.touches_of(path)]
-            run = _last_run(sorted(touches, key=lambda pair: pair[1].at))
-            if run and _is_as_left(path, run[-1][1]):
-                runs[path] = run
-        return runs
+            if path not in self._passed or self._passed[path] != _version(path):
+                touches = [*self._inherited[path], *(touch for each in _every for touch in each._touches_of(path))]
+                runs[path] = _last_run(touches)
+        return {path: run for path, run in runs.items() if run}
+
+    def _touches_of(self, path: str) -> list[GuardedTouch]:
+        return [GuardedTouch(touch, self.witness.node_of(touch.before)) for touch in self.witness.touches_of(path)]
 
     def attempt_for(self, writes: list[FileWrite]) -> ChangeAttempt:
         """Give what asks the owner about these writes, and makes them after a yes."""
@@ -114,48 +121,45 @@ class Quarantine:
     def close(self) -> None:
         with _lock:
             _every.discard(self)
+            for other in _every:
+                for path in self._guarded:
+                    other._inherited[path] += self._touches_of(path)
 
 
-def _last_run(touches: list[tuple[Witness, Touch]]) -> list[tuple[Witness, Touch]]:
-    run: list[tuple[Witness, Touch]] = []
-    for witness, touch in touches:
-        if run and not run[-1][1].is_open and not _follows(touch, run[-1][1]):
+def _last_run(touches: list[GuardedTouch]) -> list[GuardedTouch]:
+    """Keep the touches since the last one that found the owner's content, and no command's."""
+    run: list[GuardedTouch] = []
+    for each in sorted(touches, key=lambda each: each.touch.at):
+        is_known = each.before is not None and known_content.has(each.touch.path, each.before)
+        if is_known or not any(_may_have_left(earlier.touch, each.touch) for earlier in run):
             run.clear()
-        run.append((witness, touch))
+        run.append(each)
     return run
 
 
-def _follows(touch: Touch, earlier: Touch) -> bool:
-    """A large content has no digest yet, and so is taken to be what the earlier touch left."""
-    is_large = touch.before is not None and touch.before.size > approval.MAX_FILE_BYTES
-    return is_large or states.same_content(earlier.after, touch.before)
-
-
-def _is_as_left(path: str, touch: Touch) -> bool:
-    if touch.is_open or (touch.after and touch.after.reason):
+def _may_have_left(earlier: Touch, later: Touch) -> bool:
+    """Tell whether one touch may have written what another found. A large content has no digest yet."""
+    if earlier.is_open or earlier.settled_at > later.at:
         return True
-    digest = disk.digest_of(path)
-    return digest in ("", touch.after.digest if touch.after else None)
+    is_large = later.before is not None and later.before.size > approval.MAX_FILE_BYTES
+    return is_large or states.same_content(earlier.after, later.before)
 
 
-def _is_shared(run: list[tuple[Witness, Touch]]) -> bool:
-    """Tell whether one command found there what another had written, and nobody has approved."""
-    found = (witness.node_of(touch.before) for witness, touch in run if witness is not run[0][0])
-    return any(not known_content.has(run[0][1].path, node) for node in found)
-
-
-def _may_stay(path: str, moved: set[tuple[str, str]]) -> bool:
-    node = _load(path)
-    return known_content.has(path, node) or _named(path, node) in moved
+def _is_as_left(node: DiskNode | None, run: list[GuardedTouch]) -> bool:
+    """Tell whether a path holds what commands wrote, and nothing that the owner has saved since."""
+    if node is None or node is _UNREADABLE or any(each.touch.is_open for each in run):
+        return True
+    results = [each.touch.after for each in run if each.touch.after]
+    return any(state.digest == node.digest or state.reason or state.size > approval.MAX_FILE_BYTES for state in results)
 
 
 def _named(path: str, node: DiskNode | None) -> tuple[str, str]:
     return os.path.basename(path), known_content.describe(node)
 
 
-def _is_due(run: list[tuple[Witness, Touch]]) -> bool:
-    seconds = (time.time_ns() - run[0][1].at) / 1e9
-    return abs(seconds) > (OPEN_SECONDS if run[-1][1].is_open else SETTLED_SECONDS)
+def _is_due(run: list[GuardedTouch]) -> bool:
+    seconds = (time.time_ns() - run[0].touch.at) / 1e9
+    return abs(seconds) > (OPEN_SECONDS if run[-1].touch.is_open else SETTLED_SECONDS)
 
 
 def _version(path: str) -> object:
@@ -172,7 +176,7 @@ def _load(path: str) -> DiskNode | None:
         return _UNREADABLE
 
 
-def _take_out(path: str, earlier: DiskNode | None, run: list[tuple[Witness, Touch]]) -> FileWrite:
+def _take_out(path: str, earlier: DiskNode | None) -> FileWrite:
     _open_the_way_to(path)
     taken = _load(path)
     if isinstance(taken, Folder):  # The files in it are judged by themselves.
@@ -184,8 +188,6 @@ def _take_out(path: str, earlier: DiskNode | None, run: list[tuple[Witness, Touc
     else:
         disk.remove(path)
         earlier = None
-    for witness in {witness for witness, _ in run} - {run[0][0]}:
-        witness.forget([path])  # Its "before" is the other's content, which must never pass for the owner's.
     return FileWrite(path, earlier, taken)
 
 
@@ -205,7 +207,7 @@ def _put_in(token: str, taken: Iterable[FileWrite], *, approved: str) -> ChangeR
         approval.require_approval(writes, approved)
         with journal.transaction(writes, needs_record=False):
             pass  # They are on record already, as steps of the command's own change.
-    return {}
+    return {"files": [write.path for write in writes]}
 
 
 def recover() -> None:

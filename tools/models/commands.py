@@ -168,5 +168,5 @@ class FlaggedFile(models.Model):
         if self.reverted:
             return "Your git would have obeyed it, so it was set aside. If it is your own work, restore it on its page."
         if not self.client_name:
-            return "Your git obeys it. If you changed it yourself, all is well. If not, read it before you use git."
+            return "Other programs obey it. If you changed it yourself, all is well. If not, read it now."
         return "Other programs run it unasked, so read it before you open the project."

@@ -61,6 +61,7 @@ class Touch:
     inode_before: int
     after: PathState | None = None
     inode_after: int = 0
+    settled_at: int = 0
     is_open: bool = True
     """Whether the command may still be writing, so that `after` is not known."""
 
@@ -151,7 +152,9 @@ class Testimony:
         with open(self.folder / CONTENTS, "ab", opener=private_opener) as contents:
             start = contents.tell()
             contents.write(new)
-        self._append([(Entry.CONTENT, result.digest, start, len(new)), (Entry.AFTER, last, states.to_json(result), 0)])
+        self._append(
+            [(Entry.CONTENT, result.digest, start, len(new)), (Entry.AFTER, last, states.to_json(result), 0, 0)]
+        )
 
     def _append(self, lines: list[object]) -> None:
         with open(self.folder / LOG, "r+b", buffering=0) as log:
@@ -164,8 +167,9 @@ class Testimony:
                 self.touches[number] = Touch(path, at, states.from_json(state), inode)
                 self._numbers.setdefault(path, []).append(number)
             case Entry.AFTER:
-                number, state, inode = fields
+                number, state, inode, settled_at = fields
                 touch = self.touches[number]
+                touch.settled_at = settled_at
                 touch.after, touch.inode_after, touch.is_open = states.from_json(state), inode, False
             case Entry.CONTENT:
                 digest, start, size = fields

@@ -52,6 +52,8 @@ class TrackedPath:
     stamp_before: Stamp
     is_linked: bool = False
     """Whether its earlier content is saved as a second name of the file itself."""
+    had_a_writer: bool = False
+    """Whether another program had it open for writing when the command first touched it."""
     after: PathState | None = None
     stamp: Stamp = None
     """What it was like when it was settled."""
@@ -94,7 +96,7 @@ class Tracker:
     def touch_again(self, path: str, call: Call) -> None:
         """Open a path once more if it is as the command left it, for a call that changes no content."""
         tracked = self._newest.get(path)
-        if tracked and (path in self.open or tracked.stamp == _stamp(self._coverage.status_of(path))):
+        if tracked and (path in self.open or _is_as_stamped(self._coverage.status_of(path), tracked.stamp)):
             self.touch(path, call)
 
     def has_linked(self, path: str) -> bool:
@@ -104,7 +106,7 @@ class Tracker:
         tracked = self._newest.get(path)
         if tracked is None:
             return None
-        if tracked.stamp == _stamp(status):
+        if _is_as_stamped(status, tracked.stamp):
             self._writer.add(Entry.AGAIN, tracked.number)
             return tracked
         if states.are_identical(tracked.before, tracked.after):
@@ -133,13 +135,14 @@ class Tracker:
                 return _not_saved(status, states.TOO_LARGE)
             raise NoRoom
         with _reading(descriptor, status) as file:
+            tracked.had_a_writer = _has_a_writer(file) is not False
             if status.st_size <= SMALL_BYTES or repository.is_index(tracked.path):
                 state, data = _read(tracked.path, file, status)
                 self._writer.add_content(state.digest, data)
                 return state
             saved = os.path.join(self._writer.folder, str(tracked.number))
             # A link costs neither time nor room, but is right only while nothing else can reach the file.
-            if removes and status.st_nlink == 1 and not _may_have_a_writer(file):
+            if removes and status.st_nlink == 1 and not tracked.had_a_writer:
                 with suppress(OSError):  # It lies on another file system.
                     os.link(f"/proc/self/fd/{descriptor}", saved, src_dir_fd=descriptor, follow_symlinks=True)
                     tracked.is_linked, tracked.stamp_before = True, _stamp(os.fstat(file))
@@ -201,14 +204,17 @@ class Tracker:
                 self._note_result(tracked, _state_of_other(descriptor, status), status)
             else:
                 file = stack.enter_context(_reading(descriptor, status))
-                if is_last or not self._is_being_written(file, status):
+                if is_last or not self._is_being_written(tracked, file, status):
                     self._note_file(tracked, file)
                 else:
                     self._hold(tracked, descriptor)
 
-    def _is_being_written(self, file: int, status: os.stat_result) -> bool:
-        if not _may_have_a_writer(file):
+    def _is_being_written(self, tracked: TrackedPath, file: int, status: os.stat_result) -> bool:
+        has_a_writer = _has_a_writer(file)
+        if has_a_writer is False:
             return False
+        if has_a_writer and not tracked.had_a_writer:
+            return True
         if not self._has_looked_for_writers:  # The writer may be one of the owner's programs.
             self._open_inodes, self._has_looked_for_writers = self._view.open_for_writing(), True
         return self._open_inodes is None or status.st_ino in self._open_inodes
@@ -239,7 +245,8 @@ class Tracker:
             return
         if state and not state.digest:
             state = _OVERWRITTEN
-        self._writer.add(Entry.AFTER, tracked.number, states.to_json(state), status.st_ino if status else 0)
+        inode = status.st_ino if status else 0
+        self._writer.add(Entry.AFTER, tracked.number, states.to_json(state), inode, time.time_ns())
 
     def _hold(self, tracked: TrackedPath, descriptor: int) -> None:
         if tracked.held is None and self._held_files < MAX_HELD_FILES:
@@ -295,11 +302,11 @@ class Tracker:
 
     def _hash(self, tracked: TrackedPath, state: PathState) -> None:
         with self._opened(tracked.path) as (descriptor, status):
-            if status is None or not _has_the_same_content(status, tracked.stamp):
+            if status is None or not _is_as_stamped(status, tracked.stamp):
                 return
             with _reading(descriptor, status) as file, open(file, "rb", closefd=False) as stream:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                if _has_the_same_content(os.fstat(file), tracked.stamp):
+                if _is_as_stamped(os.fstat(file), tracked.stamp):
                     self._note_result(tracked, state._replace(digest=digest), status)
 
     @contextmanager
@@ -322,9 +329,12 @@ def _stamp(status: os.stat_result | None) -> Stamp:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _has_the_same_content(status: os.stat_result, stamp: Stamp) -> bool:
+def _is_as_stamped(status: os.stat_result | None, stamp: Stamp) -> bool:
     """Compare all but the last time of a stamp, which a new link or owner changes too."""
-    return stamp is not None and stamp[:-1] == (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns)
+    now = _stamp(status)
+    if now is None or stamp is None:
+        return now is stamp
+    return now[:-1] == stamp[:-1]
 
 
 @contextmanager
@@ -345,12 +355,14 @@ def _reading(descriptor: int, status: os.stat_result) -> Iterator[int]:
         os.close(file)
 
 
-def _may_have_a_writer(file: int) -> bool:
+def _has_a_writer(file: int) -> bool | None:
     """Ask the kernel, which grants a lease for reading only while no process has the file open or mapped to write."""
     try:
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:  # It also grants none on another user's file, and on some file systems.
+    except BlockingIOError:
         return True
+    except OSError:  # It will not say for another user's file, and on some file systems.
+        return None
     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     return False
 
