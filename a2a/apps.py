@@ -13,7 +13,7 @@ class A2AConfig(AppConfig):
 
     def ready(self) -> None:
         from a2a import checks, client_options, connect, grants, reach
-        from a2a.dispatch import corrections, recovery
+        from a2a.dispatch import changes, corrections, recovery
         from a2a.ledger import approvals, events
         from a2a.ledger.kinds import DISPATCH_SLOTS, TASK_SLOTS, KindRules
         from a2a.mcp import chat, kanban, tasks, workers
@@ -52,6 +52,7 @@ class A2AConfig(AppConfig):
             KindRules(Kind.WORKER, grants.objection_to_run, Group.WORKERS, slots=(), owns_conversation=True),
         ]
         hooks.id_fields += [IdField("bridge_task_id", Task, "public_id")]
+        hooks.after_undo_of_task += [changes.note_undo]
         hooks.client_reach += [reach.delegation]
         hooks.rights += [reach.rights_in_hermes]
 

@@ -97,6 +97,9 @@ importers: list[Importer] = []
 
 # In every process: the data folder
 
+after_undo_of_task: list[Callable[[str, list[dict[str, str]], bool], None]] = []
+"""Each is told a task's id, the files that it leaves changed, and whether any of its work is undone."""
+
 after_restore: list[Callable[[], None]] = []
 """Each closes records of unfinished work in a copy of a data folder, and touches nothing outside that folder."""
 

@@ -8,9 +8,9 @@ from hermesbridge.connect.setup import AccessLevel
 from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, RemedyLink, Width, panel
 from hermesbridge.lib.secret_shapes import REDACTED
 from hermesbridge.models import AuditRecord
-from tools.changes import snapshots
+from tools.changes import snapshots, timeline
 from tools.commands import sessions
-from tools.models import Change, Root
+from tools.models import Root
 from tools.models.commands import FlaggedFile
 
 
@@ -53,4 +53,5 @@ def commands() -> PanelContext:
 
 @panel(40, "tools/panels/changes.html")
 def changes() -> PanelContext:
-    return {"changes": Change.objects.defer("files", "steps", "note")[:ROWS], "gaps": snapshots.gaps()}
+    newest = timeline.of_known_cause(timeline.visible_to(None)).defer("files")[:ROWS]
+    return {"changes": newest, "gaps": snapshots.gaps()}

@@ -23,6 +23,9 @@ from tools.models.changes import Cause, Checkpoint
 
 logger = logging.getLogger(__name__)
 
+UNDONE = "What it changed has been undone."
+PARTLY_UNDONE = "Part of what it changed has been undone."
+
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
 
 
@@ -95,6 +98,15 @@ def drop_unnamed() -> None:
         Checkpoint.objects.filter(cause__in=(Cause.TASK, Cause.WORKER)).exclude(token__in=named).delete()
     except DatabaseError as error:  # A full disk is no reason not to start.
         logger.warning("The checkpoints of unsent tasks stay until the next start: %s", error)
+
+
+def note_undo(task_id: str, files: list[dict[str, str]], is_any_undone: bool) -> None:
+    """Keep a finished task's list of files true, after an undo or a redo."""
+    for task in Task.objects.filter(public_id=task_id).exclude(change_id=None).only("files_note"):
+        note = task.files_note.removeprefix(UNDONE).removeprefix(PARTLY_UNDONE).strip()
+        if is_any_undone:
+            note = f"{PARTLY_UNDONE if files else UNDONE} {note}".strip()
+        _save(task, files=files, files_note=note)
 
 
 def _left_open(with_turns: list[str]) -> list[Task]:

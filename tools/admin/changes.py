@@ -1,6 +1,9 @@
 """The timeline of changes, with their diffs and undo."""
 
+import os
+from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, unquote
 
 from django.contrib import admin, messages
 from django.db.models import QuerySet
@@ -16,10 +19,11 @@ from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.templatetags.text_filters import briefly, keeping_its_end
 from tools.changes import diffs, snapshots, timeline, undo
-from tools.changes.undo import Undo
+from tools.changes.undo_plan import UndoPlan, UndoRequest
+from tools.fs import paths
 from tools.models import Change
 from tools.models.changes import Cause
 
@@ -28,12 +32,25 @@ MAX_REASONS = 5
 _ROW_CLASSES = {"+": "added", "-": "removed", "@": "place", "[": "remark", "\\": "remark"}
 
 
+class CauseFilter(admin.SimpleListFilter):
+    """Changes of unknown cause are listed only when they are asked for."""
+
+    title = "cause"
+    parameter_name = "cause__exact"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return Cause.choices
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Change]) -> QuerySet[Change]:
+        return queryset.filter(cause=self.value()) if self.value() else timeline.of_known_cause(queryset)
+
+
 @admin.register(Change)
 class ChangeAdmin(RecordAdmin):
     position = 40
     list_display = ["number", "short_summary", "shown_project", "short_origin", "client_name", "time", "shown_state"]
     list_display_links = ["number", "short_summary"]
-    list_filter = ["client_name", "cause"]
+    list_filter = ["client_name", CauseFilter]
     search_fields = ["summary", "project", "label", "=task_id"]
     search_help_text = "Search by file, project or command."
     fields = ["at", "client_name", "whole_project", "caused_by", "part_of", "shown_state"]
@@ -49,11 +66,15 @@ class ChangeAdmin(RecordAdmin):
         css = {"all": ["tools/changes.css"]}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
-        return Change.objects.defer("files", "steps", "note")
+        return Change.objects.defer("files", "steps", "took_back")
 
     def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.undo_since_view)
-        return [path("<int:pk>/undo-to-here/", view, name="tools_change_undo_since"), *super().get_urls()]
+        view = self.admin_site.admin_view(self.undo_view)
+        return [
+            path("<int:pk>/undo/", view, {"since": False}, name="tools_change_undo"),
+            path("<int:pk>/undo-to-here/", view, {"since": True}, name="tools_change_undo_since"),
+            *super().get_urls(),
+        ]
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return super().changelist_view(request, {"gaps": snapshots.gaps()})
@@ -113,8 +134,11 @@ class ChangeAdmin(RecordAdmin):
         for change in queryset.order_by("-id"):
             name = f"{change} ({clip(change.summary, 60)})"
             try:
-                done = undo.undo(change.pk)
+                done = undo.undo(UndoRequest(change.pk))
             except BridgeError as error:
+                if error.code in ("paths_needed", "file_changed"):
+                    skipped[name] = f"{clip(error.cause, 600)} To pick files, open it and press Undo some files."
+                    continue
                 skipped[name] = error.message
             else:
                 undone.append(name)
@@ -126,33 +150,65 @@ class ChangeAdmin(RecordAdmin):
         if rest := list(skipped)[MAX_REASONS:]:
             self.message_user(request, f"Also skipped: {named(rest)}.", messages.ERROR)
 
-    def undo_since_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """Show what taking back a change and all later ones would do, and do it if that is still so."""
+    def undo_view(self, request: HttpRequest, pk: int, since: bool) -> HttpResponse:
+        """Show what taking back a change would do, and do it to the ticked files if that is still so."""
         change = get_object_or_404(self.get_queryset(request), pk=pk)
-        if request.method == "POST":
-            try:
-                done = undo.undo(pk, since=True, seal=request.POST.get("seal", ""))
-            except BridgeError as error:
-                self.message_user(request, visible.one_line(error.message), messages.ERROR)
-                return redirect(request.path)
-            self.message_user(request, f"Undone: {named(done.changes)}.")
-            self._tell_note(request, done)
-            return redirect("admin:tools_change_change", done.record_id)
+        limits = {name: request.GET.get(name, "").strip() for name in ("client", "task", "path")}
+        wanted = UndoRequest(pk, since, limits["client"], limits["task"])
         context = self.admin_site.each_context(request) | {"opts": self.opts, "media": self.media, "change": change}
-        context["title"] = f"Undo change {change.pk} and everything after it"
+        context["title"] = f"Undo change {pk} and everything after it" if since else f"Undo change {pk}"
+        later = timeline.of_known_cause(Change.objects.filter(pk__gte=pk)).order_by("client_name")
+        context |= {"since": since, "limits": limits, "clients": later.values_list("client_name", flat=True).distinct()}
         try:
-            planned = undo.preview(pk, since=True)
+            if limits["path"]:
+                paths.require_usable(limits["path"])
+                wanted = replace(wanted, paths=[os.path.join(change.project, os.path.expanduser(limits["path"]))])
+            if request.method == "POST":
+                return self._undo_ticked(request, wanted)
+            context |= _preview(undo.preview(wanted))
         except BridgeError as error:
+            if request.method == "POST":
+                self.message_user(request, visible.one_line(error.message), messages.ERROR)
+                return redirect(request.get_full_path())
             context["refusal"] = error.message
-        else:
-            files = planned.files
-            context |= {"planned": planned, "changes": planned.changes[:MAX_PREVIEWED], "file_count": len(files)}
-            context |= {"files": files[:MAX_PREVIEWED], "rows": _rows(diffs.of_steps(planned.reversal.steps))}
-        return TemplateResponse(request, "admin/tools/change/undo_since.html", context)
+        return TemplateResponse(request, "admin/tools/change/undo.html", context)
 
-    def _tell_note(self, request: HttpRequest, done: Undo) -> None:
+    def _undo_ticked(self, request: HttpRequest, wanted: UndoRequest) -> HttpResponse:
+        """Files past those that are shown go back too, unless each must be named."""
+        ticked = [unquote(path) for path in request.POST.getlist("path")]
+        unticked = [path for path in map(unquote, request.POST.getlist("shown")) if path not in ticked]
+        if unticked and not ticked:
+            raise BridgeError("invalid_path", "No file is ticked, so nothing was undone.")
+        wanted = replace(wanted, without=unticked, skip_conflicts="skip_conflicts" in request.POST)
+        if "only_ticked" in request.POST:
+            wanted = replace(wanted, paths=ticked)
+        done = undo.undo(wanted, seal=request.POST.get("seal", ""))
+        is_whole = not (wanted.paths or unticked or done.conflicts)
+        self.message_user(
+            request, f"{'Undone' if is_whole else 'Undone, for the chosen files'}: {named(done.changes)}."
+        )
+        self._tell_note(request, done)
+        return redirect("admin:tools_change_change", done.record_id)
+
+    def _tell_note(self, request: HttpRequest, done: UndoPlan) -> None:
         if done.note:
             self.message_user(request, visible.one_line(clip(done.note, 600)), messages.WARNING)
+
+
+def _preview(planned: UndoPlan) -> dict[str, Any]:
+    conflicts = {conflict.path: conflict for conflict in planned.conflicts}
+    return {
+        "planned": planned,
+        "changes": planned.changes[:MAX_PREVIEWED],
+        "files": [file | {"value": quote(file["path"])} for file in planned.files[:MAX_PREVIEWED]],
+        "file_count": len(planned.files),
+        "conflicts": [
+            f"{encodable(path)} {conflict.reason or 'has changed since'}"
+            for path, conflict in list(conflicts.items())[:MAX_PREVIEWED]
+        ],
+        "conflict_count": len(conflicts),
+        "rows": _rows(diffs.of_steps(planned.steps)),
+    }
 
 
 def _rows(diff: str) -> list[tuple[str, str]]:

@@ -14,10 +14,10 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access import secret_content
 from tools.access.paths import PathAccess
-from tools.changes import states, store, summary, timeline
+from tools.changes import standing, states, store, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
-from tools.fs.disk import LINK
+from tools.fs.disk import LINK, PIPE, SOCKET
 from tools.fs.paths import is_inside
 from tools.git.repository import dot_git_of, is_for_people
 from tools.models import Change
@@ -35,30 +35,50 @@ LATE_FILE_BYTES = 256 * 1024
 _MARGIN = 100
 
 
-def change_with_diff(change_id: str, caller: Caller | None, *, since: bool, limit: int) -> dict[str, Any]:
-    """Give one change with its diff, or with `since` the net files and diff of it and the later ones."""
-    first = timeline.find(change_id, caller)
+def change_with_diff(
+    change_id: str, caller: Caller | None, *, since: bool, limit: int, task_id: str = "", path: str = ""
+) -> dict[str, Any]:
+    """Give one change with its diff, or with `since` the net files and diff of it and the later ones.
+
+    `path` narrows the diff to a file or a folder.
+    """
     if not since:
-        return summary.listed(first, summary.MAX_FILES) | {
-            "diff": of_changes(timeline.with_parts(first), caller, limit)
-        }
-    changes = timeline.since(first, caller)
-    files = summary.files(step for change in changes for step in timeline.steps_of(change))
+        change = timeline.find(change_id, caller, task_id=task_id)
+        diff = of_changes(timeline.with_parts(change), caller, limit, path)
+        return summary.listed(change, summary.MAX_FILES) | {"diff": diff}
+    first = timeline.find(change_id, caller)
+    shares = standing.since(first, caller, task_id=task_id)
+    changes, steps = [share.change for share in shares], _within([step for each in shares for step in each.steps], path)
+    files = summary.files(steps)
     rare = {"more_files": len(files[summary.MAX_FILES :]), "note": clip(summary.notes_of(changes), 3000)}
     return {
         "change_id": str(first.pk),
         "change_ids": [str(change.pk) for change in reversed(changes)][: summary.MAX_IDS],
         "files": files[: summary.MAX_FILES],
-        "diff": of_changes(changes, caller, limit),
+        "diff": _shown(changes, steps, caller, limit),
     } | {name: value for name, value in rare.items() if value}
 
 
-def of_changes(changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS) -> str:
-    """Give the net diff of some changes, listed newest first. A client is not shown what it may not read now."""
+def of_changes(
+    changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS, path: str = ""
+) -> str:
+    """Give the net diff of some changes, listed newest first."""
+    steps = [step for change in changes for step in timeline.steps_of(change)]
+    return _shown(changes, _within(steps, path), caller, limit)
+
+
+def _within(steps: list[Step], path: str) -> list[Step]:
+    if not path:
+        return steps
+    wanted = timeline.paths_among((step.path for step in steps), [path])
+    return [step for step in steps if step.path in wanted]
+
+
+def _shown(changes: Sequence[Change], steps: list[Step], caller: Caller | None, limit: int) -> str:
+    """A client is not shown what it may not read now."""
     gone = [str(change) for change in changes if change.kept_bytes is None]
     if gone:
         return f"[The diff is no longer kept for {summary.names(gone)}.]"
-    steps = [step for change in changes for step in timeline.steps_of(change)]
     readable = steps
     if caller:
         readable = _readable(steps, PathAccess(caller))
@@ -106,7 +126,8 @@ def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
     kept = []
     with store.opened(data_folder.path()) as opened:
         for step in steps:
-            if not path_access.secrets_in(step.path, searched_content(step.before, opened)):
+            is_hidden = step.before and step.before.is_file and path_access.hides(step.path)
+            if not is_hidden and not path_access.secrets_in(step.path, searched_content(step.before, opened)):
                 kept.append(step)
     return kept
 
@@ -188,6 +209,8 @@ def _kind(state: PathState) -> str:
         return "a file"
     if summary.is_folder(state):
         return "a folder"
+    if state.digest in (PIPE, SOCKET):
+        return f"a {state.digest}"
     return "a link"
 
 
@@ -200,6 +223,8 @@ def _remark(before: PathState | None, after: PathState | None) -> str:
             return ""
         if before.mode != after.mode:
             return f"[Its mode went from {before.mode:o} to {after.mode:o}.]"
+        if before.attributes != after.attributes:
+            return "[Its extended attributes changed.]"
         return ""
     state = before or after
     if state and not state.is_file:
@@ -227,7 +252,7 @@ def _texts(before: PathState | None, after: PathState | None, opened: Store, mos
 
 
 def _content(state: PathState | None, opened: Store) -> bytes:
-    if state is None or summary.is_folder(state):
+    if state is None or summary.is_folder(state) or state.digest in (PIPE, SOCKET):
         return b""
     if not state.is_file:
         return encodable(state.digest.removeprefix(LINK) + "\n").encode()

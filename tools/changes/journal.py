@@ -13,10 +13,11 @@ import logging
 import os
 import secrets
 import stat
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,11 +29,14 @@ from tools.changes import locks
 from tools.fs import disk
 from tools.fs.disk import FOLDER, FileWrite, Folder
 from tools.fs.paths import folders_above
+from tools.git import lock_files
 from tools.models import Change
 
 logger = logging.getLogger(__name__)
 
 WAIT_SECONDS, OWNER_WAIT_SECONDS = 20, 60
+_MAX_SYNCED_SINGLY = 50
+"""For more files than this, it is quicker to sync their whole file system once."""
 
 
 pool = pools.Pool("writing", 8)
@@ -53,6 +57,8 @@ class JournalItem(NamedTuple):
     after: str | None
     mode_before: int | None = None
     mode_after: int | None = None
+    attributes_before: str | None = None
+    """Those of a folder. A file keeps its own under its hidden name."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ class JournalEntry:
     """The inode of each anchor."""
     needs_record: bool
     """False for one new file, which appears whole or not at all, and so may stand as it is found."""
+    git_locks: list[str] = field(default_factory=list)
+    """The lock files that keep git away meanwhile."""
 
     def hidden(self, item: JournalItem, kind: str) -> str:
         return os.path.join(item.anchor, f".hermesbridge-{self.token}-{item.number}.{kind}")
@@ -96,19 +104,22 @@ def locked(*, for_owner: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def transaction(steps: Sequence[FileWrite], *, needs_record: bool = True) -> Iterator[JournalEntry]:
+def transaction(
+    steps: Sequence[FileWrite], *, needs_record: bool = True, git_locks: Sequence[str] = ()
+) -> Iterator[JournalEntry]:
     """Write the files, under `locked`. The body records the token; if it fails, they are old again."""
     with locks.roots_of({os.path.dirname(step.path) for step in steps}):
-        yield from _written(with_folders(steps), needs_record=needs_record)
+        yield from _written(with_folders(steps), git_locks, needs_record=needs_record)
 
 
-def _written(steps: Sequence[FileWrite], *, needs_record: bool) -> Iterator[JournalEntry]:
+def _written(steps: Sequence[FileWrite], git_locks: Sequence[str], *, needs_record: bool) -> Iterator[JournalEntry]:
     try:
-        entry = _entry_for(steps, needs_record=needs_record)
+        entry = replace(_entry_for(steps, needs_record=needs_record), git_locks=list(git_locks))
     except OSError as error:
-        raise _changed_meanwhile(error.filename) from None
+        raise changed_meanwhile(error.filename) from None
     try:
         _begin(entry)
+        lock_files.take(entry.git_locks, entry.token)
         _make_new(entry, steps)
         yield entry
     except Exception:
@@ -193,7 +204,8 @@ def _entry_for(steps: Sequence[FileWrite], *, needs_record: bool) -> JournalEntr
             anchor = os.path.dirname(anchor)
         digests = (before.digest if before else None, after.digest if after else None)
         modes = (before.mode if before else None, after.mode if after else None)
-        items.append(JournalItem(number, step.path, anchor, *digests, *modes))
+        attributes = before.attributes if isinstance(before, Folder) else None
+        items.append(JournalItem(number, step.path, anchor, *digests, *modes, attributes))
     anchors = {anchor: os.lstat(anchor).st_ino for anchor in {item.anchor for item in items}}
     return JournalEntry(secrets.token_hex(8), items, anchors, needs_record)
 
@@ -209,20 +221,26 @@ def _begin(entry: JournalEntry) -> None:
 
 def _make_new(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
     """Make every path new. A folder that is to go, but holds something else too, stays."""
+    in_bulk = sys.platform == "linux" and len(steps) > _MAX_SYNCED_SINGLY
     for item, step in zip(entry.items, steps, strict=True):
         with _writing(item.path):
             if step.after and not isinstance(step.after, Folder):
-                disk.create(entry.hidden(item, "new"), step.after, owned_like=item.path)
+                disk.create(entry.hidden(item, "new"), step.after, owned_like=item.path, sync=not in_bulk)
             if item.before == FOLDER:
                 _open_folder(item.path, item.mode_before)
+    if in_bulk:
+        with _writing(_common_anchor(entry)):
+            disk.sync_file_systems(entry.anchors)
     for item in reversed(entry.items):
         with _writing(item.path):
             _clear(entry, item)
     for item in entry.items:
         with _writing(item.path):
             _fill(entry, item)
-    for item in reversed(entry.items):
+    for item, step in zip(reversed(entry.items), reversed(steps), strict=True):
         with _writing(item.path):
+            if isinstance(step.after, Folder):
+                disk.set_folder_attributes(item.path, step.after.attributes)
             if item.after == FOLDER and item.mode_after is not None:
                 disk.set_folder_mode(item.path, item.mode_after)
             elif FOLDER in (item.before, item.after) and item.mode_before is not None:
@@ -254,7 +272,7 @@ def _fill(entry: JournalEntry, item: JournalItem) -> None:
 def _require_unchanged(item: JournalItem, path: str) -> None:
     """Editors and commands do not take the lock, so what was replaced is checked afterwards too."""
     if disk.digest_of(path) != item.before:
-        raise _changed_meanwhile(item.path)
+        raise changed_meanwhile(item.path)
 
 
 def _settle_leftovers() -> None:
@@ -307,6 +325,7 @@ def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
                 disk.remove(entry.hidden(item, "new"))
         else:
             _take_back(entry, items)
+        lock_files.release(entry.git_locks, entry.token)
     except FileNotFoundError:
         if _away(entry) == away:
             raise
@@ -334,6 +353,7 @@ def _take_back(entry: JournalEntry, items: list[JournalItem]) -> None:
             _put_back(entry, item, "old")
     for item in reversed(items):
         if item.before == FOLDER and item.mode_before is not None:
+            disk.set_folder_attributes(item.path, item.attributes_before)
             disk.set_folder_mode(item.path, item.mode_before)
     _sync(items)
 
@@ -375,7 +395,7 @@ def _may_be_unsettled(entry: JournalEntry) -> bool:
     return bool(_away(entry)) or any(map(os.path.lexists, hidden))
 
 
-def _changed_meanwhile(path: str) -> BridgeError:
+def changed_meanwhile(path: str) -> BridgeError:
     cause = f"Something else changed {path} just now, so no file was changed."
     return BridgeError("file_changed", cause, "Read it and try again.", retryable=True, status=409)
 
@@ -385,7 +405,7 @@ def _writing(path: str) -> Iterator[None]:
     try:
         yield
     except (FileExistsError, FileNotFoundError):
-        raise _changed_meanwhile(path) from None
+        raise changed_meanwhile(path) from None
     except OSError as error:
         cause = f"{path} could not be written: {error.strerror}. No file was changed."
         raise BridgeError("write_failed", cause, "Fix that and try again.", retryable=True, status=507) from None

@@ -114,17 +114,19 @@ def storing() -> Iterator[Store]:
 def _state(node: disk.DiskNode | None) -> PathState | None:
     if node is None:
         return None
-    size = len(node.data) if isinstance(node, FileContent) else 0
-    return PathState(node.digest, node.mode, size)
+    if isinstance(node, FileContent):
+        return PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or "")
+    return PathState(node.digest, node.mode)
 
 
 def _written(step: FileWrite) -> PathState | None:
-    """Give the state that a step left, with the mode that the system gave to something new."""
+    """Give the state that a step left, with the mode and attributes that the system gave to something new."""
     state, status = _state(step.after), disk.status_of(step.path)
     if state is None:
         if status and isinstance(step.before, disk.Folder):  # It held something else too, and so stayed.
             return _state(step.before)
         return None
-    if state.mode is None and status and not isinstance(step.after, disk.Symlink):
-        return state._replace(mode=stat.S_IMODE(status.st_mode))
+    if status and not isinstance(step.after, disk.Symlink):
+        mode = stat.S_IMODE(status.st_mode) if state.mode is None else state.mode
+        return state._replace(mode=mode, attributes=disk.attributes_at(step.path))
     return state

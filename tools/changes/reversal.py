@@ -1,217 +1,214 @@
-"""What an undo must write, found by walking each path back from what it holds now. Nothing is written here.
+"""What an undo must write, found by walking each path back from what it holds now. No file is written here."""
 
-A client's undo must not plant what the owner's git would run. What git obeys is checked at the end of each command, so
-a repository is safe in any state that it had between commands. An undo out of order, or of a change that overlapped
-another, could put together a state that was never checked, and is refused.
-"""
-
-import json
+import io
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from typing import NamedTuple
 
-from hermesbridge.errors import BridgeError
-from hermesbridge.lib.text import clip
-from tools.changes import states, summary, timeline
+from tools.changes import merging, rebuildable, states, summary
 from tools.changes.states import PathState, Step
-from tools.changes.store import Store
+from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
-from tools.fs.paths import fold, folders_above, is_inside
-from tools.git import config, repository
-from tools.models import Change
-
-_LEAD_ELSEWHERE = {"include.path", "includeif.*.path", "core.hookspath", "core.fsmonitor"}
+from tools.fs.paths import folders_above
+from tools.git import repository
 
 
-class UndoConflict(Exception):
-    """A path does not hold what a step left there."""
+class Conflict(NamedTuple):
+    """Why a step cannot be taken back."""
 
-    def __init__(self, step: Step, path: str = "") -> None:
-        self.step, self.path = step, path or step.path
+    step: Step
+    path: str
+    """What stands in the way."""
+    reason: str
+    """What is wrong with that path, or nothing if it has simply changed since."""
+    remedy: str
+
+
+class _NotAsLeft(Exception):
+    def __init__(self, step: Step) -> None:
+        self.step = step
 
 
 @dataclass
 class Reversal:
-    steps: list[Step] = field(default_factory=list)
-    """Each goes from the present state to the earlier one."""
+    store: Store
+    may_merge: Callable[[str, bytes], bool] = lambda _path, _content: False
+    steps: dict[str, Step] = field(default_factory=dict)
+    """Each goes from the present state of its path to the earlier one."""
+    conflicts: dict[str, Conflict] = field(default_factory=dict)
+    merged: list[str] = field(default_factory=list)
+    """The files that keep later edits."""
     left: list[str] = field(default_factory=list)
     """New files and folders that stay, because something else has used them since."""
-    keeps_objects: bool = False
+    rebuildable: list[str] = field(default_factory=list)
+    """The folders that no change records, and that go with the folder that holds them."""
+    git_locks: list[str] = field(default_factory=list)
+    relied_on: dict[str, str | None] = field(default_factory=dict)
+    """The digests of files that are not written, but must stay as they are until the locks are taken."""
 
-
-def reverse(steps: Sequence[Step], store: Store) -> Reversal:
-    """Reverse these steps, or raise Conflict."""
-    chains, reversal = states.by_path(steps), Reversal()
-    wanted = {fold(path): path for path, chain in chains.items() if chain[-1].after}
-    restored = {chain[0].before.digest for chain in chains.values() if chain[0].before and not chain[-1].after}
-    for path, chain in chains.items():
-        last = chain[-1].after
-        is_removal = chain[0].before is None
-        moves_back = last is not None and last.digest in restored
-        if is_removal and repository.is_object(path) and not moves_back:
-            reversal.keeps_objects = True  # Only an object that moves back to its old place may leave this one.
-            continue
-        # Where letter case is ignored, a name that was given up answers for the new spelling.
-        twin = wanted.get(fold(path), path)
-        if last is None and twin != path and disk.are_one(path, twin):
-            now = None
-        else:
-            now = _present(path)
+    def take_back(self, chain: list[Step], *, or_leave: bool = False, is_absent: bool = False) -> None:
+        """Reverse the steps of one path. With `or_leave`, one that has changed since stays, and is no conflict."""
+        path = chain[0].path
+        now = None if is_absent else present(path)
+        if _same(now, chain[0].before):
+            return
         try:
-            earlier = _walk_back(chain, now)
-        except UndoConflict:
-            if not is_removal or not _is_disposable(path, store):
-                raise
-            reversal.left.append(path)
-            continue
-        if not states.same(now, earlier):
-            reversal.steps.append(Step((0, 0), path, now, earlier))
-    _settle_folders(reversal, chains)
-    return reversal
+            earlier, is_merged = self._walk_back(chain, now)
+        except _NotAsLeft as error:
+            if or_leave:
+                return
+            if chain[0].before is None and any(map(rebuildable.is_rebuildable, folders_above(path))):
+                self.left.append(path)
+            else:
+                self.refuse(error.step)
+            return
+        if not _same(now, earlier):
+            self.steps[path] = Step((0, 0), path, now, earlier)
+            if is_merged:
+                self.merged.append(path)
+
+    def write(self, now: PathState | None, path: str, data: bytes | None, like: PathState | None = None) -> None:
+        """Give a path a content that was worked out, or with none remove it. A new file gets the mode of `like`."""
+        after = None
+        if data is not None:
+            model = next((state for state in (now, like) if state and state.is_file), PathState("", 0o644))
+            after = self._stored(path, data, model)
+        if not _same(now, after):
+            self.steps[path] = Step((0, 0), path, now, after)
+
+    def refuse(self, step: Step, reason: str = "", path: str = "", remedy: str = "Reverse that part by hand.") -> None:
+        self.conflicts[step.path] = Conflict(step, path or step.path, reason, remedy)
+
+    def settle_folders(self, chains: dict[str, list[Step]]) -> None:
+        """Keep each folder that holds something which stays, and require a folder above all that is written."""
+        for path in sorted(self.steps, reverse=True):
+            step = self.steps[path]
+            if summary.is_folder(step.before) and not summary.is_folder(step.after):
+                self._empty_or_keep(step, chains)
+        usable: set[str] = set()
+        for path, step in self.steps.items():
+            folder = os.path.dirname(path)
+            if step.after is None or folder in usable:
+                continue
+            while folder not in self.steps and not os.path.lexists(folder):
+                folder = os.path.dirname(folder)
+            if summary.is_folder(self.steps[folder].after if folder in self.steps else present(folder)):
+                usable.add(folder)
+            else:
+                self.refuse(chains.get(path, [step])[-1], path=folder)
+
+    def _empty_or_keep(self, step: Step, chains: dict[str, list[Step]]) -> None:
+        staying = [path for path in listed(step.path) if path not in self.steps or self.steps[path].after]
+        if not staying:
+            return
+        if step.after:
+            self.refuse(chains.get(step.path, [step])[-1], path=staying[0])
+        elif all(disk.digest_of(path) == disk.FOLDER and rebuildable.is_rebuildable(path) for path in staying):
+            self.rebuildable += staying
+        else:
+            del self.steps[step.path]
+            self.left += [path for path in staying if path not in chains and not repository.dot_git_of(path)]
+
+    def _walk_back(self, chain: list[Step], state: PathState | None) -> tuple[PathState | None, bool]:
+        is_merged = False
+        for step in reversed(chain):
+            before, after = step.before, step.after
+            if _same(state, before) or (before is None and state is None):
+                continue
+            if before is None and summary.is_folder(after) and summary.is_folder(state):
+                state = None
+            elif summary.is_folder(before) and after is None and summary.is_folder(state):
+                continue
+            elif states.same_content(state, after):
+                state = _with_its_marks(step, state, before)
+            elif before and after and state:
+                state = _with_its_marks(step, state, self._merge(step, state, before, after))
+                is_merged = True
+            else:
+                raise _NotAsLeft(step)
+        return state, is_merged
+
+    def _merge(self, step: Step, state: PathState, before: PathState, after: PathState) -> PathState:
+        if after.digest != states.SKIPPED and states.same_content(before, after):
+            return state
+        if states.same_content(state, before):
+            return before
+        if any(not each.is_file or each.reason or each.size > merging.MAX_BYTES for each in (state, before, after)):
+            raise _NotAsLeft(step)
+        try:
+            base, old = (b"".join(self.store.chunks(each.digest)) for each in (after, before))
+            now = self._content_now(step.path, state)
+        except MissingContent:
+            raise _NotAsLeft(step) from None
+        merged = merging.merge(base, now, old) if self.may_merge(step.path, now) else None
+        if merged is None:
+            raise _NotAsLeft(step)
+        return self._stored(step.path, merged, state)
+
+    def _content_now(self, path: str, state: PathState) -> bytes:
+        if self.store.has(state.digest):
+            return b"".join(self.store.chunks(state.digest))
+        content = disk.FileContent(safe_open.read_start(path, merging.MAX_BYTES), None)
+        if content.digest != state.digest:
+            raise MissingContent(state.digest)
+        return content.data
+
+    def _stored(self, path: str, data: bytes, like: PathState) -> PathState:
+        digest, size = self.store.put(io.BytesIO(data))
+        staged = repository.staged(data) if repository.is_index(path) else ""
+        return PathState(digest, like.mode, size, staged, attributes=like.attributes)
 
 
-def _present(path: str) -> PathState | None:
-    digest = disk.digest_of(path)
-    if digest is None:
-        return None
+def _same(one: PathState | None, other: PathState | None) -> bool:
+    if one and other and one.attributes != other.attributes:
+        return False
+    return states.same(one, other)
+
+
+def _with_its_marks(step: Step, state: PathState | None, earlier: PathState | None) -> PathState | None:
+    """Keep the present mode and attributes where a step left them alone, since they may have been set later."""
+    before, after = step.before, step.after
+    if not (state and earlier and before and after):
+        return earlier
+    if before.is_file != after.is_file:
+        return earlier
+    mode, attributes = state.mode, state.attributes
+    if before.mode != after.mode:
+        if after.mode is not None and mode not in (before.mode, after.mode):
+            raise _NotAsLeft(step)
+        mode = before.mode
+    if before.attributes != after.attributes:
+        attributes = disk.attributes_without(state.attributes, before.attributes, after.attributes)
+    return earlier._replace(mode=mode, attributes=attributes)
+
+
+def present(path: str) -> PathState | None:
+    """Give what a path holds now. What cannot be read has an empty digest, which nothing equals."""
     try:
         status = disk.status_of(path)
         if status is None:
             return None
-        state = PathState(digest, None if stat.S_ISLNK(status.st_mode) else stat.S_IMODE(status.st_mode))
-        if state.is_file and repository.is_index(path):
-            with safe_open.open_file(path) as file:
-                state = state._replace(staged=repository.staged(file.read()))
+        if stat.S_ISLNK(status.st_mode):
+            return PathState(disk.LINK + disk.target_of(path))
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISDIR(status.st_mode):
+            return PathState(disk.FOLDER, mode, attributes=disk.attributes_at(path))
+        if not stat.S_ISREG(status.st_mode):
+            return PathState(disk.digest_of(path) or "", mode)
+        with safe_open.open_file(path) as file:
+            staged = repository.staged(file.read()) if repository.is_index(path) else ""
+            file.seek(0)
+            digest = disk.digest_of_file(file)
+            return PathState(digest, mode, status.st_size, staged, attributes=disk.attributes_of(file.fileno()))
     except OSError:
         return PathState("")
-    return state._replace(size=status.st_size) if state.is_file else state
 
 
-def _walk_back(chain: list[Step], state: PathState | None) -> PathState | None:
-    for step in reversed(chain):
-        before, after = step.before, step.after
-        sets_mode = before is not None and after is not None and before.mode != after.mode
-        is_as_left = states.same_content(state, after)
-        if state and after:
-            has_another_mode = after.mode not in (None, state.mode)
-            if sets_mode and has_another_mode:
-                is_as_left = False
-        if not is_as_left:
-            if not _is_as_before(step, state):
-                raise UndoConflict(step)
-        elif before and state and not sets_mode:
-            state = before._replace(mode=state.mode)  # A mode that the step left alone may have been set since.
-        else:
-            state = before
-    return state
-
-
-def _is_as_before(step: Step, state: PathState | None) -> bool:
-    """Tell whether a step needs no undoing, as when an overlapping change that shares it has been undone."""
-    if step.before is None and state is None and summary.is_folder(step.after):
-        return True
-    return step.was_scanned and states.same(state, step.before)
-
-
-def _is_disposable(path: str, store: Store) -> bool:
-    """Tell whether a path lies in a cache, or in a folder that has been ignored since, where changes go unrecorded."""
-    if f"{os.sep}__pycache__{os.sep}" in path:
-        return True
-    query = "SELECT fields FROM entries WHERE tree IN (SELECT id FROM trees) AND path = ?"
-    for folder in folders_above(path):
-        known = (PathState(*json.loads(fields)[1]) for (fields,) in store.sql(query, [os.fsencode(folder)]))
-        if any(state.reason == states.IGNORED for state in known):
-            return True
-    return False
-
-
-def _settle_folders(reversal: Reversal, chains: dict[str, list[Step]]) -> None:
-    """Keep each folder that holds something which stays, and require a folder above all that is written."""
-    steps = {step.path: step for step in reversal.steps}
-    for step in reversed(reversal.steps):
-        if summary.is_folder(step.before) and not summary.is_folder(step.after):
-            staying = [path for path in _listed(step.path) if path not in steps or steps[path].after]
-            if staying and step.after:
-                raise UndoConflict(chains[step.path][-1], staying[0])
-            if staying:
-                del steps[step.path]
-                reversal.left += [path for path in staying if path not in chains]
-    for step in steps.values():
-        if step.after is None:
-            continue
-        folder = os.path.dirname(step.path)
-        while folder not in steps and not os.path.lexists(folder):
-            folder = os.path.dirname(folder)
-        state = steps[folder].after if folder in steps else _present(folder)
-        if not summary.is_folder(state):
-            raise UndoConflict(chains[step.path][-1], folder)
-    reversal.steps = list(steps.values())
-
-
-def _listed(folder: str) -> list[str]:
+def listed(folder: str) -> list[str]:
     try:
         with safe_open.scan_folder(folder) as entries:
             return sorted(os.path.join(folder, entry.name) for entry in entries)
     except OSError:
         return []
-
-
-def require_a_checked_state(steps: Sequence[Step], undoing: Sequence[Change], store: Store) -> None:
-    """Refuse steps that restore something which git obeys, unless they simply rewind its repository."""
-    places = dict(_places(steps, store))
-    if not places:
-        return
-    ids = {change.pk for change in undoing}
-    for change in timeline.since(undoing[-1], None):
-        if change.pk in ids and not change.overlapped:
-            continue
-        paths = [fold(step.path) for step in timeline.steps_of(change)]
-        for place, restored in places.items():
-            if any(is_inside(path, place) for path in paths):
-                why = "overlapped another" if change.pk in ids else "has changed that repository since"
-                cause = f"Git would obey {clip(restored, 300)} again, and {change} {why}. Nothing was undone."
-                remedy = "Take back your later changes with it, by since. If that is refused too, ask the owner."
-                raise BridgeError("protected_path", cause, remedy, status=403)
-
-
-def _places(steps: Sequence[Step], store: Store) -> Iterator[tuple[str, str]]:
-    """Give each place that must be as it was, with the restored path that makes a repository of it or steers one."""
-    stays = {fold(step.path): step.after is not None for step in steps}
-
-    @cache
-    def is_git_folder(folder: str) -> bool:
-        return repository.is_git_folder(folder, lambda path: stays.get(fold(path), os.path.lexists(path)))
-
-    @cache
-    def controls(folder: str) -> list[str]:
-        return [fold(path) for path, _ in config.controls(folder) if not is_inside(folder, path)]
-
-    for step in filter(lambda step: step.after, steps):
-        path = fold(step.path)
-        above, name = os.path.split(path)
-        if name == ".git" and not summary.is_folder(step.after):
-            yield path, step.path
-        completes = step.before is None and name in ("head", "objects", "refs")
-        for folder in _git_folders_above(step.path, is_git_folder):
-            makes_it = completes and fold(folder) == above
-            if makes_it or any(is_inside(path, each) for each in controls(folder)):
-                yield from ((place, step.path) for place in (fold(folder), *controls(folder)))
-                if _leads_elsewhere(step, store):
-                    yield fold(os.path.dirname(repository.dot_git_of(folder) or folder)), step.path
-
-
-def _git_folders_above(path: str, is_git_folder: Callable[[str], bool]) -> Iterator[str]:
-    for folder in folders_above(path):
-        yield from filter(is_git_folder, (folder, os.path.join(folder, ".git")))
-
-
-def _leads_elsewhere(step: Step, store: Store) -> bool:
-    """Tell whether what is restored could send git to further files, which the disk does not show yet."""
-    if step.after is None or summary.is_folder(step.after):
-        return False
-    if not step.after.is_file or step.after.size > safe_open.START_BYTES:
-        return True
-    settings = config.settings(b"".join(store.chunks(step.after.digest)))
-    return any(setting.name in _LEAD_ELSEWHERE for setting in settings)

@@ -24,7 +24,8 @@ def listed(change: Change, most_files: int = MAX_LISTED_FILES) -> dict[str, Any]
         "label": change.label,
         "task_id": change.task_id,
         "more_files": len(change.files) - len(files) + change.more_files,
-        "overlapped": change.overlapped,
+        "unwitnessed": not change.witnessed,
+        "overlapped": change.overlapped and not change.witnessed,
         "note": " ".join(filter(None, (clip(change.note, 1000), change.flag))),
     }
     return {

@@ -1,19 +1,22 @@
-"""The recorded changes: finding them, and marking them as undone.
+"""The recorded changes: finding them by id, client, task or path."""
 
-Whatever writes here does so under `journal.locked`.
-"""
+import os
+from collections.abc import Iterable
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, encodable
+from tools.access.paths import PathAccess
 from tools.changes.states import Step
 from tools.fs import disk
+from tools.fs.paths import folders_above
 from tools.models import Change
 from tools.models.changes import Cause
+
+MAX_SEARCHED = 500
 
 
 def steps_of(change: Change) -> list[Step]:
@@ -33,27 +36,58 @@ def repeated(caller: Caller, fingerprint: str) -> Change | None:
     return first
 
 
-def visible_to(caller: Caller | None) -> QuerySet[Change]:
+def visible_to(caller: Caller | None, *, client_name: str = "", task_id: str = "") -> QuerySet[Change]:
     """Give a client's changes, or with no caller everyone's, newest first and without their large fields."""
-    changes = Change.objects.defer("steps")
-    return changes.filter(client_id=caller.id) if caller else changes
+    changes = Change.objects.defer("steps", "took_back")
+    if caller:
+        changes = changes.filter(client_id=caller.id)
+    if client_name:
+        changes = changes.filter(client_name=client_name)
+    if task_id:
+        changes = changes.filter(task_id=task_id)
+    return changes
 
 
-def find(change_id: str | int | None, caller: Caller | None) -> Change:
-    """Find a change by its id. With none, find the newest patch that stands and is no part of a task."""
-    own = visible_to(caller)
-    given = "" if change_id is None else str(change_id).strip()
-    if not given:
-        change = own.filter(undone_at=None, cause=Cause.PATCH, task_id="").first()
-        cause = "There is no patch left to undo."
-    else:
-        is_an_id = given.isdecimal() and len(given) < 18
-        change = own.filter(pk=int(given)).first() if is_an_id else None
-        cause = f"There is no change {clip(given, 40)!r}."
+def of_known_cause(changes: QuerySet[Change]) -> QuerySet[Change]:
+    """Leave out what was only found changed beside a command, which is most often the owner's own work."""
+    return changes.exclude(cause=Cause.UNKNOWN)
+
+
+def find(change_id: str | int | None, caller: Caller | None, *, client_name: str = "", task_id: str = "") -> Change:
+    given = str(change_id).strip()
+    change = None
+    if given.isdecimal() and len(given) < 18:
+        change = visible_to(caller, client_name=client_name, task_id=task_id).filter(pk=int(given)).first()
     if change is None:
-        remedy = "The changes tool lists your ids." if caller else f"`{program.NAME} changes` lists the ids."
-        raise BridgeError("change_not_found", cause, remedy, status=404)
+        raise _not_found(f"There is no change {clip(given, 40)!r}{_whose(client_name, task_id)}.", caller)
     return change
+
+
+def newest(caller: Caller | None, *, client_name: str = "", task_id: str = "") -> Change:
+    """Find the newest change that stands and is no undo, so that asking again after each undo goes further back.
+
+    A task finds only its own. Its client finds it as a whole, once it is over.
+    """
+    if caller and caller.task_id:
+        task_id = caller.task_id
+    changes = visible_to(caller, client_name=client_name, task_id=task_id)
+    if caller and not task_id:
+        changes = changes.filter(Q(task_id="") | Q(cause__in=[Cause.TASK, Cause.WORKER]))
+    change = of_known_cause(changes).filter(undone_at=None).exclude(cause=Cause.UNDO).first()
+    if change is None:
+        raise _not_found(f"There is no change{_whose(client_name, task_id)} left to undo.", caller)
+    return change
+
+
+def _whose(client_name: str, task_id: str) -> str:
+    if task_id:
+        return f" of task {clip(task_id, 40)!r}"
+    return f" by {clip(client_name, 64)!r}" if client_name else ""
+
+
+def _not_found(cause: str, caller: Caller | None) -> BridgeError:
+    remedy = "The changes tool lists your ids." if caller else f"`{program.NAME} changes` lists the ids."
+    return BridgeError("change_not_found", cause, remedy, status=404)
 
 
 def without_parts(changes: QuerySet[Change]) -> QuerySet[Change]:
@@ -72,27 +106,26 @@ def with_parts(change: Change) -> list[Change]:
     return [change, *parts]
 
 
-def since(first: Change, caller: Caller | None) -> list[Change]:
-    """List a change and the later ones, newest first, without those that an undo among them has cancelled."""
-    start = min(first.parts, default=first.pk)
-    later = Change.objects.defer("steps", "files").filter(pk__gte=start)
-    if caller:
-        later = later.filter(Q(client_id=caller.id) | Q(cause=Cause.UNDO))
-    changes = [change for change in later if min(change.parts, default=start) >= start]
-    left = {change.pk: change for change in changes}
-    for change in changes:
-        if change.undid and change.pk in left:
-            is_anothers = caller is not None and change.client_id != caller.id
-            if is_anothers or left.keys() >= set(change.undid):
-                for pk in (change.pk, *change.undid):
-                    left.pop(pk, None)
-    return list(left.values())
+def paths_among(paths: Iterable[str], named: Iterable[str]) -> set[str]:
+    """Pick the paths that are named, or lie in a folder that is."""
+    wanted = {spelling for path in named for spelling in spellings_of(path)}
+    return {path for path in paths if encodable(path) in wanted or not wanted.isdisjoint([path, *folders_above(path)])}
 
 
-def mark(ids: list[int], *, undone: bool) -> None:
-    """Mark changes as undone or as standing. Whatever an undo among them took back goes the other way."""
-    for pk in sorted(ids, reverse=undone):
-        Change.objects.filter(pk=pk).update(undone_at=timezone.now() if undone else None)
-        undid = Change.objects.filter(pk=pk).values_list("undid", flat=True).first()
-        if undid:
-            mark(undid, undone=not undone)
+def spellings_of(path: str) -> set[str]:
+    """Give what an absolute path may mean. A change names real paths, but the last name may itself be a link."""
+    path = os.path.normpath(path)
+    folder, name = os.path.split(path)
+    spellings = {path, os.path.join(os.path.realpath(folder), name)}
+    if any(root.path == path for root in PathAccess(None).every_root):
+        spellings.add(os.path.realpath(path))
+    return spellings
+
+
+def touching(changes: QuerySet[Change], path: str) -> list[Change]:
+    """Pick, among the newest of these changes, those that hold a file, or anything in a folder."""
+    return [
+        change
+        for change in changes[:MAX_SEARCHED]
+        if paths_among((step.path for part in with_parts(change) for step in steps_of(part)), [path])
+    ]

@@ -5,12 +5,14 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from typing import BinaryIO
 
 from tools.fs import safe_open
 from tools.fs.paths import folders_above
@@ -18,6 +20,7 @@ from tools.fs.paths import folders_above
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EMLINK)
 _EXCHANGE = 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+_CHUNK_BYTES = 64 * 1024
 
 FOLDER = "folder"
 LINK = "link:"
@@ -37,6 +40,8 @@ class FileContent:
     """The file's mode, or None for a new file, which gets what the umask allows."""
     executable: bool = False
     """Whether a new file is to be executable."""
+    attributes: str | None = None
+    """As `attributes_of` gives them, or None for a new file, which gets what its folder hands down."""
 
     @cached_property
     def digest(self) -> str:
@@ -57,11 +62,12 @@ class FileContent:
 
 @dataclass(frozen=True)
 class StoredFile:
-    """A file whose bytes are fetched only when it is written."""
+    """A file whose bytes are fetched only when it is written. A PIPE or SOCKET has none."""
 
     digest: str
     mode: int | None
     chunks: Callable[[], Iterable[bytes]] = field(compare=False)
+    attributes: str | None = None
     executable = False
 
 
@@ -82,6 +88,7 @@ class Folder:
     """A folder, without what is in it. With no mode, a new one gets what the umask allows."""
 
     mode: int | None = None
+    attributes: str | None = None
     digest = FOLDER
 
 
@@ -102,7 +109,8 @@ def load(path: str, limit: int) -> FileContent | None:
     try:
         with safe_open.open_file(path) as file:
             status = os.fstat(file.fileno())
-            return FileContent(file.read(min(limit, status.st_size) + 1), stat.S_IMODE(status.st_mode))
+            data = file.read(min(limit, status.st_size) + 1)
+            return FileContent(data, stat.S_IMODE(status.st_mode), attributes=attributes_of(file.fileno()))
     except FileNotFoundError:
         return None
 
@@ -141,12 +149,23 @@ def digest_of(path: str) -> str | None:
             return LINK + target_of(path)
         if stat.S_ISDIR(status.st_mode):
             return FOLDER
+        if stat.S_ISFIFO(status.st_mode):
+            return PIPE
+        if stat.S_ISSOCK(status.st_mode):
+            return SOCKET
         with safe_open.open_file(path) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return digest_of_file(file)
     except FileNotFoundError:
         return None
     except OSError:
         return ""
+
+
+def digest_of_file(file: BinaryIO) -> str:
+    hasher = hashlib.sha256()  # `hashlib.file_digest` spends longer on its buffer than on a small file.
+    for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+        hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def attributes_of(descriptor: int) -> str:
@@ -161,17 +180,70 @@ def attributes_of(descriptor: int) -> str:
     return json.dumps(values) if values else ""
 
 
+def attributes_at(path: str) -> str:
+    """Give the attributes of a file or folder, or "" if they cannot be read."""
+    try:
+        with _opened(path) as descriptor:
+            return attributes_of(descriptor)
+    except OSError:
+        return ""
+
+
+def attributes_without(now: str, before: str, after: str) -> str:
+    """Take what changed between two sets of attributes out of the present one. What was set again since stays."""
+    values, old, new = (json.loads(each or "{}") for each in (now, before, after))
+    values |= {name: old.get(name) for name in old.keys() | new.keys() if values.get(name) == new.get(name)}
+    kept = {name: values[name] for name in sorted(values) if values[name] is not None}
+    return json.dumps(kept) if kept else ""
+
+
+def set_folder_attributes(path: str, attributes: str | None) -> None:
+    if attributes is not None and digest_of(path) == FOLDER and attributes_at(path) != attributes:
+        with _opened(path) as descriptor:
+            _set_attributes(descriptor, attributes)
+
+
+def _set_attributes(descriptor: int, attributes: str | None) -> None:
+    if sys.platform != "linux" or attributes is None:
+        return
+    wanted = json.loads(attributes or "{}")
+    try:
+        for name in json.loads(attributes_of(descriptor) or "{}").keys() - wanted.keys():
+            os.removexattr(descriptor, name)
+        for name in sorted(wanted, reverse=True):  # The ACL comes last, since it may forbid writing the others.
+            os.setxattr(descriptor, name, bytes.fromhex(wanted[name]))
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:  # A file may have moved to a file system that has none.
+            raise
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[int]:
+    if sys.platform != "linux":
+        raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP))
+    with safe_open.parent_of(path) as (folder, name):
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def are_one(path: str, other: str) -> bool:
     """Tell whether both names exist, and are of the same file."""
     first, second = status_of(path), status_of(other)
     return first is not None and second is not None and os.path.samestat(first, second)
 
 
-def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: str) -> None:
-    """Write a new file through to the disk, with the owner of another if that exists and the system allows it."""
+def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: str, sync: bool = True) -> None:
+    """Write a new file, with the owner of another if that exists and the system allows it."""
     with safe_open.parent_of(path) as (folder, name):
         if isinstance(node, Symlink):
             os.symlink(node.target, name, dir_fd=folder)
+            return
+        if sys.platform != "win32" and node.digest in (PIPE, SOCKET):
+            os.mknod(name, 0o600 | (stat.S_IFIFO if node.digest == PIPE else stat.S_IFSOCK), dir_fd=folder)
+            os.chmod(name, node.mode or 0o600, dir_fd=folder, follow_symlinks=False)
             return
         if node.mode is not None:
             mode = 0o600  # Until it is written, and gets its own.
@@ -185,9 +257,19 @@ def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: s
             with suppress(OSError):
                 if folder is not None and (old := status_of(owned_like)):
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            _set_attributes(file.fileno(), node.attributes)
             if node.mode is not None:
                 os.chmod(name if folder is None else file.fileno(), node.mode)
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
+
+
+def sync_file_systems(folders: Iterable[str]) -> None:
+    """Write through all that waits on the file systems of these folders. Only Linux can."""
+    for folder in {os.stat(folder).st_dev: folder for folder in folders}.values():
+        with _opened(folder) as descriptor:
+            if ctypes.CDLL(None, use_errno=True).syncfs(descriptor) != 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def link(path: str, other: str) -> None:
@@ -234,6 +316,11 @@ def remove(path: str) -> None:
             if folder is None and not os.path.islink(name):  # Windows keeps a read-only file from being deleted.
                 os.chmod(name, stat.S_IREAD | stat.S_IWRITE)
             os.unlink(name, dir_fd=folder)
+
+
+def remove_tree(path: str) -> None:
+    with safe_open.parent_of(path) as (folder, name):
+        shutil.rmtree(name, dir_fd=folder)
 
 
 def missing_folders(path: str) -> list[str]:

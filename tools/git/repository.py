@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tools.fs import safe_open
+from tools.fs.paths import folders_above
 
 MAX_INDEX_BYTES = 64 * 1024 * 1024
 
@@ -18,16 +19,16 @@ _OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[^/]+|[0-
 _FOR_PEOPLE = re.compile(r"/\.git(/(HEAD|commondir|config[^/]*|(refs|hooks|info)/.*))?\Z")
 
 # An entry of the index has times, a mode, sizes, the id of its content, two or four bytes of flags, and a name.
-_HEADER_BYTES = 12
+HEADER_BYTES = 12
 _MODE_AT = 24
 _ID_AT = 40
-_SHA1_BYTES = 20
+SHA1_BYTES = 20
 _SHA256_BYTES = 32
 _REGULAR_FILE = 8
 _HAS_MORE_FLAGS = 0x40
 _NUMBER_GOES_ON = 0x80
-_MAX_NAME_BYTES = 4096
-_DAMAGE = (struct.error, IndexError, ValueError)
+MAX_NAME_BYTES = 4096
+DAMAGE = (struct.error, IndexError, ValueError)
 
 
 def top_of(folder: str) -> Path | None:
@@ -66,6 +67,46 @@ def is_git_folder(folder: str, exists: Callable[[str], bool] = os.path.lexists) 
     if not has("HEAD"):
         return False
     return has("commondir") or (has("objects") and has("refs"))
+
+
+class GitFolders:
+    """Finds the git folder that holds a path: a `.git`, a bare repository, or that of a worktree or submodule."""
+
+    def __init__(self, exists: Callable[[str], bool] = os.path.lexists) -> None:
+        self._exists = exists
+        self._holders: dict[str, str | None] = {}
+
+    def holder_of(self, path: str) -> str | None:
+        passed, holder = [], None
+        for folder in folders_above(path):
+            if folder in self._holders:
+                holder = self._holders[folder]
+                break
+            passed.append(folder)
+            if is_git_folder(folder, self._exists):
+                holder = folder
+                break
+        self._holders |= dict.fromkeys(passed, holder)
+        return holder
+
+
+def main_folder(git_folder: str) -> str:
+    """Give the git folder that a worktree's lies in. Unlike `common_folder`, this trusts no file's content."""
+    above = os.path.dirname(git_folder)
+    if os.path.basename(above) == "worktrees" and is_git_folder(os.path.dirname(above)):
+        return os.path.dirname(above)
+    return git_folder
+
+
+def name_in(git_folder: str, path: str) -> str:
+    return path[len(git_folder) + 1 :].replace(os.sep, "/")
+
+
+def id_bytes_of(own_folder: str) -> int:
+    configuration = safe_open.read_start(os.path.join(common_folder(own_folder), "config"), 65536)
+    if re.search(rb"(?i)objectformat\s*=\s*sha256", configuration):
+        return _SHA256_BYTES
+    return SHA1_BYTES
 
 
 def branch(top: Path) -> str | None:
@@ -151,15 +192,15 @@ def blob_id_of(data: bytes, algorithm: str = "sha1") -> bytes:
 
 def staged(index: bytes) -> str:
     """Hash the modes, objects, flags and names in an index, without its cached times. Give "" if it is no index."""
-    id_bytes = _SHA1_BYTES
+    id_bytes = SHA1_BYTES
     if hashlib.sha256(index[:-_SHA256_BYTES]).digest() == index[-_SHA256_BYTES:]:
         id_bytes = _SHA256_BYTES
     digest = hashlib.sha256()
-    following = _HEADER_BYTES
+    following = HEADER_BYTES
     try:
-        for start, _, _, end, following in _entries(index, id_bytes):  # noqa: B007
+        for start, _, _, end, following in index_entries(index, id_bytes):  # noqa: B007
             digest.update(index[start + _MODE_AT : start + _MODE_AT + 4] + index[start + _ID_AT : end + 1])
-    except _DAMAGE:
+    except DAMAGE:
         return ""
     if index[following : following + 4] == b"link":  # A split index has only the differences from another file.
         return ""
@@ -168,23 +209,20 @@ def staged(index: bytes) -> str:
 
 def _tracked_files(own_folder: str) -> Iterator[tuple[str, bytes]]:
     index = read_index(own_folder)
-    configuration = safe_open.read_start(os.path.join(common_folder(own_folder), "config"), 65536)
-    id_bytes = _SHA1_BYTES
-    if re.search(rb"(?i)objectformat\s*=\s*sha256", configuration):
-        id_bytes = _SHA256_BYTES
+    id_bytes = id_bytes_of(own_folder)
     name = b""
     try:
-        for start, dropped, name_at, end, _ in _entries(index, id_bytes):
+        for start, dropped, name_at, end, _ in index_entries(index, id_bytes):
             kept = b"" if dropped is None else name[: len(name) - dropped]
-            name = (kept + index[name_at:end])[:_MAX_NAME_BYTES]
+            name = (kept + index[name_at:end])[:MAX_NAME_BYTES]
             if index[start + _MODE_AT + 2] >> 4 == _REGULAR_FILE:
                 yield os.fsdecode(name), index[start + _ID_AT : start + _ID_AT + id_bytes]
-    except _DAMAGE:
+    except DAMAGE:
         return
 
 
-def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, int | None, int, int, int]]:
-    """Walk an index, raising one of `_DAMAGE` where it is not understood.
+def index_entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, int | None, int, int, int]]:
+    """Walk an index, raising one of `DAMAGE` where it is not understood.
 
     Give each entry's start, what it drops of the name before, its name's start and end, and the next one's start.
     Only in version 4 does a name continue the one before it.
@@ -192,12 +230,12 @@ def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, int | None, int
     signature, version, count = struct.unpack_from(">4sII", index)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("This is no index.")
-    start = _HEADER_BYTES
+    start = HEADER_BYTES
     for _ in range(count):
         flags_at = start + _ID_AT + id_bytes
         name_at = flags_at + (4 if index[flags_at] & _HAS_MORE_FLAGS else 2)
         if version == 4:
-            dropped, name_at = _number_at(index, name_at)
+            dropped, name_at = number_at(index, name_at)
             end = index.index(0, name_at)
             following = end + 1
         else:
@@ -208,12 +246,12 @@ def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, int | None, int
         start = following
 
 
-def _number_at(index: bytes, at: int) -> tuple[int, int]:
+def number_at(index: bytes, at: int) -> tuple[int, int]:
     """Read a number that has seven bits in each byte, and give it with the place after it."""
     number = index[at] & 0x7F
     while index[at] & _NUMBER_GOES_ON:
-        if number > _MAX_NAME_BYTES:
-            raise ValueError("No name is so long.")
+        if number.bit_length() > 64:
+            raise ValueError("No number is so large.")
         at += 1
         number = (number + 1) << 7 | index[at] & 0x7F
     return number, at + 1

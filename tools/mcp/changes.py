@@ -7,12 +7,15 @@ from pydantic import Field
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
 from hermesbridge.gate.arguments import Arguments, Text
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
-from tools.changes import approval, diffs, summary, timeline, undo
+from tools.access.paths import PathAccess
+from tools.changes import approval, diffs, summary, timeline, undo, undo_plan
+from tools.fs import paths
 
 MAX_LISTED = 30
 MAX_DIFF_CHARACTERS = 50_000
@@ -20,41 +23,81 @@ MAX_UNDONE_FILES = 1000
 """As many as one patch can touch, so that the undo of one lists them all."""
 
 
-class ChangesArguments(Arguments):
+class ChangeChoice(Arguments):
     change_id: Text = Field("", max_length=100)
     since: bool = False
+    task_id: Text = Field("", max_length=100)
 
     def subject(self) -> str:
-        return f"since {self.change_id}".strip() if self.since else self.change_id
+        return f"since {self.change_id}".strip() if self.since else self.change_id or self.task_id
+
+
+class ChangesArguments(ChangeChoice):
+    path: Text = Field("", max_length=paths.MAX_PATH_LENGTH)
 
 
 @tool("Show changes", Group.WORKBENCH, Effect.READS, pool=pools.slow)
 def changes(caller: Caller, arguments: ChangesArguments) -> dict[str, Any]:
     """List what your patches and commands changed. With change_id, give its diff; with since, the net diff from it
-    on."""
+    on. task_id and path narrow these."""
+    task_id, path = arguments.task_id, arguments.path and _absolute(caller, arguments.path)
     if arguments.change_id:
-        return diffs.change_with_diff(arguments.change_id, caller, since=arguments.since, limit=MAX_DIFF_CHARACTERS)
-    found = list(timeline.without_parts(timeline.visible_to(caller))[: MAX_LISTED + 1])
+        return diffs.change_with_diff(
+            arguments.change_id, caller, since=arguments.since, limit=MAX_DIFF_CHARACTERS, task_id=task_id, path=path
+        )
+    own = timeline.visible_to(caller, task_id=task_id)
+    if not task_id:
+        own = timeline.without_parts(own)
+    found = timeline.touching(own, path) if path else list(own[: MAX_LISTED + 1])
     more = {"note": f"These are the newest {MAX_LISTED}."} if found[MAX_LISTED:] else {}
     return {"changes": [summary.listed(change) for change in found[:MAX_LISTED]]} | more
 
 
-class UndoPatchArguments(ChangesArguments):
-    change_id: Text = Field("", max_length=100, description="By default your newest patch.")
+class UndoPatchArguments(ChangeChoice):
+    change_id: Text = Field("", max_length=100, description="By default your newest change.")
+    paths: list[Text] = Field([], max_length=undo_plan.MAX_PATHS)
+    skip_conflicts: bool = False
+    dry_run: bool = False
 
 
 @tool("Undo a change", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
 async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | PromptQuestion:
-    """Undo what a patch, command or undo of yours changed. With since, all your later changes too. Refused if its
-    files have changed otherwise."""
+    """Undo a patch, command, task or undo of yours, or only some paths of it. With since, all your later changes too.
+    Later edits are kept; a conflict writes nothing."""
     return await approval.make(caller, arguments, partial(_undo, caller, arguments))
 
 
 def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> dict[str, Any]:
-    done = undo.undo(arguments.change_id, caller, since=arguments.since, approved=approved)
-    files, most = done.files, MAX_UNDONE_FILES if done.is_of_one_patch else summary.MAX_FILES
-    reply: dict[str, Any] = {"change_id": str(done.first.pk), "files": files[:most], "undo_id": str(done.record_id)}
-    rare = {"more_files": len(files[most:]), "note": done.note}
+    if "paths" in arguments.model_fields_set and not arguments.paths:
+        raise BridgeError("invalid_path", "paths is empty, so nothing was undone.", "Leave it out to undo all.")
+    request = undo_plan.UndoRequest(
+        arguments.change_id,
+        since=arguments.since,
+        task_id=arguments.task_id,
+        paths=[_absolute(caller, path) for path in arguments.paths],
+        skip_conflicts=arguments.skip_conflicts,
+    )
+    done = undo.preview(request, caller) if arguments.dry_run else undo.undo(request, caller, approved=approved)
+    files, most = done.files, summary.MAX_FILES
+    if done.is_of_one_patch:
+        most = MAX_UNDONE_FILES
+    conflicts = done.conflicting_paths
+    rare = {
+        "undo_id": done.record_id and str(done.record_id),
+        "dry_run": arguments.dry_run,
+        "more_files": len(files[most:]),
+        "conflicts": conflicts[: summary.MAX_FILES],
+        "more_conflicts": len(conflicts[summary.MAX_FILES :]),
+        "needs_paths": bool(done.unwitnessed) and not arguments.paths,
+        "stopped_at": done.stopped_at and str(done.stopped_at.pk),
+        "note": done.note,
+    }
+    reply: dict[str, Any] = {"change_id": str(done.first.pk), "files": files[:most]}
     if arguments.since:
         reply["change_ids"] = [str(change.pk) for change in reversed(done.changes)][: summary.MAX_IDS]
     return reply | {name: value for name, value in rare.items() if value}
+
+
+def _absolute(caller: Caller, path: str) -> str:
+    paths.require_usable(path)
+    return PathAccess(caller).spell_out(path)

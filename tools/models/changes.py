@@ -47,6 +47,10 @@ class Change(models.Model):
     flag = models.TextField("take care", blank=True, help_text="Why the owner should look at it.")
     undone_at = models.DateTimeField("undone", null=True, help_text="When it was undone, if it was.")
     undid = models.JSONField(default=list, help_text="For an undo, the ids of the changes that it took back.")
+    undone_paths = models.JSONField(default=list, help_text="If only some of its paths are undone, those.")
+    took_back = models.JSONField(
+        default=dict, help_text="For an undo, each path with the changes that it took it from."
+    )
     fingerprint = models.CharField(max_length=64, db_index=True)
     token = models.CharField(max_length=32, unique=True, help_text="Names its journal or checkpoint, and its data.")
     kept_bytes = models.PositiveBigIntegerField(
@@ -79,13 +83,20 @@ class Change(models.Model):
             return "too old to undo"
         if self.kept_bytes == 0:
             return "not covered"
+        if self.undone_paths:
+            return "partly undone"
         return "applied"
+
+    @property
+    def may_hold_others_work(self) -> bool:
+        """Tell whether it had no witness, and ran beside other work or for long. Only the owner may then undo it."""
+        return not self.witnessed and (self.overlapped or self.ran_long)
 
     @property
     def state_and_marks(self) -> str:
         words = [self.state]
-        if self.overlapped:
-            words.append("overlapped")
+        if not self.witnessed:
+            words.append("overlapped" if self.overlapped else "unwitnessed")
         if self.flag:
             words.append("flagged")
         return ", ".join(words)

@@ -14,6 +14,7 @@ from hermesbridge.models import Group
 from tests.support.files import tree
 from tools.access import paths, roots
 from tools.changes import journal, undo
+from tools.changes.undo_plan import UndoRequest
 from tools.commands import rules
 from tools.fs import disk, safe_open
 from tools.models import Change
@@ -91,7 +92,7 @@ def test_a_patch_lands_with_only_the_calls_that_windows_has(caller, tmp_path, mo
     monkeypatch.setattr(os, "link", lambda source, target: link(source, target))
     apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"new\n", "added": b"new\n"}
-    undo.undo()
+    undo.undo(UndoRequest())
     assert tree(tmp_path) == {"kept": b"old\n"}
 
 

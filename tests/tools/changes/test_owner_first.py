@@ -11,6 +11,7 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put
 from tests.support.processes import eventually
 from tools.changes import journal, undo
+from tools.changes.undo_plan import UndoRequest
 from tools.models import Change
 
 
@@ -24,7 +25,7 @@ def owner_waits():
 
 def undo_on_this_thread(change_id):
     with closing(connections["default"]):
-        return undo.undo(change_id)
+        return undo.undo(UndoRequest(change_id))
 
 
 def test_the_owners_undo_goes_before_patches_that_were_waiting(root, patch, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.tools.changes.trees import dying_at, exactly
 from tools.changes import journal, undo
+from tools.changes.undo_plan import UndoRequest
 from tools.fs import disk
 from tools.models import Change
 from tools.scanner import scanner
@@ -133,7 +134,7 @@ def test_a_kill_at_each_step_of_the_undo_and_of_its_recovery_leaves_all_or_nothi
     after, chance, was_mixed, outcomes = exactly(root), random.Random(seed), False, set()
     for step in count(1):
         with dying_at(step) as died:
-            undo.undo(first, since=True)
+            undo.undo(UndoRequest(first, since=True))
         if not died:
             break
         was_mixed |= exactly(root) not in (before, after)
@@ -143,7 +144,7 @@ def test_a_kill_at_each_step_of_the_undo_and_of_its_recovery_leaves_all_or_nothi
         outcomes.add(is_undone := not Change.objects.get(pk=first).can_be_undone)
         assert exactly(root) == (before if is_undone else after), f"after a kill at step {step}"
         if is_undone:
-            undo.undo(Change.objects.first().pk)
+            undo.undo(UndoRequest(Change.objects.first().pk))
     assert exactly(root) == before
     assert was_mixed
     assert outcomes == {False, True}

@@ -13,6 +13,7 @@ from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
 from tools.changes import retention, store, undo
+from tools.changes.undo_plan import UndoRequest
 from tools.models import Change, Root
 
 
@@ -26,7 +27,7 @@ def test_a_formatter_blocks_the_patch_alone_and_since_takes_back_both(root, clie
     first = patch("a.py", "old", "new")
     with command(label="black .") as formatted:
         put(root / "a.py", "NEW\n")
-    refusal = client.refusal("undo_patch")
+    refusal = client.refusal("undo_patch", change_id=first)
     assert refusal.code == "file_changed"
     assert f"{root}/a.py has changed since Change {first}, in Change {formatted.change_id} (command: b" in refusal.cause
     reply = client("undo_patch", change_id=first, since=True)
@@ -36,14 +37,16 @@ def test_a_formatter_blocks_the_patch_alone_and_since_takes_back_both(root, clie
     assert client.refusal("undo_patch", change_id=first, since=True).code == "already_undone"
 
 
-def test_with_no_id_it_is_the_newest_patch_and_never_a_command_or_an_undo(root, owner, client, patch, command):
+def test_with_no_id_it_is_the_newest_change_and_each_repeat_goes_further_back(root, owner, client, patch, command):
     first, second = patch("a", "", "a"), patch("b", "", "b")
-    with command():
-        put(root / "c")
+    with command() as ran:
+        (root / "a").unlink()
+    assert client("undo_patch")["change_id"] == ran.change_id
+    assert set(tree(root)) == {"a", "b"}
     assert client("undo_patch")["change_id"] == second
     assert f"Undid change {first}, by caller1" in owner.run("undo")
     assert client.refusal("undo_patch").code == "change_not_found"
-    assert set(tree(root)) == {"c"}
+    assert tree(root) == {}
 
 
 @pytest.mark.parametrize("when", ["between", "after"])
@@ -77,7 +80,7 @@ def test_another_clients_changes_stay_and_are_named_when_they_came_between(root,
 def test_changes_that_are_undone_already_are_passed_over(root, client, patch):
     first, second, third = patch("a", "", "a"), patch("b", "", "b"), patch("c", "", "c")
     client("undo_patch", change_id=second)
-    undo.undo(third)
+    undo.undo(UndoRequest(third))
     put(root / "b", "the owner's")
     assert client("undo_patch", change_id=first, since=True)["change_ids"] == [first]
     assert tree(root) == {"b": b"the owner's"}
@@ -131,7 +134,7 @@ def test_a_project_that_was_moved_is_not_made_anew(root, client):
     Root.objects.all().delete()
     root.rename(root.with_name("renamed"))
     with pytest.raises(BridgeError) as caught:
-        undo.undo()
+        undo.undo(UndoRequest())
     assert (caught.value.code, root.exists()) == ("root_missing", False)
 
 
@@ -185,13 +188,3 @@ def test_a_command_that_still_runs_is_named_as_what_may_have_come_between(root, 
     begin()
     (root / "a.txt").write_text("two\n", encoding="utf-8")
     assert "perhaps by command 7" in client.refusal("undo_patch").message
-
-
-def test_the_undo_of_an_overlapping_change_says_so_and_can_give_the_others_work_back(root, client, begin, finish):
-    long, short = begin(), begin()
-    (root / "a.txt").write_text("one\n", encoding="utf-8")
-    finish(short)
-    undone = client("undo_patch", change_id=finish(long).change_id)
-    assert "Other work overlapped" in undone["note"] and not (root / "a.txt").exists()
-    client("undo_patch", change_id=undone["undo_id"])
-    assert (root / "a.txt").read_text(encoding="utf-8") == "one\n"

@@ -1,0 +1,118 @@
+"""The rescue of git's objects: keeping, with a change, those that it left to the next `git gc`.
+
+A dropped stash or a deleted branch takes no object away at once. But git prunes them later, and then no undo could
+bring the ref back. So each counts as a loose file that the change deleted, which undo writes only if git has lost it.
+"""
+
+import io
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from tools.changes import states
+from tools.changes.states import PathState, Step
+from tools.changes.store import MissingContent, Store
+from tools.git import refs, repository
+from tools.git.history import History
+from tools.git.objects import ObjectFolder, UnreadableObject
+
+logger = logging.getLogger(__name__)
+
+MAX_OBJECTS = 20_000
+MAX_BYTES = 256 * 1024 * 1024
+
+
+def steps_for(steps: Sequence[Step], store: Store) -> list[Step]:
+    """Give the further steps of a change that has just ended, and put their contents in the store."""
+    folders = repository.GitFolders()
+    by_folder: dict[str, dict[str, Step]] = {}
+    for step in states.net(step for step in steps if _may_name_objects(step.path)):
+        folder = folders.holder_of(step.path)
+        if folder:
+            folder = repository.main_folder(folder)
+            by_folder.setdefault(folder, {})[repository.name_in(folder, step.path)] = step
+    named, further = {step.path for step in steps}, []
+    for folder, by_name in by_folder.items():
+        further += _rescued(folder, by_name, store)
+        further += _packed_refs_as_they_were(folder, by_name, store)
+    return [step for step in further if step.path not in named]
+
+
+def only_moved(deleted: Iterable[str], read: Callable[[str], bytes]) -> set[str]:
+    """Pick the deleted files whose objects a repack only moved, which need no keeping. `read` gives a deleted `.idx`."""
+    by_folder: dict[str, list[str]] = {}
+    for path in filter(repository.is_object, deleted):
+        by_folder.setdefault(os.path.dirname(os.path.dirname(path)), []).append(path)
+    moved = set()
+    for folder, paths in by_folder.items():
+        with ObjectFolder(folder) as objects:
+            packs = [path for path in paths if path.endswith(".idx") and objects.holds_all_of(path, read(path))]
+            stems = tuple(path.removesuffix("idx") for path in packs)
+            moved |= {path for path in paths if path.startswith(stems) or objects.holds_all_of(path)}
+    return moved
+
+
+def content(state: PathState | None, store: Store) -> bytes:
+    """Give what one of git's own files held."""
+    if state is None or not state.is_file:
+        return b""
+    if state.size > refs.MAX_BYTES:
+        raise MissingContent(state.digest)
+    return b"".join(store.chunks(state.digest))
+
+
+def _may_name_objects(path: str) -> bool:
+    return f"{os.sep}refs{os.sep}" in path or path.endswith((refs.HEAD, refs.PACKED))
+
+
+def _rescued(folder: str, by_name: dict[str, Step], store: Store) -> list[Step]:
+    dropped: list[str] = []
+    for name, step in by_name.items():
+        with suppress(MissingContent):
+            dropped += _dropped_ids(name, content(step.before, store), content(step.after, store))
+    if not dropped:
+        return []
+    order, rescued, size = max(step.order for step in by_name.values()), list[Step](), 0
+    with ObjectFolder(os.path.join(folder, "objects")) as objects:
+        for object_id, data in _loose_files(objects, History(objects, refs.current(folder).values()), dropped):
+            size += len(data)
+            if size > MAX_BYTES or len(rescued) >= MAX_OBJECTS:
+                logger.warning("Only a part of the history that was dropped in %s is kept past a git gc.", folder)
+                break
+            digest, _ = store.put(io.BytesIO(data), compress=False)
+            rescued.append(Step(order, objects.loose_path(object_id), PathState(digest, 0o444, len(data)), None))
+    return rescued
+
+
+def _dropped_ids(name: str, before: bytes, after: bytes) -> list[str]:
+    if name == refs.PACKED:
+        kept = refs.packed_in(after)
+        return [object_id for ref, object_id in refs.packed_in(before).items() if kept.get(ref) != object_id]
+    if name == f"logs/{refs.STASH}":
+        return [line.new for line in refs.lines_only_in(refs.log_in(before), refs.log_in(after))]
+    if before and (refs.is_name(name) or name.endswith(f"/{refs.HEAD}")):
+        return [refs.value_in(before)]
+    return []
+
+
+def _loose_files(objects: ObjectFolder, history: History, tips: list[str]) -> Iterator[tuple[str, bytes]]:
+    for tip in filter(objects.is_id, dict.fromkeys(tips)):
+        try:
+            for object_id in sorted(history.needed_by(tip)):
+                yield object_id, objects.read(object_id).as_loose_file()
+        except UnreadableObject as error:
+            logger.info("Object %s in %s is gone already, or too large to keep.", error, objects.folder)
+
+
+def _packed_refs_as_they_were(folder: str, by_name: dict[str, Step], store: Store) -> list[Step]:
+    """A ref with no file may still have a packed value. A step that changes nothing tells undo of that value."""
+    made = {name: step for name, step in by_name.items() if refs.is_name(name) and not (step.before and step.after)}
+    if not made or refs.PACKED in by_name:
+        return []
+    packed = refs.packed_in(refs.read(folder, refs.PACKED))
+    data = os.fsencode("".join(f"{packed[name]} {name}\n" for name in made if name in packed))
+    if not data:
+        return []
+    state = PathState(store.put(io.BytesIO(data))[0], 0o644, len(data))
+    return [Step(min(step.order for step in made.values()), refs.path_of(folder, refs.PACKED), state, state)]

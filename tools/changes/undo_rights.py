@@ -1,0 +1,70 @@
+"""What a client's undo may do. The owner's needs none of these checks."""
+
+import os
+from collections.abc import Callable
+
+from hermesbridge.auth.clients import Caller
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
+from tools.access import client_written_secrets, paths
+from tools.access.paths import PathAccess
+from tools.changes import git_controls, summary
+from tools.changes.reversal import Reversal
+from tools.changes.standing import Share
+from tools.changes.states import PathState
+from tools.fs.paths import deepest_holder, fold, is_inside
+from tools.git.repository import GitFolders
+from tools.models.changes import Cause
+
+
+def require_reach(caller: Caller, shares: list[Share]) -> None:
+    """A command may change links and git's files, which no patch may, and so its undo may too."""
+    path_access, folders = PathAccess(caller), set()
+    own_files = tuple(f"{fold(path).rstrip('/')}/" for path in paths.bridge_files())
+    for share in shares:
+        change = share.change
+        if share.units and change.may_hold_others_work:
+            cause = f"{change} may hold other people's work, and only the owner may undo it. Nothing was undone."
+            raise BridgeError("owner_only", cause, "Ask the owner, or reverse your part with a new patch.", status=403)
+        for step in share.steps:
+            state = step.after or step.before
+            is_shut = path_access.shuts(step.path, summary.is_folder(state))
+            if (is_shut and not is_clients_own(step.path, state)) or f"{fold(step.path)}/".startswith(own_files):
+                cause = f"{clip(step.path, 300)} is protected, so nothing was undone."
+                raise BridgeError("protected_path", cause, "The owner can undo it in the admin.", status=403)
+            if any(is_inside(step.path, folder) for folder in change.git_folders):
+                folders.update(set(change.roots) - set(change.git_folders))  # These gave the right to write there.
+            else:
+                folders.add(os.path.dirname(step.path))
+    roots = [root.real for root in path_access.every_root]
+    # A folder may not be one just now, so its root answers for it.
+    for root, folder in {deepest_holder(folder, roots, folder): folder for folder in sorted(folders)}.items():
+        paths.require_writable(path_access.locate(root), folder)
+
+
+def require_writes(caller: Caller, shares: list[Share], reversal: Reversal) -> None:
+    path_access = PathAccess(caller)
+    for share in shares:
+        for step in share.steps if share.change.cause == Cause.PATCH else ():
+            is_plain = all(each is None or each.is_file for each in (step.before, step.after))
+            if is_plain and os.path.realpath(step.path) == step.path:
+                paths.locate_to_write(path_access, step.path)
+    git_controls.require_a_checked_state(list(reversal.steps.values()), shares, reversal.store)
+
+
+def merge_check(caller: Caller | None) -> Callable[[str, bytes], bool]:
+    """Give the test of whether a file with this content may be merged, which copies it to the client's own change."""
+    if caller is None:
+        return lambda _path, _content: True
+    path_access, git_folders = PathAccess(caller), GitFolders()
+
+    def may_merge(path: str, content: bytes) -> bool:
+        if git_folders.holder_of(path):  # The result would be a configuration that was never checked.
+            return False
+        return not path_access.hides(path) and not path_access.secrets_in(path, content)
+
+    return may_merge
+
+
+def is_clients_own(path: str, state: PathState | None) -> bool:
+    return state is not None and client_written_secrets.has(path, state.digest)
