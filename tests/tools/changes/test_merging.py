@@ -1,0 +1,70 @@
+"""Undo keeps the edits that came later, where they lie elsewhere in a file."""
+
+import random
+
+import pytest
+
+from tests.support.files import put, tree
+from tools.changes import merging
+from tools.models import Change
+
+LINES = "".join(f"line {number}\n" for number in range(40))
+TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
+
+
+def edit(path, old, new):
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_scattered_edits_merge_to_the_byte(ending):
+    chance = random.Random(1)
+    for _ in range(200):
+        base = [b"caf\xe9 %d" % number + ending for number in range(60)]
+        one, other, both = list(base), list(base), list(base)
+        for number in chance.sample(range(0, 60, 2), 8):
+            side = chance.choice([one, other])
+            side[number] = both[number] = chance.choice([b"", b"new %d" % number + ending, base[number] * 2])
+        assert merging.merge(*map(b"".join, (base, one, other))) == b"".join(both)
+
+
+@pytest.mark.parametrize(
+    ("base", "one", "other"),
+    [
+        (b"a\nb\n", b"A\nb\n", b"a\nB\n"),
+        (b"a\n", b"a\nb\n", b"a\nc\n"),
+        (b"a\nb\nc\n", b"a\r\nb\r\nc\r\n", b"a\nb\nC\n"),
+        (b"a\n\0\nc\n", b"A\n\0\nc\n", b"a\n\0\nC\n"),
+        (b"a\nx\nx\nx\nb\n", b"a\nx\nx\nb\n", b"A\nx\nx\nb\n"),
+    ],
+)
+def test_edits_that_may_touch_are_not_merged(base, one, other):
+    assert merging.merge(base, one, other) is None
+
+
+def test_an_undo_merges_says_so_and_is_redone_around_further_edits(root, client, patch):
+    file = put(root / "a.txt", LINES)
+    first = patch("a.txt", "line 2", "two")
+    patch("a.txt", "line 35", "thirty-five")
+    undone = client("undo_patch", change_id=first)
+    assert undone["files"] == [{"path": str(file), "action": "merge"}]
+    assert "Merged around later edits" in undone["note"]
+    assert file.read_text(encoding="utf-8") == LINES.replace("line 35", "thirty-five")
+    edit(file, "line 20\n", "the owner's\n")
+    client("undo_patch", change_id=undone["undo_id"])
+    assert all(words in file.read_text(encoding="utf-8") for words in ("two\n", "thirty-five", "the owner's"))
+    client("undo_patch", change_id=first, since=True)
+    assert file.read_text(encoding="utf-8") == LINES.replace("line 20\n", "the owner's\n")
+
+
+def test_a_client_does_not_merge_a_file_that_now_holds_a_secret_but_the_owner_does(root, owner, client, command):
+    file = put(root / "a.txt", LINES)
+    with command() as ran:
+        edit(file, "line 2\n", "two\n")
+    edit(file, "line 35", TOKEN)
+    before = tree(root)
+    assert client.refusal("undo_patch").code == "file_changed"
+    assert (tree(root), Change.objects.count()) == (before, 1)
+    assert f"merged  {file}" in owner.run("undo")
+    assert file.read_text(encoding="utf-8") == LINES.replace("line 35", TOKEN)
+    assert TOKEN not in str(client("changes", change_id=ran.change_id, since=True))
