@@ -40,7 +40,7 @@ def steps_for(steps: Sequence[Step], store: Store) -> list[Step]:
 
 
 def only_moved(deleted: Iterable[str], read: Callable[[str], bytes]) -> set[str]:
-    """Pick the deleted files whose objects a repack only moved, which need no keeping. `read` gives a deleted `.idx`."""
+    """Pick the deleted files whose objects a repack only moved, and need no keeping. `read` gives a deleted `.idx`."""
     by_folder: dict[str, list[str]] = {}
     for path in filter(repository.is_object, deleted):
         by_folder.setdefault(os.path.dirname(os.path.dirname(path)), []).append(path)

@@ -116,7 +116,8 @@ def _take_back_within(reversal: Reversal, folder: str, chains: Chains, changes: 
     for path, chain in chains.items():
         name = repository.name_in(folder, path)
         chain = [step for step in chain if step.before != step.after]
-        if not chain or (is_alive and (_DERIVED.fullmatch(name) or name in ("refs/heads", "refs/tags"))):
+        stays = is_alive and (_DERIVED.fullmatch(name) or name in ("refs/heads", "refs/tags"))
+        if not chain or stays or path in reversal.steps:
             continue
         reversal.take_back(chain, or_leave=_SCRATCH.fullmatch(name) is not None)
     if is_alive:

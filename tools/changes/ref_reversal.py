@@ -221,9 +221,11 @@ class RefReversal:
             now = present(path)
             if value is not None:
                 self._reversal.write(now, path, os.fsencode(f"{value}\n"), earlier)
-            elif now and summary.is_folder(earlier) and not summary.is_folder(now):
-                self._reversal.steps[path] = Step((0, 0), path, now, earlier)
-            elif not summary.is_folder(now):
+            elif now is None or summary.is_folder(now):
+                continue
+            elif any(other.startswith(f"{name}/") for other in self._goal):
+                self._reversal.steps[path] = Step((0, 0), path, now, PathState(disk.FOLDER, 0o755))
+            else:
                 self._reversal.write(now, path, None)
         dropped = self._packed.keys() - self._goal.keys()
         if dropped:

@@ -185,7 +185,9 @@ def _narrowed(shares: list[Share], units: set[str]) -> list[Share]:
     return [Share(share.change, share.units & units) for share in shares if share.units & units]
 
 
-def _chosen_units(request: UndoRequest, first: Change, shares: list[Share], families: list[list[str]], caller: Caller | None) -> set[str]:
+def _chosen_units(
+    request: UndoRequest, first: Change, shares: list[Share], families: list[list[str]], caller: Caller | None
+) -> set[str]:
     if len(request.paths) > MAX_PATHS:
         raise BridgeError("invalid_path", f"Name at most {MAX_PATHS} paths.", "Name a folder, or undo in parts.")
     units = {unit for share in shares for unit in share.units}

@@ -1,14 +1,13 @@
 """The tools that show and undo changes."""
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
-from hermesbridge.errors import BridgeError
-from hermesbridge.gate.arguments import Arguments, Text
+from hermesbridge.gate.arguments import Arguments, Listed, Text
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
@@ -55,7 +54,7 @@ def changes(caller: Caller, arguments: ChangesArguments) -> dict[str, Any]:
 
 class UndoPatchArguments(ChangeChoice):
     change_id: Text = Field("", max_length=100, description="By default your newest change.")
-    paths: list[Text] = Field([], max_length=undo_plan.MAX_PATHS)
+    paths: Annotated[list[str], Listed] = Field([], max_length=undo_plan.MAX_PATHS)
     skip_conflicts: bool = False
     dry_run: bool = False
 
@@ -68,8 +67,6 @@ async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str,
 
 
 def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> dict[str, Any]:
-    if "paths" in arguments.model_fields_set and not arguments.paths:
-        raise BridgeError("invalid_path", "paths is empty, so nothing was undone.", "Leave it out to undo all.")
     request = undo_plan.UndoRequest(
         arguments.change_id,
         since=arguments.since,

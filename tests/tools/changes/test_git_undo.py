@@ -72,7 +72,9 @@ LINES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("packed", ["never", "before", "after", "both"])
 @pytest.mark.parametrize("line", LINES)
-def test_each_use_of_git_is_undone_and_redone_whenever_the_owner_collects_garbage(project, client, command, line, packed):
+def test_each_use_of_git_is_undone_and_redone_whenever_the_owner_collects_garbage(
+    project, client, command, line, packed
+):
     git(project, "config", "user.name", "Test")
     git(project, "config", "user.email", "test@example.com")
     git(project, "checkout", "-qb", "idea")

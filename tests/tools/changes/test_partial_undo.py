@@ -34,7 +34,6 @@ def test_the_rest_can_be_undone_later_a_repeat_is_harmless_and_each_part_can_be_
     assert names(client("changes", since=True, **change)) == ["b"]
     assert client.refusal("undo_patch", paths=["new/a"], **change).code == "already_undone"
     assert client.refusal("undo_patch", paths=["new/b", "nwe/a"], **change).code == "not_found"
-    assert client.refusal("undo_patch", paths=[], **change).code == "invalid_path"
     rest = client("undo_patch", paths=["new/a", "new/b"], **change)
     assert (exactly(root), client("changes", **change)["state"]) == (before, "undone")
     client("undo_patch", change_id=part["undo_id"])
@@ -57,7 +56,7 @@ def test_since_gives_the_start_back_after_any_mix_of_partial_undos_and_redos(roo
             reply = client("undo_patch", change_id=chance.choice(ids), paths=[chance.choice(files)])
             ids.append(int(reply["undo_id"]))
         except BridgeError as error:
-            assert error.code in ("already_undone", "not_found", "file_changed")  # noqa: PT017
+            assert error.code in ("already_undone", "not_found", "file_changed")
     with command():
         put(root / "last")
     mixed = exactly(root)
