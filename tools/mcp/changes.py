@@ -61,8 +61,8 @@ class UndoPatchArguments(ChangeChoice):
 
 @tool("Undo a change", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
 async def undo_patch(caller: Caller, arguments: UndoPatchArguments) -> dict[str, Any] | PromptQuestion:
-    """Undo a patch, command, task or undo of yours, or only some paths of it. With since, all your later changes too.
-    Later edits are kept; a conflict writes nothing."""
+    """Undo your patch, command, task or undo, or some paths. With since, all your later changes too. Later edits are
+    kept; a conflict writes nothing."""
     return await approval.make(caller, arguments, partial(_undo, caller, arguments))
 
 
