@@ -47,10 +47,14 @@ def sh(witnessing_server, tmp_path):
 
 
 def settled(server):
-    """Wait until every running command's witness has noted its results, as it has long before a person saves."""
+    """Wait until every running command's witness has noted its results, as it has long before a person saves.
+
+    A server keeps its log open.
+    ."""
 
     def is_settled():
         every = (testimony.read(server.home, folder.name) for folder in server.home.glob("witness/*"))
-        return not any(touch.is_open for each in every for touch in each.touches.values())
+        still_open = (touch.path for each in every for touch in each.touches.values() if touch.is_open)
+        return all(path.endswith(".log") for path in still_open)
 
     eventually(is_settled, "the witnesses to settle")
