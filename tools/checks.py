@@ -112,13 +112,19 @@ def interrupted_patch() -> Iterator[doctor.Finding]:
 
 @doctor.check("checkpoints")
 def checkpoints() -> Iterator[doctor.Finding]:
-    gaps = snapshots.gaps()
-    if too_large := [root for root, gap in gaps.items() if gap == snapshots.TOO_LARGE]:
-        cause = f"What commands change cannot be undone in {', '.join(too_large)}: it is too large for checkpoints."
-        yield doctor.warn(cause, "Approve single projects, or list its large folders in a .gitignore.")
-    else:
-        progress = " ".join(f"{root}: {gap}" for root, gap in gaps.items())
-        yield doctor.ok(progress or "No root is too large for checkpoints.")
+    said = []
+    accepted = sorted(Root.objects.filter(partial_undo=True).values_list("resolved", flat=True))
+    for root, snapshot in snapshots.of_roots().items():
+        if snapshot.progress:
+            said.append(f"{root}: {snapshot.progress}")
+        elif snapshot.gaps:
+            said.append(f"The snapshot of {root} lacks: {snapshot.gaps}.")
+            if root not in accepted:
+                said.append("You are asked before work with no witness runs there.")
+    if accepted:
+        said.append(f"Work with no witness runs though undo cannot keep everything in: {', '.join(accepted)}.")
+        said.append(f"`{program.NAME} root partial-undo PATH off` has you asked again.")
+    yield doctor.note(" ".join(said)) if said else doctor.ok("No snapshot of a root has gaps.")
 
 
 @doctor.check("undo store")

@@ -278,6 +278,9 @@ def of_roots() -> Iterator[Right]:
         if not root.no_commands:
             loss = f"Root {root} is closed to commands."
             yield Right(("commands", root.resolved), partial(row.update, no_commands=True), loss)
+        if root.partial_undo:
+            loss = f"You are asked again about what undo cannot keep in {root}."
+            yield Right(("partial undo", root.resolved), partial(row.update, partial_undo=False), loss)
 
 
 def of_clients() -> Iterator[Right]:

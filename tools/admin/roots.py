@@ -38,7 +38,8 @@ class RootAdmin(ModelAdmin):
             return "Turned off"
         if root.read_only:
             return "Read-only"
-        return "Writable, with no commands" if root.no_commands else "Writable"
+        state = "Writable, with no commands" if root.no_commands else "Writable"
+        return f"{state}; undo is partial" if root.partial_undo else state
 
     def delete_model(self, request: HttpRequest, obj: Root) -> None:
         self.delete_queryset(request, Root.objects.filter(pk=obj.pk))

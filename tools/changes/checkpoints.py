@@ -13,20 +13,24 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from django.db import DatabaseError
 
 from hermesbridge.auth import clients
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
-from tools.changes import journal, locks, outcome, recorder, retention, scanned_steps, summary, timeline
+from tools.changes import journal, locks, outcome, gap_question, recorder, retention, scanned_steps, summary, timeline
 from tools.changes.outcome import ChangeReport
+from tools.changes.gap_question import RootGaps
 from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository
@@ -41,17 +45,18 @@ logger = logging.getLogger(__name__)
 NET_SECONDS = 1
 """A witnessed command waits this long for the lock of its root, and as long for the scan that is its safety net."""
 FIRST_SNAPSHOT_SECONDS = 15
+"""Work with no witness waits this long for the locks and the snapshots of its roots, and is then refused as busy."""
 PAUSE_SECONDS = 0.06
 """Between two slices, this lets another process, which polls for the lock, have it."""
 CUT_SHORT = "The bridge died while this ran, so it holds all that changed until the next start, by whatever hand."
+
+T = TypeVar("T")
 
 pool = pools.Pool("checkpoints", 8)
 
 _MAX_NAMED_ROOTS = 5
 _closers: "weakref.WeakValueDictionary[str, threading.Lock]" = weakref.WeakValueDictionary()
 _FAILURES = (BridgeError, DatabaseError, sqlite3.Error, OSError)
-_unopened: dict[str, str] = {}
-"""Why nothing is covered, for each checkpoint that could not even be stored."""
 _overdue: set[str] = set()
 """The checkpoints whose work has ended, but that could not be closed yet."""
 
@@ -75,15 +80,15 @@ async def begin(
     task_id: str = "",
     project: str = "",
     witnessed: bool = False,
+    note: str = "",
 ) -> OpenedCheckpoint:
     """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
 
     `git_folders` are further folders that the work may write: those of a worktree, or of a root below the top of its
-    repository. With no witness, what changes outside its `project` is not its own. A folder that cannot be covered is
-    no reason to refuse: `finish` says so.
+    repository. With no witness, what changes outside its `project` is not its own. Such work does not start unless
+    it can be undone: this raises a retryable error, which is `NeedsAYes` if the owner must be asked about gaps.
     """
     token = secrets.token_hex(8)
-    deadline = time.monotonic() + FIRST_SNAPSHOT_SECONDS
     point = Checkpoint(
         token=token,
         client_id=client_id,
@@ -95,30 +100,35 @@ async def begin(
         git_folders=sorted(set(git_folders)),
         project=encodable(project),
         witnessed=witnessed,
+        note=note,
     )
     if witnessed:
         return await pool(_open_witnessed, point)
+    return await _once_scanned(partial(_try_to_open, point, folder))
+
+
+async def gaps_to_ask_about(client_id: int | None) -> list[RootGaps]:
+    """List what `begin` would ask the owner about for a command with no witness. It waits and raises as that does."""
+    return await _once_scanned(partial(_try_to_list_gaps, client_id))
+
+
+async def _once_scanned(attempt: "Callable[[_Scans], T | None]") -> T:
+    """Repeat an attempt until its scans are whole. They raise `busy` once that has taken too long."""
     scans = _Scans()
     try:
         if _overdue:
             await close_overdue()
         while True:
-            is_late = time.monotonic() > deadline
-            opened = await pool(_try_to_open, point, folder, scans, is_late)
-            if opened:
-                return opened
+            result = await pool(attempt, scans)
+            if result is not None:
+                return result
             await asyncio.sleep(PAUSE_SECONDS)
-    except _FAILURES as error:
-        cause = failures.explain(error).cause
-        logger.error("A checkpoint could not be opened. %s", cause)
-        _unopened[token] = f"What this changed is not covered, and cannot be undone. {cause}"
-        return OpenedCheckpoint(token)
+    except (DatabaseError, sqlite3.Error, OSError) as error:
+        raise _cannot_keep(failures.explain(error).cause) from None
 
 
 async def finish(checkpoint_id: str) -> ChangeReport:
     """Close a checkpoint, and record what changed, if anything did. Asking again gives the same change."""
-    if note := _unopened.pop(checkpoint_id, ""):
-        return ChangeReport(note=note)
     scans = _Scans()
     try:
         while True:
@@ -140,7 +150,6 @@ async def finish(checkpoint_id: str) -> ChangeReport:
 
 async def discard(checkpoint_id: str) -> None:
     """Close a checkpoint whose work never started, and record nothing."""
-    _unopened.pop(checkpoint_id, None)
     try:
         await pool(_drop, checkpoint_id)
     except _FAILURES as error:
@@ -247,6 +256,27 @@ class _Scans:
 
     def __init__(self) -> None:
         self._caught_up: set[str] = set()
+        self._deadline = time.monotonic() + FIRST_SNAPSHOT_SECONDS
+
+    @contextmanager
+    def before_work(self, tops: list[str]) -> Iterator[dict[str, ScanResult] | None]:
+        """Scan some folders, and hold their locks for the body. Give None if another slice is needed."""
+        journal.recover_if_idle()
+        with locks.roots_of(tops, max(self._deadline - time.monotonic(), NET_SECONDS)):
+            yield self._scan_all(tops)
+
+    def _scan_all(self, tops: list[str]) -> dict[str, ScanResult] | None:
+        results = {}
+        for top in tops:
+            result = results[top] = self.next(top, begins=True)
+            if result.status == ScanStatus.FAILED:
+                raise _cannot_keep(_scan_failure(top, result))
+            if result.status == ScanStatus.SCANNING and time.monotonic() > self._deadline:
+                cause = f"It was not started, since undo is still taking its copy of {clip(top, 300)}."
+                raise BridgeError("busy", cause, "Try again.", retryable=True, status=503)
+            if _is_unfinished(result):
+                return None
+        return results
 
     def next(self, top: str, *, begins: bool, wanted: list[str] | None = None) -> ScanResult:
         seconds = scanner.WHOLE_SECONDS if top in self._caught_up else scanner.SLICE_SECONDS
@@ -260,12 +290,14 @@ def _is_unfinished(result: ScanResult) -> bool:
     return result.status in (ScanStatus.SCANNING, ScanStatus.CAUGHT_UP)
 
 
-def _why(result: ScanResult) -> str:
-    if result.status == ScanStatus.TOO_LARGE:
-        return "it is too large for checkpoints"
-    if _is_unfinished(result):
-        return "its first snapshot is still being taken"
-    return result.failure[:1].lower() + result.failure[1:]
+def _cannot_keep(why: str) -> BridgeError:
+    cause = f"It was not started, since it could not be undone. {why}"
+    remedy = f"The owner can free some disk space, or see `{program.NAME} doctor`. Then try again."
+    return BridgeError("storage_failed", cause, remedy, retryable=True, status=503)
+
+
+def _scan_failure(top: str, result: ScanResult) -> str:
+    return f"{clip(top, 300)} could not be scanned: {result.failure[:1].lower()}{result.failure[1:]}."
 
 
 def _closable() -> list[str]:
@@ -282,7 +314,7 @@ def _away(tops: list[str]) -> list[str]:
     return [top for top in outermost if not os.path.isdir(top)]
 
 
-def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: bool) -> OpenedCheckpoint | None:
+def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans) -> OpenedCheckpoint | None:
     if folder is None:
         tops = writable_roots(point.client_id)
     else:
@@ -292,31 +324,35 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans, is_late: 
         if not any(is_inside(git_folder, top) for top in tops):
             tops.append(git_folder)
     point.git_folders = [git_folder for git_folder in point.git_folders if git_folder in tops]
-    journal.recover_if_idle()
-    with locks.roots_of(tops):
-        results, notes = {}, []
-        for top in tops:
-            if top in point.git_folders and not repository.dot_git_of(top):
-                why = "It is a bare repository outside the roots"
-            else:
-                why = obstacle(top)
-            result = ScanResult(ScanStatus.FAILED, why) if why else scans.next(top, begins=True)
-            if result.status == ScanStatus.READY:
-                results[top] = result
-            elif _is_unfinished(result) and not is_late:
-                return None
-            else:
-                notes.append(f"{clip(top, 300)} is not covered, so changes there cannot be undone: {_why(result)}.")
-        if len(notes) > _MAX_NAMED_ROOTS:
-            notes[_MAX_NAMED_ROOTS:] = [f"The same holds for {len(notes) - _MAX_NAMED_ROOTS} more roots."]
+    obstacles = {top: obstacle(top) for top in tops}
+    for git_folder in point.git_folders:
+        if not repository.dot_git_of(git_folder):
+            obstacles[git_folder] = "It is a bare repository outside the roots"
+    notes = [
+        f"{clip(top, 300)} is not covered, so changes there cannot be undone: {why.lower()}."
+        for top, why in obstacles.items()
+        if why
+    ]
+    if len(notes) > _MAX_NAMED_ROOTS:
+        notes[_MAX_NAMED_ROOTS:] = [f"The same holds for {len(notes) - _MAX_NAMED_ROOTS} more roots."]
+    with scans.before_work([top for top in tops if not obstacles[top]]) as results:
+        if results is None:
+            return None
+        if gaps := gap_question.unaccepted(results):
+            raise gap_question.NeedsAYes(gaps)
         point.roots = list(results)
-        point.note = " ".join(notes)
+        point.note = " ".join([point.note, *notes]).strip()
         point.last_change = scanner.last_change()
         point.save()
         if not retention.has_room_for_history():
             return OpenedCheckpoint(point.token)
         repositories = [path for result in results.values() for path in result.repositories]
         return OpenedCheckpoint(point.token, frozenset(repositories))
+
+
+def _try_to_list_gaps(client_id: int | None, scans: _Scans) -> list[RootGaps] | None:
+    with scans.before_work([top for top in writable_roots(client_id) if not obstacle(top)]) as results:
+        return None if results is None else gap_question.unaccepted(results)
 
 
 def _open_witnessed(point: Checkpoint) -> OpenedCheckpoint:
@@ -338,7 +374,7 @@ def _scan_as_a_net(top: str, held: ExitStack, *, begins: bool) -> bool:
     try:
         journal.recover_if_idle()
         held.enter_context(locks.roots_of([top], NET_SECONDS))
-        return scanner.scan(top, begins=begins, seconds=NET_SECONDS).status == ScanStatus.READY
+        return scanner.scan(top, begins=begins, seconds=NET_SECONDS, quick=True).status == ScanStatus.READY
     except _FAILURES as error:
         logger.info("A command has no safety net in %s. %s", top, failures.explain(error).cause)
         return False
@@ -361,7 +397,7 @@ def _try_to_close(token: str, scans: _Scans) -> ChangeReport | None:
             for top in point.roots:
                 result = results[top] = scans.next(top, begins=False, wanted=sorted({step.path for step in written}))
                 if result.status == ScanStatus.FAILED:
-                    raise BridgeError("storage_failed", f"{clip(top, 300)} could not be scanned: {_why(result)}.")
+                    raise BridgeError("storage_failed", _scan_failure(top, result))
                 if _is_unfinished(result):
                     return None
             return outcome.record_scanned(point, written, results, is_late=token in _overdue)

@@ -25,8 +25,6 @@ from tools.models.changes import DATA_LOST, Cause, Checkpoint
 logger = logging.getLogger(__name__)
 
 UNUSED_TREE_SECONDS = 7 * 24 * 3600
-SPARE_BYTES = 256 * 1024**2
-"""Undo leaves this much of the disk free, or half of what is free if that is less."""
 PROMPT_SECONDS = 0.05
 """A change or a scan sweeps for this long. The background does the rest."""
 ROW_BYTES = 4096
@@ -52,8 +50,7 @@ def most_bytes() -> int:
 
 def room() -> int:
     """Give how many bytes one command may still save. Older changes make way for it, but the disk must have room."""
-    free = files.room(data_folder.folder())
-    return min(most_bytes(), max(free - SPARE_BYTES, free // 2))
+    return min(most_bytes(), store.spare_room(files.room(data_folder.folder())))
 
 
 def has_room_for_history() -> bool:

@@ -22,6 +22,7 @@ from typing import BinaryIO
 from hermesbridge.lib.files import StartedAfresh
 from tools.changes import large_files
 from tools.changes.large_files import Draft
+from tools.fs import safe_open
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,8 @@ SMALL_BYTES = 1024 * 1024
 SLICE_BYTES = 4 * 1024 * 1024
 """One slice of a sweep deletes about this much from the database, and needs as much free disk for a moment."""
 SLICE_ROWS = 1000
+SPARE_BYTES = 256 * 1024**2
+"""The store leaves this much of the disk free, or half of what is free if that is less."""
 ABANDONED_SECONDS = 3600
 """After this long, a token that nothing has recorded and a draft that nobody writes count as left behind."""
 
@@ -97,13 +100,13 @@ class Store:
         """
         return self._put(file, None, compress)
 
-    def adopt(self, path: str | Path) -> tuple[str, int]:
+    def adopt(self, path: Path) -> tuple[str, int]:
         """Do as `put` with a file of the data folder. A large one that nobody else can reach is not copied.
 
         The path stays, so that this can be repeated after a crash. Delete it afterwards, and never write to it.
         """
-        with open(path, "rb") as file:
-            return self._put(file, Path(path), True)
+        with safe_open.open_file(str(path.parent.resolve() / path.name)) as file:
+            return self._put(file, path, True)
 
     def add(self, data: bytes, *, compress: bool = True) -> str:
         """Add a small content, which this same transaction must name, and give its digest."""
@@ -265,6 +268,11 @@ class Store:
             self.sql_each("DELETE FROM entries WHERE tree = ? AND path = ?", ((tree, path) for path, _ in rows))
             if len(rows) < most:
                 self.sql("DELETE FROM trees WHERE id = ?", [tree])
+
+
+def spare_room(free_bytes: int) -> int:
+    """Give how much of a disk's free room the store may take."""
+    return max(free_bytes - SPARE_BYTES, free_bytes // 2)
 
 
 def file_in(data_folder: Path) -> Path:

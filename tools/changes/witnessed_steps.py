@@ -12,7 +12,7 @@ from tools.access.paths import PathAccess
 from tools.changes import rebuildable, states, store
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
-from tools.fs import disk, safe_open
+from tools.fs import disk
 from tools.fs.paths import folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Checkpoint
@@ -127,13 +127,14 @@ def _protected(state: PathState | None, inode: int, *, with_digest: bool) -> Pat
 def _stored(state: PathState | None, testimony: Testimony, opened: Store, token: str) -> PathState | None:
     if state is None or state.reason or not state.is_file:
         return state
-    if file := testimony.file_of(state.digest):
-        with safe_open.open_file(str(file)) as saved:
-            digest, size = opened.put(saved)
+    file = testimony.file_of(state.digest)
+    if file:
+        digest, size = opened.adopt(file)
         state = state._replace(digest=digest, size=size)
-    elif not opened.has(state.digest):
+    opened.hold(token, [state.digest])
+    if not file and not opened.has(state.digest):
         data = testimony.content(state.digest)
         if data is not None:
-            opened.put(io.BytesIO(data))
-    opened.hold(token, [state.digest])
+            digest, _ = opened.put(io.BytesIO(data))
+            opened.hold(token, [digest])
     return state

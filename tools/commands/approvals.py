@@ -23,10 +23,13 @@ from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
 from tools.access import switches
+from tools.changes import checkpoints, gap_question
+from tools.changes.gap_question import RootGaps
 from tools.commands import permits, rules, sessions
 from tools.commands.permits import Permit
 from tools.git import repository
 from tools.models import Process, Root
+from tools.sandbox import levels
 from tools.shell import syntax
 
 logger = logging.getLogger(__name__)
@@ -42,6 +45,8 @@ class PendingCommand:
     permit: Permit
     tty: bool
     approval: Approval
+    gaps: list[RootGaps]
+    """What the owner is also asked about, since undo cannot keep it."""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     """The command has started, or never will."""
 
@@ -50,7 +55,40 @@ _requests: dict[int, PendingCommand] = {}
 _waiting_by_client: Counter[int] = Counter()
 
 
-async def ask(permit: Permit, *, tty: bool) -> PendingCommand:
+async def start_or_ask(permit: Permit, *, tty: bool) -> sessions.Session | PendingCommand:
+    """Start a command, unless the owner must be asked about it or about what undo cannot keep."""
+    if permit.why_ask:
+        try:
+            gaps = await _gaps_for(permit)
+        except BridgeError as error:
+            logger.info("The owner is asked about a command before its roots are scanned. %s", error.cause)
+            gaps = []
+        return await ask(permit, gaps, tty=tty)
+    try:
+        return await sessions.start(permit, tty=tty)
+    except gap_question.NeedsAYes as needed:
+        return await ask(permit, needed.gaps, tty=tty)
+
+
+async def _gaps_for(permit: Permit) -> list[RootGaps]:
+    if permit.sandboxed and await pools.slow(levels.has_a_witness):
+        return []
+    return await checkpoints.gaps_to_ask_about(permit.caller.id)
+
+
+async def _gaps_once_scanned(permit: Permit) -> list[RootGaps]:
+    """A command that has its yes waits longer for a snapshot than a call can."""
+    deadline = time.monotonic() + WAIT.total_seconds()
+    while True:
+        try:
+            return await _gaps_for(permit)
+        except BridgeError as error:
+            if error.code != "busy" or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(checkpoints.PAUSE_SECONDS)
+
+
+async def ask(permit: Permit, gaps: list[RootGaps], *, tty: bool) -> PendingCommand:
     """Put a command in the owner's queue. It starts by itself once it is approved."""
     client = permit.caller.id
     if _waiting_by_client[client] >= MAX_WAITING:
@@ -64,11 +102,11 @@ async def ask(permit: Permit, *, tty: bool) -> PendingCommand:
         )
     _waiting_by_client[client] += 1
     try:
-        approval = await pools.database(_enqueue, permit, await pools.quick(_rights, permit))
+        approval = await pools.database(_enqueue, permit, await pools.quick(_rights, permit), gaps)
     except BaseException:
         _waiting_by_client[client] -= 1
         raise
-    request = PendingCommand(approval.links["session_id"], permit, tty, approval)
+    request = PendingCommand(approval.links["session_id"], permit, tty, approval, gaps)
     _requests[request.session_id] = request
     supervisor.spawn(_see_through(request))
     return request
@@ -124,23 +162,45 @@ def _rights(permit: Permit) -> list[str]:
 
 
 @transaction.atomic
-def _enqueue(permit: Permit, rights: list[str]) -> Approval:
-    root = Root.objects.filter(pk=permit.root_id).first() if permit.exact_rule() else None
+def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approval:
+    root = Root.objects.filter(pk=permit.root_id).first() if permit.why_ask and permit.exact_rule() else None
     lapses_at = timezone.now() + WAIT
     approval = Approval(
         source=Approval.WORKBENCH,
         client=permit.caller.name,
         command=permit.line,
         folder=encodable(permit.workdir),
-        reason=permit.why_ask,
-        rights=rights,
+        reason=_reason(permit, gaps),
+        rights=[*rights, *gap_question.sentences(gaps)],
         rule=f"let any client of {root.path} run exactly this there, unasked, with these rights" if root else "",
         links={"session_id": sessions.reserve_id()},
         approve_by=lapses_at,
         lapses_at=lapses_at,
     )
-    sources.ask_for(permit.caller, approval, likeness=_likeness(permit))
+    if not permit.why_ask:
+        approval.likeness = gap_question.likeness(each.root for each in gaps)
+    sources.ask_for(permit.caller, approval, likeness="" if gaps else _likeness(permit))
     return approval
+
+
+def _reason(permit: Permit, gaps: list[RootGaps]) -> str:
+    return f"{permit.why_ask} {gap_question.REASON}".strip() if gaps else permit.why_ask
+
+
+@transaction.atomic
+def _ask_again(request: PendingCommand, gaps: list[RootGaps]) -> None:
+    """Hand a request back with gaps that the owner has not been shown."""
+    approval = request.approval
+    rights = [*_shown_rights(request), *gap_question.sentences(gaps)]
+    reason = approval.reason if request.gaps else f"{approval.reason} {gap_question.REASON}"
+    Approval.objects.filter(pk=approval.pk).update(rights=rights, reason=reason, likeness="", stands_until=None)
+    sources.hand_back(approval.public_id, f"{gap_question.REASON} See what it lacks, and answer again.")
+    approval.rights, approval.reason, request.gaps = rights, reason, gaps
+
+
+def _shown_rights(request: PendingCommand) -> list[str]:
+    rights: list[str] = request.approval.rights
+    return rights[: len(rights) - len(request.gaps)]
 
 
 def _likeness(permit: Permit) -> str:
@@ -174,6 +234,10 @@ async def _obey(request: PendingCommand, answer: Approval) -> None:
     if answer.choice != Choice.DENY:
         try:
             permit = await pools.slow(_as_shown, request)
+            if request.gaps:
+                await pools.database(gap_question.accept, [each.root for each in request.gaps], answer)
+            if gaps := await _gaps_once_scanned(permit):
+                return await failures.persist(_ask_again, request, gaps)
             rule = permit.exact_rule()
             if rule and answer.choice == Choice.ALWAYS:
                 await pools.database(rules.remember, rule)
@@ -209,6 +273,6 @@ def _as_shown(request: PendingCommand) -> Permit:
     switches.may_run(then.caller)
     now = permits.issue(then.caller, then.line, then.workdir, network=then.asks_for_network, timeout=then.timeout)
     same_start = (now.workdir, now.words) == (then.workdir, then.words)
-    if not same_start or _rights(now) != request.approval.rights:
+    if not same_start or _rights(now) != _shown_rights(request):
         raise BridgeError("approval_lapsed", "Its folder, program or rights are no longer those that were shown.")
     return now

@@ -50,9 +50,9 @@ async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, An
         return await _go_on(caller, answered.links["session_id"], arguments)
     wishes: dict[str, Any] = {"network": arguments.network, "timeout": arguments.timeout}
     permit = await pools.slow(permits.issue, caller, arguments.cmd, arguments.workdir, **wishes)
-    if not permit.why_ask:
-        return await _go_on(caller, (await sessions.start(permit, tty=arguments.tty)).id, arguments)
-    request = await approvals.ask(permit, tty=arguments.tty)
+    request = await approvals.start_or_ask(permit, tty=arguments.tty)
+    if isinstance(request, sessions.Session):
+        return await _go_on(caller, request.id, arguments)
     if question := elicitation.question(caller, arguments, request.approval):
         calls.audit_entry().links["approval_id"] = request.approval.public_id
         calls.audit_entry().detail = "It was put to the client's own prompt."

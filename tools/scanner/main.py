@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from tools.scanner.indexes import Indexes
 from tools.scanner.protocol import MessagePipe, ScanLimits, ScanQuestion, ScanRequest, SurveyRequest
-from tools.scanner.scan import Indexes
 from tools.scanner.surveyor import ContentSearch, Surveyor
 from tools.scanner.watcher import Watcher
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import IO, Any, NamedTuple
 
 MAX_SURVEYED_FOLDERS = 300_000
+ROOT_AWAY = "The folder is gone"
 
 
 class MessagePipe:
@@ -28,13 +29,13 @@ class MessagePipe:
 
 
 class ScanLimits(NamedTuple):
-    file_bytes: int = 50 * 1024**2
-    entries: int = 300_000
-    """The files, links and folders of one tree."""
-    tree_bytes: int = 2 * 1024**3
-    history_bytes: int = 1024**3
-    """The git objects of one tree, which count apart from its other files."""
-    store_bytes: int = 10 * 1024**3
+    """What one tree may keep."""
+
+    entries: int
+    """Files, links and folders."""
+    tree_bytes: int
+    history_bytes: int
+    """For git's objects, which count apart from the other files."""
 
 
 class ScanStatus(StrEnum):
@@ -42,7 +43,6 @@ class ScanStatus(StrEnum):
     SCANNING = "scanning"
     CAUGHT_UP = "caught up"
     """The work of earlier scans is done, and one more scan will find what changed meanwhile."""
-    TOO_LARGE = "too large"
     FAILED = "failed"
 
 
@@ -62,9 +62,15 @@ class ScanRequest(NamedTuple):
     """The roots inside the tree, which are scanned by themselves if at all."""
     checkpoints: list[str]
     """The tokens of the checkpoints that are open on the tree."""
+    opened_at: float
+    """When the oldest of them began."""
+    is_nested: bool
+    """Whether they all cover a folder above the tree too, by which it is known to be deleted if it is gone."""
     last_change: int
     begins: bool
-    """True before a command, which is when the ignore rules are read."""
+    """True before a command, which is when it is decided what is covered."""
+    quick: bool
+    """Whether to trust the watch, and to leave large files for a later scan."""
     seconds: float
     wanted: list[str]
     """The paths whose states the result is to give."""
@@ -76,9 +82,12 @@ class ScanResult(NamedTuple):
     failure: str = ""
     repositories: list[str] = []
     """The `.git` folders of which all the history is kept."""
-    ignored: list[str] = []
     states: dict[str, Any] = {}
     """The states of the wanted paths, less those that are not covered."""
+    gaps: dict[str, str] = {}
+    """The largest of the files and folders that are not kept, with the reasons. Protected and rebuildable are none."""
+    gap_count: int = 0
+    needs_a_sweep: bool = False
 
 
 class SurveyRequest(NamedTuple):

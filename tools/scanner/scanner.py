@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,8 +25,9 @@ from hermesbridge.lib import program
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content
 from tools.access.paths import PathAccess, hermes_homes
+from tools.changes import retention
 from tools.changes.states import SKIPPED
-from tools.fs.paths import is_inside
+from tools.fs.paths import fold, is_inside
 from tools.models import Change, workbench_settings
 from tools.models.changes import Checkpoint
 from tools.protected_names import CREDENTIALS
@@ -41,10 +42,11 @@ from tools.scanner.protocol import (
     Survey,
     SurveyRequest,
 )
+from tools.scanner.surveyor import Suspects
 
 logger = logging.getLogger(__name__)
 
-LIMITS = ScanLimits()
+MAX_ENTRIES = 300_000
 SLICE_SECONDS = 1.0
 """Long work is cut into slices, between which patches and other commands have their turn."""
 WHOLE_SECONDS = 15.0
@@ -52,6 +54,9 @@ STUCK_SECONDS = 120
 IDLE_SECONDS = 1800
 MAX_MEMORY_BYTES = 1536 * 1024**2
 _LOOK_SECONDS = 0.02
+_INDEX_FORMAT = 2
+_DEEP = 40
+"""To match every pattern to a path with more names than this would make deep nesting cost its square."""
 
 T = TypeVar("T")
 
@@ -60,31 +65,51 @@ def last_change() -> int:
     return Change.objects.values_list("pk", flat=True).first() or 0
 
 
-def scan(top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequence[str] = ()) -> ScanResult:
+def limits() -> ScanLimits:
+    most = retention.most_bytes()
+    return ScanLimits(MAX_ENTRIES, tree_bytes=most // 4, history_bytes=most // 8)
+
+
+def scan(
+    top: str, *, begins: bool, seconds: float = SLICE_SECONDS, wanted: Sequence[str] = (), quick: bool = False
+) -> ScanResult:
     """Bring the index of a folder up to date, and tell the checkpoints that are open on it what changed.
 
-    The caller must hold the journal's lock.
+    The caller must hold the folder's lock. A `quick` scan trusts the watch, and leaves large files for a later one.
+    While work with no witness is open there, which has only the scans to go by, none is quick.
     """
     path_access = PathAccess(None)
     related = [root for root in path_access.every_root if is_inside(root.real, top) or is_inside(top, root.real)]
     fences = [root.real for root in related if root.real != top and is_inside(root.real, top)]
     deciding = workbench_settings().protected_patterns, hermes_homes(), [(r.real, r.enabled) for r in related]
+    every_open = Checkpoint.objects.values_list("token", "roots", "at", "witnessed", named=True)
+    points = [point for point in every_open if top in point.roots]
     request = ScanRequest(
         data_folder=str(data_folder.folder()),
         top=top,
-        policy=hashlib.sha256(json.dumps([deciding, CREDENTIALS, LIMITS]).encode()).hexdigest(),
+        policy=hashlib.sha256(json.dumps([deciding, CREDENTIALS, _INDEX_FORMAT]).encode()).hexdigest(),
         fences=fences,
-        checkpoints=[token for token, roots in Checkpoint.objects.values_list("token", "roots") if top in roots],
+        checkpoints=[point.token for point in points],
+        opened_at=min((point.at.timestamp() for point in points), default=time.time()),
+        is_nested=bool(points) and all(_lies_in_another(top, point.roots) for point in points),
         last_change=last_change(),
         begins=begins,
+        quick=quick and all(point.witnessed for point in points),
         seconds=seconds,
         wanted=[path for path in wanted if is_inside(path, top) and not any(is_inside(path, f) for f in fences)],
-        limits=LIMITS,
+        limits=limits(),
     )
     try:
-        return _ask("scans", partial(_see_scan_through, request, path_access))
+        result = _ask("scans", partial(_see_scan_through, request, path_access))
     except ScannerStopped as error:
         return ScanResult(ScanStatus.FAILED, str(error.strerror))
+    if result.needs_a_sweep and result.status == ScanStatus.READY:
+        retention.free_space()
+    return result
+
+
+def _lies_in_another(top: str, tops: list[str]) -> bool:
+    return any(other != top and is_inside(top, other) and os.path.isdir(other) for other in tops)
 
 
 def _see_scan_through(request: ScanRequest, path_access: PathAccess, channel: MessagePipe) -> ScanResult:
@@ -103,14 +128,27 @@ def _not_to_copy(path_access: PathAccess, question: str, paths: list[str]) -> di
         return {path: SKIPPED for path in paths if path_access.secrets_in(path)}
     picked = {}
     for path in paths:
+        if path.count(os.sep) > _DEEP and not _may_be_hidden_itself(path_access, path):
+            continue
         if not path_access.hides(path, os.path.isdir(path) and not os.path.islink(path)):
             continue
         data = client_written_secrets.content_of(path)
         if data is None:
             picked[path] = SKIPPED
-        elif secret_content.in_data(path, data) or secret_content.in_settings(secret_content.decoded(data)):
+        elif secret_content.holds_a_password(path, data):
             picked[path] = client_written_secrets.digest(data)
     return picked
+
+
+def _may_be_hidden_itself(path_access: PathAccess, path: str) -> bool:
+    """Tell quickly whether a path could be hidden, given that its folder is not."""
+    suspects = _suspects(workbench_settings().protected_patterns)
+    return suspects.has(path, fold(os.path.basename(path))) or path_access.shuts(path, True)
+
+
+@lru_cache(maxsize=1)
+def _suspects(patterns: str) -> Suspects:
+    return Suspects([*CREDENTIALS, *lines(patterns)])
 
 
 def survey(tops: Iterable[str], skipped: Iterable[str], *, whole: bool = True, read_seconds: float = 0) -> Survey:

@@ -81,4 +81,5 @@ def command(begin, finish):
 
 @pytest.fixture
 def limit(monkeypatch):
-    return lambda **limits: monkeypatch.setattr(scanner, "LIMITS", scanner.LIMITS._replace(**limits))
+    usual = scanner.limits
+    return lambda **limits: monkeypatch.setattr(scanner, "limits", lambda: usual()._replace(**limits))

@@ -9,18 +9,27 @@ import psutil
 import pytest
 
 from hermesbridge import config
+from hermesbridge.errors import BridgeError
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, recorder, snapshots, store
-from tools.models import Change
+from tools.changes import checkpoints, locks, recorder, snapshots, store
+from tools.models import Change, Root
 from tools.models.changes import Checkpoint
 from tools.scanner import scanner
 
 
 def actions(result, root):
     return {os.path.relpath(file["path"], root): file["action"] for file in result.files}
+
+
+def refusal_of(begin):
+    still_open = Checkpoint.objects.count()
+    with pytest.raises(BridgeError) as refused:
+        begin()
+    assert (refused.value.retryable, Checkpoint.objects.count()) == (True, still_open)
+    return refused.value
 
 
 def stored():
@@ -77,38 +86,20 @@ def test_the_list_of_files_is_bounded_and_all_are_undone(root, client, command):
     assert tree(root) == {}
 
 
-def test_ignored_folders_go_by_the_rules_from_before_the_command(root, client, command):
-    put(root / ".gitignore", b"\xef\xbb\xbfbuild/\r\n*.log\r\n")
-    for name in ("build/out", "src/a.py", "notes.log"):
-        put(root / name, name)
-    with command() as ran:
-        put(root / ".gitignore", "src/\n")
-        for name in ("build/out", "src/a.py", "notes.log"):
-            put(root / name, "overwritten")
-    assert actions(ran, root) == dict.fromkeys([".gitignore", "src/a.py", "notes.log"], "update")
-    assert ran.note == ""
-    assert b"build/out" not in stored()
-    with command() as later:
-        put(root / "build/out", "again")
-        shutil.rmtree(root / "src")
-    assert actions(later, root) == {"build/out": "update"}
-    assert "cannot be undone: src (ignored)" in later.note
-
-
 def test_the_rules_of_the_repository_above_apply_and_stop_at_a_nested_one(root, command):
-    for name in (".git/HEAD", "app/out/x", "app/inner/.git/HEAD", "app/inner/out/x"):
+    for name in (".git/HEAD", "app/dist/x", "app/inner/.git/HEAD", "app/inner/dist/x"):
         put(root / name)
-    put(root / ".git/info/exclude", "out\n")
+    put(root / ".git/info/exclude", "dist\n")
     with command(cause="task", folder=str(root / "app")) as ran:
-        for name in ("app/out/x", "app/inner/out/x", "elsewhere"):
+        for name in ("app/dist/x", "app/inner/dist/x", "elsewhere"):
             put(root / name, "new")
-    assert actions(ran, root) == {"app/inner/out/x": "update"}
+    assert actions(ran, root) == {"app/inner/dist/x": "update"}
 
 
-def test_a_cache_that_ignores_itself_does_not_block_the_undo(root, client, command):
+def test_a_cache_that_has_been_ignored_since_does_not_block_the_undo(root, client, command):
     with command() as first:
         put(root / "a.py")
-        put(root / ".cache/.gitignore", "*\n")
+        put(root / ".gitignore", ".cache/\n")
         put(root / ".cache/v/last", "1")
     with command() as second:
         put(root / ".cache/v/last", "2")
@@ -141,8 +132,9 @@ def test_a_file_that_is_protected_later_is_no_longer_shown_or_restored_for_a_cli
     assert client.refusal("undo_patch", change_id=ran.change_id).code == "protected_path"
 
 
-def test_a_large_file_is_named_and_one_that_grew_large_gets_its_content_back(root, client, command, limit):
-    limit(file_bytes=100)
+def test_a_file_past_the_budget_is_named_and_one_that_grew_past_it_gets_its_content_back(root, client, command, limit):
+    limit(tree_bytes=100)
+    Root.objects.update(partial_undo=True)
     put(root / "large", "x" * 200)
     put(root / "small", "small")
     with command() as lost:
@@ -152,8 +144,6 @@ def test_a_large_file_is_named_and_one_that_grew_large_gets_its_content_back(roo
     assert client.refusal("undo_patch", change_id=lost.change_id).code == "not_covered"
     with command() as grown:
         put(root / "small", "y" * 200)
-        os.mkfifo(root / "pipe")
-    assert "pipe (not a regular file)" in grown.note
     undone = client("undo_patch", change_id=grown.change_id)
     assert (root / "small").read_bytes() == b"small"
     client("undo_patch", change_id=undone["undo_id"])
@@ -161,25 +151,35 @@ def test_a_large_file_is_named_and_one_that_grew_large_gets_its_content_back(roo
 
 
 @pytest.mark.parametrize("limits", [{"entries": 10}, {"tree_bytes": 50}])
-def test_a_root_that_is_too_large_is_served_without_checkpoints(root, owner, client, command, limit, limits):
+def test_in_a_root_with_gaps_work_needs_a_yes_and_the_rest_is_covered(
+    root, owner, client, begin, command, limit, limits
+):
     limit(**limits)
     config.change({"allow_exec": True})
     put(root / "precious", "precious")
-    with command() as growing:
-        (root / "precious").unlink()
-        for number in range(20):
-            put(root / f"many/{number}", "some text")
+    for number in range(20):
+        put(root / f"many/{number}", "some long text")
+    assert "many" in refusal_of(begin).gaps[0].words
+    assert "You are asked" in owner.doctor("checkpoints")["checkpoints"].detail
+    assert "partial undo" in owner.run("root", "partial-undo", str(root), "on")
     with command() as ran:
-        put(root / "new")
-    assert (ran.change_id, ran.repositories) == (None, frozenset())
-    assert ran.note == f"{root} is not covered, so changes there cannot be undone: it is too large for checkpoints."
-    assert snapshots.gaps() == {str(root): snapshots.TOO_LARGE}
-    assert owner.status("checkpoints") == "warn"
-    client("undo_patch", change_id=growing.change_id)
+        (root / "precious").unlink()
+    assert "many" in snapshots.gaps()[str(root)]
+    assert "partial-undo PATH off" in owner.doctor("checkpoints")["checkpoints"].detail
+    client("undo_patch", change_id=ran.change_id)
     assert (root / "precious").read_bytes() == b"precious"
+    owner.run("root", "partial-undo", str(root), "off")
+    assert [gaps.root for gaps in refusal_of(begin).gaps] == [str(root)]
 
 
-def test_the_first_snapshot_goes_in_slices_and_shows_its_progress(root, command, monkeypatch):
+def test_work_does_not_start_while_its_root_is_locked(root, begin, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FIRST_SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "NET_SECONDS", 0)
+    with locks.roots_of([str(root)]):
+        assert refusal_of(begin).code == "busy"
+
+
+def test_the_first_snapshot_goes_in_slices_and_shows_its_progress(root, begin, command, monkeypatch):
     config.change({"allow_exec": True})
     for number in range(1200):
         put(root / str(number), "")
@@ -189,9 +189,7 @@ def test_the_first_snapshot_goes_in_slices_and_shows_its_progress(root, command,
     with monkeypatch.context() as hurry:
         hurry.setattr(scanner, "SLICE_SECONDS", 0.002)
         hurry.setattr(checkpoints, "FIRST_SNAPSHOT_SECONDS", -1)
-        with command() as early:
-            put(root / "early")
-    assert "its first snapshot is still being taken" in early.note
+        assert "still taking its copy" in refusal_of(begin).cause
     scanner.stop()
     with command() as ran:
         (root / "7").unlink()
@@ -206,7 +204,7 @@ def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(roo
     try:
         put(root / "precious", os.urandom(400_000))
         assert "is not covered yet" in finish(begun).note
-        assert "is not covered, so changes there cannot be undone" in finish(begin()).note
+        assert refusal_of(begin).code == "storage_failed"
     finally:
         scanning.rlimit(resource.RLIMIT_FSIZE, usual)
     asyncio.run(checkpoints.close_overdue())
@@ -214,26 +212,16 @@ def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(roo
     assert tree(root) == {"precious": b"precious"}
 
 
-def test_a_scanner_that_outgrows_its_memory_is_ended_and_the_next_command_is_covered(root, command, monkeypatch):
+def test_a_scanner_that_outgrows_its_memory_is_ended_and_the_next_command_is_covered(root, begin, command, monkeypatch):
     for number in range(500):
         put(root / str(number))
     scanner.stop()
     with monkeypatch.context() as tight:
         tight.setattr(scanner, "MAX_MEMORY_BYTES", 1024**2)
-        with command() as uncovered:
-            pass
-    assert "cannot be undone: the scan needs too much time or memory" in uncovered.note
+        assert "the scan needs too much time or memory" in refusal_of(begin).cause
     with command() as ran:
         (root / "7").unlink()
     assert actions(ran, root) == {"7": "delete"}
-
-
-def test_a_full_store_covers_nothing_more_and_says_so(root, command, limit):
-    limit(store_bytes=200_000)
-    put(root / "large", os.urandom(300_000))
-    with command() as ran:
-        pass
-    assert "the store of undo data is full" in ran.note
 
 
 def test_the_next_start_closes_a_command_and_leaves_a_task_open(root, begin, finish):

@@ -9,7 +9,7 @@ from tests.support.files import put
 from tests.tools.changes.trees import exactly, git, repository
 from tools.access import roots
 from tools.changes import retention
-from tools.models import Change
+from tools.models import Change, Root
 
 
 @pytest.fixture
@@ -103,21 +103,22 @@ def test_a_moved_repository_moves_back_whole(root, client, command):
 
 
 def test_history_that_is_not_kept_is_not_promised(project, command, limit):
-    put(project / ".gitignore", "vendor\n")
-    put(project / "vendor/file")
-    repository(project / "vendor")
+    put(project / "node_modules/a/file")
+    repository(project / "node_modules/a")
     with command() as ran:
         pass
     assert ran.repositories == {f"{project}/.git"}
     limit(history_bytes=100)
+    Root.objects.update(partial_undo=True)
     with command() as ran:
         shutil.rmtree(project / ".git")
     assert ran.repositories == frozenset()
     assert "(too large)" in ran.note
 
 
-def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, client, command, monkeypatch):
+def test_later_changes_cannot_push_deleted_history_out_of_the_store(project, client, command, limit, monkeypatch):
     monkeypatch.setattr(retention, "most_bytes", lambda: 100_000)
+    limit(tree_bytes=10**6, history_bytes=10**6)
     with command() as deleting:
         shutil.rmtree(project / ".git")
     for _ in range(5):

@@ -33,6 +33,9 @@ class Command(BridgeCommand):
         default = actions.add_parser("default", help="start relative paths in this root")
         default.add_argument("path")
         default.add_argument("--client", metavar="NAME", help="for this client alone, not for all that have the root")
+        partial = actions.add_parser("partial-undo", help="let work with no witness run though undo cannot keep all")
+        partial.add_argument("path")
+        partial.add_argument("state", choices=["on", "off"], help="with off, you are asked first")
 
     def handle(self, *args: Any, action: str = "", path: str = "", **options: Any) -> None:
         if action == "add":
@@ -44,6 +47,11 @@ class Command(BridgeCommand):
             root, only = roots.named(path), clients.named(options["client"]) if options["client"] else None
             names = ", ".join(client.name for client in roots.make_default(root, only))
             self.say(f"Relative paths start in {root} for: {names}.")
+        elif action == "partial-undo":
+            root = roots.named(path)
+            root.partial_undo = options["state"] == "on"
+            root.save(update_fields=["partial_undo"])
+            self.say(f"{root} is now: {_terms(root)}.")
         else:
             self._remove(path, asks=not options["yes"] and sys.stdin.isatty())
 
@@ -78,6 +86,6 @@ class Command(BridgeCommand):
 
 def _terms(root: Root) -> str:
     flags = {"no commands": root.no_commands and not root.read_only}
-    flags |= {"off": not root.enabled, "missing": not os.path.isdir(root.path)}
+    flags |= {"partial undo": root.partial_undo, "off": not root.enabled, "missing": not os.path.isdir(root.path)}
     flags["but protected, so shut to clients"] = root.enabled and PathAccess(None).hides(root.resolved, is_folder=True)
     return ", ".join(["read-only" if root.read_only else "writable", *(flag for flag, on in flags.items() if on)])
