@@ -2,7 +2,7 @@
 
 from a2a import api, panels
 from a2a.admin.settings import DelegationGrantInline
-from a2a.dispatch import cancellation, changes, dispatcher, epic_approval, recovery
+from a2a.dispatch import cancellation, changes, dispatcher, held_tasks, recovery
 from a2a.ledger import approvals, attachments, retention, transitions
 from a2a.ledger.states import State
 from a2a.models import Task
@@ -30,7 +30,7 @@ def register() -> None:
     ]
     hooks.loops += [
         dispatcher.dispatch,
-        epic_approval.obey_answers,
+        held_tasks.obey_answers,
         approvals.show_on_tasks,
         recovery.recover,
         changes.close_leftovers,
@@ -46,7 +46,8 @@ def register() -> None:
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
             Deadline(Approval, column, TOOL_APPROVAL_WAIT, {"source": Approval.TOOL, "state": "waiting"}),
-            Deadline(Approval, column, epic_approval.WAIT, {"source": Approval.EPIC, "state": "waiting"}),
+            Deadline(Approval, column, held_tasks.WAIT, {"source": Approval.EPIC, "state": "waiting"}),
+            Deadline(Approval, column, held_tasks.WAIT, {"source": Approval.UNDO, "state": "waiting"}),
         ]
 
     hooks.routes += [

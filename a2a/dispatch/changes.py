@@ -4,19 +4,22 @@ A confined task's patches and commands record their own. An unconfined task gets
 """
 
 import logging
+from datetime import datetime
 
 from django.db import DatabaseError
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from a2a import grants
 from a2a.ledger import events
-from a2a.ledger.states import FINAL, State
+from a2a.ledger.states import FINAL, NotTaken, State
 from a2a.models import Kind, Task
 from a2a.task_tools import turns
 from hermesbridge.background import pools
+from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.storage import failures
 from tools.changes import checkpoints
+from tools.changes.gap_question import NeedsAYes
 from tools.changes.outcome import ChangeReport
 from tools.fs.paths import is_inside
 from tools.models.changes import Cause, Checkpoint
@@ -26,16 +29,58 @@ logger = logging.getLogger(__name__)
 UNDONE = "What it changed has been undone."
 PARTLY_UNDONE = "Part of what it changed has been undone."
 
+_IN_CASE = "Hermes was gone when this began."
 _OVER = Q(state__in=FINAL) | Q(state=State.OUTCOME_UNKNOWN, held_until=None)
 
 
 async def begin(task: Task) -> None:
-    """Take the checkpoint of a task that is about to be sent."""
+    """Take the checkpoint of a task that is about to be sent. If that cannot be had, it is not sent.
+
+    `NeedsAYes` is raised if the owner must be asked first.
+    """
     if grants.is_confined(task) or not task.project_path:
         return
     if task.kind == Kind.EPIC:  # Its cards outlast it.
         return
     await drop(task)
+    try:
+        await _open(task)
+    except NeedsAYes:
+        raise
+    except BridgeError as error:
+        raise NotTaken(error.code, error.cause, error.remedy, busy=True) from None
+
+
+async def note_hermes_gone(task: Task) -> None:
+    """Record what a task has changed so far, since the owner may work on for long before it is settled.
+
+    A second checkpoint covers the case that Hermes was only out of reach. It counts only after `note_hermes_at_work`.
+    """
+    if not task.checkpoint or await _is_only_in_case(task):
+        return
+    await checkpoints.finish(task.checkpoint)
+    try:
+        await _open(task, note=_IN_CASE)
+    except BridgeError as error:
+        logger.warning("Should Hermes go on with %s, that cannot be undone. %s", task, error.cause)
+
+
+async def note_hermes_at_work(task: Task, at: datetime) -> None:
+    if task.checkpoint:
+        await pools.database(_in_case(task).filter(at__lt=at).update, note="")
+
+
+async def _is_only_in_case(task: Task) -> bool:
+    if not task.checkpoint:
+        return False
+    return await pools.database(_in_case(task).exists)
+
+
+def _in_case(task: Task) -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.filter(token=task.checkpoint, note__startswith=_IN_CASE)
+
+
+async def _open(task: Task, note: str = "") -> None:
     client = await pools.database(lambda: task.conversation.client)
     point = await checkpoints.begin(
         task.conversation.client_id,
@@ -45,6 +90,7 @@ async def begin(task: Task) -> None:
         _label(task),
         task.project_path,
         task_id=task.public_id,
+        note=note,
     )
     await failures.persist(_save, task, checkpoint=point.id)
 
@@ -56,6 +102,8 @@ async def finish(task: Task) -> None:
         return
     turn = await turns.end(task)
     has_unsummed_work = turn.has_called and not turn.is_summed_up
+    if await _is_only_in_case(task):
+        await checkpoints.discard(task.checkpoint)
     if task.checkpoint or has_unsummed_work:
         done = await checkpoints.finish(task.checkpoint) if task.checkpoint else ChangeReport()
         whole = await checkpoints.pool(checkpoints.sum_up_task, task.public_id, _cause(task), _label(task))

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from a2a import backends, grants
 from a2a.backend_interface import Turn
-from a2a.dispatch import cancellation, changes, corrections, epic_approval
+from a2a.dispatch import cancellation, changes, corrections, epic_approval, held_tasks
 from a2a.ledger import events, queries, queue, transitions
 from a2a.ledger.states import FINAL, NotTaken, Outcome, State
 from a2a.models import Kind, Task
@@ -25,6 +25,7 @@ from hermesbridge.lib.backoff import backoff
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
+from tools.changes.gap_question import NeedsAYes
 
 logger = logging.getLogger(__name__)
 
@@ -121,6 +122,9 @@ async def _send(task: Task) -> Outcome | None:
         if outcome.state == State.OUTCOME_UNKNOWN and task.repeatable_send:
             return None  # It stays in flight, and is taken in hand again as after a restart.
         return outcome
+    except NeedsAYes as needed:
+        await pools.database(held_tasks.hold_for_gaps, task, needed.gaps)
+        return None
     except _Withheld:
         await changes.drop(task)
         return None
@@ -218,6 +222,8 @@ async def _store(task: Task, outcome: Outcome) -> None:
             outcome = replace(outcome, result=progress.text.strip())
         if outcome.state != State.OUTCOME_UNKNOWN:
             await wrap_up(task)
+        elif outcome.is_gone:
+            await changes.note_hermes_gone(task)
         await failures.persist(transitions.end, task, outcome)
     except Exception as error:
         logger.exception("The outcome of %s could not be stored.", task)

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from a2a import backends
 from a2a.backend_interface import Evidence
-from a2a.dispatch import dispatcher
+from a2a.dispatch import changes, dispatcher
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import UNFINISHED, Outcome, State
 from a2a.models import Kind, Task
@@ -124,6 +124,10 @@ async def _look(task: Task) -> str:
         if _is_known(task):
             return ""
         evidence, problem = await _gather(task)
+        if _shows_hermes_went_on(evidence):
+            await changes.note_hermes_at_work(task, timezone.now())
+        elif evidence.active_at:
+            await changes.note_hermes_at_work(task, evidence.active_at)
         if evidence.outcome and task.hermes_id:
             await dispatcher.wrap_up(task)
         may_still_run = await pools.database(_weigh, task, evidence)
@@ -132,6 +136,13 @@ async def _look(task: Task) -> str:
         return problem
     finally:
         asyncio.get_running_loop().call_later(GAP_SECONDS, lambda: _rested.pop(task.pk).set())
+
+
+def _shows_hermes_went_on(evidence: Evidence) -> bool:
+    outcome = evidence.outcome
+    if outcome and outcome.source == "hermes_task":
+        return outcome.state in (State.COMPLETED, State.INPUT_REQUIRED)
+    return evidence.running
 
 
 async def _gather(task: Task) -> tuple[Evidence, str]:

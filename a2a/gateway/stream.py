@@ -161,7 +161,7 @@ class _Follower:
                 answer = await self._api.get(path_of(self._task))
                 run, status = answer.body, answer.body.get("status")
                 if answer.status == 404:
-                    return Outcome.unknown("Hermes no longer knows this run; its gateway has probably restarted.")
+                    return Outcome.gone("Hermes no longer knows this run; its gateway has probably restarted.")
                 outcome = ending(self._task, status, run) if answer.status == 200 else None
                 if outcome:
                     return outcome
@@ -170,7 +170,7 @@ class _Follower:
                     request = run["approval"] if isinstance(run.get("approval"), dict) else {}
                     await self._approvals.polled(_waiting_since(run), await self._with_usable_id(request))
             await asyncio.sleep(POLL_SECONDS)
-        return Outcome.unknown("Hermes's gateway stopped answering during this task.")
+        return Outcome.gone("Hermes's gateway stopped answering during this task.")
 
     async def _resume_stream(self) -> None:
         empty = 0

@@ -1,6 +1,6 @@
 """The states of a task, the moves between them, and what an attempt to run one can come to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -56,6 +56,8 @@ class Outcome:
     """Where it was found, if not on the turn's own stream."""
     stopped: bool = False
     """Hermes confirmed that a cancelled turn stopped."""
+    is_gone: bool = False
+    """The Hermes that had the turn has gone, or seems to have."""
 
     @classmethod
     def failure(cls, error: BridgeError) -> "Outcome":
@@ -65,6 +67,10 @@ class Outcome:
     def unknown(cls, cause: str, code: str = "a2a_transport_ambiguous") -> "Outcome":
         advice = "Hermes may have run this task, or still be at it. Do not resend it; check it again later."
         return cls(State.OUTCOME_UNKNOWN, error_code=code, error_message=f"{clip(cause, 1500)} {advice}")
+
+    @classmethod
+    def gone(cls, cause: str) -> "Outcome":
+        return replace(cls.unknown(cause), is_gone=True)
 
 
 class NotTaken(BridgeError):

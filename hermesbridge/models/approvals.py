@@ -22,6 +22,8 @@ class Approval(models.Model):
     TOOL = "tool"
     """A confined task calls one of Hermes's own tools."""
     EPIC = "epic"
+    UNDO = "undo"
+    """An unconfined task would work in a root of which undo cannot keep everything."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -83,7 +85,7 @@ class Approval(models.Model):
 
     @property
     def asker(self) -> str:
-        is_hermes = self.source == self.HERMES or (self.task and self.source != self.EPIC)
+        is_hermes = self.source == self.HERMES or (self.task and self.source not in (self.EPIC, self.UNDO))
         return f"Hermes, working for {self.client}," if is_hermes else self.client
 
     @property

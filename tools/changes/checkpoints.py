@@ -28,9 +28,9 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
-from tools.changes import journal, locks, outcome, gap_question, recorder, retention, scanned_steps, summary, timeline
-from tools.changes.outcome import ChangeReport
+from tools.changes import gap_question, journal, locks, outcome, recorder, retention, scanned_steps, summary, timeline
 from tools.changes.gap_question import RootGaps
+from tools.changes.outcome import ChangeReport
 from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository

@@ -14,7 +14,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.notifier import listening
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import data_folder
-from tools.changes import checkpoints, journal, locks, gap_question, retention, states, store
+from tools.changes import checkpoints, gap_question, journal, locks, retention, states, store
 from tools.models import Root, workbench_settings
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanStatus

@@ -29,11 +29,12 @@ from hermesbridge.models import Approval
 from hermesbridge.storage import config_cache, data_folder, failures
 from tools.changes import checkpoints, flags
 from tools.changes.outcome import ChangeReport
+from tools.changes.retention import room as undo_room
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.commands.questions import Questions
 from tools.fs import trees
-from tools.models import Process, workbench_settings
+from tools.models import Process
 from tools.models.changes import Checkpoint
 from tools.sandbox import guard_record, levels, scratch
 from tools.sandbox.masks import LOOK_SECONDS
@@ -157,7 +158,7 @@ class Session:
         return await pool(self.sandbox.enclose, orders, history)
 
     def _enclose_with_a_witness(self, sandbox: Sandbox, orders: SpawnSpec) -> SpawnSpec:
-        return sandbox.start_witness(sandbox.enclose(orders, None), workbench_settings().undo_megabytes * 1024**2)
+        return sandbox.start_witness(sandbox.enclose(orders, None), undo_room())
 
     def _new_sandbox(self) -> Sandbox:
         permit = self.permit

@@ -174,10 +174,11 @@ async def _rejoin(task: Task) -> Outcome:
                     return outcome
             heard = time.monotonic()
         except rpc.RpcRefusal as refusal:
-            lost = refusal.number == Code.TASK_NOT_FOUND
-            return Outcome.unknown("Hermes no longer knows this task; it has restarted." if lost else refusal.message)
+            if refusal.number == Code.TASK_NOT_FOUND:
+                return Outcome.gone("Hermes no longer knows this task; it has restarted.")
+            return Outcome.unknown(refusal.message)
         except BridgeError as error:
             if isinstance(error, NotTaken) and error.busy:
                 heard = time.monotonic()
         await asyncio.sleep(POLL_SECONDS)
-    return Outcome.unknown("Hermes stopped answering during this task.")
+    return Outcome.gone("Hermes stopped answering during this task.")

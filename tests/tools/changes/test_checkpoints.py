@@ -14,7 +14,8 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, locks, recorder, snapshots, store
+from tools.changes import checkpoints, locks, recorder, snapshots, store, undo
+from tools.changes.undo_plan import UndoRequest
 from tools.models import Change, Root
 from tools.models.changes import Checkpoint
 from tools.scanner import scanner
@@ -208,7 +209,8 @@ def test_on_a_full_disk_it_says_so_and_records_the_change_once_there_is_room(roo
     finally:
         scanning.rlimit(resource.RLIMIT_FSIZE, usual)
     asyncio.run(checkpoints.close_overdue())
-    client("undo_patch", change_id=Change.objects.get().pk)
+    assert client.refusal("undo_patch", change_id=Change.objects.get().pk).code == "owner_only"
+    undo.undo(UndoRequest(Change.objects.get().pk, paths=[str(root / "precious")]))
     assert tree(root) == {"precious": b"precious"}
 
 
@@ -265,8 +267,8 @@ def test_overlapping_commands_are_marked_and_a_patch_meanwhile_is_not_theirs(roo
     assert actions(second, root) == {"either's": "add", "the slow one's": "add"}
     assert all("at the same time" in each.note for each in (first, second))
     assert [change.overlapped for change in Change.objects.all()] == [True, False, True]
-    other("undo_patch", change_id=first.change_id)
-    client("undo_patch", change_id=second.change_id)
+    for done in (first, second):
+        undo.undo(UndoRequest(done.change_id, paths=[file["path"] for file in done.files]))
     assert set(tree(root)) == {"patched"}
 
 
