@@ -35,7 +35,8 @@ class Interpreter:
     def __init__(self, listener: Listener, view: SandboxView, coverage: Coverage, tracker: Tracker) -> None:
         self._listener, self._view, self._coverage, self._tracker = listener, view, coverage, tracker
         self.calls = 0
-        """How many calls could write, apart from those on devices."""
+        """How many calls could write. One on a device counts, since its path can be swapped for another."""
+        self._is_first_call = True
         self.touches = 0
         self._refused: tuple[str, ...] = ()
 
@@ -78,8 +79,9 @@ class Interpreter:
         if arguments.path is not None and call.arguments[arguments.path]:
             given = self._listener.read_path(call, call.arguments[arguments.path])
         path = self._view.resolve(call.thread, descriptor, given, follows=follows, in_root=in_root)
-        if not path.startswith("/dev/"):
+        if not (self._is_first_call and path == "/dev/tty"):  # So bash begins, before it runs anything.
             self.calls += 1
+        self._is_first_call = False
         return path
 
     def _open(self, call: Call, flags: int, *, in_root: bool = False) -> None:

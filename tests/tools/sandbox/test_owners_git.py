@@ -8,6 +8,7 @@ import pytest
 from tests.support.files import put
 from tests.support.processes import eventually
 from tools.git import config
+from tools.sandbox import late_mounts
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 
@@ -18,7 +19,7 @@ SETTINGS = {
     "core.hooksPath": "own-hooks",
 }
 ASLEEP = "touch up; read"
-BUSY = "touch up; until read -t 0.01; do echo x > $TMPDIR/log; done"
+BUSY = "while sleep 0.01; do echo x > $TMPDIR/log; done & touch up; read; kill $!"
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def clone_with_a_hook(sh, name):
 
 
 @pytest.mark.parametrize(
-    ("shell", "line"), [("sh", ASLEEP), ("sh", BUSY), ("unwitnessed", ASLEEP), ("fallback", ASLEEP)], indirect=["shell"]
+    ("shell", "line"), [("sh", ASLEEP), ("sh", BUSY), ("unwitnessed", ASLEEP), ("fallback", ASLEEP)], indirect=["shell"], ids=["asleep", "busy", "unwitnessed", "landlock"]
 )
 def test_the_owners_settings_hooks_and_clones_stay(shell, line):
     shell.repository(**{"own-hooks/pre-push": "mine"})
@@ -98,7 +99,8 @@ def test_a_file_that_the_owner_replaces_is_sealed_again_with_the_hooks_that_it_n
     reply = begin(shell, f"{BUSY}; {tries}")
     configure(shell, shell.folder)
     await_looks(shell)
-    inside = next(each for each in psutil.Process(shell.server.process.pid).children(True) if each.name() == "bash")
+    children = psutil.Process(shell.server.process.pid).children()
+    [inside] = filter(None, (late_mounts.first_process(child.pid) for child in children))
     for name in (".git/config", "own-hooks"):
         assert os.statvfs(f"/proc/{inside.pid}/root{shell.folder}/{name}").f_flag & os.ST_RDONLY
     assert "dummy-secret" not in finish(shell, reply)["output"]
@@ -210,6 +212,8 @@ def test_a_root_that_is_renamed_meanwhile_loses_nothing(shell, comes_back):
 def test_other_roots_and_nested_repositories_are_guarded_as_the_workdirs_is(shell, tmp_path):
     shell.repository()
     places = [shell.folder / "nested", shell.folder / "node_modules/linked", tmp_path / "other"]
+    for name in "abcd":  # With so many, a witness stands in for the mounts.
+        shell.git("init", name)
     for place in places:
         shell.repository(place)
         put(place / ".env", "dummy-secret")
@@ -231,3 +235,48 @@ def test_what_the_witness_does_not_see_being_planted_is_taken_back_too(sh):
     )
     for name in ("prepared/config", "node_modules/a/.git/config", "venv/a/.git/config"):
         assert b"planted" not in (sh.folder / name).read_bytes()
+
+
+def test_a_command_that_has_written_nothing_causes_no_notice_however_busy(sh):
+    sh.repository()
+    for line, notices in (("true", 0), ("echo > /dev/null", 1)):
+        reply = sh(f"{line}; while sleep 0.01; do true; done & read; kill $!", yield_time_ms=0)
+        await_looks(sh)
+        sh.git("config", "core.editor", f"editor{notices}")
+        finish(sh, reply)
+        assert flagged(sh) == [("", f"{sh.folder}/.git/config", False)] * notices
+    assert "If you changed it yourself, all is well" in sh.server.admin.get("")
+
+
+def test_what_a_command_adds_to_the_owners_new_clone_goes_and_the_owners_work_stays(sh):
+    sh.repository()
+    planting = "git -C clone config core.fsmonitor planted; echo planted | tee clone/.git/hooks/pre-{commit,push}"
+    reply = begin(sh, f"{BUSY}; {planting}")
+    hook = clone_with_a_hook(sh, "clone")
+    configure(sh, clone := sh.folder / "clone")
+    before = (clone / ".git/config").read_bytes()
+    assert "reverted" in finish(sh, reply)["note"]
+    assert ((clone / ".git/config").read_bytes(), hook.read_bytes()) == (before, b"mine")
+    assert not hook.with_name("pre-push").exists()
+
+
+@pytest.mark.parametrize("shell", ["sh", "unwitnessed", "fallback"], indirect=True)
+def test_a_second_command_cannot_plant_again_what_was_there_at_its_start(shell):
+    planting = "echo planted > new/.git/hooks/pre-commit"
+    first = begin(shell, f"git init -q new; {planting}; {ASLEEP}")
+    second = shell(f"read; {planting}; true", yield_time_ms=0)
+    finish(shell, first)
+    finish(shell, second)
+    assert not (shell.folder / "new/.git/hooks/pre-commit").exists()
+
+
+@pytest.mark.parametrize("shell", ["sh", "unwitnessed", "fallback"], indirect=True)
+def test_what_is_planted_before_a_sleep_is_not_taken_for_the_owners(shell):
+    reply = begin(shell, f"git init -q new; git -C new config core.fsmonitor planted; {ASLEEP}")
+    await_looks(shell)
+    shell.git("config", "user.name", "Mine", at=shell.folder / "new")
+    (shell.folder / "new").rename(moved := shell.folder / "moved")
+    await_looks(shell)
+    finish(shell, reply)
+    assert "planted" not in shell.git("config", "--list", at=moved)
+    assert shell.git("config", "user.name", at=moved) == "Mine\n"

@@ -19,6 +19,8 @@ from tests.support.users import ORDINARY, as_an_ordinary_user
 def test_the_sandbox_holds_for_root_and_for_an_ordinary_user():
     other = as_an_ordinary_user() if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
     tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("files", "git", "network")]
+    resealing = "test_a_file_that_the_owner_replaces_is_sealed_again_with_the_hooks_that_it_names"
+    tests.append(f"{Path(__file__).with_name('test_owners_git.py')}::{resealing}")
     tests.append(Path(__file__).parents[1] / "access" / "test_new_secrets.py")
     tests.append(CHECKOUT / "tests/tools/sandbox/test_caps.py")
     with tempfile.TemporaryDirectory() as folder:
