@@ -36,6 +36,8 @@ FIRST_READ_SECONDS, READ_SECONDS, LAST_READ_SECONDS = 5, 0.1, 1
 """Files that are new to the bridge are read for secrets for at most this long before, during and after a command."""
 MAX_SEALED = 30
 """This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
+FEW_REPOSITORIES = 4
+"""Mounts take time. Of more than these, a witness guards all but the workdir's, by refusing writes."""
 _REST = 3
 """After a look, the next waits at least this many times as long as that took."""
 
@@ -247,13 +249,13 @@ class Sandbox:
         ]
         owners.sort(key=lambda folder: (not is_inside(workdir, os.path.dirname(folder)), len(folder)))
         to_mount = owners
-        if self.witness:  # Each mount takes time, and the witness can refuse for nothing.
+        if self.witness and len(owners) > FEW_REPOSITORIES:
             own = [each.common for root, each in self._outer.items() if each and is_inside(workdir, root)]
             at_hand = {*own, *(os.path.join(each, ".git") for each in (workdir, *folders_above(workdir)))}
             to_mount = [each for each in owners if each in at_hand or not inside_any(each, self._witnessed_tops)]
-            for folder in owners:
-                if inside_any(folder, self._witnessed_tops):
-                    self.guard.shut(folder)
+        for folder in owners:
+            if inside_any(folder, self._witnessed_tops):
+                self.guard.shut(folder)
         for folder in to_mount[:MAX_SEALED]:
             for path in self.guard.seal(folder):
                 system.freeze(path)

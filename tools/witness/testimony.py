@@ -79,7 +79,7 @@ class Testimony:
     hides_secrets: bool = False
     """Whether the command's sandbox had masks, so that all that it could see was no secret from it."""
     calls: int = 0
-    """How many calls it has made that could write, apart from those on devices."""
+    """How many calls it has made that could write."""
     question: Obstacle | None = None
     """What a call waits for the owner's word on."""
     refusals: list[Obstacle] = field(default_factory=list)

@@ -66,7 +66,7 @@ class Witness:
 
     @property
     def calls(self) -> int:
-        """Count the command's calls that could write, apart from those on devices."""
+        """Count the command's calls that could write."""
         return self.testimony().calls
 
     def refuse(self, paths: Iterable[str]) -> None:

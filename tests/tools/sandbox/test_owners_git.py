@@ -73,7 +73,10 @@ def clone_with_a_hook(sh, name):
 
 
 @pytest.mark.parametrize(
-    ("shell", "line"), [("sh", ASLEEP), ("sh", BUSY), ("unwitnessed", ASLEEP), ("fallback", ASLEEP)], indirect=["shell"], ids=["asleep", "busy", "unwitnessed", "landlock"]
+    ("shell", "line"),
+    [("sh", ASLEEP), ("sh", BUSY), ("unwitnessed", ASLEEP), ("fallback", ASLEEP)],
+    indirect=["shell"],
+    ids=["asleep", "busy", "unwitnessed", "landlock"],
 )
 def test_the_owners_settings_hooks_and_clones_stay(shell, line):
     shell.repository(**{"own-hooks/pre-push": "mine"})
