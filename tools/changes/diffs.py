@@ -96,7 +96,7 @@ def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str
     rows, size = [], 0
     if steps:
         with store.opened(data_folder.folder()) as opened:
-            for row in _step_rows(states.net(steps), moved or {}, opened):
+            for row in _step_rows(states.stretches(steps), moved or {}, opened):
                 rows.append(row)
                 size += len(row) + 1
                 if size > limit + 1:

@@ -121,6 +121,22 @@ def net(steps: Iterable[Step]) -> list[Step]:
     return [step for step in joined if not same(step.before, step.after)]
 
 
+def stretches(steps: Iterable[Step]) -> list[Step]:
+    """Join each path's steps as `net` does, but never across a write by someone else, which would pass for theirs."""
+    joined: list[Step] = []
+    for path, chain in by_path(steps).items():
+        for step in chain:
+            if joined and joined[-1].path == path and same_content(joined[-1].after, step.before):
+                joined[-1] = step._replace(before=joined[-1].before)
+            else:
+                joined.append(step)
+    return [step for step in joined if not same(step.before, step.after) or _changes_attributes(step)]
+
+
+def _changes_attributes(step: Step) -> bool:
+    return step.before is not None and step.after is not None and step.before.attributes != step.after.attributes
+
+
 def kept_files(steps: Iterable[Step]) -> dict[str, int]:
     """Give the size of each content that these steps name, by its digest."""
     states = (state for step in steps for state in (step.before, step.after))

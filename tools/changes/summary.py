@@ -41,8 +41,8 @@ def listed(change: Change, most_files: int = MAX_LISTED_FILES) -> dict[str, Any]
 
 def files(steps: Iterable[Step]) -> list[dict[str, str]]:
     """List what these steps do. A `.git` is one entry, and a folder has one only if nothing in it has."""
-    net = states.net(steps)
-    actions = {step.path: _action(step.before, step.after) for step in net}
+    net = states.stretches(steps)
+    actions = {path: _action(chain[0].before, chain[-1].after) for path, chain in states.by_path(net).items()}
     parents = {os.path.dirname(step.path) for step in net}
     listed: dict[str, str] = {}
     for step in net:
@@ -92,10 +92,10 @@ def is_folder(state: PathState | None) -> bool:
 
 
 def _action(before: PathState | None, after: PathState | None) -> str:
-    if before is None:
-        return "add"
     if after is None:
         return "delete"
+    if before is None:
+        return "add"
     return "update"
 
 
