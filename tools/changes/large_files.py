@@ -121,11 +121,11 @@ def _chunks_of(source: BinaryIO) -> Iterator[bytes]:
 
 
 def _is_worth_packing(source: BinaryIO) -> bool:
-    size, sample = source.seek(0, io.SEEK_END), b""
+    size, packed = source.seek(0, io.SEEK_END), 0
     for number in range(_SAMPLES):
         source.seek(size * number // _SAMPLES)
-        sample += source.read(_SAMPLE_BYTES)
-    return len(zlib.compress(sample, 1)) < len(sample) / 2
+        packed += len(zlib.compress(source.read(_SAMPLE_BYTES), 1))
+    return packed < _SAMPLES * _SAMPLE_BYTES / 2
 
 
 def _new_name(folder: Path) -> Path:

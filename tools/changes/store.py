@@ -81,7 +81,7 @@ class Store:
         self.sql_each = connection.executemany
         self.commit = connection.commit
         self.folder = folder_of_files(data_folder)
-        self._lease = f"lease {os.urandom(8).hex()}"
+        self._lease = ""
         """Holds what was put, until a token does."""
 
     def has(self, digest: str) -> bool:
@@ -145,7 +145,7 @@ class Store:
         digests = list(digests)
         self.sql("INSERT OR REPLACE INTO holders VALUES (?, ?)", [token, time.time()])
         self.sql_each("INSERT OR IGNORE INTO holds VALUES (?, ?)", ((token, digest) for digest in digests))
-        if token != self._lease:
+        if self._lease and token != self._lease:
             leased = ((self._lease, digest) for digest in digests)
             self.sql_each("DELETE FROM holds WHERE token = ? AND digest = ?", leased)
             unused = "NOT EXISTS (SELECT 1 FROM holds WHERE token = ?1)"
@@ -218,7 +218,7 @@ class Store:
         data = file.read(SMALL_BYTES + 1)
         if len(data) <= SMALL_BYTES:
             digest = self.add(data, compress=compress)
-            self.hold(self._lease, [digest])
+            self._hold_for_now(digest)
             return digest, len(data)
         self.commit()
         if self.has_one_of_size(file.seek(0, io.SEEK_END)):
@@ -234,9 +234,13 @@ class Store:
     def _lease_draft(self, draft: Draft) -> bool:
         is_there = self.add_draft(draft)
         if is_there:
-            self.hold(self._lease, [draft.digest])
+            self._hold_for_now(draft.digest)
         self.commit()
         return is_there
+
+    def _hold_for_now(self, digest: str) -> None:
+        self._lease = self._lease or f"lease {os.urandom(8).hex()}"
+        self.hold(self._lease, [digest])
 
     def _rows(self, digest: str) -> Iterator[bytes]:
         try:

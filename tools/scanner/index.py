@@ -150,7 +150,6 @@ class TreeIndex:
         self.to_copy: dict[str, os.stat_result] = {}
         self.copies = Copies(store.folder)
         self.is_judged = self.is_fitted = True
-        self.has_caught_up = False
 
         for path, fields in store.sql("SELECT path, fields FROM entries WHERE tree = ?", [self.id]):
             stamp, state = json.loads(fields)
@@ -169,9 +168,8 @@ class TreeIndex:
     def has_work(self) -> bool:
         return bool(self.to_visit or self.to_read or self.to_copy)
 
-    def finish(self, *, has_caught_up: bool) -> None:
+    def finish(self) -> None:
         """Note that all work is done."""
-        self.has_caught_up = has_caught_up
         self.arriving.clear()
         if not self.is_whole:
             self.is_whole = self.is_changed = True

@@ -72,6 +72,8 @@ class ScanRequest(NamedTuple):
     quick: bool
     """Whether to trust the watch, and to leave large files for a later scan."""
     seconds: float
+    is_the_last_try: bool
+    """Whether to wait all that time for large files, and then to give up on them."""
     wanted: list[str]
     """The paths whose states the result is to give."""
     limits: ScanLimits

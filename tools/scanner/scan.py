@@ -60,7 +60,7 @@ class Scan:
         while index.to_read and not index.to_visit and time.monotonic() < deadline:
             self._read(index.to_read.popitem()[0])
         if index.to_copy:
-            self._take_copies(deadline, is_the_last_try=is_one_go and index.has_caught_up)
+            self._take_copies(deadline, is_the_last_try=is_one_go and self.request.is_the_last_try)
         status = ScanStatus.SCANNING
         if not index.has_work():
             status = ScanStatus.READY if is_one_go else ScanStatus.CAUGHT_UP
@@ -78,7 +78,7 @@ class Scan:
             # A step of the top itself marks this scan: after a patch, it is news that a path is as it was before.
             index.last_change = self.request.last_change
             self._send(index.top, None, None)
-        index.finish(has_caught_up=status == ScanStatus.CAUGHT_UP)
+        index.finish()
 
     def _save(self) -> None:
         if self.index.is_changed:
@@ -262,12 +262,13 @@ class Scan:
             return
         known = index.states.get(path)
         # With its digest, a file that has only now gained a secret or grown too large can be given its old content.
-        is_hashed = bool(self.request.checkpoints and known and not known.reason)
+        was_kept = known is not None and not known.reason
+        is_hashed = was_kept and bool(self.request.checkpoints)
         try:
             with safe_open.open_file(path) as file:
                 status = os.fstat(file.fileno())
                 if digest := self._digest_if_secret(path, file, status.st_size):
-                    return self._skip(path, status, states.PROTECTED, digest if known and not known.reason else SKIPPED)
+                    return self._skip(path, status, states.PROTECTED, digest if was_kept else SKIPPED)
                 if not fits and not (is_hashed and status.st_size <= _MAX_HASHED_BYTES):
                     return self._skip(path, status, states.TOO_LARGE)
                 if status.st_size > store.SMALL_BYTES:

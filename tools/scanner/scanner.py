@@ -96,6 +96,7 @@ def scan(
         begins=begins,
         quick=quick and all(point.witnessed for point in points),
         seconds=seconds,
+        is_the_last_try=seconds >= WHOLE_SECONDS,
         wanted=[path for path in wanted if is_inside(path, top) and not any(is_inside(path, f) for f in fences)],
         limits=limits(),
     )

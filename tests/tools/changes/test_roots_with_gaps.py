@@ -34,7 +34,7 @@ def test_one_yes_starts_all_that_waited_for_it_and_holds_from_then_on(served, cl
     served.run("approve", first)
     assert [client.end_of(session)["exit_code"] for session in (one, two)] == [0, 0]
     last = client.call("exec_command", cmd="rm three", yield_time_ms=30_000).json
-    served.run("undo", last["change_id"])
+    served.run("undo", last["change_id"], "--path", files[2])
     assert [file.exists() for file in (*files, served.project / "film.mp4")] == [False, False, True, True]
     assert "partial undo" in served.run("root", "list").stdout
 

@@ -207,3 +207,11 @@ def test_the_budget_follows_the_setting(root):
     config.change({"undo_megabytes": 4})
     put(root / "large", os.urandom(2 * MIB))
     assert gaps(root) == {"large": states.TOO_LARGE}
+
+
+def test_a_short_slice_never_gives_up_on_a_large_file(root):
+    for name in ("first", "second"):
+        put(root / name, os.urandom(MIB) * 32)
+        while (result := scanner.scan(str(root), begins=True, seconds=0.01)).status == ScanStatus.SCANNING:
+            pass
+        assert result.gaps == {}

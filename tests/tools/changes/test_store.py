@@ -51,7 +51,7 @@ def still_kept():
 
 
 @pytest.mark.parametrize(
-    ("data", "suffix"), [(os.urandom(2 * MIB), ""), (b"line\n" * MIB, ".gz")], ids=["noise", "text"]
+    ("data", "suffix"), [(os.urandom(MIB // 4) * 8, ""), (b"line\n" * MIB, ".gz")], ids=["noise", "text"]
 )
 def test_a_large_content_is_one_private_file_that_is_packed_only_where_that_pays(data, suffix):
     with opened() as kept:
