@@ -24,7 +24,9 @@ def measure(bridge):
 
     def git(*words):
         who = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
-        return subprocess.run(["git", *who, *words], cwd=project, env=bridge.env, check=True, capture_output=True).stdout
+        return subprocess.run(
+            ["git", *who, *words], cwd=project, env=bridge.env, check=True, capture_output=True
+        ).stdout
 
     for words in (["init"], ["add", "-A"], ["commit", "-m", "First"], ["gc"]):
         git(*words)
@@ -35,7 +37,7 @@ def measure(bridge):
     def timed(take_back):
         reply = ours.call("exec_command", "change_id", cmd=line, workdir=str(project), yield_time_ms=30_000)
         assert git("status", "-s").count(b"\n") == FILES
-        change_id = re.search(r'change_id\W+(\d+)', json.dumps(json.loads(reply)))[1]
+        change_id = re.search(r"change_id\W+(\d+)", json.dumps(json.loads(reply)))[1]
         started = time.perf_counter()
         take_back(change_id)
         seconds = time.perf_counter() - started

@@ -15,7 +15,7 @@ from tools.changes import standing, summary
 from tools.changes.states import Step
 from tools.changes.store import Store
 from tools.fs import safe_open
-from tools.fs.paths import fold, folders_above, is_inside
+from tools.fs.paths import fold, is_inside
 from tools.git import config, repository
 
 _LEAD_ELSEWHERE = {"include.path", "includeif.*.path", "core.hookspath", "core.fsmonitor"}
@@ -56,9 +56,13 @@ def _places(steps: Sequence[Step], store: Store) -> Iterator[tuple[str, str]]:
         return [fold(path) for path, _ in config.controls(folder) if not is_inside(folder, path)]
 
     @cache
+    def starts_of_controls(folder: str) -> tuple[str, ...]:
+        return tuple(f"{path}/" for path in controls(folder))
+
+    @cache
     def git_folders_at_or_above(folder: str) -> list[str]:
-        above = (folder, *folders_above(folder))
-        return [each for top in above for each in (top, os.path.join(top, ".git")) if is_git_folder(each)]
+        here, above = [*filter(is_git_folder, (folder, os.path.join(folder, ".git")))], os.path.dirname(folder)
+        return here if above == folder else here + git_folders_at_or_above(above)
 
     for step in filter(lambda step: step.after, steps):
         path = fold(step.path)
@@ -68,7 +72,7 @@ def _places(steps: Sequence[Step], store: Store) -> Iterator[tuple[str, str]]:
         completes = step.before is None and name in ("head", "objects", "refs")
         for folder in git_folders_at_or_above(os.path.dirname(step.path)):
             makes_it = completes and fold(folder) == above
-            if makes_it or any(is_inside(path, each) for each in controls(folder)):
+            if makes_it or f"{path}/".startswith(starts_of_controls(folder)):
                 yield from ((place, step.path) for place in (fold(folder), *controls(folder)))
                 if _leads_elsewhere(step, store):
                     yield fold(os.path.dirname(repository.dot_git_of(folder) or folder)), step.path

@@ -246,7 +246,10 @@ def _make_new(entry: JournalEntry, steps: Sequence[FileWrite]) -> None:
             elif FOLDER in (item.before, item.after) and item.mode_before is not None:
                 disk.set_folder_mode(item.path, item.mode_before)
     with _writing(entry.items[0].anchor if entry.items else ""):
-        _sync(entry.items)
+        if in_bulk:
+            disk.sync_file_systems(entry.anchors)
+        else:
+            _sync(entry.items)
 
 
 def _clear(entry: JournalEntry, item: JournalItem) -> None:

@@ -187,21 +187,21 @@ def _with_its_marks(step: Step, state: PathState | None, earlier: PathState | No
 def present(path: str) -> PathState | None:
     """Give what a path holds now. What cannot be read has an empty digest, which nothing equals."""
     try:
-        status = disk.status_of(path)
-        if status is None:
-            return None
-        if stat.S_ISLNK(status.st_mode):
-            return PathState(disk.LINK + disk.target_of(path))
-        mode = stat.S_IMODE(status.st_mode)
-        if stat.S_ISDIR(status.st_mode):
-            return PathState(disk.FOLDER, mode, attributes=disk.attributes_at(path))
-        if not stat.S_ISREG(status.st_mode):
-            return PathState(disk.digest_of(path) or "", mode)
-        with safe_open.open_file(path) as file:
-            staged = repository.staged(file.read()) if repository.is_index(path) else ""
-            file.seek(0)
-            digest = disk.digest_of_file(file)
-            return PathState(digest, mode, status.st_size, staged, attributes=disk.attributes_of(file.fileno()))
+        with disk.inspected(path) as found:
+            if found is None:
+                return None
+            if found.digest.startswith(disk.LINK):
+                return PathState(found.digest)
+            mode = stat.S_IMODE(found.status.st_mode)
+            if found.digest == disk.FOLDER:
+                return PathState(found.digest, mode, attributes=disk.attributes_at(path))
+            if found.descriptor is None:
+                return PathState(found.digest, mode)
+            staged = ""
+            if repository.is_index(path):
+                staged = repository.staged(repository.read_index(os.path.dirname(path)))
+            attributes = disk.attributes_of(found.descriptor)
+            return PathState(found.digest, mode, found.status.st_size, staged, attributes=attributes)
     except OSError:
         return PathState("")
 

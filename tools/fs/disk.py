@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import BinaryIO
+from typing import NamedTuple
 
 from tools.fs import safe_open
 from tools.fs.paths import folders_above
@@ -27,6 +27,8 @@ LINK = "link:"
 PIPE = "pipe"
 SOCKET = "socket"
 
+_WITHOUT_CONTENT = {stat.S_IFDIR: FOLDER, stat.S_IFIFO: PIPE, stat.S_IFSOCK: SOCKET}
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _KEPT_ATTRIBUTES = ("user.", "system.posix_acl_")
 """The others are the system's own, such as a security label."""
 
@@ -104,6 +106,13 @@ class FileWrite:
     after: DiskNode | None
 
 
+class Inspection(NamedTuple):
+    status: os.stat_result
+    digest: str
+    descriptor: int | None
+    """A regular file is open for as long as the inspection lasts."""
+
+
 def load(path: str, limit: int) -> FileContent | None:
     """Read a file, or give None if there is none. Of a longer one, read `limit` bytes and one more."""
     try:
@@ -130,7 +139,7 @@ def status_of(path: str) -> os.stat_result | None:
         with safe_open.parent_of(path) as (folder, name):
             return os.stat(name, dir_fd=folder, follow_symlinks=False)
     except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+        if error.errno in _ABSENT:
             return None
         raise
 
@@ -143,27 +152,40 @@ def target_of(path: str) -> str:
 def digest_of(path: str) -> str | None:
     """Give the `digest` of the node at a path: None if there is none, and empty if it cannot be read."""
     try:
-        if (status := status_of(path)) is None:
-            return None
-        if stat.S_ISLNK(status.st_mode):
-            return LINK + target_of(path)
-        if stat.S_ISDIR(status.st_mode):
-            return FOLDER
-        if stat.S_ISFIFO(status.st_mode):
-            return PIPE
-        if stat.S_ISSOCK(status.st_mode):
-            return SOCKET
-        with safe_open.open_file(path) as file:
-            return digest_of_file(file)
-    except FileNotFoundError:
-        return None
+        with inspected(path) as found:
+            return found.digest if found else None
     except OSError:
         return ""
 
 
-def digest_of_file(file: BinaryIO) -> str:
+@contextmanager
+def inspected(path: str) -> Iterator[Inspection | None]:
+    """Look at whatever is at a path, with few system calls. Nothing is there behind a file or a link either."""
+    descriptor = found = None
+    try:
+        try:
+            with safe_open.parent_of(path) as (folder, name):
+                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                if stat.S_ISLNK(status.st_mode):
+                    digest = LINK + os.readlink(name, dir_fd=folder)
+                elif stat.S_IFMT(status.st_mode) in _WITHOUT_CONTENT:
+                    digest = _WITHOUT_CONTENT[stat.S_IFMT(status.st_mode)]
+                else:
+                    descriptor = safe_open.open_in(folder, name, status)
+                    digest = _digest_of_content(descriptor)
+            found = Inspection(status, digest, descriptor)
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise
+        yield found
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _digest_of_content(descriptor: int) -> str:
     hasher = hashlib.sha256()  # `hashlib.file_digest` spends longer on its buffer than on a small file.
-    for chunk in iter(partial(file.read, _CHUNK_BYTES), b""):
+    for chunk in iter(partial(os.read, descriptor, _CHUNK_BYTES), b""):
         hasher.update(chunk)
     return hasher.hexdigest()
 
@@ -206,9 +228,12 @@ def set_folder_attributes(path: str, attributes: str | None) -> None:
 def _set_attributes(descriptor: int, attributes: str | None) -> None:
     if sys.platform != "linux" or attributes is None:
         return
+    present = attributes_of(descriptor)
+    if present == attributes:
+        return
     wanted = json.loads(attributes or "{}")
     try:
-        for name in json.loads(attributes_of(descriptor) or "{}").keys() - wanted.keys():
+        for name in json.loads(present or "{}").keys() - wanted.keys():
             os.removexattr(descriptor, name)
         for name in sorted(wanted, reverse=True):  # The ACL comes last, since it may forbid writing the others.
             os.setxattr(descriptor, name, bytes.fromhex(wanted[name]))
@@ -255,13 +280,23 @@ def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: s
             file.writelines(node.chunks())
             file.flush()
             with suppress(OSError):
-                if folder is not None and (old := status_of(owned_like)):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                if folder is not None:
+                    _own_like(file.fileno(), folder, path, owned_like)
             _set_attributes(file.fileno(), node.attributes)
             if node.mode is not None:
                 os.chmod(name if folder is None else file.fileno(), node.mode)
             if sync:
                 os.fsync(file.fileno())
+
+
+def _own_like(descriptor: int, folder: int, path: str, model: str) -> None:
+    above, _, name = model.rpartition("/")
+    if above == path.rpartition("/")[0]:
+        old: os.stat_result | None = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    else:
+        old = status_of(model)
+    if old:
+        os.fchown(descriptor, old.st_uid, old.st_gid)
 
 
 def sync_file_systems(folders: Iterable[str]) -> None:
@@ -297,14 +332,14 @@ def replace_keeping(path: str, new: str, old: str) -> None:
     """Put `new` at `path`, and give what was there at that instant the name `old`, so that no save is overwritten.
 
     Where the system cannot exchange two names, the path is empty for a moment, and a save in that moment raises
-    FileExistsError. `old` is a second name of `new` until the exchange.
+    FileExistsError. `old` lies beside `new`, and is a second name of it until the exchange.
     """
     if exchange := _exchange_call():
-        with _both(new, old) as (folder, name, _, old_name), suppress(OSError):
+        with _both(new, path) as (folder, name, other_folder, other_name), suppress(OSError):
+            old_name = os.path.basename(old)
             os.link(name, old_name, src_dir_fd=folder, dst_dir_fd=folder, follow_symlinks=False)
-            with safe_open.parent_of(path) as (other_folder, other_name):
-                if exchange(folder, os.fsencode(old_name), other_folder, os.fsencode(other_name), _EXCHANGE) == 0:
-                    return
+            if exchange(folder, os.fsencode(old_name), other_folder, os.fsencode(other_name), _EXCHANGE) == 0:
+                return
         remove(old)
     rename(path, old)
     link(new, path)
@@ -364,8 +399,13 @@ def remove_if_empty(path: str) -> bool:
 
 @contextmanager
 def _both(path: str, other: str) -> Iterator[tuple[int | None, str, int | None, str]]:
-    with safe_open.parent_of(path) as first, safe_open.parent_of(other) as second:
-        yield *first, *second
+    with safe_open.parent_of(path) as (folder, name):
+        other_folder, _, other_name = other.rpartition("/")
+        if folder is not None and path == f"{other_folder}/{name}":
+            yield folder, name, folder, other_name
+            return
+        with safe_open.parent_of(other) as second:
+            yield folder, name, *second
 
 
 def _exchange_call() -> Callable[..., int] | None:

@@ -83,16 +83,21 @@ def _c_library() -> ctypes.CDLL:
 def open_file(real: str) -> BinaryIO:
     """Open a regular file to read. A folder raises IsADirectoryError; a FIFO or device is not even opened."""
     with parent_of(real) as (folder, name):
-        _require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False))
-        descriptor = os.open(name, _READ, dir_fd=folder)
+        return open(open_in(folder, name, os.stat(name, dir_fd=folder, follow_symlinks=False)), "rb")
+
+
+def open_in(folder: int | None, name: str, status: os.stat_result) -> int:
+    """Do as `open_file` with what `parent_of` gave and the status found there, and give a bare descriptor."""
+    _require_regular(status)
+    descriptor = os.open(name, _READ, dir_fd=folder)
     try:
         _require_regular(os.fstat(descriptor))
-        if not CAN_WALK:
-            _require_unchanged(real)
+        if folder is None:
+            _require_unchanged(name)
     except OSError:
         os.close(descriptor)
         raise
-    return open(descriptor, "rb")
+    return descriptor
 
 
 def read_start(real: str, limit: int = START_BYTES) -> bytes:

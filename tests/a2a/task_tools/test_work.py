@@ -179,7 +179,13 @@ def test_one_change_stands_for_all_of_it_and_spares_what_the_owner_and_the_clien
     assert contents(project) == before | {"mine.txt": b"The owner's", "own.txt": b"The client's"}
     assert head_of(project) == head
     assert codex.call("undo_patch", change_id=task["change_id"]).code == "already_undone"
+    now = codex.call("hermes_task_get", task_id=task_id).json
+    assert (now["files"], "has been undone" in now["files_note"]) == ([], True)
     assert codex.call("undo_patch", change_id=undone["undo_id"]).json["ok"]
+    assert codex.call("hermes_task_get", task_id=task_id).json["files"] == task["files"]
+    bridge.run("undo", "--task", task_id, "--path", project / "REPORT.md")
+    now = codex.call("hermes_task_get", task_id=task_id).json
+    assert (len(now["files"]), now["files_note"].startswith("Part of")) == (2, True)
     assert (project / "app.py").read_text(encoding="utf-8") == "1\ntwo\nthree\nfour\n"
 
 

@@ -12,6 +12,7 @@ from tests.support.keyed_client import KeyedClient
 from tools.access import roots
 from tools.changes import diffs
 from tools.changes.states import PathState, Step
+from tools.models import Change
 
 LIST = "/admin/tools/change/"
 
@@ -158,6 +159,42 @@ def test_undo_to_here_does_only_what_its_preview_showed(root, browser, other, pa
     assert "undo of 3 changes" in browser.post(page, {"seal": stale.context["planned"].seal}, follow=True).text
     assert tree(root) == {}
     assert "undone already" in browser.get(page).text
+
+
+def submit(browser, page, unticked=(), ticked=()):
+    """Send the preview's form as a browser would."""
+    form = browser.get(page).text.partition('<form method="post">')[2].partition("</form>")[0]
+    sent = {}
+    for tag in re.findall("<input [^>]*>", form):
+        name, value = re.search(r'name="(\w+)"(?: value="([^"]*)")?', tag).groups("")
+        is_ticked = value.endswith(ticked) or (" checked" in tag and not value.endswith(unticked))
+        if "checkbox" not in tag or is_ticked:
+            sent.setdefault(name, []).append(value)
+    return browser.post(page, sent, follow=True).text
+
+
+def test_the_preview_takes_back_the_ticked_files_of_one_client_and_passes_over_conflicts(root, browser, other, patch):
+    first, *_ = (patch(name, "", "text") for name in ("a", "é b", "kept", "edited"))
+    patch("theirs", "", "text", by=other)
+    put(root / "edited", "the owner's")
+    page = f"{LIST}{first}/undo-to-here/?client=caller1"
+    assert f"{root}/edited has changed since" in browser.get(page).text
+    assert "Undone, for the chosen files" in submit(browser, page, unticked=("/kept",))
+    assert set(tree(root)) == {"kept", "edited", "theirs"}
+
+
+def test_the_files_of_an_unknown_hand_are_listed_by_the_filter_and_must_be_ticked(root, browser, command):
+    with command(witnessed=False) as found:
+        put(root / "a")
+        put(root / "b")
+    Change.objects.update(cause="unknown", client=None)
+    own_page, page = f"{LIST}{found.change_id}/change/", f"{LIST}{found.change_id}/undo/"
+    lists = (LIST, "/admin/panels/", f"{LIST}?cause__exact=unknown")
+    assert [own_page in browser.get(each).text for each in lists] == [False, False, True]
+    assert page in browser.get(own_page).text
+    assert "No file is ticked" in submit(browser, page)
+    submit(browser, page, ticked=("/a",))
+    assert set(tree(root)) == {"b"}
 
 
 def test_files_that_would_take_long_to_compare_are_only_measured(root, client, command, monkeypatch):
