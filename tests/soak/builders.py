@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 
 from tests.soak.actors import STATED_LIMITS, Actor
 from tests.soak.askers import ACTIVE, QUEUE_SECONDS, TurnGiver
@@ -35,6 +36,7 @@ class Builder(Actor):
         """What the folder may hold. It is empty while a command or a task works there."""
         self.standing = []
         """The id of each change that stands, with what the folder held before it."""
+        self.unwitnessed = set()
         self.undoing = False
 
     def act(self):
@@ -52,6 +54,12 @@ class Builder(Actor):
         self.standing.append((change_id, before))
 
     def undo(self, count, *, redo=False):
+        """Go back by some changes, as far as one that had no witness. If that is the newest, the owner undoes it."""
+        witnessed = list(takewhile(lambda each: each[0] not in self.unwitnessed, reversed(self.standing)))
+        if not witnessed:
+            self._have_the_owner_undo()
+            return
+        count = min(count, len(witnessed))
         [now], (first, before) = self.possible, self.standing[-count]
         self.undoing = True
         undo_id = self._write(before, "undo", "undo_patch", change_id=first, since=count > 1)
@@ -62,6 +70,13 @@ class Builder(Actor):
         else:
             del self.standing[-count:]
         self.undoing = False
+
+    def _have_the_owner_undo(self):
+        (change_id, before), self.possible = self.standing.pop(), []
+        self.stage.bridge.run("undo", change_id, "--path", self.folder.parent)
+        assert self.tree() == before, f"The owner's undo of {change_id} left {self.tree()}, and not {before}."
+        self.possible = [before]
+        self.stage.count("undos by the owner")
 
     def run(self):
         with self.working("command") as told, suppress(Cut):
@@ -120,7 +135,7 @@ class Builder(Actor):
 
     def check_at_end(self):
         self.check_after_restart()
-        if self.standing:
+        while self.standing:
             self.undo(len(self.standing))
 
     def _start(self, **more):
@@ -159,6 +174,7 @@ class Builder(Actor):
     def _new_changes(self):
         listed = self.insist("changes").json["changes"]
         found = {each["change_id"]: each["cause"] for each in listed if int(each["change_id"]) > self.newest}
+        self.unwitnessed |= {each["change_id"] for each in listed if each.get("unwitnessed")}
         self.newest = max([self.newest, *map(int, found)])
         return found
 

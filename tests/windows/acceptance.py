@@ -157,7 +157,7 @@ def test_a_command_waits_for_the_owner_and_what_it_wrote_is_undone(machine, clau
     ended = claude.end_of(asked)
     assert (ended.get("exit_code"), ended["output"].strip()) == (0, "Done ✓"), ended
     assert len(ended["files"]) == 2 and (built.read_bytes(), notes.read_bytes()) == (b"built", b"Notes\r\nmore")
-    call_command("undo", str(ended["change_id"]))
+    call_command("undo", str(ended["change_id"]), "--path", str(machine.project))
     assert not built.exists() and notes.read_bytes() == b"Notes\r\n"
 
 
@@ -171,7 +171,7 @@ def test_an_approved_line_runs_in_the_shell(machine, claude):
 
     ended = claude.end_of(asked)
     assert (ended.get("exit_code"), ended["output"].strip(), joined.read_bytes()) == (0, "ONE", b"ONE\r\n"), ended
-    call_command("undo", str(ended["change_id"]))
+    call_command("undo", str(ended["change_id"]), "--path", str(machine.project))
     assert not joined.exists()
     assert claude.call("exec_command", cmd="dir\ndir")["error"]["code"] == "shell_syntax"
 

@@ -34,9 +34,29 @@ def steps_for(steps: Sequence[Step], store: Store) -> list[Step]:
             by_folder.setdefault(folder, {})[repository.name_in(folder, step.path)] = step
     named, further = {step.path for step in steps}, []
     for folder, by_name in by_folder.items():
-        further += _rescued(folder, by_name, store)
-        further += _packed_refs_as_they_were(folder, by_name, store)
+        hidden = _hidden_values(folder, by_name)
+        further += _rescued(folder, by_name, list(hidden.values()), store)
+        if hidden:
+            data = os.fsencode("".join(f"{object_id} {name}\n" for name, object_id in hidden.items()))
+            state = PathState(store.put(io.BytesIO(data))[0], 0o644, len(data))
+            # This step changes nothing. It tells undo of those values, which a later `git gc` overwrites.
+            further.append(
+                Step(min(step.order for step in by_name.values()), refs.path_of(folder, refs.PACKED), state, state)
+            )
     return [step for step in further if step.path not in named]
+
+
+def without_repacked(steps: list[Step], store: Store) -> list[Step]:
+    deleted = {step.path: step.before for step in steps if not step.after}
+
+    def read(path: str) -> bytes:
+        try:
+            return content(deleted[path], store)
+        except MissingContent:
+            return b""
+
+    moved = only_moved(deleted, read)
+    return [step for step in steps if step.path not in moved or step.after]
 
 
 def only_moved(deleted: Iterable[str], read: Callable[[str], bytes]) -> set[str]:
@@ -66,8 +86,7 @@ def _may_name_objects(path: str) -> bool:
     return f"{os.sep}refs{os.sep}" in path or path.endswith((refs.HEAD, refs.PACKED))
 
 
-def _rescued(folder: str, by_name: dict[str, Step], store: Store) -> list[Step]:
-    dropped: list[str] = []
+def _rescued(folder: str, by_name: dict[str, Step], dropped: list[str], store: Store) -> list[Step]:
     for name, step in by_name.items():
         with suppress(MissingContent):
             dropped += _dropped_ids(name, content(step.before, store), content(step.after, store))
@@ -105,14 +124,10 @@ def _loose_files(objects: ObjectFolder, history: History, tips: list[str]) -> It
             logger.info("Object %s in %s is gone already, or too large to keep.", error, objects.folder)
 
 
-def _packed_refs_as_they_were(folder: str, by_name: dict[str, Step], store: Store) -> list[Step]:
-    """A ref with no file may still have a packed value. A step that changes nothing tells undo of that value."""
-    made = {name: step for name, step in by_name.items() if refs.is_name(name) and not (step.before and step.after)}
-    if not made or refs.PACKED in by_name:
-        return []
+def _hidden_values(folder: str, by_name: dict[str, Step]) -> dict[str, str]:
+    """Give the packed values of the refs that had no file before a change, or have none after it."""
+    names = [name for name, step in by_name.items() if refs.is_name(name) and not (step.before and step.after)]
+    if not names or refs.PACKED in by_name:
+        return {}
     packed = refs.packed_in(refs.read(folder, refs.PACKED))
-    data = os.fsencode("".join(f"{packed[name]} {name}\n" for name in made if name in packed))
-    if not data:
-        return []
-    state = PathState(store.put(io.BytesIO(data))[0], 0o644, len(data))
-    return [Step(min(step.order for step in made.values()), refs.path_of(folder, refs.PACKED), state, state)]
+    return {name: packed[name] for name in names if name in packed}

@@ -67,8 +67,11 @@ def _is_new(folder: str, chains: Chains) -> bool:
 def _remove_or_keep(reversal: Reversal, folder: str, rest: Chains) -> None:
     own = {path: rest.pop(path) for path in list(rest) if is_inside(path, folder)}
     trial = Reversal(reversal.store)
-    for chain in own.values():
-        trial.take_back(chain)
+    for path, chain in own.items():
+        if chain[0].before is None and is_inside(path, os.path.join(folder, "logs")):
+            trial.write(present(path), path, None)  # Git's upkeep rewrites these.
+        else:
+            trial.take_back(chain)
     is_used = bool(trial.conflicts or trial.left)
     for path in _all_in(folder):
         if path in own:

@@ -14,7 +14,7 @@ from django.utils import timezone
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access.paths import PathAccess
-from tools.changes import recorder, scanned_steps, states, store, summary, witnessed_steps
+from tools.changes import git_rescue, recorder, scanned_steps, states, store, summary, witnessed_steps
 from tools.changes.states import Step
 from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
@@ -131,6 +131,8 @@ def _record(point: Checkpoint, change: Change, own: list[Step], others: list[Ste
     unknown = _unknown_change(point)
     if steps or others:
         with recorder.storing() as opened:
+            steps, others = git_rescue.without_repacked(steps, opened), git_rescue.without_repacked(others, opened)
+            steps += git_rescue.steps_for(steps, opened)
             opened.hold(change.token, states.kept_files(steps))
             opened.hold(unknown.token, states.kept_files(others))
     with transaction.atomic():

@@ -8,7 +8,6 @@ that are undone, and an undo lists, for each unit, the changes that it took it f
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from django.db.models import Q
 from django.utils import timezone
 
 from hermesbridge import hooks
@@ -17,7 +16,6 @@ from tools.changes import summary, timeline
 from tools.changes.states import Step
 from tools.git.repository import dot_git_of
 from tools.models import Change
-from tools.models.changes import Cause
 
 
 class Share:
@@ -46,29 +44,30 @@ def shares_of(changes: Iterable[Change]) -> list[Share]:
 
 
 def since(first: Change, caller: Caller | None, *, client_name: str = "", task_id: str = "") -> list[Share]:
-    """List a change and the later ones, newest first, without what an undo among them has cancelled."""
-    wanted = {"client_id": caller.id if caller else None, "client_name": client_name, "task_id": task_id}
-    wanted = {name: value for name, value in wanted.items() if value}
+    """List what must go back to reach the time before a change, newest first.
+
+    An undo and the changes that it took back cancel out. One that reached further back must itself be undone.
+    """
     start = min(first.parts, default=first.pk)
-    later = Change.objects.defer("steps", "files").filter(pk__gte=start)
-    later = timeline.of_known_cause(later)
-    if wanted:
-        later = later.filter(Q(**wanted) | Q(cause=Cause.UNDO))
-    changes = [change for change in later if min(change.parts, default=start) >= start]
-    left = {change.pk: units_of(change) for change in changes}
+    later = timeline.visible_to(caller, client_name=client_name, task_id=task_id).filter(pk__gte=start)
+    changes = [each for each in timeline.of_known_cause(later).defer(None) if min(each.parts, default=start) >= start]
+    left = {change.pk: Share(change).units for change in changes}
     shares = []
     for change in changes:
-        is_wanted = all(getattr(change, name) == value for name, value in wanted.items())
         units = left[change.pk]
         for unit in units & change.took_back.keys():
-            taken_from = change.took_back[unit]
-            if not is_wanted or all(pk in left for pk in taken_from):
-                for pk in (change.pk, *taken_from):
-                    left.get(pk, set()).discard(unit)
-        if change.took_back and not units & change.took_back.keys():
-            continue
-        has_no_data = not change.steps and not change.took_back
-        if is_wanted and (units or (has_no_data and not change.undone_at)):
+            within = [left[pk] for pk in change.took_back[unit] if pk in left]
+            cancels_out = len(within) == len(change.took_back[unit])
+            for each in (units, *within):
+                if cancels_out:
+                    each.discard(unit)
+                else:
+                    each.add(unit)
+        if change.took_back:
+            stands = bool(units & change.took_back.keys())
+        else:
+            stands = bool(units) or not (change.steps or change.undone_at)
+        if stands:
             shares.append(Share(change, units))
     return shares
 

@@ -9,10 +9,10 @@ from functools import cache
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content, tracked_content
 from tools.access.paths import PathAccess
-from tools.changes import rebuildable, states, store
+from tools.changes import git_rescue, rebuildable, states, store
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
-from tools.fs import disk
+from tools.fs import disk, safe_open
 from tools.fs.paths import folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Checkpoint
@@ -24,7 +24,7 @@ _AT_A_TIME = 200
 
 def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
     """Give what the command did. The store holds its contents under the checkpoint's token."""
-    touches = _that_count(testimony)
+    touches = _without_repacked(_that_count(testimony), testimony)
     if not touches:
         return []
     order_at, path_access = _ordering(point), PathAccess(None)
@@ -76,6 +76,19 @@ def _that_count(testimony: Testimony) -> list[Touch]:
         if _is_a_change(touch.before, touch.after):
             touches.append(touch)
     return touches
+
+
+def _without_repacked(touches: list[Touch], testimony: Testimony) -> list[Touch]:
+    deleted = {touch.path: touch.before.digest for touch in touches if touch.before and not touch.after}
+
+    def read(path: str) -> bytes:
+        file = testimony.file_of(deleted[path])
+        if file:
+            return safe_open.read_start(os.path.realpath(file), git_rescue.MAX_BYTES)
+        return testimony.content(deleted[path]) or b""
+
+    moved = git_rescue.only_moved(deleted, read)
+    return [touch for touch in touches if touch.path not in moved or touch.after]
 
 
 def _is_a_change(before: PathState | None, after: PathState | None) -> bool:

@@ -267,7 +267,7 @@ def test_a_worker_works_in_its_folder_whatever_hermess_settings_name(flags, new_
     assert ("Dear diary" in told["output"]) == bool(flags)
     assert (place / "code" / "worker.txt").read_text(encoding="utf-8") == f"{place / 'code'}\n"
     assert (worker["state"], worker["report"], worker["usage"]["api_calls"]) == ("completed", "Done.", 2)
-    assert sender.call("undo_patch", change_id=worker["change_id"]).json["ok"]
+    assert sender.call("undo_patch", change_id=worker["change_id"], paths=[str(place / "code")]).json["ok"]
     assert not (place / "code" / "worker.txt").exists()
 
 
@@ -285,7 +285,8 @@ def test_an_unconfined_task_is_one_piece_of_work_too(new_sender, project, bridge
     assert "Dear diary" in told[0]["output"] and "project_warning" not in task
     assert [file["path"] for file in task["files"]] == [str(project / n) for n in ("app.py", "bridged.txt", "log.txt")]
     eventually(lambda: not working_in(project))
-    assert sender.call("undo_patch", change_id=task["change_id"]).json["ok"]
+    assert sender.call("undo_patch", change_id=task["change_id"]).code == "owner_only"
+    bridge.run("undo", task["change_id"], "--path", project)
     assert contents(project) == before
 
     task_id = sender.start(script(call("terminal", command=LOOP), say("No.", after="never")), project_path=str(project))

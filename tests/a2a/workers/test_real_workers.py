@@ -50,7 +50,7 @@ def test_two_run_a_third_is_refused_and_one_is_revived_after_a_restart(bridge, a
     reported = agents.ended(first)
     assert reported["report"] == "First report."
     assert reported["files"] == [{"path": str(project / "where.txt"), "action": "add"}]
-    bridge.run("undo", reported["change_id"])
+    bridge.run("undo", reported["change_id"], "--path", project / "where.txt")
     assert not (project / "where.txt").exists()
     done = agents.ended(second)
     assert (done["state"], done["report"], done["usage"]["total_tokens"]) == ("completed", "Second report.", 15)

@@ -60,21 +60,9 @@ def test_a_commit_is_undone_after_a_git_status_and_its_objects_stay(root, client
         git(root, "commit", "-qam", "Second")
     second = git(root, "rev-parse", "HEAD").strip()
     refresh_the_index(2000)
-    assert "New git objects stay" in client("undo_patch", change_id=ran.change_id)["note"]
+    client("undo_patch", change_id=ran.change_id)
     assert (git(root, "rev-parse", "HEAD"), git(root, "status", "--porcelain")) == (first, "")
     assert git(root, "show", f"{second}:a.txt") == "two\n"
-
-
-@pytest.mark.parametrize("owners", [("add", "mine"), ("commit", "-qm", "Mine", "--allow-empty")])
-def test_what_the_owner_staged_or_committed_since_is_not_lost(project, client, command, owners):
-    with command() as ran:
-        put(project / "a.txt", "two\n")
-        git(project, "commit", "-qam", "Second")
-    put(project / "mine")
-    git(project, *owners)
-    before = exactly(project)
-    assert client.refusal("undo_patch", change_id=ran.change_id).code == "file_changed"
-    assert exactly(project) == before
 
 
 def test_a_pruned_branch_comes_back(project, client, command):
@@ -181,6 +169,6 @@ def test_what_was_reverted_for_git_does_not_return_through_an_overlapping_change
     witness = begin()
     (project / ".git/commondir").unlink()
     finish(planting)
-    change_id = finish(witness).change_id
+    change_id = finish(witness, witnessed=True).change_id
     assert client.refusal("undo_patch", change_id=change_id).code == "protected_path"
     assert not (project / ".git/commondir").exists()

@@ -109,6 +109,7 @@ def story(root, client, begin, finish):
         for begun in running:
             finish(begun)
         send_a_patch(root, client, chance)
+        Change.objects.update(witnessed=True)  # Nobody else has written here.
         return before, Change.objects.last().pk
 
     return story

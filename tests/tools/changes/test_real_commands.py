@@ -82,7 +82,7 @@ def test_a_rename_a_formatter_a_deletion_and_a_commit_go_back_in_one_call(server
     commit, after = git(project, "rev-parse", "HEAD").strip(), working_files(project)
     assert git(project, "status", "--porcelain") == ""
 
-    alone = call("undo_patch")
+    alone = call("undo_patch", change_id=renamed["change_id"])
     assert alone.code == "file_changed" and f"change {formatted['change_id']}" in alone.message.lower()
     assert "-Only here." in call("changes", change_id=renamed["change_id"], since=True).json["diff"]
     undone = call("undo_patch", change_id=renamed["change_id"], since=True).json
