@@ -49,6 +49,7 @@ class ToolsConfig(AppConfig):
             checks.commands_have_a_root,
             checks.unlisted_commands,
             checks.sandbox,
+            checks.witness,
             checks.allowed_commands,
             checks.each_rule,
             checks.interrupted_patch,

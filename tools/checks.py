@@ -175,6 +175,19 @@ def sandbox() -> Iterator[doctor.Finding]:
         yield doctor.ok(levels.summary())
 
 
+@doctor.check("witness")
+def witness() -> Iterator[doctor.Finding]:
+    settings, scanned = workbench_settings(), "Undo cannot tell a command's writes from yours"
+    if not settings.allow_exec:
+        yield doctor.ok("Commands are off.")
+    elif why := levels.why_no_witness():
+        yield doctor.note(f"{scanned}, since they cannot be witnessed: {why}.")
+    elif not settings.witness_commands:
+        yield doctor.note(f"{scanned}, since witness_commands is off.")
+    else:
+        yield doctor.ok("A trial write was witnessed, so undo can tell a command's writes from yours.")
+
+
 def _try_it() -> str:
     """Confine a real process, and have it write where it may not."""
     with tempfile.TemporaryDirectory() as folder:

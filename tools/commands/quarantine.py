@@ -99,7 +99,7 @@ class Quarantine:
     def _runs(self, *, has_ended: bool) -> dict[str, list[GuardedTouch]]:
         """Give each guarded path that it has written, with all commands' touches since the owner's content."""
         written = self.witness.written()
-        if has_ended:  # What it wrote may have made further paths guarded.
+        if has_ended and self._guarded:  # A new link among those may have made further paths guarded.
             self._judged.clear()
         if new := written - self._judged:
             self._judged |= new

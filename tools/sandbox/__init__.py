@@ -6,7 +6,8 @@
 4. `mounts` lays out the file system that bubblewrap will show. `masks` covers each protected file with a stand-in, and
    `git_view` keeps git from taking those for changes. `scratch` holds a private home and /tmp, which `home` furnishes.
    `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
-5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, and executes the command.
+5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, hands its writes to
+   the witness, and executes the command.
 6. While it runs, `masks` covers the secrets that appear, by `late_mounts`, and `caps` measures it, as any command.
 7. `git_guard` watches each repository's controls (`git_controls`), the files that decide what git runs. Those of the
    owner's repositories are mounted read-only, or refused by the witness, which costs no time. `authorship` says who has
@@ -14,7 +15,7 @@
    After a crash, the next start does this from the `guard_record`.
 
 Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
-No level filters the calls to the kernel, other than those that open a socket, and none guards what a command writes for
-the owner to run later. A new secret is in sight until the next survey, and what is planted in a new repository stays
+No level filters the calls to the kernel, other than those that open a socket or write, and none guards the code that the
+owner runs later. A new secret is in sight until the next survey, and what is planted in a new repository stays
 until the command ends.
 """

@@ -173,3 +173,12 @@ def test_a_command_waits_for_no_lock_of_another_root(sh, tmp_path):
         owner.communicate(b"\n")
     sh.undo(removed)
     assert tree(sh.folder)["d0/a"] == b"a"
+
+
+def test_doctor_says_whether_commands_are_witnessed(sh):
+    def said():
+        return sh.server.run("doctor", "--json", check=False).stdout
+
+    assert "A trial write was witnessed" in said()
+    sh.server.configure(witness_commands=False)
+    assert "since witness_commands is off" in said()
