@@ -240,32 +240,41 @@ class GitGuard:
             accepted.files[path] = now
             if now is None or now == before:
                 continue
-            if not self._policy.may_write(path):
-                is_reconfigured = is_reconfigured or (kind is ControlKind.CONFIG and path in earlier)
-                continue
             if stat.S_ISDIR(now.mode):
-                if kind is ControlKind.HOOKS and who.is_over and self._may_have_changed(path):
-                    git_controls.open_up(path)
+                self._open_up(path, kind, who)
                 continue
-            is_newly_named = is_reconfigured and path not in earlier and os.path.dirname(path) not in earlier
-            if _is_worktree_link(path, known) or (is_newly_named and self._was_there(path)):
-                continue
-            edits = self._edits(folder, repository, path, Edit(before, now), who)
-            left = self._without(edits, now, before, kind, folder)
+            # The owner's new setting may name hooks that have been there all along.
+            is_newly_named = path not in earlier and os.path.dirname(path) not in earlier
+            left: SavedFile | None = now
+            edits: list[Edit] = []
+            if self._may_be_planted(path, known, was_named_by_the_owner=is_reconfigured and is_newly_named):
+                edits = self._edits(folder, repository, path, Edit(before, now), who)
+                left = self._without(edits, now, before, kind, folder)
+                if left == now:
+                    self._notice(path, Edit(before, now), kind, folder, who)
+            if kind is ControlKind.CONFIG and not edits:
+                is_reconfigured = is_reconfigured or path in earlier
             if left == now:
-                self._notice(path, Edit(before, now), kind, folder, who)
-                is_reconfigured = is_reconfigured or (kind is ControlKind.CONFIG and before is not None)
-            elif may_act:
-                self._take_back(SetAside(path, kind, now, left), who)
-                accepted.files[path] = git_controls.read(path, kind)
-            else:
+                continue
+            if not may_act:
                 repository.is_suspect = self.has_news = True
                 return
+            self._take_back(SetAside(path, kind, now, left), who)
+            accepted.files[path] = git_controls.read(path, kind)
         self.has_news = self.has_news or accepted.files != earlier
         repository.folder, repository.accepted, repository.is_suspect = folder, accepted, False
 
-    def _was_there(self, path: str) -> bool:
-        return _changed_at(path) < self._began_at
+    def _open_up(self, folder: str, kind: ControlKind, who: Authorship) -> None:
+        """Git can run a hook in a folder that cannot be listed."""
+        if kind is not ControlKind.HOOKS or not who.is_over:
+            return
+        if self._policy.may_write(folder) and self._may_have_changed(folder):
+            git_controls.open_up(folder)
+
+    def _may_be_planted(self, path: str, known: set[str], *, was_named_by_the_owner: bool) -> bool:
+        if not self._policy.may_write(path) or _is_worktree_link(path, known):
+            return False
+        return not was_named_by_the_owner or _changed_at(path) >= self._began_at
 
     def _corrected(self, path: str, before: SavedFile | None) -> SavedFile | None:
         for at, entry in _taken_back.copy():

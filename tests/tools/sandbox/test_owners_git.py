@@ -200,13 +200,15 @@ def test_a_root_that_is_renamed_meanwhile_loses_nothing(shell, comes_back):
     hook, away = put(shell.folder / ".git/hooks/pre-commit", "mine"), shell.folder.with_name("away")
     reply = begin(shell, BUSY)
     shell.folder.rename(away)
+    await_looks(shell)
     if comes_back:
         away.rename(shell.folder)
     else:
         shell.repository()
         configure(shell, shell.folder)
         put(hook, "mine")
-    shell.go_on(reply, kill=True)
+    await_looks(shell)
+    finish(shell, reply)
     assert (settings_in(shell, shell.folder), hook.read_bytes(), flagged(shell)) == (SETTINGS, b"mine", [])
     assert "Traceback" not in shell.server.logs()
 
@@ -283,3 +285,8 @@ def test_what_is_planted_before_a_sleep_is_not_taken_for_the_owners(shell):
     finish(shell, reply)
     assert "planted" not in shell.git("config", "--list", at=moved)
     assert shell.git("config", "user.name", at=moved) == "Mine\n"
+
+
+def test_a_hook_in_a_folder_that_cannot_be_listed_is_found(either):
+    either.out("git init -q new; cd new/.git; echo planted > hooks/pre-commit; chmod 111 hooks")
+    assert not (either.folder / "new/.git/hooks/pre-commit").exists()
