@@ -153,7 +153,8 @@ class RefReversal:
         for name, moves in self._moves.items():
             moves.sort(key=lambda move: move.step.order)
             value = self._now.get(name)
-            if value == moves[0].before or (name == STASH and _log_of(STASH) in self._chains):
+            is_unbroken = all(one.after == other.before for one, other in pairwise(moves))
+            if (is_unbroken and value == moves[0].before) or (name == STASH and _log_of(STASH) in self._chains):
                 continue
             for move in reversed(moves):
                 if value == move.after and move.is_unbroken:

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from tools.changes import merging, rebuildable, states, summary
@@ -52,7 +53,8 @@ class Reversal:
         """Reverse the steps of one path. With `or_leave`, one that has changed since stays, and is no conflict."""
         path = chain[0].path
         now = None if is_absent else present(path)
-        if _same(now, chain[0].before):
+        is_unbroken = all(states.same_content(one.after, other.before) for one, other in pairwise(chain))
+        if is_unbroken and _same(now, chain[0].before):
             return
         try:
             earlier, is_merged = self._walk_back(chain, now)

@@ -39,6 +39,9 @@ logger = logging.getLogger(__name__)
 OWNER = "owner"
 MAX_NAMED_CONFLICTS = 20
 
+_UNDER_WAY = "undo"
+"""The token that holds an undo's contents until it has its own."""
+
 
 class PathsNeeded(BridgeError):
     """The refusal to take back a change that had no witness, unless its paths are named."""
@@ -138,6 +141,8 @@ def _later_change(conflict: Conflict, change: Change, planned: UndoPlan) -> Chan
 
 def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
     """Keep what a redo would need, apart from a protected file in which a client put a password."""
+    store.release(_UNDER_WAY)
+    store.hold(_UNDER_WAY, states.kept_files(steps))
     for step in steps:
         if step.before and step.before.is_file and not store.has(step.before.digest):
             if not undo_rights.is_clients_own(step.path, step.before):
@@ -158,6 +163,7 @@ def _write(planned: UndoPlan, caller: Caller | None, store: Store, approved: str
         with recorder.storing() as holding:
             steps += git_rescue.steps_for(steps, holding)
             holding.hold(record.token, states.kept_files(steps))
+            holding.release(_UNDER_WAY)
         with transaction.atomic():
             recorder.save(record, steps)
             standing.mark_undone(record.took_back)

@@ -68,3 +68,13 @@ def test_a_client_does_not_merge_a_file_that_now_holds_a_secret_but_the_owner_do
     assert f"merged  {file}" in owner.run("undo")
     assert file.read_text(encoding="utf-8") == LINES.replace("line 35", TOKEN)
     assert TOKEN not in str(client("changes", change_id=ran.change_id, since=True))
+
+
+def test_an_edit_that_a_later_change_wiped_comes_back_though_the_file_looks_as_at_first(root, client, patch, command):
+    file = put(root / "a.txt", LINES)
+    first = patch("a.txt", "line 2", "two")
+    edit(file, "line 35", "the owner's")
+    with command():
+        put(file, LINES)
+    client("undo_patch", change_id=first, since=True)
+    assert file.read_text(encoding="utf-8") == LINES.replace("line 35", "the owner's")
