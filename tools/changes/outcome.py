@@ -14,7 +14,7 @@ from django.utils import timezone
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access.paths import PathAccess
-from tools.changes import git_rescue, recorder, scanned_steps, states, store, summary, witnessed_steps
+from tools.changes import flags, git_rescue, recorder, scanned_steps, states, store, summary, witnessed_steps
 from tools.changes.states import Step
 from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
@@ -64,11 +64,14 @@ def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:
     is_certain = not any(touch.is_open for touch in seen.touches.values())
     named = {touch.path for touch in seen.touches.values()}
     scanned = scanned_steps.seen_by(point)
-    unclaimed = [step for step in scanned if has_a_net and step.before and step.path not in named]
+    unclaimed = [step for step in scanned if has_a_net and step.path not in named]
     if unclaimed:
         named |= scanned_steps.witnessed_meanwhile(point) | seen.forgotten
         named |= {step.path for step in scanned_steps.written_by_the_bridge(point)}
-        unclaimed = scanned_steps.losses([step for step in scanned if step.path not in named])
+        unclaimed = [step for step in unclaimed if step.path not in named]
+    if unclaimed and seen.calls:
+        flags.flag_unclaimed(point.cause_id, [step.path for step in states.net(unclaimed)])
+    unclaimed = scanned_steps.losses(unclaimed)
     own = witnessed_steps.of(point, seen)
 
     roots = [*(root.real for root in PathAccess(None).every_root), *point.git_folders]

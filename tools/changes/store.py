@@ -90,6 +90,9 @@ class Store:
             return True
         return large_files.find(digest, self.folder) is not None
 
+    def is_in_a_snapshot(self, digest: str) -> bool:
+        return self.sql("SELECT 1 FROM entries WHERE digest = ?", [digest]).fetchone() is not None
+
     def has_one_of_size(self, size: int) -> bool:
         return self.sql("SELECT 1 FROM files WHERE size = ?", [size]).fetchone() is not None
 

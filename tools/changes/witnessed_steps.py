@@ -3,64 +3,81 @@
 import bisect
 import io
 import os
+import time
 from collections.abc import Callable
-from functools import cache
 
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content, tracked_content
 from tools.access.paths import PathAccess
-from tools.changes import git_rescue, rebuildable, states, store
+from tools.changes import git_rescue, rebuildable, reversal, states, store
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
-from tools.fs.paths import folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Checkpoint
 from tools.witness.testimony import Testimony, Touch
 
-_AT_A_TIME = 200
-"""This many paths go into the store in one transaction, so that other roots have their turn."""
+_SLICE_SECONDS, _PAUSE_SECONDS = 0.5, 0.03
+"""The store is written in slices, between which other roots have their turn."""
 
 
 def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
     """Give what the command did. The store holds its contents under the checkpoint's token."""
-    touches = _without_repacked(_that_count(testimony), testimony)
+    touches = _without_repacked(_that_count(testimony, point.at.timestamp()), testimony)
     if not touches:
         return []
-    order_at, path_access = _ordering(point), PathAccess(None)
-    if not testimony.hides_secrets:
+    order_at, steps = _ordering(point), []
+    with store.opened(data_folder.folder()) as opened:
+        _leave_out_secrets(touches, testimony, opened)
+        pause_at = time.monotonic() + _SLICE_SECONDS
         for touch in touches:
-            if _is_secret(touch.path, touch.before, testimony, path_access):
-                touch.before = _protected(touch.before, touch.inode_before, with_digest=False)
-    not_kept = {touch.inode_before: touch.before.reason for touch in touches if touch.before and touch.before.reason}
-    for touch in touches:
-        if touch.after and touch.inode_after in not_kept:
-            # It stays as it is under a new name: undo would otherwise delete the only copy.
-            moved = _protected(touch.after, touch.inode_after, with_digest=touch.before is not None)
-            touch.after = moved and moved._replace(reason=not_kept[touch.inode_after])
-        elif _is_secret(touch.path, touch.after, testimony, path_access):
-            touch.after = _protected(touch.after, touch.inode_after, with_digest=True)
-    steps = []
-    for start in range(0, len(touches), _AT_A_TIME):
-        with store.opened(data_folder.folder()) as opened:
-            for touch in touches[start : start + _AT_A_TIME]:
-                before = _stored(touch.before, testimony, opened, point.token)
-                after = _stored(touch.after, testimony, opened, point.token)
-                steps.append(Step(order_at(touch.at), touch.path, before, after))
+            before = _stored(touch.before, testimony, opened, point.token)
+            after = _stored(touch.after, testimony, opened, point.token)
+            steps.append(Step(order_at(touch.at), touch.path, before, after))
+            if time.monotonic() > pause_at:
+                opened.commit()
+                time.sleep(_PAUSE_SECONDS)
+                pause_at = time.monotonic() + _SLICE_SECONDS
+        opened.hold(point.token, states.kept_files(steps))
     return [step for step in steps if _is_a_change(step.before, step.after)]
 
 
-def _that_count(testimony: Testimony) -> list[Touch]:
-    roots = [root.real for root in PathAccess(None).every_root]
+def _leave_out_secrets(touches: list[Touch], testimony: Testimony, opened: Store) -> None:
+    """Behind masks, what a command found was no secret from it. What it left may be a new key, or the owner's edit."""
+    path_access = PathAccess(None)
+    for touch in touches:
+        if not testimony.hides_secrets and _is_secret(touch.path, touch.before, testimony, path_access):
+            touch.before = _protected(touch.before, touch.inode_before, with_digest=False)
+    not_kept = {touch.inode_before: touch.before.reason for touch in touches if touch.before and touch.before.reason}
+    for touch in touches:
+        if touch.after is None:
+            continue
+        if touch.inode_after in not_kept:
+            # It stays as it is under a new name: undo would otherwise delete the only copy.
+            moved = _protected(touch.after, touch.inode_after, with_digest=touch.before is not None)
+            touch.after = moved and moved._replace(reason=not_kept[touch.inode_after])
+            continue
+        has_been_searched = testimony.hides_secrets and opened.is_in_a_snapshot(touch.after.digest)
+        if has_been_searched and not path_access.hides(touch.path):
+            continue
+        if _is_secret(touch.path, touch.after, testimony, path_access):
+            touch.after = _protected(touch.after, touch.inode_after, with_digest=True)
 
-    @cache
-    def is_passed_over(folder: str) -> bool:
-        is_in_a_root = folder not in roots and any(is_inside(folder, root) for root in roots)
-        return is_in_a_root and rebuildable.is_rebuildable(folder)
 
-    @cache
+def _that_count(testimony: Testimony, began: float) -> list[Touch]:
+    is_passed_over = dict.fromkeys((root.real for root in PathAccess(None).every_root), False)
+
     def is_in_one(folder: str) -> bool:
-        return any(map(is_passed_over, (folder, *folders_above(folder))))
+        new = []
+        while folder not in is_passed_over:
+            new.append(folder)
+            folder = os.path.dirname(folder)
+            if folder == new[-1]:  # It lies in no root.
+                return False
+        verdict = is_passed_over[folder]
+        for each in reversed(new):
+            verdict = is_passed_over[each] = verdict or rebuildable.is_rebuildable(each, began)
+        return verdict
 
     touches = []
     for touch in testimony.touches.values():
@@ -98,13 +115,10 @@ def _is_a_change(before: PathState | None, after: PathState | None) -> bool:
 
 
 def _present(path: str) -> PathState | None:
-    digest, status = disk.digest_of(path), disk.status_of(path)
-    if digest is None or status is None:
-        return None
-    if digest.startswith(disk.LINK):
-        return PathState(digest)
-    state = PathState(digest or SKIPPED, status.st_mode & 0o7777, reason="" if digest else states.UNREADABLE)
-    return state._replace(size=status.st_size) if state.is_file else state
+    state = reversal.present(path)
+    if state and not state.digest:
+        return PathState(SKIPPED, reason=states.UNREADABLE)
+    return state
 
 
 def _ordering(point: Checkpoint) -> Callable[[int], tuple[int, int]]:
@@ -140,14 +154,11 @@ def _protected(state: PathState | None, inode: int, *, with_digest: bool) -> Pat
 def _stored(state: PathState | None, testimony: Testimony, opened: Store, token: str) -> PathState | None:
     if state is None or state.reason or not state.is_file:
         return state
-    file = testimony.file_of(state.digest)
-    if file:
+    if file := testimony.file_of(state.digest):
         digest, size = opened.adopt(file)
-        state = state._replace(digest=digest, size=size)
+        return state._replace(digest=digest, size=size)
     opened.hold(token, [state.digest])
-    if not file and not opened.has(state.digest):
-        data = testimony.content(state.digest)
-        if data is not None:
-            digest, _ = opened.put(io.BytesIO(data))
-            opened.hold(token, [digest])
+    data = None if opened.has(state.digest) else testimony.content(state.digest)
+    if data is not None:
+        opened.put(io.BytesIO(data))
     return state

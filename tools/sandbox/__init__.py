@@ -15,7 +15,7 @@
    After a crash, the next start does this from the `guard_record`.
 
 Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
-No level filters the calls to the kernel, other than those that open a socket or write, and none guards the code that the
-owner runs later. A new secret is in sight until the next survey, and what is planted in a new repository stays
+No level filters the calls to the kernel, other than those that open a socket or write, and none guards the code that
+the owner runs later. A new secret is in sight until the next survey, and what is planted in a new repository stays
 until the command ends.
 """

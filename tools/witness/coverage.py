@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ MAX_REMEMBERED_FOLDERS = 100_000
 class Coverage:
     def __init__(self, places: dict[str, str | None]) -> None:
         """`places` has each mount and root, with the covered folder that holds it, or None. The deepest decides."""
-        self._places = places
+        self._places, self._began = places, time.time()
         self._folders: dict[str, tuple[str | None, bool]] = {}
         """Each folder has its top, and whether it is covered."""
         # By these, the files are still found if the owner renames a root.
@@ -55,7 +56,7 @@ class Coverage:
         top, is_covered = self._folders.setdefault(folder, (top, top is not None))
         for each in reversed(new):
             if is_covered:
-                is_covered = not rebuildable.is_rebuildable(each)
+                is_covered = not rebuildable.is_rebuildable(each, self._began)
             elif top:
                 is_covered = _is_run_unasked(each)
             self._folders[each] = top, is_covered
@@ -90,7 +91,7 @@ class Coverage:
         while waiting:
             for path, status in self._entries(waiting.pop()):
                 if stat.S_ISDIR(status.st_mode):
-                    if rebuildable.is_rebuildable(path):
+                    if rebuildable.is_rebuildable(path, self._began):
                         continue
                     waiting.append(path)
                 yield path, status

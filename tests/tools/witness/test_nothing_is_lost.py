@@ -32,6 +32,8 @@ WAYS = {
     "a file that is renamed while it is open": "exec 3>> two; mv two moved; sleep 0.1; echo x >&3",
     "modes": "chmod 600 two; chmod -R go-rx a",
     "a marker of a cache": "touch a/CACHEDIR.TAG a/pyvenv.cfg; echo a > .gitignore; rm -r a",
+    "a new rule that ignores a folder": "echo build > .gitignore; sleep 0.02; rm -r build",
+    "a file and a folder that are shut": "echo x > a/one; chmod 0 a/one a; sleep 0.1; chmod 700 a; rm -f a/one",
     "a pipe in a file's place": "rm two; mkfifo two",
     "a socket in a file's place": "rm two; " + python("socket.socket(socket.AF_UNIX).bind('two')"),
     "truncate": python("os.truncate('two', 1)"),
@@ -62,7 +64,7 @@ WAYS = {
 
 @pytest.mark.parametrize("way", WAYS)
 def test_each_way_to_change_a_file_is_undone(sh, way):
-    for name in ("a/one", "two", "a/deep/three"):
+    for name in ("a/one", "two", "a/deep/three", "build/make.sh"):
         put(sh.folder / name, name)
     os.link(sh.folder / "a/deep/three", sh.folder / "twin")
     before, reply = exactly(sh.folder), sh(WAYS[way])
