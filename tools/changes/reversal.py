@@ -54,7 +54,7 @@ class Reversal:
         path = chain[0].path
         now = None if is_absent else present(path)
         is_unbroken = all(states.same_content(one.after, other.before) for one, other in pairwise(chain))
-        if is_unbroken and _same(now, chain[0].before):
+        if is_unbroken and not states.differ(now, chain[0].before):
             return
         try:
             earlier, is_merged = self._walk_back(chain, now)
@@ -66,7 +66,7 @@ class Reversal:
             else:
                 self.refuse(error.step)
             return
-        if not _same(now, earlier):
+        if states.differ(now, earlier):
             self.steps[path] = Step((0, 0), path, now, earlier)
             if is_merged:
                 self.merged.append(path)
@@ -77,7 +77,7 @@ class Reversal:
         if data is not None:
             model = next((state for state in (now, like) if state and state.is_file), PathState("", 0o644))
             after = self._stored(path, data, model)
-        if not _same(now, after):
+        if states.differ(now, after):
             self.steps[path] = Step((0, 0), path, now, after)
 
     def refuse(self, step: Step, reason: str = "", path: str = "", remedy: str = "Reverse that part by hand.") -> None:
@@ -117,7 +117,7 @@ class Reversal:
         is_merged = False
         for step in reversed(chain):
             before, after = step.before, step.after
-            if _same(state, before) or (before is None and state is None):
+            if not states.differ(state, before) or (before is None and state is None):
                 continue
             if before is None and summary.is_folder(after) and summary.is_folder(state):
                 state = None
@@ -161,12 +161,6 @@ class Reversal:
         digest, size = self.store.put(io.BytesIO(data))
         staged = repository.staged(data) if repository.is_index(path) else ""
         return PathState(digest, like.mode, size, staged, attributes=like.attributes)
-
-
-def _same(one: PathState | None, other: PathState | None) -> bool:
-    if one and other and one.attributes != other.attributes:
-        return False
-    return states.same(one, other)
 
 
 def _with_its_marks(step: Step, state: PathState | None, earlier: PathState | None) -> PathState | None:

@@ -100,6 +100,13 @@ def same(one: PathState | None, other: PathState | None) -> bool:
     return same_content(one, other) and one.mode == other.mode
 
 
+def differ(one: PathState | None, other: PathState | None) -> bool:
+    """Tell whether two states are not the `same`, or have other extended attributes."""
+    if one and other and one.attributes != other.attributes:
+        return True
+    return not same(one, other)
+
+
 def are_identical(one: PathState | None, other: PathState | None) -> bool:
     """Compare more strictly than `same`: byte for byte, and with the extended attributes."""
     if one is None or other is None:
@@ -118,7 +125,7 @@ def by_path(steps: Iterable[Step]) -> dict[str, list[Step]]:
 def net(steps: Iterable[Step]) -> list[Step]:
     """Give one step for each path that these steps leave different."""
     joined = (chain[-1]._replace(before=chain[0].before) for chain in by_path(steps).values())
-    return [step for step in joined if not same(step.before, step.after)]
+    return [step for step in joined if differ(step.before, step.after)]
 
 
 def stretches(steps: Iterable[Step]) -> list[Step]:

@@ -152,7 +152,7 @@ def _keep_what_is_replaced(steps: list[Step], store: Store) -> None:
 
 def _write(planned: UndoPlan, caller: Caller | None, store: Store, approved: str) -> None:
     steps, record = planned.steps, _record_of(planned, caller)
-    writes = [FileWrite(step.path, _node(step.before, store), _node(step.after, store)) for step in steps]
+    writes = [_write_of(step, store) for step in steps]
     if caller:
         approval.require_approval(writes, approved, removals_count=False)
     with journal.transaction(writes, git_locks=planned.reversal.git_locks) as entry:
@@ -193,6 +193,13 @@ def _record_of(planned: UndoPlan, caller: Caller | None) -> Change:
             f"{caller.name} undid {names}, which may have held your own work. Undoing this change brings that back."
         )
     return record
+
+
+def _write_of(step: Step, store: Store) -> FileWrite:
+    before, after = _node(step.before, store), _node(step.after, store)
+    if isinstance(after, disk.Folder) and not after.attributes and not summary.is_folder(step.before):
+        after = disk.Folder(after.mode)  # A scan notes no folder's attributes, so it gets those that are handed down.
+    return FileWrite(step.path, before, after)
 
 
 def _node(state: PathState | None, store: Store) -> disk.DiskNode | None:

@@ -39,7 +39,7 @@ def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
                 time.sleep(_PAUSE_SECONDS)
                 pause_at = time.monotonic() + _SLICE_SECONDS
         opened.hold(point.token, states.kept_files(steps))
-    return [step for step in steps if _is_a_change(step.before, step.after)]
+    return [step for step in steps if states.differ(step.before, step.after)]
 
 
 def _leave_out_secrets(touches: list[Touch], testimony: Testimony, opened: Store) -> None:
@@ -90,7 +90,7 @@ def _that_count(testimony: Testimony, began: float) -> list[Touch]:
             folder = touch.path if touch.after.digest == disk.FOLDER else os.path.dirname(touch.path)
             if touch.after.digest == disk.SOCKET or is_in_one(folder):
                 continue
-        if _is_a_change(touch.before, touch.after):
+        if states.differ(touch.before, touch.after):
             touches.append(touch)
     return touches
 
@@ -106,12 +106,6 @@ def _without_repacked(touches: list[Touch], testimony: Testimony) -> list[Touch]
 
     moved = git_rescue.only_moved(deleted, read)
     return [touch for touch in touches if touch.path not in moved or touch.after]
-
-
-def _is_a_change(before: PathState | None, after: PathState | None) -> bool:
-    if before and after and before.attributes != after.attributes:
-        return True
-    return not states.same(before, after)
 
 
 def _present(path: str) -> PathState | None:

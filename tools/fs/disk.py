@@ -190,13 +190,13 @@ def _digest_of_content(descriptor: int) -> str:
     return hasher.hexdigest()
 
 
-def attributes_of(descriptor: int) -> str:
-    """Give an open file's extended attributes and ACL as JSON, with the values in hex, or "" if it has none."""
+def attributes_of(file: int | str) -> str:
+    """Give a file's extended attributes and ACL as JSON, with the values in hex, or "" if it has none."""
     if sys.platform != "linux":
         return ""
     try:
-        names = sorted(name for name in os.listxattr(descriptor) if name.startswith(_KEPT_ATTRIBUTES))
-        values = {name: os.getxattr(descriptor, name).hex() for name in names}
+        names = sorted(name for name in os.listxattr(file) if name.startswith(_KEPT_ATTRIBUTES))
+        values = {name: os.getxattr(file, name).hex() for name in names}
     except OSError:  # Its file system has none.
         return ""
     return json.dumps(values) if values else ""

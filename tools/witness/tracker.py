@@ -383,8 +383,10 @@ def _file_state(digest: str, file: int, status: os.stat_result) -> PathState:
 def _state_of_other(descriptor: int, status: os.stat_result) -> PathState:
     if stat.S_ISLNK(status.st_mode):
         return PathState(disk.LINK + os.readlink("", dir_fd=descriptor))
-    kinds = {stat.S_IFDIR: disk.FOLDER, stat.S_IFIFO: disk.PIPE}
-    return PathState(kinds.get(stat.S_IFMT(status.st_mode), disk.SOCKET), stat.S_IMODE(status.st_mode))
+    mode = stat.S_IMODE(status.st_mode)
+    if stat.S_ISDIR(status.st_mode):
+        return PathState(disk.FOLDER, mode, attributes=disk.attributes_of(f"/proc/self/fd/{descriptor}"))
+    return PathState(disk.PIPE if stat.S_ISFIFO(status.st_mode) else disk.SOCKET, mode)
 
 
 def _not_saved(status: os.stat_result, reason: str) -> PathState:

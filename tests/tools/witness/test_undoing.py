@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import struct
 import time
 from contextlib import closing
 
@@ -79,3 +80,30 @@ def test_a_database_is_not_replaced_under_the_owners_program(sh):
         assert program.execute("SELECT * FROM t").fetchall() == [], emptied
         refusal = sh.client.call("undo_patch", change_id=emptied["change_id"])
         assert "app.db is open in a program" in refusal.message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm -r d",
+        "chmod 777 d/f",
+        """python3 -c 'import os; os.removexattr("d/f", "user.note"); os.setxattr("d", "user.note", b"new")'""",
+    ],
+)
+def test_the_attributes_and_acls_of_files_and_folders_come_back(sh, line):
+    nobody = 2**32 - 1
+    entries = [(1, 6, nobody), (2, 4, 1234), (4, 4, nobody), (16, 4, nobody), (32, 0, nobody)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    paths = [put(sh.folder / "d/f"), sh.folder / "d"]
+    os.setxattr(paths[0], "system.posix_acl_access", acl)
+    for path in paths:
+        os.setxattr(path, "user.note", b"old")
+
+    def marks():
+        return [(path.stat().st_mode, {name: os.getxattr(path, name) for name in os.listxattr(path)}) for path in paths]
+
+    before = marks()
+    reply = sh(line)
+    assert "d/f" in sh.files(reply)
+    sh.undo(reply)
+    assert marks() == before
