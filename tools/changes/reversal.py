@@ -125,6 +125,8 @@ class Reversal:
                 continue
             elif states.same_content(state, after):
                 state = _with_its_marks(step, state, before)
+            elif step is not chain[-1] and self._is_partway(step, state):
+                state = before
             elif before and after and state:
                 state = _with_its_marks(step, state, self._merge(step, state, before, after))
                 is_merged = True
@@ -132,12 +134,23 @@ class Reversal:
                 raise _NotAsLeft(step)
         return state, is_merged
 
+    def _is_partway(self, step: Step, state: PathState | None) -> bool:
+        """Tell whether a step only appended, and had got this far, as when a second command joined it in one log."""
+        stages = [each for each in (step.before, state, step.after) if each]
+        if not (state and step.after) or not all(map(_can_be_merged, stages)):
+            return False
+        try:
+            contents = [b"".join(self.store.chunks(each.digest)) for each in stages]
+        except MissingContent:
+            return False
+        return all(longer.startswith(shorter) for shorter, longer in pairwise(contents))
+
     def _merge(self, step: Step, state: PathState, before: PathState, after: PathState) -> PathState:
         if after.digest != states.SKIPPED and states.same_content(before, after):
             return state
         if states.same_content(state, before):
             return before
-        if any(not each.is_file or each.reason or each.size > merging.MAX_BYTES for each in (state, before, after)):
+        if not all(map(_can_be_merged, (state, before, after))):
             raise _NotAsLeft(step)
         try:
             base, old = (b"".join(self.store.chunks(each.digest)) for each in (after, before))
@@ -161,6 +174,10 @@ class Reversal:
         digest, size = self.store.put(io.BytesIO(data))
         staged = repository.staged(data) if repository.is_index(path) else ""
         return PathState(digest, like.mode, size, staged, attributes=like.attributes)
+
+
+def _can_be_merged(state: PathState) -> bool:
+    return state.is_file and not state.reason and state.size <= merging.MAX_BYTES
 
 
 def _with_its_marks(step: Step, state: PathState | None, earlier: PathState | None) -> PathState | None:

@@ -1,11 +1,15 @@
 """Undo keeps the edits that came later, where they lie elsewhere in a file."""
 
+import io
 import random
 
 import pytest
 
+from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
-from tools.changes import merging
+from tools.changes import merging, store
+from tools.changes.reversal import Reversal
+from tools.changes.states import PathState, Step
 from tools.models import Change
 
 LINES = "".join(f"line {number}\n" for number in range(40))
@@ -78,3 +82,19 @@ def test_an_edit_that_a_later_change_wiped_comes_back_though_the_file_looks_as_a
         put(file, LINES)
     client("undo_patch", change_id=first, since=True)
     assert file.read_text(encoding="utf-8") == LINES.replace("line 35", "the owner's")
+
+
+@pytest.mark.parametrize(("found", "is_undone"), [(b"a\n", True), (b"a\nthe owner's\n", False)])
+def test_two_commands_that_appended_to_one_log_at_once_go_back_together(root, found, is_undone):
+    log = put(root / "log", b"a\nb\nc\n")
+    with store.opened(data_folder.folder()) as opened:
+
+        def state(data):
+            return PathState(opened.put(io.BytesIO(data))[0], 0o644, len(data))
+
+        first = Step((0, 1), str(log), None, state(b"a\nb\n"))
+        second = Step((0, 2), str(log), state(found), state(log.read_bytes()))
+        reversal = Reversal(opened)
+        reversal.take_back([first, second])
+    assert [step.after for step in reversal.steps.values()] == ([None] if is_undone else [])
+    assert bool(reversal.conflicts) != is_undone
