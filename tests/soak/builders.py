@@ -10,13 +10,13 @@ from tests.soak.stage import Cut
 from tests.support.model import call, say
 from tests.support.processes import eventually
 
-LOGS = [f"{letter}.log" for letter in "abcdef"]
+LOGS = [f"{letter}.txt" for letter in "abcdef"]
 MAY_HAVE_RUN = ("approved", "unconfirmed")
 _SESSION_ENDS = ("session_not_found", "approval_denied", "approval_lapsed")
 _LINE = (
-    "for f in [a-c].log; do echo {0} >> $f; done; mv kept-* kept-{0} && sleep 0.2 && rm -rf kept-{0}/* && "
+    "for f in [a-c].txt; do echo {0} >> $f; done; mv kept-* kept-{0} && sleep 0.2 && rm -rf kept-{0}/* && "
     "printf '\\0 {0}' > kept-{0}/{0}.bin && chmod 7{1}0 kept-{0} && ln -sfn kept-{0} link && "
-    "for f in [d-f].log; do echo {0} >> $f; done"
+    "for f in [d-f].txt; do echo {0} >> $f; done"
 )
 
 

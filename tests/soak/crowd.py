@@ -137,7 +137,7 @@ class Crowd:
         """Each process that works in the project, with its tag: only the server starts any there."""
         found = {}
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 if Path(process.cwd()).is_relative_to(self.stage.project):
                     found[process] = process.environ().get("BRIDGE_PROCESS_TAG")
         return found
