@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
-from itertools import islice
+from itertools import chain, islice, takewhile
 
-from tools.fs.paths import deepest_holder, fold, is_inside
+from tools.fs.paths import deepest_holder, fold, folders_above, is_inside
 from tools.git import config
 
 _FILES = {
@@ -40,26 +39,30 @@ def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
     """Pick the real paths that other programs run unasked: by their names, through a link, or as git is configured."""
     roots = list(roots)
 
-    @cache
+    known: dict[str, frozenset[str]] = {}
+
     def named_at_or_above(folder: str) -> frozenset[str]:
-        named = set()
-        if os.path.lexists(os.path.join(folder, ".git")):
-            named = {*config.programs(folder), *_linked_from(folder)}
-        elif folder in roots:
-            named = set(_linked_from(folder))
-        above = os.path.dirname(folder)
-        if above != folder:
-            named |= named_at_or_above(above)
-        return frozenset(map(fold, named))
+        new = list(takewhile(lambda each: each not in known, chain([folder], folders_above(folder))))
+        for each in reversed(new):
+            known[each] = known.get(os.path.dirname(each), frozenset()).union(map(fold, _named_in(each, roots)))
+        return known[folder]
 
     found = []
     for path in paths:
         folder = os.path.dirname(path)
         root = deepest_holder(path, roots, folder)
         is_named = any(is_inside(fold(path), named) for named in named_at_or_above(folder))
-        if is_named or _has_such_a_name(os.path.relpath(path, root)):
+        if is_named or _has_such_a_name(path[len(root) :].lstrip(os.sep)):
             found.append(path)
     return found
+
+
+def _named_in(folder: str, roots: list[str]) -> Iterator[str]:
+    is_a_repository = os.path.lexists(os.path.join(folder, ".git"))
+    if is_a_repository:
+        yield from config.programs(folder)
+    if is_a_repository or folder in roots:
+        yield from _linked_from(folder)
 
 
 def _has_such_a_name(path: str) -> bool:

@@ -90,7 +90,14 @@ class Quarantine:
                 if not any(_is_due(runs[path]) for path in unknown):
                     return []
                 self.witness.pause(True)
-            writes = [_take_out(path, runs[path][0].before) for path in unknown]
+            writes = []
+            for path in unknown:
+                try:
+                    writes.append(_take_out(path, runs[path][0].before))
+                except OSError as error:  # As on a full disk. Removing it needs no room.
+                    logger.warning("%s could not be put back as it was, so it is removed: %s", path, error)
+                    with suppress(OSError):
+                        disk.remove(path)
             writes = [write for write in writes if write.after not in (write.before, _UNREADABLE)]
             if not writes:
                 self.witness.pause(False)

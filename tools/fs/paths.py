@@ -43,6 +43,11 @@ def deepest_holder(path: str, folders: Iterable[str], default: str) -> str:
     return max((folder for folder in folders if is_inside(path, folder)), key=len, default=default)
 
 
+def mount_table_path(field: bytes) -> str:
+    """Read a path as Linux's tables of mounts spell it, with white space in octal."""
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
+
+
 def require_usable(given: str) -> None:
     has_a_usable_length = 0 < len(given) <= MAX_PATH_LENGTH
     if not has_a_usable_length or "\0" in given or not _is_a_name(given):

@@ -7,7 +7,6 @@ wait until it asks for them. No event tells of a write through a hard link from 
 import errno
 import logging
 import os
-import re
 import sys
 import threading
 from collections import Counter
@@ -15,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tools.fs.paths import is_inside
+from tools.fs.paths import is_inside, mount_table_path
 
 if sys.platform == "linux":
     from inotify_simple import INotify, flags
@@ -56,8 +55,7 @@ class MountTable:
         self._mounts: list[tuple[str, bool]] = []
         for line in text.splitlines():
             _, escaped, kind, _ = line.split(b" ", 3)
-            place = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), escaped)
-            self._mounts.append((os.fsdecode(place), os.fsdecode(kind) in _LOCAL))
+            self._mounts.append((mount_table_path(escaped), os.fsdecode(kind) in _LOCAL))
         self._foreign = tuple(place for place, is_local in dict(self._mounts).items() if not is_local)
 
     def is_local(self, folder: str) -> bool:

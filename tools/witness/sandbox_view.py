@@ -5,9 +5,10 @@ import os
 import re
 import stat
 from contextlib import suppress
+from pathlib import Path
 
 from tools.fs import safe_open
-from tools.fs.paths import MAX_LINKS, MAX_PATH_LENGTH
+from tools.fs.paths import MAX_LINKS, MAX_PATH_LENGTH, mount_table_path
 
 AT_CWD = -100
 
@@ -125,20 +126,20 @@ def _link_of(thread: int, name: str) -> str:
     except OSError as error:
         if error.errno != errno.ENAMETOOLONG:
             raise
-    return _start_of_long_path(link)
+    # The system will not give the path, so one stands in that lies on the same mount, and is too long too.
+    return os.path.join(_mount_point_of(thread, link), "…" * MAX_PATH_LENGTH)
 
 
-def _start_of_long_path(link: str) -> str:
-    """Stand in for a folder whose path the system will not give, with one that starts alike and is too long too."""
+def _mount_point_of(thread: int, link: str) -> str:
     descriptor = os.open(link, os.O_PATH)
     try:
-        while True:
-            descriptor, below = os.open("..", os.O_PATH, dir_fd=descriptor), descriptor
-            os.close(below)
-            with suppress(OSError):
-                return os.path.join(os.readlink(f"/proc/self/fd/{descriptor}"), "…" * MAX_PATH_LENGTH)
+        mount = Path(f"/proc/self/fdinfo/{descriptor}").read_bytes().partition(b"mnt_id:")[2].split()[0]
     finally:
         os.close(descriptor)
+    for line in Path(f"/proc/{thread}/mountinfo").read_bytes().splitlines():
+        if line.startswith(mount + b" "):
+            return mount_table_path(line.split(b" ")[4])
+    raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
 
 
 def _path_of_a_copy(thread: int, descriptor: int) -> str:

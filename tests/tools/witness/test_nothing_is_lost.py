@@ -192,3 +192,10 @@ def test_a_key_that_a_command_made_goes_with_its_undo_and_a_masked_one_is_never_
     assert (sh.files(reply), "dummy-secret" in diff, key in diff) == ({"made.pem": "add"}, False, False)
     sh.undo(reply)
     assert set(tree(sh.folder)) == {"keys", "keys/.env"}
+
+
+def test_folders_nested_over_a_thousand_deep_are_undone(sh):
+    reply = sh(python("for _ in range(1200): os.mkdir('d'); os.chdir('d')"))
+    assert (reply["exit_code"], reply.get("note")) == (0, None), reply
+    sh.undo(reply)
+    assert os.listdir(sh.folder) == []
