@@ -63,6 +63,10 @@ class ProtectedNames:
         """Tell whether the owner has opened it with a `!` pattern, whatever it holds."""
         return not self._is_not_spared(name)
 
+    def may_protect(self, name: str) -> bool:
+        """Tell whether a name could be protected, whatever lies on the disk."""
+        return self._match(name)
+
     def protect(self, name: str, path: str) -> bool:
         """Tell whether a name is protected, unless the thing at `path`, which ends in it, is plainly no secret."""
         if not self._match(name):

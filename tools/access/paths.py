@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import BinaryIO
 
@@ -95,6 +95,8 @@ class AccessTable:
     limited: dict[int, list[int]]
     chosen_defaults: dict[int, str]
     names: ProtectedNames
+    plain_roots: set[int] = field(default_factory=set, compare=False)
+    """The ids of the roots that have been found to be open by their paths alone."""
 
     @classmethod
     def load(cls) -> "AccessTable":
@@ -153,7 +155,7 @@ class PathAccess:
 
     def __init__(self, caller: Caller | None, access: AccessTable | None = None) -> None:
         access = access or _access()
-        self._every, self._patterns = access.roots, access.names
+        self._every, self._patterns, self._plain_roots = access.roots, access.names, access.plain_roots
         listed = access.limited.get(caller.id) if caller else None
         task = caller.task if caller else None
         if task and task.is_stranger and listed is None:
@@ -299,6 +301,16 @@ class PathAccess:
     def hides(self, path: str, is_folder: bool = False) -> bool:
         """Say whether an absolute path must not be read, written or even listed."""
         return self._refuses(path, is_folder, self._patterns.protect)
+
+    def hides_root(self, root: CachedRoot) -> bool:
+        """Say what `hides` would. Each command asks about every root several times, so a sure no is remembered."""
+        if root.id in self._plain_roots:
+            return False
+        if self._refuses(root.real, True, lambda name, _: self._patterns.may_protect(name)):
+            return self.hides(root.real, is_folder=True)
+        if not self._attachments:
+            self._plain_roots.add(root.id)
+        return False
 
     def shuts(self, path: str, is_folder: bool = False) -> bool:
         """Say whether a path is hidden whatever it holds: by its place, or by a pattern that the owner added."""

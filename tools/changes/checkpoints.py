@@ -238,8 +238,9 @@ def writable_roots(client_id: int | None = None) -> list[str]:
     path_access = PathAccess(caller)
     given = [root.real for root in path_access.roots]
     # A root inside one of the client's is within its reach too.
-    reached = [root for root in path_access.every_root if any(is_inside(root.real, top) for top in given)]
-    return sorted({root.real for root in reached if root.allows_commands and not path_access.hides(root.real, True)})
+    others = [root for root in path_access.every_root if root.real not in given]
+    reached = path_access.roots + [root for root in others if any(is_inside(root.real, top) for top in given)]
+    return sorted({root.real for root in reached if root.allows_commands and not path_access.hides_root(root)})
 
 
 def obstacle(top: str) -> str:

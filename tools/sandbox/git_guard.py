@@ -146,7 +146,8 @@ class GitGuard:
         """List the files and folders that hold a repository's controls."""
         files = self._known[self.repositories[folder]].accepted.files
         there = {path for path, saved in files.items() if saved and not stat.S_ISLNK(saved.mode)}
-        paths = [path for path in there if os.path.dirname(path) not in there and not is_inside(folder, path)]
+        outermost = [path for path in there if path.rpartition("/")[0] not in there]
+        paths = [path for path in outermost if not inside_any(folder, [path])]
         return sorted(filter(self._policy.may_write, paths))
 
     def to_seal(self) -> dict[str, Identity]:

@@ -92,7 +92,7 @@ class OpenFolders:
 
     @classmethod
     def of(cls, path_access: PathAccess) -> "OpenFolders":
-        roots = [root for root in path_access.roots if not path_access.hides(root.real, is_folder=True)]
+        roots = [root for root in path_access.roots if not path_access.hides_root(root)]
         every = path_access.every_root
         shut = {*data_folders(), *hermes_homes(), *(root.real for root in every if not root.enabled)}
         return cls(
@@ -181,7 +181,7 @@ def inside_any(path: str, folders: Iterable[str]) -> bool:
     folders = tuple(folders)
     if not path.startswith(folders):
         return False
-    return path in folders or any(path.startswith(folder) and is_inside(path, folder) for folder in folders)
+    return path in folders or any(is_inside(path, folder) for folder in filter(path.startswith, folders))
 
 
 def _is_allowed(path: str, allowed: list[str], denied: list[str]) -> bool:

@@ -191,7 +191,8 @@ class Sandbox:
         """Keep what may have to be hidden: the finds in the roots, and the settings of every repository in sight."""
         roots, git_folders = self.policy.roots, {*found.git_folders, *self.outer_git_folders()}
         holders = [path for path in found.holders if inside_any(path, roots)]
-        holders += [os.path.join(folder, name) for folder in git_folders for name in ("config", "config.worktree")]
+        settings = [f"{folder}/{name}" for folder in git_folders for name in ("config", "config.worktree")]
+        holders += [path for path in settings if os.access(path, os.F_OK)]
         return replace(found, suspects=[path for path in found.suspects if inside_any(path, roots)], holders=holders)
 
     def _survey(self, read_seconds: float, *, whole: bool = False) -> Survey:
