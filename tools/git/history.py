@@ -40,8 +40,8 @@ class History:
 
     def is_whole(self, tip: str) -> bool:
         """Tell whether git can read all that an id leads to."""
-        if self._objects.is_partial:
-            return self._objects.is_id(tip)
+        if self._objects.borrows(tip):
+            return True
         try:
             self.needed_by(tip)
         except UnreadableObject:
@@ -49,7 +49,10 @@ class History:
         return True
 
     def needed_by(self, tip: str) -> set[str]:
-        """Give the objects that only this id may keep alive, less those given before. A missing one raises."""
+        """Give the objects that only this id may keep alive, less those given before. A missing one raises.
+
+        Where git may find objects elsewhere, only the first must be here.
+        """
         needed: set[str] = set()
         waiting = [tip]
         if not self._objects.has(tip):
@@ -58,13 +61,16 @@ class History:
             object_id = waiting.pop()
             if object_id in needed or object_id in self._whole or object_id in self._alive:
                 continue
+            if self._is_elsewhere(object_id):
+                continue
             kind, data = self._objects.read(object_id)
             if kind == "commit":
                 commit = self._commit(object_id)
                 if self._is_alive(object_id, commit.time):
                     continue
                 waiting += commit.parents
-                self._add_tree(commit.tree, [self._commit(parent).tree for parent in commit.parents], needed)
+                trees = [self._commit(parent).tree for parent in commit.parents if not self._is_elsewhere(parent)]
+                self._add_tree(commit.tree, trees, needed)
             elif kind == "tag":
                 waiting += _fields(data, b"object")
             elif kind == "tree":
@@ -72,6 +78,9 @@ class History:
             needed.add(object_id)
         self._whole |= needed
         return needed
+
+    def _is_elsewhere(self, object_id: str) -> bool:
+        return self._objects.is_partial and not self._objects.has(object_id)
 
     def _commit(self, object_id: str) -> _Commit:
         kind, data = self._objects.read(object_id)
@@ -108,8 +117,10 @@ class History:
             tree, others = waiting.pop()
             if tree in others or tree in needed or tree in self._whole:
                 continue
+            if self._is_elsewhere(tree):
+                continue
             needed.add(tree)
-            known = [dict(self._entries(other)) for other in others]
+            known = [dict(self._entries(other)) for other in others if not self._is_elsewhere(other)]
             for name, (mode, object_id) in self._entries(tree):
                 namesakes = [entries[name] for entries in known if name in entries]
                 if mode == _SUBMODULE or (mode, object_id) in namesakes:
@@ -118,7 +129,7 @@ class History:
                     waiting.append((object_id, [each for its_mode, each in namesakes if its_mode == _TREE]))
                 elif self._objects.has(object_id):
                     needed.add(object_id)
-                else:
+                elif not self._objects.is_partial:
                     raise UnreadableObject(object_id)
 
     def _entries(self, tree: str) -> Iterator[tuple[bytes, tuple[bytes, str]]]:

@@ -18,6 +18,7 @@ MAX_OBJECT_BYTES = 64 * 1024 * 1024
 MAX_PACKS = 200
 
 _MAX_DELTAS = 1000
+_MAX_LENDERS = 10
 _MAX_CACHED_BYTES = 32 * 1024 * 1024
 _KINDS = {1: "commit", 2: "tree", 3: "blob", 4: "tag"}
 _DELTA_BY_OFFSET, _DELTA_BY_ID = 6, 7
@@ -122,8 +123,21 @@ class ObjectFolder:
     @cached_property
     def is_partial(self) -> bool:
         """Tell whether git may find objects elsewhere: in another repository, or at the remote of a partial clone."""
-        borrows = safe_open.read_start(os.path.join(self.folder, "info", "alternates")).strip() != b""
-        return borrows or any(path.endswith(".promisor") for path in self._pack_files)
+        return bool(self._lenders) or any(path.endswith(".promisor") for path in self._pack_files)
+
+    def borrows(self, object_id: str) -> bool:
+        """Tell whether another repository lends an object. It is never read, since that may lie outside the roots."""
+        for folder in self._lenders:
+            with ObjectFolder(folder) as lender:
+                if lender.has(object_id):
+                    return True
+        return False
+
+    @cached_property
+    def _lenders(self) -> list[str]:
+        listed = os.fsdecode(safe_open.read_start(os.path.join(self.folder, "info", "alternates"))).splitlines()
+        named = [line for line in listed if line and "\0" not in line][:_MAX_LENDERS]
+        return [os.path.realpath(os.path.join(self.folder, line)) for line in named]
 
     def read(self, object_id: str) -> GitObject:
         if not self.is_id(object_id):

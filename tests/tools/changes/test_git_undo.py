@@ -147,6 +147,24 @@ def test_a_dropped_stash_comes_back_whole_after_a_gc_beside_a_newer_one(project,
     assert (tree(project)["src/b.txt"], tree(project)["untracked"]) == (b"old idea\n", b"kept too\n")
 
 
+@pytest.mark.parametrize("option", ["--shared", "--filter=blob:none"])
+def test_a_stash_comes_back_in_a_clone_that_has_only_some_of_its_objects(root, client, command, tmp_path, option):
+    put(tmp_path / "origin/src/a.txt")
+    put(tmp_path / "origin/b.txt")
+    repository(tmp_path / "origin")
+    git(tmp_path / "origin", "config", "uploadpack.allowFilter", "true")
+    source = str(tmp_path / "origin") if option == "--shared" else (tmp_path / "origin").as_uri()
+    git(root, "clone", "-q", option, source, ".")
+    put(root / "b.txt", "idea\n")
+    git(root, "stash", "-q")
+    with command():
+        git(root, "stash", "drop", "-q")
+    git(root, *GC)
+    client("undo_patch")
+    assert "+idea" in git(root, "stash", "show", "-p")
+    assert_sound(root)
+
+
 def test_no_ref_comes_back_without_its_objects(project, client, command, monkeypatch):
     monkeypatch.setattr(git_rescue, "MAX_OBJECTS", 1)
     put(project / "a.txt", "idea\n")
