@@ -28,7 +28,17 @@ from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
-from tools.changes import gap_question, journal, locks, outcome, recorder, retention, scanned_steps, summary, timeline
+from tools.changes import (
+    gap_question,
+    journal,
+    locks,
+    outcome,
+    recorder,
+    retention,
+    scanned_steps,
+    standing,
+    summary,
+)
 from tools.changes.gap_question import RootGaps
 from tools.changes.outcome import ChangeReport
 from tools.fs import trees
@@ -183,7 +193,7 @@ def sum_up_task(task_id: str, cause: Cause, label: str) -> ChangeReport:
             kept_bytes=recorder.LEAST_KEPT_BYTES if any(part.kept_bytes for part in parts) else 0,
             steps=[],
         )
-        files = summary.files(step for part in parts for step in timeline.steps_of(part))
+        files = standing.files_of(parts)
         whole.files, whole.more_files = files[: summary.MAX_FILES], len(files[summary.MAX_FILES :])
         whole.project, whole.summary = summary.project_and_summary([file["path"] for file in files], whole.roots)
         whole.save()

@@ -14,8 +14,8 @@ from typing import BinaryIO
 
 from tools.changes import states, summary
 from tools.changes.ref_reversal import RefReversal
-from tools.changes.reversal import Reversal, listed, present
-from tools.changes.states import Step
+from tools.changes.reversal import Reversal, listed
+from tools.changes.states import Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs.paths import is_inside
 from tools.git import repository

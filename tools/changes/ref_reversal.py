@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from tools.changes import states, summary
 from tools.changes.git_rescue import content
-from tools.changes.reversal import Reversal, listed, present
-from tools.changes.states import PathState, Step
+from tools.changes.reversal import Reversal, listed
+from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent
 from tools.fs import disk
 from tools.git import index, refs, repository

@@ -2,14 +2,13 @@
 
 import io
 import os
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
 from tools.changes import merging, rebuildable, states, summary
-from tools.changes.states import PathState, Step
+from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
 from tools.fs.paths import folders_above
@@ -195,28 +194,6 @@ def _with_its_marks(step: Step, state: PathState | None, earlier: PathState | No
     if before.attributes != after.attributes:
         attributes = disk.attributes_without(state.attributes, before.attributes, after.attributes)
     return earlier._replace(mode=mode, attributes=attributes)
-
-
-def present(path: str) -> PathState | None:
-    """Give what a path holds now. What cannot be read has an empty digest, which nothing equals."""
-    try:
-        with disk.inspected(path) as found:
-            if found is None:
-                return None
-            if found.digest.startswith(disk.LINK):
-                return PathState(found.digest)
-            mode = stat.S_IMODE(found.status.st_mode)
-            if found.digest == disk.FOLDER:
-                return PathState(found.digest, mode, attributes=disk.attributes_at(path))
-            if found.descriptor is None:
-                return PathState(found.digest, mode)
-            staged = ""
-            if repository.is_index(path):
-                staged = repository.staged(repository.read_index(os.path.dirname(path)))
-            attributes = disk.attributes_of(found.descriptor)
-            return PathState(found.digest, mode, found.status.st_size, staged, attributes=attributes)
-    except OSError:
-        return PathState("")
 
 
 def listed(folder: str) -> list[str]:

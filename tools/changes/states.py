@@ -1,9 +1,12 @@
 """What a path held at one moment, and the steps from one such state to the next."""
 
+import stat
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
+from tools.fs import disk
 from tools.fs.disk import FOLDER, LINK, PIPE, SOCKET
+from tools.git import repository
 
 SKIPPED = "skipped"
 
@@ -148,3 +151,25 @@ def kept_files(steps: Iterable[Step]) -> dict[str, int]:
     """Give the size of each content that these steps name, by its digest."""
     states = (state for step in steps for state in (step.before, step.after))
     return {state.digest: state.size for state in states if state and state.is_file}
+
+
+def present(path: str) -> PathState | None:
+    """Give what a path holds now. What cannot be read has an empty digest, which nothing equals."""
+    try:
+        with disk.inspected(path) as found:
+            if found is None:
+                return None
+            if found.digest.startswith(LINK):
+                return PathState(found.digest)
+            mode = stat.S_IMODE(found.status.st_mode)
+            if found.digest == FOLDER:
+                return PathState(found.digest, mode, attributes=disk.attributes_at(path))
+            if found.descriptor is None:
+                return PathState(found.digest, mode)
+            staged = ""
+            if repository.is_index(path):
+                staged = repository.staged(repository.read_index(os.path.dirname(path)))
+            attributes = disk.attributes_of(found.descriptor)
+            return PathState(found.digest, mode, found.status.st_size, staged, attributes=attributes)
+    except OSError:
+        return PathState("")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content, tracked_content
 from tools.access.paths import PathAccess
-from tools.changes import git_rescue, rebuildable, reversal, states, store
+from tools.changes import git_rescue, rebuildable, states, store
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
@@ -109,7 +109,7 @@ def _without_repacked(touches: list[Touch], testimony: Testimony) -> list[Touch]
 
 
 def _present(path: str) -> PathState | None:
-    state = reversal.present(path)
+    state = states.present(path)
     if state and not state.digest:
         return PathState(SKIPPED, reason=states.UNREADABLE)
     return state
