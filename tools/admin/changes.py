@@ -21,11 +21,12 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.templatetags.text_filters import briefly, keeping_its_end
-from tools.changes import diffs, snapshots, timeline, undo
-from tools.changes.undo_plan import UndoPlan, UndoRequest
+from tools.changes import diffs, snapshots, timeline
 from tools.fs import paths
 from tools.models import Change
 from tools.models.changes import Cause
+from tools.undo import undo
+from tools.undo.undo_plan import UndoPlan, UndoRequest
 
 MAX_PREVIEWED = 200
 MAX_REASONS = 5

@@ -1,5 +1,6 @@
 """What a path held at one moment, and the steps from one such state to the next."""
 
+import os
 import stat
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self

@@ -13,8 +13,9 @@ from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
 from tools.access.paths import PathAccess
-from tools.changes import approval, diffs, summary, timeline, undo, undo_plan
+from tools.changes import approval, diffs, summary, timeline
 from tools.fs import paths
+from tools.undo import undo, undo_plan
 
 MAX_LISTED = 30
 MAX_DIFF_CHARACTERS = 50_000

@@ -14,11 +14,12 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import checkpoints, locks, recorder, snapshots, store, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import checkpoints, locks, recorder, snapshots, store
 from tools.models import Change, Root
 from tools.models.changes import Checkpoint
 from tools.scanner import scanner
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 
 def actions(result, root):

@@ -13,13 +13,14 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.models import Group
 from tests.support.files import tree
 from tools.access import paths, roots
-from tools.changes import journal, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import journal
 from tools.commands import rules
 from tools.fs import disk, safe_open
 from tools.models import Change
 from tools.patches import apply
 from tools.shell import environment
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 PATCH = "--- a/kept\n+++ b/kept\n@@\n-old\n+new\n--- /dev/null\n+++ b/added\n@@\n+new\n"
 

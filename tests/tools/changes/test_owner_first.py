@@ -10,9 +10,10 @@ from filelock import Timeout
 from hermesbridge.storage import data_folder
 from tests.support.files import put
 from tests.support.processes import eventually
-from tools.changes import journal, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import journal
 from tools.models import Change
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 
 def owner_waits():

@@ -6,9 +6,10 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program, visible
 from hermesbridge.lib.files import absolute
 from hermesbridge.management.base import BridgeCommand
-from tools.changes import summary, undo
-from tools.changes.undo_plan import UndoPlan, UndoRequest
+from tools.changes import summary
 from tools.fs import paths
+from tools.undo import undo
+from tools.undo.undo_plan import UndoPlan, UndoRequest
 
 
 class Command(BridgeCommand):

@@ -11,28 +11,17 @@ from hermesbridge import notifications
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
-from tools.changes import (
-    approval,
-    git_rescue,
-    journal,
-    recorder,
-    retention,
-    standing,
-    states,
-    summary,
-    timeline,
-    undo_plan,
-    undo_rights,
-)
-from tools.changes.reversal import Conflict
+from tools.changes import approval, git_rescue, journal, recorder, retention, standing, states, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
-from tools.changes.undo_plan import UndoPlan, UndoRequest
 from tools.fs import disk, safe_open
 from tools.fs.disk import FOLDER, LINK, FileWrite
 from tools.fs.paths import folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
+from tools.undo import undo_plan, undo_rights
+from tools.undo.reversal import Conflict
+from tools.undo.undo_plan import UndoPlan, UndoRequest
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from tools.access import switches
 from tools.access.paths import PathAccess
-from tools.changes import databases, git_reversal, recorder, standing, states, summary, timeline, undo_rights
-from tools.changes.reversal import Conflict, Reversal
+from tools.changes import recorder, standing, states, summary, timeline
 from tools.changes.standing import Share
 from tools.changes.states import Step
 from tools.changes.store import MissingContent, Store
@@ -21,6 +20,8 @@ from tools.fs import disk
 from tools.fs.paths import deepest_holder, fold, folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Cause
+from tools.undo import databases, git_reversal, undo_rights
+from tools.undo.reversal import Conflict, Reversal
 
 MAX_PATHS = 500
 

@@ -7,10 +7,11 @@ import pytest
 
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
-from tools.changes import merging, store
-from tools.changes.reversal import Reversal
+from tools.changes import store
 from tools.changes.states import PathState, Step
 from tools.models import Change
+from tools.undo import merging
+from tools.undo.reversal import Reversal
 
 LINES = "".join(f"line {number}\n" for number in range(40))
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3

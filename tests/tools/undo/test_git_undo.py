@@ -9,11 +9,12 @@ import pytest
 
 from tests.support.files import put, tree
 from tests.tools.changes.trees import dying_at, exactly, git, repository
-from tools.changes import git_rescue, journal, timeline, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import git_rescue, journal, timeline
 from tools.git import lock_files
 from tools.git.objects import ObjectFolder
 from tools.models import Change
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 GC = ("gc", "-q", "--prune=now")
 

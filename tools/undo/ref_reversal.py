@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from tools.changes import states, summary
 from tools.changes.git_rescue import content
-from tools.changes.reversal import Reversal, listed
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent
 from tools.fs import disk
@@ -21,6 +20,7 @@ from tools.git import index, refs, repository
 from tools.git.history import History
 from tools.git.objects import ObjectFolder
 from tools.git.refs import BRANCHES, HEAD, PACKED, STASH, SYMBOLIC, LogLine
+from tools.undo.reversal import Reversal, listed
 
 _HEAD = re.compile(r"(worktrees/[^/]+/)?HEAD")
 _INDEX = re.compile(r"(worktrees/[^/]+/)?index")

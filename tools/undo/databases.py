@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tools.changes.reversal import Reversal
 from tools.changes.states import Step
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
 from tools.fs.open_files import OpenFiles
+from tools.undo.reversal import Reversal
 
 _CLOSE_IT = "Try again once that program has closed it."
 _IN_USE = "is open in a program, which would go on with the old file"

@@ -13,13 +13,13 @@ from functools import partial
 from typing import BinaryIO
 
 from tools.changes import states, summary
-from tools.changes.ref_reversal import RefReversal
-from tools.changes.reversal import Reversal, listed
 from tools.changes.states import Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs.paths import is_inside
 from tools.git import repository
 from tools.git.objects import ObjectFolder
+from tools.undo.ref_reversal import RefReversal
+from tools.undo.reversal import Reversal, listed
 
 Chains = dict[str, list[Step]]
 

@@ -8,13 +8,14 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
 from tools.access import client_written_secrets, paths
 from tools.access.paths import PathAccess
-from tools.changes import git_controls, summary
-from tools.changes.reversal import Reversal
+from tools.changes import summary
 from tools.changes.standing import Share
 from tools.changes.states import PathState
 from tools.fs.paths import deepest_holder, fold, is_inside
 from tools.git.repository import GitFolders
 from tools.models.changes import Cause
+from tools.undo import checked_state
+from tools.undo.reversal import Reversal
 
 
 def require_reach(caller: Caller, shares: list[Share]) -> None:
@@ -49,7 +50,7 @@ def require_writes(caller: Caller, shares: list[Share], reversal: Reversal) -> N
             is_plain = all(each is None or each.is_file for each in (step.before, step.after))
             if is_plain and os.path.realpath(step.path) == step.path:
                 paths.locate_to_write(path_access, step.path)
-    git_controls.require_a_checked_state(list(reversal.steps.values()), shares, reversal.store)
+    checked_state.require_a_checked_state(list(reversal.steps.values()), shares, reversal.store)
 
 
 def merge_check(caller: Caller | None) -> Callable[[str, bytes], bool]:

@@ -12,9 +12,10 @@ from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import retention, store, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import retention, store
 from tools.models import Change, Root
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 
 def contents():

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from tools.changes import merging, rebuildable, states, summary
+from tools.changes import rebuildable, states, summary
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
 from tools.fs.paths import folders_above
 from tools.git import repository
+from tools.undo import merging
 
 
 class Conflict(NamedTuple):

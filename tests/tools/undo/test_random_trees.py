@@ -9,11 +9,12 @@ from itertools import count
 import pytest
 
 from tests.tools.changes.trees import dying_at, exactly
-from tools.changes import journal, undo
-from tools.changes.undo_plan import UndoRequest
+from tools.changes import journal
 from tools.fs import disk
 from tools.models import Change
 from tools.scanner import scanner
+from tools.undo import undo
+from tools.undo.undo_plan import UndoRequest
 
 pytestmark = pytest.mark.slow
 
