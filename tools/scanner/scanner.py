@@ -101,7 +101,7 @@ def scan(
         limits=limits(),
     )
     try:
-        result = _ask("scans", partial(_see_scan_through, request, path_access))
+        result = _ask("scans", partial(_see_scan_through, request, path_access), patience=seconds if quick else -1)
     except ScannerStopped as error:
         return ScanResult(ScanStatus.FAILED, str(error.strerror))
     if result.needs_a_sweep and result.status == ScanStatus.READY:
@@ -270,12 +270,14 @@ _starting = threading.Lock()
 _turns = {"scans": threading.Lock(), "surveys": threading.Lock()}
 
 
-def _ask(name: str, talk: Callable[[MessagePipe], T]) -> T:
-    """Have one conversation on a channel.
+def _ask(name: str, talk: Callable[[MessagePipe], T], patience: float = -1) -> T:
+    """Have one conversation on a channel, waiting for its turn no longer than any `patience` that is given.
 
     It gets a second try, since the process may end for the other channel's sake, or for having been idle.
     """
-    with _turns[name]:
+    if not _turns[name].acquire(timeout=patience):
+        raise ScannerStopped(errno.EBUSY, "The scanner is busy with another folder")
+    try:
         for _ in range(2):
             process = None
             try:
@@ -285,6 +287,8 @@ def _ask(name: str, talk: Callable[[MessagePipe], T]) -> T:
                 if process and name in process.overdrawn_by:
                     raise ScannerStopped(errno.EIO, "The scan needs too much time or memory") from None
                 logger.warning("The scanner gave no answer: %r", error)
+    finally:
+        _turns[name].release()
     raise ScannerStopped(errno.EIO, "The scanner stopped; logs/server.log may say why")
 
 

@@ -79,6 +79,11 @@ def test_a_survey_is_answered_in_the_middle_of_a_scan(root, command, monkeypatch
     assert found and all(suspects == [secret] for suspects in found)
 
 
+def test_a_witnessed_command_does_not_wait_out_the_scan_of_another_root(begin, finish, root):
+    with scanner._turns["scans"]:
+        assert finish(begin(project=str(root), witnessed=True)).note == ""
+
+
 def test_a_scan_is_done_again_when_the_scanner_ends_in_the_middle_of_it(root, command, monkeypatch):
     decide = scanner._not_to_copy
 
