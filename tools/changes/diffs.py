@@ -175,8 +175,8 @@ def _file_rows(
         yield remark
     if states.same_content(before, after):
         return
-    if after and after.reason == states.PROTECTED:
-        yield "[It is protected now, so its content is not shown.]"
+    if any(state and (state.is_secret or state.reason == states.PROTECTED) for state in (before, after)):
+        yield "[It is protected, so its content is not shown.]"
         return
     most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
     try:

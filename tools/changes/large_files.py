@@ -22,6 +22,7 @@ CHUNK_BYTES = 1024 * 1024
 DRAFT = ".tmp"
 
 _PACKED = ".gz"
+_MAX_REPACKED_BYTES = 64 * 1024 * 1024
 _SAMPLES = 8
 _SAMPLE_BYTES = 16 * 1024
 
@@ -65,8 +66,14 @@ def copy(source: BinaryIO, folder: Path) -> Draft:
 
 
 def link(source: BinaryIO, path: Path, folder: Path) -> Draft | None:
-    """Make a draft that takes no room, as a second name of a file. Give None if anyone could still change the file."""
-    if os.fstat(source.fileno()).st_nlink != 1 or _may_be_open_for_writing(source):
+    """Make a draft that takes no room, as a second name of a file.
+
+    Give None if anyone could still change the file, or if a packed copy would be quick and much smaller.
+    """
+    status = os.fstat(source.fileno())
+    if status.st_nlink != 1 or _may_be_open_for_writing(source):
+        return None
+    if status.st_size <= _MAX_REPACKED_BYTES and _is_worth_packing(source):
         return None
     measured, file = measure(source), _new_name(folder)
     try:

@@ -16,7 +16,6 @@ from hermesbridge.storage import data_folder
 from tools.access.paths import PathAccess
 from tools.changes import flags, git_rescue, recorder, scanned_steps, states, store, summary, witnessed_steps
 from tools.changes.states import Step
-from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
@@ -183,7 +182,7 @@ def _overlapping(point: Checkpoint, steps: Sequence[Step]) -> list[int]:
     found = []
     for other in Checkpoint.objects.exclude(pk=point.pk):
         if other.witnessed:
-            is_there = bool(testimony.read(data_folder.path(), other.token).written()) and point.witnessed
+            is_there = bool(testimony.written_so_far(data_folder.path(), other.token)) and point.witnessed
         else:
             is_there = any(is_inside(step.path, place) for place in _places_of(other) for step in steps)
         if is_there:
@@ -193,7 +192,7 @@ def _overlapping(point: Checkpoint, steps: Sequence[Step]) -> list[int]:
 
 def let_go(token: str, steps: list[Step], *, holds_any: bool = True) -> None:
     """Let go of all that was kept for a closed checkpoint, but for what these steps name."""
-    trees.remove(str(testimony.folder_of(data_folder.path(), token)))
+    testimony.remove(data_folder.path(), token)
     if not holds_any:
         return
     try:

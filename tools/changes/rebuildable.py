@@ -16,9 +16,10 @@ MAX_RULE_BYTES = 256 * 1024
 MARKERS = (".gitignore", "pyvenv.cfg")
 """A file of such a name bears on its folder, and on those below it."""
 
-_ALWAYS = {
-    *("node_modules", "bower_components", ".pnpm-store", ".venv", "site-packages", "__pypackages__", "__pycache__"),
-    *(".pytest_cache", ".mypy_cache", ".ruff_cache", ".import_linter_cache", ".tox", ".nox", ".eggs"),
+_CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".import_linter_cache"}
+_ALWAYS = _CACHES | {
+    *("node_modules", "bower_components", ".pnpm-store", ".venv", "site-packages", "__pypackages__"),
+    *(".tox", ".nox", ".eggs"),
     *(".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".vite", ".dart_tool", ".stack-work", ".zig-cache"),
 }
 _IF_IGNORED = {"build", "dist", "_build", "htmlcov", ".cache", ".gradle", ".angular", ".hypothesis", "DerivedData"}
@@ -43,6 +44,11 @@ def is_rebuildable(folder: str, as_of: float = math.inf) -> bool:
     if not _looks_rebuildable(folder, as_of) or repository.dot_git_of(folder):
         return False
     return not _holds_a_tracked_file(folder)
+
+
+def is_a_cache(folder: str) -> bool:
+    """Tell whether nobody would keep anything of their own in a folder, as they may among dependencies or output."""
+    return os.path.basename(folder) in _CACHES and is_rebuildable(folder)
 
 
 def has_such_a_name(name: str) -> bool:

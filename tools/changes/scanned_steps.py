@@ -38,7 +38,7 @@ def witnessed_meanwhile(point: Checkpoint) -> set[str]:
     paths: set[str] = set()
     # These come first, so that none is missed which is recorded just now.
     for token in Checkpoint.objects.filter(witnessed=True).exclude(pk=point.pk).values_list("token", flat=True):
-        paths |= testimony.read(data_folder.path(), token).written()
+        paths |= testimony.written_so_far(data_folder.path(), token)
     later = Change.objects.filter(pk__gt=point.last_change, cause=Cause.COMMAND, witnessed=True)
     return paths | {step.path for change in later.iterator() for step in timeline.steps_of(change)}
 

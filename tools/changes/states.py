@@ -34,9 +34,11 @@ class PathState(NamedTuple):
     reason: str = ""
     """Why the content is not kept, if it is not."""
     identity: str = ""
-    """Lets a scan know something whose content is not kept again, also under another name."""
+    """Lets something whose content is not kept, or a folder that was moved, be known again under another name."""
     attributes: str = ""
     """Its extended attributes, as `disk.attributes_of` gives them."""
+    is_secret: bool = False
+    """Its content is kept, since it would otherwise be lost, but no diff may show it."""
 
     @property
     def is_file(self) -> bool:
@@ -81,7 +83,7 @@ class Step(NamedTuple):
 def to_json(state: PathState | None) -> list[Any] | None:
     if state is None:
         return None
-    if state.staged or state.reason or state.attributes:
+    if any(state[3:]):
         return list(state)
     return list(state[:3])
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content, tracked_content
 from tools.access.paths import PathAccess
-from tools.changes import git_rescue, rebuildable, states, store
+from tools.changes import git_rescue, rebuildable, states, store, summary
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
@@ -27,6 +27,7 @@ def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
     if not touches:
         return []
     order_at, steps = _ordering(point), []
+    _mark_moved_folders(touches)
     with store.opened(data_folder.folder()) as opened:
         _leave_out_secrets(touches, testimony, opened)
         pause_at = time.monotonic() + _SLICE_SECONDS
@@ -42,11 +43,34 @@ def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
     return [step for step in steps if states.differ(step.before, step.after)]
 
 
-def _leave_out_secrets(touches: list[Touch], testimony: Testimony, opened: Store) -> None:
-    """Behind masks, what a command found was no secret from it. What it left may be a new key, or the owner's edit."""
-    path_access = PathAccess(None)
+def _mark_moved_folders(touches: list[Touch]) -> None:
+    """Give both ends of a move one identity, so that undo can carry back the rebuildable folders that went along."""
+    left = {touch.inode_before for touch in touches if summary.is_folder(touch.before) and not touch.after}
+    reached = {touch.inode_after for touch in touches if summary.is_folder(touch.after) and not touch.before}
+    moved = left & reached
     for touch in touches:
-        if not testimony.hides_secrets and _is_secret(touch.path, touch.before, testimony, path_access):
+        if touch.before and not touch.after and touch.inode_before in moved:
+            touch.before = touch.before._replace(identity=f"moved {touch.inode_before}")
+        elif touch.after and not touch.before and touch.inode_after in moved:
+            touch.after = touch.after._replace(identity=f"moved {touch.inode_after}")
+
+
+def _leave_out_secrets(touches: list[Touch], testimony: Testimony, opened: Store) -> None:
+    """Keep no copy of a secret, but for one that the owner had just saved, and that no mask protected yet."""
+    path_access = PathAccess(None)
+
+    def is_secret(path: str, state: PathState) -> bool:
+        has_been_searched = testimony.hides_secrets and opened.is_in_a_snapshot(state.digest)
+        if has_been_searched and not path_access.hides(path):
+            return False
+        return _is_secret(path, state, testimony, path_access)
+
+    for touch in touches:
+        if not touch.before or not is_secret(touch.path, touch.before):
+            continue
+        if testimony.hides_secrets:
+            touch.before = touch.before._replace(is_secret=True)
+        else:
             touch.before = _protected(touch.before, touch.inode_before, with_digest=False)
     not_kept = {touch.inode_before: touch.before.reason for touch in touches if touch.before and touch.before.reason}
     for touch in touches:
@@ -56,11 +80,7 @@ def _leave_out_secrets(touches: list[Touch], testimony: Testimony, opened: Store
             # It stays as it is under a new name: undo would otherwise delete the only copy.
             moved = _protected(touch.after, touch.inode_after, with_digest=touch.before is not None)
             touch.after = moved and moved._replace(reason=not_kept[touch.inode_after])
-            continue
-        has_been_searched = testimony.hides_secrets and opened.is_in_a_snapshot(touch.after.digest)
-        if has_been_searched and not path_access.hides(touch.path):
-            continue
-        if _is_secret(touch.path, touch.after, testimony, path_access):
+        elif is_secret(touch.path, touch.after):
             touch.after = _protected(touch.after, touch.inode_after, with_digest=True)
 
 

@@ -203,9 +203,12 @@ class Session:
             await pools.database(_note_mark, self.id, child.mark)
         except DatabaseError as error:
             logger.warning("After a crash, process %d could be found only by its tag: %s", self.id, error)
-        watch_at = self.started + WATCH_SECONDS
+        watch_at, looked_at, ran_for = self.started + WATCH_SECONDS, self.started, 0.0
         while child.exit_code is None:
-            left = self.started + self.permit.seconds() - time.monotonic()
+            earlier, looked_at = looked_at, time.monotonic()
+            if not self.question:  # The time that it waits for the owner is not its own.
+                ran_for += looked_at - earlier
+            left = self.permit.seconds() - ran_for
             if left <= 0:
                 self.end("timeout")
             elif not self.permit.still_holds():

@@ -44,7 +44,9 @@ class Reversal:
     left: list[str] = field(default_factory=list)
     """New files and folders that stay, because something else has used them since."""
     rebuildable: list[str] = field(default_factory=list)
-    """The folders that no change records, and that go with the folder that holds them."""
+    """The caches that go with the folder that holds them."""
+    carried: dict[str, str] = field(default_factory=dict)
+    """The folders that no change records and that went along with a move, each with the place to go back to."""
     git_locks: list[str] = field(default_factory=list)
     relied_on: dict[str, str | None] = field(default_factory=dict)
     """The digests of files that are not written, but must stay as they are until the locks are taken."""
@@ -66,6 +68,8 @@ class Reversal:
             else:
                 self.refuse(error.step)
             return
+        if now and summary.is_folder(now) and chain[-1].after:
+            now = now._replace(identity=chain[-1].after.identity)
         if states.differ(now, earlier):
             self.steps[path] = Step((0, 0), path, now, earlier)
             if is_merged:
@@ -85,10 +89,11 @@ class Reversal:
 
     def settle_folders(self, chains: dict[str, list[Step]]) -> None:
         """Keep each folder that holds something which stays, and require a folder above all that is written."""
+        origins = {step.after.identity: path for path, step in self.steps.items() if step.after and step.after.identity}
         for path in sorted(self.steps, reverse=True):
             step = self.steps[path]
-            if summary.is_folder(step.before) and not summary.is_folder(step.after):
-                self._empty_or_keep(step, chains)
+            if step.before and summary.is_folder(step.before) and not summary.is_folder(step.after):
+                self._empty_or_keep(step, chains, origins.get(step.before.identity))
         usable: set[str] = set()
         for path, step in self.steps.items():
             folder = os.path.dirname(path)
@@ -101,13 +106,19 @@ class Reversal:
             else:
                 self.refuse(chains.get(path, [step])[-1], path=folder)
 
-    def _empty_or_keep(self, step: Step, chains: dict[str, list[Step]]) -> None:
+    def _empty_or_keep(self, step: Step, chains: dict[str, list[Step]], origin: str | None) -> None:
         staying = [path for path in listed(step.path) if path not in self.steps or self.steps[path].after]
         if not staying:
             return
         if step.after:
             self.refuse(chains.get(step.path, [step])[-1], path=staying[0])
-        elif all(disk.digest_of(path) == disk.FOLDER and rebuildable.is_rebuildable(path) for path in staying):
+            return
+        folders = [path for path in staying if path not in chains and disk.digest_of(path) == disk.FOLDER]
+        for path in folders:
+            if origin and rebuildable.is_rebuildable(path):
+                self.carried[path] = os.path.join(origin, os.path.basename(path))
+                staying.remove(path)
+        if all(path in folders and rebuildable.is_a_cache(path) for path in staying):
             self.rebuildable += staying
         else:
             del self.steps[step.path]
@@ -150,7 +161,7 @@ class Reversal:
             return state
         if states.same_content(state, before):
             return before
-        if not all(map(_can_be_merged, (state, before, after))):
+        if before.is_secret or not all(map(_can_be_merged, (state, before, after))):
             raise _NotAsLeft(step)
         try:
             base, old = (b"".join(self.store.chunks(each.digest)) for each in (after, before))

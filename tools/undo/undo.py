@@ -77,7 +77,7 @@ def undo(
                 _write(planned, caller, store, approved)
             except MissingContent:
                 raise undo_plan.expired(planned.first) from None
-        _remove_rebuildable(planned)
+        _clear_away(planned)
         retention.keep_within_size()
     return planned
 
@@ -202,8 +202,14 @@ def _node(state: PathState | None, store: Store) -> disk.DiskNode | None:
     return disk.StoredFile(state.digest, state.mode, chunks, state.attributes)
 
 
-def _remove_rebuildable(planned: UndoPlan) -> None:
-    """Remove what alone kept some folders from going. The undo has landed, so a failure here is not its own."""
+def _clear_away(planned: UndoPlan) -> None:
+    """Move or remove what alone kept some folders from going. The undo has landed, so a failure here is not its own."""
+    for folder, earlier in planned.reversal.carried.items():
+        try:
+            disk.rename(folder, earlier)
+        except OSError as error:
+            logger.warning("%s stays, since it could not be moved back: %s", folder, error)
+            planned.reversal.left.append(folder)
     for folder in planned.reversal.rebuildable:
         try:
             disk.remove_tree(folder)
@@ -211,7 +217,8 @@ def _remove_rebuildable(planned: UndoPlan) -> None:
             logger.warning("%s stays, since it could not be removed: %s", folder, error)
             planned.reversal.left.append(folder)
     steps = planned.reversal.steps
-    above = {path for folder in planned.reversal.rebuildable for path in folders_above(folder) if path in steps}
+    gone = [*planned.reversal.carried, *planned.reversal.rebuildable]
+    above = {path for folder in gone for path in folders_above(folder) if path in steps}
     for folder in sorted(above, reverse=True):
         if steps[folder].after is None:
             with suppress(OSError):

@@ -154,9 +154,11 @@ class Interpreter:
                 raise CannotSave(source, error) from None
         for path, its_status in moved:
             new_path = target + path[len(source) :]
-            self._touch(call, path, its_status)
             if self._coverage.covers(new_path, is_folder=stat.S_ISDIR(its_status.st_mode)):
+                self._save(call, path, its_status)  # Undo removes the new name, so it must bring back any old one.
                 self._touch(call, new_path, self._status_of(new_path), removes=replaces)
+            else:
+                self._touch(call, path, its_status)
             if its_status.st_nlink > 1:
                 self._coverage.note_names(its_status.st_ino, new_path)
             if is_folder:
@@ -186,8 +188,10 @@ class Interpreter:
             raise CannotSave(path, error) from None
 
     def _touch(self, call: Call, path: str, status: os.stat_result | None, *, removes: bool = False) -> None:
-        if not self._coverage.covers(path, is_folder=status is not None and stat.S_ISDIR(status.st_mode)):
-            return
+        if self._coverage.covers(path, is_folder=status is not None and stat.S_ISDIR(status.st_mode)):
+            self._save(call, path, status, removes=removes)
+
+    def _save(self, call: Call, path: str, status: os.stat_result | None, *, removes: bool = False) -> None:
         try:
             if len(os.fsencode(path)) > MAX_PATH_BYTES:
                 raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import sys
+import threading
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 from hermesbridge.lib.files import private_opener
 from tools.changes import states
 from tools.changes.states import PathState
+from tools.fs import trees
 
 if sys.platform == "linux":
     import fcntl
@@ -25,6 +27,9 @@ FOLDER = "witness"
 LOG, CONTENTS = "log", "contents"
 IN_A_FILE = "saved:"
 """Until a large content has been hashed, its digest is this and the name of its file."""
+
+_followed: dict[Path, "Testimony"] = {}
+_following = threading.Lock()
 
 
 class Entry(StrEnum):
@@ -248,3 +253,17 @@ def folder_of(data_folder: Path, token: str) -> Path:
 def read(data_folder: Path, token: str, *, to_its_end: bool = False) -> Testimony:
     """Read the testimony on the command whose checkpoint has this token."""
     return Testimony(folder_of(data_folder, token)).catch_up(to_its_end=to_its_end)
+
+
+def written_so_far(data_folder: Path, token: str) -> set[str]:
+    """Give what a running command has written. Each call reads only what is new in its testimony."""
+    folder = folder_of(data_folder, token)
+    with _following:
+        return _followed.setdefault(folder, Testimony(folder)).catch_up().written()
+
+
+def remove(data_folder: Path, token: str) -> None:
+    trees.remove(str(folder_of(data_folder, token)))
+    with _following:
+        for folder in [each for each in _followed if not each.exists()]:
+            del _followed[folder]

@@ -1,5 +1,6 @@
 """The server's side of one command's witness."""
 
+import atexit
 import errno
 import json
 import os
@@ -147,11 +148,21 @@ def _fork_for(descriptors: list[int]) -> None:
     global _parent
     with _starting:
         if _parent and _parent[0].poll() is not None:
-            _parent[1].close()
-            _parent = None
+            _stop_parent()
         if _parent is None:
             _parent = _start_parent()
         socket.send_fds(_parent[1], [b"w"], descriptors)
+
+
+@atexit.register
+def _stop_parent() -> None:
+    """The witnesses that it has forked go on."""
+    global _parent
+    if _parent:
+        (process, channel), _parent = _parent, None
+        channel.close()
+        process.kill()
+        process.wait()
 
 
 def _start_parent() -> tuple[subprocess.Popen[bytes], socket.socket]:

@@ -160,11 +160,11 @@ def test_a_change_of_unknown_cause_is_listed_and_undone_only_when_asked_for(root
     assert tree(root) == {}
 
 
-def test_a_new_folder_goes_with_what_can_be_rebuilt_in_it(root, client, command):
+def test_a_new_folder_goes_with_the_caches_in_it(root, client, command):
     with command():
         for name in ("web/package.json", "lib/a.py"):
             put(root / name)
-    for name in ("web/node_modules/x/index.js", "lib/__pycache__/a.pyc", "lib/mine.py"):
+    for name in ("web/.mypy_cache/x/data.json", "lib/__pycache__/a.pyc", "lib/mine.py"):
         put(root / name)
     undone = client("undo_patch")
     assert set(tree(root)) == {"lib", "lib/__pycache__", "lib/__pycache__/a.pyc", "lib/mine.py"}

@@ -1,13 +1,16 @@
 """Whatever a command destroys, and by whichever call, comes back, or the command is stopped or put to the owner."""
 
+import hashlib
 import os
 import random
 import shlex
 import sys
 
+import psutil
 import pytest
 
 from tests.support.files import put, tree
+from tests.support.processes import eventually
 from tests.tools.changes.trees import exactly
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
@@ -199,3 +202,53 @@ def test_folders_nested_over_a_thousand_deep_are_undone(sh):
     assert (reply["exit_code"], reply.get("note")) == (0, None), reply
     sh.undo(reply)
     assert os.listdir(sh.folder) == []
+
+
+@pytest.mark.parametrize("line", ["mv app web", "mv app/build/signed.bin .", "mv app/build release"])
+def test_what_a_move_takes_along_from_a_folder_that_is_passed_over_goes_back_and_forth(sh, line):
+    put(sh.folder / ".gitignore", "build/\n")
+    for name in ("app/main.py", "app/build/signed.bin", "app/sub/node_modules/left/index.js"):
+        put(sh.folder / name, name)
+    before, reply = exactly(sh.folder), sh(line)
+    after, undone = exactly(sh.folder), sh.undo(reply)
+    assert (exactly(sh.folder), undone.get("note")) == (before, None)
+    sh.undo({"change_id": undone["undo_id"]})
+    assert exactly(sh.folder) == after
+
+
+def test_undo_deletes_nothing_that_it_has_no_copy_of_but_a_cache(sh):
+    put(sh.folder / ".gitignore", "build/\n")
+    reply = sh("mkdir -p new other/__pycache__; touch new/x other/__pycache__/x.pyc")
+    put(sh.folder / "new/build/notes.txt", "mine")
+    assert "new/build" in sh.undo(reply)["note"]
+    assert sorted(tree(sh.folder)) == [".gitignore", "new", "new/build", "new/build/notes.txt"]
+
+
+def test_a_secret_that_is_destroyed_before_it_is_masked_comes_back_and_is_never_shown(sh):
+    running = sh.until_it_reads("echo ready; until rm .env 2> /dev/null; do sleep 0.01; done; read")
+    server = psutil.Process(sh.server.process.pid)
+    server.suspend()
+    try:
+        put(sh.folder / "draft", "PASSWORD=dummy-secret\n").rename(sh.folder / ".env")
+        eventually(lambda: not (sh.folder / ".env").exists())
+    finally:
+        server.resume()
+    ended = sh.go_on(running, chars="\n")
+    for change_id in (ended["change_id"], sh.undo(ended)["undo_id"]):
+        assert "dummy-secret" not in sh.client.call("changes", change_id=change_id).text
+    assert tree(sh.folder) == {".env": b"PASSWORD=dummy-secret\n"}
+
+
+def test_a_large_file_that_packs_well_is_kept_packed(sh):
+    put(sh.folder / "table.csv", data := f"{sh.folder}\n".encode() * 200_000)
+    sh.out("rm table.csv")
+    [kept] = (sh.server.home / "undo/contents").glob(f"{hashlib.sha256(data).hexdigest()}*")
+    assert kept.stat().st_size < len(data) / 10
+
+
+def test_the_time_that_a_command_waits_for_the_owner_does_not_count(sh):
+    sh.server.configure(undo_megabytes=1)
+    put(sh.folder / "film", os.urandom(2 * MEGABYTE))
+    waiting = sh("rm film", timeout=4)
+    assert "exit_code" not in sh.go_on(waiting, yield_time_ms=4500)
+    sh.go_on(waiting, kill=True)
