@@ -7,7 +7,6 @@ of its call gets the result.
 import asyncio
 import hashlib
 import logging
-import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -155,13 +154,7 @@ def _has_content(node: DiskNode | None) -> bool:
 def _state(node: DiskNode | None) -> tuple[str, int | None, bool] | None:
     if node is None:
         return None
-    return node.digest, node.mode, _is_executable(node)
-
-
-def _is_executable(node: DiskNode | None) -> bool:
-    if isinstance(node, Folder | Symlink | None):
-        return False
-    return node.executable or bool((node.mode or 0) & stat.S_IXUSR)
+    return node.digest, node.mode, disk.is_executable(node)
 
 
 def _diff(guarded: list[FileWrite], others: list[FileWrite]) -> str:
@@ -212,7 +205,7 @@ def _heading(write: FileWrite) -> Iterator[str]:
     yield f"+++ {name}" if _has_content(write.after) else "+++ /dev/null"
     if isinstance(write.after, Symlink):
         yield "[It becomes a link.]"
-    if _is_executable(write.after) and not _is_executable(write.before):
+    if disk.is_executable(write.after) and not disk.is_executable(write.before):
         yield "[It becomes executable.]"
 
 

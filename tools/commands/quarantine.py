@@ -18,13 +18,14 @@ from typing import NamedTuple
 from weakref import WeakSet
 
 from hermesbridge.errors import BridgeError
-from tools.access import known_content
+from tools.access import committed_content, known_content
 from tools.access.paths import PathAccess
 from tools.changes import approval, flags, journal, states
 from tools.changes.approval import ChangeAttempt, ChangeReply
 from tools.fs import disk
 from tools.fs.disk import DiskNode, FileContent, FileWrite, Folder, Symlink
 from tools.fs.paths import deepest_holder, folders_above
+from tools.git import repository
 from tools.models import Change
 from tools.models.changes import Checkpoint
 from tools.witness.testimony import Touch
@@ -69,6 +70,7 @@ class Quarantine:
                 # A touch is on record before its write, so it is looked for after the reading.
                 if node is not _UNREADABLE and not any(each.witness.touches_of(path) for each in _every):
                     known_content.add(path, node)
+            committed_content.note_the_owners(project, lambda: any(each._repositories() for each in _every))
 
     def take_out(self, *, has_ended: bool) -> list[FileWrite]:
         """Put the earlier content back where the command's is unknown. Give the writes that a yes would make.
@@ -77,12 +79,15 @@ class Quarantine:
         """
         with _lock:
             runs = self._runs(has_ended=has_ended)
-            moved = {_named(path, run[0].before) for path, run in runs.items()}
-            unknown = []
+            if has_ended:
+                for folder in self._repositories():
+                    committed_content.mark_a_commands(folder)
             for path, run in runs.items():
                 known_content.add(path, run[0].before)
+            unknown = []
+            for path, run in runs.items():
                 version, node = _version(path), _load(path)
-                if known_content.has(path, node) or _named(path, node) in moved:
+                if known_content.has(path, node):
                     self._passed[path] = version
                 elif _is_as_left(node, run):
                     unknown.append(path)
@@ -117,6 +122,12 @@ class Quarantine:
                 touches = [*self._inherited[path], *(touch for each in _every for touch in each._touches_of(path))]
                 runs[path] = _last_run(touches)
         return {path: run for path, run in runs.items() if run}
+
+    def _repositories(self) -> set[str]:
+        """Give each `.git` in which it has changed more than the times that the index has cached."""
+        touches = list(self.witness.testimony().touches.values())
+        changed = (touch.path for touch in touches if touch.is_open or not states.same(touch.before, touch.after))
+        return set(filter(None, map(repository.dot_git_of, changed)))
 
     def _touches_of(self, path: str) -> list[GuardedTouch]:
         return [GuardedTouch(touch, self.witness.node_of(touch.before)) for touch in self.witness.touches_of(path)]
@@ -158,10 +169,6 @@ def _is_as_left(node: DiskNode | None, run: list[GuardedTouch]) -> bool:
         return True
     results = [each.touch.after for each in run if each.touch.after]
     return any(state.digest == node.digest or state.reason or state.size > approval.MAX_FILE_BYTES for state in results)
-
-
-def _named(path: str, node: DiskNode | None) -> tuple[str, str]:
-    return os.path.basename(path), known_content.describe(node)
 
 
 def _is_due(run: list[GuardedTouch]) -> bool:

@@ -113,6 +113,12 @@ class Inspection(NamedTuple):
     """A regular file is open for as long as the inspection lasts."""
 
 
+def is_executable(node: DiskNode | None) -> bool:
+    if isinstance(node, Folder | Symlink | None):
+        return False
+    return node.executable or bool((node.mode or 0) & stat.S_IXUSR)
+
+
 def load(path: str, limit: int) -> FileContent | None:
     """Read a file, or give None if there is none. Of a longer one, read `limit` bytes and one more."""
     try:

@@ -4,7 +4,7 @@ import heapq
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -78,6 +78,21 @@ class History:
             needed.add(object_id)
         self._whole |= needed
         return needed
+
+    def files_of(self, commit: str, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, int, str]]:
+        """Give the name, mode and id of each file at or below the wanted entries at the top of a commit."""
+        waiting = [("", self._commit(commit).tree)]
+        while waiting:
+            if time.thread_time() > self._deadline:
+                raise UnreadableObject(commit)
+            folder, tree = waiting.pop()
+            for name, (mode, object_id) in self._entries(tree):
+                if not folder and not is_wanted(os.fsdecode(name)):
+                    continue
+                if mode == _TREE:
+                    waiting.append((f"{folder}{os.fsdecode(name)}/", object_id))
+                elif mode.startswith(b"100"):
+                    yield folder + os.fsdecode(name), int(mode, 8), object_id
 
     def _is_elsewhere(self, object_id: str) -> bool:
         return self._objects.is_partial and not self._objects.has(object_id)
