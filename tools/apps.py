@@ -14,7 +14,7 @@ class ToolsConfig(AppConfig):
         from tools import checks, client_options, connect, importers, reach
         from tools.access import paths
         from tools.changes import journal
-        from tools.commands import sessions
+        from tools.commands import records
         from tools.mcp import changes, commands, files
         from tools.models import Change, Process
         from tools.sandbox import scratch
@@ -64,5 +64,5 @@ class ToolsConfig(AppConfig):
         hooks.client_limits += [connect.pass_roots]
         hooks.importers += [importers.IMPORTER]
 
-        hooks.after_restore += [sessions.disown_commands, journal.disown]
+        hooks.after_restore += [records.disown_commands, journal.disown]
         hooks.when_disk_is_full += [scratch.remove_all]

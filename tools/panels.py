@@ -9,7 +9,7 @@ from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, Reme
 from hermesbridge.lib.secret_shapes import REDACTED
 from hermesbridge.models import AuditRecord
 from tools.changes import snapshots, timeline
-from tools.commands import sessions
+from tools.commands import records
 from tools.models import Root
 from tools.models.commands import FlaggedFile
 
@@ -48,7 +48,7 @@ def offer_a_rule(record: AuditRecord) -> RemedyLink | None:
 
 @panel(31, "tools/panels/commands.html")
 def commands() -> PanelContext:
-    return {"processes": sessions.running()[::-1]}
+    return {"processes": records.running()[::-1]}
 
 
 @panel(40, "tools/panels/changes.html")

@@ -8,13 +8,13 @@ from tools import panels
 from tools.access import client_written_secrets, committed_content, known_content
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
-from tools.commands import approvals, quarantine, sessions
+from tools.commands import approvals, quarantine, records, sessions
 from tools.sandbox import guard_record, set_aside
 
 
 def register() -> None:
     hooks.startup_steps += [
-        sessions.end_leftovers,  # First, so that no command is still writing while a patch is settled.
+        records.end_leftovers,  # First, so that no command is still writing while a patch is settled.
         journal.recover,
         guard_record.recover,
         quarantine.recover,
@@ -23,7 +23,7 @@ def register() -> None:
     ]
     hooks.loops += [snapshots.take_first_snapshots, snapshots.catch_up]
     hooks.after_config_change += [_obey_stop_requests]
-    hooks.cleanups += [retention.forget, client_written_secrets.forget, sessions.forget, flags.forget]
+    hooks.cleanups += [retention.forget, client_written_secrets.forget, records.forget, flags.forget]
     hooks.cleanups += [set_aside.forget, known_content.forget, committed_content.forget]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
@@ -39,5 +39,5 @@ def register() -> None:
 
 async def _obey_stop_requests() -> None:
     """End the commands that the owner has stopped from the terminal."""
-    for pk in await pools.database(sessions.stop_requests):
+    for pk in await pools.database(records.stop_requests):
         sessions.stop(pk)

@@ -25,7 +25,7 @@ from hermesbridge.storage import failures
 from tools.access import switches
 from tools.changes import checkpoints, gap_question
 from tools.changes.gap_question import RootGaps
-from tools.commands import permits, rules, sessions
+from tools.commands import permits, records, rules, sessions
 from tools.commands.permits import Permit
 from tools.git import repository
 from tools.models import Process, Root
@@ -173,7 +173,7 @@ def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approva
         reason=_reason(permit, gaps),
         rights=[*rights, *gap_question.sentences(gaps)],
         rule=f"let any client of {root.path} run exactly this there, unasked, with these rights" if root else "",
-        links={"session_id": sessions.reserve_id()},
+        links={"session_id": records.reserve_id()},
         approve_by=lapses_at,
         lapses_at=lapses_at,
     )

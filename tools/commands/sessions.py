@@ -1,7 +1,4 @@
-"""A session takes a command from its start until its last output has been collected.
-
-It also keeps a record of the process, with enough to show it, and to end it after a crash.
-"""
+"""A session takes a command from its start until its last output has been collected."""
 
 import asyncio
 import logging
@@ -11,32 +8,28 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from datetime import datetime
 from functools import partial
 
-from django.db import DatabaseError, transaction
-from django.utils import timezone
+from django.db import DatabaseError
 
-from hermesbridge import retention
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools, shares, supervisor
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import calls
 from hermesbridge.lib import processes, redaction
 from hermesbridge.lib.notifier import Waiter, listening
-from hermesbridge.lib.text import clip, encodable
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
-from hermesbridge.storage import config_cache, data_folder, failures
+from hermesbridge.storage import failures
 from tools.changes import checkpoints, flags
 from tools.changes.outcome import ChangeReport
 from tools.changes.retention import room as undo_room
+from tools.commands import records
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.commands.questions import Questions
 from tools.fs import trees
-from tools.models import Process
-from tools.models.changes import Checkpoint
-from tools.sandbox import guard_record, levels, scratch
+from tools.sandbox import guard_record, levels
 from tools.sandbox.masks import LOOK_SECONDS
 from tools.sandbox.sandbox import Sandbox
 from tools.sandbox.spawn import SpawnSpec
@@ -122,7 +115,7 @@ class Session:
         self._cleanup.callback(_running.subtract, [caller.id])
         temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
         self._at_the_end("Its temporary files could not be removed.", partial(pool, trees.remove, temporary))
-        self.id = await pools.database(_open_record, permit, temporary, tag, reserved_id)
+        self.id = await pools.database(records.open_record, permit, temporary, tag, reserved_id)
 
         if permit.sandboxed:
             self.sandbox = await pool(self._new_sandbox)
@@ -200,7 +193,7 @@ class Session:
     async def _hold_to_its_permit(self, listener: Waiter) -> None:
         child, sandbox = self.child, self.sandbox
         try:
-            await pools.database(_note_mark, self.id, child.mark)
+            await pools.database(records.note_mark, self.id, child.mark)
         except DatabaseError as error:
             logger.warning("After a crash, process %d could be found only by its tag: %s", self.id, error)
         watch_at, looked_at, ran_for = self.started + WATCH_SECONDS, self.started, 0.0
@@ -220,6 +213,8 @@ class Session:
             await self._tell_what_the_guard_did(sandbox)
             if not why and time.monotonic() > watch_at:
                 why = await pool(sandbox.watch, child.deleted_files())
+                if self.witness:
+                    await pool(self.witness.sync)
                 watch_at = time.monotonic() + WATCH_SECONDS
             if why:
                 self.end(*why)
@@ -289,9 +284,9 @@ class Session:
     async def _close_record(self) -> None:
         exit_code = self.child.exit_code if self.started else None
         try:
-            await pools.database(_close_record, self.id, exit_code, self.ended_by)
+            await pools.database(records.close_record, self.id, exit_code, self.ended_by)
         except DatabaseError:  # Its client is told now. The record follows once the disk has room.
-            supervisor.spawn(failures.persist(_close_record, self.id, exit_code, self.ended_by))
+            supervisor.spawn(failures.persist(records.close_record, self.id, exit_code, self.ended_by))
 
 
 _sessions: dict[int, Session] = {}
@@ -408,78 +403,3 @@ def _list_for(caller: Caller) -> str:
     own = _those_of(caller)
     listed = ", ".join(f"{session.id} ({clip(' '.join(session.permit.line.split()), 40)})" for session in own)
     return f"Your sessions are: {listed}." if own else "You have no open session."
-
-
-@transaction.atomic
-def reserve_id() -> int:
-    """Take an id for a process that may never start. SQLite hands out none twice."""
-    placeholder = Process.objects.create(sandboxed=False)
-    pk = placeholder.pk
-    placeholder.delete()
-    return pk
-
-
-def _open_record(permit: Permit, temporary: str, tag: str, pk: int | None) -> int:
-    """Record a process before it starts: its tag is enough to find it, should the server die before it has a mark."""
-    return Process.objects.create(
-        pk=pk,
-        client_name=permit.caller.name,
-        task_id=permit.caller.task_id,
-        command=clip(redaction.command_line(permit.line), 1000),
-        workdir=encodable(permit.workdir),
-        sandboxed=permit.sandboxed,
-        tag=tag,
-        temporary=temporary,
-    ).pk
-
-
-def _note_mark(pk: int, mark: str) -> None:
-    Process.objects.filter(pk=pk).update(mark=mark)
-
-
-def _close_record(pk: int, exit_code: int | None, ended_by: str) -> None:
-    Process.objects.filter(pk=pk).update(ended_at=timezone.now(), exit_code=exit_code, ended_by=ended_by)
-
-
-def running() -> list[Process]:
-    return list(Process.objects.filter(ended_at=None))
-
-
-def request_stop(pk: int) -> bool:
-    """Ask the server to end a process, and say whether it was running."""
-    asked = Process.objects.filter(pk=pk, ended_at=None).update(ended_by="owner")
-    config_cache.poke()
-    return bool(asked)
-
-
-def stop_requests() -> list[int]:
-    return list(Process.objects.filter(ended_at=None, ended_by="owner").order_by().values_list("pk", flat=True))
-
-
-def end_leftovers() -> None:
-    for process in running():
-        end_leftover(process)
-
-
-def end_leftover(process: Process) -> None:
-    """End a process whose server has died."""
-    logger.info("Ending what is left of %s.", process)
-    processes.end_tree(process.mark, process.tag, grace=0.1)
-    trees.remove(process.temporary)
-    _close_record(process.pk, None, "crash")
-
-
-def forget(cutoff: datetime) -> None:
-    retention.delete(Process.objects.filter(ended_at__lt=cutoff), 5000)
-
-
-def disown_commands() -> None:
-    """Let go of the commands and checkpoints that were under way when the data folder was copied.
-
-    Their processes and temporary folders are the original's, and what has changed since is not their doing.
-    """
-    for process in running():
-        _close_record(process.pk, None, "restore")
-    Checkpoint.objects.all().delete()
-    for guard in list((data_folder.path() / scratch.FOLDER).glob("guard-*")):
-        guard.unlink()

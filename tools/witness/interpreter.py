@@ -7,6 +7,7 @@ import stat
 import struct
 
 from tools.fs.paths import MAX_PATH_LENGTH
+from tools.git import repository
 from tools.witness.calls import WRITING_FLAGS, Action, PathArguments
 from tools.witness.coverage import Coverage
 from tools.witness.listener import Call, Listener
@@ -155,7 +156,8 @@ class Interpreter:
         for path, its_status in moved:
             new_path = target + path[len(source) :]
             if self._coverage.covers(new_path, is_folder=stat.S_ISDIR(its_status.st_mode)):
-                self._save(call, path, its_status)  # Undo removes the new name, so it must bring back any old one.
+                if not repository.is_lock(path):  # Undo removes the new name, so it must bring back any old one.
+                    self._save(call, path, its_status)
                 self._touch(call, new_path, self._status_of(new_path), removes=replaces)
             else:
                 self._touch(call, path, its_status)

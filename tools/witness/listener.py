@@ -17,6 +17,7 @@ _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _ANSWER = struct.Struct("QqiI")
 _CONTINUE = 1
+_MAX_THREADS = 10_000
 _PAGE_BYTES = 4096
 _USER_TIME_FIELD = 11
 """Its place in /proc/PID/stat, counted after the program's name."""
@@ -86,6 +87,8 @@ class Listener:
         call = Call(notification)
         if earlier := self._last_calls.get(call.thread):
             earlier.note_return()
+        elif len(self._last_calls) > _MAX_THREADS:
+            self._last_calls.clear()
         self._last_calls[call.thread] = call
         self.waiting.append(call)
 

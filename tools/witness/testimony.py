@@ -100,8 +100,8 @@ class Testimony:
 
     def touches_of(self, path: str) -> list[Touch]:
         """List the changes to one path, the oldest first."""
-        touches = (self.touches.get(number) for number in self._numbers.get(path, ()))
-        return [touch for touch in touches if touch and touch.may_be_a_change]
+        touches = (self.touches[number] for number in self._numbers.get(path, ()))
+        return [touch for touch in touches if touch.may_be_a_change]
 
     def data_of(self, state: PathState) -> bytes | None:
         """Give a content of any size, if it was saved."""
@@ -149,7 +149,7 @@ class Testimony:
     def amend(self, path: str, old: bytes, new: bytes) -> None:
         """Give the command's last result at a path a new content, if it is this old one, once the witness has gone."""
         self.catch_up(to_its_end=True)
-        last = max((number for number in self._numbers.get(path, ()) if number in self.touches), default=0)
+        last = max(self._numbers.get(path, ()), default=0)
         result = self.touches[last].after if last else None
         if result is None or result.digest != hashlib.sha256(old).hexdigest():
             return
@@ -182,7 +182,10 @@ class Testimony:
             case Entry.AGAIN:
                 self.touches[fields[0]].is_open = True
             case Entry.DROP:
-                del self.touches[fields[0]]
+                path = self.touches.pop(fields[0]).path
+                self._numbers[path].remove(fields[0])
+                if not self._numbers[path]:
+                    del self._numbers[path]
             case Entry.FORGOTTEN:
                 self.forgotten.update(fields[0])
             case Entry.CALLS:
@@ -204,7 +207,7 @@ class TestimonyWriter:
         """The bytes of its log and of its small contents."""
         self._log = _create(os.path.join(folder, LOG))
         fcntl.flock(self._log, fcntl.LOCK_EX)
-        self._log_bytes = self._content_bytes = 0
+        self.log_bytes = self._content_bytes = 0
         self._contents: int | None = None
         self._digests: set[str] = set()
         self._lines: list[str] = []
@@ -230,9 +233,9 @@ class TestimonyWriter:
         if not self._lines:
             return
         data = "".join(self._lines).encode("ascii")
-        _write_at(self._log, data, self._log_bytes)
+        _write_at(self._log, data, self.log_bytes)
         self._lines.clear()
-        self._log_bytes += len(data)
+        self.log_bytes += len(data)
         self.size += len(data)
 
 

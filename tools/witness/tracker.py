@@ -24,6 +24,8 @@ from tools.witness.sandbox_view import SandboxView
 from tools.witness.testimony import IN_A_FILE, Entry, TestimonyWriter
 
 MAX_PATHS = 300_000
+MAX_LOG_BYTES = 1024**3
+"""That is some five million writes."""
 SMALL_BYTES = 1024**2
 """An earlier content that is larger gets a file of its own."""
 MAX_RESULT_BYTES = 10 * 1024**2
@@ -80,6 +82,8 @@ class Tracker:
 
     def touch(self, path: str, call: Call, *, removes: bool = False, is_new: bool = False) -> None:
         """Make sure that what a covered path holds is saved. `is_new` means that it has just been seen to be empty."""
+        if self._writer.log_bytes > MAX_LOG_BYTES:
+            raise OSError(errno.EDQUOT, "It has made too many writes for one command")
         tracked = self.open.get(path)
         if tracked and tracked.held is not None and self._was_replaced(tracked):
             self._settle(tracked, is_last=True)
@@ -184,7 +188,8 @@ class Tracker:
         """Settle the open paths that the command is done with, until a time on the monotonic clock."""
         self._has_looked_for_writers = False
         for tracked in list(self.open.values()):
-            if all(call.has_returned() for call in tracked.calls):
+            tracked.calls = [call for call in tracked.calls if not call.has_returned()]
+            if not tracked.calls:
                 with suppress(OSError):  # A folder above it is shut just now.
                     self._settle(tracked, is_last=False)
             if time.monotonic() > until:

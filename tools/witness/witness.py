@@ -3,6 +3,7 @@
 import atexit
 import errno
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -18,6 +19,8 @@ from tools.fs.disk import DiskNode
 from tools.witness import calls, testimony
 from tools.witness.testimony import Testimony, Touch
 
+logger = logging.getLogger(__name__)
+
 
 class Witness:
     """Its methods block, and any thread may call them."""
@@ -27,6 +30,7 @@ class Witness:
         self.token = token
         self._testimony = Testimony(testimony.folder_of(home or data_folder.folder(), token))
         self._refused: list[str] = []
+        self._synced: dict[str, int] = {}
         self._control: socket.socket | None = None
         self._launchers_end: socket.socket | None = None
         self._lock = threading.RLock()
@@ -104,6 +108,20 @@ class Witness:
         with self._lock:
             if paths and self._tell({"forget": paths}) is None:
                 self._testimony.forget(paths)
+
+    def sync(self) -> None:
+        """Bring what it has saved so far through to the disk, so that a loss of power cannot take the only copy."""
+        try:
+            for file in self._testimony.folder.iterdir():
+                size = file.stat().st_size
+                if self._synced.get(file.name) != size:
+                    with file.open("rb") as saved:
+                        os.fsync(saved.fileno())
+                    self._synced[file.name] = size
+        except FileNotFoundError:  # The witness has just dropped a file. The next time takes the rest.
+            return
+        except OSError as error:
+            logger.warning("What a witness has saved could not be synced: %s", error)
 
     def has_gone(self) -> bool:
         """Tell whether its process has ended."""

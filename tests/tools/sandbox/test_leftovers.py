@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from hermesbridge.lib import processes
-from tools.commands import sessions
+from tools.commands import records
 from tools.models import Process
 
 
@@ -14,7 +14,7 @@ def test_a_very_deep_temporary_folder_does_not_stop_the_start(db, tmp_path):
         os.mkdir(folder)
     Process.objects.create(sandboxed=False, tag=processes.new_tag(), temporary=nested[0])
     try:
-        sessions.end_leftovers()
+        records.end_leftovers()
         assert not os.listdir(tmp_path)
     finally:
         for folder in reversed(nested):  # Pytest could not remove them either.

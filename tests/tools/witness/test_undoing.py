@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.files import put, tree
+from tests.support.files import put
 from tests.tools.changes.trees import git, repository
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
@@ -43,8 +43,7 @@ def test_an_old_stash_that_was_dropped_outlives_the_owners_gc(sh):
     assert "+idea" in git(sh.folder, "stash", "show", "-p")
 
 
-def test_a_new_repository_and_a_clone_go_whole_with_their_dependencies(sh):
-    before = tree(sh.folder)
+def test_a_new_repository_and_a_clone_go_whole_but_for_what_undo_has_no_copy_of(sh):
     made = sh(f"git init -q x && echo a > x/a && git -C x add a && {GIT} -C x commit -qm A && git clone -q x y")
     empty = sh("git init -q z")
     sh("mkdir -p y/node_modules/m && touch y/node_modules/m/index.js")
@@ -52,7 +51,10 @@ def test_a_new_repository_and_a_clone_go_whole_with_their_dependencies(sh):
         git(sh.folder / name, "status")
     sh.undo(empty)
     undone = sh.undo(made)
-    assert tree(sh.folder) == before
+    assert ([os.listdir(sh.folder / name) for name in ".y"], "y/node_modules" in undone["note"]) == (
+        [["y"], ["node_modules"]],
+        True,
+    )
     sh.server.run("undo", undone["undo_id"])
     assert git(sh.folder / "y", "log", "--format=%s") == "A\n"
     git(sh.folder / "y", "fsck", "--full")

@@ -9,7 +9,7 @@ from hermesbridge.lib import files, program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
 from hermesbridge.storage import data_folder
-from tools.commands import sessions
+from tools.commands import records
 from tools.models import Process
 from tools.sandbox import set_aside
 
@@ -36,7 +36,7 @@ class Command(BridgeCommand):
             return self._stop(options["id"])
         if options["action"] == "restore":
             return self._restore(options["id"], options["path"])
-        found = sorted({*Process.objects.all()[: options["limit"]], *sessions.running()}, key=lambda each: -each.pk)
+        found = sorted({*Process.objects.all()[: options["limit"]], *records.running()}, key=lambda each: -each.pk)
         if options.get("json"):
             return self.say_json([_as_json(process) for process in found])
         rows = ((str(p.pk), local_time(p.started_at), p.client_name, p.state, clip(p.command, 200)) for p in found)
@@ -55,12 +55,12 @@ class Command(BridgeCommand):
             cause, remedy = f"There is no process {clip(str(pk), 30)}.", f"`{program.NAME} processes` lists them."
             raise BridgeError("process_not_found", cause, remedy, status=404)
         name = f"{process}, “{clip(process.command.partition(chr(10))[0], 120)}”,"
-        if not sessions.request_stop(pk):
+        if not records.request_stop(pk):
             return self.say(f"{name} had already ended.")
         deadline = time.monotonic() + STOP_SECONDS
         while Process.objects.filter(pk=pk, ended_at=None).exists():
             if not data_folder.running_server():
-                sessions.end_leftover(process)
+                records.end_leftover(process)
             elif time.monotonic() > deadline:
                 cause = f"{name} has not ended after {STOP_SECONDS} s."
                 raise BridgeError("stop_failed", cause, f"`{program.NAME} stop` ends the server and all its commands.")
