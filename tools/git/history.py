@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from tools.fs import safe_open
+from tools.git import refs
 from tools.git.objects import ObjectFolder, UnreadableObject
 
 SECONDS = 5
@@ -26,8 +26,8 @@ class _Commit(NamedTuple):
 
 
 class History:
-    def __init__(self, objects: ObjectFolder, tips: Iterable[str]) -> None:
-        """`tips` are the ids that the refs hold, the likeliest first."""
+    def __init__(self, objects: ObjectFolder, tips: Iterable[str], shallow: set[str] | None = None) -> None:
+        """`tips` are the ids that the refs hold, the likeliest first. `shallow` stands in for git's own list."""
         self._objects = objects
         self._tips = list(islice(dict.fromkeys(tips), MAX_TIPS))
         self._alive = set(self._tips)
@@ -35,8 +35,20 @@ class History:
         self._frontier: list[tuple[int, list[str]]] = []
         self._deadline = time.thread_time() + SECONDS
         self._entry = re.compile(rb"([0-7]+) ([^\0]+)\0(.{%d})" % objects.id_bytes, re.DOTALL)
-        shallow = safe_open.read_start(os.path.join(os.path.dirname(objects.folder), "shallow"))
-        self._shallow = set(shallow.decode(errors="replace").split())
+        if shallow is None:
+            shallow = refs.shallow_in(refs.read(os.path.dirname(objects.folder), refs.SHALLOW))
+        self._shallow = shallow
+
+    def is_alive(self, commit: str) -> bool:
+        """Tell whether a ref leads to a commit."""
+        try:
+            return self._is_alive(commit, self._commit(commit).time)
+        except UnreadableObject:
+            return commit in self._alive
+
+    def true_parents(self, commit: str) -> list[str]:
+        """Give the parents that a commit names, also where history is cut off at it."""
+        return _fields(self._objects.read(commit).data, b"parent")
 
     def is_whole(self, tip: str) -> bool:
         """Tell whether git can read all that an id leads to."""

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from itertools import islice
 from typing import BinaryIO, NamedTuple, Self
 
 from tools.fs import safe_open
@@ -123,7 +124,12 @@ class ObjectFolder:
     @cached_property
     def is_partial(self) -> bool:
         """Tell whether git may find objects elsewhere: in another repository, or at the remote of a partial clone."""
-        return bool(self._lenders) or any(path.endswith(".promisor") for path in self._pack_files)
+        return bool(self._lenders) or self.has_promises
+
+    @property
+    def has_promises(self) -> bool:
+        """Tell whether a filtered fetch has left objects at a remote."""
+        return any(path.endswith(".promisor") for path in self._pack_files)
 
     def borrows(self, object_id: str) -> bool:
         """Tell whether another repository lends an object. It is never read, since that may lie outside the roots."""
@@ -135,9 +141,8 @@ class ObjectFolder:
 
     @cached_property
     def _lenders(self) -> list[str]:
-        listed = os.fsdecode(safe_open.read_start(os.path.join(self.folder, "info", "alternates"))).splitlines()
-        named = [line for line in listed if line and "\0" not in line][:_MAX_LENDERS]
-        return [os.path.realpath(os.path.join(self.folder, line)) for line in named]
+        alternates = safe_open.read_start(os.path.join(self.folder, "info", "alternates"))
+        return list(islice(lenders_in(self.folder, alternates), _MAX_LENDERS))
 
     def read(self, object_id: str) -> GitObject:
         if not self.is_id(object_id):
@@ -213,6 +218,13 @@ class ObjectFolder:
         self._cache[number, offset] = found
         self._cached_bytes += len(found.data)
         return found
+
+
+def lenders_in(folder: str, alternates: bytes) -> Iterator[str]:
+    """Give the folders from which an `objects` folder borrows, by the content of its `info/alternates`."""
+    for line in os.fsdecode(alternates).splitlines():
+        if line and "\0" not in line and not line.startswith("#"):
+            yield os.path.realpath(os.path.join(folder, line))
 
 
 def _inflate(file: BinaryIO) -> bytes:

@@ -12,6 +12,7 @@ MAX_BYTES = 64 * 1024 * 1024
 MAX_LOOSE = 50_000
 
 HEAD, STASH, PACKED = "HEAD", "refs/stash", "packed-refs"
+SHALLOW = "shallow"
 BRANCHES = "refs/heads/"
 SYMBOLIC = "ref: "
 
@@ -53,6 +54,11 @@ def value_in(data: bytes) -> str:
 def packed_in(data: bytes) -> dict[str, str]:
     listed = {os.fsdecode(name): object_id.decode() for object_id, name in _PACKED.findall(data)}
     return {name: object_id for name, object_id in listed.items() if name != HEAD and is_name(name)}
+
+
+def shallow_in(data: bytes) -> set[str]:
+    """Give the commits at which a shallow history is cut off."""
+    return set(data.decode(errors="replace").split())
 
 
 def packed_without(data: bytes, names: set[str]) -> bytes:

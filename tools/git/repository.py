@@ -52,7 +52,12 @@ def common_folder(own_folder: str) -> str:
 
 def named_in(file: str, prefix: str = "") -> str | None:
     """Give the real path that a `.git`, `commondir` or `gitdir` file leads to."""
-    text = os.fsdecode(safe_open.read_start(file)).rstrip("\r\n")
+    return named_by(safe_open.read_start(file), file, prefix)
+
+
+def named_by(data: bytes, file: str, prefix: str) -> str | None:
+    """Give the real path that such a file would lead to if it held this."""
+    text = os.fsdecode(data).rstrip("\r\n")
     if not text or "\0" in text or not text.startswith(prefix):
         return None
     return os.path.realpath(os.path.join(os.path.dirname(file), text.removeprefix(prefix)))

@@ -1,6 +1,6 @@
 """What an undo must write in git's own folders, so that every repository stays sound. Git itself is never run.
 
-- A repository that the changes made goes whole, or stays whole if it has been used since.
+- A repository that the changes made goes whole, or stays whole if it has been used since (`new_repositories`).
 - One that they destroyed comes back file by file.
 - In any other, refs, their logs and the index go back entry by entry (`ref_reversal`), and no object is removed.
 """
@@ -8,7 +8,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import BinaryIO
 
@@ -16,16 +16,18 @@ from tools.changes import states, summary
 from tools.changes.states import Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs.paths import is_inside
-from tools.git import repository
+from tools.git import refs, repository
 from tools.git.objects import ObjectFolder
+from tools.undo import new_repositories, object_sources
 from tools.undo.ref_reversal import RefReversal
-from tools.undo.reversal import Reversal, listed
+from tools.undo.reversal import Reversal
 
 Chains = dict[str, list[Step]]
 
 _MAKE_A_REPOSITORY = ("HEAD", "objects", "refs")
 _DERIVED = re.compile(r"objects/(info/(packs|commit-graph.*)|pack/multi-pack-index.*)|info/refs|gc\.(log|pid)")
 """Git makes these anew, and an old one could name objects that are gone."""
+_SHARED_INDEX = re.compile(r"(worktrees/[^/]+/)?sharedindex\.[0-9a-f]+")
 _SCRATCH = re.compile(r"(worktrees/[^/]+/)?(ORIG_HEAD|FETCH_HEAD|AUTO_MERGE|\w+_EDITMSG|logs/.*|rr-cache/.*)")
 
 
@@ -37,9 +39,7 @@ def take_back(reversal: Reversal, chains: Chains, changes: Sequence[Sequence[Ste
         for path, chain in chains.items()
     }
     rest = dict(chains)
-    for folder in sorted({holder for holder in holders.values() if holder}):
-        if _is_new(folder, rest):
-            _remove_or_keep(reversal, folder, rest)
+    new_repositories.take_back(reversal, rest, holders)
     by_folder: dict[str, Chains] = {}
     for path in list(rest):
         holder, dot_git = holders[path], repository.dot_git_of(path)
@@ -56,48 +56,6 @@ def _is_folder(chain: list[Step]) -> bool:
     return summary.is_folder(chain[0].before) or summary.is_folder(chain[-1].after)
 
 
-def _is_new(folder: str, chains: Chains) -> bool:
-    def is_made(name: str) -> bool:
-        chain = chains.get(os.path.join(folder, name))
-        return chain is not None and chain[0].before is None
-
-    return is_made("HEAD") and (is_made("objects") or is_made("commondir"))
-
-
-def _remove_or_keep(reversal: Reversal, folder: str, rest: Chains) -> None:
-    own = {path: rest.pop(path) for path in list(rest) if is_inside(path, folder)}
-    trial = Reversal(reversal.store)
-    for path, chain in own.items():
-        if chain[0].before is None and is_inside(path, os.path.join(folder, "logs")):
-            trial.write(present(path), path, None)  # Git's upkeep rewrites these.
-        else:
-            trial.take_back(chain)
-    is_used = bool(trial.conflicts or trial.left)
-    for path in _all_in(folder):
-        if path in own:
-            continue
-        state = present(path)
-        if not summary.is_folder(state):
-            is_used = True
-        elif folder in own:
-            trial.write(state, path, None)
-    if not is_used:
-        reversal.steps |= trial.steps
-        return
-    reversal.left.append(folder)
-    for path in list(rest):  # A worktree or submodule needs the file that leads to its folder.
-        if os.path.basename(path) == ".git" and is_inside(repository.named_in(path, "gitdir: ") or "", folder):
-            del rest[path]
-
-
-def _all_in(folder: str) -> Iterator[str]:
-    waiting = [folder]
-    while waiting:
-        for path in listed(waiting.pop()):
-            yield path
-            waiting.append(path)
-
-
 def _take_back_within(reversal: Reversal, folder: str, chains: Chains, changes: Sequence[Sequence[Step]]) -> None:
     is_alive = repository.is_git_folder(folder)
     for name in _MAKE_A_REPOSITORY:
@@ -108,23 +66,41 @@ def _take_back_within(reversal: Reversal, folder: str, chains: Chains, changes: 
     with ObjectFolder(objects_folder) as objects:
         for path in [path for path in chains if repository.is_object(path)]:
             _restore_object(reversal, chains.pop(path), objects if is_alive else None)
-    if is_alive:
-        planned = {
-            path: partial(_spooled, reversal.store, step.after.digest)
-            for path, step in reversal.steps.items()
-            if step.after and is_inside(path, objects_folder)
-        }
-        with ObjectFolder(objects_folder, planned) as objects:
-            chains = RefReversal(reversal, folder, objects).take_back(chains, changes)
+    if not is_alive:
+        _take_back_files(reversal, folder, chains)
+        return
+    planned = {
+        path: partial(_spooled, reversal.store, step.after.digest)
+        for path, step in reversal.steps.items()
+        if step.after and is_inside(path, objects_folder)
+    }
+    with ObjectFolder(objects_folder, planned) as objects:
+        ref_reversal = RefReversal(reversal, folder, objects)
+        chains = ref_reversal.take_back(chains, changes)
+        shallow = chains.pop(os.path.join(folder, refs.SHALLOW), None)
+        if shallow:
+            object_sources.take_back_shallow(reversal, shallow, objects, ref_reversal.tips)
+        chains = {path: chain for path, chain in chains.items() if not _stays(repository.name_in(folder, path), chain)}
+        _take_back_files(reversal, folder, chains)
+        for path in sorted(chains.keys() & reversal.steps.keys()):
+            reason = object_sources.flaw(reversal, repository.name_in(folder, path), reversal.steps[path], objects)
+            if reason:
+                reversal.refuse(chains[path][-1], reason)
+        ref_reversal.refuse_held_refs()
+    _plan_locks(reversal, folder)
+
+
+def _stays(name: str, chain: list[Step]) -> bool:
+    if _SHARED_INDEX.fullmatch(name):  # A later index may rest on it, and git expires it.
+        return chain[0].before is None
+    return _DERIVED.fullmatch(name) is not None or name in ("refs/heads", "refs/tags")
+
+
+def _take_back_files(reversal: Reversal, folder: str, chains: Chains) -> None:
     for path, chain in chains.items():
-        name = repository.name_in(folder, path)
         chain = [step for step in chain if step.before != step.after]
-        stays = is_alive and (_DERIVED.fullmatch(name) or name in ("refs/heads", "refs/tags"))
-        if not chain or stays or path in reversal.steps:
-            continue
-        reversal.take_back(chain, or_leave=_SCRATCH.fullmatch(name) is not None)
-    if is_alive:
-        _plan_locks(reversal, folder)
+        if chain and path not in reversal.steps:
+            reversal.take_back(chain, or_leave=_SCRATCH.fullmatch(repository.name_in(folder, path)) is not None)
 
 
 def _restore_object(reversal: Reversal, chain: list[Step], living: ObjectFolder | None) -> None:
@@ -157,7 +133,7 @@ def _plan_locks(reversal: Reversal, folder: str) -> None:
     if not written:
         return
     names = {repository.name_in(folder, path).removeprefix("logs/") for path in written}
-    lockable = re.compile(r"refs/.*|(worktrees/[^/]+/)?(HEAD|index)|config")
+    lockable = re.compile(r"refs/.*|(worktrees/[^/]+/)?(HEAD|index)|config|shallow")
     paths = {os.path.join(folder, *name.split("/")) for name in names if lockable.fullmatch(name)}
     for path in sorted(paths | {path for path in reversal.relied_on if is_inside(path, folder)}):
         above = os.path.dirname(path)

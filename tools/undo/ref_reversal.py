@@ -6,8 +6,8 @@ all the objects that it leads to are there.
 
 import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tools.changes.git_rescue import content
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent
 from tools.fs import disk
-from tools.git import index, refs, repository
+from tools.git import index, operations, refs, repository
 from tools.git.history import History
 from tools.git.objects import ObjectFolder
 from tools.git.refs import BRANCHES, HEAD, PACKED, STASH, SYMBOLIC, LogLine
@@ -54,11 +54,12 @@ class RefReversal:
         self._goal = dict(self._now)
         self._moves: dict[str, list[_Move]] = {}
         self._chains: Chains = {}
+        self._named: Chains = {}
 
     def take_back(self, chains: Chains, changes: Sequence[Sequence[Step]]) -> Chains:
         """Reverse the chains of refs, logs and indexes, and give the others."""
-        named = {repository.name_in(self._folder, path): chain for path, chain in chains.items()}
-        self._chains = {name: chain for name, chain in named.items() if _has_entries(name, chain)}
+        self._named = {repository.name_in(self._folder, path): chain for path, chain in chains.items()}
+        self._chains = {name: chain for name, chain in self._named.items() if _has_entries(name, chain)}
         paths = {chain[0].path for chain in self._chains.values()}
         if not paths:
             return chains
@@ -83,6 +84,19 @@ class RefReversal:
         self._write_logs(stash)
         self._reversal.relied_on |= {self._path(name): digest for name, digest in self._read.items()}
         return {path: chain for path, chain in chains.items() if path not in paths}
+
+    @property
+    def tips(self) -> list[str]:
+        """The values of the refs once the undo is done."""
+        return list(self._goal.values())
+
+    def refuse_held_refs(self) -> None:
+        """Move nothing under a rebase or the like that goes on. Call this once git's other files are planned."""
+        moved = self._moves.keys() & self._changed()
+        for name, operation in operations.held_refs(self._folder, self._now, self._reversal.steps):
+            if name in moved:
+                reason, remedy = f"is in use by a {operation} in progress", "Finish or abort that first."
+                self._reversal.refuse(self._moves[name][-1].step, reason, self._path(name), remedy)
 
     @cached_property
     def _history(self) -> History:
@@ -283,8 +297,13 @@ class RefReversal:
         for name in filter(_INDEX.fullmatch, self._chains):
             chain, path = self._chains[name], self._path(name)
             now, status = present(path), disk.status_of(path)
-            entries = self._entries(refs.read(self._folder, name), now)
-            stages = [[self._entries(content(each, self._reversal.store), each) for each in step[2:]] for step in chain]
+            read = partial(self._entries, name)
+            try:
+                stages = [[read(content(each, self._reversal.store), each) for each in step[2:]] for step in chain]
+                entries = read(refs.read(self._folder, name), now)
+            except index.SharedIndexMissing:
+                self._reversal.refuse(chain[-1], "rests on a shared index that git has since deleted")
+                continue
             if entries is None or any(None in pair for pair in stages):
                 self._reversal.take_back(chain)
                 continue
@@ -302,8 +321,15 @@ class RefReversal:
             data = index.as_bytes(_trustworthy(goal, restored, status), self._objects.id_bytes)
             self._reversal.write(now, path, data if goal or chain[0].before else None, chain[0].before)
 
-    def _entries(self, data: bytes, state: PathState | None) -> index.Entries | None:
-        return index.entries_in(data, self._objects.id_bytes) if state else {}
+    def _entries(self, name: str, data: bytes, state: PathState | None) -> index.Entries | None:
+        def read_shared(file: str) -> Iterator[bytes]:
+            shared = name.removesuffix("index") + file
+            yield refs.read(self._folder, shared)
+            for step in self._named.get(shared, []):
+                yield content(step.before, self._reversal.store)
+                yield content(step.after, self._reversal.store)
+
+        return index.entries_in(data, self._objects.id_bytes, read_shared) if state else {}
 
     def _flaw_of_index(self, name: str, goal: index.Entries, restored: list[bytes]) -> str:
         blobs = {entry.blob(self._objects.id_bytes) for file in restored for entry in goal[file]}
@@ -351,8 +377,14 @@ def _with_lost_lines(lines: list[LogLine], before: list[LogLine], after: list[Lo
 
 def _unstage(goal: index.Entries, before: index.Entries, after: index.Entries) -> bytes:
     """Put back the entries that one step altered. Give the name of one that has been altered again, if there is one."""
-    for file in before.keys() | after.keys():
-        if index.are_same(before.get(file), after.get(file)) or index.are_same(goal.get(file), before.get(file)):
+    refolded = tuple(index.sparse_folders(goal) ^ index.sparse_folders(after))
+    altered = [file for file in {*before, *after} if not index.are_same(before.get(file), after.get(file))]
+    if all(index.are_same(goal.get(file), before.get(file)) for file in altered):
+        refolded = tuple(index.sparse_folders(goal) ^ index.sparse_folders(before))
+    for file in altered:
+        if file.startswith(refolded):  # Its folder has become one entry since, or many.
+            return file
+        if index.are_same(goal.get(file), before.get(file)):
             continue
         if not index.are_same(goal.get(file), after.get(file)):
             return file

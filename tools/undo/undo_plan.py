@@ -20,7 +20,7 @@ from tools.fs import disk
 from tools.fs.paths import deepest_holder, fold, folders_above, is_inside
 from tools.models import Change
 from tools.models.changes import Cause
-from tools.undo import databases, git_reversal, undo_rights
+from tools.undo import databases, git_reversal, new_repositories, undo_rights
 from tools.undo.reversal import Conflict, Reversal
 
 MAX_PATHS = 500
@@ -121,8 +121,9 @@ def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
         raise BridgeError("not_covered", cause.strip(), "Restore it by other means.", status=409)
     seal = hashlib.sha256(json.dumps([(each.change.pk, sorted(each.units)) for each in shares]).encode()).hexdigest()
     families = databases.families(_chains(shares), store)
+    pointers = new_repositories.pointers(_chains(shares), store)
     if request.paths or request.without:
-        shares = _narrowed(shares, _chosen_units(request, first, shares, families, caller))
+        shares = _narrowed(shares, _chosen_units(request, first, shares, families, pointers, caller))
     if caller:
         undo_rights.require_reach(caller, shares)
     planned = UndoPlan(first, shares, Reversal(store), _require_roots(shares), seal, [], shares, stopped_at)
@@ -131,7 +132,8 @@ def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
         if not planned.reversal.conflicts:
             break
         planned.conflicts += planned.reversal.conflicts.values()
-        planned.shares = _narrowed(planned.shares, _without_conflicts(planned.shares, planned.reversal, families))
+        rest = _without_conflicts(planned.shares, planned.reversal, families, pointers)
+        planned.shares = _narrowed(planned.shares, rest)
     for step in planned.steps:
         if step.after and step.after.is_file and not store.has(step.after.digest):
             raise expired(next((each.change for each in shares if standing.unit_of(step.path) in each.units), first))
@@ -187,7 +189,12 @@ def _narrowed(shares: list[Share], units: set[str]) -> list[Share]:
 
 
 def _chosen_units(
-    request: UndoRequest, first: Change, shares: list[Share], families: list[list[str]], caller: Caller | None
+    request: UndoRequest,
+    first: Change,
+    shares: list[Share],
+    families: list[list[str]],
+    pointers: dict[str, str],
+    caller: Caller | None,
 ) -> set[str]:
     if len(request.paths) > MAX_PATHS:
         raise BridgeError("invalid_path", f"Name at most {MAX_PATHS} paths.", "Name a folder, or undo in parts.")
@@ -202,7 +209,13 @@ def _chosen_units(
             chosen.update(family)
         if without.intersection(family):
             without.update(family)
-    chosen = _with_their_folders(chosen - without, shares)
+    chosen -= without
+    for pointer, folder in pointers.items():  # A `.git` file follows the folder that it names.
+        if timeline.paths_among(chosen, [standing.unit_of(folder)]):
+            chosen.add(pointer)
+        else:
+            chosen.discard(pointer)
+    chosen = _with_their_folders(chosen, shares)
     if not chosen:
         raise _undone_already(clip(encodable(", ".join(request.paths)), 500) or "All that was chosen")
     return chosen
@@ -234,11 +247,21 @@ def _with_their_folders(chosen: set[str], shares: list[Share]) -> set[str]:
     return (chosen | (above & (made | deleted))) - (made & in_use)
 
 
-def _without_conflicts(shares: list[Share], reversal: Reversal, families: list[list[str]]) -> set[str]:
+def _without_conflicts(
+    shares: list[Share], reversal: Reversal, families: list[list[str]], pointers: dict[str, str]
+) -> set[str]:
     blocked = {standing.unit_of(path) for path in reversal.conflicts}
     for family in families:
         if blocked.intersection(family):
             blocked.update(family)
+    for pointer, folder in pointers.items():
+        if not blocked.isdisjoint([pointer, *folders_above(pointer)]):
+            blocked.add(standing.unit_of(folder))
+    for pointer, folder in pointers.items():
+        repository = standing.unit_of(folder)
+        if any(is_inside(unit, repository) for unit in blocked):
+            # A worktree that stays keeps its files. One that cannot come back still gets them.
+            blocked |= {repository, os.path.dirname(pointer) if os.path.lexists(pointer) else pointer}
     units = {unit for share in shares for unit in share.units}
     rest = {unit for unit in units - blocked if blocked.isdisjoint(folders_above(unit))}
     if rest == units:  # It is a file of a bare repository that no change names.

@@ -196,7 +196,7 @@ def test_a_first_commit_is_undone(root, client, command):
 
 
 @pytest.mark.parametrize("is_used", [False, True])
-def test_a_clone_goes_whole_or_its_git_folder_stays_whole(root, client, command, tmp_path, is_used):
+def test_a_clone_goes_whole_or_stays_whole(root, client, command, tmp_path, is_used):
     put(tmp_path / "origin/a.txt")
     repository(tmp_path / "origin")
     with command():
@@ -205,14 +205,14 @@ def test_a_clone_goes_whole_or_its_git_folder_stays_whole(root, client, command,
     git(root / "y", "status")
     if is_used:
         commit(root / "y", "mine", "mine.txt")
-    before = exactly(root / "y/.git")
+    before = exactly(root / "y")
     undone = client("undo_patch")
     if is_used:
-        assert f"{root}/y/.git" in undone["note"]
+        assert f"{root}/y." in undone["note"]
     else:
         assert tree(root) == {}
         undo.undo(UndoRequest(undone["undo_id"]))
-    assert exactly(root / "y/.git") == before
+    assert exactly(root / "y") == before
     assert_sound(root / "y")
 
 
