@@ -29,6 +29,17 @@ def test_a_commit_is_undone_beside_what_the_owner_staged(sh):
     git(sh.folder, "fsck", "--full")
 
 
+def test_a_clone_goes_after_the_owners_fetch_and_gc(sh):
+    put(sh.folder / "x/a.txt")
+    repository(sh.folder / "x")
+    cloned = sh("git clone -q x y")
+    git(sh.folder / "x", "commit", "-qm", "Second", "--allow-empty")
+    for word in ("fetch", "gc", "status"):
+        git(sh.folder / "y", word)
+    sh.undo(cloned)
+    assert os.listdir(sh.folder) == ["x"]
+
+
 def test_an_old_stash_that_was_dropped_outlives_the_owners_gc(sh):
     put(sh.folder / "a.txt", "one\n")
     repository(sh.folder)
