@@ -30,8 +30,8 @@ class LogLine(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, bytes]:
-        """Git rewrites `old` when it drops the line before."""
-        return self.new, self.rest
+        """Git rewrites `old` when it drops the line before, and a gc adds a tab to a line with no message."""
+        return self.new, self.rest.rstrip(b"\t")
 
 
 def is_name(name: str) -> bool:
