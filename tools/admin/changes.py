@@ -21,7 +21,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.templatetags.text_filters import briefly, keeping_its_end
-from tools.changes import diffs, snapshots, timeline
+from tools.changes import checkpoints, diffs, snapshots, timeline
 from tools.fs import paths
 from tools.models import Change
 from tools.models.changes import Cause
@@ -78,6 +78,7 @@ class ChangeAdmin(RecordAdmin):
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        checkpoints.close_overdue_now()
         return super().changelist_view(request, {"gaps": snapshots.gaps()})
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:

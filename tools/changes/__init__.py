@@ -12,7 +12,8 @@ states name lie in the `store`, or beside it as `large_files`, until `retention`
      too. `snapshots` takes each root's first scan ahead of time, `gap_question` asks about what does not fit, and
      `flags` tells the owner of what other programs run.
 2. For a command or task, `checkpoints` opens and closes the record, under the `locks` of its own roots, and `outcome`
-   makes a change of it. `git_rescue` adds the commits that it left to the next `git gc`.
+   makes a change of it. `git_rescue` adds the commits that it left to the next `git gc`, and `sqlite_files`
+   knows which files of a database belong together.
 3. `recorder` records the change. `timeline` finds it again, and `standing` knows what of it has been undone.
 4. `summary` puts it into words, and `diffs` works out its diff from the store whenever that is asked for.
 

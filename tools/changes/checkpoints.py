@@ -24,7 +24,7 @@ from django.db import DatabaseError
 from hermesbridge.auth import clients
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
+from hermesbridge.lib import processes, program
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder, failures
 from tools.access.paths import PathAccess
@@ -44,7 +44,7 @@ from tools.changes.outcome import ChangeReport
 from tools.fs import trees
 from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository
-from tools.models import Change
+from tools.models import Change, Process
 from tools.models.changes import Cause, Checkpoint
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanResult, ScanStatus
@@ -113,6 +113,8 @@ async def begin(
         note=note,
     )
     if witnessed:
+        if _overdue:  # Or else this command could be recorded before an earlier one.
+            await close_overdue()
         return await pool(_open_witnessed, point)
     return await _once_scanned(partial(_try_to_open, point, folder))
 
@@ -218,6 +220,11 @@ def recover() -> None:
     for folder in (data_folder.path() / testimony.FOLDER).glob("*"):
         if folder.name not in _overdue:
             trees.remove(str(folder))
+    close_overdue_now()
+
+
+def close_overdue_now() -> None:
+    """Do as `close_overdue` in this thread, which must hold no lock of the journal or of a root."""
     for token in _closable():
         scans = _Scans()
         try:
@@ -240,6 +247,14 @@ def project_of(workdir: str, root: str) -> str:
 
 def has_overdue() -> bool:
     return bool(_overdue)
+
+
+def has_ended(point: Checkpoint) -> bool:
+    """Tell whether an open checkpoint's command is over. Any process can ask, and it needs no room on the disk."""
+    if point.token in _overdue:
+        return True
+    mark = Process.objects.filter(pk=int(point.cause_id)).values_list("mark", flat=True).first()
+    return bool(mark and not processes.find(mark))
 
 
 def writable_roots(client_id: int | None = None) -> list[str]:

@@ -14,9 +14,20 @@ from django.utils import timezone
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import data_folder
 from tools.access.paths import PathAccess
-from tools.changes import flags, git_rescue, recorder, scanned_steps, states, store, summary, witnessed_steps
+from tools.changes import (
+    flags,
+    git_rescue,
+    recorder,
+    scanned_steps,
+    sqlite_files,
+    states,
+    store,
+    summary,
+    witnessed_steps,
+)
 from tools.changes.states import Step
 from tools.fs.paths import deepest_holder, is_inside
+from tools.git.repository import dot_git_of
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
 from tools.scanner.protocol import ScanResult
@@ -28,6 +39,10 @@ MAX_STORED_NAMES = 200
 LONG = timedelta(minutes=1)
 """Work with no witness that ran for longer is likely to hold some of the owner's."""
 WITNESS_DIED = "Its witness died, so some of its files may hold later work."
+SHARED = (
+    "Another program had these open for writing too, so only the owner can undo them, "
+    "among the changes of unknown cause: {}."
+)
 
 
 @dataclass(frozen=True)
@@ -70,8 +85,9 @@ def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:
         unclaimed = [step for step in unclaimed if step.path not in named]
     if unclaimed and seen.calls:
         flags.flag_unclaimed(point.cause_id, [step.path for step in states.net(unclaimed)])
-    unclaimed = scanned_steps.losses(unclaimed)
-    own = witnessed_steps.of(point, seen)
+    unclaimed = sqlite_files.without_traces_of_reading(scanned_steps.losses(unclaimed))
+    witnessed = witnessed_steps.of(point, seen)
+    own, shared = _own_and_shared(sqlite_files.without_traces_of_reading(witnessed), seen)
 
     roots = [*(root.real for root in PathAccess(None).every_root), *point.git_folders]
     folders = {os.path.dirname(step.path) for step in own}
@@ -81,7 +97,23 @@ def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:
         change.note, change.ran_long = WITNESS_DIED, True
     if own and point.git_folders:  # The root of its project gave the right to write there.
         change.roots = sorted({*change.roots, deepest_holder(point.project, roots, point.project)})
-    return _record(point, change, own, unclaimed, was_told=bool(scanned or own))
+    if shared:
+        flags.flag_unclaimed(point.cause_id, sorted({step.path for step in shared}))
+        names = summary.names([file["path"] for file in summary.files(shared)])
+        change.note = f"{change.note} {SHARED.format(names)}".strip()
+    return _record(point, change, own, [*unclaimed, *shared], was_told=bool(scanned or witnessed))
+
+
+def _own_and_shared(steps: list[Step], seen: testimony.Testimony) -> tuple[list[Step], list[Step]]:
+    """Set apart the files that another program may have written, each with the rest of its database."""
+    doubtful = {sqlite_files.main_file(touch.path) for touch in seen.touches.values() if touch.was_shared}
+    own, shared = [], []
+    for step in steps:
+        if sqlite_files.main_file(step.path) in doubtful and not (step.obstacle or dot_git_of(step.path)):
+            shared.append(step)
+        else:
+            own.append(step)
+    return own, shared
 
 
 def record_scanned(
@@ -96,6 +128,8 @@ def record_scanned(
         steps = scanned_steps.without_growing_logs([step for step in steps if step.path not in witnessed])
     if not (point.overlapped or _overlapping(point, steps)):  # Another change may hold one leg of a round trip.
         steps = scanned_steps.without_round_trips(steps)
+    steps = sqlite_files.without_traces_of_reading(steps)
+    steps += scanned_steps.unchanged_databases(steps, point.token)
     own = [step for step in steps if _is_in_its_project(point, step.path)]
     others = [step for step in steps if not _is_in_its_project(point, step.path) and not step.obstacle]
 

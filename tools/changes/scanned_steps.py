@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from hermesbridge.storage import data_folder
-from tools.changes import states, store, summary, timeline
+from tools.changes import sqlite_files, states, store, summary, timeline
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs.paths import deepest_holder, is_inside
@@ -101,7 +101,24 @@ def losses(steps: list[Step]) -> list[Step]:
     return [step for step in destroying if step.path not in grown]
 
 
+def unchanged_databases(steps: list[Step], token: str) -> list[Step]:
+    """Give a step for the main file of each database whose log alone has changed, and hold its content."""
+    found = []
+    for path in sqlite_files.changed_through_a_log(step.path for step in steps):
+        state = states.present(path) if sqlite_files.is_database(path) else None
+        if state is None:
+            continue
+        with store.opened(data_folder.folder()) as opened:
+            opened.hold(token, [state.digest])
+            if opened.is_in_a_snapshot(state.digest) and opened.has(state.digest):
+                order = min(step.order for step in steps if step.path == path + sqlite_files.WAL)
+                found.append(Step(order, path, state, state))
+    return found
+
+
 def _may_be_a_log(step: Step) -> bool:
+    if step.path.endswith(sqlite_files.WAL):  # It grows by deleting rows too.
+        return False
     return step.before is not None and (step.path.endswith(".log") or step.before.size > LARGE_LOG_BYTES)
 
 

@@ -68,15 +68,30 @@ def newest(caller: Caller | None, *, client_name: str = "", task_id: str = "") -
 
     A task finds only its own. Its client finds it as a whole, once it is over.
     """
+    change = _standing(caller, client_name, task_id).first()
+    if change is None:
+        raise none_left(caller, client_name=client_name, task_id=task_id)
+    return change
+
+
+def next_to_undo(change: Change, caller: Caller | None, *, client_name: str = "") -> Change | None:
+    """Find the newest change before this one that stands, and whose undo data is kept."""
+    earlier = _standing(caller, client_name, "").filter(pk__lt=change.pk, kept_bytes__gt=0)
+    return earlier.exclude(pk__in=change.parts).first()
+
+
+def none_left(caller: Caller | None, *, client_name: str, task_id: str, since: Change | None = None) -> BridgeError:
+    when = f" from {since} on" if since else ""
+    return _not_found(f"There is no change{_whose(client_name, task_id)} left to undo{when}.", caller)
+
+
+def _standing(caller: Caller | None, client_name: str, task_id: str) -> QuerySet[Change]:
     if caller and caller.task_id:
         task_id = caller.task_id
     changes = visible_to(caller, client_name=client_name, task_id=task_id)
     if caller and not task_id:
         changes = changes.filter(Q(task_id="") | Q(cause__in=[Cause.TASK, Cause.WORKER]))
-    change = of_known_cause(changes).filter(undone_at=None).exclude(cause=Cause.UNDO).first()
-    if change is None:
-        raise _not_found(f"There is no change{_whose(client_name, task_id)} left to undo.", caller)
-    return change
+    return of_known_cause(changes).filter(undone_at=None).exclude(cause=Cause.UNDO)
 
 
 def _whose(client_name: str, task_id: str) -> str:

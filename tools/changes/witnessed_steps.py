@@ -9,7 +9,7 @@ from collections.abc import Callable
 from hermesbridge.storage import data_folder
 from tools.access import client_written_secrets, secret_content, tracked_content
 from tools.access.paths import PathAccess
-from tools.changes import git_rescue, rebuildable, states, store, summary
+from tools.changes import git_rescue, rebuildable, sqlite_files, states, store, summary
 from tools.changes.states import SKIPPED, PathState, Step
 from tools.changes.store import Store
 from tools.fs import disk, safe_open
@@ -40,7 +40,9 @@ def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
                 time.sleep(_PAUSE_SECONDS)
                 pause_at = time.monotonic() + _SLICE_SECONDS
         opened.hold(point.token, states.kept_files(steps))
-    return [step for step in steps if states.differ(step.before, step.after)]
+    changed = {step for step in steps if states.differ(step.before, step.after)}
+    databases = sqlite_files.changed_through_a_log(step.path for step in changed)
+    return [step for step in steps if step in changed or (step.path in databases and not step.obstacle)]
 
 
 def _mark_moved_folders(touches: list[Touch]) -> None:
@@ -112,7 +114,19 @@ def _that_count(testimony: Testimony, began: float) -> list[Touch]:
                 continue
         if states.differ(touch.before, touch.after):
             touches.append(touch)
-    return touches
+    return [*_unchanged_databases(touches, testimony), *touches]
+
+
+def _unchanged_databases(touches: list[Touch], testimony: Testimony) -> list[Touch]:
+    """Give the main file of each database whose log alone has changed, as it was when that log was first touched."""
+    wanted = sqlite_files.changed_through_a_log(touch.path for touch in touches)
+    found = {}
+    for touch in testimony.touches.values():
+        if touch.path.endswith(sqlite_files.WAL) and touch.may_be_a_change:
+            wanted.discard(sqlite_files.main_file(touch.path))
+        elif touch.path in wanted and touch.before and touch.before.is_file:
+            found[touch.path] = touch
+    return list(found.values())
 
 
 def _without_repacked(touches: list[Touch], testimony: Testimony) -> list[Touch]:

@@ -13,7 +13,7 @@ from hermesbridge.gate.tools import Effect, tool
 from hermesbridge.models import Group
 from tools.access import switches
 from tools.access.paths import PathAccess
-from tools.changes import approval, diffs, summary, timeline
+from tools.changes import approval, checkpoints, diffs, summary, timeline
 from tools.fs import paths
 from tools.undo import undo, undo_plan
 
@@ -40,6 +40,7 @@ class ChangesArguments(ChangeChoice):
 def changes(caller: Caller, arguments: ChangesArguments) -> dict[str, Any]:
     """List what your patches and commands changed. With change_id, give its diff; with since, the net diff from it
     on. task_id and path narrow these."""
+    checkpoints.close_overdue_now()
     task_id, path = arguments.task_id, arguments.path and _absolute(caller, arguments.path)
     if arguments.change_id:
         return diffs.change_with_diff(

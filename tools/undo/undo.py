@@ -11,7 +11,18 @@ from hermesbridge import notifications
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
-from tools.changes import approval, git_rescue, journal, recorder, retention, standing, states, summary, timeline
+from tools.changes import (
+    approval,
+    checkpoints,
+    git_rescue,
+    journal,
+    recorder,
+    retention,
+    standing,
+    states,
+    summary,
+    timeline,
+)
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
@@ -49,7 +60,12 @@ class PathsNeeded(BridgeError):
 
 def preview(request: UndoRequest, caller: Caller | None = None) -> UndoPlan:
     """Work out what an undo would write, and what it could not. It raises whatever else the undo would."""
-    with journal.locked(for_owner=caller is None), recorder.storing() as store:
+    checkpoints.close_overdue_now()
+    with (
+        journal.locked(for_owner=caller is None),
+        undo_plan.naming_the_next(request, caller),
+        recorder.storing() as store,
+    ):
         return undo_plan.plan(request, caller, store)
 
 
@@ -61,8 +77,9 @@ def undo(
     A caller reaches only its own changes. With none, the owner reaches everyone's. `approved` is the seal of the
     owner's yes to a caller's undo that brings back what other programs run unasked.
     """
+    checkpoints.close_overdue_now()
     with journal.locked(for_owner=caller is None):
-        with recorder.storing() as store:
+        with undo_plan.naming_the_next(request, caller), recorder.storing() as store:
             planned = undo_plan.plan(request, caller, store)
             if seal not in (None, planned.seal):
                 cause = "More has changed since that preview, so nothing was undone."

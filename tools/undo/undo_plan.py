@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,18 +13,21 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, encodable
 from tools.access import switches
 from tools.access.paths import PathAccess
-from tools.changes import recorder, standing, states, summary, timeline
+from tools.changes import checkpoints, recorder, standing, states, summary, timeline
 from tools.changes.standing import Share
 from tools.changes.states import Step
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk
 from tools.fs.paths import deepest_holder, fold, folders_above, is_inside
 from tools.models import Change
-from tools.models.changes import Cause
+from tools.models.changes import Cause, Checkpoint
 from tools.undo import databases, git_reversal, new_repositories, undo_rights
 from tools.undo.reversal import Conflict, Reversal
 
 MAX_PATHS = 500
+
+_DEAD_ENDS = ("file_changed", "undo_expired", "not_covered", "owner_only", "protected_path")
+_HOLDS_A_SECRET = "has been edited since, and is protected or holds a secret, of which a merge would keep a copy"
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,10 @@ class UndoRequest:
     without: Sequence[str] = ()
     """Files to leave out, as a preview lists them."""
     skip_conflicts: bool = False
+
+    @property
+    def has_an_id(self) -> bool:
+        return bool(str(self.change_id or "").strip())
 
 
 @dataclass
@@ -108,6 +116,8 @@ class UndoPlan:
 
 def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
     """Work out an undo of all that has no conflict."""
+    if request.since or not request.has_an_id:
+        _require_all_recorded(request, caller)
     first, shares, stopped_at = _shares(request, caller)
     if all(share.change.parts and share.change.kept_bytes is not None for share in shares):
         raise _undone_already(str(first))
@@ -128,7 +138,7 @@ def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
         undo_rights.require_reach(caller, shares)
     planned = UndoPlan(first, shares, Reversal(store), _require_roots(shares), seal, [], shares, stopped_at)
     while True:
-        planned.reversal = _reverse(planned.shares, families, store, undo_rights.merge_check(caller))
+        planned.reversal = _reverse(planned.shares, families, store, caller, is_named=bool(request.paths))
         if not planned.reversal.conflicts:
             break
         planned.conflicts += planned.reversal.conflicts.values()
@@ -145,6 +155,41 @@ def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
     return planned
 
 
+@contextmanager
+def naming_the_next(request: UndoRequest, caller: Caller | None) -> Iterator[None]:
+    """Where the newest change cannot go back, say how to get past it. Nothing is ever passed over unasked."""
+    try:
+        yield
+    except BridgeError as error:
+        if error.code not in _DEAD_ENDS or request.has_an_id or request.task_id:
+            raise
+        newest = timeline.newest(caller, client_name=request.client_name)
+        following = timeline.next_to_undo(newest, caller, client_name=request.client_name)
+        if following is None:
+            raise
+        remedy = f"{error.remedy} To leave {newest} and go further back, undo {following.pk} by its id."
+        raise BridgeError(error.code, error.cause, remedy, status=error.status) from None
+
+
+def _require_all_recorded(request: UndoRequest, caller: Caller | None) -> None:
+    """Refuse to take for the newest a change that is not, since a later command still waits to be recorded."""
+    points = Checkpoint.objects.filter(cause=Cause.COMMAND)
+    if caller:
+        points = points.filter(client_id=caller.id)
+    if request.client_name:
+        points = points.filter(client_name=request.client_name)
+    if request.task_id:
+        points = points.filter(task_id=request.task_id)
+    for point in points:
+        if checkpoints.has_ended(point):
+            cause = f"Command {point.cause_id} has ended, but its change is not recorded yet, so nothing was undone."
+            remedy = (
+                "Try again in a moment. If this lasts, the bridge must be running, with room on its disk and its "
+                "roots in place. Meanwhile one change can be undone by its id."
+            )
+            raise BridgeError("busy", cause, remedy, retryable=True, status=503)
+
+
 def expired(change: Change) -> BridgeError:
     cause = f"The undo data of {change} is no longer kept, so nothing was undone."
     return BridgeError("undo_expired", cause, "Reverse it with a new patch.", status=410)
@@ -156,7 +201,7 @@ def _undone_already(what: str) -> BridgeError:
 
 def _shares(request: UndoRequest, caller: Caller | None) -> tuple[Change, list[Share], Change | None]:
     narrowing = {"client_name": request.client_name, "task_id": request.task_id}
-    if not str(request.change_id or "").strip():
+    if not request.has_an_id:
         first = timeline.newest(caller, **narrowing)
         if request.task_id:
             return first, standing.shares_of(timeline.visible_to(caller, **narrowing)), None
@@ -167,6 +212,8 @@ def _shares(request: UndoRequest, caller: Caller | None) -> tuple[Change, list[S
     if not request.since or first.cause == Cause.UNKNOWN:
         return first, standing.shares_of(timeline.with_parts(first)), None
     shares = standing.since(first, caller, **narrowing)
+    if not shares and not first.undone_at and any(narrowing.values()):
+        raise timeline.none_left(caller, since=first, **narrowing)
     for number, share in enumerate(shares):
         if share.units and not share.change.witnessed:
             later = [each for each in shares[:number] if not each.change.parts]
@@ -280,20 +327,23 @@ def _require_roots(shares: list[Share]) -> list[str]:
 
 
 def _reverse(
-    shares: list[Share], families: list[list[str]], store: Store, may_merge: Callable[[str, bytes], bool]
+    shares: list[Share], families: list[list[str]], store: Store, caller: Caller | None, *, is_named: bool
 ) -> Reversal:
+    may_merge = undo_rights.MergeCheck(caller)
     reversal, chains = Reversal(store, may_merge), _chains(shares)
     rest = git_reversal.take_back(reversal, chains, [share.steps for share in shares])
     for family in families:
         own = {path: rest.pop(path) for path in family if path in rest}
         if own:
-            recorded_at = max(share.change.at for share in shares if share.units & own.keys())
-            databases.take_back(reversal, family, own, recorded_at.timestamp())
+            writers = [share for share in shares if any(step.path in own for step in share.steps)]
+            databases.take_back(reversal, family, writers, is_named=is_named)
     wanted = {fold(path): path for path, chain in rest.items() if chain[-1].after}
     for path, chain in rest.items():
         # Where letter case is ignored, a name that was given up answers for the new spelling.
         twin = wanted.get(fold(path), path)
         reversal.take_back(chain, is_absent=chain[-1].after is None and twin != path and disk.are_one(path, twin))
+    for path in may_merge.protected & reversal.conflicts.keys():
+        reversal.refuse(reversal.conflicts[path].step, _HOLDS_A_SECRET)
     databases.refuse_open_files(reversal, rest)
     reversal.settle_folders(chains)
     for root in PathAccess(None).every_root:

@@ -1,7 +1,6 @@
-"""What a client's undo may do. The owner's needs none of these checks."""
+"""What a client's undo may do. The owner's is bound only in what it may merge."""
 
 import os
-from collections.abc import Callable
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -53,18 +52,21 @@ def require_writes(caller: Caller, shares: list[Share], reversal: Reversal) -> N
     checked_state.require_a_checked_state(list(reversal.steps.values()), shares, reversal.store)
 
 
-def merge_check(caller: Caller | None) -> Callable[[str, bytes], bool]:
-    """Give the test of whether a file with this content may be merged, which copies it to the client's own change."""
-    if caller is None:
-        return lambda _path, _content: True
-    path_access, git_folders = PathAccess(caller), GitFolders()
+class MergeCheck:
+    """The test of whether a file with this content may be merged, which copies it to the store."""
 
-    def may_merge(path: str, content: bytes) -> bool:
-        if git_folders.holder_of(path):  # The result would be a configuration that was never checked.
+    def __init__(self, caller: Caller | None) -> None:
+        self._caller, self._path_access, self._git_folders = caller, PathAccess(caller), GitFolders()
+        self.protected: set[str] = set()
+        """The files that it has refused for what they hold."""
+
+    def __call__(self, path: str, content: bytes) -> bool:
+        if self._caller and self._git_folders.holder_of(path):  # It would be a configuration that was never checked.
             return False
-        return not path_access.hides(path) and not path_access.secrets_in(path, content)
-
-    return may_merge
+        if self._path_access.hides(path) or self._path_access.secrets_in(path, content):
+            self.protected.add(path)
+            return False
+        return True
 
 
 def is_clients_own(path: str, state: PathState | None) -> bool:

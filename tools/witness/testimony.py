@@ -40,6 +40,7 @@ class Entry(StrEnum):
     BEFORE = "before"
     AFTER = "after"
     AGAIN = "again"
+    SHARED = "shared"
     DROP = "drop"
     FORGOTTEN = "forgotten"
     CALLS = "calls"
@@ -69,6 +70,8 @@ class Touch:
     settled_at: int = 0
     is_open: bool = True
     """Whether the command may still be writing, so that `after` is not known."""
+    was_shared: bool = False
+    """Whether it kept the file open beside another writer, so that nobody can tell who wrote it."""
 
     @property
     def may_be_a_change(self) -> bool:
@@ -181,6 +184,8 @@ class Testimony:
                 self._contents[digest] = start, size
             case Entry.AGAIN:
                 self.touches[fields[0]].is_open = True
+            case Entry.SHARED:
+                self.touches[fields[0]].was_shared = True
             case Entry.DROP:
                 path = self.touches.pop(fields[0]).path
                 self._numbers[path].remove(fields[0])

@@ -34,6 +34,8 @@ MAX_RESULTS_BYTES = 128 * 1024**2
 SPARE_BYTES = 64 * 1024**2
 """This much of the disk is left free."""
 MAX_HELD_FILES = 200
+MOMENT_SECONDS = 1
+"""What happens to a file that another program is writing too is the command's only if it is done within this time."""
 
 _FICLONE = 0x40049409
 _COPY_BYTES = 4 * 1024**2
@@ -54,8 +56,11 @@ class TrackedPath:
     stamp_before: Stamp
     is_linked: bool = False
     """Whether its earlier content is saved as a second name of the file itself."""
-    had_a_writer: bool = False
-    """Whether another program had it open for writing when the command first touched it."""
+    had_a_writer: bool | None = False
+    """Whether another program had it open for writing when the command first touched it. None if that is not known."""
+    opened_at: float = 0
+    seen_open_at: float = 0
+    """When the command was last seen to have it open. A busy witness may settle it much later."""
     after: PathState | None = None
     stamp: Stamp = None
     """What it was like when it was settled."""
@@ -93,7 +98,7 @@ class Tracker:
         if tracked is None:
             with self._opened(None if is_new else path) as (descriptor, status):
                 tracked = self._reopen(path, status) or self._begin(path, descriptor, status, removes=removes)
-            self.open[path] = tracked
+            self.open[path], tracked.opened_at = tracked, time.monotonic()
         self._let_go(tracked)
         tracked.calls = [*(each for each in tracked.calls if each.thread != call.thread), call]
 
@@ -139,14 +144,14 @@ class Tracker:
                 return _not_saved(status, states.TOO_LARGE)
             raise NoRoom
         with _reading(descriptor, status) as file:
-            tracked.had_a_writer = _has_a_writer(file) is not False
+            tracked.had_a_writer = _has_a_writer(file)
             if status.st_size <= SMALL_BYTES or repository.is_index(tracked.path):
                 state, data = _read(tracked.path, file, status)
                 self._writer.add_content(state.digest, data)
                 return state
             saved = os.path.join(self._writer.folder, str(tracked.number))
             # A link costs neither time nor room, but is right only while nothing else can reach the file.
-            if removes and status.st_nlink == 1 and not tracked.had_a_writer:
+            if removes and status.st_nlink == 1 and tracked.had_a_writer is False:
                 with suppress(OSError):  # It lies on another file system.
                     os.link(f"/proc/self/fd/{descriptor}", saved, src_dir_fd=descriptor, follow_symlinks=True)
                     tracked.is_linked, tracked.stamp_before = True, _stamp(os.fstat(file))
@@ -218,7 +223,7 @@ class Tracker:
         has_a_writer = _has_a_writer(file)
         if has_a_writer is False:
             return False
-        if has_a_writer and not tracked.had_a_writer:
+        if has_a_writer and tracked.had_a_writer is False:
             return True
         if not self._has_looked_for_writers:  # The writer may be one of the owner's programs.
             self._open_inodes, self._has_looked_for_writers = self._view.open_for_writing(), True
@@ -244,6 +249,8 @@ class Tracker:
         tracked.after, tracked.stamp, tracked.result, tracked.calls = state, _stamp(status), data, []
         self._let_go(tracked)
         self.open.pop(tracked.path, None)
+        if _was_shared(tracked):
+            self._writer.add(Entry.SHARED, tracked.number)
         is_unchanged = states.are_identical(tracked.before, state)
         if is_unchanged and (state is None or tracked.is_linked):
             self._drop(tracked)
@@ -254,6 +261,7 @@ class Tracker:
         self._writer.add(Entry.AFTER, tracked.number, states.to_json(state), inode, time.time_ns())
 
     def _hold(self, tracked: TrackedPath, descriptor: int) -> None:
+        tracked.seen_open_at = time.monotonic()
         if tracked.held is None and self._held_files < MAX_HELD_FILES:
             tracked.held = os.dup(descriptor)
             self._held_files += 1
@@ -324,6 +332,18 @@ class Tracker:
             yield descriptor, os.fstat(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _was_shared(tracked: TrackedPath) -> bool:
+    """Tell whether another program may have written a file while the command had it open.
+
+    Only the last to close a database removes its log, so the other program has been at work if that is gone.
+    """
+    if not tracked.had_a_writer:
+        return False
+    open_for = tracked.seen_open_at - tracked.opened_at
+    closed_last = open_for > 0 and tracked.after is None and tracked.path.endswith("-wal")
+    return closed_last or open_for > MOMENT_SECONDS
 
 
 def _stamp(status: os.stat_result | None) -> Stamp:

@@ -3,7 +3,7 @@
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -21,6 +21,18 @@ def run(path, *statements, then_dies=False):
 def rows(path):
     with closing(sqlite3.connect(path)) as connection:
         return [row for (row,) in connection.execute("SELECT * FROM t")]
+
+
+@contextmanager
+def held_open(path):
+    """Have a program keep a database open, and then close it without a write."""
+    code = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('SELECT * FROM t').fetchall(); "
+    code += "print(); input(); c.close()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uISc", code, path], **pipes) as program:
+        program.stdout.readline()
+        yield
+        program.communicate(b"\n")
 
 
 @pytest.fixture
@@ -42,17 +54,46 @@ def test_a_database_goes_back_only_once_it_is_closed(database, client, command, 
     assert rows(database) == [1]
 
 
-def test_rows_deleted_through_the_log_are_never_said_to_be_back(database, client, command):
-    code = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('SELECT * FROM t'); print(); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-uISc", code, database], **pipes) as program:
-        program.stdout.readline()
+def test_rows_deleted_through_the_log_come_back_once_the_program_has_closed(database, client, command):
+    with held_open(database):
         with command():
             run(database, "DELETE FROM t")
         assert "is open in a program" in client.refusal("undo_patch").message
-        program.communicate(b"\n")
+    undone = client("undo_patch")
+    assert rows(database) == [1]
+    client("undo_patch", change_id=undone["undo_id"])
     assert rows(database) == []
+
+
+def test_changes_through_the_log_go_back_together_across_a_restart_of_the_program(database, client, command):
+    with held_open(database):
+        run(database, "INSERT INTO t VALUES (2)")
+        with command() as first:
+            run(database, "DELETE FROM t")
+    with held_open(database), command():
+        run(database, "INSERT INTO t VALUES (3)")
+    client("undo_patch", change_id=first.change_id, since=True)
+    assert rows(database) == [1, 2]
+
+
+def test_a_database_that_was_written_since_stays_and_the_earlier_one_can_be_had_too(root, database, client, command):
+    with held_open(database):
+        with command():
+            run(database, "DELETE FROM t")
+        run(database, "INSERT INTO t VALUES (2)")
+    assert "rename it" in client.refusal("undo_patch", paths=["app"]).message
+    database.rename(root / "newer")
     assert client.refusal("undo_patch").code == "file_changed"
+    client("undo_patch", paths=["app"])
+    assert (rows(database), rows(root / "newer")) == ([1], [2])
+
+
+def test_reading_a_database_is_no_change_but_a_file_that_is_only_named_so_is(root, database, command):
+    with command() as ran:
+        run(database, "SELECT * FROM t", then_dies=True)
+        put(root / "notes-shm")
+    assert (root / "app-shm").exists()
+    assert [file["path"] for file in ran.files] == [str(root / "notes-shm")]
 
 
 def test_a_database_and_its_log_go_back_together(database, client, command):

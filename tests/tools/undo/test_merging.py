@@ -1,17 +1,20 @@
 """Undo keeps the edits that came later, where they lie elsewhere in a file."""
 
+import hashlib
 import io
 import random
 
 import pytest
 
+from hermesbridge.errors import BridgeError
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tools.changes import store
 from tools.changes.states import PathState, Step
 from tools.models import Change
-from tools.undo import merging
+from tools.undo import merging, undo
 from tools.undo.reversal import Reversal
+from tools.undo.undo_plan import UndoRequest
 
 LINES = "".join(f"line {number}\n" for number in range(40))
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -62,16 +65,19 @@ def test_an_undo_merges_says_so_and_is_redone_around_further_edits(root, client,
     assert file.read_text(encoding="utf-8") == LINES.replace("line 20\n", "the owner's\n")
 
 
-def test_a_client_does_not_merge_a_file_that_now_holds_a_secret_but_the_owner_does(root, owner, client, command):
+def test_nobody_merges_a_file_that_now_holds_a_secret(root, client, command):
     file = put(root / "a.txt", LINES)
     with command() as ran:
         edit(file, "line 2\n", "two\n")
     edit(file, "line 35", TOKEN)
     before = tree(root)
     assert client.refusal("undo_patch").code == "file_changed"
+    with pytest.raises(BridgeError, match="holds a secret"):
+        undo.undo(UndoRequest())
     assert (tree(root), Change.objects.count()) == (before, 1)
-    assert f"merged  {file}" in owner.run("undo")
-    assert file.read_text(encoding="utf-8") == LINES.replace("line 35", TOKEN)
+    with store.opened(data_folder.folder()) as opened:
+        for data in (file.read_bytes(), LINES.replace("line 35", TOKEN).encode()):
+            assert not opened.has(hashlib.sha256(data).hexdigest())
     assert TOKEN not in str(client("changes", change_id=ran.change_id, since=True))
 
 

@@ -2,18 +2,21 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import processes
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
 from tests.tools.changes.trees import exactly
 from tools.access import roots
-from tools.changes import retention, store
-from tools.models import Change, Root
+from tools.changes import checkpoints, retention, store
+from tools.models import Change, Process, Root
 from tools.undo import undo
 from tools.undo.undo_plan import UndoRequest
 
@@ -189,3 +192,43 @@ def test_a_command_that_still_runs_is_named_as_what_may_have_come_between(root, 
     begin()
     (root / "a.txt").write_text("two\n", encoding="utf-8")
     assert "perhaps by command 7" in client.refusal("undo_patch").message
+
+
+def test_where_the_newest_change_cannot_go_back_the_next_is_named(root, client, patch, command):
+    oldest, expired = patch("zero", "", "0"), patch("old", "", "0")
+    Change.objects.filter(pk=expired).update(kept_bytes=None)
+    way_past = f"undo {oldest} by its id"
+    assert way_past in client.refusal("undo_patch").message
+    with command() as ran:
+        put(root / "a")
+        put(root / "b")
+    put(root / "a", "the owner's")
+    client("undo_patch", skip_conflicts=True)
+    assert way_past in client.refusal("undo_patch").message
+    assert way_past not in client.refusal("undo_patch", change_id=ran.change_id).message
+    assert set(tree(root)) == {"zero", "old", "a"}
+
+
+def test_since_for_a_client_with_no_changes_does_not_call_a_standing_change_undone(patch):
+    with pytest.raises(BridgeError, match="no change by 'nobody' left to undo from Change"):
+        undo.undo(UndoRequest(patch("a", "", "a"), since=True, client_name="nobody"))
+
+
+def test_no_earlier_change_passes_for_the_newest_while_a_command_waits_to_be_recorded(root, client, patch, begin):
+    earlier, begun = patch("a", "", "a"), begin()
+    with subprocess.Popen([sys.executable, "-ISc", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as command:
+        Process.objects.create(pk=7, sandboxed=False, mark=processes.mark(command.pid))
+        put(root / "b")
+        assert client("undo_patch", dry_run=True)["change_id"] == earlier
+    assert client.refusal("undo_patch").code == "busy"
+    assert client.refusal("undo_patch", change_id=earlier, since=True).code == "busy"
+    assert client("undo_patch", change_id=earlier, dry_run=True)["change_id"] == earlier
+    checkpoints._overdue.add(begun.id)
+    assert [change["cause"] for change in client("changes")["changes"]] == ["command", "patch"]
+
+
+def test_an_overdue_command_is_recorded_before_a_witnessed_one_begins(root, begin):
+    checkpoints._overdue.add(begin().id)
+    put(root / "b")
+    begin(witnessed=True)
+    assert Change.objects.get().summary == "b"
