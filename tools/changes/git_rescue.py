@@ -13,7 +13,7 @@ from contextlib import suppress
 from tools.changes import states
 from tools.changes.states import PathState, Step
 from tools.changes.store import MissingContent, Store
-from tools.git import refs, repository
+from tools.git import refs, reftable, repository
 from tools.git.history import History
 from tools.git.objects import ObjectFolder, UnreadableObject
 
@@ -35,7 +35,13 @@ def steps_for(steps: Sequence[Step], store: Store) -> list[Step]:
     named, further = {step.path for step in steps}, []
     for folder, by_name in by_folder.items():
         hidden = _hidden_values(folder, by_name)
-        further += _rescued(folder, by_name, list(hidden.values()), store)
+        dropped = list(hidden.values())
+        for name in by_name:
+            if f"/{name}".endswith(f"/{reftable.LIST}"):
+                kept, ids = _earlier_tables(folder, name.removesuffix(reftable.LIST), by_name, store)
+                further += kept
+                dropped += ids
+        further += _rescued(folder, by_name, dropped, store)
         if hidden:
             data = os.fsencode("".join(f"{object_id} {name}\n" for name, object_id in hidden.items()))
             state = PathState(store.put(io.BytesIO(data))[0], 0o644, len(data))
@@ -83,7 +89,38 @@ def content(state: PathState | None, store: Store) -> bytes:
 
 
 def _may_name_objects(path: str) -> bool:
-    return f"{os.sep}refs{os.sep}" in path or path.endswith((refs.HEAD, refs.PACKED))
+    is_in_their_folder = any(f"{os.sep}{name}{os.sep}" in path for name in ("refs", reftable.FOLDER))
+    return is_in_their_folder or path.endswith((refs.HEAD, refs.PACKED))
+
+
+def _earlier_tables(folder: str, start: str, by_name: dict[str, Step], store: Store) -> tuple[list[Step], list[str]]:
+    """Keep the reftables that a change left alone, which a `git gc` merges. Give also the ids that it dropped."""
+    listing, kept = by_name[start + reftable.LIST], list[Step]()
+
+    def read(name: str) -> bytes:
+        if start + name in by_name:
+            return content(by_name[start + name].before, store)
+        data = refs.read(folder, start + name)
+        if data:
+            state = PathState(store.put(io.BytesIO(data))[0], 0o644, len(data))
+            kept.append(Step(listing.order, refs.path_of(folder, start + name), state, state))
+        return data
+
+    try:
+        before = reftable.stack_of(content(listing.before, store), read)
+        now = reftable.current(os.path.dirname(os.path.dirname(listing.path)))
+    except (MissingContent, reftable.UnreadableTable) as error:
+        logger.info("The earlier refs of %s are not kept past a git gc, since %s cannot be read.", folder, error)
+        return [], []
+    moved = [value for name, value in before.tips.items() if now.tips.get(name) != value]
+    return kept, [*moved, *sorted(before.ids - now.ids)]
+
+
+def _tips(folder: str) -> list[str]:
+    try:
+        return [*refs.current(folder).values(), *reftable.current(folder).tips.values()]
+    except reftable.UnreadableTable:
+        return []
 
 
 def _rescued(folder: str, by_name: dict[str, Step], dropped: list[str], store: Store) -> list[Step]:
@@ -94,7 +131,7 @@ def _rescued(folder: str, by_name: dict[str, Step], dropped: list[str], store: S
         return []
     order, rescued, size = max(step.order for step in by_name.values()), list[Step](), 0
     with ObjectFolder(os.path.join(folder, "objects")) as objects:
-        for object_id, data in _loose_files(objects, History(objects, refs.current(folder).values()), dropped):
+        for object_id, data in _loose_files(objects, History(objects, _tips(folder)), dropped):
             size += len(data)
             if size > MAX_BYTES or len(rescued) >= MAX_OBJECTS:
                 logger.warning("Only a part of the history that was dropped in %s is kept past a git gc.", folder)

@@ -3,6 +3,7 @@
 - A repository that the changes made goes whole, or stays whole if it has been used since (`new_repositories`).
 - One that they destroyed comes back file by file.
 - In any other, refs, their logs and the index go back entry by entry (`ref_reversal`), and no object is removed.
+  Refs in the reftable format go back all together (`reftable_reversal`).
 """
 
 import os
@@ -133,7 +134,7 @@ def _plan_locks(reversal: Reversal, folder: str) -> None:
     if not written:
         return
     names = {repository.name_in(folder, path).removeprefix("logs/") for path in written}
-    lockable = re.compile(r"refs/.*|(worktrees/[^/]+/)?(HEAD|index)|config|shallow")
+    lockable = re.compile(r"refs/.*|(worktrees/[^/]+/)?(HEAD|index|reftable/tables\.list)|config|shallow")
     paths = {os.path.join(folder, *name.split("/")) for name in names if lockable.fullmatch(name)}
     for path in sorted(paths | {path for path in reversal.relied_on if is_inside(path, folder)}):
         above = os.path.dirname(path)

@@ -10,7 +10,8 @@ from tools.changes.git_rescue import content
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs.paths import is_inside
-from tools.git import refs, repository
+from tools.git import refs, reftable, repository
+from tools.undo.reftable_reversal import Tables
 from tools.undo.reversal import Reversal, listed
 
 Chains = dict[str, list[Step]]
@@ -18,7 +19,7 @@ Chains = dict[str, list[Step]]
 _REMOTE = "refs/remotes/"
 _UPKEEP = re.compile(
     r"(objects/([0-9a-f]{2}/[0-9a-f]+|pack/(pack-|multi-pack-index).*|info/(packs|commit-graph.*))"
-    r"|info/refs|gc\.log|FETCH_HEAD|packed-refs|(logs|refs)/.*(?<!\.lock))"
+    r"|info/refs|gc\.log|FETCH_HEAD|packed-refs|(logs|refs|reftable)/.*(?<!\.lock))"
 )
 """What a fetch or a gc rewrites. Any work of the owner's in these shows in a ref's value or its log."""
 
@@ -75,10 +76,13 @@ def _working_trees(folder: str, chains: Chains) -> list[str]:
 def _removal(store: Store, folder: str, own: Chains) -> dict[str, Step] | None:
     """Give the steps that remove a git folder, or None if it holds someone else's work."""
     named = {repository.name_in(folder, path): chain for path, chain in own.items()}
+    tables = Tables(store, folder, own)
+    if not tables.chain and os.path.lexists(refs.path_of(folder, reftable.LIST)):
+        return None
     try:
-        if not _has_refs_as_left(store, folder, named):
+        if not _has_refs_as_left(store, folder, named) or (tables.chain and tables.first_disturbed((_REMOTE,))):
             return None
-    except MissingContent:
+    except (MissingContent, reftable.UnreadableTable):
         return None
     trial = Reversal(store)
     for path in {*own, *_all_in(folder)}:

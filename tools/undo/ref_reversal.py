@@ -16,15 +16,17 @@ from tools.changes.git_rescue import content
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent
 from tools.fs import disk
-from tools.git import index, operations, refs, repository
+from tools.git import index, operations, refs, reftable, repository
 from tools.git.history import History
 from tools.git.objects import ObjectFolder
 from tools.git.refs import BRANCHES, HEAD, PACKED, STASH, SYMBOLIC, LogLine
+from tools.undo.reftable_reversal import Tables
 from tools.undo.reversal import Reversal, listed
 
 _HEAD = re.compile(r"(worktrees/[^/]+/)?HEAD")
 _INDEX = re.compile(r"(worktrees/[^/]+/)?index")
 _LOG = re.compile(r"(worktrees/[^/]+/)?logs/(HEAD|refs/.+)")
+_TABLE = re.compile(r"(worktrees/[^/]+/)?reftable/[^/]+")
 _GONE = "would name objects that git has since deleted"
 
 Chains = dict[str, list[Step]]
@@ -55,10 +57,13 @@ class RefReversal:
         self._moves: dict[str, list[_Move]] = {}
         self._chains: Chains = {}
         self._named: Chains = {}
+        self._has_tables = os.path.lexists(self._path(reftable.LIST))
 
     def take_back(self, chains: Chains, changes: Sequence[Sequence[Step]]) -> Chains:
         """Reverse the chains of refs, logs and indexes, and give the others."""
         self._named = {repository.name_in(self._folder, path): chain for path, chain in chains.items()}
+        if self._has_tables:
+            return self._take_back_tables(chains)
         self._chains = {name: chain for name, chain in self._named.items() if _has_entries(name, chain)}
         paths = {chain[0].path for chain in self._chains.values()}
         if not paths:
@@ -84,6 +89,47 @@ class RefReversal:
         self._write_logs(stash)
         self._reversal.relied_on |= {self._path(name): digest for name, digest in self._read.items()}
         return {path: chain for path, chain in chains.items() if path not in paths}
+
+    def _take_back_tables(self, chains: Chains) -> Chains:
+        """Do the same where the refs lie in reftables. A change of the format is left among the others."""
+        self._chains = {name: chain for name, chain in self._named.items() if _INDEX.fullmatch(name)}
+        own = self._named.get(reftable.LIST, [])
+        if not chains or not all(step.before and step.after for step in own):
+            return chains
+        starts = {name.removesuffix(HEAD) for name in self._read if name != PACKED}
+        starts |= {found[1] or "" for found in map(_TABLE.fullmatch, self._named) if found}
+        self._now, self._goal = {}, {}
+        try:
+            named = [self._take_back_list(start, chains) for start in sorted(starts)]
+            self._require_sound_refs()
+            for chain, ids in named:
+                if not self._is_whole(*ids):
+                    self._reversal.refuse(chain[-1], _GONE)
+            self._write_indexes()
+        except (MissingContent, reftable.UnreadableTable):
+            step = (own or next(iter(chains.values())))[-1]
+            self._reversal.refuse(step, "has refs or an index that are damaged, too large or not kept", self._folder)
+            return {}
+        paths = {chain[0].path for chain in self._chains.values()}
+        return {path: chain for path, chain in chains.items() if path not in paths}
+
+    def _take_back_list(self, start: str, chains: Chains) -> tuple[list[Step], set[str]]:
+        """Reverse the tables whose names start so. Give the chain of their list, and the ids that come back."""
+        folder, path = os.path.dirname(self._path(start + HEAD)), self._path(start + reftable.LIST)
+        if path in self._reversal.steps:  # Its worktree goes.
+            return [], set()
+        self._reversal.relied_on[path] = disk.digest_of(path)
+        tables, now = Tables(self._reversal.store, folder, chains), reftable.current(folder)
+        goal = tables.take_back(self._reversal) if tables.chain else now
+        self._now |= {start + name: value for name, value in now.tips.items()}
+        self._goal |= {start + name: value for name, value in goal.tips.items()}
+        for name, _ in now.tips.items() ^ goal.tips.items():
+            move = _Move(tables.chain[-1], goal.tips.get(name), now.tips.get(name), is_unbroken=True)
+            self._moves[start + name] = [move]
+        if tables.chain:
+            inside = f"{start}{reftable.FOLDER}/"
+            self._chains |= {name: chain for name, chain in self._named.items() if name.startswith(inside)}
+        return tables.chain, goal.ids - now.ids
 
     @property
     def tips(self) -> list[str]:
@@ -217,7 +263,7 @@ class RefReversal:
         has_branches = any(other.startswith(BRANCHES) for other in self._goal)
         if value is None:
             is_checked_out = any(self._goal[head] == SYMBOLIC + name for head in filter(_HEAD.fullmatch, self._goal))
-            is_first_commit = not has_branches and _log_of(HEAD) in self._chains
+            is_first_commit = not has_branches and (self._has_tables or _log_of(HEAD) in self._chains)
             return "is a branch that is checked out" if is_checked_out and not is_first_commit else ""
         if value.startswith(SYMBOLIC):
             is_dangling = has_branches and value.removeprefix(SYMBOLIC) not in self._goal
