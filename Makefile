@@ -29,7 +29,8 @@ test-fast-newest: .venv-newest/.installed
 	.venv-newest/bin/python $(FAST) $(ARGS)
 
 # Those, and the tests with real servers and Hermes 0.19.
-test: .venv/.dev .venv-peers/.peers
+NEWER_GIT := $(if $(shell command -v micromamba),.venv-git/bin/git)
+test: .venv/.dev .venv-peers/.peers $(NEWER_GIT)
 	$(BIN)/python -m pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not slow" $(NOT_SLOW) $(ARGS)
 
 # Generated input, load and kills, the longest tests with Hermes, earlier releases, and the package. Needs util-linux.
@@ -125,6 +126,10 @@ lock:
 .venv-windows/.installed: requirements.txt .ci/windows-python
 	bash .ci/windows-python $(@D)
 	touch $@
+
+# For the tests of the reftable format, which Debian's git lacks.
+.venv-git/bin/git:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-git" -c conda-forge "git>=2.45"
 
 # Claude Code's install script puts its program in place, so scripts must run.
 .clients/.installed: tests/clients/packages.txt

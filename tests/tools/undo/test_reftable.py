@@ -2,16 +2,17 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.files import tree
+from tests.support.processes import CHECKOUT
 from tests.tools.changes.trees import git
 from tests.tools.undo.test_git_in_use import GC, assert_refused, sh
 from tools.git import reftable
 
-NEWER_GIT = Path(__file__).parents[3] / ".venv-git/bin"
+NEWER_GIT = (CHECKOUT / ".venv-git/bin").resolve()
+pytestmark = pytest.mark.heavy
 INIT = "git init -q -b main --ref-format=reftable"
 COMMIT = "echo more >> a.txt; git commit -qam More"
 PRUNE = f"git reflog expire --expire-unreachable=now HEAD; {GC}"
