@@ -42,6 +42,7 @@ class Repository:
         self.sh, self.chance, self.numbers = sh, random.Random(seed), count()
         self.clients = {name: sh.server.client() for name in ("anna", "bert")}
         self.servers, self.changes, self.happened = {}, [], Counter()
+        self.last_file = None
         self.removed_by_clients, self.commits, self.staged = set(), [], set()
         files = {name: "".join(f"{self.word('owner')}\n" for _ in range(20)) for name in ("a", "b", "src/c", "src/d")}
         sh.repository(**files, **{".gitignore": "data/\n*.log\n"})
@@ -58,7 +59,9 @@ class Repository:
 
     def some_file(self):
         names = sorted(name for name in self.files() if not name.endswith((".log", ".gitignore")))
-        return self.chance.choice(names) if names else None
+        if self.last_file not in names or self.chance.random() < 0.3:  # Mostly, all want the same file.
+            self.last_file = self.chance.choice(names) if names else None
+        return self.last_file
 
     def new_name(self):
         return self.chance.choice(("", "src/", "data/")) + f"new{next(self.numbers)}"
@@ -98,7 +101,7 @@ class Repository:
         file, word, new = self.some_file() or "missing", self.word(name), self.new_name()
         return self.chance.choice(
             [
-                *[f"sed -i '{self.chance.randint(1, 20)}i {word}' {file}"] * 3,
+                *[f"sed -i '{self.chance.randint(1, 20)}i {word}' {file}"] * 6,
                 f"sed -i '{self.chance.randint(1, 20)}s/.*/{word}/' {file}",
                 f"echo {word} >> {file}",
                 f"echo {word} > {file}",
@@ -208,8 +211,8 @@ class Repository:
             self.owner_collects_garbage: 0.3,
             self.client_patches: 2,
             self.client_runs: 5,
-            self.client_serves: 4,
-            self.client_stops: 1.5,
+            self.client_serves: 7,
+            self.client_stops: 2,
             self.someone_undoes: 7,
         }
         [action] = self.chance.choices(list(weights), list(weights.values()))
