@@ -136,21 +136,20 @@ def _step_rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterato
     deadline = time.monotonic() + SECONDS
     listed = {file["path"] for file in summary.files(net)}
     own = [step for step in net if not dot_git_of(step.path) and encodable(step.path) in listed]
-    gone = {step.path: step.before for step in own if step.before and step.before.is_file and not step.after}
-    by_digest = {state.digest: path for path, state in gone.items() if state.size}
-    sources: dict[str, str] = {}
+    gone = [step for step in own if step.before and step.before.is_file and not step.after]
+    by_path = {step.path: step for step in gone}
+    by_digest = {step.before.digest: step for step in gone if step.before and step.before.size}
+    sources: dict[Step, Step] = {}
     for step in own:
         if step.after and not step.before:
-            source = moved.get(step.path) or by_digest.get(step.after.digest, "")
-            if source in gone:
-                sources[step.path] = source
+            source = by_path.get(moved.get(step.path, "")) or by_digest.get(step.after.digest)
+            if source:
+                sources[step] = source
     used = set(sources.values())
     for step in own:
-        if step.path in sources:
-            source = sources[step.path]
-            yield from _file_rows(source, step.path, gone[source], step.after, opened, deadline)
-        elif step.path not in used:
-            yield from _file_rows(step.path, step.path, step.before, step.after, opened, deadline)
+        if step not in used:
+            source = sources.get(step, step)
+            yield from _file_rows(source.path, step.path, source.before, step.after, opened, deadline)
     yield from _git_rows([step for step in net if dot_git_of(step.path)], opened, deadline)
 
 
