@@ -10,7 +10,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from tests.benchmarks.timing import Mcp, Row, compare
 
-SUITES = "test_json test_csv test_tarfile test_zipfile test_configparser test_argparse"
+SUITES = "test_json test_csv test_configparser test_argparse test_pathlib test_glob"
+WRITING_SUITES = "test_tarfile test_zipfile"
+"""These write files all the time, as an install does."""
 CALLS = 20_000
 STORM = f"""
 import os, signal
@@ -60,6 +62,9 @@ def measure(bridge):
 
     tests = f".venv/bin/python -m test {SUITES}"
     yield with_and_without("Six of Python's own test suites, beside no witness", tests, 1.1)
+
+    tests = f".venv/bin/python -m test {WRITING_SUITES}"
+    yield with_and_without("Its suites for archives, beside no witness", tests, 1.75)
 
     (project / "storm.py").write_text(STORM, encoding="utf-8")
     bridge.run("config", "set", "witness_commands", "true")

@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import BinaryIO
@@ -66,18 +66,20 @@ def open_without_links(folder: int, path: str, flags: int) -> int:
     return system_call(_OPENAT2, folder, name, how, len(how))
 
 
-def system_call(number: int, *arguments: int | bytes) -> int:
+def system_call(number: int, descriptor: int, second: int | bytes, third: int | bytes, fourth: int = 0) -> int:
     """Make a call of Linux's that Python lacks."""
-    wide = [ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments)]
-    result: int = _c_library().syscall(*wide)
+    result = _syscall()(number, descriptor, second, third, fourth)
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        error = ctypes.get_errno()
+        raise OSError(error, os.strerror(error))
     return result
 
 
 @cache
-def _c_library() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
+def _syscall() -> Callable[..., int]:
+    function = ctypes.CDLL(None, use_errno=True).syscall
+    function.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long)
+    return function
 
 
 def open_file(real: str) -> BinaryIO:

@@ -1,5 +1,6 @@
 """The interpreter works out which paths a call would change, and has the tracker save each of them."""
 
+import ctypes
 import errno
 import os
 import socket
@@ -76,7 +77,7 @@ class Interpreter:
         arguments: PathArguments = call.kind.paths[number]
         descriptor, given = AT_CWD, ""
         if arguments.descriptor is not None:
-            (descriptor,) = struct.unpack("i", struct.pack("I", call.arguments[arguments.descriptor] & 0xFFFFFFFF))
+            descriptor = ctypes.c_int(call.arguments[arguments.descriptor]).value
         if arguments.path is not None and call.arguments[arguments.path]:
             given = self._listener.read_path(call, call.arguments[arguments.path])
         path = self._view.resolve(call.thread, descriptor, given, follows=follows, in_root=in_root)

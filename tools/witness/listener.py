@@ -13,12 +13,13 @@ from tools.witness.calls import KINDS
 
 MAX_PATH_BYTES = 4096
 
-_RECEIVE, _SEND = 0xC0502100, 0xC0182101
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_SYNC_WAKE_UP = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _ANSWER = struct.Struct("QqiI")
 _CONTINUE = 1
 _MAX_THREADS = 10_000
-_PAGE_BYTES = 4096
+_PAGE_BYTES, _USUAL_PATH_BYTES = 4096, 256
 _USER_TIME_FIELD = 11
 """Its place in /proc/PID/stat, counted after the program's name."""
 
@@ -69,9 +70,12 @@ class Listener:
         self.descriptor = descriptor
         self.waiting: deque[Call] = deque()
         self._last_calls: dict[int, Call] = {}
+        with suppress(OSError):  # Linux 6.6 can hand the processor straight over, and back.
+            fcntl.ioctl(descriptor, _SET_FLAGS, _SYNC_WAKE_UP)
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLIN)
         self._buffer = ctypes.create_string_buffer(_PAGE_BYTES)
+        self._view = memoryview(self._buffer)
         self._local = struct.pack("PN", ctypes.addressof(self._buffer), _PAGE_BYTES)
         self._read_memory = ctypes.CDLL(None, use_errno=True).process_vm_readv
         vector = (ctypes.c_char_p, ctypes.c_ulong)
@@ -100,21 +104,24 @@ class Listener:
     def answer(self, call: Call, error: int = 0) -> None:
         """Let a call go on, or make it fail."""
         flags = 0 if error else _CONTINUE
-        with suppress(FileNotFoundError):  # Its thread has been killed.
+        try:
             fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(call.id, 0, -error, flags))
+        except FileNotFoundError:  # Its thread has been killed.
+            return
 
     def read(self, call: Call, address: int, size: int) -> bytes:
         """Read at most a page of the memory of a call's process."""
         count = self._read_memory(call.thread, self._local, 1, struct.pack("PN", address, size), 1, 0)
         if count < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return ctypes.string_at(self._buffer, count)
+        return self._view[:count].tobytes()
 
     def read_path(self, call: Call, address: int) -> str:
         """Read a path, which may end just before a page that is not mapped."""
-        data = self.read(call, address, _PAGE_BYTES - address % _PAGE_BYTES)
-        if b"\0" not in data:
-            data += self.read(call, address + len(data), _PAGE_BYTES)
+        data = self.read(call, address, min(_USUAL_PATH_BYTES, _PAGE_BYTES - address % _PAGE_BYTES))
+        while b"\0" not in data and len(data) < MAX_PATH_BYTES:
+            following = address + len(data)
+            data += self.read(call, following, _PAGE_BYTES - following % _PAGE_BYTES)
         end = data.find(b"\0", 0, MAX_PATH_BYTES)
         if end < 0:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))

@@ -33,7 +33,8 @@ class SandboxView:
         if not given or not start.startswith("/"):  # Such as a pipe.
             return start
         path = f"{start.rstrip('/')}/{given.lstrip('/')}"
-        if ".." not in given and self._has_no_link(path, follows=follows):
+        is_one_name = "/" not in given and not follows
+        if ".." not in given and (is_one_name or self._has_no_link(path, follows=follows)):
             return os.path.normpath(path)
         return self._walk(thread, root, start, given, follows=follows)
 
