@@ -1,6 +1,7 @@
 """What witnessing adds to a test run and to a package install, and how often a signal fails a call under it."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -10,8 +11,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from tests.benchmarks.timing import Mcp, Row, compare
 
-SUITES = "test_json test_csv test_configparser test_argparse test_pathlib test_glob"
-WRITING_SUITES = "test_tarfile test_zipfile"
+CLICK = "click==8.1.7"
+WRITING_SUITES = "test_pathlib test_glob test_tarfile test_zipfile"
 """These write files all the time, as an install does."""
 CALLS = 20_000
 STORM = f"""
@@ -53,18 +54,21 @@ def measure(bridge):
         return time.perf_counter() - started
 
     def with_and_without(work, line, goal):
-        return compare(work, partial(timed, line, "true"), partial(timed, line, "false"), goal, rounds=5)
+        return compare(work, partial(timed, line, "true"), partial(timed, line, "false"), goal, rounds=7)
 
     subprocess.run([sys._base_executable, "-m", "venv", project / ".venv"], check=True)
     wheel = _wheel_of("django", project)
     install = f".venv/bin/pip install -q --no-index --no-deps --force-reinstall {wheel.name}"
     yield with_and_without("`pip install` of Django, beside no witness", install, 1.75)
 
-    tests = f".venv/bin/python -m test {SUITES}"
-    yield with_and_without("Six of Python's own test suites, beside no witness", tests, 1.1)
+    pip = [project / ".venv/bin/pip", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", CLICK, "pytest==7.4.4"], check=True)
+    subprocess.run([*pip, "download", "--no-deps", "--no-binary", "click", CLICK], cwd=project, check=True)
+    shutil.unpack_archive(next(project.glob("click-*.tar.gz")), project, filter="data")
+    yield with_and_without("pytest on click's tests, beside no witness", "cd click-*/ && ../.venv/bin/pytest -q", 1.1)
 
     tests = f".venv/bin/python -m test {WRITING_SUITES}"
-    yield with_and_without("Its suites for archives, beside no witness", tests, 1.75)
+    yield with_and_without("Python's suites for paths and archives, beside no witness", tests, 1.75)
 
     (project / "storm.py").write_text(STORM, encoding="utf-8")
     bridge.run("config", "set", "witness_commands", "true")
