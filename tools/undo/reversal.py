@@ -1,10 +1,11 @@
 """What an undo must write, found by walking each path back from what it holds now. No file is written here."""
 
+import hashlib
 import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from tools.changes import rebuildable, states, summary
@@ -59,7 +60,7 @@ class Reversal:
         if is_unbroken and not states.differ(now, chain[0].before):
             return
         try:
-            earlier, is_merged = self._walk_back(chain, now)
+            earlier, is_merged = self._walk_back(chain if is_unbroken else self._with_appends_joined(chain), now)
         except _NotAsLeft as error:
             if or_leave:
                 return
@@ -136,8 +137,6 @@ class Reversal:
                 continue
             elif states.same_content(state, after):
                 state = _with_its_marks(step, state, before)
-            elif step is not chain[-1] and self._is_partway(step, state):
-                state = before
             elif before and after and state:
                 state = _with_its_marks(step, state, self._merge(step, state, before, after))
                 is_merged = True
@@ -145,16 +144,37 @@ class Reversal:
                 raise _NotAsLeft(step)
         return state, is_merged
 
-    def _is_partway(self, step: Step, state: PathState | None) -> bool:
-        """Tell whether a step only appended, and had got this far, as when a second command joined it in one log."""
-        stages = [each for each in (step.before, state, step.after) if each]
-        if not (state and step.after) or not all(map(_can_be_merged, stages)):
-            return False
+    def _with_appends_joined(self, chain: list[Step]) -> list[Step]:
+        """Join the steps of commands that appended to one file at once, since each holds some of the others' lines."""
+        joined: list[Step] = []
+        for grows, group in groupby(chain, key=_grows):
+            steps = list(group)
+            if not (grows and self._are_starts_of_one(steps)):
+                joined += steps
+                continue
+            first, *rest = sorted(steps, key=lambda step: _size(step.before))
+            joined.append(first)
+            for step in rest:
+                if _size(step.before) > _size(joined[-1].after):  # Someone else wrote between.
+                    joined.append(step)
+                elif _size(step.after) > _size(joined[-1].after):
+                    joined[-1] = joined[-1]._replace(after=step.after)
+        return joined
+
+    def _are_starts_of_one(self, steps: list[Step]) -> bool:
+        """Tell whether the longest content of these steps starts with each of the others."""
+        *shorter, longest = sorted((state for step in steps for state in step[2:] if state), key=_size)
         try:
-            contents = [b"".join(self.store.chunks(each.digest)) for each in stages]
+            data = b"".join(self.store.chunks(longest.digest))
         except MissingContent:
             return False
-        return all(longer.startswith(shorter) for shorter, longer in pairwise(contents))
+        digest, reached = hashlib.sha256(), 0
+        for state in shorter:
+            digest.update(data[reached : state.size])
+            reached = state.size
+            if digest.hexdigest() != state.digest or state.mode != longest.mode:
+                return False
+        return True
 
     def _merge(self, step: Step, state: PathState, before: PathState, after: PathState) -> PathState:
         if after.digest != states.SKIPPED and states.same_content(before, after):
@@ -185,6 +205,14 @@ class Reversal:
         digest, size = self.store.put(io.BytesIO(data))
         staged = repository.staged(data) if repository.is_index(path) else ""
         return PathState(digest, like.mode, size, staged, attributes=like.attributes)
+
+
+def _size(state: PathState | None) -> int:
+    return state.size if state else -1
+
+
+def _grows(step: Step) -> bool:
+    return _size(step.after) > _size(step.before) and all(_can_be_merged(state) for state in step[2:] if state)
 
 
 def _can_be_merged(state: PathState) -> bool:

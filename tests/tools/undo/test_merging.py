@@ -105,3 +105,18 @@ def test_two_commands_that_appended_to_one_log_at_once_go_back_together(root, fo
         reversal.take_back([first, second])
     assert [step.after for step in reversal.steps.values()] == ([None] if is_undone else [])
     assert bool(reversal.conflicts) != is_undone
+
+
+@pytest.mark.parametrize(
+    "spans", [[(None, 6), (6, 8), (7, 11), (9, 10), (11, 12)], [(None, 2), (3, 4), (2, 12)], [(None, 12), (None, 1)]]
+)
+def test_appends_that_overlap_in_any_way_go_back_together(root, spans):
+    log = put(root / "log", b"more\n" * 12)
+    with store.opened(data_folder.folder()) as opened:
+
+        def state(lines):
+            return lines and PathState(opened.put(io.BytesIO(b"more\n" * lines))[0], 0o644, 5 * lines)
+
+        reversal = Reversal(opened)
+        reversal.take_back([Step((0, 1 + n), str(log), *map(state, span)) for n, span in enumerate(spans)])
+    assert ([step.after for step in reversal.steps.values()], reversal.conflicts) == ([None], {})

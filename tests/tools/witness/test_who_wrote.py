@@ -182,3 +182,12 @@ def test_doctor_says_whether_commands_are_witnessed(sh):
     assert "A trial write was witnessed" in said()
     sh.server.configure(witness_commands=False)
     assert "since witness_commands is off" in said()
+
+
+def test_commands_that_append_to_one_log_at_once_are_undone_together(sh):
+    first = sh("touch began")
+    loop = "echo ready; read; for n in {1..200}; do echo more >> log.txt; sleep 0.00$((RANDOM % 6)); done"
+    loops = [sh.go_on(each, chars="\n", yield_time_ms=0) for each in [sh.until_it_reads(loop) for _ in range(3)]]
+    assert all("exit_code" in each or sh.go_on(each)["exit_code"] == 0 for each in loops)
+    sh.server.run("undo", first["change_id"], "--since")
+    assert tree(sh.folder) == {}
