@@ -58,7 +58,8 @@ class Call:
         return [int(field, 0) for field in fields[:3]] != [self.number, *self.arguments[:2]]
 
     def _has_computed(self) -> bool:
-        with open(f"/proc/{self.thread}/stat", "rb", buffering=0) as file:
+        # The file one level up would count the time of all its process's threads.
+        with open(f"/proc/{self.thread}/task/{self.thread}/stat", "rb", buffering=0) as file:
             user_time = int(file.read(1000).rpartition(b")")[2].split()[_USER_TIME_FIELD])
         if self._user_time is None:
             self._user_time = user_time
