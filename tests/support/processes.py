@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -61,8 +62,12 @@ def is_alive(pid):
 
 def working_in(folder):
     """The processes that work in a folder. In the sandbox, a process does not know the pid that it has outside."""
-    found = psutil.process_iter(["cwd"])
-    return [process.pid for process in found if process.info["cwd"] == str(folder) and is_alive(process.pid)]
+    found = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):  # Another test's process may work in a folder whose path is too long.
+            if psutil.Process(pid).cwd() == str(folder) and is_alive(pid):
+                found.append(pid)
+    return found
 
 
 def kill_tree(process):
