@@ -82,7 +82,7 @@ class GitGuard:
         self._tops = {top: _inode(top) for top in policy.write}
         self._unlisted = set(found.unlisted)
         self._sealed: dict[str, Identity | None] = {}
-        self._mounted: list[str] = []
+        self._mounted: set[str] = set()
         self._shut: set[str] = set()
         self._refused: set[str] = set()
         self._pointers = {pointer: git_controls.of_pointer(pointer) for pointer in found.pointers}
@@ -124,7 +124,7 @@ class GitGuard:
         with suppress(OSError), safe_open.parent_of(os.path.join(folder, "hooks")) as (parent, name):
             os.mkdir(name, dir_fd=parent)
         self._known[self.repositories[folder]].accepted = git_controls.of(folder)
-        self._mounted.append(folder)
+        self._mounted.add(folder)
         self._shut.add(folder)
         sealed = {path: identity(path) for path in self._to_bar(folder)}
         self._sealed |= sealed
@@ -231,6 +231,8 @@ class GitGuard:
     def _check_repository(self, folder: str, repository: GuardedRepository, known: set[str], who: Authorship) -> None:
         """Go through its controls in order, since each must be put right before those that it names are looked for."""
         may_act = who.is_over or folder in self._shut
+        if folder in self._shut:  # The change may have taken a mount of the witness's with it.
+            self._mounted.add(folder)
         if repository.is_suspect and not may_act:
             return
         earlier = {_moved(path, repository.folder, folder): saved for path, saved in repository.accepted.files.items()}

@@ -11,6 +11,7 @@ import psutil
 from tools.sandbox import launcher, mounts
 
 MOUNT_SECONDS = 10
+PROGRAM = [sys.executable, "-I", "-S", launcher.__file__, "mask"]
 
 
 def first_process(bubblewrap_id: int) -> psutil.Process | None:
@@ -35,7 +36,7 @@ def put_on(inside: psutil.Process, orders: list[tuple[str, str, int]]) -> None:
 
     It raises OSError if that fails while the sandbox is still there.
     """
-    words = [sys.executable, "-I", "-S", launcher.__file__, "mask", str(inside.pid)]
+    words = [*PROGRAM, f"/proc/{inside.pid}/ns/mnt"]
     try:
         subprocess.run(words, input=marshal.dumps(orders), capture_output=True, timeout=MOUNT_SECONDS, check=True)
     except (OSError, subprocess.SubprocessError) as error:

@@ -4,7 +4,7 @@ It runs as a script under `python -I -S`, because a threaded server cannot safel
 So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
 In the full sandbox it runs twice: outside, where it becomes bubblewrap, and again as the first process inside.
 
-With the arguments `mask PID`, it puts the masks that its input lists on in the running sandbox of that process.
+With the arguments `mask PATH`, it puts the masks that its input lists on in the mount namespace at that path.
 A path that is its own stand-in only becomes read-only.
 """
 
@@ -284,11 +284,11 @@ def main() -> None:
         sys.exit(126)
 
 
-def put_masks_on(process: str) -> None:
+def put_masks_on(namespace: str) -> None:
     """Mount stand-ins read-only, each with the masks in it. A path that has changed waits for the next look."""
     masks = marshal.loads(sys.stdin.buffer.read())
     read_only = struct.pack("4Q", 1, 0, 0, 0)
-    _join(os.open(f"/proc/{process}/ns/mnt", os.O_RDONLY))
+    _join(os.open(namespace, os.O_RDONLY))
     for stand_in, path, inode in masks:
         try:
             target = os.open(path, os.O_PATH | os.O_NOFOLLOW)

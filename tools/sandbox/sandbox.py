@@ -35,9 +35,9 @@ logger = logging.getLogger(__name__)
 FIRST_READ_SECONDS, READ_SECONDS, LAST_READ_SECONDS = 5, 0.1, 1
 """Files that are new to the bridge are read for secrets for at most this long before, during and after a command."""
 MAX_SEALED = 30
-"""This many repositories, the nearest first, have their hooks and configuration mounted. The guard has the rest."""
+"""This many repositories, the nearest first, have their hooks and configuration mounted at a command's start."""
 FEW_REPOSITORIES = 4
-"""Mounts take time. Of more than these, a witness guards all but the workdir's, by refusing writes."""
+"""Mounts take time. Of more than these, all but the workdir's are left to a witness, until the first write."""
 _REST = 3
 """After a look, the next waits at least this many times as long as that took."""
 
@@ -261,7 +261,7 @@ class Sandbox:
             for path in self.guard.seal(folder):
                 system.freeze(path)
         if self.witness:
-            self.witness.refuse(self.guard.unrefused())
+            self.witness.seal(self.guard.unrefused(), late_mounts.PROGRAM)
         if changeable_history is not None:
             self.unsaved_history = [folder for folder in owners if folder not in changeable_history]
             for folder in self.unsaved_history:

@@ -2,7 +2,8 @@
 
 1. `witness` is the server's side. It has `main` fork a process for the command, and talks to it.
 2. The launcher installs the seccomp filter of `calls`, by which every call that could change a file waits for that
-   process. The `listener` receives each call, and `sandbox_view` works out which paths it names.
+   process. The `listener` receives each call, and `sandbox_view` works out which paths it names. Before
+   the first one goes on, the `seals` are mounted.
 3. `coverage` says whether undo covers a path. If so, the `tracker` saves what it holds, and the call goes on. If that
    cannot be saved, the call fails, or waits for the owner's yes.
 4. Once the call has returned and the command has closed the file, the tracker notes what the path holds then. Whatever

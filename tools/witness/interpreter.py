@@ -54,6 +54,7 @@ class Interpreter:
             case Action.OPEN:
                 self._open(call, flags)
             case Action.OPEN_HOW:
+                self.calls += 1  # Its flags can be swapped as its path can.
                 flags, _, resolve = _HOW.unpack(self._listener.read(call, flags, _HOW.size).ljust(_HOW.size, b"\0"))
                 self._open(call, flags, in_root=bool(resolve & _RESOLVE_IN_ROOT))
             case Action.WRITE | Action.SET_MODE:

@@ -20,6 +20,7 @@ from tools.witness.coverage import Coverage
 from tools.witness.interpreter import CannotSave, Interpreter
 from tools.witness.listener import Call, Listener
 from tools.witness.sandbox_view import SandboxView
+from tools.witness.seals import Seals
 from tools.witness.testimony import Entry, TestimonyWriter
 from tools.witness.tracker import NoRoom, Tracker
 
@@ -110,6 +111,8 @@ class Watch:
         self._tracker = Tracker(coverage, view, writer, orders["room"], listener.receive_all)
         self._interpreter = Interpreter(listener, view, coverage, self._tracker)
         self._interpreter.refuse(orders["refused"])
+        self._view = view
+        self._seals = Seals(orders["refused"], orders["sealer"]) if orders["sealer"] else None
         self._may_ask = orders["may_ask"]
         self._awaiting_the_owner: list[Call] = []
         self._is_paused = False
@@ -171,6 +174,9 @@ class Watch:
         touches = self._interpreter.touches
         try:
             self._interpreter.prepare_for(call)
+            if self._seals and self._interpreter.calls:
+                self._seals.put_on(self._view, self._listener)
+                self._seals = None
         except CannotSave as obstacle:
             self._meet(call, obstacle)
             return

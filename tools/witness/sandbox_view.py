@@ -99,6 +99,21 @@ class SandboxView:
         except OSError:
             return False
 
+    def inode_if_writable(self, path: str) -> int | None:
+        """Give the inode of a file or folder that lies on a mount which the command can write."""
+        try:
+            descriptor = safe_open.open_without_links(self._root, path[1:], os.O_PATH)
+        except OSError:
+            return None
+        try:
+            return None if os.fstatvfs(descriptor).f_flag & os.ST_RDONLY else os.fstat(descriptor).st_ino
+        finally:
+            os.close(descriptor)
+
+    def namespace(self) -> str:
+        """Give a path by which another process can join its mounts."""
+        return f"/proc/{os.getpid()}/fd/{self._root}/proc/1/ns/mnt"
+
     def open_for_writing(self) -> set[int] | None:
         """Give the inodes that its processes have open or mapped for writing, or None if they changed meanwhile."""
         try:

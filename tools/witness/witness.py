@@ -30,6 +30,7 @@ class Witness:
         self.token = token
         self._testimony = Testimony(testimony.folder_of(home or data_folder.folder(), token))
         self._refused: list[str] = []
+        self._sealer: list[str] = []
         self._synced: dict[str, int] = {}
         self._control: socket.socket | None = None
         self._launchers_end: socket.socket | None = None
@@ -50,7 +51,7 @@ class Witness:
         with its_control, its_end:
             _fork_for([its_control.fileno(), its_end.fileno()])
         orders = {"folder": str(self._testimony.folder), "places": places, "room": room, "refused": self._refused}
-        answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask})
+        answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask, "sealer": self._sealer})
         if answer != 0:
             raise OSError(answer or errno.EAGAIN, os.strerror(answer or errno.EAGAIN))
         return self._launchers_end.fileno(), *seccomp
@@ -79,6 +80,11 @@ class Witness:
         paths = list(paths)
         self._refused += paths
         self._tell({"refuse": paths})
+
+    def seal(self, paths: Iterable[str], program: list[str]) -> None:
+        """Refuse these paths, and have them mounted read-only as `Seals` says. Call this before its start."""
+        self.refuse(paths)
+        self._sealer = program
 
     def answer(self, *, may_lose: bool) -> None:
         """Say what becomes of the calls whose work does not fit in its room, now and from now on."""

@@ -217,7 +217,7 @@ def test_a_root_that_is_renamed_meanwhile_loses_nothing(shell, comes_back):
 def test_other_roots_and_nested_repositories_are_guarded_as_the_workdirs_is(shell, tmp_path):
     shell.repository()
     places = [shell.folder / "nested", shell.folder / "node_modules/linked", tmp_path / "other"]
-    for name in "abcd":  # With so many, a witness stands in for the mounts.
+    for name in "abcd":  # With so many, the mounts are left to a witness.
         shell.git("init", name)
     for place in places:
         shell.repository(place)
@@ -227,6 +227,21 @@ def test_other_roots_and_nested_repositories_are_guarded_as_the_workdirs_is(shel
     tries += ["git -C {} config core.fsmonitor planted", "mv {0}/.git {0}/old"]
     assert shell.can(*(each.format(place) for each in tries for place in places)) == []
     shell.out("\n".join(f"git -C {place} commit --allow-empty -m Second" for place in places))
+
+
+def test_each_of_many_repositories_is_mounted_before_the_first_write_and_again_after_the_owners(sh):
+    """A program can swap a path after the witness has read it, but it cannot get past a mount."""
+    for name in "abcdefgh":
+        sh.git("init", name)
+    count = r"grep -cE '/\.git/(config|hooks) ro,' /proc/self/mountinfo"
+    assert sh.out(f"{count}; touch first; {count}").split() == ["0", "16"]
+
+    reply = begin(sh, f"{BUSY}; grep -q '/h/.git/config ro,' /proc/self/mountinfo")
+    configure(sh, sh.folder / "h")
+    await_looks(sh)
+    finish(sh, reply)
+    assert settings_in(sh, sh.folder / "h") == SETTINGS
+    assert "Traceback" not in sh.server.logs()
 
 
 def test_what_the_witness_does_not_see_being_planted_is_taken_back_too(sh):
