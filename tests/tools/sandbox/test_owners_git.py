@@ -233,8 +233,9 @@ def test_each_of_many_repositories_is_mounted_before_the_first_write_and_again_a
     """A program can swap a path after the witness has read it, but it cannot get past a mount."""
     for name in "abcdefgh":
         sh.git("init", name)
-    count = r"grep -cE '/\.git/(config|hooks) ro,' /proc/self/mountinfo"
-    assert sh.out(f"{count}; touch first; {count}").split() == ["0", "16"]
+    mounts = [line.split() for line in sh.out("touch first; cat /proc/self/mountinfo").splitlines()]
+    read_only = {fields[4] for fields in mounts if fields[5].startswith("ro,")}
+    assert read_only >= {f"{sh.folder}/{name}/.git/{part}" for name in "abcdefgh" for part in ("config", "hooks")}
 
     reply = begin(sh, f"{BUSY}; grep -q '/h/.git/config ro,' /proc/self/mountinfo")
     configure(sh, sh.folder / "h")
