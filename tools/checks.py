@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hermesbridge import doctor, safe_which
+from hermesbridge.fields import lines
 from hermesbridge.lib import program
 from hermesbridge.storage import data_folder
 from tools.access.paths import AccessTable, PathAccess
 from tools.access.roots import advice_on_defaults
 from tools.changes import journal, purge, snapshots, store
+from tools.changes.checkpoints import writable_roots
 from tools.commands import rules
 from tools.models import Change, Root, RootAccess, Rule, WorkbenchSettings, workbench_settings
 from tools.models.changes import DATA_LOST
@@ -212,7 +214,7 @@ def allowed_commands() -> Iterator[doctor.Finding]:
         yield doctor.ok(f"There is no rule, and unlisted_commands is {settings.unlisted_commands}.")
 
 
-@doctor.check("rules", Rule, "command", "sandbox", "read_protected", "git_config")
+@doctor.check("rules", Rule, "command", "sandbox", "read_protected", "git_config", "write_folders")
 def each_rule(rule: Rule) -> Iterator[doctor.Finding]:
     """Say where a rule allows more than it seems to. While commands are off, that is no cause for a warning."""
     for finding in _risks_of(rule):
@@ -241,6 +243,8 @@ def _risks_of(rule: Rule) -> Iterator[doctor.Finding]:
         said.append(f"It can read protected files, since only Landlock confines it. {levels.remedy()}")
     if rule.git_config:
         said.append("It can change git's configuration and hooks, and your own git runs those with no sandbox.")
+    if note := rules.note_on_undo(lines(rule.write_folders), writable_roots()):
+        said.append(f"{note} If that holds more than a cache, approve it as a root instead.")
     if rule.read_protected:
         again = f"`{program.NAME} rule add {program.quote(rule.command)}`"
         yield doctor.warn(" ".join(said), f"If it does not need them, add it again, as in {again}.", name=name)

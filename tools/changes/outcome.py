@@ -92,9 +92,9 @@ def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:
     roots = [*(root.real for root in PathAccess(None).every_root), *point.git_folders]
     folders = {os.path.dirname(step.path) for step in own}
     change = _change_for(point, sorted({deepest_holder(folder, roots, folder) for folder in folders}))
-    change.witnessed = is_certain
+    change.witnessed, change.note = is_certain, point.note
     if not is_certain:
-        change.note, change.ran_long = WITNESS_DIED, True
+        change.note, change.ran_long = f"{change.note} {WITNESS_DIED}".strip(), True
     if own and point.git_folders:  # The root of its project gave the right to write there.
         change.roots = sorted({*change.roots, deepest_holder(point.project, roots, point.project)})
     if shared:

@@ -61,6 +61,10 @@ class Permit:
     def sandboxed(self) -> bool:
         return self.level is not SandboxLevel.NONE
 
+    @property
+    def note_on_undo(self) -> str:
+        return rules.note_on_undo(self.rights.write_folders, self.folders.writable) if self.sandboxed else ""
+
     def belongs_to(self, caller: Caller) -> bool:
         """Tell whether a caller began this. A client and each of its tasks have sessions of their own."""
         return (self.caller.id, self.caller.task_id) == (caller.id, caller.task_id)
@@ -92,6 +96,8 @@ class Permit:
         if not self.sandboxed:
             return ["It runs with no sandbox: it can read and change all that you can, and use the network.", limit]
         said = [f"It can change {', '.join([*sorted(self.folders.writable), *rights.write_folders])}."]
+        if self.note_on_undo:
+            said.append(self.note_on_undo)
         if readable := [*sorted(self.folders.readable - self.folders.writable), *rights.read_folders]:
             said.append(f"It can read {', '.join(readable)}.")
         hosts = lines(workbench_settings().sandbox_hosts) if full else []

@@ -1,7 +1,7 @@
 """The rules: which one allows a line, and adding and removing them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -17,7 +17,7 @@ from hermesbridge.storage import config_cache
 from tools.access.paths import PathAccess
 from tools.fs.paths import is_inside
 from tools.models import Root, Rule
-from tools.sandbox.policy import Rights
+from tools.sandbox.policy import Rights, inside_any
 from tools.shell import mentions, syntax
 from tools.shell.syntax import ShellLine
 
@@ -76,6 +76,12 @@ def load() -> list[CachedRule]:
 
 
 current = config_cache.cached(load)
+
+
+def note_on_undo(write_folders: Iterable[str], roots: Collection[str]) -> str:
+    """Name those of a rule's further folders that lie in none of these roots, if there are any."""
+    outside = [each for each in write_folders if not inside_any(os.path.realpath(os.path.expanduser(each)), roots)]
+    return f"Undo does not cover what it changes in {clip(', '.join(outside), 500)}." if outside else ""
 
 
 def matching(line: str, workdir: str) -> CachedRule | None:

@@ -133,6 +133,7 @@ class Session:
             task_id=caller.task_id,
             project=permit.project,
             witnessed=is_witnessed,
+            note=permit.note_on_undo,
         )
         self._at_the_end("What it changed could not be recorded.", partial(self._close_checkpoint, point.id))
 

@@ -239,3 +239,11 @@ def test_the_admin_offers_exactly_a_line_and_takes_no_second_rule_for_it(admin_c
         assert save(admin_client, page, form_of(admin_client, page)).status_code == 302
         assert "these words already" in save(admin_client, page, form_of(admin_client, page) | {"network": True}).text
     assert list(Rule.objects.values_list("exact", "shell")) == [(True, True), (True, True), (True, False)]
+
+
+def test_the_owner_is_told_which_further_folders_undo_does_not_cover(owner, issue, tmp_path_factory):
+    cache, project = tmp_path_factory.mktemp("cache"), owner.folder / "project"
+    note = f"Undo does not cover what it changes in {cache}."
+    assert note in owner.run("rule", "add", "git gc", "--write", cache, "--write", project)
+    assert note in issue("git gc").rights_in_words()
+    assert "Undo" not in owner.run("rule", "add", "git log", "--write", project)
