@@ -27,6 +27,7 @@ _HEAD = re.compile(r"(worktrees/[^/]+/)?HEAD")
 _INDEX = re.compile(r"(worktrees/[^/]+/)?index")
 _LOG = re.compile(r"(worktrees/[^/]+/)?logs/(HEAD|refs/.+)")
 _TABLE = re.compile(r"(worktrees/[^/]+/)?reftable/[^/]+")
+_CHECKED_OUT = "is a branch that is checked out"
 _GONE = "would name objects that git has since deleted"
 
 Chains = dict[str, list[Step]]
@@ -256,7 +257,10 @@ class RefReversal:
     def _require_sound_refs(self) -> None:
         for name in self._changed():
             reason = self._flaw(name, self._goal.get(name))
-            if reason and name in self._moves:
+            if reason == _CHECKED_OUT and name in self._moves:
+                remedy = "Check out another branch, and try again."
+                self._reversal.refuse(self._moves[name][-1].step, reason, self._path(name), remedy)
+            elif reason and name in self._moves:
                 self._reversal.refuse(self._moves[name][-1].step, reason, self._path(name))
 
     def _flaw(self, name: str, value: str | None) -> str:
@@ -264,7 +268,7 @@ class RefReversal:
         if value is None:
             is_checked_out = any(self._goal[head] == SYMBOLIC + name for head in filter(_HEAD.fullmatch, self._goal))
             is_first_commit = not has_branches and (self._has_tables or _log_of(HEAD) in self._chains)
-            return "is a branch that is checked out" if is_checked_out and not is_first_commit else ""
+            return _CHECKED_OUT if is_checked_out and not is_first_commit else ""
         if value.startswith(SYMBOLIC):
             is_dangling = has_branches and value.removeprefix(SYMBOLIC) not in self._goal
             return "would name a branch that is gone" if is_dangling and _HEAD.fullmatch(name) else ""

@@ -181,7 +181,7 @@ def test_a_branch_that_is_checked_out_stays(project, client, command, owners):
     with command():
         git(project, "branch", "topic")
     git(project, *owners)
-    assert "is a branch that is checked out" in client.refusal("undo_patch").message
+    assert "is checked out. Nothing was undone. Check out another branch" in client.refusal("undo_patch").message
 
 
 def test_a_first_commit_is_undone(root, client, command):
