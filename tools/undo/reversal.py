@@ -3,16 +3,17 @@
 import hashlib
 import io
 import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from tools.changes import rebuildable, states, summary
 from tools.changes.states import PathState, Step, present
 from tools.changes.store import MissingContent, Store
 from tools.fs import disk, safe_open
-from tools.fs.paths import folders_above
+from tools.fs.paths import folders_above, is_inside
 from tools.git import repository
 from tools.undo import merging
 
@@ -48,6 +49,11 @@ class Reversal:
     """The caches that go with the folder that holds them."""
     carried: dict[str, str] = field(default_factory=dict)
     """The folders that no change records and that went along with a move, each with the place to go back to."""
+    set_aside: dict[str, str] = field(default_factory=dict)
+    """The new folders in which only the dependencies or output of their time remain, each with the name that it gets.
+
+    Undo has no copy of those and cannot tell who wrote them, so it frees the folder's name and deletes nothing.
+    """
     git_locks: list[str] = field(default_factory=list)
     relied_on: dict[str, str | None] = field(default_factory=dict)
     """The digests of files that are not written, but must stay as they are until the locks are taken."""
@@ -88,13 +94,21 @@ class Reversal:
     def refuse(self, step: Step, reason: str = "", path: str = "", remedy: str = "Reverse that part by hand.") -> None:
         self.conflicts[step.path] = Conflict(step, path or step.path, reason, remedy)
 
-    def settle_folders(self, chains: dict[str, list[Step]]) -> None:
-        """Keep each folder that holds something which stays, and require a folder above all that is written."""
+    def settle_folders(self, chains: dict[str, list[Step]], roots: list[str], until: float) -> None:
+        """Keep each folder that holds something which stays, and require a folder above all that is written.
+
+        `until` is the time of the newest change that goes back.
+        """
         origins = {step.after.identity: path for path, step in self.steps.items() if step.after and step.after.identity}
+        kept: dict[str, Step] = {}
         for path in sorted(self.steps, reverse=True):
             step = self.steps[path]
             if step.before and summary.is_folder(step.before) and not summary.is_folder(step.after):
                 self._empty_or_keep(step, chains, origins.get(step.before.identity))
+                if path not in self.steps:
+                    kept[path] = step
+        self._set_aside_leftovers(kept, roots, until)
+        self.rebuildable = [folder for folder in self.rebuildable if not _holds_one_of(folder, roots)]
         usable: set[str] = set()
         for path, step in self.steps.items():
             folder = os.path.dirname(path)
@@ -108,7 +122,7 @@ class Reversal:
                 self.refuse(chains.get(path, [step])[-1], path=folder)
 
     def _empty_or_keep(self, step: Step, chains: dict[str, list[Step]], origin: str | None) -> None:
-        staying = [path for path in listed(step.path) if path not in self.steps or self.steps[path].after]
+        staying = self._staying_in(step.path)
         if not staying:
             return
         if step.after:
@@ -124,6 +138,27 @@ class Reversal:
         else:
             del self.steps[step.path]
             self.left += [path for path in staying if path not in chains and not repository.dot_git_of(path)]
+
+    def _set_aside_leftovers(self, kept: dict[str, Step], roots: list[str], until: float) -> None:
+        """Of the new folders that cannot be emptied, free each outermost one that only rebuildable folders keep."""
+        written = [path for path, step in self.steps.items() if step.after]
+        for top in (folder for folder in kept if os.path.dirname(folder) not in kept):
+            inside = {folder: step for folder, step in kept.items() if is_inside(folder, top)}
+            staying = [path for folder in inside for path in self._staying_in(folder) if path not in inside]
+            if _holds_one_of(top, [*roots, *written]) or not all(_is_leftover(path, top) for path in staying):
+                continue
+            if not _has_later_work(staying, until):
+                self.steps |= inside
+                self.left = [path for path in self.left if not is_inside(path, top)]
+                self.set_aside[top] = self._free_name(top)
+
+    def _staying_in(self, folder: str) -> list[str]:
+        paths = (path for path in listed(folder) if path not in self.carried)
+        return [path for path in paths if path not in self.steps or self.steps[path].after]
+
+    def _free_name(self, folder: str) -> str:
+        names = (f"{folder}.undone{f'-{number}' if number > 1 else ''}" for number in count(1))
+        return next(name for name in names if not os.path.lexists(name) and name not in self.steps)
 
     def _walk_back(self, chain: list[Step], state: PathState | None) -> tuple[PathState | None, bool]:
         is_merged = False
@@ -205,6 +240,33 @@ class Reversal:
         digest, size = self.store.put(io.BytesIO(data))
         staged = repository.staged(data) if repository.is_index(path) else ""
         return PathState(digest, like.mode, size, staged, attributes=like.attributes)
+
+
+def _is_leftover(path: str, top: str) -> bool:
+    """Tell whether a path is a rebuildable folder below `top`, or lies in one."""
+    places = takewhile(lambda place: place != top, (path, *folders_above(path)))
+    return any(rebuildable.is_rebuildable(place) and summary.is_folder(present(place)) for place in places)
+
+
+def _has_later_work(paths: list[str], until: float) -> bool:
+    """Tell whether a file at or below these paths, other than in a cache, was written after a time."""
+    waiting = list(paths)
+    while waiting:
+        path = waiting.pop()
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return True
+        if not stat.S_ISDIR(status.st_mode):
+            if status.st_mtime > until:
+                return True
+        elif not rebuildable.is_a_cache(path):
+            waiting += listed(path)
+    return False
+
+
+def _holds_one_of(folder: str, paths: list[str]) -> bool:
+    return any(is_inside(path, folder) for path in paths)
 
 
 def _size(state: PathState | None) -> int:

@@ -130,7 +130,7 @@ def explain(conflict: Conflict, planned: UndoPlan, caller: Caller | None) -> tup
             cause = f"{path} has changed since {change}, perhaps by {running}, which still runs."
             return cause, "Try again once that has ended."
     cause = f"{path} has changed since {change}, by an edit that is on no record here."
-    return cause, "Keep that edit, and reverse this change with a new patch."
+    return cause, f"Keep that edit, and reverse this change {'with a new patch' if caller else 'by hand'}."
 
 
 def _later_change(conflict: Conflict, change: Change, planned: UndoPlan) -> Change | None:
@@ -233,8 +233,15 @@ def _clear_away(planned: UndoPlan) -> None:
         except OSError as error:
             logger.warning("%s stays, since it could not be removed: %s", folder, error)
             planned.reversal.left.append(folder)
+    for folder, name in list(planned.reversal.set_aside.items()):
+        try:
+            disk.rename(folder, name)
+        except OSError as error:
+            logger.warning("%s stays, since it could not be renamed: %s", folder, error)
+            planned.reversal.left.append(folder)
+            del planned.reversal.set_aside[folder]
     steps = planned.reversal.steps
-    gone = [*planned.reversal.carried, *planned.reversal.rebuildable]
+    gone = [*planned.reversal.carried, *planned.reversal.rebuildable, *planned.reversal.set_aside]
     above = {path for folder in gone for path in folders_above(folder) if path in steps}
     for folder in sorted(above, reverse=True):
         if steps[folder].after is None:

@@ -80,6 +80,11 @@ class UndoPlan:
         return [share.change for share in self.offered if share.units and not share.change.witnessed]
 
     @property
+    def is_partial(self) -> bool:
+        """Tell whether any of its changes would still stand in part."""
+        return bool(self.conflicts) or any(share.units != Share(share.change).units for share in self.shares)
+
+    @property
     def is_of_one_patch(self) -> bool:
         return [change.cause for change in self.changes] == [Cause.PATCH]
 
@@ -109,6 +114,11 @@ class UndoPlan:
             )
         if self.reversal.merged:
             notes.append(f"Merged around later edits, so check them: {summary.names(self.reversal.merged)}.")
+        if self.reversal.set_aside:
+            notes.append(
+                "Dependencies and build output, of which undo has no copy, are moved out of the way to "
+                f"{summary.names(list(self.reversal.set_aside.values()))}. Delete that unless you keep something there."
+            )
         if self.reversal.left:
             notes.append(f"These stay, since they were made or used later: {summary.names(self.reversal.left)}.")
         return clip(encodable(" ".join([*notes, summary.notes_of(self.changes)]).strip()), 3000)
@@ -345,7 +355,6 @@ def _reverse(
     for path in may_merge.protected & reversal.conflicts.keys():
         reversal.refuse(reversal.conflicts[path].step, _HOLDS_A_SECRET)
     databases.refuse_open_files(reversal, rest)
-    reversal.settle_folders(chains)
-    for root in PathAccess(None).every_root:
-        reversal.rebuildable = [folder for folder in reversal.rebuildable if not is_inside(root.real, folder)]
+    until = max((share.change.at.timestamp() for share in shares), default=0)
+    reversal.settle_folders(chains, [root.real for root in PathAccess(None).every_root], until)
     return reversal

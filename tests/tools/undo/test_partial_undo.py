@@ -191,3 +191,14 @@ def test_a_file_is_not_restored_over_a_socket_that_the_owner_put_there(root, cli
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("f")
         assert client.refusal("undo_patch").code == "file_changed"
+
+
+def test_the_preview_of_tasks_that_ran_at_once_warns_of_the_other_and_only_named_files_go(root, owner, begin, finish):
+    tasks = [begin("task", folder=str(root)) for _ in "ab"]
+    put(root / "a")
+    put(root / "b")
+    first, _ = (finish(task).change_id for task in tasks)
+    assert "a task or command that ran at the same time" in owner.run("undo", first, "--dry-run")
+    assert f"Undid part of change {first}," in owner.run("undo", first, "--path", root / "a")
+    assert set(tree(root)) == {"b"}
+    assert f"Undid change {first}," in owner.run("undo", first, "--path", root)

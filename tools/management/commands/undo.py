@@ -53,7 +53,7 @@ class Command(BridgeCommand):
         clients = ", ".join(sorted({change.client_name for change in changes}))
         noun = "changes" if len(changes) > 1 else "change"
         verb, ending = ("Undid", "d") if plan.record_id else ("Would undo", "")
-        if request.paths or plan.conflicts:
+        if plan.is_partial:
             verb += " part of"
         self.say(f"{verb} {noun} {ids}, by {clients}:")
         rows = [(f"  {file['action']}{ending}", file["path"]) for file in plan.files]
@@ -62,6 +62,9 @@ class Command(BridgeCommand):
         if plan.conflicts and not (plan.record_id or request.skip_conflicts):
             self.say("A conflict stops the whole undo, unless you add --skip-conflicts.")
         if plan.unwitnessed and not request.paths:
-            self.say("Nobody can tell who wrote these, so some may be your own work. Only those that you name go back.")
+            whose = "your own work"
+            if any(change.overlapped for change in plan.unwitnessed):
+                whose += ", or that of a task or command that ran at the same time"
+            self.say(f"Nobody can tell who wrote these, so some may be {whose}. Only those that you name go back.")
         if plan.note:
             self.say(visible.one_line(plan.note))
