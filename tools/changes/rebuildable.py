@@ -105,12 +105,7 @@ def _is_ignored(folder: str, as_of: float) -> bool:
 
 def _holds_a_tracked_file(folder: str) -> bool:
     top = repository.top_of(os.path.dirname(folder))
-    if top is None:
-        return False
-    own_folder, name = repository.git_folder(top), _from(str(top), folder)
-    if not repository.may_track(own_folder, [name]):
-        return False
-    return any(tracked.startswith(f"{name}/") for tracked in repository.blob_ids(own_folder))
+    return top is not None and repository.tracks_anything_in(repository.git_folder(top), _from(str(top), folder))
 
 
 def _from(above: str, folder: str) -> str:

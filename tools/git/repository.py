@@ -188,6 +188,21 @@ def _blob_ids(own_folder: str, _stamp: object) -> dict[str, bytes]:
     return dict(_tracked_files(own_folder))
 
 
+def tracks_anything_in(own_folder: str, folder: str) -> bool:
+    """Tell whether the index has a file, link or submodule at or below a name. Of a split index, all parts count."""
+    if not may_track(own_folder, [folder]):
+        return False
+    start = os.fsencode(f"{folder}/")
+    return any(name.startswith(start) for name in _names_as_folders(own_folder, index_stamp(own_folder)))
+
+
+@lru_cache(maxsize=4)
+def _names_as_folders(own_folder: str, _stamp: object) -> list[bytes]:
+    files = ["index", *glob.glob("sharedindex.*", root_dir=own_folder)]
+    parts = (safe_open.read_start(os.path.join(own_folder, file), MAX_INDEX_BYTES) for file in files)
+    return [name + b"/" for part in parts for name, _ in _named_entries(part, id_bytes_of(own_folder))]
+
+
 def blob_id_of(data: bytes, algorithm: str = "sha1") -> bytes:
     """Give the id under which git would store this content."""
     digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
@@ -215,13 +230,19 @@ def staged(index: bytes) -> str:
 def _tracked_files(own_folder: str) -> Iterator[tuple[str, bytes]]:
     index = read_index(own_folder)
     id_bytes = id_bytes_of(own_folder)
+    for name, start in _named_entries(index, id_bytes):
+        if index[start + _MODE_AT + 2] >> 4 == _REGULAR_FILE:
+            yield os.fsdecode(name), index[start + _ID_AT : start + _ID_AT + id_bytes]
+
+
+def _named_entries(index: bytes, id_bytes: int) -> Iterator[tuple[bytes, int]]:
+    """Give each entry's name and start, as far as the index is understood."""
     name = b""
     try:
         for start, dropped, name_at, end, _ in index_entries(index, id_bytes):
             kept = b"" if dropped is None else name[: len(name) - dropped]
             name = (kept + index[name_at:end])[:MAX_NAME_BYTES]
-            if index[start + _MODE_AT + 2] >> 4 == _REGULAR_FILE:
-                yield os.fsdecode(name), index[start + _ID_AT : start + _ID_AT + id_bytes]
+            yield name, start
     except DAMAGE:
         return
 
