@@ -73,7 +73,7 @@ def without_round_trips(steps: list[Step]) -> list[Step]:
     kept = []
     for chain in states.by_path(steps).values():
         starts = [step.before for step in (*chain[1:], chain[0])]
-        if not all(states.same(step.after, start) for step, start in zip(chain, starts, strict=True)):
+        if any(states.differ(step.after, start) for step, start in zip(chain, starts, strict=True)):
             kept += chain
     return kept
 

@@ -143,11 +143,7 @@ def stretches(steps: Iterable[Step]) -> list[Step]:
                 joined[-1] = step._replace(before=joined[-1].before)
             else:
                 joined.append(step)
-    return [step for step in joined if not same(step.before, step.after) or _changes_attributes(step)]
-
-
-def _changes_attributes(step: Step) -> bool:
-    return step.before is not None and step.after is not None and step.before.attributes != step.after.attributes
+    return [step for step in joined if differ(step.before, step.after)]
 
 
 def kept_files(steps: Iterable[Step]) -> dict[str, int]:

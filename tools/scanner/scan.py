@@ -184,7 +184,7 @@ class Scan:
             self._skip(path, status, states.SPECIAL)
 
     def _visit_folder(self, path: str, status: os.stat_result, known: PathState | None) -> None:
-        index, state = self.index, PathState(FOLDER, stat.S_IMODE(status.st_mode))
+        index, state = self.index, PathState(FOLDER, stat.S_IMODE(status.st_mode), attributes=disk.attributes_at(path))
         if path in self.request.fences:
             return self._set(path, state, status)
         if reason := self._why_passed_over(path, known):
@@ -371,7 +371,7 @@ class Scan:
             return
         if all(each is None or each.reason == states.IGNORED for each in (known, state)):
             return
-        if not states.same(known, state) or (known and state and known.attributes != state.attributes):
+        if states.differ(known, state):
             self._send(path, known, state)
 
     def _send(self, path: str, before: PathState | None, after: PathState | None) -> None:

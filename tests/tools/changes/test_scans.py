@@ -9,8 +9,8 @@ import pytest
 from hermesbridge import config
 from hermesbridge.storage import data_folder
 from tests.support.files import put, tree
-from tests.tools.changes.trees import exactly
-from tools.changes import large_files, scanned_steps, states, store
+from tests.tools.changes.trees import exactly, git, repository
+from tools.changes import large_files, rebuildable, scanned_steps, states, store
 from tools.fs import disk, trees
 from tools.models import Change, Root
 from tools.models.changes import Checkpoint
@@ -75,6 +75,38 @@ def test_a_command_cannot_hide_its_work_by_changing_the_rules(root, command):
     with command() as ran:
         put(root / "build/planted", "again")
     assert actions(ran, root) == {"build/planted": "update"}
+
+
+@pytest.mark.parametrize("tracked", ["in a split index", "as a submodule", "as a link"])
+def test_no_folder_is_passed_over_in_which_git_tracks_anything(root, tracked):
+    put(root / ".gitignore", "build/\n")
+    put(root / "build/lib/make.sh")
+    repository(root)
+    assert rebuildable.is_rebuildable(str(root / "build"))
+    if tracked == "as a submodule":
+        repository(root / "build/lib")
+    elif tracked == "as a link":
+        (root / "build/lib").rename(root / "lib")
+        (root / "build/lib").symlink_to("../lib")
+    git(root, "add", "-f", "build/lib")
+    if tracked == "in a split index":
+        git(root, "update-index", "--split-index")
+    assert not rebuildable.is_rebuildable(str(root / "build"))
+
+
+@pytest.mark.parametrize("work", ["removes the folder", "marks the folder", "marks the file"])
+def test_extended_attributes_come_back(root, client, command, work):
+    paths = [put(root / "photos/a.jpg"), root / "photos"]
+    for path in paths:
+        os.setxattr(path, "user.rating", b"5")
+    with command() as ran:
+        if work == "removes the folder":
+            shutil.rmtree(root / "photos")
+        else:
+            os.setxattr(paths[work == "marks the folder"], "user.rating", b"1")
+    assert ran.change_id
+    client("undo_patch", change_id=ran.change_id)
+    assert [os.getxattr(path, "user.rating") for path in paths] == [b"5", b"5"]
 
 
 def test_a_root_keeps_its_smallest_files_and_makes_way_for_smaller_ones(root, client, command, limit):
