@@ -7,9 +7,7 @@ import gzip
 import hashlib
 import io
 import os
-import signal
 import stat
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from hermesbridge.lib.files import private_opener, sync_folder
+from tools.fs import leases
 
 CHUNK_BYTES = 1024 * 1024
 DRAFT = ".tmp"
@@ -71,7 +70,7 @@ def link(source: BinaryIO, path: Path, folder: Path) -> Draft | None:
     Give None if anyone could still change the file, or if a packed copy would be quick and much smaller.
     """
     status = os.fstat(source.fileno())
-    if status.st_nlink != 1 or _may_be_open_for_writing(source):
+    if status.st_nlink != 1 or leases.has_a_writer(source.fileno()) is not False:
         return None
     if status.st_size <= _MAX_REPACKED_BYTES and _is_worth_packing(source):
         return None
@@ -138,18 +137,3 @@ def _is_worth_packing(source: BinaryIO) -> bool:
 def _new_name(folder: Path) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder / (os.urandom(8).hex() + DRAFT)
-
-
-def _may_be_open_for_writing(source: BinaryIO) -> bool:
-    """A program can go on writing to a file that was deleted. Linux grants no lease on such a file."""
-    if sys.platform != "linux":
-        return True
-    import fcntl
-
-    try:
-        fcntl.fcntl(source, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would end us.
-        fcntl.fcntl(source, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(source, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError:
-        return True
-    return False

@@ -1,18 +1,14 @@
 """Whether a program has a file open. It would go on with the old file once that was replaced, and lose its writes."""
 
 import os
-import signal
 import sys
 from contextlib import suppress
 from functools import cached_property
 
 import psutil
 
-from tools.fs import safe_open
+from tools.fs import leases, safe_open
 from tools.fs.paths import deepest_holder
-
-if sys.platform == "linux":
-    import fcntl
 
 _GRANT_NO_LEASES = ("nfs", "cifs", "smb")
 
@@ -36,16 +32,15 @@ class OpenFiles:
             return None
         try:
             with safe_open.open_file(path) as file:
-                # If another opens it just now, the kernel signals. The usual signal would end this process.
-                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK if alone else fcntl.F_RDLCK)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-        except BlockingIOError:
-            kind = self._file_systems.get(deepest_holder(path, self._file_systems, os.sep), "")
-            return None if kind.startswith(_GRANT_NO_LEASES) else True
+                refuses = leases.refuses_a_lease(file.fileno(), alone=alone)
+        except BlockingIOError:  # Another program holds a lease on it.
+            refuses = True
         except OSError:
             return None
-        return False
+        if not refuses:
+            return refuses
+        kind = self._file_systems.get(deepest_holder(path, self._file_systems, os.sep), "")
+        return None if kind.startswith(_GRANT_NO_LEASES) else True
 
     @cached_property
     def _file_systems(self) -> dict[str, str]:
