@@ -47,10 +47,11 @@ def of(point: Checkpoint, testimony: Testimony) -> list[Step]:
 
 def _mark_moved_folders(touches: list[Touch]) -> None:
     """Give both ends of a move one identity, so that undo can carry back the rebuildable folders that went along."""
-    left = {touch.inode_before for touch in touches if summary.is_folder(touch.before) and not touch.after}
-    reached = {touch.inode_after for touch in touches if summary.is_folder(touch.after) and not touch.before}
+    renamed = [touch for touch in touches if touch.was_renamed]  # A new folder may get the inode of a removed one.
+    left = {touch.inode_before for touch in renamed if summary.is_folder(touch.before) and not touch.after}
+    reached = {touch.inode_after for touch in renamed if summary.is_folder(touch.after) and not touch.before}
     moved = left & reached
-    for touch in touches:
+    for touch in renamed:
         if touch.before and not touch.after and touch.inode_before in moved:
             touch.before = touch.before._replace(identity=f"moved {touch.inode_before}")
         elif touch.after and not touch.before and touch.inode_after in moved:
@@ -183,6 +184,8 @@ def _stored(state: PathState | None, testimony: Testimony, opened: Store, token:
     if state is None or state.reason or not state.is_file:
         return state
     if file := testimony.file_of(state.digest):
+        if not file.exists():  # A crash can lose it, and leave the line that names it.
+            return PathState(SKIPPED, state.mode, reason=states.DATA_LOST)
         digest, size = opened.adopt(file)
         return state._replace(digest=digest, size=size)
     opened.hold(token, [state.digest])

@@ -68,6 +68,8 @@ class Touch:
     after: PathState | None = None
     inode_after: int = 0
     settled_at: int = 0
+    was_renamed: bool = False
+    """Whether it was the source or the target of a rename."""
     is_open: bool = True
     """Whether the command may still be writing, so that `after` is not known."""
     was_shared: bool = False
@@ -161,7 +163,7 @@ class Testimony:
             start = contents.tell()
             contents.write(new)
         self._append(
-            [(Entry.CONTENT, result.digest, start, len(new)), (Entry.AFTER, last, states.to_json(result), 0, 0)]
+            [(Entry.CONTENT, result.digest, start, len(new)), (Entry.AFTER, last, states.to_json(result), 0, 0, False)]
         )
 
     def _append(self, lines: list[object]) -> None:
@@ -175,9 +177,9 @@ class Testimony:
                 self.touches[number] = Touch(path, at, states.from_json(state), inode)
                 self._numbers.setdefault(path, []).append(number)
             case Entry.AFTER:
-                number, state, inode, settled_at = fields
+                number, state, inode, settled_at, was_renamed = fields
                 touch = self.touches[number]
-                touch.settled_at = settled_at
+                touch.settled_at, touch.was_renamed = settled_at, was_renamed
                 touch.after, touch.inode_after, touch.is_open = states.from_json(state), inode, False
             case Entry.CONTENT:
                 digest, start, size = fields

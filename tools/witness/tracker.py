@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 
 from tools.changes import states
 from tools.changes.states import SKIPPED, PathState
-from tools.fs import disk
+from tools.fs import disk, leases
 from tools.git import repository
+from tools.witness.calls import Action
 from tools.witness.coverage import Coverage
 from tools.witness.listener import Call
 from tools.witness.sandbox_view import SandboxView
@@ -57,7 +58,8 @@ class TrackedPath:
     is_linked: bool = False
     """Whether its earlier content is saved as a second name of the file itself."""
     had_a_writer: bool | None = False
-    """Whether another program had it open for writing when the command first touched it. None if that is not known."""
+    """Whether another program had it open for writing when the command opened it. None if that is not known."""
+    was_renamed: bool = False
     opened_at: float = 0
     seen_open_at: float = 0
     """When the command was last seen to have it open. A busy witness may settle it much later."""
@@ -90,32 +92,49 @@ class Tracker:
         if self._writer.log_bytes > MAX_LOG_BYTES:
             raise OSError(errno.EDQUOT, "It has made too many writes for one command")
         tracked = self.open.get(path)
-        if tracked and tracked.held is not None and self._was_replaced(tracked):
+        if tracked and self._was_replaced(tracked):
             self._settle(tracked, is_last=True)
             tracked = None
         if tracked and tracked.is_linked and not removes:
             self._unshare(tracked)
         if tracked is None:
-            with self._opened(None if is_new else path) as (descriptor, status):
-                tracked = self._reopen(path, status) or self._begin(path, descriptor, status, removes=removes)
+            try:
+                with self._opened(None if is_new else path) as (descriptor, status):
+                    tracked = self._reopen(path, descriptor, status)
+                    tracked = tracked or self._begin(path, descriptor, status, removes=removes)
+            except NoRoom:
+                self._withdraw(call)
+                raise
             self.open[path], tracked.opened_at = tracked, time.monotonic()
         self._let_go(tracked)
+        tracked.was_renamed |= call.kind.action is Action.RENAME
         tracked.calls = [*(each for each in tracked.calls if each.thread != call.thread), call]
 
     def touch_again(self, path: str, call: Call) -> None:
         """Open a path once more if it is as the command left it, for a call that changes no content."""
         tracked = self._newest.get(path)
-        if tracked and (path in self.open or _is_as_stamped(self._coverage.status_of(path), tracked.stamp)):
+        if tracked is None or self._was_replaced(tracked):
+            return
+        if path in self.open or _is_as_stamped(self._coverage.status_of(path), tracked.stamp):
             self.touch(path, call)
 
     def has_linked(self, path: str) -> bool:
         return path in self._newest and self._newest[path].is_linked
 
-    def _reopen(self, path: str, status: os.stat_result | None) -> TrackedPath | None:
+    def _withdraw(self, call: Call) -> None:
+        """Let a call's other paths settle, since the owner may edit them while it waits. It touches them anew."""
+        for tracked in self.open.values():
+            tracked.calls = [each for each in tracked.calls if each is not call]
+
+    def _reopen(self, path: str, descriptor: int, status: os.stat_result | None) -> TrackedPath | None:
         tracked = self._newest.get(path)
         if tracked is None:
             return None
         if _is_as_stamped(status, tracked.stamp):
+            tracked.had_a_writer = False
+            if status and stat.S_ISREG(status.st_mode):
+                with _reading(descriptor, status) as file:
+                    tracked.had_a_writer = leases.has_a_writer(file)
             self._writer.add(Entry.AGAIN, tracked.number)
             return tracked
         if states.are_identical(tracked.before, tracked.after):
@@ -144,14 +163,14 @@ class Tracker:
                 return _not_saved(status, states.TOO_LARGE)
             raise NoRoom
         with _reading(descriptor, status) as file:
-            tracked.had_a_writer = _has_a_writer(file)
+            tracked.had_a_writer = leases.has_a_writer(file)
             if status.st_size <= SMALL_BYTES or repository.is_index(tracked.path):
                 state, data = _read(tracked.path, file, status)
                 self._writer.add_content(state.digest, data)
                 return state
             saved = os.path.join(self._writer.folder, str(tracked.number))
             # A link costs neither time nor room, but is right only while nothing else can reach the file.
-            if removes and status.st_nlink == 1 and tracked.had_a_writer is False:
+            if removes and status.st_nlink == 1 and tracked.had_a_writer is False and status.st_mode & stat.S_IRUSR:
                 with suppress(OSError):  # It lies on another file system.
                     os.link(f"/proc/self/fd/{descriptor}", saved, src_dir_fd=descriptor, follow_symlinks=True)
                     tracked.is_linked, tracked.stamp_before = True, _stamp(os.fstat(file))
@@ -193,7 +212,9 @@ class Tracker:
         """Settle the open paths that the command is done with, until a time on the monotonic clock."""
         self._has_looked_for_writers = False
         for tracked in list(self.open.values()):
-            tracked.calls = [call for call in tracked.calls if not call.has_returned()]
+            if tracked.calls:
+                tracked.calls = [call for call in tracked.calls if not call.has_returned()]
+                self._has_looked_for_writers = False  # The file may have been opened since that look.
             if not tracked.calls:
                 with suppress(OSError):  # A folder above it is shut just now.
                     self._settle(tracked, is_last=False)
@@ -220,7 +241,7 @@ class Tracker:
                     self._hold(tracked, descriptor)
 
     def _is_being_written(self, tracked: TrackedPath, file: int, status: os.stat_result) -> bool:
-        has_a_writer = _has_a_writer(file)
+        has_a_writer = leases.has_a_writer(file)
         if has_a_writer is False:
             return False
         if has_a_writer and tracked.had_a_writer is False:
@@ -258,7 +279,7 @@ class Tracker:
         if state and not state.digest:
             state = _OVERWRITTEN
         inode = status.st_ino if status else 0
-        self._writer.add(Entry.AFTER, tracked.number, states.to_json(state), inode, time.time_ns())
+        self._writer.add(Entry.AFTER, tracked.number, states.to_json(state), inode, time.time_ns(), tracked.was_renamed)
 
     def _hold(self, tracked: TrackedPath, descriptor: int) -> None:
         tracked.seen_open_at = time.monotonic()
@@ -274,7 +295,8 @@ class Tracker:
             self._held_files -= 1
 
     def _was_replaced(self, tracked: TrackedPath) -> bool:
-        assert tracked.held is not None
+        if tracked.held is None:
+            return False
         status = self._coverage.status_of(tracked.path)
         return status is None or not os.path.samestat(status, os.fstat(tracked.held))
 
@@ -378,18 +400,6 @@ def _reading(descriptor: int, status: os.stat_result) -> Iterator[int]:
         yield file
     finally:
         os.close(file)
-
-
-def _has_a_writer(file: int) -> bool | None:
-    """Ask the kernel, which grants a lease for reading only while no process has the file open or mapped to write."""
-    try:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except BlockingIOError:
-        return True
-    except OSError:  # It will not say for another user's file, and on some file systems.
-        return None
-    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
 
 
 def _read(path: str, file: int, status: os.stat_result) -> tuple[PathState, bytes]:

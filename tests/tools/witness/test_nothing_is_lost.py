@@ -216,6 +216,27 @@ def test_what_a_move_takes_along_from_a_folder_that_is_passed_over_goes_back_and
     assert exactly(sh.folder) == after
 
 
+def test_a_new_folder_that_gets_the_inode_of_a_removed_one_is_no_move(sh):
+    put(sh.folder / ".gitignore", "build/\n")
+    put(sh.folder / "old/main.py")
+    reply = sh("rm -r old; mkdir new; touch new/x")
+    put(sh.folder / "new/build/notes.txt", "mine")
+    sh.undo(reply)
+    assert sorted(tree(sh.folder)) == [".gitignore", "new", "new/build", "new/build/notes.txt", "old", "old/main.py"]
+
+
+def test_a_saved_file_that_a_crash_has_lost_does_not_cost_the_rest_of_the_change(sh):
+    put(sh.folder / "film", os.urandom(2 * MEGABYTE))
+    put(sh.folder / "notes", "notes")
+    running = sh.until_it_reads("rm film notes; echo ready; read")
+    [saved] = sh.server.home.glob("witness/*/[0-9]*")
+    saved.unlink()
+    ended = sh.go_on(running, chars="\n")
+    assert "cannot be undone: film" in ended["note"]
+    sh.undo(ended)
+    assert tree(sh.folder) == {"notes": b"notes"}
+
+
 def test_undo_deletes_nothing_that_it_has_no_copy_of_but_a_cache(sh):
     put(sh.folder / ".gitignore", "build/\n")
     reply = sh("mkdir -p new other/__pycache__; touch new/x other/__pycache__/x.pyc")
