@@ -50,7 +50,7 @@ def settled(server):
     """Wait until every running command's witness has noted its results, as it has long before a person saves.
 
     A server keeps its log open.
-    ."""
+    """
 
     def is_settled():
         every = (testimony.read(server.home, folder.name) for folder in server.home.glob("witness/*"))
