@@ -1,7 +1,7 @@
 """Recording a change on the timeline, with the contents that its undo needs.
 
-A patch is recorded by `record_patch`. A command's checkpoint and an undo call `save`, and then `announce`. All of it
-runs under `journal.locked`.
+A patch is recorded by `record_patch`. A command's checkpoint and an undo call `save`, and then `announce`. A patch
+and an undo do so under `journal.locked`.
 """
 
 import io

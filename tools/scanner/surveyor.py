@@ -185,12 +185,8 @@ class Surveyor:
         found.holders = [path for path in sorted(self._contents.holders) if _is_reached(path, request)]
         return found
 
-    def walk(self, top: str, stops: frozenset[str]) -> list[Find]:
-        """Give what lies in a real folder, following no link. A walk that is cut short ends with `too_large`."""
-        self._take_in_events()
-        return self._walk(top, stops)
-
     def _walk(self, top: str, stops: frozenset[str]) -> list[Find]:
+        """Give what lies in a real folder, following no link. A walk that is cut short ends with `too_large`."""
         # Nothing watches the folders above the top.
         status = os.lstat(top)
         if self._tops.get(top) != (status.st_dev, status.st_ino):

@@ -28,7 +28,8 @@ def watching(tmp_path_factory, monkeypatch):
 
 
 def walk(walker, top):
-    return sorted(walker.walk(str(top), frozenset()))
+    found = vars(walker.survey(SurveyRequest("", walker.patterns, [str(top)], stops=[], read_seconds=0)))
+    return sorted((kind, path) for kind in found.keys() - {"seconds", "holders"} for path in found[kind])
 
 
 def change_something(top, chance):
