@@ -1,7 +1,7 @@
 """The folders that can plainly be rebuilt: dependencies, caches and build output. Undo passes over only these.
 
-A folder is known by its name, since a command could put a marker such as CACHEDIR.TAG into any folder. One that holds a
-tracked file is never passed over.
+A folder is known by its name, since a command could put a marker such as CACHEDIR.TAG into any folder. One in which
+git tracks anything is never passed over.
 """
 
 import math
@@ -43,7 +43,7 @@ def is_rebuildable(folder: str, as_of: float = math.inf) -> bool:
         return False
     if not _looks_rebuildable(folder, as_of) or repository.dot_git_of(folder):
         return False
-    return not _holds_a_tracked_file(folder)
+    return not _is_tracked(folder)
 
 
 def is_a_cache(folder: str) -> bool:
@@ -103,7 +103,7 @@ def _is_ignored(folder: str, as_of: float) -> bool:
     return False
 
 
-def _holds_a_tracked_file(folder: str) -> bool:
+def _is_tracked(folder: str) -> bool:
     top = repository.top_of(os.path.dirname(folder))
     return top is not None and repository.tracks_anything_in(repository.git_folder(top), _from(str(top), folder))
 
