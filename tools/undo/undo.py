@@ -204,7 +204,7 @@ def _record_of(planned: UndoPlan, caller: Caller | None) -> Change:
 def _write_of(step: Step, store: Store) -> FileWrite:
     before, after = _node(step.before, store), _node(step.after, store)
     if isinstance(after, disk.Folder) and not after.attributes and not summary.is_folder(step.before):
-        after = disk.Folder(after.mode)  # A scan notes no folder's attributes, so it gets those that are handed down.
+        after = disk.Folder(after.mode)  # With none on record, it gets the attributes that are handed down.
     return FileWrite(step.path, before, after)
 
 

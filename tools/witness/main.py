@@ -19,7 +19,7 @@ from typing import Any
 from tools.witness.coverage import Coverage
 from tools.witness.interpreter import CannotSave, Interpreter
 from tools.witness.listener import Call, Listener
-from tools.witness.sandbox_view import SandboxView
+from tools.witness.sandbox_view import UNTOLD_PART, SandboxView
 from tools.witness.seals import Seals
 from tools.witness.testimony import Entry, TestimonyWriter
 from tools.witness.tracker import NoRoom, Tracker
@@ -39,7 +39,6 @@ _CALLS_OWN_ERRORS = (errno.EFAULT, errno.EBADF, errno.ELOOP, errno.ENAMETOOLONG,
 def main() -> None:
     """Serve the socket that is the standard input. Each message brings the two channels of one command."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    signal.signal(signal.SIGIO, signal.SIG_IGN)  # It would tell of a lease that is about to be given up anyway.
     server = socket.socket(fileno=sys.stdin.fileno())
     gc.freeze()
     while True:
@@ -204,7 +203,7 @@ class Watch:
             return
         if isinstance(cause, NoRoom):
             cause = OSError(errno.EDQUOT, _NO_ROOM)
-        self._note_refusal(obstacle.path, str(cause.strerror))
+        self._note_refusal(obstacle.path.replace(UNTOLD_PART, "…"), str(cause.strerror))
         self._listener.answer(call, cause.errno or errno.EIO)
 
     def _note_refusal(self, path: str, why: str) -> None:

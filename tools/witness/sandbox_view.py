@@ -11,6 +11,8 @@ from tools.fs import safe_open
 from tools.fs.paths import MAX_LINKS, MAX_PATH_LENGTH, mount_table_path
 
 AT_CWD = -100
+UNTOLD_PART = "…" * MAX_PATH_LENGTH
+"""Stands for the part of a path that is too long for the system to give."""
 
 _OWN_PROCESS = re.compile(r"/proc/(self|thread-self)")
 _PIDFD_GETFD = 438
@@ -142,8 +144,7 @@ def _link_of(thread: int, name: str) -> str:
     except OSError as error:
         if error.errno != errno.ENAMETOOLONG:
             raise
-    # The system will not give the path, so one stands in that lies on the same mount, and is too long too.
-    return os.path.join(_mount_point_of(thread, link), "…" * MAX_PATH_LENGTH)
+    return os.path.join(_mount_point_of(thread, link), UNTOLD_PART)  # On the same mount, and too long too.
 
 
 def _mount_point_of(thread: int, link: str) -> str:

@@ -175,7 +175,7 @@ def test_a_file_whose_path_is_too_long_for_undo_cannot_be_destroyed(sh):
     os.close(os.open("far", os.O_CREAT, dir_fd=folder))
     for line in (f"rm -r {name}", f"mv {name} short"):
         reply = sh(line)
-        assert (reply["exit_code"], "File name too long" in reply["note"]) == (1, True)
+        assert (reply["exit_code"], "File name too long" in reply["note"], "……" in reply["note"]) == (1, True, False)
     assert os.listdir(folder) == ["far"]
     os.close(folder)
     sh.out("cd /tmp; " + python(f"for _ in range(30): os.mkdir('{name}'); os.chdir('{name}')") + f"; rm -r {name}")
