@@ -13,7 +13,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -86,7 +86,7 @@ async def begin(
     label: str,
     folder: str | None = None,
     *,
-    git_folders: Iterable[str] = (),
+    git_folders: Mapping[str, str] | None = None,
     task_id: str = "",
     project: str = "",
     witnessed: bool = False,
@@ -94,11 +94,11 @@ async def begin(
 ) -> OpenedCheckpoint:
     """Open a checkpoint on one folder, or else on all of the client's writable roots. It survives a kill.
 
-    `git_folders` are further folders that the work may write: those of a worktree, or of a root below the top of its
-    repository. With no witness, what changes outside its `project` is not its own. Such work does not start unless
-    it can be undone: this raises a retryable error, which is `NeedsAYes` if the owner must be asked about gaps.
+    `git_folders` are further folders that the work may write, each with its root: a worktree, or a folder below the top
+    of its repository. With no witness, what changes outside its `project` is not its own. Such work does not start
+    unless it can be undone: this raises a retryable error, which is `NeedsAYes` if the owner must be asked about gaps.
     """
-    token = secrets.token_hex(8)
+    token, git_folders = secrets.token_hex(8), git_folders or {}
     point = Checkpoint(
         token=token,
         client_id=client_id,
@@ -107,7 +107,7 @@ async def begin(
         cause_id=clip(cause_id, 64),
         task_id=task_id,
         label=clip(label, 300),
-        git_folders=sorted(set(git_folders)),
+        git_folders=sorted(git_folders),
         project=encodable(project),
         witnessed=witnessed,
         note=note,
@@ -116,12 +116,12 @@ async def begin(
         if _overdue:  # Or else this command could be recorded before an earlier one.
             await close_overdue()
         return await pool(_open_witnessed, point)
-    return await _once_scanned(partial(_try_to_open, point, folder))
+    return await _once_scanned(partial(_try_to_open, point, folder, git_folders))
 
 
-async def gaps_to_ask_about(client_id: int | None) -> list[RootGaps]:
+async def gaps_to_ask_about(client_id: int | None, git_folders: Mapping[str, str]) -> list[RootGaps]:
     """List what `begin` would ask the owner about for a command with no witness. It waits and raises as that does."""
-    return await _once_scanned(partial(_try_to_list_gaps, client_id))
+    return await _once_scanned(partial(_try_to_list_gaps, client_id, git_folders))
 
 
 async def _once_scanned(attempt: "Callable[[_Scans], T | None]") -> T:
@@ -340,20 +340,16 @@ def _away(tops: list[str]) -> list[str]:
     return [top for top in outermost if not os.path.isdir(top)]
 
 
-def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans) -> OpenedCheckpoint | None:
+def _try_to_open(
+    point: Checkpoint, folder: str | None, git_folders: Mapping[str, str], scans: _Scans
+) -> OpenedCheckpoint | None:
     if folder is None:
         tops = writable_roots(point.client_id)
     else:
         folder = os.path.realpath(folder)
         tops = sorted({folder, *(root for root in writable_roots() if is_inside(root, folder))})
-    for git_folder in point.git_folders:
-        if not any(is_inside(git_folder, top) for top in tops):
-            tops.append(git_folder)
-    point.git_folders = [git_folder for git_folder in point.git_folders if git_folder in tops]
-    obstacles = {top: obstacle(top) for top in tops}
-    for git_folder in point.git_folders:
-        if not repository.dot_git_of(git_folder):
-            obstacles[git_folder] = "It is a bare repository outside the roots"
+    obstacles = _to_scan(tops, git_folders)
+    point.git_folders = sorted(git_folders.keys() & obstacles)
     notes = [
         f"{clip(top, 300)} is not covered, so changes there cannot be undone: {why.lower()}."
         for top, why in obstacles.items()
@@ -361,10 +357,10 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans) -> Opened
     ]
     if len(notes) > _MAX_NAMED_ROOTS:
         notes[_MAX_NAMED_ROOTS:] = [f"The same holds for {len(notes) - _MAX_NAMED_ROOTS} more roots."]
-    with scans.before_work([top for top in tops if not obstacles[top]]) as results:
+    with scans.before_work([top for top, why in obstacles.items() if not why]) as results:
         if results is None:
             return None
-        if gaps := gap_question.unaccepted(results):
+        if gaps := gap_question.unaccepted(results, git_folders):
             raise gap_question.NeedsAYes(gaps)
         point.roots = list(results)
         point.note = " ".join([point.note, *notes]).strip()
@@ -376,9 +372,20 @@ def _try_to_open(point: Checkpoint, folder: str | None, scans: _Scans) -> Opened
         return OpenedCheckpoint(point.token, frozenset(repositories))
 
 
-def _try_to_list_gaps(client_id: int | None, scans: _Scans) -> list[RootGaps] | None:
-    with scans.before_work([top for top in writable_roots(client_id) if not obstacle(top)]) as results:
-        return None if results is None else gap_question.unaccepted(results)
+def _try_to_list_gaps(client_id: int | None, git_folders: Mapping[str, str], scans: _Scans) -> list[RootGaps] | None:
+    obstacles = _to_scan(writable_roots(client_id), git_folders)
+    with scans.before_work([top for top, why in obstacles.items() if not why]) as results:
+        return None if results is None else gap_question.unaccepted(results, git_folders)
+
+
+def _to_scan(roots: list[str], git_folders: Mapping[str, str]) -> dict[str, str]:
+    """Give these roots and the git folders outside them, each with what keeps it from being scanned, if anything."""
+    obstacles = {root: obstacle(root) for root in roots}
+    for folder in sorted(git_folders):
+        if not any(is_inside(folder, top) for top in obstacles):
+            is_bare = not repository.dot_git_of(folder)
+            obstacles[folder] = "It is a bare repository outside the roots" if is_bare else obstacle(folder)
+    return obstacles
 
 
 def _open_witnessed(point: Checkpoint) -> OpenedCheckpoint:

@@ -1,14 +1,14 @@
 """The owner's yes to work with no witness in a root of which undo cannot keep everything. It is asked for once."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hermesbridge.approvals import queue
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip, digest, encodable
 from hermesbridge.models import Approval
-from tools.fs.paths import deepest_holder
+from tools.fs.paths import deepest_holder, is_inside
 from tools.models import Root
 from tools.scanner.protocol import ScanResult
 
@@ -31,15 +31,18 @@ class NeedsAYes(BridgeError):
         self.gaps = gaps
 
 
-def unaccepted(results: dict[str, ScanResult]) -> list[RootGaps]:
-    """List the gaps that these scans found in roots for which the owner has not said yes."""
+def unaccepted(results: dict[str, ScanResult], git_folders: Mapping[str, str]) -> list[RootGaps]:
+    """List the gaps that these scans found in roots for which the owner has not said yes.
+
+    `git_folders` gives the root that answers for each git folder outside the roots.
+    """
     with_gaps = {top: result for top, result in results.items() if result.gaps}
     if not with_gaps:
         return []
     is_accepted = dict(Root.objects.values_list("resolved", "partial_undo"))
     found = []
     for top, result in with_gaps.items():
-        root = deepest_holder(top, is_accepted, "")
+        root = deepest_holder(git_folders.get(top, top), is_accepted, "")
         if root and not is_accepted[root]:
             found.append(RootGaps(root, in_words(root, result.gaps, result.gap_count)))
     return found
@@ -52,7 +55,9 @@ def in_words(root: str, gaps: dict[str, str], count: int) -> str:
 
 
 def _name(path: str, root: str) -> str:
-    return "some of the files at its top" if path == root else os.path.relpath(path, root)
+    if path == root:
+        return "some of the files at its top"
+    return os.path.relpath(path, root) if is_inside(path, root) else path
 
 
 def sentences(gaps: Sequence[RootGaps]) -> list[str]:

@@ -27,7 +27,7 @@ from tools.changes import (
 )
 from tools.changes.states import Step
 from tools.fs.paths import deepest_holder, is_inside
-from tools.git.repository import dot_git_of
+from tools.git import repository
 from tools.models import Change
 from tools.models.changes import Cause, Checkpoint
 from tools.scanner.protocol import ScanResult
@@ -109,7 +109,7 @@ def _own_and_shared(steps: list[Step], seen: testimony.Testimony) -> tuple[list[
     doubtful = {sqlite_files.main_file(touch.path) for touch in seen.touches.values() if touch.was_shared}
     own, shared = [], []
     for step in steps:
-        if sqlite_files.main_file(step.path) in doubtful and not (step.obstacle or dot_git_of(step.path)):
+        if sqlite_files.main_file(step.path) in doubtful and not (step.obstacle or repository.dot_git_of(step.path)):
             shared.append(step)
         else:
             own.append(step)
@@ -130,8 +130,13 @@ def record_scanned(
         steps = scanned_steps.without_round_trips(steps)
     steps = sqlite_files.without_traces_of_reading(steps)
     steps += scanned_steps.unchanged_databases(steps, point.token)
-    own = [step for step in steps if _is_in_its_project(point, step.path)]
-    others = [step for step in steps if not _is_in_its_project(point, step.path) and not step.obstacle]
+    places = _places_of(point)
+    own, others = [], []
+    for step in steps:
+        if not point.project or _lies_in(places, step):
+            own.append(step)
+        elif not step.obstacle:
+            others.append(step)
 
     change = _change_for(point, point.roots)
     change.witnessed, change.note, change.overlapped = False, point.note, bool(written)
@@ -139,14 +144,17 @@ def record_scanned(
     return _record(point, change, own, others, was_told=bool(scanned))
 
 
-def _is_in_its_project(point: Checkpoint, path: str) -> bool:
-    return not point.project or any(is_inside(path, folder) for folder in _places_of(point))
+def _lies_in(places: list[str], step: Step) -> bool:
+    return any(is_inside(step.path, place) for place in places)
 
 
 def _places_of(point: Checkpoint) -> list[str]:
+    """List where work with no witness counts as the writer: its project, with that project's git folder."""
     if not point.project:
         return list(point.roots)
-    return [point.project, *point.git_folders]
+    top = repository.top_of(point.project) if point.git_folders else None
+    own = repository.common_folder(repository.git_folder(str(top))) if top else ""
+    return [point.project, *(folder for folder in point.git_folders if folder == own)]
 
 
 def _change_for(point: Checkpoint, roots: list[str]) -> Change:
@@ -218,7 +226,8 @@ def _overlapping(point: Checkpoint, steps: Sequence[Step]) -> list[int]:
         if other.witnessed:
             is_there = bool(testimony.written_so_far(data_folder.path(), other.token)) and point.witnessed
         else:
-            is_there = any(is_inside(step.path, place) for place in _places_of(other) for step in steps)
+            places = _places_of(other)
+            is_there = any(_lies_in(places, step) for step in steps)
         if is_there:
             found.append(other.pk)
     return found

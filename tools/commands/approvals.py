@@ -73,7 +73,7 @@ async def start_or_ask(permit: Permit, *, tty: bool) -> sessions.Session | Pendi
 async def _gaps_for(permit: Permit) -> list[RootGaps]:
     if permit.sandboxed and await pools.slow(levels.has_a_witness):
         return []
-    return await checkpoints.gaps_to_ask_about(permit.caller.id)
+    return await checkpoints.gaps_to_ask_about(permit.caller.id, await pools.slow(permit.git_folders))
 
 
 async def _gaps_once_scanned(permit: Permit) -> list[RootGaps]:

@@ -16,7 +16,7 @@ from tools.commands import rules
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
 from tools.models import Rule, workbench_settings
-from tools.sandbox import levels, policy
+from tools.sandbox import git_view, levels, policy
 from tools.sandbox.caps import Caps
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.policy import Rights
@@ -64,6 +64,17 @@ class Permit:
     @property
     def note_on_undo(self) -> str:
         return rules.note_on_undo(self.rights.write_folders, self.folders.writable) if self.sandboxed else ""
+
+    def git_folders(self) -> dict[str, str]:
+        """Give the git folders that it can change though they lie in no root, each with the root that it serves."""
+        if self.level is SandboxLevel.LANDLOCK:
+            return {}
+        path_access, found = PathAccess(self.caller), {}
+        for root in sorted(self.folders.writable):
+            checkout = git_view.outer_checkout(root, path_access)
+            if checkout and not any(is_inside(checkout.common, each.real) for each in path_access.every_root):
+                found[checkout.common] = root
+        return found
 
     def belongs_to(self, caller: Caller) -> bool:
         """Tell whether a caller began this. A client and each of its tasks have sessions of their own."""

@@ -120,7 +120,7 @@ class Session:
         if permit.sandboxed:
             self.sandbox = await pool(self._new_sandbox)
             self._at_the_end("Its private folders could not be removed.", partial(pool, self.sandbox.discard))
-        outer = self.sandbox.outer_git_folders(writable=True) if self.sandbox else []
+        outer = self.sandbox.writable_git_folders() if self.sandbox else await pool(permit.git_folders)
         label = first_line(redaction.command_line(permit.line))
         is_witnessed = permit.sandboxed and await pool(levels.has_a_witness)
         point = await checkpoints.begin(

@@ -13,12 +13,13 @@ import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, takewhile
 from pathlib import Path
 
 from tools.access import stand_in_text
 from tools.access.paths import PathAccess
 from tools.fs import safe_open, trees
-from tools.fs.paths import is_inside
+from tools.fs.paths import folders_above, is_inside
 from tools.git import config, repository
 from tools.git.repository import common_folder, git_folder, index_stamp, is_git_folder, may_track, named_in
 from tools.sandbox import launcher, levels, policy, scratch, spawn
@@ -132,12 +133,10 @@ def outer_checkout(root: str, path_access: PathAccess) -> Checkout | None:
     """Find the repository of a root, if its git folder lies outside the root and belongs to it beyond doubt."""
     if os.access(f"{root}/.git/HEAD", os.F_OK) and _is_plain(f"{root}/.git"):
         return None
-    top = root
-    while not os.path.lexists(os.path.join(top, ".git")):
-        top = os.path.dirname(top)
-        if is_inside(policy.owners_home(), top):  # A repository of dotfiles is no project's.
-            return None
-    checkout = Checkout.at(top)
+    # A repository of dotfiles is no project's.
+    above = takewhile(lambda folder: not is_inside(policy.owners_home(), folder), folders_above(root))
+    top = next((folder for folder in chain([root], above) if os.path.lexists(os.path.join(folder, ".git"))), None)
+    checkout = Checkout.at(top) if top else None
     if not checkout or is_inside(checkout.common, root) or path_access.hides(checkout.common, is_folder=True):
         return None
     # A client can write anything in a root, so what lies in one can vouch for nothing beyond it.

@@ -87,10 +87,15 @@ class Sandbox:
     def reverted(self) -> list[Reverted]:
         return self.guard.reverted if self.guard else []
 
-    def outer_git_folders(self, *, writable: bool = False) -> list[str]:
+    def outer_git_folders(self) -> list[str]:
         """List the git folders of the roots that lie outside them."""
-        every = sorted({checkout.common for checkout in self._outer.values() if checkout})
-        return [folder for folder in every if folder in self.policy.write or not writable]
+        return sorted({checkout.common for checkout in self._outer.values() if checkout})
+
+    def writable_git_folders(self) -> dict[str, str]:
+        """Give those of them that it may write, each with a root that gives it the right."""
+        write = self.policy.write
+        pairs = [(checkout.common, root) for root, checkout in sorted(self._outer.items()) if checkout]
+        return {folder: root for folder, root in pairs if folder in write and root in write}
 
     def _open_outer_repositories(self) -> None:
         for root, checkout in self._outer.items():

@@ -126,7 +126,7 @@ def test_the_history_of_a_worktree_is_covered_outside_its_root(root, client, com
     repository(main := tmp_path / "main")
     git(main, "worktree", "add", "-q", str(root))
     before = exactly(main)
-    with command(git_folders=[f"{main}/.git", f"{main}/.git/worktrees/project"]) as ran:
+    with command(git_folders=dict.fromkeys([f"{main}/.git", f"{main}/.git/worktrees/project"], str(root))) as ran:
         shutil.rmtree(main / ".git/objects")
     assert (f"{main}/.git" in ran.repositories, ran.files) == (True, [{"path": f"{main}/.git", "action": "update"}])
     undone = client("undo_patch", change_id=ran.change_id)
