@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from hermesbridge import hooks
 from hermesbridge.lib import files
@@ -24,9 +25,17 @@ def keep() -> None:
         if room < FULL_BYTES:
             file.unlink()
             logger.warning("The disk of %s is full, so the bridge's reserve is in use. Free some space.", file.parent)
-        elif room > 2 * BYTES and not file.exists() and not data_folder.is_replaced():
-            with open(file, "xb", opener=private_opener) as reserve:
+        elif room > 2 * BYTES and not is_whole(file) and not data_folder.is_replaced():
+            with open(file, "wb", opener=private_opener) as reserve:
                 reserve.write(os.urandom(BYTES))  # Zeros would take no room on a disk that compresses.
+
+
+def is_whole(file: Path) -> bool:
+    """A kill, or a disk that fills again, may have cut its making short."""
+    try:
+        return file.stat().st_size == BYTES
+    except FileNotFoundError:
+        return False
 
 
 def make_room() -> None:

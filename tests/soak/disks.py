@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from hermesbridge.storage import reserve
 from tests.support.processes import eventually
 
 PAGE = 4096
@@ -63,15 +64,21 @@ class SmallDisk:
     def full(self, room=0, *, spares_the_reserve=False):
         filler = self.inside / "filler"
         with open(filler, "wb", buffering=0) as file:
-            _fill(file)
-            if not spares_the_reserve:
-                (self.inside / "reserve").unlink(missing_ok=True)
+            if spares_the_reserve:
+                self.wait_for_the_reserve()
+                file.write(bytes(shutil.disk_usage(self.inside).free))  # No more, as the server may free it at once.
+            else:
+                _fill(file)
+                (self.inside / reserve.FILE).unlink(missing_ok=True)
                 _fill(file)
             file.truncate(file.tell() - room)
         try:
             yield
         finally:
             filler.unlink()
+
+    def wait_for_the_reserve(self):
+        eventually(lambda: reserve.is_whole(self.inside / reserve.FILE), "the reserve to be made again")
 
 
 def _fill(file):

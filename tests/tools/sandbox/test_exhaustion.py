@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hermesbridge.storage import reserve
 from tests.soak.disks import SmallDisk
 from tests.support.bridge import Bridge
 from tests.support.first_setup import Codex, set_up
@@ -78,8 +79,14 @@ def test_a_command_that_fills_the_data_folders_disk_is_ended_and_its_files_go(br
             assert codex.go_on(idle, chars="alive\n")["output"] == "alive\n"
             bridge.run("config", "set", "read_only", "true")
             assert codex.run("true")["error"]["code"] == "read_only"
-        eventually((disk.inside / "reserve").exists, "the reserve to be made again")
+        disk.wait_for_the_reserve()
         bridge.stop()
+
+
+def test_a_reserve_whose_making_was_cut_short_is_made_whole(bridge):
+    (bridge.home / reserve.FILE).write_bytes(b"cut short")
+    bridge.start()
+    eventually(lambda: (bridge.home / reserve.FILE).stat().st_size == reserve.BYTES, "the reserve to be made again")
 
 
 def test_a_server_starts_on_a_disk_that_the_last_ones_command_left_full(bridge):
