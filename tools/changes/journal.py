@@ -16,7 +16,7 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.files import sync_folder, write_atomically, write_through
 from hermesbridge.storage import data_folder, failures
-from tools.changes import locks
+from tools.changes import freeing, locks
 from tools.fs import disk
 from tools.fs.disk import FOLDER, FileWrite, Folder
 from tools.fs.paths import folders_above
@@ -323,9 +323,7 @@ def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
     items = [item for item in entry.items if item.anchor not in away]
     try:
         if stands:
-            for item in items:
-                disk.remove(entry.hidden(item, "old"))
-                disk.remove(entry.hidden(item, "new"))
+            _remove_hidden(entry, items)
         else:
             _take_back(entry, items)
         lock_files.release(entry.git_locks, entry.token)
@@ -337,6 +335,14 @@ def settle(entry: JournalEntry, *, stands: bool) -> JournalEntry | None:
     if not away:
         return None
     return replace(entry, items=[item for item in entry.items if item.anchor in away])
+
+
+def _remove_hidden(entry: JournalEntry, items: list[JournalItem]) -> None:
+    old_files = [entry.hidden(item, "old") for item in items]
+    with freeing.later(old_files) if len(items) > _MAX_SYNCED_SINGLY else nullcontext():
+        for item, old in zip(items, old_files, strict=True):
+            disk.remove(old)
+            disk.remove(entry.hidden(item, "new"))
 
 
 def _take_back(entry: JournalEntry, items: list[JournalItem]) -> None:

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import threading
 
 import pytest
 from django.db import OperationalError
@@ -10,10 +11,11 @@ from django.db import OperationalError
 from hermesbridge import config
 from hermesbridge.auth import clients
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib import descriptors
 from hermesbridge.models import Group
 from tests.support.files import tree
 from tools.access import paths, roots
-from tools.changes import journal
+from tools.changes import freeing, journal
 from tools.commands import rules
 from tools.fs import disk, safe_open
 from tools.models import Change
@@ -109,3 +111,58 @@ def test_an_edit_saved_while_a_file_is_being_replaced_is_not_lost(caller, tmp_pa
     with pytest.raises(BridgeError, match="Something else changed"):
         apply.apply(caller, PATCH)
     assert tree(tmp_path) == {"kept": b"the owner's\n"}
+
+
+@pytest.fixture
+def many(caller, tmp_path):
+    """A patch that replaces more files than are synced singly, and the tree that it leaves."""
+    names = [f"file{number}" for number in range(60)]
+    for name in names:
+        (tmp_path / name).write_bytes(b"old\n")
+    patch = "".join(f"--- a/{name}\n+++ b/{name}\n@@\n-old\n+new\n" for name in names)
+    freeing.pool.submit(lambda: None).result()
+    return patch, {"kept": b"old\n"} | dict.fromkeys(names, b"new\n")
+
+
+def held_in(folder):
+    links = (os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
+    return [link for link in links if link.startswith(f"{folder}/.hermesbridge-")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux holds them.")
+@pytest.mark.parametrize(("on_a_disk", "limit", "held"), [(True, 1024, 60), (True, 80, 20), (False, 1024, 0)])
+def test_many_old_files_are_freed_after_the_reply(caller, many, tmp_path, monkeypatch, on_a_disk, limit, held):
+    patch, patched = many
+    before, disk_is_done = tree(tmp_path), threading.Event()
+    monkeypatch.setattr(os, "major", lambda _: int(on_a_disk))
+    monkeypatch.setattr(descriptors, "limit", lambda: limit)
+    freeing.pool.submit(disk_is_done.wait)
+    try:
+        apply.apply(caller, patch)
+        assert (tree(tmp_path), len(held_in(tmp_path))) == (patched, held)
+        undo.undo(UndoRequest())
+        assert (tree(tmp_path), len(held_in(tmp_path))) == (before, held)
+    finally:
+        disk_is_done.set()
+    freeing.pool.submit(lambda: None).result()
+    assert held_in(tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux holds them.")
+@pytest.mark.parametrize("lacking", ["descriptors", "threads"])
+def test_many_old_files_are_freed_at_once_if_need_be(caller, many, tmp_path, monkeypatch, lacking):
+    patch, patched = many
+    real_open = os.open
+
+    def open_only_ten(path, *arguments, **options):
+        if len(held_in(tmp_path)) >= 10:
+            raise OSError(errno.EMFILE, "Too many open files")
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(os, "major", lambda _: 1)
+    if lacking == "descriptors":
+        monkeypatch.setattr(os, "open", open_only_ten)
+    else:
+        monkeypatch.setattr(freeing.pool, "submit", raising(RuntimeError("can't start new thread")))
+    apply.apply(caller, patch)
+    assert (tree(tmp_path), held_in(tmp_path)) == (patched, [])
