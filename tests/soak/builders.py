@@ -183,10 +183,11 @@ class Delegator(Builder, TurnGiver):
     """Has Hermes copy an attachment into its folder, and then run a command that the owner must approve."""
 
     def act(self):
+        if not self.possible:  # A task's outcome is unknown.
+            return
         if self.standing and self.dice.random() < 0.6:
             super().act()
-        if self.possible:
-            self.delegate()
+        self.delegate()
 
     def delegate(self):
         label, _ = self.new_prompt()
