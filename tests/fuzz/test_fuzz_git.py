@@ -1,10 +1,11 @@
 """Git's files, which a cloned project or a command may have written: .gitignore, the index and the configuration."""
 
 import os
+import re
 import subprocess
 
 import pytest
-from hypothesis import example
+from hypothesis import assume, example
 from hypothesis import strategies as st
 
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
@@ -14,6 +15,8 @@ from tools.git.ignore import Gitignore
 
 NAMES = ["a", "b", "ab", "a b", ".a", "-", "]", "!a", "#a", "*", "d/a", "d/d/b", "d/d/d/ab"]
 GLOB = ["a", "b", "d", "*", "?", "/", "/", "**/", "[ab]", "[a-c]", "[]a]", "\\*", "\\!", "\\ ", " ", "!", "#", ".", "-"]
+MISREAD_BY_OLD_GIT = re.compile(r"[^/*\n]\*\*")
+"""Git 2.39 lets `a**/b` match `ab`. Its manual and git 2.56 do not."""
 
 
 def git(folder, *words, **options):
@@ -30,9 +33,11 @@ def top(tmp_path_factory):
     return top
 
 
-@fuzz(60, lines=st.lists(joined([*GLOB, "[!a]", "[[:alpha:]]", "d/**\n", "\r\n"], 4), max_size=4))
+@fuzz(60, lines=st.lists(joined([*GLOB, "[!a]", "[^/]", "[[:alpha:]]", "d/**\n", "\r\n"], 4), max_size=4))
+@example(lines=["d/[^/]"])
 def test_a_gitignore_means_what_it_does_to_git(top, lines):
     (top / ".git/info/exclude").write_bytes((text := "\n".join(lines) + "\n").encode())
+    assume(not MISREAD_BY_OLD_GIT.search(text))
     rules = Gitignore(text)
 
     def is_ignored(name):
@@ -45,7 +50,11 @@ def test_a_gitignore_means_what_it_does_to_git(top, lines):
 
 @fuzz(60, pattern=joined([*GLOB, "[", "**"], 4).map(str.strip))
 @example(pattern="d/**/")
+@example(pattern="[/[ab]")
+@example(pattern="***/a")
+@example(pattern="[\\!a]")
 def test_a_protected_pattern_covers_all_that_git_would_ignore(top, pattern):
+    assume(not MISREAD_BY_OLD_GIT.search(pattern))
     (top / ".git/info/exclude").write_bytes(f"{pattern}\n".encode())
     listed = git(top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", check=True).decode()
     assert [name for name in listed.split("\0")[:-1] if not Gitignore(pattern).covers(f"/{name}")] == []

@@ -8,7 +8,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from tools.fs import safe_open
@@ -132,10 +132,17 @@ def _parse(line: str) -> _Pattern | None:
     body = text.removeprefix("!").removesuffix("/")
     if not body or text.startswith("#") or len(text) > MAX_PATTERN_LENGTH:
         return None
-    names = body.removeprefix("/").split("/")
+    names = ["**" if re.fullmatch(r"\*{3,}", name) else name for name in _names(body.removeprefix("/"))]
     if len(names) > 1 and names[-1] == "**":  # It means what is inside a folder, and not the folder.
         names.append("*")
     return _Pattern(not text.startswith("!"), text.endswith("/"), "/" in body, names)
+
+
+def _names(pattern: str) -> list[str]:
+    """Split a pattern at each slash that is not in brackets, as that of `[^/]` is."""
+    outline = _PIECE.sub(lambda piece: piece[0] if piece[3] is None else "?" * len(piece[0]), pattern)
+    slashes = [slash.start() for slash in re.finditer("/", outline)]
+    return [pattern[start + 1 : end] for start, end in pairwise([-1, *slashes, len(pattern)])]
 
 
 def _translate(name: str) -> str:
@@ -152,4 +159,6 @@ def _as_fnmatch(piece: re.Match[str]) -> str:
     if piece[3] is None:  # A bracket that is never closed stands for itself, and so does each one after it.
         return re.sub(r"\\(.)|(\[)", lambda each: _literal(each[1] or each[2]), piece[0])
     members = re.sub(r"\[:(\w+):\]|\\(.)", lambda each: each[2] or _CLASSES.get(each[1], ""), piece[3])
+    if members.startswith("!"):  # It was escaped. No name holds a slash.
+        members = f"/{members}"
     return f"[!{members}]" if piece[2] else f"[{members}]"

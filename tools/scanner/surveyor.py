@@ -49,7 +49,7 @@ class Suspects:
         ]
         names = [pattern.rpartition("/")[2] for pattern in protecting]
         # A .gitignore reads escapes and some brackets otherwise than `fnmatch` does.
-        globs = ("*" if "\\" in name or "[" in name else name for name in names)
+        globs = ("*" if re.search(r"[\\\[\]]", name) else name for name in names)
         self._ends_one = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
         anywhere = (f"**/{pattern}" if "/" in pattern else pattern for pattern in protecting)
         self._patterns = Gitignore("\n".join(anywhere))

@@ -213,6 +213,16 @@ def test_git_leaves_out_only_the_hidden_path_and_not_its_namesakes(sh, protect):
     assert sh.out("touch secrets/config.json; git add -A; git ls-files secrets", workdir=str(other))
 
 
+def test_a_pattern_with_a_slash_in_brackets_protects_what_git_would_ignore(sh, protect):
+    protect("**/private/[^/]*.txt")
+    put(sh.folder / "private" / "notes.txt", PASSWORD)
+    put(sh.folder / "private" / "open.md", "Open")
+    assert (read(sh, "private/notes.txt").code, read(sh, "private/open.md").is_error) == ("protected_path", False)
+    assert find(sh, PASSWORD).startswith("[No matches.")
+    said = sh.out("cat private/*")
+    assert (leaks(said), "Open" in said) == ([], True)
+
+
 def test_the_owner_spares_a_file_by_name_and_protects_a_deck_by_name(sh, protect):
     for pattern in ("!credentials.json", "!deploy", "launch.key"):
         protect(pattern)
