@@ -6,6 +6,7 @@ from itertools import count
 from unittest.mock import Mock
 
 import pytest
+from hypothesis import example
 from hypothesis import strategies as st
 
 from hermesbridge import config
@@ -28,6 +29,7 @@ def test_a_plain_line_has_the_words_that_bash_gives_it(tmp_path):
     accepted, refused = [], []
 
     @fuzz(300, rest=joined(WORDS, 6))
+    @example(rest="\\\n\\\n\\")
     def check(rest):
         line = f"printf '%s\\0' first {rest}"
         if words := syntax.ShellLine.read(line).words:

@@ -72,6 +72,8 @@ def plain_words(line: str, *, windows: bool = WINDOWS) -> list[str]:
             continue
         if kind == "operator" or (kind == "comment" and not in_word):
             raise _not_plain(token[0])
+        if token[0] == "\\" and not windows and "\n" in line:  # At the end of several lines, bash may drop it.
+            raise _not_plain(token[0])
         if kind == "open":
             raise BridgeError("invalid_command", f"The command has a {token[0]} that is never closed.", "Close it.")
         outline.append(token[0] if kind in ("plain", "space", "comment") else "'")
