@@ -129,7 +129,7 @@ def post(client, path, body):
         else:
             response = client.bridge.request("POST", path, content=content, headers=client.headers | JSON)
     assert response.status_code != 500 and "bridge_internal" not in response.text and "-32603" not in response.text
-    assert response.status_code == 202 or response.text.startswith(("{", "data: {"))
+    assert response.status_code == 202 or response.text.startswith(("{", "[{", "data: {"))
     assert len(response.content) < 100_000 + len(content)
     return response.text
 
@@ -164,7 +164,8 @@ def test_a_flood_of_folders_is_refused_quickly(client, files, depth, code):
 
 @fuzz(40, message=damaged(MCP))
 def test_mcp_answers_any_message(client, message):
-    assert (answer := post(client, "/mcp", json.dumps(message))) == "" or json.loads(answer)["jsonrpc"] == "2.0"
+    answer = json.loads(post(client, "/mcp", json.dumps(message)) or "[]")
+    assert all(each["jsonrpc"] == "2.0" for each in (answer if isinstance(answer, list) else [answer]))
 
 
 @fuzz(40, message=damaged(A2A))
