@@ -40,6 +40,11 @@ inherited: tuple[int, int] | None = None
 """The soft and hard limit from before `raise_limit`, if it changed them. The owner's programs get these."""
 
 
+def budget() -> int:
+    """Give how many descriptors are shared out, however high the limit is."""
+    return min(limit(), WANTED)
+
+
 def restore_limit(pid: int) -> None:
     """Give a child that has just started the inherited limit. Only Linux can set another process's."""
     if sys.platform == "linux" and inherited:

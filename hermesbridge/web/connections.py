@@ -51,11 +51,11 @@ class Connections:
 
     @classmethod
     def of_main_port(cls) -> "Connections":
-        return cls(min(descriptors.limit(), descriptors.WANTED) * 3 // 8)
+        return cls(descriptors.budget() * 3 // 8)
 
     @classmethod
     def of_extra_port(cls) -> "Connections":
-        return cls(min(descriptors.limit(), descriptors.WANTED) // 8)
+        return cls(descriptors.budget() // 8)
 
     def add(self, connection: Connection) -> None:
         """Take a new connection. A full port closes one that it waits for, or else refuses this one."""

@@ -28,7 +28,7 @@ def later(paths: Sequence[str]) -> Iterator[None]:
     with ExitStack() as held:
         if _turn.acquire(blocking=False):
             held.callback(_turn.release)
-            _hold(paths[: min(descriptors.limit(), descriptors.WANTED) // 4], held)
+            _hold(paths[: descriptors.budget() // 4], held)
         yield
         _close_elsewhere(held.pop_all())
 
