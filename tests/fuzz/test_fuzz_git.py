@@ -15,7 +15,7 @@ from tools.git.ignore import Gitignore
 
 NAMES = ["a", "b", "ab", "a b", ".a", "-", "]", "!a", "#a", "*", "d/a", "d/d/b", "d/d/d/ab"]
 GLOB = ["a", "b", "d", "*", "?", "/", "/", "**/", "[ab]", "[a-c]", "[]a]", "\\*", "\\!", "\\ ", " ", "!", "#", ".", "-"]
-MISREAD_BY_OLD_GIT = re.compile(r"[^/*\n]\*\*")
+MISREAD_BY_OLD_GIT = re.compile(r"^(?=.*/)!?+[^*?\[\\\n]+(?<!/)\*\*", re.MULTILINE)
 """Git 2.39 lets `a**/b` match `ab`. Its manual and git 2.56 do not."""
 
 

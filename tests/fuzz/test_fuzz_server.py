@@ -129,7 +129,8 @@ def post(client, path, body):
         else:
             response = client.bridge.request("POST", path, content=content, headers=client.headers | JSON)
     assert response.status_code != 500 and "bridge_internal" not in response.text and "-32603" not in response.text
-    assert response.status_code == 202 or response.text.startswith(("{", "[{", "data: {"))
+    batch = ("[{",) if path == "/mcp" and body.startswith("[") else ()
+    assert response.status_code == 202 or response.text.startswith(("{", "data: {", *batch))
     assert len(response.content) < 100_000 + len(content)
     return response.text
 
