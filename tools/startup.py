@@ -8,7 +8,7 @@ from tools import panels
 from tools.access import client_written_secrets, committed_content, known_content
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
-from tools.commands import approvals, quarantine, records, sessions
+from tools.commands import approvals, held_files, records, sessions
 from tools.sandbox import guard_record, set_aside
 
 
@@ -17,7 +17,7 @@ def register() -> None:
         records.end_leftovers,  # First, so that no command is still writing while a patch is settled.
         journal.recover,
         guard_record.recover,
-        quarantine.recover,
+        held_files.recover,
         checkpoints.recover,
         purge.purge_once,
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, takewhile
 
-from tools.fs.paths import deepest_holder, fold, folders_above, is_inside
+from tools.fs.paths import fold, folders_above, is_inside
 from tools.git import config
 
 _FILES = {
@@ -32,37 +32,62 @@ NOT_RUN = {"node_modules", "site-packages", "worktrees"}
 """A package's own settings are not the project's, and `.claude/worktrees` holds whole checkouts."""
 
 _MAX_ENTRIES = 2000
-"""How many entries of a folder are looked at for links."""
+"""How many entries of a folder are looked at."""
+
+
+class AutorunPaths:
+    """The real paths that other programs run unasked: by their names, through a link, or as git is configured."""
+
+    def __init__(self, roots: Iterable[str]) -> None:
+        self._roots = set(roots)
+        self._folders: dict[str, tuple[str, frozenset[str]]] = {}
+        """Each has its root, and what links and git's configuration name at or above it."""
+
+    def __contains__(self, path: str) -> bool:
+        folder = os.path.dirname(path)
+        root, named = self._folders.get(folder) or self._learn(folder)
+        if any(is_inside(fold(path), each) for each in named):
+            return True
+        return _has_such_a_name(path[len(root or folder) :].lstrip(os.sep))
+
+    def forget(self) -> None:
+        """Read the links and the configurations anew."""
+        self._folders.clear()
+
+    def _learn(self, folder: str) -> tuple[str, frozenset[str]]:
+        new = list(takewhile(lambda each: each not in self._folders, chain([folder], folders_above(folder))))
+        for each in reversed(new):
+            root, named = self._folders.get(os.path.dirname(each), ("", frozenset()))
+            is_a_root = each in self._roots
+            named = named.union(map(fold, named_in(each, is_a_root=is_a_root)))
+            self._folders[each] = each if is_a_root else root, named
+        return self._folders[folder]
 
 
 def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:
-    """Pick the real paths that other programs run unasked: by their names, through a link, or as git is configured."""
-    roots = list(roots)
-
-    known: dict[str, frozenset[str]] = {}
-
-    def named_at_or_above(folder: str) -> frozenset[str]:
-        new = list(takewhile(lambda each: each not in known, chain([folder], folders_above(folder))))
-        for each in reversed(new):
-            known[each] = known.get(os.path.dirname(each), frozenset()).union(map(fold, _named_in(each, roots)))
-        return known[folder]
-
-    found = []
-    for path in paths:
-        folder = os.path.dirname(path)
-        root = deepest_holder(path, roots, folder)
-        is_named = any(is_inside(fold(path), named) for named in named_at_or_above(folder))
-        if is_named or _has_such_a_name(path[len(root) :].lstrip(os.sep)):
-            found.append(path)
-    return found
+    """Pick the real paths that other programs run unasked."""
+    guarded = AutorunPaths(roots)
+    return [path for path in paths if path in guarded]
 
 
-def _named_in(folder: str, roots: list[str]) -> Iterator[str]:
+def named_in(folder: str, *, is_a_root: bool) -> Iterator[str]:
+    """Give what the links and git's configuration of a root or a repository have other programs run."""
     is_a_repository = os.path.lexists(os.path.join(folder, ".git"))
     if is_a_repository:
         yield from config.programs(folder)
-    if is_a_repository or folder in roots:
+    if is_a_repository or is_a_root:
         yield from _linked_from(folder)
+
+
+def files_at(place: str) -> Iterator[str]:
+    """List a file or link, or those that lie in a folder."""
+    waiting = [place]
+    while waiting:
+        path = waiting.pop(0)
+        if os.path.islink(path) or not os.path.isdir(path):
+            yield path
+        elif os.path.basename(path) not in NOT_RUN:
+            waiting += [entry.path for entry in entries(path)]
 
 
 def _has_such_a_name(path: str) -> bool:

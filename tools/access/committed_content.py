@@ -12,8 +12,9 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
-from tools.access import autorun, known_content
+from tools.access import autorun
 from tools.access.facts import Facts
+from tools.access.known_content import KnownContent
 from tools.fs.paths import fold
 from tools.git import refs, repository
 from tools.git.history import History
@@ -38,15 +39,12 @@ class _TooMany(Exception):
     pass
 
 
-def note_the_owners(project: str, has_unmarked_work: Callable[[], bool]) -> None:
+def note_the_owners(project: str, known: KnownContent, has_unmarked_work: Callable[[], bool]) -> None:
     """Note such files at the top of each branch, unless a command that still runs has written in a repository."""
     folder = repository.common_folder(repository.git_folder(project))
     if os.path.basename(folder) != ".git":
         return
-    stamps = []
-    for name in ("refs/heads", refs.PACKED, "logs/HEAD"):
-        with suppress(OSError):
-            stamps.append(os.lstat(refs.path_of(folder, name)).st_ctime_ns)
+    stamps = stamps_of(folder)
     if _noted.get(folder) == stamps or _by_commands.has(folder, _UNSURE):
         return
     files: set[CommittedFile] = set()
@@ -57,7 +55,16 @@ def note_the_owners(project: str, has_unmarked_work: Callable[[], bool]) -> None
     _noted[folder] = stamps
     for name, mode, blob_id in files:
         if not _by_commands.has("", blob_id):
-            known_content.add_blob(os.path.join(project, name), blob_id, is_executable=bool(mode & stat.S_IXUSR))
+            known.add_blob(os.path.join(project, name), blob_id, is_executable=bool(mode & stat.S_IXUSR))
+
+
+def stamps_of(folder: str, *further_names: str) -> list[int]:
+    """Give times that change with the branches of a git folder."""
+    stamps = []
+    for name in ("refs/heads", refs.PACKED, "logs/HEAD", *further_names):
+        with suppress(OSError):
+            stamps.append(os.lstat(refs.path_of(folder, name)).st_ctime_ns)
+    return stamps
 
 
 def mark_a_commands(folder: str) -> None:

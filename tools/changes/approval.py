@@ -33,7 +33,8 @@ from hermesbridge.lib.text import clip, encodable
 from hermesbridge.links import ids_in
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
-from tools.access import autorun, known_content, switches
+from tools.access import autorun, switches
+from tools.access.known_content import KnownContent
 from tools.access.paths import PathAccess
 from tools.changes import diffs, journal, summary
 from tools.fs import disk
@@ -132,7 +133,8 @@ def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_cou
     """Raise `Unapproved` unless these writes need no yes, or are those that the seal stands for."""
     files = [write for write in writes if _has_content(write.before) or _has_content(write.after)]
     counted = [write.path for write in files if removals_count or _has_content(write.after)]
-    guarded = set(autorun.among(counted, [root.real for root in PathAccess(None).every_root]))
+    roots = [root.real for root in PathAccess(None).every_root]
+    guarded = set(autorun.among(counted, roots))
     if not guarded and not approved:
         return
     states = [(write.path, _state(write.before), _state(write.after)) for write in writes]
@@ -140,7 +142,7 @@ def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_cou
     if seal == approved:
         for write in files:
             if write.path in guarded:
-                known_content.add(write.path, write.after)
+                KnownContent(roots).add(write.path, write.after)
         return
     first = [write for write in files if write.path in guarded]
     results = {write.path: write.after.digest if write.after else None for write in first}

@@ -1,7 +1,7 @@
 """Flags: telling the owner of a change to a file that other programs run unasked, and of what the guard took back."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
@@ -28,22 +28,11 @@ def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:
     """Give each such file at or below these places, with numbers that any change to it alters."""
     found = {}
     for place in run_unasked(places):
-        for path in islice(_files(place), _MAX_FILES_IN_A_FOLDER):
+        for path in islice(autorun.files_at(place), _MAX_FILES_IN_A_FOLDER):
             with suppress(OSError):  # It has gone meanwhile.
                 status = os.lstat(path)
                 found[path] = (status.st_ino, status.st_ctime_ns)
     return found
-
-
-def _files(place: str) -> Iterator[str]:
-    waiting = [place]
-    while waiting:
-        path = waiting.pop()
-        if os.path.islink(path) or not os.path.isdir(path):
-            yield path
-        elif os.path.basename(path) not in autorun.NOT_RUN:
-            with suppress(OSError):
-                waiting += [os.path.join(path, name) for name in os.listdir(path)]
 
 
 def flag(client_name: str, source: str, changed: Iterable[str], reverted: Mapping[str, str]) -> None:

@@ -1,12 +1,11 @@
-"""The questions that a witnessed command raises as it runs, and what becomes of the owner's answers.
+"""The questions that a command raises as it runs, and what becomes of the owner's answers.
 
-One is raised when the command is about to destroy more than undo can keep. Another is raised when it has written a file
-that other programs run unasked. Meanwhile its writes wait.
+One is raised when a witnessed command is about to destroy more than undo can keep, and that write waits meanwhile.
+Another is raised when a command has written a file that other programs run unasked.
 """
 
 import asyncio
 import logging
-from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
@@ -26,88 +25,113 @@ from hermesbridge.storage import failures
 from tools.access import switches
 from tools.changes import approval, summary
 from tools.changes.approval import WaitingChange
+from tools.commands.held_files import Contents, HeldFiles
 from tools.commands.permits import Permit
-from tools.commands.quarantine import Quarantine
-from tools.fs.disk import FileWrite
 from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
 WAIT = timedelta(minutes=5)
+ANSWER_SECONDS = 5
 
 
 class Questions:
-    """One command's. It has at most one open at a time."""
+    """One command's. It has at most one of each kind open at a time."""
 
-    def __init__(self, permit: Permit, session_id: int, witness: Witness, pool: Pool) -> None:
-        self._permit, self._session_id, self._witness, self._pool = permit, session_id, witness, pool
-        self.quarantine = Quarantine(witness)
-        self.open: Approval | None = None
+    def __init__(self, permit: Permit, session_id: int, files: HeldFiles, witness: Witness | None, pool: Pool) -> None:
+        self._permit, self._session_id, self._pool = permit, session_id, pool
+        self._files, self._witness = files, witness
         self.notes: list[str] = []
-        """What its client must hear of the files that were taken out for good."""
-        self._has_asked_about_a_loss = False
-        self._waiting: asyncio.Task[None] | None = None
+        """What its client must hear of the files that are held back for good."""
+        self.loss: Approval | None = None
+        """The request that one of its writes waits for."""
+        self._about_a_loss: asyncio.Task[None] | None = None
+        self._request: WaitingChange | None = None
+        self._asked: Contents = {}
+        self._approved: Contents = {}
+        self._refused: set[str] = set()
+
+    @property
+    def open(self) -> Approval | None:
+        """Give the request that the owner has not answered. One that the command waits for comes first."""
+        if self.loss is None and self._request and not self._request.settled.is_set():
+            return self._request.approval
+        return self.loss
 
     async def look(self) -> None:
-        """Raise the question that has come up while it runs, if one has."""
-        if self._waiting and not self._waiting.done():
-            return
-        obstacle = (await self._pool(self._witness.testimony)).question
-        if obstacle and not self._has_asked_about_a_loss:
-            self._has_asked_about_a_loss = True
-            self._wait_for(self._ask_about_a_loss(obstacle.path))
-        elif writes := await self._pool(partial(self.quarantine.take_out, has_ended=False)):
-            self._wait_for(self._go_on_after(await self._ask_about_files(writes), writes))
+        """Raise the questions that have come up while it runs, and act on an answer about its files."""
+        if self._witness and not self._about_a_loss:
+            obstacle = (await self._pool(self._witness.testimony)).question
+            if obstacle:
+                self._about_a_loss = asyncio.create_task(self._ask_about_a_loss(self._witness, obstacle.path))
+        await self._take_the_answer()
+        if not self._request:
+            await self._ask_about_files(await self._waiting())
 
     async def wind_up(self) -> None:
         """Ask about the files that it has left, once it has ended. Such a question outlasts it."""
         try:
-            if self._waiting:
-                self._waiting.cancel()
-                await asyncio.wait([self._waiting])
-            if writes := await self._pool(partial(self.quarantine.take_out, has_ended=True)):
-                await self._ask_about_files(writes)
+            if self._about_a_loss:
+                self._about_a_loss.cancel()
+                await asyncio.wait([self._about_a_loss])
+            await self._take_the_answer()
+            if self._request and await self._waiting() != self._asked:
+                await self._withdraw(self._request)
+            if not self._request:
+                await self._ask_about_files(await self._waiting())
         finally:
-            await self._pool(self.quarantine.close)
+            await self._pool(self._files.close)
 
-    def _wait_for(self, answer: Coroutine[None, None, None]) -> None:
-        self._waiting = asyncio.create_task(answer)
+    async def _waiting(self) -> Contents:
+        waiting = (await self._pool(self._files.waiting)).items()
+        return {path: node for path, node in waiting if path not in self._refused and self._approved.get(path) != node}
 
-    async def _ask_about_files(self, writes: list[FileWrite]) -> WaitingChange | None:
+    async def _ask_about_files(self, contents: Contents) -> None:
+        if not contents:
+            return
         line = clip(redaction.command_line(self._permit.line).strip().partition("\n")[0], 200)
-        attempt = self.quarantine.attempt_for(writes)
+        self._asked, attempt = contents, partial(self._files.put_in, contents)
         try:
-            request = await approval.ask_about(self._permit.caller, attempt, switches.may_run, f"`{line}` wrote this.")
+            why = f"`{line}` wrote this."
+            self._request = await approval.ask_about(self._permit.caller, attempt, switches.may_run, why)
         except (BridgeError, DatabaseError) as error:
-            self._note_taken_out(writes, failures.explain(error).cause)
-            return None
-        self.open = request.approval
-        return request
+            await self._refuse(failures.explain(error).cause)
 
-    async def _go_on_after(self, request: WaitingChange | None, writes: list[FileWrite]) -> None:
-        if request:
-            await request.settled.wait()
-            self.open = None
-        if request and isinstance(request.outcome, BridgeError):
-            self._note_taken_out(writes, request.outcome.cause)
-        if not request or not isinstance(request.outcome, dict):  # It must not ask again and again.
-            await self._pool(self._witness.refuse, [write.path for write in writes])
-        await self._pool(self._witness.pause, False)
+    async def _withdraw(self, request: WaitingChange) -> None:
+        why = "Its command has gone on writing such files, so you are asked anew."
+        if not await pools.database(sources.withdraw, request.approval.public_id, why):  # It has just been answered.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(request.settled.wait(), ANSWER_SECONDS)
+            await self._take_the_answer()
+        self._request = None
 
-    def _note_taken_out(self, writes: list[FileWrite], why: str) -> None:
-        names = summary.names([encodable(write.path) for write in writes])
-        self.notes.append(f"What it wrote in {names} was taken out, since other programs run that unasked. {why}")
+    async def _take_the_answer(self) -> None:
+        if not (self._request and self._request.settled.is_set()):
+            return
+        outcome, self._request = self._request.outcome, None
+        if isinstance(outcome, dict):
+            self._approved |= self._asked
+            await self._pool(self._files.go_on, self._asked, ())
+        else:
+            await self._refuse(outcome.cause if outcome else "")
 
-    async def _ask_about_a_loss(self, path: str) -> None:
+    async def _refuse(self, why: str) -> None:
+        """It must not ask about the same files again and again."""
+        self._refused.update(self._asked)
+        names = summary.names([encodable(path) for path in self._asked])
+        self.notes.append(f"What it wrote in {names} is not there, since other programs run that unasked. {why}")
+        await self._pool(self._files.go_on, self._asked, self._asked)
+
+    async def _ask_about_a_loss(self, witness: Witness, path: str) -> None:
         may_lose = False
         try:
-            self.open = await pools.database(self._enqueue_a_loss, path)
-            may_lose = await _is_approved(self.open)
+            self.loss = await pools.database(self._enqueue_a_loss, path)
+            may_lose = await _is_approved(self.loss)
         except (BridgeError, DatabaseError) as error:
             logger.info("The owner could not be asked about process %d: %s", self._session_id, error)
         finally:
-            self.open = None
-        await self._pool(partial(self._witness.answer, may_lose=may_lose))
+            self.loss = None
+        await self._pool(partial(witness.answer, may_lose=may_lose))
 
     @transaction.atomic
     def _enqueue_a_loss(self, path: str) -> Approval:

@@ -101,10 +101,10 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
         passing = [*_on_the_witness(session.witness, output, finished=finished), *passing]
     if session.questions:
         passing += session.questions.notes
-    if question and finished:
-        notes.append(f"Some of its files wait for the owner's yes. {question.reason} Give the user the url.")
-    elif question:
+    if question and session.questions and session.questions.loss:
         notes.append(f"It waits for the owner. {question.reason} Give the user the url, then wait with write_stdin.")
+    elif question:
+        notes.append(f"Some of its files wait for the owner's yes. {question.reason} Give the user the url.")
     notes += [note for note in passing if finished or note not in session.told]
     session.told.update(passing)
     note = clip(" ".join(filter(None, notes)), MAX_NOTE_CHARACTERS)
@@ -121,6 +121,9 @@ def _on_the_witness(witness: Witness, output: str, *, finished: bool) -> Iterato
     if refusals:
         paths = summary.names([encodable(refusal.path) for refusal in refusals], most=3)
         yield f"It was kept from changing {paths}, because undo could not bring that back. {refusals[0].why}."
+    if seen.lost_drafts:
+        paths = summary.names([encodable(lost.path) for lost in seen.lost_drafts], most=3)
+        yield f"What it wrote in {paths} is not there. {encodable(seen.lost_drafts[0].why)}"
     if _INTERRUPTED.search(output[-_MAX_CHARACTERS:]):
         yield (
             "A signal may have interrupted a write while undo was noting it. Run it again. If it keeps failing so, "

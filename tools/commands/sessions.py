@@ -25,6 +25,7 @@ from tools.changes import checkpoints, flags
 from tools.changes.outcome import ChangeReport
 from tools.changes.retention import room as undo_room
 from tools.commands import records
+from tools.commands.held_files import DraftedFiles, HeldFiles, QuarantinedFiles
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.commands.questions import Questions
@@ -142,14 +143,20 @@ class Session:
             return orders
         if is_witnessed:
             self.witness = self.sandbox.witness = Witness(point.id)
-            self.questions = await pool(Questions, permit, self.id, self.witness, pool)
-            self._at_the_end("What it wrote for other programs to run could not be checked.", self.questions.wind_up)
-            await pool(self.questions.quarantine.note_what_is_there, permit.project)
+            await self._hold(DraftedFiles(self.witness), self.sandbox)
             self._at_the_end("Its witness could not be heard out.", partial(pool, self.witness.close))
             return await pool(self._enclose_with_a_witness, self.sandbox, orders)
         # A line that the owner has never seen may change only the history that undo can bring back.
         history = None if permit.is_listed or permit.is_approved else point.repositories
-        return await pool(self.sandbox.enclose, orders, history)
+        orders = await pool(self.sandbox.enclose, orders, history)
+        if self.sandbox.quarantine:
+            await self._hold(await pool(QuarantinedFiles, self.sandbox.quarantine, caller), self.sandbox)
+        return orders
+
+    async def _hold(self, files: HeldFiles, sandbox: Sandbox) -> None:
+        self.questions = Questions(self.permit, self.id, files, self.witness, pool)
+        self._at_the_end("What it wrote for other programs to run could not be checked.", self.questions.wind_up)
+        await pool(files.note_what_is_there, self.permit.project, sandbox.known)
 
     def _enclose_with_a_witness(self, sandbox: Sandbox, orders: SpawnSpec) -> SpawnSpec:
         return sandbox.start_witness(sandbox.enclose(orders, None), undo_room())
@@ -161,6 +168,7 @@ class Session:
             permit.rights,
             line=permit.line,
             workdir=permit.workdir,
+            project=permit.project,
             program=permit.words[0],
             process_id=self.id,
         )
@@ -200,7 +208,7 @@ class Session:
         watch_at, looked_at, ran_for = self.started + WATCH_SECONDS, self.started, 0.0
         while child.exit_code is None:
             earlier, looked_at = looked_at, time.monotonic()
-            if not self.question:  # The time that it waits for the owner is not its own.
+            if not (self.questions and self.questions.loss):  # The time that it waits for the owner is not its own.
                 ran_for += looked_at - earlier
             left = self.permit.seconds() - ran_for
             if left <= 0:
@@ -212,6 +220,8 @@ class Session:
                 continue
             why = await self._hear_the_witness() or await pool(sandbox.look, child.pid, self._git_was_configured)
             await self._tell_what_the_guard_did(sandbox)
+            if self.questions and not why:
+                await self.questions.look()
             if not why and time.monotonic() > watch_at:
                 why = await pool(sandbox.watch, child.deleted_files())
                 if self.witness:
@@ -221,14 +231,9 @@ class Session:
                 self.end(*why)
 
     async def _hear_the_witness(self) -> tuple[str, str] | None:
-        """Raise any question that has come up. Give a reason to end the command if its witness has died."""
-        if not (self.witness and self.questions):
-            return None
-        has_gone = self.witness.has_gone()
-        seen = await pool(self.witness.testimony)
-        if has_gone and not seen.is_whole:
+        """Give a reason to end the command if its witness has died."""
+        if self.witness and self.witness.has_gone() and not (await pool(self.witness.testimony)).is_whole:
             return "error", ""
-        await self.questions.look()
         return None
 
     def _configures_git(self) -> bool:
@@ -267,10 +272,13 @@ class Session:
             await pools.database(flags.flag, self.permit.caller.name, f"process {self.id}", self.sandbox.flagged, {})
 
     async def _tell_what_the_guard_did(self, sandbox: Sandbox) -> None:
-        if not sandbox.guard or not sandbox.guard.has_untold:
-            return
+        name, quarantine = self.permit.caller.name, sandbox.quarantine
         try:
-            await pools.database(guard_record.tell_the_owner, sandbox.guard, self.permit.caller.name, self.id)
+            if sandbox.guard and sandbox.guard.has_untold:
+                await pools.database(guard_record.tell_the_owner, sandbox.guard, name, self.id)
+            if quarantine and quarantine.untold:
+                await pools.database(flags.flag, name, f"process {self.id}", (), quarantine.untold)
+                quarantine.untold.clear()
         except DatabaseError as error:
             if self.child.exit_code is not None:
                 raise

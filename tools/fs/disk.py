@@ -295,6 +295,37 @@ def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: s
                 os.fsync(file.fileno())
 
 
+def overwrite(path: str, node: FileContent, modified_at: int | None = None) -> None:
+    """Give a file a new content, mode and time in nanoseconds. It keeps its inode, and so whatever is mounted on it."""
+    with safe_open.parent_of(path) as (folder, name):
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        with open(safe_open.open_in(folder, name, status), "rb") as file:
+            mode = stat.S_IMODE(status.st_mode) if node.mode is None else node.mode
+            os.chmod(file.fileno(), status.st_mode & mode | stat.S_IRUSR | stat.S_IWUSR)
+            if file.read(len(node.data) + 1) != node.data:
+                with open(f"/proc/self/fd/{file.fileno()}", "wb") as writing:
+                    writing.write(node.data)
+            _set_attributes(file.fileno(), node.attributes)
+            os.chmod(file.fileno(), mode)
+            if modified_at is not None:
+                os.utime(file.fileno(), ns=(status.st_atime_ns, modified_at))
+
+
+def replace_with(path: str, node: FileContent | Symlink) -> None:
+    """Put a file or link in a path's place at one stroke."""
+    new = hidden_name_beside(path)
+    try:
+        create(new, node, owned_like=path, sync=False)
+        rename(new, path)
+    except OSError:
+        remove(new)
+        raise
+
+
+def hidden_name_beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".hermesbridge-{os.urandom(4).hex()}.new")
+
+
 def _own_like(descriptor: int, folder: int, path: str, model: str) -> None:
     above, _, name = model.rpartition("/")
     if above == path.rpartition("/")[0]:

@@ -166,7 +166,7 @@ class FlaggedFile(models.Model):
     @property
     def advice(self) -> str:
         if self.reverted:
-            return "Your git would have obeyed it, so it was set aside. If it is your own work, restore it on its page."
+            return "Other programs would obey it, so it was set aside. If it is your own work, restore it on its page."
         if not self.client_name:
             return "Other programs obey it. If you changed it yourself, all is well. If not, read it now."
         return "Other programs run it unasked, so read it before you open the project."

@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from tools.sandbox import launcher, mounts
+from tools.sandbox import mounts
 
 MOUNT_SECONDS = 10
-PROGRAM = [sys.executable, "-I", "-S", launcher.__file__, "mask"]
+_CODE = "import sys; sys.path.append(sys.argv[1]); from tools.sandbox.mounter import main; main()"
+MOUNTER = [sys.executable, "-I", "-S", "-c", _CODE, str(Path(__file__).parents[2])]
 
 
 def first_process(bubblewrap_id: int) -> psutil.Process | None:
@@ -36,7 +38,7 @@ def put_on(inside: psutil.Process, orders: list[tuple[str, str, int]]) -> None:
 
     It raises OSError if that fails while the sandbox is still there.
     """
-    words = [*PROGRAM, f"/proc/{inside.pid}/ns/mnt"]
+    words = [*MOUNTER, "masks", f"/proc/{inside.pid}/ns/mnt"]
     try:
         subprocess.run(words, input=marshal.dumps(orders), capture_output=True, timeout=MOUNT_SECONDS, check=True)
     except (OSError, subprocess.SubprocessError) as error:

@@ -3,9 +3,6 @@
 It runs as a script under `python -I -S`, because a threaded server cannot safely do this between fork and exec.
 So it imports nothing of the bridge, and little else. Its one argument is a descriptor that holds its orders.
 In the full sandbox it runs twice: outside, where it becomes bubblewrap, and again as the first process inside.
-
-With the arguments `mask PATH`, it puts the masks that its input lists on in the mount namespace at that path.
-A path that is its own stand-in only becomes read-only.
 """
 
 import ctypes
@@ -41,8 +38,6 @@ _SINCE_VERSION = {REFER: 2, TRUNCATE: 3, IOCTL_DEV: 5, RESOLVE_UNIX: 9}
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF, _IO_URING_SETUP = 444, 445, 446, 425
 _SET_SECCOMP, _SET_NO_NEW_PRIVS = 22, 38
 _GET_OWNING_USER_NAMESPACE = 0xB701
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_AT_CWD, _CLONE, _BY_DESCRIPTORS, _EMPTY_PATH, _RECURSIVE = -100, 0x1, 0x44, 0x1000, 0x8000
 _SET_MODE_FILTER = 1
 _LISTENER_FLAGS = (8 | 32 | 64, 8 | 32, 8)
 """8 gives a listener. 32 (Linux 5.19) keeps signals from a call that it has received, and 64 (7.4) from any other."""
@@ -54,7 +49,7 @@ _loaded: list[ctypes.CDLL] = []
 def landlock_version() -> int:
     """Give the kernel's version of Landlock, which is 0 where there is none."""
     try:
-        return _call("syscall", _CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
+        return call("syscall", _CREATE_RULESET, None, 0, 1) if sys.platform == "linux" else 0
     except OSError:
         return 0
 
@@ -65,7 +60,7 @@ def _libc() -> ctypes.CDLL:
     return _loaded[0]
 
 
-def _call(function: str, *arguments: int | bytes | None) -> int:
+def call(function: str, *arguments: int | bytes | None) -> int:
     wide = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
     result: int = getattr(_libc(), function)(*wide)
     if result < 0:
@@ -79,11 +74,11 @@ def _confine(grants: list[tuple[str, int]], network: bool) -> None:
     tcp = 0b11 if version >= 4 and not network else 0
     signals_and_abstract_sockets = 0b11 if version >= 6 else 0
     attributes = struct.pack("QQQ", handled, tcp, signals_and_abstract_sockets)
-    ruleset = _call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
+    ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     for path, rights in grants:
         _grant(ruleset, path, rights & handled)
-    _call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _call("syscall", _RESTRICT_SELF, ruleset, 0)
+    call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
     if os.geteuid() == 0:
         _drop_capabilities()
@@ -101,7 +96,7 @@ def _grant(ruleset: int, path: str, rights: int) -> None:
         if os.readlink(f"/proc/self/fd/{descriptor}") == path:
             rights &= EVERY_RIGHT if stat.S_ISDIR(os.fstat(descriptor).st_mode) else _OF_A_FILE
             if rights:
-                _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
+                call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
     finally:
         os.close(descriptor)
 
@@ -111,7 +106,7 @@ def _drop_capabilities() -> None:
     header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
     _libc().capget(header, sets)
     kept = struct.unpack("6I", sets.raw)[1] & 0b11011
-    _call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
 
 
 def _refuse_sockets(architecture: int, socket_call: int) -> None:
@@ -131,7 +126,7 @@ def _refuse_sockets(architecture: int, socket_call: int) -> None:
         (answer, 0, 0, 0x7FFF0000),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in program))
-    _call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
+    call("prctl", _SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0)
 
 
 def _submit_to_the_witness(channel: int, seccomp: int, program: bytes) -> None:
@@ -142,7 +137,7 @@ def _submit_to_the_witness(channel: int, seccomp: int, program: bytes) -> None:
     described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     for flags in _LISTENER_FLAGS:
         try:
-            listener = _call("syscall", seccomp, _SET_MODE_FILTER, flags, described)
+            listener = call("syscall", seccomp, _SET_MODE_FILTER, flags, described)
             break
         except OSError as error:
             if error.errno != errno.EINVAL or flags == _LISTENER_FLAGS[-1]:
@@ -169,14 +164,14 @@ def _link(links: dict[str, str]) -> None:
             continue  # An earlier command made a folder there, or another is making the same link.
 
 
-def _join(namespace: int) -> None:
+def join(namespace: int) -> None:
     """Enter a namespace, and first the user namespace that owns it."""
     import fcntl
 
     owner = fcntl.ioctl(namespace, _GET_OWNING_USER_NAMESPACE)
     if not os.path.samestat(os.fstat(owner), os.stat("/proc/self/ns/user")):
-        _call("setns", owner, 0)
-    _call("setns", namespace, 0)
+        call("setns", owner, 0)
+    call("setns", namespace, 0)
     os.close(owner)
     os.close(namespace)
 
@@ -237,7 +232,7 @@ def _enter(orders: "dict[str, Any]") -> None:
     if os.isatty(0):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     if orders["loopback"] is not None:
-        _join(orders["loopback"])
+        join(orders["loopback"])
     if words := orders["bubblewrap"]:
         # These would end bubblewrap, and with it the command before it could clean up.
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
@@ -284,27 +279,5 @@ def main() -> None:
         sys.exit(126)
 
 
-def put_masks_on(namespace: str) -> None:
-    """Mount stand-ins read-only, each with the masks in it. A path that has changed waits for the next look."""
-    masks = marshal.loads(sys.stdin.buffer.read())
-    read_only = struct.pack("4Q", 1, 0, 0, 0)
-    _join(os.open(namespace, os.O_RDONLY))
-    for stand_in, path, inode in masks:
-        try:
-            target = os.open(path, os.O_PATH | os.O_NOFOLLOW)
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        if os.fstat(target).st_ino == inode:
-            start, name = (target, b"") if stand_in == path else (_AT_CWD, os.fsencode(stand_in))
-            source = _call("syscall", _OPEN_TREE, start, name, _CLONE | _EMPTY_PATH | _RECURSIVE)
-            _call("syscall", _MOUNT_SETATTR, source, b"", _EMPTY_PATH, read_only, len(read_only))
-            _call("syscall", _MOVE_MOUNT, source, b"", target, b"", _BY_DESCRIPTORS)
-            os.close(source)
-        os.close(target)
-
-
 if __name__ == "__main__":
-    if sys.argv[1] == "mask":
-        put_masks_on(sys.argv[2])
-    else:
-        main()
+    main()

@@ -222,6 +222,9 @@ class LateMasks:
         if just_masked and (followed := _open_for_reading(inside, just_masked)):
             return followed
         changed, wanted = self.claim(found, path_access)
+        for path in [path for path in wanted if _lies_beneath_a_draft(inside, path)]:
+            del wanted[path]
+            changed.pop(path, None)  # It comes into sight when the draft gives way, so the next look judges it.
         exposed = [path for path in wanted if _is_seen_by(inside, path) and not _came_with_git_or_a_package(path)]
         self._settled |= {path: version for path, version in changed.items() if os.path.realpath(path) not in exposed}
         # A new file has one look's time, in which a command that has just made a key can use it.
@@ -268,6 +271,12 @@ def _version(path: str) -> Version | None:
     except OSError:
         return None
     return status.st_ino, status.st_ctime_ns
+
+
+def _lies_beneath_a_draft(process: psutil.Process, real: str) -> bool:
+    with suppress(OSError):
+        return os.lstat(f"/proc/{process.pid}/root{real}").st_nlink == 0
+    return False
 
 
 def _is_seen_by(process: psutil.Process, real: str) -> bool:

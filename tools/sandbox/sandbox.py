@@ -12,6 +12,7 @@ import psutil
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib import processes
+from tools.access.known_content import KnownContent
 from tools.access.paths import PathAccess
 from tools.changes import flags
 from tools.fs import trees
@@ -25,6 +26,7 @@ from tools.sandbox.home import PrivateHome
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
 from tools.sandbox.policy import Policy, Rights, inside_any
+from tools.sandbox.quarantine import Quarantine
 from tools.sandbox.spawn import SpawnSpec
 from tools.scanner import scanner
 from tools.scanner.protocol import Survey
@@ -46,21 +48,25 @@ class Sandbox:
     """One command's sandbox. Every method blocks, and none may run beside another."""
 
     def __init__(
-        self, caller: Caller, rights: Rights, *, line: str, workdir: str, program: str, process_id: int
+        self, caller: Caller, rights: Rights, *, line: str, workdir: str, project: str, program: str, process_id: int
     ) -> None:
         self._caller = caller
         self._rights = rights
         self._line = line
         self._workdir = workdir
+        self._project = project
         self._process_id = process_id
         self._path_access = PathAccess(caller)
+        self._every_root = [root.real for root in self._path_access.every_root]
+        self.known = KnownContent(self._every_root)
         self.policy = Policy.of(self._path_access, rights, program)
         self.system: FileSystem | None = None
         self.loopback: network.Loopback | None = None
         self.masks: masks.Masks | None = None
         self._late_masks: masks.LateMasks | None = None
         self.flagged: list[str] = []
-        """These files, which other programs run unasked, changed while it ran with no witness."""
+        """These files, which other programs run unasked, changed outside its project while it ran with no witness."""
+        self.quarantine: Quarantine | None = None
         self.unsaved_history: list[str] = []
         """These git folders are read-only, because undo could not bring them back."""
         self.witness: Witness | None = None
@@ -119,6 +125,8 @@ class Sandbox:
             self._autorun = {} if self.witness else flags.versions(found.autorun)
         if not rights.git_config:
             self.guard = GitGuard(self.policy, found, self._process_id)
+        if self.guard and not self.witness:
+            self.quarantine = Quarantine(self._project, self.policy, self.known, self._process_id, found.autorun)
         if bubblewrap:
             orders = self._in_bubblewrap(orders, bubblewrap, found, changeable_history)
         else:
@@ -141,8 +149,15 @@ class Sandbox:
         for path in filter(system.lets_write, {*system.mounts, *tops}):
             holders = [each for each in (path, *folders_above(path)) if each in tops]
             places[path] = holders[-1] if holders else None
-        hides_secrets = not self._rights.read_protected
-        return replace(orders, witness=self.witness.start(places, room=room, hides_secrets=hides_secrets, may_ask=True))
+        channel = self.witness.start(
+            places,
+            room=room,
+            hides_secrets=not self._rights.read_protected,
+            may_ask=True,
+            roots=self._every_root,
+            mounter=late_mounts.MOUNTER,
+        )
+        return replace(orders, witness=channel)
 
     def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
         home = PrivateHome(self.policy, self._workdir, self.scratch.home, self._copies, self._copies)
@@ -266,7 +281,7 @@ class Sandbox:
             for path in self.guard.seal(folder):
                 system.freeze(path)
         if self.witness:
-            self.witness.seal(self.guard.unrefused(), late_mounts.PROGRAM)
+            self.witness.refuse(self.guard.unrefused())
         if changeable_history is not None:
             self.unsaved_history = [folder for folder in owners if folder not in changeable_history]
             for folder in self.unsaved_history:
@@ -274,7 +289,10 @@ class Sandbox:
 
     def _guard_meanwhile(self, record: GuardRecord, found: Survey, configured: bool) -> None:
         guard = record.guard
-        guard.check(found, self._authorship(configured, is_over=False))
+        authorship = self._authorship(configured, is_over=False)
+        guard.check(found, authorship)
+        if self.quarantine:
+            self.quarantine.look(found.autorun, authorship.has_slept)
         if self.witness and (paths := guard.unrefused()):
             self.witness.refuse(paths)
         if self._inside:
@@ -318,6 +336,9 @@ class Sandbox:
         now = {} if self.witness else flags.versions(found.autorun)
         changed = (path for path, version in now.items() if self._autorun.get(path) != version)
         self.flagged = list(filter(self.policy.may_write, changed))
+        if self.quarantine:
+            self.quarantine.look(found.autorun, has_slept=lambda: False)
+            self.flagged = [path for path in self.flagged if not self.quarantine.covers(path)]
         if self._late_masks:
             self._late_masks.claim(self._in_roots(found), PathAccess(self._caller))
 
@@ -325,6 +346,8 @@ class Sandbox:
         """Remove what only this command used, whether or not it ever started."""
         if self._record:
             self._record.remove()
+        if self.quarantine:
+            self.quarantine.close()
         trees.remove(self._copies)
         if self.scratch.measure() or not self._is_shared:
             trees.remove(self.scratch.path)

@@ -1,4 +1,4 @@
-"""What the git guard takes out of a repository is set aside whole, in case it was the owner's, who can restore it.
+"""What the git guard or the quarantine takes out is set aside whole, in case it was the owner's, who can restore it.
 
 It lies in the data folder, where no client can read or alter it, under the id of the process that was running.
 """
@@ -38,13 +38,13 @@ class SetAside(NamedTuple):
     kind: ControlKind
     taken: SavedFile
     left: SavedFile | None
-    """What the guard put in its place."""
+    """What was put in its place."""
 
 
 def replace(process_id: int, entry: SetAside) -> None:
     """Put `left` in a file's place. What the data folder cannot take is moved to a new folder beside the file."""
     git_controls.open_up(os.path.dirname(entry.path))
-    if not _keep(process_id, entry):
+    if not keep(process_id, entry):
         # Under a name that ends so, a configuration keeps its tokens hidden.
         folder = f"set-aside-{secrets.token_hex(4)}.git"
         with safe_open.parent_of(entry.path) as (parent, name):
@@ -55,7 +55,8 @@ def replace(process_id: int, entry: SetAside) -> None:
     git_controls.write(entry.path, entry.left)
 
 
-def _keep(process_id: int, entry: SetAside) -> bool:
+def keep(process_id: int, entry: SetAside) -> bool:
+    """Store what is taken out, and tell whether that worked."""
     if not entry.taken.is_whole:
         return False
     stored = {"path": entry.path, "kind": entry.kind.name}

@@ -12,15 +12,19 @@ class Action(Enum):
     OPEN = auto()
     OPEN_HOW = auto()
     """The flags of this open lie in memory."""
-    WRITE = auto()
+    CREATE = auto()
+    """It is an open with fixed flags."""
+    TRUNCATE = auto()
     SET_MODE = auto()
-    """It changes the mode or an extended attribute."""
+    SET_ATTRIBUTE = auto()
     SET_TIMES = auto()
     """It changes the times. Undo does not restore those, but must not take this for someone else's write."""
     MAKE = auto()
     MAKE_FOLDER = auto()
+    MAKE_SYMLINK = auto()
     LINK = auto()
     REMOVE = auto()
+    REMOVE_FOLDER = auto()
     RENAME = auto()
     BIND = auto()
     CHROOT = auto()
@@ -51,35 +55,35 @@ _CALLS: dict[str, tuple[CallKind, tuple[int | None, int | None, int | None]]] = 
     "openat": (CallKind(Action.OPEN, (_FIRST_AT,), flags=2), (257, 295, 56)),
     "open": (CallKind(Action.OPEN, (_FIRST,), flags=1), (2, 5, None)),
     "openat2": (CallKind(Action.OPEN_HOW, (_FIRST_AT,), flags=2), (437, 437, 437)),
-    "creat": (CallKind(Action.WRITE, (_FIRST,), follows=True), (85, 8, None)),
-    "truncate": (CallKind(Action.WRITE, (_FIRST,), follows=True), (76, 92, 45)),
-    "truncate64": (CallKind(Action.WRITE, (_FIRST,), follows=True), (None, 193, None)),
+    "creat": (CallKind(Action.CREATE, (_FIRST,), follows=True), (85, 8, None)),
+    "truncate": (CallKind(Action.TRUNCATE, (_FIRST,), follows=True), (76, 92, 45)),
+    "truncate64": (CallKind(Action.TRUNCATE, (_FIRST,), follows=True), (None, 193, None)),
     "rename": (CallKind(Action.RENAME, (_FIRST, _SECOND)), (82, 38, None)),
     "renameat": (CallKind(Action.RENAME, (_FIRST_AT, _SECOND_AT)), (264, 302, 38)),
     "renameat2": (CallKind(Action.RENAME, (_FIRST_AT, _SECOND_AT), flags=4), (316, 353, 276)),
     "unlink": (CallKind(Action.REMOVE, (_FIRST,)), (87, 10, None)),
-    "unlinkat": (CallKind(Action.REMOVE, (_FIRST_AT,)), (263, 301, 35)),
-    "rmdir": (CallKind(Action.REMOVE, (_FIRST,)), (84, 40, None)),
+    "unlinkat": (CallKind(Action.REMOVE, (_FIRST_AT,), flags=2), (263, 301, 35)),
+    "rmdir": (CallKind(Action.REMOVE_FOLDER, (_FIRST,)), (84, 40, None)),
     "mkdir": (CallKind(Action.MAKE_FOLDER, (_FIRST,)), (83, 39, None)),
     "mkdirat": (CallKind(Action.MAKE_FOLDER, (_FIRST_AT,)), (258, 296, 34)),
     "link": (CallKind(Action.LINK, (_FIRST, _SECOND)), (86, 9, None)),
     "linkat": (CallKind(Action.LINK, (_FIRST_AT, _SECOND_AT), flags=4), (265, 303, 37)),
-    "symlink": (CallKind(Action.MAKE, (_SECOND,)), (88, 83, None)),
-    "symlinkat": (CallKind(Action.MAKE, (PathArguments(1, 2),)), (266, 304, 36)),
+    "symlink": (CallKind(Action.MAKE_SYMLINK, (_SECOND,)), (88, 83, None)),
+    "symlinkat": (CallKind(Action.MAKE_SYMLINK, (PathArguments(1, 2),)), (266, 304, 36)),
     "mknod": (CallKind(Action.MAKE, (_FIRST,)), (133, 14, None)),
     "mknodat": (CallKind(Action.MAKE, (_FIRST_AT,)), (259, 297, 33)),
     "chmod": (CallKind(Action.SET_MODE, (_FIRST,), follows=True), (90, 15, None)),
     "fchmod": (CallKind(Action.SET_MODE, (_BY_DESCRIPTOR,)), (91, 94, 52)),
     "fchmodat": (CallKind(Action.SET_MODE, (_FIRST_AT,), follows=True), (268, 306, 53)),
     "fchmodat2": (CallKind(Action.SET_MODE, (_FIRST_AT,), flags=3, follows=True), (452, 452, 452)),
-    "setxattr": (CallKind(Action.SET_MODE, (_FIRST,), follows=True), (188, 226, 5)),
-    "lsetxattr": (CallKind(Action.SET_MODE, (_FIRST,)), (189, 227, 6)),
-    "fsetxattr": (CallKind(Action.SET_MODE, (_BY_DESCRIPTOR,)), (190, 228, 7)),
-    "setxattrat": (CallKind(Action.SET_MODE, (_FIRST_AT,), flags=2, follows=True), (463, 463, 463)),
-    "removexattr": (CallKind(Action.SET_MODE, (_FIRST,), follows=True), (197, 235, 14)),
-    "lremovexattr": (CallKind(Action.SET_MODE, (_FIRST,)), (198, 236, 15)),
-    "fremovexattr": (CallKind(Action.SET_MODE, (_BY_DESCRIPTOR,)), (199, 237, 16)),
-    "removexattrat": (CallKind(Action.SET_MODE, (_FIRST_AT,), flags=2, follows=True), (466, 466, 466)),
+    "setxattr": (CallKind(Action.SET_ATTRIBUTE, (_FIRST,), follows=True), (188, 226, 5)),
+    "lsetxattr": (CallKind(Action.SET_ATTRIBUTE, (_FIRST,)), (189, 227, 6)),
+    "fsetxattr": (CallKind(Action.SET_ATTRIBUTE, (_BY_DESCRIPTOR,)), (190, 228, 7)),
+    "setxattrat": (CallKind(Action.SET_ATTRIBUTE, (_FIRST_AT,), flags=2, follows=True), (463, 463, 463)),
+    "removexattr": (CallKind(Action.SET_ATTRIBUTE, (_FIRST,), follows=True), (197, 235, 14)),
+    "lremovexattr": (CallKind(Action.SET_ATTRIBUTE, (_FIRST,)), (198, 236, 15)),
+    "fremovexattr": (CallKind(Action.SET_ATTRIBUTE, (_BY_DESCRIPTOR,)), (199, 237, 16)),
+    "removexattrat": (CallKind(Action.SET_ATTRIBUTE, (_FIRST_AT,), flags=2, follows=True), (466, 466, 466)),
     "utimensat": (CallKind(Action.SET_TIMES, (_FIRST_AT,), flags=3, follows=True), (280, 320, 88)),
     "utimes": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (235, 271, None)),
     "utime": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (132, 30, None)),

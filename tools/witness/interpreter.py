@@ -1,4 +1,4 @@
-"""The interpreter works out which paths a call would change, and has the tracker save each of them."""
+"""The interpreter works out which paths a call would change, has the tracker save each, and asks the diversion."""
 
 import ctypes
 import errno
@@ -11,19 +11,20 @@ from tools.fs.paths import MAX_PATH_LENGTH
 from tools.git import repository
 from tools.witness.calls import WRITING_FLAGS, Action, PathArguments
 from tools.witness.coverage import Coverage
+from tools.witness.diversion import Deed, Diversion, Move, Refusal
+from tools.witness.drafts import Drafts
 from tools.witness.listener import Call, Listener
-from tools.witness.sandbox_view import AT_CWD, SandboxView
+from tools.witness.sandbox_view import AT_CWD, DELETED, SandboxView
 from tools.witness.tracker import NoRoom, Tracker
 
 MAX_PATH_BYTES = MAX_PATH_LENGTH - 100
 """Undo needs room for a hidden name beside each file."""
 
-_AT_NO_FOLLOW, _AT_FOLLOW = 0x100, 0x400
+_AT_NO_FOLLOW, _AT_FOLDER, _AT_FOLLOW = 0x100, 0x200, 0x400
 _NO_REPLACE, _EXCHANGE = 1, 2
 _RESOLVE_IN_ROOT = 0x10
 _HOW = struct.Struct("QQQ")
 _MAX_ADDRESS_BYTES = 110
-_DELETED = " (deleted)"
 
 
 class CannotSave(Exception):
@@ -34,8 +35,11 @@ class CannotSave(Exception):
 
 
 class Interpreter:
-    def __init__(self, listener: Listener, view: SandboxView, coverage: Coverage, tracker: Tracker) -> None:
+    def __init__(
+        self, listener: Listener, view: SandboxView, coverage: Coverage, tracker: Tracker, drafts: Drafts
+    ) -> None:
         self._listener, self._view, self._coverage, self._tracker = listener, view, coverage, tracker
+        self._drafts, self._diversion = drafts, Diversion(listener, view, coverage, drafts)
         self.calls = 0
         """How many calls could write. One on a device counts, since its path can be swapped for another."""
         self._is_first_call = True
@@ -46,33 +50,47 @@ class Interpreter:
         """Make every write at or below these paths fail from now on."""
         self._refused = tuple({*self._refused, *(f"{path}/" for path in paths)})
 
-    def prepare_for(self, call: Call) -> None:
-        """Save what a call would change. An OSError is the call's own, as for a bad address."""
+    def prepare_for(self, call: Call) -> Deed | None:
+        """Save what a call would change, and give what must be done in its place, if anything.
+
+        An OSError is the call's own, as for a bad address.
+        """
         kind = call.kind
         flags = call.arguments[kind.flags] if kind.flags is not None else 0
         match kind.action:
             case Action.OPEN:
-                self._open(call, flags)
+                return self._open(call, flags, call.arguments[(kind.flags or 0) + 1])
             case Action.OPEN_HOW:
                 self.calls += 1  # Its flags can be swapped as its path can.
-                flags, _, resolve = _HOW.unpack(self._listener.read(call, flags, _HOW.size).ljust(_HOW.size, b"\0"))
-                self._open(call, flags, in_root=bool(resolve & _RESOLVE_IN_ROOT))
-            case Action.WRITE | Action.SET_MODE:
-                self._write(call, self._path(call, 0, follows=kind.follows and not flags & _AT_NO_FOLLOW))
+                how = self._listener.read(call, flags, _HOW.size).ljust(_HOW.size, b"\0")
+                flags, mode, resolve = _HOW.unpack(how)
+                return self._open(call, flags, mode, in_root=bool(resolve & _RESOLVE_IN_ROOT))
+            case Action.CREATE:
+                return self._open(call, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, call.arguments[1])
+            case Action.TRUNCATE | Action.SET_MODE | Action.SET_ATTRIBUTE:
+                return self._change(call, self._path(call, 0, follows=kind.follows and not flags & _AT_NO_FOLLOW))
             case Action.SET_TIMES:
                 self._tracker.touch_again(self._path(call, 0, follows=not flags & _AT_NO_FOLLOW), call)
-            case Action.MAKE | Action.MAKE_FOLDER:
-                self._make(call, self._path(call, 0), is_folder=kind.action is Action.MAKE_FOLDER)
+            case Action.MAKE_FOLDER:
+                self._make(call, self._path(call, 0), is_folder=True)
+            case Action.MAKE:
+                self._make_a_node(call, self._path(call, 0))
+            case Action.MAKE_SYMLINK:
+                self._make(call, path := self._path(call, 0))
+                return self._diversion.make_symlink(call, path)
             case Action.LINK:
                 self._link(call, self._path(call, 0, follows=bool(flags & _AT_FOLLOW)), self._path(call, 1))
-            case Action.REMOVE:
-                self._remove(call, self._path(call, 0))
+            case Action.REMOVE | Action.REMOVE_FOLDER:
+                self._remove(call, path := self._path(call, 0))
+                if kind.action is Action.REMOVE and not flags & _AT_FOLDER:
+                    return self._diversion.remove(path)
             case Action.RENAME:
-                self._rename(call, self._path(call, 0), self._path(call, 1), flags)
+                return self._rename(call, self._path(call, 0), self._path(call, 1), flags)
             case Action.BIND:
                 self._bind(call)
             case Action.CHROOT:
                 self._view.has_other_roots = True
+        return None
 
     def _path(self, call: Call, number: int, *, follows: bool = False, in_root: bool = False) -> str:
         arguments: PathArguments = call.kind.paths[number]
@@ -87,13 +105,25 @@ class Interpreter:
         self._is_first_call = False
         return path
 
-    def _open(self, call: Call, flags: int, *, in_root: bool = False) -> None:
+    def _open(self, call: Call, flags: int, mode: int, *, in_root: bool = False) -> Deed | None:
         if not flags & WRITING_FLAGS or flags & os.O_PATH or flags & os.O_TMPFILE == os.O_TMPFILE:
-            return
-        if flags & os.O_CREAT and flags & os.O_EXCL:
-            self._make(call, self._path(call, 0, in_root=in_root))
+            return None
+        is_new = bool(flags & os.O_CREAT and flags & os.O_EXCL)
+        path = self._path(call, 0, follows=not (is_new or flags & os.O_NOFOLLOW), in_root=in_root)
+        if path.endswith(DELETED) and self._drafts.at(path.removesuffix(DELETED)) is not None:  # As by /dev/stdout.
+            path = path.removesuffix(DELETED)
+        if is_new:
+            self._make(call, path)
         else:
-            self._write(call, self._path(call, 0, follows=not flags & os.O_NOFOLLOW, in_root=in_root))
+            self._write(call, path)
+        return self._diversion.open(call, path, flags, mode)
+
+    def _change(self, call: Call, path: str) -> Deed | None:
+        self._write(call, path)
+        [named] = call.kind.paths
+        if call.kind.action is Action.SET_MODE:
+            return self._diversion.set_mode(path, call.arguments[(named.path or 0) + 1])
+        return self._diversion.change(path, by_descriptor=named.path is None)
 
     def _write(self, call: Call, path: str) -> None:
         """A write in place changes the file under each of its names."""
@@ -101,7 +131,7 @@ class Interpreter:
         if top is None:
             return
         self._require_allowed(path)
-        if path.endswith(_DELETED) and self._tracker.has_linked(path.removesuffix(_DELETED)):
+        if path.endswith(DELETED) and self._tracker.has_linked(path.removesuffix(DELETED)):
             raise CannotSave(path, PermissionError(errno.EPERM, "It is undo's only copy of a deleted file"))
         status = self._status_of(path)
         if status and not self._view.shows(path, status):  # A mask is read-only.
@@ -113,6 +143,9 @@ class Interpreter:
             for name in self._coverage.names_of(top, status.st_ino) - {path}:
                 other = self._status_of(name) if self._coverage.covers(name) else None
                 if other and os.path.samestat(other, status):
+                    if self._drafts.guards(name) or self._drafts.guards(path):
+                        self._drafts.note_lost(path, f"It is a hard link of {name}. Replace the file instead.")
+                        raise Refusal(errno.EPERM)
                     self._touch(call, name, other)
 
     def _make(self, call: Call, path: str, *, is_folder: bool = False) -> None:
@@ -122,8 +155,15 @@ class Interpreter:
             self._require_allowed(path)
             self._touch(call, path, None)
 
+    def _make_a_node(self, call: Call, path: str) -> None:
+        if self._drafts.guards(path):  # A pipe has no content to show the owner.
+            raise Refusal(errno.EPERM)
+        self._make(call, path)
+
     def _link(self, call: Call, source: str, target: str) -> None:
         self._require_allowed(source)
+        if self._diversion.concerns(source) or self._diversion.concerns(target):
+            raise Refusal(errno.EXDEV)  # Programs then copy it.
         self._make(call, target)
         if self._coverage.top_of(source) and (status := self._status_of(source)):
             self._coverage.note_names(status.st_ino, source, target)
@@ -134,29 +174,30 @@ class Interpreter:
         if status and self._view.shows(path, status):
             self._touch(call, path, status, removes=True)
 
-    def _rename(self, call: Call, source: str, target: str, flags: int) -> None:
+    def _rename(self, call: Call, source: str, target: str, flags: int) -> Deed | None:
         self._require_allowed(source, with_all_below=True)
         self._require_allowed(target, with_all_below=True)
         if not (self._coverage.top_of(source) and self._coverage.top_of(target)):  # No rename crosses a mount.
-            return
+            return None
         moved, replaced = self._status_of(source), self._status_of(target)
         if moved is None or not self._view.shows(source, moved):
-            return
+            return None
         if replaced and (flags & _NO_REPLACE or not self._view.shows(target, replaced)):
-            return
-        self._move(call, source, target, moved, replaces=not flags & _EXCHANGE)
+            return None
+        moves = self._move(call, source, target, moved, replaces=not flags & _EXCHANGE)
         if replaced and flags & _EXCHANGE:
-            self._move(call, target, source, replaced, replaces=False)
+            moves += self._move(call, target, source, replaced, replaces=False)
+        return self._diversion.rename(call, moves, exchanges=bool(flags & _EXCHANGE))
 
-    def _move(self, call: Call, source: str, target: str, status: os.stat_result, *, replaces: bool) -> None:
+    def _move(self, call: Call, source: str, target: str, status: os.stat_result, *, replaces: bool) -> list[Move]:
         moved, is_folder = [(source, status)], stat.S_ISDIR(status.st_mode)
         if is_folder and any(self._coverage.covers(path, is_folder=True) for path in (source, target)):
             try:
                 moved += self._coverage.below(source)
             except OSError as error:
                 raise CannotSave(source, error) from None
-        for path, its_status in moved:
-            new_path = target + path[len(source) :]
+        moves = [Move(path, target + path[len(source) :], its_status) for path, its_status in moved]
+        for path, new_path, its_status in moves:
             if self._coverage.covers(new_path, is_folder=stat.S_ISDIR(its_status.st_mode)):
                 if not repository.is_lock(path):  # Undo removes the new name, so it must bring back any old one.
                     self._save(call, path, its_status)
@@ -167,6 +208,7 @@ class Interpreter:
                 self._coverage.note_names(its_status.st_ino, new_path)
             if is_folder:
                 self._listener.receive_all()
+        return moves
 
     def _bind(self, call: Call) -> None:
         address = self._listener.read(call, call.arguments[1], min(call.arguments[2], _MAX_ADDRESS_BYTES))
@@ -201,5 +243,7 @@ class Interpreter:
                 raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
             self._tracker.touch(path, call, removes=removes, is_new=status is None)
             self.touches += 1
+            if status and not stat.S_ISDIR(status.st_mode):
+                self._drafts.note_the_owners(path)
         except (OSError, NoRoom) as cause:
             raise CannotSave(path, cause) from None

@@ -13,10 +13,11 @@ from tools.witness.calls import KINDS
 
 MAX_PATH_BYTES = 4096
 
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _SYNC_WAKE_UP = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _ANSWER = struct.Struct("QqiI")
+_NEW_DESCRIPTOR = struct.Struct("QIIII")
 _CONTINUE = 1
 _MAX_THREADS = 10_000
 _PAGE_BYTES, _USUAL_PATH_BYTES = 4096, 256
@@ -104,9 +105,20 @@ class Listener:
 
     def answer(self, call: Call, error: int = 0) -> None:
         """Let a call go on, or make it fail."""
-        flags = 0 if error else _CONTINUE
+        self._send(call, 0, error, 0 if error else _CONTINUE)
+
+    def succeed(self, call: Call, result: int) -> None:
+        """End a call whose work the witness has done."""
+        self._send(call, result, 0, 0)
+
+    def hand_over(self, call: Call, descriptor: int, flags: int) -> int:
+        """Give a call's process a copy of a descriptor, and tell its number there."""
+        order = bytearray(_NEW_DESCRIPTOR.pack(call.id, 0, descriptor, 0, flags & os.O_CLOEXEC))
+        return int(fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, order))
+
+    def _send(self, call: Call, result: int, error: int, flags: int) -> None:
         try:
-            fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(call.id, 0, -error, flags))
+            fcntl.ioctl(self.descriptor, _SEND, _ANSWER.pack(call.id, result, -error, flags))
         except FileNotFoundError:  # Its thread has been killed.
             return
 

@@ -17,6 +17,9 @@ from contextlib import suppress
 from typing import Any
 
 from tools.witness.coverage import Coverage
+from tools.witness.diversion import Deed, Refusal
+from tools.witness.draft_mounts import DraftMounts
+from tools.witness.drafts import Drafts
 from tools.witness.interpreter import CannotSave, Interpreter
 from tools.witness.listener import Call, Listener
 from tools.witness.sandbox_view import UNTOLD_PART, SandboxView
@@ -68,6 +71,7 @@ def _witness(control: socket.socket, launcher: socket.socket) -> None:
     orders = _receive(control)
     if orders is None:
         return
+    os.environ["HERMESBRIDGE_HOME"] = orders["home"]
     try:
         coverage = Coverage(orders["places"])
         os.makedirs(os.path.dirname(orders["folder"]), mode=0o700, exist_ok=True)
@@ -108,14 +112,14 @@ class Watch:
     ) -> None:
         self._control, self._listener, self._writer = control, listener, writer
         self._tracker = Tracker(coverage, view, writer, orders["room"], listener.receive_all)
-        self._interpreter = Interpreter(listener, view, coverage, self._tracker)
+        self._mounts = DraftMounts(view, orders["mounter"])
+        self._drafts = Drafts(coverage, view, self._tracker, writer, self._mounts, orders["roots"])
+        self._interpreter = Interpreter(listener, view, coverage, self._tracker, self._drafts)
         self._interpreter.refuse(orders["refused"])
         self._view = view
-        self._seals = Seals(orders["refused"], orders["sealer"]) if orders["sealer"] else None
+        self._seals = Seals(orders["refused"], orders["mounter"]) if orders["refused"] else None
         self._may_ask = orders["may_ask"]
         self._awaiting_the_owner: list[Call] = []
-        self._is_paused = False
-        self._paused: list[Call] = []
         self._refusals: set[str] = set()
         self._told_calls = 0
         self._poll = select.poll()
@@ -125,7 +129,7 @@ class Watch:
     def run(self) -> None:
         interval, overdue_at = QUIET_SECONDS, 0.0
         while True:
-            has_work = bool(self._tracker.open) or self._told_calls != self._interpreter.calls
+            has_work = bool(self._tracker.open or self._drafts) or self._told_calls != self._interpreter.calls
             if not has_work:
                 overdue_at = 0.0
             elif not overdue_at:
@@ -143,11 +147,14 @@ class Watch:
                 interval = self._settle(interval)
                 overdue_at = 0.0
                 self._answer_waiting()
+        self._drafts.finish()
         self._tracker.finish()
+        self._mounts.close()
         self._writer.add(Entry.CALLS, self._interpreter.calls)
 
     def _settle(self, interval: float) -> float:
         """Settle for one slice of time, and give how long to wait before the next."""
+        self._drafts.look()
         began, open_before = time.monotonic(), len(self._tracker.open)
         self._tracker.settle(until=began + SLICE_SECONDS)
         self._tell_calls()
@@ -163,16 +170,13 @@ class Watch:
             self._writer.flush()
 
     def _answer_waiting(self) -> None:
-        if self._is_paused:
-            self._paused += self._listener.waiting
-            self._listener.waiting.clear()
         while self._listener.waiting:
             self._answer(self._listener.waiting.popleft())
 
     def _answer(self, call: Call) -> None:
         touches = self._interpreter.touches
         try:
-            self._interpreter.prepare_for(call)
+            deed = self._interpreter.prepare_for(call)
             if self._seals and self._interpreter.calls:
                 self._seals.put_on(self._view, self._listener)
                 self._seals = None
@@ -180,7 +184,7 @@ class Watch:
             self._meet(call, obstacle)
             return
         except OSError as error:
-            if error.errno not in _CALLS_OWN_ERRORS:
+            if error.errno not in _CALLS_OWN_ERRORS and not isinstance(error, Refusal):
                 self._note_refusal("a path", f"The witness may not read it: {error.strerror}")
             self._listener.answer(call, error.errno or errno.EPERM)
             return
@@ -190,7 +194,23 @@ class Watch:
         except OSError as error:
             self._meet(call, CannotSave("a path", error))
             return
-        self._listener.answer(call)
+        if deed:
+            self._do(deed, call)
+        else:
+            self._listener.answer(call)
+
+    def _do(self, deed: Deed, call: Call) -> None:
+        try:
+            result = deed()
+        except OSError as error:
+            self._listener.answer(call, error.errno or errno.EIO)
+        except NoRoom:
+            self._listener.answer(call, errno.EDQUOT)
+        else:
+            if result is None:
+                self._listener.answer(call)
+            else:
+                self._listener.succeed(call, result)
 
     def _meet(self, call: Call, obstacle: CannotSave) -> None:
         """Make a call fail whose work could not be taken back, or let it wait for the owner's word."""
@@ -218,10 +238,9 @@ class Watch:
             return
         self._interpreter.refuse(message.get("refuse", []))
         self._tracker.forget(message.get("forget", []))
-        if "pause" in message:
-            self._is_paused = message["pause"]
-            self._listener.waiting += self._paused
-            self._paused.clear()
+        if "withdraw" in message:
+            self._interpreter.refuse(message["withdraw"])
+            self._drafts.go_on(message["withdraw"])
         if "may_lose" in message:
             self._tracker.may_lose, self._may_ask = message["may_lose"], False
             self._listener.waiting += self._awaiting_the_owner

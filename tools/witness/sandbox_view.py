@@ -11,6 +11,8 @@ from tools.fs import safe_open
 from tools.fs.paths import MAX_LINKS, MAX_PATH_LENGTH, mount_table_path
 
 AT_CWD = -100
+DELETED = " (deleted)"
+"""Linux ends the path of a descriptor so if its file has no name."""
 UNTOLD_PART = "…" * MAX_PATH_LENGTH
 """Stands for the part of a path that is too long for the system to give."""
 
@@ -23,6 +25,8 @@ class SandboxView:
         self._root = root
         self.has_other_roots = False
         """Whether any of its processes has asked for a root of its own."""
+        self.drafts: set[tuple[int, int]] = set()
+        """The device and inode of each."""
 
     def resolve(self, thread: int, descriptor: int, given: str, *, follows: bool, in_root: bool = False) -> str:
         """Give the real path that a call names. `in_root` makes the descriptor stand for the root, as openat2 can."""
@@ -95,11 +99,18 @@ class SandboxView:
         return ""
 
     def shows(self, path: str, status: os.stat_result) -> bool:
-        """Tell whether the command sees the host's own file at a path, and no mask."""
+        """Tell whether the command sees the host's own file at a path, or a draft of it, and no mask."""
         try:
-            return os.path.samestat(os.stat(path[1:], dir_fd=self._root, follow_symlinks=False), status)
+            seen = self.status_of(path)
         except OSError:
             return False
+        return os.path.samestat(seen, status) or (seen.st_dev, seen.st_ino) in self.drafts
+
+    def status_of(self, path: str) -> os.stat_result:
+        return os.stat(path[1:], dir_fd=self._root, follow_symlinks=False)
+
+    def open(self, path: str, flags: int) -> int:
+        return safe_open.open_without_links(self._root, path[1:], flags | os.O_NOFOLLOW)
 
     def inode_if_writable(self, path: str) -> int | None:
         """Give the inode of a file or folder that lies on a mount which the command can write."""

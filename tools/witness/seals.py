@@ -17,16 +17,16 @@ MAX_SEALS = 2000
 
 class Seals(NamedTuple):
     paths: list[str]
-    program: list[str]
-    """What mounts them. It takes the path of the sandbox's mount namespace, and reads its orders from its input."""
+    mounter: list[str]
+    """The words that start `tools.sandbox.mounter`."""
 
     def put_on(self, view: SandboxView, listener: Listener) -> None:
-        """Mount those that the command could write. If that fails, the program says why in the server's log."""
+        """Mount those that the command could write. If that fails, the mounter says why in the server's log."""
         inodes = {path: view.inode_if_writable(path) for path in self.paths}
         orders = [(path, path, inode) for path, inode in inodes.items() if inode]
         if not orders:
             return
-        words = [*self.program, view.namespace()]
+        words = [*self.mounter, "masks", view.namespace()]
         with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as mounting:
             assert mounting.stdin and mounting.stdout
             with mounting.stdin:

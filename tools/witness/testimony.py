@@ -46,6 +46,8 @@ class Entry(StrEnum):
     CALLS = "calls"
     QUESTION = "question"
     REFUSED = "refused"
+    DRAFTS = "drafts"
+    LOST_DRAFT = "lost draft"
     END = "end"
 
 
@@ -93,6 +95,9 @@ class Testimony:
     question: Obstacle | None = None
     """What a call waits for the owner's word on."""
     refusals: list[Obstacle] = field(default_factory=list)
+    drafts: dict[str, PathState] = field(default_factory=dict)
+    """What waits for the owner's yes, since other programs would run it."""
+    lost_drafts: list[Obstacle] = field(default_factory=list)
     is_whole: bool = False
     """Whether the witness has seen the command out."""
     _contents: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -201,6 +206,10 @@ class Testimony:
                 self.question = Obstacle(*fields)
             case Entry.REFUSED:
                 self.refusals.append(Obstacle(*fields))
+            case Entry.DRAFTS:
+                self.drafts = {path: state for path, stored in fields[0] if (state := states.from_json(stored))}
+            case Entry.LOST_DRAFT:
+                self.lost_drafts.append(Obstacle(*fields))
             case Entry.START:
                 self.hides_secrets = fields[0]
             case Entry.END:
@@ -216,7 +225,7 @@ class TestimonyWriter:
         fcntl.flock(self._log, fcntl.LOCK_EX)
         self.log_bytes = self._content_bytes = 0
         self._contents: int | None = None
-        self._digests: set[str] = set()
+        self._starts: dict[str, int] = {}
         self._lines: list[str] = []
         self.add(Entry.START, hides_secrets)
         self.flush()
@@ -225,15 +234,21 @@ class TestimonyWriter:
         self._lines.append(json.dumps(fields) + "\n")
 
     def add_content(self, digest: str, data: bytes) -> None:
-        if digest in self._digests:
+        if digest in self._starts:
             return
         if self._contents is None:
             self._contents = _create(os.path.join(self.folder, CONTENTS))
         _write_at(self._contents, data, self._content_bytes)
         self.add(Entry.CONTENT, digest, self._content_bytes, len(data))
-        self._digests.add(digest)
+        self._starts[digest] = self._content_bytes
         self._content_bytes += len(data)
         self.size += len(data)
+
+    def content(self, state: PathState) -> bytes | None:
+        """Give a small content that it has been given."""
+        if self._contents is None or state.digest not in self._starts:
+            return None
+        return os.pread(self._contents, state.size, self._starts[state.digest])
 
     def flush(self) -> None:
         """Write the lines that wait. After a failure, the next try writes them again in the same place."""
@@ -247,7 +262,7 @@ class TestimonyWriter:
 
 
 def _create(path: str) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
 
 
 def _write_at(descriptor: int, data: bytes, start: int) -> None:

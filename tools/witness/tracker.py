@@ -87,8 +87,11 @@ class Tracker:
         self._open_inodes: set[int] | None = None
         self._has_looked_for_writers = False
 
-    def touch(self, path: str, call: Call, *, removes: bool = False, is_new: bool = False) -> None:
-        """Make sure that what a covered path holds is saved. `is_new` means that it has just been seen to be empty."""
+    def touch(self, path: str, call: Call | None, *, removes: bool = False, is_new: bool = False) -> None:
+        """Make sure that what a covered path holds is saved. `is_new` means that it has just been seen to be empty.
+
+        With no call, the witness itself is about to write there.
+        """
         if self._writer.log_bytes > MAX_LOG_BYTES:
             raise OSError(errno.EDQUOT, "It has made too many writes for one command")
         tracked = self.open.get(path)
@@ -107,21 +110,35 @@ class Tracker:
                 raise
             self.open[path], tracked.opened_at = tracked, time.monotonic()
         self._let_go(tracked)
-        tracked.was_renamed |= call.kind.action is Action.RENAME
-        tracked.calls = [*(each for each in tracked.calls if each.thread != call.thread), call]
+        if call:
+            tracked.was_renamed |= call.kind.action is Action.RENAME
+            tracked.calls = [*(each for each in tracked.calls if each.thread != call.thread), call]
 
     def touch_again(self, path: str, call: Call) -> None:
         """Open a path once more if it is as the command left it, for a call that changes no content."""
         tracked = self._newest.get(path)
         if tracked is None or self._was_replaced(tracked):
             return
-        if path in self.open or _is_as_stamped(self._coverage.status_of(path), tracked.stamp):
+        if path in self.open or is_as_stamped(self._coverage.status_of(path), tracked.stamp):
             self.touch(path, call)
+
+    def earlier_content(self, path: str) -> disk.FileContent | None:
+        """Give the small file that a path held before the command touched it."""
+        before = self._newest[path].before if path in self._newest else None
+        data = self._writer.content(before) if before else None
+        if before is None or data is None:
+            return None
+        return disk.FileContent(data, before.mode, attributes=before.attributes)
+
+    def presume(self, path: str, state: PathState, data: bytes) -> None:
+        """Note a result that will be written after the command's end, if at all."""
+        self.touch(path, None)
+        self._note_result(self.open[path], state, None, data)
 
     def has_linked(self, path: str) -> bool:
         return path in self._newest and self._newest[path].is_linked
 
-    def _withdraw(self, call: Call) -> None:
+    def _withdraw(self, call: Call | None) -> None:
         """Let a call's other paths settle, since the owner may edit them while it waits. It touches them anew."""
         for tracked in self.open.values():
             tracked.calls = [each for each in tracked.calls if each is not call]
@@ -130,7 +147,7 @@ class Tracker:
         tracked = self._newest.get(path)
         if tracked is None:
             return None
-        if _is_as_stamped(status, tracked.stamp):
+        if is_as_stamped(status, tracked.stamp):
             tracked.had_a_writer = False
             if status and stat.S_ISREG(status.st_mode):
                 with _reading(descriptor, status) as file:
@@ -145,7 +162,7 @@ class Tracker:
         if len(self._every) >= MAX_PATHS:
             raise OSError(errno.EDQUOT, f"One command may change at most {MAX_PATHS:,} paths")
         self._next_number += 1
-        tracked = TrackedPath(self._next_number, path, None, _stamp(status))
+        tracked = TrackedPath(self._next_number, path, None, stamp_of(status))
         if status and not self._view.shows(path, status):
             tracked.before = _not_saved(status, states.PROTECTED)
         elif status and stat.S_ISREG(status.st_mode):
@@ -173,7 +190,7 @@ class Tracker:
             if removes and status.st_nlink == 1 and tracked.had_a_writer is False and status.st_mode & stat.S_IRUSR:
                 with suppress(OSError):  # It lies on another file system.
                     os.link(f"/proc/self/fd/{descriptor}", saved, src_dir_fd=descriptor, follow_symlinks=True)
-                    tracked.is_linked, tracked.stamp_before = True, _stamp(os.fstat(file))
+                    tracked.is_linked, tracked.stamp_before = True, stamp_of(os.fstat(file))
             if not tracked.is_linked:
                 self._copy(file, saved, status.st_size)
             self._file_bytes += status.st_size
@@ -253,7 +270,7 @@ class Tracker:
     def _note_file(self, tracked: TrackedPath, file: int) -> None:
         status, data = os.fstat(file), b""
         is_unread = tracked.before is not None and (status.st_size > SMALL_BYTES or bool(tracked.before.reason))
-        if is_unread and _stamp(status) == tracked.stamp_before:
+        if is_unread and stamp_of(status) == tracked.stamp_before:
             state = tracked.before
         elif status.st_size <= MAX_RESULT_BYTES or repository.is_index(tracked.path):
             state, data = _read(tracked.path, file, status)
@@ -267,7 +284,7 @@ class Tracker:
         self, tracked: TrackedPath, state: PathState | None, status: os.stat_result | None, data: bytes = b""
     ) -> None:
         self._result_bytes += len(data) - len(tracked.result)
-        tracked.after, tracked.stamp, tracked.result, tracked.calls = state, _stamp(status), data, []
+        tracked.after, tracked.stamp, tracked.result, tracked.calls = state, stamp_of(status), data, []
         self._let_go(tracked)
         self.open.pop(tracked.path, None)
         if _was_shared(tracked):
@@ -337,11 +354,11 @@ class Tracker:
 
     def _hash(self, tracked: TrackedPath, state: PathState) -> None:
         with self._opened(tracked.path) as (descriptor, status):
-            if status is None or not _is_as_stamped(status, tracked.stamp):
+            if status is None or not is_as_stamped(status, tracked.stamp):
                 return
             with _reading(descriptor, status) as file, open(file, "rb", closefd=False) as stream:
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                if _is_as_stamped(os.fstat(file), tracked.stamp):
+                if is_as_stamped(os.fstat(file), tracked.stamp):
                     self._note_result(tracked, state._replace(digest=digest), status)
 
     @contextmanager
@@ -368,7 +385,7 @@ def _was_shared(tracked: TrackedPath) -> bool:
     return closed_last or open_for > MOMENT_SECONDS
 
 
-def _stamp(status: os.stat_result | None) -> Stamp:
+def stamp_of(status: os.stat_result | None) -> Stamp:
     if status is None:
         return None
     if stat.S_ISDIR(status.st_mode):  # Its times follow its entries, which have records of their own.
@@ -376,9 +393,9 @@ def _stamp(status: os.stat_result | None) -> Stamp:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _is_as_stamped(status: os.stat_result | None, stamp: Stamp) -> bool:
+def is_as_stamped(status: os.stat_result | None, stamp: Stamp) -> bool:
     """Compare all but the last time of a stamp, which a new link or owner changes too."""
-    now = _stamp(status)
+    now = stamp_of(status)
     if now is None or stamp is None:
         return now is stamp
     return now[:-1] == stamp[:-1]

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hermesbridge.storage import data_folder
@@ -17,7 +17,7 @@ from tools.changes.states import PathState
 from tools.fs import disk
 from tools.fs.disk import DiskNode
 from tools.witness import calls, testimony
-from tools.witness.testimony import Testimony, Touch
+from tools.witness.testimony import Testimony
 
 logger = logging.getLogger(__name__)
 
@@ -28,20 +28,28 @@ class Witness:
     def __init__(self, token: str, home: Path | None = None) -> None:
         """`token` names the command's checkpoint, and its testimony in `home`, which is by default the data folder."""
         self.token = token
-        self._testimony = Testimony(testimony.folder_of(home or data_folder.folder(), token))
+        self._home = home or data_folder.folder()
+        self._testimony = Testimony(testimony.folder_of(self._home, token))
         self._refused: list[str] = []
-        self._sealer: list[str] = []
         self._synced: dict[str, int] = {}
         self._control: socket.socket | None = None
         self._launchers_end: socket.socket | None = None
         self._lock = threading.RLock()
 
     def start(
-        self, places: dict[str, str | None], *, room: int, hides_secrets: bool, may_ask: bool
+        self,
+        places: dict[str, str | None],
+        *,
+        room: int,
+        hides_secrets: bool,
+        may_ask: bool,
+        roots: Sequence[str] = (),
+        mounter: Sequence[str] = (),
     ) -> tuple[int, int, bytes]:
         """Start its process. Give what the launcher needs: a channel to it, the number of seccomp(2), and the filter.
 
-        `places` is as `Coverage` takes it, and `room` is how many bytes it may save.
+        `places` is as `Coverage` takes it, and `room` is how many bytes it may save. `roots` are all that the owner has
+        approved, and `mounter` starts the process that mounts its seals and drafts.
         """
         seccomp = calls.seccomp_filter()
         if seccomp is None:
@@ -51,7 +59,8 @@ class Witness:
         with its_control, its_end:
             _fork_for([its_control.fileno(), its_end.fileno()])
         orders = {"folder": str(self._testimony.folder), "places": places, "room": room, "refused": self._refused}
-        answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask, "sealer": self._sealer})
+        orders |= {"home": str(self._home), "roots": roots, "mounter": mounter}
+        answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask})
         if answer != 0:
             raise OSError(answer or errno.EAGAIN, os.strerror(answer or errno.EAGAIN))
         return self._launchers_end.fileno(), *seccomp
@@ -76,37 +85,27 @@ class Witness:
         return self.testimony().calls
 
     def refuse(self, paths: Iterable[str]) -> None:
-        """Make each write at or below these paths fail, and each rename or removal of a folder above them."""
+        """Make each write at or below these paths fail, and each rename or removal of a folder above them.
+
+        Those that are refused before its start are also mounted read-only, as `Seals` says.
+        """
         paths = list(paths)
         self._refused += paths
         self._tell({"refuse": paths})
-
-    def seal(self, paths: Iterable[str], program: list[str]) -> None:
-        """Refuse these paths, and have them mounted read-only as `Seals` says. Call this before its start."""
-        self.refuse(paths)
-        self._sealer = program
 
     def answer(self, *, may_lose: bool) -> None:
         """Say what becomes of the calls whose work does not fit in its room, now and from now on."""
         self._tell({"may_lose": may_lose})
 
-    def pause(self, is_paused: bool) -> None:
-        """Make every call that could write wait, or let them go on."""
-        self._tell({"pause": is_paused})
+    def go_on_with_drafts(self, refused: Iterable[str] = ()) -> bool:
+        """Withdraw these paths' drafts for good, and copy down those that are known by now. False if it has gone."""
+        return self._tell({"withdraw": list(refused)}) is not None
 
-    def touches_of(self, path: str) -> list[Touch]:
-        with self._lock:
-            return self.testimony().touches_of(path)
-
-    def node_of(self, state: PathState | None) -> DiskNode | None:
-        """Give what it saved as a path's earlier state, unless that cannot be made again."""
-        if state is None or state.reason or state.digest in (disk.PIPE, disk.SOCKET):
-            return None
-        if state.digest == disk.FOLDER:
-            return disk.Folder(state.mode)
+    def node_of(self, state: PathState) -> DiskNode:
+        """Give the file or link that a draft holds."""
         if not state.is_file:
             return disk.Symlink(state.digest.removeprefix(disk.LINK))
-        return disk.FileContent(self.testimony().data_of(state) or b"", state.mode)
+        return disk.FileContent(self.testimony().data_of(state) or b"", state.mode, attributes=state.attributes)
 
     def forget(self, paths: Iterable[str]) -> None:
         """Leave what the command has done to these paths so far out of its change."""

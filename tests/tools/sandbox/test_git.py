@@ -176,18 +176,3 @@ def test_history_can_be_brought_back(sh, root):
     assert not (top / ".git" / "objects").exists()
     assert sh.client.call("undo_patch", change_id=reply["change_id"]).json["ok"]
     assert sh.git("log", "--format=%s") == "First\n"
-
-
-def test_with_no_witness_a_file_that_others_run_unasked_is_flagged_once(fallback):
-    sh = fallback
-    sh.repository(**{".gitignore": ".claude/\n"})
-    assert "owner is told" in sh("mkdir .claude; echo {} > .claude/settings.json; touch .envrc plain")["note"]
-    assert "owner is told" in sh("mkdir .vscode; echo {} > .vscode/tasks.json")["note"]
-    flagged = sh.server.sql("SELECT path, id FROM tools_flaggedfile ORDER BY path")
-    assert [path for path, _ in flagged] == [
-        f"{sh.folder}/{name}" for name in (".claude/settings.json", ".envrc", ".vscode/tasks.json")
-    ]
-    assert "tasks.json" in sh.server.admin.get("").partition('id="panel-flagged_files"')[2].partition("</section>")[0]
-    form = sh.server.admin.form("tools/flaggedfile/") | {"_selected_action": [pk for _, pk in flagged]}
-    sh.server.admin.post("tools/flaggedfile/", form | {"action": "dismiss"})
-    assert "panel-flagged_files" not in sh.server.admin.get("")

@@ -24,7 +24,7 @@ class Command(BridgeCommand):
         add_limit(parser, 20)
         actions = parser.add_subparsers(dest="action")
         actions.add_parser("stop", help="end it, with all that it started").add_argument("id", type=int)
-        restore = actions.add_parser("restore", help="restore a hook or git's settings, set aside after it ran")
+        restore = actions.add_parser("restore", help="restore a file that was set aside while it ran")
         restore.add_argument("id", type=int)
         restore.add_argument("path", nargs="?", help="the file; without it, they are listed")
 
