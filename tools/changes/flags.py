@@ -17,7 +17,7 @@ from tools.models.commands import FlaggedFile
 
 MAX_FLAGS = 20
 """One command or patch has at most this many files listed."""
-_MAX_FILES_IN_A_FOLDER = 1000
+MAX_FILES_IN_A_FOLDER = 1000
 
 
 def run_unasked(paths: Iterable[str]) -> list[str]:
@@ -28,7 +28,7 @@ def versions(places: Iterable[str]) -> dict[str, tuple[int, int]]:
     """Give each such file at or below these places, with numbers that any change to it alters."""
     found = {}
     for place in run_unasked(places):
-        for path in islice(autorun.files_at(place), _MAX_FILES_IN_A_FOLDER):
+        for path in islice(autorun.files_at(place), MAX_FILES_IN_A_FOLDER):
             with suppress(OSError):  # It has gone meanwhile.
                 status = os.lstat(path)
                 found[path] = (status.st_ino, status.st_ctime_ns)

@@ -20,7 +20,7 @@ from tools.fs import disk
 from tools.fs.disk import DiskNode, FileContent, FileWrite, Symlink
 from tools.git import repository
 from tools.models import Change
-from tools.models.changes import Checkpoint
+from tools.models.changes import Cause, Checkpoint
 from tools.models.commands import FlaggedFile
 from tools.sandbox.quarantine import Quarantine
 from tools.witness.witness import Witness
@@ -165,3 +165,6 @@ def recover() -> None:
         for path in witness.testimony().drafts:
             logger.warning("%s was left as it was: a command wrote it, and the owner was never asked.", path)
         DraftedFiles(witness).close()
+    unwitnessed = Checkpoint.objects.filter(cause=Cause.COMMAND, witnessed=False).exclude(project="")
+    for project in unwitnessed.values_list("project", flat=True):
+        committed_content.mark_a_commands(repository.common_folder(repository.git_folder(project)))

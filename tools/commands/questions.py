@@ -98,7 +98,7 @@ class Questions:
             await self._refuse(failures.explain(error).cause)
 
     async def _withdraw(self, request: WaitingChange) -> None:
-        why = "Its command has gone on writing such files, so you are asked anew."
+        why = "Its command has changed such files since."
         if not await pools.database(sources.withdraw, request.approval.public_id, why):  # It has just been answered.
             with suppress(TimeoutError):
                 await asyncio.wait_for(request.settled.wait(), ANSWER_SECONDS)

@@ -8,11 +8,12 @@
    `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
 5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, hands its writes to
    the witness, and executes the command.
-6. While it runs, `masks` covers the secrets that appear, by `late_mounts`, and `caps` measures it, as any command.
+6. While it runs, `masks` covers the secrets that appear, by `late_mounts` and the `mounter`, and `caps` measures it.
 7. `git_guard` watches each repository's controls (`git_controls`), the files that decide what git runs. Those of the
    owner's repositories are mounted read-only, or refused by the witness, which costs no time. `authorship` says who has
    changed any other. The command's hooks, and its settings but for the harmless (`git_settings`), go to `set_aside`.
    After a crash, the next start does this from the `guard_record`.
+8. With no witness, the `quarantine` takes out what it writes for other programs to run.
 
 Landlock alone has no mounts, masks or loopback: protected files are open, and git's hooks are only checked afterwards.
 No level filters the calls to the kernel, other than those that open a socket or write, and none guards the code that

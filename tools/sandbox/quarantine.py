@@ -9,14 +9,14 @@ import os
 import secrets
 import stat
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 from tools.access import autorun
-from tools.access.known_content import KnownContent
+from tools.access.known_content import MAX_BYTES, KnownContent
 from tools.changes import flags
-from tools.changes.approval import MAX_FILE_BYTES
 from tools.fs import disk
 from tools.fs.disk import DiskNode
 from tools.fs.paths import folders_above, is_inside
@@ -25,9 +25,11 @@ from tools.sandbox import git_controls, set_aside
 from tools.sandbox.git_controls import SavedFile
 from tools.sandbox.policy import Policy
 from tools.sandbox.set_aside import SetAside
+from tools.scanner.protocol import Survey
 
 logger = logging.getLogger(__name__)
 
+MAX_REMEMBERED = 5000
 MAX_KEPT_BYTES, SMALL_BYTES = 64 * 1024**2, 4096
 """This much of the owner's content is at hand to be put back. Past that, only small files are."""
 
@@ -48,31 +50,38 @@ _lock = threading.Lock()
 class Quarantine:
     """One command's, from before its start until `close`. Its methods block."""
 
-    def __init__(self, project: str, policy: Policy, known: KnownContent, process_id: int, places: list[str]) -> None:
-        """`places` are the files and folders with such names, as a survey has found them."""
+    def __init__(self, project: str, policy: Policy, known: KnownContent, process_id: int, found: Survey) -> None:
         self.project, self.process_id, self._policy, self._known = project, process_id, policy, known
         self.taken: dict[str, DiskNode] = {}
         """What waits for the owner's yes."""
         self.untold: dict[str, str] = {}
         """What the owner has not been told of yet, each with its text."""
         self._not_its_work: dict[str, Version] = {}
+        self._named = list(autorun.named_in(project, is_a_root=True))
+        self._began_at = time.time_ns()
+        self._lists_all = not found.too_large and len(self._versions(found)) < flags.MAX_FILES_IN_A_FOLDER
         with _lock:
             _running.add(self)
-        self.look(places, has_slept=lambda: True)
+        self.look(found, has_slept=lambda: True)
+
+    def _versions(self, found: Survey) -> dict[str, Version]:
+        return flags.versions(filter(self.covers, [*found.autorun, *self._named]))
 
     def covers(self, path: str) -> bool:
         return is_inside(path, self.project) and self._policy.may_write(path)
 
-    def look(self, places: list[str], has_slept: Callable[[], bool]) -> None:
+    def look(self, found: Survey, has_slept: Callable[[], bool]) -> None:
         """Judge what has changed. `has_slept` tells whether the command has not run since before the last look."""
         with _lock:
-            now = flags.versions(filter(self.covers, [*places, *autorun.named_in(self.project, is_a_root=True)]))
+            now = self._versions(found)
             for path in [path for path in _accepted if path not in now and self.covers(path)]:
                 if not os.path.lexists(path):
                     del _accepted[path]
             changed = {path: now[path] for path in now if path not in _accepted or _accepted[path].version != now[path]}
             if changed and has_slept():
                 self._not_its_work |= changed
+            elif not self._lists_all:  # An old file may only just have come into the list.
+                self._not_its_work |= {path: each for path, each in changed.items() if each[1] < self._began_at}
             for path, version in changed.items():
                 try:
                     self._judge(path, version)
@@ -86,12 +95,12 @@ class Quarantine:
             return
         node = None
         with suppress(OSError):  # A pipe, or a file that may not be read.
-            node = disk.load_node(path, MAX_FILE_BYTES)
+            node = disk.load_node(path, MAX_BYTES)
         is_the_owners = all(each._not_its_work.get(path) == version for each in _running if each.covers(path))
         if is_the_owners or set_aside.was_restored(path, saved):
             self._known.add(path, node)
             _accept(path, version, saved)
-        elif node and saved.is_whole and self._known.has(path, node):
+        elif node and self._known.has(path, node):
             _accept(path, version, saved)
         elif self._not_its_work.get(path) != version:
             self._take_out(path, saved, node)
@@ -113,8 +122,8 @@ class Quarantine:
     def close(self) -> None:
         with _lock:
             _running.discard(self)
-            for path in [path for path in _accepted if not any(each.covers(path) for each in _running)]:
-                del _accepted[path]
+            if not _running and len(_accepted) > MAX_REMEMBERED:
+                _accepted.clear()
 
 
 def _accept(path: str, version: Version, content: SavedFile) -> None:

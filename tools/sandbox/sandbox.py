@@ -126,7 +126,7 @@ class Sandbox:
         if not rights.git_config:
             self.guard = GitGuard(self.policy, found, self._process_id)
         if self.guard and not self.witness:
-            self.quarantine = Quarantine(self._project, self.policy, self.known, self._process_id, found.autorun)
+            self.quarantine = Quarantine(self._project, self.policy, self.known, self._process_id, found)
         if bubblewrap:
             orders = self._in_bubblewrap(orders, bubblewrap, found, changeable_history)
         else:
@@ -292,7 +292,7 @@ class Sandbox:
         authorship = self._authorship(configured, is_over=False)
         guard.check(found, authorship)
         if self.quarantine:
-            self.quarantine.look(found.autorun, authorship.has_slept)
+            self.quarantine.look(found, authorship.has_slept)
         if self.witness and (paths := guard.unrefused()):
             self.witness.refuse(paths)
         if self._inside:
@@ -337,7 +337,7 @@ class Sandbox:
         changed = (path for path, version in now.items() if self._autorun.get(path) != version)
         self.flagged = list(filter(self.policy.may_write, changed))
         if self.quarantine:
-            self.quarantine.look(found.autorun, has_slept=lambda: False)
+            self.quarantine.look(found, has_slept=lambda: False)
             self.flagged = [path for path in self.flagged if not self.quarantine.covers(path)]
         if self._late_masks:
             self._late_masks.claim(self._in_roots(found), PathAccess(self._caller))

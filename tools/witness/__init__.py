@@ -6,6 +6,7 @@
    the first one goes on, the `seals` are mounted.
 3. `coverage` says whether undo covers a path. If so, the `tracker` saves what it holds, and the call goes on. If that
    cannot be saved, the call fails, or waits for the owner's yes.
+   A write to a file that other programs run takes a `diversion` into one of the `drafts`, which the host cannot see.
 4. Once the call has returned and the command has closed the file, the tracker notes what the path holds then. Whatever
    is written later is someone else's work.
 5. All of this goes into the command's `testimony`, a folder that outlasts a crash. It becomes a change at the end.

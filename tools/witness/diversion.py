@@ -137,6 +137,8 @@ class Diversion:
         """The first of `moves` is what the call names, and the others lie in it."""
         first, lifted = moves[0], [move.source for move in moves if self._must_be_lifted(move)]
         is_a_folder = stat.S_ISDIR(first.status.st_mode)
+        if is_a_folder:  # Drafts may also lie in folders that undo passes over.
+            lifted = list(dict.fromkeys([*lifted, *self._drafts.below(first.source)]))
         if is_a_folder or self._drafts.guards(first.target):
             self._drafts.read_anew()
         if not lifted and self._drafts.at(first.target) is None:

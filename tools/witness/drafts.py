@@ -68,7 +68,7 @@ class Drafts:
         self._drafts: dict[str, Draft] = {}
         self._moves: list[Call] = []
         self._read_at = self._look_at = 0.0
-        self._is_asking = False
+        self._is_asking = self._is_over = False
         self._notes = 0
 
     def __bool__(self) -> bool:
@@ -100,6 +100,9 @@ class Drafts:
         draft = self._drafts.get(path)
         return draft.file if draft and self._still_stands(path, draft) else None
 
+    def below(self, folder: str) -> list[str]:
+        return [path for path in self._drafts if path.startswith(f"{folder}/")]
+
     def begin(self, path: str, node: FileContent | Symlink) -> int:
         """Make a draft that holds this, and give its descriptor."""
         self._make_room_at(path)
@@ -130,8 +133,9 @@ class Drafts:
             disk.remove(hidden)
         draft = self._drafts[path]
         draft.was_beneath = draft.was_beneath or self.beneath(path)
-        draft.is_moving = True
+        draft.judged = None
         self._write_beneath(path, draft, _EMPTY)
+        draft.is_moving = True
 
     def beneath(self, path: str) -> FileContent | None:
         """Give the file that the host has at a path, unless that is a placeholder."""
@@ -159,8 +163,10 @@ class Drafts:
     def _follow_moves(self) -> None:
         self._moves = [move for move in self._moves if not move.has_returned()]
         for path, draft in list(self._drafts.items()):
-            place = self._place_of(draft) if draft.is_moving else None
-            if place and (place != path or not self._moves):
+            if not draft.is_moving:
+                continue
+            place = self._place_of(draft) or path
+            if place != path or not self._moves:
                 with suppress(OSError, NoRoom):  # The next look says why.
                     self.set_down(path, place, None)
 
@@ -259,7 +265,8 @@ class Drafts:
 
     def _judge(self, path: str, draft: Draft) -> None:
         status = os.fstat(draft.file)
-        if stamp_of(status) == draft.judged or leases.has_a_writer(draft.file):
+        # The last process may be heard to end before its files are closed.
+        if stamp_of(status) == draft.judged or (not self._is_over and leases.has_a_writer(draft.file)):
             return
         if status.st_size > MAX_BYTES:
             raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
@@ -300,6 +307,7 @@ class Drafts:
 
     def finish(self) -> None:
         """Leave the host as the owner knows it, now that the command has gone. The rest becomes its presumed work."""
+        self._is_over = True
         for move in self._moves:
             move.note_return()
         for draft in self._drafts.values():

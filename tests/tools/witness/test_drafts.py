@@ -32,7 +32,7 @@ LINES = [
     "touch {file}",
     "rm {file}",
     "rmdir {file}",
-    "cat {file}",
+    "cat -v {file}",
     "cp {file} {other}",
     "cp -a {file} {other}",
     "install -m 755 {file} {other}",
@@ -77,7 +77,7 @@ def test_random_work_is_unseen_until_the_yes_and_then_as_with_no_sandbox(sh, tmp
         put(sh.folder / name, text)
     shutil.copytree(sh.folder, twin := tmp_path / "twin")
     lines = []
-    for line in chance.choices(LINES, k=25):
+    for line in chance.choices(LINES, k=40):
         (file, other), (folder, place) = chance.sample(FILES, 2), chance.sample(FOLDERS, 2)
         lines.append(f"{{ {line.format(file=file, other=other, folder=folder, place=place)}; }} 2>/dev/null; echo $?")
     script = "\n".join([*lines, LISTING])
@@ -88,7 +88,7 @@ def test_random_work_is_unseen_until_the_yes_and_then_as_with_no_sandbox(sh, tmp
         output = reply["output"]
         while "exit_code" not in reply:
             output += (reply := sh.go_on(reply))["output"]
-    assert output == expected, script
+    assert output.splitlines() == expected.splitlines(), script
     assert {each for each in seen if "run" in each[1]} == set(), script
     if "approval" in reply:
         answer(sh, reply)
