@@ -23,7 +23,7 @@ def test_the_sandbox_holds_for_root_and_for_an_ordinary_user():
     tests.append(f"{Path(__file__).with_name('test_owners_git.py')}::{resealing}")
     tests.append(Path(__file__).parents[1] / "access" / "test_new_secrets.py")
     tests.append(CHECKOUT / "tests/tools/sandbox/test_caps.py")
-    tests.append(CHECKOUT / "tests/tools/witness/test_nothing_is_lost.py")
+    tests += [CHECKOUT / f"tests/tools/witness/test_{name}.py" for name in ("nothing_is_lost", "drafts")]
     with tempfile.TemporaryDirectory() as folder:
         if os.geteuid() == 0:
             os.chown(folder, ORDINARY, ORDINARY)
