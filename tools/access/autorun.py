@@ -31,8 +31,12 @@ NAMES = _FILES | _FOLDERS
 NOT_RUN = {"node_modules", "site-packages", "worktrees"}
 """A package's own settings are not the project's, and `.claude/worktrees` holds whole checkouts."""
 
+_PASSED_OVER = {"node_modules", "site-packages", ".git"}
+"""A repository has a guard of its own."""
 _MAX_ENTRIES = 2000
 """How many entries of a folder are looked at."""
+_LINK_DEPTH = 2
+"""A link such as `.claude/skills/NAME` lies this deep in its folder."""
 
 
 class AutorunPaths:
@@ -48,7 +52,7 @@ class AutorunPaths:
         root, named = self._folders.get(folder) or self._learn(folder)
         if any(is_inside(fold(path), each) for each in named):
             return True
-        return _has_such_a_name(path[len(root or folder) :].lstrip(os.sep))
+        return has_such_a_name(path[len(root or folder) :].lstrip(os.sep))
 
     def forget(self) -> None:
         """Read the links and the configurations anew."""
@@ -90,28 +94,31 @@ def files_at(place: str) -> Iterator[str]:
             waiting += [entry.path for entry in entries(path)]
 
 
-def _has_such_a_name(path: str) -> bool:
+def is_such_a_name(name: str) -> bool:
+    return fold(name) in NAMES or fold(name).endswith(".code-workspace")
+
+
+def has_such_a_name(path: str) -> bool:
     """Judge a path that starts at its root."""
     parts = [part.rstrip(". ") for part in fold(path).split("/")]  # Windows drops the dots and spaces at the end.
-    if "node_modules" in parts[:-1] or "site-packages" in parts[:-1]:
+    if not _PASSED_OVER.isdisjoint(parts[:-1]):
         return False
     if "worktrees" in parts[:-1]:
         parts = parts[parts.index("worktrees") :]
-    if parts[-1] in NAMES or parts[-1].endswith(".code-workspace") or not _FOLDERS.isdisjoint(parts):
+    if is_such_a_name(parts[-1]) or not _FOLDERS.isdisjoint(parts):
         return True
     return any(known in f"/{'/'.join(parts)}/" for known in _PATHS)
 
 
 def _linked_from(top: str) -> Iterator[str]:
-    """Give what such files and folders at the top of a project, and the entries of those folders, are links to."""
-    for entry in entries(top):
-        if fold(entry.name) in NAMES:
-            for each in (entry, *entries(entry.path)):
-                # A link back up to the project, as to share its skills, does not make all of it a hook.
-                if each.is_symlink():
-                    target = os.path.realpath(each.path)
-                    if not is_inside(top, target):
-                        yield target
+    """Give what such files and folders at the top of a project, and the first levels in them, are links to."""
+    level = [entry for entry in entries(top) if fold(entry.name) in NAMES]
+    for depth in range(_LINK_DEPTH, -1, -1):
+        targets = (os.path.realpath(entry.path) for entry in level if entry.is_symlink())
+        # A link back up to the project, as to share its skills, does not make all of it a hook.
+        yield from (target for target in targets if not is_inside(top, target))
+        folders = [entry.path for entry in level if depth and entry.name not in NOT_RUN and os.path.isdir(entry)]
+        level = list(islice(chain.from_iterable(map(entries, folders)), _MAX_ENTRIES))
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:

@@ -15,7 +15,6 @@ from itertools import islice
 from tools.access import autorun
 from tools.access.facts import Facts
 from tools.access.known_content import KnownContent
-from tools.fs.paths import fold
 from tools.git import refs, repository
 from tools.git.history import History
 from tools.git.objects import ObjectFolder, UnreadableObject
@@ -26,7 +25,7 @@ MAX_BRANCHES = 200
 MAX_FILES = 500
 """Of a repository with more branches, or with more such files in one, nothing is taken for the owner's."""
 
-_UNSURE = "unsure"
+_UNSURE, _STASH = "unsure", "refs/stash"
 _by_commands = Facts("committed")
 forget = _by_commands.forget
 _noted: dict[str, list[int]] = {}
@@ -40,7 +39,7 @@ class _TooMany(Exception):
 
 
 def note_the_owners(project: str, known: KnownContent, has_unmarked_work: Callable[[], bool]) -> None:
-    """Note such files at the top of each branch, unless a command that still runs has written in a repository."""
+    """Note such files at the top of each branch and the newest stash, unless a running command may have put them."""
     folder = repository.common_folder(repository.git_folder(project))
     if os.path.basename(folder) != ".git":
         return
@@ -61,7 +60,7 @@ def note_the_owners(project: str, known: KnownContent, has_unmarked_work: Callab
 def stamps_of(folder: str, *further_names: str) -> list[int]:
     """Give times that change with the branches of a git folder."""
     stamps = []
-    for name in ("refs/heads", refs.PACKED, "logs/HEAD", *further_names):
+    for name in ("refs/heads", _STASH, refs.PACKED, "logs/HEAD", *further_names):
         with suppress(OSError):
             stamps.append(os.lstat(refs.path_of(folder, name)).st_ctime_ns)
     return stamps
@@ -80,17 +79,13 @@ def mark_a_commands(folder: str) -> None:
     worktrees = (entry.path for entry in autorun.entries(os.path.join(folder, "worktrees")))
     for own_folder in (folder, *worktrees):
         staged = repository.blob_ids(own_folder).items()
-        blob_ids.update(blob_id.hex() for name, blob_id in staged if _is_guarded(name.partition("/")[0]))
+        blob_ids.update(blob_id.hex() for name, blob_id in staged if autorun.is_such_a_name(name.partition("/")[0]))
     for blob_id in blob_ids:
         _by_commands.add("", blob_id)
 
 
-def _is_guarded(name: str) -> bool:
-    return fold(name) in autorun.NAMES
-
-
 def _in_branches(folder: str) -> set[CommittedFile]:
-    tips = {value for name, value in refs.current(folder).items() if name.startswith(refs.BRANCHES)}
+    tips = {value for name, value in refs.current(folder).items() if name.startswith((refs.BRANCHES, _STASH))}
     if len(tips) > MAX_BRANCHES:
         raise _TooMany
     return {file for tip in tips if not tip.startswith(refs.SYMBOLIC) for file in _in_commit(folder, tip)}
@@ -99,7 +94,7 @@ def _in_branches(folder: str) -> set[CommittedFile]:
 @lru_cache(maxsize=4 * MAX_BRANCHES)
 def _in_commit(folder: str, commit: str) -> list[CommittedFile]:
     with ObjectFolder(os.path.join(folder, "objects")) as objects:
-        files = list(islice(History(objects, ()).files_of(commit, _is_guarded), MAX_FILES + 1))
+        files = list(islice(History(objects, ()).files_of(commit, autorun.is_such_a_name), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise _TooMany
     return files

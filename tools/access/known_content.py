@@ -12,8 +12,8 @@ from itertools import chain, islice
 from tools.access import autorun
 from tools.access.facts import MAX_FACTS, Facts
 from tools.fs import disk
-from tools.fs.disk import DiskNode, FileContent, Folder, Symlink
-from tools.fs.paths import deepest_holder, fold, is_inside
+from tools.fs.disk import DiskNode, FileContent, Folder, StoredFile, Symlink
+from tools.fs.paths import deepest_holder, is_inside
 from tools.git import repository
 
 MAX_FILES_OF_A_PROJECT = 200
@@ -32,22 +32,26 @@ class KnownContent:
     def add(self, path: str, node: DiskNode | None) -> None:
         for its_path, its_node in self._with_what_it_leads_to(path, node):
             if _describe(its_node):
-                _facts.add(self._place_of(its_path), _describe(its_node))
+                _facts.add(self.place_of(its_path), _describe(its_node))
 
     def add_blob(self, path: str, blob_id: str, *, is_executable: bool) -> None:
         """Note a content by the id that git has for it."""
-        _facts.add(self._place_of(path), f"blob {blob_id} {is_executable}")
+        _facts.add(self.place_of(path), f"blob {blob_id} {is_executable}")
 
     def note(self, path: str) -> None:
         """Note what a path holds now as the owner's."""
         with suppress(OSError):
             self.add(path, disk.load_node(path, MAX_BYTES))
 
-    def note_project(self, project: str) -> None:
-        """Note such files at and below the top of a project, if they have changed since the last time."""
+    def note_project(self, project: str, surveyed: Iterable[str]) -> None:
+        """Note such files at a project's top, and at the places in it that a survey found, if they have changed."""
         if len(_noted) > MAX_FACTS:
             _noted.clear()
-        places = (entry.path for entry in autorun.entries(project) if fold(entry.name) in autorun.NAMES)
+        at_the_top = (entry.path for entry in autorun.entries(project) if autorun.is_such_a_name(entry.name))
+        inside = (place for place in surveyed if is_inside(place, project))
+        places = dict.fromkeys(
+            [*at_the_top, *(each for each in inside if autorun.has_such_a_name(each[len(project) :]))]
+        )
         for path in islice(chain.from_iterable(map(autorun.files_at, places)), MAX_FILES_OF_A_PROJECT):
             with suppress(OSError):  # It has gone meanwhile.
                 status = os.lstat(path)
@@ -73,7 +77,9 @@ class KnownContent:
             yield from ((through, content) for _, through, content in self.led_to(path, node))
 
     def _has_by_itself(self, path: str, node: DiskNode | None) -> bool:
-        place = self._place_of(path)
+        place = self.place_of(path)
+        if isinstance(node, StoredFile):
+            return False
         if not isinstance(node, FileContent):
             return not _describe(node) or _facts.has(place, _describe(node))
         if len(node.data) > MAX_BYTES:
@@ -83,12 +89,12 @@ class KnownContent:
         blob_ids = (repository.blob_id_of(node.data, algorithm).hex() for algorithm in ("sha1", "sha256"))
         return any(_facts.has(place, f"blob {blob_id} {disk.is_executable(node)}") for blob_id in blob_ids)
 
-    def _place_of(self, path: str) -> str:
+    def place_of(self, path: str) -> str:
         """Give a path's root, and its end from the name that other programs look for."""
         root = deepest_holder(path, self._roots, "")
         names = path[len(root) :].split(os.sep)
         after = names.index("worktrees") if "worktrees" in names else 0  # `.claude/worktrees` holds whole checkouts.
-        start = next((number for number in range(after, len(names)) if fold(names[number]) in autorun.NAMES), 0)
+        start = next((number for number in range(after, len(names)) if autorun.is_such_a_name(names[number])), 0)
         return "\0".join([root, *names[start:]])
 
 

@@ -38,11 +38,10 @@ _BYTES_OF_A_STEP = 300
 
 
 def record_patch(
-    caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]], fingerprint: str
+    caller: Caller, steps: Sequence[FileWrite], *, files: list[dict[str, Any]] | None, fingerprint: str
 ) -> Change:
     """Write a patch's files through the journal, all or none, and record the change."""
-    every_root = [root.real for root in PathAccess(None).every_root]
-    roots = sorted({deepest_holder(step.path, every_root, "") for step in steps} - {""})
+    roots = _roots_of(steps)
     require_present(roots)
     steps = journal.with_folders(steps)
     change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files)
@@ -52,15 +51,37 @@ def record_patch(
             client_written_secrets.add(step.path, secret_content.in_data(step.path, step.after.data))
     with journal.transaction(steps) as entry:
         change.token, change.roots = entry.token, roots
-        with storing() as opened:
-            for node in (node for step in steps for node in (step.before, step.after)):
-                if isinstance(node, FileContent):
-                    opened.put(io.BytesIO(node.data))
-            made = [Step((0, 0), step.path, _state(step.before), _written(step)) for step in steps]
-            opened.hold(change.token, states.kept_files(made))
+        made = _stored(steps, change.token, (0, 0))
         save(change, [step for step in made if not states.same(step.before, step.after)])
     announce(change, [step.path for step in made])
     return change
+
+
+def add_to(change: Change, writes: Sequence[FileWrite]) -> None:
+    """Write files through the journal, as the last steps of a command's change, so that one undo takes back all."""
+    steps = [Step.from_json(step) for step in change.steps]
+    newest, moment = max(step.order for step in steps)
+    writes = journal.with_folders(writes)
+    with journal.transaction(writes, needs_record=False):
+        steps += _stored(writes, change.token, (newest, moment + 1))
+        change.roots, change.files = sorted({*change.roots, *_roots_of(writes)}), None
+        save(change, steps)
+
+
+def _roots_of(writes: Sequence[FileWrite]) -> list[str]:
+    every_root = [root.real for root in PathAccess(None).every_root]
+    return sorted({deepest_holder(write.path, every_root, "") for write in writes} - {""})
+
+
+def _stored(writes: Sequence[FileWrite], token: str, order: tuple[int, int]) -> list[Step]:
+    """Give the steps of writes that have just been made. The store holds their contents under a token."""
+    with storing() as opened:
+        for node in (node for write in writes for node in (write.before, write.after)):
+            if isinstance(node, FileContent):
+                opened.put(io.BytesIO(node.data))
+        made = [Step(order, write.path, _state(write.before), _written(write)) for write in writes]
+        opened.hold(token, states.kept_files(made))
+    return made
 
 
 def save(change: Change, steps: Sequence[Step], named: Sequence[str] = ()) -> None:

@@ -6,12 +6,13 @@ With a witness it lies in a draft, and never reaches the host before. With none,
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from weakref import WeakSet
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools.access import client_written_secrets, committed_content, secret_content
+from tools.access import client_written_secrets, committed_content, known_content, secret_content
 from tools.access.known_content import KnownContent
 from tools.access.paths import PathAccess
 from tools.changes import approval, journal, recorder, states
@@ -27,7 +28,8 @@ from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
-Contents = dict[str, DiskNode]
+Contents = dict[str, DiskNode | None]
+"""What a yes would leave at each path."""
 
 _every: "WeakSet[HeldFiles]" = WeakSet()
 
@@ -48,9 +50,8 @@ class HeldFiles(ABC):
     def put_in(self, contents: Contents, *, approved: str) -> ChangeReply:
         """Write what waits, if `approved` stands for it."""
         with journal.locked():
-            writes = [FileWrite(path, _load(path), node) for path, node in contents.items()]
-            approval.require_approval([*map(_without_a_placeholder, writes), *_behind_links(contents)], approved)
-            self._write(writes)
+            approval.require_approval(as_shown(contents), approved)
+            self._write(contents)
         return {"files": list(contents)}
 
     @abstractmethod
@@ -62,7 +63,7 @@ class HeldFiles(ABC):
         """Take note that the owner has answered, and which paths that leaves unwritten."""
 
     @abstractmethod
-    def _write(self, writes: list[FileWrite]) -> None: ...
+    def _write(self, contents: Contents) -> None: ...
 
     @abstractmethod
     def _repositories(self) -> set[str]:
@@ -70,40 +71,36 @@ class HeldFiles(ABC):
 
 
 class DraftedFiles(HeldFiles):
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
-
-    def note_what_is_there(self, project: str, known: KnownContent) -> None:
-        known.note_project(project)
-        super().note_what_is_there(project, known)
+    def __init__(self, witness: Witness, caller: Caller) -> None:
+        self._witness, self._caller = witness, caller
 
     def waiting(self) -> Contents:
-        return {path: self._witness.node_of(state) for path, state in self._witness.testimony().drafts.items()}
+        drafts = self._witness.testimony().drafts
+        return {path: state and self._witness.node_of(state) for path, state in drafts.items()}
 
     def go_on(self, asked: Contents, refused: Iterable[str]) -> None:
         self._witness.go_on_with_drafts(refused)
 
-    def _write(self, writes: list[FileWrite]) -> None:
-        if Change.objects.filter(token=self._witness.token, undone_at__isnull=False).exists():
+    def _write(self, contents: Contents) -> None:
+        change = Change.objects.filter(token=self._witness.token).first()
+        if change and change.undone_at:
             raise BridgeError("already_undone", "Its command has been undone.")
-        for write in writes:
-            if isinstance(write.after, FileContent):
-                client_written_secrets.add(write.path, secret_content.in_data(write.path, write.after.data))
+        for path, node in contents.items():
+            if isinstance(node, FileContent):
+                client_written_secrets.add(path, secret_content.in_data(path, node.data))
         if self._witness.go_on_with_drafts():
             return
-        left = {path: state.digest for path, state in self._witness.testimony().drafts.items()}
-        still_wanted = [write for write in writes if write.after and left.get(write.path) == write.after.digest]
-        # The witness may have been removing their placeholders just now.
-        writes = [FileWrite(write.path, _load(write.path), write.after) for write in still_wanted]
-        if writes:
-            with journal.transaction(writes, needs_record=False):
-                pass  # They are on record already, as steps of the command's own change.
+        left = {path: state and state.digest for path, state in self._witness.testimony().drafts.items()}
+        writes = _writes(
+            {path: node for path, node in contents.items() if left.get(path, "") == (node and node.digest)}
+        )
+        if writes and change and change.steps and change.kept_bytes and not change.undone_paths:
+            recorder.add_to(change, writes)
+        elif writes:
+            _record(self._caller, writes)
 
     def _repositories(self) -> set[str]:
-        """The times that an index has cached do not count."""
-        touches = list(self._witness.testimony().touches.values())
-        changed = (touch.path for touch in touches if touch.is_open or not states.same(touch.before, touch.after))
-        return set(filter(None, map(repository.dot_git_of, changed)))
+        return _repositories_written(self._witness)
 
 
 class QuarantinedFiles(HeldFiles):
@@ -113,37 +110,56 @@ class QuarantinedFiles(HeldFiles):
         self._git_stamps = committed_content.stamps_of(self._git_folder, "index")
 
     def waiting(self) -> Contents:
-        return dict(self._quarantine.taken)
+        return {**self._quarantine.taken}
 
     def go_on(self, asked: Contents, refused: Iterable[str]) -> None:
         for path, node in asked.items():
-            if self._quarantine.taken.get(path) is node:
+            if node and self._quarantine.taken.get(path) is node:
                 del self._quarantine.taken[path]
 
-    def _write(self, writes: list[FileWrite]) -> None:
-        """It was taken out before its command's change was recorded, so it gets one of its own."""
-        files = [{"path": encodable(each.path), "action": "update" if each.before else "add"} for each in writes]
-        recorder.record_patch(self._caller, writes, files=files, fingerprint="")
+    def _write(self, contents: Contents) -> None:
+        _record(self._caller, _writes(contents))
         flags = FlaggedFile.objects.filter(source=f"process {self._quarantine.process_id}")
-        flags.filter(path__in=[file["path"] for file in files]).update(dismissed=True)
+        flags.filter(path__in=list(map(encodable, contents))).update(dismissed=True)
 
     def _repositories(self) -> set[str]:
         is_as_it_was = committed_content.stamps_of(self._git_folder, "index") == self._git_stamps
         return set() if is_as_it_was else {self._git_folder}
 
 
-def _load(path: str) -> DiskNode | None:
-    try:
-        return disk.load_node(path, approval.MAX_FILE_BYTES)
-    except OSError as error:
-        raise BridgeError("file_changed", f"{encodable(path)} cannot be read: {error.strerror}.") from None
+def as_shown(contents: Contents) -> list[FileWrite]:
+    """Give what the owner is asked about. A placeholder goes when its command ends, which must not void that."""
+    writes = [replace(write, before=None) if _is_empty(write.before) else write for write in _writes(contents)]
+    return [*writes, *_behind_links(contents)] if writes else []
 
 
-def _without_a_placeholder(write: FileWrite) -> FileWrite:
-    """A placeholder goes when its command ends, which must not void the question."""
-    if isinstance(write.before, FileContent) and not write.before.data:
-        return FileWrite(write.path, None, write.after)
-    return write
+def is_too_large(node: DiskNode | None) -> bool:
+    return isinstance(node, FileContent) and len(node.data) > approval.MAX_FILE_BYTES
+
+
+def _is_empty(node: DiskNode | None) -> bool:
+    return isinstance(node, FileContent) and not node.data
+
+
+def _writes(contents: Contents) -> list[FileWrite]:
+    writes = []
+    for path in sorted(contents):
+        try:
+            writes.append(FileWrite(path, disk.load_node(path, known_content.MAX_BYTES), contents[path]))
+        except OSError as error:
+            raise BridgeError("file_changed", f"{encodable(path)} cannot be read: {error.strerror}.") from None
+    return [write for write in writes if write.before != write.after]
+
+
+def _record(caller: Caller, writes: list[FileWrite]) -> None:
+    recorder.record_patch(caller, writes, files=None, fingerprint="")
+
+
+def _repositories_written(witness: Witness) -> set[str]:
+    """The times that an index has cached do not count."""
+    touches = list(witness.testimony().touches.values())
+    changed = (touch.path for touch in touches if touch.is_open or not states.same(touch.before, touch.after))
+    return set(filter(None, map(repository.dot_git_of, changed)))
 
 
 def _behind_links(contents: Contents) -> list[FileWrite]:
@@ -164,7 +180,8 @@ def recover() -> None:
         witness.close()
         for path in witness.testimony().drafts:
             logger.warning("%s was left as it was: a command wrote it, and the owner was never asked.", path)
-        DraftedFiles(witness).close()
+        for folder in _repositories_written(witness):
+            committed_content.mark_a_commands(folder)
     unwitnessed = Checkpoint.objects.filter(cause=Cause.COMMAND, witnessed=False).exclude(project="")
     for project in unwitnessed.values_list("project", flat=True):
         committed_content.mark_a_commands(repository.common_folder(repository.git_folder(project)))

@@ -25,8 +25,10 @@ from hermesbridge.storage import failures
 from tools.access import switches
 from tools.changes import approval, summary
 from tools.changes.approval import WaitingChange
+from tools.commands import held_files
 from tools.commands.held_files import Contents, HeldFiles
 from tools.commands.permits import Permit
+from tools.fs.disk import FileWrite
 from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Questions:
         self._about_a_loss: asyncio.Task[None] | None = None
         self._request: WaitingChange | None = None
         self._asked: Contents = {}
-        self._approved: Contents = {}
+        self._shown: list[FileWrite] = []
         self._refused: set[str] = set()
 
     @property
@@ -75,7 +77,7 @@ class Questions:
                 self._about_a_loss.cancel()
                 await asyncio.wait([self._about_a_loss])
             await self._take_the_answer()
-            if self._request and await self._waiting() != self._asked:
+            if self._request and await self._pool(held_files.as_shown, await self._waiting()) != self._shown:
                 await self._withdraw(self._request)
             if not self._request:
                 await self._ask_about_files(await self._waiting())
@@ -83,8 +85,11 @@ class Questions:
             await self._pool(self._files.close)
 
     async def _waiting(self) -> Contents:
-        waiting = (await self._pool(self._files.waiting)).items()
-        return {path: node for path, node in waiting if path not in self._refused and self._approved.get(path) != node}
+        waiting = await self._pool(self._files.waiting)
+        if large := {path: node for path, node in waiting.items() if held_files.is_too_large(node)}:
+            await self._refuse(large, "It is too large for the owner to read.")
+        waiting = {path: node for path, node in waiting.items() if path not in self._refused}
+        return waiting if any(waiting.values()) else {}
 
     async def _ask_about_files(self, contents: Contents) -> None:
         if not contents:
@@ -92,10 +97,12 @@ class Questions:
         line = clip(redaction.command_line(self._permit.line).strip().partition("\n")[0], 200)
         self._asked, attempt = contents, partial(self._files.put_in, contents)
         try:
-            why = f"`{line}` wrote this."
-            self._request = await approval.ask_about(self._permit.caller, attempt, switches.may_run, why)
+            self._shown = await self._pool(held_files.as_shown, contents)
+            if self._shown:
+                why = f"`{line}` wrote this."
+                self._request = await approval.ask_about(self._permit.caller, attempt, switches.may_run, why)
         except (BridgeError, DatabaseError) as error:
-            await self._refuse(failures.explain(error).cause)
+            await self._refuse(contents, failures.explain(error).cause)
 
     async def _withdraw(self, request: WaitingChange) -> None:
         why = "Its command has changed such files since."
@@ -110,17 +117,17 @@ class Questions:
             return
         outcome, self._request = self._request.outcome, None
         if isinstance(outcome, dict):
-            self._approved |= self._asked
             await self._pool(self._files.go_on, self._asked, ())
         else:
-            await self._refuse(outcome.cause if outcome else "")
+            await self._refuse(self._asked, outcome.cause if outcome else "")
 
-    async def _refuse(self, why: str) -> None:
+    async def _refuse(self, contents: Contents, why: str) -> None:
         """It must not ask about the same files again and again."""
-        self._refused.update(self._asked)
-        names = summary.names([encodable(path) for path in self._asked])
-        self.notes.append(f"What it wrote in {names} is not there, since other programs run that unasked. {why}")
-        await self._pool(self._files.go_on, self._asked, self._asked)
+        if new := [path for path, node in contents.items() if node and path not in self._refused]:
+            names = summary.names(list(map(encodable, new)))
+            self.notes.append(f"What it wrote in {names} is not there, since other programs run that unasked. {why}")
+        self._refused.update(contents)
+        await self._pool(self._files.go_on, contents, contents)
 
     async def _ask_about_a_loss(self, witness: Witness, path: str) -> None:
         may_lose = False

@@ -122,8 +122,8 @@ def _on_the_witness(witness: Witness, output: str, *, finished: bool) -> Iterato
         paths = summary.names([encodable(refusal.path) for refusal in refusals], most=3)
         yield f"It was kept from changing {paths}, because undo could not bring that back. {refusals[0].why}."
     if seen.lost_drafts:
-        paths = summary.names([encodable(lost.path) for lost in seen.lost_drafts], most=3)
-        yield f"What it wrote in {paths} is not there. {encodable(seen.lost_drafts[0].why)}"
+        paths = summary.names(list({encodable(lost.path): None for lost in seen.lost_drafts}), most=3)
+        yield f"It has not changed {paths}. {encodable(seen.lost_drafts[0].why)}"
     if _INTERRUPTED.search(output[-_MAX_CHARACTERS:]):
         yield (
             "A signal may have interrupted a write while undo was noting it. Run it again. If it keeps failing so, "

@@ -143,7 +143,7 @@ class Session:
             return orders
         if is_witnessed:
             self.witness = self.sandbox.witness = Witness(point.id)
-            await self._hold(DraftedFiles(self.witness), self.sandbox)
+            await self._hold(DraftedFiles(self.witness, caller), self.sandbox)
             self._at_the_end("Its witness could not be heard out.", partial(pool, self.witness.close))
             return await pool(self._enclose_with_a_witness, self.sandbox, orders)
         # A line that the owner has never seen may change only the history that undo can bring back.

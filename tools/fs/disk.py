@@ -295,20 +295,25 @@ def create(path: str, node: FileContent | StoredFile | Symlink, *, owned_like: s
                 os.fsync(file.fileno())
 
 
-def overwrite(path: str, node: FileContent, modified_at: int | None = None) -> None:
+def overwrite(path: str, node: FileContent | StoredFile, modified_at: int | None = None) -> None:
     """Give a file a new content, mode and time in nanoseconds. It keeps its inode, and so whatever is mounted on it."""
-    with safe_open.parent_of(path) as (folder, name):
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        with open(safe_open.open_in(folder, name, status), "rb") as file:
-            mode = stat.S_IMODE(status.st_mode) if node.mode is None else node.mode
-            os.chmod(file.fileno(), status.st_mode & mode | stat.S_IRUSR | stat.S_IWUSR)
-            if file.read(len(node.data) + 1) != node.data:
-                with open(f"/proc/self/fd/{file.fileno()}", "wb") as writing:
-                    writing.write(node.data)
-            _set_attributes(file.fileno(), node.attributes)
-            os.chmod(file.fileno(), mode)
-            if modified_at is not None:
+    with safe_open.open_file(path) as file:
+        status = os.fstat(file.fileno())
+        mode = stat.S_IMODE(status.st_mode) if node.mode is None else node.mode
+        _set_mode(file.fileno(), stat.S_IMODE(status.st_mode) & mode | stat.S_IRUSR | stat.S_IWUSR)
+        if _digest_of_content(file.fileno()) != node.digest:
+            with open(f"/proc/self/fd/{file.fileno()}", "wb") as writing:
+                writing.writelines(node.chunks())
+        _set_attributes(file.fileno(), node.attributes)
+        _set_mode(file.fileno(), mode)
+        if modified_at is not None:
+            with suppress(PermissionError):  # It is another user's.
                 os.utime(file.fileno(), ns=(status.st_atime_ns, modified_at))
+
+
+def _set_mode(descriptor: int, mode: int) -> None:
+    if stat.S_IMODE(os.fstat(descriptor).st_mode) != mode:
+        os.chmod(descriptor, mode)
 
 
 def replace_with(path: str, node: FileContent | Symlink) -> None:

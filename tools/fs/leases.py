@@ -2,6 +2,9 @@
 
 import signal
 import sys
+from contextlib import suppress
+
+from tools.fs import safe_open
 
 if sys.platform == "linux":
     import fcntl
@@ -10,6 +13,13 @@ if sys.platform == "linux":
 def has_a_writer(file: int) -> bool | None:
     """Tell whether a file is open for writing, by a descriptor that only reads it. Give None if nobody can say."""
     return refuses_a_lease(file, alone=False)
+
+
+def is_being_written(path: str) -> bool:
+    """Tell whether a path is known to hold a file that is open for writing."""
+    with suppress(OSError), safe_open.open_file(path) as file:
+        return bool(has_a_writer(file.fileno()))
+    return False
 
 
 def refuses_a_lease(file: int, *, alone: bool) -> bool | None:

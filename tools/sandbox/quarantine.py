@@ -17,7 +17,7 @@ from typing import NamedTuple
 from tools.access import autorun
 from tools.access.known_content import MAX_BYTES, KnownContent
 from tools.changes import flags
-from tools.fs import disk
+from tools.fs import disk, leases
 from tools.fs.disk import DiskNode
 from tools.fs.paths import folders_above, is_inside
 from tools.git.config import ControlKind
@@ -29,6 +29,8 @@ from tools.scanner.protocol import Survey
 
 logger = logging.getLogger(__name__)
 
+CLOSED_SECONDS, OPEN_SECONDS = 5, 60
+"""While its command runs, a file stays this long, since the command's next steps may rest on it."""
 MAX_REMEMBERED = 5000
 MAX_KEPT_BYTES, SMALL_BYTES = 64 * 1024**2, 4096
 """This much of the owner's content is at hand to be put back. Past that, only small files are."""
@@ -57,6 +59,8 @@ class Quarantine:
         self.untold: dict[str, str] = {}
         """What the owner has not been told of yet, each with its text."""
         self._not_its_work: dict[str, Version] = {}
+        self._suspects: dict[str, tuple[Version, float]] = {}
+        """What may be its work, with when that path was first found so."""
         self._named = list(autorun.named_in(project, is_a_root=True))
         self._began_at = time.time_ns()
         self._lists_all = not found.too_large and len(self._versions(found)) < flags.MAX_FILES_IN_A_FOLDER
@@ -70,7 +74,7 @@ class Quarantine:
     def covers(self, path: str) -> bool:
         return is_inside(path, self.project) and self._policy.may_write(path)
 
-    def look(self, found: Survey, has_slept: Callable[[], bool]) -> None:
+    def look(self, found: Survey, has_slept: Callable[[], bool], *, is_over: bool = False) -> None:
         """Judge what has changed. `has_slept` tells whether the command has not run since before the last look."""
         with _lock:
             now = self._versions(found)
@@ -78,18 +82,20 @@ class Quarantine:
                 if not os.path.lexists(path):
                     del _accepted[path]
             changed = {path: now[path] for path in now if path not in _accepted or _accepted[path].version != now[path]}
+            self._suspects = {path: each for path, each in self._suspects.items() if path in changed}
+            seen = {path: version for path, (version, _) in self._suspects.items()}
             if changed and has_slept():
-                self._not_its_work |= changed
+                self._not_its_work |= changed.items() - seen.items()
             elif not self._lists_all:  # An old file may only just have come into the list.
                 self._not_its_work |= {path: each for path, each in changed.items() if each[1] < self._began_at}
             for path, version in changed.items():
                 try:
-                    self._judge(path, version)
+                    self._judge(path, version, is_over=is_over)
                 except OSError as error:
                     logger.warning("%s changed beside process %d, and stays: %s", path, self.process_id, error)
                     _accepted[path] = Accepted(version, None)
 
-    def _judge(self, path: str, version: Version) -> None:
+    def _judge(self, path: str, version: Version, *, is_over: bool) -> None:
         saved = git_controls.read(path)
         if saved is None or stat.S_ISSOCK(saved.mode):
             return
@@ -103,7 +109,13 @@ class Quarantine:
         elif node and self._known.has(path, node):
             _accept(path, version, saved)
         elif self._not_its_work.get(path) != version:
-            self._take_out(path, saved, node)
+            _, since = self._suspects.get(path, (version, time.monotonic()))
+            self._suspects[path] = version, since
+            if is_over or time.monotonic() - since > (
+                OPEN_SECONDS if leases.is_being_written(path) else CLOSED_SECONDS
+            ):
+                del self._suspects[path]
+                self._take_out(path, saved, node)
 
     def _take_out(self, path: str, saved: SavedFile, node: DiskNode | None) -> None:
         for folder in reversed([each for each in folders_above(path) if is_inside(each, self.project)]):

@@ -125,7 +125,9 @@ class Sandbox:
             self._autorun = {} if self.witness else flags.versions(found.autorun)
         if not rights.git_config:
             self.guard = GitGuard(self.policy, found, self._process_id)
-        if self.guard and not self.witness:
+        if self.witness:
+            self.known.note_project(self._project, found.autorun)
+        elif self.guard:
             self.quarantine = Quarantine(self._project, self.policy, self.known, self._process_id, found)
         if bubblewrap:
             orders = self._in_bubblewrap(orders, bubblewrap, found, changeable_history)
@@ -337,7 +339,7 @@ class Sandbox:
         changed = (path for path, version in now.items() if self._autorun.get(path) != version)
         self.flagged = list(filter(self.policy.may_write, changed))
         if self.quarantine:
-            self.quarantine.look(found, has_slept=lambda: False)
+            self.quarantine.look(found, has_slept=lambda: False, is_over=True)
             self.flagged = [path for path in self.flagged if not self.quarantine.covers(path)]
         if self._late_masks:
             self._late_masks.claim(self._in_roots(found), PathAccess(self._caller))

@@ -10,9 +10,12 @@ from contextlib import suppress
 from tools.access import autorun
 from tools.changes import rebuildable
 from tools.fs import safe_open
+from tools.fs.paths import deepest_holder
 from tools.git import repository
 
 MAX_REMEMBERED_FOLDERS = 100_000
+
+_OUTPUT = ("/dist", "/build", "/target")
 
 
 class Coverage:
@@ -56,11 +59,18 @@ class Coverage:
         top, is_covered = self._folders.setdefault(folder, (top, top is not None))
         for each in reversed(new):
             if is_covered:
-                is_covered = not rebuildable.is_rebuildable(each, self._began)
+                is_covered = not self._is_passed_over(each)
             elif top:
                 is_covered = _is_run_unasked(each)
             self._folders[each] = top, is_covered
         return top, is_covered
+
+    def _is_passed_over(self, folder: str) -> bool:
+        """The build output of a hook or a plugin is what other programs run."""
+        if not rebuildable.is_rebuildable(folder, self._began):
+            return False
+        top = deepest_holder(folder, self._tops, "")
+        return not (folder.endswith(_OUTPUT) and autorun.has_such_a_name(folder[len(top) + 1 :]))
 
     def open(self, path: str, flags: int = os.O_PATH) -> int | None:
         """Open whatever is at a path, following no link. Give None if there is nothing, or it has no top."""
@@ -91,7 +101,7 @@ class Coverage:
         while waiting:
             for path, status in self._entries(waiting.pop()):
                 if stat.S_ISDIR(status.st_mode):
-                    if rebuildable.is_rebuildable(path, self._began):
+                    if self._is_passed_over(path):
                         continue
                     waiting.append(path)
                 yield path, status

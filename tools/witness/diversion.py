@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tools.access.known_content import MAX_BYTES
+from tools.changes import sqlite_files
 from tools.fs import disk, leases
 from tools.fs.disk import FileContent, Symlink
 from tools.witness.coverage import Coverage
@@ -53,9 +54,15 @@ class Diversion:
     def open(self, call: Call, path: str, flags: int, mode: int) -> Deed | None:
         if not self.concerns(path):
             return None
+        database = sqlite_files.main_file(path)
+        if self._drafts.at(database) is None and sqlite_files.is_database(database):
+            # A draft shares no locks with the owner's programs. SQLite goes on to open it for reading.
+            self._drafts.note_lost(database, "A database that other programs obey can only be read.")
+            raise Refusal(errno.EROFS)
         if self._coverage.status_of(path) is None:
             return partial(self._create, call, path, flags, mode)
-        return partial(self._reopen, call, path, flags) if self._is_a_file(path) else None
+        only_reads = not flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC)  # As `flock` opens its file.
+        return partial(self._reopen, call, path, flags) if self._is_a_file(path) and not only_reads else None
 
     def _create(self, call: Call, path: str, flags: int, mode: int) -> int:
         if not flags & os.O_CREAT:
@@ -147,7 +154,7 @@ class Diversion:
             raise Refusal(errno.EINVAL)
         if is_a_folder:
             return partial(self._before_a_folder_moves, call, lifted)
-        return partial(self._rename, first.source, first.target, is_lifted=bool(lifted))
+        return partial(self._rename, call, first.source, first.target, is_lifted=bool(lifted))
 
     def _must_be_lifted(self, move: Move) -> bool:
         if stat.S_IFMT(move.status.st_mode) in (stat.S_IFDIR, stat.S_IFSOCK):
@@ -155,6 +162,8 @@ class Diversion:
         if self._drafts.at(move.source) is not None:
             return True
         if not self._drafts.guards(move.target) or not self._view.shows(move.source, move.status):
+            return False
+        if not stat.S_ISLNK(move.status.st_mode) and self._drafts.is_the_same_place(move.source, move.target):
             return False
         if stat.S_ISFIFO(move.status.st_mode):
             raise Refusal(errno.EPERM)
@@ -164,27 +173,22 @@ class Diversion:
             return True
         if stat.S_ISLNK(move.status.st_mode) or self._drafts.guards(move.source):
             return False
-        with disk.inspected(move.source) as found:  # The command could go on writing it.
-            has_a_writer = found and found.descriptor and leases.has_a_writer(found.descriptor)
-        return bool(has_a_writer) or move.status.st_nlink > 1
+        return leases.is_being_written(move.source) or move.status.st_nlink > 1  # The command could write on.
 
     def _before_a_folder_moves(self, call: Call, lifted: list[str]) -> None:
         """The call itself moves the folder, since only the sandbox knows which ones must stay. The mounts go along."""
-        try:
-            for path in lifted:
-                self._drafts.lift(path)
-        finally:
-            self._drafts.follow(call)
-            self._drafts.read_anew()
+        for path in lifted:
+            self._drafts.lift(path, call)
+        self._drafts.read_anew()
 
-    def _rename(self, source: str, target: str, *, is_lifted: bool) -> int:
+    def _rename(self, call: Call, source: str, target: str, *, is_lifted: bool) -> int:
         if source == target:
             return 0
         replaced = self._drafts.beneath(target)
         with ExitStack() as held:
             folders = {"src_dir_fd": self._folder_of(source, held), "dst_dir_fd": self._folder_of(target, held)}
             if is_lifted:
-                self._drafts.lift(source)
+                self._drafts.lift(source, call)
             try:
                 os.rename(os.path.basename(source), os.path.basename(target), **folders)
             except OSError:

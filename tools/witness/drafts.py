@@ -11,7 +11,8 @@ import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from hermesbridge.lib import descriptors
 from tools.access.autorun import AutorunPaths
@@ -19,7 +20,7 @@ from tools.access.known_content import MAX_BYTES, KnownContent
 from tools.changes import states
 from tools.changes.states import PathState
 from tools.fs import disk, leases
-from tools.fs.disk import DiskNode, FileContent, Symlink
+from tools.fs.disk import DiskNode, FileContent, Folder, StoredFile, Symlink
 from tools.witness.coverage import Coverage
 from tools.witness.draft_mounts import DraftMounts
 from tools.witness.listener import Call
@@ -48,9 +49,14 @@ class Draft:
     """What the draft was like when its content was last looked up."""
     waits_since: float = 0
     """When its content was found to be unknown, unless it has been copied down since."""
-    is_moving: bool = False
+    told: FileContent | Symlink | None = None
+    """What the owner is being asked about."""
+    moves: list[Call] = field(default_factory=list)
+    """The calls that are moving it. It is not judged until they have returned."""
     was_beneath: FileContent | None = None
     """What the host's file held before it was emptied for a move."""
+    origins: list[str] = field(default_factory=list)
+    """Where it has been moved from."""
 
 
 class Drafts:
@@ -66,7 +72,7 @@ class Drafts:
         self._coverage, self._view, self._tracker, self._writer, self._mounts = coverage, view, tracker, writer, mounts
         self._autorun, self._known = AutorunPaths(roots), KnownContent(roots)
         self._drafts: dict[str, Draft] = {}
-        self._moves: list[Call] = []
+        self._any_moves = False
         self._read_at = self._look_at = 0.0
         self._is_asking = self._is_over = False
         self._notes = 0
@@ -85,6 +91,10 @@ class Drafts:
         """Tell whether the host may have this at a path."""
         return not self.guards(path) or self._known.has(path, node)
 
+    def is_the_same_place(self, source: str, target: str) -> bool:
+        """Tell whether whatever passes at one path passes at another, as when a project is moved."""
+        return self.guards(source) and self._known.place_of(source) == self._known.place_of(target)
+
     def note_the_owners(self, path: str) -> None:
         """Note what the host has at a path that the command is about to touch."""
         if self.guards(path):
@@ -95,7 +105,7 @@ class Drafts:
 
     def at(self, path: str) -> int | None:
         """Give a descriptor of the draft that the command sees at a path, if it has one."""
-        if self._moves:
+        if self._any_moves:
             self._follow_moves()
         draft = self._drafts.get(path)
         return draft.file if draft and self._still_stands(path, draft) else None
@@ -119,7 +129,7 @@ class Drafts:
             disk.remove(hidden)
         return draft.file
 
-    def lift(self, path: str) -> None:
+    def lift(self, path: str, move: Call) -> None:
         """Make a draft of what the command sees at a path, and empty the host's file, so that both can be moved."""
         if self.at(path) is None:
             self._make_room_at(path)
@@ -135,7 +145,9 @@ class Drafts:
         draft.was_beneath = draft.was_beneath or self.beneath(path)
         draft.judged = None
         self._write_beneath(path, draft, _EMPTY)
-        draft.is_moving = True
+        draft.moves.append(move)
+        draft.origins.append(path)
+        self._any_moves = True
 
     def beneath(self, path: str) -> FileContent | None:
         """Give the file that the host has at a path, unless that is a placeholder."""
@@ -145,10 +157,8 @@ class Drafts:
 
     def set_down(self, source: str, target: str, replaced: FileContent | None) -> None:
         """Take note that a lifted draft has moved. Until it passes, the host keeps what it has replaced."""
-        draft = self._drafts.pop(source)
-        self.drop(target)
-        self._drafts[target] = draft
-        draft.is_moving, draft.judged, draft.beneath = False, None, stamp_of(self._coverage.status_of(target))
+        draft = self._rename(source, target)
+        draft.moves, draft.judged, draft.beneath = [], None, stamp_of(self._coverage.status_of(target))
         try:
             self._judge(target, draft)
         finally:
@@ -156,19 +166,27 @@ class Drafts:
                 self._stand_beneath(target, draft, replaced)
             draft.was_beneath = None
 
-    def follow(self, move: Call) -> None:
-        """Have the lifted drafts set down where they are, once the call that moves their folder has returned."""
-        self._moves.append(move)
+    def _rename(self, source: str, target: str) -> Draft:
+        draft = self._drafts.pop(source)
+        if replaced := self._drafts.get(target):
+            draft.origins += replaced.origins
+        self.drop(target)
+        self._drafts[target] = draft
+        return draft
 
     def _follow_moves(self) -> None:
-        self._moves = [move for move in self._moves if not move.has_returned()]
-        for path, draft in list(self._drafts.items()):
-            if not draft.is_moving:
-                continue
+        """Find the drafts whose folders are being moved, and set down those that have arrived."""
+        for path, draft in [each for each in self._drafts.items() if each[1].moves]:
+            has_arrived = all(move.has_returned() for move in draft.moves)
             place = self._place_of(draft) or path
-            if place != path or not self._moves:
+            if self._drafts.get(path) is not draft:
+                continue
+            if has_arrived:
                 with suppress(OSError, NoRoom):  # The next look says why.
                     self.set_down(path, place, None)
+            elif place != path:
+                self._rename(path, place)
+        self._any_moves = any(draft.moves for draft in self._drafts.values())
 
     def _place_of(self, draft: Draft) -> str | None:
         """Give the path on which a draft is mounted now, if it still is."""
@@ -212,12 +230,14 @@ class Drafts:
     def _stand_beneath(self, path: str, draft: Draft, replaced: FileContent | None) -> None:
         """Give the host's empty file the owner's content, if the command has only made way for its own."""
         draft.has_a_placeholder = True
-        for node in (replaced, draft.was_beneath, self._tracker.earlier_content(path)):
-            if node and self.passes(path, node):
+        for node in (replaced, draft.was_beneath, self._tracker.earlier(path, MAX_BYTES)):
+            if isinstance(node, FileContent) and self.passes(path, node):
                 self._write_beneath(path, draft, node)
                 return
 
-    def _write_beneath(self, path: str, draft: Draft, node: FileContent, modified_at: int | None = None) -> None:
+    def _write_beneath(
+        self, path: str, draft: Draft, node: FileContent | StoredFile, modified_at: int | None = None
+    ) -> None:
         self._save(path)
         try:
             disk.overwrite(path, node, modified_at)
@@ -232,7 +252,7 @@ class Drafts:
 
     def _still_stands(self, path: str, draft: Draft) -> bool:
         """A draft gives way to whoever writes the host's file later, as the file itself would."""
-        if draft.is_moving or is_as_stamped(self._coverage.status_of(path), draft.beneath):
+        if draft.moves or is_as_stamped(self._coverage.status_of(path), draft.beneath):
             return True
         if not _is_copied_down(draft):
             self.note_lost(path, "Someone else changed or moved it meanwhile.")
@@ -249,28 +269,28 @@ class Drafts:
         waiting = {path: draft for path, draft in self._drafts.items() if draft.waits_since and _is_as_judged(draft)}
         if not self._is_asking and any(draft.waits_since + WAIT_SECONDS < began for draft in waiting.values()):
             with suppress(OSError):  # The disk is full, so the next look tries again.
-                self._tell_of(waiting)
+                self._writer.add(Entry.DRAFTS, {path: self._tell_of(draft) for path, draft in waiting.items()})
                 self._is_asking = True
 
     def _judge_all(self) -> None:
-        if self._moves:
+        if self._any_moves:
             self._follow_moves()
         for path, draft in list(self._drafts.items()):
             try:
-                if self._still_stands(path, draft) and not draft.is_moving:
+                if self._still_stands(path, draft) and not draft.moves:
                     self._judge(path, draft)
             except (OSError, NoRoom) as error:
                 self.note_lost(path, f"It could not be written: {getattr(error, 'strerror', 'undo has no room')}.")
-                self._withdraw(path)
+                self._take_back(path)
 
     def _judge(self, path: str, draft: Draft) -> None:
         status = os.fstat(draft.file)
         # The last process may be heard to end before its files are closed.
         if stamp_of(status) == draft.judged or (not self._is_over and leases.has_a_writer(draft.file)):
             return
-        if status.st_size > MAX_BYTES:
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-        node = _node_of(draft, MAX_BYTES)
+        if not (status.st_size or self._is_over) and os.lstat(path).st_size:  # More is likely to follow.
+            return
+        node = _node_of(draft)
         if not self.passes(path, node):
             draft.judged, draft.waits_since = stamp_of(status), draft.waits_since or time.monotonic()
             return
@@ -281,48 +301,84 @@ class Drafts:
             self.read_anew()
         else:
             self._write_beneath(path, draft, node, status.st_mtime_ns)
-        draft.judged, draft.waits_since = stamp_of(status), 0
+        draft.judged, draft.waits_since, draft.origins = stamp_of(status), 0, []
 
-    def _tell_of(self, drafts: dict[str, Draft]) -> None:
+    def _tell_of(self, draft: Draft) -> object:
         """Of a file that is too large to show, the server gets only enough to tell that."""
-        told = []
-        for path, draft in drafts.items():
-            state, data = _state_of(_node_of(draft, SMALL_BYTES + 1))
-            if state.is_file:
-                self._writer.add_content(state.digest, data)
-            told.append((path, states.to_json(state)))
-        self._writer.add(Entry.DRAFTS, told)
+        node = draft.told = _start_of(draft, SMALL_BYTES + 1)
+        if isinstance(node, Symlink):
+            return states.to_json(PathState(node.digest))
+        self._writer.add_content(node.digest, node.data)
+        return states.to_json(PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or ""))
 
     def go_on(self, refused: Iterable[str]) -> None:
-        """Act on the owner's answer: withdraw some drafts, and look the others up again."""
+        """Act on the owner's answer: take some drafts back, and look the others up again."""
         for path in refused:
             if self.at(path) is not None:
-                self._withdraw(path)
-        self._writer.add(Entry.DRAFTS, [])
+                self._take_back(path)
+        self._writer.add(Entry.DRAFTS, {})
         self._is_asking = False
-        for draft in self._drafts.values():
+        for path, draft in list(self._drafts.items()):
+            told, draft.told = draft.told, None
             if draft.waits_since:
                 draft.judged = None
+            # The yes holds, though the command may have written something else since.
+            if isinstance(told, FileContent) and draft.waits_since and not draft.moves and self.passes(path, told):
+                with suppress(OSError, NoRoom):
+                    if self._still_stands(path, draft):
+                        self._write_beneath(path, draft, told)
         self.look(at_once=True)
 
     def finish(self) -> None:
-        """Leave the host as the owner knows it, now that the command has gone. The rest becomes its presumed work."""
+        """Leave the host as the owner knows it, now that the command has gone, and tell what a yes would write."""
         self._is_over = True
-        for move in self._moves:
-            move.note_return()
         for draft in self._drafts.values():
+            for move in draft.moves:
+                move.note_return()
             if draft.waits_since:
                 draft.judged = None
         self._judge_all()
-        waiting = {path: draft for path, draft in self._drafts.items() if draft.waits_since}
-        self._writer.add(Entry.DRAFTS, [])
-        with suppress(OSError):  # On a full disk, nobody is asked.
-            self._tell_of(waiting)
-        for path, draft in waiting.items():
-            result = _state_of(_node_of(draft, MAX_BYTES))
-            self._withdraw(path)
-            with suppress(OSError, NoRoom):
-                self._tracker.presume(path, *result)
+        told: dict[str, object] = {}
+        for path, draft in [each for each in self._drafts.items() if each[1].waits_since]:
+            can_be_shown = os.fstat(draft.file).st_size <= SMALL_BYTES
+            with suppress(OSError):  # On a full disk, nobody is asked.
+                told[path] = self._tell_of(draft)
+            origins = self._take_back(path)
+            if can_be_shown and path in told:
+                told = dict.fromkeys(origins) | told
+        self._writer.add(Entry.DRAFTS, told)
+
+    def _take_back(self, path: str) -> list[str]:
+        """Withdraw a draft, and put back the link that it replaced and the files that were moved into it.
+
+        Give the paths that are there again because of the latter.
+        """
+        origins, made = self._drafts[path].origins, []
+        self._withdraw(path)
+        with suppress(OSError, NoRoom):
+            if isinstance(self._tracker.earlier(path, 0), Symlink):
+                self._put_back(path)
+            for origin in origins:
+                earlier = self._tracker.earlier(origin, MAX_BYTES)
+                if earlier and not isinstance(earlier, Folder) and earlier.digest != disk.digest_of(path):
+                    made += self._put_back(origin)
+        return made
+
+    def _put_back(self, path: str) -> list[str]:
+        """Make again what an empty path held before the command, with its folders, and list what that made."""
+        if os.path.lexists(path):
+            return []
+        made = [*disk.missing_folders(path), path]
+        for each in made:
+            earlier = self._tracker.earlier(each, MAX_BYTES)
+            self._save(each)
+            if each != path:
+                disk.make_folder(each)
+            elif isinstance(earlier, FileContent | Symlink):
+                disk.create(path, earlier, owned_like=os.path.dirname(path))
+            if isinstance(earlier, Folder) and earlier.mode:
+                disk.set_folder_mode(each, earlier.mode)
+        return made
 
     def _withdraw(self, path: str) -> None:
         """Let the command see the host's file again, or none if that was only a placeholder."""
@@ -353,18 +409,22 @@ def _is_as_judged(draft: Draft) -> bool:
 
 
 def _is_copied_down(draft: Draft) -> bool:
-    return not (draft.waits_since or draft.is_moving) and _is_as_judged(draft)
+    return not (draft.waits_since or draft.moves) and _is_as_judged(draft)
 
 
-def _node_of(draft: Draft, limit: int) -> FileContent | Symlink:
+def _node_of(draft: Draft) -> FileContent | StoredFile | Symlink:
+    """A file that is too large to be known is read only if it is copied down, at a path that is not guarded."""
+    status = os.fstat(draft.file)
+    if status.st_size <= MAX_BYTES:
+        return _start_of(draft, MAX_BYTES)
+    starts = range(0, status.st_size, SMALL_BYTES)
+    chunks = partial(map, partial(os.pread, draft.file, SMALL_BYTES), starts)
+    return StoredFile("large", stat.S_IMODE(status.st_mode), chunks, disk.attributes_of(draft.file))
+
+
+def _start_of(draft: Draft, limit: int) -> FileContent | Symlink:
     status = os.fstat(draft.file)
     if stat.S_ISLNK(status.st_mode):
         return Symlink(os.readlink("", dir_fd=draft.file))
     data = os.pread(draft.file, min(status.st_size, limit), 0)
     return FileContent(data, stat.S_IMODE(status.st_mode), attributes=disk.attributes_of(draft.file))
-
-
-def _state_of(node: FileContent | Symlink) -> tuple[PathState, bytes]:
-    if isinstance(node, Symlink):
-        return PathState(node.digest), b""
-    return PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or ""), node.data

@@ -95,8 +95,8 @@ class Testimony:
     question: Obstacle | None = None
     """What a call waits for the owner's word on."""
     refusals: list[Obstacle] = field(default_factory=list)
-    drafts: dict[str, PathState] = field(default_factory=dict)
-    """What waits for the owner's yes, since other programs would run it."""
+    drafts: dict[str, PathState | None] = field(default_factory=dict)
+    """What waits for the owner's yes, since other programs would run it. None is for where it was moved from."""
     lost_drafts: list[Obstacle] = field(default_factory=list)
     is_whole: bool = False
     """Whether the witness has seen the command out."""
@@ -207,7 +207,7 @@ class Testimony:
             case Entry.REFUSED:
                 self.refusals.append(Obstacle(*fields))
             case Entry.DRAFTS:
-                self.drafts = {path: state for path, stored in fields[0] if (state := states.from_json(stored))}
+                self.drafts = {path: states.from_json(state) for path, state in fields[0].items()}
             case Entry.LOST_DRAFT:
                 self.lost_drafts.append(Obstacle(*fields))
             case Entry.START:

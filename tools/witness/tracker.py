@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tools.changes import states
 from tools.changes.states import SKIPPED, PathState
@@ -122,18 +123,20 @@ class Tracker:
         if path in self.open or is_as_stamped(self._coverage.status_of(path), tracked.stamp):
             self.touch(path, call)
 
-    def earlier_content(self, path: str) -> disk.FileContent | None:
-        """Give the small file that a path held before the command touched it."""
-        before = self._newest[path].before if path in self._newest else None
-        data = self._writer.content(before) if before else None
-        if before is None or data is None:
+    def earlier(self, path: str, limit: int) -> disk.FileContent | disk.Symlink | disk.Folder | None:
+        """Give what a path held before the command touched it, unless that is more bytes than `limit`."""
+        tracked = self._newest.get(path)
+        before = tracked.before if tracked else None
+        if tracked is None or before is None or before.reason or before.size > limit:
             return None
-        return disk.FileContent(data, before.mode, attributes=before.attributes)
-
-    def presume(self, path: str, state: PathState, data: bytes) -> None:
-        """Note a result that will be written after the command's end, if at all."""
-        self.touch(path, None)
-        self._note_result(self.open[path], state, None, data)
+        if before.digest == disk.FOLDER:
+            return disk.Folder(before.mode)
+        if before.digest.startswith(disk.LINK):
+            return disk.Symlink(before.digest.removeprefix(disk.LINK))
+        data = self._writer.content(before)
+        if before.digest.startswith(IN_A_FILE):
+            data = Path(self._writer.folder, str(tracked.number)).read_bytes()
+        return None if data is None else disk.FileContent(data, before.mode, attributes=before.attributes)
 
     def has_linked(self, path: str) -> bool:
         return path in self._newest and self._newest[path].is_linked

@@ -5,7 +5,7 @@ import pytest
 from tests.support.files import put
 from tests.support.processes import eventually
 from tests.tools.sandbox.test_owners_git import ASLEEP, BUSY, await_looks, begin, finish, flagged
-from tests.tools.witness.test_files_that_others_run import answer, files, requests
+from tests.tools.witness.test_files_that_others_run import answer, files, requests, to_its_end
 
 pytestmark = pytest.mark.needs("landlock", "bwrap")
 
@@ -19,12 +19,6 @@ def shell(request, template):
     shell.server.configure(witness_commands=True)
 
 
-def to_its_end(shell, reply):
-    while "exit_code" not in reply:
-        reply = shell.go_on(reply)
-    return reply
-
-
 def test_it_is_there_only_after_a_yes_and_can_then_be_undone(shell):
     shell.repository(**{".gitignore": ".claude/\n", ".envrc": "old"})
     reply = to_its_end(shell, shell("mkdir x; echo run > x/settings.json; mv x .claude; echo run > .envrc"))
@@ -36,6 +30,13 @@ def test_it_is_there_only_after_a_yes_and_can_then_be_undone(shell):
     assert "panel-flagged_files" not in shell.server.admin.get("")
     shell.server.run("undo")
     assert files(shell) == {"README": b"text", ".envrc": b"old"}
+
+
+def test_a_command_builds_on_its_own_writes(shell):
+    shell.repository(**{".envrc": "old\n"})
+    reply = shell("(echo a; sleep 0.5; echo b) >> .envrc; sleep 0.5; echo c >> .envrc; git commit -am Run")
+    answer(shell, to_its_end(shell, reply))
+    assert (files(shell)[".envrc"], shell.git("status", "--porcelain")) == (b"old\na\nb\nc\n", "")
 
 
 def test_switching_branches_asks_nothing(shell):

@@ -22,6 +22,12 @@ def answer(sh, reply, how="approve", *, sees_it_out=True):
     return reply if "exit_code" in reply or not sees_it_out else sh.go_on(reply)
 
 
+def to_its_end(sh, reply):
+    while "exit_code" not in reply:
+        reply = sh.go_on(reply)
+    return reply
+
+
 def requests(sh):
     return json.loads(sh.server.run("approvals", "--json").stdout)
 
@@ -133,8 +139,7 @@ def test_the_owners_later_save_stays_and_the_command_sees_it(sh, content, in_pla
     running = sh.until_it_reads(f"printf {content} > .envrc; echo ready; until grep -q mine .envrc; do :; done")
     settled(sh.server)
     put(sh.folder / (".envrc" if in_place else "saved"), "all mine").rename(sh.folder / ".envrc")
-    while "exit_code" not in (ended := sh.go_on(running)):
-        pass
+    ended = to_its_end(sh, running)
     assert (files(sh), requests(sh)) == ({".envrc": b"all mine"}, [])
     assert content == "old" or "Someone else changed" in ended["note"]
 
