@@ -53,7 +53,7 @@ def note_the_owners(project: str, known: KnownContent, has_unmarked_work: Callab
         return
     _noted[folder] = stamps
     for name, mode, blob_id in files:
-        if not _by_commands.has("", blob_id):
+        if not _by_commands.has(name, blob_id):
             known.add_blob(os.path.join(project, name), blob_id, is_executable=bool(mode & stat.S_IXUSR))
 
 
@@ -71,7 +71,7 @@ def mark_a_commands(folder: str) -> None:
     if not os.path.isdir(folder):
         return
     try:
-        blob_ids = {blob_id for _, _, blob_id in _in_branches(folder)}
+        files = {(name, blob_id) for name, _, blob_id in _in_branches(folder)}
     except (_TooMany, UnreadableObject, OSError) as error:
         logger.info("What is committed in %s is no longer taken for the owner's: %r", folder, error)
         _by_commands.add(folder, _UNSURE)
@@ -79,9 +79,9 @@ def mark_a_commands(folder: str) -> None:
     worktrees = (entry.path for entry in autorun.entries(os.path.join(folder, "worktrees")))
     for own_folder in (folder, *worktrees):
         staged = repository.blob_ids(own_folder).items()
-        blob_ids.update(blob_id.hex() for name, blob_id in staged if autorun.is_such_a_name(name.partition("/")[0]))
-    for blob_id in blob_ids:
-        _by_commands.add("", blob_id)
+        files.update((name, blob.hex()) for name, blob in staged if autorun.is_such_a_name(name.partition("/")[0]))
+    for name, blob_id in files:
+        _by_commands.add(name, blob_id)
 
 
 def _in_branches(folder: str) -> set[CommittedFile]:

@@ -91,9 +91,8 @@ class DraftedFiles(HeldFiles):
         if self._witness.go_on_with_drafts():
             return
         left = {path: state and state.digest for path, state in self._witness.testimony().drafts.items()}
-        writes = _writes(
-            {path: node for path, node in contents.items() if left.get(path, "") == (node and node.digest)}
-        )
+        still_wanted = {path: node for path, node in contents.items() if left.get(path, "") == (node and node.digest)}
+        writes = _writes(still_wanted)
         if writes and change and change.steps and change.kept_bytes and not change.undone_paths:
             recorder.add_to(change, writes)
         elif writes:

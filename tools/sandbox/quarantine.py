@@ -111,9 +111,8 @@ class Quarantine:
         elif self._not_its_work.get(path) != version:
             _, since = self._suspects.get(path, (version, time.monotonic()))
             self._suspects[path] = version, since
-            if is_over or time.monotonic() - since > (
-                OPEN_SECONDS if leases.is_being_written(path) else CLOSED_SECONDS
-            ):
+            grace = OPEN_SECONDS if leases.is_being_written(path) else CLOSED_SECONDS
+            if is_over or time.monotonic() - since > grace:
                 del self._suspects[path]
                 self._take_out(path, saved, node)
 
