@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tools.access import secret_content, tracked_content
 from tools.access.facts import Facts
+from tools.fs.disk import DiskNode, FileContent
 
 MAX_FACTS_OF_A_FILE = 100
 
@@ -16,6 +17,12 @@ def add(path: str, facts: Iterable[str]) -> None:
     """Note secrets that a client put in a file, or the digest of all that it put there."""
     for fact in sorted(facts)[:MAX_FACTS_OF_A_FILE]:
         _facts.add(path, fact)
+
+
+def add_those_in(path: str, node: DiskNode | None) -> None:
+    """Note the secrets in what a client is writing."""
+    if isinstance(node, FileContent):
+        add(path, secret_content.in_data(path, node.data))
 
 
 def content_of(real: str) -> bytes | None:

@@ -18,7 +18,7 @@ from django.db import DatabaseError, transaction
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.storage import data_folder
-from tools.access import client_written_secrets, secret_content
+from tools.access import client_written_secrets
 from tools.access.paths import PathAccess
 from tools.changes import flags, journal, retention, states, store, summary
 from tools.changes.states import PathState, Step
@@ -47,8 +47,7 @@ def record_patch(
     change = Change(client_id=caller.id, client_name=caller.name, fingerprint=fingerprint, files=files)
     change.task_id = caller.task_id
     for step in steps:
-        if isinstance(step.after, FileContent):
-            client_written_secrets.add(step.path, secret_content.in_data(step.path, step.after.data))
+        client_written_secrets.add_those_in(step.path, step.after)
     with journal.transaction(steps) as entry:
         change.token, change.roots = entry.token, roots
         made = _stored(steps, change.token, (0, 0))
@@ -133,11 +132,7 @@ def storing() -> Iterator[Store]:
 
 
 def _state(node: disk.DiskNode | None) -> PathState | None:
-    if node is None:
-        return None
-    if isinstance(node, FileContent):
-        return PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or "")
-    return PathState(node.digest, node.mode)
+    return None if node is None else states.of_node(node)
 
 
 def _written(step: FileWrite) -> PathState | None:

@@ -92,6 +92,21 @@ def from_json(fields: Sequence[Any] | None) -> PathState | None:
     return PathState(*fields) if fields else None
 
 
+def of_node(node: disk.DiskNode) -> PathState:
+    if isinstance(node, disk.FileContent):
+        return PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or "")
+    return PathState(node.digest, node.mode)
+
+
+def as_node(state: PathState, data: bytes | None) -> disk.FileContent | disk.Symlink | disk.Folder | None:
+    """Give a folder, a link, or a file if its `data` is at hand."""
+    if state.digest == FOLDER:
+        return disk.Folder(state.mode)
+    if state.digest.startswith(LINK):
+        return disk.Symlink(state.digest.removeprefix(LINK))
+    return None if data is None else disk.FileContent(data, state.mode, attributes=state.attributes)
+
+
 def same_content(one: PathState | None, other: PathState | None) -> bool:
     if one is None or other is None:
         return one is other

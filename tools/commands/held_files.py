@@ -12,7 +12,7 @@ from weakref import WeakSet
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools.access import client_written_secrets, committed_content, known_content, secret_content
+from tools.access import client_written_secrets, committed_content, known_content
 from tools.access.known_content import KnownContent
 from tools.access.paths import PathAccess
 from tools.changes import approval, journal, recorder, states
@@ -75,8 +75,10 @@ class DraftedFiles(HeldFiles):
         self._witness, self._caller = witness, caller
 
     def waiting(self) -> Contents:
-        drafts = self._witness.testimony().drafts
-        return {path: state and self._witness.node_of(state) for path, state in drafts.items()}
+        seen = self._witness.testimony()
+        return {
+            path: state and states.as_node(state, seen.data_of(state) or b"") for path, state in seen.drafts.items()
+        }
 
     def go_on(self, asked: Contents, refused: Iterable[str]) -> None:
         self._witness.go_on_with_drafts(refused)
@@ -86,8 +88,7 @@ class DraftedFiles(HeldFiles):
         if change and change.undone_at:
             raise BridgeError("already_undone", "Its command has been undone.")
         for path, node in contents.items():
-            if isinstance(node, FileContent):
-                client_written_secrets.add(path, secret_content.in_data(path, node.data))
+            client_written_secrets.add_those_in(path, node)
         if self._witness.go_on_with_drafts():
             return
         left = {path: state and state.digest for path, state in self._witness.testimony().drafts.items()}

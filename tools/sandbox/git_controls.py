@@ -4,7 +4,6 @@ Every command needs those of every repository, so they are read again only once 
 """
 
 import os
-import secrets
 import stat
 import threading
 import time
@@ -12,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tools.fs import safe_open
+from tools.fs import disk, safe_open
 from tools.git import config
 from tools.git.config import ControlKind
 
@@ -120,7 +119,7 @@ def read(path: str, kind: ControlKind = ControlKind.OTHER) -> SavedFile | None:
 def write(path: str, file: SavedFile | None) -> None:
     """Put a file or a link in place at one stroke. For anything else, or a part of a file, remove what is there."""
     with safe_open.parent_of(path) as (parent, name):
-        draft = f".hermesbridge-{secrets.token_hex(4)}.new"
+        draft = disk.hidden_name_beside(name)
         if file and stat.S_ISLNK(file.mode):
             os.symlink(file.data, draft, dir_fd=parent)
         elif file and stat.S_ISREG(file.mode) and file.is_whole:

@@ -18,7 +18,6 @@ from hermesbridge.lib import descriptors
 from tools.access.autorun import AutorunPaths
 from tools.access.known_content import MAX_BYTES, KnownContent
 from tools.changes import states
-from tools.changes.states import PathState
 from tools.fs import disk, leases
 from tools.fs.disk import DiskNode, FileContent, Folder, StoredFile, Symlink
 from tools.witness.coverage import Coverage
@@ -306,10 +305,9 @@ class Drafts:
     def _tell_of(self, draft: Draft) -> object:
         """Of a file that is too large to show, the server gets only enough to tell that."""
         node = draft.told = _start_of(draft, SMALL_BYTES + 1)
-        if isinstance(node, Symlink):
-            return states.to_json(PathState(node.digest))
-        self._writer.add_content(node.digest, node.data)
-        return states.to_json(PathState(node.digest, node.mode, len(node.data), attributes=node.attributes or ""))
+        if isinstance(node, FileContent):
+            self._writer.add_content(node.digest, node.data)
+        return states.to_json(states.of_node(node))
 
     def go_on(self, refused: Iterable[str]) -> None:
         """Act on the owner's answer: take some drafts back, and look the others up again."""

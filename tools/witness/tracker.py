@@ -129,14 +129,9 @@ class Tracker:
         before = tracked.before if tracked else None
         if tracked is None or before is None or before.reason or before.size > limit:
             return None
-        if before.digest == disk.FOLDER:
-            return disk.Folder(before.mode)
-        if before.digest.startswith(disk.LINK):
-            return disk.Symlink(before.digest.removeprefix(disk.LINK))
-        data = self._writer.content(before)
         if before.digest.startswith(IN_A_FILE):
-            data = Path(self._writer.folder, str(tracked.number)).read_bytes()
-        return None if data is None else disk.FileContent(data, before.mode, attributes=before.attributes)
+            return states.as_node(before, Path(self._writer.folder, str(tracked.number)).read_bytes())
+        return states.as_node(before, self._writer.content(before))
 
     def has_linked(self, path: str) -> bool:
         return path in self._newest and self._newest[path].is_linked

@@ -13,9 +13,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hermesbridge.storage import data_folder
-from tools.changes.states import PathState
-from tools.fs import disk
-from tools.fs.disk import DiskNode
 from tools.witness import calls, testimony
 from tools.witness.testimony import Testimony
 
@@ -100,12 +97,6 @@ class Witness:
     def go_on_with_drafts(self, refused: Iterable[str] = ()) -> bool:
         """Withdraw these paths' drafts for good, and copy down those that are known by now. False if it has gone."""
         return self._tell({"withdraw": list(refused)}) is not None
-
-    def node_of(self, state: PathState) -> DiskNode:
-        """Give the file or link that a draft holds."""
-        if not state.is_file:
-            return disk.Symlink(state.digest.removeprefix(disk.LINK))
-        return disk.FileContent(self.testimony().data_of(state) or b"", state.mode, attributes=state.attributes)
 
     def forget(self, paths: Iterable[str]) -> None:
         """Leave what the command has done to these paths so far out of its change."""
