@@ -31,6 +31,8 @@ NAMES = _FILES | _FOLDERS
 NOT_RUN = {"node_modules", "site-packages", "worktrees"}
 """A package's own settings are not the project's, and `.claude/worktrees` holds whole checkouts."""
 
+MAX_HOLDERS = 200
+
 _PASSED_OVER = {"node_modules", "site-packages", ".git"}
 """A repository has a guard of its own."""
 _MAX_ENTRIES = 2000
@@ -42,8 +44,9 @@ _LINK_DEPTH = 2
 class AutorunPaths:
     """The real paths that other programs run unasked: by their names, through a link, or as git is configured."""
 
-    def __init__(self, roots: Iterable[str]) -> None:
-        self._roots = set(roots)
+    def __init__(self, roots: Iterable[str], holders: Iterable[str] = ()) -> None:
+        """The links at the top of each root and repository count, and so do those in the folders `holders`."""
+        self._roots, self._holders = set(roots), list(holders)
         self._folders: dict[str, tuple[str, frozenset[str]]] = {}
         """Each has its root, and what links and git's configuration name at or above it."""
 
@@ -61,11 +64,21 @@ class AutorunPaths:
     def _learn(self, folder: str) -> tuple[str, frozenset[str]]:
         new = list(takewhile(lambda each: each not in self._folders, chain([folder], folders_above(folder))))
         for each in reversed(new):
-            root, named = self._folders.get(os.path.dirname(each), ("", frozenset()))
+            root, named = self._folders.get(os.path.dirname(each)) or ("", self._linked_from_holders())
             is_a_root = each in self._roots
             named = named.union(map(fold, named_in(each, is_a_root=is_a_root)))
             self._folders[each] = each if is_a_root else root, named
         return self._folders[folder]
+
+    def _linked_from_holders(self) -> frozenset[str]:
+        nested = (each for each in self._holders if not os.path.lexists(os.path.join(each, ".git")))
+        return frozenset(fold(target) for each in islice(nested, MAX_HOLDERS) for target in _linked_from(each))
+
+
+def holders_of(places: Iterable[str]) -> list[str]:
+    """Give the folders in which a survey found such names, the shallowest first, but for those of packages."""
+    folders = {os.path.dirname(place) for place in places if _PASSED_OVER.isdisjoint(place.split(os.sep))}
+    return sorted(folders, key=len)
 
 
 def among(paths: Iterable[str], roots: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -129,12 +129,17 @@ async def ask_about(caller: Caller, attempt: ChangeAttempt, switch: SwitchCheck,
     raise BridgeError("file_changed", "Other programs no longer run those files, so they were written.")
 
 
-def require_approval(writes: Sequence[FileWrite], approved: str, *, removals_count: bool = True) -> None:
-    """Raise `Unapproved` unless these writes need no yes, or are those that the seal stands for."""
+def require_approval(
+    writes: Sequence[FileWrite], approved: str, *, removals_count: bool = True, held: Iterable[str] = ()
+) -> None:
+    """Raise `Unapproved` unless these writes need no yes, or are those that the seal stands for.
+
+    The paths that are `held` back from a command need one in any case.
+    """
     files = [write for write in writes if _has_content(write.before) or _has_content(write.after)]
     counted = [write.path for write in files if removals_count or _has_content(write.after)]
     roots = [root.real for root in PathAccess(None).every_root]
-    guarded = set(autorun.among(counted, roots))
+    guarded = {*autorun.among(counted, roots), *held}
     if not guarded and not approved:
         return
     states = [(write.path, _state(write.before), _state(write.after)) for write in writes]

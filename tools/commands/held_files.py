@@ -50,7 +50,7 @@ class HeldFiles(ABC):
     def put_in(self, contents: Contents, *, approved: str) -> ChangeReply:
         """Write what waits, if `approved` stands for it."""
         with journal.locked():
-            approval.require_approval(as_shown(contents), approved)
+            approval.require_approval(as_shown(contents), approved, held=[path for path in contents if contents[path]])
             self._write(contents)
         return {"files": list(contents)}
 

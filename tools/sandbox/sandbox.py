@@ -12,6 +12,7 @@ import psutil
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib import processes
+from tools.access import autorun
 from tools.access.known_content import KnownContent
 from tools.access.paths import PathAccess
 from tools.changes import flags
@@ -73,6 +74,7 @@ class Sandbox:
         """Its session gives it one before `enclose`, if it can have one."""
         self.guard: GitGuard | None = None
         self._record: GuardRecord | None = None
+        self._holders: list[str] = []
         self._witnessed_tops: list[str] = []
         self._hides = False
         self._tag = ""
@@ -127,6 +129,7 @@ class Sandbox:
             self.guard = GitGuard(self.policy, found, self._process_id)
         if self.witness:
             self.known.note_project(self._project, found.autorun)
+            self._holders = [each for each in autorun.holders_of(found.autorun) if each not in self._every_root]
         elif self.guard:
             self.quarantine = Quarantine(self._project, self.policy, self.known, self._process_id, found)
         if bubblewrap:
@@ -157,6 +160,7 @@ class Sandbox:
             hides_secrets=not self._rights.read_protected,
             may_ask=True,
             roots=self._every_root,
+            holders=self._holders,
             mounter=late_mounts.MOUNTER,
         )
         return replace(orders, witness=channel)

@@ -131,7 +131,11 @@ class Diversion:
         return 0
 
     def remove(self, path: str) -> Deed | None:
-        return None if self._drafts.at(path) is None else partial(self._remove, path)
+        if self._drafts.at(path) is not None:
+            return partial(self._remove, path)
+        if self._drafts.guards(path) and os.path.islink(path):  # What it leads to is then no longer run.
+            self._drafts.read_anew()
+        return None
 
     def _remove(self, path: str) -> int:
         """In the sandbox, nothing that has a mount on it can be removed or renamed."""
@@ -146,7 +150,7 @@ class Diversion:
         is_a_folder = stat.S_ISDIR(first.status.st_mode)
         if is_a_folder:  # Drafts may also lie in folders that undo passes over.
             lifted = list(dict.fromkeys([*lifted, *self._drafts.below(first.source)]))
-        if is_a_folder or self._drafts.guards(first.target):
+        if is_a_folder or stat.S_ISLNK(first.status.st_mode) or self._drafts.guards(first.target):
             self._drafts.read_anew()
         if not lifted and self._drafts.at(first.target) is None:
             return None

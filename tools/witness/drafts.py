@@ -67,9 +67,10 @@ class Drafts:
         writer: TestimonyWriter,
         mounts: DraftMounts,
         roots: list[str],
+        holders: list[str],
     ) -> None:
         self._coverage, self._view, self._tracker, self._writer, self._mounts = coverage, view, tracker, writer, mounts
-        self._autorun, self._known = AutorunPaths(roots), KnownContent(roots)
+        self._autorun, self._known = AutorunPaths(roots, holders), KnownContent(roots)
         self._drafts: dict[str, Draft] = {}
         self._any_moves = False
         self._read_at = self._look_at = 0.0

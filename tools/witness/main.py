@@ -113,7 +113,7 @@ class Watch:
         self._control, self._listener, self._writer = control, listener, writer
         self._tracker = Tracker(coverage, view, writer, orders["room"], listener.receive_all)
         self._mounts = DraftMounts(view, orders["mounter"])
-        self._drafts = Drafts(coverage, view, self._tracker, writer, self._mounts, orders["roots"])
+        self._drafts = Drafts(coverage, view, self._tracker, writer, self._mounts, orders["roots"], orders["holders"])
         self._interpreter = Interpreter(listener, view, coverage, self._tracker, self._drafts)
         self._interpreter.refuse(orders["refused"])
         self._view = view

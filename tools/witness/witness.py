@@ -41,12 +41,13 @@ class Witness:
         hides_secrets: bool,
         may_ask: bool,
         roots: Sequence[str] = (),
+        holders: Sequence[str] = (),
         mounter: Sequence[str] = (),
     ) -> tuple[int, int, bytes]:
         """Start its process. Give what the launcher needs: a channel to it, the number of seccomp(2), and the filter.
 
         `places` is as `Coverage` takes it, and `room` is how many bytes it may save. `roots` are all that the owner has
-        approved, and `mounter` starts the process that mounts its seals and drafts.
+        approved, `holders` are as `AutorunPaths` takes them, and `mounter` starts what mounts its seals and drafts.
         """
         seccomp = calls.seccomp_filter()
         if seccomp is None:
@@ -56,7 +57,7 @@ class Witness:
         with its_control, its_end:
             _fork_for([its_control.fileno(), its_end.fileno()])
         orders = {"folder": str(self._testimony.folder), "places": places, "room": room, "refused": self._refused}
-        orders |= {"home": str(self._home), "roots": roots, "mounter": mounter}
+        orders |= {"home": str(self._home), "roots": roots, "holders": holders, "mounter": mounter}
         answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask})
         if answer != 0:
             raise OSError(answer or errno.EAGAIN, os.strerror(answer or errno.EAGAIN))

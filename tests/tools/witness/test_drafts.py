@@ -206,6 +206,17 @@ def test_a_hooks_build_output_and_a_linked_skill_wait_too(sh, path):
     assert ("approval" in sh(f"echo run > {path}"), (sh.folder / path).read_text()) == (True, "old")
 
 
+@pytest.mark.parametrize("path", ["app/.envrc", "common/env.sh"])
+def test_what_a_nested_link_leads_to_waits_too(sh, path):
+    sh.repository(**{"app/README": "text", "common/env.sh": "old"})
+    (sh.folder / "app/.envrc").symlink_to("../common/env.sh")
+    reply = to_its_end(sh, sh(f"echo run > {path}"))
+    assert files(sh)["app/.envrc"] == b"old"
+    answer(sh, reply)
+    assert files(sh)["app/.envrc"] == b"run\n"
+    assert "approval" not in sh("git stash && git stash pop")
+
+
 def test_git_asks_nothing_about_nested_files_a_stash_or_a_repository_among_the_skills(sh):
     sh.repository(**{"app/.envrc": "app", "shop.code-workspace": "{}", ".envrc": "top"})
     put(sh.folder / ".envrc", "stashed")
