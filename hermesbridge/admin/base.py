@@ -59,6 +59,8 @@ class ModelAdmin(_ModelAdmin):
     """Where the sidebar lists it within its section, lowest first."""
     help_texts: dict[str, str] = {}
     """Help for the fields that are methods, or that the model does not explain."""
+    dangerous: tuple[str, ...] = ("revoke", "stop", "cancel_selected")
+    """The actions that end something for good. Their buttons are red."""
 
     def is_in_use(self) -> bool:
         """Say whether its feature is on. The sidebar folds the page away while it is not."""
@@ -112,7 +114,10 @@ class ModelAdmin(_ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if (row := context["original"]) and row.pk:
             act = f"admin:{self.opts.app_label}_{self.opts.model_name}_act"
-            context["buttons"] = {label: reverse(act, args=[row.pk, name]) for name, label in self.buttons(row).items()}
+            context["buttons"] = [
+                (label, reverse(act, args=[row.pk, name]), name in self.dangerous)
+                for name, label in self.buttons(row).items()
+            ]
         if row and request.method == "GET":
             fields = context["adminform"].form.fields
             for name, caution in doctor.remarks_on(row).items():

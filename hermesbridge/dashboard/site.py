@@ -18,9 +18,10 @@ from django.views.decorators.http import require_GET, require_POST
 from hermesbridge import config
 from hermesbridge.approvals import queue
 from hermesbridge.auth import signin
-from hermesbridge.dashboard import confirmation, local_time, menu, panel
+from hermesbridge.dashboard import confirmation, local_time, menu, panel, repeats
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
+from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
 
 _ONLY_A_BUTTON = "This address belongs to a button, and opening it does nothing. Press the button again."
@@ -54,7 +55,7 @@ class OwnerSite(admin.AdminSite):
         return super().has_permission(request) and getattr(request.user, "is_superuser", False)
 
     def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        guarded = super().admin_view(_for_the_owner(view), cacheable)
+        guarded = super().admin_view(repeats.once(_for_the_owner(view)), cacheable)
 
         @wraps(guarded)
         def wrapped(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
@@ -70,6 +71,7 @@ class OwnerSite(admin.AdminSite):
         return super().each_context(request) | {
             "program": program.NAME,
             "menu": partial(menu.groups, pages, request.path),
+            "switches": _switches,
         }
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
@@ -125,7 +127,12 @@ def panels(request: HttpRequest) -> HttpResponse:
 
 @require_GET
 def waiting(request: HttpRequest) -> HttpResponse:
-    return JsonResponse({"waiting": queue.count()})
+    return JsonResponse({"waiting": queue.count(), "switches": _switches()})
+
+
+def _switches() -> dict[str, bool]:
+    settings = bridge_settings()
+    return {"read_only": settings.read_only, "paused": settings.paused}
 
 
 @require_POST

@@ -1,16 +1,30 @@
 """Template filters for times, for messages, and for outside text that the owner must judge."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 
 from django import template
+from django.contrib.messages.storage.base import Message
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeData
+from django.utils.text import capfirst
 
 from hermesbridge.lib import visible
 
 register = template.Library()
+
+_WORDS = {
+    "ok": "OK",
+    "approval_denied": "Denied",
+    "approval_lapsed": "Not answered in time",
+    "approval_withdrawn": "Withdrawn",
+    "bridge_internal": "The bridge failed",
+    "invalid_json": "Malformed JSON",
+    "read_only": "Read-only",
+    "unauthorized": "Not let in",
+}
 
 
 @register.filter(expects_localtime=True)
@@ -19,6 +33,12 @@ def briefly(moment: datetime) -> str:
     return (
         f"{moment:%H:%M:%S}" if moment.date() == timezone.localdate() else f"{moment:%b} {moment.day}, {moment:%H:%M}"
     )
+
+
+@register.filter
+def in_words(code: object) -> str:
+    """Word a state or an error's code for the owner."""
+    return _WORDS.get(str(code)) or capfirst(str(code).replace("_", " ").replace("a2a", "A2A"))
 
 
 @register.filter(name="visible")
@@ -52,3 +72,9 @@ def revealed(text: object) -> str:
     mark = '<mark title="A hidden character">{}</mark>'
     pieces = ((format_html(mark, piece) if hidden else piece,) for piece, hidden in visible.pieces(str(text)))
     return format_html_join("", "{}", pieces)
+
+
+@register.filter
+def each_once(messages: Iterable[Message]) -> list[Message]:
+    """A double click leaves its messages twice."""
+    return list({message.message: message for message in messages}.values())

@@ -36,8 +36,8 @@ class _DirectoryAdmin(MemoryPage):
     show_facets = admin.ShowFacets.NEVER
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        problem = _why_hermes_cannot_see() if request.method == "GET" else None
-        if problem:
+        is_opened = request.method == "GET" and "X-Refresh" not in request.headers
+        if is_opened and (problem := _why_hermes_cannot_see()):
             messages.warning(request, problem)
         return super().changelist_view(request, extra_context)
 

@@ -6,7 +6,7 @@
   const READING_MS = 1000;
   const PATIENCE_MS = 15000;
   const TOKEN = "input[name=csrfmiddlewaretoken]";
-  const BUTTONS = ":is([data-live], .opens-more) :is(button, input[type=submit]):not([data-at-once])";
+  const BUTTONS = ":is([data-live], .opens-more) :is(button, input[type=submit]):not([data-at-once], .actions *)";
   const served = new WeakMap();
   const timers = new WeakMap();
   let places = new Set();
@@ -21,7 +21,7 @@
   // The token is masked anew in each answer, so it is no sign of a change.
   function content(element) {
     const copy = element.cloneNode(true);
-    copy.querySelectorAll(TOKEN).forEach((input) => input.remove());
+    copy.querySelectorAll(`${TOKEN}, .copy`).forEach((each) => each.remove());
     return copy.outerHTML.replaceAll(' aria-disabled="true"', "");
   }
 
@@ -50,15 +50,28 @@
   const heading = (details) => details.querySelector("summary").textContent;
   const isAtEnd = (box) => box.matches(".following") && box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
 
-  function replace(old, fresh) {
+  function isEdited(field) {
+    if (field.matches("[type=checkbox], [type=radio]")) return field.checked !== field.defaultChecked;
+    return field === document.activeElement || (!field.matches("select") && field.value !== field.defaultValue);
+  }
+
+  // The owner has selected text in it, ticked a row, or is typing.
+  function isInUse(element) {
     const selection = getSelection();
+    if (!selection.isCollapsed && selection.containsNode(element, true)) return true;
+    return [...element.querySelectorAll("input:not([type=hidden], [type=submit]), textarea, select")].some(isEdited);
+  }
+
+  function replace(old, fresh) {
     const html = content(fresh);
-    if (served.get(old) === html || (!selection.isCollapsed && selection.containsNode(old, true))) return;
+    if (served.get(old) === html || isInUse(old)) return;
     const focused = old.contains(document.activeElement) && identity(document.activeElement);
     const opened = new Map([...old.querySelectorAll("details")].map((each) => [heading(each), each.open]));
     const scrolled = new Map([...old.querySelectorAll("pre[id]")].map((box) => [box.id, isAtEnd(box) ? null : box.scrollTop]));
     old.replaceWith(fresh);
     served.set(fresh, html);
+    const ticks = fresh.querySelectorAll("tr input.action-select");
+    if (ticks.length) Actions(ticks); // Django's script for a list's ticks.
     fresh.querySelectorAll("details").forEach((each) => (each.open = opened.get(heading(each)) ?? each.open));
     fresh.querySelectorAll("pre").forEach((box) => (box.scrollTop = scrolled.get(box.id) ?? followed(box)));
     if (focused) {
@@ -82,6 +95,7 @@
         board.insertBefore(panel, board.children[n] ?? null);
       }
     });
+    decorate();
     disarmNewcomers(waking);
   }
 
