@@ -3,18 +3,19 @@
 The store is only a supplement, so one that is missing or unfamiliar says nothing.
 """
 
+import itertools
 import json
 import logging
 import os
 import sqlite3
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 
-from a2a.hermes_markers import CORRECTION_MARK, as_submitted
+from a2a.hermes_markers import NUDGES, as_submitted
 from hermesbridge import hermes
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip, digest
@@ -22,10 +23,10 @@ from hermesbridge.lib.text import clip, digest
 logger = logging.getLogger(__name__)
 
 BUSY_SECONDS = 5
+MAX_STEPS = 300
 _MAX_SESSIONS = 50
 _MAX_ROWS = 20
-_MAX_TURN_ROWS = 200
-_LINE_CHARACTERS = 2000
+_ROW_CHARACTERS = 200_000
 # Compressing a long session goes on in a child of it, and so does a subagent.
 _CARDS_CREATED = """
 WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
@@ -49,22 +50,24 @@ SELECT id, session_id, content FROM messages
 WHERE id > (SELECT max(id) - 20000 FROM messages) AND role = 'user' AND timestamp >= ? ORDER BY id LIMIT ?
 """
 _ROWS_AFTER = """
-SELECT role, substr(content, 1, ?), tool_name, substr(tool_calls, 1, 100000) FROM messages
-WHERE session_id = ? AND id > ? ORDER BY id LIMIT ?
+SELECT role, substr(content, 1, ?), tool_call_id, tool_calls FROM messages WHERE session_id = ? AND id > ? ORDER BY id
 """
 
 
-@dataclass(frozen=True)
+@dataclass
 class TranscriptLine:
+    number: int
     role: str
-    """It is `assistant`, `call`, `tool` for a call's result, or `user` for a correction."""
+    """It is `assistant`, `call`, or `user` for a correction or a nudge of Hermes's own."""
     tool: str
     text: str
+    result: str = ""
+    """What a call's tool answered, once it has."""
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """One turn: its prompt, and the first of what followed."""
+    """One turn: its prompt, and the latest `MAX_STEPS` of its steps, or of those `before` a number."""
 
     prompt: str
     steps: list[TranscriptLine]
@@ -78,15 +81,15 @@ def read_only(path: Path) -> Iterator[sqlite3.Connection]:
         yield database
 
 
-def turn_after(profile_home: Path, session_id: str, mark: int, prompt_hash: str) -> Transcript | None:
+def turn_after(profile_home: Path, session_id: str, mark: int, prompt_hash: str, before: int = 0) -> Transcript | None:
     """Read the first turn with this prompt that a session has after the row `mark`."""
-    return _turn(profile_home, prompt_hash, _PROMPTS_AFTER, [session_id, mark, _MAX_SESSIONS])
+    return _turn(profile_home, prompt_hash, _PROMPTS_AFTER, [session_id, mark, _MAX_SESSIONS], before)
 
 
-def turn_since(prompt_hash: str, since: datetime) -> Transcript | None:
+def turn_since(prompt_hash: str, since: datetime, before: int = 0) -> Transcript | None:
     """Read the first turn with this prompt that began since then, in a session whose id is not known."""
     for home in hermes.profiles().values():
-        if turn := _turn(home, prompt_hash, _PROMPTS_SINCE, [since.timestamp(), _MAX_SESSIONS]):
+        if turn := _turn(home, prompt_hash, _PROMPTS_SINCE, [since.timestamp(), _MAX_SESSIONS], before):
             return turn
     return None
 
@@ -113,26 +116,37 @@ def latest_steps(prompt_hash: str, since: datetime) -> str:
     return "\n".join(f"[{tool}] {text}" if role == "tool" else str(text) for role, text, tool in steps)
 
 
-def _turn(profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object]) -> Transcript | None:
+def _turn(profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object], before: int) -> Transcript | None:
     with _unless_unreadable(profile_home), read_only(profile_home / "state.db") as database:
         for row_id, session, content in database.execute(query, parameters).fetchall():
             prompt = as_submitted(str(content))
             if digest(prompt) == prompt_hash:
-                rows = database.execute(_ROWS_AFTER, [_LINE_CHARACTERS, session, row_id, _MAX_TURN_ROWS])
-                return Transcript(prompt, list(islice(_lines(rows), _MAX_TURN_ROWS)))
+                lines = _lines(database.execute(_ROWS_AFTER, [_ROW_CHARACTERS, session, row_id]))
+                return Transcript(prompt, _latest(lines, before))
     return None
 
 
 def _lines(rows: Iterable[sqlite3.Row]) -> Iterator[TranscriptLine]:
-    for role, text, tool, calls in rows:
-        if role == "user" and not str(text).startswith(CORRECTION_MARK):
+    """A call is given at once, and gets its result when a later row is read."""
+    numbers = itertools.count(1)
+    unanswered: dict[str, TranscriptLine] = {}
+    for role, text, call_id, calls in rows:
+        if role == "user" and not str(text).startswith(NUDGES):
             return
-        if text:
-            yield TranscriptLine(role, tool or "", str(text))
+        if role == "tool" and call_id in unanswered:
+            unanswered.pop(call_id).result = str(text or "")
+        elif text:
+            yield TranscriptLine(next(numbers), role, "", str(text))
         with suppress(ValueError, TypeError, RecursionError):
             for call in json.loads(calls):
                 name, arguments = (str(dig(call, "function", key) or "") for key in ("name", "arguments"))
-                yield TranscriptLine("call", clip(name, 100), clip(arguments, _LINE_CHARACTERS))
+                line = TranscriptLine(next(numbers), "call", clip(name, 100), clip(arguments, _ROW_CHARACTERS))
+                unanswered[str(dig(call, "id"))] = line
+                yield line
+
+
+def _latest(lines: Iterable[TranscriptLine], before: int) -> list[TranscriptLine]:
+    return list(deque((line for line in lines if not before or line.number < before), MAX_STEPS))
 
 
 @contextmanager

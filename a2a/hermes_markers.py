@@ -16,6 +16,16 @@ _PLACEHOLDER = re.compile(
 AFTER_UNFINISHED = "[The request before this one was cancelled or cut off. It is not to be resumed.]\n\n"
 CORRECTION_MARK = "[OUT-OF-BAND USER MESSAGE"
 """Hermes puts this before a correction."""
+# What Hermes writes as the user, to make its model go on with the same turn.
+OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
+NUDGES = (
+    "[System: Your previous ",
+    "[System: The previous response ",
+    "[System: Continue now.",
+    "[Your active task list was preserved ",
+    OUT_OF_STEPS,
+    CORRECTION_MARK,
+)
 _PICTURE = "\n[screenshot]"
 INPUT_MARK = "[INPUT_REQUIRED]"
 ASK_FOR_MARK = (

@@ -14,9 +14,11 @@ from a2a.kanban import boards, cards
 from a2a.kanban.reader import STATUSES, BoardDatabase, Card
 from a2a.ledger import queries
 from a2a.models import Epic, KanbanBoard, Project
+from hermesbridge import links
 from hermesbridge.admin.base import ModelAdmin, RecordAdmin
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
+from hermesbridge.lib.text import clip
 
 CARDS_IN_A_COLUMN = 50
 EPICS_LOOKED_AT = 500
@@ -47,19 +49,21 @@ class ProjectAdmin(_KanbanPage):
 @admin.register(Epic)
 class EpicAdmin(_KanbanPage, RecordAdmin):
     position = 10
-    list_display = ["name", "planning", "project_path", "board", "context_peer", "sent"]
+    list_display = ["name", "planning", "project_path", "its_board", "context_peer", "sent"]
     list_select_related = ["task__conversation"]
     fields = readonly_fields = (
-        "task",
+        "its_task",
         "planning",
         "sent",
         "project_path",
-        "board",
+        "its_board",
         "board_reason",
         "context_peer",
         "its_cards",
     )
     help_texts = {
+        "its_task": "The lead's planning turn.",
+        "its_board": "Where its cards belong.",
         "planning": "The state of the planning turn. The cards have states of their own.",
         "sent": "When the client handed it over.",
         "its_cards": "The cards that the lead made for it, read from Hermes's boards.",
@@ -68,13 +72,30 @@ class EpicAdmin(_KanbanPage, RecordAdmin):
     class Media:
         css = {"all": ["a2a/kanban.css"]}
 
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context |= {"title": queries.name_of(context["original"].task), "subtitle": None}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def is_live(self, epic: Epic) -> bool:
+        return True
+
     @admin.display(description="epic")
     def name(self, epic: Epic) -> str:
         page = '{}<br><span class="quiet nowrap">{}…</span>'
         return format_html(page, queries.name_of(epic.task), epic.task.public_id[:11])
 
     def planning(self, epic: Epic) -> str:
-        return epic.task.state
+        return epic.task.state_in_words
+
+    @admin.display(description="task")
+    def its_task(self, epic: Epic) -> str:
+        return links.to_task(epic.task.public_id)
+
+    @admin.display(description="board")
+    def its_board(self, epic: Epic) -> str:
+        if epic.board not in boards.existing():
+            return f"{epic.board}, which Hermes does not have"
+        return format_html('<a href="{}">{}</a>', _board_url(epic.board), epic.board)
 
     def sent(self, epic: Epic) -> str:
         return date_format(timezone.localtime(epic.task.created_at), "DATETIME_FORMAT")
@@ -96,6 +117,7 @@ class KanbanBoardAdmin(_KanbanPage, RecordAdmin):
         return [
             path("", guarded(self.every_board), name="a2a_kanbanboard_changelist"),
             path("<slug:slug>/", guarded(self.one_board), name="a2a_kanbanboard_cards"),
+            path("<slug:slug>/<path:card_id>/", guarded(self.one_card), name="a2a_kanbanboard_card"),
         ]
 
     def every_board(self, request: HttpRequest) -> HttpResponse:
@@ -117,6 +139,19 @@ class KanbanBoardAdmin(_KanbanPage, RecordAdmin):
         except BridgeError as error:
             shown = {"problem": error.message}
         return self._page(request, "board.html", title=f"Board {slug}", slug=slug, **shown)
+
+    def one_card(self, request: HttpRequest, slug: str, card_id: str) -> HttpResponse:
+        board = boards.existing().get(slug)
+        try:
+            card = board and board.card(card_id)
+        except BridgeError as error:
+            return self._page(request, "board.html", title=f"Board {slug}", slug=slug, problem=error.message)
+        if not card:
+            raise Http404
+        epic = _epic_of(card, list(Epic.objects.all()[:EPICS_LOOKED_AT]))
+        shown = {"card": card, "epic": epic, "epic_name": epic and queries.name_of(epic.task)}
+        shown["flags"] = cards.card_json(card, epic)["flags"]
+        return self._page(request, "one_card.html", title=clip(card.title, 200), slug=slug, **shown)
 
     def _create(self, request: HttpRequest, slug: str) -> HttpResponse:
         if not request.user.has_perm("a2a.add_kanbanboard"):

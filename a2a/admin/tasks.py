@@ -1,25 +1,39 @@
-"""Tasks: what each is doing, and the owner's buttons to cancel, approve and deny."""
+"""Tasks: what each is doing, and the owner's buttons to steer, stop, answer and send again."""
 
+import os
+from collections.abc import Callable
 from typing import Any
 
 from asgiref.sync import async_to_sync
-from django.contrib import admin
-from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.contrib import admin, messages
+from django.core.cache import cache
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import URLPattern, path, reverse
+from django.utils import timezone
 from django.utils.html import format_html
+from django.views.decorators.http import require_POST
 
-from a2a.dispatch import cancellation
+from a2a.admin import steps
+from a2a.dispatch import cancellation, corrections, follow_ups
 from a2a.ledger import events, queries, transitions
-from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT
-from a2a.models import Task
+from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT, WORDS, State
+from a2a.models import Epic, Kind, Task, TaskEvent, Worker
 from a2a.task_json import PROGRESS_CHARACTERS, RECOVERY_WARNING
-from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.base import RecordAdmin, back
 from hermesbridge.admin.lists import ChoiceFilter, named
 from hermesbridge.approvals import queue
+from hermesbridge.errors import BridgeError
+from hermesbridge.lib import visible
+from hermesbridge.lib.text import encodable
 from hermesbridge.models import Client
+from hermesbridge.templatetags.text_filters import briefly
 
 EVENTS_SHOWN = 200
 CANCEL_WAIT_SECONDS = 3
+UNSENT_SECONDS = 3600
+"""A message that was refused is held in memory for so long, and shown again in its box."""
 REASON = "By the owner."
 
 
@@ -34,6 +48,16 @@ class ActivityFilter(admin.SimpleListFilter):
             return queryset.filter(state__in=ACTIVE, approval__isnull=False)
         states = {"running": IN_FLIGHT, "unfinished": ACTIVE}.get(self.value() or "")
         return queryset.filter(state__in=states) if states else queryset
+
+
+class StateFilter(admin.SimpleListFilter):
+    title, parameter_name = "state", "state__exact"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(WORDS.items())
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Task]) -> QuerySet[Task]:
+        return queryset.filter(state=self.value()) if self.value() else queryset
 
 
 class AskerFilter(admin.SimpleListFilter):
@@ -55,8 +79,8 @@ class AskerFilter(admin.SimpleListFilter):
 class TaskAdmin(RecordAdmin):
     position = 20
     change_form_template = "a2a/task.html"
-    list_display = ["short_name", "status", "asked_by", "kind", "created_at", "tokens"]
-    list_filter = [ActivityFilter, "state", ("kind", ChoiceFilter), AskerFilter]
+    list_display = ["short_name", "status", "asked_by", "shown_project", "time", "duration", "tokens"]
+    list_filter = [ActivityFilter, StateFilter, ("kind", ChoiceFilter), AskerFilter]
     search_fields = ["public_id", "title", "hermes_id", "conversation__key", "project_path", "files"]
     search_fields += ["result", "error_message"]
     search_help_text = "Searches ids, titles, conversations, projects, files, results and errors. Prompts are not kept."
@@ -89,15 +113,23 @@ class TaskAdmin(RecordAdmin):
         "computation_stopped": "Whether it is certain that nothing runs for it.",
     }
 
+    class Media:
+        css = {"all": ["a2a/tasks.css"]}
+
+    def get_urls(self) -> list[URLPattern]:
+        replies = {"steer": self._steer, "answer": self._answer, "send_again": self._send_again}
+        view = self.admin_site.admin_view(require_POST(self.reply_view))
+        own = [path(f"<int:pk>/{name}/", view, {"act": act}, name=f"a2a_task_{name}") for name, act in replies.items()]
+        return [*own, *super().get_urls()]
+
     def is_live(self, task: Task) -> bool:
         # The files that a task changed are recorded just after it ends.
         return task.state not in FINAL or bool(task.checkpoint)
 
-    def buttons(self, task: Task) -> dict[str, str]:
-        return {} if task.state in FINAL else {"cancel_selected": "Stop this task"}
-
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
-        return queries.for_listing()
+        ends = TaskEvent.objects.filter(task=OuterRef("pk"), name__in=FINAL).values("at")
+        tasks: QuerySet[Task] = queries.for_listing().annotate(ended_at=Subquery(ends[:1]))
+        return tasks
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Task], search_term: str) -> Any:
         """Look a whole id up, and search every task for any other text."""
@@ -108,19 +140,59 @@ class TaskAdmin(RecordAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         task: Task = context["original"]
         progress = events.progress_of(task) if task.state in IN_FLIGHT else None
-        transcript = queries.transcript_of(task)
+        before = request.GET.get("before", "")
+        transcript = queries.transcript_of(task, int(before) if before.isdecimal() and len(before) < 10 else 0)
         context |= {
             "title": queries.name_of(task),
             "subtitle": None,
             "prompt": transcript.prompt if transcript else task.prompt,
-            "lines": transcript.steps if transcript else [],
+            "steps": [steps.shown(line) for line in transcript.steps] if transcript else [],
+            "shows_earlier_steps": bool(before),
+            "duration": self.duration(task),
+            "can_stop": task.state not in FINAL,
+            "reply": _reply_for(task),
+            "unsent": cache.get(_unsent_key(task), ""),
+            "follower": follow_ups.follower_of(task),
+            "epic": Epic.objects.filter(task=task).first(),
+            "worker": Worker.objects.filter(conversation=task.conversation_id).first(),
             "asked_by": self.asked_by(task),
             "approvals": queue.waiting().filter(links__bridge_task_id=task.public_id),
             "progress": progress and {"tool": progress.tool, "text": progress.text[-PROGRESS_CHARACTERS:]},
             "recovery_warning": task.result_source in transitions.TRANSCRIPTS and RECOVERY_WARNING,
-            "events": list(task.events.order_by("-id")[:EVENTS_SHOWN])[::-1],
+            "events": [(event, _in_words(event.name)) for event in task.events.order_by("-id")[:EVENTS_SHOWN]][::-1],
         }
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def reply_view(self, request: HttpRequest, pk: int, act: Callable[[HttpRequest, Task, str], None]) -> HttpResponse:
+        task = get_object_or_404(self.get_queryset(request), pk=pk)
+        text = encodable(request.POST.get("message", "")).replace("\r\n", "\n").strip()
+        try:
+            act(request, task, text)
+        except BridgeError as error:
+            self.message_user(request, error.message, messages.ERROR)
+            cache.set(_unsent_key(task), text, UNSENT_SECONDS)
+        else:
+            cache.delete(_unsent_key(task))
+        return back(request)
+
+    def _steer(self, request: HttpRequest, task: Task, text: str) -> None:
+        steered = async_to_sync(corrections.steer)(task, text)
+        if steered.delivered is False:
+            raise BridgeError("not_allowed", steered.note_for_the_owner, status=409)
+        self.message_user(request, steered.note_for_the_owner)
+
+    def _answer(self, request: HttpRequest, task: Task, text: str) -> None:
+        following, is_repeat = follow_ups.answer(task, text)
+        said = "You had answered already, and only that answer was sent." if is_repeat else "Your answer is sent."
+        self._lead_on(request, said, following)
+
+    def _send_again(self, request: HttpRequest, task: Task, text: str) -> None:
+        following, is_repeat = follow_ups.send_again(task, text)
+        self._lead_on(request, "It had been sent again already." if is_repeat else "It is sent again.", following)
+
+    def _lead_on(self, request: HttpRequest, said: str, following: Task) -> None:
+        page = reverse("admin:a2a_task_change", args=[following.pk])
+        self.message_user(request, format_html('{} <a href="{}">Follow the new task</a>', said, page))
 
     @admin.action(description="Stop the selected tasks")
     def cancel_selected(self, request: HttpRequest, queryset: QuerySet[Task]) -> None:
@@ -142,13 +214,35 @@ class TaskAdmin(RecordAdmin):
 
     @admin.display(description="asked by")
     def asked_by(self, task: Task) -> str:
+        if task.kind == Kind.MOLECULE:
+            return visible.one_line(f"{task.sender_id or 'someone'} on Molecule")
         return str(task.conversation.client or task.holder)
 
     @admin.display(description="state")
     def status(self, task: Task) -> str:
-        if detail := "waiting for approval" if task.approval else task.error_code:
-            return format_html('{}<br><span class="quiet nowrap">{}</span>', task.state, detail)
-        return task.state
+        return format_html('<span class="state {}" title="{}">{}</span>', task.tone, task.error_code, task.state_in_words)
+
+    @admin.display(description="project")
+    def shown_project(self, task: Task) -> str:
+        folder = visible.one_line(task.project_path)
+        return format_html('<span title="{}">{}</span>', folder, os.path.basename(folder))
+
+    @admin.display(description="sent")
+    def time(self, task: Task) -> str:
+        return format_html('<span class="nowrap">{}</span>', briefly(timezone.localtime(task.created_at)))
+
+    @admin.display(description="took")
+    def duration(self, task: Task) -> str:
+        """A task that has not ended has none, since a time that ran on would redraw its page at every refresh."""
+        ended_at = getattr(task, "ended_at", None)
+        if ended_at is None:
+            return ""
+        minutes, seconds = divmod(max(round((ended_at - task.created_at).total_seconds()), 0), 60)
+        if minutes >= 60:
+            return f"{minutes // 60} h {minutes % 60} min"
+        if minutes:
+            return f"{minutes} min {seconds} s"
+        return f"{seconds} s"
 
     @admin.display(description="tokens")
     def tokens(self, task: Task) -> int | None:
@@ -158,3 +252,24 @@ class TaskAdmin(RecordAdmin):
     def usage_in_words(self, task: Task) -> str:
         known = (f"{name.replace('_', ' ')}: {v}" for name, v in (task.usage or {}).items() if v is not None)
         return ", ".join(known) or "Hermes has not told."
+
+
+def _reply_for(task: Task) -> str:
+    """Name the view to which the task's page can send a message now, if any."""
+    if task.state == State.WORKING and task.backend == "runs" and not task.cancel_requested:
+        return "steer"
+    if follow_ups.can_answer(task):
+        return "answer"
+    if follow_ups.can_send_again(task):
+        return "send_again"
+    return ""
+
+
+def _unsent_key(task: Task) -> str:
+    return f"unsent:{task.public_id}"
+
+
+def _in_words(event: str) -> str:
+    if event in WORDS:
+        return WORDS[State(event)]
+    return event.replace("_", " ").capitalize()

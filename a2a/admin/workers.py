@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
 from a2a.ledger import transitions
-from a2a.ledger.states import ACTIVE
+from a2a.ledger.states import ACTIVE, WORDS
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.workers import lifecycle
 from hermesbridge.admin.base import RecordAdmin
@@ -86,7 +86,7 @@ class WorkerAdmin(RecordAdmin):
         return worker.conversation.client
 
     def state(self, worker: Any) -> object:
-        return worker.state
+        return WORDS.get(worker.state)
 
     def runs(self, worker: Any) -> object:
         return worker.runs

@@ -69,9 +69,21 @@ class SteeringResult:
             "tell once the turn has ended.",
         }[self.fate]
 
+    @property
+    def note_for_the_owner(self) -> str:
+        if self.fate == Fate.MISSED and (self.task.state in FINAL or self.task.cancel_requested):
+            return "It was not delivered, since the task had ended."
+        if self.fate == Fate.ACCEPTED:
+            return "Hermes has your correction, and reads it after its next step."
+        return self.note
+
 
 async def steer(task: Task, message: str) -> SteeringResult:
     """Give a task a correction. Raises `steer_unsupported` where Hermes cannot be steered."""
+    if not message.strip():
+        raise BridgeError("invalid_message", "The correction is empty, so nothing was sent.", "Write it first.")
+    if len(message) > MAX_CHARACTERS:
+        raise BridgeError("message_too_large", f"A correction has at most {MAX_CHARACTERS:,} characters.", "Shorten it.")
     with suppress(NotTaken):  # A Hermes that is down gets no correction either way.
         await backends.of(task).require_steering(task)
     await queries.wait(task, START_SECONDS, lambda now: now.state != State.SUBMITTED and not _is_leaving(now))

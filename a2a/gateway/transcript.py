@@ -21,16 +21,6 @@ TRIMMED = "[The earlier turns of this conversation are left out, since it has gr
 NO_STEPS_LEFT = "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
 _SUBAGENT_RESULT = "async_delegation_complete"
 """Marks a user row that a subagent left between two turns."""
-# What Hermes writes as the user, to make its model go on with the same turn.
-_OUT_OF_STEPS = "You've reached the maximum number of tool-calling iterations allowed."
-_NUDGES = (
-    "[System: Your previous ",
-    "[System: The previous response ",
-    "[System: Continue now.",
-    "[Your active task list was preserved ",
-    _OUT_OF_STEPS,
-    hermes_markers.CORRECTION_MARK,
-)
 # How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
 MAX_PAGES = 200
@@ -102,7 +92,7 @@ def turns(rows: list[TranscriptRow]) -> list[PastTurn]:
         turn = found[-1] if found else None
         if role == "user":
             is_open = turn is not None and not turn.finished
-            is_nudge = is_open and text.startswith(_NUDGES)
+            is_nudge = is_open and text.startswith(hermes_markers.NUDGES)
             if not is_nudge:
                 found.append(PastTurn(hermes_markers.as_submitted(text)))
                 continue
@@ -195,7 +185,7 @@ def why_cut_short(rows: list[TranscriptRow]) -> str:
     if last.get("role") == "assistant" and last.get("content") == "(empty)":
         return "its model kept giving empty replies. Try again, or choose another model."
     prompts = [str(row.get("content")) for row in rows if row.get("role") == "user"]
-    if prompts and prompts[-1].startswith(_OUT_OF_STEPS):
+    if prompts and prompts[-1].startswith(hermes_markers.OUT_OF_STEPS):
         return NO_STEPS_LEFT
     return ""
 

@@ -18,12 +18,14 @@ from a2a.ledger.submit import JobSubmission, submit_job
 from a2a.models import Epic, Kind, delegation_settings
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import program
+from hermesbridge.lib import program, redaction
+from hermesbridge.lib.text import clip
 from identity import peers
 
 logger = logging.getLogger(__name__)
 
 REPEAT_WINDOW = timedelta(hours=1)
+TITLE_CHARACTERS = 80
 
 
 def submit(caller: Caller, text: str, project_path: str, peer: str, key: str) -> tuple[Epic, bool]:
@@ -56,6 +58,7 @@ def submit(caller: Caller, text: str, project_path: str, peer: str, key: str) ->
         profile=profile,
         sender=("bridge", caller.name),
         idempotency_key=key,
+        title=_title_of(text),
         project_path=project,
         asked=(text.strip(), project, other_peer),
     )
@@ -69,6 +72,11 @@ def submit(caller: Caller, text: str, project_path: str, peer: str, key: str) ->
             if epic_approval.ask_if_needed(task):
                 task.waiting_for = FOR_THE_OWNER
         return task.epic, repeated
+
+
+def _title_of(text: str) -> str:
+    first_line = redaction.command_line(text.strip().partition("\n")[0])
+    return clip(" ".join(first_line.lstrip("# ").split()), TITLE_CHARACTERS)
 
 
 def _create_if_missing(board: str) -> None:

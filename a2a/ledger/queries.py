@@ -118,6 +118,8 @@ def name_of(task: Task) -> str:
     if task.title:
         return one_line(task.title)
     kind, key = _KIND_NAMES.get(Kind(task.kind), task.kind.capitalize()), task.conversation.key
+    if task.kind == Kind.MOLECULE and task.sender_id:
+        return one_line(f"{kind} from {clip(task.sender_id, 80)}")
     if not _MADE_UP_KEY.search(key):
         return one_line(f"{kind}: {clip(key, 80)}")
     return one_line(f"{kind} in {os.path.basename(task.project_path)}" if task.project_path else kind)
@@ -127,7 +129,7 @@ def name_and_id(task: Task) -> str:
     return f"{clip(name_of(task), 70)} ({task.public_id})"
 
 
-def transcript_of(task: Task) -> Transcript | None:
+def transcript_of(task: Task, before: int = 0) -> Transcript | None:
     """Read the task's turn from Hermes's session store, with its gateway up or down. It blocks.
 
     None means that the task was never sent, or that its turn cannot be told from the others.
@@ -139,5 +141,5 @@ def transcript_of(task: Task) -> Transcript | None:
     if task.backend == "runs":
         home = hermes.home_of(task.conversation.profile)
         session, mark = task.conversation.session_id, task.transcript_mark or 0
-        return hermes_db.turn_after(home, session, mark, task.prompt_hash) if home else None
-    return hermes_db.turn_since(task.prompt_hash, task.created_at)
+        return hermes_db.turn_after(home, session, mark, task.prompt_hash, before) if home else None
+    return hermes_db.turn_since(task.prompt_hash, task.created_at, before)

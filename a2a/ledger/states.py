@@ -33,6 +33,18 @@ IN_FLIGHT = frozenset({State.SUBMITTED, State.WORKING})
 ACTIVE = IN_FLIGHT | {State.QUEUED}
 UNFINISHED = ACTIVE | {State.OUTCOME_UNKNOWN}
 FINAL = frozenset({State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED, State.REJECTED})
+WORDS = {
+    State.QUEUED: "Queued",
+    State.SUBMITTED: "Being sent",
+    State.WORKING: "Working",
+    State.OUTCOME_UNKNOWN: "Outcome unknown",
+    State.INPUT_REQUIRED: "Asked a question",
+    State.COMPLETED: "Done",
+    State.FAILED: "Failed",
+    State.CANCELED: "Stopped",
+    State.REJECTED: "Declined by Hermes",
+}
+"""What the owner reads for each state."""
 TRANSITIONS: dict[State, frozenset[State]] = {
     State.QUEUED: frozenset({State.SUBMITTED, State.FAILED, State.CANCELED}),
     # Back to the queue only on a refusal that leaves no doubt.

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from a2a.ledger.states import IN_FLIGHT, State
+from a2a.ledger.states import FINAL, IN_FLIGHT, WORDS, State
 from hermesbridge.models import Client
 from hermesbridge.storage import copies
 
@@ -189,6 +189,25 @@ class Task(models.Model):
 
     def __str__(self) -> str:
         return self.public_id
+
+    @property
+    def state_in_words(self) -> str:
+        if self.cancel_requested and self.state not in FINAL:
+            return "Stopping"
+        if self.approval:
+            return "Waiting for approval"
+        return WORDS[State(self.state)]
+
+    @property
+    def tone(self) -> str:
+        """Name the colour of its state in the admin."""
+        if self.state == State.COMPLETED:
+            return "good"
+        if self.state in (State.FAILED, State.REJECTED, State.OUTCOME_UNKNOWN):
+            return "bad"
+        if self.state == State.CANCELED:
+            return "idle"
+        return "held"
 
 
 class TaskEvent(models.Model):

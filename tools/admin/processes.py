@@ -1,27 +1,21 @@
 """Commands that run or have run, with their output while it is in memory."""
 
-import threading
 from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.template.loader import render_to_string
+from django.utils.html import format_html
 
 from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
 from hermesbridge.templatetags.text_filters import keeping_its_end
-from tools.commands import sessions
-from tools.commands.process import Output
+from tools.commands import owner_output, sessions
 from tools.models import Change, Process
 from tools.models.changes import Cause
-
-MAX_WATCHED = 8
-
-_watched: dict[int, Output] = {}
-"""The output of the latest processes that the owner opened. A session goes as soon as its client has read its end."""
-_watching = threading.Lock()
 
 
 class RunningFilter(admin.SimpleListFilter):
@@ -40,7 +34,7 @@ class ProcessAdmin(RecordAdmin):
     list_display = ["short_command", "shown_state", "client_name", "started_at", "sandboxed"]
     list_filter = [RunningFilter, "client_name"]
     search_fields = ["command", "=task_id"]
-    fields = ["workdir", "client_name", "part_of", "sandboxed", "started_at", "ended_at", "exit_code", "ended_by"]
+    fields = ["workdir", "client_name", "part_of", "sandboxed", "started_at", "ended_at", "exit_code"]
     help_texts = {"part_of": "The task for which Hermes ran it, if any."}
     actions = ["stop"]
 
@@ -52,7 +46,8 @@ class ProcessAdmin(RecordAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         process: Process = context["original"]
-        context |= {"title": str(process), "subtitle": None, "output": _output(process)}
+        context |= {"title": str(process), "subtitle": None, "not_kept": owner_output.NOT_KEPT}
+        context["output"] = owner_output.in_this_server(process.pk)
         context["change_ids"] = Change.objects.filter(
             at__gte=process.started_at, cause=Cause.COMMAND, cause_id=process.pk
         ).values_list("pk", flat=True)
@@ -68,7 +63,8 @@ class ProcessAdmin(RecordAdmin):
 
     @admin.display(description="state")
     def shown_state(self, process: Process) -> str:
-        return process.state
+        urls = render_to_string("admin/tools/process/links.html", {"urls": process.urls})
+        return format_html('<span class="badge {}">{}</span> {}', process.tone, process.state_in_words, urls)
 
     @admin.action(description="Stop the selected processes")
     def stop(self, request: HttpRequest, queryset: QuerySet[Process]) -> None:
@@ -78,14 +74,3 @@ class ProcessAdmin(RecordAdmin):
             self.message_user(request, f"Stopping: {named(stopped)}.")
         if ended := [name for name in chosen if name not in stopped]:
             self.message_user(request, f"Ended already: {named(ended)}.", messages.WARNING)
-
-
-def _output(process: Process) -> str | None:
-    """Give the end of its output without taking it from the client, or None if it is no longer in memory."""
-    with _watching:
-        if session := sessions.by_id(process.pk):
-            _watched[process.pk] = session.child.output
-            for old in list(_watched)[:-MAX_WATCHED]:
-                del _watched[old]
-        output = _watched.get(process.pk)
-    return output.recent() if output else None

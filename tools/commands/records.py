@@ -46,8 +46,12 @@ def note_mark(pk: int, mark: str) -> None:
     Process.objects.filter(pk=pk).update(mark=mark)
 
 
+def note_urls(pk: int, urls: list[str]) -> None:
+    Process.objects.filter(pk=pk, ended_at=None).update(urls=urls)
+
+
 def close_record(pk: int, exit_code: int | None, ended_by: str) -> None:
-    Process.objects.filter(pk=pk).update(ended_at=timezone.now(), exit_code=exit_code, ended_by=ended_by)
+    Process.objects.filter(pk=pk).update(ended_at=timezone.now(), exit_code=exit_code, ended_by=ended_by, urls=[])
 
 
 def running() -> list[Process]:

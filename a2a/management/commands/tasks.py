@@ -1,9 +1,10 @@
 import time
 from typing import Any
 
+from asgiref.sync import async_to_sync
 from django.core.management import CommandParser
 
-from a2a.dispatch import cancellation
+from a2a.dispatch import cancellation, corrections
 from a2a.ledger import queries, transitions
 from a2a.ledger.states import FINAL, UNFINISHED
 from a2a.models import Task
@@ -19,7 +20,7 @@ REASON = "The owner cancelled it in the terminal."
 
 
 class Command(BridgeCommand):
-    help = "List what Hermes was asked to do, show one task, or cancel one."
+    help = "List what Hermes was asked to do, or show, steer or cancel one task."
 
     def add_arguments(self, parser: CommandParser) -> None:
         add_json(parser)
@@ -27,15 +28,19 @@ class Command(BridgeCommand):
         actions = parser.add_subparsers(dest="action")
         show = actions.add_parser("show", help="show a task with its timeline and result")
         add_json(show)
-        for action in (show, actions.add_parser("cancel", help="ask Hermes to stop it; what is done stays done")):
+        steer = actions.add_parser("steer", help="correct it while Hermes works on it")
+        for action in (show, steer, actions.add_parser("cancel", help="ask Hermes to stop it; what is done stays done")):
             action.add_argument("id", help="a task's id, or enough of its start")
+        steer.add_argument("text", help="the correction")
 
     def writes(self, options: dict[str, Any]) -> bool:
-        return bool(options["action"] == "cancel")
+        return options["action"] in ("cancel", "steer")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["action"] == "cancel":
             self._cancel(_find(options["id"]))
+        elif options["action"] == "steer":
+            self._steer(_find(options["id"]), encodable(options["text"].strip()))
         elif options["action"] == "show":
             self._show(_find(options["id"]), options.get("json", False))
         else:
@@ -85,6 +90,12 @@ class Command(BridgeCommand):
         events = reversed(task.events.order_by("-id")[:100])
         self.table((("", local_time(event.at), event.name, event.detail) for event in events), "  Nothing yet.")
         return self.say(f"\nResult:\n{task.result}") if task.result else None
+
+    def _steer(self, task: Task, text: str) -> None:
+        steered = async_to_sync(corrections.steer)(task, text)
+        if steered.delivered is False:
+            raise BridgeError("not_allowed", f"{task}: {steered.note_for_the_owner}", status=409)
+        self.say(f"{task}: {steered.note_for_the_owner}")
 
     def _cancel(self, task: Task) -> None:
         if task.state in FINAL:

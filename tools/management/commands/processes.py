@@ -9,7 +9,7 @@ from hermesbridge.lib import files, program
 from hermesbridge.lib.text import clip
 from hermesbridge.management.base import BridgeCommand, add_json, add_limit, local_time
 from hermesbridge.storage import data_folder
-from tools.commands import records
+from tools.commands import owner_output, records
 from tools.models import Process
 from tools.sandbox import set_aside
 
@@ -17,12 +17,15 @@ STOP_SECONDS = 15
 
 
 class Command(BridgeCommand):
-    help = "List the commands that clients run or have run, or stop one."
+    help = "List the commands that clients run or have run, show one with its output, or stop one."
 
     def add_arguments(self, parser: CommandParser) -> None:
         add_json(parser)
         add_limit(parser, 20)
         actions = parser.add_subparsers(dest="action")
+        show = actions.add_parser("show", help="show it with the end of its output")
+        show.add_argument("id", type=int)
+        add_json(show)
         actions.add_parser("stop", help="end it, with all that it started").add_argument("id", type=int)
         restore = actions.add_parser("restore", help="restore a file that was set aside while it ran")
         restore.add_argument("id", type=int)
@@ -32,6 +35,8 @@ class Command(BridgeCommand):
         return options["action"] in ("stop", "restore")
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["action"] == "show":
+            return self._show(_find(options["id"]), options.get("json", False))
         if options["action"] == "stop":
             return self._stop(options["id"])
         if options["action"] == "restore":
@@ -39,8 +44,26 @@ class Command(BridgeCommand):
         found = sorted({*Process.objects.all()[: options["limit"]], *records.running()}, key=lambda each: -each.pk)
         if options.get("json"):
             return self.say_json([_as_json(process) for process in found])
-        rows = ((str(p.pk), local_time(p.started_at), p.client_name, p.state, clip(p.command, 200)) for p in found)
+        rows = ((str(p.pk), local_time(p.started_at), p.client_name, _state(p), clip(p.command, 200)) for p in found)
         return self.table(rows, "No command has been run.")
+
+    def _show(self, process: Process, as_json: bool) -> None:
+        output = owner_output.from_the_server(process.pk)
+        if as_json:
+            return self.say_json(_as_json(process) | {"output": output})
+        facts = {
+            "Command": process.command,
+            "State": _state(process),
+            "Client": process.client_name,
+            "Task": process.task_id,
+            "Folder": process.workdir,
+            "Started": local_time(process.started_at),
+            "Ended": process.ended_at and local_time(process.ended_at),
+        }
+        self.table(((f"{label}:", text) for label, text in facts.items() if text), "")
+        if output is None:
+            return self.say(f"\n{owner_output.NOT_KEPT}")
+        return self.say(f"\n{output.rstrip() or 'It has printed nothing.'}")
 
     def _restore(self, pk: int, given: str | None) -> None:
         if not given:
@@ -51,9 +74,7 @@ class Command(BridgeCommand):
         return self.say(f"Restored {path}.")
 
     def _stop(self, pk: int) -> None:
-        if not (process := Process.objects.filter(pk=pk).first()):
-            cause, remedy = f"There is no process {clip(str(pk), 30)}.", f"`{program.NAME} processes` lists them."
-            raise BridgeError("process_not_found", cause, remedy, status=404)
+        process = _find(pk)
         name = f"{process}, “{clip(process.command.partition(chr(10))[0], 120)}”,"
         if not records.request_stop(pk):
             return self.say(f"{name} had already ended.")
@@ -68,6 +89,18 @@ class Command(BridgeCommand):
         return self.say(f"{name} has stopped.")
 
 
+def _find(pk: int) -> Process:
+    process = Process.objects.filter(pk=pk).first()
+    if process is None:
+        cause, remedy = f"There is no process {clip(str(pk), 30)}.", f"`{program.NAME} processes` lists them."
+        raise BridgeError("process_not_found", cause, remedy, status=404)
+    return process
+
+
+def _state(process: Process) -> str:
+    return f"{process.state}, at {' '.join(process.urls)}" if process.urls else process.state
+
+
 def _as_json(process: Process) -> dict[str, Any]:
     return {
         "id": process.pk,
@@ -76,6 +109,7 @@ def _as_json(process: Process) -> dict[str, Any]:
         "folder": process.workdir,
         "running": process.ended_at is None,
         "state": process.state,
+        "urls": process.urls,
         "sandboxed": process.sandboxed,
         "started_at": process.started_at.isoformat(),
         "ended_at": process.ended_at and process.ended_at.isoformat(),
