@@ -116,7 +116,9 @@ def latest_steps(prompt_hash: str, since: datetime) -> str:
     return "\n".join(f"[{tool}] {text}" if role == "tool" else str(text) for role, text, tool in steps)
 
 
-def _turn(profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object], before: int) -> Transcript | None:
+def _turn(
+    profile_home: Path, prompt_hash: str, query: str, parameters: Sequence[object], before: int
+) -> Transcript | None:
     with _unless_unreadable(profile_home), read_only(profile_home / "state.db") as database:
         for row_id, session, content in database.execute(query, parameters).fetchall():
             prompt = as_submitted(str(content))

@@ -220,7 +220,9 @@ class TaskAdmin(RecordAdmin):
 
     @admin.display(description="state")
     def status(self, task: Task) -> str:
-        return format_html('<span class="state {}" title="{}">{}</span>', task.tone, task.error_code, task.state_in_words)
+        return format_html(
+            '<span class="state {}" title="{}">{}</span>', task.tone, task.error_code, task.state_in_words
+        )
 
     @admin.display(description="project")
     def shown_project(self, task: Task) -> str:

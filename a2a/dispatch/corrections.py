@@ -83,7 +83,9 @@ async def steer(task: Task, message: str) -> SteeringResult:
     if not message.strip():
         raise BridgeError("invalid_message", "The correction is empty, so nothing was sent.", "Write it first.")
     if len(message) > MAX_CHARACTERS:
-        raise BridgeError("message_too_large", f"A correction has at most {MAX_CHARACTERS:,} characters.", "Shorten it.")
+        raise BridgeError(
+            "message_too_large", f"A correction has at most {MAX_CHARACTERS:,} characters.", "Shorten it."
+        )
     with suppress(NotTaken):  # A Hermes that is down gets no correction either way.
         await backends.of(task).require_steering(task)
     await queries.wait(task, START_SECONDS, lambda now: now.state != State.SUBMITTED and not _is_leaving(now))

@@ -3,10 +3,11 @@ from django.utils import timezone
 
 _ENDINGS = {
     "owner": "Stopped by you",
-    "client": "Stopped by its client",
+    "kill": "Stopped by its client",
     "task": "Stopped when its task ended",
     "timeout": "Ran out of time",
     "forbidden": "Stopped: no longer allowed",
+    "exposed": "Stopped, since a new secret could not be hidden from it",
     "shutdown": "Stopped with the bridge",
     "crash": "Stopped after a crash of the bridge",
     "restore": "Lost when a backup was restored",
@@ -62,6 +63,6 @@ class Process(models.Model):
         """Name the colour of its state in the admin."""
         if self.ended_at is None:
             return "held"
-        if self.ended_by in ("owner", "client", "task", "shutdown"):
+        if self.ended_by in ("owner", "kill", "task", "shutdown"):
             return "idle"
         return "good" if self.exit_code == 0 and not self.ended_by else "bad"

@@ -29,7 +29,11 @@ class Command(BridgeCommand):
         show = actions.add_parser("show", help="show a task with its timeline and result")
         add_json(show)
         steer = actions.add_parser("steer", help="correct it while Hermes works on it")
-        for action in (show, steer, actions.add_parser("cancel", help="ask Hermes to stop it; what is done stays done")):
+        for action in (
+            show,
+            steer,
+            actions.add_parser("cancel", help="ask Hermes to stop it; what is done stays done"),
+        ):
             action.add_argument("id", help="a task's id, or enough of its start")
         steer.add_argument("text", help="the correction")
 

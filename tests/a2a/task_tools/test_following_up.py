@@ -4,12 +4,13 @@ import html
 
 import pytest
 
-from tests.support.model import call, fail, say, script, together
+from tests.support.model import call, fail, say, script
 
 pytestmark = pytest.mark.needs("bwrap")
 
 
 def post(bridge, sender, task_id, action, **form):
+    form["csrfmiddlewaretoken"] = bridge.admin.http.cookies["hermesbridge_csrf"]
     return html.unescape(bridge.admin.post(f"{sender.page(task_id)}{action}/", form).text)
 
 
