@@ -4,12 +4,11 @@ from hermesbridge import hooks
 from hermesbridge.background import pools
 from hermesbridge.models import Approval
 from hermesbridge.storage.clock import Deadline
-from hermesbridge.web.routes import RoutePolicy
 from tools import panels
 from tools.access import client_written_secrets, committed_content, known_content
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
-from tools.commands import approvals, held_files, owner_output, records, sessions
+from tools.commands import approvals, held_files, records, sessions
 from tools.sandbox import guard_record, set_aside
 
 
@@ -31,8 +30,6 @@ def register() -> None:
             Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),
             Deadline(Approval, column, approval.WAIT, {"source": Approval.PATCH, "state": "waiting"}),
         ]
-
-    hooks.routes += [RoutePolicy(owner_output.ROUTE, view=owner_output.view)]
 
     hooks.client_inlines += [RootAccessInline, RootGrantInline]
     hooks.panels += [panels.flagged_files, panels.commands, panels.changes]

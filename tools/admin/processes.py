@@ -6,6 +6,7 @@ from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.loader import render_to_string
+from django.urls import URLPattern, path
 from django.utils.html import format_html
 
 from hermesbridge import links
@@ -37,6 +38,9 @@ class ProcessAdmin(RecordAdmin):
     fields = ["workdir", "client_name", "part_of", "sandboxed", "started_at", "ended_at", "exit_code"]
     help_texts = {"part_of": "The task for which Hermes ran it, if any."}
     actions = ["stop"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [path("output/", owner_output.view), *super().get_urls()]
 
     def is_live(self, process: Process) -> bool:
         return process.ended_at is None

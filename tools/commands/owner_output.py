@@ -13,7 +13,7 @@ from hermesbridge.storage import data_folder
 from hermesbridge.web.guard import not_found
 from tools.commands import kept_output, sessions
 
-ROUTE = "/process-output"
+ROUTE = "/admin/tools/process/output/"
 TICKET_SECONDS = 60
 WAIT_SECONDS = 10
 NOT_KEPT = f"Its output is gone. The bridge remembers that of its latest {kept_output.MAX_COMMANDS} commands."

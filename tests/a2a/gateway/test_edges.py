@@ -71,7 +71,7 @@ def test_the_admin_finds_shows_cancels_and_closes(bridge, client, model):
     found = bridge.admin.get(f"a2a/task/?q={word}&state__exact=completed")
     assert (done in found, running in found) == (True, False)
     page = bridge.admin.get(f"{client.page(done)}change/")
-    assert all(text in page for text in (f"&lt;i&gt;{word}", "total tokens: 15", "submitted"))
+    assert all(text in page for text in (f"&lt;i&gt;{word}", "total tokens: 15", "Being sent"))
     assert "Stop this task" not in page
 
     form = bridge.admin.form(f"{client.page(running)}change/")

@@ -41,7 +41,7 @@ def test_a_failed_task_is_sent_again_with_the_prompt_of_its_transcript(bridge, n
     assert "It is sent again" in post(bridge, sender, failed, "send_again")
     assert "sent again already" in post(bridge, sender, failed, "send_again", message="Else")
     again = follower_of(sender, failed)
-    assert (again["state"], again["project_path"], model.turns(prompt)) == ("failed", str(project), 2)
+    assert (again["state"], again["project_path"], len(model.turns(prompt))) == ("failed", str(project), 2)
 
     bridge.run("client", "revoke", sender.name)
     assert "may not ask that now" in post(bridge, sender, again["task_id"], "send_again", message="Mine")

@@ -2,7 +2,7 @@
 
 import json
 
-from tools.commands import kept_output
+from tools.commands import kept_output, owner_output
 from tools.commands.process import Output
 
 
@@ -14,7 +14,7 @@ def test_the_output_of_a_command_that_failed_is_shown_and_never_stored(server, p
     assert "42 is <wrong>" in server.run("processes", "show", pk).stdout
     assert json.loads(server.run("processes", "show", pk, "--json").stdout)["output"] == "42 is <wrong>\n"
     assert not any(b"42 is" in file.read_bytes() for file in server.home.glob("db.sqlite3*"))
-    assert server.request("GET", "/process-output", headers={"X-Ticket": str(pk)}).status_code == 404
+    assert server.request("GET", owner_output.ROUTE, headers={"X-Ticket": str(pk)}).status_code == 404
 
 
 def test_only_the_latest_outputs_are_kept(monkeypatch):
