@@ -57,7 +57,7 @@ def test_a_process_shows_its_output_live_and_its_client_still_gets_all_of_it(pag
 
     address = page.url
     press(page, "Stop this process")
-    expect(page.locator("#record")).to_contain_text("ended: owner")
+    expect(page.locator("#record")).to_contain_text("Stopped by you")
     assert page.url == address
     assert "<b>later</b>" in client.call("write_stdin", session_id=session).json["output"]
     page.reload()
@@ -76,7 +76,7 @@ def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, 
         task = client.start(prompt, title="Work it out")
         go(page, "Tasks")
         page.get_by_role("link", name="Work it out").click()
-        expect(page.locator("#record .state")).to_contain_text("Queued")
+        expect(page.locator("#outcome .state")).to_contain_text("Queued")
         bridge.configure(max_concurrent_tasks=4)
         expect(page.locator("#so-far")).to_contain_text("Half way")
         expect(page.locator("#steps")).to_contain_text("terminal")
@@ -84,7 +84,7 @@ def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, 
         expect(page.locator("#result")).to_contain_text("Half way there.")
         expect(page.locator("#prompt")).to_contain_text(prompt)
         expect(page.locator("#steps")).to_contain_text("42000")
-        expect(page.locator("#record")).not_to_contain_text("may have run")
+        expect(page.locator("#content")).not_to_contain_text("may have run")
         assert bridge.sql("SELECT prompt FROM a2a_task") == [("",)]
 
         page.get_by_role("link", name=client.get(task)["conversation_key"]).click()
