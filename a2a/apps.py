@@ -51,7 +51,7 @@ class A2AConfig(AppConfig):
             # Workers have a limit of their own, which refuses one too many instead of queueing it.
             KindRules(Kind.WORKER, grants.objection_to_run, Group.WORKERS, slots=(), owns_conversation=True),
         ]
-        hooks.id_fields += [IdField("bridge_task_id", Task, "public_id")]
+        hooks.id_fields += [IdField("bridge_task_id", Task, "public_id", "state")]
         hooks.after_undo_of_task += [changes.note_undo]
         hooks.client_reach += [reach.delegation]
         hooks.rights += [reach.rights_in_hermes]

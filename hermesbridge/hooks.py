@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from hermesbridge.connect.addons import OldAddOn
     from hermesbridge.connect.plan import ConnectStep
     from hermesbridge.connect.setup import LevelGrant
+    from hermesbridge.dashboard.menu import MenuLink
+    from hermesbridge.dashboard.needs import NeedSource
     from hermesbridge.dashboard.panel import ChecklistItem, Panel, RemedyLink, Series
     from hermesbridge.doctor import Check
     from hermesbridge.gate.tools import Tool
@@ -137,10 +139,16 @@ extra_ports: list[ExtraPort] = []
 # In the server: the admin
 
 client_inlines: list[type[InlineModelAdmin[Any, Any]]] = []
-"""Forms for grants, shown on a client's page."""
+"""Forms for grants, shown on a client's page. One that has a `column` adds that to the list of clients."""
 
 panels: list[Panel] = []
 """The parts of the dashboard."""
+
+needs: list[NeedSource] = []
+"""Each gives one kind of thing for the dashboard's list of what needs the owner."""
+
+menu_links: list[MenuLink] = []
+"""Entries of the sidebar for pages that belong to no model."""
 
 checklist: list[Callable[[], ChecklistItem]] = []
 """The first steps, which the dashboard shows until they are done."""

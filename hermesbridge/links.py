@@ -21,11 +21,14 @@ class IdField:
     name: str
     model: type[Model]
     column: str = "pk"
+    state_column: str = ""
+    """Where the record says how it stands, for work that goes on after its call."""
 
 
 class PageLink(NamedTuple):
     label: str
     url: str
+    state: str = ""
 
 
 def ids_in(reply: Mapping[str, Any]) -> Ids:
@@ -38,9 +41,9 @@ def pages_of(ids: Ids | None) -> list[PageLink]:
     for field in hooks.id_fields:
         if ids and field.name in ids:
             rows, meta = field.model._default_manager.filter(**{field.column: ids[field.name]}), field.model._meta
-            for pk in rows.order_by().values_list("pk", flat=True):
+            for pk, state in rows.order_by().values_list("pk", field.state_column or "pk"):
                 url = reverse(f"admin:{meta.app_label}_{meta.model_name}_change", args=[pk])
-                found.append(PageLink(str(meta.verbose_name), url))
+                found.append(PageLink(str(meta.verbose_name), url, state if field.state_column else ""))
     return found
 
 

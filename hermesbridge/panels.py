@@ -1,5 +1,6 @@
-"""The core's part of the dashboard: the checklist, approvals, the two switches, and recent calls."""
+"""The core's part of the dashboard: what needs the owner, the checklist, the two switches, and recent calls."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from django.db.models import OuterRef, Subquery
@@ -9,9 +10,12 @@ from django.utils import timezone
 from hermesbridge import hooks
 from hermesbridge.approvals import queue
 from hermesbridge.connect.targets import TARGETS
+from hermesbridge.dashboard import needs
+from hermesbridge.dashboard.needs import Need, Urgency
 from hermesbridge.dashboard.panel import ROWS, ChecklistItem, PanelContext, Series, Width, offer_for, panel
 from hermesbridge.lib import program
 from hermesbridge.models import AuditRecord, Client, bridge_settings
+from hermesbridge.web import extra_ports
 
 
 @panel(0, "dashboard/checklist.html", Width.FULL)
@@ -32,11 +36,30 @@ def connect_a_client() -> ChecklistItem:
     )
 
 
-@panel(-1, "approvals/panel.html", Width.FULL)
-def approvals() -> PanelContext:
+@panel(-1, "dashboard/needs.html", Width.FULL)
+def needs_you() -> PanelContext:
     # Each client, and each task in flight, can have only a few waiting, so all are listed.
-    waiting = list(queue.waiting())
-    return {"approvals": waiting} if waiting else None
+    approvals, groups = list(queue.waiting()), needs.gather()
+    others = [need for group in groups for need in group.needs]
+    return {
+        "approvals": approvals,
+        "groups": groups,
+        "count": len(approvals) + len(others),
+        "has_more": any(group.has_more for group in groups),
+        "keys": [need.key for need in others if need.key],
+    }
+
+
+@needs.source(Urgency.BROKEN)
+def closed_ports() -> Iterator[Need]:
+    for port, why in list(extra_ports.unbound.items()):
+        yield Need(
+            "Port",
+            f"{port.name} cannot listen at {port.address()}",
+            reverse(port.settings_page),
+            f"{why}. End what holds the port, or choose another. The bridge keeps trying.",
+            client=port.name,
+        )
 
 
 @panel(11, "dashboard/kill_switch.html", Width.THIRD)
@@ -60,7 +83,7 @@ def last_day() -> PanelContext:
 
 
 def _calls_between(start: datetime, end: datetime) -> int:
-    return AuditRecord.objects.filter(at__gte=start, at__lt=end).count()
+    return AuditRecord.objects.calls().filter(at__gte=start, at__lt=end).count()
 
 
 CALLS_CHART = Series("calls", _calls_between)
@@ -68,12 +91,12 @@ CALLS_CHART = Series("calls", _calls_between)
 
 @panel(60, "dashboard/calls.html")
 def calls() -> PanelContext:
-    return {"records": AuditRecord.objects.all()[:ROWS]}
+    return {"records": AuditRecord.objects.calls()[:ROWS]}
 
 
 @panel(61, "dashboard/refusals.html")
 def refusals() -> PanelContext:
-    records = AuditRecord.objects.exclude(outcome=AuditRecord.OK)[:ROWS]
+    records = AuditRecord.objects.refused()[:ROWS]
     return {"rows": [(record, offer_for(record)) for record in records]}
 
 

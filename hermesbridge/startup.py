@@ -23,6 +23,7 @@ from hermesbridge.approvals import queue, sources
 from hermesbridge.auth import signin, standing_rights
 from hermesbridge.auth.oauth import discovery, grants, loader, pairing
 from hermesbridge.background import pools, supervisor
+from hermesbridge.dashboard import needs
 from hermesbridge.gate import access, audit, restarts
 from hermesbridge.models import SignInLink
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthGrant, OAuthPairing, OAuthRequest
@@ -60,6 +61,7 @@ def register() -> None:
     hooks.cleanups += [
         audit.forget,
         queue.forget,
+        needs.forget,
         sources.erase_secrets_of_unconfirmed,
         backups.forget,
         signin.forget_expired,
@@ -91,7 +93,7 @@ def register() -> None:
     hooks.rest_routers += [("", api.router)]
 
     hooks.panels += [
-        panels.approvals,
+        panels.needs_you,
         panels.checklist,
         panels.kill_switch,
         panels.paused,
@@ -100,6 +102,7 @@ def register() -> None:
         panels.refusals,
         panels.clients,
     ]
+    hooks.needs += [panels.closed_ports]
     hooks.checklist += [panels.connect_a_client]
     hooks.charts += [panels.CALLS_CHART]
 

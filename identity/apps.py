@@ -20,7 +20,13 @@ class IdentityConfig(AppConfig):
         hooks.bridge_reach += [reach.owners]
         hooks.rights += [reach.other_peers]
 
-        hooks.checks += [checks.plugin, checks.what_the_plugin_reads, checks.honcho_profiles]
+        hooks.checks += [
+            checks.plugin,
+            checks.what_the_plugin_reads,
+            checks.account_of_a_client,
+            checks.fallback_peer,
+            checks.honcho_profiles,
+        ]
         hooks.client_options += [client_options.OPTION]
         hooks.connect_steps += connect.STEPS
         hooks.old_addons += [connect.OLD_ADDON]

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from hermesbridge import doctor, hermes
+from hermesbridge.auth import clients
 from hermesbridge.hermes import features
+from hermesbridge.hermes_plugin import resolver
 from hermesbridge.lib import program
 from identity import honcho, installation, peers, snapshot
 from identity.installation import CLIENT
+from identity.models import Account, IdentitySettings, lookalike_of
 
 _CONNECT = f"Run `{program.NAME} connect hermes`, then restart Hermes's gateway."
 
@@ -43,6 +46,20 @@ def what_the_plugin_reads() -> Iterator[doctor.Finding]:
         yield doctor.warn(f"Client {CLIENT} is revoked or changed, so /identity may not work.", _CONNECT)
     else:
         yield doctor.ok("The snapshot is up to date, and the plugin's token is good for identity only.")
+
+
+@doctor.check("account", Account, "user_id", "platform")
+def account_of_a_client(account: Account) -> Iterator[doctor.Finding]:
+    if account.platform == resolver.BRIDGE and clients.find(account.user_id) is None:
+        detail = f"No client is named {account.user_id}, so this account maps nobody."
+        yield doctor.warn(detail, f"Give a name that `{program.NAME} client list` shows.", name=account.user_id)
+
+
+@doctor.check("fallback", IdentitySettings, "fallback_peer")
+def fallback_peer(settings: IdentitySettings) -> Iterator[doctor.Finding]:
+    """A peer of that look may have been made after the fallback was set."""
+    if clash := lookalike_of(settings.fallback_peer):
+        yield doctor.warn(clash.cause, clash.remedy)
 
 
 @doctor.check("honcho")

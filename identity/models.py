@@ -5,7 +5,9 @@ from django.core.validators import RegexValidator
 from django.db import models, transaction
 from django.utils import timezone
 
+from hermesbridge.errors import BridgeError
 from hermesbridge.hermes_plugin import resolver
+from hermesbridge.lib.text import encodable
 from hermesbridge.models import Client, SettingsModel
 from hermesbridge.storage.config_cache import Watched
 
@@ -25,6 +27,19 @@ def validate_account_id(text: str) -> None:
         raise ValidationError("Give the id as one line, with no control, invisible or damaged characters.")
 
 
+def lookalike_of(name: str) -> BridgeError | None:
+    """Give the refusal of a name that differs only in its letters' case from a peer's."""
+    name = encodable(name).strip()
+    known = [*Peer.objects.filter(name__iexact=name).values_list("name", flat=True)]
+    if not known or name in known:
+        return None
+    return BridgeError(
+        "invalid_value",
+        f"There is a peer {known[0]} already, and Honcho would keep the memories of {name} apart from it.",
+        f"Use {known[0]}, or a name that differs by more than its case.",
+    )
+
+
 class IdentitySettings(SettingsModel):
     fallback_peer = models.CharField(
         max_length=resolver.MAX_PEER,
@@ -42,6 +57,10 @@ class IdentitySettings(SettingsModel):
 
     class Meta:
         verbose_name = verbose_name_plural = "identity settings"
+
+    def clean(self) -> None:
+        if self.fallback_peer != IdentitySettings.load().fallback_peer and (clash := lookalike_of(self.fallback_peer)):
+            raise ValidationError({"fallback_peer": clash.message})
 
 
 class _Checked(Watched):

@@ -15,7 +15,7 @@ from hermesbridge.hermes_plugin import resolver
 from hermesbridge.hermes_plugin.resolver import Directory, Person, resolve
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import config_cache
-from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant
+from identity.models import Account, Board, IdentitySettings, Peer, PeerGrant, lookalike_of
 
 
 def load() -> Directory:
@@ -82,13 +82,8 @@ def put_peer(name: str, *, owner: bool | None = None) -> Peer:
 
 def refuse_a_lookalike(name: str) -> None:
     """Refuse a typed name that would make a second peer differing from another only in its letters' case."""
-    alike = Peer.objects.filter(name__iexact=encodable(name).strip()).values_list("name", flat=True)
-    if alike and name.strip() not in alike:
-        raise BridgeError(
-            "invalid_value",
-            f"There is a peer {alike[0]} already, and Honcho would keep the memories of {name.strip()} apart from it.",
-            f"Use {alike[0]}, or a name that differs by more than its case.",
-        )
+    if clash := lookalike_of(name):
+        raise clash
 
 
 @transaction.atomic

@@ -10,11 +10,13 @@ from django.views.decorators.http import require_POST
 
 from hermesbridge import config
 from hermesbridge.admin.base import ModelAdmin, RecordAdmin, SettingsAdmin
-from hermesbridge.admin.lists import named
+from hermesbridge.admin.lists import badge, named
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.lib.text import clip
 from molecule import inbox, outbox
 from molecule.models import Chat, Delivery, MoleculeSettings, Offer, molecule_settings
+
+_TONES = {"waiting": "held", "delivered": "good", "failed": "bad"}
 
 
 class _MoleculePage(ModelAdmin):
@@ -85,7 +87,7 @@ class ChatAdmin(_MoleculePage, RecordAdmin):
 
 @admin.register(Delivery)
 class DeliveryAdmin(_MoleculePage, RecordAdmin):
-    list_display = ["queued_at", "chat", "status", "attempts", "error"]
+    list_display = ["queued_at", "chat", "state", "attempts", "error"]
     list_filter = ["status"]
     list_select_related = ["message__chat"]
     search_fields = ["=message__name", "message__chat__name", "=task_public_id"]
@@ -113,6 +115,10 @@ class DeliveryAdmin(_MoleculePage, RecordAdmin):
 
     def is_live(self, delivery: Delivery) -> bool:
         return delivery.status == Delivery.Status.WAITING
+
+    @admin.display(description="status")
+    def state(self, delivery: Delivery) -> str:
+        return badge(delivery.get_status_display(), _TONES.get(delivery.status, "idle"))
 
     @admin.display(description="chat")
     def chat(self, delivery: Delivery) -> str:

@@ -8,8 +8,11 @@ from functools import partial
 import psutil
 from django.utils import timezone
 
+from a2a import backends
+from a2a.gateway.client import GatewayApi, missing_key
 from hermesbridge import doctor, hermes
 from hermesbridge.doctor import Finding
+from hermesbridge.hermes import features
 from hermesbridge.lib import network, program
 from hermesbridge.models import AuditRecord
 from hermesbridge.storage import data_folder
@@ -34,7 +37,7 @@ def molecule() -> Iterator[Finding]:
     def findings(check: Callable[[MoleculeSettings], Finding]) -> Iterator[Finding]:
         yield check(settings)
 
-    parts = {"listener": _listener, "secret": _secret, "callback": _callback, "outbox": _outbox}
+    parts = {"listener": _listener, "secret": _secret, "gateway": _gateway, "callback": _callback, "outbox": _outbox}
     for name, check in parts.items():
         yield from doctor.run(name, partial(findings, check))
     if is_the_runtimes_home():
@@ -60,6 +63,14 @@ def _listener(settings: MoleculeSettings) -> Finding:
         detail = f"{address} is open, but its health check failed."
         return doctor.fail(detail, "See logs/server.log in the data folder, and restart the server.")
     return doctor.ok(f"It answers at {address}.")
+
+
+def _gateway(settings: MoleculeSettings) -> Finding:
+    """Ask as a message would: by the gateway's API, as the chosen profile and with its key."""
+    name = settings.molecule_profile
+    backends.probe(backends.named("runs"), doctor.WAIT_SECONDS)
+    backends.call_within(GatewayApi(name).require_profile, doctor.WAIT_SECONDS)
+    return doctor.ok(f"Hermes's gateway answers as profile {name}.")
 
 
 def _secret(settings: MoleculeSettings) -> Finding:
@@ -108,6 +119,8 @@ def _profile(settings: MoleculeSettings) -> Finding:
         connect = f"Run `{program.NAME} connect hermes`, then `hermes gateway restart`."
         detail = f"The plugin {fault}, and no peer is answered without it."
         return doctor.fail(detail, installation.isolation_remedy(hermes.home()) or connect)
+    if name != "default" and features.installed().has_key_per_profile and not hermes.profile_key(name):
+        return doctor.from_error(missing_key(name))
     return doctor.ok(f"Profile {name} answers peers, who get no files, no past chats and none of your notes.")
 
 

@@ -45,6 +45,7 @@ def accept(inbound: Inbound, policy: CallbackPolicy) -> Task | None:
             inbound.content,
             Kind.MOLECULE,
             conversation_key=_conversation_key(inbound, settings.molecule_profile, shared),
+            title=f"Molecule message from {clip(inbound.sender, 120)}",
             profile=settings.molecule_profile,
             instructions=inbound.introduction,
             sender=(MOLECULE, SHARED if shared else inbound.sender),

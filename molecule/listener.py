@@ -93,4 +93,4 @@ def _admit(scope: Scope) -> None:
         raise BridgeError("wrong_host", "This host name is not loopback.", remedy, status=421)
 
 
-PORT = ExtraPort("Molecule", address, application, _admit)
+PORT = ExtraPort("Molecule", address, application, _admit, "admin:molecule_moleculesettings_changelist")

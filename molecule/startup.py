@@ -12,4 +12,5 @@ def register() -> None:
     hooks.deadlines += [Deadline(Delivery, "next_attempt_at", outbox.RECOVERY_GRACE, {"status": "waiting"})]
     hooks.extra_ports += [listener.PORT]
     hooks.panels += [panels.nameless_senders]
+    hooks.needs += [panels.failed_replies]
     hooks.needs_hermes += [panels.is_serving]

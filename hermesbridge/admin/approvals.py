@@ -10,14 +10,17 @@ from django.views.decorators.http import require_POST
 
 from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin, back
+from hermesbridge.admin.lists import badge
 from hermesbridge.approvals import queue
 from hermesbridge.approvals.queue import Choice
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import Approval
+from hermesbridge.templatetags.text_filters import in_words
 
 A_WHILE_MINUTES = 30
+_TONES = {"waiting": "held", "answering": "held", "approved": "good", "denied": "bad", "unconfirmed": "bad"}
 
 
 @require_POST
@@ -32,8 +35,16 @@ def answer_view(request: HttpRequest, **_: object) -> HttpResponse:
         answered = queue.answer(request.POST.get("approval_id", ""), Choice(choice), queue.IN_ADMIN, minutes)
         messages.success(request, queue.outcome(answered))
     except BridgeError as error:
-        messages.error(request, error.message)
+        if earlier := _answered_so(request.POST.get("approval_id", ""), choice):
+            messages.info(request, f"It was answered already. {queue.outcome(earlier)}")
+        else:
+            messages.error(request, error.message)
     return back(request)
+
+
+def _answered_so(approval_id: str, choice: str) -> Approval | None:
+    ended = (Approval.State.APPROVED, Approval.State.DENIED)
+    return Approval.objects.filter(public_id=approval_id, choice=choice, state__in=ended).first()
 
 
 @admin.register(Approval)
@@ -44,8 +55,8 @@ class ApprovalAdmin(RecordAdmin):
     change_form_template = "approvals/page.html"
     list_display = ["asked_at", "status", "short_subject", "caller"]
     list_filter = ["state", "client"]
-    search_fields = ["public_id", "command", "folder"]
-    search_help_text = "Searches ids, commands and folders."
+    search_fields = ["public_id", "client", "command", "folder", "task"]
+    search_help_text = "Searches ids, clients, commands, folders and tasks."
     fields = ["asked_at", "ended_at"]
     help_texts = {"asked_at": "When it joined the queue.", "ended_at": "When it was answered, lapsed or was withdrawn."}
 
@@ -62,7 +73,7 @@ class ApprovalAdmin(RecordAdmin):
 
     @admin.display(description="state")
     def status(self, approval: Approval) -> str:
-        return approval.current_state
+        return badge(in_words(approval.current_state), _TONES.get(approval.current_state, "idle"))
 
     @admin.display(description="client")
     def caller(self, approval: Approval) -> str:

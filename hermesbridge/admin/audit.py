@@ -1,10 +1,12 @@
 """The audit trail's pages."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 from hermesbridge import links
@@ -13,7 +15,7 @@ from hermesbridge.dashboard import panel
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
 from hermesbridge.models import AuditRecord
-from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
+from hermesbridge.templatetags.text_filters import in_words, keeping_its_end, revealed
 
 
 class RefusalFilter(admin.SimpleListFilter):
@@ -22,24 +24,41 @@ class RefusalFilter(admin.SimpleListFilter):
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
         return [("refused", "Refused or failed")]
 
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.refused() if self.value() else queryset
+
+
+class TimeFilter(admin.SimpleListFilter):
+    title, parameter_name = "time", "within"
+    SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("hour", "The last hour"), ("day", "The last 24 hours"), ("week", "The last 7 days")]
+
     def queryset(self, request: HttpRequest, queryset: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
-        return queryset.exclude(outcome=AuditRecord.OK) if self.value() else queryset
+        if not (span := self.SPANS.get(self.value() or "")):
+            return queryset
+        # The list is in the order of the ids. Without a bound on those, SQLite would read on through all older records.
+        start = timezone.now() - span
+        first = AuditRecord.objects.filter(at__gte=start - panel.SETTLING).order_by("at").first()
+        return queryset.filter(pk__gte=first.pk, at__gte=start) if first else queryset.none()
 
 
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
     position = 60
     list_display = ["at", "result", "caller", "tool", "short_subject", "took"]
-    list_filter = [RefusalFilter, "client", "tool", "outcome"]
-    fields = ["at", "client", "tool", "whole_subject", "result", "reason", "records", "duration_ms"]
+    list_filter = [RefusalFilter, TimeFilter, "client", "tool", "outcome"]
+    fields = ["at", "client", "tool", "whole_subject", "result", "outcome", "reason", "records", "duration_ms"]
     help_texts = {
         "whole_subject": "What it was called on, cut at 1,000 characters.",
-        "result": "What the client was told: ok, partly_refused, or a code from docs/troubleshooting.md.",
+        "result": "How it ended, also if that was decided after the call.",
+        "outcome": "Its code. docs/troubleshooting.md explains each.",
         "reason": "Why it ended so. A reason is cut where it would quote a file or what was sent.",
         "records": "Its task, change, process or approval, for as long as that is kept.",
     }
-    search_fields = ["subject", "detail"]
-    search_help_text = "Searches subjects and reasons: paths, commands and ids."
+    search_fields = ["client", "tool", "outcome", "subject", "detail", "links"]
+    search_help_text = "Searches clients, tools, outcomes, paths, commands, reasons and ids."
 
     @admin.display(description="subject")
     def short_subject(self, record: AuditRecord) -> str:
@@ -68,22 +87,17 @@ class AuditRecordAdmin(RecordAdmin):
     def took(self, record: AuditRecord) -> int:
         return record.duration_ms
 
-    @admin.display(description="outcome")
+    @admin.display(description="result")
     def result(self, record: AuditRecord) -> str:
+        badge = format_html('<span class="badge {}">{}</span>', record.tone, in_words(record.outcome))
         if offer := panel.offer_for(record):
-            return format_html(
-                '<span class="refused">{}</span><br><a class="addlink" href="{}">{}</a>',
-                record.outcome,
-                offer.url,
-                offer.label,
-            )
-        return (
-            record.outcome
-            if record.outcome == record.OK
-            else format_html('<span class="refused">{}</span>', record.outcome)
-        )
+            return format_html('{}<br><a class="nowrap" href="{}">{}</a>', badge, offer.url, offer.label)
+        return badge
 
 
 def _links(record: AuditRecord) -> str:
-    pages = ((link.url, link.label.capitalize()) for link in links.pages_of(record.links))
-    return format_html_join(" · ", '<a href="{}">{}</a>', pages)
+    pages = (
+        (link.url, link.label.capitalize(), f" ({in_words(link.state).lower()})" if link.state else "")
+        for link in links.pages_of(record.links)
+    )
+    return format_html_join(" · ", '<a href="{}">{}</a>{}', pages)

@@ -1,5 +1,6 @@
 """What every app's admin pages build on."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -84,35 +85,52 @@ class ModelAdmin(_ModelAdmin):
             found[0](self, request, self.get_queryset(request).filter(pk=pk))
             return back(request)
 
-        return self._asking_first(lambda _request: act(), request)
+        return self._asking_first(act, request)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         page = {"title": capfirst(self.opts.verbose_name_plural)} | (extra_context or {})
-        return self._asking_first(super().changelist_view, request, page)
+        return self._asking_first(partial(super().changelist_view, request, page), request)
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return self._asking_first(super().changeform_view, request, *args, **kwargs)
+        return self._asking_first(partial(super().changeform_view, request, *args, **kwargs), request, has_form=True)
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        return self._asking_first(super().delete_view, request, *args, **kwargs)
+        return self._asking_first(partial(super().delete_view, request, *args, **kwargs), request)
 
-    def _asking_first(self, view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        run = partial(view, request, *args, **kwargs)
-        return confirmation.ask_first(request, run) if self.edits else run()
+    def _asking_first(
+        self, view: Callable[[], HttpResponse], request: HttpRequest, *, has_form: bool = False
+    ) -> HttpResponse:
+        return confirmation.ask_first(request, view, has_form=has_form) if self.edits else view()
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         for each in (form, *(row for formset in formsets for row in formset)):
             for caution in doctor.remarks_on(each.instance, each.changed_data).values():
                 messages.warning(request, caution)
-        if any(getattr(formset, "lost_an_edit", False) for formset in formsets):
-            messages.warning(request, "A row that you edited had been removed meanwhile, and stays removed.")
+        for formset in formsets:
+            for caution in formset.cautions():
+                messages.warning(request, caution)
+
+    def response_add(self, request: HttpRequest, obj: Any, *args: Any, **kwargs: Any) -> HttpResponse:
+        return _saying(request, f"Added {obj}.", partial(super().response_add, request, obj, *args, **kwargs))
+
+    def response_change(self, request: HttpRequest, obj: Any) -> HttpResponse:
+        return _saying(request, f"Saved {obj}.", partial(super().response_change, request, obj))
+
+    def response_delete(self, request: HttpRequest, obj_display: str, obj_id: Any) -> HttpResponse:
+        respond = partial(super().response_delete, request, obj_display, obj_id)
+        return _saying(request, f"Deleted {obj_display}.", respond)
+
+    def message_user(self, request: HttpRequest, message: Any, *args: Any, **kwargs: Any) -> None:
+        super().message_user(request, getattr(request, "own_words", message), *args, **kwargs)
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if (row := context["original"]) and row.pk:
+        if (row := context["original"]) and context["title"] == f"Change {self.opts.verbose_name}":
+            context |= {"title": str(row), "subtitle": None}
+        if row and row.pk:
             act = f"admin:{self.opts.app_label}_{self.opts.model_name}_act"
             context["buttons"] = [
                 (label, reverse(act, args=[row.pk, name]), name in self.dangerous)
@@ -124,6 +142,12 @@ class ModelAdmin(_ModelAdmin):
                 note = '<span class="caution">{}</span>{}'
                 fields[name].help_text = format_html(note, with_code(caution), fields[name].help_text)
         return super().render_change_form(request, context, *args, **kwargs)
+
+
+def _saying(request: Any, words: str, respond: Callable[[], HttpResponse]) -> HttpResponse:
+    """Give Django's response to a save, with these words in place of its stock sentence."""
+    request.own_words = words
+    return respond()
 
 
 class SettingsAdmin(ModelAdmin):

@@ -42,6 +42,8 @@ class FreshForm(ModelForm):
                 self.cleaned_data[name] = getattr(self.instance, name)
             elif self._differs(name, self[name].html_initial_name) and self._differs(name, self[name].html_name):
                 self._report_conflict(name)
+        if not self.prefix:  # The page's own form, and no inline's.
+            confirmation.refuse_if_declined(self)
         super().clean()
         return self.cleaned_data
 
@@ -81,6 +83,25 @@ class FreshFormSet(_InlineFormSet):
             old, new = [row for row in rows[:shown] if row.get("id") in existing], rows[shown:]
             self.lost_an_edit = any(_is_edited(row) for row in rows[:shown] if row not in old)
         self._renumber(old, new)
+
+    def clean(self) -> None:
+        """Django compares the page's rows only with each other, and not with one that was added elsewhere."""
+        super().clean()
+        for form in self.extra_forms:
+            if self.instance.pk and form.has_changed() and form.is_valid() and form not in self.deleted_forms:
+                self._refuse_a_twin(form)
+
+    def _refuse_a_twin(self, form: ModelForm) -> None:
+        try:
+            form.instance.validate_constraints()
+        except ValidationError:
+            form.add_error(None, f"{form.instance} is listed already, perhaps from another tab. Remove this row.")
+
+    def cautions(self) -> list[str]:
+        """Give what the owner should know once the whole page is saved."""
+        if self.lost_an_edit:
+            return ["A row that you edited had been removed meanwhile, and stays removed."]
+        return []
 
     def _rows(self) -> list[dict[str, str]]:
         """Take each row's values out of the data. A hidden initial value's name keeps its `initial-`."""

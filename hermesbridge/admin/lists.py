@@ -9,6 +9,7 @@ from django.contrib.admin.views.main import ORDER_VAR, PAGE_VAR, ChangeList
 from django.db.models import QuerySet
 from django.db.models.functions import Lower
 from django.http import HttpRequest
+from django.utils.html import format_html
 
 from hermesbridge.lib.text import clip
 from hermesbridge.lib.visible import one_line
@@ -69,3 +70,8 @@ def named(rows: Sequence[object]) -> str:
     """Name the records that a button acted on, for its message."""
     names = ", ".join(one_line(clip(str(row), 120)) for row in rows[:MAX_NAMED])
     return f"{names} and {len(rows) - MAX_NAMED} more" if rows[MAX_NAMED:] else names
+
+
+def badge(text: str, tone: str = "idle") -> str:
+    """Give a state as a cell. The tones are good, held, bad, info and idle."""
+    return format_html('<span class="badge {}">{}</span>', tone, text)

@@ -14,9 +14,11 @@ from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.auth import clients, tokens
 from hermesbridge.auth.oauth import discovery, grants, pairing
 from hermesbridge.dashboard.menu import Section
+from hermesbridge.errors import BridgeError
 from hermesbridge.models import Client, OAuthGrant, bridge_settings
 
 _LIST = "admin:hermesbridge_oauthgrant_changelist"
+_TYPED = "typed_for_pairing"
 
 
 @admin.register(OAuthGrant)
@@ -58,6 +60,8 @@ class OAuthGrantAdmin(RecordAdmin):
             "waiting": pairing.waiting(),
             "clients": Client.objects.filter(revoked=False),
         }
+        if "X-Refresh" not in request.headers:
+            page["typed"] = request.session.pop(_TYPED, None)
         return super().changelist_view(request, page)
 
     def open_view(self, request: HttpRequest) -> HttpResponse:
@@ -69,7 +73,13 @@ class OAuthGrantAdmin(RecordAdmin):
         return redirect(_LIST)
 
     def approve_view(self, request: HttpRequest) -> HttpResponse:
-        grant = pairing.approve(request.POST.get("code", ""), clients.named(request.POST.get("client", "")))
+        typed = {name: request.POST.get(name, "")[:100] for name in ("code", "client")}
+        try:
+            grant = pairing.approve(typed["code"], clients.named(typed["client"]))
+        except BridgeError as error:
+            messages.error(request, error.message)
+            request.session[_TYPED] = typed
+            return redirect(_LIST)
         powers = "".join(f" It {phrase}." for phrase in reach.describe(grant.client))
         messages.success(request, f"Approved {grant}. Its access goes to {grant.redirect_host}.{powers}")
         if caution := grants.caution(grant):

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from hermesbridge import notifications
-from hermesbridge.approvals import queue
+from hermesbridge.approvals import queue, trail
 from hermesbridge.approvals.queue import State
 from hermesbridge.auth.clients import Caller
 from hermesbridge.background import pools
@@ -35,9 +35,7 @@ def ask_for(caller: Caller, approval: Approval, likeness: str = "") -> None:
             cause = "This needs the owner's approval, and a stranger's task cannot ask for it."
             raise BridgeError("not_allowed", cause, "Go on without it.", status=403)
         name_task(approval, task.id, task.title, task.project)
-    if caller.grant_id and (grant := OAuthGrant.objects.filter(pk=caller.grant_id).first()):
-        origin = f"It comes by OAuth grant {grant.pk}, from the app that calls itself “{clip(str(grant.app), 80)}”."
-        approval.reason = f"{approval.reason} {origin}".strip()
+    name_app(approval, caller.grant_id)
     if likeness:
         approval.likeness = digest(repr((approval.source, caller.token_hash, caller.grant_id, likeness)))
         alike = Approval.objects.filter(likeness=approval.likeness, state=State.APPROVED)
@@ -51,6 +49,13 @@ def ask_for(caller: Caller, approval: Approval, likeness: str = "") -> None:
 def name_task(approval: Approval, task_id: str, title: str, project: str) -> None:
     approval.links |= {"bridge_task_id": task_id}
     approval.task, approval.project = f"{title} ({task_id})" if title else task_id, project
+
+
+def name_app(approval: Approval, grant_id: int | None) -> None:
+    """Say in the request which app is behind it, if it came by an OAuth grant."""
+    if grant_id and (grant := OAuthGrant.objects.filter(pk=grant_id).first()):
+        origin = f"It comes by OAuth grant {grant.pk}, from the app that calls itself “{clip(str(grant.app), 80)}”."
+        approval.reason = f"{approval.reason} {origin}".strip()
 
 
 def ask(approval: Approval) -> None:
@@ -129,6 +134,7 @@ def settle_after_restart() -> None:
     _end(taken.filter(outlives_server=False), **unconfirmed)
     # Its source may put one of these to the owner again, who must then see all of it.
     taken.update(**unconfirmed, ended_at=timezone.now())
+    trail.settle()
     left = Approval.objects.filter(state=State.WAITING)
     _end(left.filter(outlives_server=False), state=State.WITHDRAWN, note="The bridge restarted.")
     _end(left.filter(lapses_at__lte=timezone.now()), state=State.LAPSED)
@@ -146,6 +152,7 @@ def _end(requests: QuerySet[Approval], **fields: Any) -> int:
     with transaction.atomic():
         ended = requests.update(ended_at=timezone.now(), **fields)
         _erase_secrets(Approval.objects.filter(pk__in=ids).exclude(state__in=OPEN))
+        trail.settle()
     return ended
 
 

@@ -7,18 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.auth.models import User
-from django.contrib.contenttypes.models import ContentType
 from django.db import transaction
-from django.db.models import QuerySet
 
 from hermesbridge import config, hooks
 from hermesbridge.auth.tokens import digest, new_token, store
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.lib.text import clip, encodable
-from hermesbridge.models import Client, Group
+from hermesbridge.models import Client, Group, OAuthGrant
 from hermesbridge.storage import config_cache, data_folder
 
 
@@ -143,7 +139,6 @@ def add(name: str, groups: Collection[Group] | None = None, *, token: str = "", 
         client.revoked = client.remote = client.ask_in_client = False
         for option in hooks.client_options:
             option.drop_extra_rights(client)
-        _note(client, "Let in again, with a new token.")
     token = token or new_token()
     client.token_hash = digest(token)
     _set_terms(client, groups, flags)
@@ -156,7 +151,6 @@ def change(client: Client, groups: Collection[Group] | None = None, **flags: Any
     """Change only the terms that are named. `flags` are those of `client set`."""
     client.refresh_from_db()  # So that saving it cannot take back a revocation that came in between.
     _set_terms(client, groups, flags)
-    _note(client, "Changed on the command line.")
 
 
 def _set_terms(client: Client, groups: Collection[Group] | None, flags: Mapping[str, Any]) -> None:
@@ -180,28 +174,23 @@ def give_token(client: Client) -> None:
 
 
 @transaction.atomic
-def rotate(client: Client) -> None:
-    """End a client's token and give it a new one. A revoked client is let in again on its old terms."""
-    _note(client, "Let in again, with a new token." if client.revoked else "Given a new token.")
+def rotate(client: Client) -> list[OAuthGrant]:
+    """End every way in as this client, and give it a new token. A revoked one is let in again on its old terms.
+
+    It gives the grants of the apps that are thereby signed out.
+    """
+    ended = list(client.oauth_grants.select_related("app"))
+    for grant in ended:
+        grant.end("Its client was given a new token.")
     give_token(client)
+    return ended
 
 
 @transaction.atomic
 def revoke(client: Client) -> None:
-    if Client.objects.filter(pk=client.pk, revoked=False).update(revoked=True):
-        _note(client, "Revoked.")
+    Client.objects.filter(pk=client.pk, revoked=False).update(revoked=True)
     client.oauth_grants.all().delete()  # So that letting the client in again brings back no app.
     transaction.on_commit(partial(data_folder.token_file(client.name).unlink, missing_ok=True))
-
-
-def history(client: Client) -> QuerySet[LogEntry]:
-    """List what was done to a client, in the admin or on the command line, newest first."""
-    return LogEntry.objects.filter(content_type=ContentType.objects.get_for_model(Client), object_id=client.pk)
-
-
-def _note(client: Client, what: str) -> None:
-    if owner := User.objects.filter(is_superuser=True).order_by("pk").first():
-        LogEntry.objects.log_actions(owner.pk, [client], CHANGE, what)
 
 
 def caller_in(scope: Mapping[str, Any]) -> Caller:

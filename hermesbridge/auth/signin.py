@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import wraps
 
+from django.contrib import admin
 from django.contrib.auth.models import User
 from django.contrib.sessions.models import Session
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.utils import timezone
 
 from hermesbridge.auth.tokens import digest
-from hermesbridge.lib import program
 from hermesbridge.models import SignInLink
 
 LIFETIME = timedelta(minutes=10)
@@ -58,7 +59,7 @@ def throttled(login: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpReq
             return login(request)
         with _one_at_a_time:
             if (seconds := math.ceil(_failures.next_try - time.monotonic())) > 0:
-                return _too_soon(seconds)
+                return _too_soon(request, seconds)
             response = login(request)
             _failures.count = 0 if response.status_code == 302 else _failures.count + 1
             if _failures.count >= FREE_TRIES:
@@ -70,12 +71,11 @@ def throttled(login: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpReq
     return view
 
 
-def _too_soon(seconds: int) -> HttpResponse:
-    text = (
-        f"There were too many wrong passwords. Try again in {seconds} seconds, or run `{program.NAME} login`, whose "
-        "link needs none."
-    )
-    return HttpResponse(text, "text/plain; charset=utf-8", status=429, headers={"Retry-After": seconds})
+def _too_soon(request: HttpRequest, seconds: int) -> HttpResponse:
+    page = admin.site.each_context(request) | {"title": "Too many wrong passwords", "seconds": seconds}
+    response = render(request, "admin/too_soon.html", page, status=429)
+    response["Retry-After"] = seconds
+    return response
 
 
 def forget_links() -> None:

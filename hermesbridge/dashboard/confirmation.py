@@ -13,6 +13,7 @@ from django.contrib import admin, messages
 from django.contrib.admin.options import IS_POPUP_VAR
 from django.core.cache import cache
 from django.db import transaction
+from django.forms import BaseForm
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -26,6 +27,8 @@ from hermesbridge.lib.text import digest
 HOLD_SECONDS = 3600
 
 TICKET = "_agreed"
+DECLINED = "_declined"
+"""In a form's data, it says that the form is only to be shown again, with what was typed."""
 
 
 def hold(value: object) -> str:
@@ -69,12 +72,14 @@ class _Confirmation:
     form: QueryDict
     opened: list[str]
     origin: str
+    has_form: bool
 
 
-def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse]) -> HttpResponse:
+def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse], *, has_form: bool = False) -> HttpResponse:
     """Run a view that edits. If that opens anything, take the edit back and ask; a yes runs the view again.
 
     A yes covers what was shown and no more. The view must leave its effects outside the database to `on_commit`.
+    With `has_form`, a no runs the view again too, and its form must then call `refuse_if_declined`.
     """
     if request.method != "POST":
         return edit()
@@ -86,6 +91,10 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse]) -> HttpRes
             return redirect(origin)
         form = asked.form.copy()
         form["next"] = origin
+        if has_form and DECLINED in request.POST:
+            form[DECLINED] = ""
+            request.POST = form  # type: ignore[assignment]
+            return edit()
         request.POST, agreed = form, asked.opened  # type: ignore[assignment]
     tools = restarts.tool_lists()
     with transaction.atomic():
@@ -96,10 +105,15 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse]) -> HttpRes
         if must_ask:
             transaction.set_rollback(True)
     if must_ask:
-        return _ask(request, _Confirmation(request.path, request.POST, opened, origin))
+        return _ask(request, _Confirmation(request.path, request.POST, opened, origin, has_form))
     if advice := restarts.advice(tools):
         messages.info(request, advice)
     return response
+
+
+def refuse_if_declined(form: BaseForm) -> None:
+    if DECLINED in form.data:
+        form.add_error(None, "Nothing is saved yet. Your edits are below: change what you do not want, and save again.")
 
 
 def _ask(request: HttpRequest, question: _Confirmation) -> HttpResponse:

@@ -1,12 +1,13 @@
 """The admin site, which the owner enters by a sign-in link or a password."""
 
+import logging
 import sqlite3
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
 from django.contrib import admin, auth, messages
-from django.db import DatabaseError
+from django.db import DatabaseError, IntegrityError
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.shortcuts import redirect, render
 from django.template.response import TemplateResponse
@@ -15,15 +16,18 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from hermesbridge import config
+from hermesbridge import config, owner_log
 from hermesbridge.approvals import queue
 from hermesbridge.auth import signin
-from hermesbridge.dashboard import confirmation, local_time, menu, panel, repeats
+from hermesbridge.dashboard import confirmation, local_time, menu, needs, panel, repeats
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import program
 from hermesbridge.models import bridge_settings
 from hermesbridge.storage import failures
 
+logger = logging.getLogger(__name__)
+
+_CLASH = "This clashes with something that was saved elsewhere meanwhile. Open the page again, to see how it is now."
 _ONLY_A_BUTTON = "This address belongs to a button, and opening it does nothing. Press the button again."
 _NOTHING_THERE = "Nothing is at this address. If it was a record, it may have passed its retention."
 _SWITCHED = {
@@ -46,6 +50,7 @@ class OwnerSite(admin.AdminSite):
             path("jsi18n/", self.i18n_javascript),  # A script tag sends no session key, and this holds no secret.
             path("panels/", self.admin_view(panels), name="panels"),
             path("waiting/", self.admin_view(waiting), name="waiting"),
+            path("dismiss/", self.admin_view(dismiss), name="dismiss"),
             path("switch/<key>/", self.admin_view(switch), name="switch"),
             *super().get_urls(),
         ]
@@ -84,7 +89,7 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
     @wraps(view)
     def wrapped(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         try:
-            with timezone.override(local_time.of(request)):
+            with timezone.override(local_time.of(request)), owner_log.recording("in the admin"):
                 response = view(request, *args, **kwargs)
                 if isinstance(response, HttpResponseNotAllowed):
                     return _notice(request, 405, "Nothing was done", _ONLY_A_BUTTON)
@@ -93,6 +98,10 @@ def _for_the_owner(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespo
             return _notice(request, 404, "No such page", _NOTHING_THERE)
         except (BridgeError, DatabaseError, sqlite3.Error) as error:
             message = failures.explain(error).message
+            if not isinstance(error, BridgeError):
+                logger.exception("%s failed.", request.path)
+            if isinstance(error, IntegrityError):
+                return _notice(request, 409, "Nothing was saved", _CLASH)
             if request.method != "POST" or not isinstance(error, BridgeError):  # A message is itself a write.
                 return HttpResponse(message, content_type="text/plain; charset=utf-8", status=503)
             messages.error(request, message)
@@ -133,6 +142,12 @@ def waiting(request: HttpRequest) -> HttpResponse:
 def _switches() -> dict[str, bool]:
     settings = bridge_settings()
     return {"read_only": settings.read_only, "paused": settings.paused}
+
+
+@require_POST
+def dismiss(request: HttpRequest) -> HttpResponse:
+    needs.dismiss(request.POST.getlist("key"))
+    return redirect("admin:index")
 
 
 @require_POST

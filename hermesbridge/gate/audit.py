@@ -23,12 +23,14 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from hermesbridge import hooks, retention
+from hermesbridge.approvals import trail
 from hermesbridge.auth.clients import Caller
 from hermesbridge.auth.oauth import grants
 from hermesbridge.auth.tokens import digest
 from hermesbridge.background import pools
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate import tools
+from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.limits import Allowance
 from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import Notifier, listening
@@ -145,6 +147,8 @@ def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
     stored = connection.ops.adapt_datetimefield_value
     with connection.cursor() as cursor:
         cursor.executemany(_INSERT, [(stored(record[0]), *record[1:]) for record in records])
+    if any(record[4] == AuditRecord.WAITING for record in records):
+        trail.settle()
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)
 
@@ -174,6 +178,9 @@ class AuditEntry:
 
     def read(self, reply: object) -> None:
         """Take from a reply the records that it names, and any failure that it reports without raising."""
+        is_undecided = isinstance(reply, PromptQuestion) or (isinstance(reply, dict) and "approval" in reply)
+        if is_undecided and "approval_id" in self.links:
+            self.outcome = AuditRecord.WAITING
         if isinstance(reply, PartlyRefused) and reply.errors:
             self.outcome = AuditRecord.PARTLY_REFUSED
             self.detail = " ".join(f"{error.code}: {_reason(error)}" for error in reply.errors)

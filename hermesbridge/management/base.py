@@ -11,6 +11,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandParser
 
+from hermesbridge import owner_log
 from hermesbridge.auth import standing_rights
 from hermesbridge.connect import setup
 from hermesbridge.errors import BridgeError
@@ -44,7 +45,8 @@ class BridgeCommand(BaseCommand):
         if self.writes(options):
             database.prepare()
             try:
-                return super().execute(*args, **options)
+                with owner_log.recording("on the command line"):
+                    return super().execute(*args, **options)
             finally:
                 standing_rights.note()
         with database.looking():

@@ -1,6 +1,7 @@
 from hermesbridge.models.approvals import Approval
 from hermesbridge.models.audit import AuditRecord
 from hermesbridge.models.clients import Client, Group, SignInLink
+from hermesbridge.models.dismissals import Dismissal
 from hermesbridge.models.oauth import OAuthGrant
 from hermesbridge.models.settings import BridgeSettings, SettingsModel, bridge_settings
 
@@ -9,6 +10,7 @@ __all__ = [
     "AuditRecord",
     "BridgeSettings",
     "Client",
+    "Dismissal",
     "Group",
     "OAuthGrant",
     "SettingsModel",

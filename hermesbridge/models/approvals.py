@@ -24,6 +24,10 @@ class Approval(models.Model):
     EPIC = "epic"
     UNDO = "undo"
     """An unconfined task would work in a root of which undo cannot keep everything."""
+    HOST = "host"
+    """A sandboxed command connects to a host or a port that is not listed."""
+    REMOTE = "remote"
+    """A sandboxed command fetches or pushes with the owner's credentials."""
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -90,7 +94,7 @@ class Approval(models.Model):
 
     @property
     def verb(self) -> str:
-        return "make" if self.source == self.PATCH else "run"
+        return {self.PATCH: "make", self.HOST: "reach", self.REMOTE: "use"}.get(self.source, "run")
 
     @property
     def is_open(self) -> bool:

@@ -46,6 +46,8 @@ class OAuthApp(models.Model):
 class OAuthGrant(Watched):
     """The owner's consent that one app acts as one client. Revoking it deletes it, with its codes and tokens."""
 
+    is_configuration = False  # It writes its own records.
+
     app = models.ForeignKey(OAuthApp, models.CASCADE, related_name="grants", help_text="The name that it gave itself.")
     client = models.ForeignKey(Client, models.CASCADE, related_name="oauth_grants", help_text="Whom it acts as.")
     resource = models.CharField("address", max_length=300, help_text="The one address at which its tokens work.")
@@ -89,6 +91,9 @@ class OAuthRequest(models.Model):
     grant = models.OneToOneField(OAuthGrant, models.CASCADE, null=True, related_name="request")
     expires_at = models.DateTimeField()
 
+    class Meta:
+        verbose_name = "OAuth sign-in"
+
     def __str__(self) -> str:
         return f"“{self.app}”, which returns to {self.redirect_host}"
 
@@ -123,14 +128,22 @@ class OAuthCode(_Issued):
     nonce = models.CharField(max_length=255)
     claims = models.TextField()
 
+    class Meta:
+        verbose_name = "OAuth code"
+
 
 class OAuthAccessToken(_Issued, Watched):
     """The hash of a token that opens MCP."""
+
+    is_configuration = False
 
     token_checksum = models.CharField(max_length=64, unique=True)
     expires = models.DateTimeField()
     scope = models.TextField()
     source_refresh_token = models.OneToOneField("OAuthRefreshToken", models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        verbose_name = "OAuth access token"
 
 
 class OAuthRefreshToken(_Issued):
@@ -141,3 +154,6 @@ class OAuthRefreshToken(_Issued):
     token_family = models.UUIDField(null=True, db_index=True)
     updated = models.DateTimeField()
     revoked = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = "OAuth refresh token"

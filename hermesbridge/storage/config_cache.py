@@ -24,6 +24,8 @@ class Watched(models.Model):
     """A model whose changes empty every `cached` value and notify `supervisor.config_changed`."""
 
     unwatched_fields: ClassVar[tuple[str, ...]] = ()
+    is_configuration: ClassVar[bool] = True
+    """Then the owner's changes to it go on the audit trail."""
 
     class Meta:
         abstract = True

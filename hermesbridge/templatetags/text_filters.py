@@ -11,12 +11,14 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeData
 from django.utils.text import capfirst
 
+from hermesbridge import links
 from hermesbridge.lib import visible
 
 register = template.Library()
 
 _WORDS = {
     "ok": "OK",
+    "answering": "Being passed on",
     "approval_denied": "Denied",
     "approval_lapsed": "Not answered in time",
     "approval_withdrawn": "Withdrawn",
@@ -78,3 +80,8 @@ def revealed(text: object) -> str:
 def each_once(messages: Iterable[Message]) -> list[Message]:
     """A double click leaves its messages twice."""
     return list({message.message: message for message in messages}.values())
+
+
+@register.filter
+def task_url(task_id: str) -> str:
+    return next((page.url for page in links.pages_of({"bridge_task_id": task_id})), "")

@@ -33,6 +33,12 @@ class ExtraPort:
     """All that it serves. The bounds on connections and bodies apply, but it must check its own callers."""
     screen: Callable[[Scope], None]
     """Raises a BridgeError for a request that `application` would refuse by its headers, before the body is read."""
+    settings_page: str
+    """The name of the admin's page on which its address is set."""
+
+
+unbound: dict[ExtraPort, str] = {}
+"""The ports that are wanted and cannot be had just now, each with the system's reason."""
 
 
 class OpenPort(Protocol):
@@ -68,10 +74,13 @@ class PortKeeper:
             port, self._port = self._port, None
             await port.close()
         if wanted is None or self._port or self.retired:
+            unbound.pop(self._extra, None)
             return
         try:
             self._port = self._open_port(self._extra, wanted)
+            unbound.pop(self._extra, None)
             logger.info("%s is listening at %s", name, wanted)
         except OSError as error:
+            unbound[self._extra] = error.strerror or str(error)
             if moved:
                 logger.warning("%s cannot listen at %s (%s), and keeps trying.", name, wanted, error.strerror)

@@ -12,6 +12,7 @@ from ninja.security import HttpBearer
 from hermesbridge import __version__, hooks
 from hermesbridge.auth.clients import Caller, caller_in
 from hermesbridge.errors import BridgeError
+from hermesbridge.gate import audit
 from hermesbridge.lib.text import clip
 from hermesbridge.storage import failures
 
@@ -59,6 +60,11 @@ class ClientToken(HttpBearer):
 
 
 def report_failure(_request: HttpRequest, error: Exception | type[Exception]) -> HttpResponse:
+    failure = _as_bridge_error(error)
+    return JsonResponse(failure.as_json(), status=failure.status, headers=failure.headers)
+
+
+def _as_bridge_error(error: Exception | type[Exception]) -> BridgeError:
     if isinstance(error, ValidationError):
         problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors[:5])
         error = BridgeError("invalid_arguments", f"{clip('; '.join(problems), 1000)}.", "Correct this and call again.")
@@ -67,14 +73,26 @@ def report_failure(_request: HttpRequest, error: Exception | type[Exception]) ->
     elif isinstance(error, DatabaseError):
         error = failures.explain(error)
     assert isinstance(error, BridgeError)
-    return JsonResponse(error.as_json(), status=error.status, headers=error.headers)
+    return error
+
+
+def _record_and_report(request: HttpRequest, error: Exception | type[Exception]) -> HttpResponse:
+    """A request that cannot be read never reaches the gate, so its record is made here. Every route is a coroutine."""
+    failure = _as_bridge_error(error)
+    if isinstance(error, ValidationError | HttpError) or failure.code == "invalid_json":
+        caller, route = caller_of(request), request.path.removeprefix("/api/v1/").removeprefix("tools/")
+        entry = audit.AuditEntry()
+        entry.refuse(failure)
+        if not audit.passes_over_refusal(caller, failure.code):
+            audit.note(caller.name, route, "", entry.outcome, 0, entry.detail)
+    return report_failure(request, failure)
 
 
 def build_api() -> NinjaAPI:
     # No docs page: it loads its scripts from a CDN.
     api = NinjaAPI(title="Hermes Bridge", version=__version__, urls_namespace="api", auth=ClientToken(), docs_url=None)
     for kind in (BridgeError, ValidationError, HttpError, DatabaseError):
-        api.add_exception_handler(kind, report_failure)
+        api.add_exception_handler(kind, _record_and_report)
     for prefix, router in hooks.rest_routers:
         api.add_router(prefix, router)
     return api

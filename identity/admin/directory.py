@@ -28,7 +28,7 @@ class MemoryPage(ModelAdmin):
 @admin.register(IdentitySettings)
 class IdentitySettingsAdmin(MemoryPage, SettingsAdmin):
     position = 90
-    doctor_checks = ("plugin", "identity", "honcho")
+    doctor_checks = ("plugin", "identity", "account", "fallback", "honcho")
     fields = ["fallback_peer", "enforce_context_peer"]
 
 

@@ -35,9 +35,12 @@ class FolderForm(forms.Form):
             raise forms.ValidationError("Give the folder's full path.")
         return folder
 
+    def clean(self) -> None:
+        confirmation.refuse_if_declined(self)
+
 
 def view(request: HttpRequest) -> HttpResponse:
-    return confirmation.ask_first(request, lambda: _approve(request))
+    return confirmation.ask_first(request, lambda: _approve(request), has_form=True)
 
 
 def _approve(request: HttpRequest) -> HttpResponse:

@@ -1,5 +1,6 @@
 """The approved folders, and which of them each client has."""
 
+import os
 from typing import Any
 
 from django import forms
@@ -12,9 +13,13 @@ from django.utils.html import format_html
 from hermesbridge import doctor
 from hermesbridge.admin.base import FreshForm, ModelAdmin, StackedInline, TabularInline
 from hermesbridge.admin.forms import FreshFormSet
+from hermesbridge.auth import clients
 from hermesbridge.dashboard.menu import Section
+from hermesbridge.lib.text import clip
+from hermesbridge.models import Client
 from hermesbridge.templatetags.text_filters import with_code
 from tools.access import roots
+from tools.access.paths import AccessTable, PathAccess
 from tools.admin import first_folder
 from tools.models import Root, RootAccess, RootGrant
 
@@ -65,10 +70,31 @@ class RootAccessForm(FreshForm):
         self.fields["default_root"].widget = forms.Select({"autocomplete": "off"}, list(choices.items()))
 
 
+class _RootAccessFormSet(_KeepingDefaults):
+    def cautions(self) -> list[str]:
+        view = PathAccess(clients.as_caller(self.instance), AccessTable.load())
+        if not view.roots or view.default_path in (root.real for root in view.roots):
+            return []
+        return [
+            f"{self.instance} does not have its default root, {view.default_path}, so its relative paths are refused. "
+            "List that root for it, or choose another."
+        ]
+
+
 class RootAccessInline(StackedInline):
     model = RootAccess
-    form, formset = RootAccessForm, _KeepingDefaults
+    form, formset = RootAccessForm, _RootAccessFormSet
     can_delete = False
+
+    @staticmethod
+    @admin.display(description="folders")
+    def column(client: Client) -> str:
+        view = PathAccess(clients.as_caller(client))
+        if client.revoked or not roots.are_used_by(client) or not view.roots:
+            return "None"
+        paths = [root.real for root in view.roots]
+        names = "All" if view.has_all_roots else clip(", ".join(os.path.basename(path) or path for path in paths), 60)
+        return format_html('<span title="{}">{}</span>', clip("\n".join(paths), 2000), names)
 
 
 class RootGrantForm(FreshForm):

@@ -105,6 +105,9 @@ def approve(code: str, client: Client) -> OAuthGrant:
     """Let the app whose page shows this code act as the client."""
     _require_on()
     tokens.refuse_if_revoked(client)
+    if approved := _unexpired().filter(code=_as_code(code), grant__client=client).first():
+        assert approved.grant
+        return approved.grant  # The owner repeats themselves.
     request = waiting().filter(code=_as_code(code)).first()
     if request is None:
         raise BridgeError(

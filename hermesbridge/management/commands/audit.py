@@ -1,20 +1,23 @@
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 
 from django.core.management import CommandParser
+from django.db.models import Q
 
 from hermesbridge.auth import clients
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import encodable
 from hermesbridge.management.base import BridgeCommand, add_limit, local_time
 from hermesbridge.models import AuditRecord
+from hermesbridge.models.audit import AuditRecords
 
 POLL_SECONDS = 0.25
 
 
 class Command(BridgeCommand):
-    help = "Show the latest calls that clients made, and how each ended."
+    help = "Show the latest calls that clients made and how each ended, and what you changed."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--client", metavar="NAME", help="only this client's")
@@ -33,18 +36,28 @@ class Command(BridgeCommand):
             # Records outlive a client, and some callers, such as Molecule, are none.
             records = records.filter(client=name if records.filter(client=name).exists() else clients.named(name).name)
         if options["refused"]:
-            records = records.exclude(outcome=AuditRecord.OK)
+            records = records.refused()
         seen = _newest()
         latest = list(records.filter(pk__lte=seen)[: options["limit"]])
         for record in reversed(latest):
             self.say(show(record))
         if not (latest or options["json"] or options["follow"]):
             self.say("No such call is on record.")
-        while options["follow"] and self.has_reader:
+        if options["follow"]:
+            self._follow(records, seen, show)
+
+    def _follow(self, records: AuditRecords, seen: int, show: Callable[[AuditRecord], str]) -> None:
+        """A call that waited for the owner is printed once more, when it is known how it ended."""
+        waiting = AuditRecord.objects.filter(outcome=AuditRecord.WAITING).values_list("pk", flat=True)
+        undecided = set(waiting.filter(pk__lte=seen))
+        while self.has_reader:
             time.sleep(POLL_SECONDS)
             before, seen = seen, _newest()
-            for record in records.filter(pk__gt=before, pk__lte=seen).order_by("id"):
+            still_undecided = set(waiting.filter(pk__lte=seen))
+            news = Q(pk__gt=before, pk__lte=seen) | Q(pk__in=undecided - still_undecided)
+            for record in records.filter(news).order_by("id"):
                 self.say(show(record))
+            undecided = still_undecided
 
 
 def _newest() -> int:

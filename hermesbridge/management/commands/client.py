@@ -48,7 +48,8 @@ class Command(BridgeCommand):
             self.say(tokens.url_of(clients.named(name)))
         elif action == "rotate":
             tokens.refuse_if_revoked(client := clients.named(name))
-            clients.rotate(client)
+            for grant in clients.rotate(client):
+                self.say(f"The app “{grant.app}” is signed out, and must be paired again.")
             self.say(f"The old token no longer works. The new one is in {data_folder.token_file(client.name)}")
         else:
             clients.revoke(clients.named(name))

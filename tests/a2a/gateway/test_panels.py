@@ -22,7 +22,7 @@ def test_an_approval_is_shown_as_text_and_answered(bridge, client, tmp_path):
     (victim := tmp_path / "<b>victim").mkdir()
     before, task = tokens(), client.start(script(call("terminal", command=f"rm -rf '{victim}'"), say("Done.")))
     client.until(task, lambda task: "approval" in task)
-    panel = bridge.admin.panel("approvals")
+    panel = bridge.admin.panel("needs_you")
     assert "&lt;b&gt;victim" in panel
     assert "Approved once:" in bridge.admin.press(panel, "Approve once", choice="approve")
     used = client.end_of(task)["usage"]["total_tokens"]

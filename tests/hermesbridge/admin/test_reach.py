@@ -249,9 +249,9 @@ def test_no_token_is_written_before_the_yes_and_the_page_keeps_the_history(admin
     desk = Client.objects.get()
     owner.run("client", "rotate", "desk")
     assert "Revoked desk" in admin.save(page_of(desk, "do/revoke"), {})
-    assert sentences(admin.send(page_of(desk, "do/rotate"), {}).text)
+    assert sentences(admin.send(page_of(desk, "token"), {}).text)
     assert not token.exists() and Client.objects.get().revoked
-    admin.save(page_of(desk, "do/rotate"), {})
+    admin.save(page_of(desk, "token"), {})
     assert token.exists() and RootGrant.objects.count() == 1
     page = admin.get(page_of(desk))
     assert page.index("Let in again") < page.index("Revoked.") < page.index("Given a new token.")

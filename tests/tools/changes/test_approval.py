@@ -70,7 +70,7 @@ def test_a_hook_is_written_only_after_a_yes_to_its_diff_and_a_repeat_gets_the_re
     assert not (project / ".husky").exists()
     assert "+echo planted" in request["diff"]
     assert "<b>\\u202e hidden" in server.run("approvals").stdout
-    assert "&lt;b&gt;" in server.admin.panel("approvals")
+    assert "&lt;b&gt;" in server.admin.panel("needs_you")
     for more in (["--always"], ["--for", "5"]):
         assert server.run("approve", request["id"], *more, check=False).returncode
 

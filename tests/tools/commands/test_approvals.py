@@ -115,7 +115,7 @@ def test_always_allows_exactly_that(served, client, line):
 
 def test_a_line_too_long_for_a_rule_can_be_approved_only_once(served, client):
     approval_id, session_id = client.ask(f"echo {'x' * 1500}")
-    assert "Always allow" not in served.admin.panel("approvals")
+    assert "Always allow" not in served.admin.panel("needs_you")
     assert "Approve it once" in served.run("approve", approval_id, "--always", check=False).stderr
     served.run("approve", approval_id)
     assert client.end_of(session_id)["exit_code"] == 0

@@ -61,9 +61,15 @@ def test_a_refresh_replaces_both_tokens_and_ends_no_call(app, owner, admitted):
     second = app.refresh().json()
     assert first["refresh_token"] != second["refresh_token"]
     assert not admitted(first["access_token"])
-    owner.run("client", "rotate", "cloud")
     assert admitted(second["access_token"]).grant_id == open_call.grant_id
     access.require_admitted(open_call)
+
+
+def test_a_new_token_for_the_client_signs_its_apps_out(app, owner, admitted):
+    token = app.sign_in("cloud").tokens["access_token"]
+    assert "“Test app” is signed out" in owner.run("client", "rotate", "cloud")
+    assert not admitted(token)
+    assert app.refresh().json()["error"] == "invalid_grant"
 
 
 def test_another_app_cannot_use_or_hand_back_the_tokens(app, cloud, admitted):
