@@ -1,6 +1,6 @@
 """What the server runs and serves for delegation, and what the admin shows of it."""
 
-from a2a import api, panels
+from a2a import api, needs, panels
 from a2a.admin.settings import DelegationGrantInline
 from a2a.dispatch import cancellation, changes, dispatcher, held_tasks, recovery
 from a2a.ledger import approvals, attachments, retention, transitions
@@ -60,5 +60,6 @@ def register() -> None:
 
     hooks.client_inlines += [DelegationGrantInline]
     hooks.panels += [panels.hermes, panels.tasks]
+    hooks.needs += [needs.questions, needs.blocked_cards, needs.failed_tasks, needs.tasks_of_unknown_outcome]
     hooks.checklist += [panels.reach_hermes]
     hooks.charts += [panels.TOKENS_CHART]

@@ -36,12 +36,8 @@ class TimeFilter(admin.SimpleListFilter):
         return [("hour", "The last hour"), ("day", "The last 24 hours"), ("week", "The last 7 days")]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[AuditRecord]) -> QuerySet[AuditRecord]:
-        if not (span := self.SPANS.get(self.value() or "")):
-            return queryset
-        # The list is in the order of the ids. Without a bound on those, SQLite would read on through all older records.
-        start = timezone.now() - span
-        first = AuditRecord.objects.filter(at__gte=start - panel.SETTLING).order_by("at").first()
-        return queryset.filter(pk__gte=first.pk, at__gte=start) if first else queryset.none()
+        span = self.SPANS.get(self.value() or "")
+        return queryset.filter(at__gte=timezone.now() - span) if span else queryset
 
 
 @admin.register(AuditRecord)
@@ -59,6 +55,10 @@ class AuditRecordAdmin(RecordAdmin):
     }
     search_fields = ["client", "tool", "outcome", "subject", "detail", "links"]
     search_help_text = "Searches clients, tools, outcomes, paths, commands, reasons and ids."
+
+    def get_ordering(self, request: HttpRequest) -> list[str]:
+        """Within a time, the order is that of the time's index, so that no older record is read."""
+        return ["-at", "-id"] if TimeFilter.parameter_name in request.GET else ["-id"]
 
     @admin.display(description="subject")
     def short_subject(self, record: AuditRecord) -> str:

@@ -40,7 +40,7 @@ def briefly(moment: datetime) -> str:
 @register.filter
 def in_words(code: object) -> str:
     """Word a state or an error's code for the owner."""
-    return _WORDS.get(str(code)) or capfirst(str(code).replace("_", " ").replace("a2a", "A2A"))
+    return _WORDS.get(str(code)) or capfirst(str(code).removeprefix("a2a_").replace("_", " "))
 
 
 @register.filter(name="visible")

@@ -1,5 +1,6 @@
 """Editing in a real browser: nothing opens unasked, and what is saved has an effect or says why not."""
 
+import re
 import socket
 
 from playwright.sync_api import expect
@@ -9,7 +10,7 @@ from tests.support.browser import go, press
 
 def saved(page):
     press(page, "Save")
-    expect(page.locator(".messagelist")).to_contain_text("successfully")
+    expect(page.locator(".messagelist")).to_contain_text(re.compile("Saved |Added "))
 
 
 def test_back_then_save_leaves_the_kill_switch_on(page, bridge):
@@ -68,7 +69,7 @@ def test_deleting_a_root_that_keeps_a_folder_shut_asks_first(page, bridge, tmp_p
 
     page.get_by_role("button", name="Yes").click()
     press(page, "Yes, open it")
-    expect(page.locator(".messagelist")).to_contain_text("deleted successfully")
+    expect(page.locator(".messagelist")).to_contain_text("Deleted ")
     assert not client.call("read", paths=str(secrets)).is_error
 
 

@@ -54,10 +54,10 @@ def test_the_trail_tells_what_was_refused_and_why_and_leads_to_each_change(page,
     for _ in range(3):
         assert client.rest("GET", "status").status_code == 401
     eventually(lambda: bridge.sql("SELECT 1 FROM hermesbridge_auditrecord WHERE outcome = 'unauthorized'"))
-    page.locator("#content a[href*='auditrecord']").click()
+    page.get_by_role("link", name="Its calls").click()
     rows = page.locator("#result_list tbody tr")
-    expect(rows.filter(has_text="unauthorized")).to_contain_text("Client desk is revoked")
-    expect(rows.filter(has_text="partly_refused")).to_contain_text(".env is protected")
+    expect(rows.filter(has_text="Not let in")).to_contain_text("Client desk is revoked")
+    expect(rows.filter(has_text="Partly refused")).to_contain_text(".env is protected")
 
     rows.get_by_role("link", name="Make it a rule").click()
     expect(page.get_by_label("Command")).to_have_value("rm -r d/zz")

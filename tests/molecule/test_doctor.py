@@ -17,7 +17,8 @@ def profile_finding(profile):
 
 
 def test_doctor_sees_the_listener_the_secret_and_the_outbox(bridge, runtime):
-    assert examine(bridge) == {"listener": "ok", "secret": "ok", "profile": "fail", "callback": "ok", "outbox": "ok"}
+    no_hermes = {"profile": "fail", "gateway": "fail"}
+    assert examine(bridge) == {"listener": "ok", "secret": "ok", "callback": "ok", "outbox": "ok"} | no_hermes
     runtime.send()
     runtime.go_down()
     bridge.configure(molecule_enabled=False)
@@ -26,8 +27,8 @@ def test_doctor_sees_the_listener_the_secret_and_the_outbox(bridge, runtime):
     with socket.create_server(("127.0.0.1", free_port())) as holder:
         bridge.configure(molecule_port=holder.getsockname()[1], molecule_secret="", molecule_enabled=True)
         bridge.configure(molecule_profile="missing", molecule_callback_url=bridge.url)
-        broken = {"listener": "fail", "secret": "warn", "profile": "fail", "callback": "fail", "outbox": "warn"}
-        assert examine(bridge) == broken
+        broken = {"listener": "fail", "secret": "warn", "callback": "fail", "outbox": "warn"}
+        assert examine(bridge) == broken | no_hermes
     bridge.stop()
     bridge.sql("UPDATE molecule_delivery SET queued_at = datetime('now', '-11 minutes')")
     assert examine(bridge).items() >= {"listener": "warn", "outbox": "fail"}.items()

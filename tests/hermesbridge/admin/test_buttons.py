@@ -15,7 +15,7 @@ from tools.models.commands import FlaggedFile
 
 @pytest.mark.parametrize(("line", "shell"), [("rm -r d/zz", False), ("ls *", True), ("FOO=1 make", True)])
 def test_a_refused_command_makes_a_rule_for_that_line_alone(admin, line, shell):
-    assert "added successfully" in admin.save("tools/rule/add/", admin.form(f"tools/rule/add/?command={line}"))
+    assert "Added " in admin.save("tools/rule/add/", admin.form(f"tools/rule/add/?command={line}"))
     assert Rule.objects.values_list("command", "exact", "shell", "sandbox").get() == (line, True, shell, True)
 
 

@@ -36,7 +36,7 @@ def test_an_old_page_of_a_client_undoes_no_later_limit(admin, codex, had_rows):
     roots.grant(Client.objects.get(), [Root.objects.last()])
     DelegationGrant.objects.all().delete()
     DelegationGrant.objects.create(client=Client.objects.get(), may_approve=False)
-    assert "changed successfully" in admin.save(codex, old, soft_errors=True, **{"delegation-0-profiles": "coder"})
+    assert "Saved " in admin.save(codex, old, soft_errors=True, **{"delegation-0-profiles": "coder"})
     assert Client.objects.get().soft_errors
     assert not RootAccess.objects.get().all_roots and RootGrant.objects.count() == 1
     assert DelegationGrant.objects.values_list("may_approve", "profiles").get() == (False, "coder")
@@ -47,7 +47,7 @@ def test_a_listed_root_that_was_removed_meanwhile_stays_removed(admin, owner, co
     roots.grant(Client.objects.get(), [alpha, beta])
     old = admin.form(codex)
     owner.run("root", "remove", alpha.path)
-    assert "changed successfully" in admin.save(codex, old, soft_errors=True)
+    assert "Saved " in admin.save(codex, old, soft_errors=True)
     assert [grant.root for grant in RootGrant.objects.all()] == [beta]
     assert "had been removed meanwhile" in admin.save(codex, old, **{"root_grants-0-root": beta.pk})
 
@@ -171,7 +171,7 @@ def test_a_card_finds_a_peer_that_has_no_account_in_any_case(admin):
 
 def test_the_owner_cannot_shut_themselves_out(admin):
     page = f"auth/user/{User.objects.get().pk}/"
-    assert "changed successfully" in admin.save(f"{page}change/", is_active=False, username="me")
+    assert "Saved " in admin.save(f"{page}change/", is_active=False, username="me")
     assert User.objects.values_list("username", "is_active").get() == ("me", True)
 
 

@@ -46,10 +46,10 @@ def test_deleting_a_nested_root_asks_and_a_yes_counts_once(admin, shop, tool_cal
     assert admin.opens(page_of(root_at(shop / "vendor"), "delete")) == [f"caller1 can write in {shop}/vendor."]
     question = admin.send(secrets, {"post": "yes"}).text
     assert sentences(question) == [f"caller1 can read and write {shop}/secrets."]
-    assert "successfully" not in question + admin.get("")
+    assert "Deleted " not in question + admin.get("")
     assert caller.refusal("read", paths="secrets/key.txt").code == "protected_path"
 
-    assert "deleted successfully" in admin.send(secrets, answer_in(question)).text
+    assert "Deleted " in admin.send(secrets, answer_in(question)).text
     assert "hush" in caller("read", paths="secrets/key.txt")
     assert "answered already" in admin.send(secrets, answer_in(question)).text
 
@@ -254,7 +254,9 @@ def test_no_token_is_written_before_the_yes_and_the_page_keeps_the_history(admin
     admin.save(page_of(desk, "token"), {})
     assert token.exists() and RootGrant.objects.count() == 1
     page = admin.get(page_of(desk))
-    assert page.index("Let in again") < page.index("Revoked.") < page.index("Given a new token.")
+    assert (
+        page.index("Let in again") < page.index("Revoked. Done in the admin") < page.index("token. Done on the command")
+    )
     assert "auditrecord/?client=desk" in page
 
 

@@ -42,6 +42,6 @@ def test_wrong_passwords_double_a_wait_which_a_right_one_ends(client, clock):
 
 def test_a_guesser_cannot_lock_the_owner_out(client, clock):
     answers = [client.post("/admin/login/", {"username": "second", "password": "wrong"}) for _ in range(6)]
-    assert " login`" in answers[-1].text
+    assert " login</code>" in answers[-1].text
     client.get(signin.new_path())
     assert client.get("/admin/").status_code == 200

@@ -94,7 +94,7 @@ def test_a_refused_command_becomes_a_rule_and_can_then_be_stopped(bridge, client
 
 def test_the_chart_counts_calls(bridge, client):
     client.call("undo_patch", change_id="0")
-    [(calls,)] = bridge.sql("SELECT count(*) FROM hermesbridge_auditrecord")
+    [(calls,)] = bridge.sql("SELECT count(*) FROM hermesbridge_auditrecord WHERE client != '(owner)'")
     assert f"<strong>{calls}</strong> calls" in bridge.admin.panel("last_day")
 
 

@@ -23,7 +23,7 @@ def caller(owner, tool_caller):
 
 def records():
     asyncio.run(audit.flush())
-    return list(AuditRecord.objects.order_by("id"))
+    return list(AuditRecord.objects.calls().order_by("id"))
 
 
 def test_the_refusal_of_one_path_shows(owner, caller):
@@ -61,4 +61,4 @@ def test_a_reason_quotes_neither_a_file_nor_what_was_sent(caller, tool, argument
 
 def test_a_record_leads_to_its_change(caller):
     change_id = caller("apply_patch", patch=PATCH.format("private words"))["change_id"]
-    assert links.pages_of(records()[0].links) == [("change", f"/admin/tools/change/{change_id}/change/")]
+    assert links.pages_of(records()[0].links) == [links.PageLink("change", f"/admin/tools/change/{change_id}/change/")]

@@ -53,7 +53,9 @@ def test_a_signal_stops_it_cleanly_with_the_audit_trail_written(bridge, how):
     client = bridge.start().client()
     client.call("read", paths="notes.txt")
     assert bridge.stop(how) == 0
-    records = bridge.sql("SELECT client, tool, subject, outcome FROM hermesbridge_auditrecord")
+    records = bridge.sql(
+        "SELECT client, tool, subject, outcome FROM hermesbridge_auditrecord WHERE client != '(owner)'"
+    )
     assert records == [(client.name, "read", "notes.txt", "no_roots")]
     assert bridge.sql("SELECT last_seen FROM hermesbridge_client")[0][0]
     assert not (bridge.home / "server.json").exists()

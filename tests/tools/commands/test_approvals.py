@@ -90,7 +90,7 @@ def test_the_owner_hears_of_it_reads_it_and_lets_it_run_once(served, client, tra
     assert sorted(answer.returncode for answer in answers) == [0, 1, 1]
     ended = client.end_of(session_id)
     assert (ended["exit_code"], ended["output"].endswith("second\n")) == (0, True)
-    assert "changed nothing" in served.admin.press(page, "Approve once", choice="approve")
+    assert "It was answered already. Approved once" in served.admin.press(page, "Approve once", choice="approve")
     assert (trace.read_bytes(), waiting(served)) == (b"ran\n", [])
     assert f"/admin/tools/process/{session_id}/" in served.admin.get(url.partition("/admin/")[2])
 

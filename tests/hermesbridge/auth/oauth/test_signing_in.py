@@ -102,9 +102,11 @@ def test_the_owner_s_mistakes(app, owner):
         with pytest.raises(BridgeError) as caught:
             owner.run("oauth", "approve", typed, "--client", client)
         assert caught.value.code == error
-    owner.run("oauth", "approve", code, "--client", "cloud")
+    said = owner.run("oauth", "approve", code, "--client", "cloud")
+    assert owner.run("oauth", "approve", code, "--client", "cloud") == said
+    owner.run("client", "add", "another")
     with pytest.raises(BridgeError, match="works once"):
-        owner.run("oauth", "approve", code, "--client", "cloud")
+        owner.run("oauth", "approve", code, "--client", "another")
     for number in ("99", "x", "9" * 30):
         with pytest.raises(BridgeError, match="There is no grant"):
             owner.run("oauth", "revoke", number)
