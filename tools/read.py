@@ -14,7 +14,7 @@ from hermesbridge.gate.tools import Picture
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip, encodable
 from tools.access.paths import CheckedPath, PathAccess
-from tools.documents import conversion, converter
+from tools.documents import conversion, converter, notation
 from tools.fs import safe_open
 from tools.fs.text import TextFile, decode_line, is_utf8
 
@@ -194,7 +194,7 @@ def fit_picture(data: bytes, name: str) -> Picture:
         if status == 0:
             kind, _, shrunk = output.partition(b"\n")
             return Picture(shrunk or data, f"image/{kind.decode()}")
-        if status == converter.TOO_LARGE:
+        if status == notation.TOO_LARGE:
             cause = f"{name} has over {converter.MAX_PIXELS:,} pixels, or needs too much time or memory to decode."
             raise BridgeError("too_large", cause, smaller, status=413)
     raise BridgeError(

@@ -53,7 +53,7 @@ def with_part(data, name, xml):
     return result.getvalue()
 
 
-def xlsx(**sheets):
+def xlsx(main_name="xl/workbook.xml", **sheets):
     """Each sheet is a list of rows. One whose name starts with `_` is hidden, and a cell with `=` is a formula."""
     space = f'xmlns="{_OFFICE}/spreadsheetml/2006/main" xmlns:r="{_RELATED}"'
 
@@ -69,7 +69,7 @@ def xlsx(**sheets):
         for n, name in enumerate(sheets, 1)
     )
     main = f"<workbook {space}><sheets>{listed}</sheets></workbook>"
-    return _package("xl/workbook.xml", "spreadsheetml.sheet", main, "worksheet", list(map(sheet, sheets.values())))
+    return _package(main_name, "spreadsheetml.sheet", main, "worksheet", list(map(sheet, sheets.values())))
 
 
 def pptx(*slides):

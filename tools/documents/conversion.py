@@ -15,12 +15,12 @@ from typing import BinaryIO
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import bounded
 from hermesbridge.lib.text import clip
-from tools.documents import converter
+from tools.documents import notation
 from tools.fs.text import TextFile
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_SECONDS = 20
-_KEPT_TEXTS = 4
+_KEPT_BYTES, _KEPT_TEXTS = 24 * 1024 * 1024, 5000
 
 _KINDS = {
     f".{ending}": kind
@@ -32,26 +32,21 @@ _KINDS = {
     for ending in endings.split()
 }
 _REFUSALS = {
-    converter.ENCRYPTED: ("is encrypted", "Ask the owner for a copy with no password."),
-    converter.SCANNED: ("has no text: its pages are scanned pictures, or blank", "Ask for a copy that has had OCR."),
-    converter.TOO_LARGE: ("needs too much time or memory to convert", "Ask for a part of it, or read it by itself."),
-    converter.UNSUPPORTED: ("cannot be converted on this kind of machine", "Ask for it as a PDF."),
-    converter.BROKEN: ("is broken, or is not the kind of document that its name says", "Ask for another copy."),
+    notation.ENCRYPTED: ("is encrypted", "Ask the owner for a copy with no password."),
+    notation.SCANNED: ("has no text: its pages are scanned pictures, or blank", "Ask for a copy that has had OCR."),
+    notation.TOO_LARGE: ("needs too much time or memory to convert", "Ask for a part of it, or read it by itself."),
+    notation.UNSUPPORTED: ("cannot be converted on this kind of machine", "Ask for it as a PDF."),
+    notation.BROKEN: ("is broken, or is not the kind of document that its name says", "Ask for another copy."),
 }
 
 _slots = threading.BoundedSemaphore(3)
-_recent: dict[str, bytes] = {}
-"""The newest texts by their documents' digests, since a long one is read a page at a time."""
+_recent: dict[str, tuple[int, bytes]] = {}
+"""The newest results by their documents' digests. A long text is read a page at a time, and a search is repeated."""
 _recent_lock = threading.Lock()
 
 
 def has_document_name(path: str) -> bool:
     return _kind(path) != ""
-
-
-def needs_converting(path: str) -> bool:
-    """Say whether a file is named as a document whose own bytes cannot be searched, as a notebook's can."""
-    return _kind(path) not in ("", "notebook")
 
 
 def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[TextFile, str]:
@@ -73,14 +68,12 @@ def as_text(file: BinaryIO, path: str, codec: str, deadline: float) -> tuple[Tex
         if kind != "notebook":
             raise
         return own, f"[{error.cause} It is shown as it is stored.]"
-    if kind == "notebook":
-        return text, "[These are a notebook's cells. To edit it, read its JSON with encoding=utf-8.]"
     return text, ""
 
 
 def has_gaps(text: TextFile) -> bool:
     """Say whether a converted text marks some part of its document as missing."""
-    gaps = {gap.encode() for gap in converter.GAPS}
+    gaps = {gap.encode() for gap in notation.GAPS}
     return any(line in gaps for line, _ in text.lines(1, max(map(len, gaps))))
 
 
@@ -98,16 +91,19 @@ def turn(deadline: float) -> Iterator[None]:
 
 def run(data: bytes, kind: str, deadline: float) -> tuple[int, bytes]:
     """Give the converter's exit code and output for a file of this kind."""
-    script, pipe = Path(converter.__file__), subprocess.PIPE
+    code, pipe = str(Path(__file__).parents[2]), subprocess.PIPE
     # With -P, nothing is imported from the current folder, which may be a project.
-    command = [sys.executable, "-P", str(script), kind]
+    command = [sys.executable, "-P", "-m", "tools.documents.converter", kind]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [code, os.environ.get("PYTHONPATH")]))}
     with (
-        subprocess.Popen(command, cwd=script.parent, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process,
+        subprocess.Popen(
+            command, cwd=code, env=environment, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        ) as process,
         bounded.watching(process, deadline) as overrun,
     ):
         output = process.communicate(data)[0]
     if overrun and process.returncode:
-        return converter.TOO_LARGE, output
+        return notation.TOO_LARGE, output
     return process.returncode, output
 
 
@@ -123,21 +119,21 @@ def _convert(file: BinaryIO, kind: str, name: str, deadline: float) -> bytes:
         file.seek(0)
         data = file.read(size)
         key = kind + hashlib.sha256(data).hexdigest()
-        text = _recent.get(key)
-        if text is None:
-            text = _text_of(data, kind, name, deadline)
-            with _recent_lock:
-                _recent[key] = text
-                if len(_recent) > _KEPT_TEXTS:
-                    del _recent[next(iter(_recent))]
-        return text
-
-
-def _text_of(data: bytes, kind: str, name: str, deadline: float) -> bytes:
-    status, text = run(data, kind, deadline)
+        status, text = _recent.get(key) or run(data, kind, deadline)
+    if status in (0, notation.ENCRYPTED, notation.SCANNED):  # Another failure may have been the machine's.
+        _keep(key, status, text)
     if status == 0:
         return text
-    cause, remedy = _REFUSALS.get(status, _REFUSALS[converter.BROKEN])
-    if status == converter.TOO_LARGE:
+    cause, remedy = _REFUSALS.get(status, _REFUSALS[notation.BROKEN])
+    if status == notation.TOO_LARGE:
         raise BridgeError("too_large", f"{name} {cause}.", remedy, status=413)
     raise BridgeError("unreadable_document", f"{name} {cause}.", remedy, status=422)
+
+
+def _keep(key: str, status: int, text: bytes) -> None:
+    with _recent_lock:
+        _recent.pop(key, None)
+        _recent[key] = status, text
+        size = sum(len(kept) for _, kept in _recent.values())
+        while size > _KEPT_BYTES or len(_recent) > _KEPT_TEXTS:
+            size -= len(_recent.pop(next(iter(_recent)))[1])

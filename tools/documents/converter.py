@@ -1,165 +1,78 @@
-"""A script that takes a document on stdin and prints its text, or takes a picture and prints one that a model can take.
+"""A program that takes a document on stdin and prints its text, or takes a picture and prints one for a model.
 
-It imports nothing of the bridge, to start quickly.
+To start quickly, it imports only the reader that it needs.
 """
 
 import io
-import json
 import re
 import sys
-import zipfile
 from collections.abc import Iterator
-from typing import Any, Literal
-from xml.etree import ElementTree
+
+from tools.documents.notation import BROKEN, ENCRYPTED, TEXT_CUT, TOO_LARGE, UNSUPPORTED
 
 MAX_MEMORY_BYTES = 1024 * 1024 * 1024
 MAX_CPU_SECONDS = 30
 MAX_TEXT_BYTES = 8 * 1024 * 1024
-MAX_OUTPUT_CHARACTERS = 10_000
 MAX_PIXELS = 50_000_000
 # Model providers refuse a picture over 5 MB once it is encoded, or over 8,000 pixels a side.
 MAX_SENT_BYTES = 3_500_000
 MAX_SENT_SIDE = 8000
 SHRUNK_SIDE = 2048
 
-BROKEN, ENCRYPTED, SCANNED, TOO_LARGE, UNSUPPORTED = range(10, 15)
-"""The exit codes that say why there is no text."""
-
-NO_TEXT = "[This page has no text. It is scanned, or blank.]"
-UNREADABLE = "[This part cannot be read. It is broken, or only a chart.]"
-OUTPUT_CUT = "[The rest of this output is left out.]"
-TEXT_CUT = "[The document goes on, but only 8 MiB of its text are converted.]"
-GAPS = (NO_TEXT, UNREADABLE, OUTPUT_CUT, TEXT_CUT)
-"""The lines that stand where some of a document is missing from its text."""
-
-_BESIDE_THE_BODY = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
-_DATA_URL = re.compile(r"data:([\w.+/-]{1,100});base64,[A-Za-z0-9+/=]+")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_HIDDEN_CELLS = re.compile(rb'(<(?:\w+:)?(?:row|col) [^<>]*?)\bhidden="(?:1|true)"')
-_UNSAVED_FORMULA = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
 
 
-def pdf(data: bytes) -> Iterator[str]:
-    import pypdfium2
+def lines(kind: str, data: bytes) -> Iterator[str]:
+    if kind == "pdf":
+        from tools.documents import pdf
 
-    try:
-        document = pypdfium2.PdfDocument(data)
-    except pypdfium2.PdfiumError as error:
-        locked = error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY)
-        sys.exit(ENCRYPTED if locked else BROKEN)
-    document.init_forms()
-    has_text = False
-    for index in range(len(document)):
-        yield f"[Page {index + 1} of {len(document)}]"
-        try:
-            page = document[index]
-            if document.formenv:  # What was typed into a form is text only once it is a part of the page.
-                page.flatten()
-                page.close()
-                page = document[index]
-            text = page.get_textpage().get_text_bounded()
-            page.close()
-        except pypdfium2.PdfiumError:
-            yield UNREADABLE
-            continue
-        has_text = has_text or bool(text.strip())
-        # PDFium joins a word that was hyphenated at a line's end, and marks the place.
-        yield re.sub("[\x02\ufffe]", "-", text) if text.strip() else NO_TEXT
-    if not has_text:
-        sys.exit(SCANNED)
+        return pdf.lines(data)
+    if kind == "notebook":
+        from tools.documents import notebook
+
+        return notebook.lines(data)
+    if data.startswith(b"PK"):
+        return _zipped(data)
+    return _binary(data)
 
 
-def office(data: bytes) -> Iterator[str]:
-    import anydoc
+def _zipped(data: bytes) -> Iterator[str]:
+    """Read an Office file as what it is, whatever its name says."""
+    from tools.documents import docx, opendocument, package, xlsx
 
-    try:
-        kind = anydoc.format_from_bytes(data)
-        if kind == "pptx":
-            for mark, _, one in _one_at_a_time(data, "ppt/presentation.xml", "sldIdLst"):
-                yield f"[Slide {mark}]\n{_slide_or_sheet(one, kind)}"
-        elif kind == "xlsx" and zipfile.is_zipfile(io.BytesIO(data)):
-            for mark, name, one in _one_at_a_time(data, "xl/workbook.xml", "sheets"):
-                yield f"[Sheet {mark}: {name}]\n{_slide_or_sheet(one, kind)}"
-            if any(_UNSAVED_FORMULA.search(xml) for name, xml in _parts(data) if "worksheets/" in name):
-                yield "[Some formulas have no saved value, and show as empty cells.]"
-        else:
-            yield anydoc.to_markdown_bytes(data, kind or "docx").strip() or "[This document has no text.]"
-            if kind == "docx":
-                yield from _beside_the_body(data)
-    except anydoc.EncryptedError:
+    archive = package.Package(data)
+    if archive.has("mimetype"):
+        return opendocument.Document(archive).lines()
+    [part] = archive.related("", "officeDocument")
+    top = archive.tree(part)
+    if top.tag == "document":
+        return docx.Document(archive, part, top).lines()
+    if top.tag == "workbook":
+        return xlsx.Workbook(archive, part, top).lines()
+    if top.tag != "presentation":
+        sys.exit(BROKEN)
+    from tools.documents import doc_and_slides
+
+    return doc_and_slides.lines(data, "pptx")
+
+
+def _binary(data: bytes) -> Iterator[str]:
+    """Read a file of Office 2003 or earlier. One may hold others, so only the streams at its top tell its kind."""
+    from xlrd.compdoc import CompDoc
+
+    from tools.documents import xls
+
+    streams = set()
+    if data.startswith(_COMPOUND_FILE):
+        entries = CompDoc(data, logfile=io.StringIO()).dirlist
+        streams = {entries[child].name.lower() for child in entries[0].children}
+    if "encryptedpackage" in streams:
         sys.exit(ENCRYPTED)
-    except anydoc.ResourceLimitError:
-        sys.exit(TOO_LARGE)
+    if not streams & {"worddocument", "powerpoint document"}:
+        return xls.lines(data)
+    from tools.documents import doc_and_slides
 
-
-def _slide_or_sheet(data: bytes, kind: Literal["pptx", "xlsx"]) -> str:
-    import anydoc
-
-    try:
-        return anydoc.to_markdown_bytes(data, kind)
-    except (anydoc.MalformedError, anydoc.MissingPartError):
-        return UNREADABLE
-
-
-def _beside_the_body(data: bytes) -> Iterator[str]:
-    """Give a Word file's headers, footers and comments, which anydoc leaves out."""
-    for name, xml in _parts(data):
-        if part := _BESIDE_THE_BODY.fullmatch(name):
-            for paragraph in ElementTree.fromstring(xml).iterfind(".//{*}p"):
-                if text := "".join(run.text or "" for run in paragraph.iterfind(".//{*}t")).strip():
-                    yield f"[{part[1].title()}] {text}"
-
-
-def _one_at_a_time(data: bytes, index: str, listing: str) -> Iterator[tuple[str, str, bytes]]:
-    """Give the number and name of each slide or sheet, and a copy of the document that lists no other.
-
-    anydoc does not say where one ends, and leaves out hidden sheets, rows and columns without a word.
-    """
-    parts, rest = dict(_parts(data)), io.BytesIO()
-    top = ElementTree.fromstring(parts.pop(index))
-    with zipfile.ZipFile(rest, "w") as archive:
-        for name, xml in parts.items():
-            archive.writestr(name, _HIDDEN_CELLS.sub(rb"\1", xml) if b' hidden="' in xml else xml)
-    for holder in top.findall(f"{{*}}{listing}"):
-        entries = list(holder)
-        for number, entry in enumerate(entries, 1):
-            hidden = entry.attrib.pop("state", "visible") != "visible"
-            holder[:] = [entry]
-            one = io.BytesIO(rest.getvalue())
-            with zipfile.ZipFile(one, "a") as archive:
-                archive.writestr(index, ElementTree.tostring(top))
-            mark = f"{number} of {len(entries)}"
-            if hidden:
-                mark += ", hidden"
-            yield mark, entry.get("name", ""), one.getvalue()
-
-
-def _parts(data: bytes) -> Iterator[tuple[str, bytes]]:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
-        if sum(part.file_size for part in parts) > MAX_MEMORY_BYTES // 8:
-            sys.exit(TOO_LARGE)
-        yield from ((part.filename, archive.read(part)) for part in parts)
-
-
-def notebook(data: bytes) -> Iterator[str]:
-    cells = json.loads(data)["cells"]
-    for number, cell in enumerate(cells, 1):
-        yield f"[Cell {number} of {len(cells)}: {cell['cell_type']}]"
-        yield _joined(cell.get("source", ""))
-        for output in cell.get("outputs", ()):
-            shown = output.get("data", {})
-            kept = next((kind for kind in ("text/plain", "text/markdown", "text/html") if kind in shown), "")
-            others = ", ".join(kind for kind in shown if kind != kept)
-            yield f"[Output. Left out: {others}]" if others else "[Output]"
-            text = _joined(output.get("text") or shown.get(kept) or "\n".join(output.get("traceback", ())))
-            if len(text) > MAX_OUTPUT_CHARACTERS:
-                text = f"{text[:MAX_OUTPUT_CHARACTERS]}\n{OUTPUT_CUT}"
-            yield _COLOUR.sub("", text)
-
-
-def _joined(text: Any) -> str:
-    return _DATA_URL.sub(r"data:\1;…", "".join(text))
+    return doc_and_slides.lines(data, "doc" if "worddocument" in streams else "ppt")
 
 
 def picture(data: bytes) -> bytes:
@@ -194,14 +107,15 @@ def main() -> None:
         if sys.argv[1] == "picture":
             sys.stdout.buffer.write(picture(sys.stdin.buffer.read()))
             return
-        convert = {"pdf": pdf, "office": office, "notebook": notebook}[sys.argv[1]]
-        for piece in filter(None, convert(sys.stdin.buffer.read())):
+        for piece in filter(None, lines(sys.argv[1], sys.stdin.buffer.read())):
             text = re.sub("\r\n?", "\n", piece).rstrip("\n").encode(errors="replace") + b"\n"
             sys.stdout.buffer.write(text[:left].decode(errors="ignore").encode())
             left -= len(text)
             if left < 0:
                 sys.stdout.buffer.write(f"\n{TEXT_CUT}\n".encode())
                 return
+        if left == MAX_TEXT_BYTES:
+            sys.stdout.buffer.write(b"[This document has no text.]\n")
     except MemoryError:
         sys.exit(TOO_LARGE)
     except ImportError:

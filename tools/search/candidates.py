@@ -5,12 +5,16 @@
 
 import os
 import re
+import selectors
 import subprocess
+import sys
 import time
 from collections.abc import Collection, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO
+
+import psutil
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import bounded
@@ -29,12 +33,29 @@ _UTF_16_OR_32 = r"^\x00?(?:[^\x00-\x08]\x00){4}"
 _NOT_UTF_8 = r"(?-u:(?:^|[\x00-\x7f])[\x80-\xc1\xf5-\xff]|[\xc2-\xf4](?:[^\x80-\xbf]|$))"
 _BARE_CR = r"\r[^\r]"
 _PIPE_BYTES = 64 * 1024
+_STALL_SECONDS = 0.5
 _GATHER_SECONDS = 0.004
 """rg writes once for each file, and a reader that wakes for each write makes the search half as long again."""
 
 
 FolderRules = list[tuple[str, Gitignore]]
 """Each with the folder that its patterns start from. Later ones win."""
+
+
+class Stalled(Exception):
+    """rg does nothing, as when it waits for a pipe that is named .gitignore."""
+
+
+def listed(rg: str | None, folder: str, query: Query) -> Iterator[tuple[str, bool]]:
+    """List paths relative to the folder, with `/`, some perhaps twice, each with whether it may hold the text."""
+    with suppress(Stalled):
+        if rg and query.text:
+            yield from searched(rg, folder, query)
+            return
+        if rg:
+            yield from ((name, True) for name in files(rg, folder, query))
+            return
+    yield from ((name, True) for name in walked_files(folder, query))
 
 
 def files(rg: str, folder: str, query: Query) -> Iterator[str]:
@@ -124,7 +145,7 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
         assert process.stdout and process.stderr
         try:
             rest = b""
-            while chunk := os.read(process.stdout.fileno(), _PIPE_BYTES):
+            while chunk := _next_output(process.pid, process.stdout.fileno()):
                 *records, rest = (rest + chunk).split(b"\0")
                 yield from records
                 if len(chunk) < _PIPE_BYTES // 2:
@@ -138,6 +159,18 @@ def _run(command: list[str], folder: str, query: Query) -> Generator[bytes, None
     query.left_out.out_of_memory |= overrun.memory
     if not query.out_of_time() and not overrun and failed:
         _failed(query, complaint)
+
+
+def _next_output(pid: int, pipe: int) -> bytes:
+    if sys.platform != "win32":  # There a file is never a pipe.
+        with selectors.PollSelector() as selector, suppress(psutil.Error):
+            selector.register(pipe, selectors.EVENT_READ)
+            worked = None
+            while not selector.select(_STALL_SECONDS):
+                earlier, worked = worked, psutil.Process(pid).cpu_times()
+                if worked == earlier:
+                    raise Stalled
+    return os.read(pipe, _PIPE_BYTES)
 
 
 def _failed(query: Query, complaint: bytes) -> None:

@@ -3,18 +3,20 @@
 import codecs
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import encodable
-from tools.access import secret_content
+from tools.access import autorun, secret_content
 from tools.access.paths import PathAccess
 from tools.documents import conversion
-from tools.fs import safe_open
+from tools.fs import disk, safe_open
 from tools.fs.text import ReadTimedOut, TextFile
+from tools.git import repository
 from tools.search import candidates, hits
 from tools.search.query import MAX_SECONDS, Query
 
@@ -50,9 +52,7 @@ def search(path_access: PathAccess, given: str | None, query: Query) -> SearchRe
 
     is_named = bool(given) and paths == [starts[0][0]]
     if query.text and not is_named:
-        documents = filter(conversion.needs_converting, paths)
-        query.left_out.documents = [path for path in documents if not path_access.hides(path)]
-        paths = [path for path in paths if not conversion.needs_converting(path)]
+        paths = _documents_last(paths)
 
     shown: list[tuple[str, str]] = []
     count = size = 0
@@ -73,14 +73,25 @@ def search(path_access: PathAccess, given: str | None, query: Query) -> SearchRe
     elif len(listed) == MAX_CANDIDATES:
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
-        note = _no_matches(query, paths[0] if is_named else "")
+        note = _no_matches(query, paths, [] if is_named else [start for start, _ in starts])
     notes = list(filter(None, [note, *query.left_out.notes()]))
     found = SearchReply("\n".join([*(name + rest for name, rest in shown), *notes]))
     found.results, found.notes = shown, notes
     return found
 
 
-def _no_matches(query: Query, named: str) -> str:
+def _documents_last(paths: list[str]) -> list[str]:
+    """Converting takes long, so the documents come after the other files, and the smallest first."""
+
+    def size(path: str) -> int:
+        status = disk.status_of(path)
+        return status.st_size if status else 0
+
+    documents = sorted(filter(conversion.has_document_name, paths), key=size)
+    return [*filterfalse(conversion.has_document_name, paths), *documents]
+
+
+def _no_matches(query: Query, searched: list[str], folders: list[str]) -> str:
     sentences = ["No matches."]
     if query.pattern and "*" not in query.pattern:
         sentences.append("pattern matches whole file names: try *PART*, or FOLDER/ for a folder's files.")
@@ -88,11 +99,11 @@ def _no_matches(query: Query, named: str) -> str:
         sentences.append("pattern is one glob, with no !: write choices as *.{py,ts}.")
     if not query.regex and re.search(r"[|\\^]|\.[*+]", query.text):
         sentences.append("text is literal unless regex is true.")
-    if conversion.needs_converting(named):
-        sentences.append("In a document, a line break, a hyphen or Markdown may split the text: try a short word.")
-    if not named and not query.include_ignored:
+    if " " in query.text and any(map(conversion.has_document_name, searched)):
+        sentences.append("In a document, a line break or a mark may split the text: try a short word.")
+    if query.met_gitignore and not query.include_ignored:
         sentences.append("Files in .gitignore need include_ignored.")
-    if not named:
+    if any(entry.is_symlink() for folder in folders for entry in autorun.entries(folder)):
         sentences.append("Links are skipped, unless given as path.")
     return f"[{' '.join(sentences)}]"
 
@@ -116,17 +127,13 @@ def _below(folder: str, query: Query, rg: str | None, above: str, matches: Calla
     def is_wanted(name: str) -> bool:
         return matches(above + name)
 
-    if rg and query.text:
-        found = candidates.searched(rg, folder, query)
-    elif rg:
-        found = ((name, True) for name in candidates.files(rg, folder, query))
-    else:
-        found = ((name, True) for name in candidates.walked_files(folder, query))
     listed: set[str] = set()
-    for name, may_hold_it in found:
+    for name, may_hold_it in candidates.listed(rg, folder, query):
         listed.add(name)
-        if (may_hold_it or conversion.needs_converting(name)) and is_wanted(name):
+        if (may_hold_it or conversion.has_document_name(name)) and is_wanted(name):
             yield name
+    has_own_rules = any(name.endswith(".gitignore") for name in listed)
+    query.met_gitignore |= has_own_rules or repository.top_of(folder) is not None
     if not query.include_ignored:
         for name in filter(is_wanted, candidates.tracked_but_unlisted(folder, listed, query)):
             if candidates.is_regular_file(folder, name):
@@ -157,9 +164,12 @@ def _results(
 ) -> Iterator[tuple[str, str]]:
     """Give each line of the reply, as its file's name and the rest."""
     for path in paths:
-        if query.out_of_time():
-            return
-        if path_access.hides(path):
+        is_document = bool(query.text) and not is_named and conversion.has_document_name(path)
+        if is_document and time.monotonic() > query.deadline:
+            if not path_access.hides(path):
+                query.left_out.unreached.append(path)
+            continue
+        if query.out_of_time() or path_access.hides(path):
             continue
         name = encodable(path).replace("\n", "\\n")
         try:
@@ -175,13 +185,20 @@ def _results(
             continue
         except OSError:
             query.left_out.unreadable = True
+        except BridgeError as error:
+            if not is_document or error.code not in ("busy", "too_large", "unreadable_document"):
+                raise
+            if time.monotonic() > query.deadline:
+                query.left_out.unreached.append(path)
+            else:
+                query.left_out.unconverted.append(path)
 
 
 def _search(
     path_access: PathAccess, path: str, name: str, query: Query, rg: str | None, *, is_named: bool
 ) -> Iterator[str]:
     with path_access.open_to_read(path) as file:
-        if is_named:
+        if is_named or conversion.has_document_name(path):
             text, _ = conversion.as_text(file, path, "", query.deadline)
             if conversion.has_document_name(path) and conversion.has_gaps(text):
                 query.left_out.with_gaps.append(path)

@@ -22,7 +22,9 @@ class Omissions:
     unreadable: bool = False
     out_of_memory: bool = False
     missing_roots: list[str] = field(default_factory=list)
-    documents: list[str] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
+    """Documents for which the time was too short."""
+    unconverted: list[str] = field(default_factory=list)
     binaries: list[str] = field(default_factory=list)
     """Those that hold the text."""
     other_encodings: list[str] = field(default_factory=list)
@@ -32,9 +34,10 @@ class Omissions:
         groups = (
             (self.missing_roots, "These roots are missing, and were not searched"),
             (self.binaries, "These binary files match too. Give one as path to see where"),
-            (self.documents, "These documents were not searched. Give one as path to search it"),
+            (self.unreached, "These documents were not reached in time. Search again to go on, or give a path"),
+            (self.unconverted, "These documents gave no text, and read says why"),
             (self.other_encodings, "These files are not UTF-8, so they may hold the text in another encoding"),
-            (self.with_gaps, "Only a part of this document became text, and read shows what is missing"),
+            (self.with_gaps, "Only a part of these documents could be searched, and read shows which"),
         )
         notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
         if self.out_of_memory:
@@ -62,6 +65,7 @@ class Query:
     max_results: int = 50
     deadline: float = field(default_factory=lambda: time.monotonic() + MAX_SECONDS)
     timed_out: bool = False
+    met_gitignore: bool = False
     left_out: Omissions = field(default_factory=Omissions)
 
     def out_of_time(self) -> bool:

@@ -1,13 +1,32 @@
 """Reading and searching PDF, Office and notebook files."""
 
+import gzip
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from hermesbridge.lib import bounded
 from tests.support import documents
-from tools.documents import conversion, converter
+from tools.documents import cells, conversion, notation
+
+SAMPLES = Path(__file__).with_name("samples")
+"""make.py there has the values that were written."""
+LETTER = [
+    *("# Dosage", "Take 10³ of H₂O", "Symbol 20µg", "Font 30µg", "Range 5-7, a_b * 2 <c>", "Price ~~90~~ 80"),
+    *("Pay [Deleted: 100]200", "Agreed ☒", "Insured ☒", "Remarked[Comment: Check this]"),
+    *("1. First step", "2. Second step", "| item | cost |", "| tea | -75 |", "[Picture]", "The end"),
+    "[Header: Top of each page]",
+]
+BOOK = [
+    "[Sheet 1 of 2: Sales]",
+    "B3: loss | C3: -75 [Comment: Check this] | E3 (hidden): aside | G3: [Picture]",
+    *("B4: share | C4: 12.5%", "B5: day | C5: 2024-02-01", "B6: price | C6: 1234.567 €", "B7: code | C7: 00501"),
+    *("B8: spent | C8: 36:00:00", "B9: paid | C9: TRUE", "B10: two<br>lines | C10: a \\| b"),
+    *("B11: sum | C11: =70+5 [Not calculated]", "B12 (hidden): secret | C12 (hidden): 7", "B13: 10³", "B14: wide"),
+    *("[Merged: B14:C14]", "[Sheet 2 of 2, hidden: Old]", "A1: kept"),
+]
 
 
 @pytest.fixture
@@ -17,6 +36,130 @@ def text_of(reader, write):
         return re.sub(r"(?m)^\d+\t", "", reader("read", paths=name, **more)).splitlines()
 
     return text_of
+
+
+@pytest.fixture
+def sample(text_of):
+    return lambda name: text_of(name, (SAMPLES / name).read_bytes())
+
+
+def with_lines(lines, changed):
+    return [changed.get(number, line) for number, line in enumerate(lines)]
+
+
+def test_a_letter_says_what_was_written(sample):
+    assert sample("letter.docx") == LETTER
+    assert sample("letter.odt") == with_lines(
+        LETTER, {4: "Range 5\u20117, a_b * 2 <c>", 9: "[Comment: Check this]Remarked"}
+    )
+    *old, warning = sample("letter.doc")
+    assert {LETTER[1], "Symbol 20[Symbol, probably µ]g", "Pay 200", *LETTER[10:]} <= set(old)
+    assert "m for µ" in warning
+
+
+def test_a_workbook_says_what_was_written(sample):
+    assert sample("book.xlsx") == BOOK
+    # LibreOffice kept the 0 that it was given, and saves a truth as a formula.
+    assert sample("book.ods") == with_lines(BOOK, {7: "B9: paid | C9: 1 [=TRUE()]", 9: "B11: sum | C11: 0 [=70+5]"})
+    *old, warning = sample("book.xls")
+    assert old == with_lines(BOOK, {1: BOOK[1].removesuffix(" | G3: [Picture]"), 9: "B11: sum | C11: 0"})
+    assert "only its saved value" in warning
+
+
+@pytest.mark.parametrize("name", ["slides.pptx", "slides.odp"])
+def test_slides_say_what_was_written(sample, name):
+    lines = [line.lstrip("# ").replace(": image.png", "") for line in sample(name)]
+    assert set(lines[:5]) == {"[Slide 1 of 2]", "Growth", "- Take 10³", "[Picture]", "[Notes: Speak slowly]"}
+    assert lines[5:] == ["[Slide 2 of 2, hidden]", "Spare", "| item | cost |", "| tea | -75 |"]
+
+
+def test_old_slides_say_what_was_written(text_of):
+    lines = text_of("slides.ppt", gzip.decompress((SAMPLES / "slides.ppt.gz").read_bytes()))
+    assert lines[2:6] == ["Take 10³", "[Picture]", "[Notes: Speak slowly]", "[Slide 2 of 2, hidden]"]
+
+
+def test_a_pdf_keeps_powers_and_units_and_owns_up_to_doubtful_order(sample):
+    letter = sample("letter.pdf")
+    assert letter[3:6] == [LETTER[1], "Symbol 20[Symbol, probably µ]g", "Font 30µg"]
+    assert letter[-1] == "[This page has pictures.]"
+    assert sample("printed.pdf")[1:3] == [notation.OUT_OF_ORDER, LETTER[1]]
+
+
+def test_a_form_gives_each_field_with_its_label_and_state(sample):
+    assert sample("form.pdf")[-4:] == [
+        '[Field Text1, after "Name:": (empty)]',
+        '[Field Town of birth, after "Town:": Zürich]',
+        '[Field Box1, after "Insured:": ☒]',
+        '[Field Box2, after "Smoker:": ☐]',
+    ]
+
+
+def test_a_workbook_is_read_as_what_it_is(text_of):
+    theme = documents.docx("Excel keeps a theme as a zip inside the file.")
+    assert text_of("a.xls", (SAMPLES / "book.xls").read_bytes() + theme.ljust(4096, b"\0"))[2] == BOOK[2]
+    assert text_of("b.xls", documents.xlsx("books/main.xml", Sales=[["tea"]])) == ["[Sheet 1 of 1: Sales]", "A1: tea"]
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "text"),
+    [
+        (-75, "#,##0.00;(#,##0.00)", "-75"),
+        (-75, '0 "CR";0 "DR"', "-75"),
+        (0.1 + 0.2, "General", "0.3"),
+        (0.07, "0%", "7%"),
+        (12, '0"%"', "12 %"),
+        (1.5e-12, "0.00E+00", "1.5E-12"),
+        (2_500_000, '0.0,,"M"', "2500000"),
+        (9.5, "_-[$£-809]* #,##0.00_-;\\-[$£-809]* #,##0.00_-", "9.5 £"),
+        (3, '0 "days"', "3 days"),
+        (45323.75, "[$-409]m/d/yy h:mm AM/PM", "2024-02-01 18:00:00"),
+        (0.5, "h:mm", "12:00:00"),
+        (-1, "yyyy", "-1"),
+    ],
+)
+def test_no_format_changes_a_number(number, code, text):
+    assert cells.formatted(float(number), code, from_1904=False) == text
+
+
+def test_word_gives_equations_notes_and_the_numbers_of_clauses(text_of):
+    def clause(depth, text):
+        return f'<p><pPr><numPr><ilvl val="{depth}"/><numId val="1"/></numPr></pPr><r><t>{text}</t></r></p>'
+
+    power = "<sSup><e><r><t>x</t></r></e><sup><r><t>2</t></r></sup></sSup>"
+    body = clause(0, "One") + clause(1, "Sub") + clause(0, "Two") + clause(1, "Sub")
+    body += f"<p><oMath><f><num>{power}</num><den><r><t>3</t></r></den></f></oMath>"
+    body += '<r><footnoteReference id="2"/></r><r><rPr><vanish/></rPr><t>draft</t></r></p>'
+    levels = '<lvl ilvl="0"><start val="4"/><lvlText val="%1."/></lvl>'
+    levels += '<lvl ilvl="1"><numFmt val="lowerRoman"/><lvlText val="%1(%2)"/></lvl>'
+    numbering = f'<abstractNum abstractNumId="0">{levels}</abstractNum><num numId="1"><abstractNumId val="0"/></num>'
+    related = "".join(f'<R Id="{k}" Type="/{k}" Target="{k}.xml"/>' for k in ("numbering", "footnotes"))
+    data = documents.with_part(documents.docx(), "word/document.xml", f"<document><body>{body}</body></document>")
+    for name, xml in {
+        "_rels/document.xml.rels": related,
+        "numbering.xml": numbering,
+        "footnotes.xml": '<footnote id="2"><p><r><t>Roughly</t></r></p></footnote>',
+    }.items():
+        data = documents.with_part(data, f"word/{name}", f"<top>{xml}</top>")
+    assert text_of("a.docx", data) == [
+        *("4. One", "  4(i) Sub", "5. Two", "  5(i) Sub"),
+        "[Equation: (x^(2))/(3)][Footnote: Roughly][Hidden: draft]",
+    ]
+
+
+def test_a_notebook_of_format_3_is_read(text_of):
+    cell = {"cell_type": "code", "input": ["1 + 1"], "outputs": [{"output_type": "pyout", "text": ["2"], "png": "x"}]}
+    data = json.dumps({"nbformat": 3, "worksheets": [{"cells": [cell]}]})
+    assert text_of("n.ipynb", data) == ["[Cell 1 of 1: code]", "1 + 1", "[Output. Left out: png]", "2"]
+
+
+def test_progress_does_not_crowd_out_a_notebooks_result(text_of):
+    def read(*texts):
+        outputs = [{"output_type": "stream", "text": text} for text in texts]
+        return text_of("n.ipynb", json.dumps({"cells": [{"cell_type": "code", "outputs": outputs}]}))[2:]
+
+    assert read(*(f"\rstep {n}" for n in range(2000)), "\r\nscore 0.9\n") == ["step 1999", "score 0.9"]
+    long = read(*(f"step {n}\n" for n in range(5000)), "score 0.9\n")
+    assert (long[0], notation.OUTPUT_CUT in long, long[-1]) == ("step 0", True, "score 0.9")
 
 
 def test_a_pdf_has_page_marks_and_pages_like_any_file(text_of, reader):
@@ -33,31 +176,19 @@ def test_a_pdf_has_page_marks_and_pages_like_any_file(text_of, reader):
 
 
 def test_office_files_have_sheet_and_slide_marks(text_of):
-    assert text_of("a.docx", documents.docx("One", "Zwölf")) == ["One", "", "Zwölf"]
+    assert text_of("a.docx", documents.docx("One", "Zwölf")) == ["One", "Zwölf"]
     slides = ["[Slide 1 of 3]", "first", "[Slide 2 of 3]", "[Slide 3 of 3]", "third"]
     assert text_of("a.pptx", documents.pptx("first", "", "third")) == slides
     book = text_of("a.xlsx", documents.xlsx(Sales=[["item", "n"], ["tea", "=1+1"]], Empty=[], _Old=[["kept"]]))
-    assert [line for line in book if line.startswith("[")] == [
-        *("[Sheet 1 of 3: Sales]", "[Sheet 2 of 3: Empty]", "[Sheet 3 of 3, hidden: _Old]"),
-        "[Some formulas have no saved value, and show as empty cells.]",
+    assert book == [
+        *("[Sheet 1 of 3: Sales]", "A1: item | B1: n", "A2: tea | B2: =1+1 [Not calculated]"),
+        *("[Sheet 2 of 3: Empty]", "[Sheet 3 of 3, hidden: _Old]", "A1: kept"),
     ]
-    assert {"| item | n |", "| tea |  |", "| kept |"} <= set(book)
 
 
-def test_text_outside_the_body_is_not_left_out(text_of):
-    assert text_of("form.pdf", documents.pdf("Name:", typed="Ada")) == ["[Page 1 of 1]", "Name:", "Ada"]
-    data = documents.docx("Body")
-    for part in ("header1", "comments"):
-        data = documents.with_part(data, f"word/{part}.xml", f"<x><p><r><t>In </t></r><r><t>{part}</t></r></p><p/></x>")
-    assert text_of("a.docx", data) == ["Body", "[Header] In header1", "[Comment] In comments"]
-
-
-def test_a_chart_sheet_does_not_spoil_its_workbook(text_of):
-    data = documents.with_part(
-        documents.xlsx(Chart=[], Sales=[["tea"]]), "xl/worksheets/worksheet1.xml", "<chartsheet/>"
-    )
-    book = text_of("a.xlsx", data)
-    assert (book[:2], book[-1]) == (["[Sheet 1 of 2: Chart]", converter.UNREADABLE], "| tea |")
+def test_a_broken_sheet_does_not_spoil_its_workbook(text_of):
+    data = documents.with_part(documents.xlsx(Bad=[], Sales=[["tea"]]), "xl/worksheets/worksheet1.xml", "<cut")
+    assert text_of("a.xlsx", data) == ["[Sheet 1 of 2: Bad]", notation.UNREADABLE, "[Sheet 2 of 2: Sales]", "A1: tea"]
 
 
 def test_a_notebook_gives_its_cells_without_base64(text_of):
@@ -72,7 +203,7 @@ def test_a_notebook_gives_its_cells_without_base64(text_of):
         {"cell_type": "code", "source": ["a = 1\n", 'plot("a")'], "outputs": outputs},
     ]
     data = json.dumps({"cells": cells}, indent=1)
-    assert text_of("n.ipynb", data)[:-1] == [
+    assert text_of("n.ipynb", data) == [
         *("[Cell 1 of 2: markdown]", "![](data:image/png;…)", "[Cell 2 of 2: code]", "a = 1", 'plot("a")'),
         *("[Output]", "1", "2", "[Output. Left out: image/png]", "<Figure>", "[Output]", "KeyError"),
     ]

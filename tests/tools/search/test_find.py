@@ -1,6 +1,8 @@
+import json
 import os
 import re
 import subprocess
+import time
 import unicodedata
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from tests.support import documents
 from tests.support.processes import clean_environment
 from tools.access import roots
+from tools.documents import conversion, notation
 from tools.git.ignore import Gitignore
 from tools.search import hits, query
 from tools.search.find import MAX_SECONDS
@@ -183,18 +186,39 @@ def test_a_hit_in_a_long_line_is_shown_with_the_way_there(find, reader, write, m
         assert reader("read", paths="big.json", start_line=2, start_byte=start).startswith(f"2\t{shown}")
 
 
-def test_a_document_is_searched_when_it_is_named_and_mentioned_when_not(find, write):
+def test_documents_that_the_time_does_not_reach_are_named(find, write, monkeypatch):
+    def until_the_deadline(data, kind, deadline):
+        monkeypatch.setattr(time, "monotonic", lambda: deadline + 1)
+        return notation.TOO_LARGE, b""
+
+    write("a.pdf", documents.pdf("slow")), write("b.docx", documents.docx("total")), write("c.txt", "total")
+    write(".ssh/d.pdf", documents.pdf(*["total"] * 50))
+    with monkeypatch.context() as monkeypatch:
+        monkeypatch.setattr(conversion, "run", until_the_deadline)
+        hit, note = find(text="total")
+    assert (hit, "not reached in time" in note, note.endswith(": a.pdf, b.docx]")) == ("c.txt:1: total", True, True)
+
+
+def test_a_pipe_named_gitignore_holds_nothing_up(find, project, write):
+    write("src/a"), write("src/b.log"), write(".gitignore", "*.log\n"), os.mkfifo(project / "src/.gitignore")
+    assert find(text="secret") == ["src/a:1: secret"]
+
+
+def test_the_documents_in_a_folder_are_searched(find, write):
     write("a.pdf", documents.pdf("one", "the total")), write("b.txt", "total"), write(".ssh/c.pdf", "%PDF-")
+    write("scan.pdf", documents.pdf(""))
+    write("n.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": 'total("é")'}]}))
     assert find(text="total") == [
-        "b.txt:1: total",
-        "[These documents were not searched. Give one as path to search it: a.pdf]",
+        *("b.txt:1: total", 'n.ipynb:2: total("é")', "a.pdf:4: the total"),
+        "[These documents gave no text, and read says why: scan.pdf]",
     ]
+    assert find(text='("é")')[0] == 'n.ipynb:2: total("é")'
     assert find(text="total", pattern="*.txt") == ["b.txt:1: total"]
     found = find(text="total", path="a.pdf", context=1, regex=bool(os.environ["PATH"]))
     assert found == ["a.pdf-3- [Page 2 of 2]", "a.pdf:4: the total"]
     assert "try a short word" in find(text="one the", path="a.pdf")[0]
     write("a.pdf", documents.pdf("the total", ""))
-    assert find(text="total", path="a.pdf")[1].startswith("[Only a part of this document")
+    assert find(text="total", path="a.pdf")[1].startswith("[Only a part of these documents")
 
 
 def test_what_cannot_be_opened_is_mentioned(find, project, write, tmp_path):
