@@ -152,7 +152,8 @@ class Document:
         yield from self._blocks(sheet.findall("shapes"))
         merged, number = [], 1
         for row in sheet.iter("table-row"):
-            texts, column = {}, 0
+            texts: dict[int, str] = {}
+            column = 0
             for cell in (each for each in row if each.tag in _CELLS):
                 repeats = _repeats(cell, "columns")
                 if text := self._cell(cell):
