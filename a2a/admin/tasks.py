@@ -21,6 +21,7 @@ from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT, WORDS, State
 from a2a.models import Epic, Kind, Task, TaskEvent, Worker
 from a2a.task_json import PROGRESS_CHARACTERS, RECOVERY_WARNING
+from a2a.task_tools import turns
 from hermesbridge.admin.base import RecordAdmin, back
 from hermesbridge.admin.lists import ChoiceFilter, named
 from hermesbridge.approvals import queue
@@ -29,6 +30,7 @@ from hermesbridge.lib import visible
 from hermesbridge.lib.text import encodable
 from hermesbridge.models import Client
 from hermesbridge.templatetags.text_filters import briefly
+from tools.admin import review
 
 EVENTS_SHOWN = 200
 CANCEL_WAIT_SECONDS = 3
@@ -114,7 +116,8 @@ class TaskAdmin(RecordAdmin):
     }
 
     class Media:
-        css = {"all": ["a2a/tasks.css"]}
+        css = {"all": ["a2a/tasks.css", *review.ReviewMedia.css["all"]]}
+        js = review.ReviewMedia.js
 
     def get_urls(self) -> list[URLPattern]:
         replies = {"steer": self._steer, "answer": self._answer, "send_again": self._send_again}
@@ -124,7 +127,7 @@ class TaskAdmin(RecordAdmin):
 
     def is_live(self, task: Task) -> bool:
         # The files that a task changed are recorded just after it ends.
-        return task.state not in FINAL or bool(task.checkpoint)
+        return task.state not in FINAL or bool(task.checkpoint) or task.public_id in turns.under_way
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Task]:
         ends = TaskEvent.objects.filter(task=OuterRef("pk"), name__in=FINAL).values("at")
@@ -152,6 +155,7 @@ class TaskAdmin(RecordAdmin):
             "can_stop": task.state not in FINAL,
             "reply": _reply_for(task),
             "unsent": cache.get(_unsent_key(task), ""),
+            "review": None if self.is_live(task) else review.of_change_id(task.change_id),
             "follower": follow_ups.follower_of(task),
             "epic": Epic.objects.filter(task=task).first(),
             "worker": Worker.objects.filter(conversation=task.conversation_id).first(),

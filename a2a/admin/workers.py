@@ -7,15 +7,17 @@ from django.db.models.functions import Cast, Lower
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 
-from a2a.ledger import transitions
+from a2a.ledger import queries, transitions
 from a2a.ledger.states import ACTIVE, WORDS
 from a2a.models import Kind, Task, Worker, delegation_settings
 from a2a.workers import lifecycle
 from hermesbridge.admin.base import RecordAdmin
 from hermesbridge.admin.lists import named
 from hermesbridge.lib.text import clip
+from tools.admin import review
 
 SHOWN_CHARACTERS = 100_000
+RUNS_SHOWN = 50
 RUNS_IN_TOTAL = 5000
 _LISTED = ("public_id", "client", "state", "runs", "tokens", "cost", "folder", "created_at")
 
@@ -50,6 +52,8 @@ class WorkerAdmin(RecordAdmin):
     search_help_text = "A worker's id."
     actions = ["stop"]
 
+    Media = review.ReviewMedia
+
     def is_in_use(self) -> bool:
         return delegation_settings().agents_enabled or Worker.objects.exists()
 
@@ -73,6 +77,15 @@ class WorkerAdmin(RecordAdmin):
         spent = Task.objects.filter(pk__in=latest).aggregate(**_spending())
         total = {"runs": spent["runs"], "tokens": _tokens(spent["tokens"]), "cost": _dollars(spent["cost"])}
         return super().changelist_view(request, {"total": total, "capped": spent["runs"] == RUNS_IN_TOTAL})
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        worker: Worker = context["original"]
+        runs = list(queries.for_listing().filter(conversation=worker.conversation_id)[:RUNS_SHOWN])
+        context |= {"title": f"Worker {worker}", "subtitle": None, "runs": runs}
+        if not self.is_live(worker):
+            change_id = next((run.change_id for run in runs if run.change_id), None)
+            context |= {"change_id": change_id, "review": review.of_change_id(change_id)}
+        return super().render_change_form(request, context, *args, **kwargs)
 
     @admin.action(description="Stop the selected workers")
     def stop(self, request: HttpRequest, workers: QuerySet[Worker]) -> None:

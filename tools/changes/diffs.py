@@ -1,11 +1,13 @@
 """The diff of a change, or the net diff of several, worked out from the store within bounds of time and size."""
 
 import io
+import os
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.encoding import encoding_of
@@ -25,14 +27,43 @@ from tools.models import Change
 CONTEXT = 3
 MAX_WIDTH = 1000
 MAX_CHARACTERS = 200_000
-MAX_FILE_ROWS = 5000
 MAX_FILE_BYTES = 10 * 1024 * 1024
 MAX_FILE_LINES = 1_000_000
 SECONDS = 3
 LATE_FILE_BYTES = 256 * 1024
 """Once a diff has had its `SECONDS`, only files up to this size are still compared."""
+MAX_COUNTED = 50_000
+LEFT_OUT = "[Files that you may not read are left out.]"
 
 _MARGIN = 100
+
+
+class FilePair(NamedTuple):
+    """Two versions of a file. `source` differs from `path` if it was moved."""
+
+    source: str
+    path: str
+    before: PathState | None
+    after: PathState | None
+
+
+class Counts(NamedTuple):
+    added: int = 0
+    removed: int = 0
+
+
+class Comparison(NamedTuple):
+    rows: list[str]
+    """Remarks in brackets, and then hunks in git's style."""
+    old: str = ""
+    new: str = ""
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(*(sum(row[0] == sign for row in self.rows) for sign in "+-"))
+
+
+_counted: dict[tuple[PathState | None, PathState | None], Counts] = {}
 
 
 def change_with_diff(
@@ -44,11 +75,16 @@ def change_with_diff(
     """
     if not since:
         change = timeline.find(change_id, caller, task_id=task_id)
-        diff = of_changes(timeline.with_parts(change), caller, limit, path)
+        parts = timeline.with_parts(change)
+        steps = [step for part in parts for step in timeline.steps_of(part)]
+        diff = _shown(parts, steps_within(steps, path), caller, limit)
         return summary.listed(change, summary.MAX_FILES) | {"diff": diff}
     first = timeline.find(change_id, caller)
     shares = standing.since(first, caller, task_id=task_id)
-    changes, steps = [share.change for share in shares], _within([step for each in shares for step in each.steps], path)
+    changes, steps = (
+        [share.change for share in shares],
+        steps_within([step for each in shares for step in each.steps], path),
+    )
     files = summary.files(steps)
     rare = {"more_files": len(files[summary.MAX_FILES :]), "note": clip(summary.notes_of(changes), 3000)}
     return {
@@ -59,15 +95,7 @@ def change_with_diff(
     } | {name: value for name, value in rare.items() if value}
 
 
-def of_changes(
-    changes: Sequence[Change], caller: Caller | None = None, limit: int = MAX_CHARACTERS, path: str = ""
-) -> str:
-    """Give the net diff of some changes, listed newest first."""
-    steps = [step for change in changes for step in timeline.steps_of(change)]
-    return _shown(changes, _within(steps, path), caller, limit)
-
-
-def _within(steps: list[Step], path: str) -> list[Step]:
+def steps_within(steps: list[Step], path: str) -> list[Step]:
     if not path:
         return steps
     wanted = timeline.paths_among((step.path for step in steps), [path])
@@ -75,20 +103,32 @@ def _within(steps: list[Step], path: str) -> list[Step]:
 
 
 def _shown(changes: Sequence[Change], steps: list[Step], caller: Caller | None, limit: int) -> str:
-    """A client is not shown what it may not read now."""
-    gone = [str(change) for change in changes if change.kept_bytes is None]
-    if gone:
-        return f"[The diff is no longer kept for {summary.names(gone)}.]"
-    readable = steps
-    if caller:
-        readable = _readable(steps, PathAccess(caller))
-        if any(change.undid for change in changes):
-            readable = _without_secrets(readable, PathAccess(caller))
-    moved = {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
-    diff = of_steps(readable, limit, moved)
+    if gone := remark_if_gone(changes):
+        return gone
+    readable = readable_by(caller, changes, steps)
+    diff = of_steps(readable, limit, moves_in(changes))
     if len(readable) < len(steps):
-        diff += "\n[Files that you may not read are left out.]"
+        diff += f"\n{LEFT_OUT}"
     return diff.lstrip("\n")
+
+
+def remark_if_gone(changes: Sequence[Change]) -> str:
+    gone = [str(change) for change in changes if change.kept_bytes is None]
+    return f"[The diff is no longer kept for {summary.names(gone)}.]" if gone else ""
+
+
+def readable_by(caller: Caller | None, changes: Sequence[Change], steps: list[Step]) -> list[Step]:
+    """A client is not shown what it may not read now."""
+    if caller is None:
+        return steps
+    readable = _readable(steps, PathAccess(caller))
+    if any(change.undid for change in changes):
+        return _without_secrets(readable, PathAccess(caller))
+    return readable
+
+
+def moves_in(changes: Sequence[Change]) -> dict[str, str]:
+    return {file["path"]: file["from"] for change in changes for file in change.files if "from" in file}
 
 
 def of_steps(steps: Sequence[Step], limit: int = MAX_CHARACTERS, moved: dict[str, str] | None = None) -> str:
@@ -134,6 +174,15 @@ def _without_secrets(steps: list[Step], path_access: PathAccess) -> list[Step]:
 
 def _step_rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterator[str]:
     deadline = time.monotonic() + SECONDS
+    for pair in pairs_of(net, moved):
+        yield from heading_of(pair)
+        yield from compare(pair, opened, deadline).rows
+    for repository, count in other_entries_of_git(net).items():
+        yield f"[{count:,} other entries changed in {quoted(repository)}.]"
+
+
+def pairs_of(net: list[Step], moved: dict[str, str]) -> list[FilePair]:
+    """List the files to compare. Of git's own, these are only refs, configuration and hooks, and they come last."""
     listed = {file["path"] for file in summary.files(net)}
     own = [step for step in net if not dot_git_of(step.path) and encodable(step.path) in listed]
     gone = [step for step in own if step.before and step.before.is_file and not step.after]
@@ -146,59 +195,74 @@ def _step_rows(net: list[Step], moved: dict[str, str], opened: Store) -> Iterato
             if source:
                 sources[step] = source
     used = set(sources.values())
-    for step in own:
+    pairs = []
+    for step in [*own, *filter(_is_a_git_file_for_people, net)]:
         if step not in used:
             source = sources.get(step, step)
-            yield from _file_rows(source.path, step.path, source.before, step.after, opened, deadline)
-    yield from _git_rows([step for step in net if dot_git_of(step.path)], opened, deadline)
+            pairs.append(FilePair(source.path, step.path, source.before, step.after))
+    return pairs
 
 
-def _git_rows(steps: list[Step], opened: Store, deadline: float) -> Iterator[str]:
-    """Show refs, configuration and hooks as any other file, and only count the rest of git's own."""
-    counts: dict[str, int] = {}
-    for step in steps:
-        if is_for_people(step.path) and not summary.is_folder(step.after or step.before):
-            yield from _file_rows(step.path, step.path, step.before, step.after, opened, deadline)
-        elif repository := dot_git_of(step.path):
-            counts[repository] = counts.get(repository, 0) + 1
-    for repository, count in counts.items():
-        yield f"[{count:,} other entries changed in {_quoted(repository)}.]"
+def other_entries_of_git(net: list[Step]) -> Counter[str]:
+    """Count, for each `.git`, what `pairs_of` leaves out."""
+    repositories = (dot_git_of(step.path) for step in net if not _is_a_git_file_for_people(step))
+    return Counter(filter(None, repositories))
 
 
-def _file_rows(
-    source: str, path: str, before: PathState | None, after: PathState | None, opened: Store, deadline: float
-) -> Iterator[str]:
-    yield f"--- {_quoted(source) if before else '/dev/null'}"
-    yield f"+++ {_quoted(path) if after else '/dev/null'}"
-    if remark := _remark(before, after):
-        yield remark
+def _is_a_git_file_for_people(step: Step) -> bool:
+    return bool(dot_git_of(step.path)) and is_for_people(step.path) and not summary.is_folder(step.after or step.before)
+
+
+def heading_of(pair: FilePair, project: str = "") -> list[str]:
+    old = quoted(relative(pair.source, project)) if pair.before else "/dev/null"
+    new = quoted(relative(pair.path, project)) if pair.after else "/dev/null"
+    return [f"--- {old}", f"+++ {new}"]
+
+
+def compare(pair: FilePair, opened: Store, deadline: float) -> Comparison:
+    before, after = pair.before, pair.after
+    rows = list(filter(None, [_remark(before, after)]))
     if states.same_content(before, after):
-        return
+        return Comparison(rows)
     if any(state and (state.is_secret or state.reason == states.PROTECTED) for state in (before, after)):
-        yield "[It is protected, so its content is not shown.]"
-        return
+        return Comparison([*rows, "[It is protected, so its content is not shown.]"])
     most = MAX_FILE_BYTES if time.monotonic() < deadline else LATE_FILE_BYTES
     try:
         texts = _texts(before, after, opened, most)
     except MissingContent:
-        yield "[Its content is not kept.]"
-        return
+        return Comparison([*rows, "[Its content is not kept.]"])
     if texts is None:
         sizes = [state.size if state else 0 for state in (before, after)]
-        yield f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"
-        return
+        return Comparison([*rows, f"[It is binary or very large, and went from {sizes[0]:,} to {sizes[1]:,} bytes.]"])
     old, new = texts
-    count = 0
-    for count, row in enumerate(hunks(old, new, deadline), 1):
-        if count > MAX_FILE_ROWS:
-            yield "[The rest of this file's diff is not shown.]"
-            return
-        yield row
-    if not count and old:
-        yield "[Only its encoding changed.]"
+    changed = list(hunks(old, new, deadline))
+    if not changed and old:
+        changed = ["[Only its encoding changed.]"]
+    return Comparison(rows + changed, old, new)
 
 
-def _quoted(path: str) -> str:
+def known_counts(pair: FilePair) -> Counts | None:
+    return _counted.get((pair.before, pair.after))
+
+
+def count_lines(pair: FilePair, opened: Store, deadline: float) -> Counts:
+    """Count the lines that were added and removed. The answer is remembered, unless time ran out."""
+    counts = known_counts(pair)
+    if counts is None:
+        counts = compare(pair, opened, deadline).counts
+        if len(_counted) >= MAX_COUNTED:
+            _counted.clear()
+        if time.monotonic() < deadline:
+            _counted[pair.before, pair.after] = counts
+    return counts
+
+
+def relative(path: str, project: str) -> str:
+    """Give a path from its project, or whole if it lies elsewhere."""
+    return path.removeprefix(project + os.sep) if project else path
+
+
+def quoted(path: str) -> str:
     """Keep a name that holds a line break from passing for rows of the diff."""
     return path.replace("\n", "\\n")
 

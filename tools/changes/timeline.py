@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, OuterRef, Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
@@ -121,6 +122,13 @@ def with_parts(change: Change) -> list[Change]:
     return [change, *parts]
 
 
+def naming(text: str) -> RawSQL:
+    """Give a condition for the changes in which any path holds this text, however many files they have."""
+    paths = "SELECT lower(json_extract(value, '$[1]')) AS path FROM json_each(tools_change.steps)"
+    query = f"EXISTS (SELECT 1 FROM ({paths}) WHERE instr(path, lower(%s)))"
+    return RawSQL(query, [text], output_field=BooleanField())
+
+
 def paths_among(paths: Iterable[str], named: Iterable[str]) -> set[str]:
     """Pick the paths that are named, or lie in a folder that is."""
     wanted = {spelling for path in named for spelling in spellings_of(path)}
@@ -137,10 +145,14 @@ def spellings_of(path: str) -> set[str]:
     return spellings
 
 
-def touching(changes: QuerySet[Change], path: str) -> list[Change]:
-    """Pick, among the newest of these changes, those that hold a file, or anything in a folder."""
-    return [
-        change
-        for change in changes[:MAX_SEARCHED]
-        if paths_among((step.path for part in with_parts(change) for step in steps_of(part)), [path])
-    ]
+def touching(changes: QuerySet[Change], path: str, in_project: str = "") -> list[Change]:
+    """Pick, among the newest of these changes, those that hold a file, or anything in a folder.
+
+    `in_project` is another name for it, which starts from each change's own project.
+    """
+    found = []
+    for change in changes[:MAX_SEARCHED]:
+        named = [path, os.path.join(change.main_project, in_project)] if in_project else [path]
+        if paths_among((step.path for part in with_parts(change) for step in steps_of(part)), named):
+            found.append(change)
+    return found

@@ -74,6 +74,15 @@ class Change(models.Model):
         return self.undone_at is None and bool(self.kept_bytes)
 
     @property
+    def undo_verb(self) -> str:
+        """Say what taking it back is called: the undo of an undo is a redo, and that of a redo an undo again."""
+        is_redo, undid = False, self.undid
+        while undid:
+            is_redo = not is_redo
+            undid = Change.objects.filter(pk=undid[0]).values_list("undid", flat=True).first()
+        return "Redo" if is_redo else "Undo"
+
+    @property
     def state(self) -> str:
         if self.undone_at:
             return "undone"
@@ -104,6 +113,11 @@ class Change(models.Model):
     @property
     def project_name(self) -> str:
         return os.path.basename(self.project)
+
+    @property
+    def main_project(self) -> str:
+        """Give the first of its projects, from which a client is told its paths."""
+        return self.project.partition(", " + os.sep)[0]
 
     @property
     def origin(self) -> str:

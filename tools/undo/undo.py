@@ -99,6 +99,17 @@ def undo(
     return planned
 
 
+def done_under(seal: str) -> Change | None:
+    """Find the undo that carried out this very preview, if it stands."""
+    return Change.objects.filter(fingerprint=seal, cause=Cause.UNDO, undone_at=None).first() if seal else None
+
+
+def latest_undo_of(change: Change) -> Change | None:
+    ids = {change.pk, *change.parts}
+    later = Change.objects.filter(cause=Cause.UNDO, pk__gt=change.pk).only("undid", "client_name", "at")
+    return next((each for each in later.iterator() if ids.intersection(each.undid)), None)
+
+
 def _conflicts(planned: UndoPlan, caller: Caller | None) -> BridgeError:
     cause, remedy = explain(planned.conflicts[0], planned, caller)
     others = planned.conflicting_paths[1:]
@@ -182,7 +193,7 @@ def _write(planned: UndoPlan, caller: Caller | None, store: Store, approved: str
 def _record_of(planned: UndoPlan, caller: Caller | None) -> Change:
     ids = [change.pk for change in planned.changes]
     client_id, client_name = (caller.id, caller.name) if caller else (None, OWNER)
-    record = Change(cause=Cause.UNDO, client_id=client_id, client_name=client_name)
+    record = Change(cause=Cause.UNDO, client_id=client_id, client_name=client_name, fingerprint=planned.seal)
     if {planned.first.pk, *planned.first.parts} >= set(ids):
         record.label = f"of change {planned.first.pk}"
     else:

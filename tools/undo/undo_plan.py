@@ -57,7 +57,7 @@ class UndoPlan:
     reversal: Reversal
     roots: list[str]
     seal: str
-    """A digest of the changes and paths on offer, by which a preview is known to be still true."""
+    """A digest of the changes and paths that were chosen, by which a preview is known to be still true."""
     conflicts: list[Conflict] = field(default_factory=list)
     """What it passes over, since that cannot be taken back."""
     offered: list[Share] = field(default_factory=list)
@@ -139,13 +139,13 @@ def plan(request: UndoRequest, caller: Caller | None, store: Store) -> UndoPlan:
     if not any(share.units for share in shares):
         cause = f"Nothing of {first} is covered, so nothing was undone. {clip(first.note, 1000)}"
         raise BridgeError("not_covered", cause.strip(), "Restore it by other means.", status=409)
-    seal = hashlib.sha256(json.dumps([(each.change.pk, sorted(each.units)) for each in shares]).encode()).hexdigest()
     families = databases.families(_chains(shares), store)
     pointers = new_repositories.pointers(_chains(shares), store)
     if request.paths or request.without:
         shares = _narrowed(shares, _chosen_units(request, first, shares, families, pointers, caller))
     if caller:
         undo_rights.require_reach(caller, shares)
+    seal = hashlib.sha256(json.dumps([(each.change.pk, sorted(each.units)) for each in shares]).encode()).hexdigest()
     planned = UndoPlan(first, shares, Reversal(store), _require_roots(shares), seal, [], shares, stopped_at)
     while True:
         planned.reversal = _reverse(planned.shares, families, store, caller, is_named=bool(request.paths))
@@ -253,14 +253,15 @@ def _chosen_units(
     pointers: dict[str, str],
     caller: Caller | None,
 ) -> set[str]:
-    if len(request.paths) > MAX_PATHS:
+    if caller and len(request.paths) > MAX_PATHS:
         raise BridgeError("invalid_path", f"Name at most {MAX_PATHS} paths.", "Name a folder, or undo in parts.")
     units = {unit for share in shares for unit in share.units}
     chosen = set(units)
     if request.paths:
         chosen = timeline.paths_among(units, map(standing.unit_of, request.paths))
         _require_known(request, first, chosen, caller)
-    without = {unit for unit in units if encodable(unit) in request.without}
+    left_out = set(request.without)
+    without = {unit for unit in units if encodable(unit) in left_out}
     for family in families:
         if chosen.intersection(family):
             chosen.update(family)
