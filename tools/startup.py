@@ -2,6 +2,7 @@
 
 from hermesbridge import hooks
 from hermesbridge.background import pools
+from hermesbridge.dashboard.menu import MenuLink, Section
 from hermesbridge.models import Approval
 from hermesbridge.storage.clock import Deadline
 from tools import panels
@@ -33,6 +34,7 @@ def register() -> None:
 
     hooks.client_inlines += [RootAccessInline, RootGrantInline]
     hooks.panels += [panels.flagged_files, panels.commands, panels.changes]
+    hooks.menu_links += [MenuLink("Review", "admin:tools_change_review", Section.ACTIVITY, 39)]
     hooks.checklist += [panels.approve_a_folder]
     hooks.remedy_links += [panels.offer_a_rule]
 

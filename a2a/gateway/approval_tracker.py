@@ -242,6 +242,7 @@ def store_request(task: Task, request: RunRequest | None, shown: dict[str, Any] 
             lapses_at=datetime.fromtimestamp(request.lapses_at, UTC),
         )
         sources.name_task(approval, task.public_id, now.title, now.project_path)
+        sources.name_app(approval, now.oauth_grant_id)
         sources.ask(approval)
     return True
 

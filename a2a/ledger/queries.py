@@ -118,8 +118,6 @@ def name_of(task: Task) -> str:
     if task.title:
         return one_line(task.title)
     kind, key = _KIND_NAMES.get(Kind(task.kind), task.kind.capitalize()), task.conversation.key
-    if task.kind == Kind.MOLECULE and task.sender_id:
-        return one_line(f"{kind} from {clip(task.sender_id, 80)}")
     if not _MADE_UP_KEY.search(key):
         return one_line(f"{kind}: {clip(key, 80)}")
     return one_line(f"{kind} in {os.path.basename(task.project_path)}" if task.project_path else kind)

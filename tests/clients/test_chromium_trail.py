@@ -65,7 +65,7 @@ def test_the_trail_tells_what_was_refused_and_why_and_leads_to_each_change(page,
     page.go_back()
     rows.get_by_role("link", name="Change", exact=True).first.click()
     expect(page.locator("#record")).to_contain_text(str(tmp_path / "blog"))
-    expect(page.locator(".diff mark")).to_have_text("\\u202e")
+    expect(page.locator(".diff .added mark")).to_have_text("\\u202e")
     address = page.url
     press(page, "Undo this change")
     expect(page.locator(".messagelist")).to_contain_text("README.md) is undone")

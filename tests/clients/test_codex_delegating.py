@@ -59,7 +59,7 @@ def test_codex_delegates_with_a_file_corrects_reads_the_report_and_undoes(bridge
         ]
         heading = "Summary" if since("0.20") else "Report"
         assert codex.call("read", paths=["REPORT.md"]) == f"1\t{heading}: row 17 is bad"
-        assert "+mended" in ask("changes", change_id=task["change_id"])["diff"]
+        assert "+mended" in codex.call("changes", change_id=task["change_id"])
         assert ask("undo_patch", change_id=task["change_id"])["ok"]
     assert {file.name: file.read_bytes() for file in project.iterdir()} == before
 
@@ -90,7 +90,7 @@ def test_after_setup_alone_hermes_fixes_tests_and_commits_and_codex_takes_it_bac
         red, _, green, committed = map(json.loads, model.wait_for(prompt, 4).results)
         assert (task["result"], red["exit_code"], green["exit_code"], committed["exit_code"]) == ("Fixed.", 1, 0, 0)
         assert "Fix add" in git("log", "--oneline")
-        assert "+    return a + b" in ask("changes", change_id=task["change_id"])["diff"]
+        assert "+    return a + b" in codex.call("changes", change_id=task["change_id"])
         assert ask("undo_patch", change_id=task["change_id"])["ok"]
     assert (git("log", "--oneline"), git("status", "--porcelain")) == (history, "")
     assert bridge.sql("SELECT DISTINCT sandboxed FROM tools_process") == [(1,)]

@@ -73,7 +73,7 @@ def test_its_changes_are_shown_and_undone_together_with_later_ones(old, project,
     put(crlf, "the owner's"), put(wide, files[wide][1]), put(made, "two\n")
 
     keeper = upgrade()
-    shown = keeper.call("changes", change_id="2").json["diff"].split("\n")
+    shown = keeper.call("changes", change_id="2").text.split("\n")
     assert {"--- b", "+++ B", "-é", "+ü", "+one", "-last"} <= set(shown)
     assert [file.name for file in (old.home / "undo").iterdir() if not file.name.startswith("store.")] == []
 
@@ -91,8 +91,8 @@ def test_a_change_that_it_had_undone_is_shown_and_not_undone_again(old, project,
     diff = f"--- {file}\n+++ {file}\n@@ -1,1 +1,1 @@\n-old\n+new"
     record_as_then(old, "2" * 16, {file: (b"old\n", b"new\n")}, diff, undo_token="a" * 16)
     keeper = upgrade()
-    shown = keeper.call("changes", change_id="2").json
-    assert (shown["state"], shown["diff"]) == ("undone", diff)
+    shown = keeper.call("changes", change_id="2").text
+    assert "(undone)" in shown and shown.endswith(diff.replace(f"{project}/", ""))
     assert keeper.call("undo_patch", change_id="2").code == "already_undone"
     assert keeper.call("undo_patch", change_id="1", since=True).json["change_ids"] == ["1"]
     assert file.read_bytes() == b"old\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
-from tools.changes import commits, diffs, review, states, store, summary
+from tools.changes import commits, diffs, review, states, store
 from tools.changes.diffs import FilePair
 from tools.changes.review import ReviewedFile
 from tools.changes.states import Step
@@ -25,7 +25,7 @@ def page(caller: Caller, changes: Sequence[Change], steps: list[Step], project: 
         return gone
     readable = diffs.readable_by(caller, changes, steps)
     net = states.stretches(readable)
-    lines = []
+    lines: list[str] = []
     with store.opened(data_folder.folder()) as opened:
         if not offset:
             lines += _listing(review.files_of(net, changes), project, opened)

@@ -66,7 +66,7 @@ def test_a_turn_works_in_its_project_through_a_restart_and_what_it_changed_is_un
         "moved.txt": "add",
         "report.md": "add",
     }
-    assert "+Done." in coder.call("changes", change_id=task["change_id"]).json["diff"]
+    assert "+Done." in coder.call("changes", change_id=task["change_id"]).text
     bridge.run("undo", task["change_id"], "--path", project)
     assert contents(project) == before
 

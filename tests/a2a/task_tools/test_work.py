@@ -167,12 +167,12 @@ def test_one_change_stands_for_all_of_it_and_spares_what_the_owner_and_the_clien
 
     files = {file["path"].removeprefix(f"{project}/"): file["action"] for file in task["files"]}
     assert files == {"REPORT.md": "add", "app.py": "update", ".git": "update"}
-    shown = codex.call("changes", change_id=task["change_id"]).json
-    assert (shown["cause"], shown["label"], shown["project"]) == ("task", "Mend it", str(project))
-    assert all(line in shown["diff"] for line in ("-one", "+1", "+four", "+Mended."))
+    shown = codex.call("changes", change_id=task["change_id"]).text
+    assert f"task: Mend it\nProject: {project}\n" in shown
+    assert all(line in shown for line in ("-one", "+1", "+four", "+Mended."))
     listed = [change["change_id"] for change in codex.call("changes").json["changes"]]
     assert listed[:2] == [task["change_id"], own]
-    assert "+Mended." in bridge.admin.get(f"tools/change/{task['change_id']}/change/")
+    assert "Mended." in bridge.admin.get(f"tools/change/{task['change_id']}/change/")
     eventually(lambda: len(bridge.sql("SELECT 1 FROM hermesbridge_auditrecord WHERE links LIKE ?", f"%{task_id}%")) > 3)
 
     undone = codex.call("undo_patch", change_id=task["change_id"]).json

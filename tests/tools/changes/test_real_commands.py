@@ -84,7 +84,7 @@ def test_a_rename_a_formatter_a_deletion_and_a_commit_go_back_in_one_call(server
 
     alone = call("undo_patch", change_id=renamed["change_id"])
     assert alone.code == "file_changed" and f"change {formatted['change_id']}" in alone.message.lower()
-    assert "-Only here." in call("changes", change_id=renamed["change_id"], since=True).json["diff"]
+    assert "-Only here." in call("changes", change_id=renamed["change_id"], since=True).text
     undone = call("undo_patch", change_id=renamed["change_id"], since=True).json
     assert undone.get("change_ids") == [each["change_id"] for each in (renamed, formatted, deleted, committed)], undone
     assert working_files(project) == before
@@ -114,8 +114,9 @@ def test_a_command_that_the_servers_end_cut_short_leaves_its_change(server, proj
     assert "session_id" in server.coder.call("exec_command", cmd=line, workdir=str(project), yield_time_ms=250).json
     eventually((project / "reached").exists)
     getattr(server, ending)()
-    newest = server.start().coder.call("changes").json["changes"][0]
-    assert (newest["label"], newest["project"]) == (line, str(project))
+    listed = server.start().coder.call("changes").json
+    newest = listed["changes"][0]
+    assert (newest["label"], listed["project"]) == (line, str(project))
     assert "note" not in newest
     assert server.coder.call("undo_patch", change_id=newest["change_id"]).json["ok"]
     assert exactly(project) == before

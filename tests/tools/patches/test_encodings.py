@@ -69,7 +69,7 @@ def seen_by_each_tool(writer, write, data):
     read = lines.partition("\n")[0].removeprefix("1\t")
     found = writer("find", text=read[-5:]).partition("\n")[0].removeprefix(f"{file}:1: ")
     removal = writer("apply_patch", patch="*** Begin Patch\n*** Delete File: f\n*** End Patch")
-    diff = writer("changes", change_id=removal["change_id"])["diff"].split("\n")[3].removeprefix("-")
+    diff = writer("changes", change_id=removal["change_id"]).partition("@@\n")[2].split("\n")[0].removeprefix("-")
     return {read, found, diff}, note
 
 

@@ -167,7 +167,7 @@ def test_undo_is_for_ones_own_changes_and_unchanged_files(server, client, other,
 
 def test_the_admin_shows_the_diff_as_text_and_undoes(server, client, files):
     change = client.call("apply_patch", patch=edit(files[0], "a", "<script>x</script>")).json["change_id"]
-    assert "+&lt;script&gt;x" in server.admin.get(f"tools/change/{change}/change/")
+    assert "&lt;script&gt;x" in server.admin.get(f"tools/change/{change}/change/")
     form = server.admin.form("tools/change/") | {"action": "undo", "_selected_action": change}
     assert "is undone" in server.admin.post("tools/change/", form).text
     assert files[0].read_bytes() == b"a\r\n"

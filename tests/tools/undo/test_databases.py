@@ -125,5 +125,5 @@ def test_any_file_that_is_being_written_stays_and_one_that_is_only_read_does_not
     with command():
         log, notes = put(root / "dev.log"), put(root / "notes")
     with log.open("ab"), notes.open("rb"):
-        assert client("undo_patch", skip_conflicts=True)["conflicts"] == [str(log)]
+        assert client("undo_patch", skip_conflicts=True)["conflicts"] == ["dev.log"]
     assert set(tree(root)) == {"dev.log"}

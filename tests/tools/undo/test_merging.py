@@ -55,7 +55,7 @@ def test_an_undo_merges_says_so_and_is_redone_around_further_edits(root, client,
     first = patch("a.txt", "line 2", "two")
     patch("a.txt", "line 35", "thirty-five")
     undone = client("undo_patch", change_id=first)
-    assert undone["files"] == [{"path": str(file), "action": "merge"}]
+    assert undone["files"] == [{"path": "a.txt", "action": "merge"}]
     assert "Merged around later edits" in undone["note"]
     assert file.read_text(encoding="utf-8") == LINES.replace("line 35", "thirty-five")
     edit(file, "line 20\n", "the owner's\n")

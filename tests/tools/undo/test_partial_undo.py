@@ -30,15 +30,15 @@ def test_the_rest_can_be_undone_later_a_repeat_is_harmless_and_each_part_can_be_
     after, change = exactly(root), {"change_id": ran.change_id}
     part = client("undo_patch", paths=["new/a", "docs", "gone/old"], **change)
     assert set(tree(root)) == {"gone", "gone/old", "new", "new/b"}
-    assert client("changes", **change)["state"] == "partly undone"
-    assert names(client("changes", since=True, **change)) == ["b"]
+    assert "(partly undone)" in client("changes", **change)
+    assert "1 file:\nadded new/b" in client("changes", since=True, **change)
     assert client.refusal("undo_patch", paths=["new/a"], **change).code == "already_undone"
     assert client.refusal("undo_patch", paths=["new/b", "nwe/a"], **change).code == "not_found"
     rest = client("undo_patch", paths=["new/a", "new/b"], **change)
-    assert (exactly(root), client("changes", **change)["state"]) == (before, "undone")
+    assert (exactly(root), "(undone)" in client("changes", **change)) == (before, True)
     client("undo_patch", change_id=part["undo_id"])
     client("undo_patch", change_id=rest["undo_id"])
-    assert (exactly(root), client("changes", **change)["state"]) == (after, "applied")
+    assert (exactly(root), "(applied)" in client("changes", **change)) == (after, True)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -96,7 +96,7 @@ def test_since_can_be_limited_to_a_client_or_a_task(root, owner, client, other, 
             put(root / name)
     assert [names(each) for each in client("changes", task_id="one")["changes"]] == [["one"]]
     assert [names(each) for each in client("changes", path="two")["changes"]] == [["two"]]
-    assert client("changes", change_id=first, since=True, path="mine")["diff"].count("+++") == 1
+    assert client("changes", change_id=first, since=True, path="mine").count("+++") == 1
     assert names(client("undo_patch", change_id=first, since=True, task_id="one")) == ["one"]
     owner.run("undo", first, "--since", "--client", "caller1")
     assert set(tree(root)) == {"theirs"}

@@ -36,7 +36,7 @@ def test_a_formatter_blocks_the_patch_alone_and_since_takes_back_both(root, clie
     assert f"{root}/a.py has changed since Change {first}, in Change {formatted.change_id} (command: b" in refusal.cause
     reply = client("undo_patch", change_id=first, since=True)
     assert (reply["change_id"], reply["change_ids"]) == (first, [first, formatted.change_id])
-    assert reply["files"] == [{"path": f"{root}/a.py", "action": "restore"}]
+    assert (reply["project"], reply["files"]) == (str(root), [{"path": "a.py", "action": "restore"}])
     assert tree(root) == {"a.py": b"old\n"}
     assert client.refusal("undo_patch", change_id=first, since=True).code == "already_undone"
 
@@ -159,7 +159,7 @@ def test_past_the_bound_the_oldest_lose_their_data_and_since_undoes_nothing(root
     first, _ = patch("a", "", "a"), patch("b", "", "b")
     assert contents() == 1
     assert client.refusal("undo_patch", change_id=first, since=True).code == "undo_expired"
-    assert "no longer kept" in client("changes", change_id=first)["diff"]
+    assert "no longer kept" in client("changes", change_id=first)
     client("undo_patch")
     assert set(tree(root)) == {"a"}
 

@@ -191,7 +191,7 @@ def test_a_key_that_a_command_made_goes_with_its_undo_and_a_masked_one_is_never_
     put(sh.folder / "keys/.env", "PASSWORD=dummy-secret")
     reply = sh("rm keys/.env; echo x > keys/.env; mv keys other; head -c 99 /dev/urandom | base64 > made.pem")
     key = (sh.folder / "made.pem").read_text(encoding="ascii")[:40]
-    diff = sh.client.call("changes", change_id=reply["change_id"]).json["diff"]
+    diff = sh.client.call("changes", change_id=reply["change_id"]).text
     assert (sh.files(reply), "dummy-secret" in diff, key in diff) == ({"made.pem": "add"}, False, False)
     sh.undo(reply)
     assert set(tree(sh.folder)) == {"keys", "keys/.env"}

@@ -47,9 +47,9 @@ def test_the_owners_edit_to_a_file_that_a_running_command_has_written_is_not_the
     else:
         put(sh.folder / "draft", mine).rename(path)
     ended = sh.go_on(running, chars="\n")
-    diff = sh.client.call("changes", change_id=ended["change_id"]).json["diff"]
+    diff = sh.client.call("changes", change_id=ended["change_id"]).text
     assert ("+theirs" in diff, "-line 9" in diff, "mine" in diff) == (True, True, False)
-    assert sh.undo(ended)["files"] == [{"path": str(path), "action": "merge"}]
+    assert sh.undo(ended)["files"] == [{"path": path.name, "action": "merge"}]
     assert path.read_text(encoding="utf-8") == LINES.replace("line 30", "mine")
 
 
@@ -126,7 +126,7 @@ def test_after_the_server_is_killed_the_change_holds_nothing_that_the_owner_did_
     put(sh.folder / "mine", "mine")
     sh.server.start(port)
     newest = sh.client.call("changes").json["changes"][0]
-    assert sh.files(newest) == {"edited": "update"}
+    assert newest["files"] == [{"path": "edited", "action": "update"}]
     sh.undo(newest)
     assert tree(sh.folder) == {"edited": b"old", "mine": b"mine"}
     assert not list((sh.server.home / "witness").iterdir())
