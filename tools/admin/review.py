@@ -98,7 +98,8 @@ class ShownReview:
 def of_scope(scope: Scope, undo_url: str, path: str = "") -> ShownReview:
     """Show what a scope changed. Its ticked files are posted to `undo_url`."""
     standing = {unit for share in scope.shares for unit in share.units}
-    return of_steps(diffs.steps_within(scope.steps, path), scope.changes, undo_url=undo_url, standing=standing)
+    steps = diffs.steps_within(scope.steps, path)
+    return of_steps(steps, scope.changes, folder=scope.folder, undo_url=undo_url, standing=standing)
 
 
 def of_change(change: Change, path: str = "") -> ShownReview:
@@ -129,6 +130,7 @@ def of_steps(
     steps: Sequence[Step],
     changes: Sequence[Change] = (),
     *,
+    folder: str = "",
     undo_url: str = "",
     standing: Collection[str] | None = None,
     history: Sequence[Step] | None = None,
@@ -137,7 +139,7 @@ def of_steps(
     net = states.stretches(steps)
     every_file = review.files_of(net, changes)
     files = every_file[:MAX_FILES]
-    project = _project_of(files, changes)
+    project = folder or _project_of(files, changes)
     with store.opened(data_folder.folder()) as opened:
         moves = commits.moves_in(net if history is None else states.stretches(history), opened)
         _leave_out_branches(files, moves)

@@ -263,7 +263,8 @@ def test_a_moved_file_goes_back_under_both_names_and_the_undo_is_offered_as_a_re
     assert "undone already, by owner" in again and f"in change {undo_id + 1}" in again
 
 
-def test_any_file_of_a_large_change_is_found_and_all_can_be_ticked(root, browser, command):
+def test_any_file_of_a_large_change_is_found_and_all_can_be_ticked(root, browser, command, monkeypatch):
+    monkeypatch.setattr(undo_plan, "MAX_PATHS", 60)
     names = [f"src/{n:03}" for n in range(undo_plan.MAX_PATHS + 1)] + ["src/zz_Café.py"]
     for name in names:
         put(root / name, "text\n")

@@ -1,0 +1,90 @@
+"""The owner follows, steers and answers tasks of real Hermes in a real browser."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import A_REFRESH_MS, go, press, signed_in
+from tests.support.delegating import Delegate
+from tests.support.model import call, fail, say, script
+
+pytestmark = pytest.mark.needs("bwrap")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return tmp_path_factory.mktemp("shop")
+
+
+@pytest.fixture(scope="module")
+def boss(new_bridge, shared_hermes, project):
+    bridge = new_bridge(shared_hermes.home)
+    bridge.add_root(project)
+    bridge.configure(read_only=False, allow_exec=True, allow_patch=True, unlisted_commands="sandbox")
+    return Delegate(bridge.start(), "boss", "--allow", "workbench,delegate")
+
+
+@pytest.fixture(scope="module")
+def page(browser, boss):
+    with signed_in(browser, boss.bridge) as page:
+        yield page
+
+
+def test_a_question_is_answered_and_the_work_then_shows_with_its_diff_and_its_failed_step(page, boss, project, model):
+    go(page, "Tasks")
+    boss.ask(script(say("[INPUT_REQUIRED] Which colour?")), title="Paint it")
+    row = page.locator("#result_list tr", has_text="Paint it")
+    expect(row).to_contain_text("Asked a question")
+    expect(row).to_contain_text(project.name)
+    row.get_by_role("link").click()
+    expect(page.locator("#result")).to_have_text("Which colour?")
+    steps = [call("terminal", command="exit 3"), call("write_file", path="colour.txt", content="teal\n")]
+    page.get_by_label("Your answer").fill(script(*steps, say("It is teal.", after="seen")))
+    press(page, "Send the answer")
+    page.get_by_role("link", name="Follow the new task").click()
+    expect(page.locator("#steps .faulty summary")).to_contain_text("exit 3 Exit code 3")
+    model.release("seen")
+    expect(page.locator("#outcome .state")).to_contain_text("Done after")
+    expect(page.locator("#files .added .code")).to_have_text("teal")
+    assert page.locator("#result").bounding_box()["y"] < 400
+    page.get_by_label("Take back colour.txt").check()
+    press(page, "Take back 1 file…")
+    press(page, "Undo in 1 file")
+    expect(page.locator(".messagelist")).to_contain_text("Undone")
+    assert not (project / "colour.txt").exists()
+
+
+def test_a_failed_task_is_sent_again_with_its_prompt(page, boss, model):
+    prompt = script(call("read_file", path="absent"), fail(401))
+    page.goto(f"{boss.bridge.url}/admin/{boss.page(boss.ask(prompt)['task_id'])}change/")
+    expect(page.locator("#message")).to_have_value(prompt)
+    page.get_by_role("button", name="Send it again").dblclick()
+    page.get_by_role("link", name="See what followed").click()
+    expect(page.locator("#outcome .state")).to_contain_text("Failed")
+    assert len(model.turns(prompt)) == 2
+
+
+@pytest.mark.hermes(since="0.20")
+def test_a_correction_that_is_being_typed_outlasts_news_of_the_task(page, boss, project):
+    waits = [call("terminal", command=f"until [ -e {name} ]; do sleep 0.05; done") for name in ("first", "second")]
+    task_id = boss.start(script(*waits, say("Done.")))
+    page.goto(f"{boss.bridge.url}/admin/{boss.page(task_id)}change/")
+    page.get_by_label("Steer it").fill("Use tabs.")
+    (project / "first").touch()
+    expect(page.locator("#steps summary").last).to_contain_text("second")
+    press(page, "Send the correction")
+    expect(page.locator(".correction")).to_contain_text("Use tabs.")
+    (project / "second").touch()
+    expect(page.locator(".correction")).to_have_text("Hermes has read a correction")
+
+
+def test_a_board_keeps_current_and_a_card_opens(page, boss, shared_hermes):
+    shared_hermes.run("kanban", "create", "Lay the <i>path</i>", "--body", "Use gravel.")
+    page.goto(f"{boss.bridge.url}/admin/a2a/kanbanboard/default/")
+    with closing(sqlite3.connect(shared_hermes.home / "kanban.db")) as board, board:
+        board.execute("UPDATE tasks SET status = 'blocked'")
+    page.clock.run_for(A_REFRESH_MS)
+    page.locator("#board section", has_text="Blocked 1").get_by_role("link", name="Lay the <i>path</i>").click()
+    expect(page.locator("#card")).to_contain_text("Use gravel.")
