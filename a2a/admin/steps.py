@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from a2a import hermes_markers
 from a2a.hermes_db import TranscriptLine
 from hermesbridge.lib.text import clip
 
@@ -25,8 +26,8 @@ class ShownStep:
 
 def shown(line: TranscriptLine) -> ShownStep:
     if line.role != "call":
-        heading = "Is told" if line.role == "user" else "Says"
-        return ShownStep(line.number, heading, clip(line.text, 200), answer=clip(line.text, SHOWN_CHARACTERS))
+        heading, text = _speech(line)
+        return ShownStep(line.number, heading, clip(text, 200), answer=clip(text, SHOWN_CHARACTERS))
     arguments, result = _fields_in(line.text), _fields_in(line.result)
     asked = _as_lines(arguments) or line.text
     subject = next((str(arguments[name]) for name in _SUBJECTS if arguments.get(name)), asked)
@@ -38,6 +39,17 @@ def shown(line: TranscriptLine) -> ShownStep:
         clip(_as_lines(result) or line.result, SHOWN_CHARACTERS),
         _fault_in(result),
     )
+
+
+def _speech(line: TranscriptLine) -> tuple[str, str]:
+    """Give a heading and a text, without the marks that are meant for programs."""
+    if line.text.startswith(hermes_markers.CORRECTION_MARK):
+        return "Is corrected", "\n".join(line.text.splitlines()[1:-1]) or line.text
+    if line.role == "user":
+        return "Is told", line.text
+    if question := hermes_markers.question_in(line.text):
+        return "Asks", question
+    return "Says", line.text
 
 
 def _fields_in(text: str) -> dict[str, Any]:

@@ -219,7 +219,7 @@ def _count(files: list[ReviewedFile], opened: Store, seconds: float) -> None:
 def _why_folded(file: ReviewedFile, project: str) -> str:
     counts = file.counts
     if file.is_git:
-        return "" if file.pairs else "git's own files"
+        return "" if file.pairs else "commits and branches"
     if file.action == "deleted":
         return "deleted"
     if file.is_generated(project):

@@ -2,6 +2,7 @@
 "use strict";
 {
   const LOST = "This could not be fetched. Reload the page.";
+  const SHOWN_BOXES = ".file:not([hidden]) input";
   const all = (inside, selector) => [...inside.querySelectorAll(selector)];
 
   async function ask(review, query) {
@@ -55,10 +56,12 @@
 
   function gather(review) {
     const form = review.querySelector(".review-bar form");
-    const [boxes, ticked] = [all(review, ".file input"), all(review, ".file input:checked")];
+    if (!form) return;
+    const ticked = all(review, ".file input:checked");
+    const shown = all(review, SHOWN_BOXES);
     form.elements.files.value = ticked.map((box) => box.value).join(" ");
-    form.querySelector(".all").checked = ticked.length === boxes.length;
-    form.querySelector(".all").indeterminate = ticked.length > 0 && ticked.length < boxes.length;
+    form.querySelector(".all").checked = shown.length > 0 && shown.every((box) => box.checked);
+    form.querySelector(".all").indeterminate = !form.querySelector(".all").checked && shown.some((box) => box.checked);
     const button = form.querySelector("button");
     button.disabled = !ticked.length;
     button.textContent = ticked.length ? `Take back ${ticked.length} file${ticked.length > 1 ? "s" : ""}…` : "Take back…";
@@ -77,7 +80,7 @@
       review.classList.add("begun");
       all(review, ".file[open] .pending").forEach((diff) => watcher.observe(diff));
       if ("uncounted" in review.dataset) count(review);
-      if (review.querySelector(".review-bar form")) gather(review);
+      gather(review);
     }
   }
 
@@ -94,11 +97,8 @@
   addEventListener("input", ({ target }) => {
     const review = target.closest(".review");
     if (!review) return;
-    if (target.matches("[type=search]")) return filter(review, target.value);
-    if (target.matches(".all")) all(review, ".file").forEach((file) => {
-      const box = file.querySelector("input");
-      if (box) box.checked = target.checked && !file.hidden;
-    });
+    if (target.matches(".filter")) filter(review, target.value);
+    if (target.matches(".all")) all(review, SHOWN_BOXES).forEach((box) => (box.checked = target.checked));
     gather(review);
   });
   addEventListener("change", ({ target }) => {
