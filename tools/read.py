@@ -1,18 +1,21 @@
 """The work of `read` and `view_image`: a file's lines or a folder's entries within a budget of bytes, or a picture."""
 
 import codecs
+import hashlib
 import os
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import BinaryIO
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.gate.audit import PartlyRefused
 from hermesbridge.gate.tools import Picture
 from hermesbridge.lib import descriptors
 from hermesbridge.lib.text import clip, encodable
+from tools.access import seen_files
 from tools.access.paths import CheckedPath, PathAccess
 from tools.documents import conversion, converter, notation
 from tools.fs import safe_open
@@ -79,12 +82,22 @@ def _read_one(path_access: PathAccess, given: str, span: LineSpan, budget: int, 
     try:
         try:
             with path_access.open_to_read(place.real) as file:
+                digest = _digest(file)  # Before the text, so that a save in between counts as unseen.
                 text, note = conversion.as_text(file, place.real, codec, deadline)
-                return "\n".join(filter(None, [_contents(text, given, span, budget), note]))
+                shown = "\n".join(filter(None, [_contents(text, given, span, budget), note]))
+            if path_access.caller:
+                seen_files.remember(path_access.caller, place.real, digest)
+            return shown
         except IsADirectoryError:
             return _entries(path_access, place, span, budget)
     except OSError as error:
         raise path_access.failure(place, given, error) from None
+
+
+def _digest(file: BinaryIO) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return hashlib.sha256(file.read(size)).hexdigest() if size <= seen_files.MAX_BYTES else ""
 
 
 def _contents(text: TextFile, given: str, span: LineSpan, budget: int) -> str:

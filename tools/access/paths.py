@@ -35,6 +35,8 @@ _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
 # The others are where macOS offers any file under a second name.
 _SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
+TMP, SPARE_TMP = "/tmp", "/run/hermesbridge/tmp"
+"""Where a sandboxed command finds its client's own temporary folder."""
 _USE_GIT = "Use a git command, or ask the owner."
 
 
@@ -150,10 +152,40 @@ def _holds_a_secret(given: str, real: str) -> BridgeError:
     return BridgeError("protected_path", cause, remedy, status=403)
 
 
+class WritePolicy:
+    """What the bridge and git run, as folded paths that end in a slash. It is worked out when first asked for."""
+
+    def __init__(self) -> None:
+        self._controls: dict[str, tuple[str, ...]] = {}
+
+    @cached_property
+    def bridge_files(self) -> tuple[str, ...]:
+        return tuple(map(_prefix, bridge_files()))
+
+    def git_controls(self, folder: str) -> tuple[str, ...]:
+        """Give the hooks and the configuration of the repository in a folder, if it has one."""
+        if folder not in self._controls:
+            dot = os.path.join(folder, ".git")
+            named = config.controls(dot) if os.path.isdir(dot) else ()
+            self._controls[folder] = tuple(_prefix(path) for path, _ in named if not is_inside(dot, path))
+        return self._controls[folder]
+
+
+def _prefix(path: str) -> str:
+    return fold(path).rstrip("/") + "/"
+
+
 class PathAccess:
     """One client's view of the disk, for the length of one call. With no caller, the owner's: every root."""
 
-    def __init__(self, caller: Caller | None, access: AccessTable | None = None) -> None:
+    def __init__(
+        self, caller: Caller | None, access: AccessTable | None = None, find_tmp: Callable[[], str] = str
+    ) -> None:
+        """`find_tmp` gives the folder that the client's commands see as /tmp, if paths are to lead there too."""
+        self.caller, self._find_tmp = caller, find_tmp
+        self._tmp: CachedRoot | None = None
+        self.write_policy: WritePolicy | None = None
+        """Set in a view for one patch, which then looks these things up only once."""
         access = access or _access()
         self._every, self._patterns, self._plain_roots = access.roots, access.names, access.plain_roots
         listed = access.limited.get(caller.id) if caller else None
@@ -220,9 +252,10 @@ class PathAccess:
     def within(self, workdir: str) -> "PathAccess":
         """Give the same view with relative paths starting in `workdir`, unless that is empty."""
         view = copy.copy(self)
-        view.planned = set()
+        view.planned, view.write_policy = set(), WritePolicy()
         if workdir:
-            view._workdir = self.locate_folder(workdir).real
+            view._workdir = view.locate_folder(workdir).real
+            view._start = self._start if self._start == view._workdir + os.sep else ""
         return view
 
     def locate_folder(self, given: str) -> CheckedPath:
@@ -239,7 +272,46 @@ class PathAccess:
         named = given
         if given == "~" or given.startswith(("~/", "~" + os.sep)):
             named = os.path.expanduser(given)
-        return paths.as_on_disk(named if os.path.isabs(named) else os.path.join(self.default_folder(), named))
+        if not os.path.isabs(named):
+            return paths.as_on_disk(os.path.join(self.default_folder(), named))
+        return paths.as_on_disk(self._in_own_tmp(named) or named)
+
+    def _in_own_tmp(self, named: str) -> str:
+        """Give the real place of what the client's commands see under /tmp. The way to a root there is the host's."""
+        plain = os.path.normpath(named)
+        top = next((each for each in (TMP, SPARE_TMP) if is_inside(plain, each)), "")
+        if not top:
+            return ""
+        first = os.path.join(top, plain[len(top) + 1 :].partition("/")[0])
+        for folder in (path for root in self._given for path in (root.path, root.real)):
+            if is_inside(plain, folder) or (plain != top and is_inside(folder, first)):
+                return ""
+        folder = self._tmp.real if self._tmp else self._find_tmp()
+        if not folder:
+            return ""
+        self._tmp = CachedRoot(-1, top, folder, read_only=True, enabled=True)
+        return folder + plain[len(top) :]
+
+    def is_in_own_tmp(self, real: str) -> bool:
+        return self._tmp is not None and is_inside(real, self._tmp.real)
+
+    def shown(self, real: str) -> str:
+        """Spell a checked path as briefly as the client can hand it back."""
+        if self._tmp and is_inside(real, self._tmp.real):
+            return self._tmp.path + real[len(self._tmp.real) :]
+        if not self._start or not real.startswith(self._start):
+            return real
+        relative = real[len(self._start) :]
+        return os.path.join(".", relative) if relative.startswith("~") else relative
+
+    @cached_property
+    def _start(self) -> str:
+        """The default folder with its separator. A call with another `workdir` has none, since it would be unclear."""
+        try:
+            folder = self.default_folder()
+        except BridgeError:
+            return ""
+        return folder.rstrip(os.sep) + os.sep
 
     def locate(self, given: str) -> CheckedPath:
         """Check a path as a client gave it."""
@@ -270,6 +342,8 @@ class PathAccess:
         except (OSError, RecursionError):
             cause = f"{clip(given, 300)} has too many links, or one changed."
             raise BridgeError("invalid_path", cause, "Name the file by its real path.") from None
+        if self._tmp and self.is_in_own_tmp(real):
+            return CheckedPath(real, self._tmp, writable=False, allows_commands=False)
         root = self._deepest(real)
         if root is None:
             raise BridgeError(
@@ -319,7 +393,7 @@ class PathAccess:
     def secrets_in(self, real: str, data: bytes | None = None) -> frozenset[str]:
         """Give the secrets that clients may not see in a file, or in `data` if the file once held that."""
         found = secret_content.in_file(real) if data is None else secret_content.in_data(real, data)
-        if not found or (self._attachments and is_inside(real, self._attachments)):
+        if not found or self._is_clients_own(real):
             return frozenset()
         holders = [root.real for root in self._every.values() if is_inside(real, root.real)]
         if not secret_content.is_searched(real[len(max(holders, key=len, default="").rstrip(os.sep)) :]):
@@ -330,8 +404,11 @@ class PathAccess:
             each for each in found - tracked_content.secrets_of(real) if not client_written_secrets.has(real, each)
         )
 
+    def _is_clients_own(self, path: str) -> bool:
+        return self.is_in_own_tmp(path) or bool(self._attachments and is_inside(path, self._attachments))
+
     def _refuses(self, path: str, is_folder: bool, by_name: Callable[[str, str], bool]) -> bool:
-        if self._attachments and is_inside(path, self._attachments):
+        if self._is_clients_own(path):
             return False
         folded = fold(path).rstrip("/") + "/"
         if folded.startswith(self._closed):
@@ -353,7 +430,9 @@ class PathAccess:
             return BridgeError("not_found", cause, "Ask the owner to bring it back.", status=404)
         if isinstance(error, FileNotFoundError):
             near = paths.nearest(place.real, place.root.real, self.hides)
-            hint = f"Did you mean {near}?" if near else "Use find to look for it."
+            hint = f"Did you mean {self.shown(near)}?" if near else "Use find to look for it."
+            if place.root is self._tmp:
+                hint += " This /tmp is the one of your sandboxed commands, and not the owner's."
             return BridgeError("not_found", f"{clip(given, 300)} does not exist.", hint, status=404)
         return BridgeError(
             "unreadable", f"{clip(given, 300)} cannot be opened: {error.strerror}.", "Choose another path."
@@ -376,16 +455,19 @@ def bridge_files() -> list[str]:
 
 def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
     place = path_access.locate(given)
-    name = clip(given, 300)
+    name, policy = clip(given, 300), path_access.write_policy or WritePolicy()
+    if path_access.is_in_own_tmp(place.real):
+        remedy = "Use write_file or a command there."
+        raise BridgeError("read_only", f"{name} is in your private /tmp, which has no undo.", remedy, status=403)
     if place.real != encodable(place.real):
         raise BridgeError("invalid_path", f"{name} leads to a name that is not valid Unicode.", "Rename it first.")
     require_writable(place, given)
     # Windows drops the dots and spaces at the end of a name.
     if any(part.rstrip(". ") == ".git" for path in (place.real, given) for part in fold(path).split("/")):
         raise BridgeError("protected_path", f"{name} is inside .git, which only git may change.", _USE_GIT, status=403)
-    if cause := _why_git_obeys(path_access, place):
+    if cause := _why_git_obeys(path_access, place, policy):
         raise BridgeError("protected_path", f"{name} {cause}, which only git may change.", _USE_GIT, status=403)
-    if any(is_inside(fold(place.real), fold(own)) for own in bridge_files()):
+    if _prefix(place.real).startswith(policy.bridge_files):
         raise BridgeError(
             "protected_path",
             f"{name} is the bridge's own code, or a file that `connect` edits.",
@@ -402,21 +484,18 @@ def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
     return place
 
 
-def _why_git_obeys(path_access: PathAccess, place: CheckedPath) -> str:
+def _why_git_obeys(path_access: PathAccess, place: CheckedPath, policy: WritePolicy) -> str:
     """Say how git would come to obey or run a path outside `.git`, or nothing if it would not."""
     folders = [place.real]
     while os.path.dirname(folders[-1]) != folders[-1]:
         folders.append(os.path.dirname(folders[-1]))
-    planned = path_access.planned
+    planned, prefix = path_access.planned, _prefix(place.real)
     planned.update(map(fold, folders))
     for folder in folders[1:]:
         if is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
             return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
-        dot = os.path.join(folder, ".git")
-        if os.path.isdir(dot):
-            named = (path for path, _ in config.controls(dot))
-            if any(is_inside(fold(place.real), fold(path)) and not is_inside(dot, path) for path in named):
-                return f"is a hook or a part of the configuration of {clip(dot, 300)}"
+        if prefix.startswith(policy.git_controls(folder)):
+            return f"is a hook or a part of the configuration of {clip(os.path.join(folder, '.git'), 300)}"
     return ""
 
 

@@ -26,6 +26,18 @@ def source_key(cell: dict[str, Any]) -> str:
     return "input" if "input" in cell else "source"
 
 
+def sources_of(cells: list[dict[str, Any]]) -> list[str]:
+    return ["".join(cell.get(source_key(cell), "")).replace("\r\n", "\n") for cell in cells]
+
+
+def has_in_a_cell(stored: str, text: str) -> bool:
+    """Tell whether some JSON is a notebook, one of whose cells holds a text."""
+    try:
+        return any(text in source for source in sources_of(cells_of(json.loads(stored))))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+
+
 def lines(data: bytes) -> Iterator[str]:
     cells = cells_of(json.loads(data))
     for number, cell in enumerate(cells, 1):

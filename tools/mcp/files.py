@@ -1,5 +1,6 @@
 """The tools that read and change files."""
 
+import os
 import re
 import time
 from functools import partial
@@ -15,6 +16,7 @@ from hermesbridge.gate.arguments import Arguments, Listed, Text
 from hermesbridge.gate.elicitation import PromptQuestion
 from hermesbridge.gate.tools import Effect, Picture, tool
 from hermesbridge.lib import network
+from hermesbridge.lib.text import clip
 from hermesbridge.models import Group
 from tools import downloads, overview
 from tools.access import switches
@@ -22,10 +24,11 @@ from tools.access.paths import PathAccess
 from tools.changes import approval
 from tools.documents import conversion
 from tools.fs.text import codec_named
+from tools.mcp.private_tmp import view_of
 from tools.patches import apply, parser
 from tools.patches.edits import Edit, FileAction, Replacement
 from tools.read import MAX_CALL_BYTES, LineSpan, picture_at, read_paths
-from tools.search.find import search
+from tools.search.find import files_holding, search
 from tools.search.query import Query
 
 _documents = pools.Pool("documents", 3)
@@ -83,7 +86,7 @@ async def read(caller: Caller, arguments: ReadArguments) -> str:
 
     def work() -> str:
         codec = codec_named(arguments.encoding)
-        return read_paths(PathAccess(caller), arguments.paths, span, arguments.max_bytes, codec)
+        return read_paths(view_of(caller), arguments.paths, span, arguments.max_bytes, codec)
 
     if any(map(conversion.has_document_name, arguments.paths)):
         return await _documents(work)
@@ -112,13 +115,14 @@ class FindArguments(Arguments):
         return self
 
     def subject(self) -> str:
-        return " ".join(filter(None, (self.path, self.pattern)))  # The text is file content.
+        parts = (("“{}”", self.text), ("in {}" if self.text else "{}", self.pattern), ("under {}", self.path))
+        return " ".join(form.format(part) for form, part in parts if part)
 
 
 @tool("Find files or text", Group.WORKBENCH, Effect.READS, pool=pools.slow)
 def find(caller: Caller, arguments: FindArguments) -> str:
     """Search the owner's projects by file name or by text. Hits come as PATH:LINE: TEXT."""
-    return search(PathAccess(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
+    return search(view_of(caller), arguments.path, Query(**arguments.model_dump(exclude={"path"})))
 
 
 class ViewImageArguments(Arguments):
@@ -131,7 +135,7 @@ class ViewImageArguments(Arguments):
 @tool("View an image", Group.WORKBENCH, Effect.READS, pool=_documents)
 def view_image(caller: Caller, arguments: ViewImageArguments) -> Picture:
     """Look at a GIF, JPEG, PNG or WebP file of at most 10 MiB."""
-    return picture_at(PathAccess(caller), arguments.path)
+    return picture_at(view_of(caller), arguments.path)
 
 
 def _without_nul(text: str) -> str:
@@ -163,11 +167,36 @@ class EditArguments(Arguments):
 
 @tool("Edit files", Group.WORKBENCH, Effect.DESTROYS, check=switches.may_patch)
 async def edit(caller: Caller, arguments: EditArguments) -> dict[str, Any] | PromptQuestion:
-    """Replace exact text in one file or many. Unless all is set, old must occur once in each."""
+    """Replace exact text in files or globs. Unless all is set, old must occur once in each."""
     wanted, codec = Replacement(arguments.old, arguments.new, arguments.all), codec_named(arguments.encoding)
-    edits = [Edit(FileAction.UPDATE, path, replacement=wanted, encoding=codec) for path in arguments.paths]
-    attempt = partial(apply.apply_edits, caller, edits, repr((wanted, codec)), workdir=arguments.workdir)
-    return await approval.make(caller, arguments, attempt)
+
+    def attempt(*, approved: str) -> dict[str, Any]:
+        edits = [Edit(FileAction.UPDATE, path, replacement=wanted, encoding=codec) for path in paths]
+        request = repr((wanted, codec))
+        return apply.apply_edits(caller, edits, request, workdir=arguments.workdir, approved=approved, view=view_of)
+
+    if reply := await approval.resume(caller, arguments):
+        return reply
+    began, paths = time.monotonic(), arguments.paths
+    if any("*" in path for path in paths):
+        paths = await pools.slow(_with_globs_spelled_out, caller, arguments)
+    return await approval.begin(caller, arguments, attempt, switches.may_patch, began)
+
+
+def _with_globs_spelled_out(caller: Caller, arguments: EditArguments) -> list[str]:
+    path_access, paths = view_of(caller).within(arguments.workdir), []
+    for given in arguments.paths:
+        if "*" not in given or os.path.lexists(path_access.locate(given).real):
+            paths.append(given)
+        else:
+            paths += files_holding(path_access, given, arguments.old)
+    if not paths:
+        cause = f"old does not occur in any file of {clip(arguments.subject(), 300)}. Nothing was changed."
+        raise BridgeError("patch_mismatch", cause, "** spans folders, and ignored files are skipped.", status=409)
+    if len(paths) > parser.MAX_FILES:
+        cause = f"old occurs in {len(paths):,} files, and a patch may change {parser.MAX_FILES:,}."
+        raise BridgeError("too_large", cause, "Give narrower globs.", status=413)
+    return paths
 
 
 class WriteFileArguments(Arguments):
@@ -187,14 +216,14 @@ async def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str,
         Edit(FileAction.UPDATE if arguments.overwrite else FileAction.ADD, arguments.path, content=arguments.content)
     ]
     request = repr([arguments.content])
-    attempt = partial(apply.apply_edits, caller, edits, request, workdir=arguments.workdir, create_dirs=True)
+    attempt = partial(apply.apply_edits, caller, edits, request, workdir=arguments.workdir, view=view_of)
     return await approval.make(caller, arguments, attempt)
 
 
 class ApplyPatchArguments(Arguments):
     patch: str
     dry_run: bool = False
-    create_dirs: bool = False
+    create_dirs: bool = True
     workdir: str = ""
 
     slow_subject = True
@@ -210,7 +239,7 @@ class ApplyPatchArguments(Arguments):
 async def apply_patch(caller: Caller, arguments: ApplyPatchArguments) -> dict[str, Any] | PromptQuestion:
     """Create, edit, move or delete files, all or none. Takes a unified diff or a *** Begin Patch envelope.
     Context must match exactly and once; line numbers need not."""
-    return await approval.make(caller, arguments, partial(apply.apply, caller, **arguments.model_dump()))
+    return await approval.make(caller, arguments, partial(apply.apply, caller, view=view_of, **arguments.model_dump()))
 
 
 class ChatFile(BaseModel):

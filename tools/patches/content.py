@@ -15,7 +15,7 @@ from itertools import accumulate
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.similarity import Matcher, shared_start
 from tools.git import repository
-from tools.patches import matcher
+from tools.patches import matcher, notebooks
 from tools.patches.edits import Edit, FileAction, Hunk, HunkLine, PlacedHunks, Replacement
 from tools.patches.lines import MAX_LINES, NAME_THE_ENCODING, FileLines, ending
 
@@ -41,14 +41,14 @@ def rewrite(edit: Edit, data: bytes, deadline: float | None = None) -> NewConten
     matcher.require_time(deadline)
     if edit.blind:
         return NewContent(b"", _removal(edit, data))
+    if edit.content is not None:
+        return _whole(edit.path, data, edit.content, deadline)
     if edit.replacement:
         file = FileLines(edit.path, data, stated=edit.encoding)
-        placed = _replacements(file, edit.replacement, deadline)
+        placed = _in_cells(edit, file, deadline)
+        if placed is None:
+            placed = _replacements(file, edit.replacement, deadline)
         lines = _splice(file, placed, literal=False)
-    elif edit.content is not None:
-        file = FileLines(edit.path, data)
-        placed = _overwrite(file, edit.content, deadline)
-        lines = _splice(file, placed, literal="\r\n" in edit.content)
     elif edit.action is FileAction.DELETE or any(hunk.lines for hunk in edit.hunks):
         return _patch(edit, data, deadline)
     else:
@@ -161,16 +161,33 @@ def _occurrences(whole: str, old: str, *, step: int, most: int) -> list[int]:
     return found
 
 
-def _overwrite(file: FileLines, content: str, deadline: float) -> PlacedHunks:
-    """Place a hunk wherever the content differs from the file, other than by its line endings."""
-    until = 0 if "\r\n" in content else _comparing_ends(deadline)
-    placed = list(_differences(0, _rows_of(file), _split(content), until))
-    for _, hunk in placed:
-        for line in hunk.new:
-            if line.text.endswith("\r") and not line.unended:
-                line.text = line.text[:-1]
-                line.crlf = True
-    return placed
+def _in_cells(edit: Edit, file: FileLines, deadline: float) -> PlacedHunks | None:
+    """Place the hunks that replace text in a notebook's cells. With an encoding named, its JSON is meant."""
+    if not edit.replacement or edit.encoding or not edit.path.lower().endswith(".ipynb"):
+        return None
+    rows = _rows_of(file)
+    text = notebooks.replaced(file.name, "".join(rows), edit.replacement, MAX_ADDED_CHARACTERS)
+    if text is None:
+        return None
+    return list(_differences(0, rows, _split(text), _comparing_ends(deadline)))
+
+
+def _whole(path: str, data: bytes, content: str, deadline: float) -> NewContent:
+    """Give exactly the content, as for a new file. The old one's encoding and line endings only make a note."""
+    old, new = FileLines(path, data), FileLines(path, b"")
+    new_data = new.assemble([content.encode()])
+    rows = [text + ending(line).decode() for text, line in zip(old.texts, old.lines, strict=True)]
+    placed = list(_differences(0, rows, _split(content), _comparing_ends(deadline)))
+    lost = []
+    if old.encoding.codec != "utf-8" and not new.notes:
+        lost.append("was not UTF-8, and now is")
+    elif old.encoding.bom and not new_data.startswith(old.encoding.bom):
+        lost.append("has lost its byte order mark")
+    if old.ending_near(0) == b"\r\n" and "\n" in content and "\r\n" not in content:
+        lost.append("had CRLF line endings, and now has LF")
+    if lost:
+        new.notes.append(f"{old.name} {'; it '.join(lost)}. edit would keep that.")
+    return NewContent(new_data, placed, tuple(new.notes))
 
 
 def _comparing_ends(deadline: float) -> float:

@@ -33,7 +33,7 @@ class FileLines:
         self._was_ascii = data.isascii() and b"\0" not in data and not stated
         if self._was_ascii:
             encoding = Encoding("utf-8")  # The edit may change what it declares, so that is looked at afterwards.
-        self._encoding = encoding
+        self.encoding = encoding
         self.notes: list[str] = []
         """What the client should know of the encoding, once the file is assembled."""
 
@@ -91,7 +91,7 @@ class FileLines:
     def may_split_a_character(self, index: int, column: int) -> bool:
         """Say whether, if the guess is wrong, this place could lie inside a character of Shift JIS, GBK or Big5."""
         text = self.texts[index]
-        if not self._encoding.is_guess or not 0 < column < len(text):
+        if not self.encoding.is_guess or not 0 < column < len(text):
             return False
         return not text[column - 1].isascii() and text[column] >= "\x40"
 
@@ -102,13 +102,13 @@ class FileLines:
         body = buffer.getvalue()
         if self._ends_lines_with_cr:
             body = body.replace(b"\r\n", b"\n").replace(b"\n", b"\r")
-        if self._encoding.bom and self.lines[:1] != lines[:1]:
+        if self.encoding.bom and self.lines[:1] != lines[:1]:
             body = body.removeprefix(codecs.BOM_UTF8)
-        if self._codec != self._encoding.codec:
-            body = self._encoded(body.decode("utf-8", "surrogatepass"), self._encoding.codec)
+        if self._codec != self.encoding.codec:
+            body = self._encoded(body.decode("utf-8", "surrogatepass"), self.encoding.codec)
         elif as_declared and self._was_ascii and not body.isascii():
             body = self._as_declared(body)
-        return self._encoding.bom + body
+        return self.encoding.bom + body
 
     def _as_declared(self, body: bytes) -> bytes:
         """Encode a file that has just got its first characters beyond ASCII, as its new text declares."""
@@ -130,7 +130,7 @@ class FileLines:
 
     def _require_fit(self, body: bytes) -> None:
         """Refuse a stated codec that the file contradicts."""
-        codec = self._encoding.codec
+        codec = self.encoding.codec
         if not body.isascii() and b"\0" not in body and is_utf8(body):
             raise BridgeError("unencodable", f"{self.name} is in UTF-8, and not {codec}.", "Name no encoding for it.")
         try:
@@ -141,8 +141,8 @@ class FileLines:
 
     def _as_utf8(self, body: bytes) -> bytes:
         try:
-            text = body.decode(self._encoding.codec, "surrogatepass")
-            is_reversible = text.encode(self._encoding.codec, "surrogatepass") == body
+            text = body.decode(self.encoding.codec, "surrogatepass")
+            is_reversible = text.encode(self.encoding.codec, "surrogatepass") == body
         except UnicodeError:
             is_reversible = False
         if not is_reversible:
@@ -156,7 +156,7 @@ class FileLines:
     @cached_property
     def _doubt(self) -> str:
         """Say why the encoding is too uncertain for new characters, if it is."""
-        if self._encoding.is_guess:
+        if self.encoding.is_guess:
             return f"is not UTF-8, and {self._codec} is only a guess at its encoding"
         for index, text in enumerate(self.texts):
             if "\ufffd" in text and not self._is_exact(index):

@@ -3,7 +3,6 @@
 import heapq
 import re
 import time
-import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from itertools import accumulate, groupby, islice, pairwise
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib import similarity
 from hermesbridge.lib.text import clip
+from tools.patches import look_alikes
 from tools.patches.edits import Hunk, PlacedHunks
 from tools.patches.lines import FileLines
 
@@ -201,7 +201,7 @@ def _options(file: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift:
     if len(found) > MAX_PLACES:
         raise _ambiguous(file, number, found)
     if hunk.anchors:
-        if below := _under(lookup, found, _anchor_lines(file, lookup, number, hunk.anchors)):
+        if below := _under(found, _anchor_lines(file, lookup, number, hunk.anchors)):
             return below
         raise BridgeError(
             "patch_mismatch",
@@ -210,7 +210,7 @@ def _options(file: FileLines, lookup: LineIndex, number: int, hunk: Hunk, drift:
             status=409,
         )
     if len(found) > 1 and hunk.heading:
-        found = _under(lookup, found, lookup.like(hunk.heading)) or found
+        found = _under(found, lookup.like(hunk.heading)) or found
     # Line 1 is what a model writes when it has no idea.
     if len(found) > 1 and hunk.stated:
         (gap, nearest), (next_gap, _) = sorted((abs(index - hunk.stated - drift), index) for index in found)[:2]
@@ -254,15 +254,12 @@ def _first_below(found: Sequence[int], lines: Sequence[int]) -> list[int]:
     return sorted(found[at] for at in places if at < len(found))
 
 
-def _under(lookup: LineIndex, found: list[int], lines: Sequence[int]) -> list[int]:
-    """Pick the first place below an anchor. One that opens a block, such as a class, does not choose within it."""
+def _under(found: list[int], lines: Sequence[int]) -> list[int]:
+    """Keep the places below an anchor. Where its block ends is only a guess, so just a place right at it is chosen."""
     first = _first_below(found, lines)
-    if len(first) != 1:
+    if len(first) == 1 and first[0] - max(line for line in lines if line <= first[0]) <= 1:
         return first
-    anchor = max(line for line in lines if line <= first[0])
-    if first[0] - anchor <= 1 or len(found) == 1:
-        return first
-    return found[bisect_right(found, anchor) : bisect_left(found, lookup.block_end(anchor))] or first
+    return found[found.index(first[0]) :] if first else []
 
 
 def _in_order(options: list[list[int]], hunks: list[Hunk]) -> list[list[int]] | None:
@@ -295,8 +292,8 @@ def _core(index: int, hunk: Hunk) -> tuple[int, int]:
 def _end_of_block(texts: list[str], anchor: int) -> int:
     """Give the index of the first line after the anchor's block.
 
-    A line at the margin that ends nothing, such as a comment, a label or part of a string, does not count. In doubt
-    the block goes on, which at worst makes a hunk ambiguous.
+    A line at the margin that ends nothing, such as a comment, a label or part of a string, does not count. It is a
+    guess, and so only makes a note.
     """
     opening, depth = texts[anchor].rstrip(), _depth(texts[anchor])
     in_braces = opening.endswith("{") or "".join(texts[anchor + 1 : anchor + 2]).strip() == "{"
@@ -353,33 +350,42 @@ def mismatch(file: FileLines, number: int, hunk: Hunk) -> BridgeError:
     start = max(len(texts) - len(old), 0) if hunk.at_end else _nearest(texts, old, hunk.stated or 0)
     there = texts[start : start + len(old)]
     wrong = next((n for n, text in enumerate(there) if text != old[n]), len(there))
+    unlike = ""
     if wrong == len(there):
         cause = f"the file ends where the patch has {_quoted(old[wrong])}"
     else:
         cause = f"line {start + wrong + 1} is {_quoted(there[wrong])}, and the patch has {_quoted(old[wrong])}"
-        if there[wrong].split() == old[wrong].split():
+        unlike = look_alikes.difference(there[wrong], old[wrong], "the patch")
+        if not unlike and there[wrong].split() == old[wrong].split():
             cause += " (only spaces or tabs differ, and they must match)"
-    return refusal(file, f"Hunk {number} does not fit {file.name}: {cause}.", start + wrong, len(old))
+    return refusal(file, f"Hunk {number} does not fit {file.name}: {cause}.{unlike}", start + wrong, len(old))
 
 
 def no_text(file: FileLines, old: str) -> BridgeError:
     """Explain that a file lacks the text that an edit is to replace."""
     cause, wanted = f"old does not occur in {file.name}.", old.strip("\n").split("\n")
-    squeezed = ["".join(text.split()) for text in file.texts]
-    key = "".join(old.split())
-    at = "".join(squeezed).find(key)
+    outlines, key = list(map(look_alikes.outline, file.texts)), look_alikes.outline(old)
+    at = "".join(outlines).find(key)
     if key and at >= 0:
-        cause += " Only spaces, tabs or line breaks differ, and they must match."
-        start = bisect_right(array("I", accumulate(map(len, squeezed))), at)
+        ends = array("I", accumulate(map(len, outlines)))
+        start, last = bisect_right(ends, at), bisect_left(ends, at + len(key))
+        there = _stretch("\n".join(file.texts[start : last + 1]), at - ends[start] + len(outlines[start]), len(key))
+        if unlike := look_alikes.difference(there, old.strip(" \t\n"), "old"):
+            cause += unlike
+        elif "".join(there.split()) == "".join(old.split()):
+            cause += " Only spaces, tabs or line breaks differ, and they must match."
     else:
         start = _nearest(file.texts, wanted, 0)
+        cause += look_alikes.difference("\n".join(file.texts[start : start + len(wanted)]), old, "old")
         if all(re.match(r" *\d+\t", line) for line in wanted):
             cause += " Leave out the line numbers that read shows."
-    for number, text in enumerate(file.texts[start : start + len(wanted)], start + 1):
-        if not (text.isascii() or unicodedata.is_normalized("NFKC", text)):
-            cause += f" Line {number} has characters that look like others: {clip(text, MAX_SHOWN_WIDTH)!a}."
-            break
     return refusal(file, cause, start + min(len(wanted), MAX_SHOWN_LINES - 4) // 2, len(wanted), "old")
+
+
+def _stretch(text: str, start: int, size: int) -> str:
+    """Give the part of a text that makes this part of its outline, with the unseen characters beside it."""
+    ends = array("I", accumulate(map(len, map(look_alikes.outline_of, text)), initial=0))
+    return text[bisect_left(ends, start) : bisect_right(ends, start + size) - 1].strip(" \t\n")
 
 
 def _no_anchor(file: FileLines, number: int, anchors: list[str]) -> BridgeError:

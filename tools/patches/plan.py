@@ -8,7 +8,7 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import paths
+from tools.access import paths, seen_files
 from tools.access.paths import CheckedPath, PathAccess
 from tools.fs import disk, safe_open
 from tools.fs.disk import FileContent, FileWrite, Folder, Symlink
@@ -145,6 +145,8 @@ def _plan_edit(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPat
     _require_size(edit.path, len(result.data), limit)
     draft.count(max(len(old.data), len(result.data)))
     plan.notes += result.notes
+    if edit.content is not None and action is FileAction.UPDATE and result.data != old.data:
+        _require_seen(path_access, place, old, name)
     if action in (FileAction.UPDATE, FileAction.MOVE) and result.data != old.data:
         _check_rewritten(plan, place, old, name)
     target = place
@@ -173,6 +175,12 @@ def _require_free(draft: PatchDraft, place: CheckedPath, given: str, *, can_over
         draft.require_free(place, given, "Set overwrite to replace it, or use edit.")
     else:
         draft.require_free(place, given, "Update it instead, or delete it earlier in the same patch.")
+
+
+def _require_seen(path_access: PathAccess, place: CheckedPath, old: FileContent, name: str) -> None:
+    if path_access.caller and seen_files.has_changed(path_access.caller, place.real, old.digest):
+        cause = f"{name} has changed since you last read or wrote it, so it was not replaced."
+        raise BridgeError("file_changed", cause, "Read it again, and keep what is new in it.", status=409)
 
 
 def _require_size(given: str, size: int, limit: int) -> None:
@@ -209,7 +217,7 @@ def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool)
         if missing and not create_dirs:
             raise BridgeError(
                 "no_parent",
-                f"The folder {missing[-1]} does not exist.",
+                f"The folder {draft.path_access.shown(missing[-1])} does not exist.",
                 "Check the path, or call again with create_dirs true.",
                 status=404,
             )

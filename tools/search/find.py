@@ -10,10 +10,10 @@ from itertools import filterfalse, islice
 
 from hermesbridge import safe_which
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib.text import encodable
+from hermesbridge.lib.text import clip, encodable
 from tools.access import autorun, secret_content
 from tools.access.paths import PathAccess
-from tools.documents import conversion
+from tools.documents import conversion, notebook
 from tools.fs import disk, safe_open
 from tools.fs.text import ReadTimedOut, TextFile
 from tools.git import repository
@@ -74,10 +74,42 @@ def search(path_access: PathAccess, given: str | None, query: Query) -> SearchRe
         note = f"[Stopped at {MAX_CANDIDATES:,} files. Give a narrower path or pattern.]"
     elif not shown:
         note = _no_matches(query, paths, [] if is_named else [start for start, _ in starts])
-    notes = list(filter(None, [note, *query.left_out.notes()]))
+    notes = list(filter(None, [note, *query.left_out.notes(path_access.shown)]))
     found = SearchReply("\n".join([*(name + rest for name, rest in shown), *notes]))
     found.results, found.notes = shown, notes
     return found
+
+
+def files_holding(path_access: PathAccess, glob: str, text: str) -> list[str]:
+    """List the files that a glob names, as in a shell, and that hold a text. It raises unless the list is whole."""
+    folder = os.path.dirname(re.split(r"[*?{]", glob)[0])
+    start = path_access.locate_folder(folder or ".")
+    text = text.replace("\r\n", "\n")
+    query = Query(glob[len(folder) :], max(text.split("\n"), key=len)[:1000], case_sensitive=True)
+    matches, found = query.name_matcher(is_anchored=True), []
+    for name in sorted(set(_below(start.real, query, safe_which.find("rg"), "", matches))):
+        path = os.path.join(start.real, name.replace("/", os.sep))
+        if query.out_of_time() or path_access.hides(path):
+            continue
+        try:
+            with safe_open.open_file(path) as file:
+                if _holds(path, TextFile(file), text, query) and not path_access.secrets_in(path):
+                    found.append(path_access.shown(path))
+        except OSError:
+            query.left_out.unreadable = True
+    if query.timed_out or query.left_out.unreadable or query.left_out.out_of_memory:
+        cause = f"Not every file of {clip(glob, 300)} could be searched, so nothing was changed."
+        raise BridgeError("unreadable", cause, "Give a narrower glob, or name the files.")
+    return found
+
+
+def _holds(path: str, file: TextFile, text: str, query: Query) -> bool:
+    if file.encoding is None:
+        return False
+    if file.size > _MAX_DECODED_BYTES:
+        return bool(hits.matching_lines(file, query, 1))
+    whole = b"".join(file.chunks()).decode(errors="replace").replace("\r\n", "\n")
+    return text in whole or (path.lower().endswith(".ipynb") and notebook.has_in_a_cell(whole, text))
 
 
 def _documents_last(paths: list[str]) -> list[str]:
@@ -171,7 +203,7 @@ def _results(
             continue
         if query.out_of_time() or path_access.hides(path):
             continue
-        name = encodable(path).replace("\n", "\\n")
+        name = encodable(path_access.shown(path)).replace("\n", "\\n")
         try:
             if query.text:
                 for line in _search(path_access, path, name, query, rg, is_named=is_named):

@@ -30,7 +30,7 @@ class Omissions:
     other_encodings: list[str] = field(default_factory=list)
     with_gaps: list[str] = field(default_factory=list)
 
-    def notes(self) -> list[str]:
+    def notes(self, shown: Callable[[str], str]) -> list[str]:
         groups = (
             (self.missing_roots, "These roots are missing, and were not searched"),
             (self.binaries, "These binary files match too. Give one as path to see where"),
@@ -39,7 +39,7 @@ class Omissions:
             (self.other_encodings, "These files are not UTF-8, so they may hold the text in another encoding"),
             (self.with_gaps, "Only a part of these documents could be searched, and read shows which"),
         )
-        notes = [f"[{words}: {_some(paths)}]" for paths, words in groups if paths]
+        notes = [f"[{words}: {_some(list(map(shown, paths)))}]" for paths, words in groups if paths]
         if self.out_of_memory:
             notes.append("[Stopped at 1 GiB of memory, as for one huge line. Give a narrower path or pattern.]")
         if self.unreadable:
@@ -94,12 +94,14 @@ class Query:
                 raise BridgeError("invalid_pattern", f"The pattern has over {MAX_ALTERNATIVES} choices.", "Use fewer.")
         return globs
 
-    def name_matcher(self) -> Callable[[str], bool]:
-        """Make a test for a relative path with `/`. The pattern may start at any depth, and `**` spans folders."""
+    def name_matcher(self, *, is_anchored: bool = False) -> Callable[[str], bool]:
+        """Make a test for a relative path with `/`. Unless it is anchored, the pattern may start at any depth."""
         if not self.pattern:
             return lambda _path: True
         flags = 0 if self.case_sensitive else re.IGNORECASE
         globs = [[_name_test(_composed(part), flags) for part in glob.split("/")] for glob in self.globs()]
+        if is_anchored:
+            return lambda path: any(0 in left_over(_composed(path).split("/"), glob) for glob in globs)
         return lambda path: any(left_over(_composed(path).split("/"), glob) for glob in globs)
 
 
