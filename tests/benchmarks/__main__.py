@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.bridge import Bridge
 
 print("| Work | Bridge | Beside | Figure | Goal | |\n|---|---|---|---|---|---|")
-for part in sys.argv[1:] or ("workbench", "relay", "commands", "witness", "undo", "delegation", "lists"):
+for part in sys.argv[1:] or ("workbench", "files", "relay", "commands", "witness", "undo", "delegation", "lists"):
     with tempfile.TemporaryDirectory() as folder:
         bridge = Bridge(Path(folder).resolve())
         try:

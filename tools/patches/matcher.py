@@ -267,12 +267,12 @@ def _in_order(options: list[list[int]], hunks: list[Hunk]) -> list[list[int]] | 
     left = list(options)
     for n in range(1, len(left)):
         floor = _core(left[n - 1][0], hunks[n - 1])[1]
-        left[n] = [index for index in left[n] if index >= floor]
+        left[n] = left[n][bisect_left(left[n], floor) :]
         if not left[n]:
             return None
     for n in reversed(range(len(left) - 1)):
         reach = _core(0, hunks[n])[1]
-        left[n] = [index for index in left[n] if index + reach <= left[n + 1][-1]]
+        left[n] = left[n][: bisect_right(left[n], left[n + 1][-1] - reach)]
     return left
 
 

@@ -1,12 +1,16 @@
 """`edit` and `write_file`."""
 
 import codecs
+import json
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.files import tree
+from tools.models import Change
 from tools.patches import content
 from tools.patches.edits import Edit, FileAction, Replacement
 
@@ -57,12 +61,10 @@ _TEXT = st.text("ab\n", max_size=12)
 def test_an_edit_and_an_overwrite_give_exactly_the_new_text(start, old, end, new):
     text = start + old + end
     for ending in ("\n", "\r\n", "\r") if "\n" in text else "\n":
-        for edit, expected in (
-            (Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, every=True)), text.replace(old, new)),
-            (Edit(FileAction.UPDATE, "f", content=new), new),
-        ):
-            result = content.rewrite(edit, text.replace("\n", ending).encode())
-            assert result.data == expected.replace("\n", ending).encode()
+        data = text.replace("\n", ending).encode()
+        edit = Edit(FileAction.UPDATE, "f", replacement=Replacement(old, new, every=True))
+        assert content.rewrite(edit, data).data == text.replace(old, new).replace("\n", ending).encode()
+        assert content.rewrite(Edit(FileAction.UPDATE, "f", content=new), data).data == new.encode()
 
 
 def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
@@ -74,7 +76,7 @@ def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
         ("tabs", "if x:\n    y = 1", "patch_mismatch", "Only spaces, tabs or line breaks differ"),
         ("tabs", "    y = 1", "patch_mismatch", "51\tif x:\n52\t\ty = 1"),
         ("good", "2\t    y = 1", "patch_mismatch", "line numbers"),
-        ("spaced", "y = 1", "patch_mismatch", r"look like others: 'y\xa0= 1'"),
+        ("spaced", "y = 1", "patch_mismatch", "has U+00A0 NO-BREAK SPACE where old has U+0020 SPACE"),
         ("empty", "y = 1", "patch_mismatch", "is empty"),
         ("twice", "y = 1", "ambiguous_hunk", "lines 1, 3"),
         ("picture", "y = 1", "binary_file", "binary"),
@@ -101,16 +103,109 @@ def test_a_new_file_holds_exactly_its_content(writer, project, content):
     assert tree(project) == {}
 
 
-def test_overwriting_must_be_asked_for_and_keeps_endings_encoding_and_mode(writer, project, write):
+def test_overwriting_must_be_asked_for_and_keeps_only_the_mode(writer, project, write):
     (file := write("f", "a\r\nb\r\nc\r\n".encode("utf-16"))).chmod(0o750)
     refusal = writer.refusal("write_file", path="f", content="x")
     assert (refusal.code, "overwrite" in refusal.remedy) == ("exists", True)
-    [entry] = writer("write_file", path="f", content="é\nb\nc\nd\n", overwrite=True)["files"]
-    assert (entry["action"], entry["added"], entry["removed"]) == ("update", 2, 1)
-    assert (file.read_bytes(), file.stat().st_mode & 0o777) == ("é\r\nb\r\nc\r\nd\r\n".encode("utf-16"), 0o750)
+    note = writer("write_file", path="f", content="é\nb\n", overwrite=True)["note"]
+    assert "was not UTF-8, and now is; it had CRLF line endings, and now has LF" in note
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == ("é\nb\n".encode(), 0o750)
+    [entry] = writer("write_file", path="f", content="é\nc\nd\n", overwrite=True)["files"]
+    assert entry == {"path": "f", "action": "update", "added": 2, "removed": 1}
+    write("old", "Il a été fermé à côté.\n".encode("cp1252"))
+    writer("write_file", path="old", content="日本語", overwrite=True)
+    assert (project / "old").read_bytes() == "日本語".encode()
     assert writer("write_file", path="g", content="a\nb\n", overwrite=True)["files"][0]["action"] == "add"
     writer("write_file", path="g", content="a\r\nb\r\n", overwrite=True)
     assert (project / "g").read_bytes() == b"a\r\nb\r\n"
     write("a.pdf", b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n")
     for path, code in [("a.pdf", "binary_file"), (".git/config", "protected_path"), ("../x", "outside_roots")]:
         assert writer.refusal("write_file", path=path, content="x", overwrite=True).code == code
+
+
+def test_what_was_saved_since_a_read_is_not_overwritten(writer, write):
+    def overwrite(text):
+        return {"path": "f", "content": text, "overwrite": True}
+
+    file = write("f", "one\n")
+    writer("read", paths="f")
+    write("f", "one\nthe owner's\n")
+    assert writer.refusal("write_file", **overwrite("two\n")).code == "file_changed"
+    writer("edit", paths="f", old="one", new="1")  # That shows the client nothing of the new line.
+    assert writer.refusal("write_file", **overwrite("two\n")).code == "file_changed"
+    assert file.read_bytes() == b"1\nthe owner's\n"
+
+    writer("read", paths=str(file))
+    writer("edit", paths="f", old="1", new="one")
+    writer("write_file", **overwrite("two\n")), writer("write_file", **overwrite("three\n"))
+    write("f", "three\nagain\n")
+    assert writer.refusal("write_file", **overwrite("four\n")).code == "file_changed"
+
+
+def test_a_repeat_is_a_retry_only_for_a_short_time(writer, write):
+    file, call = write("f", "</ul>"), {"paths": "f", "old": "</ul>", "new": "<li></ul>"}
+    writer("edit", **call)
+    assert "retry" in writer("edit", **call)["note"]
+    Change.objects.update(at=timezone.now() - timedelta(minutes=3))
+    assert "deduplicated" not in writer("edit", **call)
+    assert file.read_bytes() == b"<li><li></ul>"
+
+
+@pytest.mark.parametrize(
+    ("there", "old", "said"),
+    [
+        ("It’s", "It's", "has U+2019 RIGHT SINGLE QUOTATION MARK where {} has U+0027 APOSTROPHE"),
+        ("a - b", "a – b", "where {} has U+2013 EN DASH"),
+        ("to\u200btal", "total", "has U+200B ZERO WIDTH SPACE, which {} lacks"),
+        ("total", "to\xadtal", "lacks U+00AD SOFT HYPHEN, which {} has"),
+        ("pаy", "pay", "CYRILLIC SMALL LETTER A where {} has U+0061"),
+        ("cafe\u0301", "café", "U+0301 COMBINING ACUTE ACCENT"),
+    ],
+)
+def test_a_mismatch_names_the_character_that_looks_the_same(writer, write, there, old, said):
+    write("f", f"“first”\n{'long ' * 100}{there}; “more”\n{there}\n")
+    assert said.format("old") in writer.refusal("edit", paths="f", old=old, new="x").cause
+    patch = f"--- f\n+++ f\n@@ -3 +3 @@\n-{old}\n+x\n"
+    assert said.format("the patch") in writer.refusal("apply_patch", patch=patch).cause
+
+
+def test_a_glob_edits_the_files_that_hold_the_text(writer, project, write):
+    for name in ("a.py", "src/b.py", "src/deep/c.py", "src/d.txt", "out/e.py", ".ssh/f.py"):
+        write(name, "old\r\nline\r\n")
+    write("src/other.py", "old\n"), write(".gitignore", "out/\n")
+
+    def edited(glob):
+        files = writer("edit", paths=glob, old="old\nline", new="new")["files"]
+        writer("undo_patch")
+        return [file["path"] for file in files]
+
+    assert edited("*.py") == ["a.py"]
+    assert edited(f"{project}/src/*.{{py,txt}}") == ["src/b.py", "src/d.txt"]
+    assert edited("**/*.py") == ["a.py", "src/b.py", "src/deep/c.py"]
+    assert writer.refusal("edit", paths="*.rs", old="old", new="new").code == "patch_mismatch"
+    assert writer.refusal("edit", paths="../*.py", old="old", new="new").code == "outside_roots"
+
+
+@pytest.mark.parametrize("layout", [{"indent": 1, "ensure_ascii": False}, {}])
+def test_a_notebooks_cell_is_edited_as_read_shows_it(writer, write, layout):
+    def notebook(*source):
+        output = {"output_type": "stream", "text": ['print("é")\n']}
+        cells = [{"cell_type": "code", "outputs": [output], "source": source}, {"cell_type": "raw", "source": "a = 1"}]
+        return json.dumps({"cells": cells}, **layout).encode()
+
+    file = write("n.ipynb", notebook("a = 1\n", 'print("é")'))
+    assert '2\ta = 1\n3\tprint("é")' in writer("read", paths="n.ipynb")
+    assert "in cells 1, 2" in writer.refusal("edit", paths="n.ipynb", old="a = 1", new="b").cause
+    writer("edit", paths="n.ipynb", old='1\nprint("é")', new='2\nb = "\\n"\nprint("ü")')
+    assert file.read_bytes() == notebook("a = 2\n", 'b = "\\n"\n', 'print("ü")')
+    writer("edit", paths="n.ipynb", old='"raw"', new='"markdown"')
+    assert json.loads(file.read_bytes())["cells"][1]["cell_type"] == "markdown"
+
+
+def test_a_reply_gives_paths_that_can_be_handed_back(writer, project, write):
+    write("~/a"), write("sub/b")
+    assert writer("find", text="text").splitlines() == ["sub/b:1: text", "./~/a:1: text"]
+    assert writer("read", paths="./~/a") == "1\ttext"
+    assert writer("find", text="absent") == "[No matches.]"
+    [entry] = writer("edit", paths="b", old="text", new="x", workdir="sub")["files"]
+    assert entry["path"] == str(project / "sub/b")

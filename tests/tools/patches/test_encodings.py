@@ -10,13 +10,11 @@ from tests.support.made_up import github_token
 
 
 def each_way(writer, write, data, new):
-    """Replace the last line, `x`, with each tool. Give the file's bytes, or the code of the refusal."""
+    """Replace the last line, `x`, with each editor. Give the file's bytes, or the code of the refusal."""
     file = write("f", data)
-    shown = writer("read", paths="f").partition("\n")[0].removeprefix("1\t")
     for tool, arguments in (
         ("apply_patch", {"patch": f"--- f\n+++ f\n@@\n-x\n+{new}\n"}),
         ("edit", {"paths": "f", "old": "\nx", "new": f"\n{new}"}),
-        ("write_file", {"path": "f", "content": f"{shown}\n{new}\n", "overwrite": True}),
     ):
         write("f", data)
         try:
@@ -64,10 +62,10 @@ PROSE = {
 
 def seen_by_each_tool(writer, write, data):
     """Give the first line as `read`, `find` and the diff of the file's removal show it, and the note of `read`."""
-    file = write("f", data)
+    write("f", data)
     lines, _, note = writer("read", paths="f").partition("\n[")
     read = lines.partition("\n")[0].removeprefix("1\t")
-    found = writer("find", text=read[-5:]).partition("\n")[0].removeprefix(f"{file}:1: ")
+    found = writer("find", text=read[-5:]).partition("\n")[0].removeprefix("f:1: ")
     removal = writer("apply_patch", patch="*** Begin Patch\n*** Delete File: f\n*** End Patch")
     diff = writer("changes", change_id=removal["change_id"]).partition("@@\n")[2].split("\n")[0].removeprefix("-")
     return {read, found, diff}, note
@@ -143,6 +141,8 @@ def test_a_declared_encoding_is_obeyed(writer, write, project, first, codec, new
     assert set(each_way(writer, write, f"{first}\nx\n".encode(), new)) == {wanted}
     shown = writer("read", paths="f")
     assert f"2\t{new}\n" in shown and "guess" not in shown
+    writer("write_file", path="f", content=f"{first}\n{new}\nmore\n", overwrite=True)
+    assert (project / "f").read_bytes() == wanted + b"more\n"
     writer("edit", paths="f", old=first, new=f"{first}\n{new}")
     assert (project / "f").read_bytes() == f"{first}\n{new}\n{new}\n".encode(codec)
     assert "as it declares" in writer("write_file", path="new", content=f"{first}\n{new}\n")["note"]

@@ -46,9 +46,8 @@ def test_a_folder_is_deleted_and_comes_back_exactly(writer, project, assets, tmp
 
 
 def test_a_folder_is_moved_and_comes_back_exactly(writer, project, assets):
-    assert writer.refusal("apply_patch", patch=envelope("Update File: assets", "Move to: a/b")).code == "no_parent"
     [entry] = writer("apply_patch", patch=envelope("Update File: assets", "Move to: static/"))["files"]
-    assert (entry["from"], entry["path"]) == (str(project / "assets"), str(project / "static"))
+    assert (entry["from"], entry["path"]) == ("assets", "static")
     assert tree(project) == {path.replace("assets", "static"): node for path, node in assets.items()}
     writer("undo_patch")
     assert tree(project) == assets

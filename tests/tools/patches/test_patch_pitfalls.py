@@ -31,9 +31,10 @@ def test_a_line_at_the_margin_does_not_end_a_block(writer, write, opening, betwe
 
 
 @pytest.mark.parametrize(("first", "second"), [("def a():", "def b():"), ("a() {", "}\nb() {"), ("a:", "b:")])
-def test_an_anchor_chooses_its_own_block_and_leaving_it_is_reported(writer, write, first, second):
+def test_an_anchor_guesses_at_no_block_and_leaving_one_is_reported(writer, write, first, second):
     file = write("f", text := f"{first}\n    one\n    same\n{second}\n    two\n    same\n")
-    assert "note" not in writer("apply_patch", patch=update(f"@@ {first}", "-    same", "+    mine"))
+    assert writer.refusal("apply_patch", patch=update(f"@@ {first}", "-    same", "+    mine")).code == "ambiguous_hunk"
+    assert "note" not in writer("apply_patch", patch=update(f"@@ {first}", "     one", "-    same", "+    mine"))
     assert file.read_bytes() == text.replace("same", "mine", 1).encode()
     note = writer("apply_patch", patch=update(f"@@ {first}", "-    two", "+    three"))["note"]
     assert f"line {text.splitlines().index('    two') + 1} of f" in note

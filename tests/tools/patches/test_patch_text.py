@@ -167,6 +167,14 @@ def test_an_anchor_does_not_choose_between_two_places_in_its_own_block():
     data = f"class A:\n{method('a')}{method('b')}class B:\n{method('c')}".encode()
     change = "-        x = 1\n+        x = 2\n"
     for patch in (envelope("@@ class A:\n" + change), HEAD + "@@ -90 +90 @@ class A:\n" + change):
-        assert "fits at lines 4, 8." in refusal(data, patch).message
-    assert patched(data, envelope("@@ class A:\n@@ def a(\n" + change)) == data.replace(b"1", b"2", 1)
-    assert patched(data, envelope(("@@ class A:\n" + change) * 2)) == data.replace(b"1", b"2", 2)
+        assert "fits at lines 4, 8, 13." in refusal(data, patch).message
+    assert patched(data, envelope("@@ class B:\n" + change)) == b"2".join(data.rsplit(b"1", 1))
+    assert patched(data, envelope(("@@ class A:\n" + change) * 3)) == data.replace(b"1", b"2")
+
+
+def test_a_string_at_the_margin_is_not_taken_for_the_end_of_a_block():
+    method = "    void {}() {{\n        Save();\n    }}\n".format
+    data = f'namespace Shop\n{{\n{method("A")}    string s = @"\n}}\n";\n{method("B")}}}\n'.encode()
+    change = "-        Save();\n+        Load();\n"
+    assert refusal(data, envelope("@@ namespace Shop\n" + change)).code == "ambiguous_hunk"
+    assert patched(data, envelope("@@ void A() {\n" + change)) == data.replace(b"Save", b"Load", 1)
