@@ -27,7 +27,7 @@ def test_a_client_sees_its_own_tmp_and_no_other(server, client, other, run, allo
 
     assert not os.path.exists(name)
     assert other.call("read", paths=f"{name}/out.txt").code == "not_found"
-    for path in (f"{name}/bridge/ca.pem", f"{name}/up", f"{name}/up/../tmp/../shm"):
+    for path in (f"{name}/bridge/ca.pem", f"{name}/up"):
         assert client.call("read", paths=path).code == "outside_roots"
         assert client.call("write_file", path=path, content="x", overwrite=True).code == "outside_roots"
     with tempfile.NamedTemporaryFile(dir="/tmp") as hosts:

@@ -87,7 +87,7 @@ def test_a_refused_edit_changes_no_file_and_says_why(writer, project, write):
     ]:
         refusal = writer.refusal("edit", paths=["good", path], old=old, new="z")
         assert (refusal.code, said in refusal.message) == (code, True), refusal.message
-    assert "Did you mean" not in writer.refusal("edit", paths="goo*", old="y", new="z").message
+    assert "Did you mean" not in writer.refusal("read", paths="goo*").message
     assert writer.refusal("edit", paths="good", old="y", new="y").code == "no_change"
     assert writer.refusal("edit", paths="tabs", old="pad", new="x" * 300_000, all=True).code == "too_large"
     assert tree(project) == before

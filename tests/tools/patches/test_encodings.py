@@ -143,6 +143,7 @@ def test_a_declared_encoding_is_obeyed(writer, write, project, first, codec, new
     assert f"2\t{new}\n" in shown and "guess" not in shown
     writer("write_file", path="f", content=f"{first}\n{new}\nmore\n", overwrite=True)
     assert (project / "f").read_bytes() == wanted + b"more\n"
+    write("f", wanted)
     writer("edit", paths="f", old=first, new=f"{first}\n{new}")
     assert (project / "f").read_bytes() == f"{first}\n{new}\n{new}\n".encode(codec)
     assert "as it declares" in writer("write_file", path="new", content=f"{first}\n{new}\n")["note"]

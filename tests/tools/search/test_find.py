@@ -12,6 +12,7 @@ from tests.support.processes import clean_environment
 from tools.access import roots
 from tools.documents import conversion, notation
 from tools.git.ignore import Gitignore
+from tools.mcp.files import FindArguments
 from tools.search import hits, query
 from tools.search.find import MAX_SECONDS
 
@@ -265,3 +266,7 @@ def test_gitignore_patterns_mean_what_they_do_to_git(git, project, write):
             if not (rules.verdict(name, False) or any(rules.verdict(folder, True) for folder in folders)):
                 kept.add(name)
         assert kept == set(git(project, "ls-files", "-zo", "--exclude-standard").decode().split("\0")[:-1]), pattern
+
+
+def test_the_audit_says_what_was_searched_for():
+    assert FindArguments(text="TODO", pattern="*.py", path="src").subject() == "“TODO” in *.py under src"
