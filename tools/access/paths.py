@@ -307,6 +307,8 @@ class PathAccess:
     @cached_property
     def _start(self) -> str:
         """The default folder with its separator. A call with another `workdir` has none, since it would be unclear."""
+        if self.caller and self.caller.task:  # Hermes's own tools give absolute paths.
+            return ""
         try:
             folder = self.default_folder()
         except BridgeError:

@@ -38,7 +38,7 @@ def apply_edits(
     *,
     workdir: str,
     dry_run: bool = False,
-    create_dirs: bool = True,
+    create_dirs: bool = False,
     approved: str = "",
     view: Callable[[Caller], PathAccess] = PathAccess,
 ) -> dict[str, Any]:

@@ -208,13 +208,15 @@ def _check_rewritten(plan: PatchPlan, place: CheckedPath, old: FileContent, name
 
 
 def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool) -> None:
-    new_folders: set[str] = set()
+    """An added file gets its folders. A move gets them only if asked, since a misspelled folder would hide the file."""
+    added = {file["path"] for file in plan.files if file["action"] == FileAction.ADD}
+    new_folders = {folder for path in added if draft.now[path] for folder in disk.missing_folders(path)}
     for path in sorted(step.path for step in plan.steps if step.after):
         for above in folders_above(path):
             if not isinstance(draft.now.get(above), Folder | None):
                 raise BridgeError("invalid_patch", f"The patch makes {above} both a file and a folder.", "Rename one.")
         missing = [folder for folder in disk.missing_folders(path) if not draft.now.get(folder)]
-        if missing and not create_dirs:
+        if not create_dirs and not new_folders.issuperset(missing):
             raise BridgeError(
                 "no_parent",
                 f"The folder {draft.path_access.shown(missing[-1])} does not exist.",

@@ -45,7 +45,15 @@ def test_a_folder_is_deleted_and_comes_back_exactly(writer, project, assets, tmp
     assert tree(project) == assets
 
 
+def test_an_added_file_gets_its_folders(writer, project):
+    writer("apply_patch", patch="*** Begin Patch\n*** Add File: new/deep/f\n+text\n*** End Patch")
+    assert (project / "new/deep/f").read_bytes() == b"text\n"
+    writer("undo_patch")
+    assert tree(project) == {}
+
+
 def test_a_folder_is_moved_and_comes_back_exactly(writer, project, assets):
+    assert writer.refusal("apply_patch", patch=envelope("Update File: assets", "Move to: a/b")).code == "no_parent"
     [entry] = writer("apply_patch", patch=envelope("Update File: assets", "Move to: static/"))["files"]
     assert (entry["from"], entry["path"]) == ("assets", "static")
     assert tree(project) == {path.replace("assets", "static"): node for path, node in assets.items()}

@@ -44,10 +44,10 @@ def test_a_patch_of_every_kind_lands_and_is_undone_exactly(client, folder, files
         *(f"*** Update File: {b}", f"*** Move to: {folder.name}/deep/er/b", "-b", "+B"),
         *(f"*** Delete File: {c}", f"*** Add File: {folder}/d", "+d"),
     )
-    assert client.call("apply_patch", patch=patch, create_dirs=False).code == "no_parent"
-    planned = client.call("apply_patch", patch=patch, dry_run=True).json
+    assert client.call("apply_patch", patch=patch).code == "no_parent"
+    planned = client.call("apply_patch", patch=patch, create_dirs=True, dry_run=True).json
     assert tree(folder) == before
-    done = client.call("apply_patch", patch=patch).json
+    done = client.call("apply_patch", patch=patch, create_dirs=True).json
     assert done["files"] == planned["files"]
     assert [file["action"] for file in done["files"]] == ["update", "move", "delete", "add"]
     after = tree(folder)
