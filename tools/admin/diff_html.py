@@ -17,34 +17,16 @@ from pygments.token import Token
 from hermesbridge.lib.similarity import Matcher
 from hermesbridge.lib.text import encodable
 from hermesbridge.templatetags.text_filters import revealed
+from tools.changes import colours
 from tools.changes.diffs import Comparison
 
-MAX_COLOURED_CHARACTERS = 300_000
 SECONDS = 0.5
-"""Each side of a file has so long to be coloured, and as long again goes to marking words. The rest stays plain."""
+"""So long goes to marking the words of one file."""
 _ALIKE = 0.4
 """Words are marked only where at least this share of the two lines is the same."""
 _WORDS = re.compile(r"\w+|\s+|.")
 _PLACE = re.compile(r"@@ -(\d+),\d+ \+(\d+),\d+")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
-_COLOURS = {
-    Token.Comment: "comment",
-    Token.Keyword: "keyword",
-    Token.Operator.Word: "keyword",
-    Token.String: "string",
-    Token.Number: "constant",
-    Token.Name.Builtin: "constant",
-    Token.Name.Attribute: "constant",
-    Token.Name.Function: "name",
-    Token.Name.Class: "name",
-    Token.Name.Decorator: "name",
-    Token.Name.Tag: "name",
-    Token.Generic.Heading: "name",
-    Token.Generic.Subheading: "name",
-}
-
-Colours = list[str]
-"""The CSS class of each character of a line."""
 
 
 class _Row(NamedTuple):
@@ -57,16 +39,16 @@ class _Row(NamedTuple):
 def of(comparison: Comparison, path: str, start: int, stop: int) -> SafeString:
     """Give these of the comparison's rows."""
     rows = list(_numbered(comparison.rows[:stop]))[start:]
-    lexer = _lexer_for(os.path.basename(path))
-    old = _coloured(comparison.old, lexer, max((row.old for row in rows if row.kind == "removed"), default=0))
-    new = _coloured(comparison.new, lexer, max((row.new for row in rows), default=0))
+    name = os.path.basename(path)
+    old = _coloured(comparison.old, name, max((row.old for row in rows if row.kind == "removed"), default=0))
+    new = _coloured(comparison.new, name, max((row.new for row in rows), default=0))
     marks = _changed_words(rows)
     html = []
     for index, row in enumerate(rows):
-        text, colours = old.get(row.old, ("", [])) if row.kind == "removed" else new.get(row.new, ("", []))
+        text, letters = old.get(row.old, ("", "")) if row.kind == "removed" else new.get(row.new, ("", ""))
         if text.removesuffix("\r") != row.text:  # It was cut, or not reached.
-            colours = []
-        code = _code(row.text, colours, marks.get(index, set()))
+            letters = ""
+        code = _code(row.text, letters, marks.get(index, set()))
         numbers = f'<i data-n="{row.old or ""}"></i><i data-n="{row.new or ""}"></i>'
         html.append(f'<div class="{row.kind}">{numbers}<span class="code">{code}</span></div>')
     return mark_safe("".join(html))
@@ -87,34 +69,18 @@ def _numbered(rows: list[str]) -> Iterator[_Row]:
             new += kind != "removed"
 
 
-@lru_cache(maxsize=1000)
-def _lexer_for(name: str) -> Lexer | None:
-    found = find_lexer_class_for_filename(name)
-    return found() if found else None
+def _coloured(text: str, name: str, line_count: int) -> dict[int, tuple[str, str]]:
+    """Give a file's first lines by number, each with its letters from `colours`.
 
-
-def _coloured(text: str, lexer: Lexer | None, line_count: int) -> dict[int, tuple[str, Colours]]:
-    """Colour a file's first lines, by number. It is read from its top, since a hunk may begin inside a string."""
-    if lexer is None or not line_count:
-        return {}
-    text = text[:MAX_COLOURED_CHARACTERS]
-    lines, deadline = text.split("\n")[:line_count], time.thread_time() + SECONDS
-    wanted = sum(len(line) + 1 for line in lines)
-    colours: Colours = []
-    for _, token, value in lexer.get_tokens_unprocessed(text + "\n"):
-        colours += [_colour_of(token)] * len(value)
-        if len(colours) >= wanted or time.thread_time() > deadline:
-            break
+    The file is read from its top, since a hunk may begin inside a string.
+    """
+    lines = text[: colours.MAX_CHARACTERS].split("\n")[:line_count]
+    letters = colours.letters(name, text, sum(len(line) + 1 for line in lines)) if lines else ""
     coloured, at = {}, 0
     for number, line in enumerate(lines, 1):
-        coloured[number] = (line, colours[at : at + len(line)])
+        coloured[number] = (line, letters[at : at + len(line)])
         at += len(line) + 1
     return coloured
-
-
-@lru_cache(maxsize=500)
-def _colour_of(token: Any) -> str:
-    return next((colour for family, colour in _COLOURS.items() if token in family), "")
 
 
 def _changed_words(rows: list[_Row]) -> dict[int, set[int]]:
@@ -151,12 +117,12 @@ def _places_outside(words: list[str], same: set[int]) -> set[int]:
     return places
 
 
-def _code(text: str, colours: Colours, marked: set[int]) -> str:
+def _code(text: str, letters: str, marked: set[int]) -> str:
     def classes_at(place: int) -> str:
-        colour = colours[place] if place < len(colours) else ""
+        colour = colours.CLASSES.get(letters[place : place + 1], "")
         return f"{colour} word".strip() if place in marked else colour
 
-    if not colours and not marked:
+    if not letters.strip() and not marked:
         return _escaped(text)
     html = []
     for classes, places in groupby(range(len(text)), classes_at):

@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+import signal
 from datetime import timedelta
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.admin import _Fields
 from tests.support.files import put, tree
 from tests.support.keyed_client import KeyedClient
 from tools.access import roots
-from tools.changes import diffs
+from tools.changes import colours, diffs
 from tools.changes.states import PathState, Step
 from tools.models import Change
 from tools.undo import undo_plan
@@ -299,3 +300,27 @@ def test_files_that_would_take_long_to_compare_are_only_measured(root, client, c
     monkeypatch.setattr(diffs, "SECONDS", 0)
     late = client("changes", change_id=done.change_id)
     assert late.count("very large") == 2 and "+shown" in late
+
+
+def test_a_lexer_that_is_stuck_costs_one_diff_its_colours(monkeypatch):
+    assert colours.letters("a.py", "x = 'y'", 7) == "    sss"
+    stuck = colours._process
+    stuck.send_signal(signal.SIGSTOP)
+    with monkeypatch.context() as patched:
+        patched.setattr(colours, "STUCK_SECONDS", 0.05)
+        assert colours.letters("a.py", "x = 'y'", 7) == ""
+    assert (stuck.returncode, colours.letters("a.py", "if", 2)) == (-signal.SIGKILL, "kk")
+
+
+def test_a_secret_is_in_no_part_of_a_review(root, browser, command):
+    put(root / "a", "plain\n")
+    with command() as ran:
+        put(root / "a", "swordfish\n")
+    change = Change.objects.get()
+    [step] = map(Step.from_json, change.steps)
+    Change.objects.update(steps=[step._replace(after=step.after._replace(is_secret=True)).as_json()])
+    page = browser.get(f"{LIST}{ran.change_id}/change/")
+    review = page.context["review"]
+    part = browser.get(review.url, {"file": review.files[0].key}).text
+    assert "It is protected" in part and "swordfish" not in page.text + part
+    assert KeyedClient(headers={"host": "127.0.0.1"}).get(review.url).status_code == 302

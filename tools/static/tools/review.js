@@ -74,11 +74,17 @@
     });
   }
 
+  // The file that the owner jumped to stays in its place while those above it arrive, until they scroll on.
+  let goal = null;
+  const keeper = new ResizeObserver(() => goal?.scrollIntoView());
+  for (const name of ["wheel", "pointerdown", "keydown"]) addEventListener(name, () => (goal = null), { passive: true });
+
   // A task's page gets its review only when the task ends.
   function begin() {
     for (const review of all(document, ".review:not(.begun)")) {
       review.classList.add("begun");
       all(review, ".file[open] .pending").forEach((diff) => watcher.observe(diff));
+      keeper.observe(review.querySelector(".files"));
       if ("uncounted" in review.dataset) count(review);
       gather(review);
     }
@@ -111,7 +117,10 @@
       more.remove();
     }
     const link = event.target.closest(".review .index a");
-    if (link) document.getElementById(link.hash.slice(1)).open = true;
+    if (link) {
+      goal = document.getElementById(link.hash.slice(1));
+      goal.open = true;
+    }
     if (event.target.closest("[data-back]") && history.length > 1) {
       event.preventDefault();
       history.back();

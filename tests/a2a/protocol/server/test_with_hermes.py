@@ -163,6 +163,16 @@ def test_answers_to_questions_continue_one_task(caller, official, model):
     assert official.strictly("Task", done)["history"] == done["history"]
 
 
+def test_the_owners_answer_continues_the_callers_task(caller):
+    task, admin = caller.send(asking("Which colour?")), caller.bridge.admin
+    [(pk,)] = caller.bridge.sql("SELECT id FROM a2a_task WHERE public_id = ?", task["id"])
+    with caller.stream("SubscribeToTask", id=task["id"]) as events:
+        next(events)
+        admin.press(admin.get(f"a2a/task/{pk}/change/"), "Send the answer", message=script(say("Painted.")))
+        assert assembled(events) == "Painted."
+    assert state_of(caller.call("GetTask", id=task["id"])) == "COMPLETED"
+
+
 def test_a_question_can_be_cancelled(caller):
     task = caller.send(asking("Sure?"))
     with caller.stream("SubscribeToTask", id=task["id"]) as events:
