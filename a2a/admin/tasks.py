@@ -16,7 +16,8 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from a2a.admin import steps
-from a2a.dispatch import cancellation, corrections, follow_ups
+from a2a.dispatch import cancellation, corrections, epic_approval, follow_ups
+from a2a.kanban import lead
 from a2a.ledger import events, queries, transitions
 from a2a.ledger.states import ACTIVE, FINAL, IN_FLIGHT, WORDS, State
 from a2a.models import Epic, Kind, Task, TaskEvent, Worker
@@ -191,6 +192,9 @@ class TaskAdmin(RecordAdmin):
         self._lead_on(request, said, following)
 
     def _send_again(self, request: HttpRequest, task: Task, text: str) -> None:
+        epic = Epic.objects.filter(task=task).first()
+        if epic and text and epic_approval.HEADING not in text:  # It was written anew, without the lead's brief.
+            text = lead.brief(epic, text)
         following, is_repeat = follow_ups.send_again(task, text)
         self._lead_on(request, "It had been sent again already." if is_repeat else "It is sent again.", following)
 

@@ -4,15 +4,11 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
-from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Token
 
 from hermesbridge.lib.similarity import Matcher
 from hermesbridge.lib.text import encodable

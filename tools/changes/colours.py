@@ -82,7 +82,8 @@ def _stop() -> None:
 
 def serve() -> None:
     for line in sys.stdin.buffer:
-        print(json.dumps(_colour(*json.loads(line))), flush=True)
+        sys.stdout.write(json.dumps(_colour(*json.loads(line))) + "\n")
+        sys.stdout.flush()
 
 
 def _colour(name: str, text: str, wanted: int) -> str:

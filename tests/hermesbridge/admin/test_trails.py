@@ -32,10 +32,10 @@ def test_an_epic_has_a_name_and_links_and_is_asked_about_again_when_sent_again(a
 
     admin.save(f"a2a/task/{epic.task_id}/do/cancel_selected/", {})
     assert "transcript lacks this" in admin.save(f"a2a/task/{epic.task_id}/send_again/", {})
-    assert "It is sent again" in admin.save(f"a2a/task/{epic.task_id}/send_again/", {"message": epic.task.prompt})
+    assert "It is sent again" in admin.save(f"a2a/task/{epic.task_id}/send_again/", {"message": "Build it."})
     again = Epic.objects.first()
     assert (again.task.kind, again.board, again.approved) == ("epic", "default", False) and again != epic
-    assert Approval.objects.get(state="waiting").links["bridge_task_id"] == again.task.public_id
+    assert Approval.objects.get(state="waiting").command.strip() == "Build it." and again.mark in again.task.prompt
 
 
 def test_a_servers_link_is_shown_until_its_command_ends(admin, owner):
