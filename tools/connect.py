@@ -14,6 +14,7 @@ from hermesbridge.lib.nested import dig
 from hermesbridge.models import Client
 from tools.access import roots
 from tools.models import Root, RootAccess, RootGrant, WorkbenchSettings
+from tools.sandbox import registries
 
 _SWITCHES: dict[AccessLevel, dict[str, object]] = {
     AccessLevel.READ: {"allow_patch": False, "allow_exec": False, "unlisted_commands": "refuse"},
@@ -49,6 +50,8 @@ def _grant(folder: Path | None, level: AccessLevel | None) -> list[str]:
     before, wanted = config.show(), _SWITCHES[level]
     if any(other.enabled and _is_below(level, _level_of(other)) for other in others):
         wanted = _BESIDE_A_HIGHER_ROOT[level]
+    if level is AccessLevel.WORK:
+        wanted = wanted | {"sandbox_hosts": list(dict.fromkeys([*before["sandbox_hosts"], *registries.entries()]))}
     config.change(wanted)
     return said + [sentence for key, sentence in _SHUT.items() if before[key] and wanted.get(key) is False]
 

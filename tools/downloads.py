@@ -64,7 +64,7 @@ def _require_allowed(url: str, what: str) -> None:
             "invalid_url", f"{what} is not a plain https:// address.", "Give one, with no user name in it."
         )
     allowed = lines(workbench_settings().download_hosts.lower())
-    if host not in allowed:
+    if not any(network.host_matches(host, pattern) for pattern in allowed):
         raise BridgeError(
             "host_not_allowed",
             f"{what} leads to {clip(host, 100)}, and downloads may come only from: "

@@ -19,7 +19,7 @@ from tools.access.paths import AccessTable, PathAccess
 from tools.commands import rules
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
-from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
+from tools.models import RemoteRule, Root, RootAccess, RootGrant, Rule, WorkbenchSettings
 from tools.sandbox.policy import Rights
 from tools.shell.syntax import ShellLine
 
@@ -170,6 +170,7 @@ def switches(client: Client) -> reach.Powers | None:
             "can run any other command unasked, where the sandbox can confine it": runs and unlisted == "sandbox",
         }
         | {f"can reach {host} from the sandbox": runs for host in lines(settings.sandbox_hosts)}
+        | {f"can run `{rule}` in {rule.project}, with your credentials": runs for rule in RemoteRule.objects.all()}
         | {f"can download files from {host}": settings.allow_save for host in lines(settings.download_hosts)}
     )
 
@@ -302,6 +303,9 @@ def of_rules() -> Iterator[Right]:
     for pk, *terms in Rule.objects.filter(ask=False).values_list("pk", *_RULE_TERMS):
         ask = partial(Rule.objects.filter(pk=pk).update, ask=True)
         yield Right(("rule", *terms), ask, f"The rule `{terms[0]}` asks each time.")
+    for remote in RemoteRule.objects.all():
+        loss = f"You are asked about `{remote}` again."
+        yield Right(("remote", remote.project, remote.address, remote.may_push), remote.delete, loss)
 
 
 def _has_all_roots(client: Client) -> bool:

@@ -37,6 +37,9 @@ class TerminalArguments(HermesArguments):
     workdir: str = ""
     pty: bool = False
     network: bool = False
+    secrets: bool = False
+    folders: list[str] = Field(default_factory=list)
+    no_sandbox: bool = False
 
 
 class CodeArguments(HermesArguments):
@@ -96,7 +99,8 @@ async def process(call: ToolCall) -> dict[str, Any]:
 async def _run(call: ToolCall, asked: TerminalArguments) -> dict[str, Any]:
     command = HermesCommand(asked.command)
     timeout = workbench_settings().max_exec_timeout if asked.background else asked.timeout or None
-    arguments = {"cmd": asked.command, "workdir": asked.workdir, "tty": asked.pty, "network": asked.network}
+    arguments = {"cmd": asked.command, "workdir": asked.workdir, "tty": asked.pty}
+    arguments |= asked.model_dump(include={"network", "secrets", "folders", "no_sandbox"})
     starting = supervisor.spawn(_start(call, command, arguments | {"timeout": timeout}))
     try:
         await asyncio.shield(starting)
@@ -153,7 +157,10 @@ async def _go_on(call: ToolCall, command: HermesCommand, milliseconds: int, **mo
 
 def _take(command: HermesCommand, reply: dict[str, Any]) -> None:
     command.output.add(reply["output"].encode(errors="replace"))
-    command.session_id, command.is_waiting = reply.get("session_id"), "approval" in reply
+    command.session_id = reply.get("session_id")
+    command.is_waiting = "approval" in reply and command.session_id is not None  # A question may outlast its command.
+    if "urls" in reply:
+        command.notes[f"The owner's browser can open it at {', '.join(reply['urls'])}"] = None
     command.ending = {name: reply[name] for name in ("exit_code", "ended_by") if name in reply}
     if "note" in reply and not command.is_waiting:
         command.notes[reply["note"]] = None

@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
     "terminal": (
         "Run a bash command line in the project, with the rights that the owner gave this task. Each call is a new "
         "shell: cd and export do not last, so use workdir or chain with &&. It may be sandboxed, with a private home "
-        "and /tmp and little or no network, and it may wait for the owner's approval. Give a server background=true, "
+        "and /tmp, and it may wait for the owner, as for a new host or git push. Give a server background=true, "
         "not &. Nothing tells you when that ends, and it is ended with this task. Prefer the file tools to cat, grep "
         "and sed."
     ),
@@ -47,7 +47,12 @@ _WITHOUT_EFFECT = (
     *("cross_profile", "order", "reset"),
 )
 _LISTED = re.compile(r"^- ([\w-]+)\b.*\n?", re.MULTILINE)
-_NETWORK = {"type": "boolean", "description": "Ask the owner for the network, for this command."}
+_RIGHTS = {
+    "network": {"type": "boolean", "description": "Ask the owner for the whole network, for this command."},
+    "secrets": {"type": "boolean", "description": "Ask the owner for protected files, such as .env."},
+    "folders": {"type": "array", "items": {"type": "string"}, "description": "Ask for these too. PATH:ro only reads."},
+    "no_sandbox": {"type": "boolean", "description": "Ask the owner to run it unconfined, as for docker."},
+}
 
 
 def toolset_of(name: str) -> str:
@@ -99,5 +104,5 @@ def _corrected(terms: Terms, tool: dict[str, Any]) -> dict[str, Any] | None:
     for argument in properties.keys() & _WITHOUT_EFFECT:
         properties[argument] = properties[argument] | {"description": "It has no effect here."}
     if name == "terminal":
-        properties["network"] = _NETWORK
+        properties |= _RIGHTS
     return tool | {"description": _DESCRIPTIONS[name], key: tool[key] | {"properties": properties}}

@@ -32,6 +32,13 @@ def host_of(url: str) -> str | None:
     return parts.hostname
 
 
+def host_matches(host: str, pattern: str) -> bool:
+    """Compare a host with a name, or with `*.NAME`, which stands for every name below that one."""
+    if pattern.startswith("*."):
+        return host.endswith(pattern[1:])
+    return host == pattern
+
+
 def is_loopback_url(url: str) -> bool:
     return is_loopback(host_of(url))
 

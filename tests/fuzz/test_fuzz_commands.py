@@ -14,8 +14,8 @@ from hermesbridge.models import Group
 from tests.support.fuzzing import AWKWARD, flood, fuzz, joined, mutated, quickly
 from tools.access import roots
 from tools.changes import checkpoints
-from tools.commands import process, replies
-from tools.sandbox import home, network, policy
+from tools.commands import hints, process
+from tools.sandbox import home, hosts, outbound, policy, proxy
 from tools.scanner import scanner
 from tools.scanner.protocol import ScanStatus
 from tools.shell import syntax
@@ -57,15 +57,15 @@ def test_a_flood_of_output_is_cleaned_and_scanned_quickly(piece):
     with quickly():
         kept.add(flood(piece).encode())
         assert len(kept.take(1000, final=True)) < 1100
-        for pattern in (replies._PATH, replies._HOST, replies._NETWORK):
+        for pattern in (hints._PATH, hints._NETWORK, hints._ENDS_WITH_CD):
             pattern.findall(flood(piece)[:20_000])
 
 
 @pytest.fixture
 def through_proxy(monkeypatch):
     """Gives the proxy's own answer, where it would have connected, and what it sent there. No socket is opened."""
-    monkeypatch.setattr(network, "_entries", lambda: [("listed.test", None)])
-    monkeypatch.setattr(network.urllib.request, "getproxies", dict)
+    monkeypatch.setattr(hosts, "_entries", lambda: [("listed.test", None)])
+    monkeypatch.setattr(hosts, "is_this_machine", lambda _: False)
 
     def stream(data):
         reader, written = asyncio.StreamReader(), bytearray()
@@ -74,8 +74,14 @@ def through_proxy(monkeypatch):
 
     async def ask(request):
         near, far, reached = stream(request), stream(b""), []
-        monkeypatch.setattr(network, "_connect", lambda *target: asyncio.sleep(0, reached.append(target) or far))
-        await network.Proxy()._answer(network.PROXY_PORT, *near)
+        near[1].get_extra_info = lambda _: ("127.0.0.1", 1)
+
+        async def connect(host, _scheme):
+            reached.append((host.name, host.port))
+            return far
+
+        monkeypatch.setattr(outbound, "_through_owners_proxy", connect)
+        await proxy.Proxy(lambda _: None).answer(*near)
         return bytes(near[1].written), reached, bytes(far[1].written)
 
     return lambda text: asyncio.run(ask(text.encode(errors="surrogatepass")))

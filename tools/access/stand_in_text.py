@@ -22,8 +22,12 @@ _ENV_FILE = re.compile(r"\.env([.-].*)?|.*\.env|\.dev\.vars(\..*)?")
 _NAME = re.compile(r"[A-Za-z_][\w.-]{0,79}", re.ASCII)
 
 
+def is_an_env_file(real: str) -> bool:
+    return bool(_ENV_FILE.fullmatch(fold(os.path.basename(real))))
+
+
 def of_hidden_file(real: str) -> str:
-    if not _ENV_FILE.fullmatch(fold(os.path.basename(real))):
+    if not is_an_env_file(real):
         return HIDDEN
     names = _names_in(secret_content.decoded(secret_content.read(real)))[:MAX_NAMES]
     if not names:

@@ -16,7 +16,7 @@ from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField
 from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
-from tools.models import Rule
+from tools.models import RemoteRule, Rule
 from tools.models.commands import FlaggedFile
 from tools.sandbox import levels, set_aside
 from tools.shell import syntax
@@ -81,6 +81,22 @@ class RuleAdmin(ModelAdmin):
 
     def warning(self, rule: Rule) -> str:
         return " ".join(doctor.remarks_on(rule).values())
+
+
+@admin.register(RemoteRule)
+class RemoteRuleAdmin(ModelAdmin):
+    """Such a rule is made by answering Always, so that its address is the very one that git uses."""
+
+    section, position = Section.ACCESS, 35
+    list_display = ["address", "project", "may_push"]
+    fields = ["address", "project", "may_push"]
+    readonly_fields = ["address", "project"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def is_in_use(self) -> bool:
+        return RemoteRule.objects.exists()
 
 
 @admin.register(FlaggedFile)

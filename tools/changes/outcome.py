@@ -11,7 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access.paths import PathAccess
 from tools.changes import (
@@ -52,25 +52,30 @@ class ChangeReport:
     """The first few, each with its `path` and `action`."""
     note: str = ""
     """Tells of further files, of an overlap, and of whatever is not covered."""
+    every_file: list[dict[str, str]] | None = None
+    """All of them, if it was just recorded. Its note then leaves out how many more there are."""
 
     @classmethod
-    def on(cls, change: Change | None, note: str | None = None) -> "ChangeReport":
+    def on(cls, change: Change | None, note: str | None = None, steps: Sequence[Step] = ()) -> "ChangeReport":
         if change is None:
             return cls(note=note or "")
         notes = []
-        if change.more_files:
+        every_file = summary.files(steps) if change.more_files and steps and change.cause == Cause.COMMAND else None
+        if change.more_files and not every_file:
             notes.append(f"{change.more_files:,} more files are not listed.")
         if change.overlapped and not change.witnessed:
             notes.append("Something else ran there at the same time, and may have changed some of these.")
         if note is None:
             note = clip(change.note, 2000)
         notes += [note, change.flag]
-        return cls(str(change.pk), change.files, " ".join(filter(None, notes)))
+        return cls(str(change.pk), change.files, " ".join(filter(None, notes)), every_file)
 
-    def as_reply(self) -> dict[str, Any]:
+    def as_reply(self, project: str, workdir: str) -> dict[str, Any]:
+        """Its paths start at the project, which it names unless that is the workdir."""
         if not self.change_id:
             return {}
-        return {"change_id": self.change_id, "files": self.files}
+        reply = {"change_id": self.change_id, "files": summary.by_folder(self.every_file or self.files, project)}
+        return reply if project == workdir else reply | {"project": encodable(project)}
 
 
 def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:
@@ -194,7 +199,7 @@ def _record(point: Checkpoint, change: Change, own: list[Step], others: list[Ste
         notes.append(f"Files outside its project changed too. Only the owner can take that back, as {unknown}.")
     if is_a_change:
         recorder.announce(change, sorted({step.path for step in own}))
-    return ChangeReport.on(change if is_a_change else None, " ".join(filter(None, notes)))
+    return ChangeReport.on(change if is_a_change else None, " ".join(filter(None, notes)), steps)
 
 
 def _unknown_change(point: Checkpoint) -> Change:

@@ -55,6 +55,46 @@ def files(steps: Iterable[Step]) -> list[dict[str, str]]:
     return [{"path": encodable(path), "action": listed[path]} for path in ordered]
 
 
+def relative(path: str, project: str) -> str:
+    """Give a path from a project, unless it lies outside."""
+    return path.removeprefix(project.rstrip(os.sep) + os.sep)
+
+
+def by_folder(files: Iterable[dict[str, str]], project: str) -> list[dict[str, Any]]:
+    """List files from their project in a few entries. The fullest folders get one each, with a `count` of files."""
+    actions = {relative(file["path"], project): file["action"] for file in files}
+    entries = _children("", list(actions))
+    if len(entries) > MAX_LISTED_FILES:
+        ordered = sorted(entries, key=lambda name: -len(entries[name]))
+        rest = [path for name in ordered[MAX_LISTED_FILES - 1 :] for path in entries[name]]
+        entries = {name: entries[name] for name in ordered[: MAX_LISTED_FILES - 1]} | {"…": rest}
+    waiting = [name for name in entries if name.endswith(os.sep)]
+    while waiting:
+        folder = min(waiting, key=lambda name: len(entries[name]))
+        waiting.remove(folder)
+        children = _children(folder, entries[folder])
+        if len(entries) - 1 + len(children) <= MAX_LISTED_FILES:
+            del entries[folder]
+            entries |= children
+            waiting += [name for name in children if name.endswith(os.sep)]
+    order = {path: number for number, path in enumerate(actions)}
+    listed = []
+    for name, paths in sorted(entries.items(), key=lambda entry: (entry[0] == "…", order[entry[1][0]])):
+        kinds = {actions[path] for path in paths}
+        entry: dict[str, Any] = {"path": name, "action": kinds.pop() if len(kinds) == 1 else "update"}
+        listed.append(entry if paths == [name] else entry | {"count": len(paths)})
+    return listed
+
+
+def _children(folder: str, paths: list[str]) -> dict[str, list[str]]:
+    """Group paths by the entry of a folder that holds each. A folder's name ends with a separator."""
+    children: dict[str, list[str]] = {}
+    for path in paths:
+        name, separator, _ = path[len(folder) :].partition(os.sep)
+        children.setdefault(folder + name + separator, []).append(path)
+    return children
+
+
 def project_and_summary(paths: Sequence[str], roots: Sequence[str]) -> tuple[str, str]:
     """Name the repositories or roots that hold these paths, and the paths as seen from there."""
     projects = {path: _project(path, roots) for path in paths[:200]}

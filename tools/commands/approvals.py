@@ -12,6 +12,7 @@ from typing import Any
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
+from hermesbridge import owner_log
 from hermesbridge.approvals import queue, sources
 from hermesbridge.approvals.queue import Choice, State
 from hermesbridge.auth.clients import Caller
@@ -28,7 +29,7 @@ from tools.changes.gap_question import RootGaps
 from tools.commands import permits, records, rules, sessions
 from tools.commands.permits import Permit
 from tools.git import repository
-from tools.models import Process, Root
+from tools.models import Process, Root, Rule
 from tools.sandbox import levels
 from tools.shell import syntax
 
@@ -163,7 +164,8 @@ def _rights(permit: Permit) -> list[str]:
 
 @transaction.atomic
 def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approval:
-    root = Root.objects.filter(pk=permit.root_id).first() if permit.why_ask and permit.exact_rule() else None
+    rule = permit.exact_rule() if permit.why_ask else None
+    root = Root.objects.filter(pk=permit.root_id).first() if rule else None
     lapses_at = timezone.now() + WAIT
     approval = Approval(
         source=Approval.WORKBENCH,
@@ -172,7 +174,7 @@ def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approva
         folder=encodable(permit.workdir),
         reason=_reason(permit, gaps),
         rights=[*rights, *gap_question.sentences(gaps)],
-        rule=f"let any client of {root.path} run exactly this there, unasked, with these rights" if root else "",
+        rule=f"let any client of {root.path} run `{rule}` there, unasked, with these rights" if root else "",
         links={"session_id": records.reserve_id()},
         approve_by=lapses_at,
         lapses_at=lapses_at,
@@ -235,12 +237,12 @@ async def _obey(request: PendingCommand, answer: Approval) -> None:
         try:
             permit = await pools.slow(_as_shown, request)
             if request.gaps:
-                await pools.database(gap_question.accept, [each.root for each in request.gaps], answer)
+                await pools.database(_accept_gaps, request.gaps, answer)
             if gaps := await _gaps_once_scanned(permit):
                 return await failures.persist(_ask_again, request, gaps)
             rule = permit.exact_rule()
             if rule and answer.choice == Choice.ALWAYS:
-                await pools.database(rules.remember, rule)
+                await pools.database(_remember, rule, answer)
                 note = f"Rule {rule.pk} is made, to {answer.rule}."
             await sessions.start(permit.approved(), tty=request.tty, session_id=request.session_id)
             state = State.APPROVED
@@ -254,6 +256,16 @@ async def _obey(request: PendingCommand, answer: Approval) -> None:
             state, note = State.WITHDRAWN, f"{note} {error.cause}".strip()
     await failures.persist(sources.close, answer.public_id, state, note)
     return None
+
+
+def _accept_gaps(gaps: list[RootGaps], answer: Approval) -> None:
+    with owner_log.recording(f"by the answer to {answer}"):
+        gap_question.accept([each.root for each in gaps], answer)
+
+
+def _remember(rule: Rule, answer: Approval) -> None:
+    with owner_log.recording(f"by the answer to {answer}"):
+        rules.remember(rule)
 
 
 async def _withdraw_once_changed(request: PendingCommand) -> None:
@@ -271,7 +283,7 @@ def _as_shown(request: PendingCommand) -> Permit:
     """Decide on the command afresh, and raise unless it would run just as the owner was shown."""
     then = request.permit
     switches.may_run(then.caller)
-    now = permits.issue(then.caller, then.line, then.workdir, network=then.asks_for_network, timeout=then.timeout)
+    now = permits.issue(then.caller, then.line, then.workdir, asked=then.asked, timeout=then.timeout)
     same_start = (now.workdir, now.words) == (then.workdir, then.words)
     if not same_start or _rights(now) != _shown_rights(request):
         raise BridgeError("approval_lapsed", "Its folder, program or rights are no longer those that were shown.")

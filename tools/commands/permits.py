@@ -1,27 +1,33 @@
 """A permit says whether a command may run and with what rights, and later whether it still may."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import processes, redaction
-from hermesbridge.lib.text import clip
+from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
 from tools.access import paths, switches
-from tools.access.paths import CheckedPath, PathAccess, writable_roots
+from tools.access.paths import CheckedPath, PathAccess
 from tools.changes import checkpoints
 from tools.commands import rules
 from tools.commands.rules import CachedRule
 from tools.fs.paths import is_inside
 from tools.models import Rule, workbench_settings
-from tools.sandbox import git_view, levels, policy
+from tools.sandbox import git_view, levels, mounts, policy
 from tools.sandbox.caps import Caps
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.policy import Rights
 from tools.sandbox.spawn import SpawnSpec
-from tools.shell import environment, syntax
+from tools.shell import environment, harmless_endings, syntax
+from tools.shell.syntax import ShellLine
+
+USUAL = Rights()
+READ_ONLY = ":ro"
+"""A call asks only to read a folder whose name has this after it."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,10 @@ class Permit:
     path: tuple[str, ...]
     """The folders of its PATH."""
     rule: CachedRule
-    """Its rule or `UNLISTED`, with the network added if the call asks for it."""
+    """Its rule or `UNLISTED`, with the rights added that the call asks for."""
     level: SandboxLevel
     folders: policy.OpenFolders
-    asks_for_network: bool
+    asked: Rights
     timeout: int | None
     """The time limit that the call asks for."""
     why_ask: str
@@ -88,7 +94,8 @@ class Permit:
             variables.pop("VIRTUAL_ENV", None)  # It would send installers past the project's own.
         settings, folders = workbench_settings(), (self.workdir, str(data_folder.path()), temporary)
         caps = Caps.of(settings.command_memory_megabytes, settings.command_processes, folders)
-        return SpawnSpec(list(self.words), self.workdir, variables, tty, None, self.rights.network, caps=caps)
+        orders = SpawnSpec(list(self.words), self.workdir, variables, tty, None, self.rights.network, caps=caps)
+        return replace(orders, has_no_input=not tty and environment.would_search_its_input(self.words[0]))
 
     def approved(self) -> "Permit":
         """Give the same permit with the owner's yes on it."""
@@ -111,29 +118,35 @@ class Permit:
             said.append(self.note_on_undo)
         if readable := [*sorted(self.folders.readable - self.folders.writable), *rights.read_folders]:
             said.append(f"It can read {', '.join(readable)}.")
-        hosts = lines(workbench_settings().sandbox_hosts) if full else []
         if rights.network:
             said.append("It can use the whole network, this machine's services included.")
-        elif hosts:
-            said.append(f"It can reach only {', '.join(hosts)}.")
+        elif full and workbench_settings().unlisted_hosts == "ask":
+            said.append("It can reach only sandbox_hosts, and what else you say yes to.")
+        elif full and lines(workbench_settings().sandbox_hosts):
+            said.append("It can reach only sandbox_hosts.")
         else:
             said.append("It has no network.")
+        further = [*rights.read_folders, *rights.write_folders]
         if rights.read_protected or not full:
             said.append("It can read and change protected files, such as .env.")
+        elif further:
+            said.append("Protected files are hidden from it in the roots, but in no further folder.")
         else:
             said.append("Protected files are hidden from it.")
+        if rights.write_folders:
+            said.append("It can use whatever service has a socket there, and plant what your programs run.")
         if rights.git_config:
             said.append("It can change git's configuration and hooks.")
         return [*said, limit]
 
     def exact_rule(self) -> Rule | None:
-        """Give an unsaved rule for exactly this line in this root, with these rights, for `rules.remember`.
+        """Give an unsaved rule for this line in this root, less a harmless ending, with these rights.
 
         A line that is too long for a rule, or has a secret that the rule would keep, gives None.
         """
         rights = self.rights
         rule = Rule(
-            command=syntax.trimmed(self.line),
+            command=syntax.trimmed(harmless_endings.split(self.line).command),
             exact=True,
             shell=self.in_shell,
             root_id=self.root_id,
@@ -159,7 +172,7 @@ class Permit:
             path_access = PathAccess(self.caller)
             _require_open_to_commands(path_access.locate(self.workdir), self.workdir)
             matched = rules.matching(self.line, self.workdir)
-            now, why_ask = _decide(path_access, matched, self.line, self.workdir, network=self.asks_for_network)
+            now, why_ask = _decide(path_access, matched, self.line, self.workdir, self.asked)
         except BridgeError:
             return False
         if why_ask and not self.is_approved:
@@ -169,7 +182,7 @@ class Permit:
         return now.rights.covers(self.rights) and policy.OpenFolders.of(path_access).covers(self.folders)
 
 
-def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, timeout: int | None = None) -> Permit:
+def issue(caller: Caller, line: str, workdir: str, *, asked: Rights = USUAL, timeout: int | None = None) -> Permit:
     """Decide on a line, or raise why it cannot run. It may block for seconds the first time."""
     path_access = PathAccess(caller)
     given = workdir or path_access.default_folder()
@@ -178,14 +191,19 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
     if not os.path.isdir(place.real):
         raise BridgeError("not_found", f"workdir {clip(given, 300)} is not a folder.", "Give one that is.", status=404)
     matched = rules.matching(line, place.real)
-    rule, why_ask = _decide(path_access, matched, line, place.real, network=network)
+    rule, why_ask = _decide(path_access, matched, line, place.real, asked)
     level = levels.best() if rule.rights.sandbox else SandboxLevel.NONE
     path = _owners_path(rule.rights, level)
     in_shell = _runs_in_the_shell(matched)
     if in_shell and level is not SandboxLevel.NONE:
         path = [*environment.project_path(place.real, place.root.real), *path]
     if in_shell:
-        words = environment.in_the_shell(rule.script or line, place.real, path)
+        script = rule.script + _ending(line, matched) if rule.script else line
+        words = environment.in_the_shell(script, place.real, path)
+    elif ending := _ending(line, matched):
+        command = environment.directly(syntax.plain_words(harmless_endings.split(line).command), place.real, path)
+        no_input = " </dev/null" if environment.would_search_its_input(command[0]) else ""
+        words = environment.in_the_shell(syntax.join(command) + no_input + ending, place.real, path)
     else:
         words = environment.directly(syntax.plain_words(line), place.real, path)
     return Permit(
@@ -200,10 +218,17 @@ def issue(caller: Caller, line: str, workdir: str, *, network: bool = False, tim
         rule=rule,
         level=level,
         folders=policy.OpenFolders.of(path_access),
-        asks_for_network=network,
+        asked=asked,
         timeout=timeout,
         why_ask=why_ask,
     )
+
+
+def _ending(line: str, rule: CachedRule | None) -> str:
+    """Give the end of a line that its rule leaves out, with the system's own programs in it."""
+    if rule is None or rule.allows_anywhere(ShellLine.read(line)):
+        return ""
+    return harmless_endings.split(line).ending
 
 
 def _require_open_to_commands(place: CheckedPath, given: str) -> None:
@@ -219,15 +244,11 @@ def _owners_path(rights: Rights, level: SandboxLevel) -> list[str]:
         return path
     if level is not SandboxLevel.NONE and not rights.are_extended:
         return path
-    # A root that holds the home folder has the shell's start-up files anyway, and perhaps the only copy of a program.
-    projects = [root for root in writable_roots() if not is_inside(policy.owners_home(), root)]
-    return [
-        each for each in path if not any(policy.inside_any(form, projects) for form in (each, os.path.realpath(each)))
-    ]
+    return policy.outside_projects(path)
 
 
 def _decide(
-    path_access: PathAccess, rule: CachedRule | None, line: str, workdir: str, *, network: bool
+    path_access: PathAccess, rule: CachedRule | None, line: str, workdir: str, asked: Rights
 ) -> tuple[CachedRule, str]:
     """Give the rule that a line would run under, and why the owner must be asked first. `rule` is its match."""
     mode = workbench_settings().unlisted_commands
@@ -245,11 +266,58 @@ def _decide(
     elif asking := rules.asking_about(line, workdir, rule):
         rule = replace(rule, ask=True)
         reasons.append(f"It may run `{clip(asking.line.text, 200)}`, whose rule says to ask each time.")
-    lacks_network = rule.rights.sandbox and not rule.rights.network
-    if network and lacks_network and levels.best() is not SandboxLevel.NONE:
-        rule = replace(rule, rights=replace(rule.rights, network=True))
-        reasons.append("It asks for the network.")
+    wanted = _that_count_here(asked)
+    if not rule.rights.covers(wanted):
+        reasons.append(f"It asks {_in_words(wanted, rule.rights)}.")
+        rule = replace(rule, rights=rule.rights.joined_with(wanted))
     return rule, " ".join(reasons)
+
+
+def _that_count_here(asked: Rights) -> Rights:
+    """Leave out the rights that this machine's sandbox would not have withheld."""
+    if asked == USUAL or levels.best() is SandboxLevel.FULL:
+        return asked
+    if levels.best() is SandboxLevel.LANDLOCK:
+        return replace(asked, read_protected=False)
+    return USUAL
+
+
+def _in_words(asked: Rights, held: Rights) -> str:
+    if not asked.sandbox:
+        return "to run with no sandbox"
+    said = [each for each in asked.write_folders if each not in held.write_folders]
+    said += [each for each in asked.read_folders if each not in (*held.read_folders, *held.write_folders)]
+    if asked.read_protected and not held.read_protected:
+        said.insert(0, "protected files")
+    if asked.network and not held.network:
+        said.insert(0, "the network")
+    return f"for {clip(' and '.join(said), 500)}"
+
+
+def asked_for(
+    caller: Caller, workdir: str, *, network: bool, secrets: bool, folders: Sequence[str], no_sandbox: bool
+) -> Rights:
+    """Give the rights that a call's arguments ask for. It blocks."""
+    further: dict[bool, list[str]] = {True: [], False: []}
+    for given in folders:
+        writes = not given.endswith(READ_ONLY)
+        path = _further_folder(PathAccess(caller), given.removesuffix(READ_ONLY), workdir, writes=writes)
+        further[writes] += filter(None, [path])
+    return Rights(not no_sandbox, network, tuple(further[False]), tuple(further[True]), read_protected=secrets)
+
+
+def _further_folder(path_access: PathAccess, given: str, workdir: str, *, writes: bool) -> str:
+    """Give a folder's real path, which is what the owner is shown, or nothing if commands have it anyway."""
+    start = path_access.locate(workdir or path_access.default_folder()).real
+    path = os.path.join(start, os.path.expanduser(given.replace(mounts.HOME, "~", 1)))
+    if not given.isprintable() or not os.path.exists(path):
+        cause = f"folders names {clip(given, 300)!r}, which does not exist."
+        raise BridgeError("not_found", cause, "Name a folder that does, such as the one above it.", status=404)
+    real, own = os.path.realpath(path), policy.OpenFolders.of(path_access)
+    if policy.inside_any(real, own.frozen if writes else own.shut) or real != encodable(real):
+        cause = f"The owner has closed {clip(given, 300)} to commands, or it is the bridge's or Hermes's own."
+        raise BridgeError("not_allowed", cause, "Go on without it, or ask the user.", status=403)
+    return "" if policy.inside_any(real, own.writable if writes else own.readable) else real
 
 
 def _runs_in_the_shell(rule: CachedRule | None) -> bool:
@@ -276,7 +344,8 @@ def describe_tool() -> str:
     any_line = f"Run a {environment.shell_name()} command line in the owner's project folders."
     start = {
         "refuse": "Run an allowed command in the owner's project folders. One plain command: no ; && | > $ ~ or globs.",
-        "ask": f"{any_line} Unless a rule allows it, the owner is asked.",
-        "sandbox": f"{any_line} It is sandboxed. Give a server its own call and a timeout, not &.",
+        "ask": f"{any_line} Unless a rule allows it, the owner is asked. cd does not last.",
+        "sandbox": f"{any_line} It is sandboxed; for new hosts and git push the owner is asked as it runs. "
+        "cd does not last. Give a server its own call and a timeout, not &.",
     }[unlisted()]
     return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."

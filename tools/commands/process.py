@@ -34,7 +34,7 @@ MAX_REPLY_BYTES = 62 * 1024
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _TO_LINE_START = re.compile(r"\x1b\[[01]?G")
 _CURSOR_UP = re.compile(r"\x1b\[(\d{0,4})[AF]")
-_CONTROL = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1f\x7f]")
+_CONTROL = re.compile(r"[\x01-\x07\x0b\x0c\x0e-\x1f\x7f]")
 _UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]*)?|[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z")
 _PROMPT = re.compile(r"(?:[?:>\])$#] |\?|\[[yYnN]/[yYnN]\]:?)\Z")
 MAX_WAITING_INPUTS = 16
@@ -97,8 +97,8 @@ class Output:
 
 
 def clean(raw: bytes) -> str:
-    """Remove colour codes, and keep only the last state of whatever was redrawn."""
-    text = _TO_LINE_START.sub("\r", raw.decode(errors="replace"))
+    """Remove colour codes, show each NUL, and keep only the last state of whatever was redrawn."""
+    text = _TO_LINE_START.sub("\r", raw.decode(errors="replace").replace("\0", "␀"))
     lines: list[str] = []
     for line in text.split("\n"):
         *redrawn, line = _CURSOR_UP.split(line)

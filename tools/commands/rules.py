@@ -16,9 +16,9 @@ from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache
 from tools.access.paths import PathAccess
 from tools.fs.paths import is_inside
-from tools.models import Root, Rule
+from tools.models import RemoteRule, Root, Rule
 from tools.sandbox.policy import Rights, inside_any
-from tools.shell import mentions, syntax
+from tools.shell import harmless_endings, mentions, syntax
 from tools.shell.syntax import ShellLine
 
 SHELL_WARNING = (
@@ -43,6 +43,9 @@ class CachedRule:
     def allows(self, line: ShellLine, workdir: str) -> bool:
         if self.root and not is_inside(workdir, self.root):
             return False
+        return self.allows_anywhere(line)
+
+    def allows_anywhere(self, line: ShellLine) -> bool:
         if self.exact:
             return line == self.line
         return bool(self.line.words) and line.words[: len(self.line.words)] == self.line.words
@@ -85,8 +88,11 @@ def note_on_undo(write_folders: Iterable[str], roots: Collection[str]) -> str:
 
 
 def matching(line: str, workdir: str) -> CachedRule | None:
+    """Find the rule for a line, or else for the line without a harmless ending."""
     rules = current()
-    return best(rules, _read(line), workdir) if rules else None
+    if not rules:
+        return None
+    return best(rules, _read(line), workdir) or best(rules, _read(harmless_endings.split(line).command), workdir)
 
 
 _read = lru_cache(maxsize=64)(ShellLine.read)
@@ -192,7 +198,9 @@ def remember(rule: Rule) -> Rule:
 @transaction.atomic
 def remove(command: str, root: Root | None = None) -> None:
     """Remove every rule with these words, or only those that are tied to one root."""
-    found = [rule for rule in with_words(command) if root in (None, rule.root)]
+    remotes = [rule for rule in RemoteRule.objects.all() if str(rule) == command.strip()]
+    every: list[Rule | RemoteRule] = [*with_words(command), *remotes]
+    found = [rule for rule in every if root in (None, rule.root)]
     if not found:
         raise BridgeError(
             "rule_not_found",

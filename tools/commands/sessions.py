@@ -24,13 +24,15 @@ from hermesbridge.storage import failures
 from tools.changes import checkpoints, flags
 from tools.changes.outcome import ChangeReport
 from tools.changes.retention import room as undo_room
-from tools.commands import records
+from tools.commands import kept_output, records
 from tools.commands.held_files import DraftedFiles, HeldFiles, QuarantinedFiles
+from tools.commands.network_questions import NetworkQuestions
 from tools.commands.permits import Permit
 from tools.commands.process import Child
 from tools.commands.questions import Questions
 from tools.fs import trees
 from tools.sandbox import guard_record, levels
+from tools.sandbox.dev_servers import DevServers
 from tools.sandbox.masks import LOOK_SECONDS
 from tools.sandbox.sandbox import Sandbox
 from tools.sandbox.spawn import SpawnSpec
@@ -52,6 +54,8 @@ class Session:
     """One command. Whatever is set up for it goes on one stack, which is unwound whether or not it ever starts."""
 
     child: Child
+    network: NetworkQuestions
+    servers: DevServers
 
     def __init__(self, permit: Permit) -> None:
         self.permit = permit
@@ -77,7 +81,22 @@ class Session:
     @property
     def question(self) -> Approval | None:
         """Give the request that it has raised, and the owner has not answered."""
-        return self.questions.open if self.questions else None
+        about_files = self.questions.open if self.questions else None
+        if self.questions and self.questions.loss:
+            return about_files
+        return self.network.open or about_files
+
+    @property
+    def is_held_up(self) -> bool:
+        """Tell whether one of its writes or connections waits for the owner."""
+        return bool(self.network.held or (self.questions and self.questions.loss))
+
+    async def look_for_servers(self) -> None:
+        earlier = self.servers.urls
+        await pool(self.servers.look)
+        if self.servers.urls != earlier:
+            with suppress(DatabaseError):  # Its client still gets the links.
+                await pools.database(records.note_urls, self.id, list(self.servers.urls.values()))
 
     def send(self, chars: str) -> None:
         if self.sandbox:
@@ -101,12 +120,27 @@ class Session:
             self.ended_by = "not started"
             await self._cleanup.aclose()
             raise
-        self.started = time.monotonic()
+        self.started, self.network.leader = time.monotonic(), self.child.pid
+        self._join_its_network()
         if self.witness:
             self.witness.let_go_of_the_launcher()
+        self._at_the_end("Its output could not be kept.", partial(pool, kept_output.keep, self.id, self.child.output))
         self._at_the_end("What it changed for git could not be checked.", self._check_sandbox)
         _sessions[self.id] = self
         supervisor.spawn(self._watch())
+
+    def _join_its_network(self) -> None:
+        loopback = self.sandbox.loopback if self.sandbox else None
+        label = f"{os.path.basename(self.permit.project)}-{self.permit.caller.name}"
+        self.servers = DevServers(loopback, label, self.network.sockets)
+        self._at_the_end("Its ports could not be closed.", self._leave_its_network)
+        if loopback:
+            loopback.guests.add(self.network)
+            self._cleanup.callback(loopback.guests.discard, self.network)
+
+    async def _leave_its_network(self) -> None:
+        self.network.close(is_given_up=bool(self.ended_by))
+        await pool(self.servers.close)
 
     async def _set_up(self, tty: bool, reserved_id: int | None) -> SpawnSpec:
         permit, caller, tag = self.permit, self.permit.caller, processes.new_tag()
@@ -117,6 +151,7 @@ class Session:
         temporary = os.path.realpath(tempfile.mkdtemp(prefix="hermesbridge-"))
         self._at_the_end("Its temporary files could not be removed.", partial(pool, trees.remove, temporary))
         self.id = await pools.database(records.open_record, permit, temporary, tag, reserved_id)
+        self.network = NetworkQuestions(permit, self.id)
 
         if permit.sandboxed:
             self.sandbox = await pool(self._new_sandbox)
@@ -159,7 +194,7 @@ class Session:
         await pool(files.note_what_is_there, self.permit.project, sandbox.known)
 
     def _enclose_with_a_witness(self, sandbox: Sandbox, orders: SpawnSpec) -> SpawnSpec:
-        return sandbox.start_witness(sandbox.enclose(orders, None), undo_room())
+        return sandbox.start_witness(sandbox.enclose(orders, None), undo_room(), self.network)
 
     def _new_sandbox(self) -> Sandbox:
         permit = self.permit
@@ -208,7 +243,7 @@ class Session:
         watch_at, looked_at, ran_for = self.started + WATCH_SECONDS, self.started, 0.0
         while child.exit_code is None:
             earlier, looked_at = looked_at, time.monotonic()
-            if not (self.questions and self.questions.loss):  # The time that it waits for the owner is not its own.
+            if not self.is_held_up:  # The time that it waits for the owner is not its own.
                 ran_for += looked_at - earlier
             left = self.permit.seconds() - ran_for
             if left <= 0:
@@ -216,7 +251,10 @@ class Session:
             elif not self.permit.still_holds():
                 self.end("forbidden")
             await listener.wait(None if self.ended_by else min(left, LOOK_SECONDS))
-            if not sandbox or self.ended_by or child.exit_code is not None:
+            if self.ended_by or child.exit_code is not None:
+                continue
+            await self.look_for_servers()
+            if not sandbox:
                 continue
             why = await self._hear_the_witness() or await pool(sandbox.look, child.pid, self._git_was_configured)
             await self._tell_what_the_guard_did(sandbox)
@@ -404,8 +442,13 @@ async def _to_its_end(work: "asyncio.Future[None]") -> None:
         raise
 
 
+def holders_of_ports(caller: Caller) -> dict[int, Session]:
+    """Give the ports on which a caller's commands listen."""
+    return {port: session for session in _those_of(caller) for port in session.servers.urls}
+
+
 def _those_of(caller: Caller) -> list[Session]:
-    return [session for session in _sessions.values() if session.permit.belongs_to(caller)]
+    return [session for session in _sessions.copy().values() if session.permit.belongs_to(caller)]
 
 
 def _list_for(caller: Caller) -> str:

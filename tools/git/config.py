@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tools.fs import safe_open
-from tools.fs.paths import MAX_PATH_LENGTH, links_on_the_way
+from tools.fs.paths import MAX_PATH_LENGTH, is_inside, links_on_the_way
 from tools.git import repository
 
 MAX_BYTES = 8 * 1024 * 1024
@@ -128,13 +128,17 @@ def controls(git_folder: str) -> Iterator[tuple[str, ControlKind]]:
 
 
 def programs(top: str) -> Iterator[str]:
-    """Give the real path of each file that git's configuration names in a command line, for the repository here."""
+    """Give the real path of each file that a repository's configuration names in a command line, and of its hooks."""
     git_folder = repository.git_folder(top)
     files = [*_first_files(repository.common_folder(git_folder)), os.path.join(git_folder, "config.worktree")]
     for _, its_settings in _with_includes(files):
         for setting in its_settings:
             if _NAMES_A_PROGRAM.fullmatch(setting.name):
                 yield from _files_in(setting.value, top)
+            elif setting.name == "core.hookspath":
+                folder = os.path.realpath(path_in(setting.value, top))
+                if not is_inside(top, folder) and not repository.dot_git_of(folder):
+                    yield folder
 
 
 def _with_includes(files: list[str]) -> Iterator[tuple[str, Iterator[GitSetting]]]:

@@ -1,7 +1,7 @@
 """The tools that run commands."""
 
 import time
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -25,7 +25,12 @@ class ExecArguments(Arguments):
     cmd: str = Field(max_length=32_000)
     workdir: str = Field("", description="Else the default folder.")
     tty: bool = False
-    network: bool = Field(False, description="Ask the owner for the network.")
+    network: bool = Field(False, description="Ask the owner for the whole network.")
+    secrets: bool = Field(False, description="Ask for protected files, such as .env.")
+    folders: list[Annotated[str, Field(max_length=4096)]] = Field(
+        [], max_length=8, description="Ask for these too. PATH:ro only reads."
+    )
+    no_sandbox: bool = Field(False, description="Ask to run unconfined, as for docker.")
     timeout: int | None = Field(None, ge=1, description="Seconds until it is ended.")
     yield_time_ms: int = Field(10_000, ge=0, le=MAX_YIELD_MS)
     max_output_tokens: int = Field(10_000, ge=1)
@@ -48,8 +53,7 @@ async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, An
     if answered := await elicitation.pass_on_answer(caller, arguments):
         calls.audit_entry().links["approval_id"] = answered.public_id
         return await _go_on(caller, answered.links["session_id"], arguments)
-    wishes: dict[str, Any] = {"network": arguments.network, "timeout": arguments.timeout}
-    permit = await pools.slow(permits.issue, caller, arguments.cmd, arguments.workdir, **wishes)
+    permit = await pools.slow(_permit_for, caller, arguments)
     request = await approvals.start_or_ask(permit, tty=arguments.tty)
     if isinstance(request, sessions.Session):
         return await _go_on(caller, request.id, arguments)
@@ -58,6 +62,12 @@ async def exec_command(caller: Caller, arguments: ExecArguments) -> dict[str, An
         calls.audit_entry().detail = "It was put to the client's own prompt."
         return question
     return await _go_on(caller, request.session_id, arguments)
+
+
+def _permit_for(caller: Caller, arguments: ExecArguments) -> permits.Permit:
+    wishes = arguments.model_dump(include={"network", "secrets", "folders", "no_sandbox"})
+    asked = permits.asked_for(caller, arguments.workdir, **wishes)
+    return permits.issue(caller, arguments.cmd, arguments.workdir, asked=asked, timeout=arguments.timeout)
 
 
 class WriteStdinArguments(Arguments):

@@ -137,6 +137,22 @@ class Rule(Watched):
         return ""
 
 
+class RemoteRule(Watched):
+    """It lets a project's sandboxed commands use one git remote with the owner's credentials."""
+
+    root = models.ForeignKey(Root, models.CASCADE, help_text="The rule goes when this root does.")
+    project = models.CharField(max_length=4096, help_text="The folder whose commands may use it.")
+    address = models.CharField(max_length=4096, help_text="Where the remote is.")
+    may_push = models.BooleanField(default=False, help_text="When off, they may only fetch.")
+
+    class Meta:
+        ordering = ["project", "address"]
+        verbose_name = "git remote"
+
+    def __str__(self) -> str:
+        return f"git {'push' if self.may_push else 'fetch'} {self.address}"
+
+
 class FlaggedFile(models.Model):
     """A client changed this file, which another program runs without being asked."""
 

@@ -14,6 +14,7 @@ from tools.git.ignore import MAX_PATTERN_LENGTH, is_well_formed
 from tools.protected_names import DEFAULT_PATTERNS
 
 DEFAULT_PROTECTED = "\n".join(DEFAULT_PATTERNS)
+_WILDCARD = re.compile(r"\*(\.[\w-]+)+\.[a-z][\w-]*", re.IGNORECASE)
 
 
 def validate_patterns(text: str) -> None:
@@ -36,9 +37,11 @@ def validate_patterns(text: str) -> None:
 
 
 def host_and_port(entry: str) -> tuple[str, int | None] | None:
-    """Read NAME or NAME:PORT, with an IPv6 address in brackets. Anything else gives None."""
-    found = re.fullmatch(r"(?:([a-z0-9_][a-z0-9_.-]{0,252})|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?", entry.lower())
+    """Read NAME or NAME:PORT, with an IPv6 address in brackets, or perhaps `*.` first. Anything else gives None."""
+    found = re.fullmatch(r"(?:([*a-z0-9_][a-z0-9_.-]{0,252})|\[([0-9a-f:.]+)\])(?::([0-9]{1,5}))?", entry.lower())
     if not found or not 0 < int(found[3] or 1) < 65536:
+        return None
+    if entry.startswith("*") and not _WILDCARD.fullmatch(found[1]):
         return None
     if ".." in entry or not network.host_of(f"http://{entry}"):
         return None
@@ -48,8 +51,14 @@ def host_and_port(entry: str) -> tuple[str, int | None] | None:
 def validate_sandbox_hosts(text: str) -> None:
     for line in lines(text):
         if not host_and_port(line):
-            advice = "%(line)s is not NAME or NAME:PORT, such as pypi.org. Leave out https://, any path and any *."
+            advice = (
+                "%(line)s is not NAME or NAME:PORT, such as pypi.org or *.example.com. Leave out https:// and paths."
+            )
             raise ValidationError(advice, params={"line": line})
+
+
+def validate_download_hosts(text: str) -> None:
+    validate_host_names("\n".join(line[2:] if _WILDCARD.fullmatch(line) else line for line in lines(text)))
 
 
 class WorkbenchSettings(SettingsModel):
@@ -89,7 +98,14 @@ class WorkbenchSettings(SettingsModel):
         max_length=20_000,
         validators=[validate_sandbox_hosts],
         help_text="The hosts that a sandboxed command may reach through the proxy: one NAME or NAME:PORT a line. "
-        "A name alone means ports 80 and 443.",
+        "A name alone means ports 80 and 443, and *.NAME every name below it.",
+    )
+    unlisted_hosts = models.CharField(
+        max_length=10,
+        default="ask",
+        db_default="ask",
+        choices=[("ask", "Ask me"), ("refuse", "Refuse")],
+        help_text="What becomes of a sandboxed connection to any other host, or to a port of this machine.",
     )
     sandbox_megabytes = models.PositiveIntegerField(
         "sandbox size",
@@ -139,8 +155,8 @@ class WorkbenchSettings(SettingsModel):
         default="files.oaiusercontent.com",
         blank=True,
         max_length=20_000,
-        validators=[validate_host_names],
-        help_text="The hosts that downloads may come from, one a line.",
+        validators=[validate_download_hosts],
+        help_text="The hosts that downloads may come from, one a line. *.NAME means every name below it.",
     )
 
     class Meta:

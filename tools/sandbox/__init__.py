@@ -5,7 +5,8 @@
 3. The scanner surveys those folders for protected files, repositories and sockets.
 4. `mounts` lays out the file system that bubblewrap will show. `masks` covers each protected file with a stand-in, and
    `git_view` keeps git from taking those for changes. `scratch` holds a private home and /tmp, which `home` furnishes.
-   `network` gives a private loopback, whose one way out is a proxy to `sandbox_hosts`.
+   `network` gives a private loopback, whose ways out are the `proxy`, to `hosts` that are listed or asked about,
+   `local_ports`, and the `git_transport`. The way in is by `dev_servers`.
 5. `spawn` starts `launcher`, which becomes bubblewrap, applies `landlock`'s grants inside, hands its writes to
    the witness, and executes the command.
 6. While it runs, `masks` covers the secrets that appear, by `late_mounts` and the `mounter`, and `caps` measures it.

@@ -3,8 +3,10 @@
 import os
 import stat
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from tools.access.known_content import MAX_BYTES, KnownContent
 from tools.changes import rebuildable
 from tools.changes.states import PathState
 from tools.fs import disk
@@ -27,6 +29,16 @@ class Authorship:
     """Tells whether none of its processes has run since the guard's last look."""
     configured: bool = False
     """Whether a command that may configure git has run since that look."""
+    known: KnownContent | None = None
+
+    def has_let_pass(self, path: str) -> bool:
+        """Tell whether a hook in the project holds what its draft may put there: content that the owner has had."""
+        if not (self.known and self.sees(path)):
+            return False
+        with suppress(OSError):
+            node = disk.load_node(path, MAX_BYTES)
+            return isinstance(node, disk.FileContent) and self.known.has(path, node)
+        return False
 
     def sees(self, path: str) -> bool:
         """Tell whether the witness is sure to note a write there. It passes over what can be rebuilt."""

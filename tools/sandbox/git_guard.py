@@ -78,6 +78,8 @@ class GitGuard:
         """Whether those two lists have grown since the owner was told."""
         self.has_news = False
         """Whether `as_json` has changed."""
+        self.is_witnessed: Callable[[str], bool] = lambda _path: False
+        """Tells whether a witness sees the writes to a path. Hooks there that git may check out are left to drafts."""
         self._began_at = time.time()
         self._tops = {top: _inode(top) for top in policy.write}
         self._unlisted = set(found.unlisted)
@@ -148,7 +150,16 @@ class GitGuard:
         there = {path for path, saved in files.items() if saved and not stat.S_ISLNK(saved.mode)}
         outermost = [path for path in there if path.rpartition("/")[0] not in there]
         paths = [path for path in outermost if not inside_any(folder, [path])]
-        return sorted(filter(self._policy.may_write, paths))
+        drafted = self._drafted_hooks(folder, paths)
+        return sorted(path for path in paths if self._policy.may_write(path) and path not in drafted)
+
+    def _drafted_hooks(self, folder: str, controls: list[str]) -> set[str]:
+        top = os.path.dirname(folder)
+        in_the_project = {path for path in controls if not is_inside(path, folder) and is_inside(path, top)}
+        if not in_the_project:
+            return set()
+        folders = {path for path in in_the_project if os.path.isdir(path) and self.is_witnessed(f"{path}/")}
+        return folders.intersection(config.programs(top))
 
     def to_seal(self) -> dict[str, Identity]:
         """Give all that should be mounted by now. A mount goes when the owner replaces its file."""
@@ -245,6 +256,8 @@ class GitGuard:
                 continue
             if stat.S_ISDIR(now.mode):
                 self._open_up(path, kind, who)
+                continue
+            if kind is ControlKind.OTHER and not is_inside(path, folder) and who.has_let_pass(path):
                 continue
             # The owner's new setting may name hooks that have been there all along.
             is_newly_named = path not in earlier and os.path.dirname(path) not in earlier

@@ -201,7 +201,7 @@ def by_git_folder(masked: Iterable[str], roots: Iterable[str]) -> dict[str, list
             if inside_any(str(folder), roots):
                 future.setdefault(str(folder / ".git"), []).append(_from(folder, path))
     present |= {folder: future[folder] for folder in sorted(future, key=len)[:MAX_FUTURE_REPOSITORIES]}
-    return {_escaped(folder): patterns for folder, patterns in present.items()}
+    return {escaped(folder): patterns for folder, patterns in present.items()}
 
 
 def names_of_copies(masked: list[str]) -> list[str]:
@@ -209,13 +209,13 @@ def names_of_copies(masked: list[str]) -> list[str]:
     names = sorted({os.path.basename(path) for path in masked if "/.git/" not in path and not os.path.isdir(path)})
     if any(map(os.path.isdir, masked)):
         names.append("HIDDEN.txt")
-    return [f"**/{_escaped(name)}{ending}" for name in names for ending in ("", ".*")]
+    return [f"**/{escaped(name)}{ending}" for name in names for ending in ("", ".*")]
 
 
 def _from(top: Path, path: str) -> str:
-    return "/" + _escaped(os.path.relpath(path, top))
+    return "/" + escaped(os.path.relpath(path, top))
 
 
-def _escaped(path: str) -> str:
+def escaped(path: str) -> str:
     """A list of attributes cannot hold white space in a pattern, so any character stands in for that."""
     return re.sub(r"\s", "?", re.sub(r"([*?\[\\])", r"\\\1", path), flags=re.ASCII)

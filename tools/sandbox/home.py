@@ -32,6 +32,7 @@ _FILES = (
 _VARIABLE = re.compile(
     r"PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|NO_INDEX|REQUIRE_VIRTUALENV|ONLY_BINARY)|UV_(DEFAULT_)?INDEX(_URL)?"
     r"|UV_EXTRA_INDEX_URL|(?i:npm_config_(registry|ignore_scripts))|GO(PROXY|PRIVATE|NOSUMDB|NOPROXY|SUMDB)"
+    r"|COREPACK_NPM_REGISTRY"
 )
 _MOVED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".config/pip/pip.conf": "PIP_CONFIG_FILE"}
 _SECRET = re.compile(
@@ -62,6 +63,10 @@ class PrivateHome:
 
     def __post_init__(self) -> None:
         self._packages = package_files(self.policy.changeable)
+        self.more_git_settings: list[tuple[str, str]] = []
+        """These come after the owner's."""
+        self.git_settings_of: dict[str, list[tuple[str, str]]] = {}
+        """These hold in one git folder each."""
 
     def authorities(self) -> list[str]:
         return authorities(self._packages.values())
@@ -131,7 +136,10 @@ class PrivateHome:
         owners = {key: self._owners_list(dict(settings).get(key), name, masked) for key, name, _ in _GIT_LISTS}
         copies = [f"{pattern} filter=copied" for pattern in git_view.names_of_copies(masked)]
         owners["core.attributesfile"] = [*copies, *owners["core.attributesfile"]]
-        settings += self._git_lists("git", owners, [])
+        settings += self._git_lists("git", owners, []) + self.more_git_settings
+        for number, (git_folder, own) in enumerate(self.git_settings_of.items()):
+            included = self.write(f"git-{number}", as_git_file(own))
+            settings.append((f"includeif.gitdir:{git_view.escaped(git_folder)}.path", included))
         for git_folder, patterns in git_view.by_git_folder(masked, self.policy.roots).items():
             prefix = f"git-{hashlib.sha256(os.fsencode(git_folder)).hexdigest()}"
             included = self.write(prefix, as_git_file(self._git_lists(prefix, owners, patterns)))

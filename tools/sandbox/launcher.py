@@ -77,6 +77,8 @@ def _confine(grants: list[tuple[str, int]], network: bool) -> None:
     ruleset = call("syscall", _CREATE_RULESET, attributes, len(attributes), 0)
     for path, rights in grants:
         _grant(ruleset, path, rights & handled)
+    if os.isatty(1):  # Its terminal lies outside the sandbox's /dev, and /dev/stderr leads there.
+        call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", DEVICE & handled, 1), 0)
     call("prctl", _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
@@ -162,6 +164,20 @@ def _link(links: dict[str, str]) -> None:
                 os.symlink(target, path)
         except OSError:
             continue  # An earlier command made a folder there, or another is making the same link.
+
+
+def _copy(copies: dict[str, str]) -> None:
+    """Put copies into the private home, unless it has later ones. It is confined by now."""
+    for path, source in copies.items():
+        try:
+            if os.path.exists(path) and os.path.getmtime(path) >= os.path.getmtime(source):
+                continue
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(source, "rb") as reading, open(f"{path}.new", "wb") as writing:
+                writing.write(reading.read())
+            os.replace(f"{path}.new", path)
+        except OSError:
+            continue
 
 
 def join(namespace: int) -> None:
@@ -262,10 +278,12 @@ def main() -> None:
         # Python ignores the first two, and a server started in the background may have inherited the rest as ignored.
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
+        if orders["has_no_input"]:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         if orders["grants"] is not None:
-            terminal = [(os.ttyname(0), DEVICE)] if os.isatty(0) and not inside else []
-            _confine(orders["grants"] + terminal, orders["network"] or inside)
+            _confine(orders["grants"], orders["network"] or inside)
             _link(orders["links"])
+            _copy(orders["copies"])
         if orders["witness"]:
             _submit_to_the_witness(*orders["witness"])
         step = "started"

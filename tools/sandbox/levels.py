@@ -12,8 +12,9 @@ from pathlib import Path
 from hermesbridge import safe_which
 from hermesbridge.lib.text import clip
 from tools.models import Rule, workbench_settings
-from tools.sandbox import landlock, launcher, network, spawn
+from tools.sandbox import landlock, launcher, spawn
 from tools.sandbox.mounts import Bubblewrap, FileSystem, enclose
+from tools.sandbox.namespace import new_namespace
 from tools.witness import calls
 from tools.witness.witness import Witness
 
@@ -58,7 +59,7 @@ def _trial() -> tuple[Bubblewrap | None, str]:
     for flags in attempts:
         candidate = Bubblewrap(program, flags)
         try:
-            namespace = network.new_namespace(candidate)
+            namespace = new_namespace(candidate)
         except OSError as error:
             said = str(error.strerror)
             continue

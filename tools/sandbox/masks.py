@@ -35,6 +35,7 @@ from tools.sandbox.git_guard import made_by_commands
 from tools.sandbox.git_view import Checkout, StandInTree
 from tools.sandbox.home import PrivateHome
 from tools.sandbox.mounts import FileSystem, Identity, Mount, identity
+from tools.sandbox.readings import Readings
 from tools.scanner.protocol import Survey
 
 logger = logging.getLogger(__name__)
@@ -56,12 +57,22 @@ Version = tuple[int, int]
 class Masks:
     """One command's masks."""
 
-    def __init__(self, home: PrivateHome, line: str) -> None:
+    def __init__(self, home: PrivateHome, line: str, *, is_witnessed: bool) -> None:
         self.hidden: list[str] = []
         self.trees: list[StandInTree] = []
         self.own = OwnFiles(line)
         self._home = home
         self._public: set[str] = set()
+        self._may_check_out = is_witnessed and bool(re.search(r"\bgit\b", line))
+        self._readings, self._read = Readings(), list[str]()
+
+    def read_env_files(self) -> list[str]:
+        """List the files such as `.env` whose stand-ins the command has read."""
+        return self._read or self._readings.paths()
+
+    def close(self) -> None:
+        self.trees.clear()
+        self._read = self._readings.close()
 
     def put_on(self, system: FileSystem, found: Survey, path_access: PathAccess) -> None:
         """Mask what is protected among the things that a survey found."""
@@ -75,7 +86,7 @@ class Masks:
             if not is_covered and may_cover(system, path):
                 paths.append(path)
         _require_few(paths)
-        tracked = _stand_ins(system, paths, self.trees)
+        tracked = _stand_ins(system, paths, self.trees, may_check_out=self._may_check_out)
         for path in paths:
             if tracked.get(path) == path:
                 continue
@@ -88,6 +99,8 @@ class Masks:
                 system.mounts[path] = Mount(None)  # Only there can places be made for the mounts below.
             else:
                 system.mounts[path] = Mount(self.stand_in(path, is_settings=wanted[path]))
+                if stand_in_text.is_an_env_file(path):
+                    self._readings.watch(path, str(system.mounts[path].source))
 
     def wanted(self, found: Survey, path_access: PathAccess, *, claims: bool) -> dict[str, bool]:
         """Give the real paths to mask, each with whether it is a file of settings, which loses only its secrets.
@@ -156,10 +169,13 @@ def _require_few(paths: list[str]) -> None:
         )
 
 
-def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -> dict[str, str]:
+def _stand_ins(
+    system: FileSystem, paths: list[str], trees: list[StandInTree], *, may_check_out: bool
+) -> dict[str, str]:
     """Find a stand-in for each path that git tracks. With any other there, git would see a change.
 
     What a command has itself cloned or checked out stands for itself, so that the command can remove it again.
+    For a command that `may_check_out` another branch, so does each file that is just as git has it.
     """
     by_top: dict[str, list[str]] = {}
     for path in paths:
@@ -176,11 +192,11 @@ def _stand_ins(system: FileSystem, paths: list[str], trees: list[StandInTree]) -
             continue
         if tree := repository.stand_ins(names, beside=False):
             trees.append(tree)
-            is_new = (repository.own, identity(repository.own)) in made_by_commands
+            is_free = may_check_out or (repository.own, identity(repository.own)) in made_by_commands
             for name in names:
                 path, stand_in = os.path.join(top, name), os.path.join(tree.path, name)
                 if identity(stand_in) and os.path.isdir(stand_in) == os.path.isdir(path):
-                    found[path] = path if is_new and _is_same(path, stand_in) else stand_in
+                    found[path] = path if is_free and _is_same(path, stand_in) else stand_in
     return found
 
 

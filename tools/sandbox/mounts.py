@@ -149,7 +149,7 @@ class FileSystem:
 def _minimal() -> FileSystem:
     system = FileSystem()
     library = [sysconfig.get_path("stdlib"), *(os.path.join(sys.base_prefix, name) for name in ("lib", "lib64"))]
-    needed = [*(folder for folder in policy.SYSTEM if folder != "/proc"), _python(), *library]
+    needed = [*(folder for folder in policy.SYSTEM if folder != "/proc"), python(), *library]
     for path in sorted(map(os.path.realpath, needed), key=len):
         system.show(path)
     system.keep_links(needed)
@@ -172,7 +172,7 @@ def _is_real(path: str) -> bool:
 
 
 @cache
-def _python() -> str:
+def python() -> str:
     return os.path.realpath(sys.executable)
 
 
@@ -181,7 +181,7 @@ def enclose(orders: SpawnSpec, bubblewrap: Bubblewrap, system: FileSystem) -> Sp
     words = [bubblewrap.program, *bubblewrap.flags, "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"]
     if not orders.network and orders.loopback is None:
         words.append("--unshare-net")
-    words += [*system.arguments(), "--chdir", orders.workdir, "--", _python(), "-I", "-S", _LAUNCHER]
+    words += [*system.arguments(), "--chdir", orders.workdir, "--", python(), "-I", "-S", _LAUNCHER]
     mounted = {path: identity(mount.source) or (0, 0) for path, mount in system.mounts.items() if mount.source}
     return replace(orders, bubblewrap=words, mounted=mounted)
 

@@ -67,6 +67,16 @@ class Rights:
         """Whether they allow anything that an unlisted line in the sandbox may not do."""
         return not Rights().covers(self)
 
+    def joined_with(self, other: "Rights") -> "Rights":
+        return Rights(
+            sandbox=self.sandbox and other.sandbox,
+            network=self.network or other.network,
+            read_folders=tuple(dict.fromkeys([*self.read_folders, *other.read_folders])),
+            write_folders=tuple(dict.fromkeys([*self.write_folders, *other.write_folders])),
+            read_protected=self.read_protected or other.read_protected,
+            git_config=self.git_config or other.git_config,
+        )
+
     def covers(self, other: "Rights") -> bool:
         """Tell whether these allow all that the others do."""
         if not self.sandbox:
@@ -240,6 +250,13 @@ def resolved(paths: Iterable[str], changeable: list[str]) -> list[str]:
         if all(is_inside(real, folder) for holder in holders for folder in changeable if is_inside(holder, folder)):
             found.append(real)
     return found
+
+
+def outside_projects(folders: Iterable[str]) -> list[str]:
+    """Leave out the folders of programs that a client can write."""
+    # A root that holds the home folder has the shell's start-up files anyway, and perhaps the only copy of a program.
+    projects = [root for root in paths.writable_roots() if not is_inside(owners_home(), root)]
+    return [each for each in folders if not any(inside_any(form, projects) for form in (each, os.path.realpath(each)))]
 
 
 def owners_home() -> str:

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import socket
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -18,12 +20,26 @@ from tools.access.paths import PathAccess
 from tools.changes import flags
 from tools.fs import trees
 from tools.fs.paths import folders_above, is_inside
-from tools.sandbox import git_guard, git_view, landlock, late_mounts, launcher, levels, masks, mounts, network, scratch
+from tools.sandbox import (
+    git_guard,
+    git_remotes,
+    git_view,
+    landlock,
+    late_mounts,
+    launcher,
+    levels,
+    masks,
+    mounts,
+    network,
+    pre_commit,
+    scratch,
+)
 from tools.sandbox.authorship import Authorship
 from tools.sandbox.caps import DeletedFile, ProcessFamily
 from tools.sandbox.git_guard import GitGuard, Reverted
 from tools.sandbox.guard_record import GuardRecord
 from tools.sandbox.home import PrivateHome
+from tools.sandbox.hosts import Guest
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.mounts import Bubblewrap, FileSystem, Mount, enclose
 from tools.sandbox.policy import Policy, Rights, inside_any
@@ -144,25 +160,35 @@ class Sandbox:
             self._record.save()
         return orders
 
-    def start_witness(self, orders: SpawnSpec, room: int) -> SpawnSpec:
+    def start_witness(self, orders: SpawnSpec, room: int, guest: Guest) -> SpawnSpec:
         """Give the same enclosed orders with a witness, which may save this many bytes."""
         system = self.system
         if not (self.witness and system):
             return orders
         tops = set(self._witnessed_tops)
         places: dict[str, str | None] = dict.fromkeys(system.mounts)
-        for path in filter(system.lets_write, {*system.mounts, *tops}):
+        # The witness itself may save a configuration that is sealed.
+        sealed = [path for path in system.mounts if path.endswith("/config") and system.shows(path)]
+        sealed = [path for path in sealed if self.guard and os.path.dirname(path) in self.guard.repositories]
+        for path in [*filter(system.lets_write, {*system.mounts, *tops}), *sealed]:
             holders = [each for each in (path, *folders_above(path)) if each in tops]
             places[path] = holders[-1] if holders else None
-        channel = self.witness.start(
-            places,
-            room=room,
-            hides_secrets=not self._rights.read_protected,
-            may_ask=True,
-            roots=self._every_root,
-            holders=self._holders,
-            mounter=late_mounts.MOUNTER,
-        )
+        with ExitStack() as held:
+            connects = None
+            if self.loopback:
+                ours, connects = socket.socketpair(type=socket.SOCK_SEQPACKET)
+                held.enter_context(connects)
+                self.loopback.local_ports.serve(ours, guest)
+            channel = self.witness.start(
+                places,
+                room=room,
+                hides_secrets=not self._rights.read_protected,
+                may_ask=True,
+                roots=self._every_root,
+                holders=self._holders,
+                mounter=late_mounts.MOUNTER,
+                connects=connects,
+            )
         return replace(orders, witness=channel)
 
     def _in_landlock(self, orders: SpawnSpec) -> SpawnSpec:
@@ -181,10 +207,14 @@ class Sandbox:
         system = self.system = mounts.for_policy(self.policy, empty_file)
         for path in home.authorities():
             system.show(path)
+        if store := pre_commit.store_for(self._line, self._project, self.policy.changeable):
+            for path in pre_commit.needed_in(store):
+                system.show(path)
+            orders = replace(orders, copies=pre_commit.copies_from(store))
         if self.witness:
             self._witnessed_tops = list(filter(system.lets_write, [*roots, *self.outer_git_folders()]))
         self._guard_repositories(system, changeable_history)
-        self.masks = masks.Masks(home, self._line)
+        self.masks = masks.Masks(home, self._line, is_witnessed=bool(self.witness))
         if not rights.read_protected:
             to_hide = self._in_roots(found)
             self._late_masks = masks.LateMasks(self.masks, system, to_hide)
@@ -202,12 +232,14 @@ class Sandbox:
             if is_open and must_be_shut and system.shows(path):
                 system.mounts[path] = Mount(empty_file)
         temporary = mounts.add_scratch(system, self.scratch, self._copies)
+        if not rights.network:
+            git_remotes.lead_through_the_bridge(home, self._line, found.git_folders)
         variables = home.variables(orders.environment, self.masks.hidden)
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         if not rights.network:
             self.loopback = network.loopback_of(self._caller.id, bubblewrap)
             variables = {name: value for name, value in variables.items() if name.lower() != "all_proxy"}
-            variables |= self.loopback.variables()
+            variables |= network.variables() | {"PATH": f"{variables['PATH']}:{mounts.SETTINGS}"}
         orders = replace(
             orders, environment=variables, grants=mounts.grants(system, without_sockets), links=home.links()
         )
@@ -280,6 +312,8 @@ class Sandbox:
             own = [each.common for root, each in self._outer.items() if each and is_inside(workdir, root)]
             at_hand = {*own, *(os.path.join(each, ".git") for each in (workdir, *folders_above(workdir)))}
             to_mount = [each for each in owners if each in at_hand or not inside_any(each, self._witnessed_tops)]
+        if self.witness:
+            self.guard.is_witnessed = self._authorship(False, is_over=False).sees
         for folder in owners:
             if inside_any(folder, self._witnessed_tops):
                 self.guard.shut(folder)
@@ -309,7 +343,7 @@ class Sandbox:
         def has_slept() -> bool:
             return bool(self._family and self._sleep and self._family.sleep() == self._sleep)
 
-        return Authorship(self.witness, self._witnessed_tops, is_over, has_slept, configured)
+        return Authorship(self.witness, self._witnessed_tops, is_over, has_slept, configured, self.known)
 
     def _seal_again(self, guard: GitGuard, inside: psutil.Process) -> None:
         wanted = {path: found for path, found in guard.to_seal().items() if late_mounts.is_writable(inside, path)}
@@ -358,4 +392,4 @@ class Sandbox:
         if self.scratch.measure() or not self._is_shared:
             trees.remove(self.scratch.path)
         if self.masks:
-            self.masks.trees.clear()
+            self.masks.close()

@@ -27,6 +27,8 @@ class SpawnSpec:
     network: bool
     links: dict[str, str] = field(default_factory=dict)
     """These links are made in its private home, once it is confined."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """And these files are copied there, each from its source."""
     bubblewrap: list[str] = field(default_factory=list)
     """This command line starts the launcher again inside the full sandbox."""
     mounted: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -37,6 +39,7 @@ class SpawnSpec:
     """A helper of the bridge's own has none."""
     witness: tuple[int, int, bytes] | None = None
     """The descriptor of the channel to its witness, the number of seccomp(2), and the filter to install."""
+    has_no_input: bool = False
 
 
 def run(orders: SpawnSpec, given: bytes = b"", *, seconds: float = 20) -> tuple[bool, bytes]:

@@ -32,6 +32,7 @@ _PASSED = re.compile(
 )
 _SESSION = ("SSH_AUTH_SOCK", "GNUPGHOME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "XDG_CACHE_HOME")
 """These lead to the owner's agents and keyring, so only a command with no sandbox gets them all."""
+_SEARCHERS = ("rg", "ag", "ack", "ug")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 # Nobody is there to turn a page, use an editor or type a password.
 _UNATTENDED = {
@@ -114,7 +115,7 @@ def shell_name() -> str:
 def in_the_shell(line: str, workdir: str, path: Sequence[str]) -> list[str]:
     """Give the words that have the shell run a line."""
     if not syntax.WINDOWS:
-        return [shell(), "-c", "--", line]
+        return [shell(), "-c", "--", _searching_the_folder(line)]
     # A plain command is started directly, since cmd.exe would take its single quotes for text, and expand %NAME%.
     with suppress(BridgeError):
         return directly(syntax.plain_words(line), workdir, path)
@@ -122,6 +123,22 @@ def in_the_shell(line: str, workdir: str, path: Sequence[str]) -> list[str]:
     if "\n" in line or "\r" in line:  # It would run the first, and drop the others without a word.
         raise BridgeError("shell_syntax", "The shell is cmd.exe, which takes one line.", "Join the commands with &&.")
     return [shell(), *syntax.CMD_FLAGS, line]
+
+
+def _searching_the_folder(line: str) -> str:
+    """These programs search their input if that is a pipe, as a command's is. In a terminal they search the folder.
+
+    So each is kept from the command's own input, which stays open for prompts. What is piped to it still arrives.
+    """
+    names = [name for name in _SEARCHERS if re.search(rf"(?<![\w./-]){name}(?![\w./-])", line)]
+    if not names:
+        return line
+    body = 'if [ /dev/fd/0 -ef /dev/fd/8 ]; then command {0} "$@" </dev/null; else command {0} "$@"; fi'
+    return "exec 8<&0; " + "".join(f"{name}() {{ {body.format(name)}; }}; " for name in names) + line
+
+
+def would_search_its_input(program: str) -> bool:
+    return os.path.basename(program) in _SEARCHERS
 
 
 def directly(words: Sequence[str], workdir: str, path: Sequence[str]) -> list[str]:

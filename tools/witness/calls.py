@@ -27,6 +27,8 @@ class Action(Enum):
     REMOVE_FOLDER = auto()
     RENAME = auto()
     BIND = auto()
+    CONNECT = auto()
+    """It writes nothing. It is heard so that the owner can be asked about a port of their machine."""
     CHROOT = auto()
 
 
@@ -88,6 +90,7 @@ _CALLS: dict[str, tuple[CallKind, tuple[int | None, int | None, int | None]]] = 
     "utimes": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (235, 271, None)),
     "utime": (CallKind(Action.SET_TIMES, (_FIRST,), follows=True), (132, 30, None)),
     "bind": (CallKind(Action.BIND, ()), (49, 361, 200)),
+    "connect": (CallKind(Action.CONNECT, ()), (42, 362, 203)),
     "chroot": (CallKind(Action.CHROOT, ()), (161, 61, 51)),
 }
 _MACHINES = {"x86_64": (317, (_X86_64, _I386)), "aarch64": (277, (_ARM64,))}
@@ -116,25 +119,25 @@ _NO_SUCH_CALL: Instruction = (_ANSWER, 0, 0, 0x50000 | errno.ENOSYS)
 
 
 @cache
-def seccomp_filter() -> tuple[int, bytes] | None:
+def seccomp_filter(*, hears_connects: bool = False) -> tuple[int, bytes] | None:
     """Give the number of seccomp(2) and the filter for this machine, or None if its calls are not known."""
     if platform.machine() not in _MACHINES:
         return None
     number, architectures = _MACHINES[platform.machine()]
     program = [(_LOAD, 0, 0, _ARCHITECTURE_AT)]
     for architecture in architectures:
-        tests = _tests_for(architecture)
+        tests = _tests_for(architecture, hears_connects=hears_connects)
         program += [(_EQUALS, 0, len(tests), architecture), *tests]
     program.append(_NO_SUCH_CALL)
     return number, b"".join(struct.pack("HBBI", *each) for each in program)
 
 
-def _tests_for(architecture: int) -> list[Instruction]:
+def _tests_for(architecture: int, *, hears_connects: bool) -> list[Instruction]:
     tests = [(_LOAD, 0, 0, _NUMBER_AT), (_AT_LEAST, 0, 1, _X32_NUMBERS), _NO_SUCH_CALL]
     # A ring writes with no further call. Programs fall back to ordinary calls without one.
     tests += [(_EQUALS, 0, 1, _IO_URING_SETUP), _NO_SUCH_CALL]
     for (its_architecture, number), kind in KINDS.items():
-        if its_architecture != architecture:
+        if its_architecture != architecture or (kind.action is Action.CONNECT and not hears_connects):
             continue
         verdict = [_NOTIFY]
         if kind.action is Action.OPEN and kind.flags is not None:

@@ -6,9 +6,11 @@ import os
 import socket
 import stat
 import struct
+from functools import partial
 
 from tools.fs.paths import MAX_PATH_LENGTH
 from tools.git import repository
+from tools.witness import git_config
 from tools.witness.calls import WRITING_FLAGS, Action, PathArguments
 from tools.witness.coverage import Coverage
 from tools.witness.diversion import Deed, Diversion, Move, Refusal
@@ -176,6 +178,8 @@ class Interpreter:
 
     def _rename(self, call: Call, source: str, target: str, flags: int) -> Deed | None:
         self._require_allowed(source, with_all_below=True)
+        if f"{target}/" in self._refused and not flags and git_config.is_being_saved(source, target):
+            return self._save_settings(call, source, target)
         self._require_allowed(target, with_all_below=True)
         if not (self._coverage.top_of(source) and self._coverage.top_of(target)):  # No rename crosses a mount.
             return None
@@ -188,6 +192,15 @@ class Interpreter:
         if replaced and flags & _EXCHANGE:
             moves += self._move(call, target, source, replaced, replaces=False)
         return self._diversion.rename(call, moves, exchanges=bool(flags & _EXCHANGE))
+
+    def _save_settings(self, call: Call, lock: str, path: str) -> Deed:
+        """Let git save a configuration that is sealed, if it changes only what everyday work does."""
+        status = self._status_of(path)
+        saved = git_config.to_save(lock, path) if status and self._view.shows(path, status) else None
+        if saved is None:
+            raise Refusal(errno.EROFS)
+        self._touch(call, path, status)
+        return partial(git_config.save, lock, path, saved)
 
     def _move(self, call: Call, source: str, target: str, status: os.stat_result, *, replaces: bool) -> list[Move]:
         moved, is_folder = [(source, status)], stat.S_ISDIR(status.st_mode)

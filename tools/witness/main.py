@@ -16,6 +16,8 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
+from tools.witness.calls import Action
+from tools.witness.connects import Connects
 from tools.witness.coverage import Coverage
 from tools.witness.diversion import Deed, Refusal
 from tools.witness.draft_mounts import DraftMounts
@@ -40,25 +42,25 @@ _CALLS_OWN_ERRORS = (errno.EFAULT, errno.EBADF, errno.ELOOP, errno.ENAMETOOLONG,
 
 
 def main() -> None:
-    """Serve the socket that is the standard input. Each message brings the two channels of one command."""
+    """Serve the socket that is the standard input. Each message brings the channels of one command."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     server = socket.socket(fileno=sys.stdin.fileno())
     gc.freeze()
     while True:
-        message, descriptors, _, _ = socket.recv_fds(server, 1, 2)
+        message, descriptors, _, _ = socket.recv_fds(server, 1, 3)
         if not message:
             return
         with suppress(BlockingIOError):  # With no process left, the server finds its channel closed.
             if os.fork() == 0:
                 server.close()
-                _run(*descriptors)
+                _run(descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def _run(control: int, launcher: int) -> None:
+def _run(channels: list[int]) -> None:
     try:
-        _witness(socket.socket(fileno=control), socket.socket(fileno=launcher))
+        _witness(*(socket.socket(fileno=each) for each in channels))
     except ConnectionError:  # The server gave the command up before it began.
         pass
     except BaseException:
@@ -67,7 +69,7 @@ def _run(control: int, launcher: int) -> None:
         os._exit(0)
 
 
-def _witness(control: socket.socket, launcher: socket.socket) -> None:
+def _witness(control: socket.socket, launcher: socket.socket, connects: socket.socket | None = None) -> None:
     orders = _receive(control)
     if orders is None:
         return
@@ -84,7 +86,7 @@ def _witness(control: socket.socket, launcher: socket.socket) -> None:
     _, descriptors, _, _ = socket.recv_fds(launcher, 1, 2)
     if descriptors:
         listener, root = descriptors
-        Watch(control, Listener(listener), SandboxView(root), coverage, writer, orders).run()
+        Watch(control, connects, Listener(listener), SandboxView(root), coverage, writer, orders).run()
     writer.add(Entry.END)
     writer.flush()
 
@@ -104,6 +106,7 @@ class Watch:
     def __init__(
         self,
         control: socket.socket,
+        connects: socket.socket | None,
         listener: Listener,
         view: SandboxView,
         coverage: Coverage,
@@ -117,6 +120,7 @@ class Watch:
         self._interpreter = Interpreter(listener, view, coverage, self._tracker, self._drafts)
         self._interpreter.refuse(orders["refused"])
         self._view = view
+        self._connects = Connects(listener, connects) if connects else None
         self._seals = Seals(orders["refused"], orders["mounter"]) if orders["refused"] else None
         self._may_ask = orders["may_ask"]
         self._awaiting_the_owner: list[Call] = []
@@ -174,6 +178,10 @@ class Watch:
             self._answer(self._listener.waiting.popleft())
 
     def _answer(self, call: Call) -> None:
+        if self._connects and call.kind.action is Action.CONNECT:
+            self._connects.prepare_for(call)
+            self._listener.answer(call)
+            return
         touches = self._interpreter.touches
         try:
             deed = self._interpreter.prepare_for(call)

@@ -43,19 +43,21 @@ class Witness:
         roots: Sequence[str] = (),
         holders: Sequence[str] = (),
         mounter: Sequence[str] = (),
+        connects: socket.socket | None = None,
     ) -> tuple[int, int, bytes]:
         """Start its process. Give what the launcher needs: a channel to it, the number of seccomp(2), and the filter.
 
         `places` is as `Coverage` takes it, and `room` is how many bytes it may save. `roots` are all that the owner has
         approved, `holders` are as `AutorunPaths` takes them, and `mounter` starts what mounts its seals and drafts.
+        On `connects` it tells of the command's connects to this machine's ports.
         """
-        seccomp = calls.seccomp_filter()
+        seccomp = calls.seccomp_filter(hears_connects=connects is not None)
         if seccomp is None:
             raise OSError(errno.ENOSYS, "The calls of this kind of processor are not known")
         self._control, its_control = socket.socketpair()
         self._launchers_end, its_end = socket.socketpair()
         with its_control, its_end:
-            _fork_for([its_control.fileno(), its_end.fileno()])
+            _fork_for([each.fileno() for each in (its_control, its_end, connects) if each])
         orders = {"folder": str(self._testimony.folder), "places": places, "room": room, "refused": self._refused}
         orders |= {"home": str(self._home), "roots": roots, "holders": holders, "mounter": mounter}
         answer = self._tell(orders | {"hides_secrets": hides_secrets, "may_ask": may_ask})

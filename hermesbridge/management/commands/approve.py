@@ -13,7 +13,7 @@ class Command(BridgeCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("id", help="as `approvals` shows it")
         more = parser.add_mutually_exclusive_group()
-        more.add_argument("--always", action="store_true", help="also make a rule for exactly this command")
+        more.add_argument("--always", action="store_true", help="also allow this command, host or remote from now on")
         more.add_argument(
             "--for",
             type=int,

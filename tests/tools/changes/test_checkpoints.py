@@ -83,7 +83,7 @@ def test_the_list_of_files_is_bounded_and_all_are_undone(root, client, command):
     with command() as ran:
         for number in range(60):
             put(root / f"{number}.txt")
-    assert (len(ran.files), ran.note) == (50, "10 more files are not listed.")
+    assert (len(ran.files), len(ran.every_file), ran.note) == (50, 60, "")
     assert client("undo_patch", change_id=ran.change_id)["more_files"] == 10
     assert tree(root) == {}
 

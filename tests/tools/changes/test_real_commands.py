@@ -73,12 +73,12 @@ def test_a_rename_a_formatter_a_deletion_and_a_commit_go_back_in_one_call(server
 
     renamed = call("apply_patch", patch=RENAME, workdir=str(project)).json
     formatted = run(".venv/bin/ruff format shop")
-    assert {"path": f"{project}/shop/reading.py", "action": "update"} in formatted["files"]
+    assert {"path": "shop/reading.py", "action": "update"} in formatted["files"]
     assert "change_id" not in run("git diff --stat && .venv/bin/ruff format --check shop")
     deleted = run("rm -rf assets")
     assert {file["action"] for file in deleted["files"]} == {"delete"}
     committed = run("git add -A && git commit -m Tidy")
-    assert committed["files"] == [{"path": f"{project}/.git", "action": "update"}]
+    assert committed["files"] == [{"path": ".git", "action": "update"}]
     commit, after = git(project, "rev-parse", "HEAD").strip(), working_files(project)
     assert git(project, "status", "--porcelain") == ""
 

@@ -81,7 +81,7 @@ def test_the_owner_hears_of_it_reads_it_and_lets_it_run_once(served, client, tra
     assert ">\\u202e</mark>" in page
     for text in (shown, page, served.logs()):
         assert not re.search("[\x1b\u202e]", text)
-    assert all(str(served.project) in text and "network" in text for text in (shown, page))
+    assert all(str(served.project) in text and "sandbox_hosts" in text for text in (shown, page))
 
     assert client.call("write_stdin", session_id=session_id, chars="y\n").code == "approval_pending"
     assert Asker(served, "stranger").call("write_stdin", session_id=session_id).code == "session_not_found"

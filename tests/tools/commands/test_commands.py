@@ -76,7 +76,7 @@ def test_a_command_gets_no_secret_and_its_temporary_folder_goes(allow, run):
     assert "dummy-secret" not in reply["output"]
     assert "HERMES" not in reply["output"]
     assert not os.path.exists(dict(line.split("=", 1) for line in reply["output"].splitlines())["TMPDIR"])
-    assert (reply["sandboxed"], reply["note"]) == (False, "There is no sandbox: its rule opts out.")
+    assert (reply["sandboxed"], "note" in reply) == (False, False)
 
 
 @pytest.mark.parametrize("tty", [False, True])

@@ -13,7 +13,7 @@ from tools.commands.process import Output, clean
         (b"10%\r50%\r100%\r\ndone", "100%\ndone"),
         (b"old\x1b[2K\x1b[1Gnew\n", "new\n"),
         (b"kept\na 1\nb 1\n\x1b[2Aa 2\nb 2\n", "kept\na 2\nb 2\n"),
-        (b"\x1b]0;title\x07|\b/\b-\bok\x1b(B\t\x00\xff", "ok\t\ufffd"),
+        (b"\x1b]0;title\x07|\b/\b-\bok\x1b(B\t\x00\xff", "ok\t␀\ufffd"),
     ],
 )
 def test_colours_and_redraws_are_cleaned(raw, shown):

@@ -1,11 +1,13 @@
 """Two servers: one with the full sandbox, and one whose bubblewrap fails, so that it falls back to Landlock."""
 
+import json
 import re
 import shlex
 import subprocess
 
 import pytest
 
+from tests.support.approvals import waiting
 from tests.support.bridge import Bridge
 from tests.support.files import put
 
@@ -40,10 +42,20 @@ class Shell:
     def go_on(self, reply, **more):
         return self.client.call("write_stdin", session_id=reply["session_id"], **{"yield_time_ms": 30_000} | more).json
 
-    def follow(self, note):
-        """Do as the owner what a note says would allow the command."""
-        words = shlex.split(re.findall(r"`([^`]*manage\.py [^`]*)`", note)[0])
-        self.server.run(*words[[word.endswith("manage.py") for word in words].index(True) + 1 :])
+    def answer(self, reply, *words):
+        """Answer as the owner what a reply waits for, by default with a yes. Give the command's next reply."""
+        verb, *flags = words or ["approve"]
+        self.server.run(verb, reply["approval"]["approval_id"], *flags)
+        return self.go_on(reply) if "session_id" in reply else None
+
+    def follow(self, line, *answer):
+        """Run a line, repeat it with the argument that its note names, and say yes."""
+        name, value = re.search(r"Repeat the call with (\w+): (.*?), which asks", self(line)["note"]).groups()
+        return self.answer(self(line, yield_time_ms=0, **{name: json.loads(value)}), *answer)
+
+    def asked(self, reply):
+        """The request that a reply waits for, as the owner sees it."""
+        return next(each for each in waiting(self.server) if each["id"] == reply["approval"]["approval_id"])
 
     def git(self, *words, at=None):
         """The owner's own git, with no sandbox."""
@@ -94,6 +106,8 @@ def landlock_server(tmp_path_factory, template):
 def shell_on(server, tmp_path):
     server.sql("DELETE FROM tools_rule")
     server.sql("DELETE FROM tools_flaggedfile")
+    server.sql("DELETE FROM tools_remoterule")
+    server.configure(unlisted_hosts="ask")
     server.configure(unlisted_commands="sandbox", sandbox_hosts="", sandbox_megabytes=4096, exec_timeout=300)
     put(server.folder / "user" / ".gitconfig", IDENTITY)
     if not server.is_full:

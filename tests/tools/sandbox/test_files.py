@@ -28,8 +28,7 @@ def test_it_types_as_in_a_terminal_and_each_reply_names_the_sandbox(sh, fallback
     fallback.server.run("approve", waiting["approval"]["approval_id"])
     reply = fallback.go_on(waiting)
     assert (reply["output"], reply["sandbox"]) == ("A.TXT B.TXT\n", "landlock")
-    assert "uid map: Permission denied" in reply["note"]
-    assert "AppArmor" in reply["note"]
+    assert "note" not in reply
     assert "Only Landlock" in fallback.server.admin.get("tools/rule/add/")
     assert "The full sandbox confines" in sh.server.admin.get("tools/rule/add/")
 
@@ -50,21 +49,20 @@ def test_nothing_outside_the_roots_is_reached(either, tmp_path):
         "grep -a dummy-secret /proc/1/environ" if either.is_full else f"cat /proc/{server.process.pid}/environ",
         "test -w /proc/sys/kernel/core_pattern" if either.is_full else "false",
     ) == [f"cat {frozen}"]
-    assert f"{outside}. The owner can add the folder: `" in either(f"cat {outside}")["note"]
+    assert f'{outside}. Repeat the call with folders: ["{outside.parent}:ro"]' in either(f"cat {outside}")["note"]
 
 
-def test_the_hint_is_a_command_that_allows_it(sh, tmp_path):
+def test_the_hint_names_the_argument_that_allows_it(sh, tmp_path):
     tool = put(tmp_path / "python 3" / "bin" / "python", "#!/bin/sh\necho 42\n")
     tool.chmod(0o755)
     (sh.folder / ".venv" / "bin").mkdir(parents=True)
     (sh.folder / ".venv" / "bin" / "python").symlink_to(tool)
-    sh.follow(sh(".venv/bin/python")["note"])
-    assert sh.out("python") == "42\n"
+    assert sh.follow(".venv/bin/python")["output"] == "42\n"
     sh.server.run("rule", "add", "touch", "--timeout", 9, "--read", tool)
     for folder in (tool.parent.parent, put(tmp_path / "cache" / "file").parent):
-        sh.follow(sh(f"touch '{folder}/new'")["note"])
+        sh.follow(f"touch '{folder}/new'", "approve", "--always")
         sh.out(f"touch '{folder}/new'")
-    assert sh.server.sql("SELECT timeout, read_folders FROM tools_rule") == [(9, str(tool))]
+    assert sh.server.sql("SELECT timeout, read_folders FROM tools_rule") == [(9, str(tool))] * 3
 
 
 def test_protected_files_are_hidden_only_by_the_full_sandbox(either):
@@ -85,9 +83,9 @@ def test_protected_files_are_hidden_only_by_the_full_sandbox(either):
         assert either.can(*moves, "touch .ssh/new", "umount .env", "unshare -rm umount .env") == []
         either.out('touch deep/er/file && python3 -c \'import os; os.rename("deep/er/file", "file")\'; chmod 0 deep')
         assert either.can("chmod 700 deep; grep dummy-secret deep/er/.ENV.local") == []
-        either.follow(either("cat .env")["note"])
-        assert either.out("cat .env") == "dummy-secret"
-        assert either.out("cat .env | cat").startswith("# This is a stand-in")
+        either.follow("cat .env", "approve", "--always")
+        assert either.out("cat .env") == either.out("cat .env 2>&1 | tail -1") == "dummy-secret"
+        assert either.out("cat .env | tee copy").startswith("# This is a stand-in")
 
 
 def test_a_note_names_the_protected_file_that_was_in_the_way(sh):
@@ -95,8 +93,8 @@ def test_a_note_names_the_protected_file_that_was_in_the_way(sh):
         put(sh.folder / name)
     for line, name in (("echo >> .env", ".env"), ("rm -r keys | cat", "keys/a.key")):
         note = sh(line)["note"]
-        assert note.startswith(f"{sh.folder}/{name}: protected")
-        assert note.endswith("--read-protected`.")
+        assert note.startswith(f"{name}: protected")
+        assert "with secrets: true" in note
 
 
 def test_the_private_folders_last_and_are_not_shared(sh):
@@ -198,6 +196,6 @@ def test_the_owners_settings_and_caches_apply_without_their_tokens(either):
 def test_only_a_command_with_no_sandbox_has_the_ssh_agent(sh):
     reply = sh("echo $SSH_AUTH_SOCK; echo Could not open a connection to your authentication agent.; exit 2")
     assert reply["output"].startswith("\n")
-    assert "--no-sandbox" in reply["note"]
+    assert "no_sandbox: true" in reply["note"]
     sh.server.add_rule("printenv", sandbox=False)
     assert sh.out("printenv SSH_AUTH_SOCK") == f"{sh.server.folder}/agent\n"

@@ -42,13 +42,14 @@ def test_hooks_and_configuration_are_read_only_unless_a_rule_says_otherwise(sh):
     sh.repository(**{"shared.conf": "", "hooks/README": ""})
     sh.git("config", "include.path", "../shared.conf")
     sh.git("config", "core.hooksPath", "hooks")
-    writes = [f"echo >> {path}" for path in (".git/config", ".git/hooks/pre-commit", "shared.conf", "hooks/pre-push")]
+    writes = [f"echo >> {path}" for path in (".git/config", ".git/hooks/pre-commit", "shared.conf")]
     assert sh.can(*writes, "mv .git old", "mv .git/hooks .git/old", "git log -1 --output=.git/config") == []
+    sh.answer(sh("echo planted >> hooks/pre-push"), "deny")
+    assert not (sh.folder / "hooks/pre-push").exists()
     for path in ("shared.conf", "hooks/pre-push"):
         assert sh.client.call("write_file", path=path, content="x", overwrite=True).code == "protected_path"
     running = sh("sleep 100", yield_time_ms=0)
-    sh.follow(sh("git config core.editor nano")["note"])
-    sh.out("git config core.editor nano")
+    assert sh.follow("git config core.editor nano")["exit_code"] == 0
     assert sh.go_on(running, kill=True)["ended_by"] == "kill"
     assert sh.git("config", "core.editor") == "nano\n"
 
@@ -59,8 +60,8 @@ def test_a_rule_for_git_is_confined_too(sh):
     sh.server.configure(unlisted_commands="refuse")
     sh.server.add_rule("git")
     reply = sh("git diff --no-index /dev/null .env")
-    assert ("dummy-secret" in reply["output"], "--read-protected" in reply["note"]) == (False, True)
-    assert "--git-config" in sh("git log -1 --output=.git/config")["note"]
+    assert ("dummy-secret" in reply["output"], "secrets: true" in reply["note"]) == (False, True)
+    assert "Git's hooks" in sh("git log -1 --output=.git/config")["note"]
 
 
 def test_patches_cannot_make_a_folder_that_git_takes_for_a_repository(sh):
@@ -76,7 +77,7 @@ def test_patches_cannot_make_a_folder_that_git_takes_for_a_repository(sh):
 def test_a_roots_repository_is_read_only_even_if_a_command_made_it(sh):
     sh.out("git init . && git config user.name Mine")
     note = sh("echo > .git/hooks/pre-commit")["note"]
-    assert ("--git-config" in note, "--no-sandbox" in note) == (True, False)
+    assert "Git's hooks" in note
 
 
 PLANT = """
@@ -140,7 +141,7 @@ def test_the_owners_own_changes_outlast_a_running_command_that_plants_one_just_a
     eventually((sh.folder / "up").exists)
     hook = put(sh.folder / ".git/hooks/pre-push", "mine")
     sh.git("remote", "add", "origin", "git@example.com:shop.git")
-    assert "--git-config" in sh.go_on(reply, chars="\n")["note"]
+    assert "Git's hooks" in sh.go_on(reply, chars="\n")["note"]
     assert "fsmonitor" not in sh.git("config", "--list")
     assert (sh.git("remote"), hook.read_bytes()) == ("origin\n", b"mine")
 
@@ -160,7 +161,7 @@ def test_a_worktree_and_a_root_below_the_top_work_and_see_nothing_beside_them(sh
         assert sh.can(f"grep -r dummy-secret {main}/api", *writes) == []
     assert sh.git("status", "--porcelain", at=main) == " M api/app\n?? api/private\n"
     fallback.move_to(main / "web")
-    assert f"--write {main}`" in fallback("git log")["note"]
+    assert f'folders: ["{main}"]' in fallback("git log")["note"]
 
     sh.move_to(tmp_path / "stranger")
     for target in (".git", ".git/worktrees/tree"):

@@ -1,80 +1,22 @@
-"""A client's commands share a loopback, and reach only the listed hosts. Whole projects are worked on that way."""
+"""A client's commands share a loopback. They reach the listed hosts, and whatever else the owner says yes to."""
 
-import base64
-import hashlib
-import io
-import json
+import re
 import socket
-import ssl
-import tarfile
-import zipfile
-from contextlib import closing, contextmanager
 
 import pytest
-import trustme
 
-from tests.support import loopback
+from tests.support.approvals import waiting as waiting_requests
 from tests.support.files import put
+from tests.support.processes import eventually
+from tests.support.registries import stand_in
 from tools.sandbox import launcher
 
 pytestmark = pytest.mark.needs("landlock", "bwrap", "curl")
 
-COMMIT = "git add -A && git commit -q -m \"$(cat <<'EOF'\nAdd the greeting\n\nIt's from a package.\nEOF\n)\""
+WAYS = ["curl -fsS", "curl -fsS --noproxy ''", "curl -fsS --noproxy '' --proxytunnel"]
 
 
-def wheel():
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        archive.writestr("greet.py", "WORD = 'hello'\n")
-        archive.writestr("greet-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n")
-        archive.writestr("greet-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("greet-1.0.dist-info/RECORD", "")
-    return data.getvalue()
-
-
-def tarball():
-    manifest = {"name": "greet", "version": "1.0.0", "scripts": {"postinstall": "touch ../../script-ran"}}
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:
-        for name, text in (("package.json", json.dumps(manifest)), ("index.js", "module.exports = 'hello'")):
-            (member := tarfile.TarInfo(f"package/{name}")).size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return data.getvalue()
-
-
-@contextmanager
-def stand_in(host, tls=None):
-    """Serve as both package registries, and give the address."""
-
-    class Server(loopback.Server):
-        def server_bind(self):
-            self.socket.bind((host, 0))
-            self.server_port = self.socket.getsockname()[1]
-
-    class Handler(loopback.Handler):
-        def do_GET(self):
-            kind, data = pages.get(self.path, ("text/plain", self.headers["Host"].encode()))
-            self.send_response(200)
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            self.wfile.write(data)
-
-    with closing(Server(Handler, tls=tls)) as server:
-        address, packed, name = f"{host}:{server.server_port}", tarball(), "greet-1.0-py3-none-any.whl"
-        integrity = "sha512-" + base64.b64encode(hashlib.sha512(packed).digest()).decode()
-        version = {"name": "greet", "version": "1.0.0"}
-        version["dist"] = {"tarball": f"https://{address}/greet.tgz", "integrity": integrity}
-        about = {"name": "greet", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-        pages = {
-            "/simple/greet/": ("text/html", f'<a href="/{name}">{name}</a>'.encode()),
-            f"/{name}": ("application/zip", wheel()),
-            "/greet": ("application/json", json.dumps(about).encode()),
-            "/greet.tgz": ("application/gzip", packed),
-        }
-        server.start()
-        yield address
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def service():
     """The address of a service on the owner's machine."""
     with stand_in("127.0.0.1") as address:
@@ -82,84 +24,122 @@ def service():
 
 
 @pytest.fixture
-def registry(sh):
-    """The address of a listed registry. Like a real one, it has TLS and is reached only through the proxy."""
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    # Through a proxy, npm checks the certificate of a bare address against the name localhost.
-    authority.issue_cert("127.0.0.2", "localhost").configure_cert(tls)
-    put(sh.home / "authority.pem", authority.cert_pem.bytes())
-    with stand_in("127.0.0.2", tls) as address:
-        sh.server.configure(sandbox_hosts=address)
+def host():
+    """The address of a host that is reached only through the proxy."""
+    with stand_in("127.0.0.2") as address:
         yield address
 
 
-def serve(sh, line):
-    """Start a server that outlives the usual timeout, and fetch a page from it with the next command."""
-    sh.server.configure(exec_timeout=1)
-    server = sh(line, timeout=600, yield_time_ms=1200)
-    page = sh.out("until curl -fs http://localhost:8000/page; do sleep 0.1; done", timeout=30)
-    sh.server.configure(exec_timeout=300)
-    return server, page
+def serving(sh, port, **more):
+    reply = sh(f"python3 -m http.server {port}", timeout=600, yield_time_ms=0, **more)
+    client = more.get("client", sh.client)
+    poll = {"session_id": reply["session_id"], "yield_time_ms": 50}
+    return reply | {"urls": eventually(lambda: client.call("write_stdin", **poll).json.get("urls"), "the server")}
 
 
-def test_a_python_project_from_install_to_commit(sh, registry):
-    tests = "import greet, unittest\nclass Test(unittest.TestCase):\n    def test(self): assert greet.WORD\n"
-    sh.repository(**{".gitignore": ".venv\n__pycache__\n", "test_it.py": tests})
-    text = f"[global]\nindex-url = https://{registry}/simple\ncert = {sh.home}/authority.pem\n"
-    settings = put(sh.home / ".config/pip/pip.conf", text)
-    # Running pip from the wheel that Python brings takes a second, where installing it takes five.
-    wheels = "$(python -c 'import ensurepip; print(*ensurepip.__path__)')/_bundled /usr/share/python-wheels"
-    install = f"python $(find {wheels} -name 'pip-*' | head -1)/pip install --disable-pip-version-check greet"
-    sh.out(f"python3 -m venv --without-pip .venv && {install}")
-    settings.unlink()
-    assert sh.out("python -m unittest 2>&1 | tail -1") == "OK\n"
-    server, page = serve(sh, "python -c 'import greet; print(greet.WORD)' > page && python -m http.server 8000")
-    assert page == "hello\n"
-    assert sh("curl -sS http://localhost:8000/page", client=sh.server.client())["exit_code"] == 7
-    assert sh.go_on(server, kill=True)["ended_by"] == "kill"
-    sh.out(COMMIT)
-    assert sh.git("log", "-1", "--format=%an: %s") == "Owner: Add the greeting\n"
+def browse(sh, url, **headers):
+    """As a browser does, which takes any name under .localhost for this machine."""
+    site, port = re.match(r"http://([^/]+:(\d+))/", url).groups()
+    return sh.server.http.get(f"http://127.0.0.1:{port}/page", headers={"Host": site} | headers)
 
 
-@pytest.mark.needs("npm")
-def test_a_node_project_from_install_to_commit(sh, registry):
-    manifest = {"name": "shop", "scripts": {"test": "node -p \"require('greet')\""}}
-    serving = "require('http').createServer((_, reply) => reply.end(require('greet'))).listen(8000)"
-    sh.repository(**{".gitignore": "node_modules\n", "package.json": manifest, "server.js": serving})
-    text = f"registry=https://{registry}/\ncafile={sh.home}/authority.pem\n"
-    text += "ignore-scripts=true\naudit=false\nfetch-retries=0\n"
-    settings = put(sh.home / ".npmrc", text)
-    assert sh.out("npm install greet && npm test 2>&1 | tail -1").endswith("\nhello\n")
-    settings.unlink()
-    assert not (sh.folder / "script-ran").exists()
-    server, page = serve(sh, "node server.js")
-    assert page == "hello"
-    assert sh.go_on(server, kill=True)["ended_by"] == "kill"
-    sh.out(COMMIT)
-    assert sh.git("show", "--format=%s", "--name-only") == "Add the greeting\n\npackage-lock.json\npackage.json\n"
-
-
-def test_only_listed_hosts_are_reached(sh, service):
+def test_with_unlisted_hosts_refused_only_listed_ones_are_reached(sh, service):
     bridge = sh.server.url.removeprefix("http://")
-    ways = ["curl -fsS", "curl -fsS --noproxy ''", "curl -fsS --noproxy '' --proxytunnel"]
-    to_service, to_bridge = ([f"{way} http://{at}/health" for way in ways] for at in (service, bridge))
+    to_service, to_bridge = ([f"{way} http://{at}/health" for way in WAYS] for at in (service, bridge))
+    sh.server.configure(unlisted_hosts="refuse")
     assert sh.can(*to_service, *to_bridge) == []
-    assert f"sandbox_hosts {service}`" in sh(f"{to_service[2]} | cat")["note"]
-    sh.follow(sh(to_service[0])["note"])
+    assert "has not listed in sandbox_hosts" in sh(f"{to_service[2]} | cat")["note"]
+    sh.server.configure(sandbox_hosts=service)
     assert sh.can(*to_service, *to_bridge) == to_service
     assert sh.out(f"{to_service[1]} -H 'Host: other'") == service
     sh.server.configure(sandbox_hosts=f"{bridge}\n127.0.0.1")
     assert sh.can(*to_service, *to_bridge) == []
 
 
+def test_a_new_host_is_one_question_and_the_command_goes_on(sh, host):
+    bystander = sh("cat", yield_time_ms=0)
+    line = f"curl -fsS http://{host}/ & curl -fsS -p http://{host}/; wait; curl -fsS http://{host}/"
+    first = sh(line)
+    assert (sh.asked(first)["command"], "write_stdin" in first["note"]) == (host, True)
+    assert len(waiting_requests(sh.server)) == 1
+    assert sh.go_on(bystander, kill=True).keys().isdisjoint({"approval"})
+    assert sh.answer(first)["output"] == host * 3
+
+    assert sh.answer(sh(line), "approve", "--always")["output"] == host * 3
+    assert host in sh.server.run("config", "show").stdout
+    assert sh(line, client=sh.server.client())["output"] == host * 3
+
+
+def test_a_no_is_remembered_and_no_command_floods_the_owner(sh, host):
+    denied = sh.answer(sh(f"for n in 1 2 3; do curl -fsS http://{host}/; done"), "deny")
+    assert (denied["output"].count("403"), "said no" in denied["note"]) == (3, True)
+    again = sh(f"curl -fsS http://{host}/")
+    assert ("approval" in again, "said no" in again["note"]) == (False, True)
+
+    port = int(host.partition(":")[2])
+    chatty = sh(f"for n in $(seq 3 22); do curl -fsS http://127.0.0.$n:{port}/ & done; wait", yield_time_ms=0)
+    output = []
+    eventually(
+        lambda: output.append(sh.go_on(chatty, yield_time_ms=50)["output"]) or "".join(output).count("403") == 12
+    )
+    eventually(lambda: len(waiting_requests(sh.server)) == 8)
+    sh.go_on(chatty, kill=True)
+    eventually(lambda: not waiting_requests(sh.server), "its questions to be withdrawn")
+
+
+def test_a_yes_that_comes_after_its_command_gave_up_holds_for_the_next(sh, host):
+    started = sh(f"curl -fsS http://{host}/ & read; kill $!")
+    ended = sh.go_on(started, chars="\n")
+    assert (ended["approval"], "run it again" in ended["note"]) == (started["approval"], True)
+    sh.answer(ended, "approve")
+    assert sh.out(f"curl -fsS http://{host}/") == host
+    later = sh(f"curl -fsS http://{host}/")
+    assert sh.answer(later, "approve", "--for", 5)["output"] == sh.out(f"curl -fsS http://{host}/") == host
+
+
+def test_a_port_of_this_machine_is_one_question_but_never_the_bridges_or_hermess(sh, service):
+    port = service.partition(":")[2]
+    reply = sh(f"curl -fsS http://localhost:{port}/ && curl -fsS http://{service}/")
+    asked = sh.asked(reply)
+    assert (asked["command"], "port of this machine, where" in asked["reason"]) == (f"localhost:{port}", True)
+    assert sh.answer(reply)["output"] == f"localhost:{port}{service}"
+
+    settings = put(sh.server.hermes_home / ".env", f"API_SERVER_PORT={port}\n")
+    with stand_in("127.0.0.1") as other:
+        sh.server.configure(hermes_api_url=f"http://{other}")
+        for way, url in [(WAYS[0], sh.server.url), (WAYS[1], sh.server.url), (WAYS[2], f"http://{service}")]:
+            assert "never connects" in sh(f"{way} {url}/health")["note"]
+        assert "never connects" in sh(f"curl -fsS http://{other}/")["note"]
+    sh.server.configure(hermes_api_url="")
+    settings.unlink()
+
+
+def test_a_server_has_the_owners_port_to_itself_and_a_link_that_ends_with_it(sh, service):
+    port = service.partition(":")[2]
+    put(sh.folder / "page", "from the sandbox")
+    server = serving(sh, port)
+    [url] = server["urls"]
+    assert sh.out(f"curl -fsS http://localhost:{port}/page") == browse(sh, url).text == "from the sandbox"
+    assert browse(sh, url, Host=sh.server.url.removeprefix("http://")).status_code == 421
+    eventually(lambda: url in sh.server.run("processes").stdout)
+    assert f"session {server['session_id']} (python3" in sh(f"python3 -m http.server {port}")["note"]
+    outer_port = int(url.rpartition(":")[2].strip("/"))
+    assert "never connects" in sh(f"curl -fsS http://localhost:{outer_port}/", client=sh.server.client())["note"]
+    sh.go_on(server, kill=True)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", outer_port))
+
+
 def test_the_whole_network_needs_a_rule_or_the_owners_yes(either, service):
     fetch = f"curl -fsS http://{service}/health"
-    assert service in either(fetch)["note"]
+    either.server.configure(unlisted_hosts="refuse")
+    assert either(fetch)["exit_code"] == 7
     waiting = either.call(f"{fetch} | cat", network=True, yield_time_ms=0)
     either.server.run("approve", waiting["approval"]["approval_id"], "--always")
     assert either.go_on(waiting)["output"] == either.call(f"{fetch} | cat", network=True)["output"] == service
     either.server.add_rule("curl", network=True)
-    assert either.call(fetch)["output"] == service
+    for line in (fetch, f"{fetch} 2>&1", f"{fetch} 2>/dev/null | grep -E '^127' | head -n 1"):
+        assert either.call(line)["output"].strip() == service
     if either.is_full:
         for line in (f"{fetch} && true", f"A=1 {fetch}", f'{fetch}"$(true)"', f"{fetch}?"):
             assert either(line)["exit_code"] == 7

@@ -104,7 +104,8 @@ def test_a_file_that_the_owner_replaces_is_sealed_again_with_the_hooks_that_it_n
     await_looks(shell)
     children = psutil.Process(shell.server.process.pid).children()
     [inside] = filter(None, (late_mounts.first_process(child.pid) for child in children))
-    for name in (".git/config", "own-hooks"):
+    is_drafted = shell.server.sql("SELECT witness_commands FROM tools_workbenchsettings") == [(1,)]
+    for name in [".git/config"] if is_drafted else [".git/config", "own-hooks"]:
         assert os.statvfs(f"/proc/{inside.pid}/root{shell.folder}/{name}").f_flag & os.ST_RDONLY
     assert "dummy-secret" not in finish(shell, reply)["output"]
     assert "fsmonitor" not in shell.git("config", "--list")

@@ -74,7 +74,7 @@ def test_a_root_is_granted_around_what_must_stay_shut(server, can, folder, add_r
 @pytest.mark.needs("landlock")
 def test_a_rule_adds_folders_or_opts_out(server, can, python, tmp_path, folder):
     readable, writable, neither = (put(tmp_path / name / "file") for name in "rwn")
-    assert "add the folder" in python(reads(readable))["note"]
+    assert "with folders: " in python(reads(readable))["note"]
     (folder / "planted").symlink_to(neither.parent)
     folders = f"{readable.parent}\n{folder}/planted", str(writable.parent)
     server.sql("UPDATE tools_rule SET read_folders = ?, write_folders = ?", *folders)

@@ -25,7 +25,10 @@ class WitnessedShell(Shell):
         return (client or self.client).call("write_stdin", **asked).json
 
     def files(self, reply):
-        return {os.path.relpath(file["path"], self.folder): file["action"] for file in reply.get("files", [])}
+        return {
+            os.path.relpath(os.path.join(reply.get("project", self.folder), file["path"]), self.folder): file["action"]
+            for file in reply.get("files", [])
+        }
 
     def undo(self, reply, client=None):
         undone = (client or self.client).call("undo_patch", change_id=reply["change_id"]).json

@@ -107,7 +107,7 @@ def test_more_known_files_than_there_can_be_drafts_are_all_written(sh):
     for number in range(2100):
         put(sh.folder / f"a/.claude/{number % 30}/{number}.md", f"skill {number}")
     reply = sh("mv a b && cp -r b c")
-    assert ("approval" in reply, "not there" in reply["note"]) == (False, False)
+    assert ("approval" in reply, "note" in reply) == (False, False)
     assert bash(LISTING, sh.folder / "c") == bash(LISTING, sh.folder / "b")
 
 

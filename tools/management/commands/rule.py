@@ -10,7 +10,7 @@ from hermesbridge.lib import program
 from hermesbridge.management.base import BridgeCommand
 from tools.access import roots
 from tools.commands import rules
-from tools.models import Rule
+from tools.models import RemoteRule, Rule
 from tools.sandbox import levels
 
 _SWITCHES = {
@@ -44,7 +44,8 @@ class Command(BridgeCommand):
 
     def handle(self, *args: Any, action: str = "", command: str = "", **options: Any) -> None:
         if action == "list":
-            rows = ((rule.command, _terms(rule)) for rule in Rule.objects.select_related("root"))
+            rows = [(rule.command, _terms(rule)) for rule in Rule.objects.select_related("root")]
+            rows += [(str(rule), f"in {rule.project}, with your credentials") for rule in RemoteRule.objects.all()]
             self.table(rows, f'There are no rules. `{program.NAME} rule add "COMMAND"` allows a command.')
             return
         before, root = reach.measure(), roots.named(options["root"]) if options["root"] is not None else None

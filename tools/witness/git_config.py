@@ -1,0 +1,82 @@
+"""The configuration of the owner's repositories is sealed, yet everyday work with git changes it.
+
+For tracking, renaming a branch and adding a remote, the witness saves it in git's place, so the seal never comes off.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+
+from tools.fs import disk, safe_open
+from tools.git import config, repository
+from tools.git.config import GitSetting
+
+_NAME = r"\w[\w./+@-]*"
+_ADDRESS = r"(?!.*::)((https?|ssh|git|file)://|(?!.*://))[\w/.~][\w./+@~:%=, -]*"
+_OF_A_BRANCH = {
+    "branch.*.remote": r"\w[\w.-]*|\.",
+    "branch.*.merge": r'refs/[^\s"\\#;]+|"refs/[^\s"\\]+"',
+    "branch.*.rebase": "true|false|merges",
+    "branch.*.description": r'[^"\\]*',
+    "branch.*.vscode-merge-base": _NAME,
+}
+"""These may come and go, with these values."""
+_OF_A_NEW_REMOTE = {
+    "remote.*.url": _ADDRESS,
+    "remote.*.fetch": rf"\+?refs/heads/[\w./*+@-]+:refs/remotes/{_NAME}\*?",
+    "remote.*.tagopt": "--(no-)?tags",
+    "submodule.*.url": _ADDRESS,
+    "submodule.*.active": "true",
+}
+"""These may be added. A remote that has an address keeps it, or the owner's next push could go elsewhere."""
+
+
+def is_being_saved(source: str, target: str) -> bool:
+    """Tell whether a rename is the last step of git's saving a repository's configuration."""
+    folder, name = os.path.split(target)
+    return name == "config" and source == f"{target}.lock" and repository.is_git_folder(folder)
+
+
+def to_save(lock: str, path: str) -> bytes | None:
+    """Give the new content, if it may be saved."""
+    before, after = (safe_open.read_start(each, config.MAX_BYTES) for each in (path, lock))
+    if not after or max(len(before), len(after)) >= config.MAX_BYTES:
+        return None
+    return after if is_an_everyday_change(before, after) else None
+
+
+def is_an_everyday_change(before: bytes, after: bytes) -> bool:
+    earlier, later = _other_than_of_branches(before), _other_than_of_branches(after)
+    present = {(_section_of(setting), setting.name) for setting in earlier}
+
+    def may_be_added(setting: GitSetting) -> bool:
+        return (_section_of(setting), setting.name) not in present and _fits(setting, _OF_A_NEW_REMOTE)
+
+    return _meanings(setting for setting in later if not may_be_added(setting)) == _meanings(earlier)
+
+
+def save(lock: str, path: str, data: bytes) -> int:
+    """Write in place, which keeps the seals on the file, and without emptying it, since the owner's git may read it."""
+    with safe_open.open_file(path) as file, open(f"/proc/self/fd/{file.fileno()}", "r+b", buffering=0) as writing:
+        size = os.fstat(file.fileno()).st_size
+        writing.write(data.ljust(size, b"\n"))
+        writing.truncate(len(data))
+    disk.remove(lock)
+    return 0
+
+
+def _other_than_of_branches(data: bytes) -> list[GitSetting]:
+    return [setting for setting in config.settings(data) if not _fits(setting, _OF_A_BRANCH)]
+
+
+def _fits(setting: GitSetting, values: dict[str, str]) -> bool:
+    return setting.name in values and bool(re.fullmatch(values[setting.name], setting.value))
+
+
+def _section_of(setting: GitSetting) -> str:
+    """Git reads `[Remote "origin"]` as `[remote "origin"]`, so neither may pass for a new remote beside the other."""
+    return setting.header.lower()
+
+
+def _meanings(settings: Iterable[GitSetting]) -> list[tuple[str, str, str]]:
+    return [(each.header, each.name, each.value if each.name else each.line) for each in settings]
