@@ -26,6 +26,7 @@ def fill(text):
     root = Root.objects.create(path=f"/nowhere/{text}")
     RootGrant.objects.create(client=client, root=root)
     Rule.objects.create(command=f"sh '{text}'", root=root)
+    RemoteRule.objects.create(root=Root.objects.first(), project=text, address=text)
     for outcome in ("ok", "command_not_allowed"):
         said = {"tool": text, "subject": text, "detail": text}
         AuditRecord.objects.create(client=client.name, **said, outcome=outcome, duration_ms=3)

@@ -16,6 +16,7 @@ from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import LinesField
 from hermesbridge.templatetags.text_filters import keeping_its_end, revealed
+from tools.admin import review
 from tools.models import RemoteRule, Rule
 from tools.models.commands import FlaggedFile
 from tools.sandbox import levels, set_aside
@@ -115,6 +116,10 @@ class FlaggedFileAdmin(RecordAdmin):
 
     def is_in_use(self) -> bool:
         return FlaggedFile.objects.exists()
+
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        context |= review.about_flagged(context["original"])
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def buttons(self, flagged: FlaggedFile) -> dict[str, str]:
         buttons = {} if flagged.dismissed else {"dismiss": "Dismiss"}
