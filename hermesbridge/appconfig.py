@@ -26,7 +26,7 @@ class CoreConfig(AppConfig):
         pre_migrate.connect(config_cache.drop_triggers, sender=self)
         post_migrate.connect(config_cache.install_triggers, sender=self)
 
-        hooks.id_fields += [links.IdField("approval_id", Approval, "public_id", "state")]
+        hooks.id_fields += [links.IdField("approval_id", Approval, "public_id")]
         hooks.client_reach += [reach.ways_in, reach.signed_in_apps]
         hooks.bridge_reach += [reach.public_ways_in]
         hooks.rights += [standing_rights.of_clients, standing_rights.of_apps]

@@ -58,7 +58,6 @@ def closed_ports() -> Iterator[Need]:
             f"{port.name} cannot listen at {port.address()}",
             reverse(port.settings_page),
             f"{why}. End what holds the port, or choose another. The bridge keeps trying.",
-            client=port.name,
         )
 
 

@@ -1,5 +1,6 @@
 """The audit trail's pages."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -11,6 +12,7 @@ from django.utils.html import format_html, format_html_join
 
 from hermesbridge import links
 from hermesbridge.admin.base import RecordAdmin
+from hermesbridge.admin.lists import IndexedValuesFilter
 from hermesbridge.dashboard import panel
 from hermesbridge.lib import visible
 from hermesbridge.lib.text import clip
@@ -40,11 +42,16 @@ class TimeFilter(admin.SimpleListFilter):
         return queryset.filter(at__gte=timezone.now() - span) if span else queryset
 
 
+class OutcomeFilter(IndexedValuesFilter):
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        return (choice | {"display": in_words(choice["display"])} for choice in super().choices(changelist))
+
+
 @admin.register(AuditRecord)
 class AuditRecordAdmin(RecordAdmin):
     position = 60
     list_display = ["at", "result", "caller", "tool", "short_subject", "took"]
-    list_filter = [RefusalFilter, TimeFilter, "client", "tool", "outcome"]
+    list_filter = [RefusalFilter, TimeFilter, "client", "tool", ("outcome", OutcomeFilter)]
     fields = ["at", "client", "tool", "whole_subject", "result", "outcome", "reason", "records", "duration_ms"]
     help_texts = {
         "whole_subject": "What it was called on, cut at 1,000 characters.",
@@ -65,6 +72,8 @@ class AuditRecordAdmin(RecordAdmin):
         subject = keeping_its_end(visible.one_line(record.subject))
         if not (record.detail or record.links):
             return subject
+        if record.client == AuditRecord.OWNER:
+            return format_html('{}<span class="quiet whole">{}</span>', subject, visible.one_line(record.detail))
         below = '{0}{1} <span class="quiet" title="{2}">{2}</span>'
         return format_html(below, subject, _links(record), visible.one_line(record.detail))
 

@@ -90,6 +90,12 @@ class ModelAdmin(_ModelAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         return super().get_form(request, obj, change=change, help_texts=self.help_texts, **kwargs)
 
+    def get_action_choices(self, request: HttpRequest, default_choices: Any = None) -> list[tuple[str, str]]:
+        return super().get_action_choices(request, [("", "Choose one for the ticked rows")])
+
+    def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> HttpResponse:
+        return super().render_delete_form(request, context | {"title": f"Delete {context['object']}?"})
+
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         page = {"title": capfirst(self.opts.verbose_name_plural)} | (extra_context or {})
         return self._asking_first(partial(super().changelist_view, request, page), request)
@@ -130,6 +136,8 @@ class ModelAdmin(_ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if (row := context["original"]) and context["title"] == f"Change {self.opts.verbose_name}":
             context |= {"title": str(row), "subtitle": None}
+        context["has_history"] = getattr(self.model, "is_configuration", False)
+        context["is_declined"] = confirmation.DECLINED in request.POST
         if row and row.pk:
             act = f"admin:{self.opts.app_label}_{self.opts.model_name}_act"
             context["buttons"] = [

@@ -97,6 +97,9 @@ class ClientAdmin(ModelAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Client | None = None) -> list[str]:
         return ["is_active", "last_seen", *(["name"] if obj else [])]
 
+    def get_fieldsets(self, request: HttpRequest, obj: Client | None = None) -> Any:
+        return self.fieldsets if obj else [(None, {"fields": ["name"]}), *self.fieldsets[1:]]
+
     def get_inlines(self, request: HttpRequest, obj: Client | None) -> list[Any]:
         return list(hooks.client_inlines)
 

@@ -24,6 +24,7 @@ class FreshForm(ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.label_suffix = ""
         self.data = self.data.copy()  # type: ignore[attr-defined]
         for name, field in self.fields.items():
             was_shown = not self.is_bound or self.add_initial_prefix(name) in self.data

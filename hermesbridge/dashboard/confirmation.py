@@ -92,6 +92,7 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse], *, has_for
         form = asked.form.copy()
         form["next"] = origin
         if has_form and DECLINED in request.POST:
+            messages.info(request, "Nothing is saved yet. Your edits are below, to change or to leave.")
             form[DECLINED] = ""
             request.POST = form  # type: ignore[assignment]
             return edit()
@@ -113,7 +114,7 @@ def ask_first(request: HttpRequest, edit: Callable[[], HttpResponse], *, has_for
 
 def refuse_if_declined(form: BaseForm) -> None:
     if DECLINED in form.data:
-        form.add_error(None, "Nothing is saved yet. Your edits are below: change what you do not want, and save again.")
+        form.add_error(None, "You said no.")
 
 
 def _ask(request: HttpRequest, question: _Confirmation) -> HttpResponse:

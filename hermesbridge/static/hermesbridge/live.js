@@ -50,26 +50,43 @@
   const heading = (details) => details.querySelector("summary").textContent;
   const isAtEnd = (box) => box.matches(".following") && box.scrollTop + box.clientHeight >= box.scrollHeight - 4;
 
-  function isEdited(field) {
-    if (field.matches("[type=checkbox], [type=radio]")) return field.checked !== field.defaultChecked;
-    return field === document.activeElement || (!field.matches("select") && field.value !== field.defaultValue);
+  const TEXT_BOXES = "input[type=text], textarea";
+  const isTypedIn = (box) => box.value !== box.defaultValue;
+  const twinOf = (box, fresh) =>
+    [...fresh.querySelectorAll(TEXT_BOXES)].find((each) => each.name === box.name && target(each) === target(box));
+  const target = (box) => box.getAttribute("form") ?? box.closest("form")?.getAttribute("action");
+
+  // Replacing it would lose a selection, a tick, an open menu, or text that has no box to go to.
+  function isInUse(old, fresh) {
+    const selection = getSelection();
+    if (!selection.isCollapsed && selection.containsNode(old, true) && !document.activeElement.matches(TEXT_BOXES)) return true;
+    if (old.querySelector("select:focus")) return true;
+    if ([...old.querySelectorAll("[type=checkbox]")].some((tick) => tick.checked !== tick.defaultChecked)) return true;
+    return [...old.querySelectorAll(TEXT_BOXES)].some((box) => isTypedIn(box) && !twinOf(box, fresh));
   }
 
-  // The owner has selected text in it, ticked a row, or is typing.
-  function isInUse(element) {
-    const selection = getSelection();
-    if (!selection.isCollapsed && selection.containsNode(element, true)) return true;
-    return [...element.querySelectorAll("input:not([type=hidden], [type=submit]), textarea, select")].some(isEdited);
+  // A half-written answer must not keep a new request off the page, so it moves to the new box.
+  function carryText(old, fresh, active) {
+    for (const box of old.querySelectorAll(TEXT_BOXES)) {
+      const twin = twinOf(box, fresh);
+      if (twin && isTypedIn(box)) twin.value = box.value;
+      if (twin && box === active) {
+        twin.focus({ preventScroll: true });
+        twin.setSelectionRange(box.selectionStart, box.selectionEnd);
+      }
+    }
   }
 
   function replace(old, fresh) {
     const html = content(fresh);
-    if (served.get(old) === html || isInUse(old)) return;
+    if (served.get(old) === html || isInUse(old, fresh)) return;
+    const active = document.activeElement;
     const focused = old.contains(document.activeElement) && identity(document.activeElement);
     const opened = new Map([...old.querySelectorAll("details")].map((each) => [heading(each), each.open]));
     const scrolled = new Map([...old.querySelectorAll("pre[id]")].map((box) => [box.id, isAtEnd(box) ? null : box.scrollTop]));
     old.replaceWith(fresh);
     served.set(fresh, html);
+    carryText(old, fresh, active);
     const ticks = fresh.querySelectorAll("tr input.action-select");
     if (ticks.length) Actions(ticks); // Django's script for a list's ticks.
     fresh.querySelectorAll("details").forEach((each) => (each.open = opened.get(heading(each)) ?? each.open));
