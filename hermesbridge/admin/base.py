@@ -114,7 +114,8 @@ class ModelAdmin(_ModelAdmin):
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
         for each in (form, *(row for formset in formsets for row in formset)):
-            for caution in doctor.remarks_on(each.instance, each.changed_data).values():
+            is_new = each is form and not change  # A link may have filled in its form, which then seems unchanged.
+            for caution in doctor.remarks_on(each.instance, None if is_new else each.changed_data).values():
                 messages.warning(request, caution)
         for formset in formsets:
             for caution in formset.cautions():

@@ -44,6 +44,13 @@ def test_doctor_fails_a_profile_that_lacks_the_plugin_or_that_the_gateway_does_n
     assert profile_finding("default").status == "ok"
 
 
+def test_doctor_fails_a_profile_that_was_chosen_after_connecting(owner):
+    owner.install_hermes("0.22.2")
+    owner.run("connect", "hermes")
+    (owner.hermes / "profiles" / "later").mkdir(parents=True)
+    assert "no API_SERVER_KEY of its own" in profile_finding("later").detail
+
+
 def test_doctor_warns_of_a_home_that_the_runtime_rewrites_at_each_boot(owner):
     config.change({"molecule_profile": "default", "molecule_enabled": True})
     file = hermes.home() / "config.yaml"

@@ -114,3 +114,12 @@ def test_a_refresh_writes_nothing(bridge):
     assert 'id="panel-' in refreshed.text
     assert "hermesbridge_session" not in refreshed.cookies
     assert bridge.sql("SELECT * FROM django_session") == before
+
+
+def test_a_rest_call_that_cannot_be_read_is_on_record(bridge):
+    client = bridge.client("--allow", "workbench,identity", name="sloppy")
+    assert client.rest("POST", "tools/read", content="{oops").status_code == 400
+    assert client.rest("POST", "identity/resolve", content="{oops").status_code == 400
+    query = "SELECT tool, outcome FROM hermesbridge_auditrecord WHERE client = 'sloppy' ORDER BY id"
+    eventually(lambda: len(bridge.sql(query)) == 2)
+    assert bridge.sql(query) == [("read", "invalid_json"), ("identity/resolve", "invalid_request")]
