@@ -62,12 +62,12 @@ def test_deleting_a_root_that_keeps_a_folder_shut_asks_first(page, bridge, tmp_p
     go(page, "Roots")
     page.get_by_role("link", name=str(secrets)).click()
     page.get_by_role("link", name="Delete").click()
-    page.get_by_role("button", name="Yes").click()
+    press(page, "Delete it")
     expect(page.locator(".opens-more")).to_contain_text(f"desk can read {secrets}")
     page.get_by_role("link", name="No, leave it").click()
     assert client.call("read", paths=str(secrets)).code == "protected_path"
 
-    page.get_by_role("button", name="Yes").click()
+    press(page, "Delete it")
     press(page, "Yes, open it")
     expect(page.locator(".messagelist")).to_contain_text("Deleted ")
     assert not client.call("read", paths=str(secrets)).is_error

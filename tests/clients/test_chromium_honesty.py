@@ -138,7 +138,7 @@ def test_a_root_that_another_tab_has_listed_and_a_default_that_is_not_listed_are
             tab.locator("#id_root_grants-0-root").select_option(label=str(tmp_path))
         page.get_by_label("Default root").first.select_option(str(bridge.folder / "project"))
         press(page, "Save")
-        expect(page.locator(".messagelist .warning")).to_contain_text("tabs does not have its default root")
+        expect(page.locator(".messagelist .warning")).to_contain_text("not listed, so relative paths are refused")
         expect(page.locator("#result_list tr", has_text="tabs")).to_contain_text(tmp_path.name)
         press(other, "Save")
         expect(other.locator(".errorlist")).to_contain_text("is listed already")

@@ -103,8 +103,8 @@ def advice_on_defaults() -> str:
     if not names:
         return ""
     return (
-        f"The default root is off or gone, so relative paths are refused, for: {', '.join(names)}. Choose another on "
-        f"the client's page in the admin, or with `{program.NAME} root default PATH`."
+        f"The default root is off, gone or not listed, so relative paths are refused, for: {', '.join(names)}. "
+        f"Choose another on the client's page in the admin, or with `{program.NAME} root default PATH`."
     )
 
 

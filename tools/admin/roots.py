@@ -72,13 +72,14 @@ class RootAccessForm(FreshForm):
 
 class _RootAccessFormSet(_KeepingDefaults):
     def cautions(self) -> list[str]:
+        """The listed roots are saved after this form, and may have taken the default one away."""
         view = PathAccess(clients.as_caller(self.instance), AccessTable.load())
-        if not view.roots or view.default_path in (root.real for root in view.roots):
+        chosen = self.forms[0].cleaned_data.get("default_root") if self.forms else ""
+        if not chosen or chosen in (root.real for root in view.roots):
             return []
-        return [
-            f"{self.instance} does not have its default root, {view.default_path}, so its relative paths are refused. "
-            "List that root for it, or choose another."
-        ]
+        if view.roots and self.instance.workbench and not self.instance.revoked:
+            return [roots.advice_on_defaults()]
+        return [f"{self.instance} does not have {chosen}, so that cannot be its default root. List it first."]
 
 
 class RootAccessInline(StackedInline):
