@@ -19,14 +19,14 @@ def fill(text):
     from hermesbridge.models.oauth import OAuthApp, OAuthGrant
     from identity.models import Account, Board, FlaggedCard, Peer, PeerGrant, UnmappedAccount
     from molecule.models import Chat, Delivery, Message
-    from tools.models import Change, Process, Root, RootGrant, Rule
+    from tools.models import Change, Process, RemoteRule, Root, RootGrant, Rule
     from tools.models.commands import FlaggedFile
 
     client = Client.objects.create(name="filled", token_hash="none")
     root = Root.objects.create(path=f"/nowhere/{text}")
     RootGrant.objects.create(client=client, root=root)
     Rule.objects.create(command=f"sh '{text}'", root=root)
-    RemoteRule.objects.create(root=Root.objects.first(), project=text, address=text)
+    RemoteRule.objects.create(root=root, project=text, address=text)
     for outcome in ("ok", "command_not_allowed"):
         said = {"tool": text, "subject": text, "detail": text}
         AuditRecord.objects.create(client=client.name, **said, outcome=outcome, duration_ms=3)
