@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import BinaryIO
 
 from hermesbridge import hermes, hooks
@@ -153,10 +153,12 @@ def _holds_a_secret(given: str, real: str) -> BridgeError:
 
 
 class WritePolicy:
-    """What the bridge and git run, as folded paths that end in a slash. It is worked out when first asked for."""
+    """What the checks of one patch have looked up. What the bridge and git run is held as folded prefixes."""
 
     def __init__(self) -> None:
         self._controls: dict[str, tuple[str, ...]] = {}
+        self.located: dict[str, CheckedPath] = {}
+        self.exists = cache(os.path.lexists)
 
     @cached_property
     def bridge_files(self) -> tuple[str, ...]:
@@ -456,8 +458,8 @@ def bridge_files() -> list[str]:
 
 
 def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
-    place = path_access.locate(given)
     name, policy = clip(given, 300), path_access.write_policy or WritePolicy()
+    place = policy.located[given] = policy.located.get(given) or path_access.locate(given)
     if path_access.is_in_own_tmp(place.real):
         remedy = "Use write_file or a command there."
         raise BridgeError("read_only", f"{name} is in your private /tmp, which has no undo.", remedy, status=403)
@@ -494,7 +496,7 @@ def _why_git_obeys(path_access: PathAccess, place: CheckedPath, policy: WritePol
     planned, prefix = path_access.planned, _prefix(place.real)
     planned.update(map(fold, folders))
     for folder in folders[1:]:
-        if is_git_folder(folder, lambda path: fold(path) in planned or os.path.lexists(path)):
+        if is_git_folder(folder, lambda path: fold(path) in planned or policy.exists(path)):
             return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
         if prefix.startswith(policy.git_controls(folder)):
             return f"is a hook or a part of the configuration of {clip(os.path.join(folder, '.git'), 300)}"

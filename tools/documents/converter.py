@@ -53,7 +53,7 @@ def _zipped(data: bytes) -> Iterator[str]:
         sys.exit(BROKEN)
     from tools.documents import doc_and_slides
 
-    return doc_and_slides.lines(data, "pptx")
+    return doc_and_slides.lines(data, "pptx", doc_and_slides.equations_of(archive, part))
 
 
 def _binary(data: bytes) -> Iterator[str]:
@@ -109,11 +109,13 @@ def main() -> None:
             return
         for piece in filter(None, lines(sys.argv[1], sys.stdin.buffer.read())):
             text = re.sub("\r\n?", "\n", piece).rstrip("\n").encode(errors="replace") + b"\n"
-            sys.stdout.buffer.write(text[:left].decode(errors="ignore").encode())
-            left -= len(text)
-            if left < 0:
-                sys.stdout.buffer.write(f"\n{TEXT_CUT}\n".encode())
+            if len(text) > left:
+                # It ends with a whole line or word, so that no number is cut in two.
+                kept = text[:left].rpartition(b"\n")[0] or text[:left].rpartition(b" ")[0]
+                sys.stdout.buffer.write(b"\n".join(filter(None, [kept, TEXT_CUT.encode()])) + b"\n")
                 return
+            sys.stdout.buffer.write(text)
+            left -= len(text)
         if left == MAX_TEXT_BYTES:
             sys.stdout.buffer.write(b"[This document has no text.]\n")
     except MemoryError:

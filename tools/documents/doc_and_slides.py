@@ -1,13 +1,14 @@
 """PowerPoint's files, and those of Word 2003 or earlier, through office_oxide."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import office_oxide
 
-from tools.documents import notation
+from tools.documents import equations, notation
 from tools.documents.notation import Run
+from tools.documents.package import Package
 
 Node = dict[str, Any]
 
@@ -16,7 +17,8 @@ _COUNTING = {"lower_alpha": "a", "upper_alpha": "A", "lower_roman": "i", "upper_
 _MARGINS = ("header", "footer", "first_page_header", "first_page_footer", "even_page_header", "even_page_footer")
 
 
-def lines(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> Iterator[str]:
+def lines(data: bytes, kind: Literal["doc", "ppt", "pptx"], marks: Sequence[list[str]] = ()) -> Iterator[str]:
+    """`marks` are lines to add to each slide."""
     try:
         sections = office_oxide.Document.from_bytes(data, kind).to_ir()["sections"]
     except office_oxide.OfficeOxideError as error:
@@ -26,6 +28,8 @@ def lines(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> Iterator[str]:
         if kind != "doc":
             yield notation.heading("Slide", number, len(sections), is_hidden=bool(section.get("hidden")))
         yield from _blocks(section["elements"])
+        if number <= len(marks):
+            yield from marks[number - 1]
         if notes := " ".join(_blocks(section.get("speaker_notes") or [])):
             yield notation.mark("Notes", notes)
         for margin in filter(section.get, _MARGINS):
@@ -36,6 +40,16 @@ def lines(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> Iterator[str]:
             "[In this old format, a letter in the Symbol font may show as a Latin one, such as m for µ, "
             "and the boxes of forms are left out. A .docx copy has both.]"
         )
+
+
+def equations_of(package: Package, part: str) -> list[list[str]]:
+    """Spell each slide's equations. In its text they have only their characters, so that a power looks like a digit."""
+    relations, slides = package.relations(part), []
+    for entry in package.tree(part).iterfind("sldIdLst/sldId"):
+        targets = [relations[name].target for key, name in entry.items() if key.endswith("}id") and name in relations]
+        found = (each for target in targets for each in package.tree(target).iter("oMath"))
+        slides.append([notation.mark("Equation, whose form is lost above", equations.spelled(each)) for each in found])
+    return slides
 
 
 def _blocks(nodes: list[Node]) -> Iterator[str]:

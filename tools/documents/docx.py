@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from tools.documents import notation
+from tools.documents import equations, notation
 from tools.documents.notation import Run
 from tools.documents.package import Package, is_on, value
 
@@ -12,7 +12,6 @@ _SHIFTS = {"superscript": notation.RAISED, "subscript": notation.LOWERED}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _COUNTING = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote", "commentReference": "comment"}
-_EQUATION_PARTS = {"sup": "^({})", "sub": "_({})", "num": "({})/", "den": "({})", "deg": "[{}]", "lim": "_({})"}
 
 
 class Styles:
@@ -133,7 +132,7 @@ class Document:
             if element.tag == "r":
                 yield from self._run(element, styles)
             elif element.tag == "oMath":
-                yield Run(notation.mark("Equation", _equation(element)))
+                yield Run(notation.mark("Equation", equations.spelled(element)))
             elif element.tag in ("del", "moveFrom"):
                 deleted = notation.line_of(self._runs(element, styles))
                 yield Run(notation.mark("Deleted", deleted) if deleted.strip() else "")
@@ -214,26 +213,3 @@ def _old_field(field: Element) -> str:
     choices = [each.get("val", "") for each in field.iter("listEntry")]
     chosen = int(value(field, "ffData/ddList/result") or 0)
     return "".join(choices[chosen : chosen + 1])
-
-
-def _equation(element: Element) -> str:
-    """Spell an equation on one line, as in (a+b)/(2) or x^(2)."""
-    if element.tag == "t":
-        return element.text or ""
-    parts = [_equation(each) for each in element if not each.tag.endswith("Pr")]
-    inner = "".join(parts)
-    if element.tag == "d":
-        signs = {each.tag: each.get("val", "") for each in element.findall("dPr/*")}
-        return signs.get("begChr", "(") + signs.get("sepChr", "|").join(parts) + signs.get("endChr", ")")
-    if element.tag == "f" and value(element, "fPr/type") == "noBar":
-        return " over ".join(part.removesuffix("/") for part in parts)
-    if element.tag == "nary":
-        return f"{value(element, 'naryPr/chr') or '∫'}{''.join(parts[:-1])}({''.join(parts[-1:])})"
-    if element.tag in ("rad", "func"):
-        sign = "√" if element.tag == "rad" else ""
-        return f"{sign}{''.join(parts[:-1])}({''.join(parts[-1:])})"
-    if element.tag in ("acc", "bar"):
-        return inner + (value(element, "accPr/chr") or {"acc": "\u0302", "bar": "\u0305"}[element.tag])
-    if element.tag in ("m", "eqArr", "mr"):
-        return ", ".join(parts) if element.tag == "mr" else f"[{'; '.join(parts)}]"
-    return _EQUATION_PARTS.get(element.tag, "{}").format(inner) if inner else ""

@@ -26,6 +26,9 @@ class Workbook:
             int(each.get("numFmtId", 0)): each.get("formatCode", "") for each in styles.iterfind("numFmts/numFmt")
         }
         self._formats = [codes.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("cellXfs/xf")]
+        fonts = dict(enumerate(styles.iterfind("fonts/font")))
+        cell_fonts = (fonts.get(int(each.get("fontId", 0)), styles) for each in styles.iterfind("cellXfs/xf"))
+        self._fonts = [(value(font, "name"), is_on(font, "strike")) for font in cell_fonts]
         self._strings = []
         for strings in filter(package.has, package.related(part, "sharedStrings")):
             for element in package.stream(strings):
@@ -72,6 +75,10 @@ class Workbook:
             address = cell.get("r")
             column = _column_of(address.rstrip("0123456789")) if address else column + 1
             text, formula = self._value(cell), cell.find("f")
+            style = int(cell.get("s", 0))
+            font, is_struck = self._fonts[style] if style < len(self._fonts) else ("", False)
+            if is_struck or cell.get("t") in ("s", "inlineStr"):
+                text = notation.line_of([Run(notation.in_font(text, font), is_struck=is_struck)])
             if formula is not None:
                 is_missing = not text and cell.get("t") != "str"
                 is_stale = is_missing or (self._is_stale and cell.findtext("v", "") in ("", "0"))

@@ -189,4 +189,4 @@ def ending(line: bytes) -> bytes:
 
 
 def _without_ending(line: bytes) -> bytes:
-    return line[: len(line) - len(ending(line))]
+    return line[:-1].removesuffix(b"\r") if line.endswith(b"\n") else line

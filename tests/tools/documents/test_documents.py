@@ -73,6 +73,12 @@ def test_slides_say_what_was_written(sample, name):
     assert lines[5:] == ["[Slide 2 of 2, hidden]", "Spare", "| item | cost |", "| tea | -75 |"]
 
 
+def test_a_slides_equation_keeps_its_power(text_of):
+    power = "<oMath><sSup><e><r><t>10</t></r></e><sup><r><t>3</t></r></sup></sSup></oMath>"
+    data = documents.with_part(documents.pptx("one", "two"), "ppt/slides/slide2.xml", f"<sld>{power}</sld>")
+    assert text_of("a.pptx", data)[2:] == ["[Slide 2 of 2]", "[Equation, whose form is lost above: 10^(3)]"]
+
+
 def test_old_slides_say_what_was_written(text_of):
     lines = text_of("slides.ppt", gzip.decompress((SAMPLES / "slides.ppt.gz").read_bytes()))
     assert lines[2:6] == ["Take 10³", "[Picture]", "[Notes: Speak slowly]", "[Slide 2 of 2, hidden]"]
@@ -119,6 +125,24 @@ def test_a_workbook_is_read_as_what_it_is(text_of):
 )
 def test_no_format_changes_a_number(number, code, text):
     assert cells.formatted(float(number), code, from_1904=False) == text
+
+
+def test_a_cells_font_and_a_shared_formula_are_kept(text_of):
+    fonts = '<fonts><font/><font><name val="Symbol"/></font><font><strike/></font></fonts>'
+    styles = f'<styleSheet>{fonts}<cellXfs><xf/><xf fontId="1"/><xf fontId="2"/></cellXfs></styleSheet>'
+    row = '<c s="1" t="inlineStr"><is><t>m</t></is></c><c s="2"><v>90</v></c>'
+    row += '<c><f t="shared" si="0">B1*2</f><v>180</v></c><c><f t="shared" si="0"/><v>360</v></c>'
+    related = '<R Id="r1" Type="/worksheet" Target="/one.xml"/><R Id="r2" Type="/styles" Target="styles.xml"/>'
+    data = documents.with_part(documents.xlsx(Sales=[]), "xl/_rels/workbook.xml.rels", f"<top>{related}</top>")
+    data = documents.with_part(data, "xl/styles.xml", styles)
+    data = documents.with_part(data, "one.xml", f"<worksheet><row>{row}</row></worksheet>")
+    assert text_of("a.xlsx", data)[1] == "A1: µ | B1: ~~90~~ | C1: 180 [=B1*2] | D1: 360 [=as in C1]"
+
+
+def test_a_text_that_is_too_long_is_cut_between_lines(text_of):
+    data = json.dumps({"cells": [{"cell_type": "raw", "source": "1234567890" * 100 + "\n"}] * 9000})
+    last, mark = text_of("n.ipynb", data, start_line=-2)
+    assert (last.startswith("[Cell") or len(last) == 1000, mark) == (True, notation.TEXT_CUT)
 
 
 def test_word_gives_equations_notes_and_the_numbers_of_clauses(text_of):
