@@ -52,7 +52,7 @@ def test_names_as_people_type_them(reader, project, write, monkeypatch):
 def test_a_wrong_name_suggests_the_nearest(reader, project, write):
     write("source/models.py")
     assert "Did you mean source/models.py?" in reader.refusal("read", paths="source/modles.py").message
-    assert f"Did you mean {project}/source/models.py?" in reader.refusal("read", paths="Sorce/models.py").message
+    assert "Did you mean source/models.py?" in reader.refusal("read", paths="Sorce/models.py").message
 
 
 def test_one_bad_path_does_not_spoil_the_rest(reader, project, write):

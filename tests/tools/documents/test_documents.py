@@ -12,7 +12,7 @@ from tests.support import documents
 from tools.documents import cells, conversion, notation
 
 SAMPLES = Path(__file__).with_name("samples")
-"""make.py there has the values that were written."""
+"""make_samples.py has the values that were written."""
 LETTER = [
     *("# Dosage", "Take 10³ of H₂O", "Symbol 20µg", "Font 30µg", "Range 5-7, a_b * 2 <c>", "Price ~~90~~ 80"),
     *("Pay [Deleted: 100]200", "Agreed ☒", "Insured ☒", "Remarked[Comment: Check this]"),

@@ -1,6 +1,6 @@
-"""Writes the samples beside it again. Needs LibreOffice, Chromium, and a font for Arabic.
+"""Writes the files in samples/ again. Needs LibreOffice, Chromium, and a font for Arabic.
 
-uv run --with python-docx --with python-pptx --with xlsxwriter --with reportlab python make.py
+uv run --with python-docx --with python-pptx --with xlsxwriter --with reportlab python make_samples.py
 """
 
 import datetime
@@ -17,7 +17,7 @@ from docx.oxml import parse_xml
 from PIL import Image
 from reportlab.pdfgen.canvas import Canvas
 
-HERE = Path(__file__).resolve().parent
+SAMPLES = Path(__file__).resolve().with_name("samples")
 WORD = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '
     'xmlns:w14="http://schemas.microsoft.com/office/word/2010/wordml"'
@@ -143,23 +143,23 @@ def form(path):
 
 
 def main(scratch):
-    office = ["soffice", f"-env:UserInstallation={Path(scratch).as_uri()}", "--headless", "--outdir", HERE]
+    office = ["soffice", f"-env:UserInstallation={Path(scratch).as_uri()}", "--headless", "--outdir", SAMPLES]
     for write, name, endings in (
         (letter, "letter.docx", "doc odt pdf"),
         (book, "book.xlsx", "xls ods"),
         (slides, "slides.pptx", "ppt odp"),
     ):
-        write(str(HERE / name))
+        write(str(SAMPLES / name))
         for ending in endings.split():
-            subprocess.run([*office[:3], "--convert-to", ending, *office[3:], HERE / name], check=True)
-    (HERE / "slides.ppt.gz").write_bytes(gzip.compress((HERE / "slides.ppt").read_bytes()))
-    (HERE / "slides.ppt").unlink()
-    form(str(HERE / "form.pdf"))
+            subprocess.run([*office[:3], "--convert-to", ending, *office[3:], SAMPLES / name], check=True)
+    (SAMPLES / "slides.ppt.gz").write_bytes(gzip.compress((SAMPLES / "slides.ppt").read_bytes()))
+    (SAMPLES / "slides.ppt").unlink()
+    form(str(SAMPLES / "form.pdf"))
     page = Path(scratch, "page.html")
     html = "<meta charset=utf-8><p>Take 10<sup>3</sup> of H<sub>2</sub>O<p dir=rtl>مرحبا بالعالم هذا اختبار"
     page.write_text(html, encoding="utf-8")
     browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={scratch}/web", "--no-pdf-header-footer"]
-    subprocess.run([*browser, f"--print-to-pdf={HERE / 'printed.pdf'}", page], check=True)
+    subprocess.run([*browser, f"--print-to-pdf={SAMPLES / 'printed.pdf'}", page], check=True)
 
 
 if __name__ == "__main__":
