@@ -80,7 +80,7 @@ class WorkerAdmin(RecordAdmin):
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         worker: Worker = context["original"]
-        runs = list(queries.for_listing().filter(conversation=worker.conversation_id)[:RUNS_SHOWN])
+        runs = list(queries.for_listing().filter(conversation=worker.conversation_id, kind=Kind.WORKER)[:RUNS_SHOWN])
         context |= {"title": f"Worker {worker}", "subtitle": None, "runs": runs}
         if not self.is_live(worker):
             change_id = next((run.change_id for run in runs if run.change_id), None)

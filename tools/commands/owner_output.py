@@ -32,7 +32,9 @@ def from_the_server(process_id: int) -> str | None:
     server = data_folder.running_server()
     if server is None:
         return None
-    headers = {_HEADER: signing.dumps(process_id, salt=ROUTE)}
+    # A command that only looks has not loaded the key.
+    key = (data_folder.path() / "secret_key").read_text(encoding="ascii").strip()
+    headers = {_HEADER: signing.dumps(process_id, key, salt=ROUTE)}
     try:
         answer = httpx.get(server.url + ROUTE, headers=headers, timeout=WAIT_SECONDS, trust_env=False)
         output: str | None = answer.raise_for_status().json()["output"]

@@ -9,6 +9,7 @@ from tests.support import records
 from tests.support.files import put
 from tools.commands import records as process_records
 from tools.models import Change, Process
+from tools.models.commands import FlaggedFile
 
 
 def test_a_workers_page_has_its_task_its_diff_and_the_way_back(admin):
@@ -47,3 +48,12 @@ def test_a_servers_link_is_shown_until_its_command_ends(admin, owner):
     assert url in owner.run("processes") and url in owner.run("processes", "show", pk)
     process_records.close_record(pk, 0, "")
     assert json.loads(owner.run("processes", "show", pk, "--json"))["urls"] == []
+
+
+def test_a_flagged_files_page_has_its_diff_the_way_back_and_its_task(admin):
+    records.fill("target")
+    change, task = Change.objects.get(), Task.objects.first()
+    Change.objects.update(cause="command", cause_id="7", task_id=task.public_id)
+    FlaggedFile.objects.update(source="process 7", path="/nowhere/link")
+    page = admin.get(f"tools/flaggedfile/{FlaggedFile.objects.get().pk}/change/")
+    assert all(part in page for part in (f"/a2a/task/{task.pk}/", '"code">target<', f"/change/{change.pk}/undo/"))
