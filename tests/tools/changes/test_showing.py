@@ -1,5 +1,6 @@
 """Diffs, for a client and in the admin."""
 
+import json
 import random
 import re
 import shutil
@@ -57,6 +58,13 @@ def test_a_client_lists_its_own_changes_and_gets_their_net_diff(root, client, ot
         *("--- /dev/null", "+++ a.py", "@@ -0,0 +1,1 @@", "+two"),
     ]
     assert client.refusal("changes", change_id=theirs).code == "change_not_found"
+
+
+def test_a_list_names_its_project_once(root, client, patch):
+    for number in range(24):
+        patch(f"src/file{number}.py", "", "text")
+    listed = json.dumps(client("changes"), separators=(",", ":"))
+    assert (listed.count(str(root)), len(listed) < 3700) == (1, True)
 
 
 def test_a_change_of_a_stray_byte_is_shown(diff_of):
