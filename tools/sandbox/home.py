@@ -123,6 +123,8 @@ class PrivateHome:
         if agent and inside_any(agent, self.policy.rights.write_folders):
             kept["SSH_AUTH_SOCK"] = agent
         own = {"HOME": self.path, "XDG_CACHE_HOME": f"{self.path}/.cache"}
+        # Java takes its home from the list of users.
+        own |= dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), f"-Duser.home={self.path}")
         own["GIT_CONFIG_SYSTEM"] = self.write_git_settings(masked)
         return kept | package_variables() | own
 

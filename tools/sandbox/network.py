@@ -60,15 +60,17 @@ class Loopback:
         return next((guest for guest in guests if inodes & guest.sockets()), None)
 
 
-def variables() -> dict[str, str]:
-    """Give the variables that send programs through the proxy."""
+def through_the_proxy(variables: dict[str, str]) -> dict[str, str]:
+    """Change a command's variables so that its programs use the proxy."""
     address = f"http://127.0.0.1:{PROXY_PORT}"
     names = {"http_proxy": address, "https_proxy": address, "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0"}
     names |= {name.upper(): value for name, value in names.items()}
     # Java and Yarn heed none of those.
     java = " ".join(f"-D{each}.proxyHost=127.0.0.1 -D{each}.proxyPort={PROXY_PORT}" for each in ("http", "https"))
-    names |= {"GRADLE_OPTS": java, "MAVEN_OPTS": f"{java} -Daether.connector.http.useSystemProperties=true"}
-    return names | {"YARN_HTTP_PROXY": address, "YARN_HTTPS_PROXY": address} | _PATIENCE
+    java += " -Daether.connector.http.useSystemProperties=true"
+    names |= {name: f"{variables[name]} {java}" for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
+    names |= {"YARN_HTTP_PROXY": address, "YARN_HTTPS_PROXY": address}
+    return {name: value for name, value in variables.items() if name.lower() != "all_proxy"} | names | _PATIENCE
 
 
 _loopbacks: dict[int, Loopback] = {}

@@ -238,8 +238,7 @@ class Sandbox:
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         if not rights.network:
             self.loopback = network.loopback_of(self._caller.id, bubblewrap)
-            variables = {name: value for name, value in variables.items() if name.lower() != "all_proxy"}
-            variables |= network.variables() | {"PATH": f"{variables['PATH']}:{mounts.SETTINGS}"}
+            variables = network.through_the_proxy(variables) | {"PATH": f"{variables['PATH']}:{mounts.SETTINGS}"}
         orders = replace(
             orders, environment=variables, grants=mounts.grants(system, without_sockets), links=home.links()
         )
