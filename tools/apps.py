@@ -34,7 +34,7 @@ class ToolsConfig(AppConfig):
             files.download_artifact,
         ]
         hooks.id_fields += [IdField("session_id", Process), IdField("change_id", Change)]
-        hooks.client_reach += [reach.folders, reach.commands, reach.switches]
+        hooks.client_reach += [reach.folders, reach.commands, reach.switches, reach.hosts]
         hooks.bridge_reach += [reach.nested_roots, reach.patterns, reach.wide_roots]
         hooks.rights += [reach.of_roots, reach.of_clients, reach.of_rules]
         hooks.writable_folders += [paths.writable_roots]

@@ -169,10 +169,23 @@ def switches(client: Client) -> reach.Powers | None:
             "can ask you to run any other command": runs and unlisted != "refuse",
             "can run any other command unasked, where the sandbox can confine it": runs and unlisted == "sandbox",
         }
-        | {f"can reach {host} from the sandbox": runs for host in lines(settings.sandbox_hosts)}
         | {f"can run `{rule}` in {rule.project}, with your credentials": runs for rule in RemoteRule.objects.all()}
         | {f"can download files from {host}": settings.allow_save for host in lines(settings.download_hosts)}
     )
+
+
+@dataclass(frozen=True)
+class SandboxHosts:
+    names: list[str]
+
+    def beyond(self, earlier: "SandboxHosts | None") -> Iterator[str]:
+        if new := [name for name in self.names if not earlier or name not in earlier.names]:
+            yield f"can reach {', '.join(new)} from the sandbox"
+
+
+def hosts(client: Client) -> SandboxHosts | None:
+    settings = reach.once(WorkbenchSettings.load)
+    return SandboxHosts(lines(settings.sandbox_hosts)) if settings.allow_exec and switches(client) else None
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,6 @@ def test_without_landlock_the_result_the_admin_and_doctor_say_so(bridge, project
     bridge.add_rule("true")
     reply = bridge.start().client().call("exec_command", cmd="true", yield_time_ms=30_000).json
     assert (reply["exit_code"], reply["sandboxed"]) == (0, False)
-    assert "no Landlock" in reply["note"]
+    assert reply["sandbox"] == "none"
     assert "There is no sandbox on this machine" in bridge.admin.get("tools/rule/1/change/")
     assert "Commands run with no sandbox" in bridge.run("doctor", check=False).stdout

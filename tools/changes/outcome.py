@@ -70,12 +70,11 @@ class ChangeReport:
         notes += [note, change.flag]
         return cls(str(change.pk), change.files, " ".join(filter(None, notes)), every_file)
 
-    def as_reply(self, project: str, workdir: str) -> dict[str, Any]:
-        """Its paths start at the project, which it names unless that is the workdir."""
+    def as_reply(self, project: str) -> dict[str, Any]:
         if not self.change_id:
             return {}
-        reply = {"change_id": self.change_id, "files": summary.by_folder(self.every_file or self.files, project)}
-        return reply if project == workdir else reply | {"project": encodable(project)}
+        files = summary.by_folder(self.every_file or self.files, project)
+        return {"change_id": self.change_id, "project": encodable(project), "files": files}
 
 
 def record_witnessed(point: Checkpoint, *, has_a_net: bool) -> ChangeReport:

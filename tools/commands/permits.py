@@ -345,7 +345,7 @@ def describe_tool() -> str:
     start = {
         "refuse": "Run an allowed command in the owner's project folders. One plain command: no ; && | > $ ~ or globs.",
         "ask": f"{any_line} Unless a rule allows it, the owner is asked. cd does not last.",
-        "sandbox": f"{any_line} It is sandboxed; for new hosts and git push the owner is asked as it runs. "
+        "sandbox": f"{any_line} It is sandboxed; a new host or git push asks the owner. "
         "cd does not last. Give a server its own call and a timeout, not &.",
     }[unlisted()]
     return f"{start} Gives exit_code, or a session_id for write_stdin if it still runs after yield_time_ms."

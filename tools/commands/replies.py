@@ -49,7 +49,7 @@ def _build(session: Session, limit: int, finished: bool) -> dict[str, Any]:
     child, permit = session.child, session.permit
     rest: dict[str, Any] = {"session_id": session.id}
     if finished:
-        rest = {"exit_code": child.exit_code, **session.changes.as_reply(permit.project, permit.workdir)}
+        rest = {"exit_code": child.exit_code, **session.changes.as_reply(permit.project)}
     elif session.servers.urls:
         rest["urls"] = list(session.servers.urls.values())
     rest |= {"sandboxed": permit.sandboxed, "sandbox": permit.level.value}

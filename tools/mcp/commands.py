@@ -1,7 +1,7 @@
 """The tools that run commands."""
 
 import time
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
@@ -25,12 +25,10 @@ class ExecArguments(Arguments):
     cmd: str = Field(max_length=32_000)
     workdir: str = Field("", description="Else the default folder.")
     tty: bool = False
-    network: bool = Field(False, description="Ask the owner for the whole network.")
-    secrets: bool = Field(False, description="Ask for protected files, such as .env.")
-    folders: list[Annotated[str, Field(max_length=4096)]] = Field(
-        [], max_length=8, description="Ask for these too. PATH:ro only reads."
-    )
-    no_sandbox: bool = Field(False, description="Ask to run unconfined, as for docker.")
+    network: bool = Field(False, description="Ask the owner for any network.")
+    secrets: bool = Field(False, description="Ask for .env and the like.")
+    folders: list[str] = Field(default_factory=list, max_length=8, description="Ask for these. PATH:ro only reads.")
+    no_sandbox: bool = Field(False, description="Ask for that, as for docker.")
     timeout: int | None = Field(None, ge=1, description="Seconds until it is ended.")
     yield_time_ms: int = Field(10_000, ge=0, le=MAX_YIELD_MS)
     max_output_tokens: int = Field(10_000, ge=1)

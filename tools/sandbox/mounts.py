@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from tools.access.paths import SPARE_TMP
 from tools.fs import safe_open
 from tools.fs.paths import is_inside, links_on_the_way
 from tools.sandbox import landlock, launcher, policy
@@ -22,7 +23,7 @@ OWN = "/run/hermesbridge"
 Identity = tuple[int, int]
 
 _LAUNCHER, _PINS = f"{OWN}/launcher.py", f"{OWN}/pins"
-HOME, SETTINGS, SPARE_TMP = f"{OWN}/home", f"{OWN}/settings", f"{OWN}/tmp"
+HOME, SETTINGS = f"{OWN}/home", f"{OWN}/settings"
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def test_a_file_that_the_owner_changed_meanwhile_is_not_written_over(server, sen
 
 def test_an_undo_that_would_bring_a_hook_back_waits(server, send, project):
     put(project / ".husky" / "pre-commit", HOOK)
-    reply, request = send("write_file", path=".husky/pre-commit", content="true\n", overwrite=True)
+    reply, request = send("edit", paths=[".husky/pre-commit"], old=HOOK, new="true\n")
     server.run("approve", request["id"])
     reply, request = send("undo_patch", change_id=reply.result()["change_id"])
     assert ("+echo planted" in request["diff"], (project / ".husky/pre-commit").read_bytes()) == (True, b"true\n")

@@ -26,7 +26,7 @@ class WitnessedShell(Shell):
 
     def files(self, reply):
         return {
-            os.path.relpath(os.path.join(reply.get("project", self.folder), file["path"]), self.folder): file["action"]
+            os.path.relpath(os.path.join(reply["project"], file["path"]), self.folder): file["action"]
             for file in reply.get("files", [])
         }
 
