@@ -19,7 +19,7 @@ from hermesbridge.admin.lists import RecordList
 from hermesbridge.models import AuditRecord, Client
 from tests.support import records
 from tests.support.steps import steps_of
-from tools.models import Change, Process
+from tools.models import Change, Process, RemoteRule
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -45,7 +45,9 @@ def pages():
         for row in model.objects.all():
             yield f"{listing}{row.pk}/change/"
         if not isinstance(model_admin, RecordAdmin) and model is not User:
-            yield from (f"{listing}add/", f"{listing}{row.pk}/delete/", f"{listing}{row.pk}/history/")
+            yield from (f"{listing}{row.pk}/delete/", f"{listing}{row.pk}/history/")
+            if model is not RemoteRule:  # Only the answer to a request makes one.
+                yield f"{listing}add/"
 
 
 def fields_without_help(context):
