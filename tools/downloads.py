@@ -19,7 +19,7 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import network, program
 from hermesbridge.lib.text import clip
-from tools.access import paths, switches
+from tools.access import paths, switches, writing
 from tools.access.paths import PathAccess
 from tools.changes import approval, journal
 from tools.changes.approval import ChangeAttempt
@@ -77,7 +77,7 @@ def _require_allowed(url: str, what: str) -> None:
 def _destination(caller: Caller, dest: str) -> str:
     switches.may_download(caller)
     path_access = PathAccess(caller)
-    path = paths.locate_to_write(path_access, dest).real
+    path = writing.locate_to_write(path_access, dest).real
     if os.path.lexists(path) or paths.is_link(path_access, dest):
         raise paths.already_there(dest, "Choose another file name.")
     if dest.endswith(("/", os.sep)) or not os.path.isdir(os.path.dirname(path)):

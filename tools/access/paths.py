@@ -20,16 +20,14 @@ from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.fields import lines
 from hermesbridge.lib import program
-from hermesbridge.lib.text import clip, encodable
+from hermesbridge.lib.text import clip
 from hermesbridge.storage import config_cache, data_folder
 from tools.access import client_written_secrets, secret_content, stand_in_text, tracked_content
 from tools.fs import paths, safe_open
 from tools.fs.paths import fold, is_inside
 from tools.git import config
-from tools.git.repository import is_git_folder
 from tools.models import Root, RootAccess, RootGrant, Rule, WorkbenchSettings
 from tools.protected_names import ProtectedNames
-from tools.shell import environment
 
 _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 # /proc holds every process's environment and open files, the bridge's own among them.
@@ -37,7 +35,6 @@ _KANBAN_WORKSPACE = re.compile(r"kanban/(boards/[^/]+/)?workspaces(/|\Z)")
 _SYSTEM_FOLDERS = ("/proc", "/dev/fd", "/.vol", "/.nofollow", "/.resolve")
 TMP, SPARE_TMP = "/tmp", "/run/hermesbridge/tmp"
 """Where a sandboxed command finds its client's own temporary folder."""
-_USE_GIT = "Use a git command, or ask the owner."
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,7 @@ _access = config_cache.cached(AccessTable.load)
 
 
 @config_cache.cached
-def _programs_of_rules() -> set[str]:
+def programs_of_rules() -> set[str]:
     return {name for rule in Rule.objects.all() for name in rule.line.words[:1]}
 
 
@@ -162,18 +159,18 @@ class WritePolicy:
 
     @cached_property
     def bridge_files(self) -> tuple[str, ...]:
-        return tuple(map(_prefix, bridge_files()))
+        return tuple(map(as_prefix, bridge_files()))
 
     def git_controls(self, folder: str) -> tuple[str, ...]:
         """Give the hooks and the configuration of the repository in a folder, if it has one."""
         if folder not in self._controls:
             dot = os.path.join(folder, ".git")
             named = config.controls(dot) if os.path.isdir(dot) else ()
-            self._controls[folder] = tuple(_prefix(path) for path, _ in named if not is_inside(dot, path))
+            self._controls[folder] = tuple(as_prefix(path) for path, _ in named if not is_inside(dot, path))
         return self._controls[folder]
 
 
-def _prefix(path: str) -> str:
+def as_prefix(path: str) -> str:
     return fold(path).rstrip("/") + "/"
 
 
@@ -455,61 +452,6 @@ def bridge_files() -> list[str]:
     """List what the bridge runs, and what makes other programs run it. Whoever writes there is past every rule."""
     virtual = [os.path.realpath(sys.prefix)] if sys.prefix != sys.base_prefix else []
     return [str(program.CODE), *virtual, *(path for listed in hooks.protected_files for path in listed())]
-
-
-def locate_to_write(path_access: PathAccess, given: str) -> CheckedPath:
-    name, policy = clip(given, 300), path_access.write_policy or WritePolicy()
-    place = policy.located[given] = policy.located.get(given) or path_access.locate(given)
-    if path_access.is_in_own_tmp(place.real):
-        remedy = "Use write_file or a command there."
-        raise BridgeError("read_only", f"{name} is in your private /tmp, which has no undo.", remedy, status=403)
-    if place.real != encodable(place.real):
-        raise BridgeError("invalid_path", f"{name} leads to a name that is not valid Unicode.", "Rename it first.")
-    require_writable(place, given)
-    # Windows drops the dots and spaces at the end of a name.
-    if any(part.rstrip(". ") == ".git" for path in (place.real, given) for part in fold(path).split("/")):
-        raise BridgeError("protected_path", f"{name} is inside .git, which only git may change.", _USE_GIT, status=403)
-    if cause := _why_git_obeys(path_access, place, policy):
-        raise BridgeError("protected_path", f"{name} {cause}, which only git may change.", _USE_GIT, status=403)
-    if _prefix(place.real).startswith(policy.bridge_files):
-        raise BridgeError(
-            "protected_path",
-            f"{name} is the bridge's own code, or a file that `connect` edits.",
-            "Ask the owner to change it.",
-            status=403,
-        )
-    if _is_started_by_name(place.real):
-        raise BridgeError(
-            "protected_path",
-            f"{name} is on PATH, and would run in place of a program that the owner trusts.",
-            "Choose another name.",
-            status=403,
-        )
-    return place
-
-
-def _why_git_obeys(path_access: PathAccess, place: CheckedPath, policy: WritePolicy) -> str:
-    """Say how git would come to obey or run a path outside `.git`, or nothing if it would not."""
-    folders = [place.real]
-    while os.path.dirname(folders[-1]) != folders[-1]:
-        folders.append(os.path.dirname(folders[-1]))
-    planned, prefix = path_access.planned, _prefix(place.real)
-    planned.update(map(fold, folders))
-    for folder in folders[1:]:
-        if is_git_folder(folder, lambda path: fold(path) in planned or policy.exists(path)):
-            return f"would lie in {clip(folder, 300)}, a folder that git takes for a repository's own"
-        if prefix.startswith(policy.git_controls(folder)):
-            return f"is a hook or a part of the configuration of {clip(os.path.join(folder, '.git'), 300)}"
-    return ""
-
-
-def _is_started_by_name(path: str) -> bool:
-    """Tell whether the bridge could take this file for rg, Hermes or a rule's program."""
-    folder, name = os.path.split(fold(path))
-    trusted = {"rg", "hermes", *map(fold, _programs_of_rules())}
-    if name not in trusted and not (os.name == "nt" and os.path.splitext(name)[0] in trusted):
-        return False
-    return any(folder == fold(os.path.realpath(each)) for each in environment.owners_path())
 
 
 def require_writable(place: CheckedPath, given: str) -> None:

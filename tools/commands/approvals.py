@@ -174,7 +174,7 @@ def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approva
         folder=encodable(permit.workdir),
         reason=_reason(permit, gaps),
         rights=[*rights, *gap_question.sentences(gaps)],
-        rule=f"let any client of {root.path} run `{rule}` there, unasked, with these rights" if root else "",
+        rule=f"let any client of {root.path} run this line there, unasked, with these rights" if root else "",
         links={"session_id": records.reserve_id()},
         approve_by=lapses_at,
         lapses_at=lapses_at,

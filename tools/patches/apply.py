@@ -12,7 +12,8 @@ from django.utils import timezone
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip
 from tools.access import seen_files, switches
-from tools.access.paths import CheckedPath, PathAccess, already_there, locate_to_write
+from tools.access.paths import CheckedPath, PathAccess, already_there
+from tools.access.writing import locate_to_write
 from tools.changes import approval, journal, recorder, timeline
 from tools.fs import disk
 from tools.fs.disk import FileContent, FileWrite

@@ -8,7 +8,7 @@ from typing import Any
 
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import paths, seen_files
+from tools.access import paths, seen_files, writing
 from tools.access.paths import CheckedPath, PathAccess
 from tools.fs import disk, safe_open
 from tools.fs.disk import FileContent, FileWrite, Folder, Symlink
@@ -94,7 +94,7 @@ def make_plan(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) 
         if edit.action is FileAction.COPY:
             place = path_access.locate(edit.path)
         else:
-            place = paths.locate_to_write(path_access, edit.path)
+            place = writing.locate_to_write(path_access, edit.path)
         if edit.replacement and place.real in replaced_in:  # It is named twice, perhaps through a link.
             continue
         replaced_in.add(place.real)
@@ -151,7 +151,7 @@ def _plan_edit(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPat
         _check_rewritten(plan, place, old, name)
     target = place
     if action in (FileAction.MOVE, FileAction.COPY):
-        target = paths.locate_to_write(path_access, edit.target)
+        target = writing.locate_to_write(path_access, edit.target)
         if target.real == place.real and not paths.is_link(path_access, edit.target):
             action = FileAction.UPDATE
         else:
@@ -229,14 +229,14 @@ def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool)
                 "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413
             )
     for folder in sorted(new_folders):
-        paths.locate_to_write(draft.path_access, folder)
+        writing.locate_to_write(draft.path_access, folder)
 
 
 def _plan_folder(draft: PatchDraft, plan: PatchPlan, edit: Edit, place: CheckedPath) -> None:
     taken = _take_away_folder(draft, place, edit.path)
     entry = {"path": place.real, "action": edit.action.value, "added": 0, "removed": 0, "entries": len(taken) - 1}
     if edit.action is FileAction.MOVE:
-        target = paths.locate_to_write(draft.path_access, edit.target)
+        target = writing.locate_to_write(draft.path_access, edit.target)
         _put_folder(draft, taken, place.real, target, edit.target)
         entry |= {"path": target.real, "from": place.real}
     plan.files.append(entry)
@@ -259,7 +259,7 @@ def _put_folder(draft: PatchDraft, taken: dict[str, DraftNode], source: str, tar
         raise BridgeError("invalid_path", f"{clip(given, 300)} is inside the folder that moves.", "Choose another.")
     for path, node in taken.items():
         moved = target.real + path[len(source) :]
-        place = paths.locate_to_write(draft.path_access, moved)
+        place = writing.locate_to_write(draft.path_access, moved)
         draft.require_free(place, moved, "Give the folder's whole new path, which must not exist yet.")
         draft.now[moved] = node
 
@@ -280,7 +280,7 @@ def _remove_emptied_folders(draft: PatchDraft, removed: list[str]) -> None:
     for folder in sorted(set(map(os.path.dirname, removed)), reverse=True):
         with suppress(BridgeError, OSError):
             while folder not in kept and _is_emptied(draft, folder):
-                draft.load(paths.locate_to_write(draft.path_access, folder), folder)
+                draft.load(writing.locate_to_write(draft.path_access, folder), folder)
                 draft.now[folder] = None
                 folder = os.path.dirname(folder)
 
@@ -326,7 +326,7 @@ def _checked(draft: PatchDraft, folder: CheckedPath, entry: str, name: str, *, i
             raise refusal
         return replace(folder, real=path)
     try:
-        place = paths.locate_to_write(draft.path_access, path)
+        place = writing.locate_to_write(draft.path_access, path)
     except BridgeError as error:
         if error.code == "protected_path":
             raise refusal from None

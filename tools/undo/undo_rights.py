@@ -5,7 +5,7 @@ import os
 from hermesbridge.auth.clients import Caller
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
-from tools.access import client_written_secrets, paths
+from tools.access import client_written_secrets, paths, writing
 from tools.access.paths import PathAccess
 from tools.changes import summary
 from tools.changes.standing import Share
@@ -48,7 +48,7 @@ def require_writes(caller: Caller, shares: list[Share], reversal: Reversal) -> N
         for step in share.steps if share.change.cause == Cause.PATCH else ():
             is_plain = all(each is None or each.is_file for each in (step.before, step.after))
             if is_plain and os.path.realpath(step.path) == step.path:
-                paths.locate_to_write(path_access, step.path)
+                writing.locate_to_write(path_access, step.path)
     checked_state.require_a_checked_state(list(reversal.steps.values()), shares, reversal.store)
 
 

@@ -4,9 +4,11 @@ import pytest
 
 from tests.support.approvals import waiting
 from tests.support.confined import make_repository
+from tests.support.files import put
 from tests.support.hermes import since
 from tests.support.model import call, say, script
 from tests.support.processes import eventually
+from tests.support.registries import stand_in
 from tests.support.workers import Agents
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -95,6 +97,21 @@ def test_requests_name_their_task_and_a_yes_stands_only_in_its_project_and_for_i
     reply = codex.call("exec_command", cmd="touch fourth", workdir=str(project), yield_time_ms=0).json
     assert [each["id"] for each in waiting(bridge)] == [reply["approval"]["approval_id"]]
     codex.call("write_stdin", session_id=reply["session_id"], kill=True)
+
+
+def test_its_terminal_asks_for_a_host_and_for_secrets_and_goes_on(codex, bridge, project):
+    put(project / ".env", "KEY=dummy-secret")
+    with stand_in("127.0.0.2") as host:
+        steps = (
+            call("terminal", command=f"curl -fsS http://{host}/"),
+            call("terminal", command="cat .env", secrets=True),
+        )
+        task_id = codex.start(prompt := script(*steps, say("Done.")), project_path=str(project))
+        first = codex.asked(task_id)["approval_id"]
+        bridge.run("approve", first)
+        bridge.run("approve", codex.asked(task_id, besides=first)["approval_id"])
+        codex.end_of(task_id)
+    assert [told["output"] for told in codex.told(prompt, 2)] == [host, "KEY=dummy-secret"]
 
 
 def test_its_patch_to_a_file_that_other_programs_run_waits_and_is_part_of_its_change(codex, bridge, project):
