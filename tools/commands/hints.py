@@ -98,7 +98,7 @@ def _on_the_sandbox(session: Session, sandbox: Sandbox, output: str, *, failed: 
     elif found := next(_files(permit, sandbox, output, failed=failed), None):
         yield found
     elif _SIGN_IN.search(output) and not session.network.has_used_a_remote:
-        yield f"If that remote needs the owner's access: {repeat_with('no_sandbox')}"
+        yield f"Give git's repository as workdir, so that the owner is asked. Or else: {repeat_with('no_sandbox')}"
     elif sandbox.system and _READ_ONLY.search(output) and not named and not is_about_git:
         yield (
             "The sandbox lets it write only in writable roots, ~ and /tmp, and not beside the bridge's own files. A "
@@ -141,7 +141,9 @@ def _files(permit: Permit, sandbox: Sandbox, output: str, *, failed: bool) -> It
     for line in output.splitlines()[::-1][:200]:
         if not any(each.search(line) for each in (_DENIED, _READ_ONLY, _MISSING, _SIGN_IN)) and "socket" not in line:
             continue
-        is_write = bool(_READ_ONLY.search(line) or _WRITES.search(line) or _SIGN_IN.search(line))
+        is_write = bool(_READ_ONLY.search(line) or _WRITES.search(line))
+        if _SIGN_IN.search(line) and "push" in permit.line:  # Leave to write there would open that remote's hooks.
+            continue
         for path in islice(_paths(permit, sandbox, line), 5):
             if any(is_inside(path, folder) for folder in sandbox.unsaved_history):
                 yield f"That repository is read-only, because undo has no copy of it. {repeat_with('no_sandbox')}"

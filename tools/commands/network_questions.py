@@ -1,6 +1,6 @@
 """The questions that a command's connections raise: about a host, a port of this machine, or a git remote.
 
-A client has one open question about each, whichever of its commands wait for it, and that outlasts them.
+A client's like commands share one question about each, which outlasts them.
 """
 
 import asyncio
@@ -44,8 +44,8 @@ LOOK_SECONDS = 0.25
 
 K = TypeVar("K")
 Wanted = Host | Remote
-_Key = tuple[int, str, str]
-"""The client, its task if any, and what is wanted."""
+_Key = tuple[int, str, Wanted, object]
+"""The client, its task if any, what is wanted, and what else commands must have in common to share a yes."""
 
 
 @dataclass
@@ -74,7 +74,7 @@ class NetworkQuestions:
         self.held = 0
         """This many of its connections wait for the owner."""
         self.notes: dict[str, None] = {}
-        self._refusals: dict[str, str] = {}
+        self._refusals: dict[Wanted, str] = {}
         """What is settled for it, each with why it is refused, or with nothing for a yes."""
         self._raised = 0
         self.has_used_a_remote = False
@@ -97,7 +97,7 @@ class NetworkQuestions:
             self.notes = self.notes | {text: None}
 
     def is_refused(self, wanted: Host) -> bool:
-        why = self._refusals.get(str(wanted))
+        why = self._refusals.get(wanted)
         if why is None:
             why = self._standing_refusal(wanted)
         if why:
@@ -115,15 +115,14 @@ class NetworkQuestions:
 
     async def _decide(self, wanted: Wanted, is_moot: Callable[[], bool]) -> str:
         """Give why it may not connect, or nothing if it may."""
-        caller, name = self._permit.caller, str(wanted)
-        key = caller.id, caller.task_id, name
+        key = self._key_for(wanted)
         self.has_used_a_remote |= isinstance(wanted, Remote)
         if self._is_allowed(wanted):
             return ""
-        if name not in self._refusals and _spare_yeses.pop(key, 0) > time.monotonic():
-            self._refusals[name] = ""
-        if name in self._refusals:
-            return self._refusals[name]
+        if wanted not in self._refusals and _spare_yeses.pop(key, 0) > time.monotonic():
+            self._refusals[wanted] = ""
+        if wanted in self._refusals:
+            return self._refusals[wanted]
         if why := self._standing_refusal(wanted):
             self.note(why)
             return why
@@ -138,13 +137,19 @@ class NetworkQuestions:
             await question.settled.wait()
         finally:
             self.held -= 1
-        return self._refusals.get(name, "Try again.")
+        return self._refusals.get(wanted, "Try again.")
+
+    def _key_for(self, wanted: Wanted) -> _Key:
+        """What a push does depends on its line, which the owner reads."""
+        permit = self._permit
+        shared = (permit.project, permit.rights) if isinstance(wanted, Host) else (permit.workdir, permit.line)
+        return permit.caller.id, permit.caller.task_id, wanted, shared
 
     def _is_allowed(self, wanted: Wanted) -> bool:
         if isinstance(wanted, Host):
             return wanted.is_listed()
-        has_a_yes_to_push = self._refusals.get(str(Remote(wanted.address, pushes=True))) == ""
-        return has_a_yes_to_push or remote_rules.allows(self._permit.project, wanted)
+        yeses = [each for each, why in self._refusals.items() if isinstance(each, Remote) and not why]
+        return any(each.covers(wanted) for each in yeses) or remote_rules.allows(self._permit.project, wanted)
 
     def _standing_refusal(self, wanted: Wanted) -> str:
         """Say why the owner is not asked, if they are not."""
@@ -153,7 +158,7 @@ class NetworkQuestions:
             return f"The sandbox refused a connection to {wanted}, which the owner has not listed in sandbox_hosts."
         if _noes.get((caller.id, str(wanted)), 0) > time.monotonic():
             return _denial(wanted)
-        if (caller.id, caller.task_id, str(wanted)) in _open:
+        if self._key_for(wanted) in _open:
             return ""
         if max(self._raised, sum(key[0] == caller.id for key in list(_open))) >= MAX_OPEN:
             return f"The sandbox refused further hosts, since the owner has been asked about {MAX_OPEN}."
@@ -172,7 +177,7 @@ class NetworkQuestions:
         if why is None:
             return
         for command in question.commands:
-            command._refusals[key[2]] = why
+            command._refusals[question.wanted] = why
             if why:
                 command.note(why)
         if not why and all(command.is_over for command in question.commands):
@@ -229,7 +234,10 @@ class NetworkQuestions:
         )
         if isinstance(wanted, Host):
             request.source, request.reason = Approval.HOST, f"`{line}` connects to it. {wanted.remark}".strip()
-            request.rights = ["That command can fetch from there, and send there whatever it can read, until it ends."]
+            request.rights = [
+                "That command can fetch from there, and send there whatever it can read, until it ends.",
+                "So can that client's other commands in the project that wait for it, or else the next one.",
+            ]
             request.rule = f"add {wanted} to sandbox_hosts, for the commands of every client"
         else:
             request.source, request.reason = Approval.REMOTE, f"`{line}` needs your access to that repository."
@@ -244,7 +252,9 @@ def _rights_over(remote: Remote) -> list[str]:
     said = ["That command can read all of that repository."]
     if remote.pushes:
         said.append("It can add, move and delete branches and tags there, which undo cannot take back.")
-    return [*said, "It stays in the sandbox, with its hooks, and never sees your keys or passwords."]
+    if remote.pushes and remote.address.startswith("/"):
+        said.append("That repository's own hooks run as you.")
+    return [*said, "The command stays in the sandbox, with the project's hooks, and never sees your keys or passwords."]
 
 
 def _denial(wanted: Wanted) -> str:

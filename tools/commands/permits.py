@@ -133,8 +133,10 @@ class Permit:
             said.append("Protected files are hidden from it in the roots, but in no further folder.")
         else:
             said.append("Protected files are hidden from it.")
+        if further:
+            said.append("It may be able to use any service that has a socket in a further folder.")
         if rights.write_folders:
-            said.append("It can use whatever service has a socket there, and plant what your programs run.")
+            said.append("It can leave files there that your programs run.")
         if rights.git_config:
             said.append("It can change git's configuration and hooks.")
         return [*said, limit]

@@ -15,9 +15,7 @@ _current = config_cache.cached(load)
 
 
 def allows(project: str, wanted: Remote) -> bool:
-    """Whoever may push may fetch too."""
-    enough = (wanted, Remote(wanted.address, pushes=True))
-    return any(its_project == project and remote in enough for its_project, remote in _current())
+    return any(its_project == project and remote.covers(wanted) for its_project, remote in _current())
 
 
 def add(root_id: int, project: str, remote: Remote) -> RemoteRule:

@@ -1,9 +1,11 @@
 """Telling a sandbox's git to reach its remotes through `git_shim`.
 
 Git has one setting for every connection by ssh. For HTTP and for folders it has one for each remote, so those are
-looked up before the command starts: in its own repository, in those that its line names, and in the line itself.
+looked up before the command starts: in its own repository and submodules, in those that its line names, and in the
+line itself.
 """
 
+import glob
 import os
 import re
 import shlex
@@ -16,11 +18,11 @@ from tools.sandbox.home import PrivateHome
 from tools.shell import mentions
 
 HELPER = "hermesbridge"
-MAX_REPOSITORIES = 8
+MAX_REPOSITORIES = 32
 
 _BY_SSH = re.compile(r"ssh://|[^/:]+:(?!//|:)")
 _OTHER_SCHEME = re.compile(r"(?!https?://|file://)[\w+.-]+(::|://)")
-_SIGNS_IN_ITS_OWN_WAY = re.compile(r"credential\.|http\.(\*\.)?(extraheader|ssl|cookie)|remote\.\*\.(vcs|\w+pack)")
+_SIGNS_IN_ITS_OWN_WAY = re.compile(r"credential\.(\*\.)?helper|http\.(\*\.)?(extraheader|ssl|cookie)")
 
 
 def lead_through_the_bridge(home: PrivateHome, line: str, git_folders: Iterable[str]) -> None:
@@ -35,22 +37,29 @@ def lead_through_the_bridge(home: PrivateHome, line: str, git_folders: Iterable[
     top = repository.top_of(home.workdir)
     folders = [repository.git_folder(top)] if top else [os.path.join(home.workdir, ".git")]
     folders += [each for each in git_folders if Path(each).parent.name in line]
+    commons = list(dict.fromkeys(map(repository.common_folder, folders)))
+    if "git" in line:
+        modules = (os.path.join(glob.escape(commons[0]), "modules", below, "config") for below in ("*", "*/*"))
+        commons += [os.path.dirname(path) for pattern in modules for path in glob.iglob(pattern)]
     added = _added_by(line)
-    for folder in list(dict.fromkeys(folders))[:MAX_REPOSITORIES]:
+    for folder in commons[:MAX_REPOSITORIES]:
         names = {name for name, address in [*_remotes_of(folder), *added] if _needs_the_helper(address)}
         if names:
-            home.git_settings_of[folder] = [(f"remote.{name}.vcs", HELPER) for name in sorted(names)]
+            settings = [(f"remote.{name}.vcs", HELPER) for name in sorted(names)]
+            home.git_settings_of |= {folder: settings, f"{folder}/worktrees/": settings}
 
 
 def _remotes_of(git_folder: str) -> list[tuple[str, str]]:
     """A repository that signs in by settings of its own is left to do so, since the bridge would not follow them."""
-    common = repository.common_folder(git_folder)
-    saved = git_controls.read(os.path.join(common, "config"), config.ControlKind.CONFIG)
+    saved = git_controls.read(os.path.join(git_folder, "config"), config.ControlKind.CONFIG)
     settings = list(config.settings(saved.data if saved else b""))
-    if any(_SIGNS_IN_ITS_OWN_WAY.match(setting.name) for setting in settings):
+    if any(setting.name == "remote.*.vcs" for setting in settings):
         return []
     addresses = (setting for setting in settings if setting.name in ("remote.*.url", "remote.*.pushurl"))
-    return [(setting.header.split('"')[1], setting.value.strip('"')) for setting in addresses]
+    remotes = [(setting.header.split('"')[1], setting.value.strip('"')) for setting in addresses]
+    if any(_SIGNS_IN_ITS_OWN_WAY.match(setting.name) for setting in settings):
+        return [(name, address) for name, address in remotes if not address.startswith("http")]
+    return remotes
 
 
 def _added_by(line: str) -> list[tuple[str, str]]:

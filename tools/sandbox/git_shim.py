@@ -37,9 +37,7 @@ def _as_ssh(port: int, words: list[str]) -> None:
 
 def _as_a_helper(port: int, name: str, address: str) -> None:
     if address.startswith(("http://", "https://")):
-        # Git sends this name and password once the host asks for some. The bridge then uses the owner's.
-        url = f"http://owner:ask@{SITE}/{os.fsencode(address).hex()}"
-        os.execvp("git", ["git", "-c", "credential.helper=", "remote-http", name, url])
+        os.execvp("git", ["git", "-c", "credential.helper=", "remote-http", name, url_for(address)])
     _read_line()
     os.write(1, b"connect\n\n")
     service = _read_line().removeprefix("connect ")
@@ -54,6 +52,11 @@ def _as_a_helper(port: int, name: str, address: str) -> None:
         os.execvpe("git", ["git", service.removeprefix("git-"), path], variables)
     else:
         _connect(port, address if address.startswith("~") else os.path.abspath(path), service, "")
+
+
+def url_for(address: str) -> str:
+    """Git sends this name and password once the host asks for some. The bridge then uses the owner's."""
+    return f"http://owner:ask@{SITE}/{os.fsencode(address).hex()}"
 
 
 def _read_line() -> str:

@@ -15,13 +15,13 @@ import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
+from tools.access import added_remotes
 from tools.access.paths import PathAccess
 from tools.git import repository
-from tools.sandbox import home, hosts, outbound, policy, streams
+from tools.sandbox import git_shim, home, hosts, outbound, policy, streams
 from tools.sandbox.git_shim import ERRORS, EXIT, OUTPUT
-from tools.sandbox.git_shim import SITE as SITE
 from tools.sandbox.hosts import Guest, Host, Refused, Remote
 from tools.sandbox.streams import RequestHead, Stream
 from tools.shell import environment
@@ -69,6 +69,7 @@ class Transport:
         else:
             words = _ssh(address, service, os.environ.get("GIT_SSH_COMMAND") or settings.get("core.sshcommand"))
         await self._hold(Remote(address, pushes))
+        added_remotes.note_allowed(address)
         await self._run(words, variables)
 
     async def _run(self, words: list[str], variables: dict[str, str]) -> None:
@@ -78,8 +79,8 @@ class Transport:
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         sending = asyncio.create_task(streams.pour(reader, process.stdin))
         receiving = asyncio.gather(self._frame(OUTPUT, process.stdout), self._frame(ERRORS, process.stderr))
+        both: list[asyncio.Future[Any]] = [sending, receiving]
         try:
-            both: list[asyncio.Future[Any]] = [sending, receiving]
             await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
             while not (receiving.done() or self._guest.is_over):
                 await asyncio.wait([receiving], timeout=1)
@@ -88,6 +89,7 @@ class Transport:
         finally:
             sending.cancel()
             receiving.cancel()
+            await asyncio.wait(both)
             await _end(process)
 
     async def _frame(self, kind: int, source: asyncio.StreamReader) -> None:
@@ -106,32 +108,48 @@ class Transport:
             await asyncio.to_thread(hosts.on_this_machine, host.name, host.port)
         headers = [header for header in head.headers if streams.name_of(header) in _OF_GIT and _is_one_line(header)]
         headers += [f"Host: {site}".encode(), b"Connection: close"]
-        variables, settings = await asyncio.to_thread(_owners_git, self._guest.workdir)
-        if remote.pushes or head.values_of(b"authorization") or not host.is_listed():
+        variables, _ = await asyncio.to_thread(_owners_git, self._guest.workdir)
+        settings = await _ask_git(["config", "--get-urlmatch", "http", remote.address], b"", variables, b" ")
+        signs_in = remote.pushes or bool(head.values_of(b"authorization")) or not host.is_listed()
+        if signs_in:
             await self._hold(remote)
+            headers += filter(None, [settings.get(b"http.extraheader")])
             headers += await _authorization(remote.address, variables)
             far = await outbound.connect(host, parts.scheme, _as_part_of_the_remote)
         else:
             far = await outbound.connect(host, parts.scheme, self._hold)
+        added_remotes.note_allowed(remote.address)
         try:
             if parts.scheme == "https":
-                authorities = variables.get("GIT_SSL_CAINFO") or settings.get("http.sslcainfo")
+                authorities = variables.get("GIT_SSL_CAINFO") or settings.get(b"http.sslcainfo")
                 context = await asyncio.to_thread(ssl.create_default_context, cafile=authorities)
                 await far[1].start_tls(context, server_hostname=host.name)
             far[1].write(RequestHead(line.format(parts.path.rstrip("/")).encode(), headers).as_bytes())
-            await self._pass_on(far)
+            if await self._pass_on(far, remote) == b"401" and signs_in:
+                self._guest.note(f"The owner's git has no password that works for {remote.address}. Ask the user.")
         finally:
             far[1].close()
 
-    async def _pass_on(self, far: Stream) -> None:
-        """A cookie could be as good as the owner's password."""
+    async def _pass_on(self, far: Stream, remote: Remote) -> bytes:
+        """Give git the host's answer, and return its status. A cookie could be as good as the owner's password."""
         sending = asyncio.create_task(streams.pour(self._near[0], far[1]))
         try:
             answer = (await far[0].readuntil(b"\r\n\r\n")).split(b"\r\n")
-            self._near[1].write(b"\r\n".join(line for line in answer if streams.name_of(line) != b"set-cookie"))
+            kept = [_led_back(line, remote) for line in answer if streams.name_of(line) != b"set-cookie"]
+            self._near[1].write(b"\r\n".join(kept))
             await streams.pour(far[0], self._near[1])
         finally:
             sending.cancel()
+        return answer[0][9:12]
+
+
+def _led_back(header: bytes, remote: Remote) -> bytes:
+    """Have git follow a redirect through the bridge too, which asks about the new address."""
+    if streams.name_of(header) != b"location":
+        return header
+    target = urljoin(remote.address, header.partition(b":")[2].strip().decode())
+    address, is_of_git, query = target.partition("/info/refs")
+    return f"Location: {git_shim.url_for(address)}{is_of_git}{query}".encode()
 
 
 async def _as_part_of_the_remote(_host: Host) -> None:
@@ -181,13 +199,7 @@ def _ssh(address: str, service: str, owners_command: str | None) -> list[str]:
 
 async def _authorization(address: str, variables: dict[str, str]) -> list[bytes]:
     """Give the header that signs the owner in, if git has their password."""
-    process = await _start(["git", "credential", "fill"], variables)
-    try:
-        async with asyncio.timeout(CREDENTIAL_SECONDS):
-            said = (await process.communicate(f"url={address}\n\n".encode()))[0]
-    finally:
-        await _end(process)
-    found = dict(line.partition(b"=")[::2] for line in said.splitlines())
+    found = await _ask_git(["credential", "fill"], f"url={address}\n\n".encode(), variables, b"=")
     if b"password" not in found:
         return []
     return [b"Authorization: Basic " + base64.b64encode(found.get(b"username", b"") + b":" + found[b"password"])]
@@ -200,8 +212,21 @@ async def _start(words: list[str], variables: dict[str, str]) -> asyncio.subproc
     )
 
 
+async def _ask_git(words: list[str], given: bytes, variables: dict[str, str], between: bytes) -> dict[bytes, bytes]:
+    """Run git, and read each line that it prints as a name and a value."""
+    process = await _start(["git", *words], variables)
+    try:
+        async with asyncio.timeout(CREDENTIAL_SECONDS):
+            said = (await process.communicate(given))[0]
+    finally:
+        await _end(process)
+    return dict(line.partition(between)[::2] for line in said.splitlines())
+
+
 async def _end(process: asyncio.subprocess.Process) -> None:
+    """Its pipes are closed only once they have been read to their ends."""
     if process.returncode is None:
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGTERM)
-    await process.wait()
+    with suppress(TimeoutError):
+        await asyncio.wait_for(process.communicate(), streams.CONNECT_SECONDS)

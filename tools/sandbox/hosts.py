@@ -55,6 +55,13 @@ class Remote:
     address: str
     pushes: bool
 
+    def covers(self, other: "Remote") -> bool:
+        """Whoever may push may fetch too. A host may redirect between an address with `.git` and one without."""
+        is_the_same = self.address == other.address
+        if self.address.startswith("http"):
+            is_the_same = self.address.removesuffix(".git") == other.address.removesuffix(".git")
+        return is_the_same and (self.pushes or not other.pushes)
+
     def __str__(self) -> str:
         return f"git {'push' if self.pushes else 'fetch'} {self.address}"
 

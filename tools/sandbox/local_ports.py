@@ -1,4 +1,4 @@
-"""A port of this machine that is not listed appears in a sandbox's loopback only while a command connects to it.
+"""A port of this machine appears in a sandbox's loopback only while a command connects to it.
 
 The command's witness tells of such a connect, and holds it until the bridge listens there. To listen for longer would
 keep the client's own servers from that port.
@@ -68,11 +68,13 @@ class LocalPorts:
         """`inode` is that of the listener on this machine."""
         if (address, port) not in self._openings and self._table.listener_at(address, port):
             return
-        if (address, port, inode) not in self._known:  # A program that connects once mostly does so again.
-            self._known = {(address, port, inode): await asyncio.to_thread(hosts.on_this_machine, address, port)}
-        host = self._known[address, port, inode]
-        if guest.is_refused(host) and not host.is_listed():
-            return
+        host = Host(address, port)
+        if not host.is_listed():
+            if (address, port, inode) not in self._known:  # A program that connects once mostly does so again.
+                self._known = {(address, port, inode): await asyncio.to_thread(hosts.on_this_machine, address, port)}
+            host = self._known[address, port, inode]
+            if guest.is_refused(host):
+                return
         if (address, port) not in self._openings:
             opening = _Opening(await asyncio.to_thread(self._sockets.listener, address, port), host)
             self._openings[address, port] = opening

@@ -37,9 +37,9 @@ class Loopback:
     def local_ports(self) -> LocalPorts:
         return LocalPorts(self.sockets, self.table, self._proxy)
 
-    def listen(self) -> None:
-        """Serve the proxy, and each port of this machine that `sandbox_hosts` lists now."""
-        wanted = {PROXY_PORT, *hosts.listed_local_ports()}
+    def listen(self, *, has_a_witness: bool) -> None:
+        """Serve the proxy. With no witness to tell of connects, also each port of this machine that is listed now."""
+        wanted = {PROXY_PORT} if has_a_witness else {PROXY_PORT, *hosts.listed_local_ports()}
         for port in self._servers.keys() - wanted:
             streams.loop().call_soon_threadsafe(self._servers.pop(port).close)
         for port in wanted - self._servers.keys():
@@ -77,10 +77,10 @@ _loopbacks: dict[int, Loopback] = {}
 _lock = threading.Lock()
 
 
-def loopback_of(client_id: int, bubblewrap: Bubblewrap) -> Loopback:
+def loopback_of(client_id: int, bubblewrap: Bubblewrap, *, has_a_witness: bool) -> Loopback:
     """Give a client's loopback, which lasts as long as the server."""
     with _lock:
         if client_id not in _loopbacks:
             _loopbacks[client_id] = Loopback(bubblewrap)
-        _loopbacks[client_id].listen()
+        _loopbacks[client_id].listen(has_a_witness=has_a_witness)
         return _loopbacks[client_id]

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from tools.models.settings import host_and_port
-from tools.sandbox import git_transport, hosts, outbound, streams
+from tools.sandbox import git_shim, git_transport, hosts, outbound, streams
 from tools.sandbox.hosts import Guest, Host, Refused, Remote
 from tools.sandbox.streams import RequestHead, Stream
 
@@ -40,7 +40,7 @@ class Proxy:
             target = request and host_and_port((request["tunnel"] or request["site"]).decode("ascii"))
             if not request or not target or "*" in target[0]:
                 raise ValueError(head.line)
-            if target[0] == git_transport.SITE and not request["tunnel"]:
+            if target[0] == git_shim.SITE and not request["tunnel"]:
                 guest = await self._guest_of(near)
                 transport = git_transport.Transport(near, guest, partial(self.hold, near, guest))
                 await transport.serve(request["method"].decode(), request["path"].decode("ascii"), head)
@@ -80,9 +80,11 @@ class Proxy:
         """Lead a connection to an address of this machine, once that is allowed."""
         async with self._serving(near, speaks_http=False):
             self._require_room()
-            if not host.is_listed():
+            was_listed = host.is_listed()
+            if not was_listed:
                 await self.hold(near, guest, host, is_moot)
-            await streams.relay(near, await outbound.to_address(address, host.port))
+            far = await outbound.to_address(address, host.port)
+            await streams.relay(near, far, lambda: host.is_listed() or not was_listed)
 
     async def hold(self, near: Stream, guest: Guest, wanted: Host | Remote, is_moot: Callable[[], bool] = bool) -> None:
         """Keep a connection waiting until the owner has answered, or its program has given it up."""
@@ -121,10 +123,10 @@ class Proxy:
             status, why = "403 Forbidden", str(refusal)
             if why == hosts.NEVER and (guest := await self._guest_if_any(near)):
                 guest.note(why)
-        except (ValueError, EOFError, asyncio.LimitOverrunError):
-            status, why = "400 Bad Request", "The sandbox's proxy takes CONNECT, or a request for a full http:// URL."
         except OSError as error:
             status, why = "502 Bad Gateway", f"The sandbox's proxy could not connect: {str(error) or 'it timed out'}"
+        except (ValueError, EOFError, asyncio.LimitOverrunError):
+            status, why = "400 Bad Request", "The sandbox's proxy takes CONNECT, or a request for a full http:// URL."
         finally:
             self._open -= 1
             if status and speaks_http:

@@ -237,7 +237,7 @@ class Sandbox:
         variables = home.variables(orders.environment, self.masks.hidden)
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         if not rights.network:
-            self.loopback = network.loopback_of(self._caller.id, bubblewrap)
+            self.loopback = network.loopback_of(self._caller.id, bubblewrap, has_a_witness=bool(self.witness))
             variables = network.through_the_proxy(variables) | {"PATH": f"{variables['PATH']}:{mounts.SETTINGS}"}
         orders = replace(
             orders, environment=variables, grants=mounts.grants(system, without_sockets), links=home.links()

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from tools.access import added_remotes
 from tools.fs import disk, safe_open
 from tools.git import config, repository
 from tools.git.config import GitSetting
@@ -28,7 +29,7 @@ _OF_A_NEW_REMOTE = {
     "submodule.*.url": _ADDRESS,
     "submodule.*.active": "true",
 }
-"""These may be added. A remote that has an address keeps it, or the owner's next push could go elsewhere."""
+"""These may be added. A remote of the owner's keeps its address, or their next push could go elsewhere."""
 
 
 def is_being_saved(source: str, target: str) -> bool:
@@ -42,17 +43,37 @@ def to_save(lock: str, path: str) -> bytes | None:
     before, after = (safe_open.read_start(each, config.MAX_BYTES) for each in (path, lock))
     if not after or max(len(before), len(after)) >= config.MAX_BYTES:
         return None
-    return after if is_an_everyday_change(before, after) else None
+    folder, earlier, later = os.path.dirname(path), list(config.settings(before)), list(config.settings(after))
+    unseen = {_remote_of(each) for each in _addresses(earlier) if added_remotes.is_unseen(folder, each.value)}
+    if not (_changes_only_new_remotes(earlier, later, unseen) and _tracks_only_seen_remotes(earlier, later, unseen)):
+        return None
+    added = {each.value for each in _addresses(later)} - {each.value for each in _addresses(earlier)}
+    return after if all(added_remotes.note_added(folder, address) for address in added) else None
 
 
-def is_an_everyday_change(before: bytes, after: bytes) -> bool:
-    earlier, later = _other_than_of_branches(before), _other_than_of_branches(after)
-    present = {(_section_of(setting), setting.name) for setting in earlier}
+def _changes_only_new_remotes(earlier: list[GitSetting], later: list[GitSetting], unseen: set[str]) -> bool:
+    """One that a command has added can be corrected or removed, for as long as nothing else names it."""
+    loose = {f'[remote "{name}"]' for name in unseen - {setting.value for setting in earlier}}
+    fixed = [
+        setting
+        for setting in earlier
+        if not _fits(setting, _OF_A_BRANCH) and not (setting.header in loose and _fits(setting, _OF_A_NEW_REMOTE))
+    ]
+    present = {(_section_of(setting), setting.name) for setting in fixed}
 
-    def may_be_added(setting: GitSetting) -> bool:
-        return (_section_of(setting), setting.name) not in present and _fits(setting, _OF_A_NEW_REMOTE)
+    def is_free(setting: GitSetting) -> bool:
+        is_new = (_section_of(setting), setting.name) not in present
+        return _fits(setting, _OF_A_BRANCH) or (is_new and _fits(setting, _OF_A_NEW_REMOTE))
 
-    return _meanings(setting for setting in later if not may_be_added(setting)) == _meanings(earlier)
+    return _meanings(setting for setting in later if not is_free(setting)) == _meanings(fixed)
+
+
+def _tracks_only_seen_remotes(earlier: list[GitSetting], later: list[GitSetting], unseen: set[str]) -> bool:
+    def tracked(settings: list[GitSetting]) -> set[str]:
+        return {setting.value for setting in settings if setting.name == "branch.*.remote"}
+
+    seen = {_remote_of(setting) for setting in _addresses(earlier)} - unseen
+    return tracked(later) <= {".", *tracked(earlier), *seen}
 
 
 def save(lock: str, path: str, data: bytes) -> int:
@@ -65,8 +86,12 @@ def save(lock: str, path: str, data: bytes) -> int:
     return 0
 
 
-def _other_than_of_branches(data: bytes) -> list[GitSetting]:
-    return [setting for setting in config.settings(data) if not _fits(setting, _OF_A_BRANCH)]
+def _addresses(settings: list[GitSetting]) -> list[GitSetting]:
+    return [setting for setting in settings if setting.name == "remote.*.url"]
+
+
+def _remote_of(setting: GitSetting) -> str:
+    return setting.header.split('"')[1]
 
 
 def _fits(setting: GitSetting, values: dict[str, str]) -> bool:

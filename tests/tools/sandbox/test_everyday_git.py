@@ -46,10 +46,13 @@ def test_tracking_renaming_and_adding_a_remote_work_and_can_be_undone(sh, remote
         *("git remote set-url origin /x", "git remote set-url --add origin /x", "git remote set-url --push origin /x"),
         *("git remote remove origin", "git remote add x ext::sh", "git remote add --mirror=fetch x /x"),
         *("git config branch.main.remote /x", "git config core.pager x", "git config user.email x"),
+        *("git config branch.main.remote x", "git config branch.main.remote later"),
         f"{section} && mv .git/config.lock .git/config",
     ]
     assert sh.can(*harmful) == []
     assert (sh.folder / ".git/config").read_bytes() == before + b'[remote "x"]\n\turl = /x\n'
+    unasked(sh, "rm .git/config.lock; git remote set-url x /y && git remote rename x y && git remote remove y")
+    assert (sh.folder / ".git/config").read_bytes() == before
 
 
 def test_switching_branches_switches_tracked_secrets_and_hooks_too(sh):
@@ -113,6 +116,16 @@ def test_a_push_to_a_folder_is_one_question_and_its_hooks_stay_in_the_sandbox(sh
     assert sh.server.sql("SELECT * FROM tools_remoterule") == []
 
 
+def test_each_line_that_pushes_has_its_own_question_also_from_a_worktree(sh, remote):
+    sh.git("remote", "add", "origin", str(remote))
+    sh.git("config", "credential.helper", "store")
+    sh.git("worktree", "add", "tree")
+    first, second = sh("cd tree && git push origin tree"), sh("git push origin :feat")
+    assert sh.answer(first)["exit_code"] == 0
+    assert sh.answer(second, "deny")["exit_code"] == 128
+    assert sh.git("branch", at=remote).split() == ["feat", "*", "main", "tree"]
+
+
 def test_a_remote_inside_the_root_needs_no_question(sh):
     sh.repository()
     sh.out("git init -q --bare inner.git && git remote add origin inner.git")
@@ -150,6 +163,8 @@ class GitHost(loopback.Server):
 class GitRequest(loopback.Handler):
     def do_GET(self):
         body = self.read_body()
+        if self.path.startswith("/remote/"):
+            return self.send_json(301, {}, Location=self.path.replace("/remote/", "/remote.git/"))
         if self.headers["Authorization"] != f"Basic {base64.b64encode(b'owner:dummy-secret').decode()}":
             return self.send_json(401, {}, **{"WWW-Authenticate": 'Basic realm="git"'})
         path, _, query = self.path.partition("?")
@@ -169,8 +184,8 @@ def test_over_https_the_owners_password_is_used_and_never_seen(sh, remote):
         site = f"127.0.0.2:{server.server_port}"
         put(sh.home / ".git-credentials", f"https://owner:dummy-secret@{site}\n")
         sh.git("config", "--global", "credential.helper", "store")
-        sh.git("config", "--global", "http.sslCAInfo", str(sh.home / "authority.pem"))
-        sh.git("remote", "add", "origin", f"https://{site}/remote.git")
+        sh.git("config", "--global", f"http.https://{site}/.sslCAInfo", str(sh.home / "authority.pem"))
+        sh.git("remote", "add", "origin", f"https://{site}/remote")
         sh.server.configure(sandbox_hosts=site)
         fetched = sh.answer(sh("git fetch"))
         assert (fetched["exit_code"], "origin/feat" in fetched["output"]) == (0, True)
@@ -178,5 +193,7 @@ def test_over_https_the_owners_password_is_used_and_never_seen(sh, remote):
             "export GIT_TRACE_CURL=1 GIT_TRACE_REDACT=0; git commit -q --allow-empty -m Two && git push origin main"
         )
         pushed = sh.answer(sh(traced))
+        (sh.home / ".git-credentials").unlink()
+        assert "no password that works" in sh.answer(sh("git fetch"))["note"]
     assert sh.git("log", "-1", "--format=%s", "main", at=remote) == "Two\n"
     assert [word for word in ("dummy-secret", "ZHVtbXktc2VjcmV0", "200 OK") if word in pushed["output"]] == ["200 OK"]

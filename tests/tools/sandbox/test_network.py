@@ -43,7 +43,10 @@ def browse(sh, url, **headers):
     return sh.server.http.get(f"http://127.0.0.1:{port}/page", headers={"Host": site} | headers)
 
 
-def test_with_unlisted_hosts_refused_only_listed_ones_are_reached(sh, service):
+@pytest.mark.parametrize("is_witnessed", [True, False])
+def test_with_unlisted_hosts_refused_only_listed_ones_are_reached(sh, service, is_witnessed, request):
+    sh.server.configure(witness_commands=is_witnessed)
+    request.addfinalizer(lambda: sh.server.configure(witness_commands=True))
     bridge = sh.server.url.removeprefix("http://")
     to_service, to_bridge = ([f"{way} http://{at}/health" for way in WAYS] for at in (service, bridge))
     sh.server.configure(unlisted_hosts="refuse")
@@ -117,6 +120,7 @@ def test_a_port_of_this_machine_is_one_question_but_never_the_bridges_or_hermess
 def test_a_server_has_the_owners_port_to_itself_and_a_link_that_ends_with_it(sh, service):
     port = service.partition(":")[2]
     put(sh.folder / "page", "from the sandbox")
+    sh.server.configure(sandbox_hosts=f"localhost:{port}")
     server = serving(sh, port)
     [url] = server["urls"]
     assert sh.out(f"curl -fsS http://localhost:{port}/page") == browse(sh, url).text == "from the sandbox"
