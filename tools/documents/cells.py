@@ -17,14 +17,19 @@ BUILT_IN_FORMATS = (
 )
 """Excel's numbered formats, as far as they decide what a number means."""
 
-_LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*\]|([$€£¥₹])|[_*].|\[(?![hms]+\])[^]]*\]', re.IGNORECASE)
+_LITERAL = re.compile(
+    r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*\]|([$€£¥₹]|zł|kr|Kč|Ft|x)|[_*].|\[(?![hms]+\])[^]]*\]', re.IGNORECASE
+)
+_CONDITION = re.compile(r"\[[<>=]")
+_DAYS_OF_A_DURATION = 366
+"""A smaller number that is shown as a time counts hours, and is no day of 1900."""
 
 
 class NumberFormat(NamedTuple):
     kind: str
     unit: str = ""
-    digits: int = 0
-    """A code such as 00501 is filled with zeros to this length."""
+    mask: tuple[str | None, ...] = ()
+    """The texts of a code such as 00501 or INV-0012, with None for each digit."""
 
 
 def column_name(index: int) -> str:
@@ -58,14 +63,74 @@ def plain(number: float, *, times: int = 1) -> str:
 
 
 def formatted(number: float, code: str, *, from_1904: bool) -> str:
-    kind, unit, digits = _format_of(code)
+    kind, unit, mask = _format_of(code)
     if kind == "percent":
         return f"{plain(number, times=100)}%"
-    if kind == "duration" or (kind == "time" and number < 1):
+    if kind == "duration" or (kind == "time" and number < _DAYS_OF_A_DURATION):
         return _duration(number)
-    if kind in ("date", "time") and 0 <= number < 2_957_000:
+    if kind in ("date", "time") and (0 if from_1904 else 1) <= number < 2_957_000:
         return _date(number, from_1904=from_1904)
-    return f"{plain(number).zfill(digits)} {unit}".rstrip()
+    if kind == "date" and 0 < number < 1:
+        return _duration(number)
+    text = plain(number)
+    if word := _word_for(number, code):
+        return shown_as(text, word)
+    if mask and text.isdigit():
+        return _masked(text, mask)
+    return f"{text} {unit}".rstrip()
+
+
+def shown_as(text: str, shown: str) -> str:
+    return f"{text} {notation.mark('Shown as', shown)}"
+
+
+def _masked(digits: str, mask: tuple[str | None, ...]) -> str:
+    """Fill the places from the right. The first takes all the digits that are left."""
+    places = mask.count(None)
+    digits = digits.zfill(places)
+    first = len(digits) - places + 1
+    parts = iter([digits[:first], *digits[first:]])
+    return "".join(next(parts) if each is None else each for each in mask).strip()
+
+
+def _word_for(number: float, code: str) -> str:
+    """Give the word that a format such as `"Yes";;"No"` shows in place of a number."""
+    words = _words_of(code)
+    if number < 0 and len(words) > 1:
+        return words[1]
+    if number == 0 and len(words) > 2:
+        return words[2]
+    return words[0] if words else ""
+
+
+@cache
+def _words_of(code: str) -> list[str]:
+    if _CONDITION.search(code):
+        return []
+    sections = re.findall(r'((?:"[^"]*"|\\.|[^;])*);', f"{code};")
+    words = ("" if _LITERAL.sub("", section).strip() else _literals(section) for section in sections)
+    return [word if any(map(str.isalpha, word)) else "" for word in words]
+
+
+def _literals(section: str) -> str:
+    return "".join(map("".join, _LITERAL.findall(section)))
+
+
+def _mask_of(section: str) -> tuple[str | None, ...]:
+    """A format of whole numbers is a code's if it pads them, parts their digits, or puts letters before them."""
+    mask: list[str | None] = []
+    for found in re.finditer(f"{_LITERAL.pattern}|(?P<sign>.)", section, _LITERAL.flags):
+        if found["sign"] == "0":
+            mask.append(None)
+        elif found["sign"] and found["sign"] not in "()- ":
+            return ()
+        else:
+            mask.append("".join(found.groups("")))
+    if mask.count(None) > 1 or (
+        None in mask and any(map(str.isalpha, "".join(filter(None, mask[: mask.index(None)]))))
+    ):
+        return tuple(mask)
+    return ()
 
 
 @cache
@@ -80,10 +145,10 @@ def _format_of(code: str) -> NumberFormat:
         return NumberFormat("time")
     if "%" in bare:
         return NumberFormat("percent")
-    units = {"".join(map("".join, _LITERAL.findall(section))).strip("()+- ") for section in sections}
+    units = {_literals(section).strip("()+- ") for section in sections}
     is_scaled = re.search(r",(?![#0?])", bare)  # As in 0.0,,"M", whose unit does not fit the whole number.
     unit = units.pop() if len(units) == 1 and not is_scaled else ""
-    return NumberFormat("number", unit, len(bare) if set(bare) == {"0"} else 0)
+    return NumberFormat("number", unit, () if _CONDITION.search(code) else _mask_of(sections[0]))
 
 
 def _duration(days: float) -> str:

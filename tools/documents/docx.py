@@ -6,12 +6,15 @@ from xml.etree.ElementTree import Element
 
 from tools.documents import equations, notation
 from tools.documents.notation import Run
-from tools.documents.package import Package, is_on, value
+from tools.documents.package import Package, Relation, is_on, value
 
 _SHIFTS = {"superscript": notation.RAISED, "subscript": notation.LOWERED}
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _COUNTING = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote", "commentReference": "comment"}
+_LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
+_LEAST_SHIFT = 4
+"""In half points. Less only lines a character up."""
 
 
 class Styles:
@@ -76,11 +79,11 @@ class Document:
         self._styles = Styles(package.related_tree(part, "styles"))
         self._numbering = Numbering(package.related_tree(part, "numbering"))
         self._links = package.relations(part)
-        self._notes = {
-            (kind, note.get("id")): note
-            for kind in _NOTES.values()
-            for note in package.related_tree(part, f"{kind}s").iter(kind)
-        }
+        self._notes: dict[tuple[str, str | None], tuple[Element, dict[str, Relation]]] = {}
+        for kind in _NOTES.values():
+            for notes in package.related(part, f"{kind}s"):
+                links = package.relations(notes)
+                self._notes |= {(kind, note.get("id")): (note, links) for note in package.tree(notes).iter(kind)}
 
     def lines(self) -> Iterator[str]:
         yield from self._blocks(self._top)
@@ -98,6 +101,8 @@ class Document:
             elif element.tag == "tr":
                 row = notation.table_row(list(self._cells(element)))
                 yield notation.mark("Deleted", row) if is_on(element, "trPr/del") else row
+            elif element.tag == "sdt" and element.find("sdtContent/p") is not None:
+                yield from _in_field(element, list(self._blocks(element)))
             elif element.tag == "altChunk":
                 yield notation.mark("Embedded document")
             elif element.tag != "Fallback":
@@ -107,8 +112,12 @@ class Document:
         yield from [""] * int(value(row, "trPr/gridBefore") or 0)
         for element in row:
             if element.tag == "tc":
-                yield "\n".join(self._blocks(element))
+                is_merged = element.find("tcPr/vMerge") is not None and value(element, "tcPr/vMerge") != "restart"
+                yield notation.MERGED_UP if is_merged else "\n".join(self._blocks(element))
                 yield from [""] * (int(value(element, "tcPr/gridSpan") or 1) - 1)
+            elif element.tag == "sdt":
+                for text in self._cells(element):
+                    yield "".join(_in_field(element, [text])) if text else ""
             else:
                 yield from self._cells(element)
 
@@ -119,6 +128,7 @@ class Document:
         label = ""
         if not is_on(paragraph, "pPr/rPr/del"):
             label = self._numbering.next_label(value(_nearest(holders, "pPr/numPr/numId"), "pPr/numPr/numId"), depth)
+        _state_shifts(paragraph)
         text = notation.line_of(self._runs(paragraph, styles))
         if not text.strip():
             return ""
@@ -147,11 +157,9 @@ class Document:
                 yield from self._runs(element, styles)
 
     def _field(self, field: Element, styles: list[Element]) -> Iterator[Run]:
-        label, runs = value(field, "sdtPr/alias"), list(self._runs(field, styles))
-        if is_on(field, "sdtPr/showingPlcHdr"):
-            yield Run(notation.mark(f"Empty field {label}".strip(), notation.line_of(runs)))
-        elif label:
-            yield Run(notation.mark(f"Field {label}", notation.line_of(runs)))
+        kind, runs = _kind_of_field(field), list(self._runs(field, styles))
+        if kind:
+            yield Run(notation.mark(kind, notation.line_of(runs)))
         else:
             yield from runs
 
@@ -174,12 +182,20 @@ class Document:
                 continue
             yield Run(text, shift, strike or double, hidden)
 
+    def _note(self, kind: str, note_id: str | None) -> str:
+        """Each part of the file numbers its links by itself."""
+        outer = self._links
+        note, self._links = self._notes.pop((kind, note_id), (Element(kind), outer))
+        text = " ".join(self._blocks(note))
+        self._links = outer
+        return notation.mark(kind.title(), text)
+
     def _object(self, element: Element, styles: list[Element]) -> str:
         """Spell a part of a run that is no character."""
         if element.tag in _NOTES:
-            kind = _NOTES[element.tag]
-            note = self._notes.pop((kind, element.get("id")), Element(kind))
-            return notation.mark(kind.title(), " ".join(self._blocks(note)))
+            return self._note(_NOTES[element.tag], element.get("id"))
+        if element.tag == "instrText" and (link := _LINK_FIELD.match(element.text or "")):
+            return notation.mark("Link", link[1])
         if element.tag == "fldChar":
             return _old_field(element)
         if element.tag == "ruby":
@@ -196,6 +212,39 @@ class Document:
         if chart := self._links.get(value(element, ".//chart", "id")):
             return notation.mark("Chart", "; ".join(map(_series, self._package.tree(chart.target).iter("ser"))))
         return notation.mark("Picture", value(element, ".//docPr", "descr"))
+
+
+def _kind_of_field(field: Element) -> str:
+    """An empty field shows a prompt or an example, which is not its value."""
+    label = value(field, "sdtPr/alias")
+    if is_on(field, "sdtPr/showingPlcHdr"):
+        return f"Empty field {label}".strip()
+    return f"Field {label}" if label else ""
+
+
+def _in_field(field: Element, lines: list[str]) -> list[str]:
+    """A field may hold whole chapters, which keep their lines."""
+    kind = _kind_of_field(field)
+    if not kind:
+        return lines
+    if len(lines) > 1:
+        return [notation.mark(kind), *lines, "[End of the field]"]
+    return [notation.mark(kind, "".join(lines))]
+
+
+def _state_shifts(paragraph: Element) -> None:
+    """Text that is placed above or below the rest of its paragraph reads as a power or an index does."""
+    if paragraph.find("r/rPr/position") is None:
+        return
+    heights = {}
+    for run in paragraph.iterfind("r[t]"):
+        stated = value(run, "rPr/position")
+        heights[run] = int(stated) if re.fullmatch(r"-?\d+", stated) else 0
+    line = next(iter(heights.values()), 0)
+    for run, height in heights.items():
+        properties = run.find("rPr")
+        if height and abs(height - line) >= _LEAST_SHIFT and properties is not None:
+            properties.append(Element("vertAlign", val="superscript" if height > line else "subscript"))
 
 
 def _series(series: Element) -> str:

@@ -16,6 +16,8 @@ TEXT_CUT = "[The document goes on, but only 8 MiB of its text are converted.]"
 GAPS = (NO_TEXT, UNREADABLE, OUT_OF_ORDER, OUTPUT_CUT, TEXT_CUT)
 """The lines that stand where a search could miss some of a document's text."""
 
+MERGED_UP = "[Merged with the cell above]"
+
 RAISED, LOWERED = "^", "_"
 _SHIFTABLE = "0123456789+-\u2212\u2013=() "
 _SHIFTED = {

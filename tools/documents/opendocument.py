@@ -68,8 +68,9 @@ class Document:
             elif element.tag == "list":
                 yield from self._list(element, element.get("style-name", ""), 0)
             elif element.tag == "table-row":
-                texts = ["\n".join(self._blocks(cell)) for cell in element for _ in _repeats(cell, "columns")]
-                yield notation.table_row(texts)
+                yield notation.table_row(list(self._cells(element)))
+            elif element.tag == "section" and element.get("display") == "none":
+                yield from (notation.mark("Hidden", line) for line in self._blocks(list(element)))
             elif element.tag == "frame" and element.find("table") is not None:
                 yield from self._blocks(element.findall("table"))  # Beside it lies a picture of it.
             elif element.tag in _OBJECTS:
@@ -81,6 +82,17 @@ class Document:
                     yield notation.mark("Notes" if element.tag == "notes" else "Comment", text)
             elif element.tag not in _NOT_SHOWN and element.get("class") != "page-number":
                 yield from self._blocks(element)
+
+    def _cells(self, row: Element) -> Iterator[str]:
+        """A covered cell belongs to the one on its left for as far as that reaches, and else to the one above."""
+        reach = 0
+        for cell in (each for each in row for _ in _repeats(each, "columns")):
+            if cell.tag != "covered-table-cell":
+                reach = int(cell.get("number-columns-spanned", 1))
+                yield "\n".join(self._blocks(cell))
+            else:
+                yield "" if reach > 0 else notation.MERGED_UP
+            reach -= 1
 
     def _list(self, items: Element, style: str, depth: int) -> Iterator[str]:
         counts = self._counts.setdefault(style, [])
@@ -118,7 +130,12 @@ class Document:
                 yield Run(self._deleted(element))
             elif element.tag == "fieldmark" and "CHECKBOX" in element.get("type", ""):
                 yield Run(notation.box(value(element, "param[@name='Checkbox_Checked']", "value") == "true"))
-            elif element.tag in ("annotation", "control", "frame", "custom-shape", "g"):
+            elif element.tag == "ruby-text":
+                yield Run(f"({''.join(element.itertext())})")
+            elif element.tag in ("custom-shape", "rect", "ellipse", "g") or element.find("text-box") is not None:
+                text = " ".join(self._blocks([element]))
+                yield Run(notation.mark("Text box", text) if text else "")
+            elif element.tag in ("annotation", "control", "frame"):
                 yield Run(" ".join(self._blocks([element])))
             elif element.tag not in _NOT_SHOWN:
                 yield from self._runs(element, style | self._style(element))
@@ -173,10 +190,7 @@ class Document:
     def _cell(self, cell: Element) -> str:
         kind, shown = cell.get("value-type"), "\n".join(self._blocks(cell.findall("p")))
         if kind in ("float", "currency") and "value" in cell.attrib:
-            text = cells.plain(float(cell.attrib["value"]))
-            if shown.isdigit() and shown.lstrip("0") == text:  # A code such as 00501.
-                text = shown
-            text = f"{text} {cell.get('currency') or ''.join(re.findall('[$€£¥₹]', shown))}".rstrip()
+            text = _number(cell, shown)
         elif kind == "percentage":
             text = f"{cells.plain(float(cell.get('value', 0)), times=100)}%"
         elif kind == "date":
@@ -191,6 +205,17 @@ class Document:
             spelled = re.sub(r"\[\.(\$?\w+\$?\d*)(?:(:)\.(\$?\w+\$?\d*))?\]", r"\1\2\3", re.sub(r"^\w+:", "", formula))
             text = cells.with_formula(text, spelled, is_stale=not kind and not len(cell))
         return " ".join([text, *self._blocks([part for part in cell if part.tag != "p"])]).strip()
+
+
+def _number(cell: Element, shown: str) -> str:
+    text = cells.plain(float(cell.attrib["value"]))
+    if currency := cell.get("currency") or "".join(re.findall("[$€£¥₹]", shown)):
+        return f"{text} {currency}"
+    if re.fullmatch(r"\d[\d-]*", shown) and shown.replace("-", "").lstrip("0") == text:  # A code such as 00501.
+        return shown
+    if re.search(r"%|[^\W\d]", re.sub(r"(?<=\d)E(?=[+-]?\d)", "", shown)):
+        return cells.shown_as(text, shown)
+    return text
 
 
 def _next_label(item: Element, levels: list[Element], counts: list[int], depth: int) -> str:

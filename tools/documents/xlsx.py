@@ -28,7 +28,7 @@ class Workbook:
         self._formats = [codes.get(int(each.get("numFmtId", 0)), "") for each in styles.iterfind("cellXfs/xf")]
         fonts = dict(enumerate(styles.iterfind("fonts/font")))
         cell_fonts = (fonts.get(int(each.get("fontId", 0)), styles) for each in styles.iterfind("cellXfs/xf"))
-        self._fonts = [(value(font, "name"), is_on(font, "strike")) for font in cell_fonts]
+        self._fonts = [(value(font, "name"), value(font, "vertAlign"), is_on(font, "strike")) for font in cell_fonts]
         self._strings = []
         for strings in filter(package.has, package.related(part, "sharedStrings")):
             for element in package.stream(strings):
@@ -36,6 +36,8 @@ class Workbook:
                     self._strings.append(_text(element))
                     element.clear()
         self._shared_formulas: dict[str, str] = {}
+        self._arrays: dict[int, tuple[int, str]] = {}
+        """For a column of the sheet, the last row that an array's formula fills, and that formula's cell."""
 
     def lines(self) -> Iterator[str]:
         sheets, relations = self._top.findall("sheets/sheet"), self._package.relations(self._part)
@@ -49,6 +51,7 @@ class Workbook:
 
     def _sheet(self, part: str) -> Iterator[str]:
         beside = self._beside_the_cells(part)
+        self._arrays.clear()
         hidden_columns: set[int] = set()
         merged = []
         number = 0
@@ -76,9 +79,11 @@ class Workbook:
             column = _column_of(address.rstrip("0123456789")) if address else column + 1
             text, formula = self._value(cell), cell.find("f")
             style = int(cell.get("s", 0))
-            font, is_struck = self._fonts[style] if style < len(self._fonts) else ("", False)
-            if is_struck or cell.get("t") in ("s", "inlineStr"):
-                text = notation.line_of([Run(notation.in_font(text, font), is_struck=is_struck)])
+            font, shift, is_struck = self._fonts[style] if style < len(self._fonts) else ("", "", False)
+            if is_struck or shift or cell.get("t") in ("s", "inlineStr"):
+                text = notation.line_of([Run(notation.in_font(text, font), _SHIFTS.get(shift, ""), is_struck)])
+            if formula is None and self._is_stale and cell.findtext("v") == "0":
+                formula = self._array_at(number, column)
             if formula is not None:
                 is_missing = not text and cell.get("t") != "str"
                 is_stale = is_missing or (self._is_stale and cell.findtext("v", "") in ("", "0"))
@@ -87,8 +92,16 @@ class Workbook:
             texts[column] = text
         return texts
 
+    def _array_at(self, number: int, column: int) -> Element | None:
+        """Only an array's first cell has its formula. Give the others one that refers to it."""
+        last, address = self._arrays.get(column, (0, ""))
+        return Element("f", si=address) if number <= last else None
+
     def _formula(self, formula: Element, address: str) -> str:
-        group = formula.get("si", "")
+        group = formula.get("si", address)
+        area = re.fullmatch(r"([A-Z]{1,3})\d+:([A-Z]{1,3})(\d+)", formula.get("ref", ""))
+        if area and formula.get("t") == "array":
+            self._arrays |= dict.fromkeys(range(_column_of(area[1]), _column_of(area[2]) + 1), (int(area[3]), address))
         if formula.text:
             self._shared_formulas[group] = address
             return f"={_unescaped(formula.text)}"

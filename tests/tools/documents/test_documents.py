@@ -60,7 +60,9 @@ def test_a_letter_says_what_was_written(sample):
 def test_a_workbook_says_what_was_written(sample):
     assert sample("book.xlsx") == BOOK
     # LibreOffice kept the 0 that it was given, and saves a truth as a formula.
-    assert sample("book.ods") == with_lines(BOOK, {7: "B9: paid | C9: 1 [=TRUE()]", 9: "B11: sum | C11: 0 [=70+5]"})
+    assert sample("book.ods") == with_lines(
+        BOOK, {7: "B9: paid | C9: 1 [Shown as: TRUE] [=TRUE()]", 9: "B11: sum | C11: 0 [=70+5]"}
+    )
     *old, warning = sample("book.xls")
     assert old == with_lines(BOOK, {1: BOOK[1].removesuffix(" | G3: [Picture]"), 9: "B11: sum | C11: 0"})
     assert "only its saved value" in warning
@@ -121,6 +123,18 @@ def test_a_workbook_is_read_as_what_it_is(text_of):
         (45323.75, "[$-409]m/d/yy h:mm AM/PM", "2024-02-01 18:00:00"),
         (0.5, "h:mm", "12:00:00"),
         (-1, "yyyy", "-1"),
+        (0, "yyyy-mm-dd", "0"),
+        (1.5, "h:mm", "36:00:00"),
+        (12, '"INV-"0000', "INV-0012"),
+        (2024, '"FY"0', "FY2024"),
+        (12345678, "000-00-0000", "012-34-5678"),
+        (1234, "00000\\-0000", "00000-1234"),
+        (1234567, "00000", "1234567"),
+        (-5, "00000", "-5"),
+        (2.5, "000", "2.5"),
+        (5, "#,##0.00 zł", "5 zł"),
+        (0, '"Yes";;"No"', "0 [Shown as: No]"),
+        (0, '0;-0;"-"', "0"),
     ],
 )
 def test_no_format_changes_a_number(number, code, text):
@@ -270,3 +284,55 @@ def test_the_converter_imports_nothing_from_the_project(text_of, project, write,
     write("pypdfium2.py", "raise SystemExit(1)")
     monkeypatch.chdir(project)
     assert text_of("a.pdf", documents.pdf("its own library"))[1] == "its own library"
+
+
+def test_every_cell_of_an_array_that_is_not_calculated_says_so(text_of):
+    main = '<workbook><sheets><sheet name="S" id="r1"/></sheets><calcPr fullCalcOnLoad="1"/></workbook>'
+    rows = '<row><c><f t="array" ref="A1:A2">C1:C2*2</f><v>0</v></c></row>' + "<row><c><v>0</v></c></row>" * 2
+    data = documents.with_part(documents.xlsx(S=[]), "xl/workbook.xml", main)
+    data = documents.with_part(data, "xl/worksheets/worksheet1.xml", f"<worksheet>{rows}</worksheet>")
+    assert text_of("a.xlsx", data)[1:] == ["A1: =C1:C2*2 [Not calculated]", "A2: =as in A1 [Not calculated]", "A3: 0"]
+
+
+def test_word_keeps_prompts_apart_from_values_and_gives_each_link_its_own_address(text_of):
+    def field(settings, content):
+        return f"<sdt><sdtPr>{settings}</sdtPr><sdtContent>{content}</sdtContent></sdt>"
+
+    def said(text):
+        return f"<p><r><t>{text}</t></r></p>"
+
+    empty = '<alias val="Sum"/><showingPlcHdr/>'
+    body = field(empty, said("100")) + field('<alias val="City"/>', said("Oslo"))
+    body += f"<tbl><tr>{field(empty, f'<tc>{said(200)}</tc>')}<tc><tcPr><vMerge/></tcPr><p/></tc></tr></tbl>"
+    body += '<p><r><t>10</t></r><r><rPr><position val="8"/></rPr><t>3</t><footnoteReference id="1"/></r></p>'
+    body += '<p><r><instrText>HYPERLINK "https://example.org/a"</instrText><t>here</t></r></p>'
+    parts = {
+        "document.xml": f"<document>{body}</document>",
+        "_rels/document.xml.rels": '<top><R Id="r1" Type="/footnotes" Target="notes.xml"/></top>',
+        "notes.xml": '<top><footnote id="1"><p><hyperlink id="r1"><r><t>see</t></r></hyperlink></p></footnote></top>',
+        "_rels/notes.xml.rels": '<top><R Id="r1" TargetMode="External" Target="https://example.org/b"/></top>',
+    }
+    data = documents.docx()
+    for name, xml in parts.items():
+        data = documents.with_part(data, f"word/{name}", xml)
+    assert text_of("a.docx", data) == [
+        *("[Empty field Sum: 100]", "[Field City: Oslo]", "| [Empty field Sum: 200] | [Merged with the cell above] |"),
+        *("10³[Footnote: [see](https://example.org/b)]", "[Link: https://example.org/a]here"),
+    ]
+
+
+def test_opendocument_keeps_boxes_hidden_sections_and_units_apart(text_of):
+    def lines_of(name, body):
+        content = f"<document><body>{body}</body></document>"
+        return text_of(name, documents.with_part((SAMPLES / name).read_bytes(), "content.xml", content))
+
+    covered = "<covered-table-cell/>"
+    text = '<p>12<frame><text-box><p>34</p></text-box></frame></p><section display="none"><p>old</p></section>'
+    text += f'<table-row><table-cell number-columns-spanned="2"><p>a</p></table-cell>{covered * 2}</table-row>'
+    assert lines_of("letter.odt", f"<text>{text}</text>")[:3] == [
+        *("12[Text box: 34]", "[Hidden: old]", "| a |  | [Merged with the cell above] |")
+    ]
+    shown = ("12.0 kg", "00-12", "1.2E+01")
+    row = "".join(f'<table-cell value-type="float" value="12"><p>{each}</p></table-cell>' for each in shown)
+    sheet = f"<spreadsheet><table><table-row>{row}</table-row></table></spreadsheet>"
+    assert lines_of("book.ods", sheet)[1] == "A1: 12 [Shown as: 12.0 kg] | B1: 00-12 | C1: 12"
