@@ -6,7 +6,7 @@ from hermesbridge.dashboard.menu import MenuLink, Section
 from hermesbridge.models import Approval
 from hermesbridge.storage.clock import Deadline
 from tools import panels
-from tools.access import added_remotes, client_written_secrets, committed_content, known_content
+from tools.access import added_remotes, client_written_secrets, committed_content, known_content, seen_files
 from tools.admin.roots import RootAccessInline, RootGrantInline
 from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
 from tools.commands import approvals, held_files, records, sessions
@@ -26,6 +26,7 @@ def register() -> None:
     hooks.after_config_change += [_obey_stop_requests]
     hooks.cleanups += [retention.forget, client_written_secrets.forget, records.forget, flags.forget]
     hooks.cleanups += [set_aside.forget, known_content.forget, committed_content.forget, added_remotes.forget]
+    hooks.cleanups += [seen_files.forget]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
             Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),

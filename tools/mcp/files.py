@@ -223,7 +223,7 @@ async def write_file(caller: Caller, arguments: WriteFileArguments) -> dict[str,
 class ApplyPatchArguments(Arguments):
     patch: str
     dry_run: bool = False
-    create_dirs: bool = Field(False, description="For moves.")
+    create_dirs: bool = Field(False, description="Not needed.", exclude=True)
     workdir: str = ""
 
     slow_subject = True

@@ -39,7 +39,6 @@ def apply_edits(
     *,
     workdir: str,
     dry_run: bool = False,
-    create_dirs: bool = False,
     approved: str = "",
     view: Callable[[Caller], PathAccess] = PathAccess,
 ) -> dict[str, Any]:
@@ -64,7 +63,7 @@ def apply_edits(
         if first and timezone.now() - first.at < RETRY_TIME and all(map(_has_its_mode, edits, paths)):
             marks |= {"deduplicated": True} | _note([_REPEATED])
             return {"change_id": str(first.pk), "files": _shown(path_access, first.files)} | marks
-        plan = make_plan(path_access, edits, create_dirs=create_dirs)
+        plan = make_plan(path_access, edits)
         if dry_run:
             return {"files": _shown(path_access, plan.files)} | _note(plan.notes) | marks
         approval.require_approval(plan.steps, approved)

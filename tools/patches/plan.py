@@ -83,7 +83,7 @@ class PatchDraft:
             raise BridgeError("too_large", "The change's files are over 50 MiB in all.", remedy, status=413)
 
 
-def make_plan(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) -> PatchPlan:
+def make_plan(path_access: PathAccess, edits: list[Edit]) -> PatchPlan:
     draft = PatchDraft(path_access)
     plan = PatchPlan()
     deadline = matcher.deadline()
@@ -114,7 +114,7 @@ def make_plan(path_access: PathAccess, edits: list[Edit], *, create_dirs: bool) 
         raise BridgeError(
             "no_change", "The patch changes nothing.", "Mark lines to remove with - and lines to add with +."
         )
-    _check_new_folders(draft, plan, create_dirs=create_dirs)
+    _check_new_folders(draft, plan)
     return plan
 
 
@@ -207,23 +207,13 @@ def _check_rewritten(plan: PatchPlan, place: CheckedPath, old: FileContent, name
         plan.notes.append(f"{name} had other hard links, which keep the old content.")
 
 
-def _check_new_folders(draft: PatchDraft, plan: PatchPlan, *, create_dirs: bool) -> None:
-    """An added file gets its folders. A move gets them only if asked, since a misspelled folder would hide the file."""
-    added = {file["path"] for file in plan.files if file["action"] == FileAction.ADD}
-    new_folders = {folder for path in added if draft.now[path] for folder in disk.missing_folders(path)}
+def _check_new_folders(draft: PatchDraft, plan: PatchPlan) -> None:
+    new_folders: set[str] = set()
     for path in sorted(step.path for step in plan.steps if step.after):
         for above in folders_above(path):
             if not isinstance(draft.now.get(above), Folder | None):
                 raise BridgeError("invalid_patch", f"The patch makes {above} both a file and a folder.", "Rename one.")
-        missing = [folder for folder in disk.missing_folders(path) if not draft.now.get(folder)]
-        if not create_dirs and not new_folders.issuperset(missing):
-            raise BridgeError(
-                "no_parent",
-                f"The folder {draft.path_access.shown(missing[-1])} does not exist.",
-                "Check the path, or call again with create_dirs true.",
-                status=404,
-            )
-        new_folders.update(missing)
+        new_folders.update(folder for folder in disk.missing_folders(path) if not draft.now.get(folder))
         if len(new_folders) > MAX_NEW_FOLDERS:
             raise BridgeError(
                 "too_large", f"A patch may make {MAX_NEW_FOLDERS:,} folders.", "Send it in parts.", status=413

@@ -69,7 +69,7 @@ def test_an_edit_made_after_a_crash_is_not_lost_to_recovery(caller, tmp_path, mo
 
 def refusal_to_add(caller, path):
     with pytest.raises(BridgeError) as caught:
-        apply.apply(caller, f"--- /dev/null\n+++ {path}\n@@\n+new\n", create_dirs=True)
+        apply.apply(caller, f"--- /dev/null\n+++ {path}\n@@\n+new\n")
     return caught.value.code
 
 
@@ -78,7 +78,7 @@ def test_a_patch_cannot_take_the_place_of_a_trusted_program(caller, tmp_path, mo
     rules.add("git status")
     assert {refusal_to_add(caller, f"bin/{name}") for name in ("rg", "hermes", "Git")} == {"protected_path"}
     for harmless in ("bin/mine", "git"):
-        apply.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n", create_dirs=True)
+        apply.apply(caller, f"--- /dev/null\n+++ {harmless}\n@@\n+new\n")
     monkeypatch.setattr(sys, "prefix", f"{tmp_path}/venv")
     assert f"{tmp_path}/venv" in paths.bridge_files()
 

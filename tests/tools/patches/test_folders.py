@@ -53,7 +53,9 @@ def test_an_added_file_gets_its_folders(writer, project):
 
 
 def test_a_folder_is_moved_and_comes_back_exactly(writer, project, assets):
-    assert writer.refusal("apply_patch", patch=envelope("Update File: assets", "Move to: a/b")).code == "no_parent"
+    writer("apply_patch", patch=envelope("Update File: assets", "Move to: a/b"))
+    assert (project / "a/b/logo.png").exists()
+    writer("undo_patch")
     [entry] = writer("apply_patch", patch=envelope("Update File: assets", "Move to: static/"))["files"]
     assert (entry["from"], entry["path"]) == ("assets", "static")
     assert tree(project) == {path.replace("assets", "static"): node for path, node in assets.items()}

@@ -44,10 +44,9 @@ def test_a_patch_of_every_kind_lands_and_is_undone_exactly(client, folder, files
         *(f"*** Update File: {b}", f"*** Move to: {folder.name}/deep/er/b", "-b", "+B"),
         *(f"*** Delete File: {c}", f"*** Add File: {folder}/d", "+d"),
     )
-    assert client.call("apply_patch", patch=patch).code == "no_parent"
     planned = client.call("apply_patch", patch=patch, create_dirs=True, dry_run=True).json
     assert tree(folder) == before
-    done = client.call("apply_patch", patch=patch, create_dirs=True).json
+    done = client.call("apply_patch", patch=patch).json
     assert done["files"] == planned["files"]
     assert [file["action"] for file in done["files"]] == ["update", "move", "delete", "add"]
     after = tree(folder)
@@ -197,3 +196,17 @@ def test_a_link_named_in_the_other_normal_form_is_still_a_link(client, folder):
     reply = client.call("apply_patch", patch=f"*** Begin Patch\n*** Delete File: {folder}/caf\u00e9\n*** End Patch\n")
     assert (folder / "target").read_bytes() == b"kept\n"
     assert "is a link" in reply.message
+
+
+def test_what_a_client_has_read_outlasts_a_restart(bridge, tmp_path):
+    (file := tmp_path / "shop/notes.txt").parent.mkdir()
+    file.write_bytes(b"one\n")
+    bridge.add_root(file.parent)
+    bridge.configure(read_only=False, allow_patch=True)
+    client = bridge.start().client()
+    client.call("read", paths=["notes.txt"])
+    bridge.stop()
+    file.write_bytes(b"one\nthe owner's\n")
+    bridge.start()
+    refusal = client.rest("POST", "tools/write_file", json={"path": "notes.txt", "content": "2", "overwrite": True})
+    assert (refusal.json()["error"]["code"], file.read_bytes()) == ("file_changed", b"one\nthe owner's\n")
