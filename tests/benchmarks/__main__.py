@@ -7,8 +7,10 @@ from pathlib import Path
 
 from tests.support.bridge import Bridge
 
+PARTS = ("workbench", "files", "relay", "commands", "witness", "undo", "review", "delegation", "lists")
+
 print("| Work | Bridge | Beside | Figure | Goal | |\n|---|---|---|---|---|---|")
-for part in sys.argv[1:] or ("workbench", "files", "relay", "commands", "witness", "undo", "delegation", "lists"):
+for part in sys.argv[1:] or PARTS:
     with tempfile.TemporaryDirectory() as folder:
         bridge = Bridge(Path(folder).resolve())
         try:

@@ -44,6 +44,8 @@ def test_an_afternoons_work_is_read_forwards_and_one_file_is_taken_back(page, sh
     expect(page.locator(".commit")).to_contain_text("Raise the <b>prices</b>")
     expect(page.locator(".commit")).to_contain_text("Owner committed on main")
     expect(page.locator(".commit code")).to_have_text(sh.git("rev-parse", "HEAD")[:7])
+    page.locator(".commit").get_by_text("4 files").click()
+    expect(page.locator(".commit details div")).to_have_text(["a_legacy.py", "app.py", "long.txt", "uv.lock"])
     expect(page.locator(".file[open] .path")).to_have_text(["app.py", "notes.md"])
     assert page.evaluate("document.documentElement.scrollHeight") < 2000
 

@@ -65,6 +65,12 @@ class ShownFile(NamedTuple):
     body: str
 
 
+class ShownMove(NamedTuple):
+    move: RefMove
+    files: list[str]
+    has_more: bool
+
+
 @dataclass(frozen=True)
 class ShownReview:
     url: str
@@ -73,7 +79,7 @@ class ShownReview:
     files: list[ShownFile]
     unlisted: int
     total: Counts
-    moves: list[RefMove]
+    moves: list[ShownMove]
     unlisted_moves: int
     undo_url: str
     long_lines: int = LONG_LINES
@@ -161,7 +167,7 @@ def of_steps(
         shown,
         len(every_file) - len(files),
         review.total([file.counts for file in shown]),
-        moves[-MAX_MOVES:],
+        _with_files(moves[-MAX_MOVES:]),
         len(moves[:-MAX_MOVES]),
         undo_url,
     )
@@ -198,6 +204,15 @@ def _project_of(files: list[ReviewedFile], changes: Sequence[Change]) -> str:
         return os.path.commonpath([*folders, *filter(None, (change.main_project for change in changes))])
     except ValueError:  # There are none, or they lie on several drives.
         return ""
+
+
+def _with_files(moves: list[RefMove]) -> list[ShownMove]:
+    """The latest commits get theirs, for as long as a page has time."""
+    shown, deadline = [], time.monotonic() + COUNTING_SECONDS
+    for move in reversed(moves):
+        files = commits.files_of(move) if move.is_commit and time.monotonic() < deadline else []
+        shown.append(ShownMove(move, files[: commits.MAX_FILES], len(files) > commits.MAX_FILES))
+    return shown[::-1]
 
 
 def _leave_out_branches(files: list[ReviewedFile], moves: list[RefMove]) -> None:

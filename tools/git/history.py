@@ -106,6 +106,23 @@ class History:
                 elif mode.startswith(b"100"):
                     yield folder + os.fsdecode(name), int(mode, 8), object_id
 
+    def changed_by(self, commit: str) -> Iterator[str]:
+        """Name the files in which a commit differs from its first parent."""
+        own = self._commit(commit)
+        waiting = [("", self._commit(own.parents[0]).tree if own.parents else "", own.tree)]
+        while waiting:
+            if time.thread_time() > self._deadline:
+                raise UnreadableObject(commit)
+            folder, *trees = waiting.pop()
+            old, new = (dict(self._entries(tree)) if tree else {} for tree in trees)
+            for name in sorted({name for name, _ in old.items() ^ new.items()}):
+                sides = [side.get(name, (b"", "")) for side in (old, new)]
+                if any(mode not in (b"", _TREE) for mode, _ in sides):
+                    yield folder + os.fsdecode(name)
+                before, after = (object_id if mode == _TREE else "" for mode, object_id in sides)
+                if before or after:
+                    waiting.append((f"{folder}{os.fsdecode(name)}/", before, after))
+
     def _is_elsewhere(self, object_id: str) -> bool:
         return self._objects.is_partial and not self._objects.has(object_id)
 

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from tools.git import refs
@@ -14,6 +15,7 @@ LIST = f"{FOLDER}/tables.list"
 MAX_RECORDS = 500_000
 
 _TABLE = re.compile(r"\w[\w.-]*\.(ref|log)")
+_LAST_UPDATE = re.compile(rb"^0x[0-9a-f]+-0x([0-9a-f]{1,16})-", re.MULTILINE)
 _HEADER_BYTES = {b"REFT\1": 24, b"REFT\2": 28}
 _FOOTER_BEYOND_HEADER = 44
 _MAX_KEY_BYTES = 4096
@@ -81,12 +83,29 @@ def stack_of(listing: bytes, read: Callable[[str], bytes]) -> Stack:
     return stack
 
 
+def last_update_in(listing: bytes) -> int:
+    """Give the number of the latest update in a list of tables, whose names hold their first and last."""
+    return max((int(last, 16) for last in _LAST_UPDATE.findall(listing)), default=0)
+
+
+def log_lines(table: bytes) -> Iterator[tuple[str, int, refs.LogLine]]:
+    """Give each entry of a table's logs, with its ref and the number of its update."""
+    try:
+        for key, value in islice(_records(table), MAX_RECORDS):
+            if isinstance(key, LogKey) and value and not refs.is_nothing(value[1]):
+                old, new, time, rest = value
+                number = 2**64 - 1 - int.from_bytes(key.update)
+                yield key.ref, number, refs.LogLine(old, new, os.fsencode(rest), int(time))
+    except (*DAMAGE, zlib.error) as error:
+        raise UnreadableTable from error
+
+
 def _apply(stack: Stack, key: str | LogKey, value: list[str]) -> None:
     if isinstance(key, str):
         stack.values.pop(key, None)
         if value:
             stack.values[key] = value[0]
-    elif all(map(refs.is_nothing, value)):  # A deletion, or the mark of an empty log.
+    elif all(map(refs.is_nothing, value[:2])):  # A deletion, or the mark of an empty log.
         stack.logs.pop(key, None)
     else:
         stack.logs[key] = (value[0], value[1])
@@ -151,14 +170,15 @@ def _ref_at(block: bytes, at: int, form: int, id_bytes: int) -> tuple[list[str],
 
 
 def _log_at(block: bytes, at: int, form: int, id_bytes: int) -> tuple[list[str], int]:
+    """Give the old id, the new id, the time, and the rest as a log's file would have it."""
     if form == _DELETED:
         return [], at
     ids = [block[start : start + id_bytes].hex() for start in (at, at + id_bytes)]
-    _name, at = _text_at(block, at + 2 * id_bytes)
-    _address, at = _text_at(block, at)
-    _time, at = number_at(block, at)
-    _message, at = _text_at(block, at + 2)  # The time zone lies between.
-    return ids, at
+    name, at = _text_at(block, at + 2 * id_bytes)
+    address, at = _text_at(block, at)
+    time, at = number_at(block, at)
+    message, at = _text_at(block, at + 2)  # The time zone lies between.
+    return [*ids, str(time), os.fsdecode(b"%s <%s> %d +0000\t%s" % (name, address, time, message.rstrip()))], at
 
 
 def _text_at(block: bytes, at: int) -> tuple[bytes, int]:

@@ -5,11 +5,15 @@ import subprocess
 
 import pytest
 
+from hermesbridge.storage import data_folder
 from tests.support.files import tree
 from tests.support.processes import CHECKOUT
 from tests.tools.changes.trees import git
 from tests.tools.undo.test_git_in_use import GC, assert_refused, sh
+from tools.changes import commits, states, store
+from tools.changes.review import Scope
 from tools.git import reftable
+from tools.models import Change
 
 NEWER_GIT = (CHECKOUT / ".venv-git/bin").resolve()
 pytestmark = pytest.mark.heavy
@@ -173,3 +177,14 @@ def test_a_new_repository_goes_whole_unless_it_was_used(root, tmp_path, client, 
     else:
         client("undo_patch")
         assert tree(root) == before
+
+
+def test_a_changes_commits_are_told_with_their_files_and_without_those_merged_into_its_tables(repo, client, command):
+    with command():
+        sh(repo, "mkdir -p src/deep; echo n > src/deep/n.py; git add .; git commit -qm New")
+        sh(repo, "git rm -q a.txt; git commit -qm Less; git pack-refs")
+    with store.opened(data_folder.folder()) as opened:
+        moves = commits.moves_in(states.stretches(Scope(Change.objects.latest("pk")).steps), opened)
+    told = [(move.words, move.branch, commits.files_of(move)) for move in moves]
+    assert told == [("New", "main", ["src/deep/n.py"]), ("Less", "main", ["a.txt"])]
+    assert moves[-1].object_id == git(repo, "rev-parse", "HEAD").strip()
