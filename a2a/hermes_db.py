@@ -14,8 +14,9 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from a2a.hermes_markers import NUDGES, as_submitted
+from a2a.hermes_markers import NUDGES, SUMMARIES, as_submitted
 from hermesbridge import hermes
 from hermesbridge.lib.nested import dig
 from hermesbridge.lib.text import clip, digest
@@ -27,6 +28,10 @@ MAX_STEPS = 300
 _MAX_SESSIONS = 50
 _MAX_ROWS = 20
 _ROW_CHARACTERS = 200_000
+_ROWS_BEFORE_A_SUMMARY = 20
+"""A compression keeps the first few rows of a session, and then its summary."""
+COMPRESSED = "Hermes shortens its memory of the conversation, and goes on."
+LOST_IN_COMPRESSION = "Hermes shortens its memory of the conversation. Any later steps of this task cannot be shown."
 # Compressing a long session goes on in a child of it, and so does a subagent.
 _CARDS_CREATED = """
 WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM sessions s JOIN family f ON s.parent_session_id = f.id)
@@ -50,15 +55,44 @@ SELECT id, session_id, content FROM messages
 WHERE id > (SELECT max(id) - 20000 FROM messages) AND role = 'user' AND timestamp >= ? ORDER BY id LIMIT ?
 """
 _ROWS_AFTER = """
-SELECT role, substr(content, 1, ?), tool_call_id, tool_calls FROM messages WHERE session_id = ? AND id > ? ORDER BY id
+WITH RECURSIVE successors(id) AS (
+    SELECT ? UNION SELECT child.id FROM successors JOIN sessions parent USING (id)
+    JOIN sessions child ON child.parent_session_id = parent.id
+    WHERE parent.end_reason = 'compression' AND child.source IS NOT 'tool'
+    AND NOT instr(coalesce(child.model_config, ''), '"_delegate_from"')
+    AND NOT instr(coalesce(child.model_config, ''), '"_branched_from"')
+)
+SELECT role, substr(coalesce(content, ''), 1, ?), tool_call_id, tool_calls FROM messages
+WHERE id IN (SELECT id FROM messages WHERE session_id IN successors AND id > ?) ORDER BY id
 """
+
+
+class _Row(NamedTuple):
+    role: str
+    text: str
+    call_id: str | None = None
+    calls: str | None = None
+
+    @property
+    def is_summary(self) -> bool:
+        return self.role != "tool" and self.text.startswith(SUMMARIES)
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.role == "user" and not self.text.startswith(NUDGES)
+
+    def is_copy_of(self, other: "_Row") -> bool:
+        """The copy of a tool's result may be shortened."""
+        if other.role == "tool":
+            return self.call_id == other.call_id
+        return (self.role, self.text) == (other.role, other.text)
 
 
 @dataclass
 class TranscriptLine:
     number: int
     role: str
-    """It is `assistant`, `call`, or `user` for a correction or a nudge of Hermes's own."""
+    """It is `assistant`, `call`, `compression`, or `user` for a correction or a nudge of Hermes's own."""
     tool: str
     text: str
     result: str = ""
@@ -123,24 +157,47 @@ def _turn(
         for row_id, session, content in database.execute(query, parameters).fetchall():
             prompt = as_submitted(str(content))
             if digest(prompt) == prompt_hash:
-                lines = _lines(database.execute(_ROWS_AFTER, [_ROW_CHARACTERS, session, row_id]))
+                later = database.execute(_ROWS_AFTER, [session, _ROW_CHARACTERS, row_id])
+                rows = (_Row(role, str(text), *of_calls) for role, text, *of_calls in later)
+                lines = _lines(_of_one_turn(_Row("user", str(content)[:_ROW_CHARACTERS]), rows))
                 return Transcript(prompt, _latest(lines, before))
     return None
 
 
-def _lines(rows: Iterable[sqlite3.Row]) -> Iterator[TranscriptLine]:
+def _of_one_turn(prompt: _Row, rows: Iterator[_Row]) -> Iterator[_Row]:
+    """Give the rows that follow a prompt, up to the next turn.
+
+    When Hermes compresses in the middle of a turn, it writes the session anew, in place or in a successor: the first
+    rows, a summary, and the latest rows. The turn goes on after the copy of its last row.
+    """
+    last = prompt
+    for row in rows:
+        if not row.is_prompt and not row.is_summary:
+            yield row
+            last = row
+            continue
+        if last.role == "assistant":
+            return
+        opening = itertools.chain([row], itertools.islice(rows, _ROWS_BEFORE_A_SUMMARY))
+        if not any(each.is_summary for each in opening):
+            return
+        if not any(each.is_copy_of(last) for each in rows):
+            yield _Row("compression", LOST_IN_COMPRESSION)
+            return
+        yield _Row("compression", COMPRESSED)
+
+
+def _lines(rows: Iterable[_Row]) -> Iterator[TranscriptLine]:
     """A call is given at once, and gets its result when a later row is read."""
     numbers = itertools.count(1)
-    unanswered: dict[str, TranscriptLine] = {}
+    unanswered: dict[str | None, TranscriptLine] = {}
     for role, text, call_id, calls in rows:
-        if role == "user" and not str(text).startswith(NUDGES):
-            return
         if role == "tool" and call_id in unanswered:
-            unanswered.pop(call_id).result = str(text or "")
+            unanswered.pop(call_id).result = text
         elif text:
-            yield TranscriptLine(next(numbers), role, "", str(text))
+            yield TranscriptLine(next(numbers), role, "", text)
         with suppress(ValueError, TypeError, RecursionError):
-            for call in json.loads(calls):
+            for call in json.loads(calls or "[]"):
                 name, arguments = (str(dig(call, "function", key) or "") for key in ("name", "arguments"))
                 line = TranscriptLine(next(numbers), "call", clip(name, 100), clip(arguments, _ROW_CHARACTERS))
                 unanswered[str(dig(call, "id"))] = line

@@ -26,6 +26,8 @@ NUDGES = (
     OUT_OF_STEPS,
     CORRECTION_MARK,
 )
+# How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
+SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
 _PICTURE = "\n[screenshot]"
 INPUT_MARK = "[INPUT_REQUIRED]"
 ASK_FOR_MARK = (

@@ -45,6 +45,8 @@ def _speech(line: TranscriptLine) -> tuple[str, str]:
     """Give a heading and a text, without the marks that are meant for programs."""
     if line.text.startswith(hermes_markers.CORRECTION_MARK):
         return "Is corrected", "\n".join(line.text.splitlines()[1:-1]) or line.text
+    if line.role == "compression":
+        return "Compresses", line.text
     if line.role == "user":
         return "Is told", line.text
     if question := hermes_markers.question_in(line.text):

@@ -21,8 +21,6 @@ TRIMMED = "[The earlier turns of this conversation are left out, since it has gr
 NO_STEPS_LEFT = "it used all the steps that its agent.max_turns allows. Ask it to do the rest."
 _SUBAGENT_RESULT = "async_delegation_complete"
 """Marks a user row that a subagent left between two turns."""
-# How a row begins that stands for the turns which Hermes has compressed away. It may have either role.
-_SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]", "[PRIOR CONTEXT")
 MAX_PAGES = 200
 
 
@@ -204,7 +202,7 @@ def _reply_in_history(turn: PastTurn, was_answered: Callable[[str], bool]) -> st
     whole = "\n\n".join(filter(None, [*turn.summaries, text]))
     if turn.answer or whole.endswith(UNFINISHED):
         return whole
-    is_vouched_for = was_answered(turn.prompt) or turn.prompt.startswith(_SUMMARIES)
+    is_vouched_for = was_answered(turn.prompt) or turn.prompt.startswith(hermes_markers.SUMMARIES)
     if whole and is_vouched_for:
         return whole
     said = [] if hermes_markers.is_placeholder(text) else [text]
@@ -213,7 +211,7 @@ def _reply_in_history(turn: PastTurn, was_answered: Callable[[str], bool]) -> st
 
 def _is_summary(row: TranscriptRow) -> bool:
     rewritten = row.get("role") == "assistant" and row.get("finish_reason") != "stop"
-    return rewritten and _text_of(row).startswith(_SUMMARIES)
+    return rewritten and _text_of(row).startswith(hermes_markers.SUMMARIES)
 
 
 def _text_of(row: TranscriptRow) -> str:

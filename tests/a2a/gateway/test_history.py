@@ -1,11 +1,15 @@
 """What a later turn sees of the earlier ones, on real Hermes."""
 
+import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
+from a2a import hermes_db
 from a2a.gateway.transcript import TRIMMED
+from hermesbridge.lib.text import digest
 from tests.support.compression import converse_through_a_compression
 from tests.support.delegating import new_name
 from tests.support.model import call, drip, say, script
@@ -13,6 +17,31 @@ from tests.support.model import call, drip, say, script
 
 def test_the_summary_of_a_compression_reaches_the_next_turn(client, hermes):
     converse_through_a_compression(hermes, client.ask)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_turns_steps_are_read_past_a_compression_in_its_middle(client, hermes, model, monkeypatch, in_place):
+    name, scripted = new_name(), model.next_step
+    commands = [f"seq {number}0000 {number}5000; echo {name}" for number in range(1, 8)]
+    steps = [*(call("terminal", command=each) for each in commands), say("Done.")]
+
+    def next_step(body):
+        """A compression may drop the prompt, and with it a script."""
+        sent = json.dumps(body["messages"])
+        if name not in sent or not body.get("tools"):
+            return scripted(body)
+        return steps[max((number for number, each in enumerate(commands, 1) if each in sent), default=0)]
+
+    monkeypatch.setattr(model, "next_step", next_step)
+    monkeypatch.setattr(model, "counts_tokens", True)
+    small = {"provider": "custom", "default": "scripted", "base_url": model.url, "context_length": 64000}
+    prompt, started = f"Count, {name}", datetime.now(UTC)
+    with hermes.configured(model=small, compression={"protect_last_n": 2, "in_place": in_place}):
+        assert client.ask(prompt)["result"] == "Done."
+    monkeypatch.setattr(hermes_db.hermes, "profiles", lambda: {"default": hermes.home})
+    lines = hermes_db.turn_since(digest(prompt), started).steps
+    assert [json.loads(line.text)["command"] for line in lines if line.role == "call"] == commands
+    assert {line.text for line in lines if line.role != "call"} == {hermes_db.COMPRESSED, "Done."}
 
 
 def test_a_long_conversation_keeps_its_beginning(bridge, client, hermes, model):
