@@ -14,7 +14,7 @@ class A2AConfig(AppConfig):
     def ready(self) -> None:
         from a2a import checks, client_options, connect, grants, reach
         from a2a.dispatch import changes, corrections, recovery
-        from a2a.ledger import approvals, events
+        from a2a.ledger import approvals, events, trail
         from a2a.ledger.kinds import DISPATCH_SLOTS, TASK_SLOTS, KindRules
         from a2a.mcp import chat, kanban, tasks, workers
         from a2a.models import Kind, Task
@@ -23,6 +23,8 @@ class A2AConfig(AppConfig):
 
         events.task_ended.connect(approvals.close_requests_of)
         events.task_ended.connect(corrections.doubt_the_unsettled)
+        events.task_ended.connect(trail.settle)
+        hooks.after_calls_recorded += [trail.settle_calls]
 
         hooks.tools += [
             chat.hermes_status,

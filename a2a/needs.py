@@ -99,6 +99,8 @@ def _key_of(card: Card) -> str:
 def _of_card(card: Card, epic_id: int | None) -> Need:
     page = reverse("admin:a2a_kanbanboard_card", args=[card.board, card.id])
     need = Need("Blocked card", card.title, page, card.blocked_reason or "It gives no reason.", _key_of(card))
+    unblock = PageLink("Unblock", reverse("admin:a2a_kanbanboard_unblock", args=[card.board, card.id]))
+    need = replace(need, buttons=[unblock])
     if epic := Epic.objects.filter(pk=epic_id or 0).first():
         task = queries.for_listing().get(pk=epic.task_id)
         link = PageLink(queries.name_of(task), reverse("admin:a2a_task_change", args=[task.pk]))

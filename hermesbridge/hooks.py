@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from hermesbridge.doctor import Check
     from hermesbridge.gate.tools import Tool
     from hermesbridge.importer import Importer
-    from hermesbridge.links import IdField
+    from hermesbridge.links import IdField, Ids
     from hermesbridge.models import AuditRecord, Client
     from hermesbridge.reach import Grants
     from hermesbridge.storage.clock import Deadline
@@ -49,6 +49,9 @@ task_kinds: list[KindRules] = []
 
 id_fields: list[IdField] = []
 """The fields of replies that name a record, so that the audit trail can link to it."""
+
+after_calls_recorded: list[Callable[[list[tuple[str, Ids]]], None]] = []
+"""Each is told the tool and the links of new audit records that have any, in the transaction that writes them."""
 
 client_reach: list[Callable[[Client], Grants | None]] = []
 """Each gives one kind of grant of a client that is not revoked, or None if it has none."""

@@ -9,13 +9,14 @@ from django.urls import URLPattern, path, reverse
 from django.utils import timezone
 from django.utils.formats import date_format
 from django.utils.html import format_html
+from django.views.decorators.http import require_POST
 
 from a2a.kanban import boards, cards
 from a2a.kanban.reader import STATUSES, BoardDatabase, Card
 from a2a.ledger import queries
 from a2a.models import Epic, KanbanBoard, Project
 from hermesbridge import links
-from hermesbridge.admin.base import ModelAdmin, RecordAdmin
+from hermesbridge.admin.base import ModelAdmin, RecordAdmin, back
 from hermesbridge.dashboard.menu import Section
 from hermesbridge.errors import BridgeError
 from hermesbridge.lib.text import clip
@@ -117,6 +118,11 @@ class KanbanBoardAdmin(_KanbanPage, RecordAdmin):
         return [
             path("", guarded(self.every_board), name="a2a_kanbanboard_changelist"),
             path("<slug:slug>/", guarded(self.one_board), name="a2a_kanbanboard_cards"),
+            path(
+                "<slug:slug>/<path:card_id>/unblock/",
+                guarded(require_POST(self.unblock)),
+                name="a2a_kanbanboard_unblock",
+            ),
             path("<slug:slug>/<path:card_id>/", guarded(self.one_card), name="a2a_kanbanboard_card"),
         ]
 
@@ -152,6 +158,17 @@ class KanbanBoardAdmin(_KanbanPage, RecordAdmin):
         shown = {"card": card, "epic": epic, "epic_name": epic and queries.name_of(epic.task)}
         shown["flags"] = cards.card_json(card, epic)["flags"]
         return self._page(request, "one_card.html", title=clip(card.title, 200), slug=slug, **shown)
+
+    def unblock(self, request: HttpRequest, slug: str, card_id: str) -> HttpResponse:
+        if not request.user.has_perm("a2a.change_kanbanboard"):
+            raise PermissionDenied
+        try:
+            was_blocked = boards.unblock(slug, card_id)
+        except BridgeError as error:
+            messages.error(request, error.message)
+        else:
+            messages.success(request, "The card is unblocked." if was_blocked else "The card is no longer blocked.")
+        return back(request)
 
     def _create(self, request: HttpRequest, slug: str) -> HttpResponse:
         if not request.user.has_perm("a2a.add_kanbanboard"):

@@ -54,6 +54,23 @@ def create(slug: str) -> None:
         )
 
 
+def unblock(slug: str, card_id: str) -> bool:
+    """Unblock a card through Hermes's own command. Tell whether it was still blocked."""
+    board = existing().get(slug)
+    card = board.card(card_id) if board else None
+    if board is None or card is None:
+        raise BridgeError("task_not_found", f"Board {slug} has no card {clip(card_id, 80)}.", status=404)
+    if card.status != "blocked":
+        return False
+    done = hermes.run("kanban", "--board", slug, "unblock", "--", card.id)
+    card = board.card(card_id)
+    if done.returncode and card and card.status == "blocked":
+        said = clip(done.stderr.strip() or done.stdout.strip() or "no reason given", 300)
+        remedy = f"Try `hermes kanban --board {slug} unblock` with the card's id."
+        raise BridgeError("hermes_failed", f"Hermes did not unblock the card ({said}).", remedy, status=503)
+    return True
+
+
 def route(project: str) -> BoardRoute:
     """Choose the board for a project, which is given by its real path."""
     return route_by(project, _mapped())

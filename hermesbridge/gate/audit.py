@@ -149,6 +149,9 @@ def _write(records: list[_Row], last_seen: dict[int, datetime]) -> None:
         cursor.executemany(_INSERT, [(stored(record[0]), *record[1:]) for record in records])
     if any(record[4] == AuditRecord.WAITING for record in records):
         trail.settle()
+    if linked := [(record[2], json.loads(record[7])) for record in records if record[7]]:
+        for hook in hooks.after_calls_recorded:
+            hook(linked)
     for client_id, moment in last_seen.items():
         Client.objects.filter(pk=client_id).update(last_seen=moment)
 

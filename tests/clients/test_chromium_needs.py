@@ -67,6 +67,7 @@ def test_a_failed_task_and_a_blocked_card_stay_until_they_are_dealt_with(page, b
     subprocess.run([PEERS / "python", "-c", BLOCK_A_CARD], cwd=shared_hermes.folder, env=shared_hermes.env, check=True)
     page.reload()
     expect(need(page, "Sow <b>beans</b>")).to_contain_text("Needs seeds.")
+    expect(need(page, "Sow").get_by_role("button", name="Unblock")).to_be_visible()
     need(page, "Sow").get_by_role("button", name="Dismiss").click()
     expect(need(page, "Sow")).to_have_count(0)
 

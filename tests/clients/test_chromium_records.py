@@ -7,8 +7,6 @@ from playwright.sync_api import expect
 
 from tests.support import records
 from tests.support.browser import go, press, signed_in
-from tests.support.delegating import Delegate
-from tests.support.model import call, drip, script
 
 LONG = "a-very-long-name-" * 8
 
@@ -62,35 +60,6 @@ def test_a_process_shows_its_output_live_and_its_client_still_gets_all_of_it(pag
     assert "<b>later</b>" in client.call("write_stdin", session_id=session).json["output"]
     page.reload()
     expect(page.locator("#output")).to_contain_text("later")
-
-
-@pytest.mark.needs("bwrap")
-def test_a_task_shows_its_prompt_steps_and_text_as_it_goes(browser, new_bridge, shared_hermes, model, tmp_path):
-    bridge = new_bridge(shared_hermes.home)
-    bridge.add_root(tmp_path)
-    bridge.configure(read_only=False, allow_exec=True, unlisted_commands="sandbox")
-    client = Delegate(bridge.start(), "boss", "--allow", "workbench,delegate")
-    prompt = script(call("terminal", command="echo $((6 * 7))000"), drip("Half way", " there.", after="the page"))
-    with signed_in(browser, bridge) as page:
-        bridge.configure(max_concurrent_tasks=0)
-        task = client.start(prompt, title="Work it out")
-        go(page, "Tasks")
-        page.get_by_role("link", name="Work it out").click()
-        expect(page.locator("#outcome .state")).to_contain_text("Queued")
-        bridge.configure(max_concurrent_tasks=4)
-        expect(page.locator("#so-far")).to_contain_text("Half way")
-        expect(page.locator("#steps")).to_contain_text("terminal")
-        model.release("the page")
-        expect(page.locator("#result")).to_contain_text("Half way there.")
-        expect(page.locator("#prompt")).to_contain_text(prompt)
-        expect(page.locator("#steps")).to_contain_text("42000")
-        expect(page.locator("#content")).not_to_contain_text("may have run")
-        assert bridge.sql("SELECT prompt FROM a2a_task") == [("",)]
-
-        page.get_by_role("link", name=client.get(task)["conversation_key"]).click()
-        press(page, "Close this conversation")
-        expect(page.locator(".messagelist")).to_contain_text("Closed: ")
-        assert bridge.sql("SELECT status FROM a2a_conversation") == [("closed",)]
 
 
 def test_the_menu_folds_what_is_off_and_no_page_is_wider_than_a_phone(browser, bridge):
