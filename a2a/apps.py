@@ -12,7 +12,7 @@ class A2AConfig(AppConfig):
     verbose_name = "Delegation"
 
     def ready(self) -> None:
-        from a2a import checks, client_options, connect, grants, reach
+        from a2a import checks, client_options, connect, grants, notices, reach
         from a2a.dispatch import changes, corrections, recovery
         from a2a.ledger import approvals, events, trail
         from a2a.ledger.kinds import DISPATCH_SLOTS, TASK_SLOTS, KindRules
@@ -21,6 +21,7 @@ class A2AConfig(AppConfig):
         from hermesbridge.links import IdField
         from hermesbridge.models import Group
 
+        events.task_ended.connect(notices.tell_of_the_end)
         events.task_ended.connect(approvals.close_requests_of)
         events.task_ended.connect(corrections.doubt_the_unsettled)
         events.task_ended.connect(trail.settle)

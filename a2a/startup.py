@@ -17,7 +17,6 @@ from hermesbridge.hermes_plugin.terms import TOOL_ROUTE
 from hermesbridge.models import Approval
 from hermesbridge.storage.clock import Deadline
 from hermesbridge.web.routes import RoutePolicy
-from tools.commands.approvals import WAIT as TOOL_APPROVAL_WAIT
 
 
 def register() -> None:
@@ -45,7 +44,6 @@ def register() -> None:
     ]
     for column in ("approve_by", "lapses_at"):
         hooks.deadlines += [
-            Deadline(Approval, column, TOOL_APPROVAL_WAIT, {"source": Approval.TOOL, "state": "waiting"}),
             Deadline(Approval, column, held_tasks.WAIT, {"source": Approval.EPIC, "state": "waiting"}),
             Deadline(Approval, column, held_tasks.WAIT, {"source": Approval.UNDO, "state": "waiting"}),
         ]

@@ -16,6 +16,7 @@ class CoreConfig(AppConfig):
         from hermesbridge.approvals import sources
         from hermesbridge.auth import signin, standing_rights
         from hermesbridge.auth.oauth import pairing
+        from hermesbridge.chat import pairing as chat_pairing
         from hermesbridge.checks import data_folder, hermes_agent, registrations, server
         from hermesbridge.connect import steps, targets
         from hermesbridge.dashboard import local_time
@@ -29,7 +30,7 @@ class CoreConfig(AppConfig):
         hooks.id_fields += [links.IdField("approval_id", Approval, "public_id")]
         hooks.client_reach += [reach.ways_in, reach.signed_in_apps]
         hooks.bridge_reach += [reach.public_ways_in]
-        hooks.rights += [standing_rights.of_clients, standing_rights.of_apps]
+        hooks.rights += [standing_rights.of_clients, standing_rights.of_apps, chat_pairing.rights]
         # The files that `connect` edits tell other programs what to run.
         hooks.protected_files += [targets.editable_files, standing_rights.protected_paths]
         hooks.connect_steps += steps.STEPS
@@ -38,6 +39,7 @@ class CoreConfig(AppConfig):
             sources.withdraw_open_requests,
             signin.forget_links,
             pairing.forget_all,
+            chat_pairing.forget_codes,
         ]
         hooks.checks += [
             server.port,

@@ -49,16 +49,36 @@ class Notice:
 
 def notify(event: str, id: str | int, client: str, summary: str, url: str) -> None:
     """Tell the owner, from any thread and without waiting. `summary` is a sentence, and `url` a path in the admin."""
-    summary = clip(visible.one_line(summary[: MAX_SUMMARY_CHARACTERS + 1]), MAX_SUMMARY_CHARACTERS)
-    notice, settings = Notice(event, id, client, summary, full_url(url)), bridge_settings()
+    notice, settings = _notice(event, id, client, summary, url), bridge_settings()
     logger.warning("%s (%s)", notice.summary, notice.url)
-    sent, now = _sent[client], time.monotonic()
-    if len(sent) == MAX_A_MINUTE and now - sent[0] < 60:
+    if not _take_a_turn(client):
         return
-    sent.append(now)
     for wanted, way in ((settings.notify_desktop, show_on_desktop), (settings.notify_command, run_command)):
         if wanted:
-            threading.Thread(target=_deliver, args=(way, notice), name="notify", daemon=True).start()
+            _start(way, notice)
+
+
+def tell_the_command(event: str, id: str | int, client: str, summary: str, url: str) -> None:
+    """Tell only `notify_command`, of what needs no answer. Such notices never crowd out those that do."""
+    if _take_a_turn(f"{client} {event}"):
+        _start(run_command, _notice(event, id, client, summary, url))
+
+
+def _notice(event: str, id: str | int, client: str, summary: str, url: str) -> Notice:
+    summary = clip(visible.one_line(summary[: MAX_SUMMARY_CHARACTERS + 1]), MAX_SUMMARY_CHARACTERS)
+    return Notice(event, id, client, summary, full_url(url))
+
+
+def _take_a_turn(about: str) -> bool:
+    sent, now = _sent[about], time.monotonic()
+    if len(sent) == MAX_A_MINUTE and now - sent[0] < 60:
+        return False
+    sent.append(now)
+    return True
+
+
+def _start(way: Callable[[Notice], None], notice: Notice) -> None:
+    threading.Thread(target=_deliver, args=(way, notice), name="notify", daemon=True).start()
 
 
 def full_url(path: str) -> str:

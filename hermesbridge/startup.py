@@ -23,9 +23,13 @@ from hermesbridge.approvals import queue, sources
 from hermesbridge.auth import signin, standing_rights
 from hermesbridge.auth.oauth import discovery, grants, loader, pairing
 from hermesbridge.background import pools, supervisor
+from hermesbridge.chat import endpoint as chat_endpoint
+from hermesbridge.chat import outbox
+from hermesbridge.chat import pairing as chat_pairing
 from hermesbridge.dashboard import needs
 from hermesbridge.gate import access, audit, restarts
-from hermesbridge.models import SignInLink
+from hermesbridge.hermes_plugin import chat_terms
+from hermesbridge.models import Approval, ChatPairing, SignInLink
 from hermesbridge.models.oauth import OAuthAccessToken, OAuthGrant, OAuthPairing, OAuthRequest
 from hermesbridge.storage import backups, clock, config_cache, copies, reserve, tool_lists
 from hermesbridge.storage.clock import Deadline
@@ -57,11 +61,12 @@ def register() -> None:
         _keep_the_reserve,
         _apply_retention,
     ]
-    hooks.after_config_change += [access.end_withdrawn_calls, _save_tool_lists, _note_rights]
+    hooks.after_config_change += [access.end_withdrawn_calls, _save_tool_lists, _note_rights, chat_endpoint.publish_key]
     hooks.cleanups += [
         audit.forget,
         queue.forget,
         needs.forget,
+        outbox.forget,
         sources.erase_secrets_of_unconfirmed,
         backups.forget,
         signin.forget_expired,
@@ -74,7 +79,10 @@ def register() -> None:
         Deadline(OAuthRequest, "expires_at", pairing.LIFETIME),
         Deadline(OAuthGrant, "expires_at", grants.IDLE_LIFETIME),
         Deadline(OAuthAccessToken, "expires", timedelta(seconds=token_seconds)),
+        Deadline(ChatPairing, "expires_at", chat_pairing.LIFETIME),
     ]
+    timed_here = {"source__in": sources.TIMED_HERE, "state": Approval.State.WAITING}
+    hooks.deadlines += [Deadline(Approval, column, sources.wait, timed_here) for column in ("approve_by", "lapses_at")]
 
     hooks.routes += [
         RoutePolicy("/mcp", through_tunnel=True, needs_token=True, token_in_path=True, application=mcp.application),
@@ -85,6 +93,7 @@ def register() -> None:
         _oauth_route(discovery.TOKEN, loader.view("token")),
         _oauth_route(discovery.REVOKE, loader.view("revoke")),
         RoutePolicy("/health", through_tunnel=True),
+        RoutePolicy(chat_terms.ROUTE, application=chat_endpoint.application),
         RoutePolicy("/api/v1/", needs_token=True),
         RoutePolicy("/admin/"),
         RoutePolicy("/static/"),

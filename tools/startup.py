@@ -3,13 +3,11 @@
 from hermesbridge import hooks
 from hermesbridge.background import pools
 from hermesbridge.dashboard.menu import MenuLink, Section
-from hermesbridge.models import Approval
-from hermesbridge.storage.clock import Deadline
 from tools import panels
 from tools.access import added_remotes, client_written_secrets, committed_content, known_content, seen_files
 from tools.admin.roots import RootAccessInline, RootGrantInline
-from tools.changes import approval, checkpoints, flags, journal, purge, retention, snapshots
-from tools.commands import approvals, held_files, records, sessions
+from tools.changes import checkpoints, flags, journal, purge, retention, snapshots
+from tools.commands import held_files, records, sessions
 from tools.sandbox import guard_record, set_aside
 
 
@@ -27,11 +25,6 @@ def register() -> None:
     hooks.cleanups += [retention.forget, client_written_secrets.forget, records.forget, flags.forget]
     hooks.cleanups += [set_aside.forget, known_content.forget, committed_content.forget, added_remotes.forget]
     hooks.cleanups += [seen_files.forget]
-    for column in ("approve_by", "lapses_at"):
-        hooks.deadlines += [
-            Deadline(Approval, column, approvals.WAIT, {"source": Approval.WORKBENCH, "state": "waiting"}),
-            Deadline(Approval, column, approval.WAIT, {"source": Approval.PATCH, "state": "waiting"}),
-        ]
 
     hooks.client_inlines += [RootAccessInline, RootGrantInline]
     hooks.panels += [panels.flagged_files, panels.commands, panels.changes]

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from a2a import grants
@@ -23,9 +23,11 @@ from hermesbridge.hermes_plugin.terms import KEPT, RECALLING, ROUTED, is_cron
 from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval, Group, bridge_settings
 from hermesbridge.storage import failures
-from tools.commands.approvals import MAX_WAITING, WAIT
+from tools.commands.approvals import MAX_WAITING
 
 MAX_SHOWN_CHARACTERS = 16_000
+LONGEST_WAIT = timedelta(minutes=6, seconds=30)
+"""Hermes gives up on a tool call after seven minutes."""
 _RIGHTS = [
     "Hermes runs it with all of its own rights. The client's roots and the sandbox do not apply.",
     "What it does cannot be undone here.",
@@ -161,7 +163,7 @@ def _approval_for(call: ToolCall) -> Approval:
             f"This call needs the owner's approval, and at over {MAX_SHOWN_CHARACTERS:,} characters it cannot be shown."
         )
         raise BridgeError("too_large", cause, "Make it shorter.", status=413)
-    lapses_at = timezone.now() + WAIT
+    lapses_at = sources.lapse_time(at_most=LONGEST_WAIT)
     return Approval(
         source=Approval.TOOL,
         client=call.caller.name,

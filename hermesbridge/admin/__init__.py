@@ -1,5 +1,5 @@
 """The core's admin pages."""
 
-from hermesbridge.admin import approvals, audit, clients, oauth, settings
+from hermesbridge.admin import approvals, audit, chats, clients, oauth, settings
 
-__all__ = ["approvals", "audit", "clients", "oauth", "settings"]
+__all__ = ["approvals", "audit", "chats", "clients", "oauth", "settings"]

@@ -53,7 +53,11 @@ def answer(approval_id: str, choice: Choice, by: str, minutes: int | None = None
 
     With `minutes`, a yes also answers the requests like it, for so long.
     """
-    approval = give(approval_id, choice, by, minutes)
+    return wait_for_effect(give(approval_id, choice, by, minutes), choice)
+
+
+def wait_for_effect(approval: Approval, choice: Choice) -> Approval:
+    """Block until the request's source has acted on the answer that was given. Raise unless it did as asked."""
     row, deadline = Approval.objects.filter(pk=approval.pk), time.monotonic() + ANSWER_SECONDS
     while (approval := row.get()).is_open and approval.choice:
         if time.monotonic() > deadline:

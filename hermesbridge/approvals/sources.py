@@ -1,7 +1,7 @@
 """The queue as an app uses it: put a request in, take its answer, act on that, and say how it ended."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import DatabaseError, transaction
@@ -17,12 +17,32 @@ from hermesbridge.errors import BridgeError
 from hermesbridge.lib import redaction
 from hermesbridge.lib.notifier import listening
 from hermesbridge.lib.text import clip, digest
-from hermesbridge.models import Approval, OAuthGrant
+from hermesbridge.models import Approval, OAuthGrant, PairedChat
 from hermesbridge.storage import copies, database
+from hermesbridge.storage.config_cache import cached
 
 POLL_SECONDS = 0.25
 """No notifier reaches the server from the owner's terminal."""
 OPEN = (State.WAITING, State.ANSWERING)
+
+WAIT = timedelta(minutes=5)
+WAIT_WITH_A_CHAT = timedelta(minutes=30)
+TIMED_HERE = (Approval.WORKBENCH, Approval.PATCH, Approval.TOOL, Approval.HOST, Approval.REMOTE)
+"""The sources whose requests lapse at `lapse_time`."""
+
+
+@cached
+def _has_a_chat() -> bool:
+    return PairedChat.objects.exists()
+
+
+def wait() -> timedelta:
+    return WAIT_WITH_A_CHAT if _has_a_chat() else WAIT
+
+
+def lapse_time(at_most: timedelta = WAIT_WITH_A_CHAT) -> datetime:
+    """Give the time at which a request that is made now lapses. An owner who answers by chat gets longer."""
+    return timezone.now() + min(wait(), at_most)
 
 
 def ask_for(caller: Caller, approval: Approval, likeness: str = "") -> None:
@@ -125,6 +145,7 @@ def hand_back(approval_id: str, why: str) -> None:
     """Let a request wait again, since its answer could not be acted on."""
     row = Approval.objects.filter(public_id=approval_id, state=State.ANSWERING)
     row.update(state=State.WAITING, choice="", answered_by="", note=clip(why, 1000))
+    transaction.on_commit(queue.changed.notify)
 
 
 def settle_after_restart() -> None:

@@ -20,8 +20,7 @@ _attached: list[bool] = []
 
 def install(ctx: Any) -> None:
     ctx.register_cli_command(WORKER_COMMAND, "Run a worker for Hermes Bridge", lambda _parser: None, _run_worker)
-    # The gateway is slow to import, so Hermes's other commands are spared that.
-    if "gateway" in sys.argv or "gateway.platforms.base" in sys.modules:
+    if turns.may_be_the_gateway():
         turns.wrap(import_module("gateway.platforms.api_server").APIServerAdapter, "_http_route_table", _with_route)
 
 

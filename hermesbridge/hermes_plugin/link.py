@@ -28,9 +28,9 @@ def read() -> dict[str, Any]:
 
 
 def change(method: str, route: str, body: dict[str, Any] | None = None) -> None:
-    port, token = _way_in()
+    number, token = port(), _token()
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_SECONDS)) as connection:
+    with closing(http.client.HTTPConnection("127.0.0.1", number, timeout=TIMEOUT_SECONDS)) as connection:
         try:
             connection.connect()
         except OSError:
@@ -46,14 +46,18 @@ def change(method: str, route: str, body: dict[str, Any] | None = None) -> None:
         raise Refused(_SHUT_OUT if response.status == 401 else problem)
 
 
-def _way_in() -> tuple[int, str]:
+def port() -> int:
     """Read from the bridge's data folder each time, so a new port or token needs no new `connect`."""
-    link = read()
+    home = read()["home"]
     try:
-        port = int(json.loads(Path(link["home"], "server.json").read_bytes())["port"])
+        return int(json.loads(Path(home, "server.json").read_bytes())["port"])
     except (OSError, ValueError, KeyError, TypeError):
         raise Refused(_DOWN) from None
+
+
+def _token() -> str:
+    link = read()
     try:
-        return port, Path(link["home"], "tokens", link["client"]).read_text(encoding="ascii").strip()
+        return Path(link["home"], "tokens", link["client"]).read_text(encoding="ascii").strip()
     except (OSError, ValueError):
         raise Refused(_SHUT_OUT) from None

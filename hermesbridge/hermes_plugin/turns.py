@@ -42,6 +42,11 @@ def bind_the_process(terms: Terms) -> None:
     _shared.of_the_process = terms
 
 
+def may_be_the_gateway() -> bool:
+    """The gateway is slow to import, so Hermes's other commands are spared that."""
+    return "gateway" in sys.argv or "gateway.platforms.base" in sys.modules
+
+
 def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     """Have `around(stock, ...)` called in place of one of Hermes's functions, once. Raise if Hermes lacks it."""
     stock = getattr(owner, name)

@@ -1,5 +1,6 @@
 from hermesbridge.models.approvals import Approval
 from hermesbridge.models.audit import AuditRecord
+from hermesbridge.models.chats import ChatMessage, ChatPairing, PairedChat
 from hermesbridge.models.clients import Client, Group, SignInLink
 from hermesbridge.models.dismissals import Dismissal
 from hermesbridge.models.oauth import OAuthGrant
@@ -9,10 +10,13 @@ __all__ = [
     "Approval",
     "AuditRecord",
     "BridgeSettings",
+    "ChatMessage",
+    "ChatPairing",
     "Client",
     "Dismissal",
     "Group",
     "OAuthGrant",
+    "PairedChat",
     "SettingsModel",
     "SignInLink",
     "bridge_settings",

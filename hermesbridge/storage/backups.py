@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hermesbridge import __version__
 from hermesbridge.errors import BridgeError
+from hermesbridge.hermes_plugin import chat_terms
 from hermesbridge.lib import program
 from hermesbridge.lib.files import private_opener, sync_folder
 from hermesbridge.storage import copies, data_folder, failures, reserve
@@ -27,7 +28,7 @@ DELETING = "deleting"
 """Whoever deletes a file that a database names holds the lock of this name, which a backup keeps from them."""
 
 _LEFT_OUT = frozenset(
-    {UPGRADES, copies.FILE, reserve.FILE}
+    {UPGRADES, chat_terms.KEY_FILE, copies.FILE, reserve.FILE}
     | {"attachments", "logs", "sandbox", "searched", "server.json", "set-aside", "stopped", "witness"}
 )
 _SIDE_FILES = (".lock", ".tmp", ".damaged", ".sqlite3-wal", ".sqlite3-shm", ".sqlite3-journal")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -24,14 +24,14 @@ class Deadline:
 
     model: type[Model]
     column: str
-    longest: timedelta = timedelta(0)
+    longest: timedelta | Callable[[], timedelta] = timedelta(0)
     where: Mapping[str, Any] = field(default_factory=dict)
 
 
 def rein_in() -> None:
     """Bring forward each deadline that lies too far ahead."""
     for deadline in hooks.deadlines:
-        latest = timezone.now() + deadline.longest
+        latest = timezone.now() + (deadline.longest() if callable(deadline.longest) else deadline.longest)
         late = deadline.model._default_manager.filter(**deadline.where, **{f"{deadline.column}__gt": latest})
         if late.exists():  # So that usually nothing is written, and a full disk does not matter.
             late.update(**{deadline.column: latest})

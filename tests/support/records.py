@@ -15,7 +15,7 @@ def fill(text):
 
     from a2a.models import Conversation, Epic, Project, Task, TaskEvent, Worker
     from hermesbridge import config
-    from hermesbridge.models import Approval, AuditRecord, Client
+    from hermesbridge.models import Approval, AuditRecord, Client, PairedChat
     from hermesbridge.models.oauth import OAuthApp, OAuthGrant
     from identity.models import Account, Board, FlaggedCard, Peer, PeerGrant, UnmappedAccount
     from molecule.models import Chat, Delivery, Message
@@ -37,6 +37,7 @@ def fill(text):
     app = OAuthApp.objects.create(client_id="filled", name=text, created=timezone.now())
     addresses = {"resource": text, "redirect_uri": f"https://app.example/{text}"}
     OAuthGrant.objects.create(app=app, client=client, **addresses, expires_at=times["lapses_at"])
+    PairedChat.objects.create(profile=text, platform="telegram", chat_id=text, user_id=text, name=text)
     new_link = [[0, 0], "/nowhere/link", None, [f"link:{text}"]]  # Its diff needs nothing from the store.
     Change.objects.create(client_name=client.name, summary=text, token="t", kept_bytes=1, files=[], steps=[new_link])
     Process.objects.create(client_name=client.name, command=text, workdir=text, sandboxed=True)

@@ -11,11 +11,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, Protocol
 
 from django.db import DatabaseError, transaction
-from django.utils import timezone
 
 from hermesbridge.approvals import queue, sources
 from hermesbridge.approvals.queue import Choice, State
@@ -45,7 +43,6 @@ logger = logging.getLogger(__name__)
 MAX_CHARACTERS = 200_000
 """The diff of such files is shown whole, and may be this long. That of the change's other files is cut to fit."""
 MAX_FILE_BYTES = 1024 * 1024
-WAIT = timedelta(minutes=5)
 CALL_SECONDS = 10
 """A call waits for the owner until it has lasted this long."""
 MAX_WAITING = 4
@@ -288,7 +285,7 @@ async def _ask(
         raise BridgeError("too_many_approvals", cause, "Wait for one of them first.", retryable=True, status=429)
     for old in [each for each in own if each.outcome is not None][:-MAX_UNCOLLECTED]:
         _forget(old)
-    names, lapses_at = summary.names(list(unapproved.results)), timezone.now() + WAIT
+    names, lapses_at = summary.names(list(unapproved.results)), sources.lapse_time()
     approval = Approval(
         source=Approval.PATCH,
         client=caller.name,

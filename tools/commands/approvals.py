@@ -10,7 +10,6 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import DatabaseError, transaction
-from django.utils import timezone
 
 from hermesbridge import owner_log
 from hermesbridge.approvals import queue, sources
@@ -37,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 MAX_WAITING = 4
 """This many commands of one client may wait at a time."""
-WAIT = timedelta(minutes=5)
+SCAN_WAIT = timedelta(minutes=5)
 
 
 @dataclass
@@ -79,7 +78,7 @@ async def _gaps_for(permit: Permit) -> list[RootGaps]:
 
 async def _gaps_once_scanned(permit: Permit) -> list[RootGaps]:
     """A command that has its yes waits longer for a snapshot than a call can."""
-    deadline = time.monotonic() + WAIT.total_seconds()
+    deadline = time.monotonic() + SCAN_WAIT.total_seconds()
     while True:
         try:
             return await _gaps_for(permit)
@@ -166,7 +165,7 @@ def _rights(permit: Permit) -> list[str]:
 def _enqueue(permit: Permit, rights: list[str], gaps: list[RootGaps]) -> Approval:
     rule = permit.exact_rule() if permit.why_ask else None
     root = Root.objects.filter(pk=permit.root_id).first() if rule else None
-    lapses_at = timezone.now() + WAIT
+    lapses_at = sources.lapse_time()
     approval = Approval(
         source=Approval.WORKBENCH,
         client=permit.caller.name,

@@ -9,12 +9,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import TypeVar
 
 import psutil
 from django.db import DatabaseError, transaction
-from django.utils import timezone
 
 from hermesbridge import config, owner_log
 from hermesbridge.approvals import sources
@@ -32,7 +30,6 @@ from tools.sandbox.hosts import Host, Refused, Remote
 
 logger = logging.getLogger(__name__)
 
-WAIT = timedelta(minutes=5)
 MAX_OPEN = 8
 """One client may have this many such questions open, and one command may raise this many in all."""
 NO_SECONDS = 3600
@@ -222,7 +219,7 @@ class NetworkQuestions:
 
     @transaction.atomic
     def _enqueue(self, wanted: Wanted) -> Approval:
-        permit, lapses_at = self._permit, timezone.now() + WAIT
+        permit, lapses_at = self._permit, sources.lapse_time()
         line = clip(encodable(redaction.command_line(permit.line)).strip().partition("\n")[0], 200)
         request = Approval(
             client=permit.caller.name,

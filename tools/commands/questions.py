@@ -7,11 +7,9 @@ Another is raised when a command has written a file that other programs run unas
 import asyncio
 import logging
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 
 from django.db import DatabaseError, transaction
-from django.utils import timezone
 
 from hermesbridge.approvals import sources
 from hermesbridge.approvals.queue import Choice, State
@@ -33,7 +31,6 @@ from tools.witness.witness import Witness
 
 logger = logging.getLogger(__name__)
 
-WAIT = timedelta(minutes=5)
 ANSWER_SECONDS = 5
 
 
@@ -142,7 +139,7 @@ class Questions:
 
     @transaction.atomic
     def _enqueue_a_loss(self, path: str) -> Approval:
-        lapses_at = timezone.now() + WAIT
+        lapses_at = sources.lapse_time()
         request = Approval(
             source=Approval.WORKBENCH,
             client=self._permit.caller.name,

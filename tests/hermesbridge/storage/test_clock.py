@@ -14,7 +14,7 @@ from a2a.models import Conversation, Task
 from hermesbridge.auth import signin
 from hermesbridge.background import supervisor
 from hermesbridge.lib.notifier import listening
-from hermesbridge.models import Approval, SignInLink
+from hermesbridge.models import Approval, PairedChat, SignInLink
 from hermesbridge.storage import clock
 from molecule.models import Delivery
 from tests.support.records import fill
@@ -47,6 +47,7 @@ def test_a_task_that_backs_off_is_due_when_the_clock_goes_back(owner, monkeypatc
 
 def test_no_deadline_lies_further_ahead_than_it_could_when_it_was_set(owner, monkeypatch):
     fill("text")
+    PairedChat.objects.all().delete()
     signin.new_path()
     Task.objects.update(state="outcome_unknown", held_until=timezone.now() + transitions.QUIET)
     Delivery.objects.update(status="waiting", next_attempt_at=timezone.now())
