@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import socket
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from tests.support.approvals import waiting
 from tests.support.bridge import Client
 from tests.support.confined import Sender, make_repository, set_up
 from tests.support.model import call, say, script
-from tests.support.processes import eventually
+from tests.support.processes import PATIENCE, eventually
 from tests.support.telegram import Telegram
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -147,6 +148,20 @@ def test_a_patch_comes_with_its_diff_once_telegram_is_back(codex, telegram, proj
     telegram.is_down = False
     telegram.reply_to(OWNER, telegram.wait_for("+echo entered").command("yes"), "Approved once")
     assert (project / ".envrc").read_text(encoding="utf-8") == "echo entered\n"
+
+
+def test_a_running_command_reaches_a_port_after_a_yes(bridge, codex, telegram):
+    bridge.configure(unlisted_commands="sandbox")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        line = f"bash -c 'echo hello >/dev/tcp/127.0.0.1/{port}'"
+        _, request = ask(codex, telegram, line, "A request to reach")
+        assert request.quoted[0].endswith(f":{port}")
+        telegram.reply_to(OWNER, request.command("yes"), "Approved once")
+        server.settimeout(PATIENCE)
+        with server.accept()[0] as connection:
+            assert connection.recv(100) == b"hello\n"
+    bridge.configure(unlisted_commands="ask")
 
 
 def test_a_tasks_tool_is_approved_after_a_restart_and_its_end_is_told(bridge, codex, telegram, hermes):
