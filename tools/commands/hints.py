@@ -3,9 +3,9 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from hermesbridge.lib.text import clip
 from tools.access import paths
@@ -130,8 +130,15 @@ def _no_network(sandbox: Sandbox, output: str) -> str:
     return f"The sandbox has a loopback of its own. For a service of the owner's: {repeat_with('network')}"
 
 
+def _is_a_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
 def _names_a_socket(permit: Permit, sandbox: Sandbox, output: str) -> bool:
-    return any(Path(path).is_socket() for line in output.splitlines()[-20:] for path in _paths(permit, sandbox, line))
+    return any(_is_a_socket(path) for line in output.splitlines()[-20:] for path in _paths(permit, sandbox, line))
 
 
 def _files(permit: Permit, sandbox: Sandbox, output: str, *, failed: bool) -> Iterator[str]:
@@ -149,7 +156,7 @@ def _files(permit: Permit, sandbox: Sandbox, output: str, *, failed: bool) -> It
                 yield f"That repository is read-only, because undo has no copy of it. {repeat_with('no_sandbox')}"
             elif inside_any(path, [*sandbox.policy.deny_read, *paths.bridge_files(), "/proc", "/sys", "/dev"]):
                 continue
-            elif Path(path).is_socket():
+            elif _is_a_socket(path):
                 yield f"The sandbox shuts the socket {clip(path, 500)}. {repeat_with('folders', [path])}"
             elif not sandbox.policy.may_read(path) and os.path.exists(path):
                 yield _outside(permit, path, writes=is_write)

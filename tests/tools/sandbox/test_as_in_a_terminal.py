@@ -60,6 +60,7 @@ def test_a_socket_that_the_sandbox_shuts_is_named(sh, tmp_path_factory):
         script.write(f"except OSError as error: exit(f'connection to socket \"{path}\" failed: {{error.strerror}}')\n")
     with socket.create_server(path, family=socket.AF_UNIX):
         assert sh.follow("python3 psql.py")["exit_code"] == 0
+    assert sh(f"echo no socket at /{'x' * 300}; false")["exit_code"] == 1
     docker = "echo Cannot connect to the Docker daemon at unix:///var/run/docker.sock; false"
     assert sh.follow(docker)["sandboxed"] is False
 
