@@ -179,6 +179,8 @@ class Child:
         if chars == INTERRUPT and not self._tty:
             self._interrupt()
             return
+        if not self._takes_input and chars == END_OF_INPUT:  # So it is while a command that has ended is seen out.
+            return
         if not self._takes_input:
             raise BridgeError("input_closed", "The command takes no more input.", "Poll it with no chars, or kill it.")
         if self._inputs.qsize() >= MAX_WAITING_INPUTS:

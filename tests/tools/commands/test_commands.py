@@ -97,6 +97,14 @@ def test_control_keys_work_with_or_without_a_terminal(allow, run, go_on, tty, ch
     assert go_on(run("sh -c 'printf \"ready? \"; exec cat'", tty=tty), chars=chars)["exit_code"] == code
 
 
+def test_ending_an_input_that_has_ended_is_no_error(allow, run, go_on):
+    allow("sleep")
+    reply = run("sleep 100", yield_time_ms=0)
+    assert [go_on(reply, chars="\x04", yield_time_ms=0)["ok"] for _ in range(2)] == [True, True]
+    assert go_on(reply, chars="late")["error"]["code"] == "input_closed"
+    go_on(reply, kill=True)
+
+
 def test_much_output_is_cut_and_endless_output_is_bounded(server, client, allow, run, go_on):
     allow("seq")
     allow("yes")
