@@ -11,7 +11,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from django.apps import apps
@@ -22,7 +22,7 @@ from django.utils.text import capfirst
 from hermesbridge.fields import LinesField, SecretField, lines
 from hermesbridge.lib import redaction
 from hermesbridge.lib.text import clip
-from hermesbridge.models import AuditRecord, Client, SettingsModel
+from hermesbridge.models import Approval, AuditRecord, Client, SettingsModel
 from hermesbridge.storage.config_cache import Watched
 
 logger = logging.getLogger(__name__)
@@ -44,6 +44,10 @@ def recording(where: str) -> Iterator[None]:
             yield
     finally:
         recorder.write()
+
+
+def recording_an_answer(approval: Approval) -> AbstractContextManager[None]:
+    return recording(f"by the answer to {approval}")
 
 
 def about(client: Client) -> QuerySet[AuditRecord]:

@@ -54,11 +54,13 @@ def authority(host: str, port: int | str) -> str:
 
 
 def url_of_listener(host: str, port: int | str) -> str:
-    """Give the URL by which this machine reaches what listens there.
+    """Give the URL by which this machine reaches what listens there."""
+    return "http://" + authority(address_to_call(host), port)
 
-    One that listens on every address is called on loopback.
-    """
-    return "http://" + authority({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port)
+
+def address_to_call(host: str) -> str:
+    """What listens on every address is called on loopback."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def retry_after(header: str) -> int | None:

@@ -22,7 +22,7 @@ from hermesbridge import links
 from hermesbridge.lib import visible
 from hermesbridge.storage import data_folder
 from tools.admin import diff_html
-from tools.changes import commits, diffs, review, states, store, timeline
+from tools.changes import commits, diffs, review, states, store, summary, timeline
 from tools.changes.commits import RefMove
 from tools.changes.diffs import Counts
 from tools.changes.review import ReviewedFile, Scope
@@ -156,7 +156,7 @@ def of_steps(
             if not folded and number < FIRST_DIFFS and time.monotonic() < deadline:
                 body = _body(file, opened, 0)
             is_undone = standing is not None and file.path not in standing
-            name, old_name = (visible.one_line(diffs.relative(path, project)) for path in (file.path, file.source))
+            name, old_name = (visible.one_line(summary.relative(path, project)) for path in (file.path, file.source))
             can_tick = bool(undo_url) and not is_undone
             shown.append(
                 ShownFile(file.key, name, old_name, file.action, file.counts, folded, can_tick, is_undone, body)
@@ -250,7 +250,7 @@ def _body(file: ReviewedFile, opened: Store, start: int) -> SafeString:
     for number, pair in enumerate(file.pairs):
         comparison = diffs.compare(pair, opened, deadline)
         if file.is_git:
-            comparison.rows.insert(0, f"[{diffs.relative(pair.path, file.path)}]")
+            comparison.rows.insert(0, f"[{summary.relative(pair.path, file.path)}]")
         elif number:
             comparison.rows.insert(0, "[Someone else changed this file in between. After that:]")
         if passed < stop and passed + len(comparison.rows) > start:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hermesbridge.auth.clients import Caller
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.storage import data_folder
-from tools.changes import commits, diffs, review, states, store
+from tools.changes import commits, diffs, review, states, store, summary
 from tools.changes.diffs import FilePair
 from tools.changes.review import ReviewedFile
 from tools.changes.states import Step
@@ -49,7 +49,7 @@ def _listing(files: list[ReviewedFile], project: str, opened: Store) -> Iterator
     deadline = time.monotonic() + diffs.SECONDS
     yield f"{len(files):,} file{'' if len(files) == 1 else 's'}:" if files else "No file differs."
     for file in files[:MAX_LISTED]:
-        names = [diffs.quoted(diffs.relative(path, project)) for path in dict.fromkeys([file.source, file.path])]
+        names = [diffs.quoted(summary.relative(path, project)) for path in dict.fromkeys([file.source, file.path])]
         line = f"{file.action} {' -> '.join(clip(name, 300) for name in names)}"
         added, removed = review.total([diffs.count_lines(pair, opened, deadline) for pair in file.pairs])
         yield f"{line} +{added} -{removed}" if added or removed else line

@@ -1,7 +1,6 @@
 """The diff of a change, or the net diff of several, worked out from the store within bounds of time and size."""
 
 import io
-import os
 import stat
 import time
 from collections import Counter
@@ -214,8 +213,8 @@ def _is_a_git_file_for_people(step: Step) -> bool:
 
 
 def heading_of(pair: FilePair, project: str = "") -> list[str]:
-    old = quoted(relative(pair.source, project)) if pair.before else "/dev/null"
-    new = quoted(relative(pair.path, project)) if pair.after else "/dev/null"
+    old = quoted(summary.relative(pair.source, project)) if pair.before else "/dev/null"
+    new = quoted(summary.relative(pair.path, project)) if pair.after else "/dev/null"
     return [f"--- {old}", f"+++ {new}"]
 
 
@@ -255,11 +254,6 @@ def count_lines(pair: FilePair, opened: Store, deadline: float) -> Counts:
         if time.monotonic() < deadline:
             _counted[pair.before, pair.after] = counts
     return counts
-
-
-def relative(path: str, project: str) -> str:
-    """Give a path from its project, or whole if it lies elsewhere."""
-    return path.removeprefix(project + os.sep) if project else path
 
 
 def quoted(path: str) -> str:

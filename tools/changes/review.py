@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from tools.changes import diffs, rebuildable, standing, timeline
+from tools.changes import diffs, rebuildable, standing, summary, timeline
 from tools.changes.diffs import Counts, FilePair
 from tools.changes.standing import Share
 from tools.changes.states import Step
@@ -124,7 +124,7 @@ class ReviewedFile:
         return total(known)
 
     def is_generated(self, project: str) -> bool:
-        *folders, name = diffs.relative(self.path, project).split(os.sep)
+        *folders, name = summary.relative(self.path, project).split(os.sep)
         return bool(_GENERATED.fullmatch(name)) or any(map(rebuildable.has_such_a_name, folders))
 
 

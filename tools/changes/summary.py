@@ -56,8 +56,8 @@ def files(steps: Iterable[Step]) -> list[dict[str, str]]:
 
 
 def relative(path: str, project: str) -> str:
-    """Give a path from a project, unless it lies outside."""
-    return path.removeprefix(project.rstrip(os.sep) + os.sep)
+    """Give a path from its project, or whole if it lies elsewhere."""
+    return path.removeprefix(project + os.sep) if project else path
 
 
 def by_folder(files: Iterable[dict[str, str]], project: str) -> list[dict[str, Any]]:

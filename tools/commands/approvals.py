@@ -258,12 +258,12 @@ async def _obey(request: PendingCommand, answer: Approval) -> None:
 
 
 def _accept_gaps(gaps: list[RootGaps], answer: Approval) -> None:
-    with owner_log.recording(f"by the answer to {answer}"):
+    with owner_log.recording_an_answer(answer):
         gap_question.accept([each.root for each in gaps], answer)
 
 
 def _remember(rule: Rule, answer: Approval) -> None:
-    with owner_log.recording(f"by the answer to {answer}"):
+    with owner_log.recording_an_answer(answer):
         rules.remember(rule)
 
 

@@ -4,7 +4,6 @@ A client's like commands share one question about each, which outlasts them.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,16 +18,14 @@ from hermesbridge.approvals import sources
 from hermesbridge.approvals.queue import Choice, State
 from hermesbridge.background import pools, supervisor
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import redaction, tcp_sockets
-from hermesbridge.lib.text import clip, encodable
+from hermesbridge.lib import tcp_sockets
+from hermesbridge.lib.text import encodable
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
 from tools.commands import remote_rules
 from tools.commands.permits import Permit
 from tools.models import workbench_settings
 from tools.sandbox.hosts import Host, Refused, Remote
-
-logger = logging.getLogger(__name__)
 
 MAX_OPEN = 8
 """One client may have this many such questions open, and one command may raise this many in all."""
@@ -209,7 +206,7 @@ class NetworkQuestions:
 
     def _allow_for_good(self, wanted: Wanted, answer: Approval) -> str:
         try:
-            with owner_log.recording(f"by the answer to {answer}"):
+            with owner_log.recording_an_answer(answer):
                 if isinstance(wanted, Host):
                     config.add("sandbox_hosts", str(wanted))
                     return f"{wanted} is now in sandbox_hosts."
@@ -220,7 +217,7 @@ class NetworkQuestions:
     @transaction.atomic
     def _enqueue(self, wanted: Wanted) -> Approval:
         permit, lapses_at = self._permit, sources.lapse_time()
-        line = clip(encodable(redaction.command_line(permit.line)).strip().partition("\n")[0], 200)
+        line = permit.line_in_brief
         request = Approval(
             client=permit.caller.name,
             command=str(wanted),

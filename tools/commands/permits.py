@@ -68,6 +68,11 @@ class Permit:
         return self.level is not SandboxLevel.NONE
 
     @property
+    def line_in_brief(self) -> str:
+        """Give its first line without secrets, for a question that it raises as it runs."""
+        return clip(encodable(redaction.command_line(self.line)).strip().partition("\n")[0], 200)
+
+    @property
     def note_on_undo(self) -> str:
         return rules.note_on_undo(self.rights.write_folders, self.folders.writable) if self.sandboxed else ""
 

@@ -16,7 +16,6 @@ from hermesbridge.approvals.queue import Choice, State
 from hermesbridge.background import pools
 from hermesbridge.background.pools import Pool
 from hermesbridge.errors import BridgeError
-from hermesbridge.lib import redaction
 from hermesbridge.lib.text import clip, encodable
 from hermesbridge.models import Approval
 from hermesbridge.storage import failures
@@ -91,12 +90,11 @@ class Questions:
     async def _ask_about_files(self, contents: Contents) -> None:
         if not contents:
             return
-        line = clip(redaction.command_line(self._permit.line).strip().partition("\n")[0], 200)
         self._asked, attempt = contents, partial(self._files.put_in, contents)
         try:
             self._shown = await self._pool(held_files.as_shown, contents)
             if self._shown:
-                why = f"`{line}` wrote this."
+                why = f"`{self._permit.line_in_brief}` wrote this."
                 self._request = await approval.ask_about(self._permit.caller, attempt, switches.may_run, why)
         except (BridgeError, DatabaseError) as error:
             await self._refuse(contents, failures.explain(error).cause)

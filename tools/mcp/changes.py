@@ -124,7 +124,7 @@ def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> di
     if done.is_of_one_patch:
         most = MAX_UNDONE_FILES
     project = done.first.main_project
-    conflicts = [diffs.relative(path, project) for path in done.conflicting_paths]
+    conflicts = [summary.relative(path, project) for path in done.conflicting_paths]
     rare = {
         "undo_id": done.record_id and str(done.record_id),
         "dry_run": arguments.dry_run,
@@ -143,7 +143,7 @@ def _undo(caller: Caller, arguments: UndoPatchArguments, *, approved: str) -> di
 
 
 def _from(project: str, files: list[dict[str, str]]) -> list[dict[str, str]]:
-    return [file | {"path": diffs.relative(file["path"], project)} for file in files]
+    return [file | {"path": summary.relative(file["path"], project)} for file in files]
 
 
 def _paths_to_undo(caller: Caller, arguments: UndoPatchArguments) -> list[str]:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from hermesbridge.lib import network
 from hermesbridge.lib.tcp_sockets import TcpSocket
 from tools.sandbox import hosts, streams
 from tools.sandbox.network import Loopback
@@ -122,7 +123,7 @@ class Relay:
         await streams.relay(near, far)
 
     async def _connect(self) -> Stream:
-        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.target.address, self.target.address)
+        address = network.address_to_call(self.target.address)
         inside = await asyncio.to_thread(self._loopback.sockets.for_address, address)
         try:
             inside.setblocking(False)

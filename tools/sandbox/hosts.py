@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -90,7 +91,13 @@ class Guest(Protocol):
 
 
 def _entries() -> list[tuple[str, int | None]]:
-    return list(filter(None, map(host_and_port, lines(workbench_settings().sandbox_hosts))))
+    return _parsed(workbench_settings().sandbox_hosts)
+
+
+@lru_cache(maxsize=1)
+def _parsed(setting: str) -> list[tuple[str, int | None]]:
+    """The proxy consults the list for each piece of data that it passes on."""
+    return list(filter(None, map(host_and_port, lines(setting))))
 
 
 def listed_local_ports() -> set[int]:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from tools.models.settings import host_and_port
@@ -121,8 +121,9 @@ class Proxy:
             yield
         except Refused as refusal:
             status, why = "403 Forbidden", str(refusal)
-            if why == hosts.NEVER and (guest := await self._guest_if_any(near)):
-                guest.note(why)
+            if why == hosts.NEVER:
+                with suppress(Refused):
+                    (await self._guest_of(near)).note(why)
         except OSError as error:
             status, why = "502 Bad Gateway", f"The sandbox's proxy could not connect: {str(error) or 'it timed out'}"
         except (ValueError, EOFError, asyncio.LimitOverrunError):
@@ -132,12 +133,6 @@ class Proxy:
             if status and speaks_http:
                 streams.say(near[1], status, why)
             near[1].close()
-
-    async def _guest_if_any(self, near: Stream) -> Guest | None:
-        try:
-            return await self._guest_of(near)
-        except Refused:
-            return None
 
 
 def _usual_port(request: re.Match[bytes]) -> int:

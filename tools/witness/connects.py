@@ -8,13 +8,12 @@ import sys
 import time
 from contextlib import suppress
 
-from hermesbridge.lib import tcp_sockets
+from hermesbridge.lib import network, tcp_sockets
 from tools.witness.listener import Call, Listener
 
 ANSWER_SECONDS = 20
 
 _ADDRESSES = {int(socket.AF_INET): slice(4, 8), int(socket.AF_INET6): slice(8, 24)}
-_ANYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Connects:
@@ -30,7 +29,7 @@ class Connects:
             if part is None:
                 return
             address, port = tcp_sockets.plain_address(given[part]), int.from_bytes(given[2:4])
-            address = _ANYWHERE.get(address, address)
+            address = network.address_to_call(address)
             if not ipaddress.ip_address(address).is_loopback:
                 return
             found = self._this_machine.listener_at(address, port)
