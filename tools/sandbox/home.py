@@ -20,14 +20,14 @@ from tools.access import secret_content
 from tools.fs import safe_open
 from tools.fs.paths import is_inside
 from tools.models import workbench_settings
-from tools.sandbox import git_view, levels, policy
+from tools.sandbox import git_view, levels, maven, policy
 from tools.sandbox.levels import SandboxLevel
 from tools.sandbox.policy import Policy, inside_any, resolved
 
 _FILES = (
     *(".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc", ".pip/pip.conf", ".config/pip/pip.conf"),
     *(".config/uv/uv.toml", ".config/pypoetry/config.toml", ".cargo/config.toml", ".config/go/env"),
-    *(".tool-versions", ".config/mise/config.toml", ".cache/node/corepack/lastKnownGood.json"),
+    *(".tool-versions", ".config/mise/config.toml", ".cache/node/corepack/lastKnownGood.json", maven.SETTINGS),
 )
 _VARIABLE = re.compile(
     r"PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|NO_INDEX|REQUIRE_VIRTUALENV|ONLY_BINARY)|UV_(DEFAULT_)?INDEX(_URL)?"
@@ -193,7 +193,10 @@ def package_files(changeable: list[str]) -> dict[str, str]:
             path = policy.in_config_home(name.removeprefix(".config/"))
         path = os.environ.get(_MOVED.get(name, ""), "") or path
         for real in policy.resolved(filter(os.path.exists, [path]), changeable):
-            if data := safe_open.read_start(real):
+            data = safe_open.read_start(real)
+            if data and name == maven.SETTINGS:
+                found[name] = maven.public_settings(data, _with_bare_urls)
+            elif data:
                 found[name] = public_settings(secret_content.decoded(data))
     return found
 
