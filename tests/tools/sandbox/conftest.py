@@ -103,7 +103,14 @@ def landlock_server(tmp_path_factory, template):
     bridge.close()
 
 
+def end_what_other_tests_left(server):
+    for (process_id,) in server.sql("SELECT id FROM tools_process WHERE ended_at IS NULL"):
+        server.run("processes", "stop", process_id)
+    server.sql("UPDATE hermesbridge_approval SET state = 'withdrawn' WHERE state = 'waiting'")
+
+
 def shell_on(server, tmp_path):
+    end_what_other_tests_left(server)
     server.sql("DELETE FROM tools_rule")
     server.sql("DELETE FROM tools_flaggedfile")
     server.sql("DELETE FROM tools_remoterule")

@@ -80,11 +80,10 @@ def test_a_no_is_remembered_and_no_command_floods_the_owner(sh, host):
     assert ("approval" in again, "said no" in again["note"]) == (False, True)
 
     port = int(host.partition(":")[2])
-    chatty = sh(f"for n in $(seq 3 22); do curl -fsS http://127.0.0.$n:{port}/ & done; wait", yield_time_ms=0)
-    output = []
-    eventually(
-        lambda: output.append(sh.go_on(chatty, yield_time_ms=50)["output"]) or "".join(output).count("403") == 12
-    )
+    # Each writes to a file of its own, since curl's messages mingle letter by letter.
+    fetch = f"curl -s -o /dev/null -w '%{{http_code}}' http://127.0.0.$n:{port}/ > status$n"
+    chatty = sh(f"for n in $(seq 3 22); do {fetch} & done; wait", yield_time_ms=0)
+    eventually(lambda: [each.read_text() for each in sh.folder.glob("status*")].count("403") == 12, "12 refusals")
     eventually(lambda: len(waiting_requests(sh.server)) == 8)
     sh.go_on(chatty, kill=True)
     eventually(lambda: not waiting_requests(sh.server), "its questions to be withdrawn")

@@ -45,7 +45,6 @@ def witnessing_server(tmp_path_factory, template):
 @pytest.fixture
 def sh(witnessing_server, tmp_path):
     witnessing_server.configure(witness_commands=True, undo_megabytes=8192)
-    witnessing_server.sql("UPDATE hermesbridge_approval SET state = 'withdrawn' WHERE state = 'waiting'")
     return WitnessedShell(witnessing_server, shell_on(witnessing_server, tmp_path).folder)
 
 
