@@ -17,8 +17,6 @@ EXCERPT_CHARACTERS = 600
 
 _PLAIN = r"[\w.+/=:@~%,^!-]"
 _PLAIN_WORD = re.compile(rf""""{_PLAIN}*+"|'{_PLAIN}*+'|{_PLAIN}++""")
-_SIGN = re.compile("^[+-]", re.MULTILINE)
-_TO_STAND_IN, _TO_SIGN = str.maketrans("+-", "\v\f"), str.maketrans("\v\f", "+-")
 _ELSEWHERE = "so it can be approved only in the admin or a terminal."
 
 
@@ -84,19 +82,12 @@ def _facts(approval: Approval) -> str:
 
 
 def _masked(text: str) -> str:
-    """A diff's signs would hide a secret's shape, so the text is searched again with white space in their place."""
-    once = _escape_stand_ins(redaction.secrets_in(text[:MAX_READ_CHARACTERS]))
-    unsigned = _SIGN.sub(lambda sign: sign[0].translate(_TO_STAND_IN), once)
-    return redaction.secrets_in(unsigned).translate(_TO_SIGN)
-
-
-def _escape_stand_ins(text: str) -> str:
-    return re.sub("[\v\f]", lambda found: visible.revealed(found[0]), text)
+    return redaction.secrets_in(text[:MAX_READ_CHARACTERS])
 
 
 def _hides_more_than_words(text: str) -> bool:
     """A secret is also known by its place, and a client could put `$(…)` or a whole script there."""
-    versions = (_escape_stand_ins(text), _masked(text))
+    versions = (text, _masked(text))
     before, after = (_PLAIN_WORD.sub("", each.replace(REDACTED, "x")) for each in versions)
     return before != after
 

@@ -15,9 +15,10 @@ _INNER_WORD = r"""[^\s"'\\;&|<>()]++"""
 _NAME = r"[A-Za-z_][\w.-]{0,80}+"
 
 # A name must pass `_is_secret`. Only the name is consumed, so that the search goes on inside a harmless value.
+# A third dash is a diff's sign.
 _NAMED_VALUES = [
-    re.compile(rf"(?<![\w.-])-{{0,2}}(?P<name>{_NAME})="),
-    re.compile(rf"(?<![\w.-])--?(?P<name>{_NAME})[ \t]++(?!-)"),
+    re.compile(rf"(?<![\w.-])-{{0,3}}(?P<name>{_NAME})="),
+    re.compile(rf"(?<![\w.-])-{{1,3}}(?P<name>{_NAME})[ \t]++(?!-)"),
     re.compile(rf"\b(?:set|config|setenv|setx)[ \t]++(?=(?:--?[a-z]{{1,20}}+[ \t]++)*+\S*?(?P<name>{_NAME})[ \t])"),
 ]
 _VALUE = re.compile(_WORD, re.DOTALL)

@@ -35,18 +35,19 @@ _TOKENS = {
 }
 
 # In JSON and in an env file, a key's line breaks are written as \n. An encrypted key has headers before its body.
-_BREAK = r"(?:\s|\\{1,2}[rn])"
+# In a diff, each line begins with a sign.
+_BREAK = r"(?:\n[+-]|\s|\\{1,2}[rn])"
 _KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
     rf"(?:{_BREAK}{{1,80}}+[A-Za-z-]{{1,20}}: [^\r\n\\]{{0,200}}+){{0,4}}{_BREAK}{{0,80}}+"
-    r"[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s\\]*+(?:-----END [A-Z0-9 ]{1,40}-----)?"
+    r"[A-Za-z0-9+/]{40}(?:[A-Za-z0-9+/=\s\\]++|(?<=\n)-(?!----END))*+(?:-----END [A-Z0-9 ]{1,40}-----)?"
 )
-_PUTTY_KEY = r"Private-Lines: \d{1,3}\s{1,2}[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s]*+"
+_PUTTY_KEY = r"Private-Lines: \d{1,3}\s{1,2}-?[A-Za-z0-9+/]{40}(?:[A-Za-z0-9+/=\s]++|(?<=\n)-)*+"
 
 # Each branch starts with a letter, not with a test of what came before, which lets `re` skip ahead.
 _SECRET = re.compile("|".join([_KEY, _PUTTY_KEY, *_TOKENS.values()]), re.ASCII)
 _PLACEHOLDER = re.compile(r"EXAMPLE|(?i:x{8}|your[_-])|0{12}")
-_INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9+])(?<!\\[nrt])(?<!%3[AD])(?<!%20)[A-Za-z]")
+_INSIDE_A_WORD = re.compile(r"(?<=[A-Za-z0-9+])(?<!^\+)(?<!\\[nrt])(?<!%3[AD])(?<!%20)[A-Za-z]", re.MULTILINE)
 
 
 def secrets_in(text: str) -> set[str]:

@@ -52,6 +52,12 @@ def test_a_known_kind_of_token_goes_wherever_it_stands():
     assert command_line("deploy ghp_" + "a1B2" * 9) == "deploy [secret]"
 
 
+@pytest.mark.parametrize("sign", "+-")
+@pytest.mark.parametrize("line", ["API_TOKEN=@@", "--token=@@", "--password @@", "Bearer @@"])
+def test_the_sign_of_a_diff_hides_no_secret(sign, line):
+    assert command_line(sign + line.replace("@@", HIDDEN)) == sign + line.replace("@@", "[secret]")
+
+
 def test_the_text_of_a_here_document_goes():
     line = f"cat > a <<'END' && cat > b <<-TWO\n{HIDDEN}\nmore\nEND\n\t{HIDDEN}\n\tTWO\nmake"
     assert command_line(line) == "cat > a <<'END' && cat > b <<-TWO\n…\nEND\n…\n\tTWO\nmake"

@@ -25,7 +25,9 @@ HEADER = private_key().splitlines()[0]
 
 
 @pytest.mark.parametrize("kind", TOKENS)
-@pytest.mark.parametrize("around", ["{}", "TOKEN={}\n", '{{"a": "b\\n{}"}}', "https://me:{}@example.com"])
+@pytest.mark.parametrize(
+    "around", ["{}", "TOKEN={}\n", '{{"a": "b\\n{}"}}', "https://me:{}@example.com", "@@\n+{}\n", "@@\n-{}\n"]
+)
 def test_a_token_is_found_and_taken_out(kind, around):
     text = around.format(TOKENS[kind])
     assert secrets_in(text)
@@ -49,6 +51,15 @@ def test_a_private_key_is_found_and_taken_out(text):
     assert not any(line in redact(text) for line in private_key().splitlines()[1:-1])
 
 
+@pytest.mark.parametrize("sign", "+-")
+@pytest.mark.parametrize("headers", ["", "Proc-Type: 4,ENCRYPTED\n\n"])
+def test_a_private_key_in_a_diff_is_found_and_taken_out(sign, headers):
+    key = private_key().replace("\n", f"\n{headers}", 1)
+    diff = "".join(f"{sign}{line}\n" for line in key.splitlines()) + " kept\n"
+    assert secrets_in(diff)
+    assert redact(diff) == f"{sign}[secret]\n kept\n"
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -59,6 +70,7 @@ def test_a_private_key_is_found_and_taken_out(text):
         "ghp" + "_" + "x" * 36,
         "task-" + letters(48),
         letters(30) + TOKENS["aws"],
+        letters(30) + "+" + TOKENS["aws"],
         "npm_config_registry hf_hub_download",
     ],
 )
