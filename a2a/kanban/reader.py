@@ -94,7 +94,7 @@ class BoardDatabase:
         try:
             if self.database.exists():
                 with hermes_db.read_only(self.database) as database:
-                    if database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    if not _is_being_made(database):
                         self._check_schema(database)
                         yield database
                         return
@@ -111,7 +111,7 @@ class BoardDatabase:
 
     def _check_schema(self, database: sqlite3.Connection) -> None:
         for table, needed in _NEEDED.items():
-            present = {row["name"] for row in database.execute(f"PRAGMA table_info({table})")}
+            present = _columns(database, table)
             if missing := needed - present:
                 lack = f"no {', '.join(sorted(missing))} in table {table}" if present else f"no table {table}"
                 raise BridgeError(
@@ -133,6 +133,20 @@ def boards_in(home: Path) -> dict[str, BoardDatabase]:
         and any(os.path.exists(folder / name) for name in ("kanban.db", "board.json"))
     }
     return {DEFAULT_BOARD: BoardDatabase(DEFAULT_BOARD, home / "kanban.db")} | named
+
+
+def _is_being_made(database: sqlite3.Connection) -> bool:
+    """Hermes makes a new board's tables one by one, and the table of cards first."""
+    tables = {row["name"] for row in database.execute("SELECT name FROM sqlite_master")}
+    if not tables:
+        return True
+    if _NEEDED.keys() <= tables or _NEEDED["tasks"] - _columns(database, "tasks"):
+        return False
+    return not database.execute("SELECT 1 FROM tasks").fetchone()
+
+
+def _columns(database: sqlite3.Connection, table: str) -> set[str]:
+    return {row["name"] for row in database.execute(f"PRAGMA table_info({table})")}
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from tests.support.bridge import Bridge, Client
 from tests.support.files import put
 from tests.support.hermes import Hermes, since
 from tests.support.model import call, script
-from tests.support.processes import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -53,12 +52,7 @@ def test_hermes_reads_a_file_and_rollback_restores_its_home(tmp_path, bridge, he
     hermes.start_run(prompt)
     assert "Hello, Hermes." in model.wait_for(prompt, 1).results[0]
     assert not (tmp_path / "old-plugin-ran").exists()
-
-    def checks_once_the_board_is_made():  # A gateway that has just started makes its tables one by one.
-        checks = bridge.doctor()
-        return "(no table " not in checks.get("kanban_boards:default", {}).get("detail", "") and checks
-
-    checks = eventually(checks_once_the_board_is_made, "Hermes to make its board")
+    checks = bridge.doctor()
     assert [check for check in checks.values() if check["status"] == "fail"] == []
     passed = {name for name, check in checks.items() if check["status"] == "ok"}
     assert {"port", "mcp_handshake", "hermes", "registration:hermes", "hermes_tools"} <= passed
