@@ -70,7 +70,7 @@ def test_a_server_whose_folder_is_replaced_ends_with_all_that_it_started(busy):
 def test_a_server_ends_whichever_way_its_database_goes(bridge, how):
     bridge.start()
     if how == "the folder is deleted":
-        shutil.rmtree(bridge.home)
+        shutil.rmtree(bridge.home.rename(bridge.folder / "trash"))  # In one step, since the server still writes there.
     elif how == "the log is deleted":
         (bridge.home / "db.sqlite3-wal").unlink()
     else:
