@@ -117,17 +117,17 @@ class Interpreter:
         if is_new:
             self._make(call, path)
         else:
-            self._write(call, path)
+            self._write(call, path, must_exist=not flags & os.O_CREAT)
         return self._diversion.open(call, path, flags, mode)
 
     def _change(self, call: Call, path: str) -> Deed | None:
-        self._write(call, path)
         [named] = call.kind.paths
+        self._write(call, path, must_exist=named.path is not None)
         if call.kind.action is Action.SET_MODE:
             return self._diversion.set_mode(path, call.arguments[(named.path or 0) + 1])
         return self._diversion.change(path, by_descriptor=named.path is None)
 
-    def _write(self, call: Call, path: str) -> None:
+    def _write(self, call: Call, path: str, *, must_exist: bool) -> None:
         """A write in place changes the file under each of its names."""
         top = self._coverage.top_of(path)
         if top is None:
@@ -135,7 +135,7 @@ class Interpreter:
         self._require_allowed(path)
         if path.endswith(DELETED) and self._tracker.has_linked(path.removesuffix(DELETED)):
             raise CannotSave(path, PermissionError(errno.EPERM, "It is undo's only copy of a deleted file"))
-        status = self._status_of(path)
+        status = self._status_of_existing(path) if must_exist and not path.endswith(DELETED) else self._status_of(path)
         if status and not self._view.shows(path, status):  # A mask is read-only.
             return
         if status and stat.S_ISDIR(status.st_mode):
@@ -172,7 +172,7 @@ class Interpreter:
 
     def _remove(self, call: Call, path: str) -> None:
         self._require_allowed(path, with_all_below=True)
-        status = self._status_of(path) if self._coverage.covers(path) else None
+        status = self._status_of_existing(path) if self._coverage.covers(path) else None
         if status and self._view.shows(path, status):
             self._touch(call, path, status, removes=True)
 
@@ -183,7 +183,7 @@ class Interpreter:
         self._require_allowed(target, with_all_below=True)
         if not (self._coverage.top_of(source) and self._coverage.top_of(target)):  # No rename crosses a mount.
             return None
-        moved, replaced = self._status_of(source), self._status_of(target)
+        moved, replaced = self._status_of_existing(source), self._status_of(target)
         if moved is None or not self._view.shows(source, moved):
             return None
         if replaced and (flags & _NO_REPLACE or not self._view.shows(target, replaced)):
@@ -245,6 +245,18 @@ class Interpreter:
             if error.errno in (errno.EACCES, errno.ENAMETOOLONG) and not self._coverage.covers(path):
                 return None
             raise CannotSave(path, error) from None
+
+    def _status_of_existing(self, path: str) -> os.stat_result | None:
+        """Make a call fail here if its path is empty. If it went on, it could meet a file that has come since."""
+        if status := self._status_of(path):
+            return status
+        try:
+            self._view.status_of(path)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise Refusal(error.errno or errno.ENOENT) from None
+        except OSError:
+            return None
+        return self._status_of(path)
 
     def _touch(self, call: Call, path: str, status: os.stat_result | None, *, removes: bool = False) -> None:
         if self._coverage.covers(path, is_folder=status is not None and stat.S_ISDIR(status.st_mode)):

@@ -260,6 +260,32 @@ def test_a_secret_that_is_destroyed_before_it_is_masked_comes_back_and_is_never_
     assert tree(sh.folder) == {".env": b"PASSWORD=dummy-secret\n"}
 
 
+@pytest.mark.parametrize(
+    "take",
+    ["os.unlink(name)", "os.rename(name, 'taken')", "os.truncate(name, 0)", "os.open(name, os.O_WRONLY | os.O_TRUNC)"],
+)
+def test_files_that_the_owner_saves_while_a_command_tries_to_take_them_come_back(sh, tmp_path, take):
+    source = f"""
+print("ready", flush=True)
+for name in map(str, range(20)):
+    while True:
+        try:
+            {take}
+            break
+        except FileNotFoundError:
+            pass
+    print("taken", flush=True)
+"""
+    running = sh.until_it_reads(f"{python(source)}; read")
+    for name in map(str, range(20)):
+        put(tmp_path / "draft", name).rename(sh.folder / name)
+        said = ""
+        while "taken" not in said:
+            said += sh.go_on(running, yield_time_ms=5)["output"]
+    sh.undo(sh.go_on(running, chars="\n"))
+    assert tree(sh.folder) == {str(n): str(n).encode() for n in range(20)}
+
+
 def test_a_large_file_that_packs_well_is_kept_packed(sh):
     put(sh.folder / "table.csv", data := f"{sh.folder}\n".encode() * 200_000)
     sh.out("rm table.csv")
